@@ -1,0 +1,41 @@
+"""A run of labelled rows in compressed sparse row form."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+# Squares of values are summed in float32, which must not overflow.
+LARGEST_VALUE = 1e15
+
+
+@dataclass(frozen=True)
+class CsrBlock:
+    """Rows of a matrix with their labels. The arrays may be read-only memory maps.
+
+    Attributes
+    ----------
+    indptr : int64, one more than the rows; starts at 0.
+    indices : int32 columns, each at most once in a row, in any order.
+    values : float32 or float64, or None when every stored value is 1.
+    labels : int32 class codes from 0. With two classes, 1 is the positive one.
+    weights : float64 row weights.
+    """
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    values: np.ndarray | None
+    labels: np.ndarray
+    weights: np.ndarray
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.labels)
+
+    @property
+    def nnz(self) -> int:
+        return len(self.indices)
+
+    def to_scipy(self, n_features: int) -> sp.csr_matrix:
+        values = np.ones(self.nnz, np.float32) if self.values is None else self.values
+        return sp.csr_matrix((values, self.indices, self.indptr), (self.n_rows, n_features))

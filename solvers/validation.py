@@ -1,0 +1,84 @@
+"""Checks that turn users' arrays into what the solvers expect."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import check_classification_targets
+
+from lassoflow.solvers.csr import LARGEST_VALUE
+from lassoflow.solvers.errors import InputError
+
+
+def as_csr(X: Any) -> sp.csr_matrix:
+    """`X` as float CSR with no repeated entry, sharing its arrays where it can."""
+    if not sp.issparse(X):
+        X = np.asarray(X)
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, not {X.ndim}")
+    if X.shape[1] > np.iinfo(np.int32).max:
+        raise InputError(f"X has {X.shape[1]:,} columns; the limit is 2,147,483,647")
+    if X.dtype not in (np.float32, np.float64):
+        X = X.astype(np.float64)
+    matrix = sp.csr_matrix(X)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+    _check_values(matrix)
+    return matrix
+
+
+def _check_values(matrix: sp.csr_matrix) -> None:
+    values = matrix.data
+    if not values.size or (values.min() >= -LARGEST_VALUE and values.max() <= LARGEST_VALUE):
+        return
+    at = int(np.argmin(np.abs(values) <= LARGEST_VALUE))
+    row = np.searchsorted(matrix.indptr, at, side="right") - 1
+    place = f"row {row}, column {matrix.indices[at]}"
+    if np.isfinite(values[at]):
+        raise InputError(f"X holds {values[at]:g} at {place}; the limit is ±{LARGEST_VALUE:g}")
+    raise InputError(f"X contains {'NaN' if np.isnan(values[at]) else 'infinity'} at {place}")
+
+
+def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted classes, and each row's position among them."""
+    y = np.asarray(y)
+    if y.shape != (n_rows,):
+        raise InputError(f"y must hold one label for each of {n_rows} rows, not shape {y.shape}")
+    if n_rows == 0:
+        raise InputError("X has no rows")
+    check_classification_targets(y)
+    classes, codes = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise InputError(f"y holds only one class ({classes[0]}); training needs two or more")
+    return classes, codes.astype(np.int32)
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """One finite, non-negative float64 weight for each row; None means 1."""
+    weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight must have shape ({n_rows},), not {weights.shape}")
+    if not np.all(np.isfinite(weights) & (weights >= 0)):
+        raise InputError("sample_weight must be finite and not negative")
+    return np.ascontiguousarray(weights)
+
+
+def training_weights(
+    classes: np.ndarray, codes: np.ndarray, sample_weight: Any, class_weight: Any = None
+) -> np.ndarray:
+    """Sample weights times class weights, with some weight left on at least two classes."""
+    weights = check_sample_weight(sample_weight, len(codes))
+    if not weights.any():
+        raise InputError("every sample weight is zero")
+    if class_weight is not None:
+        by_class = compute_class_weight(
+            class_weight, classes=classes, y=classes[codes], sample_weight=weights
+        )
+        weights = check_sample_weight(weights * by_class[codes], len(codes))
+    if np.count_nonzero(np.bincount(codes, weights)) < 2:
+        raise InputError("only one class has weight above zero; training needs two or more")
+    return weights
