@@ -1,0 +1,106 @@
+"""How columns become features."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, field_validator, model_validator
+
+from lassoflow.configs.section import Section
+
+Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "ignore"]
+DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
+Weighting = Literal["binary", "count", "tfidf"]
+
+LONGEST_NGRAM = 8
+MOST_FEATURES = 100_000_000
+
+
+def _as_range(value: Any) -> Any:
+    return (value, value) if isinstance(value, int) else value
+
+
+def _as_name(value: Any) -> Any:
+    """YAML reads the name of a headerless column, such as 3, as a number."""
+    return str(value) if isinstance(value, int) else value
+
+
+ColumnName = Annotated[str, BeforeValidator(_as_name)]
+NgramRange = Annotated[tuple[int, int], BeforeValidator(_as_range)]
+
+_NGRAM_OPTIONS = {"weighting", "normalize", "min_count", "max_features"}
+OPTIONS_BY_KIND: dict[str, set[str]] = {
+    "numeric": {"scaled", "bins"},
+    "categorical": {"min_count", "max_features"},
+    "date": {"parts", "day_first"},
+    "text": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
+    "url": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
+    "bytes": {"bytes", *_NGRAM_OPTIONS},
+    "ignore": set(),
+}
+
+
+class ColumnConfig(Section):
+    """One column's kind and options. A bare word, such as `text`, sets the kind alone."""
+
+    kind: Kind | None = None
+    """Inferred from the training rows when unset."""
+    scaled: bool | None = None
+    """numeric: give the standardised value. Default: true."""
+    bins: int | None = Field(None, ge=0, le=1024)
+    """numeric: quantile bins, 0 for none. Default: 16 from 1,000 training rows up, else 0."""
+    parts: tuple[DatePart, ...] | None = Field(None, min_length=1)
+    """date: the parts to one-hot encode. Default: year, month, day, weekday and hour."""
+    day_first: bool | None = None
+    """date: whether 01/02/2024 is in February. Default: decided by the data."""
+    words: NgramRange | None = None
+    """text, url: shortest and longest word n-gram, 0 for none. Default: [1, 2]; url: 1."""
+    chars: NgramRange | None = None
+    """text, url: shortest and longest character n-gram. Default: none; url: [3, 5]."""
+    bytes: NgramRange | None = None
+    """bytes: shortest and longest byte n-gram. Default: 4."""
+    lowercase: bool | None = None
+    """text, url: ignore letter case. Default: true."""
+    weighting: Weighting | None = None
+    """n-grams: binary (the default), count or tfidf."""
+    normalize: bool | None = None
+    """n-grams: scale each row to unit length. The model then keeps the whole vocabulary."""
+    min_count: int | None = Field(None, ge=1)
+    """Overrides `features.min_count` for this column."""
+    max_features: int | None = Field(None, ge=1, le=MOST_FEATURES)
+    """Keep this many of the most frequent features. Default: all; bytes: 100,000."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_bare_kind(cls, value: Any) -> Any:
+        return {"kind": value} if isinstance(value, str) else value
+
+    @field_validator("words", "chars", "bytes")
+    @classmethod
+    def _check_range(cls, lengths: tuple[int, int] | None) -> tuple[int, int] | None:
+        if lengths and lengths != (0, 0) and not 1 <= lengths[0] <= lengths[1] <= LONGEST_NGRAM:
+            raise ValueError(f"give [shortest, longest], each from 1 to {LONGEST_NGRAM}")
+        return lengths
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        if self.kind and (stray := self.options() - OPTIONS_BY_KIND[self.kind]):
+            raise ValueError(f"{min(stray)} does not apply to a column of kind {self.kind}")
+        return self
+
+    def options(self) -> set[str]:
+        """The names of the options that are set."""
+        return set(self.model_dump(exclude_none=True)) - {"kind"}
+
+
+class FeaturesConfig(Section):
+    """Which features to build. With no settings, every column is used as its kind suggests."""
+
+    columns: dict[ColumnName, ColumnConfig] = Field(default_factory=dict)
+    """Kinds and options by column name."""
+    other_columns: Literal["infer", "ignore"] = "infer"
+    """What to do with columns that neither `columns` nor `crosses` names."""
+    crosses: tuple[Annotated[tuple[ColumnName, ...], Field(min_length=2)], ...] = ()
+    """Lists of columns whose combined values become features. `when.hour` is a date's part."""
+    min_count: int | None = Field(None, ge=1)
+    """Drop features seen in fewer training rows. Default: 2 for n-grams and IDs, else 1."""
+    hashing: int | None = Field(None, ge=1, le=26)
+    """Hash each column and cross into 2**hashing buckets. Default: an exact vocabulary."""
