@@ -1,0 +1,191 @@
+"""Weighted classification metrics, each with what a paired comparison needs.
+
+Every function takes class codes (n,), probabilities (n, K) and sample weights (n,). With two
+classes, class 1 is the positive one. With more, ranking metrics are one-vs-rest macro averages.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+from scipy.special import expit, softmax
+
+SMALLEST_PROBABILITY = 1e-15
+
+
+class Metric(StrEnum):
+    LOG_LOSS = "log_loss"
+    AUC = "auc"
+    PR_AUC = "pr_auc"
+    ACCURACY = "accuracy"
+    RECALL_AT_FPR = "recall_at_fpr"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A metric on some rows. The value is NaN where the rows cannot define it.
+
+    `influence` holds each row's weight times the value's derivative in that weight. Two
+    estimates on the same rows give the standard error of their difference from it.
+    """
+
+    value: float
+    influence: np.ndarray
+    higher_is_better: bool = True
+
+    @property
+    def merit(self) -> float:
+        """The value, signed so that more is better."""
+        return self.value if self.higher_is_better else -self.value
+
+    def paired_error(self, other: "Estimate") -> float:
+        return float(np.linalg.norm(self.influence - other.influence))
+
+    def beats(self, other: "Estimate", standard_errors: float) -> bool:
+        """Whether this leads `other` by more than so many paired standard errors."""
+        return self.merit - other.merit > standard_errors * self.paired_error(other)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """One class against the rest: its weights at each distinct score, highest first."""
+
+    scores: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+    level: np.ndarray  # each row's position in `scores`
+
+    @classmethod
+    def of(cls, is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> "Ranking":
+        distinct, level = np.unique(-scores, return_inverse=True)
+        positives = np.bincount(level, weights * is_positive, len(distinct))
+        negatives = np.bincount(level, weights * ~is_positive, len(distinct))
+        return cls(-distinct, positives, negatives, level)
+
+    @property
+    def recall(self) -> np.ndarray:
+        return np.cumsum(self.positives) / self.positives.sum()
+
+    @property
+    def false_positive_rate(self) -> np.ndarray:
+        return np.cumsum(self.negatives) / self.negatives.sum()
+
+    @property
+    def flagged(self) -> np.ndarray:
+        """The weight at or above each score, kept above zero so that it can divide."""
+        return np.maximum(np.cumsum(self.positives + self.negatives), np.finfo(float).tiny)
+
+    @property
+    def precision(self) -> np.ndarray:
+        return np.cumsum(self.positives) / self.flagged
+
+
+# A value, then its derivatives in the weight of a positive and of a negative row at each score.
+_Ranked = tuple[float, np.ndarray, np.ndarray]
+
+
+def to_probabilities(margins: np.ndarray) -> np.ndarray:
+    """(n, K) probabilities from (n, K) margins, or from the positive class's (n,) or (n, 1)."""
+    margins = np.asarray(margins, np.float64)
+    if margins.ndim == 2 and margins.shape[1] > 1:
+        return softmax(margins, axis=1)
+    return np.column_stack([expit(-margins), expit(margins)])
+
+
+def decide(probabilities: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    """Class codes: positive above the threshold or, with more classes, the likeliest."""
+    if probabilities.shape[1] == 2:
+        return (probabilities[:, 1] > threshold).astype(np.int32)
+    return probabilities.argmax(axis=1).astype(np.int32)
+
+
+def estimate(
+    metric: Metric,
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    *,
+    threshold: float = 0.5,
+    false_positive_rate: float = 0.01,
+) -> Estimate:
+    if metric == Metric.LOG_LOSS:
+        of_truth = probabilities[np.arange(len(labels)), labels]
+        losses = -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
+        return _mean(losses, weights, higher_is_better=False)
+    if metric == Metric.ACCURACY:
+        return _mean(decide(probabilities, threshold) == labels, weights, higher_is_better=True)
+    measures: dict[Metric, Callable[[Ranking], _Ranked]] = {
+        Metric.AUC: _auc,
+        Metric.PR_AUC: _average_precision,
+        Metric.RECALL_AT_FPR: lambda ranking: _recall_at(ranking, false_positive_rate),
+    }
+    return _macro_average(measures[metric], labels, probabilities, weights)
+
+
+def _mean(values: np.ndarray, weights: np.ndarray, *, higher_is_better: bool) -> Estimate:
+    if not weights.any():
+        return Estimate(np.nan, np.zeros(len(weights)), higher_is_better)
+    shares = weights / weights.sum()
+    mean = float(np.sum(shares * values))
+    return Estimate(mean, shares * (values - mean), higher_is_better)
+
+
+def _macro_average(
+    measure: Callable[[Ranking], _Ranked],
+    labels: np.ndarray,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+) -> Estimate:
+    """The average over the classes that these rows hold."""
+    present = np.unique(labels[weights > 0])
+    influence = np.zeros(len(labels))
+    if len(present) < 2:
+        return Estimate(np.nan, influence)
+    values = []
+    for code in [1] if probabilities.shape[1] == 2 else present:
+        is_positive = labels == code
+        ranking = Ranking.of(is_positive, probabilities[:, code], weights)
+        value, of_positive, of_negative = measure(ranking)
+        values.append(value)
+        influence += np.where(is_positive, of_positive[ranking.level], of_negative[ranking.level])
+    return Estimate(float(np.mean(values)), weights * influence / len(values))
+
+
+def _auc(ranking: Ranking) -> _Ranked:
+    """With DeLong's placement values as derivatives. Ties count half."""
+    n_positive, n_negative = ranking.positives.sum(), ranking.negatives.sum()
+    negatives_below = 1 - ranking.false_positive_rate + ranking.negatives / (2 * n_negative)
+    positives_above = ranking.recall - ranking.positives / (2 * n_positive)
+    auc = float(np.clip(np.sum(ranking.positives * negatives_below) / n_positive, 0, 1))
+    return auc, (negatives_below - auc) / n_positive, (positives_above - auc) / n_negative
+
+
+def _average_precision(ranking: Ranking) -> _Ranked:
+    n_positive, precision = ranking.positives.sum(), ranking.precision
+    value = float(np.sum(ranking.positives * precision) / n_positive)
+
+    def over_lower_scores(change: np.ndarray) -> np.ndarray:
+        # A row moves the precision of every positive that scores no higher.
+        return np.cumsum((ranking.positives * change / ranking.flagged)[::-1])[::-1]
+
+    of_positive = precision - value + over_lower_scores(1 - precision)
+    return value, of_positive / n_positive, -over_lower_scores(precision) / n_positive
+
+
+def _recall_at(ranking: Ranking, allowed: float) -> _Ranked:
+    """The best recall of any threshold whose false-positive rate is at most `allowed`."""
+    rates = np.append(0, ranking.false_positive_rate)
+    recalls = np.append(0, ranking.recall)
+
+    def last_within(rate: float) -> int:
+        return int(np.searchsorted(rates, rate * (1 + 1e-12), side="right")) - 1
+
+    cut = last_within(allowed)
+    flagged = np.arange(len(ranking.scores)) < cut
+    # Negatives act by moving the threshold, which costs recall at the ROC curve's slope.
+    reach = min(allowed, 1 - allowed) / 2
+    rise = recalls[last_within(allowed + reach)] - recalls[last_within(allowed - reach)]
+    of_positive = (flagged - recalls[cut]) / ranking.positives.sum()
+    of_negative = -rise / (2 * reach) * (flagged - rates[cut]) / ranking.negatives.sum()
+    return float(recalls[cut]), of_positive, of_negative
