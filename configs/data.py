@@ -1,0 +1,106 @@
+"""Where the data is, and how to read it."""
+
+from os import PathLike, fspath
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from lassoflow.configs.section import Section
+
+Format = Literal["svmlight", "csv", "parquet", "jsonl", "npz", "vw", "files"]
+
+_FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
+_DELIMITER_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+}
+
+
+class DataConfig(Section):
+    """The input files. Whatever is left unset is detected from their content."""
+
+    path: str | None = None
+    """The training data: a file, folder, glob or fsspec URL."""
+    validation: str | None = None
+    """Explicit validation data, instead of a share of `path`."""
+    test: str | None = None
+    """Explicit test data, instead of a share of `path`."""
+    format: Format | None = None
+    """The format. `csv` covers every delimiter; `files` is a folder of raw files per class."""
+    label: str | int | None = None
+    """The label column's name, or its position from 0."""
+    positive: str | None = None
+    """The label that counts as positive; all others are negative."""
+    threshold: float | None = Field(default=None, allow_inf_nan=False)
+    """Labels above this number are positive, and the rest negative."""
+    weight: str | int | None = None
+    """The name or position of a column of row weights."""
+    delimiter: str | None = None
+    """One character, or `tab` or `space`."""
+    encoding: str | None = None
+    """A text encoding that Python knows, such as `utf-8` or `cp1251`."""
+    header: bool | None = None
+    """Whether a delimited file names its columns."""
+    quoted: bool | None = None
+    """Whether double quotes enclose cells (true) or are ordinary characters (false)."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of numbers in a delimited file."""
+    on_bad_rows: Literal["error", "skip"] = "error"
+    """Stop at the first malformed row, or set such rows aside in a rejects file."""
+    max_bad_share: float = Field(default=0.01, ge=0, le=1)
+    """With `on_bad_rows: skip`, fail when more than this share of rows is malformed."""
+
+    @field_validator("path", "validation", "test", mode="before")
+    @classmethod
+    def _path_as_text(cls, value: object) -> object:
+        if isinstance(value, PathLike):
+            return fspath(value)
+        return str(value) if type(value) is int else value
+
+    @field_validator("label", "weight", mode="before")
+    @classmethod
+    def _not_a_yaml_boolean(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("YAML read this column name as true or false; put it in quotes")
+        return value
+
+    @field_validator("positive", mode="before")
+    @classmethod
+    def _label_as_text(cls, value: object) -> object:
+        return str(value).lower() if isinstance(value, int | float) else value
+
+    @model_validator(mode="after")
+    def _one_label_rule(self) -> Self:
+        if self.positive is not None and self.threshold is not None:
+            raise ValueError("set either positive or threshold, not both")
+        return self
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _known_format(cls, value: object) -> object:
+        if isinstance(value, str):
+            return _FORMAT_ALIASES.get(value.lower(), value.lower())
+        return value
+
+    @field_validator("delimiter")
+    @classmethod
+    def _one_character(cls, value: str | None) -> str | None:
+        if value is None:
+            return None
+        value = _DELIMITER_NAMES.get(value.lower(), value)
+        if len(value) != 1 or not value.isascii() or value in '"\r\n':
+            raise ValueError("give one ASCII character other than a quote, or `tab` or `space`")
+        return value
+
+    @field_validator("encoding")
+    @classmethod
+    def _known_encoding(cls, value: str | None) -> str | None:
+        try:
+            "a".encode(value or "utf-8")
+        except LookupError:
+            raise ValueError(f"{value!r} is not a known text encoding") from None
+        return value

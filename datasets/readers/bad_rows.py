@@ -1,0 +1,57 @@
+"""What happens to a malformed row: an error, or a line in the rejects file."""
+
+import json
+from pathlib import Path
+from typing import TextIO
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.solvers.errors import InputError
+
+
+def shown(text: str | bytes, limit: int = 40) -> str:
+    """A piece of the user's data, short and escaped enough for a one-line message."""
+    if isinstance(text, bytes):
+        text = text[: 4 * limit + 4].decode(errors="replace")
+    return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+class BadRows:
+    """Applies `on_bad_rows` during one pass over a source."""
+
+    def __init__(self, config: DataConfig, rejects: Path | None = None) -> None:
+        self.count = 0
+        self._config = config
+        self._rejects = rejects
+        self._stream: TextIO | None = None
+        self._first = ""
+
+    def reject(
+        self, file: str, number: int, cause: str, text: str | bytes, unit: str = "line"
+    ) -> None:
+        """Raise, or set the row aside. `number` counts lines (or rows) from 1."""
+        message = f"{file}, {unit} {number}: {cause}"
+        if self._config.on_bad_rows == "error":
+            raise InputError(message)
+        self.count += 1
+        self._first = self._first or message
+        if self._rejects is None:
+            return
+        if self._stream is None:
+            self._rejects.parent.mkdir(parents=True, exist_ok=True)
+            self._stream = self._rejects.open("w", encoding="utf-8", errors="backslashreplace")
+        if isinstance(text, bytes):
+            text = text.decode(errors="backslashreplace")
+        record = {"file": file, unit: int(number), "cause": cause, "text": text}
+        self._stream.write(json.dumps(record, ensure_ascii=False) + "\n")
+
+    def check_share(self, good_rows: int) -> None:
+        total = good_rows + self.count
+        if self.count > self._config.max_bad_share * total or (self.count and not good_rows):
+            raise InputError(
+                f"{self.count:,} of {total:,} rows are malformed, and data.max_bad_share is "
+                f"{self._config.max_bad_share:g}; the first: {self._first}"
+            )
+
+    def close(self) -> None:
+        if self._stream is not None:
+            self._stream.close()

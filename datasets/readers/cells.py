@@ -1,0 +1,204 @@
+"""Split delimited text into rows of cells.
+
+Arrow's CSV reader cannot give a bad row's line, and lets one stray quote swallow the rows after
+it, so the tokenizer is our own.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from lassoflow.datasets.readers.layout import Dialect
+from lassoflow.datasets.readers.scanning import NEWLINE, SPACE, TAB, byte_at
+from lassoflow.datasets.readers.text import Chunk
+
+_QUOTE = ord('"')
+
+
+class Quoting(IntEnum):
+    """The most irregular use of quotes in a row."""
+
+    NONE = 0
+    REGULAR = 1
+    STRAY = 2  # a cell starts with a quote that closes before the cell ends: taken as text
+    UNCLOSED = 3
+
+
+_LINE, _START, _FIRST_CELL, _USED, _QUOTING = range(5)
+
+
+@dataclass(frozen=True)
+class Cells:
+    """The rows of a chunk. Blank lines are not rows."""
+
+    chunk: Chunk
+    content: np.ndarray
+    offsets: np.ndarray
+    """Cell `i` is `content[offsets[i]:offsets[i + 1]]`."""
+    first_cell: np.ndarray
+    width: np.ndarray
+    used: np.ndarray
+    """The width without the empty cells that end the row."""
+    quoting: np.ndarray
+    line: np.ndarray
+    start: np.ndarray
+    """Where each row starts in the chunk, and lastly where the unread rest does."""
+    next_line: int
+
+    def __len__(self) -> int:
+        return len(self.width)
+
+    def row(self, row: int) -> list[str]:
+        first = self.first_cell[row]
+        bounds = self.offsets[first : first + self.width[row] + 1].tolist()
+        data = self.content[bounds[0] : bounds[-1]].tobytes()
+        return [
+            data[start - bounds[0] : end - bounds[0]].decode(errors="replace")
+            for start, end in pairwise(bounds)
+        ]
+
+    def text(self, row: int) -> bytes:
+        return self.chunk.data[self.start[row] : self.start[row + 1]].rstrip(b"\n")
+
+    def columns(self, rows: np.ndarray, width: int) -> list[pa.Array]:
+        """The first `width` cells of these rows as string columns, null where empty."""
+        content = np.empty(self.offsets[-1], np.uint8)
+        offsets = np.empty((width, len(rows) + 1), np.int32)
+        _transpose(self.content, self.offsets, self.first_cell[rows], content, offsets)
+        present = np.packbits(offsets[:, 1:] > offsets[:, :-1], axis=1, bitorder="little")
+        return [
+            pa.StringArray.from_buffers(
+                len(rows),
+                pa.py_buffer(bounds - bounds[0]),
+                pa.py_buffer(content[bounds[0] : bounds[-1]]),
+                pa.py_buffer(bits),
+            )
+            for bounds, bits in zip(offsets, present, strict=True)
+        ]
+
+
+def split_cells(chunk: Chunk, dialect: Dialect) -> Cells:
+    """Stops before a row whose quoted cell may close in the next chunk."""
+    content = np.empty(len(chunk.data), np.uint8)
+    offsets = np.empty(len(chunk.data) + 1, np.int32)
+    rows = np.empty((chunk.n_lines + 1, 5), np.int64)
+    settings = (ord(dialect.delimiter), dialect.quoted, dialect.padded, chunk.is_last)
+    rows = rows[: _split(chunk.array, *settings, content, offsets, rows) + 1]
+    return Cells(
+        chunk,
+        content,
+        offsets[: rows[-1, _FIRST_CELL] + 1],
+        first_cell=rows[:-1, _FIRST_CELL],
+        width=np.diff(rows[:, _FIRST_CELL]),
+        used=rows[:-1, _USED],
+        quoting=rows[:-1, _QUOTING],
+        line=rows[:-1, _LINE] + chunk.first_line,
+        start=rows[:, _START],
+        next_line=int(rows[-1, _LINE]) + chunk.first_line,
+    )
+
+
+@njit(nogil=True, cache=True)
+def _split(
+    text: np.ndarray,
+    delimiter: int,
+    quoted: bool,
+    padded: bool,
+    is_last: bool,
+    content: np.ndarray,
+    offsets: np.ndarray,
+    rows: np.ndarray,
+) -> int:
+    """Returns the number of rows; the entry after them tells where reading stopped."""
+    position = n_rows = n_cells = size = line = offsets[0] = 0
+    while True:
+        row = rows[n_rows]
+        row[_LINE], row[_START], row[_FIRST_CELL] = line, position, n_cells
+        if position == len(text):
+            return n_rows
+        first = _skip_padding(text, position, delimiter)
+        if byte_at(text, first) == NEWLINE:
+            position, line = first + 1, line + 1
+            continue
+        row[_USED] = row[_QUOTING] = 0
+        while True:
+            position = _skip_padding(text, position, delimiter) if padded else position
+            cell_start, quoting = size, Quoting.NONE
+            if quoted and byte_at(text, position) == _QUOTE:
+                quoting, after, end, breaks = _copy_quoted(text, position, delimiter, content, size)
+                if after == len(text) and not is_last:
+                    return n_rows
+                if quoting == Quoting.REGULAR:
+                    position, size, line = after, end, line + breaks
+                row[_QUOTING] = max(row[_QUOTING], quoting.value)
+            if quoting != Quoting.REGULAR:
+                byte = byte_at(text, position)
+                while byte != delimiter and byte != NEWLINE:
+                    content[np.uint64(size)] = byte
+                    size, position = size + 1, position + 1
+                    byte = byte_at(text, position)
+                while padded and size > cell_start and content[size - 1] in (SPACE, TAB):
+                    size -= 1
+            n_cells += 1
+            offsets[np.uint64(n_cells)] = size
+            if size > cell_start or quoting == Quoting.REGULAR:
+                row[_USED] = n_cells - row[_FIRST_CELL]
+            position += 1
+            if byte_at(text, position - 1) == NEWLINE:
+                break
+        n_rows, line = n_rows + 1, line + 1
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _skip_padding(text: np.ndarray, position: int, delimiter: int) -> int:
+    while byte_at(text, position) == SPACE or byte_at(text, position) == TAB != delimiter:
+        position += 1
+    return position
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _copy_quoted(
+    text: np.ndarray, position: int, delimiter: int, content: np.ndarray, size: int
+) -> tuple[Quoting, int, int, int]:
+    """Returns the kind of quoting, the cell's end in text and in content, and its line breaks."""
+    breaks = 0
+    position += 1
+    while position < len(text):
+        byte = byte_at(text, position)
+        if byte == _QUOTE:
+            after = position + 1
+            while byte_at(text, after) == SPACE != delimiter:
+                after += 1
+            if byte_at(text, after) == delimiter or byte_at(text, after) == NEWLINE:
+                return Quoting.REGULAR, after, size, breaks
+            if byte_at(text, position + 1) != _QUOTE:
+                return (Quoting.UNCLOSED if breaks else Quoting.STRAY), after, size, breaks
+            position += 1
+        breaks += int(byte == NEWLINE)
+        content[np.uint64(size)] = byte
+        size, position = size + 1, position + 1
+    return Quoting.UNCLOSED, position, size, breaks
+
+
+@njit(nogil=True, cache=True)
+def _transpose(
+    content: np.ndarray,
+    offsets: np.ndarray,
+    first_cells: np.ndarray,
+    by_column: np.ndarray,
+    column_offsets: np.ndarray,
+) -> None:
+    size = 0
+    for column in range(len(column_offsets)):
+        column_offsets[column, 0] = size
+        for row in range(len(first_cells)):
+            cell = np.uint64(first_cells[row] + column)
+            position, end = np.int64(offsets[cell]), offsets[cell + np.uint64(1)]
+            while position < end:
+                by_column[np.uint64(size)] = content[np.uint64(position)]
+                size, position = size + 1, position + 1
+            column_offsets[column, row + 1] = size

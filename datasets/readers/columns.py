@@ -1,0 +1,177 @@
+"""Name a table's columns, find its label and weight, and shape its batches."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.configs.data import Format
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.datasets.readers.labels import canonical_labels
+from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
+from lassoflow.datasets.readers.reader import Request
+from lassoflow.solvers.csr import LARGEST_VALUE
+from lassoflow.solvers.errors import InputError
+
+USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
+_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+
+
+def folded(name: str) -> str:
+    """A name without the differences that people ignore: case, spacing and Unicode form."""
+    return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def positional_name(position: int) -> str:
+    return f"column_{position}"
+
+
+def check_width(file: str, n_columns: int) -> None:
+    if n_columns > limits.MAX_COLUMNS:
+        raise InputError(
+            f"{file} has {n_columns:,} columns, and the limit is {limits.MAX_COLUMNS:,}; "
+            "use a sparse format such as svmlight"
+        )
+
+
+def known_spellings(names: Sequence[str], known: Layout | None) -> list[str]:
+    """The names, spelled as the known layout spells them where they differ only trivially."""
+    if known is None:
+        return list(names)
+    absent = {folded(name): name for name in set(known.columns).difference(names)}
+    exact = set(known.columns)
+    return [name if name in exact else absent.pop(folded(name), name) for name in names]
+
+
+def table_layout(
+    file: str,
+    format: Format,
+    names: Sequence[str],
+    request: Request,
+    sample: Callable[[int], Sequence[object]],
+) -> Layout:
+    """The layout of a table. `sample(position)` gives the first values of a column."""
+    config, known = request.config, request.known
+    check_width(file, len(names))
+    names = known_spellings(names, known)
+    _check_names(file, names)
+    if known is None:
+        weight = None if config.weight is None else _find(file, names, config.weight, "weight")
+        label: str | None = (
+            _default_label(file, names, request, sample)
+            if config.label is None
+            else _find(file, names, config.label, "label")
+        )
+        if label == weight:
+            raise InputError(f"{file}: column {label!r} cannot be both the label and the weight")
+        if not set(names) - {label, weight}:
+            raise InputError(f"{file} has no column besides its label, {label!r}")
+    else:
+        if not set(names) & set(known.feature_columns):
+            raise InputError(
+                f"{file} has none of the expected columns ({listed(known.feature_columns)}); "
+                f"it has {listed(names)}"
+            )
+        label = known.label if known.label in names else None
+        weight = known.weight if known.weight in names else None
+    return Layout(format=format, columns=tuple(names), label=label, weight=weight)
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shown, names[:limit])) + rest
+
+
+def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]) -> pa.Table:
+    """Move the label and weight to their reserved columns. `reject(row, cause)` takes bad rows."""
+    labels = pa.nulls(len(table), pa.string())
+    if layout.label is not None:
+        labels = canonical_labels(table[layout.label])
+    roles = [name for name in (layout.label, layout.weight) if name is not None]
+    batch = table.append_column(LABEL, labels).drop_columns(roles)
+    if layout.weight is None:
+        return batch
+    weights = _numbers(table[layout.weight])
+    usable = (weights >= 0) & (weights <= LARGEST_VALUE)
+    for row in np.flatnonzero(~usable):
+        cell = table[layout.weight][row].as_py()
+        what = "is missing" if cell is None else f"{shown(str(cell))} is not a number from 0 up"
+        reject(int(row), f"the weight {what}")
+    batch = batch.append_column(WEIGHT, pa.array(weights))
+    return batch if usable.all() else batch.filter(usable)
+
+
+def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+    """NaN stands for whatever is not a number."""
+    try:
+        text = pc.utf8_trim_whitespace(pc.cast(column, pa.string()))
+    except pa.ArrowException:
+        raise InputError(f"weights must be numbers, not {column.type}") from None
+    numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN_NUMBER), text, None)
+    return pc.cast(numbers, pa.float64()).to_numpy()
+
+
+def _check_names(file: str, names: Sequence[str]) -> None:
+    seen: set[str] = set()
+    for name in names:
+        if name.startswith(RESERVED_PREFIX):
+            raise InputError(f"{file}: column names may not start with {RESERVED_PREFIX}")
+        if name in seen:
+            raise InputError(f"{file} has two columns named {shown(name)}; rename one")
+        seen.add(name)
+
+
+def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
+    if isinstance(wanted, str) and wanted in names:
+        return wanted
+    if re.fullmatch(r"-?[0-9]{1,9}", wanted := str(wanted)):
+        if -len(names) <= int(wanted) < len(names):
+            return names[int(wanted)]
+        if wanted not in names:
+            raise InputError(
+                f"{file} has no {role} column at position {wanted}: "
+                f"positions run from 0 to {len(names) - 1}"
+            )
+    alike = [name for name in names if folded(name) == folded(wanted)]
+    if len(alike) == 1:
+        return alike[0]
+    by_folded = {folded(name): name for name in names}
+    near = alike or [by_folded[n] for n in difflib.get_close_matches(folded(wanted), by_folded)]
+    if names[0] == positional_name(0) and names[-1] == positional_name(len(names) - 1):
+        hint = "it seems to have no header, so give a position from 0, or set data.header"
+    elif near:
+        hint = f"did you mean {' or '.join(map(shown, near))}?"
+    else:
+        hint = f"its columns are {listed(names)}"
+    raise InputError(f"{file} has no {role} column {shown(wanted)}; {hint}")
+
+
+def _default_label(
+    file: str, names: list[str], request: Request, sample: Callable[[int], Sequence[object]]
+) -> str:
+    """A column with a usual name; failing that, the only end column that looks like classes."""
+    by_folded = {folded(name): name for name in names}
+    usual = [by_folded[name] for name in USUAL_LABEL_NAMES if name in by_folded]
+    if "x" in by_folded and len(usual) > 1:  # beside an x, y is a coordinate
+        usual = [name for name in usual if folded(name) != "y"]
+    if usual:
+        if len(usual) > 1:
+            request.warn(f"took {usual[0]!r} as the label, not {usual[1]!r}; --label changes that")
+        return usual[0]
+    ends = {names[end]: [str(v) for v in sample(end) if v not in (None, "")] for end in (0, -1)}
+    classes = {name: len(set(values)) for name, values in ends.items()}
+    candidates = [name for name in ends if classes[name] <= min(100, len(ends[name]) / 2)]
+    if len(candidates) != 1:
+        candidates = [name for name in ends if classes[name] == 2]
+    if len(candidates) != 1:
+        raise InputError(
+            f"{file}: cannot tell which column is the label; give its name or position with "
+            f"--label (the columns are {listed(names)})"
+        )
+    request.warn(f"took {candidates[0]!r} as the label; --label changes that")
+    return candidates[0]

@@ -1,0 +1,52 @@
+"""What a batch holds, and the record of how a data set was read."""
+
+from pydantic import BaseModel, ConfigDict
+
+from lassoflow.configs.data import Format
+
+# A file with a column of this prefix is refused, so these names never clash with a user's.
+RESERVED_PREFIX = "__lassoflow_"
+LABEL = RESERVED_PREFIX + "label"  # string; null where missing
+WEIGHT = RESERVED_PREFIX + "weight"  # float64
+IDS = RESERVED_PREFIX + "ids"  # list<uint64>, each at most once in a row
+VALUES = RESERVED_PREFIX + "values"  # list<float32>, aligned with IDS
+NAMES = RESERVED_PREFIX + "names"  # list<string>, aligned with IDS; Vowpal Wabbit only
+
+CONTENT = "content"  # binary; the one column of a folder of raw files
+
+SPARSE_FORMATS = ("svmlight", "npz", "vw")
+
+
+class Dialect(BaseModel):
+    """How a delimited file was written. Batches look the same whatever it was."""
+
+    model_config = ConfigDict(frozen=True)
+
+    delimiter: str = ","
+    quoted: bool = True
+    padded: bool = False
+    decimal: str = "."
+
+
+class Layout(BaseModel):
+    """How a data set was read. Stored in the model, so that later files are read alike."""
+
+    model_config = ConfigDict(frozen=True)
+
+    format: Format
+    columns: tuple[str, ...] = ()
+    """A table's columns in file order, with the label and weight columns."""
+    label: str | None = None
+    weight: str | None = None
+    header: bool = True
+    encoding: str | None = None
+    dialect: Dialect | None = None
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether batches hold IDS and VALUES rather than table columns."""
+        return self.format in SPARSE_FORMATS
+
+    @property
+    def feature_columns(self) -> list[str]:
+        return [name for name in self.columns if name not in (self.label, self.weight)]

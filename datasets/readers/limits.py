@@ -1,0 +1,17 @@
+"""The sizes that readers work in, and those that they refuse. See docs/data.md."""
+
+MIB = 1 << 20
+
+BATCH_BYTES = 4 * MIB
+BATCH_ROWS = 65_536
+SAMPLE_BYTES = MIB
+
+MAX_ROW_BYTES = 64 * MIB
+MAX_COLUMNS = 100_000
+MAX_RAW_FILE_BYTES = 256 * MIB
+MAX_JSON_DOCUMENT_BYTES = 256 * MIB
+MAX_JSON_DEPTH = 32
+
+# Small files may compress as well as they like: the ratio counts only past this much output.
+EXPANSION_GRACE_BYTES = 256 * MIB
+MAX_EXPANSION = 1000

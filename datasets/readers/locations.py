@@ -1,0 +1,183 @@
+"""From what the user typed (a file, folder, glob or URL) to a list of files."""
+
+import difflib
+import glob
+import os
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
+from lassoflow.solvers.errors import InputError
+
+_CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|_temporary|_delta_log|Thumbs\.db|desktop\.ini")
+_NOT_DATA = re.compile(
+    r"_(SUCCESS|(common_)?metadata|started_.*|committed_.*)|.*\.(md|crc|names)"
+    r"|(readme|licen[cs]e|notice|source|changelog)(\.(txt|rst))?",
+    re.IGNORECASE,
+)
+
+
+def redact(location: str) -> str:
+    """The location without a URL's user, password and query, any of which may be a secret."""
+    if "://" not in location:
+        return location
+    # A password may itself hold a slash or an @.
+    location = re.sub(r"(?<=://)([^/@]*:(?!\d+/)[^?]*?@)?([^/?]*@)?", "", location)
+    return re.sub(r"\?[^/]*=.*?(?=::|$)", "", location)
+
+
+def find_files(location: str) -> list[DataFile]:
+    """The files at a location, in name order."""
+    files = _remote_files(location) if "://" in location else _local_files(location)
+    if not files:
+        raise InputError(f"{redact(location)} holds no data files")
+    return files
+
+
+def unzipped(file: DataFile) -> list[DataFile]:
+    """The members of a zip archive. Any other file, `.npz` included, stands for itself."""
+    if file.head(4, decompress=False) not in (b"PK\x03\x04", b"PK\x05\x06"):
+        return [file]
+    try:
+        archive = zipfile.ZipFile(file.open_stored())
+    except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+        raise InputError(f"{file.name} is truncated or damaged: {first_line(error)}") from None
+    names = archive.namelist()
+    if names and all(name.endswith(".npy") for name in names):
+        return [file]
+    if "[Content_Types].xml" in names or "content.xml" in names:
+        raise InputError(f"{file.name} is a spreadsheet or office document; save it as CSV")
+    members = {info.filename: info for info in archive.infolist() if not info.is_dir()}
+    check_expansion(file.name, sum(info.file_size for info in members.values()), file.stored_bytes)
+    chosen = _data_paths(list(members), _common_folder(_without_clutter(list(members), "")))
+    if not chosen:
+        raise InputError(f"{file.name} holds no data files")
+    return [
+        DataFile(
+            name := f"{file.name}/{path}",
+            relative,
+            members[path].compress_size,
+            partial(_open_member, archive, members[path], name),
+        )
+        for path, relative in chosen
+    ]
+
+
+def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> IO[bytes]:
+    if member.flag_bits & 1:
+        raise InputError(f"{name} is encrypted; unpack the archive first")
+    with _reaching(name):
+        return archive.open(member)
+
+
+def _local_files(location: str) -> list[DataFile]:
+    path = Path(os.path.expanduser(location))
+    if path.is_file():
+        chosen = [(path.as_posix(), PurePosixPath(path.name))]
+    elif path.is_dir():
+        with _reaching(location):
+            chosen = _data_paths(_walk(path), path.as_posix())
+    elif path.exists():
+        raise InputError(f"{location} is a pipe or device; data is read twice, so save it first")
+    elif glob.has_magic(location):
+        matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
+        if not matches:
+            raise InputError(f"no file matches {location}")
+        with _reaching(location):
+            paths = list({file for match in matches for file in _walk(match)})
+        chosen = _data_paths(paths, _common_folder(paths))
+    else:
+        raise InputError(f"{location} does not exist{_near_file(path)}")
+    return [
+        DataFile(name, relative, os.path.getsize(name), partial(_open, open, name, name))
+        for name, relative in chosen
+    ]
+
+
+def _walk(path: Path) -> list[str]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    if not path.is_dir():
+        return [path.as_posix()] if path.is_file() else []
+    walk = os.walk(path, onerror=fail, followlinks=True)
+    files = (Path(folder, name) for folder, _, names in walk for name in names)
+    return [file.as_posix() for file in files if file.is_file()]
+
+
+def _near_file(path: Path) -> str:
+    siblings = os.listdir(path.parent) if os.access(path.parent / ".", os.R_OK | os.X_OK) else []
+    near = difflib.get_close_matches(path.name, siblings, n=1, cutoff=0.8)
+    return f"; did you mean {path.with_name(near[0])}?" if near else ""
+
+
+def _remote_files(url: str) -> list[DataFile]:
+    import fsspec
+
+    name = redact(url)
+    with _reaching(name):
+        system, path = fsspec.core.url_to_fs(url)
+        # On the web a "?" starts a query, and any page with links passes for a folder.
+        on_web = url.startswith(("http://", "https://"))
+        if not on_web and glob.has_magic(path):
+            found = system.glob(path, detail=True)
+            found = {match: info for match, info in found.items() if info["type"] == "file"}
+            root = _common_folder(list(found))
+        elif not on_web and system.isdir(path):
+            found, root = system.find(path, detail=True), path
+        else:
+            size = system.info(path).get("size") or 0
+            # A block size of 0 streams, which works on servers that cannot send ranges.
+            opener = partial(system.open, block_size=0) if on_web else system.open
+            relative = PurePosixPath(PurePosixPath(name).name)
+            return [DataFile(name, relative, size, partial(_open, opener, path, name))]
+    return [
+        DataFile(
+            member := redact(system.unstrip_protocol(match)),
+            relative,
+            found[match].get("size") or 0,
+            partial(_open, system.open, match, member),
+        )
+        for match, relative in _data_paths(list(found), root)
+    ]
+
+
+def _open(opener: Any, path: str, name: str) -> IO[bytes]:
+    with _reaching(name):
+        return opener(path, "rb")
+
+
+@contextmanager
+def _reaching(name: str) -> Iterator[None]:
+    """Each file system has its own exceptions, and their text may quote credentials."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{name} does not exist or cannot be reached") from None
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        raise InputError(f"cannot read {name}: {cause}") from None
+
+
+def _common_folder(paths: list[str]) -> str:
+    return os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
+
+
+def _without_clutter(paths: list[str], root: str) -> list[str]:
+    return [
+        path
+        for path in paths
+        if not any(map(_CLUTTER.fullmatch, PurePosixPath(path).relative_to(root).parts))
+    ]
+
+
+def _data_paths(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
+    """Each path that may hold data, with its part below the root."""
+    inside = [path for path in paths if PurePosixPath(path).is_relative_to(root)]
+    pairs = [(p, PurePosixPath(p).relative_to(root)) for p in _without_clutter(inside, root)]
+    return sorted(p for p in pairs if len(p[1].parts) > 1 or not _NOT_DATA.fullmatch(p[1].name))

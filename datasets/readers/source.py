@@ -1,0 +1,125 @@
+"""A data set of one or many files, read as one stream of batches."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import xxhash
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.bad_rows import BadRows
+from lassoflow.datasets.readers.columns import listed
+from lassoflow.datasets.readers.formats import open_reader
+from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.locations import find_files, redact, unzipped
+from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
+from lassoflow.datasets.readers.reader import Reader, Request
+from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.solvers.errors import InputError
+
+
+class Source:
+    """Rows in file order. `batches()` may be called again, and gives the same batches.
+
+    Attributes
+    ----------
+    layout : how the first file is read. Its `label` is None if a table has no label column.
+    files : the files' names, without credentials.
+    warnings : guesses that the user should hear of; reading may add to them.
+    skipped_rows : the malformed rows set aside by the latest pass.
+    """
+
+    def __init__(self, location: str, request: Request, rejects: Path | None) -> None:
+        self._name = redact(location)
+        self._request = request
+        self._rejects = rejects
+        self._files = _without_held_out(find_files(location), location, request.config)
+        if len(self._files) == 1 or not holds_raw_files(self._files, request):
+            self._files = [member for file in self._files for member in unzipped(file)]
+        self.files = [file.name for file in self._files]
+        self.warnings = request.warnings
+        self.skipped_rows = 0
+        self._first: Reader
+        self._others: list[DataFile] = []
+        if holds_raw_files(self._files, request):
+            self._first = RawFilesReader(self._files, request)
+        else:
+            # Jobs that write in parts leave empty ones.
+            first, *self._others = [f for f in self._files if f.head(1)] or self._files[:1]
+            self._first = open_reader(first, request)
+            _check_kind(first, self._first.layout, request.known)
+        self.layout = self._first.layout
+
+    def fingerprint(self) -> str:
+        """A hash of the files' bytes and of their folders, which may be labels or columns."""
+        digest = xxhash.xxh3_128()
+        for file in self._files:
+            content = xxhash.xxh3_128()
+            with file.open(decompress=False) as stream:
+                while block := stream.read(limits.BATCH_BYTES):
+                    content.update(block)
+            digest.update(os.fsencode(file.relative.parent) + b"\0" + content.digest())
+        return digest.hexdigest()
+
+    def batches(self) -> Iterator[pa.Table]:
+        """Tables of bounded size, none of them empty."""
+        n_rows = 0
+        with closing(BadRows(self._request.config, self._rejects)) as bad_rows:
+            for reader in self._readers():
+                for batch in reader.batches(bad_rows):
+                    self.skipped_rows = bad_rows.count
+                    n_rows += len(batch)
+                    if len(batch):
+                        yield batch
+            self.skipped_rows = bad_rows.count
+            bad_rows.check_share(n_rows)
+        if not n_rows:
+            raise InputError(f"{self._name} has no rows")
+
+    def _readers(self) -> Iterator[Reader]:
+        yield self._first
+        request = replace(self._request, known=self._request.known or self.layout)
+        for file in self._others:
+            reader = open_reader(file, request)
+            _check_kind(file, reader.layout, self.layout)
+            if differing := sorted(set(reader.layout.columns) ^ set(self.layout.columns)):
+                if reader.layout.format != "jsonl":
+                    raise InputError(
+                        f"{file.name} and {self.files[0]} have different columns: only one of "
+                        f"them has {listed(differing)}"
+                    )
+            yield reader
+
+
+def open_source(
+    path: str | os.PathLike[str],
+    config: DataConfig | None = None,
+    *,
+    trained: Layout | None = None,
+    rejects: Path | None = None,
+) -> Source:
+    """Open a file, folder, glob or URL, looking only at its start.
+
+    With `trained`, the layout of the training data, columns get the names they had there and the
+    label is optional. With `on_bad_rows: skip`, malformed rows are written to `rejects`.
+    """
+    return Source(os.fspath(path), Request(config or DataConfig(), trained), rejects)
+
+
+def _without_held_out(files: list[DataFile], location: str, config: DataConfig) -> list[DataFile]:
+    """A training folder may also hold the explicit validation and test files."""
+    if location != config.path or len(files) == 1:
+        return files
+    held_out = [file for at in (config.validation, config.test) if at for file in find_files(at)]
+    names = {os.path.abspath(file.name) for file in held_out}
+    return [file for file in files if os.path.abspath(file.name) not in names] or files
+
+
+def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:
+    """Tables stand in for each other; each sparse format numbers its features in its own way."""
+    if known and (layout.is_sparse or known.is_sparse) and layout.format != known.format:
+        raise InputError(f"{file.name} is {layout.format} data, but {known.format} is expected")

@@ -1,0 +1,122 @@
+"""One input file as a stream of bytes, decompressed according to its content."""
+
+import bz2
+import gzip
+import io
+import lzma
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+import pyarrow as pa
+
+from lassoflow.datasets.readers import limits
+from lassoflow.solvers.errors import InputError
+
+_DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
+    (re.compile(rb"\x1f\x8b"), gzip.open),
+    (re.compile(rb"BZh[1-9](1AY&SY|\x17rE8P)"), bz2.open),
+    (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
+    (
+        re.compile(rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18"),
+        lambda stream: pa.CompressedInputStream(stream, "zstd"),
+    ),
+]
+_COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
+_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
+
+
+def first_line(error: BaseException) -> str:
+    """A library's complaint as one line, without URLs, which may hold credentials."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    text = re.sub(r"\w+://\S+", "<url>", lines[0])[:200]
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+@dataclass(frozen=True)
+class DataFile:
+    """A file on any file system, or a member of a zip archive."""
+
+    name: str
+    """For messages: holds no credentials."""
+    relative: PurePosixPath
+    """The path below the folder or archive that the user named."""
+    stored_bytes: int
+    """The size as stored, or 0 if the file system does not tell."""
+    open_stored: Callable[[], IO[bytes]]
+
+    @property
+    def suffix(self) -> str:
+        """The lower-case suffix that remains once that of compression is removed."""
+        suffixes = [suffix.lower() for suffix in self.relative.suffixes]
+        return next((s for s in reversed(suffixes) if s not in _COMPRESSION_SUFFIXES), "")
+
+    @contextmanager
+    def open(self, *, decompress: bool = True) -> Iterator[IO[bytes]]:
+        """A stream whose `read(n)` is short only at the end, and fails with an InputError."""
+        with ExitStack() as stack:
+            stream = stack.enter_context(self.open_stored())
+            if decompress and (decompressor := self._decompressor()):
+                stream = stack.enter_context(decompressor(stream))
+            yield io.BufferedReader(_GuardedStream(stream, self))
+
+    @contextmanager
+    def open_seekable(self) -> Iterator[IO[bytes]]:
+        """Random access, through a temporary copy where the stored bytes do not allow it."""
+        with self.open_stored() as stored:
+            direct = self.stored_bytes and not isinstance(stored, zipfile.ZipExtFile)
+            if direct and stored.seekable() and not self._decompressor():
+                yield stored
+                return
+        with self.open() as stream, tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            yield copy
+
+    def head(self, size: int, *, decompress: bool = True) -> bytes:
+        with self.open(decompress=decompress) as stream:
+            return stream.read(size)
+
+    def _decompressor(self) -> Callable[[IO[bytes]], Any] | None:
+        magic = self.head(10, decompress=False)
+        return next((opener for pattern, opener in _DECOMPRESSORS if pattern.match(magic)), None)
+
+
+def check_expansion(name: str, expanded_bytes: int, stored_bytes: int) -> None:
+    allowed = max(limits.EXPANSION_GRACE_BYTES, limits.MAX_EXPANSION * stored_bytes)
+    if stored_bytes and expanded_bytes > allowed:
+        raise InputError(
+            f"{name} expands to more than {limits.MAX_EXPANSION:,} times its size, which is the "
+            "limit; if that is expected, decompress it first"
+        )
+
+
+class _GuardedStream(io.RawIOBase):
+    """Names the file when it is damaged, and stops one that expands without bound."""
+
+    def __init__(self, stream: IO[bytes], file: DataFile) -> None:
+        self._stream = stream
+        self._file = file
+        self._delivered = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            data = self._stream.read(len(buffer))
+        except _DAMAGE as error:
+            raise InputError(
+                f"{self._file.name} is truncated or damaged: {first_line(error)}"
+            ) from None
+        self._delivered += len(data)
+        check_expansion(self._file.name, self._delivered, self._file.stored_bytes)
+        buffer[: len(data)] = data
+        return len(data)

@@ -1,0 +1,158 @@
+"""The compiled svmlight parser."""
+
+from enum import IntEnum
+
+import numpy as np
+from numba import njit
+
+from lassoflow.datasets.readers.scanning import (
+    COLON,
+    HASH,
+    NEWLINE,
+    byte_at,
+    end_of_line,
+    is_blank,
+    is_digit,
+    scan_number,
+    skip_blanks,
+)
+from lassoflow.solvers.csr import LARGEST_VALUE
+
+_Q, _I, _D, _ZERO = map(ord, "qid0")
+_TENTH_OF_LARGEST_ID, _LAST_DIGIT_OF_LARGEST_ID = map(np.uint64, divmod(2**64 - 1, 10))
+
+
+class Fault(IntEnum):
+    NONE = 0
+    NOT_A_PAIR = 1
+    ID_TOO_LARGE = 2
+    BAD_VALUE = 3
+    REPEATED_ID = 4
+
+
+# The columns of the table of rows that `parse_lines` fills.
+LINE, LABEL_START, LABEL_END, END, FAULT, FAULT_AT = range(6)
+ROW_FIELDS = 6
+
+
+@njit(nogil=True, cache=True)
+def parse_lines(
+    text: np.ndarray, weighted: bool, rows: np.ndarray, ids: np.ndarray, values: np.ndarray
+) -> int:
+    """Parse whole lines and return the number of rows, faulty ones included.
+
+    A row's pairs end at `rows[row, END]` in `ids` and `values`; a faulty row has none. A first
+    token with a colon is a pair of an unlabelled row, unless `weighted` (`label:weight`).
+    """
+    position = n_rows = n_pairs = line = 0
+    while position < len(text):
+        start = position = skip_blanks(text, position)
+        if not _ends_row(byte_at(text, position)):
+            has_colon = False
+            while not _ends_token(byte_at(text, position)):
+                has_colon |= byte_at(text, position) == COLON
+                position += 1
+            if has_colon and not weighted:
+                position = start
+            row = rows[n_rows]
+            row[LINE], row[LABEL_START], row[LABEL_END] = line, start, position
+            fault, position, end = _parse_pairs(text, position, ids, values, n_pairs)
+            if fault == Fault.NONE:
+                n_pairs = end
+            row[END], row[FAULT], row[FAULT_AT] = n_pairs, fault, position
+            n_rows += 1
+        position = end_of_line(text, position) + 1
+        line += 1
+    return n_rows
+
+
+@njit(inline="always")
+def _ends_row(byte: np.int64) -> np.bool_:
+    return (byte == NEWLINE) | (byte == HASH)
+
+
+@njit(inline="always")
+def _ends_token(byte: np.int64) -> np.bool_:
+    return is_blank(byte) | _ends_row(byte)
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _parse_pairs(
+    text: np.ndarray, position: int, ids: np.ndarray, values: np.ndarray, first: int
+) -> tuple[Fault, int, int]:
+    """Returns the fault, where parsing stopped, and the end of the row's pairs."""
+    end, rising, previous, fault = first, True, np.uint64(0), Fault.NONE
+    position = _skip_query_id(text, skip_blanks(text, position))
+    while not _ends_row(byte_at(text, position)):
+        feature, colon = _scan_id(text, position)
+        if colon == position or byte_at(text, colon) != COLON:
+            fault = Fault.ID_TOO_LARGE if is_digit(byte_at(text, colon)) else Fault.NOT_A_PAIR
+            break
+        value, after = scan_number(text, colon + 1)
+        if not (abs(value) <= LARGEST_VALUE) & _ends_token(byte_at(text, after)):
+            fault = Fault.BAD_VALUE
+            break
+        rising &= bool(feature > previous) | (end == first)
+        ids[np.uint64(end)], values[np.uint64(end)], previous = feature, value, feature
+        end += 1
+        position = skip_blanks(text, after)
+    if fault == Fault.NONE and not rising and not _sort_distinct(ids[first:end], values[first:end]):
+        fault = Fault.REPEATED_ID
+    return fault, position, end
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _scan_id(text: np.ndarray, position: int) -> tuple[np.uint64, int]:
+    """Stops at the digit that would take the id past 64 bits."""
+    feature = np.uint64(0)
+    while is_digit(byte_at(text, position)):
+        digit = np.uint64(byte_at(text, position) - _ZERO)
+        if feature >= _TENTH_OF_LARGEST_ID and (
+            feature > _TENTH_OF_LARGEST_ID or digit > _LAST_DIGIT_OF_LARGEST_ID
+        ):
+            break
+        feature = feature * np.uint64(10) + digit
+        position += 1
+    return feature, position
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _skip_query_id(text: np.ndarray, position: int) -> int:
+    for offset, letter in enumerate((_Q, _I, _D, COLON)):
+        if byte_at(text, position + offset) | 32 != letter:
+            return position
+    while not _ends_token(byte_at(text, position)):
+        position += 1
+    return skip_blanks(text, position)
+
+
+@njit(nogil=True, cache=True)
+def _sort_distinct(ids: np.ndarray, values: np.ndarray) -> bool:
+    """Heapsort the pairs by id, in place, and tell whether the ids all differ."""
+    size = len(ids)
+    unheaped = size // 2
+    while size > 1:
+        if unheaped:
+            unheaped -= 1
+        else:
+            size -= 1
+            _swap(ids, values, 0, size)
+        parent = unheaped
+        while 2 * parent + 1 < size:
+            child = 2 * parent + 1
+            if child + 1 < size and ids[child + 1] > ids[child]:
+                child += 1
+            if ids[parent] >= ids[child]:
+                break
+            _swap(ids, values, parent, child)
+            parent = child
+    distinct = True
+    for at in range(1, len(ids)):
+        distinct &= ids[at] != ids[at - 1]
+    return distinct
+
+
+@njit(inline="always")
+def _swap(ids: np.ndarray, values: np.ndarray, a: int, b: int) -> None:
+    ids[a], ids[b] = ids[b], ids[a]
+    values[a], values[b] = values[b], values[a]

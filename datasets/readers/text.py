@@ -1,0 +1,177 @@
+"""A text file as chunks of whole lines in UTF-8, however it was encoded and its lines ended."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.solvers.errors import InputError
+
+NOT_TEXT = "holds bytes that are not valid in the file's encoding; set data.encoding if it is wrong"
+
+_BYTE_ORDER_MARKS = [
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8"),
+]
+_NON_LATIN_ENCODINGS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole lines, each ended by one line feed. Undecodable bytes stay invalid UTF-8."""
+
+    data: bytes
+    first_line: int
+    n_lines: int
+    is_last: bool
+
+    @property
+    def array(self) -> np.ndarray:
+        return np.frombuffer(self.data, np.uint8)
+
+    def line_at(self, position: int) -> bytes:
+        start = self.data.rfind(b"\n", 0, position) + 1
+        return self.data[start : self.data.index(b"\n", position)]
+
+
+class TextFile:
+    """Decodes a file. `sample` is its first lines."""
+
+    def __init__(self, file: DataFile, request: Request) -> None:
+        self.file = file
+        self.name = file.name
+        self._request = request
+        # None until a byte outside ASCII decides it, which may be far into the file.
+        self.encoding = _evident_encoding(file.head(4096), request.config.encoding)
+        chunks: Any = self.chunks(limits.SAMPLE_BYTES)
+        with closing(chunks):
+            self.sample: Chunk = next(chunks)
+
+    def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+        """At least one chunk, and exactly one that is marked as the last."""
+        line, pending, line_end = 1, b"", b""
+        for block, is_last in self._blocks(size or limits.BATCH_BYTES):
+            line_end = line_end or _line_end(block)
+            end = len(block) if is_last else block.rfind(line_end or b"\n") + 1
+            if len(pending) + max(block.find(line_end or b"\n"), 0) > limits.MAX_ROW_BYTES:
+                raise row_too_long(self.name, line)
+            if not end and not is_last:
+                pending += block
+                continue
+            data = self._as_utf8(b"".join((pending, memoryview(block)[:end])))
+            data, pending = _plain_lines(data, line_end, is_last), block[end:]
+            n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+            yield Chunk(data, line, n_lines, is_last)
+            line += n_lines
+
+    def _blocks(self, size: int) -> Iterator[tuple[bytes, bool]]:
+        """Blocks in which a line end is one byte: UTF-16 and UTF-32 are converted here."""
+        decoder = codecs.getincrementaldecoder(self.encoding or "utf-8")()
+        with self.file.open() as stream:
+            is_last = False
+            while not is_last:
+                block = stream.read(size)
+                is_last = len(block) < size
+                try:
+                    if self._is_wide:
+                        block = decoder.decode(block, is_last).encode()
+                except UnicodeError:
+                    raise InputError(
+                        f"{self.name} is truncated, or is not {self.encoding} text"
+                    ) from None
+                yield block, is_last
+
+    @property
+    def _is_wide(self) -> bool:
+        return (self.encoding or "").startswith(("utf-16", "utf-32"))
+
+    def _as_utf8(self, data: bytes) -> bytes:
+        if self._is_wide or data.isascii():
+            return data
+        if self.encoding is None:
+            self.encoding = _guess_encoding(data)
+            if self.encoding != "utf-8":
+                self._request.warn(
+                    f"{self.name} is not UTF-8 and was read as {self.encoding}; "
+                    "set data.encoding if that is wrong"
+                )
+        if self.encoding == "utf-8":
+            return data
+        return data.decode(self.encoding, "surrogateescape").encode(errors="surrogatepass")
+
+
+def row_too_long(name: str, line: int) -> InputError:
+    limit = limits.MAX_ROW_BYTES // limits.MIB
+    return InputError(f"{name}, line {line}: the row is longer than the limit of {limit} MiB")
+
+
+def is_utf8(data: bytes) -> bool:
+    try:
+        return data.isascii() or bool(data.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _line_end(block: bytes) -> bytes:
+    """A carriage return ends lines only in files that have no line feeds to speak of."""
+    start = block[:65536]
+    if len(re.findall(rb"\r[^\r\n]", start)) > 2 * start.count(b"\n") and (
+        b"\r" in start.partition(b"\n")[0].rstrip(b"\r")
+    ):
+        return b"\r"
+    return b"\n" if b"\n" in block else b""
+
+
+def _plain_lines(data: bytes, line_end: bytes, is_last: bool) -> bytes:
+    if is_last:
+        data = data.removesuffix(b"\x1a")  # the end-of-file mark of DOS tools
+        if data and not data.endswith((b"\n", line_end or b"\n")):
+            data += b"\n"
+    if b"\r" in data:
+        data = data.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n")
+        if line_end == b"\r":
+            data = data.replace(b"\r", b"\n")
+    if b"\xef" in data:  # files joined end to end keep their byte order marks
+        data = data.replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        while data.startswith(codecs.BOM_UTF8):
+            data = data.removeprefix(codecs.BOM_UTF8)
+    return data
+
+
+def _evident_encoding(head: bytes, configured: str | None) -> str | None:
+    for mark, encoding in _BYTE_ORDER_MARKS:
+        if head.startswith(mark):
+            return encoding
+    if configured:
+        return codecs.lookup(configured).name.removesuffix("-sig")
+    even, odd = head[0::2].count(0), head[1::2].count(0)
+    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 8:
+        return "utf-16-be" if even > odd else "utf-16-le"
+    return None
+
+
+def _guess_encoding(data: bytes) -> str:
+    text = data.decode(errors="replace")
+    invalid = text.count("\ufffd") - data.count("\ufffd".encode())
+    valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
+    if valid >= invalid:  # a few stray bytes spoil their rows, not the whole file
+        return "utf-8"
+    # Accents in Western text stand alone or in pairs; other scripts fill whole words.
+    runs = re.findall(rb"[\x80-\xff]+", data)
+    if 2 * sum(len(run) for run in runs if len(run) > 2) < sum(map(len, runs)):
+        return "cp1252"
+    from charset_normalizer import from_bytes
+
+    lines = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
+    best = from_bytes(lines, cp_isolation=_NON_LATIN_ENCODINGS).best()
+    return best.encoding if best else "cp1252"
