@@ -114,12 +114,12 @@ def _split(
     rows: np.ndarray,
 ) -> int:
     """Returns the number of rows; the entry after them tells where reading stopped."""
-    position = n_rows = n_cells = size = line = offsets[0] = 0
+    position = n_rows = n_cells = size = line = offsets[0] = np.int64(0)
     while True:
         row = rows[n_rows]
         row[_LINE], row[_START], row[_FIRST_CELL] = line, position, n_cells
         if position == len(text):
-            return n_rows
+            return int(n_rows)
         first = _skip_padding(text, position, delimiter)
         if byte_at(text, first) == NEWLINE:
             position, line = first + 1, line + 1
@@ -131,7 +131,7 @@ def _split(
             if quoted and byte_at(text, position) == _QUOTE:
                 quoting, after, end, breaks = _copy_quoted(text, position, delimiter, content, size)
                 if after == len(text) and not is_last:
-                    return n_rows
+                    return int(n_rows)
                 if quoting == Quoting.REGULAR:
                     position, size, line = after, end, line + breaks
                 row[_QUOTING] = max(row[_QUOTING], quoting.value)

@@ -32,13 +32,12 @@ class DelimitedReader:
         examined = sample.rows[: max(MOST_TITLE_LINES, _SNIFFED_CELLS // sample.width)]
         rows = [cells.row(row) for row in examined[:500]]
         top = find_top(text.name, rows, sample.width, request)
+        line = cells.line[examined[top.first]]
         if top.first:
-            request.warn(
-                f"{text.name}: skipped the lines above line {cells.line[examined[top.first]]} as a title"
-            )
+            request.warn(f"{text.name}: skipped the lines above line {line} as a title")
         self._width = len(top.names)
         self._header = rows[top.first][: self._width] if top.has_header else None
-        self._first_line = cells.line[examined[top.first]] + top.has_header
+        self._first_line = line + top.has_header
 
         body = examined[self._well_formed(cells)[examined]]
         body = body[cells.line[body] >= self._first_line]
@@ -87,7 +86,7 @@ class DelimitedReader:
         good, wanted = self._well_formed(cells), cells.line >= self._first_line
         # In a file to be scored, `,,` is a row of missing values and is owed a prediction.
         wanted &= (cells.used > 0) | (good & (self.layout.label is None))
-        for row in np.flatnonzero(wanted & ~good):
+        for row in np.flatnonzero(wanted & ~good).tolist():
             if not cells.text(row).startswith(b"#"):
                 reject(row, self._describe(cells, row))
         rows = self._without_repeated_headers(cells, np.flatnonzero(wanted & good))

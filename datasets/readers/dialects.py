@@ -83,10 +83,10 @@ def _best_quoting(chunk: Chunk, delimiter: str, quoted: bool | None) -> Sample:
     padded = _measure(chunk, dialect.model_copy(update={"padded": True}))
     if delimiter == " " or (padded.fit >= sample.fit and _is_padded(padded)):
         sample = padded
-    irregular = np.count_nonzero(sample.cells.quoting >= Quoting.STRAY)
+    irregular = int(np.sum(sample.cells.quoting >= Quoting.STRAY))
     if quoted is None and irregular:
         plain = _measure(chunk, sample.dialect.model_copy(update={"quoted": False}))
-        regular = np.count_nonzero(sample.cells.quoting == Quoting.REGULAR)
+        regular = int(np.sum(sample.cells.quoting == Quoting.REGULAR))
         seldom = regular <= max(2 * irregular, len(sample.rows) / 20)
         if seldom and plain.fit >= sample.fit and plain.width == sample.width:
             return plain

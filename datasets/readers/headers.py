@@ -115,9 +115,7 @@ def _looks_like_names(row: list[str], body: list[list[str]], sure: bool) -> bool
         below = [value for value in below if value.lower() not in MISSING_MARKS]
         if _is_number(cell) or cell in below or len(cell) > 80:
             like_data = True
-        elif below and all(map(_is_number, below)):
-            return True
-        elif folded(cell) in USUAL_LABEL_NAMES and len(cell) > 1:
+        elif (below and all(map(_is_number, below))) or (folded(cell) in USUAL_LABEL_NAMES and len(cell) > 1):
             return True
     if len(row) > 2 and row == [str(position) for position in range(len(row))]:
         return True  # pandas numbers unnamed columns

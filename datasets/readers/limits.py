@@ -11,6 +11,7 @@ MAX_COLUMNS = 100_000
 MAX_RAW_FILE_BYTES = 256 * MIB
 MAX_JSON_DOCUMENT_BYTES = 256 * MIB
 MAX_JSON_DEPTH = 32
+MAX_BATCH_NAME_BYTES = 512 * MIB
 
 # Small files may compress as well as they like: the ratio counts only past this much output.
 EXPANSION_GRACE_BYTES = 256 * MIB

@@ -6,13 +6,16 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
 from lassoflow.solvers.errors import InputError
+
+LABELS_SUFFIX = ".labels.npy"
 
 _CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|_temporary|_delta_log|Thumbs\.db|desktop\.ini")
 _NOT_DATA = re.compile(
@@ -36,7 +39,26 @@ def find_files(location: str) -> list[DataFile]:
     files = _remote_files(location) if "://" in location else _local_files(location)
     if not files:
         raise InputError(f"{redact(location)} holds no data files")
-    return files
+    return _with_labels(files, location)
+
+
+def _with_labels(files: list[DataFile], location: str) -> list[DataFile]:
+    """Attach `NAME.labels.npy` to `NAME.npz`."""
+    beside = {file.name: file for file in files if file.name.endswith(LABELS_SUFFIX)}
+    paired = []
+    for file in files:
+        if file.name.endswith(".npz"):
+            name = file.name.removesuffix(".npz") + LABELS_SUFFIX
+            if name not in beside:
+                # The user's own spelling of a URL holds the credentials that the name lacks.
+                place = location.replace(".npz", LABELS_SUFFIX) if "://" in location else name
+                with suppress(InputError):
+                    found = find_files(place) if place != location else []
+                    beside.update((labels.name, labels) for labels in found)
+            paired.append(replace(file, labels_file=beside.get(name)))
+        elif file.name not in beside or len(files) == 1:
+            paired.append(file)
+    return paired or files
 
 
 def unzipped(file: DataFile) -> list[DataFile]:

@@ -57,7 +57,8 @@ class Source:
     def fingerprint(self) -> str:
         """A hash of the files' bytes and of their folders, which may be labels or columns."""
         digest = xxhash.xxh3_128()
-        for file in self._files:
+        labels = [file.labels_file for file in self._files if file.labels_file]
+        for file in self._files + labels:
             content = xxhash.xxh3_128()
             with file.open(decompress=False) as stream:
                 while block := stream.read(limits.BATCH_BYTES):
@@ -86,12 +87,12 @@ class Source:
         for file in self._others:
             reader = open_reader(file, request)
             _check_kind(file, reader.layout, self.layout)
-            if differing := sorted(set(reader.layout.columns) ^ set(self.layout.columns)):
-                if reader.layout.format != "jsonl":
-                    raise InputError(
-                        f"{file.name} and {self.files[0]} have different columns: only one of "
-                        f"them has {listed(differing)}"
-                    )
+            differing = sorted(set(reader.layout.columns) ^ set(self.layout.columns))
+            if differing and reader.layout.format != "jsonl":
+                raise InputError(
+                    f"{file.name} and {self.files[0]} have different columns: only one of "
+                    f"them has {listed(differing)}"
+                )
             yield reader
 
 

@@ -51,6 +51,8 @@ class DataFile:
     stored_bytes: int
     """The size as stored, or 0 if the file system does not tell."""
     open_stored: Callable[[], IO[bytes]]
+    labels_file: "DataFile | None" = None
+    """The labels that go with a `.npz` matrix."""
 
     @property
     def suffix(self) -> str:

@@ -12,18 +12,18 @@ import pyarrow as pa
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import svmlight_kernel as kernel
 from lassoflow.datasets.readers.bad_rows import BadRows, shown
-from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import find_files, redact, unzipped
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import (
     SparseRows,
-    distinct_spans,
+    check_label,
     parse_weight,
+    read_heads,
     value_problem,
 )
 from lassoflow.datasets.readers.svmlight_kernel import Fault
-from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8
+from lassoflow.datasets.readers.text import Chunk, TextFile
 from lassoflow.solvers.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,48 +56,26 @@ class SvmlightReader:
         ids, values = np.empty(most_pairs, np.uint64), np.empty(most_pairs)
         rows = np.empty((chunk.n_lines, kernel.ROW_FIELDS), np.int64)
         rows = rows[: kernel.parse_lines(chunk.array, weighted, rows, ids, values)]
-        starts, ends = rows[:, kernel.LABEL_START], rows[:, kernel.LABEL_END]
-        tokens, token_of_row = distinct_spans(chunk.data, starts, ends)
-        labels, weights, problems = self._read_labels(tokens)
-
-        usable = (rows[:, kernel.FAULT] == Fault.NONE) & ~np.isin(token_of_row, list(problems))
-        for row in np.flatnonzero(~usable):
+        starts = rows[:, kernel.LABEL_START]
+        heads = read_heads(chunk.data, starts, rows[:, kernel.LABEL_END], self._read_head)
+        usable = (rows[:, kernel.FAULT] == Fault.NONE) & heads.usable
+        for row in np.flatnonzero(~usable).tolist():
             line = chunk.line_at(starts[row])
-            cause = _describe(chunk, rows[row]) or problems[token_of_row[row]]
+            cause = _describe(chunk, rows[row]) or heads.problem(row)
             bad_rows.reject(self._text.name, chunk.first_line + rows[row, kernel.LINE], cause, line)
         indptr = np.append(0, rows[:, kernel.END])
-        return SparseRows(
-            labels.take(token_of_row),
-            indptr,
-            ids[: indptr[-1]],
-            values[: indptr[-1]],
-            usable,
-            weights[token_of_row] if weighted else None,
-        )
+        ids, values = ids[: indptr[-1]], values[: indptr[-1]]
+        weights = heads.weights if weighted else None
+        return SparseRows(heads.labels, indptr, ids, values, usable, weights)
 
-    def _read_labels(self, tokens: list[bytes]) -> tuple[pa.Array, np.ndarray, dict[int, str]]:
-        labels, weights, problems = [""] * len(tokens), np.ones(len(tokens)), {}
-        for at, token in enumerate(tokens):
-            try:
-                labels[at], weights[at] = self._read_label(token)
-            except ValueError as problem:
-                problems[at] = str(problem)
-        return canonical_labels(pa.array(labels, pa.string())), weights, problems
-
-    def _read_label(self, token: bytes) -> tuple[str, float]:
-        if not is_utf8(token) or not token.decode().isprintable():
-            raise ValueError(f"the label {NOT_TEXT}")
-        label, colon, weight = token.decode().partition(":")
+    def _read_head(self, head: str) -> tuple[str, float]:
+        label, colon, weight = head.partition(":")
         if not label and self._needs_labels:
             raise ValueError(
                 "the row has no label; if rows start with label:weight, "
                 f"set data.weight to {_WEIGHT_IN_LABEL}"
             )
-        if "," in label:
-            raise ValueError(f"{shown(label)} is several labels, and a row may have only one")
-        if label.lower().lstrip("+-") in ("nan", "inf", "infinity") and self._needs_labels:
-            raise ValueError(f"the label {shown(label)} is not finite")
-        return label, parse_weight(weight) if colon else 1.0
+        return check_label(label), parse_weight(weight) if colon else 1.0
 
 
 def _describe(chunk: Chunk, row: np.ndarray) -> str | None:
@@ -168,7 +146,7 @@ def _as_columns(
         )
     base = 0 if uses_zero or zero_based else 1
     columns = np.concatenate(ids, dtype=np.int32 if largest < 2**31 else np.int64, casting="unsafe")
-    columns -= base
+    np.subtract(columns, base, out=columns)
     return columns, largest + 1 - base
 
 

@@ -44,7 +44,7 @@ def parse_lines(
     A row's pairs end at `rows[row, END]` in `ids` and `values`; a faulty row has none. A first
     token with a colon is a pair of an unlabelled row, unless `weighted` (`label:weight`).
     """
-    position = n_rows = n_pairs = line = 0
+    position = n_rows = n_pairs = line = np.int64(0)
     while position < len(text):
         start = position = skip_blanks(text, position)
         if not _ends_row(byte_at(text, position)):
@@ -63,7 +63,7 @@ def parse_lines(
             n_rows += 1
         position = end_of_line(text, position) + 1
         line += 1
-    return n_rows
+    return int(n_rows)
 
 
 @njit(inline="always")

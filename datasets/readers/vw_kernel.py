@@ -1,0 +1,187 @@
+"""The compiled Vowpal Wabbit parser."""
+
+from enum import IntEnum
+
+import numpy as np
+from numba import njit
+
+from lassoflow.datasets.readers.scanning import (
+    COLON,
+    NEWLINE,
+    byte_at,
+    end_of_line,
+    is_blank,
+    scan_number,
+    skip_blanks,
+)
+from lassoflow.solvers.csr import LARGEST_VALUE
+
+_BAR, _CARET, _APOSTROPHE, _HASH = map(ord, "|^'#")
+# A feature's id is the 64-bit FNV-1a hash of its name. Saved models depend on that.
+_FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Fault(IntEnum):
+    NONE = 0
+    NO_BAR = 1
+    BAD_VALUE = 2
+    NO_NAME = 3
+    NO_ROOM = 4  # not the row's fault: the buffer of names must grow
+
+
+# The columns of the table of rows that `parse_lines` fills.
+LINE, HEAD_START, HEAD_END, END, FAULT, FAULT_AT = range(6)
+ROW_FIELDS = 6
+
+
+@njit(nogil=True, cache=True)
+def parse_lines(
+    text: np.ndarray,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    names: np.ndarray,
+    name_offsets: np.ndarray,
+    slots: np.ndarray,
+) -> int:
+    """Parse whole lines and return the number of rows, or -1 if `names` is too small.
+
+    A row's head is its label, weight and base, without the tag. Its features end at
+    `rows[row, END]`; a faulty row has none. `slots` is scratch space, all -1, whose size is a
+    power of two no smaller than the longest line.
+    """
+    position = n_rows = n_features = line = name_offsets[0] = np.int64(0)
+    while position < len(text):
+        start = skip_blanks(text, position)
+        position = end_of_line(text, start)
+        if start < position and byte_at(text, start) != _HASH:
+            head_end, bar = _scan_head(text, start)
+            fault, stopped, end = Fault.NO_BAR, start, n_features
+            if bar < position:
+                fault, stopped, end = _parse_features(
+                    text, bar, ids, values, names, name_offsets, slots, n_features
+                )
+            if fault == Fault.NO_ROOM:
+                return -1
+            if fault == Fault.NONE:
+                n_features = end
+            else:
+                _forget(slots, ids, n_features, end)
+            row = rows[n_rows]
+            row[LINE], row[HEAD_START], row[HEAD_END] = line, start, head_end
+            row[END], row[FAULT], row[FAULT_AT] = n_features, fault, stopped
+            n_rows += 1
+        position, line = position + 1, line + 1
+    return int(n_rows)
+
+
+@njit(inline="always")
+def _ends_token(byte: np.int64) -> np.bool_:
+    return is_blank(byte) | (byte == _BAR) | (byte == NEWLINE)
+
+
+@njit(inline="always")
+def _ends_name(byte: np.int64) -> np.bool_:
+    return _ends_token(byte) | (byte == COLON)
+
+
+@njit(inline="always")
+def _hashed(state: np.uint64, byte: np.int64) -> np.uint64:
+    return (state ^ np.uint64(byte)) * _FNV_PRIME
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _scan_head(text: np.ndarray, position: int) -> tuple[int, int]:
+    """Where the head ends, and the first bar. A tag touches the bar or starts with `'`."""
+    head_end = position
+    while byte_at(text, position) != _BAR and byte_at(text, position) != NEWLINE:
+        is_tag = byte_at(text, position) == _APOSTROPHE
+        while not _ends_token(byte_at(text, position)):
+            position += 1
+        if not is_tag and byte_at(text, position) != _BAR:
+            head_end = position
+        position = skip_blanks(text, position)
+    return head_end, position
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _parse_features(
+    text: np.ndarray,
+    position: int,
+    ids: np.ndarray,
+    values: np.ndarray,
+    names: np.ndarray,
+    name_offsets: np.ndarray,
+    slots: np.ndarray,
+    first: int,
+) -> tuple[Fault, int, int]:
+    """Returns the fault, where parsing stopped, and the end of the row's features."""
+    end, fault = first, Fault.NONE
+    space_start, space_end, space_hash, scale = position, position, _FNV_BASIS, 1.0
+    while byte_at(text, position) != NEWLINE:
+        is_namespace = byte_at(text, position) == _BAR
+        start = name_end = position + int(is_namespace)
+        feature = _FNV_BASIS if is_namespace else space_hash
+        while not _ends_name(byte_at(text, name_end)):
+            feature = _hashed(feature, byte_at(text, name_end))
+            name_end += 1
+        value, after = 1.0, name_end
+        if byte_at(text, name_end) == COLON:
+            value, after = scan_number(text, name_end + 1)
+        value *= 1.0 if is_namespace else scale
+        if not (abs(value) <= LARGEST_VALUE) & _ends_token(byte_at(text, after)):
+            fault = Fault.BAD_VALUE
+            break
+        if is_namespace:
+            space_start, space_end, scale = start, name_end, value
+            space_hash = _hashed(feature, _CARET) if name_end > start else _FNV_BASIS
+        elif name_end == start:
+            fault = Fault.NO_NAME
+            break
+        else:
+            slot = _find_slot(slots, ids, feature, first)
+            if slots[slot] >= first:  # a repeated feature adds up, as it does in Vowpal Wabbit
+                values[slots[slot]] += value
+                if abs(values[slots[slot]]) > LARGEST_VALUE:
+                    fault = Fault.BAD_VALUE
+                    break
+            else:
+                size = np.int64(name_offsets[np.uint64(end)])
+                if size + (space_end - space_start) + 1 + (name_end - start) > len(names):
+                    fault = Fault.NO_ROOM
+                    break
+                if space_end > space_start:
+                    size = _append(names, size, text, space_start, space_end)
+                    names[np.uint64(size)] = _CARET
+                    size += 1
+                name_offsets[np.uint64(end + 1)] = _append(names, size, text, start, name_end)
+                slots[slot], ids[np.uint64(end)], values[np.uint64(end)] = end, feature, value
+                end += 1
+        position = skip_blanks(text, after)
+    return fault, position, end
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _append(names: np.ndarray, size: int, text: np.ndarray, start: int, end: int) -> int:
+    while start < end:
+        names[np.uint64(size)] = text[np.uint64(start)]
+        size, start = size + 1, start + 1
+    return size
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def _find_slot(slots: np.ndarray, ids: np.ndarray, feature: np.uint64, first: int) -> np.uint64:
+    """Linear probing. An entry below `first` is an earlier row's, so its slot is free."""
+    mask = np.uint64(len(slots) - 1)
+    slot = ((feature * _GOLDEN_RATIO) >> np.uint64(32)) & mask
+    while slots[slot] >= first and ids[np.uint64(slots[slot])] != feature:
+        slot = (slot + np.uint64(1)) & mask
+    return slot
+
+
+@njit(nogil=True, cache=True)
+def _forget(slots: np.ndarray, ids: np.ndarray, first: int, end: int) -> None:
+    """Free a faulty row's slots, last first so that each is still found."""
+    for at in range(end - 1, first - 1, -1):
+        slots[_find_slot(slots, ids, ids[at], first)] = -1
