@@ -1,0 +1,2 @@
+from .load import load_config as load_config
+from .schema import Config as Config

@@ -1,0 +1,44 @@
+# Will a flight from New York arrive over 15 minutes late? Timetable columns only.
+data:
+  path: demo:flights
+  label: late
+features:
+  columns:
+    date: categorical
+    month: categorical
+    week: categorical
+    weekday: categorical
+    hour: categorical
+    day_part: categorical
+    arrival_hour: categorical
+    block_time: categorical
+    carrier: categorical
+    flight: categorical
+    origin: categorical
+    dest: categorical
+  crosses:
+    - [date, origin]
+    - [date, carrier]
+    - [date, dest]
+    - [date, hour]
+    - [date, day_part]
+    - [date, arrival_hour]
+    - [date, origin, hour]
+    - [date, origin, day_part]
+    - [date, carrier, day_part]
+    - [date, dest, day_part]
+    - [week, dest]
+    - [month, carrier]
+    - [weekday, hour]
+    - [carrier, flight]
+    - [carrier, origin, dest]
+    - [dest, block_time]
+split:
+  validation: 0.1
+  test: 0.1
+xgboost:
+  rounds: 60
+  patience: 10
+  learning_rate: 0.3
+tracking:
+  experiment: lassoflow-demo

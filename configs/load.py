@@ -1,0 +1,104 @@
+"""A run's configuration, from a file or a shipped name, then arguments, then overrides."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from lassoflow.configs.features import ColumnConfig
+from lassoflow.configs.schema import Config, settings
+from lassoflow.configs.yaml_text import parse_value, read_yaml
+from lassoflow.solvers.errors import InputError
+
+SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+def load_config(
+    config: str | Path | None = None,
+    data: str | None = None,
+    label: str | None = None,
+    overrides: Iterable[str] | None = None,
+) -> Config:
+    """`config` is a YAML file or a shipped name, and each override is `KEY=VALUE`."""
+    values = read_yaml(_find(config)) if config else {}
+    for key, argument in [("path", data), ("label", label)]:
+        if argument is not None:
+            _assign(values, ["data", key], argument)
+    for override in overrides or []:
+        key, equals, text = override.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"an override has the form KEY=VALUE, unlike {override!r}")
+        _assign(values, key.strip().split("."), parse_value(text, f"the value of {key}"))
+    # A heading with nothing under it leaves its section at the defaults.
+    values = {k: v for k, v in values.items() if v is not None or k not in Config.model_fields}
+    return _validated(values, f"config {config}" if config else "config")
+
+
+def _validated(values: dict[str, Any], origin: str) -> Config:
+    try:
+        return Config.model_validate(values)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    given, place = first["input"], first["loc"]
+    is_choice = first["type"] in ("enum", "literal_error") and isinstance(given, str)
+    if is_choice and given != given.lower() and all(isinstance(part, str) for part in place):
+        _assign(values, [str(part) for part in place], given.lower())  # as in `metric: AUC`
+        return _validated(values, origin)
+    raise InputError(f"{origin}: {_explain(first)}")
+
+
+def _find(config: str | Path) -> Path:
+    path = Path(config).expanduser()
+    if path.exists() and not path.is_dir():
+        return path
+    if str(config) in SHIPPED:
+        return SHIPPED[str(config)]
+    raise InputError(f"{config}: no such config file; the shipped ones are {', '.join(SHIPPED)}")
+
+
+def _assign(values: dict[str, Any], key: list[str], value: Any) -> None:
+    *parents, last = key
+    for name in parents:
+        below = values.get(name)
+        if isinstance(below, str) and parents[:-1] == ["features", "columns"]:
+            below = {"kind": below}
+        # A copy, since YAML anchors may share one mapping among several keys.
+        values[name] = dict(below) if isinstance(below, dict) else {}
+        values = values[name]
+    values[last] = value
+
+
+def _explain(error: Mapping[str, Any]) -> str:
+    parts = [str(part) for part in error["loc"]]
+    key, given = ".".join(parts), error["input"]
+    if error["type"] == "extra_forbidden":
+        if isinstance(given, dict) and given and not _nearest(parts):
+            parts.append(str(next(iter(given))))
+        near = _nearest(parts)
+        if near == key:
+            return f"write {key!r} as nested keys, without the dot"
+        return f"unknown key {key!r}" + (f"; did you mean {near!r}?" if near else "")
+    if error["type"] == "model_type":
+        return f"{key} holds settings of the form 'key: value', not a single value"
+    message = error["msg"].removeprefix("Value error, ")
+    shown = f", not {given!r}" if isinstance(given, str | int | float) else ""
+    return f"{key}: {message[0].lower()}{message[1:]}{shown}"
+
+
+def _nearest(parts: list[str]) -> str | None:
+    """The known key that was probably meant: one beside it, else one in another section."""
+    *parents, name = parts
+    if parents[:2] == ["features", "columns"]:
+        known = [".".join([*parents, option]) for option in ColumnConfig.model_fields]
+    else:
+        known = [*Config.model_fields, *(key for key, _ in settings())]
+    if ".".join(parts) in known:
+        return ".".join(parts)
+    beside = [key for key in known if key.split(".")[:-1] == parents]
+    for keys, cutoff in [(beside, 0.8), (known, 0.9), (beside, 0.55), (known, 0.7)]:
+        by_name = {key.rpartition(".")[2].lower(): key for key in reversed(keys)}
+        if close := difflib.get_close_matches(name.lower(), by_name, n=1, cutoff=cutoff):
+            return by_name[close[0]]
+    return None

@@ -1,0 +1,11 @@
+# Unattended training: the full grid, a tighter certificate and a patient challenger.
+search:
+  max_passes: 3000
+refine:
+  tol: 5e-4
+xgboost:
+  rounds: 1000
+  patience: 30
+  learning_rate: 0.1
+tracking:
+  experiment: lassoflow-prod

@@ -1,0 +1,66 @@
+"""The whole configuration of a run."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from pydantic import ByteSize, Field
+from pydantic.fields import FieldInfo
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.section import Section
+from lassoflow.configs.split import SplitConfig
+from lassoflow.configs.training import (
+    ChoiceConfig,
+    RefineConfig,
+    SearchConfig,
+    Text,
+    ThresholdConfig,
+    XgboostConfig,
+)
+
+
+class TrackingConfig(Section):
+    """Where a run appears in MLflow."""
+
+    experiment: Text = "lassoflow"
+    """The experiment's name."""
+    run_name: Text | None = None
+    """The run's name. Default: the flow and the data's name."""
+
+
+class ComputeConfig(Section):
+    """What a run may use of the machine."""
+
+    n_jobs: int | None = Field(None, ge=1)
+    """Threads. Default: one for each core."""
+    memory_budget: Annotated[ByteSize, Field(gt=0)] = ByteSize(2_000_000_000)
+    """The solvers' working copies go to disk beyond this size."""
+    checkpoint_seconds: float = Field(60.0, ge=0, allow_inf_nan=False)
+    """Time between the search's checkpoints, from which an interrupted run resumes."""
+
+
+class Config(Section):
+    seed: int = Field(0, ge=0, lt=2**32)
+    """Seeds the split and all sampling."""
+    refit: bool = False
+    """After the test figures are taken, train the champion again on every row."""
+    data: DataConfig = Field(default_factory=DataConfig)
+    features: FeaturesConfig = FeaturesConfig()
+    split: SplitConfig = SplitConfig()
+    search: SearchConfig = SearchConfig()
+    choice: ChoiceConfig = ChoiceConfig()
+    refine: RefineConfig = RefineConfig()
+    xgboost: XgboostConfig = XgboostConfig()
+    threshold: ThresholdConfig = ThresholdConfig()
+    tracking: TrackingConfig = TrackingConfig()
+    compute: ComputeConfig = ComputeConfig()
+
+
+def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
+    """Every setting's dotted key and field."""
+    for name, field in section.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Section):
+            yield from settings(field.annotation, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", field

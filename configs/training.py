@@ -1,0 +1,125 @@
+"""Settings of the stages from the search over C to the decision threshold."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
+
+from lassoflow.configs.section import Section
+from lassoflow.solvers.choice import Rule, ThresholdTarget
+from lassoflow.solvers.metrics import Metric
+
+MOST_CS = 256
+
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
+Start = Literal["scratch", "linear"]
+OneOrMore = BeforeValidator(
+    lambda value: [value] if isinstance(value, str | int | float) else value
+)
+
+
+class SearchConfig(Section):
+    """The search solves every value of C at once."""
+
+    min_C: Positive = 0.01
+    """The grid's smallest C, which gives the sparsest model."""
+    max_C: Positive = 100.0
+    """The grid's largest C."""
+    count: int = Field(16, ge=1, le=MOST_CS)
+    """How many values the grid holds, evenly spaced on a log scale."""
+    Cs: (
+        Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MOST_CS), OneOrMore] | None
+    ) = None
+    """Exact values of C, in place of the grid."""
+    l1_ratio: float = Field(1.0, gt=0, le=1)
+    """The L1 share of the penalty. Below 1 it is an elastic net."""
+    fit_intercept: bool = True
+    """Fit an intercept, which is never penalised."""
+    class_weight: Literal["balanced"] | dict[Text, Positive] | None = None
+    """`balanced`, or a weight for each label. Probabilities are corrected afterwards."""
+    variant: Literal["default", "paper"] = "default"
+    """`paper` runs LBFGS* as published, which is slower and less sparse."""
+    tol: Positive = 1e-3
+    """The search's tolerance. Smaller is tighter."""
+    max_passes: int = Field(1000, ge=1)
+    """The most passes over the training rows."""
+    stop_early: bool = True
+    """On large data, give up values of C that are clearly too large to be chosen."""
+
+    @field_validator("class_weight", mode="wrap")
+    @classmethod
+    def _explain_class_weight(cls, value: Any, validate: Any) -> Any:
+        try:
+            return validate(value)
+        except ValueError:
+            raise ValueError("give balanced, or positive weights such as {spam: 5}") from None
+
+    @model_validator(mode="after")
+    def _check_range(self) -> Self:
+        if self.min_C > self.max_C:
+            raise ValueError(f"min_C ({self.min_C:g}) is above max_C ({self.max_C:g})")
+        return self
+
+    def grid(self) -> np.ndarray:
+        """The distinct values of C, rising."""
+        return np.unique(self.Cs or np.geomspace(self.min_C, self.max_C, self.count))
+
+
+class ChoiceConfig(Section):
+    """C, and then the champion, are chosen on the validation rows."""
+
+    metric: Metric = Metric.LOG_LOSS
+    """`log_loss`, `auc`, `pr_auc`, `accuracy` or `recall_at_fpr`."""
+    rule: Rule = "one_standard_error"
+    """`one_standard_error` takes the sparsest model that close to the best; `best` the best."""
+    false_positive_rate: float = Field(0.01, gt=0, lt=1)
+    """The rate at which `recall_at_fpr` is read."""
+    max_nnz: int | None = Field(None, ge=0)
+    """Budget: the most features that the model may use."""
+    max_bytes: Annotated[ByteSize, Field(gt=0)] | None = None
+    """Budget: the largest saved model, such as `2MB`."""
+    max_latency_ms: Positive | None = None
+    """Budget: the longest time to score one raw row, as a median on the training machine."""
+
+
+class RefineConfig(Section):
+    """Coordinate descent finishes the chosen C and certifies it."""
+
+    tol: Positive = 1e-3
+    """Stop when the duality gap is at most this share of the objective."""
+
+
+class XgboostConfig(Section):
+    """Boosted trees on the selected features challenge the linear model."""
+
+    enabled: bool = True
+    """Train the challenger."""
+    starts: Annotated[tuple[Start, ...], OneOrMore] = Field(("scratch", "linear"), min_length=1)
+    """Boost from `scratch`, from the `linear` model's margin, or both. Validation decides."""
+    rounds: int = Field(300, ge=1)
+    """The most boosting rounds."""
+    patience: int = Field(20, ge=1)
+    """Stop after this many rounds without progress."""
+    learning_rate: float = Field(0.2, gt=0, le=1)
+    """The shrinkage of each tree."""
+    max_depth: int = Field(6, ge=1, le=32)
+    """The depth of each tree."""
+    max_rows: int = Field(2_000_000, ge=1)
+    """Train on a random sample of about this many rows at most, since trees hold them in memory."""
+
+
+class ThresholdConfig(Section):
+    """The probability above which a row is predicted positive. It is stored in the model."""
+
+    target: ThresholdTarget | None = None
+    """Set it on validation rows: `accuracy`, `f1`, `precision`, `recall`, `false_positive_rate`."""
+    value: float = Field(0.5, ge=0, le=1)
+    """The precision, recall or false-positive rate to hold. With no target, the threshold."""
+
+    @model_validator(mode="after")
+    def _check_value(self) -> Self:
+        needs_value = self.target not in (None, "accuracy", "f1")
+        if needs_value and "value" not in self.model_fields_set:
+            raise ValueError(f"the target {self.target} needs a value to hold")
+        return self
