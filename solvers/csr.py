@@ -28,6 +28,18 @@ class CsrBlock:
     labels: np.ndarray
     weights: np.ndarray
 
+    @classmethod
+    def from_scipy(cls, X: sp.csr_matrix, labels: np.ndarray, weights: np.ndarray) -> "CsrBlock":
+        values = X.data[: X.nnz]
+        all_ones = not values.size or (values[0] == 1 and values.min() == values.max())
+        return cls(
+            X.indptr.astype(np.int64, copy=False),
+            X.indices[: X.nnz].astype(np.int32, copy=False),
+            None if all_ones else values,
+            labels,
+            weights,
+        )
+
     @property
     def n_rows(self) -> int:
         return len(self.labels)
@@ -35,6 +47,16 @@ class CsrBlock:
     @property
     def nnz(self) -> int:
         return len(self.indices)
+
+    def slice_rows(self, start: int, stop: int) -> "CsrBlock":
+        entries = slice(self.indptr[start], self.indptr[stop])
+        return CsrBlock(
+            self.indptr[start : stop + 1] - self.indptr[start],
+            self.indices[entries],
+            None if self.values is None else self.values[entries],
+            self.labels[start:stop],
+            self.weights[start:stop],
+        )
 
     def to_scipy(self, n_features: int) -> sp.csr_matrix:
         values = np.ones(self.nnz, np.float32) if self.values is None else self.values

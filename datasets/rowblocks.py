@@ -1,0 +1,51 @@
+"""A block store as the solvers' row blocks, on Dask's threaded scheduler."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.threaded
+import numpy as np
+
+from lassoflow.datasets import BlockStore
+from lassoflow.datasets.scratch import Scratch
+from lassoflow.solvers.batch.crew import count_threads
+from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, RowBlocks, local_crew
+from lassoflow.solvers.csr import CsrBlock
+
+
+@contextmanager
+def open_row_blocks(
+    store: BlockStore,
+    splits: Sequence[str],
+    *,
+    scratch: Path,
+    class_weights: np.ndarray | None = None,
+    n_jobs: int | None = None,
+    memory_budget: int = DEFAULT_MEMORY_BUDGET,
+) -> Iterator[RowBlocks]:
+    """The rows of `splits`. Copies of them go to `scratch` once they pass half the budget."""
+    blocks = [weigh_classes(b, class_weights) for split in splits for b in store.blocks(split)]
+    allocate = Scratch(scratch, memory_budget // 2)
+    n_threads = count_threads(n_jobs)
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="lassoflow") as pool:
+        run = partial(_dask_map, pool)
+        crew = local_crew(blocks, store.n_features, n_threads, run, allocate)
+        yield RowBlocks(crew, store.n_features, run, allocate, memory_budget)
+
+
+def weigh_classes(block: CsrBlock, class_weights: np.ndarray | None) -> CsrBlock:
+    if class_weights is None:
+        return block
+    return replace(block, weights=block.weights * np.asarray(class_weights)[block.labels])
+
+
+def _dask_map(
+    pool: ThreadPoolExecutor, function: Callable[[Any], Any], items: Iterable[Any]
+) -> list[Any]:
+    graph = {("part", k): (partial(function, item),) for k, item in enumerate(items)}
+    return list(dask.threaded.get(graph, list(graph), pool=pool))

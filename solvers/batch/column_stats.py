@@ -1,0 +1,121 @@
+"""What one read of the rows tells about each column, and which columns repeat others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.batch.simd import prefetch
+
+# A column's sums: entries, Σs|x|, Σsx, Σsx², and four projections on random row vectors.
+N_SUMS = 8
+_FIRST_PROJECTION = 4
+_PROJECTION_STEPS = 2.0**18
+
+
+@dataclass(frozen=True)
+class ColumnStats:
+    """One entry for each column that is not all zero, with s the row weights.
+
+    Columns that are multiples of each other share a `signature`, unless rounding parts them.
+    """
+
+    columns: np.ndarray
+    counts: np.ndarray
+    absolute_sums: np.ndarray
+    sums: np.ndarray
+    square_sums: np.ndarray
+    signatures: np.ndarray
+
+    @classmethod
+    def from_sums(cls, sums: np.ndarray) -> "ColumnStats":
+        columns = np.flatnonzero(sums[:, 3])
+        counts, absolute_sums, plain_sums, square_sums = (sums[columns, k] for k in range(4))
+        signatures = _signatures(sums, columns)
+        return cls(
+            columns, counts.astype(np.int64), absolute_sums, plain_sums, square_sums, signatures
+        )
+
+    def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
+        cost = 1 / self.absolute_sums
+        if factors is not None:
+            cost *= factors[self.columns]
+        return _cheapest_copies(self.signatures, cost)
+
+    def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """Which entries represent themselves."""
+        return self.representatives(factors) == np.arange(len(self.columns))
+
+    def varying(self, total_weight: float, least_spread: float) -> np.ndarray:
+        """Which entries' variance passes that share of their mean square."""
+        return self.sums**2 < (1 - least_spread) * self.square_sums * total_weight
+
+
+@njit(inline="always")
+def _mix(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> uint64(31))
+
+
+@njit(nogil=True, cache=True)
+def add_column_sums(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    first_row: int,
+    sums: np.ndarray,
+) -> None:
+    draws = np.empty(N_SUMS - _FIRST_PROJECTION)
+    for row in range(len(weights)):
+        weight = weights[row]
+        if weight == 0:
+            continue
+        for k in range(len(draws)):
+            seed = uint64((first_row + row) * len(draws) + k + 1) * uint64(0x9E3779B97F4A7C15)
+            draws[k] = np.sqrt(weight) * (_mix(seed) * 2.0**-63 - 1)
+        first, second, third, fourth = draws
+        for k in range(indptr[row], indptr[row + 1]):
+            prefetch(sums, indices[min(k + 16, len(indices) - 1)] * N_SUMS)
+            x = 1.0 if values is None else np.float64(values[k])
+            j = uint64(indices[k])
+            sums[j, 0] += 1
+            sums[j, 1] += weight * abs(x)
+            sums[j, 2] += weight * x
+            sums[j, 3] += weight * x * x
+            sums[j, 4] += first * x
+            sums[j, 5] += second * x
+            sums[j, 6] += third * x
+            sums[j, 7] += fourth * x
+
+
+@njit(nogil=True, cache=True)
+def _signatures(sums: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    signatures = np.empty(len(columns), np.uint64)
+    for entry, j in enumerate(columns):
+        unit = np.copysign(_PROJECTION_STEPS, sums[j, _FIRST_PROJECTION]) / np.sqrt(sums[j, 3])
+        signature = _mix(uint64(sums[j, 0]))
+        for k in range(_FIRST_PROJECTION, N_SUMS):
+            signature = _mix(signature + uint64(np.int64(np.floor(sums[j, k] * unit))))
+        signatures[entry] = signature
+    return signatures
+
+
+@njit(nogil=True, cache=True)
+def _cheapest_copies(signatures: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    size = 2
+    while size < 2 * len(signatures):
+        size *= 2
+    cheapest = np.full(size, -1, np.int32)
+    slots = np.empty(len(signatures), np.uint32)
+    for entry, signature in enumerate(signatures):
+        slot = np.int64(signature & uint64(size - 1))
+        while cheapest[slot] >= 0 and signatures[cheapest[slot]] != signature:
+            slot = (slot + 1) % size
+        if cheapest[slot] < 0 or cost[entry] < cost[cheapest[slot]]:
+            cheapest[slot] = entry
+        slots[entry] = slot
+    return cheapest[slots]

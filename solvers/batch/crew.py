@@ -1,0 +1,97 @@
+"""Who runs the shards' work. The solvers are written once, against `Crew`."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import joblib
+import numpy as np
+
+# Calls a function on each item, perhaps in parallel, and lists the results in order.
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
+
+_WORTH_SPLITTING = 1 << 18
+
+
+class Crew(Protocol):
+    """Shards in row order. Each method calls `work(shard, *args)` on all of them."""
+
+    @property
+    def n_buffers(self) -> int:
+        """How many shards' results one machine holds at once."""
+
+    def collect(self, work: Callable[..., Any], *args: Any) -> list[Any]:
+        """The results, in row order."""
+
+    def total(self, work: Callable[..., Any], *args: Any) -> Any:
+        """The sum of the results (arrays, or tuples of them), added in a fixed order."""
+
+    def derive(self, work: Callable[..., Any], *args: Any) -> "Crew":
+        """A crew whose shards are the results, each left where it was made."""
+
+    def limited(self, n_buffers: int) -> "Crew":
+        """The same shards, with no more than `n_buffers` at work on one machine."""
+
+
+def serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    return [function(item) for item in items]
+
+
+def count_threads(n_jobs: int | None) -> int:
+    """None and −1 mean every core that this process may use, −2 all but one, and so on."""
+    return int(joblib.effective_n_jobs(-1 if n_jobs is None else n_jobs))
+
+
+@contextmanager
+def thread_map(n_threads: int) -> Iterator[Map]:
+    if n_threads == 1:
+        yield serial_map
+        return
+    with ThreadPoolExecutor(n_threads, thread_name_prefix="lassoflow") as pool:
+        yield lambda function, items: list(pool.map(function, items))
+
+
+@dataclass(frozen=True)
+class LocalCrew:
+    """Shards in this process, worked in waves of `n_buffers`."""
+
+    shards: Sequence[Any]
+    run: Map
+    n_buffers: int
+
+    def collect(self, work: Callable[..., Any], *args: Any) -> list[Any]:
+        return self.run(lambda shard: work(shard, *args), self.shards)
+
+    def total(self, work: Callable[..., Any], *args: Any) -> Any:
+        parts: list[Any] = []
+        for start in range(0, len(self.shards), self.n_buffers):
+            wave = self.shards[start : start + self.n_buffers]
+            parts += self.run(lambda shard: work(shard, *args), wave)
+            parts = [add_up(parts, self.run)]
+        return parts[0]
+
+    def derive(self, work: Callable[..., Any], *args: Any) -> "LocalCrew":
+        return LocalCrew(self.collect(work, *args), self.run, self.n_buffers)
+
+    def limited(self, n_buffers: int) -> "LocalCrew":
+        return LocalCrew(self.shards, self.run, max(1, min(self.n_buffers, n_buffers)))
+
+
+def add_up(parts: Sequence[Any], run: Map = serial_map) -> Any:
+    """Add the later parts into the first, and return it."""
+    first, *rest = parts
+    if isinstance(first, tuple):
+        return tuple(add_up(fields, run) for fields in zip(*parts, strict=True))
+
+    def add_slice(rows: slice) -> None:
+        for part in rest:
+            first[rows] += part[rows]
+
+    if rest and first.size >= _WORTH_SPLITTING:
+        edges = np.linspace(0, len(first), len(parts) + 1).astype(int)
+        run(add_slice, map(slice, edges, edges[1:]))
+    else:
+        add_slice(slice(None))
+    return first

@@ -1,0 +1,209 @@
+"""One C's L-BFGS: it offers a trial point to each pass, and learns from the result."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from lassoflow.solvers.batch import lane_kernels
+from lassoflow.solvers.batch.candidates import Candidates
+from lassoflow.solvers.batch.rowblocks import PackedRows, RowBlocks
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+
+_MEMORY = 5
+_ARMIJO = 1e-4
+SHORTEST_STEP = 1e-3
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What all lanes of a search share. `packed` holds every candidate."""
+
+    rows: RowBlocks
+    candidates: Candidates
+    packed: PackedRows
+    fit_intercept: bool
+    tol: float
+
+    def gradient(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, G = packed.gradient(W)
+        G[-1] *= self.fit_intercept
+        return losses, G
+
+
+class Lane(ABC):
+    """A point, its gradient and its history, all on a working set of candidates.
+
+    `members` is sorted and ends with the intercept. Features count as centred on `means`, so the
+    last weight is the intercept plus means·weights. `slots` are the members' rows in the W of
+    the current epoch, and `column` is this lane's column there.
+    """
+
+    projects: bool
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self.problem = problem
+        self.penalty = penalty
+        self.outcome: Outcome | None = None
+        self.settled = False
+        self.objective = np.nan
+        self.objectives: list[float] = []
+        self.gamma = 1.0
+        self.column = 0
+        negative, positive = problem.rows.class_totals
+        intercept = np.log(positive / negative) * problem.fit_intercept
+        self.start_at(np.empty(0, np.int64), np.empty(0), intercept)
+
+    def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
+        """Move to a point over sorted candidates, forgetting the history."""
+        self.members = self.slots = np.append(members, len(self.problem.candidates))
+        shift = np.sum(self.problem.candidates.offsets[members] * weights.astype(np.float64))
+        self.weights = np.append(weights, intercept + shift).astype(np.float32)
+        self.means = np.zeros_like(self.weights)
+        self.steps, self.changes = np.zeros((2, _MEMORY, len(self.members)), np.float32)
+        self.newest_first: list[int] = []
+        self._size_buffers()
+
+    def point(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The candidates in use, their weights and the intercept, as `start_at` takes them."""
+        used = np.flatnonzero(self.weights[:-1])
+        members, weights = self.members[used], self.weights[used].astype(np.float64)
+        shifts = self.means[used].astype(np.float64) + self.problem.candidates.offsets[members]
+        return members, weights, float(self.weights[-1] - np.sum(shifts * weights))
+
+    def finish(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.start_at(*self.point())
+
+    def place(self, W: np.ndarray, slots: np.ndarray, column: int) -> None:
+        """Take a column of W, and write the current point there."""
+        self.slots, self.column = slots, column
+        self._offer(self.weights, W)
+
+    def propose(self, W: np.ndarray) -> None:
+        """Write the next trial point into W."""
+        while not self.settled:
+            self.predicted = lane_kernels.take_step(
+                self.weights,
+                self.slope,
+                self.direction,
+                self.length,
+                self.l1,
+                self.projects,
+                self.trial,
+            )
+            if self.predicted < -1e-11 * self.objective:
+                self.trial_penalty = self._offer(self.trial, W)
+                return
+            self._backtrack(0.5 if self.predicted > 0 else 0.0)
+
+    def advance(self, loss: float, G: np.ndarray) -> None:
+        """Accept the trial and aim again, or shorten the step."""
+        rise = loss + self.trial_penalty - self.objective
+        if rise <= _ARMIJO * self.predicted:
+            self._accept(loss + self.trial_penalty, G)
+        else:
+            self._backtrack(self._shrinkage(rise))
+        self.objectives.append(self.objective)
+
+    def _accept(self, objective: float, G: np.ndarray) -> None:
+        order = self.newest_first
+        order.insert(0, order.pop() if len(order) == _MEMORY else len(order))
+        np.subtract(self.trial, self.weights, out=self.steps[order[0]])
+        before, decrease = self._paired_gradient(), self.objective - objective
+        self.weights, self.trial = self.trial, self.weights
+        self._take_gradient(objective, G)
+        np.subtract(self._paired_gradient(), before, out=self.changes[order[0]])
+        self._note_step(decrease)
+        self.aim()
+
+    def _backtrack(self, shrinkage: float) -> None:
+        self.length *= shrinkage
+        if self.length <= SHORTEST_STEP:
+            if self.newest_first:
+                self.newest_first = []
+                self.aim()
+            else:
+                self._out_of_steps()
+
+    def aim(self) -> None:
+        self.length = 1.0
+        self.gamma = lane_kernels.lbfgs_direction(
+            self.weights,
+            self.slope,
+            self.steps,
+            self.changes,
+            np.array(self.newest_first, np.int64),
+            self._scale(),
+            self.gamma,
+            self.projects,
+            self.direction,
+        )
+
+    def _adopt(self, members: np.ndarray) -> None:
+        """Change the working set. Newcomers start at zero, with no history."""
+        found = np.searchsorted(members, self.members)
+        staying = np.flatnonzero(members[found] == self.members)
+        source = np.full(len(members), -1)
+        source[found[staying]] = staying
+        self.weights, self.means = lane_kernels.regroup(
+            np.stack([self.weights, self.means]), source
+        )
+        self.steps = lane_kernels.regroup(self.steps, source)
+        self.changes = lane_kernels.regroup(self.changes, source)
+        self.members = self.slots = members
+        self._size_buffers()
+
+    def _size_buffers(self) -> None:
+        factors = self.problem.candidates.factors[self.members]
+        self.l1 = factors * np.float32(self.penalty.l1)
+        self.l2 = factors * np.float32(self.penalty.l2)
+        self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
+
+    def _offer(self, weights: np.ndarray, W: np.ndarray) -> float:
+        return lane_kernels.offer(weights, self.l1, self.l2, self.means, self.slots, W, self.column)
+
+    def _take_gradient(self, objective: float, G: np.ndarray) -> None:
+        self.objective = objective
+        self.gradient = lane_kernels.smooth_gradient(
+            self.weights, self.l2, self.means, self.slots, G, self.column
+        )
+        self.slope = lane_kernels.subgradient(self.weights, self.gradient, self.l1)
+
+    def _objective_at(self, loss: float) -> float:
+        factors = self.problem.candidates.factors[self.members]
+        return float(loss) + self.penalty.value(self.weights.astype(np.float64), factors)
+
+    @property
+    def wants_review(self) -> bool:
+        """Whether to end the epoch now, though other lanes could go on."""
+        return False
+
+    @abstractmethod
+    def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
+        """Given the gradient over all candidates, finish or choose the next working set."""
+
+    @abstractmethod
+    def begin_epoch(self, H: np.ndarray | None) -> None:
+        """Aim the first step, given the Hessian's diagonal if the lane projects."""
+
+    @abstractmethod
+    def _paired_gradient(self) -> np.ndarray:
+        """The gradient whose changes the history holds."""
+
+    @abstractmethod
+    def _scale(self) -> np.ndarray:
+        """The diagonal of the first inverse Hessian, before `gamma`."""
+
+    @abstractmethod
+    def _shrinkage(self, rise: float) -> float:
+        """What to multiply a rejected step by."""
+
+    @abstractmethod
+    def _note_step(self, decrease: float) -> None:
+        """Apply the stopping rule after an accepted step."""
+
+    @abstractmethod
+    def _out_of_steps(self) -> None:
+        """React to a step that is too short, with no history left to clear."""

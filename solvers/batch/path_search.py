@@ -1,0 +1,188 @@
+"""LBFGS* for many values of C at once, one lane each."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from lassoflow.solvers.batch import lane_kernels
+from lassoflow.solvers.batch.candidates import find_candidates
+from lassoflow.solvers.batch.crew import serial_map
+from lassoflow.solvers.batch.fused_pass import WIDTHS, lane_array
+from lassoflow.solvers.batch.lane import Lane, Problem
+from lassoflow.solvers.batch.paper_lane import PaperLane
+from lassoflow.solvers.batch.projected_lane import ProjectedLane
+from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, PackedRows, RowBlocks
+from lassoflow.solvers.batch.state import PathResult, SearchState
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+
+# Called after each pass; may return positions in Cs to retire.
+Callback = Callable[[SearchState], Iterable[int] | None]
+
+# A feature joins a working set when its gradient reaches this share of the L1 penalty.
+_NEAR_BOUND = 0.9
+_SHORTEST_EPOCH, _LONGEST_EPOCH = 5, 25
+_MEMBERS_WORTH_THREADS = 20_000
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """`tol` is the relative distance from the optimal objective that a lane aims for."""
+
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    variant: Literal["default", "paper"] = "default"
+    tol: float = 1e-3
+    max_passes: int = 10_000
+    memory_budget: int = DEFAULT_MEMORY_BUDGET
+    max_lanes: int = WIDTHS[-1]
+
+    def __post_init__(self) -> None:
+        if self.variant not in ("default", "paper"):
+            raise InputError(f"variant must be 'default' or 'paper', not {self.variant!r}")
+        if not self.tol >= 0:
+            raise InputError(f"tol must not be negative, not {self.tol!r}")
+
+
+def search(
+    rows: RowBlocks,
+    Cs: Iterable[float],
+    settings: SearchSettings,
+    callback: Callback | None = None,
+    resume: Mapping[str, np.ndarray] | None = None,
+    factors: np.ndarray | None = None,
+) -> PathResult:
+    """Fit every C. `factors` scales each feature's penalty; `resume` is a checkpoint."""
+    penalties = [Penalty(float(C), settings.l1_ratio) for C in Cs]
+    if not penalties:
+        raise InputError("Cs is empty; give at least one value of C")
+    improved = settings.variant == "default"
+    candidates = find_candidates(
+        rows,
+        max(penalties, key=lambda penalty: penalty.C),
+        factors,
+        merge=improved and settings.l1_ratio == 1,
+        centre=improved and settings.fit_intercept,
+    )
+    width, n_buffers = plan_buffers(len(candidates), rows.crew.n_buffers, settings)
+    packed = rows.pack(candidates.columns, candidates.offsets[:-1], n_buffers)
+    problem = Problem(rows, candidates, packed, settings.fit_intercept, settings.tol)
+    kind = ProjectedLane if improved else PaperLane
+    state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
+    if resume is not None:
+        state.restore(resume)
+
+    ascending = sorted(state.lanes, key=lambda lane: lane.penalty.C)
+    for first in range(0, len(ascending), width):
+        batch = ascending[first : first + width]
+        for lane in batch:
+            if first and not lane.objectives and lane.outcome is None:
+                lane.start_at(*ascending[first - 1].point())
+        _Batch(state, batch, settings.max_passes, callback).run()
+    return state.path()
+
+
+def plan_buffers(n_candidates: int, n_threads: int, settings: SearchSettings) -> tuple[int, int]:
+    """The lanes in a batch, and the gradient buffers filled at once, that fit the budget.
+
+    Each lane takes 4 bytes a candidate in every buffer, in W and in the summed gradient.
+    """
+    affordable = settings.memory_budget // (4 * (n_candidates + 1))
+    fitting = [w for w in WIDTHS if w <= settings.max_lanes and w * (n_threads + 2) <= affordable]
+    return max(fitting, default=1), max(1, min(n_threads, affordable - 2))
+
+
+class _Batch:
+    """Lanes that share passes. They work in epochs, on a copy of the columns they now need."""
+
+    def __init__(
+        self, state: SearchState, lanes: list[Lane], max_passes: int, callback: Callback | None
+    ) -> None:
+        self.state, self.problem, self.lanes = state, state.problem, lanes
+        self.max_passes, self.callback = max_passes, callback
+
+    def run(self) -> None:
+        while self._drop_finished():
+            self._review()
+            for lane in self.lanes:
+                if lane.outcome is None and len(lane.objectives) >= self.max_passes:
+                    lane.finish(Outcome.OUT_OF_STEPS)
+            if self._drop_finished():
+                self._run_epoch()
+        self._report()
+
+    def _drop_finished(self) -> bool:
+        self.lanes = [lane for lane in self.lanes if lane.outcome is None]
+        return bool(self.lanes)
+
+    def _review(self) -> None:
+        """Show each lane its gradient over all candidates."""
+        candidates = self.problem.candidates
+        W = lane_array(len(candidates), len(self.lanes))
+        for column, lane in enumerate(self.lanes):
+            lane.place(W, lane.members, column)
+        losses, G = self.problem.gradient(self.problem.packed, W)
+        self.state.passes += 1
+        bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
+        bits = lane_kernels.steep_lanes(G, candidates.means, candidates.factors, bounds)
+
+        def review(lane: Lane) -> None:
+            lane.review(losses[lane.column], G, bits & np.uint16(1 << lane.column) != 0)
+
+        self._for_each(review, self.lanes, len(candidates))
+
+    def _run_epoch(self) -> None:
+        packed, W = self._narrow()
+        H = packed.curvature(W) if self.lanes[0].projects else None
+        self.state.passes += H is not None
+        size = sum(len(lane.members) for lane in self.lanes)
+
+        def begin(lane: Lane) -> None:
+            lane.begin_epoch(H)
+            lane.propose(W)
+
+        def step(lane: Lane) -> None:
+            lane.advance(losses[lane.column], G)
+            lane.propose(W)
+
+        self._for_each(begin, self.lanes, size)
+        age = max(len(lane.objectives) for lane in self.lanes)
+        length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
+        for _ in range(max(length, 1)):
+            moving = [lane for lane in self.lanes if lane.outcome is None and not lane.settled]
+            if not moving or any(lane.wants_review for lane in moving):
+                break
+            losses, G = self.problem.gradient(packed, W)
+            self.state.passes += 1
+            self._for_each(step, moving, size)
+            self._report()
+
+    def _narrow(self) -> tuple[PackedRows, np.ndarray]:
+        """The rows over the union of the working sets, if a copy pays, and their W."""
+        candidates, packed = self.problem.candidates, self.problem.packed
+        needed = np.zeros(len(candidates) + 1, bool)
+        for lane in self.lanes:
+            needed[lane.members] = True
+        active = np.flatnonzero(needed)
+        slots = np.arange(len(needed))
+        entries = candidates.counts[active].sum()
+        if len(active) < 0.6 * len(needed) or entries < 0.85 * candidates.counts.sum():
+            packed = packed.restrict(active[:-1])
+            slots[active] = np.arange(len(active))
+        W = lane_array(packed.n_features, len(self.lanes))
+        for column, lane in enumerate(self.lanes):
+            lane.place(W, slots[lane.members], column)
+        return packed, W
+
+    def _for_each(self, work: Callable[[Lane], None], lanes: list[Lane], size: int) -> None:
+        run = self.problem.rows.run if size >= _MEMBERS_WORTH_THREADS else serial_map
+        run(work, reversed(lanes))  # the largest working sets first, so that threads end together
+
+    def _report(self) -> None:
+        retired = self.callback(self.state) if self.callback else None
+        for index in () if retired is None else retired:
+            if self.state.lanes[index].outcome is None:
+                self.state.lanes[index].finish(Outcome.STOPPED_EARLY)

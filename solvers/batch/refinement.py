@@ -1,0 +1,168 @@
+"""Coordinate descent from a warm start, until a duality gap over all features certifies it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.solvers.batch.certificate import lower_bound, repaired_dual
+from lassoflow.solvers.batch.newton import newton_step
+from lassoflow.solvers.batch.rowblocks import RowBlocks
+from lassoflow.solvers.batch.subproblem import Point, QuadraticModel, Subproblem, logistic_slopes
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+
+_NEAR_BOUND = 0.8
+_GROWTH, _LEAST_GROWTH = 2, 2000
+_FIRST_SWEEPS, _MOST_SWEEPS = 8, 2048
+# The working set is solved a little further than asked, for what the other features may cost.
+_INNER_SHARE = 0.95
+_STALLS = 3
+
+
+@dataclass(frozen=True)
+class Refined:
+    """A model with its certificate.
+
+    `objective` is loss plus penalty over the number of rows. It exceeds the optimum by at most
+    `gap` times itself.
+    """
+
+    coef: sp.csr_matrix
+    intercept: float
+    objective: float
+    gap: float
+    outcome: Outcome
+    steps: int
+
+
+def refine(
+    rows: RowBlocks,
+    penalty: Penalty,
+    coef: sp.spmatrix,
+    intercept: float,
+    *,
+    fit_intercept: bool = True,
+    tol: float = 1e-3,
+    max_steps: int = 100,
+    factors: np.ndarray | None = None,
+) -> Refined:
+    """Take up to `max_steps` Newton steps from `coef` (1 × features) to a gap of `tol`."""
+    run = _Refinement(rows, penalty, sp.csr_matrix(coef), intercept, fit_intercept, factors)
+    return run.solve(tol, max_steps)
+
+
+class _Refinement:
+    """Per-feature arrays follow `rows.stats`, so empty columns take no room."""
+
+    def __init__(
+        self,
+        rows: RowBlocks,
+        penalty: Penalty,
+        coef: sp.csr_matrix,
+        intercept: float,
+        fit_intercept: bool,
+        factors: np.ndarray | None,
+    ) -> None:
+        self.rows, self.penalty, self.fit_intercept = rows, penalty, fit_intercept
+        self.columns = rows.stats.columns
+        self.factors = np.ones(len(self.columns)) if factors is None else factors[self.columns]
+        # Under L1 one copy of a column is enough; descent would share the weight among several.
+        self.eligible = np.ones(len(self.columns), bool)
+        if penalty.l2 == 0:
+            self.eligible = rows.stats.originals(factors)
+        used = np.isin(coef.indices, self.columns, kind="table")
+        order = np.argsort(coef.indices[used])
+        self.members = np.searchsorted(self.columns, coef.indices[used][order])
+        margins = rows.margins(coef, np.array([intercept]))[:, 0]
+        self.point = Point(coef.data[used][order].astype(np.float64), float(intercept), margins)
+        self.rng = np.random.default_rng(0)
+        self.steps, self.sweeps, self.stalls = 0, _FIRST_SWEEPS, 0
+
+    def solve(self, tol: float, max_steps: int) -> Refined:
+        signed = self.rows.signed_weights
+        self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
+        bound = 0.0
+        while True:
+            slopes = self._descend(tol * _INNER_SHARE, max_steps)
+            correlations = self._correlations(slopes)
+            bound = max(
+                bound, lower_bound(signed, slopes, correlations, self.penalty, self.factors)
+            )
+            objective = self.problem.objective(self.point)
+            gap = max(0.0, 1 - bound / objective)
+            if gap <= tol:
+                return self._result(objective, gap, Outcome.CONVERGED)
+            if self.steps >= max_steps:
+                return self._result(objective, gap, Outcome.OUT_OF_STEPS)
+            own = self._correlations(logistic_slopes(signed, self.point.margins))
+            if self._admit(np.maximum(own, correlations)):
+                self.stalls = 0
+            elif self.stalls >= _STALLS:
+                return self._result(objective, gap, Outcome.STALLED)
+
+    def _correlations(self, slopes: np.ndarray) -> np.ndarray:
+        return np.abs(self.rows.correlations(slopes)[self.columns])
+
+    def _admit(self, correlations: np.ndarray) -> bool:
+        """Widen the working set if a feature outside it violates its bound."""
+        bounds = self.penalty.l1 * self.factors
+        outside = np.ones(len(bounds), bool)
+        outside[self.members] = False
+        violating = outside & (correlations > bounds)
+        if self.steps and not (violating & self.eligible).any():
+            # Columns merged as copies may differ in their last digits, which a tiny gap can see.
+            worst = np.max(correlations[~outside] - bounds[~outside], initial=0)
+            violating &= correlations - bounds > worst + 1e-12 * bounds
+            if not violating.any():
+                return False
+            self.eligible |= violating
+        newcomers = np.flatnonzero(outside & self.eligible & (correlations >= _NEAR_BOUND * bounds))
+        surplus = len(newcomers) - max(_LEAST_GROWTH, _GROWTH * len(self.members))
+        if surplus > 0:
+            excess = (correlations - bounds)[newcomers]
+            newcomers = newcomers[np.argpartition(excess, surplus)[surplus:]]
+        weights = np.zeros(len(bounds))
+        weights[self.members] = self.point.weights
+        outside[newcomers] = False
+        self.members = np.flatnonzero(~outside | (self.factors == 0))
+        self.point = Point(weights[self.members], self.point.intercept, self.point.margins)
+        self.problem = Subproblem(
+            self.rows.fetch(self.columns[self.members]),
+            self.rows.signed_weights,
+            self.penalty,
+            self.factors[self.members],
+            self.fit_intercept,
+        )
+        return True
+
+    def _descend(self, tol: float, max_steps: int) -> np.ndarray:
+        """Step until the working set's own gap is `tol`, or for a while. Returns the dual."""
+        problem, model = self.problem, QuadraticModel.at(self.problem, self.point)
+        while True:
+            before = problem.objective(self.point)
+            self.point, length = newton_step(problem, self.point, model, self.sweeps, self.rng)
+            self.steps += 1
+            objective = problem.objective(self.point)
+            decrease = 1 - objective / before
+            self.stalls = self.stalls + 1 if decrease < 1e-15 else 0
+            model = QuadraticModel.at(problem, self.point)
+            last = self.steps >= max_steps or self.stalls >= _STALLS
+            if last or decrease < tol:
+                target = (1 - tol) * objective
+                dual, bound = repaired_dual(
+                    problem, self.point, model, target, 2 * self.sweeps, self.rng
+                )
+                if last or bound >= target:
+                    return dual
+            if length == 1:
+                self.sweeps = min(2 * self.sweeps, _MOST_SWEEPS)
+
+    def _result(self, objective: float, gap: float, outcome: Outcome) -> Refined:
+        used = np.flatnonzero(self.point.weights)
+        coef = sp.csr_matrix(
+            (self.point.weights[used], self.columns[self.members[used]], [0, len(used)]),
+            (1, self.rows.n_features),
+        )
+        mean = objective / self.rows.n_rows
+        return Refined(coef, float(self.point.intercept), mean, gap, outcome, self.steps)

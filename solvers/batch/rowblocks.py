@@ -1,0 +1,151 @@
+"""The solvers' only view of the training data."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+from numba import njit
+
+from lassoflow.solvers.batch.column_stats import N_SUMS, ColumnStats
+from lassoflow.solvers.batch.crew import Crew, LocalCrew, Map, count_threads, thread_map
+from lassoflow.solvers.batch.shard import Allocate, Columns, PackedShard, Shard
+from lassoflow.solvers.csr import CsrBlock
+
+DEFAULT_MEMORY_BUDGET = 4 << 30
+# Below this many non-zeros each, threads cost more than they save.
+_NNZ_PER_THREAD = 200_000
+_BYTES_PER_FETCHED_ENTRY = 12
+
+
+@dataclass(frozen=True)
+class PackedRows:
+    """Chosen columns of every row, laid out for the fused pass."""
+
+    crew: Crew
+    n_features: int
+
+    def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each lane's summed loss, and its gradient in W's shape."""
+        return self.crew.total(PackedShard.evaluate, W, False)
+
+    def curvature(self, W: np.ndarray) -> np.ndarray:
+        """The diagonal of each lane's Hessian, in W's shape."""
+        return self.crew.total(PackedShard.evaluate, W, True)[1]
+
+    def restrict(self, columns: np.ndarray) -> "PackedRows":
+        return PackedRows(self.crew.derive(PackedShard.restrict, columns), len(columns))
+
+
+@dataclass(frozen=True)
+class RowBlocks:
+    """Two-class rows, in shards that a crew works on.
+
+    `run` spreads the solvers' own work over local threads, `allocate` gives room for a copy of
+    columns, and `memory_budget` bounds the buffers whose size depends on the features.
+    """
+
+    crew: Crew
+    n_features: int
+    run: Map
+    allocate: Allocate = np.empty
+    memory_budget: int = DEFAULT_MEMORY_BUDGET
+
+    @cached_property
+    def signed_weights(self) -> np.ndarray:
+        """Each row's weight, negated in the negative class."""
+        return np.concatenate(self.crew.collect(Shard.signed_weights))
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.signed_weights)
+
+    @cached_property
+    def class_totals(self) -> tuple[float, float]:
+        """The weight of the negative and of the positive class."""
+        signed = self.signed_weights
+        return -float(signed[signed < 0].sum()), float(signed[signed > 0].sum())
+
+    @cached_property
+    def stats(self) -> ColumnStats:
+        return ColumnStats.from_sums(self._within_budget(8 * N_SUMS).total(Shard.column_sums))
+
+    def correlations(self, by_row: np.ndarray) -> np.ndarray:
+        """Xᵀ·by_row over all columns, in float64."""
+        return self._within_budget(8).total(Shard.correlations, by_row)
+
+    def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
+        return np.concatenate(self.crew.collect(Shard.margins, coefs, intercepts))
+
+    def pack(self, columns: np.ndarray, offsets: np.ndarray, n_buffers: int) -> PackedRows:
+        """A float32 copy of the columns, less their offsets."""
+        crew = self.crew.limited(n_buffers).derive(Shard.pack, columns, offsets)
+        return PackedRows(crew, len(columns))
+
+    def fetch(self, columns: np.ndarray) -> Columns:
+        """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
+        counts = self.stats.counts[np.searchsorted(self.stats.columns, columns)]
+        indptr = np.concatenate([[0], np.cumsum(counts)])
+        chunk_of = indptr[:-1] // max(1, self.memory_budget // (2 * _BYTES_PER_FETCHED_ENTRY))
+        rows, values = self.allocate(indptr[-1], np.uint32), None
+        for chunk in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(chunk_of)) + 1):
+            ends = indptr[chunk]
+            for piece in self.crew.collect(Shard.fetch, columns[chunk]):
+                _append(piece.indptr, piece.rows, ends, rows)
+                if piece.values is not None:
+                    if values is None:
+                        values = self.allocate(indptr[-1], piece.values.dtype)
+                        values.fill(1)
+                    _append(piece.indptr, piece.values, ends, values)
+                ends += np.diff(piece.indptr)
+        return Columns(indptr, rows, values)
+
+    def _within_budget(self, bytes_per_feature: int) -> Crew:
+        return self.crew.limited(self.memory_budget // (bytes_per_feature * self.n_features + 1))
+
+
+@njit(nogil=True, cache=True)
+def _append(indptr: np.ndarray, entries: np.ndarray, ends: np.ndarray, out: np.ndarray) -> None:
+    for column, end in enumerate(ends):
+        for k in range(indptr[column + 1] - indptr[column]):
+            out[end + k] = entries[indptr[column] + k]
+
+
+def local_crew(
+    blocks: Sequence[CsrBlock], n_features: int, n_threads: int, run: Map, allocate: Allocate
+) -> LocalCrew:
+    """Deal the rows, in order, into one shard of about equal work for each thread."""
+    total = sum(block.nnz + block.n_rows for block in blocks)
+    n_shards = max(1, min(n_threads, total // _NNZ_PER_THREAD))
+    dealt: list[list[CsrBlock]] = [[] for _ in range(n_shards)]
+    done = 0
+    for block in blocks:
+        work_before = done + block.indptr[:-1] + np.arange(block.n_rows)
+        edges = np.searchsorted(work_before, np.arange(n_shards + 1) * (total / n_shards))
+        for pieces, start, stop in zip(dealt, edges, edges[1:], strict=False):
+            if stop > start:
+                pieces.append(block.slice_rows(start, stop))
+        done += block.nnz + block.n_rows
+    shards, first_row = [], 0
+    for pieces in filter(None, dealt):
+        shards.append(Shard(pieces, n_features, first_row, allocate))
+        first_row += sum(piece.n_rows for piece in pieces)
+    return LocalCrew(shards, run, len(shards))
+
+
+@contextmanager
+def array_row_blocks(
+    X: sp.csr_matrix,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    n_jobs: int | None = None,
+    memory_budget: int = DEFAULT_MEMORY_BUDGET,
+) -> Iterator[RowBlocks]:
+    """A checked matrix in memory, with labels 0 and 1, as row blocks."""
+    block = CsrBlock.from_scipy(X, labels, weights)
+    n_threads = min(count_threads(n_jobs), max(1, X.nnz // _NNZ_PER_THREAD))
+    with thread_map(n_threads) as run:
+        crew = local_crew([block], X.shape[1], n_threads, run, np.empty)
+        yield RowBlocks(crew, X.shape[1], run, memory_budget=memory_budget)
