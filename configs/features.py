@@ -11,7 +11,7 @@ DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
 Weighting = Literal["binary", "count", "tfidf"]
 
 LONGEST_NGRAM = 8
-MOST_FEATURES = 100_000_000
+MOST_FEATURES = 2**27
 
 
 def _as_range(value: Any) -> Any:
@@ -33,7 +33,7 @@ OPTIONS_BY_KIND: dict[str, set[str]] = {
     "date": {"parts", "day_first"},
     "text": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
     "url": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
-    "bytes": {"bytes", *_NGRAM_OPTIONS},
+    "bytes": {"bytes", "max_bytes", *_NGRAM_OPTIONS},
     "ignore": set(),
 }
 
@@ -57,6 +57,8 @@ class ColumnConfig(Section):
     """text, url: shortest and longest character n-gram. Default: none; url: [3, 5]."""
     bytes: NgramRange | None = None
     """bytes: shortest and longest byte n-gram. Default: 4."""
+    max_bytes: int | None = Field(None, ge=1)
+    """bytes: read this much of each value. Default: 8 MiB."""
     lowercase: bool | None = None
     """text, url: ignore letter case. Default: true."""
     weighting: Weighting | None = None

@@ -1,0 +1,5 @@
+"""Readers, featurizers and the on-disk block store."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,16 @@
+from .building import build_store as build_store
+from .cache import CacheEntry as CacheEntry
+from .cache import list_cache as list_cache
+from .cache import prune_cache as prune_cache
+from .features.featurizer import Featurizer as Featurizer
+from .features.fitted import FittedFeaturizer as FittedFeaturizer
+from .features.stream import StreamFeaturizer as StreamFeaturizer
+from .folders import keyed_folder as keyed_folder
+from .ingested import Ingested as Ingested
+from .ingestion import data_fingerprint as data_fingerprint
+from .ingestion import ingest as ingest
+from .inspection import inspect_data as inspect_data
+from .labels import LabelRule as LabelRule
+from .readers import read_svmlight as read_svmlight
+from .splits import SplitRule as SplitRule
+from .store import BlockStore as BlockStore

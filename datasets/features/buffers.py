@@ -1,0 +1,35 @@
+"""Arrow strings as the flat arrays that kernels read, and back."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+
+def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """A contiguous read-only view: numba compiles a kernel again for each mix of flags."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def string_buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and bytes of a large_string or large_binary array that has no nulls."""
+    _, offsets, data = strings.buffers()
+    if not len(strings):
+        return frozen(np.zeros(1, np.int64)), frozen(np.empty(0, np.uint8))
+    return (
+        frozen(np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)),
+        frozen(np.frombuffer(data or b"", np.uint8)),
+    )
+
+
+def strings_from(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
+
+
+def joined(*pieces: str | pa.Array) -> pa.Array:
+    """Row by row, the concatenation of constants and string arrays."""
+    text = pa.large_string()
+    typed = [pa.scalar(p, text) if isinstance(p, str) else p.cast(text) for p in (*pieces, "")]
+    return pc.binary_join_element_wise(*typed)

@@ -1,0 +1,73 @@
+"""One-hot features of one field, or of several crossed."""
+
+from functools import reduce
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.configs.features import DatePart
+from lassoflow.datasets.features.buffers import joined
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.family import Family, Spec
+from lassoflow.datasets.features.hashing import chained, hash_strings
+from lassoflow.datasets.features.quantities import NumberColumn
+from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.features.text import as_categories, as_text
+
+
+class Field(Spec):
+    """One category a row: the cell itself, a part of its date, or the bin of its number."""
+
+    column: str
+    part: DatePart | None = None
+    day_first: bool | None = None
+    binned: NumberColumn | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.column}.{self.part}" if self.part else self.column
+
+    @property
+    def kind(self) -> str:
+        return "date" if self.part else "numeric" if self.binned else "categorical"
+
+    def text(self, cells: Cells) -> pa.Array:
+        return cells.once(("text", self), lambda: self._read(cells))
+
+    def keys(self, cells: Cells) -> np.ndarray:
+        return cells.once(("keys", self), lambda: hash_strings(self.text(cells)))
+
+    def _read(self, cells: Cells) -> pa.Array:
+        if self.part:
+            return cells.dates(self.column, self.day_first).part(self.part)
+        if self.binned:
+            numbers = self.binned.read(cells)
+            bins = pa.array(self.binned.bins(numbers), mask=np.isnan(numbers))
+            return as_text(pa.array(self.binned.bin_names()).take(bins))
+        return as_categories(cells.column(self.column))
+
+
+class Categories(Family):
+    type: Literal["categories"] = "categories"
+    fields: tuple[Field, ...]
+
+    @property
+    def title(self) -> str:
+        return " & ".join(field.title for field in self.fields)
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {field.column: field.kind for field in self.fields}
+
+    def occurrences(self, cells: Cells) -> Terms:
+        keys = reduce(chained, (field.keys(cells) for field in self.fields))
+        return Terms(np.arange(len(keys) + 1), keys, None, lambda at: self._names(cells, at))
+
+    def _names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
+        pieces: list[str | pa.Array] = []
+        for field in self.fields:
+            text = field.text(cells).take(rows)
+            pieces += [" & ", f"{field.title}=", pc.if_else(pc.equal(text, ""), "(missing)", text)]
+        return joined(*pieces[1:])

@@ -1,0 +1,51 @@
+"""Features that a sparse file has already numbered."""
+
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.family import Family
+from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.readers import IDS, NAMES, VALUES
+
+
+def has_id_zero(batch: pa.Table) -> bool:
+    return IDS in batch.column_names and pc.min(pc.list_flatten(batch[IDS])).as_py() == 0
+
+
+class SparseIds(Family):
+    """The key is the id as written, so columns follow the ids' order and no base is guessed."""
+
+    type: Literal["ids"] = "ids"
+    first_id: int = 1
+
+    @property
+    def title(self) -> str:
+        return "ids"
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        return {IDS: "ids", VALUES: "values"}
+
+    @property
+    def repeats(self) -> bool:
+        return self.bits is not None
+
+    def expected_terms(self, cells: Cells) -> int:
+        return cells.column(IDS).nbytes // 8
+
+    def occurrences(self, cells: Cells) -> Terms:
+        rows = cells.column(IDS)
+        sizes = rows.value_lengths().fill_null(0).to_numpy()
+        ids = rows.flatten().cast(pa.uint64())
+        values = cells.column(VALUES).flatten().cast(pa.float32()).to_numpy()
+
+        def name(positions: np.ndarray) -> pa.Array:
+            names = cells.column(NAMES).flatten() if cells.has(NAMES) else ids
+            return names.take(positions).cast(pa.large_string())
+
+        indptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
+        return Terms(indptr, ids.to_numpy(), values, name)

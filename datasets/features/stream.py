@@ -1,0 +1,129 @@
+"""The featurizer for online learning: hashed, with nothing fitted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.featurizer import (
+    AnyFamily,
+    Columns,
+    Featurizer,
+    FeaturizerManifest,
+)
+from lassoflow.datasets.features.hashing import KeyTable
+from lassoflow.datasets.features.names import NAMES_FILE, Names
+from lassoflow.datasets.features.plan import plan_stream
+from lassoflow.datasets.features.terms import Placed, Terms, side_by_side
+from lassoflow.datasets.manifest import read_checked, write_checked
+
+DEFAULT_BITS = 22
+BUCKETS_FILE = "buckets.bin"
+
+
+class StreamFeaturizer(Featurizer):
+    """All features share 2**bits columns, so a value never seen before has one too.
+
+    Hashing forgets names. `with_names` takes them from rows as they pass.
+    """
+
+    def __init__(
+        self,
+        families: Sequence[AnyFamily],
+        bits: int,
+        buckets: np.ndarray | None = None,
+        names: Mapping[int, str] | None = None,
+    ) -> None:
+        self.families = tuple(families)
+        self.bits = bits
+        self._buckets = buckets  # of a selection, in column order
+        self._names = dict(names or {})  # by bucket
+        self.n_features = 1 << bits if buckets is None else len(buckets)
+
+    @classmethod
+    def for_rows(cls, batch: pa.Table, config: FeaturesConfig) -> Self:
+        """Settle the kinds of the columns from a first batch."""
+        return cls(plan_stream(batch, config).families, config.hashing or DEFAULT_BITS)
+
+    @cached_property
+    def _table(self) -> KeyTable | None:
+        return (
+            None if self._buckets is None else KeyTable(self._buckets, np.arange(self.n_features))
+        )
+
+    def _hashed(self, batch: pa.Table) -> Iterator[tuple[AnyFamily, Terms, np.ndarray]]:
+        cells = Cells(batch)
+        for family in self.families:
+            terms = family.terms(cells)
+            yield family, terms, terms.buckets(self.bits, family.title)
+
+    def _buckets_of(self, columns: np.ndarray) -> np.ndarray:
+        return columns.astype(np.uint64) if self._buckets is None else self._buckets[columns]
+
+    def _rows(self, batch: pa.Table) -> Placed:
+        parts = []
+        for family, terms, buckets in self._hashed(batch):
+            placed = Placed(terms.indptr, buckets.view(np.int64), terms.values)
+            if family.normalize:
+                placed = placed.normalized()
+            if self._table is not None:
+                placed = placed._replace(columns=self._table.find(buckets))
+            parts.append(placed)
+        return side_by_side(parts, batch.num_rows).summed()
+
+    def with_names(self, batch: pa.Table, columns: Columns) -> Self:
+        """A copy that keeps names for `columns` alone, taking those it lacks from the batch."""
+        wanted = self._buckets_of(self._checked(columns)).tolist()
+        names = {bucket: self._names[bucket] for bucket in wanted if bucket in self._names}
+        unnamed = np.array([bucket for bucket in wanted if bucket not in names], np.uint64)
+        table = KeyTable(unnamed, np.arange(len(unnamed)))
+        most: dict[int, int] = {}
+        for _, terms, buckets in self._hashed(batch) if len(unnamed) else ():
+            positions = np.flatnonzero(table.find(buckets) >= 0)
+            _, firsts, counts = np.unique(
+                terms.keys[positions], return_index=True, return_counts=True
+            )
+            at = positions[firsts]
+            found = zip(buckets[at].tolist(), counts, terms.name(at).to_pylist(), strict=True)
+            for bucket, count, name in found:
+                if count > most.get(bucket, 0):
+                    most[bucket], names[bucket] = count, name
+        return type(self)(self.families, self.bits, self._buckets, names)
+
+    def names(self, columns: Columns | None = None) -> list[str]:
+        wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
+        return [self._names.get(b, f"bucket {b}") for b in self._buckets_of(wanted).tolist()]
+
+    def select(self, columns: Columns) -> Self:
+        buckets = self._buckets_of(self._checked(columns, distinct=True))
+        names = {b: self._names[b] for b in buckets.tolist() if b in self._names}
+        return type(self)(self.families, self.bits, buckets, names)
+
+    def save(self, folder: Path) -> None:
+        names = Names.of(np.array(list(self._names)), list(self._names.values()))
+        contents = {NAMES_FILE: names.content}
+        if self._buckets is not None:
+            contents[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
+        FeaturizerManifest(
+            families=self.families,
+            n_features=self.n_features,
+            stream_bits=self.bits,
+            checksums={name: write_checked(Path(folder, name), c) for name, c in contents.items()},
+        ).write(folder)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        manifest = FeaturizerManifest.read(folder)
+        assert manifest.stream_bits is not None
+        files = {name: read_checked(folder / name, c) for name, c in manifest.checksums.items()}
+        buckets = None
+        if BUCKETS_FILE in files:
+            buckets = np.frombuffer(files[BUCKETS_FILE], "<u4").astype(np.uint64)
+        return cls(
+            manifest.families, manifest.stream_bits, buckets, Names(files[NAMES_FILE]).find()
+        )

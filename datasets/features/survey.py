@@ -1,0 +1,57 @@
+"""How the cells of a column are written, counted over every row."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow.compute as pc
+
+from lassoflow.datasets.features import numbers
+from lassoflow.datasets.features.cells import Cells, quoted
+from lassoflow.datasets.features.text import is_stringlike
+
+
+@dataclass
+class Survey:
+    """`first_word` and `first_huge` describe the first cell that is no number, or too large."""
+
+    forms: np.ndarray = field(default_factory=lambda: np.zeros(numbers.N_FORMS, np.int64))
+    first_word: str | None = None
+    first_huge: str | None = None
+    longest: int = 0
+
+    @classmethod
+    def of(cls, batch: Cells, name: str, source: str, first_row: int = 0) -> "Survey":
+        cells, read = batch.column(name), batch.parsed(name)
+
+        def first(found: np.ndarray) -> str | None:
+            if not found.any():
+                return None
+            row = int(found.argmax())
+            return f"{quoted(cells, row)} in data row {first_row + row + 1} of {source}"
+
+        return cls(
+            np.bincount(read.forms, minlength=numbers.N_FORMS),
+            first(read.forms == numbers.UNREADABLE),
+            first(np.abs(read.values) > numbers.LARGEST_NUMBER),
+            pc.max(pc.binary_length(cells)).as_py() or 0 if is_stringlike(cells.type) else 0,
+        )
+
+    def __add__(self, later: "Survey") -> "Survey":
+        return Survey(
+            self.forms + later.forms,
+            self.first_word or later.first_word,
+            self.first_huge or later.first_huge,
+            max(self.longest, later.longest),
+        )
+
+    @property
+    def filled(self) -> int:
+        return int(self.forms.sum() - self.forms[numbers.MISSING])
+
+    @property
+    def words(self) -> int:
+        return int(self.forms[numbers.UNREADABLE])
+
+    @property
+    def zero_padded(self) -> bool:
+        return bool(self.forms[numbers.ZERO_PADDED])

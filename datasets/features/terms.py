@@ -1,0 +1,155 @@
+"""What a family of features finds in a batch, and how several such finds become one matrix."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from numba import njit
+
+from lassoflow.datasets.features.buffers import frozen
+from lassoflow.datasets.features.hashing import mix, salted
+
+_ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
+
+
+def _or_ones(values: np.ndarray | None) -> np.ndarray:
+    return _ONES if values is None else frozen(values, np.float32)
+
+
+@njit(nogil=True, cache=True)
+def _merge_rows(
+    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_indptr = np.zeros(len(indptr), np.int64)
+    firsts = np.empty(len(keys), np.int64)
+    sums = np.empty(len(keys), np.float32)
+    mask = len(slots) - 1
+    size = 0
+    for row in range(len(indptr) - 1):
+        row_start = size  # slots that point before this are left from earlier rows, so free
+        for i in range(indptr[row], indptr[row + 1]):
+            slot = np.int64(mix(keys[i])) & mask
+            while slots[slot] >= row_start and keys[firsts[slots[slot]]] != keys[i]:
+                slot = (slot + 1) & mask
+            if slots[slot] < row_start:
+                slots[slot], firsts[size], sums[size] = size, i, 0
+                size += 1
+            sums[slots[slot]] += values[i] if len(values) else np.float32(1)
+        new_indptr[row + 1] = size
+    return new_indptr, firsts[:size], sums[:size]
+
+
+def _merge_repeats(
+    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """New row pointers, where each key first stands in its row, and the sum of its values."""
+    longest = int(np.diff(indptr).max(initial=0))
+    slots = np.full(1 << (2 * longest).bit_length(), -1, np.int64)
+    return _merge_rows(frozen(indptr), frozen(keys, np.uint64), _or_ones(values), slots)
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Keys and values row by row, laid out as in CSR. No values means that all are 1.
+
+    `name` gives the readable names of the terms at some positions. Where the keys are
+    buckets, `unhashed` has the keys that they came from.
+    """
+
+    indptr: np.ndarray
+    keys: np.ndarray
+    values: np.ndarray | None
+    name: Callable[[np.ndarray], pa.Array]
+    unhashed: np.ndarray | None = None
+
+    def merged(self, *, add: bool) -> "Terms":
+        """With each key once in a row, its values added up or else set to 1."""
+        indptr, firsts, sums = _merge_repeats(self.indptr, self.keys, self.values)
+        name = self.name  # not `self`, whose arrays can then be freed
+        return Terms(
+            indptr,
+            self.keys[firsts],
+            sums if add else None,
+            lambda at: name(firsts[at]),
+            None if self.unhashed is None else self.unhashed[firsts],
+        )
+
+    def buckets(self, bits: int, salt: str) -> np.ndarray:
+        return salted(self.keys, salt) >> np.uint64(64 - bits)
+
+
+class Placed(NamedTuple):
+    """Terms with a column each, or -1 for those to leave out."""
+
+    indptr: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray | None
+
+    def summed(self) -> "Placed":
+        """With the values that share a row and column added up."""
+        indptr, firsts, sums = _merge_repeats(*self)
+        return side_by_side([Placed(indptr, self.columns[firsts], sums)], len(indptr) - 1)
+
+    def normalized(self) -> "Placed":
+        """With the placed terms of each row scaled to unit length."""
+        values = (self.columns >= 0) * (1.0 if self.values is None else self.values)
+        sizes = np.diff(self.indptr)
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        lengths = np.sqrt(np.bincount(rows, np.square(values, dtype=np.float64), len(sizes)))
+        return self._replace(values=values / np.where(lengths, lengths, 1)[rows])
+
+
+@njit(nogil=True, cache=True)
+def _count(indptr: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(counts)):
+        for i in range(indptr[row], indptr[row + 1]):
+            counts[row] += columns[i] >= 0
+
+
+@njit(nogil=True, cache=True)
+def _append(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    ends: np.ndarray,
+    all_columns: np.ndarray,
+    all_values: np.ndarray,
+) -> None:
+    for row in range(len(ends)):
+        end = ends[row]
+        for i in range(indptr[row], indptr[row + 1]):
+            if columns[i] >= 0:
+                all_columns[end] = columns[i]
+                if len(values):
+                    all_values[end] = values[i]
+                end += 1
+        ends[row] = end
+
+
+def side_by_side(parts: Sequence[Placed], n_rows: int) -> Placed:
+    """The parts' rows joined, without left-out terms and zeros."""
+    parts = [_without_zeros(part) for part in parts]
+    indptr = np.zeros(n_rows + 1, np.int64)
+    for part in parts:
+        _count(part.indptr, part.columns, indptr[1:])
+    np.cumsum(indptr, out=indptr)
+    binary = all(part.values is None for part in parts)
+    columns = np.empty(indptr[-1], np.int32)
+    values = np.ones(0 if binary else indptr[-1], np.float32)
+    ends = indptr[:-1].copy()
+    for part in parts:
+        _append(part.indptr, part.columns, _or_ones(part.values), ends, columns, values)
+    return Placed(indptr, columns, None if (values == 1).all() else values)
+
+
+def _without_zeros(part: Placed) -> Placed:
+    columns = part.columns if part.values is None else np.where(part.values, part.columns, -1)
+    return Placed(frozen(part.indptr), frozen(columns, np.int32), part.values)
+
+
+def to_scipy(rows: Placed, n_features: int) -> sp.csr_matrix:
+    values = np.ones(len(rows.columns), np.float32) if rows.values is None else rows.values
+    return sp.csr_matrix((values, rows.columns, rows.indptr), (len(rows.indptr) - 1, n_features))

@@ -1,0 +1,240 @@
+"""Stage 1: read the data once, settle its labels, splits and column kinds, and keep its rows."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.split import SplitConfig
+from lassoflow.datasets.features.featurizer import FeaturizerManifest
+from lassoflow.datasets.features.naming import exact_name, with_exact_names
+from lassoflow.datasets.features.plan import Plan, plan_features
+from lassoflow.datasets.features.survey import Survey
+from lassoflow.datasets.folders import filling
+from lassoflow.datasets.ingested import Ingested, IngestedManifest
+from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.overlap import count_overlap
+from lassoflow.datasets.parts import Part
+from lassoflow.datasets.readers import Source, open_source, redact
+from lassoflow.datasets.routing import Router, as_blocks, sample_rate, whole
+from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
+from lassoflow.datasets.splitting import Division, divide, draft_rule
+from lassoflow.datasets.spool import Spool
+from lassoflow.datasets.store import StoreManifest
+from lassoflow.solvers.errors import InputError
+
+
+def _locations(data: DataConfig) -> dict[str, str]:
+    if data.path is None:
+        raise InputError("no data is given: name a file, or set data.path")
+    given = zip(SPLITS, (data.path, data.validation, data.test), strict=True)
+    return {split: location for split, location in given if location is not None}
+
+
+def _open_sources(data: DataConfig, folder: Path | None = None) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
+    for split, location in _locations(data).items():
+        trained = sources["train"].layout if sources else None
+        rejects = folder / f"rejects-{split}.jsonl" if folder else None
+        sources[split] = open_source(location, data, trained=trained, rejects=rejects)
+    return sources
+
+
+def data_fingerprint(data: DataConfig) -> str:
+    """A hash of the content of the training, validation and test files, and our formats."""
+    hashes = [f"{split} {source.fingerprint()}" for split, source in _open_sources(data).items()]
+    formats = [kind.VERSION for kind in (IngestedManifest, StoreManifest, FeaturizerManifest)]
+    return xxhash.xxh3_128_hexdigest(f"{hashes} {formats}".encode())
+
+
+def ingest(
+    data: DataConfig,
+    features: FeaturesConfig,
+    split: SplitConfig,
+    seed: int,
+    folder: Path,
+    *,
+    n_jobs: int | None = None,
+    trainable: bool = True,
+) -> Ingested:
+    """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
+    with filling(folder) as folder:
+        _Ingestion(data, features, split, seed, folder, n_jobs, trainable).run().write(folder)
+    return Ingested.open(folder)
+
+
+class _Ingestion:
+    def __init__(
+        self,
+        data: DataConfig,
+        features: FeaturesConfig,
+        split: SplitConfig,
+        seed: int,
+        folder: Path,
+        n_jobs: int | None,
+        trainable: bool,
+    ) -> None:
+        self.data, self.seed, self.folder = data, seed, folder
+        self.n_jobs, self.trainable = n_jobs, trainable
+        self.sources = _open_sources(data, folder)
+        self.layout = self.sources["train"].layout
+        self.name = redact(_locations(data)["train"])
+        self.held_out = [name for name in self.sources if name != "train"]
+        self.split = split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
+        self.warnings: list[str] = []
+        # Misspelt names are refused before a long read.
+        self.features = with_exact_names(features, self.layout.feature_columns)
+        for setting, name in ("split.group", split.group), ("split.time", split.time):
+            if name is not None:
+                exact_name(name, self.layout.feature_columns, setting)
+
+    def run(self) -> IngestedManifest:
+        spools = {
+            split: Spool.read(
+                self.sources[split], redact(at), self.folder / "spool" / split, self.data
+            )
+            for split, at in _locations(self.data).items()
+        }
+        labels = self._label_rule(spools["train"])
+        rule = draft_rule(spools["train"], self.split, self.features, self.seed)
+        for split, spool in spools.items():
+            by_row = rule.model_copy(update={"key": None})  # explicit files need no group or time
+            spool.mark(labels, rule if split == "train" else by_row, self.n_jobs)
+        unlabelled = self._unlabelled(spools)
+        division = divide(spools["train"], rule, self.split, len(labels.classes))
+        router = self._route(spools, division)
+        if self.trainable:
+            self._check_classes(router, labels, division.rule)
+        plan = self._plan(router, spools.values(), division.rule)
+        parts = router.close()
+        overlap = {split: self._overlap(parts, split, plan) for split in self.held_out}
+        shutil.rmtree(self.folder / "spool")
+
+        rows = sum(spool.rows for spool in spools.values())
+        summary = {
+            "format": self.layout.format,
+            "rows": rows,
+            **_tallies(router.counts, labels),
+            "split_method": division.rule.method,
+            "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
+            "unlabelled_rows": unlabelled,
+            "gap_rows": rows - unlabelled - router.sampled_out - int(router.counts.sum()),
+            "sampled_out_rows": router.sampled_out,
+            "overlap": overlap,
+            "columns": plan.kinds,
+        }
+        read = [warning for source in self.sources.values() for warning in source.warnings]
+        return IngestedManifest(
+            layout=self.layout,
+            label_rule=labels,
+            split_rule=division.rule,
+            families=tuple(plan.families),
+            parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
+            summary=summary,
+            warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
+        )
+
+    def _label_rule(self, spool: Spool) -> LabelRule:
+        rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], self.data)
+        if self.trainable and len(rule.classes) == 1:
+            raise InputError(
+                f"{self.name} has only one class, {rule.classes[0]!r}; training needs at least two"
+            )
+        if self.split.negative_rate < 1 and len(rule.classes) > 2:
+            raise InputError("split.negative_rate needs two classes; set data.positive")
+        if self.data.positive is None:
+            for label in spool.labels.keys() - set(rule.classes):
+                if (code := rule.code(label)) >= 0:
+                    self.warnings.append(f"the label {label!r} is read as {rule.classes[code]!r}")
+            self.warnings.sort()
+        return rule
+
+    def _unlabelled(self, spools: dict[str, Spool]) -> int:
+        total = 0
+        for spool in spools.values():
+            count = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in spool.marks())
+            if count == spool.rows:
+                raise InputError(f"no row of {spool.name} has a label")
+            if count:
+                self.warnings.append(
+                    f"{count:,} rows of {spool.name} have no label and are left out"
+                )
+            total += count
+        return total
+
+    def _overlap(self, parts: dict[str, list[Part]], split: str, plan: Plan) -> int:
+        shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
+        if shared:
+            self.warnings.append(
+                f"{shared:,} rows of {redact(_locations(self.data)[split])} also occur among the "
+                f"training rows, which may flatter the {split} figures"
+            )
+        return shared
+
+    def _route(self, spools: dict[str, Spool], division: Division) -> Router:
+        training, counts = spools["train"], division.counts[TRAIN]
+        expected = counts.sum() - counts[0] * (1 - self.split.negative_rate)
+        rate = sample_rate(training, expected)
+        router = Router(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
+        router.route(training, division.splits(training.marks()))
+        for split in self.held_out:
+            router.route(spools[split], whole(spools[split], SPLITS.index(split)))
+        if division.warning:
+            self.warnings.append(division.warning)
+        return router
+
+    def _check_classes(self, router: Router, labels: LabelRule, rule: SplitRule) -> None:
+        for split, counts, weights in zip(SPLITS, router.counts, router.weights, strict=True):
+            wanted = split in self.sources or getattr(self.split, split) > 0
+            if not wanted or weights.all():
+                continue
+            code = int(weights.argmin())
+            cause = self._why_absent(split, counts[code], router.counts[:, code].sum(), rule)
+            lack = f"the {split} split has no row of class {labels.classes[code]!r}: {cause}"
+            if split == "train":
+                raise InputError(f"{self.name}: {lack}")
+            self.warnings.append(lack)
+
+    def _why_absent(self, split: str, rows: int, all_rows: int, rule: SplitRule) -> str:
+        if rows:
+            return "all its rows have weight 0"
+        if split in self.held_out:
+            return "its file holds none"
+        if split == "train" and self.split.negative_rate < 1 and rule.key is None:
+            return "split.negative_rate is too low"
+        if rule.method == "time":
+            return f"none falls in its span of {rule.key!r}{', less the gap' if rule.gap else ''}"
+        if rule.method == "group":
+            return f"too few groups of {rule.key!r} hold that class"
+        return f"the data has only {all_rows}" if all_rows else "the data has only one class"
+
+    def _plan(self, router: Router, spools: Collection[Spool], rule: SplitRule) -> Plan:
+        surveys = dict.fromkeys(self.layout.feature_columns, Survey())
+        for spool in spools:
+            surveys = {n: s + spool.surveys.get(n, Survey()) for n, s in surveys.items()}
+        sample, codes = router.sample()
+        return plan_features(
+            sample,
+            codes,
+            surveys,
+            self.features,
+            n_rows=int(router.counts[TRAIN].sum()),
+            first_id=min(spool.first_id for spool in spools),
+            group=rule.key if rule.method == "group" else None,
+        )
+
+
+def _tallies(counts: np.ndarray, labels: LabelRule) -> dict[str, Any]:
+    def by_label(row: np.ndarray) -> dict[str, int]:
+        return dict(zip(labels.classes, row.tolist(), strict=True))
+
+    splits = zip(SPLITS, counts, strict=True)
+    return {
+        "labels": by_label(counts.sum(axis=0)),
+        "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
+    }

@@ -1,0 +1,33 @@
+"""How a data set is read, without training on it."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.split import SplitConfig
+from lassoflow.datasets.counting import learn_vocabulary
+from lassoflow.datasets.folders import filling
+from lassoflow.datasets.ingestion import ingest
+
+
+def inspect_data(
+    data: DataConfig, features: FeaturesConfig | None = None, *, n_jobs: int | None = None
+) -> dict[str, Any]:
+    """Describe `data.path`, with `features` and `nnz` counted over all its labelled rows."""
+    data = data.model_copy(update={"validation": None, "test": None})
+    features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
+    with tempfile.TemporaryDirectory(prefix="lassoflow-") as at, filling(Path(at)) as folder:
+        rows = ingest(data, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False)
+        _, tally = learn_vocabulary(rows, folder, n_jobs)
+    summary = rows.summary
+    report = {
+        **{key: summary[key] for key in ("format", "rows")},
+        "features": len(tally.keys),
+        "nnz": int(tally.counts.sum()),
+        **{key: summary[key] for key in ("labels", "skipped_rows", "unlabelled_rows")},
+    }
+    if not rows.layout.is_sparse:
+        report |= {"label": rows.layout.label, "columns": summary["columns"]}
+    return report | {"warnings": rows.warnings}

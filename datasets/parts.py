@@ -1,0 +1,69 @@
+"""Raw rows on disk, as Arrow files of about equal size."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.manifest import read_checked, write_checked
+
+PART_BYTES = 3 << 20
+
+
+class Part(NamedTuple):
+    """The `rows` from `start` on in a file, which take about `bytes`."""
+
+    file: str
+    checksum: str
+    start: int
+    rows: int
+    bytes: int
+
+    @classmethod
+    def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
+        sink = pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table.combine_chunks())
+        checksum = write_checked(folder / file, sink.getvalue())
+        return cls(file, checksum, 0, table.num_rows, table.nbytes)
+
+    def read(self, folder: Path) -> pa.Table:
+        table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
+        return table.slice(self.start, self.rows)
+
+    def divided(self, pieces: int) -> list["Part"]:
+        return [
+            self._replace(start=self.start + start, rows=rows, bytes=self.bytes * rows // self.rows)
+            for start, rows in even_slices(self.rows, pieces)
+        ]
+
+
+class PartWriter:
+    def __init__(self, folder: Path, prefix: str) -> None:
+        self._folder, self._prefix = folder, prefix
+        self._parts: list[Part] = []
+        self._waiting: list[pa.Table] = []
+        self._bytes = 0
+
+    def add(self, table: pa.Table) -> None:
+        if not table.num_rows:
+            return
+        if self._waiting and table.schema != self._waiting[0].schema:
+            self._flush()
+        self._waiting.append(table)
+        self._bytes += table.nbytes
+        if self._bytes >= PART_BYTES:
+            self._flush()
+
+    def close(self) -> list[Part]:
+        if self._waiting:
+            self._flush()
+        return self._parts
+
+    def _flush(self) -> None:
+        table = pa.concat_tables(self._waiting)
+        for start, size in even_slices(table.num_rows, round(self._bytes / PART_BYTES)):
+            file = f"{self._prefix}-{len(self._parts):05}.arrow"
+            self._parts.append(Part.write(self._folder, file, table.slice(start, size)))
+        self._waiting, self._bytes = [], 0

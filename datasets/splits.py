@@ -1,0 +1,109 @@
+"""Which split a row falls in."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+from numba import njit
+
+from lassoflow.datasets.features.buffers import frozen
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.family import Spec
+from lassoflow.datasets.features.hashing import chain, hash_strings, salted
+from lassoflow.datasets.features.ids import SparseIds
+from lassoflow.datasets.features.numbers import MISSING, UNREADABLE
+from lassoflow.datasets.features.text import as_bytes, as_categories, is_binary
+from lassoflow.datasets.readers import IDS
+from lassoflow.datasets.readers.columns import folded
+from lassoflow.solvers.errors import InputError
+
+SPLITS = ("train", "validation", "test")
+TRAIN, VALIDATION, TEST = range(3)
+DROPPED = -1
+
+
+class SplitRule(Spec):
+    """Gives each row a position, and cuts the positions in three.
+
+    The position is the row's time, or a number in [0, 1) from a hash of the row or its group.
+    """
+
+    method: Literal["hash", "group", "time", "stratified"]
+    seed: int
+    columns: tuple[str, ...]
+    """The columns that make a row what it is."""
+    key: str | None = None
+    """The group or time column."""
+    dates: bool = False
+    day_first: bool | None = None
+    validation_from: float | None = None
+    test_from: float | None = None
+    gap: float = 0.0
+
+    @property
+    def stable(self) -> bool:
+        """Whether `assign` repeats training's split. A stratified one depends on row order."""
+        return self.method != "stratified"
+
+    def assign(self, batch: pa.Table) -> np.ndarray:
+        """Each row's index into ("train", "validation", "test"), or -1 within a time gap."""
+        return self.cut(self.positions(Cells(batch)))
+
+    def positions(self, cells: Cells) -> np.ndarray:
+        if self.key is None:
+            keys = self.row_keys(cells)
+        elif self.method == "group":
+            keys = hash_strings(as_categories(cells.column(self.key)))
+        else:
+            return self._times(cells, self.key)
+        return (salted(keys, f"split {self.seed}") >> np.uint64(11)) / 2.0**53
+
+    def cut(self, positions: np.ndarray) -> np.ndarray:
+        splits = np.full(len(positions), TRAIN, np.int8)
+        for split, start in (VALIDATION, self.validation_from), (TEST, self.test_from):
+            if start is not None:
+                splits[positions >= start - self.gap] = DROPPED
+                splits[positions >= start] = split
+        return splits
+
+    def row_keys(self, cells: Cells) -> np.ndarray:
+        """A hash of each row, without its label and weight."""
+        return cells.once(("row keys", self.columns), lambda: hash_rows(cells, self.columns))
+
+    def _times(self, cells: Cells, name: str) -> np.ndarray:
+        times = cells.dates(name, self.day_first).utc if self.dates else cells.numbers(name)
+        if np.isnan(times).any():
+            raise InputError(f"split.time: column {name!r} is empty in some rows")
+        return times
+
+
+def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
+    """Sums, so that the order of columns or ids does not matter, nor do empty cells."""
+    if cells.has(IDS):
+        terms = SparseIds().occurrences(cells)
+        bits = np.asarray(terms.values).view(np.uint32)
+        return _sparse_row_keys(frozen(terms.indptr), frozen(terms.keys), frozen(bits))
+    keys = np.zeros(cells.n_rows, np.uint64)
+    for name in filter(cells.has, columns):
+        column, numbers = cells.column(name), cells.parsed(name)
+        # Fractions in single precision, which any file format keeps.
+        with np.errstate(over="ignore"):
+            rough = numbers.values.astype(np.float32)
+        whole = numbers.values == np.floor(numbers.values)
+        cell_keys = (np.where(whole, numbers.values, rough) + 0.0).view(np.uint64)
+        if (words := numbers.forms == UNREADABLE).any():
+            text = as_bytes(column) if is_binary(column.type) else as_categories(column)
+            cell_keys = np.where(words, hash_strings(text), cell_keys)
+        keys += salted(cell_keys, folded(name)) * (numbers.forms != MISSING)
+    return keys
+
+
+@njit(nogil=True, cache=True)
+def _sparse_row_keys(indptr: np.ndarray, ids: np.ndarray, value_bits: np.ndarray) -> np.ndarray:
+    keys = np.zeros(len(indptr) - 1, np.uint64)
+    for row in range(len(keys)):
+        for i in range(indptr[row], indptr[row + 1]):
+            if value_bits[i] & 0x7FFFFFFF:
+                keys[row] += chain(ids[i], np.uint64(value_bits[i]))
+    return keys

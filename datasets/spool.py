@@ -1,0 +1,101 @@
+"""A source read once to disk, so that labels and splits can be settled with all rows known."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.ids import has_id_zero
+from lassoflow.datasets.features.naming import table_columns
+from lassoflow.datasets.features.survey import Survey
+from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
+from lassoflow.datasets.manifest import mapped, write_checked
+from lassoflow.datasets.parallel import map_blocks
+from lassoflow.datasets.parts import Part, PartWriter
+from lassoflow.datasets.readers import LABEL, Source
+from lassoflow.datasets.splits import SplitRule
+from lassoflow.solvers.errors import InputError
+
+# What splitting needs to know of each row.
+MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
+
+
+@dataclass
+class Spool:
+    name: str
+    folder: Path
+    parts: list[Part]
+    labels: Counter[str]
+    columns: list[str]
+    first_id: int
+    surveys: dict[str, Survey] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, source: Source, name: str, folder: Path, config: DataConfig) -> "Spool":
+        writer, labels = PartWriter(folder, "rows"), Counter[str]()
+        from_zero = source.layout.format == "npz"
+        for batch in source.batches():
+            writer.add(batch)
+            from_zero = from_zero or has_id_zero(batch)
+            if config.threshold is None:
+                _count_labels(batch, labels, config.positive)
+        columns = source.layout.feature_columns
+        return cls(name, folder, writer.close(), labels, columns, 0 if from_zero else 1)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    def mark(self, labels: LabelRule, split: SplitRule, n_jobs: int | None) -> None:
+        """Work out each row's marks, and survey the columns on the way."""
+        starts = np.cumsum([0, *(part.rows for part in self.parts)]).tolist()
+        calls = [
+            (self.folder, part, labels, split, self.name, start)
+            for part, start in zip(self.parts, starts, strict=False)
+        ]
+        for surveys in map_blocks(mark_part, calls, n_jobs):
+            for name, survey in surveys.items():
+                self.surveys[name] = self.surveys.get(name, Survey()) + survey
+
+    def marks(self) -> Iterator[np.ndarray]:
+        for part in self.parts:
+            yield np.frombuffer(mapped(_marks_path(self.folder, part)), MARK)
+
+    def drain(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Each part's rows and marks, freeing its disk space as it goes."""
+        for part, marks in zip(self.parts, self.marks(), strict=True):
+            yield part.read(self.folder), marks
+            (self.folder / part.file).unlink()
+
+
+def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -> None:
+    counts = pc.value_counts(batch[LABEL].drop_null())
+    found = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)
+    labels.update(dict(found))
+    if positive is None or len(labels) > 1000 * MOST_CLASSES:
+        check_class_count(labels)
+
+
+def _marks_path(folder: Path, part: Part) -> Path:
+    return (folder / part.file).with_suffix(".marks")
+
+
+def mark_part(
+    folder: Path, part: Part, labels: LabelRule, split: SplitRule, source: str, first_row: int
+) -> dict[str, Survey]:
+    table = part.read(folder)
+    cells = Cells(table)
+    marks = np.zeros(part.rows, MARK)
+    try:
+        marks["code"] = labels.encode(table)
+        marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    write_checked(_marks_path(folder, part), marks.tobytes())
+    return {n: Survey.of(cells, n, source, first_row) for n in table_columns(table.schema)}
