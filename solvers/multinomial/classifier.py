@@ -1,0 +1,165 @@
+"""The scikit-learn estimator for the block proximal gradient solver."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.multinomial.problem import MultinomialProblem
+from lassoflow.solvers.multinomial.solver import BlockSettings, L0Penalty, solve_multinomial
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.validation import encode_labels, training_weights
+
+ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+
+
+class BlockProximalClassifier(ClassifierMixin, BaseEstimator):
+    """Multinomial logistic regression by block proximal gradient.
+
+    Minimises the summed, weighted log loss plus penalty(W) / C. Intercepts are not penalised.
+    With two classes this is binary logistic regression, whatever the `form`.
+
+    Parameters
+    ----------
+    penalty : "l1", "l2" (half the squared norm), "elasticnet" or "l0" (the count of non-zeros).
+    C : the inverse of the penalty's strength.
+    l1_ratio : the L1 share of "elasticnet".
+    order : visit the features in "cyclic" (CBPG) or "random" (RBPG) order.
+    form : "symmetric" gives every class weights, as scikit-learn does; "reference" fixes the
+        last class's weights and intercept at 0.
+    class_weight : None, "balanced" or a dict from label to weight.
+    tol : the relative duality gap to reach. Under "l0", stop when an iteration lowers the
+        objective by less than tol² of itself.
+    max_iter : the limit on iterations, each a few sweeps over a working set and a Newton step.
+    warm_start : start from the last fit, if it had the same classes and width.
+    random_state : seeds the "random" order.
+
+    Attributes
+    ----------
+    coef_, intercept_ : of shapes (K, d) and (K,), or (1, d) and (1,) for two classes.
+    objective_ : the objective divided by the number of rows.
+    objective_history_ : the same at the start and after each iteration.
+    dual_gap_ : the duality gap divided by the objective; None under "l0".
+    outcome_, n_iter_ : how the solver ended, and after how many iterations.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = BlockProximalClassifier(C=1.0).fit(X, y)
+    >>> int(np.count_nonzero(model.coef_)), model.dual_gap_ <= 1e-4
+    (4, True)
+    """
+
+    def __init__(
+        self,
+        *,
+        penalty: str = "l1",
+        C: float = 1.0,
+        l1_ratio: float = 0.5,
+        order: str = "cyclic",
+        form: str = "symmetric",
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        tol: float = 1e-4,
+        max_iter: int = 500,
+        warm_start: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.order = order
+        self.form = form
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.tol = tol
+        self.max_iter = max_iter
+        self.warm_start = warm_start
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        penalty, settings = self._penalty(), self._settings()
+        X, y = validate_data(self, X, y, **ACCEPTED)
+        classes, codes = encode_labels(y, X.shape[0])
+        problem = MultinomialProblem(
+            X,
+            codes,
+            training_weights(classes, codes, sample_weight, self.class_weight),
+            fit_intercept=self.fit_intercept,
+            reference=self._reference(len(classes)),
+        )
+        fit = solve_multinomial(problem, penalty, *self._start(classes, X.shape[1]), settings)
+
+        first = 1 if len(classes) == 2 else 0
+        self.classes_: np.ndarray = classes
+        self.coef_: np.ndarray = fit.coef[first:].toarray()
+        self.intercept_: np.ndarray = fit.intercept[first:]
+        self.objective_, self.objective_history_ = fit.objective, fit.history
+        self.dual_gap_, self.outcome_, self.n_iter_ = fit.gap, fit.outcome, fit.steps
+        if fit.outcome != Outcome.CONVERGED:
+            gap = "" if fit.gap is None else f" with a duality gap of {fit.gap:.2g}"
+            message = f"the solver ended {fit.outcome}{gap}; raise max_iter or tol, or scale X"
+            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        return self
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Scores of shape (n, K), or with two classes the second one's log odds."""
+        scores = self._scores(X)
+        return scores[:, 1] if len(self.classes_) == 2 else scores
+
+    def predict(self, X: Any) -> np.ndarray:
+        best = self._scores(X).argmax(axis=1)
+        return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return softmax(self._scores(X), axis=1)
+
+    def predict_log_proba(self, X: Any) -> np.ndarray:
+        return log_softmax(self._scores(X), axis=1)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "coef_")
+        scores = validate_data(self, X, reset=False, **ACCEPTED) @ self.coef_.T + self.intercept_
+        return np.pad(scores, [(0, 0), (len(self.classes_) - len(self.coef_), 0)])
+
+    def _penalty(self) -> Penalty | L0Penalty:
+        if self.penalty == "l0":
+            return L0Penalty(self.C)
+        ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": self.l1_ratio}
+        if self.penalty not in ratios:
+            raise InputError(
+                f"penalty must be 'l1', 'l2', 'elasticnet' or 'l0', not {self.penalty!r}"
+            )
+        return Penalty(self.C, ratios[self.penalty])
+
+    def _settings(self) -> BlockSettings:
+        seed = check_random_state(self.random_state).randint(2**31) if self.order == "random" else 0
+        return BlockSettings(tol=self.tol, max_iter=self.max_iter, order=self.order, seed=seed)
+
+    def _reference(self, n_classes: int) -> int | None:
+        if self.form not in ("symmetric", "reference"):
+            raise InputError(f"form must be 'symmetric' or 'reference', not {self.form!r}")
+        if n_classes == 2:
+            return 0  # so that the weights score the second class, as in scikit-learn
+        return n_classes - 1 if self.form == "reference" else None
+
+    def _start(self, classes: np.ndarray, width: int) -> tuple[Any, Any]:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None, None
+        if self.coef_.shape[1] != width or not np.array_equal(classes, self.classes_):
+            return None, None
+        missing = (len(classes) - len(self.coef_), 0)
+        return np.pad(self.coef_, [missing, (0, 0)]), np.pad(self.intercept_, missing)

@@ -1,0 +1,250 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import minimize
+from scipy.special import logsumexp, softmax
+from sklearn.datasets import load_breast_cancer, load_svmlight_file, load_wine
+
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.multinomial import (
+    BlockSettings,
+    L0Penalty,
+    MultinomialProblem,
+    multinomial_path,
+    newton,
+    solve_multinomial,
+)
+from lassoflow.solvers.multinomial.certificate import lower_bound
+from lassoflow.solvers.multinomial.kernels import Strengths
+from lassoflow.solvers.multinomial.working_set import WorkingSet, evaluate
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+from support.shared_data import shared_path
+
+TIGHT = BlockSettings(tol=1e-8)
+
+
+def loss_and_residuals(X, y, s, W, b):
+    scores = X @ W.T + b
+    loss = s @ (logsumexp(scores, axis=1) - scores[np.arange(len(y)), y])
+    return loss, s[:, None] * (softmax(scores, axis=1) - np.eye(len(b))[y])
+
+
+def oracle(X, y, s, penalty, reference=None, fit_intercept=True):
+    """The optimum over the rows, by L-BFGS-B on W = U − V with U, V ≥ 0."""
+    K, d = y.max() + 1, X.shape[1]
+
+    def objective(point):
+        (U, V), b = point[:-K].reshape(2, K, d), point[-K:]
+        loss, residuals = loss_and_residuals(X, y, s, U - V, b)
+        slope = (X.T @ residuals).T + penalty.l2 * (U - V)
+        value = loss + penalty.l1 * (U + V).sum() + penalty.l2 / 2 * ((U - V) ** 2).sum()
+        return value, np.r_[(penalty.l1 + slope).flat, (penalty.l1 - slope).flat, residuals.sum(0)]
+
+    bounds = 2 * [(0, 0 if k == reference else None) for k in range(K) for _ in range(d)]
+    bounds += [(None, None) if fit_intercept and k != reference else (0, 0) for k in range(K)]
+    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 5000}
+    start = np.zeros(len(bounds))
+    return minimize(objective, start, jac=True, bounds=bounds, options=options).fun / len(y)
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.95, 0.5, 0.0])
+@pytest.mark.parametrize("reference", [None, 3])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_optimum_and_gap_agree_with_an_independent_solver(data, l1_ratio, reference, fit_intercept):
+    X, y, s = data
+    penalty = Penalty(0.7, l1_ratio)
+    problem = MultinomialProblem(X, y, s, reference=reference, fit_intercept=fit_intercept)
+    best = oracle(X, y, s, penalty, reference, fit_intercept)
+    for order in ("cyclic", "random"):
+        fit = solve_multinomial(problem, penalty, settings=BlockSettings(tol=1e-7, order=order))
+        W = fit.coef.toarray()
+        recomputed = (loss_and_residuals(X, y, s, W, fit.intercept)[0] + penalty.value(W)) / len(y)
+        assert fit.outcome == Outcome.CONVERGED
+        assert fit.gap <= 1e-7
+        assert fit.objective == pytest.approx(recomputed, rel=1e-12)
+        assert fit.objective == pytest.approx(best, rel=2e-7)
+        assert fit.intercept.any() == fit_intercept
+        assert reference is None or not (W[reference].any() or fit.intercept[reference])
+
+
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5, 0.0])
+@pytest.mark.parametrize("reference", [None, 0])
+@pytest.mark.parametrize("C", [0.01, 2.0])
+def test_the_bound_holds_far_from_the_optimum(data, l1_ratio, reference, C):
+    penalty, random = Penalty(C, l1_ratio), np.random.default_rng(1)
+    problem = MultinomialProblem(*data, reference=reference)
+    best = oracle(*data, penalty, reference) * problem.n_rows
+    fit = solve_multinomial(problem, penalty)
+    bounds = []
+    for noise in (3, 0.3, 0.03, 0.003, 0.0003):
+        # Intercepts of 0 give more entropy than the optimum has, so they test the class balance.
+        for intercept in (np.zeros(4), fit.intercept + random.normal(0, noise, 4)):
+            start = problem.pack(fit.coef + random.normal(0, noise / 10, (4, 12)), intercept)
+            probabilities = problem.evaluate(start)[1]
+            strengths = Strengths(0.0, penalty.l1, penalty.l2)
+            bounds.append(lower_bound(problem, strengths, probabilities, best))
+    assert 0.99 * best < max(bounds) <= best * (1 + 1e-12)
+
+
+@given(
+    seed=st.integers(0, 10_000),
+    strengths=st.sampled_from([(0.0, 1.0, 0.0), (0.0, 0.0, 1.0), (0.0, 0.1, 0.1), (0.5, 0.0, 0.0)]),
+    spread=st.sampled_from([0.0, 1.0, 300.0]),
+)
+def test_no_single_block_step_raises_the_objective(data, seed, strengths, spread):
+    X, y, s = data
+    random, strengths = np.random.default_rng(seed), Strengths(*strengths)
+    problem = MultinomialProblem(X.multiply(10 ** random.uniform(-2, 2, 12)), y, s)
+    weights = problem.pack(random.normal(0, spread, (4, 12)) + 1e-9)
+    working = WorkingSet(problem, strengths, weights.keys)
+    _, first, probabilities = evaluate(problem, strengths, weights)
+    objectives = [first]
+    for block in random.integers(working.n_blocks, size=40):
+        working.sweep(weights.values, probabilities, np.array([block]), 1.0)
+        _, objective, probabilities = evaluate(problem, strengths, weights)
+        objectives.append(objective)
+    assert np.all(np.diff(objectives) <= 1e-12 * first)
+    assert objectives[-1] < first
+
+
+def test_sweeps_keep_the_probabilities_current(data):
+    problem, strengths = MultinomialProblem(*data), Strengths(0.0, 0.1, 0.0)
+    weights = problem.pack(np.random.default_rng(0).normal(0, 3, (4, 12)))
+    working, probabilities = (
+        WorkingSet(problem, strengths, weights.keys),
+        problem.evaluate(weights)[1],
+    )
+    for _ in range(30):
+        working.sweep(weights.values, probabilities, np.arange(working.n_blocks), 1.0)
+    np.testing.assert_allclose(probabilities, problem.evaluate(weights)[1], rtol=1e-8)
+
+
+@pytest.mark.parametrize("penalty", [Penalty(5), Penalty(5, 0.5), Penalty(5, 0), L0Penalty(1)])
+@pytest.mark.parametrize("order", ["cyclic", "random"])
+@pytest.mark.parametrize("reference", [None, 3])
+def test_the_objective_never_rises(data, penalty, order, reference):
+    problem = MultinomialProblem(*data, reference=reference)
+    fit = solve_multinomial(problem, penalty, settings=BlockSettings(tol=1e-7, order=order))
+    assert len(fit.history) > 3
+    assert np.all(np.diff(fit.history) <= 1e-13)
+    assert fit.history[-1] == fit.objective
+
+
+@pytest.mark.parametrize("C", [0.2, 1.0, 10.0])
+@pytest.mark.parametrize("order", ["cyclic", "random"])
+@pytest.mark.parametrize("reference", [None, 3])
+def test_l0_ends_at_a_fixed_point_of_its_prox(data, C, order, reference):
+    X, y, s = data
+    problem = MultinomialProblem(X, y, s, reference=reference)
+    fit = solve_multinomial(problem, L0Penalty(C), settings=BlockSettings(tol=1e-6, order=order))
+    W = fit.coef.toarray()
+    loss, residuals = loss_and_residuals(X, y, s, W, fit.intercept)
+    lipschitz = np.maximum(X.power(2).T @ s / 2, 1e-12)
+    moved = W - (X.T @ residuals).T / lipschitz
+    moved *= np.abs(moved) > np.sqrt(2 / (C * lipschitz))
+    np.testing.assert_allclose(moved[:reference], W[:reference], atol=1e-6)
+    assert (fit.outcome, fit.gap) == (Outcome.CONVERGED, None)
+    assert 0 < fit.coef.nnz < 44
+    assert fit.objective == pytest.approx((loss + fit.coef.nnz / C) / len(y))
+
+
+@pytest.mark.parametrize("load", [load_wine, load_breast_cancer])
+def test_unscaled_collinear_columns_converge_in_few_steps(load):
+    problem = MultinomialProblem(*load(return_X_y=True))
+    fit = solve_multinomial(problem, Penalty(1.0), settings=BlockSettings(tol=1e-6, max_iter=40))
+    assert fit.outcome == Outcome.CONVERGED
+
+
+def test_text_meets_the_optimality_conditions_with_a_thinned_hessian(monkeypatch):
+    monkeypatch.setattr(newton, "THIN_ABOVE", 0)
+    X, y = load_svmlight_file(shared_path("news20-sample/news20-multiclass.gz"))
+    y = y.astype(int) - 1
+    settings = BlockSettings(tol=1e-5, max_iter=40)
+    fit = solve_multinomial(MultinomialProblem(X, y), Penalty(1.0), settings=settings)
+    W = fit.coef.toarray()
+    gradient = (X.T @ loss_and_residuals(X, y, np.ones(len(y)), W, fit.intercept)[1]).T
+    assert fit.outcome == Outcome.CONVERGED
+    assert np.abs(gradient).max() < 1.001
+    np.testing.assert_allclose(gradient[W != 0], -np.sign(W[W != 0]), atol=1e-3)
+
+
+def test_a_warm_start_begins_where_it_is_put(data):
+    problem = MultinomialProblem(*data)
+    cold = solve_multinomial(problem, Penalty(1.0), settings=TIGHT)
+    warm = solve_multinomial(problem, Penalty(1.0), cold.coef, cold.intercept, TIGHT)
+    assert warm.history[0] == pytest.approx(cold.objective, rel=1e-12)
+    assert warm.steps == 1 < cold.steps
+
+
+def test_a_wild_warm_start_still_reaches_the_optimum(data):
+    problem = MultinomialProblem(*data, reference=1)
+    start = np.random.default_rng(0).normal(0, 1000, (4, 12))
+    fit = solve_multinomial(problem, Penalty(1.0), start, np.arange(4.0), TIGHT)
+    assert fit.objective == pytest.approx(oracle(*data, Penalty(1.0), 1), rel=1e-7)
+
+
+def test_a_class_without_rows_gets_no_probability(data):
+    fit = solve_multinomial(MultinomialProblem(*data, n_classes=5), Penalty(1.0))
+    assert fit.outcome == Outcome.CONVERGED
+    assert fit.objective == pytest.approx(oracle(*data, Penalty(1.0)), rel=1e-3)
+    assert softmax(data[0] @ fit.coef.T.toarray() + fit.intercept, axis=1)[:, 4].max() < 1e-9
+
+
+def test_limits_end_the_solve_with_an_honest_outcome(data):
+    problem = MultinomialProblem(*data)
+    short = solve_multinomial(problem, Penalty(9.0), settings=BlockSettings(tol=1e-9, max_iter=1))
+    assert (short.outcome, short.steps) == (Outcome.OUT_OF_STEPS, 1)
+    assert short.gap >= 1 - oracle(*data, Penalty(9.0)) / short.objective > 0
+    exact = solve_multinomial(problem, Penalty(9.0), settings=BlockSettings(tol=0))
+    assert exact.steps < 100
+    assert exact.gap < 1e-9
+
+
+def test_millions_of_empty_columns_cost_nothing():
+    X = sp.csr_matrix(([1.0] * 3, [4_999_999, 0, 7], [0, 1, 2, 3]))
+    problem = MultinomialProblem(X, np.arange(3))
+    assert list(problem.features) == [0, 7, 4_999_999]
+    assert list(solve_multinomial(problem, Penalty(10.0)).coef.indices) == [4_999_999, 0, 7]
+
+
+def test_the_path_is_sorted_and_matches_single_solves(data):
+    path = multinomial_path(MultinomialProblem(*data), [3, 0.001, 0.3], l1_ratio=0.9)
+    assert list(path.Cs) == [0.001, 0.3, 3]
+    assert path.outcomes == [Outcome.CONVERGED] * 3
+    assert path.intercepts.shape == (3, 4)
+    assert list(path.nnz) == [coef.toarray().any(axis=0).sum() for coef in path.coefs]
+    assert path.nnz[0] == 0
+    expected = [oracle(*data, Penalty(C, 0.9)) for C in path.Cs]
+    np.testing.assert_allclose(path.objectives, expected, rtol=1e-4)
+
+
+def test_the_callback_can_end_the_path(data):
+    seen = []
+
+    def stop_after_two(path):
+        seen.append(path.Cs[-1])
+        return len(path.Cs) == 2
+
+    path = multinomial_path(MultinomialProblem(*data), [0.1, 1, 10], callback=stop_after_two)
+    assert seen == list(path.Cs) == [0.1, 1]
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda X, y: MultinomialProblem(X, y[1:]), "one class code"),
+        (lambda X, y: MultinomialProblem(X, y - 1), "one class code"),
+        (lambda X, y: MultinomialProblem(X, y, n_classes=3), "hold the code 3"),
+        (lambda X, y: MultinomialProblem(X, y, y == 1), "two or more classes"),
+        (lambda X, y: MultinomialProblem(X, y, reference=4), "reference must be"),
+        (lambda X, y: MultinomialProblem(X * 1e200, y), "the limit is"),
+        (lambda X, y: MultinomialProblem(X, y).pack(np.zeros((4, 5))), r"shape \(4, 12\)"),
+        (lambda X, y: multinomial_path(MultinomialProblem(X, y), []), "at least one"),
+    ],
+)
+def test_bad_input_names_its_cause(data, call, message):
+    with pytest.raises(InputError, match=message):
+        call(*data[:2])
