@@ -1,3 +1,4 @@
+from .credentials import redact as redact
 from .labels import canonical_labels as canonical_labels
 from .layout import CONTENT as CONTENT
 from .layout import IDS as IDS
@@ -6,7 +7,6 @@ from .layout import NAMES as NAMES
 from .layout import VALUES as VALUES
 from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
-from .locations import redact as redact
 from .source import Source as Source
 from .source import open_source as open_source
 from .svmlight import read_svmlight as read_svmlight

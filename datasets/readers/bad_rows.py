@@ -1,8 +1,9 @@
 """What happens to a malformed row: an error, or a line in the rejects file."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
-from typing import TextIO
+from typing import BinaryIO
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.solvers.errors import InputError
@@ -22,7 +23,7 @@ class BadRows:
         self.count = 0
         self._config = config
         self._rejects = rejects
-        self._stream: TextIO | None = None
+        self._stream: BinaryIO | None = None
         self._first = ""
 
     def reject(
@@ -34,15 +35,23 @@ class BadRows:
             raise InputError(message)
         self.count += 1
         self._first = self._first or message
-        if self._rejects is None:
-            return
-        if self._stream is None:
-            self._rejects.parent.mkdir(parents=True, exist_ok=True)
-            self._stream = self._rejects.open("w", encoding="utf-8", errors="backslashreplace")
-        if isinstance(text, bytes):
-            text = text.decode(errors="backslashreplace")
-        record = {"file": file, unit: int(number), "cause": cause, "text": text}
-        self._stream.write(json.dumps(record, ensure_ascii=False) + "\n")
+        if self._rejects is not None:
+            if isinstance(text, bytes):
+                text = text.decode(errors="backslashreplace")
+            self._write(
+                self._rejects, {"file": file, unit: int(number), "cause": cause, "text": text}
+            )
+
+    def _write(self, path: Path, record: dict[str, object]) -> None:
+        line = json.dumps(record, ensure_ascii=False) + "\n"
+        try:
+            if self._stream is None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._stream = path.open("wb")
+            self._stream.write(line.encode(errors="backslashreplace"))
+            self._stream.flush()
+        except OSError as error:
+            raise InputError(f"cannot write rejected rows to {path}: {error.strerror}") from None
 
     def check_share(self, good_rows: int) -> None:
         total = good_rows + self.count
@@ -54,4 +63,5 @@ class BadRows:
 
     def close(self) -> None:
         if self._stream is not None:
-            self._stream.close()
+            with suppress(OSError):  # every write was flushed, and any failure reported
+                self._stream.close()

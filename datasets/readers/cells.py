@@ -16,7 +16,7 @@ from lassoflow.datasets.readers.layout import Dialect
 from lassoflow.datasets.readers.scanning import NEWLINE, SPACE, TAB, byte_at
 from lassoflow.datasets.readers.text import Chunk
 
-_QUOTE = ord('"')
+_QUOTE, _BACKSLASH = map(ord, '"\\')
 
 
 class Quoting(IntEnum):
@@ -86,8 +86,8 @@ def split_cells(chunk: Chunk, dialect: Dialect) -> Cells:
     content = np.empty(len(chunk.data), np.uint8)
     offsets = np.empty(len(chunk.data) + 1, np.int32)
     rows = np.empty((chunk.n_lines + 1, 5), np.int64)
-    settings = (ord(dialect.delimiter), dialect.quoted, dialect.padded, chunk.is_last)
-    rows = rows[: _split(chunk.array, *settings, content, offsets, rows) + 1]
+    settings = (ord(dialect.delimiter), dialect.quoted, dialect.backslash_escapes, dialect.padded)
+    rows = rows[: _split(chunk.array, *settings, chunk.is_last, content, offsets, rows) + 1]
     return Cells(
         chunk,
         content,
@@ -107,6 +107,7 @@ def _split(
     text: np.ndarray,
     delimiter: int,
     quoted: bool,
+    escapes: bool,
     padded: bool,
     is_last: bool,
     content: np.ndarray,
@@ -129,7 +130,9 @@ def _split(
             position = _skip_padding(text, position, delimiter) if padded else position
             cell_start, quoting = size, Quoting.NONE
             if quoted and byte_at(text, position) == _QUOTE:
-                quoting, after, end, breaks = _copy_quoted(text, position, delimiter, content, size)
+                quoting, after, end, breaks = _copy_quoted(
+                    text, position, delimiter, escapes, content, size
+                )
                 if after == len(text) and not is_last:
                     return int(n_rows)
                 if quoting == Quoting.REGULAR:
@@ -162,14 +165,17 @@ def _skip_padding(text: np.ndarray, position: int, delimiter: int) -> int:
 
 @njit(nogil=True, cache=True, forceinline=True)
 def _copy_quoted(
-    text: np.ndarray, position: int, delimiter: int, content: np.ndarray, size: int
+    text: np.ndarray, position: int, delimiter: int, escapes: bool, content: np.ndarray, size: int
 ) -> tuple[Quoting, int, int, int]:
     """Returns the kind of quoting, the cell's end in text and in content, and its line breaks."""
     breaks = 0
     position += 1
     while position < len(text):
         byte = byte_at(text, position)
-        if byte == _QUOTE:
+        if escapes and byte == _BACKSLASH and byte_at(text, position + 1) in (_QUOTE, _BACKSLASH):
+            position += 1
+            byte = byte_at(text, position)
+        elif byte == _QUOTE:
             after = position + 1
             while byte_at(text, after) == SPACE != delimiter:
                 after += 1

@@ -4,6 +4,7 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
@@ -163,9 +164,14 @@ def _default_label(
         if len(usual) > 1:
             request.warn(f"took {usual[0]!r} as the label, not {usual[1]!r}; --label changes that")
         return usual[0]
-    ends = {names[end]: [str(v) for v in sample(end) if v not in (None, "")] for end in (0, -1)}
+    ends: dict[str, list[str]] = {}
+    for inwards in (range(len(names)), reversed(range(len(names)))):
+        columns = ((at, [str(v) for v in sample(at) if v is not None]) for at in inwards)
+        ends.update(islice(((names[at], values) for at, values in columns if values), 1))
+    if not ends:
+        raise InputError(f"{file} has no rows")
     classes = {name: len(set(values)) for name, values in ends.items()}
-    candidates = [name for name in ends if classes[name] <= min(100, len(ends[name]) / 2)]
+    candidates = [name for name in ends if 1 < classes[name] <= min(100, len(ends[name]) / 2)]
     if len(candidates) != 1:
         candidates = [name for name in ends if classes[name] == 2]
     if len(candidates) != 1:

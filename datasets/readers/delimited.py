@@ -1,6 +1,7 @@
 """CSV, TSV and other delimited text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -10,63 +11,82 @@ from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows, shown
 from lassoflow.datasets.readers.cells import Cells, Quoting, split_cells
 from lassoflow.datasets.readers.columns import as_batch, check_width, table_layout
-from lassoflow.datasets.readers.dialects import sniff_dialect, without_declaration
-from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_top
+from lassoflow.datasets.readers.dialects import (
+    measure,
+    relies_on_quotes,
+    settle_quoting,
+    sniff_dialect,
+    without_declaration,
+)
+from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_top, is_total_row
 from lassoflow.datasets.readers.numbers import MISSING_MARKS, sniff_numbers
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.solvers.errors import InputError
 
 _SNIFFED_CELLS = 50_000
+_ROWS_THAT_SHOW_A_PATTERN = 300
 
 
 class DelimitedReader:
     def __init__(self, text: TextFile, request: Request) -> None:
-        self._text = text
+        self._text, self._request = text, request
         sample = sniff_dialect(text, request)
         cells, self._dialect = sample.cells, sample.dialect
         if not len(sample.rows):
-            cause = "starts with a quote that is never closed" if b'"' in text.sample.data else ""
-            raise InputError(f"{text.name} {cause or 'has no rows'}")
+            cause = "has no rows" if cells.chunk.is_last else "has no whole row near its start"
+            raise InputError(f"{text.name} {cause}")
         check_width(text.name, sample.width)
-        examined = sample.rows[: max(MOST_TITLE_LINES, _SNIFFED_CELLS // sample.width)]
-        rows = [cells.row(row) for row in examined[:500]]
-        top = find_top(text.name, rows, sample.width, request)
-        line = cells.line[examined[top.first]]
-        if top.first:
-            request.warn(f"{text.name}: skipped the lines above line {line} as a title")
-        self._width = len(top.names)
-        self._header = rows[top.first][: self._width] if top.has_header else None
-        self._first_line = line + top.has_header
+        self._quoting_is_settled = request.config.quoted is not None or relies_on_quotes(sample)
+        self._sniff_numbers = partial(sniff_numbers, text.name, request, self._dialect.delimiter)
 
-        body = examined[self._well_formed(cells)[examined]]
-        body = body[cells.line[body] >= self._first_line]
+        examined = sample.rows[: max(2 * MOST_TITLE_LINES, _SNIFFED_CELLS // sample.width)]
+        names = self._read_top(cells, examined[:_ROWS_THAT_SHOW_A_PATTERN], sample.width)
+        body = examined[(self._well_formed(cells) & (cells.line >= self._first_line))[examined]]
         columns = cells.columns(body, self._width)
-        self._numbers = sniff_numbers(
-            text.name,
-            columns,
-            cells.line[body].tolist(),
-            self._dialect.delimiter,
-            request.config.decimal,
-        )
-        layout = table_layout(
-            text.name, "csv", top.names, request, lambda position: columns[position].to_pylist()
-        )
+        self._numbers = self._sniff_numbers(columns, cells.line[body])
+        layout = table_layout(text.name, "csv", names, request, lambda at: columns[at].to_pylist())
         dialect = self._dialect.model_copy(update={"decimal": self._numbers.decimal})
         self.layout = layout.model_copy(
-            update={"header": top.has_header, "encoding": text.encoding, "dialect": dialect}
+            update={"header": bool(self._header), "encoding": text.encoding, "dialect": dialect}
         )
 
+    def _read_top(self, cells: Cells, rows: np.ndarray, width: int) -> list[str]:
+        name = self._text.name
+        top = find_top(name, [cells.row(row) for row in rows], width, self._request)
+        lines = [*cells.line[rows].tolist(), int(cells.line[rows[-1]]) + 1]
+        if notes := [str(lines[at]) for at in range(top.first_data) if at != top.header]:
+            self._request.warn(f"{name}: skipped a title or units on line {', '.join(notes)}")
+        self._width = len(top.names)
+        self._header = [] if top.header is None else cells.row(rows[top.header])[: self._width]
+        self._first_line = lines[top.first_data - 1] + 1 if top.first_data else 1
+        if top.header is not None and not is_utf8(cells.text(rows[top.header])):
+            raise InputError(f"{name}, line {lines[top.header]}: the header {NOT_TEXT}")
+        return top.names
+
     def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
-        return (self._batch(cells, bad_rows) for cells in self._cells())
+        numbers = self._numbers
+        for cells in self._cells():
+            rows = self._data_rows(cells, bad_rows)
+            columns = cells.columns(rows, self._width)
+            if numbers.is_put_in_doubt_by(columns):
+                numbers = self._sniff_numbers(columns, cells.line[rows])
+            columns = [numbers.plain(position, column) for position, column in enumerate(columns)]
+            yield self._batch(columns, partial(self._reject_among, bad_rows, cells, rows))
 
     def _cells(self) -> Iterator[Cells]:
+        """A file's first quote may come late, so quoting stays in question until it shows."""
+        dialect, settled = self._dialect, self._quoting_is_settled
         unread, line = b"", 1
         for chunk in map(without_declaration, self._text.chunks()):
             if unread:
                 n_lines = chunk.first_line - line + chunk.n_lines
                 chunk = Chunk(unread + chunk.data, line, n_lines, chunk.is_last)
-            cells = split_cells(chunk, self._dialect)
+            if settled or not dialect.quoted or b'"' not in chunk.data:
+                cells = split_cells(chunk, dialect)
+            else:
+                sample = settle_quoting(measure(chunk, dialect))
+                cells, dialect, settled = sample.cells, sample.dialect, relies_on_quotes(sample)
             unread, line = chunk.data[cells.start[-1] :], cells.next_line
             if len(unread) > limits.MAX_ROW_BYTES:
                 raise InputError(f"{row_too_long(self._text.name, line)}; is a quote left open?")
@@ -79,40 +99,47 @@ class DelimitedReader:
             good &= np.array([is_utf8(cells.text(row)) for row in range(len(cells))], bool)
         return good
 
-    def _batch(self, cells: Cells, bad_rows: BadRows) -> pa.Table:
-        def reject(row: int, cause: str) -> None:
-            bad_rows.reject(self._text.name, cells.line[row], cause, cells.text(row))
-
+    def _data_rows(self, cells: Cells, bad_rows: BadRows) -> np.ndarray:
         good, wanted = self._well_formed(cells), cells.line >= self._first_line
         # In a file to be scored, `,,` is a row of missing values and is owed a prediction.
         wanted &= (cells.used > 0) | (good & (self.layout.label is None))
         for row in np.flatnonzero(wanted & ~good).tolist():
-            if not cells.text(row).startswith(b"#"):
-                reject(row, self._describe(cells, row))
+            is_comment = cells.width[row] == 1 and cells.text(row).startswith(b"# ")
+            if not is_comment:
+                cause = self._describe(cells, row)
+                bad_rows.reject(self._text.name, cells.line[row], cause, cells.text(row))
         rows = self._without_repeated_headers(cells, np.flatnonzero(wanted & good))
-        columns = cells.columns(rows, self._width)
-        columns = [self._numbers.plain(at, column) for at, column in enumerate(columns)]
-        if self.layout.label is not None:
-            at = self.layout.columns.index(self.layout.label)
-            if at in self._numbers.columns:  # among numeric labels, NA is not a class
-                missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_MARKS)))
-                columns[at] = pc.if_else(missing, None, columns[at])
-        table = pa.Table.from_arrays(columns, list(self.layout.columns))
-        return as_batch(table, self.layout, lambda at, cause: reject(rows[at], cause))
+        if cells.chunk.is_last and len(rows) > 2 and self._width > 2:
+            *above, last = map(cells.row, rows[-2 - _SNIFFED_CELLS // 10 // self._width :])
+            if is_total_row(last, above):
+                line = cells.line[rows[-1]]
+                self._request.warn(f"{self._text.name}: skipped the totals on line {line}")
+                return rows[:-1]
+        return rows
 
     def _without_repeated_headers(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
         """Files joined end to end repeat their header."""
         header = self._header
-        if header is None or len(header) < 2 or all(name.isdigit() for name in header):
+        if len(header) < 2 or all(name.isdigit() for name in header):
             return rows
-        alike = rows
-        for position, name in enumerate(header[:8]):
-            cell = cells.first_cell[alike] + position
-            alike = alike[cells.offsets[cell + 1] - cells.offsets[cell] == len(name.encode())]
-        leading = cells.columns(alike, 1)[0].fill_null("")
-        alike = alike[pc.equal(leading, header[0]).to_numpy(zero_copy_only=False)]
+        leading = cells.columns(rows, 1)[0].fill_null("")
+        alike = rows[pc.equal(leading, header[0]).to_numpy(zero_copy_only=False)]
         repeats = [row for row in alike if cells.row(row)[: len(header)] == header]
         return np.setdiff1d(rows, repeats) if repeats else rows
+
+    def _batch(self, columns: list[pa.Array], reject: Callable[[int, str], None]) -> pa.Table:
+        if self.layout.label is not None:
+            at = self.layout.columns.index(self.layout.label)
+            if at in self._numbers.columns:  # among numeric labels, NA is no class
+                missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_MARKS)))
+                columns[at] = pc.if_else(missing, None, columns[at])
+        table = pa.Table.from_arrays(columns, list(self.layout.columns))
+        return as_batch(table, self.layout, reject)
+
+    def _reject_among(
+        self, bad_rows: BadRows, cells: Cells, rows: np.ndarray, at: int, cause: str
+    ) -> None:
+        bad_rows.reject(self._text.name, cells.line[rows[at]], cause, cells.text(rows[at]))
 
     def _describe(self, cells: Cells, row: int) -> str:
         if not is_utf8(cells.text(row)):

@@ -13,15 +13,17 @@ from lassoflow.datasets.readers.layout import Dialect
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import Chunk, TextFile
 
-# In order of preference: an earlier one is less likely to occur inside a cell.
-_DELIMITERS = "\t\x01;|, "
-_DECLARED_DELIMITER = re.compile(rb'\A"?sep=([ -~\t])"?[,;\t]*\n', re.IGNORECASE)
+# Each with a handicap, in shares of rows, for how often it is mere punctuation inside a cell.
+_DELIMITERS = {"\t": 0.0, "\x01": 0.0, ";": 0.02, "|": 0.02, ",": 0.025, " ": 0.5}
+_DECLARED_DELIMITER = re.compile(rb'\A"?sep=([ !#-~\t])"?[,;\t]*\n', re.IGNORECASE)
 _FIT_OF_A_TABLE = 0.6
+_FIT_BEYOND_DOUBT = 0.98
+_MOST_LINES_OF_AN_OPEN_CELL = 50
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The first rows under one dialect."""
+    """The rows of a chunk under one dialect."""
 
     dialect: Dialect
     cells: Cells
@@ -32,77 +34,14 @@ class Sample:
     fit: float
     """The share of rows that have that width, not counting title lines."""
 
+    def varied(self, **changes: bool) -> "Sample":
+        return measure(self.cells.chunk, self.dialect.model_copy(update=changes))
 
-def without_declaration(chunk: Chunk) -> Chunk:
-    """Blank out Excel's `sep=;` line."""
-    if chunk.first_line == 1 and (declared := _DECLARED_DELIMITER.match(chunk.data)):
-        return replace(chunk, data=chunk.data[declared.end() - 1 :])
-    return chunk
-
-
-def sniff_dialect(text: TextFile, request: Request) -> Sample:
-    chunk = text.sample
-    if chunk.n_lines < MOST_TITLE_LINES and not chunk.is_last:  # very long rows
-        chunk = next(text.chunks(limits.MAX_ROW_BYTES // 4))
-    declared = _DECLARED_DELIMITER.match(chunk.data)
-    chunk = without_declaration(chunk)
-    given = request.config.delimiter or (declared[1].decode() if declared else None)
-    delimiters = [given] if given else [d for d in _DELIMITERS if d.encode() in chunk.data]
-    samples = [_best_quoting(chunk, delimiter, request.config.quoted) for delimiter in delimiters]
-    if not given:
-        known = request.known.dialect if request.known else None
-        samples.append(_best_quoting(chunk, known.delimiter if known else ",", None))
-    return max(samples, key=lambda sample: _merit(sample, request))
+    def count(self, *kinds: Quoting) -> int:
+        return int(np.isin(self.cells.quoting, kinds).sum())
 
 
-def _merit(sample: Sample, request: Request) -> tuple[bool, bool, bool, float]:
-    """Finding the expected names counts most, then the expected width, then an even width."""
-    delimiter = sample.dialect.delimiter
-    names = expected_names(request)
-    top = [row for row in sample.rows[:MOST_TITLE_LINES] if sample.cells.used[row] > 1]
-    if sample.width == 1 and request.known:
-        top = list(sample.rows[:1])
-    cells = (cell for row in top for cell in sample.cells.row(row)[:1000])
-    even = sample.fit >= (0.98 if delimiter == " " else _FIT_OF_A_TABLE)
-    named = (even or delimiter != " ") and any(folded(cell) in names for cell in cells)
-    expected = even and sample.width in known_widths(request.known)
-    is_table = even and sample.width > 1
-    # Cells of a true table seldom start with a quote that does not enclose them, and a delimiter
-    # that also splits the first row as it splits the rest is more than punctuation.
-    tidy = 1 - float(np.mean(sample.cells.quoting >= Quoting.STRAY)) if len(sample.cells) else 1
-    first_fits = len(sample.rows) > 0 and sample.cells.width[sample.rows[0]] == sample.width
-    score = sample.fit * tidy * (sample.width > 1) + 0.01 * first_fits
-    score -= {",": 0.005, " ": 0.5}.get(delimiter, 0.0)
-    return named and even, expected, is_table, score + named
-
-
-def _best_quoting(chunk: Chunk, delimiter: str, quoted: bool | None) -> Sample:
-    """Quotes enclose cells, unless they are unbalanced and rows come out even without them."""
-    dialect = Dialect(delimiter=delimiter, quoted=quoted is not False)
-    sample = _measure(chunk, dialect)
-    padded = _measure(chunk, dialect.model_copy(update={"padded": True}))
-    if delimiter == " " or (padded.fit >= sample.fit and _is_padded(padded)):
-        sample = padded
-    irregular = int(np.sum(sample.cells.quoting >= Quoting.STRAY))
-    if quoted is None and irregular:
-        plain = _measure(chunk, sample.dialect.model_copy(update={"quoted": False}))
-        regular = int(np.sum(sample.cells.quoting == Quoting.REGULAR))
-        seldom = regular <= max(2 * irregular, len(sample.rows) / 20)
-        if seldom and plain.fit >= sample.fit and plain.width == sample.width:
-            return plain
-    return sample
-
-
-def _is_padded(sample: Sample) -> bool:
-    """Whether nearly every row has a space beside a delimiter: typed, or aligned in columns."""
-    delimiter = re.escape(sample.dialect.delimiter.encode())
-    pattern = re.compile(b" %b|%b " % (delimiter, delimiter))
-    rows = sample.rows[:200]
-    bare = (re.sub(rb'"[^"]*"', b"q", sample.cells.text(row)) for row in rows)
-    return sum(bool(pattern.search(text)) for text in bare) >= max(0.8 * (len(rows) - 1), 1)
-
-
-def _measure(chunk: Chunk, dialect: Dialect) -> Sample:
+def measure(chunk: Chunk, dialect: Dialect) -> Sample:
     cells = split_cells(chunk, dialect)
     rows = np.flatnonzero(cells.used)
     if not len(rows):
@@ -115,3 +54,117 @@ def _measure(chunk: Chunk, dialect: Dialect) -> Sample:
     titles = int(fits.argmax()) if fits[: MOST_TITLE_LINES + 1].any() else 0
     titles = titles if titles < len(rows) - 1 else 0
     return Sample(dialect, cells, rows, width, float(fits[titles:].mean()))
+
+
+def without_declaration(chunk: Chunk) -> Chunk:
+    """Blank out Excel's `sep=;` line."""
+    if chunk.first_line == 1 and (declared := _DECLARED_DELIMITER.match(chunk.data)):
+        return replace(chunk, data=chunk.data[declared.end() - 1 :])
+    return chunk
+
+
+def sniff_dialect(text: TextFile, request: Request) -> Sample:
+    chunk = text.sample
+    if chunk.n_lines < MOST_TITLE_LINES and not chunk.is_last:  # very long rows
+        chunk = text.first_chunk(limits.MAX_ROW_BYTES // 4)
+    declared = _DECLARED_DELIMITER.match(chunk.data)
+    chunk = without_declaration(chunk)
+    given = request.config.delimiter or (declared[1].decode() if declared else None)
+    if given:
+        return _under(given, chunk, request)
+    usual = _usual_dialect(request).delimiter
+    delimiters = [usual, *(d for d in _DELIMITERS if d != usual and d.encode() in chunk.data)]
+    samples = (_under(delimiter, chunk, request) for delimiter in delimiters)
+    return max(samples, key=lambda sample: _merit(sample, request))
+
+
+def relies_on_quotes(sample: Sample) -> bool:
+    """Whether quotes plainly enclose cells: they are common, or rows are uneven without them."""
+    regular = sample.count(Quoting.REGULAR)
+    if regular > max(2 * sample.count(Quoting.STRAY, Quoting.UNCLOSED), len(sample.rows) / 20):
+        return True
+    if not sample.cells.quoting.any():
+        return False
+    plain = sample.varied(quoted=False)
+    return plain.fit < sample.fit or plain.width != sample.width
+
+
+def settle_quoting(sample: Sample) -> Sample:
+    """Where standard quoting misfits, try backslash escapes, and then quotes as plain text."""
+    cells, chunk = sample.cells, sample.cells.chunk
+    irregular = sample.count(Quoting.STRAY, Quoting.UNCLOSED)
+    if irregular and b'\\"' in chunk.data:
+        escaped = sample.varied(backslash_escapes=True)
+        if escaped.fit >= sample.fit and not escaped.count(Quoting.STRAY, Quoting.UNCLOSED):
+            return escaped
+    left_open = chunk.first_line + chunk.n_lines - cells.next_line > _MOST_LINES_OF_AN_OPEN_CELL
+    if not (irregular or left_open or sample.dialect.delimiter == "\t"):
+        return sample
+    plain = sample.varied(quoted=False)
+    if plain.fit < sample.fit:
+        return sample
+    # Text seldom holds tabs, so a quoted cell whose every line is a full row is really rows.
+    swallows_rows = sample.dialect.delimiter == "\t" and len(plain.rows) > len(sample.rows)
+    swallows_rows &= bool((plain.cells.line[: len(cells)] != cells.line).any()) or chunk.is_last
+    if swallows_rows and plain.width > 1:
+        return plain
+    return plain if (irregular or left_open) and not relies_on_quotes(sample) else sample
+
+
+def _usual_dialect(request: Request) -> Dialect:
+    return (request.known and request.known.dialect) or Dialect()
+
+
+def _under(delimiter: str, chunk: Chunk, request: Request) -> Sample:
+    quoted, usual = request.config.quoted, _usual_dialect(request)
+    dialect = Dialect(delimiter=delimiter, quoted=quoted is not False, padded=delimiter == " ")
+    sample = measure(chunk, dialect)
+    if not dialect.padded and _is_padded(sample):
+        sample = sample.varied(padded=True)
+    if quoted is not None or b'"' not in chunk.data:
+        return sample
+    if delimiter == usual.delimiter and not usual.quoted and not relies_on_quotes(sample):
+        return sample.varied(quoted=False)
+    return settle_quoting(sample)
+
+
+def _is_padded(sample: Sample) -> bool:
+    """Whether nearly every row has a space beside a delimiter: typed, or aligned in columns."""
+    delimiter = sample.dialect.delimiter.encode()
+    rows = sample.rows[:200]
+    bare = (re.sub(rb'"[^"]*"', b"q", sample.cells.text(row)) for row in rows)
+    padded = sum(b" " + delimiter in text or delimiter + b" " in text for text in bare)
+    return padded >= max(0.8 * (len(rows) - 1), 1)
+
+
+def _merit(sample: Sample, request: Request) -> tuple[bool, bool, bool, float]:
+    """Finding the expected names counts most, then the expected width, then an even width."""
+    delimiter, cells = sample.dialect.delimiter, sample.cells
+    if not len(sample.rows):
+        return False, False, False, 0.0
+    even = sample.fit >= (_FIT_BEYOND_DOUBT if delimiter == " " else _FIT_OF_A_TABLE)
+    top = [row for row in sample.rows[:MOST_TITLE_LINES] if cells.width[row] > 1]
+    if delimiter == " " or (sample.width == 1 and request.known):
+        top = list(sample.rows[: int(even)])
+    names = expected_names(request)
+    named = bool(names) and any(folded(cell) in names for row in top for cell in cells.row(row))
+    # Any delimiter that the file lacks gives one column, which therefore proves nothing.
+    expected = sample.width in known_widths(request.known) and sample.width > 1
+    is_table = even and sample.width > 1
+    tidy = 1 - sample.count(Quoting.STRAY, Quoting.UNCLOSED) / len(cells)
+    first_fits = cells.width[sample.rows[0]] == sample.width
+    score = sample.fit * tidy + 0.1 * first_fits - _DELIMITERS.get(delimiter, 0.0)
+    if not named and _is_prose(sample, request):
+        return False, False, False, -1.0
+    if sample.width == 1:
+        score = float(delimiter == _usual_dialect(request).delimiter and bool(request.known))
+    return named, even and expected, is_table, score
+
+
+def _is_prose(sample: Sample, request: Request) -> bool:
+    """Where bare lines of text would do, a new delimiter must be more than their punctuation."""
+    if 1 not in known_widths(request.known):
+        return False
+    if sample.dialect.delimiter in (_usual_dialect(request).delimiter, "\t"):
+        return False
+    return sample.dialect.padded or sample.fit < _FIT_BEYOND_DOUBT or len(sample.rows) < 2

@@ -18,6 +18,7 @@ _UNSUPPORTED = [
     (rb"ARROW1", "an Arrow (Feather) file; save it as Parquet"),
     (rb"SQLite format 3", "a SQLite database; export a table as CSV"),
     (rb"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"),
+    (rb"(?i)(%[^\n]*\n|\s)*@relation", "an ARFF file; save it as CSV"),
     (rb"(?i)\s*<(!doctype html|html)", "a web page, not data"),
 ]
 SUFFIXES: dict[str, Format] = {
@@ -30,22 +31,25 @@ SUFFIXES: dict[str, Format] = {
 }
 
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}\']')
-_SVMLIGHT_ROW = re.compile(rb"\s*([^\s,;:|]+(,\d+)*(:\S+)?\s+)?(qid:\S+\s+)?-?\d+:[^\s:]*(\s|$)")
+_SVMLIGHT_ROW = re.compile(
+    rb"(?!\s*\d+[-/.]\d+[-/.]\d)"  # a date and a time of day are not a label and a pair
+    rb"\s*([^\s,;:|]+(,\d+)*(:\S+)?\s+)?(-?\d+:[^\s:,;]*|\w+:[-+.\de]+)(,\d+)?(\s|$)"
+)
 _PAIR = re.compile(rb"[^:]+:[^:]*")
 _BARE_NUMBER = re.compile(rb"\s*[+-]?[\d.]+\s*")
-_VW_ROW = re.compile(rb"\s*([+-]?[\d.]+(e[+-]?\d+)?\s+){0,3}('?[^\s|,;]*\s*)\|[^|]*\s[^\s|]")
-_VW_BAR = re.compile(rb"(^|\s)\|[^\s|]|^\s*\||^[^|]*\|[^|]*$")
+# Pipe-separated tables look alike, but have bars with a space on both sides or on neither.
+_VW_ROW = re.compile(rb" *([-+.\d:,e]+ +){0,3}('[^\s|]* *|[^\s|,;]*)\|")
+_VW_BAR = re.compile(rb"(^| )\|[^ |]|[^ |]\| |^[^|]*( |^)\|[^|]*$|^[^|]* [^|]*\|[^|]* [^|]*$")
 
 
 def open_reader(file: DataFile, request: Request) -> Reader:
     """Readers load on demand, so that reading Parquet does not wait for the compiler."""
-    head = file.head(512)
+    head = file.head
     if not head:
         raise InputError(f"{file.name} is empty")
-    # A format set for training does not bind the files that are scored later.
     given = request.config.format
-    if request.known and request.known.is_sparse:
-        given = request.known.format if request.known.format != "npz" else None
+    if request.known and request.known.format in ("svmlight", "vw"):
+        given = request.known.format  # a few short rows may not show it
     format = _BINARY_FORMATS.get(head[:4]) or given
     if format == "parquet":
         from lassoflow.datasets.readers.parquet import ParquetReader
@@ -92,10 +96,14 @@ def _text_format(text: TextFile, request: Request) -> Format:
         return "csv"
     if _JSON_START.match(b"".join(lines[:3])) or _most(lines, _JSON_START):
         return "jsonl"
+    if request.known and request.known.format == "csv" and not request.known.header:
+        return "csv"
     featured = [line for line in lines if not _BARE_NUMBER.fullmatch(line)]
-    if featured and 2 * sum(map(_is_svmlight, featured)) >= len(featured):
+    has_header = by_suffix == "csv" and lines and not _is_svmlight(lines[0])
+    if featured and not has_header and 2 * sum(map(_is_svmlight, featured)) >= len(featured):
         return "svmlight"
-    if by_suffix is None and _most(lines, _VW_ROW) and _is_vw(lines):
+    vw_rows = sum(bool(_VW_ROW.match(line) and _VW_BAR.search(line)) for line in lines)
+    if by_suffix != "csv" and 2 * vw_rows > len(lines) and _VW_ROW.match(lines[0]):
         return "vw"
     return by_suffix if by_suffix in ("svmlight", "vw", "jsonl") else "csv"
 
@@ -108,13 +116,3 @@ def _is_svmlight(line: bytes) -> bool:
     tokens = line.split()[1:]
     pairs = sum(bool(_PAIR.fullmatch(token)) for token in tokens)
     return bool(_SVMLIGHT_ROW.match(line)) and 2 * pairs >= len(tokens) and b"|" not in line
-
-
-def _is_vw(lines: list[bytes]) -> bool:
-    """Pipe-separated tables look alike, but start with a header or hug their bars."""
-    first = lines[0].partition(b"|")[0].split()
-    starts_with_label = not first or bool(_BARE_NUMBER.fullmatch(first[0])) or b"'" in first[0]
-    spaced = sum(
-        bool(_VW_BAR.search(line)) and bool(re.search(rb"\s\||\|\s|^\||'", line)) for line in lines
-    )
-    return starts_with_label and 2 * spaced > len(lines)

@@ -33,6 +33,8 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Record:
         raise ValueError("expected a JSON object")
     if depth > limits.MAX_JSON_DEPTH:
         raise ValueError(f"objects are nested beyond the limit of {limits.MAX_JSON_DEPTH}")
+    if not prefix and dict not in set(map(type, value.values())) and "".join(value).isascii():
+        return value
     pairs: list[tuple[str, Any]] = []
     for key, item in value.items():
         name = prefix + _encodable(key)

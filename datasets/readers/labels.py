@@ -1,6 +1,7 @@
 """One spelling for each label, whichever format and tool wrote it."""
 
 import re
+import unicodedata
 from decimal import Decimal
 
 import pyarrow as pa
@@ -25,7 +26,7 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def _canonical(label: str) -> str | None:
-    label = label.strip()
+    label = unicodedata.normalize("NFC", label).strip()
     if label.lower() in ("", "nan"):
         return None
     if label.lower() in ("true", "false"):

@@ -24,8 +24,9 @@ class Dialect(BaseModel):
 
     delimiter: str = ","
     quoted: bool = True
+    backslash_escapes: bool = False
     padded: bool = False
-    decimal: str = "."
+    decimal: str | None = None
 
 
 class Layout(BaseModel):

@@ -4,14 +4,17 @@ import difflib
 import glob
 import os
 import re
+import tempfile
+import weakref
 import zipfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.credentials import is_web, reaching, redact
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
 from lassoflow.solvers.errors import InputError
 
@@ -23,15 +26,6 @@ _NOT_DATA = re.compile(
     r"|(readme|licen[cs]e|notice|source|changelog)(\.(txt|rst))?",
     re.IGNORECASE,
 )
-
-
-def redact(location: str) -> str:
-    """The location without a URL's user, password and query, any of which may be a secret."""
-    if "://" not in location:
-        return location
-    # A password may itself hold a slash or an @.
-    location = re.sub(r"(?<=://)([^/@]*:(?!\d+/)[^?]*?@)?([^/?]*@)?", "", location)
-    return re.sub(r"\?[^/]*=.*?(?=::|$)", "", location)
 
 
 def find_files(location: str) -> list[DataFile]:
@@ -63,12 +57,15 @@ def _with_labels(files: list[DataFile], location: str) -> list[DataFile]:
 
 def unzipped(file: DataFile) -> list[DataFile]:
     """The members of a zip archive. Any other file, `.npz` included, stands for itself."""
-    if file.head(4, decompress=False) not in (b"PK\x03\x04", b"PK\x05\x06"):
+    if file.magic[:4] not in (b"PK\x03\x04", b"PK\x05\x06"):
         return [file]
+    stream = file.open_stored()
     try:
-        archive = zipfile.ZipFile(file.open_stored())
+        archive = zipfile.ZipFile(stream)
     except (zipfile.BadZipFile, OSError, ValueError, NotImplementedError) as error:
+        stream.close()
         raise InputError(f"{file.name} is truncated or damaged: {first_line(error)}") from None
+    weakref.finalize(archive, stream.close)
     names = archive.namelist()
     if names and all(name.endswith(".npy") for name in names):
         return [file]
@@ -93,7 +90,7 @@ def unzipped(file: DataFile) -> list[DataFile]:
 def _open_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> IO[bytes]:
     if member.flag_bits & 1:
         raise InputError(f"{name} is encrypted; unpack the archive first")
-    with _reaching(name):
+    with reaching(name):
         return archive.open(member)
 
 
@@ -102,7 +99,7 @@ def _local_files(location: str) -> list[DataFile]:
     if path.is_file():
         chosen = [(path.as_posix(), PurePosixPath(path.name))]
     elif path.is_dir():
-        with _reaching(location):
+        with reaching(location):
             chosen = _data_paths(_walk(path), path.as_posix())
     elif path.exists():
         raise InputError(f"{location} is a pipe or device; data is read twice, so save it first")
@@ -110,7 +107,7 @@ def _local_files(location: str) -> list[DataFile]:
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
         if not matches:
             raise InputError(f"no file matches {location}")
-        with _reaching(location):
+        with reaching(location):
             paths = list({file for match in matches for file in _walk(match)})
         chosen = _data_paths(paths, _common_folder(paths))
     else:
@@ -141,49 +138,49 @@ def _near_file(path: Path) -> str:
 def _remote_files(url: str) -> list[DataFile]:
     import fsspec
 
-    name = redact(url)
-    with _reaching(name):
+    def remote(path: str, name: str, relative: PurePosixPath, info: dict) -> DataFile:
+        # Some file systems read tens of megabytes ahead by default, even for the first bytes.
+        opener = partial(_open, partial(system.open, block_size=limits.BATCH_BYTES), path, url)
+        return DataFile(redact(name), relative, info.get("size") or 0, opener)
+
+    with reaching(url):
+        if is_web(url):
+            return [_downloaded(url)]
         system, path = fsspec.core.url_to_fs(url)
-        # On the web a "?" starts a query, and any page with links passes for a folder.
-        on_web = url.startswith(("http://", "https://"))
-        if not on_web and glob.has_magic(path):
+        if system.isdir(path):
+            found, root = system.find(path, detail=True), path
+        elif glob.has_magic(path) and not system.isfile(path):
             found = system.glob(path, detail=True)
             found = {match: info for match, info in found.items() if info["type"] == "file"}
             root = _common_folder(list(found))
-        elif not on_web and system.isdir(path):
-            found, root = system.find(path, detail=True), path
         else:
-            size = system.info(path).get("size") or 0
-            # A block size of 0 streams, which works on servers that cannot send ranges.
-            opener = partial(system.open, block_size=0) if on_web else system.open
-            relative = PurePosixPath(PurePosixPath(name).name)
-            return [DataFile(name, relative, size, partial(_open, opener, path, name))]
+            return [remote(path, url, PurePosixPath(os.path.basename(path)), system.info(path))]
     return [
-        DataFile(
-            member := redact(system.unstrip_protocol(match)),
-            relative,
-            found[match].get("size") or 0,
-            partial(_open, system.open, match, member),
-        )
+        remote(match, system.unstrip_protocol(match), relative, found[match])
         for match, relative in _data_paths(list(found), root)
     ]
 
 
-def _open(opener: Any, path: str, name: str) -> IO[bytes]:
-    with _reaching(name):
+def _downloaded(url: str) -> DataFile:
+    """A web server may not send ranges, or the same bytes twice, so keep a temporary copy."""
+    import fsspec
+    from aiohttp import ClientTimeout
+
+    handle, copy = tempfile.mkstemp(prefix="lassoflow-")
+    os.close(handle)
+    opener = partial(_open, open, copy, url)
+    weakref.finalize(opener, Path(copy).unlink, missing_ok=True)
+    # Give up on a silent server, but never on a long download.
+    timeout = ClientTimeout(total=None, sock_connect=30, sock_read=120)
+    with open(copy, "wb") as stream:
+        fsspec.filesystem("http", client_kwargs={"timeout": timeout}).get_file(url, stream)
+    name = redact(url)
+    return DataFile(name, PurePosixPath(os.path.basename(name)), os.path.getsize(copy), opener)
+
+
+def _open(opener: Any, path: str, location: str) -> IO[bytes]:
+    with reaching(location):
         return opener(path, "rb")
-
-
-@contextmanager
-def _reaching(name: str) -> Iterator[None]:
-    """Each file system has its own exceptions, and their text may quote credentials."""
-    try:
-        yield
-    except FileNotFoundError:
-        raise InputError(f"{name} does not exist or cannot be reached") from None
-    except Exception as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        raise InputError(f"cannot read {name}: {cause}") from None
 
 
 def _common_folder(paths: list[str]) -> str:

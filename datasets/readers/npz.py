@@ -3,7 +3,6 @@
 import math
 import os
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO
@@ -125,9 +124,9 @@ class NpzReader:
                     yield archive
             except InputError:
                 raise
-            except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as e:
+            except Exception as error:  # zipfile, NumPy and SciPy raise a dozen kinds on damage
                 raise InputError(
-                    f"{self._file.name} is not a usable sparse matrix: {first_line(e)}"
+                    f"{self._file.name} is not a usable sparse matrix: {first_line(error)}"
                 ) from None
 
 

@@ -18,7 +18,8 @@ _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", "dev"}
 
 def holds_raw_files(files: list[DataFile], request: Request) -> bool:
     """Whether each file is one row, rather than a part of a table."""
-    mostly_tables = 2 * sum(file.suffix in SUFFIXES for file in files) > len(files)
+    parts = sum(f.suffix in SUFFIXES or f.relative.name.startswith("part-") for f in files)
+    mostly_tables = 2 * parts > len(files)
     if request.config.format:
         return request.config.format == "files"
     if request.known:

@@ -1,6 +1,7 @@
 """A data set of one or many files, read as one stream of batches."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
@@ -13,13 +14,16 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.columns import listed
+from lassoflow.datasets.readers.credentials import redact
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import find_files, redact, unzipped
+from lassoflow.datasets.readers.locations import find_files, unzipped
 from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
 from lassoflow.datasets.readers.reader import Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.solvers.errors import InputError
+
+_HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
 
 
 class Source:
@@ -49,8 +53,9 @@ class Source:
             self._first = RawFilesReader(self._files, request)
         else:
             # Jobs that write in parts leave empty ones.
-            first, *self._others = [f for f in self._files if f.head(1)] or self._files[:1]
+            first, *self._others = [f for f in self._files if f.head] or self._files[:1]
             self._first = open_reader(first, request)
+            _warn_of_test_files(self._files, request)
             _check_kind(first, self._first.layout, request.known)
         self.layout = self._first.layout
 
@@ -118,6 +123,15 @@ def _without_held_out(files: list[DataFile], location: str, config: DataConfig) 
     held_out = [file for at in (config.validation, config.test) if at for file in find_files(at)]
     names = {os.path.abspath(file.name) for file in held_out}
     return [file for file in files if os.path.abspath(file.name) not in names] or files
+
+
+def _warn_of_test_files(files: list[DataFile], request: Request) -> None:
+    held_out = [file.name for file in files if _HELD_OUT_NAME.search(str(file.relative))]
+    if request.known is None and 0 < len(held_out) < len(files):
+        request.warn(
+            f"{held_out[0]} is read as training data with the other files; "
+            "name it as data.test or data.validation to hold it out"
+        )
 
 
 def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:

@@ -8,10 +8,10 @@ import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any
 
@@ -30,7 +30,6 @@ _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
     ),
 ]
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
-_DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, pa.ArrowException)
 
 
 def first_line(error: BaseException) -> str:
@@ -82,13 +81,20 @@ class DataFile:
             copy.seek(0)
             yield copy
 
-    def head(self, size: int, *, decompress: bool = True) -> bytes:
-        with self.open(decompress=decompress) as stream:
-            return stream.read(size)
+    @cached_property
+    def magic(self) -> bytes:
+        """The first bytes as stored."""
+        with self.open(decompress=False) as stream:
+            return stream.read(16)
+
+    @cached_property
+    def head(self) -> bytes:
+        """The first bytes, decompressed."""
+        with self.open() as stream:
+            return stream.read(4096)
 
     def _decompressor(self) -> Callable[[IO[bytes]], Any] | None:
-        magic = self.head(10, decompress=False)
-        return next((opener for pattern, opener in _DECOMPRESSORS if pattern.match(magic)), None)
+        return next((opener for magic, opener in _DECOMPRESSORS if magic.match(self.magic)), None)
 
 
 def check_expansion(name: str, expanded_bytes: int, stored_bytes: int) -> None:
@@ -114,7 +120,7 @@ class _GuardedStream(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         try:
             data = self._stream.read(len(buffer))
-        except _DAMAGE as error:
+        except Exception as error:  # each decompressor and file system has its own
             raise InputError(
                 f"{self._file.name} is truncated or damaged: {first_line(error)}"
             ) from None

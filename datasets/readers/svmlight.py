@@ -12,8 +12,9 @@ import pyarrow as pa
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import svmlight_kernel as kernel
 from lassoflow.datasets.readers.bad_rows import BadRows, shown
+from lassoflow.datasets.readers.credentials import redact
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import find_files, redact, unzipped
+from lassoflow.datasets.readers.locations import find_files, unzipped
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import (
     SparseRows,

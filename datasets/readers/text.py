@@ -2,10 +2,9 @@
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -52,12 +51,14 @@ class TextFile:
         self.name = file.name
         self._request = request
         # None until a byte outside ASCII decides it, which may be far into the file.
-        self.encoding = _evident_encoding(file.head(4096), request.config.encoding)
-        chunks: Any = self.chunks(limits.SAMPLE_BYTES)
-        with closing(chunks):
-            self.sample: Chunk = next(chunks)
+        self.encoding = _evident_encoding(file.head, request.config.encoding)
+        self.sample = self.first_chunk(limits.SAMPLE_BYTES)
 
-    def chunks(self, size: int | None = None) -> Iterator[Chunk]:
+    def first_chunk(self, size: int) -> Chunk:
+        with closing(self.chunks(size)) as chunks:
+            return next(chunks)
+
+    def chunks(self, size: int | None = None) -> Generator[Chunk, None, None]:
         """At least one chunk, and exactly one that is marked as the last."""
         line, pending, line_end = 1, b"", b""
         for block, is_last in self._blocks(size or limits.BATCH_BYTES):
@@ -99,7 +100,8 @@ class TextFile:
         if self._is_wide or data.isascii():
             return data
         if self.encoding is None:
-            self.encoding = _guess_encoding(data)
+            known = self._request.known
+            self.encoding = _guess_encoding(data, known.encoding if known else None)
             if self.encoding != "utf-8":
                 self._request.warn(
                     f"{self.name} is not UTF-8 and was read as {self.encoding}; "
@@ -160,12 +162,14 @@ def _evident_encoding(head: bytes, configured: str | None) -> str | None:
     return None
 
 
-def _guess_encoding(data: bytes) -> str:
+def _guess_encoding(data: bytes, usual: str | None) -> str:
     text = data.decode(errors="replace")
     invalid = text.count("\ufffd") - data.count("\ufffd".encode())
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
     if valid >= invalid:  # a few stray bytes spoil their rows, not the whole file
         return "utf-8"
+    if usual and not usual.startswith("utf"):
+        return usual
     # Accents in Western text stand alone or in pairs; other scripts fill whole words.
     runs = re.findall(rb"[\x80-\xff]+", data)
     if 2 * sum(len(run) for run in runs if len(run) > 2) < sum(map(len, runs)):
