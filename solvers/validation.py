@@ -82,3 +82,14 @@ def training_weights(
     if np.count_nonzero(np.bincount(codes, weights)) < 2:
         raise InputError("only one class has weight above zero; training needs two or more")
     return weights
+
+
+def check_penalty_factors(penalty_factors: Any, n_features: int) -> np.ndarray | None:
+    if penalty_factors is None:
+        return None
+    factors = np.asarray(penalty_factors, np.float64)
+    if factors.shape != (n_features,):
+        raise InputError(f"penalty_factors must have shape ({n_features},), not {factors.shape}")
+    if not np.all(np.isfinite(factors) & (factors >= 0)):
+        raise InputError("penalty_factors must be finite and not negative")
+    return factors

@@ -25,7 +25,7 @@ class Refined:
     """A model with its certificate.
 
     `objective` is loss plus penalty over the number of rows. It exceeds the optimum by at most
-    `gap` times itself.
+    `gap` times itself. Each row of `aliases` is a selected column and a copy left out for it.
     """
 
     coef: sp.csr_matrix
@@ -34,6 +34,7 @@ class Refined:
     gap: float
     outcome: Outcome
     steps: int
+    aliases: np.ndarray
 
 
 def refine(
@@ -68,9 +69,9 @@ class _Refinement:
         self.columns = rows.stats.columns
         self.factors = np.ones(len(self.columns)) if factors is None else factors[self.columns]
         # Under L1 one copy of a column is enough; descent would share the weight among several.
-        self.eligible = np.ones(len(self.columns), bool)
-        if penalty.l2 == 0:
-            self.eligible = rows.stats.originals(factors)
+        own = np.arange(len(self.columns))
+        self.representatives = own if penalty.l2 else rows.stats.representatives(factors)
+        self.eligible = self.representatives == own
         used = np.isin(coef.indices, self.columns, kind="table")
         order = np.argsort(coef.indices[used])
         self.members = np.searchsorted(self.columns, coef.indices[used][order])
@@ -164,5 +165,15 @@ class _Refinement:
             (self.point.weights[used], self.columns[self.members[used]], [0, len(used)]),
             (1, self.rows.n_features),
         )
-        mean = objective / self.rows.n_rows
-        return Refined(coef, float(self.point.intercept), mean, gap, outcome, self.steps)
+        selected = np.zeros(len(self.columns), bool)
+        selected[self.members[used]] = True
+        copies = np.flatnonzero(selected[self.representatives] & ~selected)
+        return Refined(
+            coef=coef,
+            intercept=float(self.point.intercept),
+            objective=objective / self.rows.n_rows,
+            gap=gap,
+            outcome=outcome,
+            steps=self.steps,
+            aliases=self.columns[np.column_stack([self.representatives[copies], copies])],
+        )

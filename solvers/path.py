@@ -1,0 +1,73 @@
+"""The multi-C search on a matrix in memory."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any, Literal
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from lassoflow.solvers.batch.path_search import SearchSettings, search
+from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, array_row_blocks
+from lassoflow.solvers.batch.state import PathResult
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.validation import (
+    as_csr,
+    check_penalty_factors,
+    encode_labels,
+    training_weights,
+)
+
+
+def logistic_path(
+    X: Any,
+    y: Any,
+    Cs: Iterable[float],
+    *,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    penalty_factors: Any = None,
+    tol: float = 1e-3,
+    variant: Literal["default", "paper"] = "default",
+    max_passes: int = SearchSettings.max_passes,
+    memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    n_jobs: int | None = None,
+) -> PathResult:
+    """Fit two-class logistic regression at every C, reading X once per step for all of them.
+
+    Parameters
+    ----------
+    X : sparse or dense, (rows, features).
+    y : two distinct labels; the larger is positive.
+    Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
+    l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
+    penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised.
+    tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
+        It is an estimate: `L1LogisticRegression` proves its own.
+    variant : "paper" runs LBFGS* as published.
+    max_passes : the limit on each C's steps.
+    memory_budget : bytes for weight and gradient buffers. Values of C run in batches to fit.
+    n_jobs : threads; by default, one for each core.
+    """
+    X = as_csr(X)
+    classes, codes = encode_labels(y, X.shape[0])
+    if len(classes) > 2:
+        raise InputError(
+            f"logistic_path takes two classes, not {len(classes)}; L1LogisticRegressionCV takes more"
+        )
+    weights = training_weights(classes, codes, sample_weight, class_weight)
+    factors = check_penalty_factors(penalty_factors, X.shape[1])
+    settings = SearchSettings(l1_ratio, fit_intercept, variant, tol, max_passes, memory_budget)
+    with array_row_blocks(X, codes, weights, n_jobs, memory_budget) as rows:
+        path = search(rows, [Cs] if np.isscalar(Cs) else Cs, settings, factors=factors)
+    short = [
+        f"C={C:g} ended {outcome}"
+        for C, outcome in zip(path.Cs, path.outcomes, strict=True)
+        if outcome != Outcome.CONVERGED
+    ]
+    if short:
+        warnings.warn("; ".join(short), ConvergenceWarning, stacklevel=2)
+    return path

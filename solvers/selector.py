@@ -1,0 +1,151 @@
+"""The scikit-learn transformer that keeps the features an L1 logistic model uses."""
+
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.sparsefuncs import mean_variance_axis
+from sklearn.utils.validation import check_is_fitted
+
+from lassoflow.solvers.choice import Rule
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.estimators import prepare_training
+from lassoflow.solvers.fitter import Fit, Fitter, Training
+from lassoflow.solvers.linear_classifier import warn_unless_converged
+from lassoflow.solvers.tuning import cross_validate, fit_for_size
+
+
+class L1FeatureSelector(SelectorMixin, BaseEstimator):
+    """Keep the features with a non-zero weight. Of identical columns, L1 keeps one.
+
+    Parameters not listed here mean what they do in `L1LogisticRegressionCV`.
+
+    Parameters
+    ----------
+    C : the inverse of the penalty's strength. If None, it is the smallest that selects
+        `max_features` or, without that, it is chosen by cross-validation.
+    max_features : keep at most this many: those whose weights move the margin most.
+    penalty_factors : multiplies each feature's penalty; a feature with 0 is always kept.
+    n_subsamples : for stability selection, how many random halves of the rows to refit on.
+    min_frequency : keep the features chosen in at least this share of those refits instead.
+    random_state : seeds the halves.
+
+    Attributes
+    ----------
+    C_, coef_, intercept_, dual_gap_, n_iter_ : the model that selects.
+    support_ : the mask of kept features.
+    selection_frequencies_ : the share of refits that chose each feature, if there were any.
+    """
+
+    def __init__(
+        self,
+        C: float | None = None,
+        *,
+        max_features: int | None = None,
+        Cs: Any = 16,
+        cv: Any = 3,
+        scoring: str = "log_loss",
+        rule: Rule = "one_standard_error",
+        l1_ratio: float = 1.0,
+        fit_intercept: bool = True,
+        class_weight: Any = None,
+        penalty_factors: Any = None,
+        n_subsamples: int = 0,
+        min_frequency: float | None = None,
+        tol: float = 1e-3,
+        max_iter: int = 200,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.C = C
+        self.max_features = max_features
+        self.Cs = Cs
+        self.cv = cv
+        self.scoring = scoring
+        self.rule = rule
+        self.l1_ratio = l1_ratio
+        self.fit_intercept = fit_intercept
+        self.class_weight = class_weight
+        self.penalty_factors = penalty_factors
+        self.n_subsamples = n_subsamples
+        self.min_frequency = min_frequency
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        training = prepare_training(self, X, y, sample_weight)
+        forced = np.zeros(training.X.shape[1], bool)
+        if training.factors is not None:
+            forced = training.factors == 0
+        self._check_parameters(np.count_nonzero(forced))
+        with training.fitter() as fitter:
+            self.C_, start = self._find_C(training, fitter)
+            fit = fitter.certify(self.C_, self.tol, self.max_iter, start)
+        warn_unless_converged(fit.outcome, fit.gap)
+        self.coef_, self.intercept_ = fit.coef.toarray(), fit.intercept
+        self.dual_gap_, self.n_iter_ = fit.gap, fit.steps
+
+        self.support_ = forced | self.coef_.any(axis=0)
+        if self.n_subsamples:
+            self.selection_frequencies_ = self._count_selections(training) / self.n_subsamples
+            if self.min_frequency is not None:
+                self.support_ = forced | (self.selection_frequencies_ >= self.min_frequency)
+        if self.max_features is not None and self.support_.sum() > self.max_features:
+            self._drop_weakest(training, forced, self.max_features)
+        return self
+
+    def _check_parameters(self, n_forced: int) -> None:
+        most = self.max_features
+        if most is not None and (not isinstance(most, Integral) or most < max(1, n_forced)):
+            raise InputError(
+                f"max_features must be a whole number from {max(1, n_forced)}, which leaves room "
+                f"for the features that are always kept, not {most!r}"
+            )
+        if not isinstance(self.n_subsamples, Integral) or self.n_subsamples < 0:
+            raise InputError(f"n_subsamples must be a whole number, not {self.n_subsamples!r}")
+        if self.min_frequency is not None and not (
+            self.n_subsamples and 0 < self.min_frequency <= 1
+        ):
+            raise InputError("min_frequency must be above 0 and at most 1, and needs n_subsamples")
+
+    def _find_C(self, training: Training, fitter: Fitter) -> tuple[float, Fit | None]:
+        if self.C is not None:
+            return self.C, None
+        if self.max_features is not None:
+            return fit_for_size(training, fitter, self.max_features)
+        tried = cross_validate(training, fitter, self.Cs, self.cv, self.scoring, self.rule)
+        return float(tried.Cs[tried.chosen]), tried.fits[tried.chosen]
+
+    def _count_selections(self, training: Training) -> np.ndarray:
+        random = check_random_state(self.random_state)
+        by_class = [np.flatnonzero(training.codes == k) for k in range(len(training.classes))]
+        counts = np.zeros(training.X.shape[1])
+        for _ in range(self.n_subsamples):
+            half = [random.permutation(rows)[: (len(rows) + 1) // 2] for rows in by_class]
+            # Doubled weights keep the balance between loss and penalty that C has on all rows.
+            with training.subset(np.sort(np.concatenate(half)), scale=2).fitter() as fitter:
+                counts[fitter.path(np.array([self.C_]))[0].support] += 1
+        return counts
+
+    def _drop_weakest(self, training: Training, forced: np.ndarray, room: int) -> None:
+        kept = np.flatnonzero(self.support_)
+        _, variances = mean_variance_axis(training.X[:, kept], axis=0)
+        effect = np.abs(self.coef_[:, kept]).sum(axis=0) * np.sqrt(variances)
+        effect[forced[kept]] = np.inf
+        self.support_[kept[np.argsort(-effect, kind="stable")[room:]]] = False
+
+    def _get_support_mask(self) -> np.ndarray:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

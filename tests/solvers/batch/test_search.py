@@ -1,0 +1,157 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from hypothesis import given
+from sklearn.exceptions import ConvergenceWarning
+
+from lassoflow.solvers import InputError, L1LogisticRegression, logistic_path
+from lassoflow.solvers.batch import SearchSettings, search
+from lassoflow.solvers.batch.path_search import plan_buffers
+from lassoflow.solvers.batch.rowblocks import array_row_blocks
+from lassoflow.solvers.outcome import Outcome
+from support.problems import cases, real_case, scipy_optimum, sparse_case
+
+GRID = np.geomspace(0.01, 100, 16)
+
+
+def run(case, Cs, **options):
+    weights = case.sample_weight
+    return logistic_path(case.X, case.y, Cs, sample_weight=weights, **case.options, **options)
+
+
+@given(cases())
+def test_lane_ends_within_tol_of_an_independent_optimum(case):
+    optimum = scipy_optimum(case)
+    for tol in (1e-3, 1e-5):
+        path = run(case, [case.C], tol=tol)
+        reached = case.objective(path.coefs[0], path.intercepts[0])
+        assert reached <= optimum * (1 + tol)
+        assert path.objectives[0] == pytest.approx(reached, rel=1e-6)
+        assert path.outcomes == [Outcome.CONVERGED]
+
+
+@pytest.mark.parametrize("name", ["a9a/a9a.gz", "w8a/w8a.gz", "rcv1-sample/train.svm.gz"])
+def test_every_lane_agrees_with_its_c_solved_alone(name):
+    case = real_case(name, 8000)
+    path = run(case, GRID)
+    for k, C in enumerate(GRID):
+        alone = L1LogisticRegression(C, tol=1e-4).fit(case.X, case.y)
+        assert path.objectives[k] == pytest.approx(alone.objective_, rel=1e-3)
+        if C < 1:
+            nnz = np.count_nonzero(alone.coef_)
+            assert abs(path.coefs[k].nnz - nnz) <= max(1, nnz / 10)
+
+
+def test_results_keep_the_order_of_more_cs_than_lanes():
+    case = sparse_case()
+    Cs = np.random.default_rng(0).permutation(np.geomspace(0.01, 100, 21))
+    path = run(case, Cs)
+    np.testing.assert_array_equal(path.Cs, Cs)
+    np.testing.assert_allclose(path.objectives, [scipy_optimum(case.at(C)) for C in Cs], rtol=1e-3)
+
+
+def test_lanes_share_their_passes():
+    path = run(sparse_case(), GRID)
+    assert path.passes < sum(map(len, path.histories)) / 3
+
+
+def test_threads_give_the_same_optimum_and_repeat_exactly():
+    case = sparse_case(n_rows=20_000, n_features=3000, density=0.01)
+    one, two, again = (run(case, [0.1, 1], n_jobs=n, tol=1e-6) for n in (1, 2, 2))
+    np.testing.assert_allclose(one.coefs.toarray(), two.coefs.toarray(), atol=0.02)
+    np.testing.assert_allclose(one.intercepts, two.intercepts, atol=1e-3)
+    assert (two.coefs != again.coefs).nnz == 0
+
+
+def test_small_memory_budget_batches_lanes_without_changing_the_result():
+    case = sparse_case()
+    roomy, tight = run(case, GRID), run(case, GRID, memory_budget=1500)
+    np.testing.assert_allclose(tight.objectives, roomy.objectives, rtol=1e-3)
+    assert tight.passes > roomy.passes
+
+
+@pytest.mark.parametrize("gibibytes", [2, 16, 64, 1024])
+def test_buffers_fit_the_budget_on_a_large_node(gibibytes):
+    lanes, buffers = plan_buffers(10**8, 128, SearchSettings(memory_budget=gibibytes << 30))
+    assert 4 * 10**8 * lanes * (buffers + 2) <= gibibytes << 30
+    assert lanes == 1 or buffers == 128
+
+
+@pytest.mark.parametrize(("l1_ratio", "copies_used"), [(1.0, 1), (0.5, 3)])
+def test_copies_of_a_column_merge_under_l1_only(l1_ratio, copies_used):
+    case = sparse_case(l1_ratio=l1_ratio, C=10)
+    tripled = replace(case, X=sp.hstack([case.X, -case.X, case.X], format="csr"))
+    path = run(tripled, [10], tol=1e-6)
+    assert set(np.bincount(path.coefs.indices % 60)) - {0} == {copies_used}
+    assert path.objectives[0] == pytest.approx(scipy_optimum(tripled), rel=1e-5)
+
+
+def test_the_largest_multiple_of_a_column_is_the_one_used():
+    case = sparse_case()
+    path = logistic_path(sp.hstack([case.X, 3 * case.X]), case.y, [1.0])
+    assert path.coefs.indices.min() >= 60
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_paper_variant_comes_near_the_optimum_and_prunes(l1_ratio):
+    case = sparse_case(n_rows=2000, n_features=300, density=0.05, l1_ratio=l1_ratio)
+    Cs = [1e-4, 0.1, 1.0]
+    path = run(case, Cs, variant="paper")
+    for k, C in enumerate(Cs):
+        reached = case.at(C).objective(path.coefs[k], path.intercepts[k])
+        assert reached == pytest.approx(scipy_optimum(case.at(C)), rel=1e-2)
+    assert path.coefs[0].nnz == 0
+    assert path.coefs[1].nnz < 150
+
+
+def test_running_out_of_passes_is_reported():
+    with pytest.warns(ConvergenceWarning, match="C=100 ended out of steps"):
+        path = run(sparse_case(), [100], max_passes=2)
+    assert path.outcomes == [Outcome.OUT_OF_STEPS]
+
+
+def test_callback_retires_lanes():
+    case = sparse_case()
+    with array_row_blocks(case.X, case.y, case.weights) as rows:
+        path = search(rows, [1, 100], SearchSettings(), lambda state: [1])
+    assert path.outcomes == [Outcome.CONVERGED, Outcome.STOPPED_EARLY]
+    assert len(path.histories[1]) == 1
+
+
+def test_search_resumes_from_a_checkpoint():
+    case = sparse_case(n_features=400, density=0.05)
+    saved = []
+    with array_row_blocks(case.X, case.y, case.weights) as rows:
+        whole = search(rows, GRID, SearchSettings(), lambda state: saved.append(state.to_arrays()))
+        checkpoint, seen = saved[len(saved) // 2], []
+        resumed = search(rows, GRID, SearchSettings(), lambda _: seen.append(1), checkpoint)
+        with pytest.raises(InputError, match="other values of C"):
+            search(rows, [1], SearchSettings(), resume=checkpoint)
+    np.testing.assert_allclose(resumed.objectives, whole.objectives, rtol=1e-3)
+    assert len(seen) < 0.8 * len(saved)
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"X": [[1.0], [np.nan]]}, "NaN at row 1, column 0"),
+        ({"X": sp.csr_matrix([[0, np.inf], [1, 0]])}, "infinity at row 0, column 1"),
+        ({"X": [[1e200], [1.0]]}, "1e\\+200 at row 0"),
+        ({"y": [1, 1]}, "only one class"),
+        ({"y": [0, 1, 1]}, "one label for each of 2 rows"),
+        ({"X": np.eye(3), "y": [0, 1, 2]}, "two classes, not 3"),
+        ({"Cs": []}, "empty"),
+        ({"Cs": [0]}, "C must be a positive"),
+        ({"l1_ratio": 2}, "l1_ratio"),
+        ({"sample_weight": [1, -1]}, "not negative"),
+        ({"sample_weight": [1, 0]}, "only one class has weight"),
+        ({"penalty_factors": [1]}, "penalty_factors must have shape"),
+        ({"variant": "fast"}, "variant"),
+    ],
+)
+def test_bad_input_names_its_cause(change, cause):
+    with pytest.raises(InputError, match=cause):
+        logistic_path(**{"X": np.eye(2), "y": [0, 1], "Cs": [1]} | change)
