@@ -1,0 +1,33 @@
+"""Finds a model by its folder or MLflow URI."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from lassoflow.models.folder import MANIFEST, read_model
+from lassoflow.models.model import Model
+from lassoflow.solvers.errors import InputError
+
+# Where an MLflow model keeps our folder.
+MLFLOW_DATA = Path("data", "model")
+_URI = re.compile(r"[a-zA-Z][\w+.-]+:/")
+
+
+def load_model(source: str | Path) -> Model:
+    """The model in a folder, or at an MLflow URI such as `runs:/RUN_ID/linear`.
+
+    The files are read directly: the loader that an MLflow model names is never imported.
+    """
+    if Path(source).expanduser().exists():
+        return _read(Path(source).expanduser())
+    if not _URI.match(str(source)):
+        raise InputError(f"{source}: no such model folder")
+    from lassoflow.models.download import download  # loads MLflow
+
+    with tempfile.TemporaryDirectory() as scratch:
+        return _read(download(str(source), scratch))
+
+
+def _read(folder: Path) -> Model:
+    is_mlflow_model = (folder / MLFLOW_DATA / MANIFEST).exists()
+    return read_model(folder / MLFLOW_DATA if is_mlflow_model else folder)

@@ -1,0 +1,42 @@
+"""Boosted trees over a model's selected features."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+import xgboost
+
+from lassoflow.configs.training import Start
+
+
+@dataclass(frozen=True)
+class Trees:
+    """A booster, and whether it continues from the linear model's margins.
+
+    Zero counts as missing in training and here alike, so sparse and dense rows score the same.
+    """
+
+    booster: xgboost.Booster
+    start: Start
+
+    @property
+    def rounds(self) -> int:
+        return self.booster.num_boosted_rounds()
+
+    def margins(self, features: sp.csr_matrix, linear_margins: np.ndarray) -> np.ndarray:
+        """(n, 1) or (n, K), like `linear_margins`."""
+        margins = self.booster.inplace_predict(
+            features,
+            predict_type="margin",
+            missing=0.0,
+            base_margin=linear_margins if self.start == "linear" else None,
+        )
+        return np.asarray(margins, np.float64).reshape(linear_margins.shape)
+
+    def to_bytes(self) -> bytes:
+        return bytes(self.booster.save_raw("ubj"))
+
+    @classmethod
+    def from_bytes(cls, content: bytes, start: Start) -> Self:
+        return cls(xgboost.Booster(model_file=bytearray(content)), start)
