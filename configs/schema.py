@@ -32,16 +32,16 @@ class TrackingConfig(Section):
 class ComputeConfig(Section):
     """What a run may use of the machine."""
 
-    n_jobs: int | None = Field(None, ge=1)
+    n_jobs: int | None = Field(default=None, ge=1)
     """Threads. Default: one for each core."""
     memory_budget: Annotated[ByteSize, Field(gt=0)] = ByteSize(2_000_000_000)
     """The solvers' working copies go to disk beyond this size."""
-    checkpoint_seconds: float = Field(60.0, ge=0, allow_inf_nan=False)
+    checkpoint_seconds: float = Field(default=60.0, ge=0, allow_inf_nan=False)
     """Time between the search's checkpoints, from which an interrupted run resumes."""
 
 
 class Config(Section):
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the split and all sampling."""
     refit: bool = False
     """After the test figures are taken, train the champion again on every row."""

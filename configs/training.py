@@ -26,13 +26,13 @@ class SearchConfig(Section):
     """The grid's smallest C, which gives the sparsest model."""
     max_C: Positive = 100.0
     """The grid's largest C."""
-    count: int = Field(16, ge=1, le=MOST_CS)
+    count: int = Field(default=16, ge=1, le=MOST_CS)
     """How many values the grid holds, evenly spaced on a log scale."""
     Cs: (
         Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MOST_CS), OneOrMore] | None
     ) = None
     """Exact values of C, in place of the grid."""
-    l1_ratio: float = Field(1.0, gt=0, le=1)
+    l1_ratio: float = Field(default=1.0, gt=0, le=1)
     """The L1 share of the penalty. Below 1 it is an elastic net."""
     fit_intercept: bool = True
     """Fit an intercept, which is never penalised."""
@@ -42,8 +42,8 @@ class SearchConfig(Section):
     """`paper` runs LBFGS* as published, which is slower and less sparse."""
     tol: Positive = 1e-3
     """The search's tolerance. Smaller is tighter."""
-    max_passes: int = Field(1000, ge=1)
-    """The most passes over the training rows."""
+    max_passes: int = Field(default=1000, ge=1)
+    """The most passes that one value of C may take."""
     stop_early: bool = True
     """On large data, give up values of C that are clearly too large to be chosen."""
 
@@ -73,9 +73,9 @@ class ChoiceConfig(Section):
     """`log_loss`, `auc`, `pr_auc`, `accuracy` or `recall_at_fpr`."""
     rule: Rule = "one_standard_error"
     """`one_standard_error` takes the sparsest model that close to the best; `best` the best."""
-    false_positive_rate: float = Field(0.01, gt=0, lt=1)
+    false_positive_rate: float = Field(default=0.01, gt=0, lt=1)
     """The rate at which `recall_at_fpr` is read."""
-    max_nnz: int | None = Field(None, ge=0)
+    max_nnz: int | None = Field(default=None, ge=0)
     """Budget: the most features that the model may use."""
     max_bytes: Annotated[ByteSize, Field(gt=0)] | None = None
     """Budget: the largest saved model, such as `2MB`."""
@@ -95,17 +95,19 @@ class XgboostConfig(Section):
 
     enabled: bool = True
     """Train the challenger."""
-    starts: Annotated[tuple[Start, ...], OneOrMore] = Field(("scratch", "linear"), min_length=1)
+    starts: Annotated[tuple[Start, ...], OneOrMore] = Field(
+        default=("scratch", "linear"), min_length=1
+    )
     """Boost from `scratch`, from the `linear` model's margin, or both. Validation decides."""
-    rounds: int = Field(300, ge=1)
+    rounds: int = Field(default=300, ge=1)
     """The most boosting rounds."""
-    patience: int = Field(20, ge=1)
+    patience: int = Field(default=20, ge=1)
     """Stop after this many rounds without progress."""
-    learning_rate: float = Field(0.2, gt=0, le=1)
+    learning_rate: float = Field(default=0.2, gt=0, le=1)
     """The shrinkage of each tree."""
-    max_depth: int = Field(6, ge=1, le=32)
+    max_depth: int = Field(default=6, ge=1, le=32)
     """The depth of each tree."""
-    max_rows: int = Field(2_000_000, ge=1)
+    max_rows: int = Field(default=2_000_000, ge=1)
     """Train on a random sample of about this many rows at most, since trees hold them in memory."""
 
 
@@ -114,7 +116,7 @@ class ThresholdConfig(Section):
 
     target: ThresholdTarget | None = None
     """Set it on validation rows: `accuracy`, `f1`, `precision`, `recall`, `false_positive_rate`."""
-    value: float = Field(0.5, ge=0, le=1)
+    value: float = Field(default=0.5, ge=0, le=1)
     """The precision, recall or false-positive rate to hold. With no target, the threshold."""
 
     @model_validator(mode="after")

@@ -1,0 +1,51 @@
+"""The order of the stages. Called directly, these run without Prefect."""
+
+from pathlib import Path
+
+from lassoflow.configs.schema import Config
+from lassoflow.tasks.boost import boost
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.finish import Finalist, Finalists, evaluate, refit, save
+from lassoflow.tasks.log_result import log_result
+from lassoflow.tasks.refine import refine
+from lassoflow.tasks.result import Result
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import Run
+from lassoflow.tasks.tracking import tracked_run
+
+
+def train(config: Config, out: Path | None = None) -> Result:
+    run = Run(config)
+    with tracked_run(config, "train-l1") as tracker:
+        data = build(run, ingest(run))
+        searched = search(run, data)
+        curve = choose(run, data, searched)
+        selection = refine(run, data, searched, curve)
+        contest = boost(run, data, selection)
+        finalists = evaluate(run, data, selection, contest)
+        champion = contest.champion
+        if config.refit:
+            finalists[champion] = refit(run, data, searched, selection, finalists[champion])
+        folders = save(run, finalists, champion, out)
+        result = Result(
+            tracker.run_id, run, data, searched, curve, selection, finalists, folders, contest
+        )
+        log_result(run, tracker, result)
+    return result
+
+
+def select(config: Config, out: Path | None = None) -> Result:
+    run = Run(config)
+    with tracked_run(config, "select-features") as tracker:
+        data = build(run, ingest(run))
+        searched = search(run, data)
+        curve = choose(run, data, searched)
+        selection = refine(run, data, searched, curve)
+        finalists: Finalists = {"linear": Finalist(selection.folder, selection.key)}
+        if config.refit:
+            finalists["linear"] = refit(run, data, searched, selection, finalists["linear"])
+        folders = save(run, finalists, "linear", out)
+        result = Result(tracker.run_id, run, data, searched, curve, selection, finalists, folders)
+        log_result(run, tracker, result)
+    return result

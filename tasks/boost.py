@@ -1,0 +1,101 @@
+"""The stage in which boosted trees challenge the linear model."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lassoflow.configs.schema import Config
+from lassoflow.models.folder import read_model, save_model
+from lassoflow.models.model import Kind, Model
+from lassoflow.solvers.choice import CLEARLY
+from lassoflow.tasks.budgets import exceeded_budget
+from lassoflow.tasks.data import Dataset
+from lassoflow.tasks.refine import Selection
+from lassoflow.tasks.scoring import Figures, score_model
+from lassoflow.tasks.stage import Output, Run, stage
+
+# One validation row in so many stops the boosting, and the rest pick the champion. Training
+# rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
+STOPPING_STRIDE = 3
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Who won and why. The challenger is the better start's model, if trees were trained."""
+
+    champion: Kind
+    reason: str
+    challenger: Output | None
+    figures: dict[str, Figures]  # on the deciding rows: `linear`, and `xgboost_<start>`
+
+
+@stage("xgboost", "boosting trees on the selected features")
+def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
+    config, linear = run.config, selection.model()
+    stopping = _stopping_rows(data, config.seed)
+    if obstacle := _obstacle(config, data, linear, stopping):
+        return Contest("linear", f"XGBoost did not run: {obstacle}", None, {})
+    output = run.output(
+        "xgboost",
+        [selection.key, config.xgboost],
+        lambda folder: _train_each_start(config, data, linear, stopping, folder),
+    )
+    boosted = {start: read_model(output.folder / start) for start in config.xgboost.starts}
+    models = {"linear": linear} | {f"xgboost_{start}": model for start, model in boosted.items()}
+    scored = {
+        name: score_model(model, data, "validation").subset(~stopping)
+        for name, model in models.items()
+    }
+    estimates = {name: rows.estimate(config.choice) for name, rows in scored.items()}
+    excess = {start: exceeded_budget(m, config.choice, data) for start, m in boosted.items()}
+    start = max(boosted, key=lambda s: (not excess[s], estimates[f"xgboost_{s}"].merit))
+    holder, challenger = estimates["linear"], estimates[f"xgboost_{start}"]
+
+    champion: Kind = "linear"
+    if excess[start]:
+        verdict = f"is over budget ({excess[start]})"
+    elif challenger.beats(holder, CLEARLY):
+        champion, verdict = "xgboost", "validates clearly better"
+    else:
+        verdict = "does not validate clearly better"
+    reason = (
+        f"XGBoost from {start} {verdict}: {config.choice.metric} {challenger.value:.4f} against "
+        f"{holder.value:.4f}, standard error {challenger.paired_error(holder):.2g}"
+    )
+    figures = {name: rows.figures(config.choice) for name, rows in scored.items()}
+    return Contest(
+        champion, reason, Output(output.folder / start, f"{output.key}/{start}"), figures
+    )
+
+
+def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:
+    """Marks a random share of each class's validation rows, never a class's only one."""
+    labels, weights = data.store.labels("validation"), data.store.weights("validation")
+    marks, rng = np.zeros(len(labels), bool), np.random.default_rng(seed)
+    for code in np.unique(labels):
+        members = rng.permutation(np.flatnonzero((labels == code) & (weights > 0)))
+        marks[members[1::STOPPING_STRIDE]] = True
+    return marks
+
+
+def _obstacle(config: Config, data: Dataset, linear: Model, stopping: np.ndarray) -> str | None:
+    if not config.xgboost.enabled:
+        return "xgboost.enabled is false"
+    if linear.nnz == 0:
+        return "no feature was selected"
+    if not data.can_validate or not stopping.any():
+        return "there are too few validation rows"
+    return None
+
+
+def _train_each_start(
+    config: Config, data: Dataset, linear: Model, stopping: np.ndarray, folder: Path
+) -> None:
+    from lassoflow.tasks.trees import grow_trees, training_sample, tree_rows  # loads XGBoost
+
+    rows = training_sample(config, linear, data)
+    stopping_rows = tree_rows(linear, data, {"validation": stopping})
+    for start in dict.fromkeys(config.xgboost.starts):
+        trees = grow_trees(config, start, rows, config.xgboost.rounds, stopping_rows)
+        save_model(replace(linear, trees=trees), folder / start)

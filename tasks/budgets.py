@@ -1,0 +1,38 @@
+"""Checks a model against the limits on its features, size and latency."""
+
+import statistics
+import time
+
+from lassoflow.configs.training import ChoiceConfig
+from lassoflow.models.folder import saved_bytes
+from lassoflow.models.model import Model
+from lassoflow.tasks.data import Dataset
+
+TIMED_ROWS = 21
+
+
+def exceeded_budget(model: Model, choice: ChoiceConfig, data: Dataset) -> str | None:
+    """The first budget that `model` breaks, in words."""
+    if choice.max_nnz is not None and model.nnz > choice.max_nnz:
+        return f"{model.nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
+    if choice.max_bytes and (size := saved_bytes(model)) > choice.max_bytes:
+        return f"{size:,} bytes exceed choice.max_bytes ({choice.max_bytes:,})"
+    if choice.max_latency_ms and (latency := latency_ms(model, data)) > choice.max_latency_ms:
+        return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
+    return None
+
+
+def has_budget(choice: ChoiceConfig) -> bool:
+    return (choice.max_nnz, choice.max_bytes, choice.max_latency_ms) != (None, None, None)
+
+
+def latency_ms(model: Model, data: Dataset) -> float:
+    """The median time to score one raw row."""
+    batch = next(iter(data.ingested.batches("train")))
+    seconds = []
+    for index in range(TIMED_ROWS):
+        row = batch.take([index % batch.num_rows])
+        started = time.perf_counter()
+        model.batch_proba(row)
+        seconds.append(time.perf_counter() - started)
+    return 1000 * statistics.median(seconds)

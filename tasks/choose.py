@@ -1,0 +1,96 @@
+"""The stage that measures every C on the validation rows, and chooses one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lassoflow.solvers.batch import PathResult
+from lassoflow.solvers.choice import Choice, choose_C
+from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.tasks.budgets import exceeded_budget, has_budget
+from lassoflow.tasks.data import Dataset
+from lassoflow.tasks.linear import linear_model
+from lassoflow.tasks.scoring import Figures, score_lanes
+from lassoflow.tasks.search import Searched
+from lassoflow.tasks.stage import Run, stage
+
+
+@dataclass(frozen=True)
+class Point:
+    """One C as the search left it, with its validation figures."""
+
+    C: float
+    nnz: int
+    objective: float
+    outcome: Outcome
+    figures: Figures
+    over_budget: str | None
+
+    @property
+    def eligible(self) -> bool:
+        return not self.over_budget and self.outcome != Outcome.STOPPED_EARLY
+
+
+@dataclass(frozen=True)
+class Curve:
+    """Sparsity against accuracy, by rising C."""
+
+    points: list[Point]
+    choice: Choice
+
+
+@stage("choose", "scoring every C on the validation rows")
+def choose(run: Run, data: Dataset, searched: Searched) -> Curve:
+    config, path = run.config, searched.path()
+    scored = score_lanes(config, data, path.coefs, path.intercepts)
+    points = [
+        Point(
+            C=float(C),
+            nnz=int(path.coefs[k].count_nonzero()),
+            objective=float(path.objectives[k]),
+            outcome=path.outcomes[k],
+            figures=scored[k].figures(config.choice),
+            over_budget=_over_budget(run, data, path, k),
+        )
+        for k, C in enumerate(path.Cs)
+    ]
+    eligible = [point.eligible for point in points]
+    if not any(eligible):
+        raise nothing_fits(points[0].C, points[0].over_budget)
+    if data.can_validate:
+        estimates = [lane.estimate(config.choice) for lane in scored]
+        nnz = [point.nnz for point in points]
+        choice = choose_C(path.Cs, nnz, estimates, rule=config.choice.rule, eligible=eligible)
+    else:
+        nearest = int(np.argmin(np.where(eligible, np.abs(np.log(path.Cs)), np.inf)))
+        choice = Choice(nearest, nearest, None)
+    curve = Curve(points, choice)
+    run.warn(*_warnings(curve, data))
+    return curve
+
+
+def nothing_fits(smallest_C: float, excess: str | None) -> InputError:
+    return InputError(
+        f"no model fits the budget: even at C={smallest_C:.3g}, {excess}; "
+        "raise the budget or lower search.min_C"
+    )
+
+
+def _over_budget(run: Run, data: Dataset, path: PathResult, lane: int) -> str | None:
+    if not has_budget(run.config.choice) or path.outcomes[lane] == Outcome.STOPPED_EARLY:
+        return None
+    model = linear_model(run.config, data, path.coefs[lane], path.intercepts[lane])
+    return exceeded_budget(model, run.config.choice, data)
+
+
+def _warnings(curve: Curve, data: Dataset) -> list[str]:
+    C, warnings = curve.points[curve.choice.index].C, []
+    if not data.can_validate and len(curve.points) > 1:
+        warnings.append(f"with no validation rows of both classes, C={C:.3g} is a default")
+    if edge := curve.choice.edge:
+        advice = "raise search.max_C" if edge == "largest" else "lower search.min_C"
+        warnings.append(f"the chosen C={C:.3g} is the grid's {edge}: {advice} to look further")
+    if short := [f"{p.C:.3g}" for p in curve.points if p.outcome == Outcome.OUT_OF_STEPS]:
+        warnings.append(f"the search reached search.max_passes at C={', '.join(short)}")
+    return warnings

@@ -1,0 +1,106 @@
+"""The stage that writes a finished run to MLflow. It computes nothing."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lassoflow.models.folder import read_model
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.tasks.log_model import log_model
+from lassoflow.tasks.redact import redact
+from lassoflow.tasks.result import HEADLINE_METRICS, Result
+from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.tracking import Tracker
+
+MOST_STEPS = 100
+
+
+@stage("log", "logging to MLflow")
+def log_result(run: Run, tracker: Tracker, result: Result) -> None:
+    _log_data(tracker, result)
+    _log_path(tracker, result)
+    _log_choice(tracker, result)
+    for kind, folder in result.folders.items():
+        log_model(tracker, kind, read_model(folder))
+    tracker.log(
+        metrics={f"seconds/{name}": seconds for name, seconds in run.seconds.items()},
+        tags={"lassoflow.reused": ", ".join(run.reused), "lassoflow.warnings": len(run.warnings)},
+    )
+    if run.warnings:
+        tracker.log_text("warnings.txt", redact("\n".join(run.warnings)))
+
+
+def _log_data(tracker: Tracker, result: Result) -> None:
+    summaries = {"ingest": result.data.ingested.summary, "build": result.data.store.summary}
+    counts = {
+        name: _scalars(summary) | {split: _scalars(s) for split, s in summary["splits"].items()}
+        for name, summary in summaries.items()
+    }
+    tracker.log(
+        metrics=dict(_numbers(counts)),
+        tags={"lassoflow.data_fingerprint": result.data.rows.fingerprint},
+    )
+    tracker.log_text("data.json", json.dumps(redact(summaries), indent=1))
+
+
+def _log_path(tracker: Tracker, result: Result) -> None:
+    """A child run for each C, and the parent's curve with the non-zero count as its step."""
+    path, points = result.searched.path(), result.curve.points
+    for lane, point in enumerate(points):
+        child = tracker.child(f"C={point.C:.3g}")
+        child.log(
+            metrics={"C": point.C, "nnz": point.nnz, "objective": point.objective, **point.figures},
+            params={"C": point.C},
+            tags={"outcome": str(point.outcome), "chosen": lane == result.selection.lane},
+            series={"convergence": _thinned(path.histories[lane])},
+        )
+        child.end()
+    solved = {
+        point.nnz: point for point in reversed(points) if point.outcome != Outcome.STOPPED_EARLY
+    }
+    series = {
+        f"by_nnz/{name}": [(nnz, point.figures[name]) for nnz, point in solved.items()]
+        for name in HEADLINE_METRICS
+    }
+    series["search/convergence"] = _thinned(path.histories[result.selection.lane])
+    tracker.log(metrics={"search/passes": path.passes}, series=series)
+
+
+def _log_choice(tracker: Tracker, result: Result) -> None:
+    fit = result.selection.fit
+    groups: dict[str, Any] = {
+        "chosen": {
+            "C": fit.C,
+            "nnz": result.selection.nnz,
+            "gap": fit.gap,
+            "objective": fit.objective,
+        },
+        "threshold": {kind: finalist.threshold for kind, finalist in result.finalists.items()},
+        "validation": result.contest.figures if result.contest else {},
+        "test": {kind: finalist.test for kind, finalist in result.finalists.items()},
+    }
+    tags = {"lassoflow.champion": result.champion, "lassoflow.refinement": fit.outcome}
+    if result.contest:
+        tags["lassoflow.champion_reason"] = result.contest.reason
+    tracker.log(metrics=dict(_numbers(groups)), tags=tags)
+    tracker.log_text("aliases.json", json.dumps(result.selection.aliases(), indent=1))
+
+
+def _scalars(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the tables keyed by users' text, which MLflow may refuse as metric names."""
+    return {key: value for key, value in summary.items() if not isinstance(value, Mapping)}
+
+
+def _numbers(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
+    """Nested numbers under slashed keys."""
+    for key, value in values.items():
+        if isinstance(value, int | float):
+            yield f"{prefix}{key}", value
+        elif isinstance(value, Mapping):
+            yield from _numbers(value, f"{prefix}{key}/")
+
+
+def _thinned(history: Any) -> list[tuple[int, float]]:
+    """At most `MOST_STEPS` evenly spaced steps, ending on the last."""
+    stride = len(history) // MOST_STEPS + 1
+    return [(step, history[step]) for step in range(len(history) - 1, -1, -stride)][::-1]

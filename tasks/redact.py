@@ -1,0 +1,19 @@
+"""Removes credentials from values before they are logged."""
+
+import re
+from typing import Any
+
+from lassoflow.datasets import readers
+
+_URL = re.compile(r"://\S+")
+
+
+def redact(value: Any) -> Any:
+    """`value` without the user, password and query of any URL in it, at any depth."""
+    if isinstance(value, dict):
+        return {key: redact(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact(item) for item in value]
+    if isinstance(value, str):
+        return _URL.sub(lambda url: readers.redact(url[0]), value)
+    return value

@@ -1,0 +1,62 @@
+"""Small data sets with a known structure, and ways to run the pipeline on them."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from lassoflow.configs import load_config
+
+QUICK = ["search.Cs=[0.01, 0.1, 1, 10]", "xgboost.rounds=25", "compute.n_jobs=1"]
+
+
+def additive_table(n=3000, seed=0):
+    """A logistic model describes it exactly; `noise` and `shop` tell nothing."""
+    rng = np.random.default_rng(seed)
+    colour, size = rng.integers(4, size=n), rng.normal(size=n).round(3)
+    chance = expit(np.array([-2.5, -1.5, -1, 1])[colour] + 1.5 * size)
+    return pd.DataFrame(
+        {
+            "bought": np.where(rng.random(n) < chance, "yes", "no"),
+            "colour": np.array(["red", "green", "blue", "black"])[colour],
+            "size": np.where(rng.random(n) < 0.03, np.nan, size),
+            "noise": rng.normal(size=n).round(4),
+            "shop": [f"s{k}" for k in rng.integers(60, size=n)],
+        }
+    )
+
+
+def interacting_table(n=3000, seed=0):
+    """The label depends mostly on whether two signs agree, which only trees can learn."""
+    rng = np.random.default_rng(seed)
+    a, b = rng.normal(size=(2, n)).round(3)
+    chance = expit(2.5 * np.sign(a * b) + 0.8 * a + 0.8 * b)
+    return pd.DataFrame({"label": (rng.random(n) < chance).astype(int), "a": a, "b": b})
+
+
+def as_csv(table, folder, name="rows.csv"):
+    table.to_csv(folder / name, index=False)
+    return str(folder / name)
+
+
+def quick_config(data, *overrides, label=None):
+    return load_config(None, str(data), label, [*QUICK, *overrides])
+
+
+def as_flags(overrides):
+    return [part for override in overrides for part in ("--set", override)]
+
+
+def start_command(*arguments, home):
+    """The command in a process of its own, with embedded servers under `home`."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))}
+    return subprocess.Popen(
+        [sys.executable, "-m", "lassoflow.cli", *map(str, arguments)],
+        env=inherited | {"LASSOFLOW_HOME": str(home)},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )

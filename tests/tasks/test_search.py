@@ -1,0 +1,79 @@
+import numpy as np
+import pytest
+
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.tasks import retirement
+from lassoflow.tasks.checkpoint import Checkpoint
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import Run
+from support.pipeline import quick_config
+
+
+@pytest.fixture(scope="module")
+def wide(tmp_path_factory):
+    """Far more features than rows can pin down, so that a large C overfits."""
+    rng = np.random.default_rng(0)
+    lines = []
+    for _ in range(2000):
+        ids = np.unique(rng.zipf(1.2, 30) % 3000 + 1)
+        label = int(np.sum(np.sin(ids[ids < 30])) + rng.logistic() > 0)
+        lines.append(" ".join([str(label), *(f"{j}:1" for j in ids)]))
+    file = tmp_path_factory.mktemp("data") / "wide.svm"
+    file.write_text("\n".join(lines))
+    return file
+
+
+def searched(file, *overrides):
+    run = Run(quick_config(file, "search.Cs=[0.03, 0.1, 0.3, 1, 3, 10, 100, 1000]", *overrides))
+    data = build(run, ingest(run))
+    found = search(run, data)
+    return found.path(), choose(run, data, found)
+
+
+def test_small_data_is_solved_at_every_C(wide):
+    path, _ = searched(wide)
+    assert Outcome.STOPPED_EARLY not in path.outcomes
+
+
+def test_overfitting_lanes_retire_without_changing_the_choice(wide, monkeypatch):
+    monkeypatch.setattr(retirement, "PATIENCE_NNZ", 0)
+    full, full_curve = searched(wide, "seed=1", "search.stop_early=false")
+    short, short_curve = searched(wide, "seed=1")
+    assert Outcome.STOPPED_EARLY not in full.outcomes
+    assert short.outcomes[-1] == Outcome.STOPPED_EARLY
+    assert short.passes < full.passes
+    assert short_curve.choice == full_curve.choice
+
+
+def test_lanes_past_the_feature_budget_retire(wide, monkeypatch):
+    monkeypatch.setattr(retirement, "PATIENCE_NNZ", 0)
+    path, curve = searched(wide, "split.validation=0", "choice.max_nnz=30")
+    assert path.outcomes[-1] == Outcome.STOPPED_EARLY
+    assert 0 < curve.points[curve.choice.index].nnz <= 30
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_an_interrupted_search_resumes_from_its_checkpoint(wide, monkeypatch, home, damaged):
+    settings = [f"seed={2 + damaged}", "compute.checkpoint_seconds=0"]
+    unbroken, _ = searched(wide, *settings, "search.stop_early=false")
+    save, passes = Checkpoint.save_if_due, []
+
+    def save_then_interrupt_once(self, state):
+        save(self, state)
+        passes.append(state.passes)
+        if len(passes) == 12:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Checkpoint, "save_if_due", save_then_interrupt_once)
+    with pytest.raises(KeyboardInterrupt):
+        searched(wide, *settings)
+    (file,) = home.glob("cache/checkpoint/*/state.npz")
+    if damaged:
+        file.write_bytes(file.read_bytes()[:100])
+    resumed, _ = searched(wide, *settings)
+
+    assert passes[12] == passes[0] if damaged else passes[12] > passes[11]
+    np.testing.assert_allclose(resumed.objectives, unbroken.objectives, rtol=1e-3)
+    assert not file.exists()
