@@ -1,0 +1,1 @@
+"""The lassoflow command. Each command imports what it needs when it runs."""

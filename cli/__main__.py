@@ -1,0 +1,3 @@
+from lassoflow.cli.main import main
+
+main()

@@ -1,0 +1,85 @@
+"""The entry point: its commands, and how their errors reach the user."""
+
+import io
+import os
+import signal
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from lassoflow.cli import cache, inspection, prediction, training
+from lassoflow.cli.terminal import show_error, showing_progress
+from lassoflow.solvers.errors import InputError
+
+BAD_INPUT, FAILURE = 2, 1
+ENVIRONMENT_DEFAULTS = {
+    "DO_NOT_TRACK": "1",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "MLFLOW_LOGGING_LEVEL": "WARNING",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # XGBoost's threads otherwise spin while they wait, which crawls on a busy machine.
+    "OMP_WAIT_POLICY": "passive",
+}
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(training.train)
+app.command()(training.select)
+app.command()(inspection.inspect)
+app.command()(prediction.predict)
+app.command()(cache.cache)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"lassoflow {version('lassoflow')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn very wide sparse data into a small, accurate model."""
+
+
+def run(arguments: list[str]) -> int:
+    """One command's exit status."""
+    try:
+        with showing_progress():
+            app(arguments, prog_name="lassoflow")
+    except SystemExit as ending:
+        return int(ending.code or 0)
+    except InputError as error:
+        show_error(str(error))
+        return BAD_INPUT
+    except OSError as error:
+        place = f"{error.filename}: " if error.filename else ""
+        show_error(f"{place}{error.strerror or error}")
+        return FAILURE
+    return 0
+
+
+def main() -> None:
+    for name, value in ENVIRONMENT_DEFAULTS.items():
+        os.environ.setdefault(name, value)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels must survive any locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _unwind)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _unwind(number: int, _frame: Any) -> None:
+    """Ends as an exception does, so that the run is marked killed and nothing is left behind."""
+    sys.exit(128 + number)

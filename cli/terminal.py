@@ -1,0 +1,80 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+import logging
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+# Where progress cannot be redrawn in place, it is printed at most this often.
+SECONDS_BETWEEN_LINES = 5.0
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with nothing that a terminal would obey."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def show_error(message: str) -> None:
+    print(f"error: {printable(message)}", file=sys.stderr)
+
+
+def show_json(values: Any) -> None:
+    print(json.dumps(values, indent=2, allow_nan=False))
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
+    """`align` holds < or > for each column. Nothing is wrapped or cut, so it can be piped."""
+    lines = [[printable(cell) for cell in row] for row in [header, *rows]]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        gaps = [" " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)]
+        cells = (c + g if a == "<" else g + c for c, g, a in zip(line, gaps, align, strict=True))
+        print("  ".join(cells).rstrip())
+
+
+class _ProgressHandler(logging.Handler):
+    """Records marked `transient` say what is going on now, and replace each other."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._console = Console(stderr=True, soft_wrap=True, highlight=False)
+        self.status = self._console.status("")
+        self._printed_at = time.monotonic()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = printable(record.getMessage())
+        transient = getattr(record, "transient", False)
+        if transient and self._console.is_terminal:
+            self.status.update(Text(message))
+            self.status.start()
+        elif record.levelno >= logging.WARNING:
+            self._console.print(Text.assemble(("warning: ", "yellow"), message))
+        elif not transient or time.monotonic() - self._printed_at > SECONDS_BETWEEN_LINES:
+            self.status.stop()
+            self._console.print(Text(message))
+            self._printed_at = time.monotonic()
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    logger, handler = logging.getLogger("lassoflow"), _ProgressHandler()
+    level, propagate = logger.level, logger.propagate
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        yield
+    finally:
+        handler.status.stop()
+        logger.removeHandler(handler)
+        logger.setLevel(level)
+        logger.propagate = propagate
