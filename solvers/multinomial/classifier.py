@@ -1,26 +1,20 @@
 """The scikit-learn estimator for the block proximal gradient solver."""
 
-import warnings
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import log_softmax, softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import check_random_state
+from sklearn.utils.validation import validate_data
 
 from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier, warn_unless_converged
 from lassoflow.solvers.multinomial.problem import MultinomialProblem
 from lassoflow.solvers.multinomial.solver import BlockSettings, L0Penalty, solve_multinomial
-from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.validation import encode_labels, training_weights
 
-ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
 
-
-class BlockProximalClassifier(ClassifierMixin, BaseEstimator):
+class BlockProximalClassifier(LinearClassifier):
     """Multinomial logistic regression by block proximal gradient.
 
     Minimises the summed, weighted log loss plus penalty(W) / C. Intercepts are not penalised.
@@ -99,41 +93,13 @@ class BlockProximalClassifier(ClassifierMixin, BaseEstimator):
         fit = solve_multinomial(problem, penalty, *self._start(classes, X.shape[1]), settings)
 
         first = 1 if len(classes) == 2 else 0
-        self.classes_: np.ndarray = classes
-        self.coef_: np.ndarray = fit.coef[first:].toarray()
-        self.intercept_: np.ndarray = fit.intercept[first:]
+        self.classes_ = classes
+        self.coef_ = fit.coef[first:].toarray()
+        self.intercept_ = fit.intercept[first:]
         self.objective_, self.objective_history_ = fit.objective, fit.history
         self.dual_gap_, self.outcome_, self.n_iter_ = fit.gap, fit.outcome, fit.steps
-        if fit.outcome != Outcome.CONVERGED:
-            gap = "" if fit.gap is None else f" with a duality gap of {fit.gap:.2g}"
-            message = f"the solver ended {fit.outcome}{gap}; raise max_iter or tol, or scale X"
-            warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warn_unless_converged(fit.outcome, fit.gap)
         return self
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        """Scores of shape (n, K), or with two classes the second one's log odds."""
-        scores = self._scores(X)
-        return scores[:, 1] if len(self.classes_) == 2 else scores
-
-    def predict(self, X: Any) -> np.ndarray:
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return softmax(self._scores(X), axis=1)
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        return log_softmax(self._scores(X), axis=1)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
-
-    def _scores(self, X: Any) -> np.ndarray:
-        check_is_fitted(self, "coef_")
-        scores = validate_data(self, X, reset=False, **ACCEPTED) @ self.coef_.T + self.intercept_
-        return np.pad(scores, [(0, 0), (len(self.classes_) - len(self.coef_), 0)])
 
     def _penalty(self) -> Penalty | L0Penalty:
         if self.penalty == "l0":

@@ -6,25 +6,18 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import expit, log_expit
-from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lassoflow.solvers.csr import CsrBlock
 from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier
 from lassoflow.solvers.online.state import OnlineState
-from lassoflow.solvers.validation import (
-    as_csr,
-    check_sample_weight,
-    encode_labels,
-    training_weights,
-)
-
-ACCEPTED: dict[str, Any] = {"accept_sparse": "csr", "dtype": [np.float64, np.float32]}
+from lassoflow.solvers.validation import as_csr, check_sample_weight, training_weights
 
 
-class OnlineClassifier(ClassifierMixin, BaseEstimator):
+class OnlineClassifier(LinearClassifier):
     """A binary classifier around an online state. Weights are worked out only when asked for."""
 
     STATE: ClassVar[type[OnlineState]]
@@ -48,8 +41,9 @@ class OnlineClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(self.n_epochs, Integral) or self.n_epochs < 1:
             raise InputError(f"n_epochs must be a whole number above 0, not {self.n_epochs!r}")
         X, y = validate_data(self, X, y, **ACCEPTED)
-        X, (classes, codes) = as_csr(X), encode_labels(y, len(y))
-        weights = training_weights(_two_classes(classes), codes, sample_weight)
+        X, classes = as_csr(X), _two_classes(y)
+        codes = (y == classes[1]).astype(np.int32)
+        weights = training_weights(classes, codes, sample_weight)
         self._begin(self.STATE.start(X.shape[1], settings), classes)
         for epoch in range(self.n_epochs):
             if self.shuffle:
@@ -79,12 +73,12 @@ class OnlineClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     @property
-    def coef_(self) -> np.ndarray:
+    def coef_(self) -> np.ndarray:  # type: ignore[override]  # read-only here
         lane = self._lane()
         return self.state_.coefs()[lane].toarray()
 
     @property
-    def intercept_(self) -> np.ndarray:
+    def intercept_(self) -> np.ndarray:  # type: ignore[override]  # read-only here
         lane = self._lane()
         return self.state_.intercepts[[lane]]
 
@@ -93,26 +87,16 @@ class OnlineClassifier(ClassifierMixin, BaseEstimator):
         lane = self._lane()
         return float(self.state_.progressive_losses[lane])
 
-    def decision_function(self, X: Any) -> np.ndarray:
-        """The log odds of the second class."""
-        lane = self._lane()
-        return self.state_.margins(validate_data(self, X, reset=False, **ACCEPTED))[:, lane]
-
-    def predict(self, X: Any) -> np.ndarray:
-        positive = self.decision_function(X) > 0
-        return self.classes_[positive.astype(int)]
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return expit(np.outer(self.decision_function(X), [-1, 1]))
-
-    def predict_log_proba(self, X: Any) -> np.ndarray:
-        return log_expit(np.outer(self.decision_function(X), [-1, 1]))
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
         tags.classifier_tags.multi_class = False
         return tags
+
+    def _scores(self, X: Any) -> np.ndarray:
+        """Without `coef_`, whose cost grows with the width."""
+        lane = self._lane()
+        margins = self.state_.margins(validate_data(self, X, reset=False, **ACCEPTED))
+        return np.outer(margins[:, lane], [0, 1])
 
     def _settings(self) -> Any:
         kind = self.STATE.SETTINGS
@@ -131,7 +115,10 @@ class OnlineClassifier(ClassifierMixin, BaseEstimator):
 
 
 def _two_classes(labels: Any) -> np.ndarray:
-    classes, _ = encode_labels(labels, len(labels))
+    check_classification_targets(labels)
+    classes = np.unique(labels)
+    if len(classes) < 2:
+        raise InputError("the labels hold only one class; training needs two")
     if len(classes) > 2:
         raise InputError(
             f"Only binary classification is supported. For these {len(classes)} classes, "

@@ -13,7 +13,14 @@ import numpy as np
 
 from lassoflow.solvers.csr import CsrBlock
 from lassoflow.solvers.errors import InputError
-from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, kernel, loss_and_error
+from lassoflow.solvers.online.state import (
+    OnlineState,
+    Rows,
+    check_rate,
+    fetch_ahead,
+    kernel,
+    loss_and_error,
+)
 
 
 @dataclass(frozen=True)
@@ -177,10 +184,7 @@ def _learn(
     records: np.ndarray,
 ) -> None:
     """Update `table` and `totals`; fill `margins`, and `records` for the `watched` entries."""
-    longest = 0
-    for i in range(len(rows.labels)):
-        longest = max(longest, rows.indptr[i + 1] - rows.indptr[i])
-    weights, roots = np.empty(longest), np.empty(longest)
+    weights, roots = np.empty(rows.longest), np.empty(rows.longest)
     rate, recorded = 1 / alpha, 0
     for i in range(len(rows.labels)):
         features = rows.indices[rows.indptr[i] : rows.indptr[i + 1]]
@@ -189,6 +193,7 @@ def _learn(
             bias_root = math.sqrt(table[-1, lane, 1])
             margin = bias = _weight(table[-1, lane, 0], 0.0, (beta + bias_root) * rate)
             for t in range(len(x)):
+                fetch_ahead(table, rows.indices, rows.indptr[i] + t, 2 * len(l1s))
                 z, n = table[features[t], lane, 0], table[features[t], lane, 1]
                 roots[t] = math.sqrt(n)
                 weights[t] = _weight(z, l1s[lane], (beta + roots[t]) * rate + l2)

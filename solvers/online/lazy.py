@@ -14,7 +14,14 @@ import numpy as np
 
 from lassoflow.solvers.csr import CsrBlock
 from lassoflow.solvers.errors import InputError
-from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, kernel, loss_and_error
+from lassoflow.solvers.online.state import (
+    OnlineState,
+    Rows,
+    check_rate,
+    fetch_ahead,
+    kernel,
+    loss_and_error,
+)
 
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}  # the power of 1/t
 
@@ -116,12 +123,15 @@ def _learn(
 ) -> None:
     """Update `table`, `clock` and `totals`, and fill `margins`."""
     step, product, shrinkage = clock[0], clock[1], clock[2]
+    scaled = np.empty(rows.longest)  # the row's weights over P
     for i in range(len(rows.labels)):
         features = rows.indices[rows.indptr[i] : rows.indptr[i + 1]]
         x, s = rows.values[rows.indptr[i] : rows.indptr[i + 1]], rows.weights[i]
         score = 0.0
         for t in range(len(x)):
-            score += _beyond(table[features[t]], shrinkage) * x[t]
+            fetch_ahead(table, rows.indices, rows.indptr[i] + t, 1)
+            scaled[t] = _beyond(table[features[t]], shrinkage)
+            score += scaled[t] * x[t]
         margins[i] = product * score + table[-1]
         if s == 0:
             continue
@@ -131,11 +141,11 @@ def _learn(
         totals[2] += s * loss
 
         step += 1
-        eta = eta0 / step**power
+        eta = eta0 / step**power if power else eta0
         move = eta * s * error / product
         for t in range(len(x)):
-            scaled = _beyond(table[features[t]], shrinkage) - move * x[t]
-            table[features[t]] = scaled + math.copysign(shrinkage, scaled)
+            moved = scaled[t] - move * x[t]
+            table[features[t]] = moved + math.copysign(shrinkage, moved)
         if fit_intercept:
             table[-1] -= eta * s * error
 

@@ -12,11 +12,13 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
+from lassoflow.solvers.batch.simd import prefetch
 from lassoflow.solvers.csr import LARGEST_VALUE, CsrBlock
 from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.validation import as_csr, check_sample_weight
 
 FORMAT_VERSION = 1
+AHEAD = 64  # entries between asking for a feature's state and using it
 
 kernel = njit(nogil=True, cache=True, error_model="numpy")
 
@@ -29,6 +31,7 @@ class Rows(NamedTuple):
     values: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    longest: int  # the most entries in a row
 
 
 class OnlineState(ABC):
@@ -176,19 +179,23 @@ class OnlineState(ABC):
         sizes = (len(indptr), indptr[0], indptr[-1], len(values)) if len(indptr) else ()
         if sizes != (block.n_rows + 1, 0, block.nnz, block.nnz) or (np.diff(indptr) < 0).any():
             raise InputError("the block's row pointers, indices, values and labels do not agree")
-        if block.nnz and not 0 <= indices.min() <= indices.max() < self.n_features:
-            raise InputError(f"the block has a column outside the model's {self.n_features}")
-        if block.nnz and not -LARGEST_VALUE <= values.min() <= values.max() <= LARGEST_VALUE:
-            raise InputError(f"the block has a value that is NaN or beyond ±{LARGEST_VALUE:g}")
         if ((labels != 0) & (labels != 1)).any():
             raise InputError("online learners take two classes, coded 0 and 1")
-        return Rows(
+        rows = Rows(
             _read_only(indptr, np.int64),
             _read_only(indices, np.int32).view(np.uint32),
             _read_only(values, np.float32 if values.dtype == np.float32 else np.float64),
             _read_only(labels, np.int32),
             _read_only(check_sample_weight(block.weights, block.n_rows), np.float64),
+            int(np.diff(indptr).max(initial=0)),
         )
+        if block.nnz and rows.indices.max() >= self.n_features:
+            raise InputError(f"the block has a column outside the model's {self.n_features}")
+        if _count_wild(rows.values):
+            raise InputError(f"the block has a value that is NaN or beyond ±{LARGEST_VALUE:g}")
+        if rows.weights.max(initial=0) > LARGEST_VALUE:
+            raise InputError(f"the block has a row weight above {LARGEST_VALUE:g}")
+        return rows
 
 
 def check_rate(name: str, value: Any, *, positive: bool = False) -> None:
@@ -204,6 +211,20 @@ def loss_and_error(margin: float, label: int) -> tuple[float, float]:
     odds = math.exp(-abs(margin))
     miss = (1.0 if against > 0 else odds) / (1 + odds)
     return max(against, 0.0) + math.log1p(odds), -miss if label else miss
+
+
+@kernel
+def fetch_ahead(table: np.ndarray, indices: np.ndarray, at: int, entry_size: int) -> None:
+    """Start to load the table entry that will be needed a little after indices[at]."""
+    prefetch(table, indices[min(at + AHEAD, len(indices) - 1)] * entry_size)
+
+
+@kernel
+def _count_wild(values: np.ndarray) -> int:
+    count = 0
+    for t in range(len(values)):
+        count += not abs(values[t]) <= LARGEST_VALUE
+    return count
 
 
 def _read_only(array: np.ndarray, dtype: type) -> np.ndarray:

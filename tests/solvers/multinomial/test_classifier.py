@@ -5,6 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from lassoflow.solvers import L1LogisticRegression
 from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.multinomial import BlockProximalClassifier
 
@@ -33,6 +34,17 @@ def test_matches_scikit_learn(data, n_classes, penalty, l1_ratio):
     np.testing.assert_allclose(ours.coef_, theirs.coef_, atol=1e-4)
     np.testing.assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-4)
     np.testing.assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("form", ["symmetric", "reference"])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_two_classes_give_the_binary_solver_s_optimum(data, form, l1_ratio):
+    X, y, s = data
+    shared = {"l1_ratio": l1_ratio, "tol": 1e-7}
+    block = BlockProximalClassifier(penalty="elasticnet", form=form, **shared).fit(X, y % 2, s)
+    binary = L1LogisticRegression(**shared).fit(X, y % 2, s)
+    assert block.objective_ == pytest.approx(binary.objective_, rel=1e-6)
+    np.testing.assert_allclose(block.predict_proba(X), binary.predict_proba(X), atol=1e-3)
 
 
 def test_the_reference_is_the_last_class(data):

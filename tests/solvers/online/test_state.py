@@ -92,6 +92,7 @@ def test_the_largest_values_leave_the_state_finite(new, stream, as_block):
         ("values", 1e200, "NaN or beyond"),
         ("labels", 2, "two classes"),
         ("weights", -1, "not negative"),
+        ("weights", 1e200, "weight above"),
         ("indptr", 10**6, "do not agree"),
     ],
 )
