@@ -8,7 +8,12 @@ import numpy as np
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.cells import Cells, Quoting, split_cells
 from lassoflow.datasets.readers.columns import folded
-from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, expected_names, known_widths
+from lassoflow.datasets.readers.headers import (
+    MOST_TITLE_LINES,
+    TELLING_NAMES,
+    expected_names,
+    known_widths,
+)
 from lassoflow.datasets.readers.layout import Dialect
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import Chunk, TextFile
@@ -19,6 +24,7 @@ _DECLARED_DELIMITER = re.compile(rb'\A"?sep=([ !#-~\t])"?[,;\t]*\n', re.IGNORECA
 _FIT_OF_A_TABLE = 0.6
 _FIT_BEYOND_DOUBT = 0.98
 _MOST_LINES_OF_AN_OPEN_CELL = 50
+_IRREGULAR = (Quoting.STRAY, Quoting.UNCLOSED)
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,8 @@ class Sample:
     """The commonest width."""
     fit: float
     """The share of rows that have that width, not counting title lines."""
+    misfits: int
+    """The number of rows that do not, title lines included."""
 
     def varied(self, **changes: bool) -> "Sample":
         return measure(self.cells.chunk, self.dialect.model_copy(update=changes))
@@ -45,7 +53,7 @@ def measure(chunk: Chunk, dialect: Dialect) -> Sample:
     cells = split_cells(chunk, dialect)
     rows = np.flatnonzero(cells.used)
     if not len(rows):
-        return Sample(dialect, cells, rows, 1, 0.0)
+        return Sample(dialect, cells, rows, 1, 0.0, 0)
     widths = (cells.used if dialect.delimiter == " " else cells.width)[rows]
     # In a tie the wider reading wins, since title lines are narrow.
     counts = np.bincount(widths)
@@ -53,7 +61,7 @@ def measure(chunk: Chunk, dialect: Dialect) -> Sample:
     fits = (cells.width[rows] >= width) & (cells.used[rows] <= width)
     titles = int(fits.argmax()) if fits[: MOST_TITLE_LINES + 1].any() else 0
     titles = titles if titles < len(rows) - 1 else 0
-    return Sample(dialect, cells, rows, width, float(fits[titles:].mean()))
+    return Sample(dialect, cells, rows, width, float(fits[titles:].mean()), int((~fits).sum()))
 
 
 def without_declaration(chunk: Chunk) -> Chunk:
@@ -81,32 +89,32 @@ def sniff_dialect(text: TextFile, request: Request) -> Sample:
 def relies_on_quotes(sample: Sample) -> bool:
     """Whether quotes plainly enclose cells: they are common, or rows are uneven without them."""
     regular = sample.count(Quoting.REGULAR)
-    if regular > max(2 * sample.count(Quoting.STRAY, Quoting.UNCLOSED), len(sample.rows) / 20):
+    if regular > max(2 * sample.count(*_IRREGULAR), len(sample.rows) / 20):
         return True
     if not sample.cells.quoting.any():
         return False
     plain = sample.varied(quoted=False)
-    return plain.fit < sample.fit or plain.width != sample.width
+    return plain.misfits > sample.misfits or plain.width != sample.width
 
 
 def settle_quoting(sample: Sample) -> Sample:
     """Where standard quoting misfits, try backslash escapes, and then quotes as plain text."""
     cells, chunk = sample.cells, sample.cells.chunk
-    irregular = sample.count(Quoting.STRAY, Quoting.UNCLOSED)
+    irregular = sample.count(*_IRREGULAR)
     if irregular and b'\\"' in chunk.data:
         escaped = sample.varied(backslash_escapes=True)
-        if escaped.fit >= sample.fit and not escaped.count(Quoting.STRAY, Quoting.UNCLOSED):
+        if escaped.misfits <= sample.misfits and not escaped.count(*_IRREGULAR):
             return escaped
     left_open = chunk.first_line + chunk.n_lines - cells.next_line > _MOST_LINES_OF_AN_OPEN_CELL
     if not (irregular or left_open or sample.dialect.delimiter == "\t"):
         return sample
     plain = sample.varied(quoted=False)
-    if plain.fit < sample.fit:
+    if plain.misfits > sample.misfits or (len(sample.rows) and plain.width != sample.width):
         return sample
     # Text seldom holds tabs, so a quoted cell whose every line is a full row is really rows.
-    swallows_rows = sample.dialect.delimiter == "\t" and len(plain.rows) > len(sample.rows)
-    swallows_rows &= bool((plain.cells.line[: len(cells)] != cells.line).any()) or chunk.is_last
-    if swallows_rows and plain.width > 1:
+    swallows_rows = np.sum(plain.cells.line < cells.next_line) > len(cells)
+    seldom_quoted = 2 * sample.count(Quoting.REGULAR) < len(sample.rows)
+    if swallows_rows and seldom_quoted and sample.dialect.delimiter == "\t" and plain.width > 1:
         return plain
     return plain if (irregular or left_open) and not relies_on_quotes(sample) else sample
 
@@ -147,11 +155,13 @@ def _merit(sample: Sample, request: Request) -> tuple[bool, bool, bool, float]:
     if delimiter == " " or (sample.width == 1 and request.known):
         top = list(sample.rows[: int(even)])
     names = expected_names(request)
+    if not names and request.known is None:
+        names, top = TELLING_NAMES, [row for row in top if row == sample.rows[0]]
     named = bool(names) and any(folded(cell) in names for row in top for cell in cells.row(row))
     # Any delimiter that the file lacks gives one column, which therefore proves nothing.
     expected = sample.width in known_widths(request.known) and sample.width > 1
     is_table = even and sample.width > 1
-    tidy = 1 - sample.count(Quoting.STRAY, Quoting.UNCLOSED) / len(cells)
+    tidy = 1 - sample.count(*_IRREGULAR) / len(cells)
     first_fits = cells.width[sample.rows[0]] == sample.width
     score = sample.fit * tidy + 0.1 * first_fits - _DELIMITERS.get(delimiter, 0.0)
     if not named and _is_prose(sample, request):

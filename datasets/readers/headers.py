@@ -11,10 +11,10 @@ from lassoflow.datasets.readers.reader import Request
 from lassoflow.solvers.errors import InputError
 
 MOST_TITLE_LINES = 30
+TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}
 
 _NUMBER_OR_DATE = re.compile(r"[+\-−(]?[$€£]?[.,]?\d[\d.,:/\-+eETZ '\u00a0\u202f]*[%)€]?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?", re.I)
-_TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}
 _LONGEST_NAME = 80
 _LONGEST_UNIT = 12
 _FEWEST_ROWS_FOR_A_PATTERN = 8
@@ -101,7 +101,7 @@ def _header_row(rows: list[Row], width: int, request: Request) -> int | None:
         return first
     # A title can be as wide as a narrow table.
     for at in spanning:
-        if _count_names(rows, at, _TELLING_NAMES) and (at == first or not _votes(rows[at:]).data):
+        if _count_names(rows, at, TELLING_NAMES) and (at == first or not _votes(rows[at:]).data):
             return at
     if len(rows[first]) > 2 and rows[first] == list(map(str, range(len(rows[first])))):
         return first  # pandas numbers unnamed columns

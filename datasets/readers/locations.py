@@ -30,6 +30,8 @@ _NOT_DATA = re.compile(
 
 def find_files(location: str) -> list[DataFile]:
     """The files at a location, in name order."""
+    if not location:
+        raise InputError("the path of the data is empty")
     files = _remote_files(location) if "://" in location else _local_files(location)
     if not files:
         raise InputError(f"{redact(location)} holds no data files")
@@ -118,15 +120,13 @@ def _local_files(location: str) -> list[DataFile]:
     ]
 
 
-def _walk(path: Path) -> list[str]:
-    def fail(error: OSError) -> None:
-        raise error
-
+def _walk(path: Path, above: frozenset[Path] = frozenset()) -> list[str]:
+    """Follows links, except those that lead back to a folder above."""
     if not path.is_dir():
         return [path.as_posix()] if path.is_file() else []
-    walk = os.walk(path, onerror=fail, followlinks=True)
-    files = (Path(folder, name) for folder, _, names in walk for name in names)
-    return [file.as_posix() for file in files if file.is_file()]
+    if (real := path.resolve()) in above:
+        return []
+    return [file for entry in path.iterdir() for file in _walk(entry, above | {real})]
 
 
 def _near_file(path: Path) -> str:

@@ -13,6 +13,7 @@ from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.solvers.errors import InputError
 
+_FEW_FILES_PER_CLASS = 30
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", "dev"}
 
 
@@ -48,6 +49,11 @@ class RawFilesReader:
             raise InputError(
                 f"the folders {', '.join(sorted(folders))} look like splits, not classes; "
                 "give the training folder as the data, and the test folder as data.test"
+            )
+        if request.config.format is None and len(files) < _FEW_FILES_PER_CLASS * len(folders):
+            request.warn(
+                "read each file as one row, labelled by its folder; "
+                "if the files are parts of a table, set data.format"
             )
         self._files = [file for file in files if _folder(file)]
         if loose := [file.name for file in files if not _folder(file)]:

@@ -110,7 +110,7 @@ def test_a_row_of_units_is_skipped_with_a_warning(file):
 
 
 def test_a_title_above_a_table_without_header(file):
-    assert len(read(file("Messages\t\n" + "ham\thello\nspam\twin\n" * 5))) == 10
+    assert len(read(file("Messages\t\n" + "ham\thello\nspam\twin\n" * 5), label=0)) == 10
 
 
 def test_backslash_escapes(file):

@@ -57,8 +57,9 @@ def test_folders_and_globs_read_parts_in_name_order(file, tmp_path):
     file(gzip.compress(b"label,n\n1,1\n"), "in [1]/a.csv.gz")
     for name in ("_SUCCESS", "c.csv", ".a.csv.crc"):
         file("", f"in [1]/{name}")
+    (tmp_path / "in [1]/loop").symlink_to(tmp_path / "in [1]")
     expected = [{"n": "1", LABEL: "1"}, {"n": "2", LABEL: "0"}]
-    assert read(tmp_path / "in [1]") == read(tmp_path / "**/*.csv*") == expected
+    assert read(tmp_path / "in [1]") == read(tmp_path / "*/*.csv*") == expected
     file("label,n,m\n1,2,3\n", "in [1]/d.csv")
     with pytest.raises(InputError, match=r"d\.csv and .* different columns.*'m'"):
         read(tmp_path / "in [1]")
@@ -151,6 +152,8 @@ def test_a_missing_file_suggests_a_near_one(file, tmp_path):
         read(tmp_path / "trian.csv")
     with pytest.raises(InputError, match="no file matches"):
         read(tmp_path / "*.svm")
+    with pytest.raises(InputError, match="path of the data is empty"):
+        read("")
 
 
 def test_a_sparse_file_cannot_stand_in_for_a_table(file):
