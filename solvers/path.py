@@ -56,7 +56,7 @@ def logistic_path(
     classes, codes = encode_labels(y, X.shape[0])
     if len(classes) > 2:
         raise InputError(
-            f"logistic_path takes two classes, not {len(classes)}; L1LogisticRegressionCV takes more"
+            f"logistic_path takes two classes, not {len(classes)}; see L1LogisticRegressionCV"
         )
     weights = training_weights(classes, codes, sample_weight, class_weight)
     factors = check_penalty_factors(penalty_factors, X.shape[1])

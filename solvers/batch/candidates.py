@@ -18,8 +18,7 @@ class Candidates:
 
     With an intercept, shifting a column changes no optimum. Full columns far from zero, such as
     timestamps, are packed less their `offsets`, or float32 would lose their variation. `means`,
-    `mean_squares` and `spreads` describe the packed columns; without an intercept the means
-    count as zero.
+    `mean_squares` and `spreads` describe the packed columns.
     """
 
     columns: np.ndarray
@@ -50,10 +49,10 @@ def find_candidates(
     rarity = (65535 - np.minimum(stats.counts[kept], 65535)).astype(np.uint16)
     kept = kept[np.argsort(rarity, kind="stable")]
 
-    means = stats.sums[kept] / total * centre
-    variances = stats.square_sums[kept] / total - means**2
+    means = stats.sums[kept] / total
+    variances = np.maximum(stats.square_sums[kept] / total - means**2, 0)
     is_full = stats.counts[kept] == np.count_nonzero(rows.signed_weights)
-    offsets = np.where(is_full & (variances < _NARROW_SPREAD * means**2), means, 0)
+    offsets = np.where(centre & is_full & (variances < _NARROW_SPREAD * means**2), means, 0)
     offsets = offsets.astype(np.float32)
     means -= offsets
     mean_squares = variances + means**2

@@ -50,6 +50,7 @@ class Lane(ABC):
         self.objective = np.nan
         self.objectives: list[float] = []
         self.gamma = 1.0
+        self.shared = np.empty(0, np.float32)
         self.column = 0
         negative, positive = problem.rows.class_totals
         intercept = np.log(positive / negative) * problem.fit_intercept
@@ -136,6 +137,7 @@ class Lane(ABC):
             self.changes,
             np.array(self.newest_first, np.int64),
             self._scale(),
+            self.shared,
             self.gamma,
             self.projects,
             self.direction,

@@ -33,12 +33,14 @@ def lbfgs_direction(
     changes: np.ndarray,
     newest_first: np.ndarray,
     scale: np.ndarray,
+    shared: np.ndarray,
     gamma: float,
     project: bool,
     out: np.ndarray,
 ) -> float:
-    """The two-loop recursion on the free weights, from the inverse Hessian gamma·scale.
+    """The two-loop recursion on the free weights, from a first inverse Hessian.
 
+    That is gamma times the inverse of diag(1/scale) + shared·sharedᵀ; `shared` may be empty.
     Returns the gamma used, which the newest pair with positive curvature replaces.
     """
     size = len(out)
@@ -60,11 +62,15 @@ def lbfgs_direction(
         if not (curvature > 1e-8 * norm > 0):
             continue
         if not scaled:
-            gamma, scaled = curvature / norm, True
+            overlap, weight = _overlap(change, free, scale, shared)
+            gamma, scaled = curvature / max(norm - overlap * weight, 1e-5 * norm), True
         alphas[age], curvatures[age] = along / curvature, curvature
         alpha = float32(alphas[age])
         for j in range(size):
             out[j] -= alpha * change[j] * free[j]
+    weight = _overlap(out, free, scale, shared)[1]
+    for j in range(len(shared)):
+        out[j] -= weight * shared[j] * free[j]
     for j in range(size):
         out[j] *= float32(gamma) * scale[j]
     for age in range(len(newest_first) - 1, -1, -1):
@@ -77,6 +83,19 @@ def lbfgs_direction(
             for j in range(size):
                 out[j] += correction * step[j] * free[j]
     return gamma
+
+
+@njit(nogil=True, cache=True, fastmath=_REORDER)
+def _overlap(
+    vector: np.ndarray, free: np.ndarray, scale: np.ndarray, shared: np.ndarray
+) -> tuple[float, float]:
+    """The two scalars of the Sherman–Morrison formula."""
+    overlap, norm = _ZERO, float32(1)
+    for j in range(len(shared)):
+        scaled = shared[j] * free[j] * scale[j]
+        overlap += scaled * vector[j]
+        norm += scaled * shared[j]
+    return overlap, overlap / norm
 
 
 @njit(nogil=True, cache=True, fastmath=_REORDER)

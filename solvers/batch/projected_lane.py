@@ -11,8 +11,11 @@ from lassoflow.solvers.penalty import Penalty
 _GROWTH, _LEAST_GROWTH = 3, 2000
 # The decrease over the last third of the passes stands in for the distance that is left.
 _LEAST_WINDOW, _SAFETY = 8, 0.7
+# A short window may be a plateau, so its decrease is extrapolated: further, the cheaper a pass.
+_PATIENCE_ENTRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 3e7, 12, 250
 _FLOAT32_TOL = 1e-8
-_SMALLEST_GAMMA = 1e-9
+_FIRST_GAMMA, _SMALLEST_GAMMA = 0.2, 1e-9
+_LEAST_SPREAD = np.float32(1e-3)
 
 
 class ProjectedLane(Lane):
@@ -20,8 +23,10 @@ class ProjectedLane(Lane):
 
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
         super().__init__(problem, penalty)
-        self.gamma = 0.2
+        self.gamma = _FIRST_GAMMA
         self.verdict = Outcome.CONVERGED
+        affordable = _PATIENCE_ENTRIES / (problem.candidates.counts.sum() + 1)
+        self.patience = min(max(affordable, _LEAST_PATIENCE), _MOST_PATIENCE)
 
     def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
         was_member = np.zeros(len(steep), bool)
@@ -57,7 +62,12 @@ class ProjectedLane(Lane):
         # The mean under the Hessian's row weights: exact for 0/1 columns, close for others.
         reweighting = squares / candidates.mean_squares[members] / max(squares[-1], 1e-30)
         spreads = candidates.spreads[members]
-        self._recentre(candidates.means[members] * np.where(spreads > 0.1, reweighting, 1))
+        means = candidates.means[members] * np.where(spreads > 0.1, reweighting, 1)
+        if self.problem.fit_intercept:
+            self._recentre(means)
+        else:
+            # With no intercept to absorb the means, they stay in the Hessian as a rank-one term.
+            self.shared, spreads = means * np.sqrt(squares[-1]), np.maximum(spreads, _LEAST_SPREAD)
         self.diagonal = squares * spreads + self.l2 + self.l1 / 2 + np.float32(1e-30)
         self.aim()
 
@@ -83,7 +93,8 @@ class ProjectedLane(Lane):
         window = max(_LEAST_WINDOW, len(self.objectives) // 3)
         if len(self.objectives) >= window:
             allowed = _SAFETY * max(self.problem.tol, _FLOAT32_TOL) * self.objective
-            self.settled = self.objectives[-window] - self.objective <= allowed
+            recent = self.objectives[-window] - self.objective
+            self.settled = recent * max(1, self.patience / window) <= allowed
 
     def _out_of_steps(self) -> None:
         if self.gamma * self.length > _SMALLEST_GAMMA:
@@ -92,5 +103,5 @@ class ProjectedLane(Lane):
             return
         promised = np.sum(self.slope.astype(np.float64) ** 2 * self._scale())
         near = promised <= max(self.problem.tol, 100 * _FLOAT32_TOL) * self.objective
-        self.settled, self.gamma = True, 0.2
+        self.settled, self.gamma = True, _FIRST_GAMMA
         self.verdict = Outcome.CONVERGED if near else Outcome.STALLED
