@@ -8,6 +8,8 @@ from pydantic.fields import FieldInfo
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.online import OnlineConfig
+from lassoflow.configs.registry import RegistryConfig
 from lassoflow.configs.section import Section
 from lassoflow.configs.split import SplitConfig
 from lassoflow.configs.training import (
@@ -53,6 +55,8 @@ class Config(Section):
     refine: RefineConfig = RefineConfig()
     xgboost: XgboostConfig = XgboostConfig()
     threshold: ThresholdConfig = ThresholdConfig()
+    online: OnlineConfig = OnlineConfig()
+    registry: RegistryConfig = RegistryConfig()
     tracking: TrackingConfig = TrackingConfig()
     compute: ComputeConfig = ComputeConfig()
 
