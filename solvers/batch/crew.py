@@ -16,7 +16,11 @@ _WORTH_SPLITTING = 1 << 18
 
 
 class Crew(Protocol):
-    """Shards in row order. Each method calls `work(shard, *args)` on all of them."""
+    """Shards in row order. Each method calls `work(shard, *args)` on all of them.
+
+    A cluster may deal the rows afresh between any two calls, and repeat a call. So `work` keeps
+    no state in its shard, and the arguments of `derive` must not change afterwards.
+    """
 
     @property
     def n_buffers(self) -> int:
@@ -33,6 +37,17 @@ class Crew(Protocol):
 
     def limited(self, n_buffers: int) -> "Crew":
         """The same shards, with no more than `n_buffers` at work on one machine."""
+
+
+@dataclass(frozen=True)
+class ByRow:
+    """An argument with an entry for each row. A cluster sends each worker only its own rows'."""
+
+    values: np.ndarray
+    first_row: int = 0
+
+    def of(self, first_row: int, n_rows: int) -> np.ndarray:
+        return self.values[first_row - self.first_row :][:n_rows]
 
 
 def serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
