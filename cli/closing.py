@@ -17,9 +17,10 @@ def show_result(result: Result) -> None:
     print("\nValidation")
     show_table(["C", "non-zeros", *metrics, ""], rows, ">" * (len(metrics) + 2) + "<")
     fit = result.selection.fit
+    proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
     print(
         f"\nChosen: C={fit.C:.3g} keeps {result.selection.nnz:,} of "
-        f"{result.data.store.n_features:,} features, with a duality gap of {fit.gap:.1e}."
+        f"{result.data.store.n_features:,} features; {proof}."
     )
     if result.contest:
         print(f"{result.contest.reason}.\n")
@@ -28,8 +29,20 @@ def show_result(result: Result) -> None:
             for kind, finalist in result.finalists.items()
         ]
         show_table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<")
+    if per_class := result.finalists[result.champion].per_class:
+        _show_classes(per_class)
+    if result.decision:
+        print(f"\n{printable(str(result.decision))}")
     print(f"\n{'Model' if result.contest else 'Selector'}: {printable(str(result.model))}")
+    print(f"Report: {printable(str(result.report))}")
     print(f"MLflow run: {result.run_id}")
+
+
+def _show_classes(per_class: dict[str, Figures]) -> None:
+    metrics = ["precision", "recall", "f1", "auc"]
+    rows = [[label, f"{of['rows']:,}", *_cells(of, metrics)] for label, of in per_class.items()]
+    print()
+    show_table(["Champion by class", "rows", *metrics], rows, "<" + ">" * (len(metrics) + 1))
 
 
 def _cells(figures: Figures, metrics: list[str]) -> list[str]:

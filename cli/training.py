@@ -7,11 +7,16 @@ from typer import Option
 
 from lassoflow.cli.options import AsJson, ConfigSource, Label, OptionalData, Overrides
 from lassoflow.cli.terminal import show_json
+from lassoflow.cli.transform import check_matrix_path, write_matrix
 
 if TYPE_CHECKING:
     from lassoflow.tasks.result import Result
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="Also save the result in this folder.")]
+Matrix = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Also write DATA's reduced matrix: .parquet, .npz or .svm."),
+]
 NoPrefect = Annotated[
     bool, Option("--no-prefect", help="Run the same stages without Prefect, which starts sooner.")
 ]
@@ -38,9 +43,17 @@ def select(
     out: Out = None,
     as_json: AsJson = False,
     no_prefect: NoPrefect = False,
+    matrix: Matrix = None,
 ) -> None:
     """Select features, and save them as a selector."""
-    _show(_run("select", config, data, label, overrides, out, no_prefect), as_json)
+    if matrix:
+        check_matrix_path(matrix, data)
+    result = _run("select", config, data, label, overrides, out, no_prefect)
+    if matrix:
+        from lassoflow.models import load_model
+
+        write_matrix(load_model(result.model), result.run.config.data, matrix)
+    _show(result, as_json)
 
 
 def _run(

@@ -10,10 +10,12 @@ from lassoflow.solvers.choice import Rule, ThresholdTarget
 from lassoflow.solvers.metrics import Metric
 
 MOST_CS = 256
+_L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 Start = Literal["scratch", "linear"]
+PenaltyName = Literal["l1", "elasticnet", "l2", "l0"]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str | int | float) else value
 )
@@ -32,12 +34,20 @@ class SearchConfig(Section):
         Annotated[tuple[Positive, ...], Field(min_length=1, max_length=MOST_CS), OneOrMore] | None
     ) = None
     """Exact values of C, in place of the grid."""
-    l1_ratio: float = Field(default=1.0, gt=0, le=1)
-    """The L1 share of the penalty. Below 1 it is an elastic net."""
+    penalty: PenaltyName = "l1"
+    """`l1`, `elasticnet`, `l2` (keeps every feature) or `l0` (a count; it has no certificate)."""
+    l1_ratio: float = Field(default=1.0, ge=0, le=1)
+    """The L1 share of the penalty. Below 1 it implies `elasticnet`, whose own default is 0.5."""
     fit_intercept: bool = True
     """Fit an intercept, which is never penalised."""
     class_weight: Literal["balanced"] | dict[Text, Positive] | None = None
     """`balanced`, or a weight for each label. Probabilities are corrected afterwards."""
+    solver: Literal["auto", "block"] = "auto"
+    """`auto` takes the block solver for over two classes, `l2`, `l0` or random order."""
+    order: Literal["cyclic", "random"] = "cyclic"
+    """The order in which the block solver visits features: `cyclic` (CBPG) or `random` (RBPG)."""
+    form: Literal["symmetric", "reference"] = "symmetric"
+    """With over two classes, `symmetric` gives each weights; `reference` fixes the last's at 0."""
     variant: Literal["default", "paper"] = "default"
     """`paper` runs LBFGS* as published, which is slower and less sparse."""
     tol: Positive = 1e-3
@@ -55,11 +65,29 @@ class SearchConfig(Section):
         except ValueError:
             raise ValueError("give balanced, or positive weights such as {spam: 5}") from None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _complete_penalty(cls, given: Any) -> Any:
+        """Either of `penalty` and `l1_ratio` implies the other."""
+        if not isinstance(given, dict):
+            return given
+        try:
+            ratio = float(given["l1_ratio"])
+        except (KeyError, TypeError, ValueError):
+            return {"l1_ratio": _L1_RATIOS.get(str(given.get("penalty")), 1.0)} | given
+        return {"penalty": {1.0: "l1", 0.0: "l2"}.get(ratio, "elasticnet")} | given
+
     @model_validator(mode="after")
-    def _check_range(self) -> Self:
+    def _check_agreement(self) -> Self:
+        if self.penalty != "elasticnet" and self.l1_ratio != _L1_RATIOS[self.penalty]:
+            raise ValueError(f"l1_ratio {self.l1_ratio:g} needs elasticnet, not {self.penalty}")
         if self.min_C > self.max_C:
             raise ValueError(f"min_C ({self.min_C:g}) is above max_C ({self.max_C:g})")
         return self
+
+    def uses_block_solver(self, n_classes: int) -> bool:
+        asked = self.solver == "block" or self.order == "random"
+        return asked or n_classes > 2 or self.penalty == "l0" or self.l1_ratio == 0
 
     def grid(self) -> np.ndarray:
         """The distinct values of C, rising."""

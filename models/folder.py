@@ -22,6 +22,8 @@ FORMAT_VERSION = 1
 MANIFEST, WEIGHTS, FEATURIZER, TREES = "model.json", "weights.npy", "featurizer", "trees.ubj"
 # The manifest comes last: a folder is a model only once it is complete.
 _ENTRIES = [WEIGHTS, FEATURIZER, TREES, MANIFEST]
+# A folder so named outlives an interrupted save, and shows that the entries beside it are ours.
+_STAGING = ".saving-"
 
 
 class _Manifest(BaseModel):
@@ -40,16 +42,21 @@ def save_model(model: Model, folder: Path) -> None:
     """Writes `model` into `folder`, replacing an earlier model and leaving other files alone."""
     check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".saving-", dir=folder) as name:
-        staged = Path(name)
+    staged = Path(tempfile.mkdtemp(prefix=_STAGING, dir=folder))
+    try:
         _write(model, staged)
-        for entry in reversed(_ENTRIES):
-            if (folder / entry).is_dir():
-                shutil.rmtree(folder / entry)
-            (folder / entry).unlink(missing_ok=True)
-        for entry in _ENTRIES:
-            if (staged / entry).exists():
-                (staged / entry).rename(folder / entry)
+    except BaseException:
+        shutil.rmtree(staged)
+        raise
+    for entry in reversed(_ENTRIES):
+        if (folder / entry).is_dir():
+            shutil.rmtree(folder / entry)
+        (folder / entry).unlink(missing_ok=True)
+    for entry in _ENTRIES:
+        if (staged / entry).exists():
+            (staged / entry).rename(folder / entry)
+    for finished in folder.glob(f"{_STAGING}*"):
+        shutil.rmtree(finished)
 
 
 def check_destination(folder: Path) -> None:
@@ -62,7 +69,7 @@ def check_destination(folder: Path) -> None:
     except OSError as error:
         raise InputError(f"cannot save a model in {folder}: {error.strerror}") from None
     taken = [entry for entry in _ENTRIES if (folder / entry).exists()]
-    if taken and _manifest_values(folder) is None:
+    if taken and _manifest_values(folder) is None and not any(folder.glob(f"{_STAGING}*")):
         raise InputError(f"{folder / taken[-1]} is not part of a lassoflow model; move it away")
 
 

@@ -68,6 +68,8 @@ def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Tab
     if layout.format not in ("svmlight", "npz"):
         raise InputError("this model's features have names, so it cannot score a bare matrix")
     matrix = as_csr(rows)
+    if layout.format == "npz":  # it has no choice of base, even if its first column was empty
+        first_id = 0
     for start in range(0, matrix.shape[0], BATCH_ROWS):
         part = matrix[start : start + BATCH_ROWS]
         offsets = pa.array(part.indptr, pa.int32())

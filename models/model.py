@@ -10,6 +10,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import BaseModel, ConfigDict
 
+from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
 from lassoflow.models.inputs import as_batches
@@ -33,7 +34,7 @@ class Origin(BaseModel):
 
 
 class Fit(BaseModel):
-    """The problem that the weights solve, and how well."""
+    """The problem that the weights solve, and how well. Under L0 there is no gap."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -42,6 +43,7 @@ class Fit(BaseModel):
     objective: float
     gap: float | None
     outcome: str
+    penalty: PenaltyName = "l1"
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +105,12 @@ class Model:
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
-        parts = [self.featurizer.transform(batch) for batch in self._batches(rows)]
+        parts = [self.featurizer.transform(batch) for batch in self.batches(rows)]
         return sp.vstack([sp.csr_matrix((0, self.nnz), dtype=np.float32), *parts], format="csr")
 
     def stream_proba(self, rows: Any) -> Iterator[np.ndarray]:
         """`predict_proba` one batch at a time, in bounded memory."""
-        return map(self.batch_proba, self._batches(rows))
+        return map(self.batch_proba, self.batches(rows))
 
     def batch_proba(self, batch: pa.Table) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""
@@ -120,6 +122,7 @@ class Model:
     def linear_margins(self, batch: pa.Table) -> np.ndarray:
         return self.featurizer.transform(batch) @ self.weights.T + self.intercepts
 
-    def _batches(self, rows: Any) -> Iterator[pa.Table]:
+    def batches(self, rows: Any) -> Iterator[pa.Table]:
+        """`rows` as the readers would give them."""
         needed = set(self.featurizer.input_columns)
         return as_batches(rows, self.origin.layout, needed, self.featurizer.first_id)

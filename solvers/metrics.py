@@ -123,6 +123,28 @@ def estimate(
     return _macro_average(measures[metric], labels, probabilities, weights)
 
 
+def by_class(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> list[dict[str, float]]:
+    """Each class's rows, precision, recall, F1 and AUC against the rest; NaN where undefined."""
+    n_classes, predicted = probabilities.shape[1], decide(probabilities)
+    actual, flagged = (np.bincount(codes, weights, n_classes) for codes in (labels, predicted))
+    hits = np.bincount(labels, weights * (labels == predicted), n_classes)
+    aucs = np.full(n_classes, np.nan)
+    if np.count_nonzero(actual) > 1:
+        for code in np.flatnonzero(actual):
+            aucs[code] = _auc(Ranking.of(labels == code, probabilities[:, code], weights))[0]
+    with np.errstate(invalid="ignore"):
+        columns = {
+            "rows": np.bincount(labels, minlength=n_classes),
+            "precision": hits / flagged,
+            "recall": hits / actual,
+            "f1": 2 * hits / (actual + flagged),
+            "auc": aucs,
+        }
+    return [{name: values[k].item() for name, values in columns.items()} for k in range(n_classes)]
+
+
 def _mean(values: np.ndarray, weights: np.ndarray, *, higher_is_better: bool) -> Estimate:
     if not weights.any():
         return Estimate(np.nan, np.zeros(len(weights)), higher_is_better)

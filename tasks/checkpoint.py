@@ -3,11 +3,11 @@
 import shutil
 import time
 import zipfile
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from lassoflow.configs.home import cache_root
-from lassoflow.solvers.batch import SearchState
 from lassoflow.tasks.stage import log
 
 
@@ -22,19 +22,21 @@ class Checkpoint:
     def load(self) -> dict[str, np.ndarray] | None:
         try:
             with self._file.open("rb") as file, np.load(file, allow_pickle=False) as arrays:
-                return dict(arrays)
+                state = dict(arrays)
         except FileNotFoundError:
             return None
         except (ValueError, EOFError, zipfile.BadZipFile):
             log.warning("the search's checkpoint is damaged, so the search starts again")
             return None
+        log.info("search: resuming from a checkpoint")
+        return state
 
-    def save_if_due(self, state: SearchState) -> None:
+    def save_if_due(self, state: Callable[[], Mapping[str, np.ndarray]]) -> None:
         if time.monotonic() - self._saved_at < self._every_seconds:
             return
         self._file.parent.mkdir(parents=True, exist_ok=True)
         partial = self._file.with_name("partial.npz")
-        np.savez(partial, allow_pickle=False, **state.to_arrays())
+        np.savez(partial, allow_pickle=False, **state())
         partial.replace(self._file)
         self._saved_at = time.monotonic()
 

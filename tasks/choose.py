@@ -10,6 +10,7 @@ from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.budgets import exceeded_budget, has_budget
 from lassoflow.tasks.data import Dataset
+from lassoflow.tasks.lanes import lane_weights, used_features
 from lassoflow.tasks.linear import linear_model
 from lassoflow.tasks.scoring import Figures, score_lanes
 from lassoflow.tasks.search import Searched
@@ -43,23 +44,23 @@ class Curve:
 @stage("choose", "scoring every C on the validation rows")
 def choose(run: Run, data: Dataset, searched: Searched) -> Curve:
     config, path = run.config, searched.path()
-    scored = score_lanes(config, data, path.coefs, path.intercepts)
-    points = [
-        Point(
-            C=float(C),
-            nnz=int(path.coefs[k].count_nonzero()),
-            objective=float(path.objectives[k]),
-            outcome=path.outcomes[k],
-            figures=scored[k].figures(config.choice),
-            over_budget=_over_budget(run, data, path, k),
+    points, estimates = [], []
+    for lane, scored in enumerate(score_lanes(config, data, path, range(len(path.Cs)))):
+        estimates.append(scored.estimate(config.choice))
+        points.append(
+            Point(
+                C=float(path.Cs[lane]),
+                nnz=len(used_features(lane_weights(path, [lane])[0])),
+                objective=float(path.objectives[lane]),
+                outcome=path.outcomes[lane],
+                figures=scored.figures(config.choice),
+                over_budget=_over_budget(run, data, path, lane),
+            )
         )
-        for k, C in enumerate(path.Cs)
-    ]
     eligible = [point.eligible for point in points]
     if not any(eligible):
         raise nothing_fits(points[0].C, points[0].over_budget)
     if data.can_validate:
-        estimates = [lane.estimate(config.choice) for lane in scored]
         nnz = [point.nnz for point in points]
         choice = choose_C(path.Cs, nnz, estimates, rule=config.choice.rule, eligible=eligible)
     else:
@@ -80,14 +81,14 @@ def nothing_fits(smallest_C: float, excess: str | None) -> InputError:
 def _over_budget(run: Run, data: Dataset, path: PathResult, lane: int) -> str | None:
     if not has_budget(run.config.choice) or path.outcomes[lane] == Outcome.STOPPED_EARLY:
         return None
-    model = linear_model(run.config, data, path.coefs[lane], path.intercepts[lane])
+    model = linear_model(run.config, data, *lane_weights(path, [lane]))
     return exceeded_budget(model, run.config.choice, data)
 
 
 def _warnings(curve: Curve, data: Dataset) -> list[str]:
     C, warnings = curve.points[curve.choice.index].C, []
     if not data.can_validate and len(curve.points) > 1:
-        warnings.append(f"with no validation rows of both classes, C={C:.3g} is a default")
+        warnings.append(f"with no validation rows of two classes, C={C:.3g} is a default")
     if edge := curve.choice.edge:
         advice = "raise search.max_C" if edge == "largest" else "lower search.min_C"
         warnings.append(f"the chosen C={C:.3g} is the grid's {edge}: {advice} to look further")

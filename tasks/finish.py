@@ -12,7 +12,7 @@ from lassoflow.tasks.boost import Contest
 from lassoflow.tasks.budgets import exceeded_budget
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.refine import Selection, fit_warnings, refined_model
-from lassoflow.tasks.scoring import Figures, score_model
+from lassoflow.tasks.scoring import Figures, Scored, score_model
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Output, Run, stage
 
@@ -23,6 +23,8 @@ class Finalist(Output):
 
     threshold: float = 0.5
     test: Figures | None = None
+    test_rows: Scored | None = None
+    per_class: dict[str, Figures] | None = None  # on the test rows, with more than two classes
 
     def model(self) -> Model:
         return replace(read_model(self.folder), threshold=self.threshold)
@@ -37,8 +39,15 @@ def evaluate(run: Run, data: Dataset, selection: Selection, contest: Contest) ->
     for output in filter(None, [selection, contest.challenger]):
         model = read_model(output.folder)
         model = replace(model, threshold=_threshold(run, data, model))
-        figures = score_model(model, data, "test").figures(run.config.choice)
-        finalists[model.kind] = Finalist(output.folder, output.key, model.threshold, figures)
+        rows, classes = score_model(model, data, "test"), data.store.classes
+        finalists[model.kind] = Finalist(
+            output.folder,
+            output.key,
+            model.threshold,
+            test=rows.figures(run.config.choice),
+            test_rows=rows,
+            per_class=rows.per_class(classes) if len(classes) > 2 else None,
+        )
     return finalists
 
 
@@ -87,9 +96,13 @@ def save(run: Run, finalists: Finalists, champion: Kind, out: Path | None) -> di
 
 def _threshold(run: Run, data: Dataset, model: Model) -> float:
     wanted = run.config.threshold
+    if len(model.classes) > 2:
+        if wanted.target or wanted.value != 0.5:
+            run.warn("threshold was ignored: of more than two classes, the likeliest is predicted")
+        return 0.5
     if wanted.target is None:
         return wanted.value
-    if len(model.classes) > 2 or not data.can_validate:
+    if not data.can_validate:
         run.warn("threshold.target needs validation rows of two classes, so the threshold is 0.5")
         return 0.5
     rows = score_model(model, data, "validation")

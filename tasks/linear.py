@@ -7,6 +7,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.tasks.data import Dataset, class_weights
+from lassoflow.tasks.lanes import used_features
 
 
 def intercept_correction(config: Config, store: BlockStore) -> np.ndarray:
@@ -25,7 +26,7 @@ def linear_model(
     trained_on: tuple[str, ...] = ("train",),
 ) -> Model:
     """`coef` is (1, d) or (K, d), as trained with the configured class weights."""
-    selected = np.unique(coef.indices[coef.data != 0])
+    selected = used_features(coef)
     entries = coef.tocoo()
     entries.eliminate_zeros()
     weights = np.zeros((coef.shape[0], len(selected)))

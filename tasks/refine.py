@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,9 +17,14 @@ from lassoflow.solvers.penalty import Penalty
 from lassoflow.tasks.budgets import exceeded_budget
 from lassoflow.tasks.choose import Curve, nothing_fits
 from lassoflow.tasks.data import Dataset, training_rows
+from lassoflow.tasks.lanes import lane_weights
 from lassoflow.tasks.linear import linear_model
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Output, Run, stage
+
+if TYPE_CHECKING:
+    from lassoflow.solvers.batch import Refined
+    from lassoflow.solvers.multinomial import MultinomialFit
 
 ALIASES = "aliases.json"
 
@@ -70,25 +76,34 @@ def refined_model(
     splits: tuple[str, ...] = ("train",),
 ) -> tuple[Model, np.ndarray]:
     """The optimum on `splits` at one lane's C, and pairs of a selected column and its copy."""
-    path = searched.path()
-    penalty = Penalty(float(path.Cs[lane]), config.search.l1_ratio)
-    with training_rows(config, data.store, list(splits)) as rows:
-        refined = batch.refine(
-            rows,
-            penalty,
-            path.coefs[lane],
-            path.intercepts[lane],
-            fit_intercept=config.search.fit_intercept,
-            tol=config.refine.tol,
-        )
+    search, path = config.search, searched.path()
+    C, (coef, intercepts) = float(path.Cs[lane]), lane_weights(path, [lane])
+    refined: Refined | MultinomialFit
+    if search.uses_block_solver(len(data.store.classes)):
+        from lassoflow.tasks.block import BlockSolver  # loads scikit-learn
+
+        refined = BlockSolver(config, data.store, splits).refine(C, (coef, intercepts))
+        aliases = np.empty((0, 2), np.int64)
+    else:
+        with training_rows(config, data.store, list(splits)) as rows:
+            refined = batch.refine(
+                rows,
+                Penalty(C, search.l1_ratio),
+                coef,
+                intercepts[0],
+                fit_intercept=search.fit_intercept,
+                tol=config.refine.tol,
+            )
+        aliases = refined.aliases
     fit = Fit(
-        C=penalty.C,
-        l1_ratio=penalty.l1_ratio,
+        C=C,
+        penalty=search.penalty,
+        l1_ratio=search.l1_ratio,
         objective=refined.objective,
         gap=refined.gap,
         outcome=refined.outcome,
     )
-    return linear_model(config, data, refined.coef, refined.intercept, fit, splits), refined.aliases
+    return linear_model(config, data, refined.coef, refined.intercept, fit, splits), aliases
 
 
 def _by_name(aliases: np.ndarray, data: Dataset) -> dict[str, list[str]]:
@@ -102,6 +117,8 @@ def _by_name(aliases: np.ndarray, data: Dataset) -> dict[str, list[str]]:
 def fit_warnings(fit: Fit, config: Config) -> list[str]:
     if fit.outcome == Outcome.CONVERGED:
         return []
+    if fit.gap is None:
+        return [f"refinement ended short ({fit.outcome}): the objective was still falling"]
     return [
         f"refinement ended short ({fit.outcome}): its duality gap is {fit.gap:.2g}, "
         f"and refine.tol asks for {config.refine.tol:g}"

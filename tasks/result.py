@@ -3,8 +3,9 @@
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from lassoflow.configs.home import home
 from lassoflow.models.model import Kind
 from lassoflow.tasks.boost import Contest
 from lassoflow.tasks.choose import Curve
@@ -14,6 +15,9 @@ from lassoflow.tasks.refine import Selection
 from lassoflow.tasks.scoring import Figures
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run
+
+if TYPE_CHECKING:
+    from lassoflow.tasks.decision import Decision
 
 HEADLINE_METRICS = ("auc", "accuracy", "log_loss")
 
@@ -31,6 +35,7 @@ class Result:
     finalists: Finalists
     folders: dict[Kind, Path]
     contest: Contest | None = None
+    decision: "Decision | None" = None
 
     @property
     def champion(self) -> Kind:
@@ -40,6 +45,10 @@ class Result:
     def model(self) -> Path:
         """The champion's folder."""
         return self.folders[self.champion]
+
+    @property
+    def report(self) -> Path:
+        return home() / "reports" / f"{self.run_id}.html"
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
@@ -60,8 +69,19 @@ class Result:
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
-        return summary | {"seconds": dict(self.run.seconds)}
+        if self.finalists["linear"].per_class:
+            summary["per_class"] = {
+                kind: {label: _defined(of) for label, of in (finalist.per_class or {}).items()}
+                for kind, finalist in self.finalists.items()
+            }
+        if self.decision:
+            summary["registry"] = self.decision.summary()
+        return summary | {"report": str(self.report), "seconds": dict(self.run.seconds)}
 
 
 def _headline(figures: Figures) -> dict[str, float | None]:
-    return {name: None if math.isnan(figures[name]) else figures[name] for name in HEADLINE_METRICS}
+    return _defined({name: figures[name] for name in HEADLINE_METRICS})
+
+
+def _defined(figures: Figures) -> dict[str, float | None]:
+    return {name: None if math.isnan(value) else value for name, value in figures.items()}

@@ -7,6 +7,7 @@ from lassoflow.solvers.batch import PathResult, SearchState
 from lassoflow.solvers.choice import CLEARLY
 from lassoflow.solvers.metrics import Metric
 from lassoflow.tasks.data import Dataset
+from lassoflow.tasks.lanes import lane_weights, used_features
 from lassoflow.tasks.scoring import score_lanes
 
 PASSES_BETWEEN_CHECKS = 10
@@ -25,7 +26,7 @@ def lanes_to_retire(config: Config, data: Dataset, state: SearchState) -> list[i
     """
     if not config.search.stop_early or state.passes % PASSES_BETWEEN_CHECKS:
         return []
-    if state.passes * sum(block.nnz for block in data.store.blocks("train")) < PATIENCE_NNZ:
+    if _is_cheap(data, state.passes):
         return []
     path = state.path()
     settled = [
@@ -34,6 +35,20 @@ def lanes_to_retire(config: Config, data: Dataset, state: SearchState) -> list[i
     limits = _over_budget(config, state, settled) + _overfitted(config, data, path, settled)
     last_kept = min(limits, default=len(path.Cs))
     return [k for k, done in enumerate(state.finished) if k > last_kept and not done]
+
+
+def has_gone_far_enough(config: Config, data: Dataset, path: PathResult) -> bool:
+    """For a path solved one C at a time: whether its last is over budget or clearly overfits."""
+    if not config.search.stop_early or _is_cheap(data, path.passes * len(data.store.classes)):
+        return False
+    lanes, budget = list(range(len(path.Cs))), config.choice.max_nnz
+    if budget is not None and len(used_features(lane_weights(path, lanes[-1:])[0])) > budget:
+        return True
+    return lanes[-1] in _overfitted(config, data, path, lanes)
+
+
+def _is_cheap(data: Dataset, passes: int) -> bool:
+    return passes * sum(block.nnz for block in data.store.blocks("train")) < PATIENCE_NNZ
 
 
 def _has_settled(objectives: np.ndarray) -> bool:
@@ -53,10 +68,13 @@ def _overfitted(config: Config, data: Dataset, path: PathResult, settled: list[i
     """Lanes past the best that are clearly worse in loss, and in the metric that chooses."""
     if len(settled) < 2 or not data.can_validate:
         return []
-    scored = score_lanes(config, data, path.coefs[settled], path.intercepts[settled])
+    metrics = {Metric.LOG_LOSS, config.choice.metric}
+    by_lane = [
+        [scored.estimate(config.choice, metric) for metric in metrics]
+        for scored in score_lanes(config, data, path, settled)
+    ]
     worse = set(range(len(settled)))
-    for metric in {Metric.LOG_LOSS, config.choice.metric}:
-        estimates = [lane.estimate(config.choice, metric) for lane in scored]
+    for estimates in zip(*by_lane, strict=True):
         best = int(np.argmax([found.merit for found in estimates]))
         worse = {k for k in worse if k > best and estimates[best].beats(estimates[k], CLEARLY)}
     return [settled[k] for k in worse]

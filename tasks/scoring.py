@@ -1,20 +1,23 @@
 """Scores the rows of a split, and measures the result."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-import scipy.sparse as sp
 
 from lassoflow.configs.schema import Config
 from lassoflow.configs.training import ChoiceConfig
 from lassoflow.models.model import Model
-from lassoflow.solvers.batch import margins
-from lassoflow.solvers.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.batch import PathResult, margins
+from lassoflow.solvers.metrics import Estimate, Metric, by_class, estimate, to_probabilities
 from lassoflow.tasks.data import Dataset
+from lassoflow.tasks.lanes import lane_weights
 from lassoflow.tasks.linear import intercept_correction
 
 Figures = dict[str, float]
+
+MARGINS_AT_ONCE = 32  # for each row
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class Scored:
                 figures[f"{name}_rate"] = float(np.average(values, weights=self.weights))
         return figures
 
+    def per_class(self, classes: Sequence[str]) -> dict[str, Figures]:
+        """Each label's figures against the rest."""
+        figures = by_class(self.labels, self.probabilities, self.weights)
+        return dict(zip(classes, figures, strict=True))
+
 
 def score_model(model: Model, data: Dataset, split: str) -> Scored:
     """From raw rows, by the code that serves the model."""
@@ -62,13 +70,16 @@ def score_model(model: Model, data: Dataset, split: str) -> Scored:
 
 
 def score_lanes(
-    config: Config, data: Dataset, coefs: sp.csr_matrix, intercepts: np.ndarray
-) -> list[Scored]:
-    """The validation rows under each C's weights, in one pass over the store."""
+    config: Config, data: Dataset, path: PathResult, lanes: Sequence[int]
+) -> Iterator[Scored]:
+    """The validation rows under each lane's weights. One pass over the store serves several."""
     store = data.store
     labels, weights = store.labels("validation"), store.weights("validation")
-    by_lane = np.empty((0, len(intercepts)))
-    if len(labels):
-        corrected = intercepts + intercept_correction(config, store)
-        by_lane = margins(store.blocks("validation"), coefs, corrected)
-    return [Scored(labels, to_probabilities(lane), weights) for lane in by_lane.T]
+    correction = intercept_correction(config, store)
+    together = max(1, MARGINS_AT_ONCE // len(correction))
+    for first in range(0, len(lanes), together):
+        group = lanes[first : first + together]
+        coefs, intercepts = lane_weights(path, group)
+        corrected = intercepts + np.tile(correction, len(group))
+        for part in np.hsplit(margins(store.blocks("validation"), coefs, corrected), len(group)):
+            yield Scored(labels, to_probabilities(part), weights)

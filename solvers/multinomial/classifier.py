@@ -6,11 +6,9 @@ import numpy as np
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
 
-from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier, warn_unless_converged
-from lassoflow.solvers.multinomial.problem import MultinomialProblem
-from lassoflow.solvers.multinomial.solver import BlockSettings, L0Penalty, solve_multinomial
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.multinomial.problem import MultinomialProblem, reference_class
+from lassoflow.solvers.multinomial.solver import BlockSettings, named_penalty, solve_multinomial
 from lassoflow.solvers.validation import encode_labels, training_weights
 
 
@@ -80,7 +78,7 @@ class BlockProximalClassifier(LinearClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        penalty, settings = self._penalty(), self._settings()
+        penalty, settings = named_penalty(self.penalty, self.C, self.l1_ratio), self._settings()
         X, y = validate_data(self, X, y, **ACCEPTED)
         classes, codes = encode_labels(y, X.shape[0])
         problem = MultinomialProblem(
@@ -88,7 +86,7 @@ class BlockProximalClassifier(LinearClassifier):
             codes,
             training_weights(classes, codes, sample_weight, self.class_weight),
             fit_intercept=self.fit_intercept,
-            reference=self._reference(len(classes)),
+            reference=reference_class(self.form, len(classes)),
         )
         fit = solve_multinomial(problem, penalty, *self._start(classes, X.shape[1]), settings)
 
@@ -101,26 +99,9 @@ class BlockProximalClassifier(LinearClassifier):
         warn_unless_converged(fit.outcome, fit.gap)
         return self
 
-    def _penalty(self) -> Penalty | L0Penalty:
-        if self.penalty == "l0":
-            return L0Penalty(self.C)
-        ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": self.l1_ratio}
-        if self.penalty not in ratios:
-            raise InputError(
-                f"penalty must be 'l1', 'l2', 'elasticnet' or 'l0', not {self.penalty!r}"
-            )
-        return Penalty(self.C, ratios[self.penalty])
-
     def _settings(self) -> BlockSettings:
         seed = check_random_state(self.random_state).randint(2**31) if self.order == "random" else 0
         return BlockSettings(tol=self.tol, max_iter=self.max_iter, order=self.order, seed=seed)
-
-    def _reference(self, n_classes: int) -> int | None:
-        if self.form not in ("symmetric", "reference"):
-            raise InputError(f"form must be 'symmetric' or 'reference', not {self.form!r}")
-        if n_classes == 2:
-            return 0  # so that the weights score the second class, as in scikit-learn
-        return n_classes - 1 if self.form == "reference" else None
 
     def _start(self, classes: np.ndarray, width: int) -> tuple[Any, Any]:
         if not (self.warm_start and hasattr(self, "coef_")):

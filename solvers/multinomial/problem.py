@@ -134,6 +134,15 @@ class MultinomialProblem:
         return mixed
 
 
+def reference_class(form: str, n_classes: int) -> int | None:
+    """The class whose weights stay 0 in the "symmetric" or "reference" form."""
+    if form not in ("symmetric", "reference"):
+        raise InputError(f"form must be 'symmetric' or 'reference', not {form!r}")
+    if n_classes == 2:
+        return 0  # so that the weights score the second class, as in scikit-learn
+    return n_classes - 1 if form == "reference" else None
+
+
 def _count_classes(labels: np.ndarray, n_rows: int, n_classes: int | None) -> int:
     if n_rows == 0:
         raise InputError("X has no rows")

@@ -32,6 +32,16 @@ class L0Penalty:
         Penalty(self.C)  # checks C
 
 
+def named_penalty(name: str, C: float, l1_ratio: float) -> Penalty | L0Penalty:
+    """Only "elasticnet" reads `l1_ratio`."""
+    if name == "l0":
+        return L0Penalty(C)
+    ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": l1_ratio}
+    if name not in ratios:
+        raise InputError(f"penalty must be 'l1', 'l2', 'elasticnet' or 'l0', not {name!r}")
+    return Penalty(C, ratios[name])
+
+
 @dataclass(frozen=True)
 class BlockSettings:
     """How to visit the blocks, and when to stop.

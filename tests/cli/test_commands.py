@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse as sp
 
 from lassoflow.cli.main import run
 from lassoflow.models import load_model
@@ -43,7 +44,7 @@ def command(capsys):
 def test_train_prints_json_alone_on_standard_output(command, data):
     printed = command("train", data, "--label", "0", "--json", *FAST)
     result = json.loads(printed.out)
-    assert list(result) == ["run_id", "model", "path", "chosen", "champion", "test", "seconds"]
+    assert set(result) >= {"run_id", "model", "path", "chosen", "champion", "test", "seconds"}
     assert [set(point) for point in result["path"]] == [{"C", "nnz", "outcome", *METRICS}] * 4
     assert set(result["chosen"]) == {"C", "nnz", "gap"}
     assert {k: set(v) for k, v in result["test"].items()} == {"linear": METRICS, "xgboost": METRICS}
@@ -63,9 +64,18 @@ def test_the_closing_table_marks_the_choice(command, data, model):
 def test_select_stops_after_refinement(command, data, tmp_path):
     printed = command("select", data, "--label", "bought", "--json", "--out", tmp_path, *FAST)
     result = json.loads(printed.out)
-    assert list(result) == ["run_id", "model", "path", "chosen", "seconds"]
+    assert set(result) == {"run_id", "model", "path", "chosen", "report", "seconds"}
     assert "xgboost" not in result["seconds"]
     assert load_model(tmp_path).transform(data).shape == (1500, result["chosen"]["nnz"])
+
+
+def test_select_writes_the_reduced_matrix(command, data, tmp_path):
+    arguments = ["select", data, "--label", "bought", "--out", tmp_path / "selector", *FAST]
+    assert ".npz" in command(*arguments, "--matrix", tmp_path / "rows.doc", status=2).err
+    assert list(tmp_path.iterdir()) == []
+    command(*arguments, "--matrix", tmp_path / "rows.npz")
+    expected = load_model(tmp_path / "selector").transform(data)
+    np.testing.assert_array_equal(sp.load_npz(tmp_path / "rows.npz").toarray(), expected.toarray())
 
 
 def test_predict_writes_one_row_for_each_in_order(command, data, model, tmp_path):

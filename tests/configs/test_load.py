@@ -128,3 +128,27 @@ def test_a_missing_file_lists_the_shipped_names():
 def test_an_override_needs_an_equals_sign():
     with pytest.raises(InputError, match="KEY=VALUE"):
         load_config(overrides=["seed"])
+
+
+@pytest.mark.parametrize(
+    ("override", "penalty", "l1_ratio", "block"),
+    [
+        ("seed=0", "l1", 1, False),
+        ("search.l1_ratio=0.3", "elasticnet", 0.3, False),
+        ("search.penalty=elasticnet", "elasticnet", 0.5, False),
+        ("search.l1_ratio=0", "l2", 0, True),
+        ("search.penalty=L2", "l2", 0, True),
+        ("search.penalty=l0", "l0", 1, True),
+        ("search.order=random", "l1", 1, True),
+    ],
+)
+def test_penalty_l1_ratio_and_solver_follow_each_other(override, penalty, l1_ratio, block):
+    search = load_config(overrides=[override]).search
+    assert (search.penalty, search.l1_ratio) == (penalty, l1_ratio)
+    assert (search.uses_block_solver(2), search.uses_block_solver(3)) == (block, True)
+    assert type(search).model_validate(search.model_dump()) == search
+
+
+def test_a_penalty_that_contradicts_l1_ratio_is_refused():
+    with pytest.raises(InputError, match=r"l1_ratio 0\.3 needs elasticnet, not l2"):
+        load_config(overrides=["search.penalty=l2", "search.l1_ratio=0.3"])

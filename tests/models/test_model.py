@@ -3,16 +3,18 @@ import io
 import json
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import scipy.sparse as sp
 from scipy.special import softmax
 
 from lassoflow.datasets import LabelRule, read_svmlight
 from lassoflow.datasets.manifest import write_checked
-from lassoflow.flows.pipeline import train
+from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
 from lassoflow.models.predictions import write_predictions
@@ -88,6 +90,15 @@ def test_svmlight_models_score_files_matrices_and_lines_alike(tmp_path, base):
         np.testing.assert_array_equal(nothing, nothing[[0] * 4])
 
 
+def test_a_matrix_keeps_its_columns_when_the_first_was_empty_in_training(tmp_path):
+    y = np.arange(90) % 2
+    X = sp.csr_matrix(np.column_stack([0 * y, y, np.arange(90) / 90]))
+    arrays = {name: getattr(X, name) for name in ["data", "indices", "indptr", "shape"]}
+    np.savez(tmp_path / "rows.npz", format="csr", y=y, **arrays)
+    model = load_model(select(quick_config(tmp_path / "rows.npz")).model)
+    np.testing.assert_array_equal(model.predict(X), y)
+
+
 def test_the_format_holds_three_classes(folders, tmp_path):
     linear, rows = load_model(folders["linear"]), additive_table(20, seed=1)
     weights = np.random.default_rng(0).normal(size=(3, linear.nnz))
@@ -122,6 +133,23 @@ def test_saving_replaces_a_model_and_keeps_other_files(folders, copy):
         "notes.txt",
         "weights.npy",
     }
+
+
+def test_saving_recovers_from_an_interrupted_save(folders, copy, monkeypatch):
+    model, rename = load_model(folders["linear"]), Path.rename
+
+    def stop_before_the_manifest(source, target):
+        if target.name == "model.json":
+            raise KeyboardInterrupt
+        return rename(source, target)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "rename", stop_before_the_manifest)
+        with pytest.raises(KeyboardInterrupt):
+            save_model(model, copy)
+    save_model(model, copy)
+    assert load_model(copy).kind == "linear"
+    assert not list(copy.glob(".*"))
 
 
 def test_saving_never_replaces_a_strangers_file(folders, tmp_path):

@@ -37,6 +37,21 @@ def interacting_table(n=3000, seed=0):
     return pd.DataFrame({"label": (rng.random(n) < chance).astype(int), "a": a, "b": b})
 
 
+def pets_table(n=2000, seed=0):
+    """Three classes of unequal size, from a softmax of `home` and `size`; `shop` tells nothing."""
+    rng = np.random.default_rng(seed)
+    home, size = rng.integers(3, size=n), rng.normal(size=n).round(3)
+    scores = 2 * np.eye(3)[home] + np.outer(size, [0, 1.5, -1.5]) + [1, 0, -1]
+    return pd.DataFrame(
+        {
+            "label": np.array(["cat", "dog", "fish"])[(scores + rng.gumbel(size=(n, 3))).argmax(1)],
+            "home": np.array(["flat", "farm", "boat"])[home],
+            "size": size,
+            "shop": [f"s{k}" for k in rng.integers(60, size=n)],
+        }
+    )
+
+
 def as_csv(table, folder, name="rows.csv"):
     table.to_csv(folder / name, index=False)
     return str(folder / name)

@@ -54,16 +54,28 @@ def test_lanes_past_the_feature_budget_retire(wide, monkeypatch):
     assert 0 < curve.points[curve.choice.index].nnz <= 30
 
 
+@pytest.mark.parametrize("limit", ["seed=1", "choice.max_nnz=30"])
+def test_the_block_solvers_path_ends_early_without_changing_the_choice(wide, monkeypatch, limit):
+    monkeypatch.setattr(retirement, "PATIENCE_NNZ", 0)
+    full, full_curve = searched(wide, "search.solver=block", limit, "search.stop_early=false")
+    short, short_curve = searched(wide, "search.solver=block", limit)
+    assert len(short.Cs) < len(full.Cs) == 8
+    assert short_curve.choice == full_curve.choice
+
+
 @pytest.mark.parametrize("damaged", [False, True])
-def test_an_interrupted_search_resumes_from_its_checkpoint(wide, monkeypatch, home, damaged):
-    settings = [f"seed={2 + damaged}", "compute.checkpoint_seconds=0"]
+@pytest.mark.parametrize(("solver", "saves"), [("auto", 12), ("block", 4)])
+def test_an_interrupted_search_resumes_from_its_checkpoint(
+    wide, monkeypatch, home, damaged, solver, saves
+):
+    settings = [f"seed={2 + damaged}", "compute.checkpoint_seconds=0", f"search.solver={solver}"]
     unbroken, _ = searched(wide, *settings, "search.stop_early=false")
     save, passes = Checkpoint.save_if_due, []
 
     def save_then_interrupt_once(self, state):
         save(self, state)
-        passes.append(state.passes)
-        if len(passes) == 12:
+        passes.append(state()["passes"])
+        if len(passes) == saves:
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Checkpoint, "save_if_due", save_then_interrupt_once)
@@ -74,6 +86,6 @@ def test_an_interrupted_search_resumes_from_its_checkpoint(wide, monkeypatch, ho
         file.write_bytes(file.read_bytes()[:100])
     resumed, _ = searched(wide, *settings)
 
-    assert passes[12] == passes[0] if damaged else passes[12] > passes[11]
+    assert passes[saves] == passes[0] if damaged else passes[saves] >= passes[saves - 1] > passes[0]
     np.testing.assert_allclose(resumed.objectives, unbroken.objectives, rtol=1e-3)
     assert not file.exists()
