@@ -1,19 +1,15 @@
 """The table of predictions, which the command writes and MLflow serves."""
 
-import csv
-import os
-import re
-import uuid
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 import numpy as np
 
+from lassoflow.models.explanations import check_count, explain_batch
 from lassoflow.models.model import Model
-from lassoflow.solvers.errors import InputError
+from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
 from lassoflow.solvers.metrics import decide
-
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def prediction_columns(model: Model, probabilities: np.ndarray) -> dict[str, np.ndarray]:
@@ -31,49 +27,42 @@ def empty_prediction_columns(model: Model) -> dict[str, np.ndarray]:
     return prediction_columns(model, np.empty((0, len(model.classes))))
 
 
-def write_predictions(model: Model, rows: Any, file: TextIO) -> int:
-    """Streams CSV, one line for each of `rows` in order, and returns their number."""
-    writer = csv.writer(file, lineterminator="\n")
-    header = [list(empty_prediction_columns(model))]
-    cells = {label: as_spreadsheet_text(str(label)) for label in model.classes.tolist()}
-    count = 0
-    for probabilities in model.stream_proba(rows):
-        # The header waits for the first batch, so that unreadable input prints nothing.
-        writer.writerows(header)
-        header = []
-        labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
-        writer.writerows(zip(map(cells.get, labels), *numbers, strict=True))
-        count += len(labels)
-    writer.writerows(header)
+def write_predictions(model: Model, rows: Any, file: TextIO, explain: int | None = None) -> int:
+    """Streams CSV, one line for each of `rows` in order, and returns their number.
+
+    `explain` adds that many pairs of columns: a feature's name and its contribution.
+    """
+    header = list(map(as_spreadsheet_text, empty_prediction_columns(model)))
+    if explain is not None:
+        check_count(explain)
+        header += [f"{c}_{k + 1}" for k in range(explain) for c in ("feature", "contribution")]
+    writer, count = csv_writer(file), 0
+    for count, line in enumerate(_lines(model, rows, explain), 1):
+        if count == 1:  # the header waits for a row, so that unreadable input prints nothing
+            writer.writerow(header)
+        writer.writerow(line)
+    if not count:
+        writer.writerow(header)
     return count
 
 
-def save_predictions(model: Model, data: str, out: Path) -> int:
+def save_predictions(model: Model, data: str, out: Path, explain: int | None = None) -> int:
     """`write_predictions` to a file, which appears whole or not at all."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file for the predictions")
-    if out.exists() and os.path.exists(data) and out.samefile(data):
-        raise InputError(f"{out} is the data itself; name another file for the predictions")
-    if out.exists() and not out.is_file():  # a pipe or device must not be replaced
-        with out.open("w", encoding="utf-8", newline="") as file:
-            return write_predictions(model, data, file)
-    target = out.resolve()
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
-    try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            count = write_predictions(model, data, file)
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
-    return count
+    with whole_file(out, source=data) as file, as_text(file) as text:
+        return write_predictions(model, data, text, explain)
 
 
-def as_spreadsheet_text(text: str) -> str:
-    """`text`, behind an apostrophe if a spreadsheet would run it as a formula."""
-    is_formula = len(text) > 1 and text[0] in "=+-@\t\r" and not _NUMBER.fullmatch(text)
-    return f"'{text}" if is_formula else text
+def _lines(model: Model, rows: Any, explain: int | None) -> Iterator[tuple[Any, ...]]:
+    cells = {label: as_spreadsheet_text(str(label)) for label in model.classes.tolist()}
+    names = list(map(as_spreadsheet_text, model.feature_names)) if explain else []
+    for batch in model.batches(rows):
+        probabilities = model.batch_proba(batch)
+        labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
+        lines = zip(map(cells.get, labels), *numbers, strict=True)
+        if not explain:
+            yield from lines
+            continue
+        explained = explain_batch(model, batch, probabilities, names, explain)
+        for line, found in zip(lines, explained, strict=True):
+            blanks = [""] * (2 * (explain - len(found)))
+            yield (*line, *(cell for pair in found for cell in pair), *blanks)

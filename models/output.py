@@ -1,0 +1,66 @@
+"""Files written for the user: whole or not at all, and harmless in a spreadsheet."""
+
+import csv
+import io
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+
+from lassoflow.solvers.errors import InputError
+
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# Spreadsheets may also start a cell after a semicolon, a tab or a line break.
+_FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|[;\t\r\n])(?=[ "]*[=+\-@])')
+
+
+def check_output(out: Path, source: str | None = None) -> None:
+    """Refuses a folder, and the file that is being read."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; name a file to write")
+    if source and out.exists() and os.path.exists(source) and out.samefile(source):
+        raise InputError(f"{out} is the data itself; name another file to write")
+
+
+@contextmanager
+def whole_file(out: Path, source: str | None = None) -> Iterator[BinaryIO]:
+    """A file that replaces `out` once it is complete."""
+    check_output(out, source)
+    if out.exists() and not out.is_file():  # a pipe or device must not be replaced
+        with out.open("wb") as file:
+            yield file
+        return
+    target = out.resolve()
+    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch()
+    except OSError as error:
+        raise InputError(f"cannot write {out}: {error.strerror}") from None
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(target)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def as_text(file: BinaryIO) -> TextIO:
+    """Closing the result closes `file`."""
+    return io.TextIOWrapper(file, encoding="utf-8", newline="")
+
+
+def csv_writer(file: TextIO, *, quote_text: bool = False) -> Any:
+    quoting = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
+    return csv.writer(file, lineterminator="\n", quoting=quoting)
+
+
+def as_spreadsheet_text(text: str) -> str:
+    """`text`, with an apostrophe wherever a spreadsheet would start a formula."""
+    if len(text) < 2 or _NUMBER.fullmatch(text):
+        return text
+    text = _FORMULA_START.sub(r"\g<0>'", text)
+    return text.replace("\r", "\n")  # which `csv` quotes in every version of Python
