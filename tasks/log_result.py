@@ -1,10 +1,11 @@
-"""The stage that writes a finished run to MLflow. It computes nothing."""
+"""The stage that writes a finished run to MLflow, with its report."""
 
 import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lassoflow.models.folder import read_model
+from lassoflow.models.output import whole_file
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.log_model import log_model
 from lassoflow.tasks.redact import redact
@@ -15,7 +16,7 @@ from lassoflow.tasks.tracking import Tracker
 MOST_STEPS = 100
 
 
-@stage("log", "logging to MLflow")
+@stage("log", "logging to MLflow and drawing the report")
 def log_result(run: Run, tracker: Tracker, result: Result) -> None:
     _log_data(tracker, result)
     _log_path(tracker, result)
@@ -28,6 +29,16 @@ def log_result(run: Run, tracker: Tracker, result: Result) -> None:
     )
     if run.warnings:
         tracker.log_text("warnings.txt", redact("\n".join(run.warnings)))
+    _log_report(tracker, result)
+
+
+def _log_report(tracker: Tracker, result: Result) -> None:
+    from lassoflow.tasks.report import render_report  # loads matplotlib
+
+    page = render_report(result)
+    with whole_file(result.report) as file:
+        file.write(page.encode())
+    tracker.log_text("report.html", page)
 
 
 def _log_data(tracker: Tracker, result: Result) -> None:
@@ -84,6 +95,9 @@ def _log_choice(tracker: Tracker, result: Result) -> None:
         tags["lassoflow.champion_reason"] = result.contest.reason
     tracker.log(metrics=dict(_numbers(groups)), tags=tags)
     tracker.log_text("aliases.json", json.dumps(result.selection.aliases(), indent=1))
+    # Labels are users' text, which MLflow may refuse in a metric's name.
+    if per_class := result.summary().get("per_class"):
+        tracker.log_text("per_class.json", json.dumps(per_class, indent=1))
 
 
 def _scalars(summary: Mapping[str, Any]) -> dict[str, Any]:
