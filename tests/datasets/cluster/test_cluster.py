@@ -1,0 +1,250 @@
+"""On real processes: three workers, so that one of them relays to another."""
+
+import os
+import signal
+import socket
+import sys
+import threading
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+import pytest
+import scipy.sparse as sp
+
+from lassoflow.datasets import BlockStore
+from lassoflow.datasets.parallel import configured_cluster, current_client, map_blocks
+from lassoflow.datasets.rowblocks import open_row_blocks
+from lassoflow.solvers.batch.crew import ByRow
+from lassoflow.solvers.batch.fused_pass import lane_array
+from lassoflow.solvers.errors import InputError
+from support.blocks import CS, certified, store_of
+from support.clusters import impatient, running_cluster, wait_until
+from support.problems import scipy_optimum, sparse_case
+from support.stores import Workshop, same_matrix
+
+CASE = sparse_case(n_rows=3000, n_features=300, density=0.05, C=CS[-1])
+
+
+@pytest.fixture(scope="module")
+def shared_cluster(tmp_path_factory):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), 1, 1, 2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared_cluster, monkeypatch):
+    shared_cluster.add_workers(*[1] * (3 - len(shared_cluster.workers)))
+    monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", shared_cluster.address)
+    return shared_cluster
+
+
+@pytest.fixture
+def store(tmp_path):
+    return store_of(CASE, tmp_path / "store", [0, 1000, 1001, 2800, 3000])
+
+
+@contextmanager
+def cluster_rows(store, **options):
+    scratch = store.folder.parent
+    with (
+        configured_cluster(scratch),
+        open_row_blocks(store, ["train", "validation"], scratch=scratch, **options) as rows,
+    ):
+        yield rows
+
+
+def holders(rows):
+    """The process of each shard."""
+    return rows.crew.collect(lambda shard: os.getpid())
+
+
+def maps(pid, store):
+    return any(str(store.folder) in region.path for region in psutil.Process(pid).memory_maps())
+
+
+def assert_certified_alike(result, undisturbed):
+    (path, refined), (expected_path, expected) = result, undisturbed
+    assert path.outcomes == expected_path.outcomes
+    assert path.objectives == pytest.approx(expected_path.objectives, rel=1e-3)
+    assert refined.objective == pytest.approx(expected.objective, rel=1e-8)
+    assert refined.coef.indices.tolist() == expected.coef.indices.tolist()
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="lists mapped files")
+def test_workers_reach_the_optimum_and_the_driver_opens_no_block(cluster, store):
+    with cluster_rows(store) as rows:
+        path, refined = certified(rows)
+        assert set(holders(rows)) == {worker.pid for worker in cluster.workers}
+        assert maps(cluster.workers[0].pid, store)
+        assert not maps(os.getpid(), store)
+    assert refined.objective == pytest.approx(scipy_optimum(CASE), rel=1e-6)
+    with cluster_rows(store, memory_budget=30_000) as rows:
+        assert np.array_equal(certified(rows)[0].coefs.data, path.coefs.data)
+    wait_until(lambda: not any(cluster.client.has_what().values()))
+
+
+def test_every_row_is_dealt_once_in_order(cluster, store):
+    by_row = np.random.default_rng(0).normal(size=3000)
+    coef = sp.csr_matrix(np.arange(300.0))
+    with cluster_rows(store, class_weights=np.array([2.0, 5.0])) as rows:
+        assert rows.signed_weights.tolist() == np.where(CASE.y, 5, -2).tolist()
+        assert rows.correlations(by_row) == pytest.approx(CASE.X.T @ by_row, abs=1e-5)
+        assert rows.margins(coef, np.zeros(1)) == pytest.approx(
+            (CASE.X @ coef.T).toarray(), abs=1e-3
+        )
+        sent = rows.crew.collect(lambda shard, own: own.values, ByRow(by_row))
+        assert max(map(len, sent)) < 1600
+
+
+def test_more_threads_than_rows(cluster, tmp_path):
+    case = sparse_case(n_rows=2)
+    with cluster_rows(store_of(case, tmp_path / "store", [0, 1, 2])) as rows:
+        assert rows.signed_weights.tolist() == [-1, 1]
+
+
+def test_a_pass_moves_two_weight_matrices_for_each_worker_whatever_the_rows(cluster, tmp_path):
+    W = lane_array(300, 16) + np.float32(0.01)
+    for n_rows in (300, 3000):
+        with cluster_rows(store_of(CASE, tmp_path / str(n_rows), [0, 100, n_rows])) as rows:
+            packed = rows.pack(np.arange(300), np.zeros(300, np.float32), 2)
+            before = rows.crew.dealer.bytes_moved
+            packed.gradient(W)
+            assert rows.crew.dealer.bytes_moved - before == pytest.approx(6 * W.nbytes, rel=0.05)
+
+
+def test_workers_free_the_shards_of_a_crew_that_is_dropped(cluster, store):
+    with cluster_rows(store) as rows:
+        for _ in range(4):
+            derived = rows.crew.derive(lambda shard: 1).derive(lambda one: np.array([one + 1]))
+        assert derived.total(np.copy) == 2 * len(holders(rows))
+        counts = cluster.client.run(
+            lambda dask_worker: [len(share.crews) for share in dask_worker.data.values()]
+        )
+        assert list(counts.values()) == [[2]] * 3
+
+
+def test_an_error_on_a_worker_is_raised_as_it_is(cluster, store):
+    def fail_last(shard):
+        if shard.first_row > 0:
+            raise OSError("the disk broke")
+        return np.zeros(1)
+
+    with cluster_rows(store) as rows, pytest.raises(OSError, match="the disk broke"):
+        rows.crew.total(fail_last)
+
+
+def test_the_search_outlives_a_killed_worker_and_uses_one_that_joins(cluster, store):
+    seen = []
+
+    def disturb(state):
+        if len(seen) == 2:
+            cluster.kill_worker(holders(rows)[0])
+        if len(seen) == 5:
+            cluster.add_workers(1)
+            wait_until(lambda: cluster.workers[-1].pid in holders(rows))
+        seen.append(len(set(holders(rows))))
+
+    with cluster_rows(store) as rows:
+        undisturbed = certified(rows)
+        assert_certified_alike(certified(rows, disturb), undisturbed)
+    assert seen[:8] == [3, 3, 2, 2, 2, 3, 3, 3]
+
+
+def test_a_worker_killed_inside_a_call_is_made_up_for_with_its_derived_shards(cluster, store):
+    def count_rows(weights, victim):
+        if os.getpid() == victim:
+            os.kill(victim, signal.SIGKILL)
+        return np.array([len(weights)])
+
+    with cluster_rows(store) as rows:
+        derived = rows.crew.derive(lambda shard: shard.signed_weights()).derive(np.abs)
+        relayed_to = list(dict.fromkeys(holders(rows)))[1]
+        assert derived.total(count_rows, relayed_to) == 3000
+        cluster.kill_worker(relayed_to)
+
+
+def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
+    with cluster_rows(store) as rows:
+        frozen, address = holders(rows)[0], rows.crew.dealer.seats[0].address
+
+        def freeze(shard):
+            if os.getpid() == frozen:
+                (store.folder / "frozen").touch()
+                os.kill(frozen, signal.SIGSTOP)
+            return shard.signed_weights()
+
+        def expire():
+            wait_until((store.folder / "frozen").exists)
+            client = cluster.client
+            client.sync(client.scheduler.unregister, address=address, stimulus_id="expired")
+
+        threading.Thread(target=expire).start()
+        assert len(np.concatenate(rows.crew.collect(freeze))) == 3000
+        cluster.kill_worker(frozen)
+
+
+def test_the_build_on_workers_gives_the_same_store(cluster, tmp_path):
+    workshop = Workshop(tmp_path)
+    ingested = workshop.ingest({"label": [0, 1, 1] * 40, "shop": list("abcd") * 30})
+    with configured_cluster(tmp_path):
+        assert os.getpid() not in map_blocks(os.getpid, [()] * 4, None)
+        built = workshop.build(ingested)
+    assert current_client() is None
+    assert same_matrix(built.matrix("train"), workshop.build(ingested).matrix("train"))
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="needs a path that differs between processes")
+def test_a_store_that_the_workers_cannot_see(cluster, store, monkeypatch):
+    monkeypatch.chdir(store.folder.parent)
+    private = Path("/proc/self/cwd/store")
+    message = f"worker tcp://.* cannot see {private}; put LASSOFLOW_HOME"
+    with pytest.raises(InputError, match=message), configured_cluster(private):
+        pass
+    with (
+        configured_cluster(store.folder),
+        open_row_blocks(BlockStore.open(private), ["train"], scratch=private) as rows,
+        pytest.raises(InputError, match=message),
+    ):
+        holders(rows)
+
+
+def test_a_worker_with_another_version(cluster, tmp_path):
+    (tmp_path / "lassoflow-0.0.1.dist-info").mkdir()
+    (tmp_path / "lassoflow-0.0.1.dist-info" / "METADATA").write_text("Version: 0.0.1")
+    cluster.client.run(lambda: sys.path.insert(0, str(tmp_path)))
+    try:
+        with (
+            pytest.raises(InputError, match=r"has lassoflow 0\.0\.1"),
+            configured_cluster(tmp_path),
+        ):
+            pass
+    finally:
+        cluster.client.run(lambda: sys.path.pop(0))
+
+
+@pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
+def test_a_scheduler_that_does_not_answer(form, monkeypatch, tmp_path):
+    with socket.socket() as unused, impatient():
+        unused.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", form.format(unused.getsockname()[1]))
+        with pytest.raises(InputError, match="no Dask scheduler"), configured_cluster(tmp_path):
+            pass
+
+
+def test_a_cluster_that_loses_every_worker_and_then_its_scheduler(store, tmp_path, monkeypatch):
+    with running_cluster(tmp_path, 1) as cluster:
+        monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.address)
+        with cluster_rows(store) as rows:
+            cluster.kill_worker(holders(rows)[0])
+            with impatient():
+                for use in (lambda: holders(rows), lambda: map_blocks(os.getpid, [()], None)):
+                    with pytest.raises(
+                        InputError, match=r"no workers for 2 s; start .* worker tcp"
+                    ):
+                        use()
+                cluster.scheduler.kill()
+                cluster.scheduler.wait()
+                with pytest.raises(InputError, match="scheduler stopped answering"):
+                    holders(rows)

@@ -1,0 +1,36 @@
+"""A problem's matrix as a block store, and the solvers run on that."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from lassoflow.datasets.store import BlockFile, BlockStore, StoreManifest
+from lassoflow.solvers import batch
+from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.penalty import Penalty
+
+CS = [0.03, 0.3, 1.0]
+
+
+def store_of(case, folder, edges):
+    """A block between each two `edges`, of which the last is the validation split."""
+    X = case.X.astype(np.float32)
+    files = [
+        BlockFile.write(
+            folder, f"{a}-{b}.csr", CsrBlock.from_scipy(X[a:b], case.y[a:b], case.weights[a:b])
+        )
+        for a, b in pairwise(edges)
+    ]
+    blocks = {"train": files[:-1], "validation": files[-1:], "test": []}
+    StoreManifest(
+        n_features=X.shape[1], classes=["0", "1"], blocks=blocks, summary={}, warnings=[]
+    ).write(folder)
+    return BlockStore.open(folder)
+
+
+def certified(rows, callback=None):
+    """The search's path, and its last C refined to a gap of 1e-8."""
+    path = batch.search(rows, CS, batch.SearchSettings(), callback)
+    refined = batch.refine(rows, Penalty(CS[-1], 1), path.coefs[-1], path.intercepts[-1], tol=1e-8)
+    assert refined.gap <= 1e-8
+    return path, refined
