@@ -1,7 +1,9 @@
 """Where lassoflow keeps its state."""
 
 import os
+import sys
 from pathlib import Path
+from typing import Any
 
 
 def home() -> Path:
@@ -13,9 +15,17 @@ def cache_root() -> Path:
 
 
 def tracking_uri() -> str:
-    """The MLflow server named by the environment, else the embedded store."""
+    """The store of the caller's active MLflow run, the environment's, or the embedded one."""
+    if callers_run() is not None:
+        return str(sys.modules["mlflow"].get_tracking_uri())
     return os.environ.get("MLFLOW_TRACKING_URI") or embedded_tracking_uri()
 
 
 def embedded_tracking_uri() -> str:
     return f"sqlite:///{(home() / 'mlflow.db').as_posix()}"
+
+
+def callers_run() -> Any:
+    """The MLflow run that is active in this thread, found without importing MLflow for nothing."""
+    active_run = getattr(sys.modules.get("mlflow"), "active_run", None)
+    return active_run() if active_run else None

@@ -1,14 +1,17 @@
 """The order of the stages. Called directly, these run without Prefect."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
 from lassoflow.tasks.boost import boost
+from lassoflow.tasks.candidate import trained_candidate
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.finish import Finalist, Finalists, evaluate, refit, save
 from lassoflow.tasks.log_result import log_result
 from lassoflow.tasks.refine import refine
+from lassoflow.tasks.registry import register
 from lassoflow.tasks.result import Result
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run
@@ -25,14 +28,21 @@ def train(config: Config, out: Path | None = None) -> Result:
         contest = boost(run, data, selection)
         finalists = evaluate(run, data, selection, contest)
         champion = contest.champion
+        tested = finalists[champion]
         if config.refit:
-            finalists[champion] = refit(run, data, searched, selection, finalists[champion])
+            finalists[champion] = refit(run, data, searched, selection, tested)
         folders = save(run, finalists, champion, out)
+        tracker.saved = folders[champion]
         result = Result(
             tracker.run_id, run, data, searched, curve, selection, finalists, folders, contest
         )
         log_result(run, tracker, result)
-    return result
+        if not config.registry.enabled:
+            return result
+        candidate = trained_candidate(
+            config, data, finalists[champion].model(), tested.model(), tracker.model_uris[champion]
+        )
+        return replace(result, decision=register(run, tracker, candidate))
 
 
 def select(config: Config, out: Path | None = None) -> Result:
@@ -46,6 +56,7 @@ def select(config: Config, out: Path | None = None) -> Result:
         if config.refit:
             finalists["linear"] = refit(run, data, searched, selection, finalists["linear"])
         folders = save(run, finalists, "linear", out)
+        tracker.saved = folders["linear"]
         result = Result(tracker.run_id, run, data, searched, curve, selection, finalists, folders)
         log_result(run, tracker, result)
     return result

@@ -1,52 +1,45 @@
 """The Prefect flows that train. Parameters are flat, so that one can be overridden alone."""
 
 from pathlib import Path
-from typing import Any
 
-from prefect import Flow
-
-from lassoflow.configs.load import load_config
 from lassoflow.flows import pipeline
-from lassoflow.tasks.redact import redact
+from lassoflow.flows.base import flow_config, lassoflow_flow
+from lassoflow.flows.dev import as_dev
+from lassoflow.tasks.prefect_ui import show_in_prefect
 from lassoflow.tasks.result import Result
+from lassoflow.tasks.result_table import result_markdown
 
 
-class DiscreetFlow(Flow):
-    """A flow that keeps the credentials in its parameters' URLs from Prefect's records."""
-
-    def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return dict(redact(super().serialize_parameters(parameters)))
-
-
-def _flow(name: str) -> Any:
-    return lambda function: DiscreetFlow(function, name=name, persist_result=False)
-
-
-@_flow("train-l1")
+@lassoflow_flow("train-l1", stages=10)
 def train_l1(
     config: str | None = None,
     data: str | None = None,
-    label: str | None = None,
+    label: str | int | None = None,
     overrides: list[str] | None = None,
     out: str | None = None,
+    dev: bool = False,
 ) -> Result:
-    """Search over C, choose one, refine it, let XGBoost challenge it, and log it all to MLflow.
+    """Search over C, choose one, refine it, let XGBoost challenge it, and register the winner.
 
     Args:
         config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
-        data: A file, folder, glob or URL. It replaces data.path.
+        data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
         out: A folder in which to save the champion as well.
+        dev: Take a quick look, under an experiment and model name that end in -dev.
     """
-    return pipeline.train(load_config(config, data, label, overrides), Path(out) if out else None)
+    settings = flow_config(config, data, label, overrides)
+    if dev:
+        settings = as_dev(settings, overrides or [])
+    return _shown(pipeline.train(settings, Path(out) if out else None))
 
 
-@_flow("select-features")
+@lassoflow_flow("select-features", stages=7)
 def select_features(
     config: str | None = None,
     data: str | None = None,
-    label: str | None = None,
+    label: str | int | None = None,
     overrides: list[str] | None = None,
     out: str | None = None,
 ) -> Result:
@@ -54,9 +47,15 @@ def select_features(
 
     Args:
         config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
-        data: A file, folder, glob or URL. It replaces data.path.
+        data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
         out: A folder in which to save the selector as well.
     """
-    return pipeline.select(load_config(config, data, label, overrides), Path(out) if out else None)
+    settings = flow_config(config, data, label, overrides)
+    return _shown(pipeline.select(settings, Path(out) if out else None))
+
+
+def _shown(result: Result) -> Result:
+    show_in_prefect(result_markdown(result))
+    return result

@@ -16,15 +16,20 @@ def download(uri: str, destination: str) -> Path:
     store, location = tracking_uri(), uri
     try:
         if uri.startswith(("runs:/", "models:/")):
-            if store == embedded_tracking_uri() and not (home() / "mlflow.db").exists():
-                advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
-                raise InputError(f"{uri}: {home()} holds no runs; {advice}")
+            check_store_exists(uri)
             location = _location(mlflow.MlflowClient(store, registry_uri=store), uri.rstrip("/"))
         return Path(
             mlflow.artifacts.download_artifacts(location, dst_path=destination, tracking_uri=store)
         )
     except (MlflowException, OSError) as error:
         raise InputError(f"{redact(uri)}: {first_line(error)}") from None
+
+
+def check_store_exists(wanted: str) -> None:
+    """Merely asking MLflow would create an empty one."""
+    if tracking_uri() == embedded_tracking_uri() and not (home() / "mlflow.db").exists():
+        advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
+        raise InputError(f"{wanted}: {home()} holds no runs; {advice}")
 
 
 def _location(client: mlflow.MlflowClient, uri: str) -> str:

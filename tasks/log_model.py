@@ -37,4 +37,5 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
         client.log_model_artifacts(logged.model_id, str(packaged))
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
-    return str(logged.model_uri)
+    tracker.model_uris[name] = str(logged.model_uri)
+    return tracker.model_uris[name]

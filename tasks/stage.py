@@ -75,10 +75,14 @@ def stage(
         def timed(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
             log.info("%s: %s", name, activity, extra={"transient": True})
             started = time.perf_counter()
-            result = _as_task(function, name)(run, *args, **kwargs)
+            try:
+                result = _as_task(function, name)(run, *args, **kwargs)
+            except MemoryError as error:
+                advice = "lower compute.memory_budget, or use a larger machine"
+                raise OSError(f"out of memory in the stage {name}: {advice}") from error
             run.seconds[name] = time.perf_counter() - started
             ending = "reused" if name in run.reused else "done"
-            log.info("%s: %s in %.1f s", name, ending, run.seconds[name])
+            log.info("%s: %s in %.1f s", name, ending, run.seconds[name], extra={"finished": name})
             return result
 
         return timed
@@ -86,18 +90,18 @@ def stage(
     return decorate
 
 
-def prefect_flow_run_id() -> str | None:
+def prefect_flow_run() -> Any:
     """The flow run that this code is inside, found without importing Prefect for nothing."""
     if "prefect.context" not in sys.modules:
         return None
     from prefect.context import FlowRunContext
 
     context = FlowRunContext.get()
-    return str(context.flow_run.id) if context and context.flow_run else None
+    return context.flow_run if context else None
 
 
 def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:
-    if prefect_flow_run_id() is None:
+    if prefect_flow_run() is None:
         return function
     from prefect import task
     from prefect.cache_policies import NO_CACHE

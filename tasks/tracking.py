@@ -4,39 +4,80 @@ import json
 import math
 import platform
 import time
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from importlib.metadata import version
-from pathlib import PurePosixPath
-from typing import Any
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
 import yaml
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, RunTag
-from mlflow.exceptions import MlflowException
 
-from lassoflow.configs.home import embedded_tracking_uri, home, tracking_uri
+from lassoflow.configs.data import paths_of
+from lassoflow.configs.home import callers_run, tracking_uri
 from lassoflow.configs.schema import Config, settings
 from lassoflow.datasets.readers.streams import first_line
 from lassoflow.solvers.errors import InputError
+from lassoflow.tasks import prefect_ui
+from lassoflow.tasks.mlflow_store import (
+    STORE_ERRORS,
+    end_run,
+    is_down,
+    open_client,
+    open_experiment,
+    run_url,
+)
+from lassoflow.tasks.open_runs import end_abandoned_runs, end_unfinished, noted
 from lassoflow.tasks.redact import redact
-from lassoflow.tasks.stage import prefect_flow_run_id
+from lassoflow.tasks.stage import log
 
 LONGEST_VALUE = 5000
 LIBRARIES = ("lassoflow", "numpy", "scipy", "numba", "pyarrow", "mlflow", "prefect", "dask")
 
 
-class Tracker:
-    """Writes to one MLflow run."""
+class OpenRun(NamedTuple):
+    client: MlflowClient
+    experiment_id: str
+    run_id: str
 
-    def __init__(self, client: MlflowClient, experiment_id: str, name: str, tags: dict[str, str]):
-        self.client = client
-        self.experiment_id = experiment_id
-        self.run_id: str = client.create_run(experiment_id, run_name=name, tags=tags).info.run_id
+    @classmethod
+    def create(cls, client: MlflowClient, experiment_id: str, name: str, tags: dict) -> "OpenRun":
+        run = client.create_run(experiment_id, run_name=name, tags=tags)
+        return cls(client, experiment_id, run.info.run_id)
+
+
+class Tracker:
+    """Writes to one MLflow run, which is created on first use.
+
+    Set `saved` to the model's folder once it is on disk, so that an outage's message names it.
+    """
+
+    def __init__(self, create: Callable[[], OpenRun]) -> None:
+        self._create = create
+        self.model_uris: dict[str, str] = {}
+        self.saved: Path | None = None
+
+    @cached_property
+    def opened(self) -> OpenRun:
+        return self._create()
+
+    @property
+    def client(self) -> MlflowClient:
+        return self.opened.client
+
+    @property
+    def experiment_id(self) -> str:
+        return self.opened.experiment_id
+
+    @property
+    def run_id(self) -> str:
+        return self.opened.run_id
 
     def child(self, name: str) -> "Tracker":
-        return Tracker(self.client, self.experiment_id, name, {"mlflow.parentRunId": self.run_id})
+        tags = {"mlflow.parentRunId": self.run_id}
+        return Tracker(lambda: OpenRun.create(self.client, self.experiment_id, name, tags))
 
     def log(
         self,
@@ -64,59 +105,85 @@ class Tracker:
         self.client.log_text(self.run_id, text, name)
 
     def end(self, status: str = "FINISHED") -> None:
-        self.client.set_terminated(self.run_id, status)
+        end_run(self.client, self.run_id, status)
 
 
 @contextmanager
 def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
-    """A parent run that holds the configuration, and ends as finished, failed or killed."""
-    client, experiment_id = _open_experiment(config.tracking.experiment)
-    data_name = PurePosixPath(redact(config.data.path or "")).name
+    """A parent run that holds the configuration, and ends as finished, failed or killed.
+
+    It nests under the caller's active run. While the server is down, the work goes ahead.
+    """
+    uri, parent = tracking_uri(), callers_run()
+    started: list[tuple[OpenRun, Path]] = []
+
+    def create() -> OpenRun:
+        client = open_client(uri)
+        end_abandoned_runs(client)
+        run = _create_parent(client, config, flow_name, parent)
+        started.append((run, notes.enter_context(noted(client, run.run_id))))
+        _log_config(Tracker(lambda: run), config)
+        prefect_ui.link_to(run_url(uri, run.experiment_id, run.run_id), "MLflow run")
+        return run
+
+    with ExitStack() as notes:
+        tracker = Tracker(create)
+        try:
+            if is_down(uri):
+                log.warning(f"MLflow does not answer at {redact(uri)}; logging will wait for it")
+            else:
+                _open_now(tracker, uri)
+            yield tracker
+            tracker.end()
+        except BaseException as error:
+            for run, note in started:
+                _end_early(run, note, error)
+            if isinstance(error, STORE_ERRORS):
+                raise _store_failure(uri, error, tracker.saved) from None
+            raise
+        started[0][1].unlink()
+
+
+def _open_now(tracker: Tracker, uri: str) -> None:
+    """A store that refuses us is better found before the work than after."""
+    try:
+        _ = tracker.opened
+    except STORE_ERRORS as error:
+        raise InputError(redact(f"MLflow at {uri}: {first_line(error)}")) from None
+
+
+def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
     tags = {"lassoflow.flow": flow_name, "version.python": platform.python_version()}
     tags |= {f"version.{library}": version(library) for library in LIBRARIES}
-    if flow_run_id := prefect_flow_run_id():
-        tags["prefect.flow_run_id"] = flow_run_id
+    tags |= prefect_ui.flow_run_tags()
+    data_name = PurePosixPath(redact(paths_of(config.data.path or "")[-1])).name
     name = config.tracking.run_name or f"{flow_name} {data_name}"[:200]
-    tracker = Tracker(client, experiment_id, name, tags)
-    try:
-        _log_config(tracker, config)
-        yield tracker
-    except Exception as error:
-        tracker.log(tags={"lassoflow.error": f"{type(error).__name__}: {error}"})
-        tracker.end("FAILED")
-        raise
-    except BaseException:
-        tracker.end("KILLED")
-        raise
-    tracker.end()
+    if parent is None:
+        experiment_id = open_experiment(client, config.tracking.experiment)
+    else:
+        experiment_id, tags["mlflow.parentRunId"] = parent.info.experiment_id, parent.info.run_id
+    return OpenRun.create(client, experiment_id, name, tags)
 
 
-def _open_experiment(name: str) -> tuple[MlflowClient, str]:
-    uri = tracking_uri()
-    artifacts = (home() / "artifacts").as_uri() if uri == embedded_tracking_uri() else None
-    home().mkdir(parents=True, exist_ok=True)
-    try:
-        # Two processes that create a database at once damage each other's migrations.
-        with FileLock(home() / "mlflow.lock"):
-            client = MlflowClient(uri, registry_uri=uri)
-            if client.get_experiment_by_name(name) is None:
-                _create_experiment(client, name, artifacts)
-            experiment = client.get_experiment_by_name(name)
-    except MlflowException as error:
-        raise InputError(redact(f"MLflow at {uri}: {first_line(error)}")) from None
-    if experiment is None or experiment.lifecycle_stage != "active":
-        raise InputError(
-            f"the experiment {name!r} is deleted: restore it, or set tracking.experiment"
-        )
-    return client, experiment.experiment_id
+def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
+    """If the store is out of reach, the note stays for the next run to act on."""
+    status = "FAILED" if isinstance(error, Exception) else "KILLED"
+    note.write_text(status)
+    if is_down(run.client.tracking_uri):
+        return
+    with suppress(*STORE_ERRORS):
+        if status == "FAILED":
+            Tracker(lambda: run).log(tags={"lassoflow.error": f"{type(error).__name__}: {error}"})
+        end_unfinished(run.client, run.run_id, status)
+        note.unlink()
 
 
-def _create_experiment(client: MlflowClient, name: str, artifacts: str | None) -> None:
-    try:
-        client.create_experiment(name, artifact_location=artifacts)
-    except MlflowException as error:
-        if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another machine was first
-            raise
+def _store_failure(uri: str, error: BaseException, saved: Path | None) -> OSError:
+    problem = "does not answer" if is_down(uri) else f"failed: {first_line(error)}"
+    message = redact(f"MLflow at {uri} {problem}")
+    if saved:
+        message += f"; the model is safe in {saved}, and a rerun logs it without training again"
+    return OSError(message)
 
 
 def _log_config(tracker: Tracker, config: Config) -> None:

@@ -1,0 +1,84 @@
+"""Registers the deployments on the Prefect server that the settings name."""
+
+from typing import Any
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate, WorkPoolCreate
+from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
+from prefect.deployments.runner import EntrypointType
+from prefect.exceptions import ObjectNotFound
+from prefect.schedules import Cron, Schedule
+from prefect.states import Crashed
+from prefect.workers.process import ProcessWorker
+
+from lassoflow.configs.schedule import DEFAULT_CRON, TIMEZONE_VARIABLE, Plan
+from lassoflow.flows.online import update_online
+from lassoflow.flows.scoring import score_batch
+from lassoflow.flows.training import select_features, train_l1
+from lassoflow.solvers.errors import InputError
+
+
+def deploy(plan: Plan) -> list[str]:
+    """Their names. Doing it again replaces them."""
+    nightly = schedule_of(plan)
+    _ensure_pool(plan.pool)
+    table: list[tuple[Any, str, dict[str, Any], dict[str, Any]]] = [
+        (train_l1, "prod", {}, {"schedule": nightly, "concurrency_limit": 1}),
+        (train_l1, "dev", {"dev": True}, {}),
+        (select_features, "prod", {}, {}),
+        (score_batch, "prod", {}, {}),
+        (update_online, "prod", {}, {"concurrency_limit": 1}),
+    ]
+    # Without a folder of its own, a run starts in a temporary one and loses a relative home.
+    job = {"working_dir": plan.working_dir, "env": {TIMEZONE_VARIABLE: plan.timezone}}
+    for flow, name, parameters, options in table:
+        flow.to_deployment(
+            name,
+            parameters={"config": plan.config, **parameters},
+            work_pool_name=plan.pool,
+            job_variables=job,
+            entrypoint_type=EntrypointType.MODULE_PATH,
+            **options,
+        ).apply()
+    return [f"{flow.name}/{name}" for flow, name, *_ in table]
+
+
+def schedule_of(plan: Plan) -> Schedule:
+    try:
+        return Cron(plan.cron, timezone=plan.timezone)
+    except ValueError:
+        raise InputError(f"{plan.cron!r} is not a cron schedule such as {DEFAULT_CRON!r}") from None
+
+
+def has_worker(pool: str, name: str) -> bool:
+    with get_client(sync_client=True) as client:
+        return any(worker.name == name for worker in client.read_workers_for_work_pool(pool))
+
+
+def clear_interrupted_runs(pool: str) -> None:
+    """For a pool with no worker: runs that a power cut left would block their deployment."""
+    active = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
+    in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
+    with get_client(sync_client=True) as client:
+        runs = client.read_flow_runs(
+            flow_run_filter=FlowRunFilter.model_validate({"state": active}),
+            work_pool_filter=in_pool,
+        )
+        for run in runs:
+            client.set_flow_run_state(run.id, Crashed(message="Its worker stopped."), force=True)
+        for deployment in client.read_deployments(work_pool_filter=in_pool):
+            if (limit := deployment.global_concurrency_limit) and limit.active_slots:
+                freed = GlobalConcurrencyLimitUpdate(active_slots=0)
+                client.update_global_concurrency_limit(limit.name, freed)
+
+
+def _ensure_pool(name: str) -> None:
+    with get_client(sync_client=True) as client:
+        try:
+            kind = client.read_work_pool(name).type
+        except ObjectNotFound:
+            template = ProcessWorker.get_default_base_job_template()
+            pool = WorkPoolCreate(name=name, type="process", base_job_template=template)
+            kind = client.create_work_pool(pool).type
+    if kind != "process":
+        raise InputError(f"the work pool {name!r} is of type {kind}; --pool needs a process pool")
