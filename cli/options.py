@@ -18,3 +18,6 @@ Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
+NoPrefect = Annotated[
+    bool, Option("--no-prefect", help="Run the same stages without Prefect, which starts sooner.")
+]

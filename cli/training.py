@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
 
-from lassoflow.cli.options import AsJson, ConfigSource, Label, OptionalData, Overrides
+from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
 from lassoflow.cli.terminal import show_json
 from lassoflow.cli.transform import check_matrix_path, write_matrix
 
@@ -16,9 +16,6 @@ Out = Annotated[Path | None, Option(metavar="DIR", help="Also save the result in
 Matrix = Annotated[
     Path | None,
     Option(metavar="FILE", help="Also write DATA's reduced matrix: .parquet, .npz or .svm."),
-]
-NoPrefect = Annotated[
-    bool, Option("--no-prefect", help="Run the same stages without Prefect, which starts sooner.")
 ]
 
 

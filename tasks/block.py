@@ -67,9 +67,9 @@ class BlockSolver:
 
 
 def _check_memory(store: BlockStore, splits: Sequence[str]) -> None:
-    blocks = [block for split in splits for block in store.blocks(split)]
+    sizes = [store.summary["splits"][split] for split in splits]
     per_row = BYTES_PER_SCORE * len(store.classes)
-    needed = sum(BYTES_PER_ENTRY * block.nnz + per_row * block.n_rows for block in blocks)
+    needed = sum(BYTES_PER_ENTRY * size["nnz"] + per_row * size["rows"] for size in sizes)
     if needed > (total := psutil.virtual_memory().total):
         raise InputError(
             f"the block solver works in memory and needs about {needed / 1e9:.3g} GB for these "

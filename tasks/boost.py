@@ -18,6 +18,8 @@ from lassoflow.tasks.stage import Output, Run, stage
 # One validation row in so many stops the boosting, and the rest pick the champion. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
 STOPPING_STRIDE = 3
+# On separable data both losses near zero, where a lead can be certain and still worth nothing.
+LEAST_LEAD = 1e-4
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
     champion: Kind = "linear"
     if excess[start]:
         verdict = f"is over budget ({excess[start]})"
-    elif challenger.beats(holder, CLEARLY):
+    elif challenger.beats(holder, CLEARLY) and challenger.merit - holder.merit > LEAST_LEAD:
         champion, verdict = "xgboost", "validates clearly better"
     else:
         verdict = "does not validate clearly better"

@@ -3,6 +3,8 @@
 import statistics
 import time
 
+import pyarrow as pa
+
 from lassoflow.configs.training import ChoiceConfig
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
@@ -11,13 +13,18 @@ from lassoflow.tasks.data import Dataset
 TIMED_ROWS = 21
 
 
-def exceeded_budget(model: Model, choice: ChoiceConfig, data: Dataset) -> str | None:
-    """The first budget that `model` breaks, in words."""
+def exceeded_budget(
+    model: Model, choice: ChoiceConfig, data: Dataset | pa.Table | None
+) -> str | None:
+    """The first budget that `model` breaks, in words. `data` gives raw rows to time it on."""
     if choice.max_nnz is not None and model.nnz > choice.max_nnz:
         return f"{model.nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
     if choice.max_bytes and (size := saved_bytes(model)) > choice.max_bytes:
         return f"{size:,} bytes exceed choice.max_bytes ({choice.max_bytes:,})"
-    if choice.max_latency_ms and (latency := latency_ms(model, data)) > choice.max_latency_ms:
+    if choice.max_latency_ms is None or data is None:
+        return None
+    batch = next(iter(data.ingested.batches("train"))) if isinstance(data, Dataset) else data
+    if (latency := latency_ms(model, batch)) > choice.max_latency_ms:
         return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
     return None
 
@@ -26,9 +33,8 @@ def has_budget(choice: ChoiceConfig) -> bool:
     return (choice.max_nnz, choice.max_bytes, choice.max_latency_ms) != (None, None, None)
 
 
-def latency_ms(model: Model, data: Dataset) -> float:
+def latency_ms(model: Model, batch: pa.Table) -> float:
     """The median time to score one raw row."""
-    batch = next(iter(data.ingested.batches("train")))
     seconds = []
     for index in range(TIMED_ROWS):
         row = batch.take([index % batch.num_rows])

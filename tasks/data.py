@@ -15,6 +15,7 @@ from lassoflow.configs.home import home
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore, Ingested
 from lassoflow.datasets.flights import located
+from lassoflow.datasets.parallel import configured_cluster
 from lassoflow.solvers.errors import InputError
 from lassoflow.tasks.stage import Output, Run, log, stage
 
@@ -74,7 +75,9 @@ def ingest(run: Run) -> Rows:
 @stage("build", "building the sparse matrix")
 def build(run: Run, rows: Rows) -> Dataset:
     def write(folder: Path) -> None:
-        datasets.build_store(Ingested.open(rows.folder), folder, n_jobs=run.config.compute.n_jobs)
+        with configured_cluster(shared=folder.parent):
+            ingested = Ingested.open(rows.folder)
+            datasets.build_store(ingested, folder, n_jobs=run.config.compute.n_jobs)
 
     output = run.output("build", [rows.key], write)
     data = Dataset(output.folder, output.key, rows)
@@ -108,6 +111,7 @@ def training_rows(config: Config, store: BlockStore, splits: list[str]) -> Itera
 
     (home() / "scratch").mkdir(parents=True, exist_ok=True)
     with (
+        configured_cluster(shared=store.folder.parent),
         TemporaryDirectory(dir=home() / "scratch") as scratch,
         open_row_blocks(
             store,

@@ -48,7 +48,7 @@ def has_gone_far_enough(config: Config, data: Dataset, path: PathResult) -> bool
 
 
 def _is_cheap(data: Dataset, passes: int) -> bool:
-    return passes * sum(block.nnz for block in data.store.blocks("train")) < PATIENCE_NNZ
+    return passes * data.store.summary["splits"]["train"]["nnz"] < PATIENCE_NNZ
 
 
 def _has_settled(objectives: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """The stage that solves every value of C."""
 
+import os
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -41,6 +42,8 @@ def search(run: Run, data: Dataset) -> Searched:
     in_turn = config.search.uses_block_solver(len(data.store.classes))
     if in_turn and config.search.variant != "default":
         run.warn("search.variant was ignored, since the block solver has none")
+    if in_turn and os.environ.get("DASK_SCHEDULER_ADDRESS"):
+        run.warn("the block solver runs on this machine, in memory, and not on the Dask cluster")
     inputs = [PATH, data.key, config.search, _retirement_settings(config)]
     checkpoint = Checkpoint(key_of(inputs), config.compute.checkpoint_seconds)
 
