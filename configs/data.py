@@ -9,6 +9,9 @@ from lassoflow.configs.section import Section
 
 Format = Literal["svmlight", "csv", "parquet", "jsonl", "npz", "vw", "files"]
 
+Location = str | tuple[str, ...]
+"""A file, folder, glob or fsspec URL, or several that are read as one data set."""
+
 _FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
 _DELIMITER_NAMES = {
     "tab": "\t",
@@ -20,14 +23,18 @@ _DELIMITER_NAMES = {
 }
 
 
+def paths_of(location: Location) -> tuple[str, ...]:
+    return (location,) if isinstance(location, str) else location
+
+
 class DataConfig(Section):
     """The input files. Whatever is left unset is detected from their content."""
 
-    path: str | None = None
-    """The training data: a file, folder, glob or fsspec URL."""
-    validation: str | None = None
+    path: Location | None = None
+    """The training data: a file, folder, glob or fsspec URL, or a list of them."""
+    validation: Location | None = None
     """Explicit validation data, instead of a share of `path`."""
-    test: str | None = None
+    test: Location | None = None
     """Explicit test data, instead of a share of `path`."""
     format: Format | None = None
     """The format. `csv` covers every delimiter; `files` is a folder of raw files per class."""
@@ -57,9 +64,13 @@ class DataConfig(Section):
     @field_validator("path", "validation", "test", mode="before")
     @classmethod
     def _path_as_text(cls, value: object) -> object:
-        if isinstance(value, PathLike):
-            return fspath(value)
-        return str(value) if type(value) is int else value
+        if value is None:
+            return None
+        given = value if isinstance(value, list | tuple) else [value]
+        if not given or not all(isinstance(p, str | PathLike) or type(p) is int for p in given):
+            raise ValueError("give a path, or a list of paths")
+        paths = tuple(fspath(p) if isinstance(p, PathLike) else str(p) for p in given)
+        return paths if len(paths) > 1 else paths[0]
 
     @field_validator("label", "weight", mode="before")
     @classmethod

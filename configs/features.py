@@ -45,9 +45,9 @@ class ColumnConfig(Section):
     """Inferred from the training rows when unset."""
     scaled: bool | None = None
     """numeric: give the standardised value. Default: true."""
-    bins: int | None = Field(None, ge=0, le=1024)
+    bins: int | None = Field(default=None, ge=0, le=1024)
     """numeric: quantile bins, 0 for none. Default: 16 from 1,000 training rows up, else 0."""
-    parts: tuple[DatePart, ...] | None = Field(None, min_length=1)
+    parts: tuple[DatePart, ...] | None = Field(default=None, min_length=1)
     """date: the parts to one-hot encode. Default: year, month, day, weekday and hour."""
     day_first: bool | None = None
     """date: whether 01/02/2024 is in February. Default: decided by the data."""
@@ -57,7 +57,7 @@ class ColumnConfig(Section):
     """text, url: shortest and longest character n-gram. Default: none; url: [3, 5]."""
     bytes: NgramRange | None = None
     """bytes: shortest and longest byte n-gram. Default: 4."""
-    max_bytes: int | None = Field(None, ge=1)
+    max_bytes: int | None = Field(default=None, ge=1)
     """bytes: read this much of each value. Default: 8 MiB."""
     lowercase: bool | None = None
     """text, url: ignore letter case. Default: true."""
@@ -65,9 +65,9 @@ class ColumnConfig(Section):
     """n-grams: binary (the default), count or tfidf."""
     normalize: bool | None = None
     """n-grams: scale each row to unit length. The model then keeps the whole vocabulary."""
-    min_count: int | None = Field(None, ge=1)
+    min_count: int | None = Field(default=None, ge=1)
     """Overrides `features.min_count` for this column."""
-    max_features: int | None = Field(None, ge=1, le=MOST_FEATURES)
+    max_features: int | None = Field(default=None, ge=1, le=MOST_FEATURES)
     """Keep this many of the most frequent features. Default: all; bytes: 100,000."""
 
     @model_validator(mode="before")
@@ -102,7 +102,7 @@ class FeaturesConfig(Section):
     """What to do with columns that neither `columns` nor `crosses` names."""
     crosses: tuple[Annotated[tuple[ColumnName, ...], Field(min_length=2)], ...] = ()
     """Lists of columns whose combined values become features. `when.hour` is a date's part."""
-    min_count: int | None = Field(None, ge=1)
+    min_count: int | None = Field(default=None, ge=1)
     """Drop features seen in fewer training rows. Default: 2 for n-grams and IDs, else 1."""
-    hashing: int | None = Field(None, ge=1, le=26)
+    hashing: int | None = Field(default=None, ge=1, le=26)
     """Hash each column and cross into 2**hashing buckets. Default: an exact vocabulary."""

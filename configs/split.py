@@ -11,17 +11,17 @@ from lassoflow.configs.section import Section
 class SplitConfig(Section):
     """Rows are split by a stable hash of their content, unless `group` or `time` is set."""
 
-    validation: float = Field(0.15, ge=0, lt=1)
+    validation: float = Field(default=0.15, ge=0, lt=1)
     """Share of rows for validation. Unused when `data.validation` names a file."""
-    test: float = Field(0.15, ge=0, lt=1)
+    test: float = Field(default=0.15, ge=0, lt=1)
     """Share of rows for the final figures. Unused when `data.test` names a file."""
     group: ColumnName | None = None
     """Keep rows that share this column's value in the same split."""
     time: ColumnName | None = None
     """Train on the earliest rows by this date or number column, and test on the latest."""
-    gap: float = Field(0, ge=0, allow_inf_nan=False)
+    gap: float = Field(default=0, ge=0, allow_inf_nan=False)
     """Drop rows this close before each later split: days for dates, else the column's units."""
-    negative_rate: float = Field(1, gt=0, le=1)
+    negative_rate: float = Field(default=1, gt=0, le=1)
     """Keep this share of negative training rows, weighted up so that probabilities stay right."""
 
     @model_validator(mode="after")

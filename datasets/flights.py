@@ -27,7 +27,7 @@ def located(data: DataConfig) -> DataConfig:
     """`data` with a path that can be opened."""
     if not data.path:
         raise InputError("no data: give a path, set data.path, or try --config demo")
-    return data.model_copy(update={"path": locate(data.path)})
+    return data.model_copy(update={"path": locate(DEMO_PATH)}) if data.path == DEMO_PATH else data
 
 
 def locate(path: str) -> str:

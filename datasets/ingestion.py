@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, Location
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.split import SplitConfig
 from lassoflow.datasets.features.featurizer import FeaturizerManifest
@@ -20,7 +20,7 @@ from lassoflow.datasets.ingested import Ingested, IngestedManifest
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.overlap import count_overlap
 from lassoflow.datasets.parts import Part
-from lassoflow.datasets.readers import Source, open_source, redact
+from lassoflow.datasets.readers import Source, location_name, open_source
 from lassoflow.datasets.routing import Router, as_blocks, sample_rate, whole
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
 from lassoflow.datasets.splitting import Division, divide, draft_rule
@@ -29,7 +29,7 @@ from lassoflow.datasets.store import StoreManifest
 from lassoflow.solvers.errors import InputError
 
 
-def _locations(data: DataConfig) -> dict[str, str]:
+def _locations(data: DataConfig) -> dict[str, Location]:
     if data.path is None:
         raise InputError("no data is given: name a file, or set data.path")
     given = zip(SPLITS, (data.path, data.validation, data.test), strict=True)
@@ -83,7 +83,7 @@ class _Ingestion:
         self.n_jobs, self.trainable = n_jobs, trainable
         self.sources = _open_sources(data, folder)
         self.layout = self.sources["train"].layout
-        self.name = redact(_locations(data)["train"])
+        self.names = {split: location_name(at) for split, at in _locations(data).items()}
         self.held_out = [name for name in self.sources if name != "train"]
         self.split = split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
         self.warnings: list[str] = []
@@ -94,38 +94,24 @@ class _Ingestion:
                 exact_name(name, self.layout.feature_columns, setting)
 
     def run(self) -> IngestedManifest:
+        scratch = self.folder / "spool"
         spools = {
-            split: Spool.read(
-                self.sources[split], redact(at), self.folder / "spool" / split, self.data
-            )
-            for split, at in _locations(self.data).items()
+            split: Spool.read(source, self.names[split], scratch / split, self.data)
+            for split, source in self.sources.items()
         }
         labels = self._label_rule(spools["train"])
-        rule = draft_rule(spools["train"], self.split, self.features, self.seed)
-        for split, spool in spools.items():
-            by_row = rule.model_copy(update={"key": None})  # explicit files need no group or time
-            spool.mark(labels, rule if split == "train" else by_row, self.n_jobs)
-        unlabelled = self._unlabelled(spools)
-        division = divide(spools["train"], rule, self.split, len(labels.classes))
+        division = self._divide(spools, labels)
         router = self._route(spools, division)
         if self.trainable:
             self._check_classes(router, labels, division.rule)
         plan = self._plan(router, spools.values(), division.rule)
         parts = router.close()
-        overlap = {split: self._overlap(parts, split, plan) for split in self.held_out}
-        shutil.rmtree(self.folder / "spool")
-
-        rows = sum(spool.rows for spool in spools.values())
+        shutil.rmtree(scratch)
         summary = {
+            **self._row_counts(spools.values(), router, labels),
             "format": self.layout.format,
-            "rows": rows,
-            **_tallies(router.counts, labels),
             "split_method": division.rule.method,
-            "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
-            "unlabelled_rows": unlabelled,
-            "gap_rows": rows - unlabelled - router.sampled_out - int(router.counts.sum()),
-            "sampled_out_rows": router.sampled_out,
-            "overlap": overlap,
+            "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
             "columns": plan.kinds,
         }
         read = [warning for source in self.sources.values() for warning in source.warnings]
@@ -143,7 +129,7 @@ class _Ingestion:
         rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], self.data)
         if self.trainable and len(rule.classes) == 1:
             raise InputError(
-                f"{self.name} has only one class, {rule.classes[0]!r}; training needs at least two"
+                f"{spool.name} has only one class, {rule.classes[0]!r}; training needs at least two"
             )
         if self.split.negative_rate < 1 and len(rule.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
@@ -154,24 +140,26 @@ class _Ingestion:
             self.warnings.sort()
         return rule
 
-    def _unlabelled(self, spools: dict[str, Spool]) -> int:
-        total = 0
-        for spool in spools.values():
-            count = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in spool.marks())
-            if count == spool.rows:
+    def _divide(self, spools: dict[str, Spool], labels: LabelRule) -> Division:
+        rule = draft_rule(spools["train"], self.split, self.features, self.seed)
+        for split, spool in spools.items():
+            spool.mark(labels, rule if split == "train" else None, self.n_jobs)
+            if spool.unlabelled == spool.rows:
                 raise InputError(f"no row of {spool.name} has a label")
-            if count:
+            if spool.unlabelled:
                 self.warnings.append(
-                    f"{count:,} rows of {spool.name} have no label and are left out"
+                    f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
                 )
-            total += count
-        return total
+        division = divide(spools["train"], rule, self.split, len(labels.classes))
+        if division.warning:
+            self.warnings.append(division.warning)
+        return division
 
     def _overlap(self, parts: dict[str, list[Part]], split: str, plan: Plan) -> int:
         shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
         if shared:
             self.warnings.append(
-                f"{shared:,} rows of {redact(_locations(self.data)[split])} also occur among the "
+                f"{shared:,} rows of {self.names[split]} also occur among the "
                 f"training rows, which may flatter the {split} figures"
             )
         return shared
@@ -184,8 +172,6 @@ class _Ingestion:
         router.route(training, division.splits(training.marks()))
         for split in self.held_out:
             router.route(spools[split], whole(spools[split], SPLITS.index(split)))
-        if division.warning:
-            self.warnings.append(division.warning)
         return router
 
     def _check_classes(self, router: Router, labels: LabelRule, rule: SplitRule) -> None:
@@ -197,7 +183,7 @@ class _Ingestion:
             cause = self._why_absent(split, counts[code], router.counts[:, code].sum(), rule)
             lack = f"the {split} split has no row of class {labels.classes[code]!r}: {cause}"
             if split == "train":
-                raise InputError(f"{self.name}: {lack}")
+                raise InputError(f"{self.names[split]}: {lack}")
             self.warnings.append(lack)
 
     def _why_absent(self, split: str, rows: int, all_rows: int, rule: SplitRule) -> str:
@@ -218,7 +204,7 @@ class _Ingestion:
         for spool in spools:
             surveys = {n: s + spool.surveys.get(n, Survey()) for n, s in surveys.items()}
         sample, codes = router.sample()
-        return plan_features(
+        plan = plan_features(
             sample,
             codes,
             surveys,
@@ -227,14 +213,27 @@ class _Ingestion:
             first_id=min(spool.first_id for spool in spools),
             group=rule.key if rule.method == "group" else None,
         )
+        for spool in spools:
+            for name in plan.inputs:
+                if name in surveys and name not in spool.columns:
+                    raise InputError(f"{spool.name} has no column {name!r}, which training uses")
+        return plan
 
+    def _row_counts(
+        self, spools: Collection[Spool], router: Router, labels: LabelRule
+    ) -> dict[str, Any]:
+        def by_label(counts: np.ndarray) -> dict[str, int]:
+            return dict(zip(labels.classes, counts.tolist(), strict=True))
 
-def _tallies(counts: np.ndarray, labels: LabelRule) -> dict[str, Any]:
-    def by_label(row: np.ndarray) -> dict[str, int]:
-        return dict(zip(labels.classes, row.tolist(), strict=True))
-
-    splits = zip(SPLITS, counts, strict=True)
-    return {
-        "labels": by_label(counts.sum(axis=0)),
-        "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
-    }
+        rows = sum(spool.rows for spool in spools)
+        unlabelled = sum(spool.unlabelled for spool in spools)
+        splits = zip(SPLITS, router.counts, strict=True)
+        return {
+            "rows": rows,
+            "labels": by_label(router.counts.sum(axis=0)),
+            "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
+            "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
+            "unlabelled_rows": unlabelled,
+            "gap_rows": rows - unlabelled - router.sampled_out - int(router.counts.sum()),
+            "sampled_out_rows": router.sampled_out,
+        }

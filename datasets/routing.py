@@ -102,8 +102,15 @@ def row_weights(table: pa.Table) -> np.ndarray:
 
 def _stacked(tables: list[pa.Table]) -> pa.Table:
     """One table, though the files of a data set may type a column differently."""
-    try:
-        return pa.concat_tables(tables, promote_options="permissive").combine_chunks()
-    except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError):
-        text = [{n: as_text(t[n].combine_chunks()) for n in t.column_names} for t in tables]
-        return pa.concat_tables(map(pa.table, text), promote_options="default")
+    names = [name for name in tables[0].column_names if name != WEIGHT]
+    return pa.table({name: _column([table[name] for table in tables]) for name in names})
+
+
+def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
+    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    if len(kinds) > 1:
+        return pa.concat_arrays([as_text(piece.combine_chunks()) for piece in pieces])
+    (kind,) = kinds
+    return pa.concat_arrays(
+        [p.combine_chunks() if p.type == kind else pa.nulls(len(p), kind) for p in pieces]
+    )

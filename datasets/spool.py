@@ -24,6 +24,7 @@ from lassoflow.solvers.errors import InputError
 
 # What splitting needs to know of each row.
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 @dataclass
@@ -35,13 +36,14 @@ class Spool:
     columns: list[str]
     first_id: int
     surveys: dict[str, Survey] = field(default_factory=dict)
+    unlabelled: int = 0
 
     @classmethod
     def read(cls, source: Source, name: str, folder: Path, config: DataConfig) -> "Spool":
         writer, labels = PartWriter(folder, "rows"), Counter[str]()
         from_zero = source.layout.format == "npz"
         for batch in source.batches():
-            writer.add(batch)
+            writer.add(_plain(batch))
             from_zero = from_zero or has_id_zero(batch)
             if config.threshold is None:
                 _count_labels(batch, labels, config.positive)
@@ -52,8 +54,8 @@ class Spool:
     def rows(self) -> int:
         return sum(part.rows for part in self.parts)
 
-    def mark(self, labels: LabelRule, split: SplitRule, n_jobs: int | None) -> None:
-        """Work out each row's marks, and survey the columns on the way."""
+    def mark(self, labels: LabelRule, split: SplitRule | None, n_jobs: int | None) -> None:
+        """Work out each row's marks, and survey the columns. Held-out files need no `split`."""
         starts = np.cumsum([0, *(part.rows for part in self.parts)]).tolist()
         calls = [
             (self.folder, part, labels, split, self.name, start)
@@ -62,6 +64,7 @@ class Spool:
         for surveys in map_blocks(mark_part, calls, n_jobs):
             for name, survey in surveys.items():
                 self.surveys[name] = self.surveys.get(name, Survey()) + survey
+        self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())
 
     def marks(self) -> Iterator[np.ndarray]:
         for part in self.parts:
@@ -72,6 +75,16 @@ class Spool:
         for part, marks in zip(self.parts, self.marks(), strict=True):
             yield part.read(self.folder), marks
             (self.folder / part.file).unlink()
+
+
+def _plain(batch: pa.Table) -> pa.Table:
+    """Without dictionaries and views, which would follow a few rows into every part."""
+    fields = []
+    for column in batch.schema:
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        fields.append(pa.field(column.name, _WITHOUT_VIEWS.get(kind, kind)))
+    schema = pa.schema(fields)
+    return batch if schema == batch.schema else batch.cast(schema)
 
 
 def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -> None:
@@ -87,14 +100,20 @@ def _marks_path(folder: Path, part: Part) -> Path:
 
 
 def mark_part(
-    folder: Path, part: Part, labels: LabelRule, split: SplitRule, source: str, first_row: int
+    folder: Path,
+    part: Part,
+    labels: LabelRule,
+    split: SplitRule | None,
+    source: str,
+    first_row: int,
 ) -> dict[str, Survey]:
     table = part.read(folder)
     cells = Cells(table)
     marks = np.zeros(part.rows, MARK)
     try:
         marks["code"] = labels.encode(table)
-        marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
+        if split is not None:
+            marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     write_checked(_marks_path(folder, part), marks.tobytes())

@@ -19,8 +19,10 @@ _GLANCE = 500  # cells that the slower tests read
 
 _ID_NAME = re.compile(
     r"id .*|(.* )?(id|uid|uuid|guid|key|idx|code|zip|zipcode|postcode|sku|isbn|ean|phone)"
-    r"|(user|item|customer|product|store|account|campaign|session|shop)(id)?"
+    r"|(user|item|customer|product|store|account|campaign|session|shop)(id)?|.* (no|nr|number)"
 )
+_COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
+_TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
 
 
@@ -46,7 +48,7 @@ def infer_kind(name: str, cells: pa.Array, survey: Survey) -> Inference:
         if not survey.words or len(np.unique(numbers)) > ENOUGH_ROWS:
             return _infer_number(name, numbers, survey)
     text = as_categories(cells)
-    return _infer_string(text.filter(pc.not_equal(text, "")))
+    return _infer_string(name, text.filter(pc.not_equal(text, "")))
 
 
 def _is_prose(files: pa.Array) -> bool:
@@ -70,23 +72,26 @@ def _infer_number(name: str, numbers: np.ndarray, survey: Survey) -> Inference:
         return Inference("numeric")
     distinct = np.unique(numbers)
     unique = len(distinct) == len(numbers) >= ENOUGH_ROWS
+    counts_rows = unique and distinct[-1] - distinct[0] < 2 * survey.filled
     if survey.zero_padded:
         sign = "has leading zeros"
-    elif _named_like_id(name):
+    elif _ID_NAME.fullmatch(_words(name)):
         sign = "is named like an ID"
-    elif unique and distinct[-1] - distinct[0] < 2 * len(distinct):
+    elif counts_rows and (distinct[0] >= 1e4 or _COUNTER_NAME.fullmatch(_words(name))):
         sign = "counts the rows"
     elif _shaped_like_id(distinct, len(numbers)):
         sign = "holds long integers of one length"
+    elif counts_rows:
+        return Inference("numeric", "is unique per row and may be an ID, but is read as a number")
     else:
         return Inference("numeric")
     reason = f"{sign}{' and is unique per row' if unique else ''}, so it is read as categories"
     return Inference("categorical", reason, identifier=len(distinct) > len(numbers) / 4 > 5)
 
 
-def _named_like_id(name: str) -> bool:
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    return _ID_NAME.fullmatch(" ".join(words).lower()) is not None
+def _words(name: str) -> str:
+    """`userID` and `User_id_2` both give `user id`."""
+    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
 
 
 def _shaped_like_id(distinct: np.ndarray, n_rows: int) -> bool:
@@ -98,7 +103,7 @@ def _shaped_like_id(distinct: np.ndarray, n_rows: int) -> bool:
     return one_length and scattered and len(distinct) < n_rows / 3
 
 
-def _infer_string(text: pa.Array) -> Inference:
+def _infer_string(name: str, text: pa.Array) -> Inference:
     if not len(text):
         return Inference("categorical")
     glance = text.take(np.linspace(0, len(text) - 1, min(len(text), _GLANCE)).astype(np.int64))
@@ -108,13 +113,18 @@ def _infer_string(text: pa.Array) -> Inference:
             return Inference("categorical", f"holds dates that read both ways: {advice}")
         if np.isfinite(read_dates(glance, orders[0]).local).any():
             return Inference("date")
-    distinct_share = pc.count_distinct(text).as_py() / len(text)
-    if distinct_share > 0.1 and _mean(pc.match_substring_regex(glance, _URL)) > 0.8:
+    distinct = pc.count_distinct(text).as_py()
+    distinct_share = distinct / len(text)
+    if (distinct_share > 0.1 or distinct > 1000) and _mean(
+        pc.match_substring_regex(glance, _URL)
+    ) > 0.8:
         return Inference("url")
     # Scripts without spaces take three bytes a character, and about two characters a word.
     wide = _mean(pc.binary_length(glance)) - _mean(pc.utf8_length(glance))
     words = 1 + _mean(pc.count_substring(glance, " ")) + wide / 4
-    if words >= 6 or (words >= 3 and distinct_share > 0.1) or (words >= 2 and distinct_share > 0.5):
+    varied = distinct_share > 0.1 or distinct > 100
+    phrases = distinct_share > 0.5 or _TEXT_NAME.fullmatch(_words(name))
+    if words >= 6 or (words >= 3 and varied) or (words >= 2 and phrases):
         return Inference("text")
     if distinct_share > 0.98 and len(text) >= ENOUGH_ROWS:
         reason = (

@@ -44,7 +44,7 @@ def _unsigned(data: np.ndarray, start: int, end: int) -> tuple[float, int]:
     fraction = False
     i = start
     while i < end:
-        byte = np.int64(data[i])
+        byte = data[i]
         if _ZERO <= byte <= _NINE:
             if mantissa < 10**17:
                 mantissa = mantissa * 10 + byte - _ZERO

@@ -31,11 +31,14 @@ class Plan:
     identifiers: set[str] = field(default_factory=set)
 
     @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(name for family in self.families for name in family.inputs))
+
+    @property
     def content_columns(self) -> list[str]:
         """The columns by which two rows count as the same. A document's ID is not among them."""
-        used = dict.fromkeys(name for family in self.families for name in family.inputs)
         has_documents = any(isinstance(family, Ngrams) for family in self.families)
-        return [name for name in used if not (has_documents and name in self.identifiers)]
+        return [name for name in self.inputs if not (has_documents and name in self.identifiers)]
 
 
 def plan_features(

@@ -1,6 +1,6 @@
 """The featurizer for online learning: hashed, with nothing fitted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -46,9 +46,15 @@ class StreamFeaturizer(Featurizer):
         self.n_features = 1 << bits if buckets is None else len(buckets)
 
     @classmethod
-    def for_rows(cls, batch: pa.Table, config: FeaturesConfig) -> Self:
-        """Settle the kinds of the columns from a first batch."""
-        return cls(plan_stream(batch, config).families, config.hashing or DEFAULT_BITS)
+    def for_rows(
+        cls, batch: pa.Table, config: FeaturesConfig, warn: Callable[[str], object] | None = None
+    ) -> Self:
+        """Settle the kinds of the columns from a first batch, telling `warn` of each doubt."""
+        plan = plan_stream(batch, config)
+        if warn is not None:
+            for warning in plan.warnings:
+                warn(warning)
+        return cls(plan.families, config.hashing or DEFAULT_BITS)
 
     @cached_property
     def _table(self) -> KeyTable | None:

@@ -1,6 +1,6 @@
 """Kernels that cut text into words, characters or bytes, and chain them into n-grams."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -42,7 +42,7 @@ class Tokens(NamedTuple):
 @njit(nogil=True, cache=True, inline="always")
 def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
     """The code point at i in valid UTF-8, and its length."""
-    point = np.int64(data[i])
+    point: Any = np.int64(data[i])
     if point < 0x80:
         return point, 1
     length = 2 + (point >= 0xE0) + (point >= 0xF0)

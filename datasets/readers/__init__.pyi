@@ -7,6 +7,7 @@ from .layout import NAMES as NAMES
 from .layout import VALUES as VALUES
 from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
+from .locations import location_name as location_name
 from .source import Source as Source
 from .source import open_source as open_source
 from .svmlight import read_svmlight as read_svmlight

@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
+from lassoflow.configs.data import Location, paths_of
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.credentials import is_web, reaching, redact
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
@@ -28,8 +29,23 @@ _NOT_DATA = re.compile(
 )
 
 
-def find_files(location: str) -> list[DataFile]:
-    """The files at a location, in name order."""
+def find_files(location: Location) -> list[DataFile]:
+    """The files of each path in turn, in name order. A file that two paths hold counts once."""
+    files: dict[str, DataFile] = {}
+    for path in paths_of(location):
+        for file in _files_at(path):
+            # Names lack a URL's query, which may be all that tells two downloads apart.
+            files.setdefault(path if is_web(path) else os.path.abspath(file.name), file)
+    return list(files.values())
+
+
+def location_name(location: Location) -> str:
+    """For messages: holds no credentials."""
+    first, *others = paths_of(location)
+    return redact(first) + (f" and {len(others):,} more" if others else "")
+
+
+def _files_at(location: str) -> list[DataFile]:
     if not location:
         raise InputError("the path of the data is empty")
     files = _remote_files(location) if "://" in location else _local_files(location)

@@ -10,14 +10,13 @@ from pathlib import Path
 import pyarrow as pa
 import xxhash
 
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, Location
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.columns import listed
-from lassoflow.datasets.readers.credentials import redact
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import find_files, unzipped
+from lassoflow.datasets.readers.locations import find_files, location_name, unzipped
 from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
 from lassoflow.datasets.readers.reader import Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
@@ -37,8 +36,8 @@ class Source:
     skipped_rows : the malformed rows set aside by the latest pass.
     """
 
-    def __init__(self, location: str, request: Request, rejects: Path | None) -> None:
-        self._name = redact(location)
+    def __init__(self, location: Location, request: Request, rejects: Path | None) -> None:
+        self._name = location_name(location)
         self._request = request
         self._rejects = rejects
         self._files = _without_held_out(find_files(location), location, request.config)
@@ -102,21 +101,24 @@ class Source:
 
 
 def open_source(
-    path: str | os.PathLike[str],
+    path: Location | os.PathLike[str],
     config: DataConfig | None = None,
     *,
     trained: Layout | None = None,
     rejects: Path | None = None,
 ) -> Source:
-    """Open a file, folder, glob or URL, looking only at its start.
+    """Open a file, folder, glob or URL, or a tuple of them, looking only at its start.
 
     With `trained`, the layout of the training data, columns get the names they had there and the
     label is optional. With `on_bad_rows: skip`, malformed rows are written to `rejects`.
     """
-    return Source(os.fspath(path), Request(config or DataConfig(), trained), rejects)
+    location = path if isinstance(path, tuple) else os.fspath(path)
+    return Source(location, Request(config or DataConfig(), trained), rejects)
 
 
-def _without_held_out(files: list[DataFile], location: str, config: DataConfig) -> list[DataFile]:
+def _without_held_out(
+    files: list[DataFile], location: Location, config: DataConfig
+) -> list[DataFile]:
     """A training folder may also hold the explicit validation and test files."""
     if location != config.path or len(files) == 1:
         return files

@@ -15,7 +15,7 @@ import pytest
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import LABEL, limits, open_source, redact
 from lassoflow.solvers.errors import InputError
-from support.reading import read, rows_of, source_of
+from support.reading import read, rows_of, source_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n) for n in range(300))
 ROWS = [{"n": str(n), LABEL: str(n % 2)} for n in range(300)]
@@ -177,3 +177,12 @@ def test_limits(file, small_batches, monkeypatch, limit, content, message):
     monkeypatch.setattr(limits, limit, 5000)
     with pytest.raises(InputError, match=message):
         read(file(content))
+
+
+def test_several_paths_are_one_data_set_in_the_given_order(tmp_path):
+    late, early = (write(tmp_path / day / "a.csv", f"label,day\n1,{day}\n") for day in ("d2", "d1"))
+    config = DataConfig(path=[late.parent, early, late])
+    assert [row["day"] for row in read(config.path)] == ["d2", "d1"]
+    assert DataConfig(path=[early]).path == str(early)
+    with pytest.raises(InputError, match="d3 does not exist"):
+        read((str(early), str(tmp_path / "d3")))

@@ -1,0 +1,174 @@
+import errno
+import os
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from distributed import Client
+from sklearn.datasets import load_svmlight_file
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.datasets import BlockStore, build_store, counting, data_fingerprint, inspect_data
+from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.store import BlockFile
+from lassoflow.solvers import InputError
+from support.shared_data import shared_path
+from support.stores import NO_SPLIT, alternating, named_rows, same_matrix
+
+TABLE = {
+    "label": alternating(3000),
+    "c": [f"c{row % 37}" for row in range(3000)],
+    "x": [row * 0.37 % 5 for row in range(3000)],
+}
+
+
+def contents(store):
+    return {file.name: file.read_bytes() for file in store.folder.rglob("*") if file.is_file()}
+
+
+def test_svmlight_equals_scikit_learns_matrix(shop):
+    path = shared_path("rcv1-sample/train.svm.gz")
+    X, y = load_svmlight_file(str(path), zero_based=True, dtype=np.float32)
+    store = shop.store(path)
+    ids = [int(name) for name in store.featurizer.names()]
+    assert ids == sorted(set(X.indices))
+    assert same_matrix(store.matrix("train"), X[:, ids])
+    assert np.array_equal(store.labels("train"), y > 0)
+    assert store.n_blocks("train") > 1
+
+
+def test_huge_ids_are_compacted(shop):
+    store = shop.store(shop.file("1 4294967297:1 1:0\n0 18446744073709551615:1\n", ".svm"))
+    assert store.featurizer.names() == ["4294967297", "18446744073709551615"]
+    assert store.matrix("train").toarray().tolist() == [[1, 0], [0, 1]]
+    assert store.block("train", 0).values is None
+
+
+def test_an_id_is_the_same_feature_in_a_file_of_another_width_or_base(shop):
+    test = shop.file("0 1:3\n1 1:3 9:1\n", ".svm")
+    store = shop.store(shop.file("1 0:1 5:1\n0 1:1\n", ".svm"), test=test)
+    assert named_rows(store.featurizer, store.matrix("test")) == [{"1": 3}, {"1": 3}]
+    assert store.summary["splits"]["test"]["unseen"] == {"ids": 1 / 3}
+    assert store.featurizer.first_id == 0
+    assert shop.store(test).featurizer.first_id == 1
+
+
+def test_vowpal_wabbit_features_keep_their_names(shop):
+    store = shop.store(shop.file("1 2 |a red size:3\n-1 |a blue\n", ".vw"))
+    assert [name[2:] for name in sorted(store.featurizer.names())] == ["blue", "red", "size"]
+    assert store.weights("train").tolist() == [2, 1]
+
+
+def test_files_may_type_a_column_differently(shop):
+    folder = shop.path()
+    folder.mkdir()
+    (folder / "a.jsonl").write_text('{"label": 0, "c": 1, "tags": ["x", "y"]}\n')
+    (folder / "b.jsonl").write_text('{"label": 1, "c": "one", "tags": null}\n')
+    store = shop.store(folder, {"min_count": 1})
+    assert sorted(store.featurizer.names()) == ["c=1", "c=one", "tags:x", "tags:x y", "tags:y"]
+
+
+def test_raw_batches_are_in_the_stores_order(shop, small_parts):
+    ingested = shop.ingest(TABLE)
+    store = BlockStore.open(shop.build(ingested).folder)
+    for split in SPLITS:
+        batches = list(ingested.batches(split))
+        assert len(batches) == store.n_blocks(split) > 1
+        matrix = sp.vstack([store.featurizer.transform(batch) for batch in batches])
+        assert same_matrix(matrix, store.matrix(split))
+        codes = np.concatenate([ingested.label_rule.encode(batch) for batch in batches])
+        assert np.array_equal(codes, store.labels(split))
+
+
+def test_an_empty_split(shop):
+    store = shop.store(TABLE)
+    assert store.blocks("test") == []
+    assert store.labels("test").shape == store.weights("test").shape == (0,)
+    assert store.matrix("test", [2, 1]).shape == (0, 2)
+
+
+@pytest.mark.parametrize("features", [{}, {"other_columns": "ignore"}])
+def test_no_features_is_said(shop, features):
+    store = shop.store({"label": [0, 1], "x": [5, 5]}, features)
+    assert store.matrix("train").shape == (2, 0)
+    assert "no features" in store.warnings[0]
+
+
+def test_threads_and_a_cluster_write_the_same_bytes(shop, small_parts):
+    expected = contents(shop.build(shop.ingest(TABLE, n_jobs=1), n_jobs=1))
+    assert contents(shop.build(shop.ingest(TABLE))) == expected
+    loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with Client(processes=False, n_workers=2, **loopback) as client:
+        assert contents(shop.build(shop.ingest(TABLE))) == expected
+        assert client.cluster.scheduler.n_tasks > 10
+
+
+@pytest.mark.parametrize("damage", [lambda b: b[:-4], lambda b: b[:-1] + b"\x7f", lambda b: b""])
+def test_a_damaged_block_is_an_error(shop, damage):
+    folder = shop.store(TABLE).folder
+    path = folder / "train-00000.csr"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(InputError, match=r"train-00000\.csr is missing or damaged"):
+        BlockStore.open(folder).blocks("train")
+
+
+def test_damaged_rows_leave_no_store(shop):
+    ingested, folder = shop.ingest(TABLE), shop.path()
+    (ingested.folder / ingested.parts["test"][0].file).write_bytes(b"")
+    with pytest.raises(InputError, match="damaged"):
+        build_store(ingested, folder)
+    assert not folder.exists()
+
+
+def test_a_full_disk_leaves_no_store(shop, small_parts, monkeypatch):
+    write = BlockFile.write
+
+    def write_until_full(folder, file, block):
+        if file == "train-00003.csr":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(folder, file, block)
+
+    monkeypatch.setattr(BlockFile, "write", write_until_full)
+    folder = shop.path()
+    with pytest.raises(InputError, match="no room to write"):
+        build_store(shop.ingest(TABLE), folder)
+    assert not folder.exists()
+
+
+def test_a_folder_in_use_is_left_alone(shop):
+    ingested = shop.ingest(TABLE)
+    with pytest.raises(InputError, match="is not empty"):
+        build_store(ingested, ingested.folder)
+    assert next(ingested.batches("train")).num_rows
+
+
+def test_too_many_features_are_refused(shop, monkeypatch):
+    monkeypatch.setattr(counting, "MOST_FEATURES", 30)
+    with pytest.raises(InputError, match="more than 30 features"):
+        shop.store(TABLE)
+
+
+def test_the_fingerprint_follows_content_alone(shop):
+    a, copy, b = (shop.file(text, ".svm") for text in ("1 1:1\n", "1 1:1\n", "0 1:1\n"))
+    assert data_fingerprint(DataConfig(path=a)) == data_fingerprint(DataConfig(path=copy))
+    others = [{"path": a}, {"path": b}, {"path": a, "test": b}, {"path": a, "validation": b}]
+    assert len({data_fingerprint(DataConfig(**data)) for data in others}) == 4
+
+
+def test_skipped_rows_are_counted_and_kept(shop):
+    path = shop.file("1 1:1\n0 2:1\n1 3:x\n", ".svm")
+    ingested = shop.ingest(path, split=NO_SPLIT, on_bad_rows="skip", max_bad_share=0.5)
+    assert ingested.summary["skipped_rows"] == 1
+    assert "3:x" in ingested.rejects[0].read_text()
+
+
+def test_inspect_counts_the_whole_file():
+    report = inspect_data(DataConfig(path=shared_path("a9a/a9a.gz")), FeaturesConfig())
+    assert (report["rows"], report["features"], report["nnz"]) == (32_561, 123, 451_592)
+    assert report["labels"] == {"-1": 24_720, "1": 7841}
+
+
+def test_inspect_describes_data_that_cannot_be_trained_on(shop):
+    report = inspect_data(DataConfig(path=shop.file({"label": [1, 1], "c": ["a", "b"]})))
+    assert (report["labels"], report["columns"]) == ({"1": 2}, {"c": "categorical"})

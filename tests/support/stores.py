@@ -1,0 +1,71 @@
+"""Build small stores from tables and text, and read features back by name."""
+
+import csv
+import itertools
+
+import pyarrow as pa
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.split import SplitConfig
+from lassoflow.datasets import build_store, ingest
+
+NO_SPLIT = {"validation": 0, "test": 0}
+
+
+class Workshop:
+    """Gives each file and stage its own place under one folder."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self._numbers = itertools.count()
+
+    def path(self, suffix=""):
+        return self.folder / f"{next(self._numbers)}{suffix}"
+
+    def file(self, content, suffix=".csv"):
+        """Text as it is, or a dict of columns as CSV."""
+        path = self.path(suffix)
+        with path.open("w", encoding="utf-8", newline="") as file:
+            if isinstance(content, str):
+                file.write(content)
+            else:
+                csv.writer(file).writerows([list(content), *zip(*content.values(), strict=True)])
+        return path
+
+    def ingest(self, content, features=None, split=None, seed=0, n_jobs=2, **data):
+        path = self.file(content) if isinstance(content, dict) else content
+        return ingest(
+            DataConfig(path=path, **data),
+            FeaturesConfig(**features or {}),
+            SplitConfig(**split or {}),
+            seed,
+            self.path(),
+            n_jobs=n_jobs,
+        )
+
+    def build(self, ingested, n_jobs=2):
+        return build_store(ingested, self.path(), n_jobs=n_jobs)
+
+    def store(self, content, features=None, split=NO_SPLIT, **data):
+        return self.build(self.ingest(content, features, split, **data))
+
+
+def named_rows(featurizer, rows):
+    """Each row of a matrix, or of a dict of raw columns, as {feature name: value}."""
+    matrix = featurizer.transform(pa.table(rows)) if isinstance(rows, dict) else rows
+    return [
+        dict(zip(featurizer.names(row.indices), row.data.tolist(), strict=True)) for row in matrix
+    ]
+
+
+def column(ingested, split, name):
+    return [cell for batch in ingested.batches(split) for cell in batch[name].to_pylist()]
+
+
+def alternating(n_rows):
+    return [row % 2 for row in range(n_rows)]
+
+
+def same_matrix(a, b):
+    return a.shape == b.shape and (a != b).nnz == 0
