@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+import xxhash
 
-from lassoflow.datasets.manifest import Manifest, mapped, read_checked, write_checked
+from lassoflow.datasets.manifest import Manifest, damaged, mapped, read_checked, write_checked
 from lassoflow.solvers.csr import CsrBlock
 
 if TYPE_CHECKING:
@@ -24,10 +25,12 @@ class BlockFile(NamedTuple):
     nnz: int
     binary: bool
     checksum: str
+    rows_checksum: str
+    """Of the weights and labels, which are read without the rest."""
 
     @classmethod
     def write(cls, folder: Path, file: str, block: CsrBlock) -> "BlockFile":
-        described = cls(file, block.n_rows, block.nnz, block.values is None, "")
+        described = cls(file, block.n_rows, block.nnz, block.values is None, "", _row_sum(block))
         arrays = (np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays())
         return described._replace(checksum=write_checked(folder / file, *(a.data for a in arrays)))
 
@@ -47,13 +50,28 @@ class BlockFile(NamedTuple):
         arrays: dict[str, Any] = {"values": None}
         offset = 0
         for name, dtype, length in self.arrays():
+            if offset + length * np.dtype(dtype).itemsize > content.size:
+                raise damaged(path)
             arrays[name] = np.frombuffer(content, dtype, length, offset)
             offset += arrays[name].nbytes
         return CsrBlock(**arrays)
 
+    def read_rows(self, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and weights."""
+        block = self.read(folder, check=False)
+        if _row_sum(block) != self.rows_checksum:
+            raise damaged(folder / self.file)
+        return block.labels, block.weights
+
+
+def _row_sum(block: CsrBlock) -> str:
+    weights, labels = block.weights.astype("<f8"), block.labels.astype("<i4")
+    return xxhash.xxh3_64_hexdigest(weights.tobytes() + labels.tobytes())
+
 
 class StoreManifest(Manifest):
     FILE = "store.json"
+    VERSION = 2
 
     n_features: int
     classes: list[str]
@@ -98,10 +116,12 @@ class BlockStore:
         return [self.block(split, i) for i in range(self.n_blocks(split))]
 
     def labels(self, split: str) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int32), *(b.labels for b in self.blocks(split))])
+        pieces = (file.read_rows(self.folder)[0] for file in self._files[split])
+        return np.concatenate([np.empty(0, np.int32), *pieces])
 
     def weights(self, split: str) -> np.ndarray:
-        return np.concatenate([np.empty(0), *(b.weights for b in self.blocks(split))])
+        pieces = (file.read_rows(self.folder)[1] for file in self._files[split])
+        return np.concatenate([np.empty(0), *pieces])
 
     def matrix(self, split: str, columns: np.ndarray | None = None) -> sp.csr_matrix:
         """The split in memory, with sorted indices: all columns, or the given ones in order."""

@@ -81,12 +81,16 @@ def plan_features(
     return plan
 
 
-def plan_stream(batch: pa.Table, config: FeaturesConfig) -> Plan:
+def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | None) -> Plan:
+    if labels is not None and (labels >= 0).any():
+        batch, labels = batch.filter(labels >= 0), labels[labels >= 0]
+    else:
+        labels = None
     cells = Cells(batch)
     surveys = {name: Survey.of(cells, name, "the stream") for name in table_columns(batch.schema)}
     first_id = 0 if has_id_zero(batch) else 1
     return plan_features(
-        batch, None, surveys, config, n_rows=batch.num_rows, first_id=first_id, streaming=True
+        batch, labels, surveys, config, n_rows=batch.num_rows, first_id=first_id, streaming=True
     )
 
 

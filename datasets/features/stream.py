@@ -47,14 +47,26 @@ class StreamFeaturizer(Featurizer):
 
     @classmethod
     def for_rows(
-        cls, batch: pa.Table, config: FeaturesConfig, warn: Callable[[str], object] | None = None
+        cls,
+        batch: pa.Table,
+        config: FeaturesConfig,
+        warn: Callable[[str], object] | None = None,
+        labels: np.ndarray | None = None,
     ) -> Self:
-        """Settle the kinds of the columns from a first batch, telling `warn` of each doubt."""
-        plan = plan_stream(batch, config)
+        """Settle the kinds of the columns from a first batch, telling `warn` of each doubt.
+
+        With the rows' class codes, a column that gives the label away is caught too.
+        """
+        plan = plan_stream(batch, config, labels)
         if warn is not None:
             for warning in plan.warnings:
                 warn(warning)
         return cls(plan.families, config.hashing or DEFAULT_BITS)
+
+    @property
+    def buckets(self) -> np.ndarray:
+        """Each column's bucket."""
+        return self._buckets_of(np.arange(self.n_features))
 
     @cached_property
     def _table(self) -> KeyTable | None:

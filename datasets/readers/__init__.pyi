@@ -1,3 +1,4 @@
+from .bad_rows import NoRows as NoRows
 from .credentials import redact as redact
 from .labels import canonical_labels as canonical_labels
 from .layout import CONTENT as CONTENT
@@ -9,5 +10,7 @@ from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
 from .locations import location_name as location_name
 from .source import Source as Source
+from .source import data_files as data_files
+from .source import open_files as open_files
 from .source import open_source as open_source
 from .svmlight import read_svmlight as read_svmlight

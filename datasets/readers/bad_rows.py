@@ -9,6 +9,10 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.solvers.errors import InputError
 
 
+class NoRows(InputError):
+    """A file or folder with nothing in it, which is normal for an inbox."""
+
+
 def shown(text: str | bytes, limit: int = 40) -> str:
     """A piece of the user's data, short and escaped enough for a one-line message."""
     if isinstance(text, bytes):

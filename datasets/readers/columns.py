@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.data import Format
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.datasets.readers.bad_rows import NoRows, shown
 from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.reader import Request
@@ -169,7 +169,7 @@ def _default_label(
         columns = ((at, [str(v) for v in sample(at) if v is not None]) for at in inwards)
         ends.update(islice(((names[at], values) for at, values in columns if values), 1))
     if not ends:
-        raise InputError(f"{file} has no rows")
+        raise NoRows(f"{file} has no rows")
     classes = {name: len(set(values)) for name, values in ends.items()}
     candidates = [name for name in ends if 1 < classes[name] <= min(100, len(ends[name]) / 2)]
     if len(candidates) != 1:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows, shown
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, shown
 from lassoflow.datasets.readers.cells import Cells, Quoting, split_cells
 from lassoflow.datasets.readers.columns import as_batch, check_width, table_layout
 from lassoflow.datasets.readers.dialects import (
@@ -33,9 +33,10 @@ class DelimitedReader:
         self._text, self._request = text, request
         sample = sniff_dialect(text, request)
         cells, self._dialect = sample.cells, sample.dialect
+        if not len(sample.rows) and cells.chunk.is_last:
+            raise NoRows(f"{text.name} has no rows")
         if not len(sample.rows):
-            cause = "has no rows" if cells.chunk.is_last else "has no whole row near its start"
-            raise InputError(f"{text.name} {cause}")
+            raise InputError(f"{text.name} has no whole row near its start")
         check_width(text.name, sample.width)
         self._quoting_is_settled = request.config.quoted is not None or relies_on_quotes(sample)
         self._sniff_numbers = partial(sniff_numbers, text.name, request, self._dialect.delimiter)

@@ -3,6 +3,7 @@
 import re
 
 from lassoflow.configs.data import Format
+from lassoflow.datasets.readers.bad_rows import NoRows
 from lassoflow.datasets.readers.reader import Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.datasets.readers.text import TextFile
@@ -46,7 +47,7 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     """Readers load on demand, so that reading Parquet does not wait for the compiler."""
     head = file.head
     if not head:
-        raise InputError(f"{file.name} is empty")
+        raise NoRows(f"{file.name} is empty")
     given = request.config.format
     if request.known and request.known.format in ("svmlight", "vw"):
         given = request.known.format  # a few short rows may not show it

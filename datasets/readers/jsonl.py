@@ -10,7 +10,7 @@ import pyarrow.json
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
 from lassoflow.datasets.readers.columns import (
     as_batch,
     check_width,
@@ -81,7 +81,7 @@ class JsonLinesReader:
             if not located:  # say what is wrong with the first line
                 list(self._records(chunk, BadRows(DataConfig())))
         if not any(record for _, record in located):
-            raise InputError(f"{self._text.name} has no rows")
+            raise NoRows(f"{self._text.name} has no rows")
         return [record for _, record in located]
 
     def _tables(self, bad_rows: BadRows) -> Iterator[tuple[list[int], pa.Table]]:

@@ -15,6 +15,7 @@ from typing import IO, Any
 
 from lassoflow.configs.data import Location, paths_of
 from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.bad_rows import NoRows
 from lassoflow.datasets.readers.credentials import is_web, reaching, redact
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
 from lassoflow.solvers.errors import InputError
@@ -36,6 +37,8 @@ def find_files(location: Location) -> list[DataFile]:
         for file in _files_at(path):
             # Names lack a URL's query, which may be all that tells two downloads apart.
             files.setdefault(path if is_web(path) else os.path.abspath(file.name), file)
+    if not files:
+        raise NoRows(f"{location_name(location)} holds no data files")
     return list(files.values())
 
 
@@ -49,8 +52,6 @@ def _files_at(location: str) -> list[DataFile]:
     if not location:
         raise InputError("the path of the data is empty")
     files = _remote_files(location) if "://" in location else _local_files(location)
-    if not files:
-        raise InputError(f"{redact(location)} holds no data files")
     return _with_labels(files, location)
 
 
@@ -93,7 +94,7 @@ def unzipped(file: DataFile) -> list[DataFile]:
     check_expansion(file.name, sum(info.file_size for info in members.values()), file.stored_bytes)
     chosen = _data_paths(list(members), _common_folder(_without_clutter(list(members), "")))
     if not chosen:
-        raise InputError(f"{file.name} holds no data files")
+        raise NoRows(f"{file.name} holds no data files")
     return [
         DataFile(
             name := f"{file.name}/{path}",
@@ -124,7 +125,7 @@ def _local_files(location: str) -> list[DataFile]:
     elif glob.has_magic(location):
         matches = [Path(match) for match in glob.glob(str(path), recursive=True)]
         if not matches:
-            raise InputError(f"no file matches {location}")
+            raise NoRows(f"no file matches {location}")
         with reaching(location):
             paths = list({file for match in matches for file in _walk(match)})
         chosen = _data_paths(paths, _common_folder(paths))

@@ -12,7 +12,7 @@ import xxhash
 
 from lassoflow.configs.data import DataConfig, Location
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
 from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
@@ -36,13 +36,13 @@ class Source:
     skipped_rows : the malformed rows set aside by the latest pass.
     """
 
-    def __init__(self, location: Location, request: Request, rejects: Path | None) -> None:
-        self._name = location_name(location)
+    def __init__(
+        self, name: str, files: list[DataFile], request: Request, rejects: Path | None
+    ) -> None:
+        self._name = name
+        self._files = files
         self._request = request
         self._rejects = rejects
-        self._files = _without_held_out(find_files(location), location, request.config)
-        if len(self._files) == 1 or not holds_raw_files(self._files, request):
-            self._files = [member for file in self._files for member in unzipped(file)]
         self.files = [file.name for file in self._files]
         self.warnings = request.warnings
         self.skipped_rows = 0
@@ -83,7 +83,7 @@ class Source:
             self.skipped_rows = bad_rows.count
             bad_rows.check_share(n_rows)
         if not n_rows:
-            raise InputError(f"{self._name} has no rows")
+            raise NoRows(f"{self._name} has no rows")
 
     def _readers(self) -> Iterator[Reader]:
         yield self._first
@@ -113,7 +113,31 @@ def open_source(
     label is optional. With `on_bad_rows: skip`, malformed rows are written to `rejects`.
     """
     location = path if isinstance(path, tuple) else os.fspath(path)
-    return Source(location, Request(config or DataConfig(), trained), rejects)
+    config = config or DataConfig()
+    files, _ = data_files(location, config, trained)
+    return Source(location_name(location), files, Request(config, trained), rejects)
+
+
+def data_files(
+    location: Location, config: DataConfig, known: Layout | None = None
+) -> tuple[list[DataFile], bool]:
+    """A location's files, with archives unpacked, and whether each file is one row."""
+    request = Request(config, known)
+    files = _without_held_out(find_files(location), location, config)
+    if len(files) == 1 or not holds_raw_files(files, request):
+        files = [member for file in files for member in unzipped(file)]
+    return files, holds_raw_files(files, request)
+
+
+def open_files(
+    files: list[DataFile],
+    config: DataConfig,
+    *,
+    trained: Layout | None = None,
+    rejects: Path | None = None,
+) -> Source:
+    """`open_source` over some of a location's `data_files`."""
+    return Source(files[0].name, files, Request(config, trained), rejects)
 
 
 def _without_held_out(

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import svmlight_kernel as kernel
-from lassoflow.datasets.readers.bad_rows import BadRows, shown
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, shown
 from lassoflow.datasets.readers.credentials import redact
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import find_files, unzipped
@@ -124,7 +124,7 @@ def read_svmlight(
         values.append(rows.values)
     indptr = np.cumsum(np.concatenate([[0], *lengths]))
     if len(indptr) == 1:
-        raise InputError(f"{name} has no rows")
+        raise NoRows(f"{name} has no rows")
     columns, width = _as_columns(name, ids, zero_based)
     shape = (len(indptr) - 1, max(width, n_features or 1))
     X = sp.csr_matrix((np.concatenate(values), columns, indptr), shape)

@@ -172,3 +172,15 @@ def test_inspect_counts_the_whole_file():
 def test_inspect_describes_data_that_cannot_be_trained_on(shop):
     report = inspect_data(DataConfig(path=shop.file({"label": [1, 1], "c": ["a", "b"]})))
     assert (report["labels"], report["columns"]) == ({"1": 2}, {"c": "categorical"})
+
+
+def test_labels_are_checked_without_reading_the_features(shop):
+    folder = shop.store(TABLE).folder
+    path, block = folder / "train-00000.csr", BlockStore.open(folder).block("train", 0)
+    content, first_weight = path.read_bytes(), block.indptr.nbytes
+    path.write_bytes(content[:-1] + b"\x7f")
+    assert BlockStore.open(folder).labels("train").tolist() == TABLE["label"]
+    for damaged in content[:first_weight] + b"\1" + content[first_weight + 1 :], content[:-4]:
+        path.write_bytes(damaged)
+        with pytest.raises(InputError, match="damaged"):
+            BlockStore.open(folder).weights("train")
