@@ -1,4 +1,7 @@
-"""Lazy SGD against dense updates and scikit-learn, on one thread: `python -m benchmarks.online`."""
+"""The online learners against their peers: `python -m benchmarks.online`.
+
+Lazy SGD meets dense updates and scikit-learn on one thread. FTRL meets Vowpal Wabbit on a file.
+"""
 
 import argparse
 import math
@@ -11,6 +14,7 @@ from numba import njit
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
+from benchmarks.vowpal import against_vowpal_wabbit
 from lassoflow.solvers.online import FTRLClassifier, LazySGDClassifier
 
 WIDTH, ROW_LENGTH = 260_941, 88
@@ -110,13 +114,18 @@ def against_scikit_learn(n_rows: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a quarter of the rows")
-    n_rows = 50_000 if parser.parse_args().quick else 200_000
-    narrow, stated, wide = (against_dense(n_rows, d) for d in (WIDTH // 8, WIDTH, WIDTH * 8))
-    targets = {
-        f"{REQUIRED_DENSE_RATIO}x the dense update": stated >= REQUIRED_DENSE_RATIO,
-        "a ratio that grows with d": narrow < stated < wide,
-        "no slower than SGDClassifier": against_scikit_learn(n_rows) >= 1,
-    }
+    parser.add_argument("--only", choices=["lazy", "ftrl"])
+    options, targets = parser.parse_args(), {}
+    n_rows = 50_000 if options.quick else 200_000
+    if options.only != "ftrl":
+        narrow, stated, wide = (against_dense(n_rows, d) for d in (WIDTH // 8, WIDTH, WIDTH * 8))
+        targets |= {
+            f"{REQUIRED_DENSE_RATIO}x the dense update": stated >= REQUIRED_DENSE_RATIO,
+            "a ratio that grows with d": narrow < stated < wide,
+            "no slower than SGDClassifier": against_scikit_learn(n_rows) >= 1,
+        }
+    if options.only != "lazy":
+        targets |= against_vowpal_wabbit(*make_rows(2 * n_rows, WIDTH))
     if missed := [target for target, met in targets.items() if not met]:
         raise SystemExit(f"missed: {'; '.join(missed)}")
 

@@ -63,7 +63,10 @@ class FTRLTrace:
     n: np.ndarray
 
     def of(self, feature: int) -> "FTRLTrace":
-        return FTRLTrace(*(array[self.features == feature] for array in vars(self).values()))
+        return self.take(self.features == feature)
+
+    def take(self, events: np.ndarray) -> "FTRLTrace":
+        return FTRLTrace(*(array[events] for array in vars(self).values()))
 
     @staticmethod
     def join(traces: Sequence["FTRLTrace"]) -> "FTRLTrace":
@@ -107,6 +110,9 @@ class FTRLState(OnlineState):
 
     def weights(self, features: np.ndarray) -> np.ndarray:
         return self._weights_from(features, self.table[features])
+
+    def in_use(self, features: np.ndarray) -> np.ndarray:
+        return _outside_band(self.table, features.astype(np.int64), self.settings.l1s)
 
     def adopt(self, settings: FTRLSettings) -> None:
         """Learn under other settings from here on. Weights follow from them, so change at once."""
@@ -167,6 +173,15 @@ class FTRLState(OnlineState):
 @kernel
 def _weight(z: float, l1: float, stiffness: float) -> float:
     return (min(max(z, -l1), l1) - z) / stiffness if stiffness > 0 else 0.0
+
+
+@kernel
+def _outside_band(table: np.ndarray, features: np.ndarray, l1s: np.ndarray) -> np.ndarray:
+    outside = np.zeros(len(features), np.bool_)
+    for t in range(len(features)):
+        for lane in range(len(l1s)):
+            outside[t] |= abs(table[features[t], lane, 0]) > l1s[lane]
+    return outside
 
 
 @kernel

@@ -82,7 +82,7 @@ class OnlineState(ABC):
     def coefs(self) -> sp.csr_matrix:
         """The current weights, lanes × features, with no stored zeros."""
         features = self._touched()
-        features = features[features < self.n_features]
+        features = features[(features < self.n_features) & self.in_use(features)]
         compact = sp.csr_matrix(self.weights(features).T)
         shape = (compact.shape[0], self.n_features)
         return sp.csr_matrix((compact.data, features[compact.indices], compact.indptr), shape)
@@ -100,6 +100,10 @@ class OnlineState(ABC):
     @abstractmethod
     def weights(self, features: np.ndarray) -> np.ndarray:
         """The current weights of `features`, of shape (features, lanes)."""
+
+    def in_use(self, features: np.ndarray) -> np.ndarray:
+        """Whether each of `features` has a non-zero weight in some lane."""
+        return self.weights(features).any(axis=1)
 
     @abstractmethod
     def learn(self, block: CsrBlock, *, repeat: bool = False) -> np.ndarray:
@@ -160,7 +164,7 @@ class OnlineState(ABC):
         return {"totals": self.totals}
 
     def _touched(self) -> np.ndarray:
-        return np.flatnonzero(self.table.any(axis=tuple(range(1, self.table.ndim))))
+        return np.flatnonzero(_any_in_row(self.table.reshape(len(self.table), -1)))
 
     def _starting_weights(self, coef: Any, intercept: float) -> tuple[np.ndarray, np.ndarray]:
         """A batch model's non-zero weights, as places in the table and values."""
@@ -217,6 +221,16 @@ def loss_and_error(margin: float, label: int) -> tuple[float, float]:
 def fetch_ahead(table: np.ndarray, indices: np.ndarray, at: int, entry_size: int) -> None:
     """Start to load the table entry that will be needed a little after indices[at]."""
     prefetch(table, indices[min(at + AHEAD, len(indices) - 1)] * entry_size)
+
+
+@kernel
+def _any_in_row(table: np.ndarray) -> np.ndarray:
+    """numpy's `any` is slow along a short axis."""
+    found = np.zeros(len(table), np.bool_)
+    for j in range(len(table)):
+        for k in range(table.shape[1]):
+            found[j] |= table[j, k] != 0
+    return found
 
 
 @kernel

@@ -1,0 +1,34 @@
+"""The Prefect flow that feeds new files to an online model."""
+
+from pathlib import Path
+
+from lassoflow.configs.home import home
+from lassoflow.flows import updating
+from lassoflow.flows.base import flow_config, lassoflow_flow
+from lassoflow.tasks.decision import registered_name
+from lassoflow.tasks.online.result import Update
+from lassoflow.tasks.prefect_ui import show_in_prefect
+
+
+@lassoflow_flow("update-online", stages=4)
+def update_online(
+    config: str | None = None,
+    data: str | None = None,
+    label: str | int | None = None,
+    overrides: list[str] | None = None,
+    model: str | None = None,
+) -> Update:
+    """Learn from each file that the model has not consumed, and register the result.
+
+    Args:
+        config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
+        data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
+        label: The label's column, by name or position. It replaces data.label.
+        overrides: Settings of the form KEY=VALUE, such as online.learner=fobos.
+        model: The online model's folder. Default: online/REGISTERED_NAME under LASSOFLOW_HOME.
+    """
+    settings = flow_config(config, data, label, overrides)
+    folder = Path(model) if model else home() / "online" / registered_name(settings)
+    result = updating.update(settings, folder)
+    show_in_prefect(result.markdown())
+    return result

@@ -1,0 +1,139 @@
+"""The list of consumed files, and which rows of a further file it already covers.
+
+A file is known by its bytes and, failing that, by its rows. So it stays known when it is renamed,
+compressed or converted, and what it gains later can be told from what it held.
+"""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import xxhash
+from pydantic import BaseModel, Field
+
+from lassoflow.datasets.features.family import Spec
+from lassoflow.datasets.features.hashing import chained
+
+LONGEST_RUN, SAMPLED_RUNS = 16, 32
+# Files of different names may begin alike by chance, so they must agree on more rows.
+ROWS_OF_A_COPY, ROWS_OF_AN_EDITED_COPY = 8, 4 * LONGEST_RUN
+
+
+class RowKeys:
+    """A file's rows as hashes: `bare` of the features, `full` of the label and weight too."""
+
+    def __init__(self, parts: Sequence[tuple[np.ndarray, np.ndarray]]) -> None:
+        self.bare, self.full = map(np.concatenate, zip(*parts, strict=True))
+
+    def __len__(self) -> int:
+        return len(self.full)
+
+
+class Contents(Spec):
+    """Enough of one version of a file to recognise its rows again."""
+
+    name: str
+    rows: int
+    first: int
+    last: int
+    body: str
+    """The digest of all rows but the last, which a writer may not have finished."""
+    total: int
+    """The sum of the bare keys, which neither order nor labels change."""
+    runs: tuple[int, ...]
+    """Hashes of evenly spaced runs of rows, from the first run to the last."""
+
+    @classmethod
+    def of(cls, name: str, keys: RowKeys) -> Self:
+        full, length = keys.full, _run_length(len(keys))
+        starts = np.unique(np.linspace(0, len(full) - length, SAMPLED_RUNS).astype(np.int64))
+        leading = _runs(full[:100_000], length)
+        # Where rows repeat much, shared runs would not show that two files are related.
+        varied = len(np.unique(leading)) >= 0.9 * len(leading)
+        return cls(
+            name=name,
+            rows=len(full),
+            first=int(full[0]),
+            last=int(full[-1]),
+            body=xxhash.xxh3_128_hexdigest(full[:-1].data),
+            total=int(keys.bare.sum()),
+            runs=tuple(int(_runs(full[s : s + length], length)[0]) for s in starts if varied),
+        )
+
+    def begins(self, name: str, full: np.ndarray) -> bool:
+        """Whether the rows `full`, of the file `name`, begin with all of these."""
+        if len(full) < self.rows or full[0] != self.first:
+            return False
+        same_name = name == self.name
+        if not (same_name or self.rows >= ROWS_OF_A_COPY or self.rows == len(full)):
+            return False
+        ends_alike = same_name or full[self.rows - 1] == self.last
+        return ends_alike and xxhash.xxh3_128_hexdigest(full[: self.rows - 1].data) == self.body
+
+    def span_in(self, name: str, keys: RowKeys) -> tuple[int, int] | None:
+        """Where an edited form of these rows lies among `keys`, if it does."""
+        if not self.runs or (name != self.name and self.rows < ROWS_OF_AN_EDITED_COPY):
+            return None
+        if name == self.name and (len(keys), keys.bare.sum()) == (self.rows, self.total):
+            return 0, len(keys)
+        length, sample = _run_length(self.rows), np.array(self.runs, np.uint64)
+        runs = _runs(keys.full, length)
+        # A file that was cut short can hold only its share of the sample.
+        possible = len(sample) * min(1.0, len(keys) / self.rows)
+        if np.isin(sample, runs).sum() < max(1, possible / 3):
+            return None
+        heads, tails = np.flatnonzero(runs == sample[0]), np.flatnonzero(runs == sample[-1])
+        return int(heads[0]) if len(heads) else 0, int(tails[-1]) + length if len(tails) else len(
+            keys
+        )
+
+
+class Receipt(Spec):
+    """What consuming some files adds to the ledger."""
+
+    names: dict[str, str]
+    stamps: dict[str, str]
+    contents: Contents | None = None
+
+
+class Ledger(BaseModel):
+    names: dict[str, str] = Field(default_factory=dict)
+    """Each consumed file's name, by the digest of its bytes."""
+    stamps: dict[str, str] = Field(default_factory=dict)
+    """Local files' sizes and times by name, which spare reading them again."""
+    contents: list[Contents] = Field(default_factory=list)
+
+    def add(self, receipt: Receipt) -> None:
+        self.names.update(receipt.names)
+        self.stamps.update(receipt.stamps)
+        if receipt.contents:
+            self.contents.append(receipt.contents)
+
+    def relatives(self, name: str, first: int) -> list[Contents]:
+        """The consumed files with this name or this first row, newest first."""
+        return [old for old in self.contents[::-1] if old.name == name or old.first == first]
+
+    def known_span(self, name: str, keys: RowKeys) -> tuple[int, int, bool]:
+        """The start and end of the rows that have counted already, and whether they were edited."""
+        end = 0
+        while found := [old.rows for old in self.contents if old.begins(name, keys.full[end:])]:
+            end += max(found)  # and on, as files may have been joined end to end
+        if end < len(keys):
+            for old in self.relatives(name, int(keys.full[0])):
+                # A version that was found whole needs no second look; a later one may be edited.
+                if old.rows > end and (span := old.span_in(name, keys)):
+                    return 0 if end else span[0], max(end, span[1]), True
+        return 0, end, False
+
+
+def _run_length(n_rows: int) -> int:
+    return min(LONGEST_RUN, max(1, n_rows // 4))
+
+
+def _runs(keys: np.ndarray, length: int) -> np.ndarray:
+    """A hash of every `length` consecutive keys."""
+    count = max(0, len(keys) - length + 1)
+    runs = keys[:count]
+    for offset in range(1, length):
+        runs = chained(runs, keys[offset : offset + count])
+    return runs

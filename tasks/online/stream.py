@@ -1,0 +1,147 @@
+"""All that an online model knows, in memory and as a folder."""
+
+import io
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.online import OnlineConfig
+from lassoflow.datasets import Featurizer
+from lassoflow.datasets.features.names import NAMES_FILE, Names
+from lassoflow.datasets.manifest import Manifest, read_checked, write_checked
+from lassoflow.datasets.routing import row_weights
+from lassoflow.models.model import Model, Origin
+from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.online import FTRLTrace
+from lassoflow.tasks.online.lanes import Lanes
+from lassoflow.tasks.online.ledger import Ledger
+from lassoflow.tasks.online.mixing import Labelled
+from lassoflow.tasks.online.watching import Naming, extended, find_columns
+from lassoflow.tasks.seen_rows import short_hashes
+
+ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
+
+
+class Setup(Manifest):
+    """What the first update settled, and the settings of the latest."""
+
+    FILE = "setup.json"
+
+    online: OnlineConfig
+    features: FeaturesConfig
+    origin: Origin
+    threshold: float = 0.5
+
+
+class _Progress(Manifest):
+    FILE = "progress.json"
+
+    ledger: Ledger
+    traced: dict[str, int]
+    checksums: dict[str, str]
+
+
+@dataclass
+class Stream:
+    """
+    Attributes
+    ----------
+    recent : the newest rows, each as its label, its weight and every lane's margin.
+    marks : short hashes of all rows learned, by which the registry tells unseen ones.
+    traced : the column of each traced feature that has occurred.
+    """
+
+    setup: Setup
+    naming: Naming
+    lanes: Lanes
+    ledger: Ledger = field(default_factory=Ledger)
+    class_rows: np.ndarray = field(default_factory=lambda: np.zeros(2, np.int64))
+    recent: list[np.ndarray] = field(default_factory=list)
+    marks: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.uint32)])
+    traced: dict[str, int] = field(default_factory=dict)
+    trace: FTRLTrace | None = None
+
+    def learn(self, rows: Labelled) -> None:
+        featurizer, settings = self.naming.featurizer, self.setup.online
+        X, weights = featurizer.transform(rows.table), row_weights(rows.table)
+        block = CsrBlock(X.indptr.astype(np.int64), X.indices, X.data, rows.codes, weights)
+        if sought := [name for name in settings.trace if name not in self.traced]:
+            self.traced |= find_columns(featurizer, rows.table, sought)
+        traced = [self.traced[name] for name in settings.trace if name in self.traced]
+        margins, trace = self.lanes.learn(block, traced)
+        self.naming.note(rows.table, block, self.lanes)
+        if trace and len(trace.steps):
+            self.trace = extended(self.trace, trace)
+        counted = weights > 0
+        self.class_rows += np.bincount(rows.codes[counted], minlength=2)
+        self.marks.append(short_hashes(rows.keys[counted]))
+        self.recent.append(np.column_stack([rows.codes, weights, margins])[counted])
+        if sum(map(len, self.recent)) > 2 * settings.window:
+            self.window()
+
+    def window(self) -> np.ndarray:
+        """`recent` as one array of at most `online.window` rows."""
+        settings = self.setup.online
+        rows = np.concatenate([np.empty((0, 2 + len(settings.l1s))), *self.recent])
+        self.recent = [rows[-settings.window :]]
+        return self.recent[0]
+
+    def all_marks(self) -> np.ndarray:
+        """Sorted and distinct."""
+        if len(self.marks) > 1:
+            marks = np.sort(np.concatenate(self.marks))
+            self.marks = [np.append(marks[:1], marks[1:][marks[1:] != marks[:-1]])]
+        return self.marks[0]
+
+    def model(self, coef: sp.csr_matrix, intercept: float) -> Model:
+        """One lane's weights as a model, which computes only the features that they use."""
+        featurizer, setup = self.naming.select(coef.indices), self.setup
+        weights, intercepts = coef.data[None, :], np.array([intercept])
+        return Model(featurizer, weights, intercepts, setup.origin, threshold=setup.threshold)
+
+    def save(self, folder: Path) -> None:
+        arrays = self.lanes.to_arrays()
+        arrays |= {
+            "class_rows": self.class_rows,
+            "recent": self.window(),
+            "marks": self.all_marks(),
+        }
+        arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
+        packed, names = io.BytesIO(), self.naming.names
+        np.savez(packed, allow_pickle=False, **arrays)
+        contents = {
+            ARRAYS: packed.getbuffer(),
+            NAMES_FILE: Names.of(np.array(list(names)), list(names.values())).content,
+        }
+        checksums = {name: write_checked(folder / name, c) for name, c in contents.items()}
+        self.naming.featurizer.save(folder / FEATURIZER)
+        self.setup.write(folder)
+        _Progress(ledger=self.ledger, traced=self.traced, checksums=checksums).write(folder)
+
+    @classmethod
+    def open(cls, folder: Path, online: OnlineConfig) -> Self:
+        """The saved stream, which learns under the settings `online` from here on."""
+        setup, progress = Setup.read(folder), _Progress.read(folder)
+        files = {name: read_checked(folder / name, c) for name, c in progress.checksums.items()}
+        with np.load(pa.BufferReader(files[ARRAYS]), allow_pickle=False) as arrays:
+            traces = [arrays.get(f"trace.{part.name}") for part in fields(FTRLTrace)]
+            return cls(
+                setup.model_copy(update={"online": online}),
+                Naming(Featurizer.load(folder / FEATURIZER), Names(files[NAMES_FILE]).find()),
+                Lanes.from_arrays(online, arrays),
+                progress.ledger,
+                arrays["class_rows"],
+                [arrays["recent"]],
+                [arrays["marks"]],
+                progress.traced,
+                None if traces[0] is None else FTRLTrace(*traces),
+            )
+
+
+def saved_ledger(folder: Path) -> Ledger:
+    return _Progress.read(folder).ledger
