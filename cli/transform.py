@@ -39,7 +39,7 @@ def write_matrix(model: "Model", data: "DataConfig", out: Path) -> None:
     from lassoflow.models.reduced import save_matrix
 
     data = located(data)
-    source = open_source(str(data.path), data, trained=model.origin.layout)
+    source = open_source(data.path or "", data, trained=model.origin.layout)
     n_rows, notes = save_matrix(model, source.batches(), out, data.path)
     for note in notes:
         log.warning(note)

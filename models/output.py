@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
+from lassoflow.configs.data import Location, paths_of
 from lassoflow.solvers.errors import InputError
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
@@ -17,16 +18,16 @@ _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
-def check_output(out: Path, source: str | None = None) -> None:
+def check_output(out: Path, source: Location | None = None) -> None:
     """Refuses a folder, and the file that is being read."""
     if out.is_dir():
         raise InputError(f"{out} is a folder; name a file to write")
-    if source and out.exists() and os.path.exists(source) and out.samefile(source):
+    if source and out.exists() and any(map(out.samefile, filter(os.path.exists, paths_of(source)))):
         raise InputError(f"{out} is the data itself; name another file to write")
 
 
 @contextmanager
-def whole_file(out: Path, source: str | None = None) -> Iterator[BinaryIO]:
+def whole_file(out: Path, source: Location | None = None) -> Iterator[BinaryIO]:
     """A file that replaces `out` once it is complete."""
     check_output(out, source)
     if out.exists() and not out.is_file():  # a pipe or device must not be replaced

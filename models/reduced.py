@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
+from lassoflow.configs.data import Location
 from lassoflow.datasets.readers import WEIGHT
 from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.models.export_liblinear import integer_labels
@@ -33,14 +34,14 @@ class _Part(NamedTuple):
 _Writer = Callable[[Model, Iterable[_Part], BinaryIO], list[str]]
 
 
-def check_matrix_path(out: Path, source: str | None = None) -> None:
+def check_matrix_path(out: Path, source: Location | None = None) -> None:
     check_output(out, source)
     if SUFFIXES.get(out.suffix.lower()) not in _WRITERS:
         raise InputError(f"{out}: the name sets the format, so end it in .parquet, .npz or .svm")
 
 
 def save_matrix(
-    model: Model, batches: Iterable[pa.Table], out: Path, source: str | None = None
+    model: Model, batches: Iterable[pa.Table], out: Path, source: Location | None = None
 ) -> tuple[int, list[str]]:
     """One row for each row of `batches`, in order. Returns their number, and notes on the file."""
     check_matrix_path(out, source)

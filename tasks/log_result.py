@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from lassoflow.models.folder import read_model
@@ -18,8 +19,10 @@ MOST_STEPS = 100
 
 @stage("log", "logging to MLflow and drawing the report")
 def log_result(run: Run, tracker: Tracker, result: Result) -> None:
+    parent = tracker.client.get_run(tracker.run_id).info
+    started = datetime.fromtimestamp(parent.start_time / 1000, UTC)
     _log_data(tracker, result)
-    _log_path(tracker, result)
+    _log_path(tracker, result, f"{started:%Y-%m-%d %H:%M:%S} {parent.run_name}")
     _log_choice(tracker, result)
     for kind, folder in result.folders.items():
         log_model(tracker, kind, read_model(folder))
@@ -29,13 +32,13 @@ def log_result(run: Run, tracker: Tracker, result: Result) -> None:
     )
     if run.warnings:
         tracker.log_text("warnings.txt", redact("\n".join(run.warnings)))
-    _log_report(tracker, result)
+    _log_report(tracker, result, parent.run_name)
 
 
-def _log_report(tracker: Tracker, result: Result) -> None:
+def _log_report(tracker: Tracker, result: Result, name: str) -> None:
     from lassoflow.tasks.report import render_report  # loads matplotlib
 
-    page = render_report(result)
+    page = render_report(result, name)
     with whole_file(result.report) as file:
         file.write(page.encode())
     tracker.log_text("report.html", page)
@@ -54,14 +57,17 @@ def _log_data(tracker: Tracker, result: Result) -> None:
     tracker.log_text("data.json", json.dumps(redact(summaries), indent=1))
 
 
-def _log_path(tracker: Tracker, result: Result) -> None:
-    """A child run for each C, and the parent's curve with the non-zero count as its step."""
+def _log_path(tracker: Tracker, result: Result, search: str) -> None:
+    """A child run for each C, and the parent's curve with the non-zero count as its step.
+
+    Every night's children have the same names, so they carry `search` to tell them apart.
+    """
     path, points = result.searched.path(), result.curve.points
     for lane, point in enumerate(points):
         child = tracker.child(f"C={point.C:.3g}")
         child.log(
             metrics={"C": point.C, "nnz": point.nnz, "objective": point.objective, **point.figures},
-            params={"C": point.C},
+            params={"C": point.C, "search": search},
             tags={"outcome": str(point.outcome), "chosen": lane == result.selection.lane},
             series={"convergence": _thinned(path.histories[lane])},
         )

@@ -29,7 +29,7 @@ TITLES = {
 }
 
 
-def render_report(result: Result) -> str:
+def render_report(result: Result, name: str) -> str:
     config, model, path = result.run.config, result.selection.model(), result.searched.path()
     with plots.report_style():
         drawn = {
@@ -42,7 +42,7 @@ def render_report(result: Result) -> str:
         drawn,
         result=result,
         config=config,
-        name=redact(config.tracking.run_name or config.data.path),
+        name=name,
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
         version=version("lassoflow"),
         classes=result.data.store.classes,

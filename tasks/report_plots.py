@@ -28,7 +28,7 @@ STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "grid.color": "#eceef1",
-    "legend.frameon": False,
+    "legend.edgecolor": "#d5d9df",
     "legend.fontsize": 9,
     "lines.markersize": 4.5,
     "xtick.major.size": 0,

@@ -1,0 +1,35 @@
+"""Linear models from the pipeline's stages, without the time that MLflow takes."""
+
+import numpy as np
+import scipy.sparse as sp
+from sklearn.datasets import dump_svmlight_file
+
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.refine import refine
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import Run
+from support.pipeline import quick_config
+
+
+def linear_model_of(data, *overrides, label=None):
+    run = Run(quick_config(data, *overrides, label=label))
+    rows = build(run, ingest(run))
+    searched = search(run, rows)
+    return refine(run, rows, searched, choose(run, rows, searched)).model()
+
+
+def numbered_rows(labels=(-1, 1), n=400):
+    """A sparse matrix whose first and every third column tell the label, and the labels."""
+    rng = np.random.default_rng(0)
+    X = sp.random(n, 30, density=0.3, format="csr", rng=rng)
+    X.data = np.ceil(X.data * 16) / 8
+    weights = rng.choice([-3, 3], (30, len(labels))) * (np.arange(30) % 3 == 0)[:, None]
+    weights[0] = np.linspace(-4, 4, len(labels))
+    scores = X @ weights + rng.gumbel(size=(n, len(labels)))
+    return X, np.array(labels)[scores.argmax(axis=1)]
+
+
+def as_svmlight(X, y, path, zero_based=False):
+    dump_svmlight_file(X, y, str(path), zero_based=zero_based)
+    return path

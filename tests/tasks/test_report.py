@@ -1,0 +1,133 @@
+import json
+from html.parser import HTMLParser
+from pathlib import Path
+
+import matplotlib
+import mlflow
+import numpy as np
+import pytest
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import average_precision_score, roc_auc_score
+
+from lassoflow.configs.home import tracking_uri
+from lassoflow.flows.pipeline import select, train
+from lassoflow.tasks.report import render_report
+from lassoflow.tasks.report_series import diagnostics, weight_paths
+from lassoflow.tasks.scoring import Scored
+from support.pipeline import additive_table, as_csv, pets_table, quick_config
+
+MARKUP = r"</table><script>x()</script> $\no{$ {{ 7*7 }} 猫"
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.links, self.text = [], [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.links += [v for key, v in attributes if key in ("src", "href", "xlink:href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def page_of(result):
+    return Page(result.report.read_text(encoding="utf-8"))
+
+
+def artifact(result, name, folder):
+    client = mlflow.MlflowClient(tracking_uri())
+    return Path(client.download_artifacts(result.run_id, name, str(folder))).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def result(tmp_path_factory):
+    table = additive_table(1000).replace({"yes": "yes <b>", "black": MARKUP})
+    path = as_csv(table, tmp_path_factory.mktemp("d"), "<img>.csv")
+    return train(quick_config(path, "choice.max_nnz=12"))
+
+
+def test_the_report_is_logged_and_needs_no_other_file(result, tmp_path):
+    assert artifact(result, "report.html", tmp_path) == result.report.read_bytes()
+    page = page_of(result)
+    assert all(link.startswith("#") for link in page.links)
+    assert page.tags.count("svg") == 7
+
+
+def test_it_shows_the_runs_figures(result):
+    text, summary = page_of(result).text, result.summary()
+    assert result.run.warnings
+    for expected in [
+        f"chosen: C = {summary['chosen']['C']:.3g}",
+        "budget: 12 features",
+        "over budget",
+        f"{summary['chosen']['gap']:.1e}",
+        *(f"{figures['log_loss']:.4f}" for figures in summary["test"].values()),
+        *(f"{point['auc']:.4f}" for point in summary["path"]),
+        *result.selection.model().feature_names,
+        *result.run.warnings,
+        *["ROC", "Precision–recall", "Calibration", "Coefficient paths", "evaluate"],
+    ]:
+        assert expected in text
+
+
+def test_users_text_stays_text(result):
+    page = page_of(result)
+    assert not {"script", "b", "img"} & set(page.tags)
+    assert all(text in page.text for text in [f"colour={MARKUP}", "yes <b>", "<img>.csv"])
+
+
+def test_the_users_matplotlib_settings_neither_apply_nor_change(result):
+    with matplotlib.rc_context({"text.usetex": True, "axes.facecolor": "#123456"}):
+        assert "#123456" not in render_report(result, "again")
+        assert matplotlib.rcParams["axes.facecolor"] == "#123456"
+
+
+def test_paths_follow_the_largest_weights_at_the_choice(result):
+    path, lane = result.searched.path(), result.selection.lane
+    paths, coefs = weight_paths(path, lane, 3), path.coefs.toarray()
+    np.testing.assert_array_equal(paths.values, coefs[:, np.argsort(-abs(coefs[lane]))[:3]])
+
+
+def test_many_classes_are_shown_one_by_one(tmp_path):
+    result = train(quick_config(as_csv(pets_table(600), tmp_path), label="0"))
+    per_class, page = result.summary()["per_class"], page_of(result)
+    assert json.loads(artifact(result, "per_class.json", tmp_path)) == per_class
+    assert page.tags.count("svg") == 7
+    for label, figures in per_class[result.champion].items():
+        assert f"{label}{figures['rows']:.0f}{figures['precision']:.4f}" in page.text
+
+
+@pytest.mark.parametrize(
+    ("job", "overrides", "expected"),
+    [
+        (select, ["search.Cs=1e-6"], "No feature was selected"),
+        (train, ["split.validation=0", "split.test=0"], "too few validation rows"),
+        (select, ["search.penalty=l0"], "not convex"),
+    ],
+)
+def test_a_run_with_little_to_show_says_so(tmp_path, job, overrides, expected):
+    result = job(quick_config(as_csv(additive_table(200), tmp_path), *overrides, label="0"))
+    assert expected in page_of(result).text
+    assert "nan" not in page_of(result).text
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_curves_agree_with_scikit_learn(n_classes):
+    rng = np.random.default_rng(0)
+    chances, weights = rng.dirichlet(np.ones(n_classes), 3000), rng.integers(0, 4, 3000)
+    labels = (rng.random((3000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    curves = diagnostics(Scored(labels, chances, weights))
+    for line, oracle in zip(curves, [roc_auc_score, average_precision_score], strict=False):
+        codes = [1] if n_classes == 2 else range(n_classes)
+        areas = [oracle(labels == k, chances[:, k], sample_weight=weights) for k in codes]
+        assert np.trapezoid(line.y, line.x) == pytest.approx(np.mean(areas), abs=2e-3)
+
+    claimed = 1 if n_classes == 2 else chances.argmax(axis=1)
+    observed, predicted = calibration_curve(
+        labels == claimed, chances[np.arange(3000), claimed], n_bins=10, strategy="quantile"
+    )
+    unweighted = diagnostics(Scored(labels, chances, np.ones(3000)))
+    np.testing.assert_allclose(unweighted.calibration, [predicted, observed])
