@@ -8,7 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from lassoflow.cli import cache, inspection, prediction, training
+from lassoflow.cli import (
+    cache,
+    champion,
+    deployment,
+    export,
+    inspection,
+    prediction,
+    training,
+    transform,
+    update,
+)
 from lassoflow.cli.terminal import show_error, showing_progress
 from lassoflow.solvers.errors import InputError
 
@@ -32,8 +42,15 @@ app = typer.Typer(
 )
 app.command()(training.train)
 app.command()(training.select)
+app.command()(update.update)
 app.command()(inspection.inspect)
 app.command()(prediction.predict)
+app.command()(transform.transform)
+app.command()(export.export)
+app.command()(deployment.up)
+app.command()(deployment.deploy)
+app.command()(champion.champion)
+app.command()(champion.rollback)
 app.command()(cache.cache)
 
 
@@ -67,6 +84,9 @@ def run(arguments: list[str]) -> int:
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         show_error(f"{place}{error.strerror or error}")
+        return FAILURE
+    except MemoryError:
+        show_error("out of memory: lower compute.memory_budget, or give the process more")
         return FAILURE
     return 0
 
