@@ -13,7 +13,8 @@ from lassoflow.solvers.batch.simd import load, multiply_add, prefetch, splat, st
 WIDTHS = (1, 2, 4, 8, 16)
 _CACHE_LINE = 64
 _TILE_ROWS = 64
-_PREFETCH_AHEAD = 32
+# Prefetching pays only once W has outgrown the core's own cache.
+_PREFETCH_AHEAD, _CACHED_BYTES = 32, 1 << 20
 # Columns come most frequent first. Sums for the first few move to float64 every so many rows.
 _FREQUENT_COLUMNS = 512
 _FOLD_ROWS = 16384
@@ -83,29 +84,29 @@ def _pass_rows(
     lanes: tuple[int, ...],
 ) -> None:
     width = len(lanes)
-    scores = np.empty(_TILE_ROWS * width, np.float32)
-    weights = np.empty(_TILE_ROWS * width, np.float32)
+    scores, weights, spare = np.empty((3, _TILE_ROWS * width), np.float32)
     intercepts = load(W, W.size - width, lanes)
     one = splat(1.0, lanes)
-    last = uint64(max(len(indices) - 1, 0))
+    reach = _PREFETCH_AHEAD if W.nbytes > _CACHED_BYTES else 0
     for first in range(0, len(signed_weights), _TILE_ROWS):
         n_rows = min(_TILE_ROWS, len(signed_weights) - first)
+        ahead = uint64(min(reach, len(indices) - indptr[first + n_rows]))
         for row in range(n_rows):
             # Two running sums take turns, so that neither waits for its last addition.
             even, odd = intercepts, splat(0.0, lanes)
             for k in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                if width >= 8:
-                    prefetch(W, indices[min(k + uint64(_PREFETCH_AHEAD), last)] * width)
+                if ahead:
+                    prefetch(W, indices[k + ahead] * width)
                 x = one if values is None else splat(values[k], lanes)
                 even, odd = odd, multiply_add(x, load(W, indices[k] * width, lanes), even)
             store(scores, row * width, multiply_add(one, even, odd))
             store(weights, row * width, splat(signed_weights[first + row], lanes))
-        _logistic(scores, weights, n_rows * width, curvature, sums[0], sums[1])
+        _logistic(scores, weights, spare, n_rows * width, curvature, sums[0], sums[1])
         for row in range(n_rows):
             derivative = load(scores, row * width, lanes)
             for k in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                if width >= 8:
-                    prefetch(out, indices[min(k + uint64(_PREFETCH_AHEAD), last)] * width)
+                if ahead:
+                    prefetch(out, indices[k + ahead] * width)
                 if values is None:
                     x = one
                 else:
@@ -118,24 +119,30 @@ def _pass_rows(
 def _logistic(
     scores: np.ndarray,
     signed_weights: np.ndarray,
+    spare: np.ndarray,
     count: int,
     curvature: bool,
     losses: np.ndarray,
     derivatives: np.ndarray,
 ) -> None:
-    """Replace scores by the loss's first or second derivative, and add both to running sums."""
+    """Replace scores by the loss's first or second derivative, and add both to running sums.
+
+    One loop would be a long chain of dependent steps, in vectors that its float64 sums halve.
+    """
     zero, one = float32(0), float32(1)
     for k in range(count):
-        weight = signed_weights[k]
+        spare[k] = _exp_of_minus(abs(scores[k]))
+    for k in range(count):
+        weight, tail = signed_weights[k], spare[k]
         margin = scores[k] if weight > zero else -scores[k]
-        tail = _exp_of_minus(abs(margin))
         large = one / (one + tail)
         small = tail * large
         slope = -weight * (small if margin > zero else large)
-        derivative = abs(weight) * small * large if curvature else slope
-        scores[k] = derivative
-        derivatives[k] += derivative
-        losses[k] += abs(weight) * (_log1p(tail) + (zero if margin > zero else -margin))
+        scores[k] = abs(weight) * small * large if curvature else slope
+        spare[k] = abs(weight) * (_log1p(tail) + (zero if margin > zero else -margin))
+    for k in range(count):
+        derivatives[k] += scores[k]
+        losses[k] += spare[k]
 
 
 @njit(inline="always")

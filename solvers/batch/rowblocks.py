@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numba import njit
 
 from lassoflow.solvers.batch.column_stats import N_SUMS, ColumnStats
-from lassoflow.solvers.batch.crew import Crew, LocalCrew, Map, count_threads, thread_map
+from lassoflow.solvers.batch.crew import ByRow, Crew, LocalCrew, Map, count_threads, thread_map
 from lassoflow.solvers.batch.shard import Allocate, Columns, PackedShard, Shard
 from lassoflow.solvers.csr import CsrBlock
 
@@ -74,7 +74,7 @@ class RowBlocks:
 
     def correlations(self, by_row: np.ndarray) -> np.ndarray:
         """Xᵀ·by_row over all columns, in float64."""
-        return self._within_budget(8).total(Shard.correlations, by_row)
+        return self._within_budget(8).total(Shard.correlations, ByRow(by_row))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate(self.crew.collect(Shard.margins, coefs, intercepts))

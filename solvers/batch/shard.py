@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.batch import row_kernels
 from lassoflow.solvers.batch.column_stats import N_SUMS, add_column_sums
+from lassoflow.solvers.batch.crew import ByRow
 from lassoflow.solvers.batch.fused_pass import PackedBlock, fused_pass, lane_array
 from lassoflow.solvers.csr import CsrBlock
 
@@ -51,10 +52,10 @@ class Shard:
             add_column_sums(*_arrays(block), block.weights, first_row, sums)
         return sums
 
-    def correlations(self, by_row: np.ndarray) -> np.ndarray:
+    def correlations(self, by_row: ByRow) -> np.ndarray:
         out = np.zeros(self.n_features)
         for first_row, block in self._numbered():
-            row_kernels.add_correlations(*_arrays(block), by_row[first_row:][: block.n_rows], out)
+            row_kernels.add_correlations(*_arrays(block), by_row.of(first_row, block.n_rows), out)
         return out
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
