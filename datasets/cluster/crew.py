@@ -35,7 +35,10 @@ class Lineage:
 
 
 class Dealer:
-    """Deals the rows to the workers by their threads, and again whenever one leaves or joins."""
+    """Deals the rows to the workers by their threads, and again whenever one leaves or joins.
+
+    One thread at a time may use it.
+    """
 
     def __init__(self, client: Client, stored: StoredRows) -> None:
         self.client, self.stored = client, stored

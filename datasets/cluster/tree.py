@@ -15,7 +15,7 @@ from distributed.protocol import to_serialize
 
 from lassoflow.datasets.cluster.connection import not_shared
 from lassoflow.datasets.cluster.share import Call, Share, StoredRows
-from lassoflow.datasets.cluster.wire import decode, encode
+from lassoflow.datasets.cluster.wire import CACHE_LINE, decode, encode
 from lassoflow.solvers.batch.crew import add_up
 
 
@@ -59,7 +59,8 @@ async def _ask_branch(
     rpc: ConnectionPool, seats: Sequence[Seat], call: Call, in_use: set[int]
 ) -> Reply:
     call = call.for_rows(range(seats[0].rows.start, seats[-1].rows.stop))
-    request = await asyncio.to_thread(encode, (seats, call, in_use))
+    # The fused pass is slower if rows of W straddle cache lines.
+    request = await asyncio.to_thread(encode, (seats, call, in_use), CACHE_LINE)
     try:
         reply = await rpc(seats[0].address).lassoflow_call(frames=list(map(to_serialize, request)))
     except OSError as error:

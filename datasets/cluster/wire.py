@@ -8,24 +8,29 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
+_MALLOC_ALIGNMENT = 16
 _WORTH_THINNING_BYTES = 1 << 16
 _SAMPLED_ROWS = 251
 
 
-def encode(value: Any) -> list[np.ndarray]:
+def encode(value: Any, alignment: int = _MALLOC_ALIGNMENT) -> list[np.ndarray]:
+    """Its arrays will arrive writable, at a multiple of `alignment`; over 16 costs a copy."""
     buffers: list[Any] = []
     stream = io.BytesIO()
-    _Pickler(stream, protocol=5, buffer_callback=buffers.append).dump(value)
+    pickler = _Pickler(stream, protocol=5, buffer_callback=buffers.append)
+    pickler.alignment = alignment
+    pickler.dump(value)
     return [np.frombuffer(buffer, np.uint8) for buffer in [stream.getbuffer(), *buffers]]
 
 
 def decode(frames: Sequence[np.ndarray]) -> Any:
-    """Arrays come out writable and on a cache line, which the fused pass counts on for speed."""
     return pickle.loads(frames[0].data, buffers=frames[1:])
 
 
 class _Pickler(cloudpickle.Pickler):
+    alignment: int
+
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
             return super().reducer_override(value)
@@ -33,7 +38,7 @@ class _Pickler(cloudpickle.Pickler):
         rows = _rows_in_use(content)
         content = content if rows is None else content.take(rows, axis=0)
         buffer = pickle.PickleBuffer(content.reshape(-1).view(np.uint8))
-        return _rebuild, (value.shape, value.dtype.str, rows, buffer)
+        return _rebuild, (value.shape, value.dtype.str, rows, buffer, self.alignment)
 
 
 def _rows_in_use(array: np.ndarray) -> np.ndarray | None:
@@ -50,11 +55,15 @@ def _rows_in_use(array: np.ndarray) -> np.ndarray | None:
     return np.flatnonzero(bits.any(axis=1)).astype(np.uint32)
 
 
-def _rebuild(shape: tuple, dtype: str, rows: np.ndarray | None, buffer: Any) -> np.ndarray:
+def _rebuild(
+    shape: tuple, dtype: str, rows: np.ndarray | None, buffer: Any, alignment: int
+) -> np.ndarray:
     content = np.frombuffer(buffer, dtype)
+    if rows is None and content.flags.writeable and content.ctypes.data % alignment == 0:
+        return content.reshape(shape)
     size = int(np.prod(shape)) * content.itemsize
-    padded = (np.empty if rows is None else np.zeros)(size + _CACHE_LINE, np.uint8)
-    array = padded[-padded.ctypes.data % _CACHE_LINE :][:size].view(dtype).reshape(shape)
+    padded = (np.empty if rows is None else np.zeros)(size + alignment, np.uint8)
+    array = padded[-padded.ctypes.data % alignment :][:size].view(dtype).reshape(shape)
     if rows is None:
         array[...] = content.reshape(shape)
     else:

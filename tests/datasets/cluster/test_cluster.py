@@ -19,8 +19,14 @@ from lassoflow.datasets.rowblocks import open_row_blocks
 from lassoflow.solvers.batch.crew import ByRow
 from lassoflow.solvers.batch.fused_pass import lane_array
 from lassoflow.solvers.errors import InputError
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.refine import refine
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import Run
 from support.blocks import CS, certified, store_of
 from support.clusters import impatient, running_cluster, wait_until
+from support.pipeline import additive_table, as_csv, quick_config
 from support.problems import scipy_optimum, sparse_case
 from support.stores import Workshop, same_matrix
 
@@ -183,6 +189,30 @@ def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
         threading.Thread(target=expire).start()
         assert len(np.concatenate(rows.crew.collect(freeze))) == 3000
         cluster.kill_worker(frozen)
+
+
+def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypatch):
+    def tasks_run():
+        return cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+
+    def fit(home):
+        monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / home))
+        run, counts = Run(config), [tasks_run()]
+        data = build(run, ingest(run))
+        counts.append(tasks_run())
+        searched = search(run, data)
+        counts.append(tasks_run())
+        selection = refine(run, data, searched, choose(run, data, searched))
+        return selection, np.diff([*counts, tasks_run()])
+
+    config = quick_config(as_csv(additive_table(), tmp_path), "refine.tol=1e-8", label="bought")
+    remote, tasks = fit("remote")
+    assert tasks.all()
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")
+    local, tasks = fit("local")
+    assert not tasks.any()
+    assert (remote.fit.C, remote.nnz) == (local.fit.C, local.nnz)
+    assert remote.fit.objective == pytest.approx(local.fit.objective, rel=1e-8)
 
 
 def test_the_build_on_workers_gives_the_same_store(cluster, tmp_path):

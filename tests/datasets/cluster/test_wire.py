@@ -28,7 +28,7 @@ ARRAYS = {
 
 @pytest.mark.parametrize("array", ARRAYS.values(), ids=ARRAYS)
 def test_an_array_arrives_bit_for_bit_and_aligned(array):
-    arrived = decode(encode(array))
+    arrived = decode([frame.copy() for frame in encode(array, 64)])
     assert (arrived.shape, arrived.dtype) == (array.shape, array.dtype)
     assert arrived.tobytes() == array.tobytes()
     assert not array.size or (arrived.ctypes.data % 64 == 0 and arrived.flags.writeable)

@@ -1,0 +1,146 @@
+"""Two single-thread Dask workers against two threads: `python -m benchmarks.cluster`."""
+
+import argparse
+import logging
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import numpy as np
+import psutil
+from distributed import LocalCluster
+
+from benchmarks.wide_rows import wide_rows
+from lassoflow.datasets.cluster.connection import connect
+from lassoflow.datasets.rowblocks import open_row_blocks
+from lassoflow.datasets.store import BlockFile, BlockStore, StoreManifest
+from lassoflow.solvers.batch import RowBlocks, SearchSettings, search
+from lassoflow.solvers.batch.fused_pass import lane_array
+from lassoflow.solvers.batch.rowblocks import PackedRows
+from lassoflow.solvers.csr import CsrBlock
+
+MOST_RATIO = 1.3
+ROW_LENGTH, LANES, REPEATS = 50, 16, 9
+CS = np.geomspace(0.001, 0.1, LANES)
+
+
+def write_store(folder: Path, nnz: int, n_features: int) -> BlockStore:
+    """Every value is 1, which makes the quickest pass and so the hardest ratio."""
+    files = []
+    for columns, labels in wide_rows(nnz // ROW_LENGTH, ROW_LENGTH, n_features):
+        indptr = np.arange(len(labels) + 1) * ROW_LENGTH
+        block = CsrBlock(indptr, columns.ravel(), None, labels, np.ones(len(labels)))
+        files.append(BlockFile.write(folder, f"{len(files)}.csr", block))
+    StoreManifest(
+        n_features=n_features, classes=["0", "1"], blocks={"train": files}, summary={}, warnings=[]
+    ).write(folder)
+    return BlockStore.open(folder)
+
+
+@contextmanager
+def both_crews(address: str, nnz: int, n_features: int) -> Iterator[list[RowBlocks]]:
+    """The same store under threads and under the workers."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        store = write_store(folder, nnz, n_features)
+        threads = stack.enter_context(open_row_blocks(store, ["train"], scratch=folder, n_jobs=2))
+        stack.enter_context(connect(address, folder))
+        workers = stack.enter_context(open_row_blocks(store, ["train"], scratch=folder, n_jobs=2))
+        yield [threads, workers]
+
+
+def packed_whole(rows: RowBlocks) -> PackedRows:
+    return rows.pack(np.arange(rows.n_features), np.zeros(rows.n_features, np.float32), 2)
+
+
+def dense_weights(n_features: int, lanes: int) -> np.ndarray:
+    W = lane_array(n_features, lanes)
+    W[:] = np.random.default_rng(0).normal(scale=0.05, size=W.shape)
+    return W
+
+
+def timed(work: Callable, *args: object) -> tuple[float, object]:
+    started = time.perf_counter()
+    result = work(*args)
+    return time.perf_counter() - started, result
+
+
+def race_passes(crews: list[RowBlocks], lanes: int) -> float:
+    """Medians of passes run in turn, after one that warms up."""
+    packed, W = list(map(packed_whole, crews)), dense_weights(crews[0].n_features, lanes)
+    ours, theirs = (rows.gradient(W)[1] for rows in packed)
+    np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(ours).max())
+    seconds = [[timed(rows.gradient, W)[0] for rows in packed] for _ in range(REPEATS)]
+    threads, workers = np.median(seconds, axis=0)
+    print(
+        f"  pass, {lanes:2} lanes: threads {threads * 1e3:4.0f} ms, "
+        f"workers {workers * 1e3:4.0f} ms, {workers / threads:.2f}×"
+    )
+    return workers / threads
+
+
+def race_searches(crews: list[RowBlocks]) -> None:
+    (threads, path), (workers, other) = (timed(search, r, CS, SearchSettings()) for r in crews)
+    np.testing.assert_allclose(path.objectives, other.objectives, rtol=1e-3)
+    print(
+        f"  whole search:   threads {threads:.1f} s in {path.passes} passes, "
+        f"workers {workers:.1f} s in {other.passes}, {workers / threads:.2f}×"
+    )
+
+
+def show_traffic(rows: RowBlocks) -> None:
+    """By our own count, and by the system's, which includes all other loopback traffic."""
+
+    def counters() -> np.ndarray:
+        devices = psutil.net_io_counters(pernic=True)
+        loopback = sum(devices[name].bytes_sent for name in ("lo", "lo0") if name in devices)
+        return np.array([rows.crew.dealer.bytes_moved, loopback])
+
+    packed, W = packed_whole(rows), dense_weights(rows.n_features, LANES)
+    before = counters()
+    packed.gradient(W)
+    counted, loopback = counters() - before
+    print(
+        f"  {rows.n_rows:9,} rows: {counted:,} bytes a pass, {counted / W.nbytes:.2f} times W "
+        f"(loopback counted {loopback:,})"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nnz", type=int, default=100_000_000)
+    parser.add_argument("--features", type=int, nargs="+", default=[100_000, 1_000_000])
+    options = parser.parse_args()
+    ratios = []
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit=0,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        silence_logs=logging.ERROR,
+    ) as cluster:
+        address = cluster.scheduler_address
+        with both_crews(address, options.nnz // 100, 10_000) as crews:
+            for rows in crews:
+                search(rows, CS, SearchSettings())  # every process compiles its kernels
+        for n_features in options.features:
+            print(f"{options.nnz:,} non-zeros, {n_features:,} features, no weight zero")
+            with both_crews(address, options.nnz, n_features) as crews:
+                ratios += [race_passes(crews, lanes) for lanes in (LANES, 1)]
+                if n_features == options.features[0]:
+                    race_searches(crews)
+        print(f"traffic, {options.features[0]:,} features, {LANES} lanes, 2 workers")
+        for nnz in (options.nnz // 100, options.nnz // 10, options.nnz):
+            with both_crews(address, nnz, options.features[0]) as (_, rows):
+                show_traffic(rows)
+    if max(ratios) > MOST_RATIO:
+        sys.exit(f"a pass on workers took {max(ratios):.2f}× the threads' time, over {MOST_RATIO}×")
+
+
+if __name__ == "__main__":
+    main()

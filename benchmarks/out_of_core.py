@@ -1,0 +1,87 @@
+"""`train` on a store over twice the heap it is allowed: `python -m benchmarks.out_of_core`.
+
+RLIMIT_DATA caps the heap and thread stacks, but not mapped files. Linux only.
+"""
+
+import argparse
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.wide_rows import wide_rows
+
+REQUIRED_RATIO = 2
+ROW_LENGTH, N_FEATURES = 400, 100_000
+# A stored entry is an index and a value; the extra twentieth keeps clear of the ratio.
+STORED_ROW_BYTES = 8 * ROW_LENGTH / 1.05
+
+
+def write_svmlight(path: Path, n_rows: int) -> None:
+    """Ids of six digits and values of one, so that a table lookup spells each entry."""
+    ids = range(100_000, 100_000 + N_FEATURES)
+    entries = np.array([[f" {j}:{value}" for value in (1, 2)] for j in ids], "S9")
+    with path.open("wb") as file:
+        for columns, labels in wide_rows(n_rows, ROW_LENGTH, N_FEATURES):
+            text = entries[columns, columns % 2].view(np.uint8)
+            ends = np.full(len(labels), ord("\n"), np.uint8)
+            file.write(np.column_stack([labels.astype(np.uint8) + ord("0"), text, ends]).data)
+
+
+def heap_bytes(pid: int) -> int:
+    """What RLIMIT_DATA counts; 0 once the process has ended."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return sum(int(line.split()[1]) << 10 for line in lines if line.startswith("VmData:"))
+
+
+def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict, int]:
+    """The run's summary, and the largest heap seen."""
+    command = [sys.executable, "-m", "lassoflow.cli", "train", data, "--json", "--no-prefect"]
+    for setting in ["compute.n_jobs=2", f"compute.memory_budget={heap // 8}", *settings]:
+        command += ["--set", setting]
+    with tempfile.TemporaryFile() as output:
+        process = subprocess.Popen(
+            command,
+            stdout=output,
+            env=os.environ | {"LASSOFLOW_HOME": str(home)},
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (heap, heap)),
+        )
+        peak = 0
+        while process.poll() is None:
+            peak = max(peak, heap_bytes(process.pid))
+            time.sleep(0.02)
+        if process.returncode:
+            sys.exit(f"train failed with status {process.returncode}; heap {peak / 1e6:,.0f} MB")
+        output.seek(0)
+        return json.load(output), peak
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--heap", type=int, default=1000, help="the limit, in MB")
+    parser.add_argument("--set", action="append", default=[], help="a setting for train")
+    options = parser.parse_args()
+    heap = options.heap * 10**6
+    n_rows = round(REQUIRED_RATIO * heap / STORED_ROW_BYTES)
+    with tempfile.TemporaryDirectory() as folder:
+        data, home = Path(folder, "rows.svm"), Path(folder, "home")
+        write_svmlight(data, n_rows)
+        result, peak = train(data, home, heap, options.set)
+        stored = sum(file.stat().st_size for file in home.glob("cache/build/*/*.csr"))
+    print(f"{n_rows:,} rows, {N_FEATURES:,} features, {n_rows * ROW_LENGTH:,} non-zeros")
+    print(f"store {stored / 1e6:,.0f} MB, heap limit {options.heap:,} MB: {stored / heap:.2f}×")
+    print(f"largest heap seen: {peak / 1e6:,.0f} MB")
+    print(f"chosen: {result['chosen']}\ntest: {result['test']}")
+    print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
+    if stored < REQUIRED_RATIO * heap:
+        sys.exit(f"the store is under {REQUIRED_RATIO} times the heap limit")
+
+
+if __name__ == "__main__":
+    main()
