@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from lassoflow.datasets.counting import learn_vocabulary
 from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
+from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
 from lassoflow.datasets.features.terms import side_by_side
 from lassoflow.datasets.folders import filling
@@ -120,17 +121,11 @@ def build_block(job: Job, split: str, index: int, part: Part) -> Built:
 
 
 def _names(match: Match, wanted: np.ndarray) -> pa.Table:
-    positions = np.flatnonzero(wanted)
-    if match.terms.unhashed is not None:
-        positions = _commonest_first(positions, match.terms.unhashed[positions])
-    columns, firsts = np.unique(match.entries[positions], return_index=True)
-    return pa.table([columns, match.terms.name(positions[firsts])], schema=NAMES_SCHEMA)
-
-
-def _commonest_first(positions: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """A bucket is named after the commonest of the terms that share it."""
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return positions[firsts[np.argsort(-counts, kind="stable")]]
+    terms, positions = match.terms, np.flatnonzero(wanted)
+    keys = terms.keys if terms.unhashed is None else terms.unhashed
+    positions = positions[commonest_in_groups(match.entries[positions], keys[positions])]
+    return pa.table([match.entries[positions], terms.name(positions)], schema=NAMES_SCHEMA)
 
 
 def _summary(featurizer: FittedFeaturizer, built: dict[str, list[Built]]) -> dict[str, Any]:

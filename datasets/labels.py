@@ -1,6 +1,7 @@
 """From the labels in a file to class codes."""
 
 import math
+import unicodedata
 from collections.abc import Collection, Iterable
 
 import numpy as np
@@ -9,9 +10,9 @@ import pyarrow as pa
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
-from lassoflow.datasets.features.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import LABEL, canonical_labels
 from lassoflow.datasets.readers.columns import listed
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.solvers.errors import InputError
 
 MOST_CLASSES = 1000
@@ -39,7 +40,7 @@ class LabelRule(Spec):
         missing_words = len(real) > 1 and all(
             _number(label) is not None or label.lower() in _YES_NO for label in real
         )
-        labels = _without_stray_cases(real if missing_words else labels)
+        labels = _without_respellings(real if missing_words else labels)
         if config.positive is not None:
             return cls._one_against_rest(labels, config.positive, missing_words)
         check_class_count(labels)
@@ -103,18 +104,23 @@ def _number(label: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def _plain(label: str) -> str:
+    """Without what people vary as they type: case, letter width and a closing full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+
+
 def _find(label: str, labels: list[str] | tuple[str, ...]) -> int | None:
     if label in labels:
         return labels.index(label)
-    alike = [i for i, known in enumerate(labels) if known.casefold() == label.casefold()]
+    alike = [i for i, known in enumerate(labels) if _plain(known) == _plain(label)]
     return alike[0] if len(alike) == 1 else None
 
 
-def _without_stray_cases(labels: Iterable[str]) -> list[str]:
+def _without_respellings(labels: Iterable[str]) -> list[str]:
     """`Spam` and `spam` are one class. Single letters may differ by case alone."""
     spellings: dict[str, str] = {}
     for label in labels:
-        spellings.setdefault(label.casefold() if len(label) > 1 else label, label)
+        spellings.setdefault(_plain(label) if len(label) > 1 else label, label)
     return list(spellings.values())
 
 

@@ -22,10 +22,12 @@ class Part(NamedTuple):
 
     @classmethod
     def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table.combine_chunks())
-        checksum = write_checked(folder / file, sink.getvalue())
+        table = table.combine_chunks()
+        size = pa.MockOutputStream()
+        _write_stream(size, table)
+        content = pa.allocate_buffer(size.size())  # a buffer that grows is copied again and again
+        _write_stream(pa.FixedSizeBufferWriter(content), table)
+        checksum = write_checked(folder / file, content)
         return cls(file, checksum, 0, table.num_rows, table.nbytes)
 
     def read(self, folder: Path) -> pa.Table:
@@ -37,6 +39,11 @@ class Part(NamedTuple):
             self._replace(start=self.start + start, rows=rows, bytes=self.bytes * rows // self.rows)
             for start, rows in even_slices(self.rows, pieces)
         ]
+
+
+def _write_stream(sink: pa.NativeFile, table: pa.Table) -> None:
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
 
 
 class PartWriter:

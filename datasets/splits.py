@@ -10,10 +10,10 @@ from numba import njit
 from lassoflow.datasets.features.buffers import frozen
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
-from lassoflow.datasets.features.hashing import chain, hash_strings, salted
+from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.numbers import MISSING, UNREADABLE
-from lassoflow.datasets.features.text import as_bytes, as_categories, is_binary
+from lassoflow.datasets.features.text import as_bytes, category_keys, is_binary
 from lassoflow.datasets.readers import IDS
 from lassoflow.datasets.readers.columns import folded
 from lassoflow.solvers.errors import InputError
@@ -21,6 +21,7 @@ from lassoflow.solvers.errors import InputError
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 DROPPED = -1
+_NO_WORDS = np.empty(0, np.uint64)
 
 
 class SplitRule(Spec):
@@ -54,7 +55,7 @@ class SplitRule(Spec):
         if self.key is None:
             keys = self.row_keys(cells)
         elif self.method == "group":
-            keys = hash_strings(as_categories(cells.column(self.key)))
+            keys = category_keys(cells.column(self.key))
         else:
             return self._times(cells, self.key)
         return (salted(keys, f"split {self.seed}") >> np.uint64(11)) / 2.0**53
@@ -87,16 +88,25 @@ def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
     keys = np.zeros(cells.n_rows, np.uint64)
     for name in filter(cells.has, columns):
         column, numbers = cells.column(name), cells.parsed(name)
-        # Fractions in single precision, which any file format keeps.
-        with np.errstate(over="ignore"):
-            rough = numbers.values.astype(np.float32)
-        whole = numbers.values == np.floor(numbers.values)
-        cell_keys = (np.where(whole, numbers.values, rough) + 0.0).view(np.uint64)
-        if (words := numbers.forms == UNREADABLE).any():
-            text = as_bytes(column) if is_binary(column.type) else as_categories(column)
-            cell_keys = np.where(words, hash_strings(text), cell_keys)
-        keys += salted(cell_keys, folded(name)) * (numbers.forms != MISSING)
+        words = _NO_WORDS
+        if (numbers.forms == UNREADABLE).any():
+            is_raw = is_binary(column.type)
+            words = hash_strings(as_bytes(column)) if is_raw else category_keys(column)
+        _add_cell_keys(numbers.values, numbers.forms, words, salt_key(folded(name)), keys)
     return keys
+
+
+@njit(nogil=True, cache=True)
+def _add_cell_keys(
+    numbers: np.ndarray, forms: np.ndarray, words: np.ndarray, salt: np.uint64, keys: np.ndarray
+) -> None:
+    for row, number in enumerate(numbers):
+        if forms[row] == UNREADABLE:
+            keys[row] += chain(words[row], salt)
+        elif forms[row] != MISSING:
+            # Fractions in single precision, which any file format keeps.
+            rough = number if number == np.floor(number) else np.float64(np.float32(number))
+            keys[row] += chain(np.float64(rough + 0.0).view(np.uint64), salt)
 
 
 @njit(nogil=True, cache=True)

@@ -4,21 +4,25 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_SMALL_TYPES = (pa.string(), pa.binary())
+
 
 def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
     """A contiguous read-only view: numba compiles a kernel again for each mix of flags."""
     view = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
 def string_buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """The offsets and bytes of a large_string or large_binary array that has no nulls."""
+    """The int64 offsets and the bytes of a string or binary array that has no nulls."""
     _, offsets, data = strings.buffers()
     if not len(strings):
         return frozen(np.zeros(1, np.int64)), frozen(np.empty(0, np.uint8))
+    width = 4 if strings.type in _SMALL_TYPES else 8
+    offsets = np.frombuffer(offsets, f"i{width}", len(strings) + 1, width * strings.offset)
     return (
-        frozen(np.frombuffer(offsets, np.int64, len(strings) + 1, 8 * strings.offset)),
+        frozen(offsets, np.int64),
         frozen(np.frombuffer(data or b"", np.uint8)),
     )
 

@@ -11,10 +11,12 @@ from lassoflow.configs.features import DatePart
 from lassoflow.datasets.features.buffers import joined
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec
-from lassoflow.datasets.features.hashing import chained, hash_strings
+from lassoflow.datasets.features.hashing import chained
 from lassoflow.datasets.features.quantities import NumberColumn
 from lassoflow.datasets.features.terms import Terms
-from lassoflow.datasets.features.text import as_categories, as_text
+from lassoflow.datasets.features.text import as_categories, as_text, category_keys
+
+_EMPTY, _MISSING = (pa.scalar(text, pa.large_string()) for text in ("", "(missing)"))
 
 
 class Field(Spec):
@@ -34,10 +36,17 @@ class Field(Spec):
         return "date" if self.part else "numeric" if self.binned else "categorical"
 
     def text(self, cells: Cells) -> pa.Array:
-        return cells.once(("text", self), lambda: self._read(cells))
+        return as_categories(self._values(cells))
 
     def keys(self, cells: Cells) -> np.ndarray:
-        return cells.once(("keys", self), lambda: hash_strings(self.text(cells)))
+        return cells.once(("keys", self), lambda: category_keys(self._values(cells)))
+
+    def names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
+        text = as_categories(self._values(cells).take(rows))
+        return pc.if_else(pc.equal(text, _EMPTY), _MISSING, text)
+
+    def _values(self, cells: Cells) -> pa.Array:
+        return cells.once(("values", self), lambda: self._read(cells))
 
     def _read(self, cells: Cells) -> pa.Array:
         if self.part:
@@ -46,7 +55,7 @@ class Field(Spec):
             numbers = self.binned.read(cells)
             bins = pa.array(self.binned.bins(numbers), mask=np.isnan(numbers))
             return as_text(pa.array(self.binned.bin_names()).take(bins))
-        return as_categories(cells.column(self.column))
+        return cells.column(self.column)
 
 
 class Categories(Family):
@@ -68,6 +77,5 @@ class Categories(Family):
     def _names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
         pieces: list[str | pa.Array] = []
         for field in self.fields:
-            text = field.text(cells).take(rows)
-            pieces += [" & ", f"{field.title}=", pc.if_else(pc.equal(text, ""), "(missing)", text)]
+            pieces += [" & ", f"{field.title}=", field.names(cells, rows)]
         return joined(*pieces[1:])

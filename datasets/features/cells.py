@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.datasets.features.dates import Dates, read_dates
+from lassoflow.datasets.features.dates import Dates, fitting_orders, read_dates
 from lassoflow.datasets.features.numbers import LARGEST_NUMBER, UNREADABLE, Numbers, read_numbers
 from lassoflow.datasets.features.text import as_bytes
 from lassoflow.solvers.errors import InputError
@@ -66,11 +66,19 @@ class Cells:
         return numbers.values
 
     def dates(self, name: str, day_first: bool | None) -> Dates:
+        return self.once(("dates", name, day_first), lambda: self._dates(name, day_first))
+
+    def _dates(self, name: str, day_first: bool | None) -> Dates:
         column = self.column(name)
-        dates = self.once(("dates", name), lambda: read_dates(column, day_first))
-        if dates.unreadable.any():
-            raise InputError(
-                f"column {name!r} holds {quoted(column, int(dates.unreadable.argmax()))} where a "
-                "date such as 2024-12-31 is expected"
-            )
-        return dates
+        dates = read_dates(column, day_first)
+        if not dates.unreadable.any():
+            return dates
+        # Where training needed no order, a spreadsheet may since have rewritten the dates.
+        orders = fitting_orders(column) if day_first is None else []
+        if len(orders) == 1:
+            return read_dates(column, orders[0])
+        doubt = ", which reads both day first and month first," if orders else ""
+        raise InputError(
+            f"column {name!r} holds {quoted(column, int(dates.unreadable.argmax()))}{doubt} where "
+            "a date such as 2024-12-31 is expected"
+        )

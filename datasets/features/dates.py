@@ -7,14 +7,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import DatePart
-from lassoflow.datasets.features.numbers import MISSING_WORDS
 from lassoflow.datasets.features.text import as_text
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
 
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_MONTH = f"({'|'.join(_MONTHS)})[a-z]*\\.?"
+_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY = r"(\d\d?)(?:st|nd|rd|th|\.)?"
+_YEAR_FIRST = {
+    rf"{_WEEKDAY}{_DAY}[ /-]{_MONTH},?[ /-](\d{{4}}|\d\d)\b": r"\3-\2-\1",
+    rf"{_WEEKDAY}{_MONTH} {_DAY},? (\d{{4}})": r"\3-\1-\2",
+}
 _PATTERN = (
-    r"^(?P<first>\d{4}|\d\d?)(?P<mark>[-/.])(?P<second>\d\d?)[-/.](?P<third>\d{4}|\d\d?)"
-    r"(?:(?:t|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
+    r"^(?P<first>\d{4}|\d\d?)(?P<mark>[-/.])(?:(?P<second>\d\d?)|(?P<month>[a-z]{3}))"
+    r"[-/.](?P<third>\d{4}|\d\d?)"
+    r"(?:(?:[t:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
+_NO_DATE = (*MISSING_WORDS, "nat", "0000-00-00", "0000-00-00 00:00:00")
+_FIRST_SHORT_YEAR = 69  # as in POSIX, 69 is 1969 and 68 is 2068
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1970-01-01
 SECONDS_A_DAY = 86_400
 
@@ -54,11 +65,14 @@ def _part_names(ticks: np.ndarray, part: DatePart) -> np.ndarray:
 
 
 def read_dates(cells: pa.Array, day_first: bool | None = None) -> Dates:
-    """Read year-first dates, and year-last ones in the given order (day first with dots)."""
+    """`day_first` is for the likes of 01/02/2024. With dots, the day is first by default."""
     encoded = as_text(cells).dictionary_encode()
     text = pc.ascii_lower(pc.ascii_trim_whitespace(encoded.dictionary))
+    if pc.any(pc.match_substring_regex(text, _MONTH)).as_py():
+        for pattern, year_first in _YEAR_FIRST.items():
+            text = pc.replace_substring_regex(text, pattern, year_first)
     local, offset = _seconds(pc.extract_regex(text, _PATTERN), day_first)
-    missing = pc.is_in(text, pa.array([*MISSING_WORDS, "nat"], text.type))
+    missing = pc.is_in(text, pa.array(_NO_DATE, text.type))
     unreadable = np.isnan(local) & ~missing.to_numpy(zero_copy_only=False)
     rows = encoded.indices.to_numpy()
     return Dates(local[rows], (local - offset)[rows], unreadable[rows])
@@ -80,10 +94,16 @@ def _seconds(fields: pa.StructArray, day_first: bool | None) -> tuple[np.ndarray
         return pc.equal(fields.field(name), text).fill_null(False).to_numpy(zero_copy_only=False)
 
     first, second, third = number("first"), number("second"), number("third")
-    year_first = first > 999
+    named = pc.index_in(fields.field("month"), pa.array(_MONTHS)).fill_null(-1).to_numpy() + 1
+    second = np.maximum(second, named)
+    year_first = (first > 999) | (named > 0)
     dotted = equals("mark", ".")
     swapped = dotted if day_first is None else day_first
     year = np.where(year_first, first, third)
+    # With dots or hyphens, three short numbers are as likely a version or a code.
+    two_digits = pc.binary_length(fields.field("third")).fill_null(0).to_numpy() == 2
+    short = (year < 100) & ((named > 0) | (equals("mark", "/") & two_digits))
+    year = year + short * np.where(year < _FIRST_SHORT_YEAR, 2000, 1900)
     month = np.where(year_first | swapped, second, first)
     day = np.where(year_first, third, np.where(swapped, first, second))
     months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")

@@ -28,14 +28,25 @@ def chain(key: np.uint64, following: np.uint64) -> np.uint64:
     return mix(key * _GOLDEN + following)
 
 
+@njit(nogil=True, cache=True)
+def word_at(data: np.ndarray, start: int, size: int) -> np.uint64:
+    """One to eight bytes as a big-endian integer."""
+    word = np.uint64(0)
+    if start + 8 <= len(data):  # a fixed count compiles to one load, with no branch on the size
+        for i in range(8):
+            word = (word << np.uint64(8)) | np.uint64(data[np.uint64(start) + np.uint64(i)])
+        return word >> np.uint64(64 - 8 * size)
+    for i in range(start, start + size):
+        word = (word << np.uint64(8)) | np.uint64(data[i])
+    return word
+
+
 @njit(nogil=True, cache=True, inline="always")
 def hash_span(data: np.ndarray, start: int, end: int) -> np.uint64:
     key = np.uint64(end - start)
-    for first in range(start, end, 8):
-        word = np.uint64(0)
-        for i in range(first, min(first + 8, end)):
-            word = (word << np.uint64(8)) | np.uint64(data[i])
-        key = chain(key, word)
+    while start < end:
+        key = chain(key, word_at(data, start, min(8, end - start)))
+        start += 8
     return key
 
 
@@ -65,7 +76,11 @@ def chained(keys: np.ndarray, following: np.ndarray) -> np.ndarray:
 
 def salted(keys: np.ndarray, salt: str) -> np.ndarray:
     """Uniform keys that are unrelated to those of any other salt."""
-    return chained(keys, np.array([xxhash.xxh64_intdigest(salt.encode())], np.uint64))
+    return chained(keys, np.array([salt_key(salt)]))
+
+
+def salt_key(salt: str) -> np.uint64:
+    return np.uint64(xxhash.xxh64_intdigest(salt.encode()))
 
 
 @njit(nogil=True, cache=True)
@@ -99,9 +114,43 @@ class KeyTable:
 
     def __init__(self, keys: np.ndarray, members: np.ndarray) -> None:
         self._keys = frozen(keys, np.uint64)
-        self._slots = np.full(1 << (2 * len(members)).bit_length(), -1, np.int32)
+        self._slots = _empty_slots(len(members))
         _fill_slots(self._keys, frozen(members, np.int64), self._slots)
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
         """Each wanted key's position in `keys`, or -1."""
         return _find(self._keys, self._slots, frozen(wanted))
+
+
+@njit(nogil=True, cache=True)
+def _first_equals(keys: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    mask = len(slots) - 1
+    firsts = np.empty(len(keys), np.int32)
+    for i, key in enumerate(keys):
+        slot = np.int64(mix(key)) & mask
+        while slots[slot] >= 0 and keys[slots[slot]] != key:
+            slot = (slot + 1) & mask
+        if slots[slot] < 0:
+            slots[slot] = i
+        firsts[i] = slots[slot]
+    return firsts
+
+
+def first_equals(keys: np.ndarray) -> np.ndarray:
+    """For each key, the first position that holds it."""
+    return _first_equals(frozen(keys, np.uint64), _empty_slots(len(keys)))
+
+
+def commonest_in_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Rising positions, one of each group's commonest key. Equal keys are of one group."""
+    counts = np.bincount(first_equals(keys))
+    firsts = np.flatnonzero(counts)
+    leaders = first_equals(groups[firsts])
+    ranks = counts[firsts] * len(keys) - firsts
+    best = np.zeros(len(firsts), np.int64)
+    np.maximum.at(best, leaders, ranks)
+    return firsts[ranks == best[leaders]]
+
+
+def _empty_slots(n_keys: int) -> np.ndarray:
+    return np.full(1 << (2 * n_keys).bit_length(), -1, np.int32)

@@ -1,13 +1,14 @@
 """What kind of data a column holds, judged from a sample of training rows."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
+from lassoflow.datasets.features.cells import quoted
 from lassoflow.datasets.features.dates import fitting_orders, read_dates
 from lassoflow.datasets.features.numbers import read_numbers
 from lassoflow.datasets.features.survey import Survey
@@ -23,6 +24,7 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
+_MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[\pL°/²³€$%]{0,6}$"
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
 
 
@@ -48,7 +50,31 @@ def infer_kind(name: str, cells: pa.Array, survey: Survey) -> Inference:
         if not survey.words or len(np.unique(numbers)) > ENOUGH_ROWS:
             return _infer_number(name, numbers, survey)
     text = as_categories(cells)
-    return _infer_string(name, text.filter(pc.not_equal(text, "")))
+    text = text.filter(pc.not_equal(text, ""))
+    inferred = _infer_string(name, text)
+    if inferred.kind != "date" and (doubt := _near_miss(text, survey)):
+        return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
+    return inferred
+
+
+def _near_miss(text: pa.Array, survey: Survey) -> str | None:
+    """Why a column that was probably meant as numbers or dates is not."""
+    glance = _glance(text)
+    if pc.count_distinct(glance).as_py() <= ENOUGH_ROWS:
+        return None
+    if survey.words < survey.filled / 2:
+        return f"is mostly numbers, but has {survey.words:,} cells such as {survey.first_word}"
+    if _mean(pc.match_substring_regex(glance, _MEASURE)) > 0.9:
+        return f"holds numbers with units or commas, such as {survey.first_word}"
+    day_first = min((True, False), key=lambda order: read_dates(glance, order).unreadable.sum())
+    if read_dates(glance, day_first).unreadable.mean() < 0.2:
+        odd = read_dates(text, day_first).unreadable
+        return f"is mostly dates, but has {quoted(text, int(odd.argmax()))}" if odd.any() else None
+    return None
+
+
+def _glance(text: pa.Array) -> pa.Array:
+    return text.take(np.linspace(0, len(text) - 1, min(len(text), _GLANCE)).astype(np.int64))
 
 
 def _is_prose(files: pa.Array) -> bool:
@@ -106,7 +132,7 @@ def _shaped_like_id(distinct: np.ndarray, n_rows: int) -> bool:
 def _infer_string(name: str, text: pa.Array) -> Inference:
     if not len(text):
         return Inference("categorical")
-    glance = text.take(np.linspace(0, len(text) - 1, min(len(text), _GLANCE)).astype(np.int64))
+    glance = _glance(text)
     if fitting_orders(glance) and (orders := fitting_orders(text)):
         if len(orders) > 1:
             advice = "set day_first to get their parts"

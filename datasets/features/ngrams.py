@@ -10,7 +10,7 @@ from lassoflow.datasets.features.buffers import joined, string_buffers, strings_
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family
 from lassoflow.datasets.features.terms import Terms
-from lassoflow.datasets.features.text import as_bytes, as_text
+from lassoflow.datasets.features.text import as_bytes, as_typed_text
 from lassoflow.datasets.features.tokens import cut, ngram_keys, spell
 
 Unit = Literal["words", "chars", "bytes"]
@@ -65,8 +65,5 @@ class Ngrams(Family):
     def _strings(self, column: pa.Array) -> pa.Array:
         if self.unit == "bytes":
             return pc.binary_slice(as_bytes(column), 0, self.max_bytes)
-        text = as_text(column)
-        if self.unit == "words":
-            # Word processors curl the apostrophe that keyboards type straight.
-            text = pc.replace_substring(text, "’", "'")
+        text = as_typed_text(column)
         return pc.utf8_lower(text) if self.lowercase else text

@@ -146,6 +146,11 @@ def _warnings(column: Column, leak: Leak | None) -> list[str]:
             f"has {survey.words:,} cells that are not numbers and count as missing, "
             f"such as {survey.first_word}"
         )
+    if column.inference.kind == "numeric" and survey.first_formatted:
+        notes.append(
+            f"has formatted numbers, such as {survey.first_formatted}; currency signs are "
+            "dropped, (5) is -5 and 5% is 0.05"
+        )
     if column.inference.kind == "bytes" and survey.longest > column.max_bytes:
         notes.append(
             f"has values of up to {survey.longest:,} bytes, of which the first "

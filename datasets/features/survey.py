@@ -12,11 +12,12 @@ from lassoflow.datasets.features.text import is_stringlike
 
 @dataclass
 class Survey:
-    """`first_word` and `first_huge` describe the first cell that is no number, or too large."""
+    """Each `first_` field describes a cell: no number, too large, or the likes of `$5`."""
 
     forms: np.ndarray = field(default_factory=lambda: np.zeros(numbers.N_FORMS, np.int64))
     first_word: str | None = None
     first_huge: str | None = None
+    first_formatted: str | None = None
     longest: int = 0
 
     @classmethod
@@ -33,6 +34,7 @@ class Survey:
             np.bincount(read.forms, minlength=numbers.N_FORMS),
             first(read.forms == numbers.UNREADABLE),
             first(np.abs(read.values) > numbers.LARGEST_NUMBER),
+            first(read.forms == numbers.FORMATTED),
             pc.max(pc.binary_length(cells)).as_py() or 0 if is_stringlike(cells.type) else 0,
         )
 
@@ -41,6 +43,7 @@ class Survey:
             self.forms + later.forms,
             self.first_word or later.first_word,
             self.first_huge or later.first_huge,
+            self.first_formatted or later.first_formatted,
             max(self.longest, later.longest),
         )
 

@@ -1,6 +1,7 @@
 """One spelling for a cell, whichever file format it came in."""
 
 import json
+import unicodedata
 
 import numpy as np
 import pyarrow as pa
@@ -8,9 +9,13 @@ import pyarrow.compute as pc
 from numba import njit
 
 from lassoflow.datasets.features.buffers import string_buffers, strings_from
+from lassoflow.datasets.features.hashing import hash_span, hash_strings, word_at
 
 _TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
-_POINT, _ZERO, _NINE, _MINUS, _SPACE = b".09- "
+_POINT, _ZERO, _NINE, _MINUS, _SPACE, _T, _F = b".09- tf"
+# Accents, Hangul letters and kana marks that macOS stores apart, and how they start in UTF-8.
+_COMBINING = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
+_COMBINING_STARTS = (b"\xcc", b"\xcd", b"\xe1\x85", b"\xe1\x86", b"\xe1\x87", b"\xe3\x82")
 
 
 def is_binary(kind: pa.DataType) -> bool:
@@ -35,6 +40,34 @@ def as_text(values: pa.Array) -> pa.Array:
         decoded = [(value or b"").decode(errors="replace") for value in values.to_pylist()]
         text = pa.array(decoded, pa.large_string())
     return text.fill_null("") if text.null_count else text
+
+
+def as_typed_text(values: pa.Array) -> pa.Array:
+    """`as_text` as a keyboard gives it: straight apostrophes, plain spaces, accents composed."""
+    text = as_text(values)
+    offsets, data = string_buffers(text)
+    if _is_ascii(offsets, data):
+        return text
+    content = data[offsets[0] : offsets[-1]].tobytes()
+    for fancy, plain in ("’", "'"), ("\u00a0", " "):
+        if fancy.encode() in content:
+            text = pc.replace_substring(text, fancy, plain)
+    if not any(start in content for start in _COMBINING_STARTS):
+        return text
+    apart = pc.match_substring_regex(text, _COMBINING)
+    composed = [unicodedata.normalize("NFC", cell) for cell in text.filter(apart).to_pylist()]
+    return pc.replace_with_mask(text, apart, pa.array(composed, text.type))
+
+
+def _is_ascii(offsets: np.ndarray, data: np.ndarray) -> bool:
+    return bool(data[offsets[0] : offsets[-1]].max(initial=0) < 0x80)
+
+
+def cell_buffers(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets and bytes of `as_bytes`, without a copy where none is needed."""
+    if not is_stringlike(values.type):
+        return string_buffers(as_text(values))
+    return string_buffers(values.fill_null("") if values.null_count else values)
 
 
 def as_bytes(values: pa.Array) -> pa.Array:
@@ -108,4 +141,35 @@ def _tidy(offsets: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 def as_categories(values: pa.Array) -> pa.Array:
     """Text without what saving a file adds: outer spaces, `.0` on integers, `TRUE` for true."""
-    return strings_from(*_tidy(*string_buffers(as_text(values))))
+    return strings_from(*_tidy(*string_buffers(as_typed_text(values))))
+
+
+@njit(nogil=True, cache=True)
+def _keys_if_tidy(offsets: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's hash as it stands, and whether `_tidy` might change the cell."""
+    keys = np.zeros(len(offsets) - 1, np.uint64)
+    doubtful = np.zeros(len(keys), np.bool_)
+    for row in range(len(keys)):
+        start, end = offsets[row], offsets[row + 1]
+        if start < end:
+            keys[row] = hash_span(data, start, end)
+            first, last = data[start], data[end - 1]
+            doubt = (first <= _SPACE) | (last <= _SPACE)
+            if (first <= _NINE) & (last == _ZERO):
+                doubt |= _end_of_integer(data, start, end) < end
+            elif (first | 32 == _T) | (first | 32 == _F):
+                word = np.int64(word_at(data, start, min(end - start, 7)))
+                doubt |= (word | 0x20202020 == _TRUE) | (word | 0x2020202020 == _FALSE)
+            doubtful[row] = doubt
+    return keys, doubtful
+
+
+def category_keys(values: pa.Array) -> np.ndarray:
+    """The hashes of `as_categories`, without rewriting the cells that are tidy already."""
+    buffers = cell_buffers(values)
+    if not _is_ascii(*buffers):
+        buffers = string_buffers(as_typed_text(values))
+    keys, doubtful = _keys_if_tidy(*buffers)
+    if doubtful.any():
+        keys[doubtful] = hash_strings(as_categories(values.filter(doubtful)))
+    return keys

@@ -66,6 +66,12 @@ def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tok
             if role == _BREAK:
                 continue
             while role == _LETTER and i < row_end:
+                byte = data[np.uint64(i)]
+                if byte < 0x80 and byte != _APOSTROPHE:  # most text, without decoding
+                    if roles[byte] != _LETTER:
+                        break
+                    i += 1
+                    continue
                 inner = np.int64(data[i] == _APOSTROPHE and i + 1 < row_end)
                 point, length = _decode(data, i + inner)
                 if roles[min(point, 0x10000)] != _LETTER:

@@ -15,6 +15,7 @@ from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import NoRows, shown
 from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
+from lassoflow.datasets.readers.profiles import Sample, profiles_of
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.solvers.csr import LARGEST_VALUE
 from lassoflow.solvers.errors import InputError
@@ -54,9 +55,9 @@ def table_layout(
     format: Format,
     names: Sequence[str],
     request: Request,
-    sample: Callable[[int], Sequence[object]],
+    sample: Sample,
 ) -> Layout:
-    """The layout of a table. `sample(position)` gives the first values of a column."""
+    """The layout of a table."""
     config, known = request.config, request.known
     check_width(file, len(names))
     names = known_spellings(names, known)
@@ -80,7 +81,10 @@ def table_layout(
             )
         label = known.label if known.label in names else None
         weight = known.weight if known.weight in names else None
-    return Layout(format=format, columns=tuple(names), label=label, weight=weight)
+    profiles = {} if known else profiles_of(names, sample)
+    return Layout(
+        format=format, columns=tuple(names), label=label, weight=weight, profiles=profiles
+    )
 
 
 def listed(names: Sequence[str], limit: int = 8) -> str:
@@ -152,9 +156,7 @@ def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
     raise InputError(f"{file} has no {role} column {shown(wanted)}; {hint}")
 
 
-def _default_label(
-    file: str, names: list[str], request: Request, sample: Callable[[int], Sequence[object]]
-) -> str:
+def _default_label(file: str, names: list[str], request: Request, sample: Sample) -> str:
     """A column with a usual name; failing that, the only end column that looks like classes."""
     by_folded = {folded(name): name for name in names}
     usual = [by_folded[name] for name in USUAL_LABEL_NAMES if name in by_folded]

@@ -19,7 +19,8 @@ from lassoflow.datasets.readers.dialects import (
     without_declaration,
 )
 from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_top, is_total_row
-from lassoflow.datasets.readers.numbers import MISSING_MARKS, sniff_numbers
+from lassoflow.datasets.readers.numbers import MISSING_WORDS, sniff_numbers
+from lassoflow.datasets.readers.profiles import check_order
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.solvers.errors import InputError
@@ -46,7 +47,15 @@ class DelimitedReader:
         body = examined[(self._well_formed(cells) & (cells.line >= self._first_line))[examined]]
         columns = cells.columns(body, self._width)
         self._numbers = self._sniff_numbers(columns, cells.line[body])
-        layout = table_layout(text.name, "csv", names, request, lambda at: columns[at].to_pylist())
+
+        def first_values(at: int) -> list[object]:
+            return self._numbers.plain(at, columns[at]).to_pylist()
+
+        layout = table_layout(text.name, "csv", names, request, first_values)
+        if request.known and not self._header and request.config.header is None:
+            check_order(text.name, names, first_values, request.known)
+            if request.known.header:
+                request.warn(f"{text.name} has no header; its columns are taken in training order")
         dialect = self._dialect.model_copy(update={"decimal": self._numbers.decimal})
         self.layout = layout.model_copy(
             update={"header": bool(self._header), "encoding": text.encoding, "dialect": dialect}
@@ -132,7 +141,7 @@ class DelimitedReader:
         if self.layout.label is not None:
             at = self.layout.columns.index(self.layout.label)
             if at in self._numbers.columns:  # among numeric labels, NA is no class
-                missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_MARKS)))
+                missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_WORDS)))
                 columns[at] = pc.if_else(missing, None, columns[at])
         table = pa.Table.from_arrays(columns, list(self.layout.columns))
         return as_batch(table, self.layout, reject)

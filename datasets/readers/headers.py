@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from lassoflow.datasets.readers.bad_rows import shown
 from lassoflow.datasets.readers.columns import USUAL_LABEL_NAMES, folded, positional_name
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.numbers import MISSING_MARKS
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.solvers.errors import InputError
 
@@ -127,7 +127,7 @@ def _votes(rows: list[Row]) -> _Votes:
     votes = _Votes()
     for position, cell in enumerate(row):
         below = _values(body, position)
-        if cell.lower() in MISSING_MARKS or (years and cell in numbers and cell not in below):
+        if cell.lower() in MISSING_WORDS or (years and cell in numbers and cell not in below):
             continue
         if _is_number(cell) or cell in below or len(cell) > _LONGEST_NAME:
             votes.data += 1
@@ -154,7 +154,7 @@ def _others(rows: list[Row], at: int) -> list[Row]:
 
 def _values(rows: list[Row], position: int) -> list[str]:
     cells = (row[position].strip() for row in rows if position < len(row))
-    return [cell for cell in cells if cell.lower() not in MISSING_MARKS]
+    return [cell for cell in cells if cell.lower() not in MISSING_WORDS]
 
 
 def _is_number(cell: str) -> bool:

@@ -29,6 +29,19 @@ class Dialect(BaseModel):
     decimal: str | None = None
 
 
+class Profile(BaseModel):
+    """A column's first cells in brief: the range of numbers, categories, or text's lengths."""
+
+    model_config = ConfigDict(frozen=True)
+
+    numbers: tuple[float, float] | None = None
+    spread: float = 0.0
+    """Of the numbers, from the first decile to the last."""
+    categories: tuple[int, ...] = ()
+    """Checksums, so that a model holds no value that it does not use."""
+    lengths: tuple[int, int] | None = None
+
+
 class Layout(BaseModel):
     """How a data set was read. Stored in the model, so that later files are read alike."""
 
@@ -42,6 +55,7 @@ class Layout(BaseModel):
     header: bool = True
     encoding: str | None = None
     dialect: Dialect | None = None
+    profiles: dict[str, Profile] = {}
 
     @property
     def is_sparse(self) -> bool:

@@ -11,13 +11,19 @@ from lassoflow.datasets.readers.bad_rows import shown
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.solvers.errors import InputError
 
-MISSING_MARKS = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n"])
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n")
 
 _SPACES = " '’\u00a0\u202f"
+_GAP = "[ \u00a0\u202f]*"
+_CURRENCY = f"{_GAP}[$€£¥₹₽₩]{_GAP}"
+# What spreadsheets write around a number: -$5, $(5), 5 €, 5%, 5-.
+BEFORE_NUMBER = rf"(?:[+\-−(]?(?:{_CURRENCY})?|{_CURRENCY}[\-−(])"
+AFTER_NUMBER = rf"(?:{_CURRENCY}|{_GAP}%)?[\-)]?"
+
 _GROUP_MARKS = {".": "," + _SPACES, ",": "." + _SPACES}
 _PATTERNS = {
-    decimal: rf"^ *[+\-−]?(([1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+|[0-9]+)([{decimal}][0-9]*)?"
-    rf"|[{decimal}][0-9]+)([eE][+-]?[0-9]+)? *$"
+    decimal: rf"^ *{BEFORE_NUMBER}(([1-9][0-9]{{0,2}}([{marks}][0-9]{{3}})+|[0-9]+)"
+    rf"([{decimal}][0-9]*)?|[{decimal}][0-9]+)([eE][+-]?[0-9]+)?{AFTER_NUMBER} *$"
     for decimal, marks in _GROUP_MARKS.items()
 }
 _SPELLINGS = {decimal: re.compile(pattern) for decimal, pattern in _PATTERNS.items()}
@@ -64,7 +70,7 @@ def sniff_numbers(
     examples: dict[str, str] = {}
     for position, column in enumerate(columns):
         distinct = column.unique().drop_null()[:_MOST_CELLS_SNIFFED].to_pylist()
-        cells = {cell for cell in distinct if cell.strip().lower() not in MISSING_MARKS}
+        cells = {cell for cell in distinct if cell.strip().lower() not in MISSING_WORDS}
         read = {mark: set(filter(_SPELLINGS[mark].match, cells)) for mark in numeric}
         for mark, other in ((".", ","), (",", ".")):
             if len(read[mark]) < _SHARE_OF_NUMBERS * len(cells):

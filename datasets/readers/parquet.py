@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -13,6 +14,8 @@ from lassoflow.datasets.readers.columns import as_batch, table_layout
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.streams import DataFile, first_line
 from lassoflow.solvers.errors import InputError
+
+_SAMPLE_ROWS = 10_000
 
 
 class ParquetReader:
@@ -37,9 +40,13 @@ class ParquetReader:
             yield as_batch(table, self.layout, reject)
             first_row += len(table)
 
-    def _sample(self, position: int) -> list[object]:
+    @cached_property
+    def _first_rows(self) -> pa.Table | None:
         first = next(self._tables(), None)
-        return [] if first is None else first.column(position).to_pylist()
+        return None if first is None else first.slice(0, _SAMPLE_ROWS)
+
+    def _sample(self, position: int) -> list[object]:
+        return [] if self._first_rows is None else self._first_rows.column(position).to_pylist()
 
     def _tables(self) -> Iterator[pa.Table]:
         with self._open() as parquet:

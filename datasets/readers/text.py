@@ -22,6 +22,7 @@ _BYTE_ORDER_MARKS = [
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 ]
+_CODE_FENCE = re.compile(rb"```\w*(\n.*\n)```\s*", re.DOTALL)  # around rows pasted from a page
 _NON_LATIN_ENCODINGS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
 
 
@@ -71,6 +72,8 @@ class TextFile:
                 continue
             data = self._as_utf8(b"".join((pending, memoryview(block)[:end])))
             data, pending = _plain_lines(data, line_end, is_last), block[end:]
+            if line == 1 and is_last and (fenced := _CODE_FENCE.fullmatch(data)):
+                data = fenced[1]
             n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
             yield Chunk(data, line, n_lines, is_last)
             line += n_lines

@@ -1,4 +1,5 @@
 import math
+from collections import Counter
 from datetime import UTC, date, datetime
 
 import numpy as np
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 
 from lassoflow.datasets.features import numbers
 from lassoflow.datasets.features.dates import fitting_orders, read_dates
-from lassoflow.datasets.features.hashing import KeyTable, hash_strings, salted
-from lassoflow.datasets.features.text import as_categories, as_text
+from lassoflow.datasets.features.hashing import KeyTable, commonest_in_groups, hash_strings, salted
+from lassoflow.datasets.features.text import as_categories, as_text, category_keys
 
 
 @given(st.lists(st.floats(-1e30, 1e30).filter(lambda x: x == 0 or abs(x) > 1e-200), min_size=1))
@@ -26,6 +27,7 @@ def test_numbers_read_as_python_reads_them(values):
     [
         ([None, "", " ", "NA", "n/a", "NaN", "NULL", "?", "-", "#N/A"], numbers.MISSING),
         (["1e", "e5", "1.2.3", "12 kg", "--1", "1e+", "0x1F", "1,5", "é", "+"], numbers.UNREADABLE),
+        (["(5", "-5-", "$", "1,234", "2024-01-02", "1-2", "5%%", "$5$5"], numbers.UNREADABLE),
         (["007", "00"], numbers.ZERO_PADDED),
         (["0", "0.5", ".5", "5.", "-3", "1E3", "inf", "-Infinity"], numbers.PLAIN),
     ],
@@ -40,6 +42,7 @@ def test_forms_of_numbers(cells, form):
         (["NA", "01234", " 1234 ", "1234.0", "1.10"], ["NA", "01234", "1234", "1234", "1.10"]),
         (["TRUE", "False", "Truly", "v1.0", None], ["true", "false", "Truly", "v1.0", ""]),
         ([1234.0, 12345678901234.0, 0.5, math.nan], ["1234", "12345678901234", "0.5", ""]),
+        (["Zu\u0308rich", "a\u00a0b’s", "\u1112\u1161\u11ab"], ["Zürich", "a b's", "한"]),
         ([True, None], ["true", ""]),
         ([datetime(2024, 1, 2, 3, 4, 5)], ["2024-01-02 03:04:05"]),
         ([b"caf\xe9"], ["caf\ufffd"]),
@@ -47,6 +50,22 @@ def test_forms_of_numbers(cells, form):
 )
 def test_a_category_is_spelled_alike_from_any_format(cells, expected):
     assert as_categories(pa.array(cells)).to_pylist() == expected
+    assert category_keys(pa.array(cells)).tolist() == hash_strings(pa.array(expected)).tolist()
+
+
+@given(st.lists(st.none() | st.text("-.01 tTrRuUeE", max_size=10) | st.text(), min_size=2))
+def test_a_categorys_key_is_the_hash_of_its_name(cells):
+    cells = pa.array([*cells, "FALSE", "-3.00"], pa.string())[1:]
+    assert np.array_equal(category_keys(cells), hash_strings(as_categories(cells)))
+
+
+@given(st.lists(st.integers(0, 20)))
+def test_each_group_gives_its_commonest_key(keys):
+    commonest = {}
+    for key, _ in Counter(keys).most_common():
+        commonest.setdefault(key % 4, keys.index(key))
+    found = commonest_in_groups(np.array(keys, int) % 4, np.array(keys, int))
+    assert found.tolist() == sorted(commonest.values())
 
 
 @given(st.lists(st.datetimes(datetime(1000, 1, 1), datetime(9999, 1, 1)), min_size=1, max_size=5))
@@ -65,6 +84,11 @@ def test_date_parts_match_the_calendar(moments):
         ("2024/3/4 15:30", None, 15),
         ("04.03.2024 15:30:00", None, 15),
         ("3/4/2024 3:30 PM", False, 15),
+        ("3/4/24 15:30", False, 15),
+        ("4-Mar-24 15:30", None, 15),
+        ("March 4th, 2024 3:30 pm", None, 15),
+        ("Mon, 04 Mar 2024 15:30:00 GMT", None, 15),
+        ("04/Mar/2024:16:30:00 +0100", None, 16),
         ("04/03/2024, 15:30", True, 15),
         ("2024-03-04T15:30:00Z", None, 15),
         ("2024-03-04T10:00:00.000-05:30", None, 10),

@@ -1,0 +1,97 @@
+"""Notice that a file without a header has its columns in another order than in training."""
+
+import math
+import zlib
+from collections.abc import Callable, Sequence
+from itertools import islice
+
+import numpy as np
+
+from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.datasets.readers.layout import Layout, Profile
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.solvers.errors import InputError
+
+Sample = Callable[[int], Sequence[object]]
+"""The first values of the column at a position."""
+
+_MOST_COLUMNS = 200
+_FEWEST_CELLS, _MOST_CELLS = 20, 300
+_MOST_CATEGORIES = 30
+_FAR_NARROWER = 20
+_CLEAR_GAIN = 0.5  # in the share of a column's cells that fit
+
+
+def profiles_of(names: Sequence[str], sample: Sample) -> dict[str, Profile]:
+    columns = ((name, _cells(sample(at))) for at, name in enumerate(names[:_MOST_COLUMNS]))
+    # In sorted data, a column that is constant at the top says nothing of the rest.
+    return {n: _profile(c) for n, c in columns if len(c) >= _FEWEST_CELLS and len(set(c)) > 1}
+
+
+def check_order(file: str, names: Sequence[str], sample: Sample, known: Layout) -> None:
+    """Refuse if two columns fit far better in another order. Drift in one column is not that."""
+    from scipy.optimize import linear_sum_assignment
+
+    columns = {at: _cells(sample(at)) for at, name in enumerate(names) if name in known.profiles}
+    positions = [at for at, cells in columns.items() if cells]
+    profiles = [known.profiles[names[at]] for at in positions]
+    if len(positions) < 2:
+        return
+    fits = np.array([_fits(columns[at], profiles) for at in positions])
+    rows, best = linear_sum_assignment(fits, maximize=True)
+    gains = fits[rows, best] - fits.diagonal()
+    if np.count_nonzero(gains >= _CLEAR_GAIN) >= 2 and gains.sum() >= 2 * _CLEAR_GAIN:
+        at, other = positions[gains.argmax()], positions[best[gains.argmax()]]
+        raise InputError(
+            f"{file} has no header, and its columns seem to be in another order than in training: "
+            f"position {at} holds {shown(columns[at][0])}, which looks like {names[other]!r} "
+            f"rather than {names[at]!r}; add a header line, or restore the order"
+        )
+
+
+def _cells(values: Sequence[object]) -> list[str]:
+    cells = (str(value).strip().lower() for value in values if value is not None)
+    return list(islice((cell for cell in cells if cell not in MISSING_WORDS), _MOST_CELLS))
+
+
+def _number(cell: str) -> float:
+    try:
+        return number if math.isfinite(number := float(cell)) else math.nan
+    except ValueError:
+        return math.nan
+
+
+def _checksum(cell: str) -> int:
+    return zlib.crc32(cell.encode(errors="replace"))
+
+
+def _spread(numbers: Sequence[float]) -> float:
+    return float(np.ptp(np.quantile(numbers, [0.1, 0.9])))
+
+
+def _profile(cells: list[str]) -> Profile:
+    numbers = [number for number in map(_number, cells) if not math.isnan(number)]
+    if len(numbers) > len(cells) / 2:
+        return Profile(numbers=(min(numbers), max(numbers)), spread=_spread(numbers))
+    if len(distinct := set(cells)) <= min(_MOST_CATEGORIES, len(cells) / 2):
+        return Profile(categories=tuple(sorted(map(_checksum, distinct))))
+    return Profile(lengths=(min(map(len, cells)), max(map(len, cells))))
+
+
+def _fits(cells: list[str], profiles: Sequence[Profile]) -> list[float]:
+    """The share of the cells that each profile could have been made from."""
+    numbers, checksums = np.array([*map(_number, cells)]), np.array([*map(_checksum, cells)])
+    lengths = np.where(np.isnan(numbers), [*map(len, cells)], np.nan)
+
+    finite = numbers[~np.isnan(numbers)].tolist()
+    spread = _spread(finite) if len(finite) >= _FEWEST_CELLS else 0
+
+    def fitting(profile: Profile) -> np.ndarray:
+        if 0 < spread < profile.spread / _FAR_NARROWER:  # ages lie within the range of prices
+            return np.zeros(1)
+        if span := profile.numbers or profile.lengths:
+            measured = numbers if profile.numbers else lengths
+            return (span[0] <= measured) & (measured <= span[1])
+        return np.isin(checksums, profile.categories)
+
+    return [float(fitting(profile).mean()) for profile in profiles]
