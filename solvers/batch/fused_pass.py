@@ -3,6 +3,7 @@
 W has one row for each feature, a last row of intercepts, and one column for each lane.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -43,7 +44,7 @@ def lane_array(n_features: int, n_lanes: int) -> np.ndarray:
 
 
 def fused_pass(
-    blocks: list[PackedBlock], W: np.ndarray, out: np.ndarray, curvature: bool = False
+    blocks: Iterable[PackedBlock], W: np.ndarray, out: np.ndarray, curvature: bool = False
 ) -> np.ndarray:
     """Each lane's summed loss. `out` receives the gradient, or else the Hessian's diagonal."""
     lanes = (0,) * W.shape[1]

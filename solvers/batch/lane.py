@@ -37,16 +37,24 @@ class Lane(ABC):
 
     `members` is sorted and ends with the intercept. Features count as centred on `means`, so the
     last weight is the intercept plus means·weights. `slots` are the members' rows in the W of
-    the current epoch, and `column` is this lane's column there.
+    the current epoch, and `column` is this lane's column there. A lane is `near` once it meets
+    the tolerance, and `settled` once it has stopped stepping and awaits its review.
     """
 
     projects: bool
+    weights: np.ndarray
+    means: np.ndarray
+    trial: np.ndarray
+    slope: np.ndarray
+    gradient: np.ndarray
+    length: float
+    predicted: float
 
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
         self.problem = problem
         self.penalty = penalty
         self.outcome: Outcome | None = None
-        self.settled = False
+        self.near = self.settled = False
         self.objective = np.nan
         self.objectives: list[float] = []
         self.gamma = 1.0
@@ -77,9 +85,9 @@ class Lane(ABC):
         self.outcome = outcome
         self.start_at(*self.point())
 
-    def place(self, W: np.ndarray, slots: np.ndarray, column: int) -> None:
+    def place(self, W: np.ndarray, column: int) -> None:
         """Take a column of W, and write the current point there."""
-        self.slots, self.column = slots, column
+        self.column = column
         self._offer(self.weights, W)
 
     def propose(self, W: np.ndarray) -> None:

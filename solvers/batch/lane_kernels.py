@@ -163,6 +163,14 @@ def smooth_gradient(
     return out
 
 
+@njit(nogil=True, cache=True, fastmath=_REORDER)
+def absolute_dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = _ZERO
+    for j in range(len(left)):
+        total += abs(left[j] * right[j])
+    return total
+
+
 @njit(nogil=True, cache=True)
 def steep_lanes(
     G: np.ndarray, means: np.ndarray, factors: np.ndarray, bounds: np.ndarray

@@ -87,7 +87,7 @@ class PaperLane(Lane):
     def _evaluate(self) -> None:
         """Take the objective and gradient from a pass of this lane's own."""
         W = lane_array(len(self.problem.candidates), 1)
-        self.place(W, self.members, 0)
+        self.place(W, 0)
         losses, G = self.problem.gradient(self.problem.packed, W)
         self._take_gradient(self._objective_at(losses[0]), G)
 

@@ -26,6 +26,8 @@ Callback = Callable[[SearchState], Iterable[int] | None]
 _NEAR_BOUND = 0.9
 _SHORTEST_EPOCH, _LONGEST_EPOCH = 5, 25
 _MEMBERS_WORTH_THREADS = 20_000
+# Past this many entries, a search keeps only one copy of the rows: its working sets'.
+ENTRIES_WORTH_SAVING = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def search(
         centre=improved and settings.fit_intercept,
     )
     width, n_buffers = plan_buffers(len(candidates), rows.crew.n_buffers, settings)
-    packed = rows.pack(candidates.columns, candidates.offsets[:-1], n_buffers)
+    pack = rows.view if candidates.counts.sum() > ENTRIES_WORTH_SAVING else rows.pack
+    packed = pack(candidates.columns, candidates.offsets[:-1], n_buffers)
     problem = Problem(rows, candidates, packed, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else PaperLane
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
@@ -103,6 +106,7 @@ class _Batch:
     ) -> None:
         self.state, self.problem, self.lanes = state, state.problem, lanes
         self.max_passes, self.callback = max_passes, callback
+        self.all_candidates = self.problem.packed
 
     def run(self) -> None:
         while self._drop_finished():
@@ -121,10 +125,10 @@ class _Batch:
     def _review(self) -> None:
         """Show each lane its gradient over all candidates."""
         candidates = self.problem.candidates
-        W = lane_array(len(candidates), len(self.lanes))
-        for column, lane in enumerate(self.lanes):
-            lane.place(W, lane.members, column)
-        losses, G = self.problem.gradient(self.problem.packed, W)
+        for lane in self.lanes:
+            lane.slots = lane.members
+        W = self._lay_out(self.lanes, len(candidates))
+        losses, G = self.problem.gradient(self.all_candidates, W)
         self.state.passes += 1
         bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
         bits = lane_kernels.steep_lanes(G, candidates.means, candidates.factors, bounds)
@@ -140,6 +144,9 @@ class _Batch:
         self.state.passes += H is not None
         size = sum(len(lane.members) for lane in self.lanes)
 
+        def propose(lane: Lane) -> None:
+            lane.propose(W)
+
         def begin(lane: Lane) -> None:
             lane.begin_epoch(H)
             lane.propose(W)
@@ -152,17 +159,31 @@ class _Batch:
         age = max(len(lane.objectives) for lane in self.lanes)
         length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
         for _ in range(max(length, 1)):
-            moving = [lane for lane in self.lanes if lane.outcome is None and not lane.settled]
+            moving = self._still_moving(W.shape[1])
             if not moving or any(lane.wants_review for lane in moving):
                 break
+            if 2 * len(moving) <= W.shape[1]:
+                W = self._lay_out(moving, packed.n_features)
+                self._for_each(propose, moving, size)
             losses, G = self.problem.gradient(packed, W)
             self.state.passes += 1
             self._for_each(step, moving, size)
             self._report()
+        self._still_moving(W.shape[1])
+
+    def _still_moving(self, width: int) -> list[Lane]:
+        """A lane that is near enough rides along, almost free, until W can narrow without it."""
+        moving = [lane for lane in self.lanes if lane.outcome is None and not lane.settled]
+        needed = [lane for lane in moving if not lane.near]
+        if 2 * len(needed) > width:
+            return moving
+        for lane in moving:
+            lane.settled = lane.near
+        return needed
 
     def _narrow(self) -> tuple[PackedRows, np.ndarray]:
         """The rows over the union of the working sets, if a copy pays, and their W."""
-        candidates, packed = self.problem.candidates, self.problem.packed
+        candidates = self.problem.candidates
         needed = np.zeros(len(candidates) + 1, bool)
         for lane in self.lanes:
             needed[lane.members] = True
@@ -170,12 +191,22 @@ class _Batch:
         slots = np.arange(len(needed))
         entries = candidates.counts[active].sum()
         if len(active) < 0.6 * len(needed) or entries < 0.85 * candidates.counts.sum():
-            packed = packed.restrict(active[:-1])
+            self.all_candidates = self.problem.packed  # first lets go of any copy of its own
+            packed = self.all_candidates.restrict(active[:-1])
             slots[active] = np.arange(len(active))
-        W = lane_array(packed.n_features, len(self.lanes))
-        for column, lane in enumerate(self.lanes):
-            lane.place(W, slots[lane.members], column)
-        return packed, W
+        else:
+            packed = self.all_candidates = self.all_candidates.copied()
+        for lane in self.lanes:
+            lane.slots = slots[lane.members]
+        return packed, self._lay_out(self.lanes, packed.n_features)
+
+    @staticmethod
+    def _lay_out(lanes: list[Lane], n_features: int) -> np.ndarray:
+        """The narrowest W that holds the lanes' points."""
+        W = lane_array(n_features, len(lanes))
+        for column, lane in enumerate(lanes):
+            lane.place(W, column)
+        return W
 
     def _for_each(self, work: Callable[[Lane], None], lanes: list[Lane], size: int) -> None:
         run = self.problem.rows.run if size >= _MEMBERS_WORTH_THREADS else serial_map

@@ -9,10 +9,9 @@ from lassoflow.solvers.penalty import Penalty
 
 # A review admits at most this many times the support, or this many features if that is more.
 _GROWTH, _LEAST_GROWTH = 3, 2000
-# The decrease over the last third of the passes stands in for the distance that is left.
-_LEAST_WINDOW, _SAFETY = 8, 0.7
-# A short window may be a plateau, so its decrease is extrapolated: further, the cheaper a pass.
-_PATIENCE_ENTRIES, _LEAST_PATIENCE, _MOST_PATIENCE = 3e7, 12, 250
+_LEAST_WINDOW, _SAFETY = 4, 0.6
+# A lane that rides along with slower ones stops at this share of the tolerance.
+_RIDING_SHARE = 0.05
 _FLOAT32_TOL = 1e-8
 _FIRST_GAMMA, _SMALLEST_GAMMA = 0.2, 1e-9
 _LEAST_SPREAD = np.float32(1e-3)
@@ -25,8 +24,6 @@ class ProjectedLane(Lane):
         super().__init__(problem, penalty)
         self.gamma = _FIRST_GAMMA
         self.verdict = Outcome.CONVERGED
-        affordable = _PATIENCE_ENTRIES / (problem.candidates.counts.sum() + 1)
-        self.patience = min(max(affordable, _LEAST_PATIENCE), _MOST_PATIENCE)
 
     def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
         was_member = np.zeros(len(steep), bool)
@@ -38,7 +35,7 @@ class ProjectedLane(Lane):
             promise = self.slope**2 / self.problem.candidates.mean_squares[self.members]
             if 2 * promise[was_member[self.members]].sum() >= promise.sum():
                 self.finish(self.verdict)
-        self.settled, self.verdict = False, Outcome.CONVERGED
+        self.near, self.settled, self.verdict = False, False, Outcome.CONVERGED
 
     def _next_members(self, G: np.ndarray, steep: np.ndarray) -> np.ndarray:
         """The support and the intercept, and the steepest of the other features."""
@@ -90,11 +87,17 @@ class ProjectedLane(Lane):
         return min(0.5, max(0.1, self.predicted / (2 * (self.predicted - rise))))
 
     def _note_step(self, decrease: float) -> None:
-        window = max(_LEAST_WINDOW, len(self.objectives) // 3)
+        """The distance left is taken as the geometric mean of two estimates.
+
+        The recent decrease alone is fooled by plateaus; Σ|w·slope| alone is noisy and too large.
+        """
+        window = max(_LEAST_WINDOW, len(self.objectives) // 2)
         if len(self.objectives) >= window:
-            allowed = _SAFETY * max(self.problem.tol, _FLOAT32_TOL) * self.objective
             recent = self.objectives[-window] - self.objective
-            self.settled = recent * max(1, self.patience / window) <= allowed
+            residual = lane_kernels.absolute_dot(self.weights, self.slope)
+            distance = _SAFETY * np.sqrt(max(recent, 0) * residual) / self.objective
+            self.near = distance <= max(self.problem.tol, _FLOAT32_TOL)
+            self.settled = distance <= max(self.problem.tol * _RIDING_SHARE, _FLOAT32_TOL)
 
     def _out_of_steps(self) -> None:
         if self.gamma * self.length > _SMALLEST_GAMMA:

@@ -11,7 +11,8 @@ from numba import njit
 
 from lassoflow.solvers.batch.column_stats import N_SUMS, ColumnStats
 from lassoflow.solvers.batch.crew import ByRow, Crew, LocalCrew, Map, count_threads, thread_map
-from lassoflow.solvers.batch.shard import Allocate, Columns, PackedShard, Shard
+from lassoflow.solvers.batch.packed_shard import Allocate, PackedShard
+from lassoflow.solvers.batch.shard import Columns, Shard
 from lassoflow.solvers.csr import CsrBlock
 
 DEFAULT_MEMORY_BUDGET = 4 << 30
@@ -26,6 +27,7 @@ class PackedRows:
 
     crew: Crew
     n_features: int
+    is_view: bool = False
 
     def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's summed loss, and its gradient in W's shape."""
@@ -35,7 +37,13 @@ class PackedRows:
         """The diagonal of each lane's Hessian, in W's shape."""
         return self.crew.total(PackedShard.evaluate, W, True)[1]
 
+    def copied(self) -> "PackedRows":
+        if not self.is_view:
+            return self
+        return PackedRows(self.crew.derive(PackedShard.copied), self.n_features)
+
     def restrict(self, columns: np.ndarray) -> "PackedRows":
+        """A copy of some of the columns."""
         return PackedRows(self.crew.derive(PackedShard.restrict, columns), len(columns))
 
 
@@ -83,6 +91,11 @@ class RowBlocks:
         """A float32 copy of the columns, less their offsets."""
         crew = self.crew.limited(n_buffers).derive(Shard.pack, columns, offsets)
         return PackedRows(crew, len(columns))
+
+    def view(self, columns: np.ndarray, offsets: np.ndarray, n_buffers: int) -> PackedRows:
+        """As `pack`, but with no copy: each pass converts the rows anew."""
+        crew = self.crew.limited(n_buffers).derive(Shard.view, columns, offsets)
+        return PackedRows(crew, len(columns), is_view=True)
 
     def fetch(self, columns: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
