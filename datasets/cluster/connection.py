@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import dask.config
 from dask.utils import parse_timedelta
-from distributed import Client, KilledWorker, wait
+from distributed import Client, Future, KilledWorker
 
 from lassoflow.solvers.errors import InputError
 
@@ -63,15 +63,22 @@ def await_workers(client: Client) -> dict[str, int]:
     return workers
 
 
+def await_tasks(futures: Sequence[Future], check: Callable[[], object]) -> None:
+    """Wait until all have ended. `check` is called now and then, and raises if they never will."""
+    checked = time.monotonic()
+    for future in futures:
+        while not future.done():
+            time.sleep(0.01)
+            if time.monotonic() > checked + POLL_SECONDS:
+                check()
+                checked = time.monotonic()
+
+
 def run_tasks(client: Client, tasks: Sequence[Callable[[], T]]) -> list[T]:
     """All end before an error is raised, so that none still writes when the caller cleans up."""
     futures = [client.submit(task, pure=False) for task in tasks]
     try:
-        while not all(future.done() for future in futures):
-            try:
-                wait(futures, timeout=POLL_SECONDS)
-            except TimeoutError:
-                await_workers(client)
+        await_tasks(futures, lambda: await_workers(client))
         return client.gather(futures)
     except KilledWorker as error:
         raise InputError(

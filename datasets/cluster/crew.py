@@ -6,9 +6,8 @@ import itertools
 import logging
 import time
 import weakref
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from typing import Any
 
 from distributed import Client, Future, KilledWorker
@@ -76,7 +75,7 @@ class Dealer:
                         f"lost a Dask worker {losses} times in a row (last: {loss}); "
                         f"see the workers' logs. {connection.MEMORY_ADVICE}"
                     ) from loss
-                log.warning(f"cluster: {loss}; the other workers take over its rows")
+                log.warning(f"cluster: {loss}; dealing its rows again")
 
     def _workers_changed(self) -> bool:
         if time.monotonic() < self._next_look:
@@ -90,53 +89,53 @@ class Dealer:
         found = connection.await_workers(self.client).items()
         self.workers = dict(sorted(found, key=lambda worker: worker[::-1]))
         started = time.monotonic()
-        seats = self._load()
-        self.seats = [seat for seat in seats if seat.rows]
         calls = {call.made: call for lineage in self._lineages for call in lineage.calls}
-        for number in sorted(calls):
-            self._ask(calls[number], set(calls))
+        try:
+            self._load()
+            for number in sorted(calls):
+                self._ask(calls[number], set(calls))
+        except BaseException:
+            self.close()
+            raise
         # Workers that join one by one must not keep the search dealing.
         self._next_look = 2 * time.monotonic() - started
         threads = sum(self.workers.values())
         log.info(f"cluster: rows dealt to {len(self.workers)} workers with {threads} threads")
 
-    def _load(self) -> list[Seat]:
+    def _load(self) -> None:
         edges = [0, *itertools.accumulate(self.workers.values())]
-        spans = []
         for address, parts in zip(self.workers, map(range, edges, edges[1:]), strict=True):
             # Pinned, since Dask would otherwise move a share to balance its queues.
-            pinned: dict[str, Any] = {"workers": [address], "pure": False}
-            share = self.client.submit(load_share, self.stored, parts, edges[-1], **pinned)
+            share = self.client.submit(
+                load_share, self.stored, parts, edges[-1], workers=[address], pure=False
+            )
             self._shares.append(share)
-            spans.append(self.client.submit(attrgetter("rows"), share, **pinned))
-
-        async def gather() -> list[range]:
-            return await self.client.gather(spans, asynchronous=True)
-
-        keys = [str(share.key) for share in self._shares]
-        try:
-            return list(map(Seat, self.workers, keys, self._watch(gather())))
-        finally:
-            for span in spans:
-                span.release()
+            self.seats.append(Seat(address, str(share.key), range(0)))
+        connection.await_tasks(self._shares, self._check_workers)
+        for share in self._shares:
+            if share.status == "error":
+                raise share.exception()
+        spans = self._ask(Call("locate"), set())
+        seats = zip(self.seats, spans, strict=True)
+        self.seats = [seat._replace(rows=rows) for seat, rows in seats if rows]
 
     def _ask(self, call: Call, in_use: set[int]) -> Any:
-        reply = self._watch(ask(self.client.rpc, self.seats, call, {LOADED, *in_use}))
+        loop: Any = self.client.loop
+        asking = ask(self.client.rpc, self.seats, call, {LOADED, *in_use})
+        future = asyncio.run_coroutine_threadsafe(asking, loop.asyncio_loop)
+        try:
+            while concurrent.futures.wait([future], connection.POLL_SECONDS).not_done:
+                self._check_workers()
+        finally:
+            future.cancel()
+        reply = future.result()
         self.bytes_moved += reply.moved
         return reply.value
 
-    def _watch(self, work: Coroutine) -> Any:
-        """The result, unless the scheduler first loses a worker: a dead host closes no socket."""
-        future = asyncio.run_coroutine_threadsafe(work, self.client.loop.asyncio_loop)
-        try:
-            while concurrent.futures.wait([future], connection.POLL_SECONDS).not_done:
-                if gone := self.workers.keys() - connection.running_workers(self.client):
-                    raise WorkerLost(f"{min(gone)} left or paused")
-            return future.result()
-        except (concurrent.futures.CancelledError, asyncio.CancelledError) as error:
-            raise WorkerLost("the scheduler dropped the loaded rows") from error
-        finally:
-            future.cancel()
+    def _check_workers(self) -> None:
+        """A host that has died closes no socket, but the scheduler misses its heartbeat."""
+        if gone := self.workers.keys() - connection.running_workers(self.client):
+            raise WorkerLost(f"{min(gone)} left or paused")
 
 
 @dataclass(frozen=True)

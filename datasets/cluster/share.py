@@ -30,14 +30,21 @@ class StoredRows:
 
 @dataclass(frozen=True, eq=False)
 class Call:
-    """A method of `Crew`, for the crew of a number. `derive` numbers its result `made`."""
+    """A method of `Crew`, for the crew of a number. `derive` numbers its result `made`.
 
-    method: Literal["collect", "total", "derive"]
-    crew: int
-    n_buffers: int | None
-    work: Callable[..., Any]
-    args: tuple
+    `locate` is the dealer's own: it lists the rows of each share.
+    """
+
+    method: Literal["collect", "total", "derive", "locate"]
+    crew: int = LOADED
+    n_buffers: int | None = None
+    work: Callable[..., Any] | None = None
+    args: tuple = ()
     made: int = LOADED
+
+    @property
+    def lists(self) -> bool:
+        return self.method in ("collect", "locate")
 
     def for_rows(self, rows: range) -> "Call":
         def cut(arg: Any) -> Any:
@@ -69,6 +76,8 @@ class Share:
 
     def answer(self, call: Call, in_use: set[int]) -> Any:
         """Also frees the crews that are no longer `in_use`."""
+        if call.method == "locate":
+            return [self.rows]
         self.crews = {number: crew for number, crew in self.crews.items() if number in in_use}
         crew = self.crews[call.crew]
         if call.n_buffers is not None:

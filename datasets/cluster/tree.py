@@ -50,7 +50,7 @@ def load_share(stored: StoredRows, parts: range, n_parts: int) -> Share:
 async def ask(rpc: ConnectionPool, seats: Sequence[Seat], call: Call, in_use: set[int]) -> Reply:
     """The sum, the list or None, as the call's method has it."""
     # Listed results are not made smaller on the way, so they come straight from each worker.
-    branches = [[seat] for seat in seats] if call.method == "collect" else _halves(seats)
+    branches = [[seat] for seat in seats] if call.lists else _halves(seats)
     replies = await _all(_ask_branch(rpc, branch, call, in_use) for branch in branches)
     return await _combined(call, replies)
 
@@ -102,7 +102,7 @@ async def _serve(worker: Worker, seats: Sequence[Seat], call: Call, in_use: set[
 
 async def _combined(call: Call, replies: list[Reply]) -> Reply:
     values, moved = [reply.value for reply in replies], sum(reply.moved for reply in replies)
-    if call.method == "collect":
+    if call.lists:
         return Reply([result for results in values for result in results], moved)
     if call.method == "derive" or len(values) == 1:
         return Reply(values[0], moved)

@@ -37,7 +37,7 @@ class _Pickler(cloudpickle.Pickler):
         content = np.ascontiguousarray(value)
         rows = _rows_in_use(content)
         content = content if rows is None else content.take(rows, axis=0)
-        buffer = pickle.PickleBuffer(content.reshape(-1).view(np.uint8))
+        buffer = pickle.PickleBuffer(content.reshape(-1).view(np.uint8).data)
         return _rebuild, (value.shape, value.dtype.str, rows, buffer, self.alignment)
 
 
