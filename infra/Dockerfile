@@ -1,0 +1,26 @@
+# One image for every part: Prefect's server and worker, MLflow's server, and Dask.
+# Build it from the repository's root: docker build -f infra/Dockerfile -t lassoflow .
+
+FROM python:3.11-slim AS build
+WORKDIR /source
+COPY . .
+# psycopg is MLflow's driver for PostgreSQL; Prefect brings its own.
+RUN python -m venv /opt/lassoflow \
+    && /opt/lassoflow/bin/pip install --no-cache-dir '.[demo]' 'psycopg[binary]==3.*'
+
+FROM python:3.11-slim
+RUN useradd --create-home --uid 10001 lassoflow \
+    && install --directory --owner lassoflow --group lassoflow /lassoflow /artifacts /data
+COPY --from=build /opt/lassoflow /opt/lassoflow
+# The installed package is read-only, so compiled kernels and Prefect's UI go elsewhere.
+ENV PATH=/opt/lassoflow/bin:$PATH \
+    LASSOFLOW_HOME=/lassoflow \
+    NUMBA_CACHE_DIR=/lassoflow/numba \
+    PREFECT_UI_STATIC_DIRECTORY=/home/lassoflow/prefect-ui \
+    OMP_WAIT_POLICY=passive \
+    DO_NOT_TRACK=1 \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false
+USER 10001
+WORKDIR /data
+CMD ["lassoflow", "--help"]
