@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -41,6 +42,20 @@ def write_store(folder: Path, nnz: int, n_features: int) -> BlockStore:
 
 
 @contextmanager
+def two_workers() -> Iterator[str]:
+    with LocalCluster(
+        n_workers=2,
+        threads_per_worker=1,
+        memory_limit=0,
+        host="127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        silence_logs=logging.ERROR,
+    ) as cluster:
+        yield cluster.scheduler_address
+
+
+@contextmanager
 def both_crews(address: str, nnz: int, n_features: int) -> Iterator[list[RowBlocks]]:
     """The same store under threads and under the workers."""
     with ExitStack() as stack:
@@ -62,10 +77,28 @@ def dense_weights(n_features: int, lanes: int) -> np.ndarray:
     return W
 
 
-def timed(work: Callable, *args: object) -> tuple[float, object]:
-    started = time.perf_counter()
+@cache
+def worker_processes() -> list[psutil.Process]:
+    return psutil.Process().children()
+
+
+def clocks() -> np.ndarray:
+    """Wall time, and the CPU time of this process, which holds the scheduler, and its workers."""
+    workers = sum(sum(child.cpu_times()[:2]) for child in worker_processes())
+    return np.array([time.perf_counter(), time.process_time() + workers])
+
+
+def timed(work: Callable, *args: object) -> tuple[np.ndarray, object]:
+    started = clocks()
     result = work(*args)
-    return time.perf_counter() - started, result
+    return clocks() - started, result
+
+
+def compared(threads: np.ndarray, workers: np.ndarray) -> str:
+    return "; ".join(
+        f"{clock} {ours:.3f} s against {theirs:.3f} s, {ours / theirs:.2f}×"
+        for clock, ours, theirs in zip(("wall", "CPU"), workers, threads, strict=True)
+    )
 
 
 def race_passes(crews: list[RowBlocks], lanes: int) -> float:
@@ -75,20 +108,14 @@ def race_passes(crews: list[RowBlocks], lanes: int) -> float:
     np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(ours).max())
     seconds = [[timed(rows.gradient, W)[0] for rows in packed] for _ in range(REPEATS)]
     threads, workers = np.median(seconds, axis=0)
-    print(
-        f"  pass, {lanes:2} lanes: threads {threads * 1e3:4.0f} ms, "
-        f"workers {workers * 1e3:4.0f} ms, {workers / threads:.2f}×"
-    )
-    return workers / threads
+    print(f"  pass, {lanes:2} lanes: {compared(threads, workers)}")
+    return workers[0] / threads[0]
 
 
 def race_searches(crews: list[RowBlocks]) -> None:
     (threads, path), (workers, other) = (timed(search, r, CS, SearchSettings()) for r in crews)
     np.testing.assert_allclose(path.objectives, other.objectives, rtol=1e-3)
-    print(
-        f"  whole search:   threads {threads:.1f} s in {path.passes} passes, "
-        f"workers {workers:.1f} s in {other.passes}, {workers / threads:.2f}×"
-    )
+    print(f"  whole search:   {compared(threads, workers)}; {other.passes} passes")
 
 
 def show_traffic(rows: RowBlocks) -> None:
@@ -103,9 +130,10 @@ def show_traffic(rows: RowBlocks) -> None:
     before = counters()
     packed.gradient(W)
     counted, loopback = counters() - before
+    wall, cpu = np.median([timed(packed.gradient, W)[0] for _ in range(REPEATS)], axis=0)
     print(
         f"  {rows.n_rows:9,} rows: {counted:,} bytes a pass, {counted / W.nbytes:.2f} times W "
-        f"(loopback counted {loopback:,})"
+        f"(loopback counted {loopback:,}); wall {wall:.3f} s, CPU {cpu:.3f} s"
     )
 
 
@@ -115,16 +143,7 @@ def main() -> None:
     parser.add_argument("--features", type=int, nargs="+", default=[100_000, 1_000_000])
     options = parser.parse_args()
     ratios = []
-    with LocalCluster(
-        n_workers=2,
-        threads_per_worker=1,
-        memory_limit=0,
-        host="127.0.0.1",
-        dashboard_address="127.0.0.1:0",
-        worker_dashboard_address="127.0.0.1:0",
-        silence_logs=logging.ERROR,
-    ) as cluster:
-        address = cluster.scheduler_address
+    with two_workers() as address:
         with both_crews(address, options.nnz // 100, 10_000) as crews:
             for rows in crews:
                 search(rows, CS, SearchSettings())  # every process compiles its kernels
