@@ -13,7 +13,7 @@ from lassoflow.tasks.dates import dated
 from lassoflow.tasks.mlflow_store import is_down, open_client
 from lassoflow.tasks.open_runs import end_abandoned_runs
 from lassoflow.tasks.prefect_ui import showing_progress
-from lassoflow.tasks.redact import redact
+from lassoflow.tasks.redact import redact, redacting_errors
 
 
 class DiscreetFlow(Flow):
@@ -29,7 +29,7 @@ def lassoflow_flow(name: str, stages: int = 3) -> Callable[[Callable[..., Any]],
     def decorate(function: Callable[..., Any]) -> Flow:
         @functools.wraps(function)
         def shown(*args: Any, **kwargs: Any) -> Any:
-            with showing_progress(stages):
+            with showing_progress(stages), redacting_errors():
                 return function(*args, **kwargs)
 
         hooks: list[Any] = [end_mlflow_run]

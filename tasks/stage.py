@@ -17,6 +17,7 @@ from pydantic_core import to_jsonable_python
 from lassoflow.configs.home import cache_root
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import keyed_folder
+from lassoflow.tasks.redact import redacting_errors
 
 # Raise it when the content of any stage's folder changes form.
 FORMAT_VERSION = 1
@@ -75,11 +76,7 @@ def stage(
         def timed(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
             log.info("%s: %s", name, activity, extra={"transient": True})
             started = time.perf_counter()
-            try:
-                result = _as_task(function, name)(run, *args, **kwargs)
-            except MemoryError as error:
-                advice = "lower compute.memory_budget, or use a larger machine"
-                raise OSError(f"out of memory in the stage {name}: {advice}") from error
+            result = _as_task(function, name)(run, *args, **kwargs)
             run.seconds[name] = time.perf_counter() - started
             ending = "reused" if name in run.reused else "done"
             log.info("%s: %s in %.1f s", name, ending, run.seconds[name], extra={"finished": name})
@@ -107,4 +104,6 @@ def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:
     from prefect.cache_policies import NO_CACHE
 
     # Keyed folders do the caching, so Prefect neither hashes inputs nor pickles results.
-    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(function)
+    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(
+        redacting_errors()(function)
+    )

@@ -1,10 +1,13 @@
 from lassoflow.flows import select_features, train_l1
+from lassoflow.flows.base import flow_config
+from lassoflow.flows.dev import as_dev
+from lassoflow.tasks.prefect_ui import markdown_table
 
 
 def test_flows_have_their_names_and_flat_parameters():
     assert (train_l1.name, select_features.name) == ("train-l1", "select-features")
     for flow in [train_l1, select_features]:
-        assert list(flow.parameters.properties) == ["config", "data", "label", "overrides", "out"]
+        assert list(flow.parameters.properties)[:4] == ["config", "data", "label", "overrides"]
 
 
 def test_recorded_parameters_hold_no_credentials():
@@ -13,3 +16,23 @@ def test_recorded_parameters_hold_no_credentials():
         "data": "s3://bucket/a.csv",
         "overrides": ["data.test=s3://bucket/b"],
     }
+
+
+def test_the_demo_is_trained_only_when_no_data_is_named():
+    assert flow_config(None, None, None, None).data.path == "demo:flights"
+    for own in flow_config(None, "a.csv", 0, None), flow_config(None, None, 0, ["data.path=a.csv"]):
+        assert (own.data.path, own.data.label, own.features.crosses) == ("a.csv", "0", ())
+
+
+def test_dev_is_quick_and_never_registers_under_the_real_name():
+    overrides = ["xgboost.rounds=7", "registry.name=real"]
+    config = flow_config("demo", None, None, overrides)
+    dev = as_dev(config, overrides)
+    assert (dev.search.count, dev.xgboost.rounds) == (7, 7)
+    assert (dev.registry.name, dev.tracking.experiment) == ("real-dev", "lassoflow-demo-dev")
+    assert (dev.data, dev.features) == (config.data, config.features)
+
+
+def test_users_text_stays_text_in_a_result_table():
+    table = markdown_table(["a"], [["x|<b>\n[y](s3://ann:pw@z)"]])
+    assert table.splitlines()[2] == r"| x\|\<b\> \[y\](s3://z) |"

@@ -167,4 +167,4 @@ def test_one_command_goes_back_and_a_rerun_does_not_undo_it(night, client, name,
     assert shown["champion"] == holder(client, name) == 3
     decisions = [version["decision"] for version in shown["versions"]]
     assert decisions == ["promoted by hand", "rolled back", "restored"]
-    assert command(["champion", "it's \"unknown\""]) == 2
+    assert command(["champion", 'it\'s "unknown"']) == 2

@@ -1,0 +1,106 @@
+"""The compose stack's own commands, as local processes on a real PostgreSQL.
+
+Opt in by setting LASSOFLOW_TEST_POSTGRES to the folder that holds `initdb`; it needs `psycopg`.
+"""
+
+import os
+import shlex
+import shutil
+import subprocess
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from lassoflow.cli.services import HOST, Service, answers, free_port
+from support.pipeline import additive_table
+from support.stack import CONFIG, NEVER, Servers
+
+PROGRAMS = os.environ.get("LASSOFLOW_TEST_POSTGRES")
+INFRA = Path(__file__).parents[2] / "infra"
+PASSWORD = "hunter2"
+
+pytestmark = pytest.mark.skipif(not PROGRAMS, reason="set LASSOFLOW_TEST_POSTGRES to opt in")
+
+
+@pytest.fixture
+def postgres():
+    """Its port. PostgreSQL refuses to run as root, and no other user may enter pytest's folders."""
+    folder, port = Path(tempfile.mkdtemp()), free_port()
+    user = "nobody" if os.geteuid() == 0 else None
+    if user:
+        shutil.chown(folder, user)
+
+    def run(program, *arguments):
+        command = [Path(PROGRAMS, program), *arguments]
+        subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
+
+    (folder / "password").write_text(PASSWORD)
+    run("initdb", "-D", "data", "-U", "lassoflow", "--pwfile=password", "--auth-host=scram-sha-256")
+    run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-h {HOST} -p {port} -k {folder}", "start")
+    try:
+        shutil.copy(INFRA / "databases.sql", folder)
+        run("psql", "-h", folder, "-p", str(port), "-f", "databases.sql", "postgres", "lassoflow")
+        yield port
+    finally:
+        run("pg_ctl", "-D", "data", "-m", "fast", "stop")
+        shutil.rmtree(folder)
+
+
+def test_a_deployment_trains_and_registers_on_postgres_and_dask(postgres, tmp_path):
+    import psycopg
+
+    additive_table(2000).to_csv(tmp_path / "rows.csv", index=False)
+    (tmp_path / "config.yaml").write_text(CONFIG)
+    prefect, mlflow, dask = free_port(), free_port(), free_port()
+    text = (INFRA / "compose.yaml").read_text()
+    for there, here in {
+        "@postgres:5432": f"@{HOST}:{postgres}",
+        "//prefect:": f"//{HOST}:",
+        "//mlflow:": f"//{HOST}:",
+        "//dask-scheduler:": f"//{HOST}:",
+        "0.0.0.0": HOST,
+        "dask scheduler": f"dask scheduler --host {HOST}",
+        "dask worker": f"dask worker --host {HOST}",
+        "--no-dashboard": f"--no-dashboard --dashboard-address {HOST}:0",
+        "4200": str(prefect),
+        "5000": str(mlflow),
+        "8786": str(dask),
+        "${DASK_THREADS:-2}": "1",
+        "destination /artifacts": f"destination {tmp_path / 'artifacts'}",
+        "${POSTGRES_PASSWORD:?choose a password for the database}": PASSWORD,
+    }.items():
+        assert there in text
+        text = text.replace(there, here)
+    services = yaml.safe_load(text)["services"]
+    servers = Servers(tmp_path, f"http://{HOST}:{prefect}", f"http://{HOST}:{mlflow}")
+    homes = {"LASSOFLOW_HOME": str(tmp_path / "home"), "PREFECT_HOME": str(tmp_path / "prefect")}
+
+    def start(name):
+        command, env = shlex.split(services[name]["command"]), services[name].get("environment", {})
+        return running.enter_context(Service(name, command, env | homes, tmp_path / f"{name}.log"))
+
+    with ExitStack() as running:
+        started = {name: start(name) for name in ["prefect", "mlflow", "dask-scheduler"]}
+        started["prefect"].wait_until(lambda: answers(f"{servers.prefect_url}/api/health"))
+        started["mlflow"].wait_until(lambda: answers(f"{servers.mlflow_url}/health"))
+        start("dask-worker")
+        servers.python("-m", "lassoflow.cli", "deploy", "--config", "config.yaml", "--cron", NEVER)
+        start("worker")
+        for overrides in '["search.Cs=[0.004]", "xgboost.enabled=false"]', "[]":
+            flow_run = servers.run("train-l1/prod", "--param", f"overrides={overrides}")
+        champion = servers.mlflow.get_model_version_by_alias("shop", "champion")
+        assert champion.run_id == servers.mlflow_run(flow_run).info.run_id
+        assert "no worse than version 1" in champion.tags["lassoflow.reason"]
+
+    for database, query, expected in [
+        ("prefect", "select count(*) from flow_run where state_type = 'COMPLETED'", 2),
+        ("mlflow", "select version from registered_model_aliases", 2),
+    ]:
+        with psycopg.connect(
+            f"postgresql://lassoflow:{PASSWORD}@{HOST}:{postgres}/{database}"
+        ) as db:
+            assert db.execute(query).fetchall() == [(expected,)]
+    assert "Receive client connection" in (tmp_path / "dask-scheduler.log").read_text()

@@ -1,0 +1,45 @@
+"""Training runs in processes of their own, which kill themselves at a chosen moment."""
+
+import json
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+
+from lassoflow.flows.pipeline import train
+
+
+def train_until(config, moment, home, record):
+    """The exit code. It dies on a message that starts with `moment`, or just before the stage
+    of that name commits its folder. `record` gets a JSON list of its messages."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["lassoflow.flows.pipeline", "lassoflow.tasks.trees"])
+    process = context.Process(target=_train, args=(config, moment, home, record))
+    process.start()
+    process.join()
+    return process.exitcode
+
+
+def _train(config, moment, home, record):
+    os.environ["LASSOFLOW_HOME"] = str(home)
+    messages = []
+
+    def die():
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    class Listener(logging.Handler):
+        def emit(self, entry):
+            messages.append(entry.getMessage())
+            record.write_text(json.dumps(messages))
+            if moment and " " in moment and messages[-1].startswith(moment):
+                die()
+
+    def before_commit(event, arguments):
+        if event == "os.rename" and os.path.dirname(arguments[1]).endswith(f"{os.sep}{moment}"):
+            die()
+
+    logging.getLogger("lassoflow").addHandler(Listener())
+    logging.getLogger("lassoflow").setLevel(logging.INFO)
+    sys.addaudithook(before_commit)
+    train(config)
