@@ -35,8 +35,8 @@ def compare(config: Config, candidate: Candidate, holder: Holder) -> Verdict:
         return Verdict(False, f"{them} {difference}; set registry.name for another task")
     try:
         scored = _on_shared_rows(candidate, holder)
-    except InputError as error:
-        return Verdict(False, f"{them} cannot score this run's rows: {error}")
+    except InputError as cause:
+        return Verdict(False, f"{them} cannot score this run's rows: {cause}")
     count, needed = np.count_nonzero(scored[0].weights), config.registry.min_rows
     if count < needed:
         found = f"only {count} rows (registry.min_rows is {needed})" if count else "no rows"

@@ -67,7 +67,7 @@ class Profile:
                 if all(map(cells.has, family.inputs)):
                     hashes = short_hashes(family.terms(cells).keys)
                     hashes = hashes[hashes <= self.highest_hash]
-                    count += np.count_nonzero(~among(hashes, known)), len(hashes)
+                    count += [int(np.count_nonzero(~among(hashes, known))), len(hashes)]
         pairs = zip(self.families, counts.tolist(), strict=True)
         return {family.title: (unseen, total) for family, (unseen, total) in pairs if total}
 

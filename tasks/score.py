@@ -32,4 +32,5 @@ def champion_version(run: Run, name: str | None) -> str:
 
 @stage("score", "scoring the rows")
 def score(run: Run, source: str, data: Location, out: Path) -> Scores:
-    return Scores(source, out.absolute(), save_predictions(load_model(source), locate(data), out))
+    rows = locate(data) if isinstance(data, str) else data
+    return Scores(source, out.absolute(), save_predictions(load_model(source), rows, out))

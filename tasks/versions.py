@@ -91,7 +91,7 @@ class Versions:
             if holder is not None and going_back:
                 self._tag(holder, DECISION, "rolled back")
                 # Else the next run on the same data would put the same model straight back.
-                if (withdrawn := tags.get(DIGEST, digest)) != digest:
+                if (withdrawn := tags.get(DIGEST)) and withdrawn != digest:
                     self.client.set_registered_model_tag(self.name, WITHDRAWN + withdrawn, holder)
             if digest and self.is_withdrawn(digest):
                 self.client.delete_registered_model_tag(self.name, WITHDRAWN + digest)

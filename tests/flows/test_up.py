@@ -120,12 +120,14 @@ def test_the_schedule_fires_without_overlap_and_a_better_model_wins(stack, first
     assert "no worse than version 1" in champion(stack).tags["lassoflow.reason"]
 
 
-def test_a_worse_model_is_refused_while_the_champion_scores_the_days_file(stack, monkeypatch):
+def test_a_worse_model_is_refused_while_the_champion_scores_a_window(stack, monkeypatch):
     best, rows = champion(stack).version, additive_table(50, seed=2).drop(columns="bought")
-    rows.to_csv(stack.folder / "new-2026-03-01.csv", index=False)
+    rows[:20].to_csv(stack.folder / "new-2026-02-27.csv", index=False)
+    rows[20:].to_csv(stack.folder / "new-2026-03-01.csv", index=False)
     worse = stack.submit("train-l1/prod", overrides=POOR)
     due = datetime(2026, 3, 2, tzinfo=UTC)
-    scoring = stack.submit("score-batch/prod", due, data="new-{date-1}.csv", out="out/{date}.csv")
+    paths = {"data": "new-{date-3..date-1}.csv", "out": "out/{date}.csv"}
+    scoring = stack.submit("score-batch/prod", due, **paths)
     assert [stack.final_state(run) for run in (worse, scoring)] == ["COMPLETED"] * 2
     assert stack.mlflow_run(worse).data.tags["lassoflow.decision"] == "held"
     assert champion(stack).version == best
