@@ -140,7 +140,7 @@ class Lane(ABC):
         self.length = 1.0
         self.gamma = lane_kernels.lbfgs_direction(
             self.weights,
-            self.slope,
+            self._free_slope(),
             self.steps,
             self.changes,
             np.array(self.newest_first, np.int64),
@@ -189,6 +189,10 @@ class Lane(ABC):
     def wants_review(self) -> bool:
         """Whether to end the epoch now, though other lanes could go on."""
         return False
+
+    def _free_slope(self) -> np.ndarray:
+        """The slope that the next direction answers to."""
+        return self.slope
 
     @abstractmethod
     def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:

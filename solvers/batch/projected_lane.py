@@ -9,6 +9,8 @@ from lassoflow.solvers.penalty import Penalty
 
 # A review admits at most this many times the support, or this many features if that is more.
 _GROWTH, _LEAST_GROWTH = 3, 2000
+# After its first steps, a lane lets weights leave zero only every so often.
+_YOUTH, _ENTRY_EVERY = 8, 4
 _LEAST_WINDOW, _SAFETY = 4, 0.6
 # A lane that rides along with slower ones stops at this share of the tolerance.
 _RIDING_SHARE = 0.05
@@ -66,6 +68,7 @@ class ProjectedLane(Lane):
             # With no intercept to absorb the means, they stay in the Hessian as a rank-one term.
             self.shared, spreads = means * np.sqrt(squares[-1]), np.maximum(spreads, _LEAST_SPREAD)
         self.diagonal = squares * spreads + self.l2 + self.l1 / 2 + np.float32(1e-30)
+        self.epoch_steps = 0
         self.aim()
 
     def _recentre(self, means: np.ndarray) -> None:
@@ -75,6 +78,14 @@ class ProjectedLane(Lane):
         )
         self.means = means
         self.slope = lane_kernels.subgradient(self.weights, self.gradient, self.l1)
+
+    def _free_slope(self) -> np.ndarray:
+        """Between entries the support only shrinks, which keeps the history true to it."""
+        self.epoch_steps += 1
+        young = len(self.objectives) <= _YOUTH or not self.newest_first
+        if young or self.epoch_steps % _ENTRY_EVERY == 1:
+            return self.slope
+        return self.slope * (self.weights != 0)
 
     def _paired_gradient(self) -> np.ndarray:
         return self.gradient
