@@ -66,8 +66,10 @@ def _run(
 
     config = load_config(source, data, label, overrides)
 
+    from lassoflow.tasks.dates import dated
     from lassoflow.tasks.preflight import check_inputs
 
+    config = dated(config)
     check_inputs(config, out, rehearse=not no_prefect)
     if no_prefect:
         from lassoflow.flows import pipeline

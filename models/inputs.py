@@ -1,5 +1,6 @@
 """Turns the rows that callers hold into the batches that readers give."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -8,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers import IDS, VALUES, Layout, open_source
+from lassoflow.datasets.readers import IDS, VALUES, Layout, Source, open_source
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.solvers.errors import InputError
 
@@ -19,11 +21,13 @@ from lassoflow.solvers.errors import InputError
 LINE = "line"
 BATCH_ROWS = 65_536
 
+log = logging.getLogger("lassoflow")
+
 
 def as_batches(rows: Any, layout: Layout, needed: set[str], first_id: int) -> Iterator[pa.Table]:
     """Of a table only the `needed` columns are read. A matrix's first column is `first_id`."""
     if isinstance(rows, str | os.PathLike):
-        return open_source(rows, trained=layout).batches()
+        return _file_batches(open_source(rows, trained=layout))
     if sp.issparse(rows) or isinstance(rows, np.ndarray):
         return _matrix_batches(rows, layout, first_id)
     if not layout.is_sparse:
@@ -36,6 +40,22 @@ def as_batches(rows: Any, layout: Layout, needed: set[str], first_id: int) -> It
             f"column {LINE!r} holds each row as text"
         )
     return _line_batches(table[LINE].to_pylist(), layout)
+
+
+def counting_new_ids(batches: Iterator[pa.Table], last_id: int) -> Iterator[pa.Table]:
+    """The same batches. At their end, it says how many entries had an id past `last_id`."""
+    count = 0
+    for batch in batches:
+        count += np.count_nonzero(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id))
+        yield batch
+    if count:
+        log.warning(f"ignored ids above {last_id}, the largest in training: {count:,} in all")
+
+
+def _file_batches(source: Source) -> Iterator[pa.Table]:
+    yield from source.batches()
+    for warning in source.warnings:
+        log.warning(warning)
 
 
 def _as_table(rows: Any, layout: Layout, needed: set[str]) -> pa.Table:

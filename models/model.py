@@ -1,5 +1,6 @@
 """A trained model: raw rows in, probabilities out."""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,7 +14,7 @@ from pydantic import BaseModel, ConfigDict
 from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
-from lassoflow.models.inputs import as_batches
+from lassoflow.models.inputs import as_batches, counting_new_ids
 from lassoflow.solvers.metrics import decide, to_probabilities
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Origin(BaseModel):
     label_rule: LabelRule
     split_rule: SplitRule
     trained_on: tuple[str, ...] = ("train",)
+    last_id: int | None = None  # of numbered features, the largest in the training vocabulary
 
 
 class Fit(BaseModel):
@@ -125,4 +127,7 @@ class Model:
     def batches(self, rows: Any) -> Iterator[pa.Table]:
         """`rows` as the readers would give them."""
         needed = set(self.featurizer.input_columns)
-        return as_batches(rows, self.origin.layout, needed, self.featurizer.first_id)
+        batches = as_batches(rows, self.origin.layout, needed, self.featurizer.first_id)
+        if self.origin.last_id is None or not isinstance(rows, str | os.PathLike):
+            return batches
+        return counting_new_ids(batches, self.origin.last_id)

@@ -9,7 +9,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.choice import CLEARLY
-from lassoflow.tasks.budgets import exceeded_budget
+from lassoflow.tasks.budgets import affordable_tree_rows, exceeded_budget
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.refine import Selection
 from lassoflow.tasks.scoring import Figures, score_model
@@ -18,6 +18,8 @@ from lassoflow.tasks.stage import Output, Run, stage
 # One validation row in so many stops the boosting, and the rest pick the champion. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
 STOPPING_STRIDE = 3
+# Memory limits those rows to a quarter of the training sample, but to no fewer than this.
+FEWEST_STOPPING_ROWS = 1000
 # On separable data both losses near zero, where a lead can be certain and still worth nothing.
 LEAST_LEAD = 1e-4
 
@@ -38,10 +40,14 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
     stopping = _stopping_rows(data, config.seed)
     if obstacle := _obstacle(config, data, linear, stopping):
         return Contest("linear", f"XGBoost did not run: {obstacle}", None, {})
+    n_rows = len(data.store.labels("train"))
+    most = min(n_rows, affordable_tree_rows(config, linear, data))
+    if most < min(n_rows, config.xgboost.max_rows):
+        run.warn(f"XGBoost saw {most:,} of {n_rows:,} rows; raise compute.memory_budget for more")
     output = run.output(
         "xgboost",
-        [selection.key, config.xgboost],
-        lambda folder: _train_each_start(config, data, linear, stopping, folder),
+        [selection.key, config.xgboost, most],
+        lambda folder: _train_each_start(config, data, linear, stopping, most, folder),
     )
     boosted = {start: read_model(output.folder / start) for start in config.xgboost.starts}
     models = {"linear": linear} | {f"xgboost_{start}": model for start, model in boosted.items()}
@@ -92,11 +98,13 @@ def _obstacle(config: Config, data: Dataset, linear: Model, stopping: np.ndarray
 
 
 def _train_each_start(
-    config: Config, data: Dataset, linear: Model, stopping: np.ndarray, folder: Path
+    config: Config, data: Dataset, linear: Model, stopping: np.ndarray, most: int, folder: Path
 ) -> None:
-    from lassoflow.tasks.trees import grow_trees, training_sample, tree_rows  # loads XGBoost
+    # Imported here, since it loads XGBoost.
+    from lassoflow.tasks.trees import grow_trees, thinned, training_sample, tree_rows
 
-    rows = training_sample(config, linear, data)
+    rows = training_sample(linear, data, most, config.seed)
+    stopping = thinned(stopping, max(most // 4, FEWEST_STOPPING_ROWS), config.seed)
     stopping_rows = tree_rows(linear, data, {"validation": stopping})
     for start in dict.fromkeys(config.xgboost.starts):
         trees = grow_trees(config, start, rows, config.xgboost.rounds, stopping_rows)

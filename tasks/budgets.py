@@ -1,16 +1,20 @@
-"""Checks a model against the limits on its features, size and latency."""
+"""Checks a model against the limits on its features, size and latency, and trees against memory."""
 
 import statistics
 import time
 
 import pyarrow as pa
 
+from lassoflow.configs.schema import Config
 from lassoflow.configs.training import ChoiceConfig
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
 from lassoflow.tasks.data import Dataset
 
 TIMED_ROWS = 21
+MEASURED_ROWS = 2000
+# Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
+BYTES_PER_TREE_ENTRY = 32
 
 
 def exceeded_budget(
@@ -27,6 +31,14 @@ def exceeded_budget(
     if (latency := latency_ms(model, batch)) > choice.max_latency_ms:
         return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
     return None
+
+
+def affordable_tree_rows(config: Config, linear: Model, data: Dataset) -> int:
+    """How many rows XGBoost may hold, by `xgboost.max_rows` and the memory budget."""
+    batch = next(iter(data.ingested.batches("train"))).slice(0, MEASURED_ROWS)
+    entries = linear.tree_featurizer.transform(batch).nnz / batch.num_rows
+    per_row = BYTES_PER_TREE_ENTRY * (entries + 1 + len(linear.intercepts))
+    return min(config.xgboost.max_rows, max(1, int(config.compute.memory_budget / per_row)))
 
 
 def has_budget(choice: ChoiceConfig) -> bool:

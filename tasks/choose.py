@@ -64,7 +64,10 @@ def choose(run: Run, data: Dataset, searched: Searched) -> Curve:
         nnz = [point.nnz for point in points]
         choice = choose_C(path.Cs, nnz, estimates, rule=config.choice.rule, eligible=eligible)
     else:
-        nearest = int(np.argmin(np.where(eligible, np.abs(np.log(path.Cs)), np.inf)))
+        nearest = min(
+            np.flatnonzero(eligible).tolist(),
+            key=lambda lane: (points[lane].nnz == 0, abs(np.log(points[lane].C))),
+        )
         choice = Choice(nearest, nearest, None)
     curve = Curve(points, choice)
     run.warn(*_warnings(curve, data))

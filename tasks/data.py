@@ -22,6 +22,8 @@ from lassoflow.tasks.stage import Output, Run, log, stage
 if TYPE_CHECKING:
     from lassoflow.solvers.batch import RowBlocks
 
+MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
+
 
 @dataclass(frozen=True)
 class Rows(Output):
@@ -83,6 +85,12 @@ def build(run: Run, rows: Rows) -> Dataset:
     data = Dataset(output.folder, output.key, rows)
     run.warn(*data.store.warnings)
     n_rows = len(data.store.labels("train"))
+    n_classes = len(data.store.classes)
+    if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
+        run.warn(
+            f"the label has {n_classes:,} classes in {n_rows:,} training rows; if it is a "
+            "quantity, set data.threshold to cut it in two"
+        )
     log.info(f"build: {n_rows:,} training rows, {data.store.n_features:,} features")
     return data
 

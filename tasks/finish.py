@@ -4,12 +4,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lassoflow.configs.home import home
+from lassoflow.configs.schema import Config
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.choice import choose_threshold
 from lassoflow.tasks.boost import Contest
-from lassoflow.tasks.budgets import exceeded_budget
+from lassoflow.tasks.budgets import affordable_tree_rows, exceeded_budget
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.refine import Selection, fit_warnings, refined_model
 from lassoflow.tasks.scoring import Figures, Scored, score_model
@@ -60,13 +61,7 @@ def refit(
 
     def write(folder: Path) -> None:
         splits = tuple(split for split in SPLITS if data.store.n_blocks(split))
-        model, _ = refined_model(config, data, searched, selection.lane, splits)
-        if (trees := champion.model().trees) and model.nnz:
-            from lassoflow.tasks.trees import grow_trees, training_sample  # loads XGBoost
-
-            rows = training_sample(config, model, data)
-            model = replace(model, trees=grow_trees(config, trees.start, rows, trees.rounds))
-        save_model(model, folder)
+        save_model(refitted(config, data, searched, selection, champion.model(), splits), folder)
 
     output = run.output("refit", [champion.key], write)
     model = read_model(output.folder)
@@ -75,6 +70,25 @@ def refit(
         return champion
     run.warn(*(fit_warnings(model.fit, config) if model.fit else []))
     return replace(champion, folder=output.folder, key=output.key)
+
+
+def refitted(
+    config: Config,
+    data: Dataset,
+    searched: Searched,
+    selection: Selection,
+    champion: Model,
+    splits: tuple[str, ...],
+) -> Model:
+    """A model of the champion's kind, trained on `splits`."""
+    model, _ = refined_model(config, data, searched, selection.lane, splits)
+    if champion.trees is None or model.nnz == 0:
+        return model
+    from lassoflow.tasks.trees import grow_trees, training_sample  # loads XGBoost
+
+    rows = training_sample(model, data, affordable_tree_rows(config, model, data), config.seed)
+    trees = grow_trees(config, champion.trees.start, rows, champion.trees.rounds)
+    return replace(model, trees=trees)
 
 
 @stage("save", "saving the models")

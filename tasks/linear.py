@@ -31,7 +31,8 @@ def linear_model(
     entries.eliminate_zeros()
     weights = np.zeros((coef.shape[0], len(selected)))
     weights[entries.row, np.searchsorted(selected, entries.col)] = entries.data
-    rows = data.ingested
+    rows, keys = data.ingested, data.store.featurizer.vocabulary.key
+    numbered = rows.layout.format in ("svmlight", "npz") and not config.features.hashing
     return Model(
         featurizer=data.store.featurizer.select(selected),
         weights=weights,
@@ -41,6 +42,7 @@ def linear_model(
             label_rule=rows.label_rule,
             split_rule=rows.split_rule,
             trained_on=trained_on,
+            last_id=int(keys.max()) if numbered and len(keys) else None,
         ),
         fit=fit,
     )

@@ -53,12 +53,17 @@ def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> Tree
     )
 
 
-def training_sample(config: Config, linear: Model, data: Dataset) -> TreeRows:
-    """The rows that `linear` trained on, thinned at random to `xgboost.max_rows`."""
+def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most so many of the marks, drawn at random."""
+    kept = np.zeros(len(marks), bool)
+    kept[np.random.default_rng(seed).permutation(np.flatnonzero(marks))[:most]] = True
+    return kept
+
+
+def training_sample(linear: Model, data: Dataset, most: int, seed: int) -> TreeRows:
+    """At most so many of the rows that `linear` trained on."""
     sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
-    total = sum(sizes.values())
-    marks = np.arange(total) < config.xgboost.max_rows
-    np.random.default_rng(config.seed).shuffle(marks)
+    marks = thinned(np.ones(sum(sizes.values()), bool), most, seed)
     by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
     return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
 

@@ -89,6 +89,22 @@ def test_predict_writes_one_row_for_each_in_order(command, data, model, tmp_path
     assert (tmp_path / "p.csv").read_text() == printed
 
 
+def test_predict_ignores_and_counts_ids_that_training_never_saw(command, tmp_path):
+    (tmp_path / "train.svm").write_text("1 1:1 5:1\n0 2:1\n")
+    (tmp_path / "new.svm").write_text("1 1:1\n1 1:1 9:1 10:1\n")
+    command("select", tmp_path / "train.svm", "--out", tmp_path / "model", *FAST)
+    printed = command("predict", tmp_path / "model", tmp_path / "new.svm")
+    _, plain, widened = printed.out.splitlines()
+    assert plain == widened
+    assert plain.startswith("1,")
+    assert printed.err == "warning: ignored ids above 5, the largest in training: 2 in all\n"
+
+
+def test_predict_passes_on_the_readers_guesses(command, data, model, tmp_path):
+    (tmp_path / "bare.csv").write_text(Path(data).read_text().partition("\n")[2])
+    assert "no header" in command("predict", model, tmp_path / "bare.csv").err
+
+
 def test_a_failed_predict_leaves_the_earlier_output(command, data, model, tmp_path):
     (tmp_path / "bad.csv").write_text(Path(data).read_text() + "no,red,huge,0,s1\n")
     (tmp_path / "p.csv").write_text("earlier")

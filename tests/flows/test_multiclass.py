@@ -16,7 +16,9 @@ from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
 from lassoflow.solvers.errors import InputError
+from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.scoring import score_model
+from lassoflow.tasks.stage import Run
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
 
 PETS = ["cat", "dog", "fish"]
@@ -161,6 +163,13 @@ def test_a_class_of_one_row_does_not_stop_training(tmp_path):
     summary = train(quick_config(as_csv(rows, tmp_path))).summary()
     assert list(summary["per_class"]["linear"]) == [*PETS, "newt"]
     assert json.loads(json.dumps(summary, allow_nan=False))["test"]["linear"]["auc"] > 0.7
+
+
+def test_a_quantity_taken_for_classes_draws_a_warning(tmp_path):
+    rows = pd.DataFrame({"label": np.arange(90) % 30, "x": np.arange(90) / 7})
+    run = Run(quick_config(as_csv(rows, tmp_path)))
+    build(run, ingest(run))
+    assert any("30 classes" in text and "data.threshold" in text for text in run.warnings)
 
 
 def test_rows_that_cannot_fit_in_memory_are_refused(pets, monkeypatch):

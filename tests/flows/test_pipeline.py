@@ -92,6 +92,13 @@ def test_better_trees_over_a_budget_do_not_win(interacting):
     assert saved_bytes(load_model(result.model)) <= 12_000
 
 
+def test_trees_see_only_the_rows_that_memory_allows(interacting):
+    result = train(interacting("compute.memory_budget=64kB", "xgboost.starts=scratch"))
+    assert any("XGBoost saw 500 of" in warning for warning in result.run.warnings)
+    first_tree = load_model(result.folders["xgboost"]).trees.booster[0].trees_to_dataframe()
+    assert first_tree["Cover"][0] == pytest.approx(500 / 4, rel=0.05)  # the sum of p(1 - p)
+
+
 def test_the_feature_budget_binds(additive):
     free = select(additive("search.Cs=[0.01, 1]", "choice.rule=best"))
     bound = select(additive("search.Cs=[0.01, 1]", "choice.rule=best", "choice.max_nnz=6"))
@@ -189,8 +196,8 @@ def test_two_homes_give_the_same_model(interacting, tmp_path, monkeypatch, home)
 def test_four_rows_train_without_validation(tmp_path):
     (tmp_path / "tiny.svm").write_text("1 1:1\n0 2:1\n1 1:1 3:1\n0 2:1 3:1\n")
     result = train(quick_config(tmp_path / "tiny.svm", "split.validation=0"))
-    assert result.selection.fit.C == 1
-    assert any("C=1 is a default" in warning for warning in result.run.warnings)
+    assert result.selection.fit.C == 10  # the nearest to 1 that selects anything
+    assert any("C=10 is a default" in warning for warning in result.run.warnings)
     assert json.loads(json.dumps(result.summary(), allow_nan=False))["path"][0]["auc"] is None
 
 
