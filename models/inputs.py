@@ -24,9 +24,15 @@ BATCH_ROWS = 65_536
 log = logging.getLogger("lassoflow")
 
 
+def is_location(rows: Any) -> bool:
+    """Whether `rows` is a path, or a tuple of them."""
+    several = isinstance(rows, tuple) and all(isinstance(path, str) for path in rows)
+    return several or isinstance(rows, str | os.PathLike)
+
+
 def as_batches(rows: Any, layout: Layout, needed: set[str], first_id: int) -> Iterator[pa.Table]:
     """Of a table only the `needed` columns are read. A matrix's first column is `first_id`."""
-    if isinstance(rows, str | os.PathLike):
+    if is_location(rows):
         return _file_batches(open_source(rows, trained=layout))
     if sp.issparse(rows) or isinstance(rows, np.ndarray):
         return _matrix_batches(rows, layout, first_id)

@@ -1,6 +1,5 @@
 """A trained model: raw rows in, probabilities out."""
 
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
-from lassoflow.models.inputs import as_batches, counting_new_ids
+from lassoflow.models.inputs import as_batches, counting_new_ids, is_location
 from lassoflow.solvers.metrics import decide, to_probabilities
 
 if TYPE_CHECKING:
@@ -128,6 +127,6 @@ class Model:
         """`rows` as the readers would give them."""
         needed = set(self.featurizer.input_columns)
         batches = as_batches(rows, self.origin.layout, needed, self.featurizer.first_id)
-        if self.origin.last_id is None or not isinstance(rows, str | os.PathLike):
+        if self.origin.last_id is None or not is_location(rows):
             return batches
         return counting_new_ids(batches, self.origin.last_id)

@@ -52,6 +52,7 @@ def test_every_form_of_rows_scores_alike(folders, kind, tmp_path):
     unlabelled.to_parquet(tmp_path / "rows.parquet")
     for form in [
         as_csv(rows, tmp_path),
+        (as_csv(rows[:20], tmp_path, "a.csv"), as_csv(rows[20:], tmp_path, "b.csv")),
         tmp_path / "rows.parquet",
         pa.Table.from_pandas(unlabelled),
         unlabelled.astype({"colour": "category"}).rename(columns=str.upper),
