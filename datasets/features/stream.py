@@ -1,6 +1,6 @@
 """The featurizer for online learning: hashed, with nothing fitted."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.datasets.features.bucket_names import BucketNames
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import (
     AnyFamily,
@@ -17,13 +18,15 @@ from lassoflow.datasets.features.featurizer import (
     FeaturizerManifest,
 )
 from lassoflow.datasets.features.hashing import KeyTable
-from lassoflow.datasets.features.names import NAMES_FILE, Names
+from lassoflow.datasets.features.names import NAMES_FILE
 from lassoflow.datasets.features.plan import plan_stream
 from lassoflow.datasets.features.terms import Placed, Terms, side_by_side
 from lassoflow.datasets.manifest import read_checked, write_checked
 
 DEFAULT_BITS = 22
 BUCKETS_FILE = "buckets.bin"
+
+Hashed = tuple[AnyFamily, Terms, np.ndarray]
 
 
 class StreamFeaturizer(Featurizer):
@@ -37,12 +40,12 @@ class StreamFeaturizer(Featurizer):
         families: Sequence[AnyFamily],
         bits: int,
         buckets: np.ndarray | None = None,
-        names: Mapping[int, str] | None = None,
+        names: BucketNames | None = None,
     ) -> None:
         self.families = tuple(families)
         self.bits = bits
         self._buckets = buckets  # of a selection, in column order
-        self._names = dict(names or {})  # by bucket
+        self._names = names or BucketNames.joined()
         self.n_features = 1 << bits if buckets is None else len(buckets)
 
     @classmethod
@@ -74,7 +77,8 @@ class StreamFeaturizer(Featurizer):
             None if self._buckets is None else KeyTable(self._buckets, np.arange(self.n_features))
         )
 
-    def _hashed(self, batch: pa.Table) -> Iterator[tuple[AnyFamily, Terms, np.ndarray]]:
+    def hashed(self, batch: pa.Table) -> Iterator[Hashed]:
+        """Each family's terms with their buckets, from which `place` makes the rows."""
         cells = Cells(batch)
         for family in self.families:
             terms = family.terms(cells)
@@ -84,47 +88,37 @@ class StreamFeaturizer(Featurizer):
         return columns.astype(np.uint64) if self._buckets is None else self._buckets[columns]
 
     def _rows(self, batch: pa.Table) -> Placed:
+        return self.place(self.hashed(batch), batch.num_rows)
+
+    def place(self, hashed: Iterable[Hashed], n_rows: int) -> Placed:
         parts = []
-        for family, terms, buckets in self._hashed(batch):
+        for family, terms, buckets in hashed:
             placed = Placed(terms.indptr, buckets.view(np.int64), terms.values)
             if family.normalize:
                 placed = placed.normalized()
             if self._table is not None:
                 placed = placed._replace(columns=self._table.find(buckets))
             parts.append(placed)
-        return side_by_side(parts, batch.num_rows).summed()
+        return (parts[0] if len(parts) == 1 else side_by_side(parts, n_rows)).summed()
 
     def with_names(self, batch: pa.Table, columns: Columns) -> Self:
         """A copy that keeps names for `columns` alone, taking those it lacks from the batch."""
-        wanted = self._buckets_of(self._checked(columns)).tolist()
-        names = {bucket: self._names[bucket] for bucket in wanted if bucket in self._names}
-        unnamed = np.array([bucket for bucket in wanted if bucket not in names], np.uint64)
-        table = KeyTable(unnamed, np.arange(len(unnamed)))
-        most: dict[int, int] = {}
-        for _, terms, buckets in self._hashed(batch) if len(unnamed) else ():
-            positions = np.flatnonzero(table.find(buckets) >= 0)
-            _, firsts, counts = np.unique(
-                terms.keys[positions], return_index=True, return_counts=True
-            )
-            at = positions[firsts]
-            found = zip(buckets[at].tolist(), counts, terms.name(at).to_pylist(), strict=True)
-            for bucket, count, name in found:
-                if count > most.get(bucket, 0):
-                    most[bucket], names[bucket] = count, name
+        wanted, parts = self._buckets_of(self._checked(columns)), [self._names]
+        for _, terms, buckets in self.hashed(batch):
+            parts.append(names_at(terms, buckets, np.flatnonzero(np.isin(buckets, wanted))))
+        names = BucketNames.joined(parts).only(np.unique(wanted))
         return type(self)(self.families, self.bits, self._buckets, names)
 
     def names(self, columns: Columns | None = None) -> list[str]:
         wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
-        return [self._names.get(b, f"bucket {b}") for b in self._buckets_of(wanted).tolist()]
+        return self._names.find(self._buckets_of(wanted))
 
     def select(self, columns: Columns) -> Self:
         buckets = self._buckets_of(self._checked(columns, distinct=True))
-        names = {b: self._names[b] for b in buckets.tolist() if b in self._names}
-        return type(self)(self.families, self.bits, buckets, names)
+        return type(self)(self.families, self.bits, buckets, self._names.only(buckets))
 
     def save(self, folder: Path) -> None:
-        names = Names.of(np.array(list(self._names)), list(self._names.values()))
-        contents = {NAMES_FILE: names.content}
+        contents: dict[str, bytes | memoryview] = {NAMES_FILE: self._names.to_parquet()}
         if self._buckets is not None:
             contents[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
         FeaturizerManifest(
@@ -142,6 +136,11 @@ class StreamFeaturizer(Featurizer):
         buckets = None
         if BUCKETS_FILE in files:
             buckets = np.frombuffer(files[BUCKETS_FILE], "<u4").astype(np.uint64)
-        return cls(
-            manifest.families, manifest.stream_bits, buckets, Names(files[NAMES_FILE]).find()
-        )
+        names = BucketNames.from_parquet(files[NAMES_FILE])
+        return cls(manifest.families, manifest.stream_bits, buckets, names)
+
+
+def names_at(terms: Terms, buckets: np.ndarray, places: np.ndarray) -> BucketNames:
+    """The buckets at `places` among the terms, each under the name of its first term there."""
+    distinct, firsts = np.unique(buckets[places], return_index=True)
+    return BucketNames.of(distinct, terms.name(places[firsts]).cast(pa.large_string()))

@@ -89,9 +89,13 @@ class Placed(NamedTuple):
     values: np.ndarray | None
 
     def summed(self) -> "Placed":
-        """With the values that share a row and column added up."""
-        indptr, firsts, sums = _merge_repeats(*self)
-        return side_by_side([Placed(indptr, self.columns[firsts], sums)], len(indptr) - 1)
+        """Without left-out terms and zeros, and with values that share a cell added up."""
+        longest = int(np.diff(self.indptr).max(initial=0))
+        slots = np.full(max(1 << (2 * longest).bit_length(), 8192), -1, np.int32)
+        columns, values = frozen(self.columns, np.int32), _or_ones(self.values)
+        indptr, columns, sums = _sum_cells(frozen(self.indptr), columns, values, slots)
+        rows = Placed(indptr, columns, sums)
+        return side_by_side([rows], len(indptr) - 1) if (sums == 0).any() else rows
 
     def normalized(self) -> "Placed":
         """With the placed terms of each row scaled to unit length."""
@@ -100,6 +104,32 @@ class Placed(NamedTuple):
         rows = np.repeat(np.arange(len(sizes)), sizes)
         lengths = np.sqrt(np.bincount(rows, np.square(values, dtype=np.float64), len(sizes)))
         return self._replace(values=values / np.where(lengths, lengths, 1)[rows])
+
+
+@njit(nogil=True, cache=True)
+def _sum_cells(
+    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Few of the many slots are taken, so that nearly every branch is foreseen."""
+    new_indptr = np.zeros(len(indptr), np.int64)
+    kept, sums = np.empty(len(columns), np.int32), np.empty(len(columns), np.float32)
+    mask, size = np.uint64(len(slots) - 1), 0
+    for row in range(len(indptr) - 1):
+        row_start = size
+        for i in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            value = values[i] if len(values) else np.float32(1)
+            if columns[i] < 0 or value == 0:
+                continue
+            slot = (np.uint64(columns[i]) * np.uint64(0x9E3779B1) >> np.uint64(8)) & mask
+            while slots[slot] >= row_start and kept[slots[slot]] != columns[i]:
+                slot = (slot + np.uint64(1)) & mask
+            if slots[slot] < row_start:
+                slots[slot], kept[np.uint64(size)], sums[np.uint64(size)] = size, columns[i], value
+                size += 1
+            else:
+                sums[slots[slot]] += value
+        new_indptr[row + 1] = size
+    return new_indptr, kept[:size], sums[:size]
 
 
 @njit(nogil=True, cache=True)

@@ -52,12 +52,11 @@ class VwReader:
         ids, values = np.empty(most, np.uint64), np.empty(most, np.float32)
         offsets = np.empty(most + 1, np.int32)
         rows = np.empty((chunk.n_lines, kernel.ROW_FIELDS), np.int64)
-        line_ends = np.flatnonzero(chunk.array == ord("\n"))
-        longest = int(np.diff(line_ends, prepend=-1).max(initial=0))
+        longest = _no_line_is_longer(chunk.data)
         # Each name repeats its namespace, so the names may be far longer than the text.
         for room in (4 * len(chunk.data), limits.MAX_BATCH_NAME_BYTES):
             names = np.empty(room, np.uint8)
-            slots = np.full(max(1 << longest.bit_length(), 4096), -1, np.int32)
+            slots = np.full(1 << longest.bit_length(), -1, np.int32)
             n_rows = kernel.parse_lines(chunk.array, rows, ids, values, names, offsets, slots)
             if n_rows >= 0:
                 n = int(rows[n_rows - 1, kernel.END]) if n_rows else 0
@@ -67,6 +66,15 @@ class VwReader:
             f"{self._text.name}, from line {chunk.first_line}: the feature names of one batch pass "
             f"the limit of {room // limits.MIB} MiB; shorten the namespaces"
         )
+
+
+def _no_line_is_longer(data: bytes, stride: int = 8192) -> int:
+    """A bound from the line ends at every stride or so, which spares a pass over all bytes."""
+    start, longest = 0, stride
+    while start < len(data):
+        end = data.find(b"\n", start + stride) + 1 or len(data)
+        start, longest = end, max(longest, end - start)
+    return longest
 
 
 def _read_head(head: str) -> tuple[str, float]:

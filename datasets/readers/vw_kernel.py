@@ -20,6 +20,7 @@ _BAR, _CARET, _APOSTROPHE, _HASH = map(ord, "|^'#")
 # A feature's id is the 64-bit FNV-1a hash of its name. Saved models depend on that.
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
+_ENDS_NAME = np.isin(np.arange(256), list(b" \t\n|:"))
 
 
 class Fault(IntEnum):
@@ -53,12 +54,11 @@ def parse_lines(
     """
     position = n_rows = n_features = line = name_offsets[0] = np.int64(0)
     while position < len(text):
-        start = skip_blanks(text, position)
-        position = end_of_line(text, start)
-        if start < position and byte_at(text, start) != _HASH:
+        start = position = skip_blanks(text, position)
+        if byte_at(text, start) != NEWLINE and byte_at(text, start) != _HASH:
             head_end, bar = _scan_head(text, start)
             fault, stopped, end = Fault.NO_BAR, start, n_features
-            if bar < position:
+            if byte_at(text, bar) == _BAR:
                 fault, stopped, end = _parse_features(
                     text, bar, ids, values, names, name_offsets, slots, n_features
                 )
@@ -71,8 +71,8 @@ def parse_lines(
             row = rows[n_rows]
             row[LINE], row[HEAD_START], row[HEAD_END] = line, start, head_end
             row[END], row[FAULT], row[FAULT_AT] = n_features, fault, stopped
-            n_rows += 1
-        position, line = position + 1, line + 1
+            n_rows, position = n_rows + 1, stopped
+        position, line = end_of_line(text, position) + 1, line + 1
     return int(n_rows)
 
 
@@ -83,7 +83,7 @@ def _ends_token(byte: np.int64) -> np.bool_:
 
 @njit(inline="always")
 def _ends_name(byte: np.int64) -> np.bool_:
-    return _ends_token(byte) | (byte == COLON)
+    return _ENDS_NAME[np.uint64(byte)]
 
 
 @njit(inline="always")
@@ -123,9 +123,19 @@ def _parse_features(
         is_namespace = byte_at(text, position) == _BAR
         start = name_end = position + int(is_namespace)
         feature = _FNV_BASIS if is_namespace else space_hash
+        # The name is copied as it is scanned, and kept only if the feature is new to the row.
+        size = np.int64(name_offsets[np.uint64(end)])
+        if size + (space_end - space_start) + (len(text) - start) >= len(names):
+            fault = Fault.NO_ROOM
+            break
+        if space_end > space_start:
+            size = _append(names, size, text, space_start, space_end)
+            names[np.uint64(size)] = _CARET
+            size += 1
         while not _ends_name(byte_at(text, name_end)):
-            feature = _hashed(feature, byte_at(text, name_end))
-            name_end += 1
+            byte = byte_at(text, name_end)
+            feature, names[np.uint64(size)] = _hashed(feature, byte), byte
+            name_end, size = name_end + 1, size + 1
         value, after = 1.0, name_end
         if byte_at(text, name_end) == COLON:
             value, after = scan_number(text, name_end + 1)
@@ -147,15 +157,7 @@ def _parse_features(
                     fault = Fault.BAD_VALUE
                     break
             else:
-                size = np.int64(name_offsets[np.uint64(end)])
-                if size + (space_end - space_start) + 1 + (name_end - start) > len(names):
-                    fault = Fault.NO_ROOM
-                    break
-                if space_end > space_start:
-                    size = _append(names, size, text, space_start, space_end)
-                    names[np.uint64(size)] = _CARET
-                    size += 1
-                name_offsets[np.uint64(end + 1)] = _append(names, size, text, start, name_end)
+                name_offsets[np.uint64(end + 1)] = size
                 slots[slot], ids[np.uint64(end)], values[np.uint64(end)] = end, feature, value
                 end += 1
         position = skip_blanks(text, after)
