@@ -20,7 +20,7 @@ class OnlineConfig(Section):
     learner: Literal["ftrl", "sgd", "fobos"] = "ftrl"
     """`ftrl`, or lazy `sgd` or `fobos`."""
     l1: Strengths | None = None
-    """L1 strengths, a lane each. Default: [1, 3, 10] for `ftrl`, else [1e-6, 1e-5, 1e-4]."""
+    """L1 strengths, a lane each. Default: [0.3, 1, 3, 10] for `ftrl`, else [1e-5, 1e-4, 1e-3]."""
     l2: Strength | None = None
     """The L2 strength. Default: 1 for `ftrl`, else 1e-6."""
     alpha: Positive = 0.1
@@ -51,7 +51,7 @@ class OnlineConfig(Section):
     @property
     def l1s(self) -> tuple[float, ...]:
         """The lanes' distinct strengths, from the sparsest model to the densest."""
-        usual = (1.0, 3.0, 10.0) if self.learner == "ftrl" else (1e-6, 1e-5, 1e-4)
+        usual = (0.3, 1.0, 3.0, 10.0) if self.learner == "ftrl" else (1e-5, 1e-4, 1e-3)
         return tuple(sorted(set(self.l1 or usual), reverse=True))
 
     @property

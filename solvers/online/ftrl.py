@@ -179,6 +179,7 @@ def _weight(z: float, l1: float, stiffness: float) -> float:
 def _outside_band(table: np.ndarray, features: np.ndarray, l1s: np.ndarray) -> np.ndarray:
     outside = np.zeros(len(features), np.bool_)
     for t in range(len(features)):
+        fetch_ahead(table, features, t, 2 * len(l1s))
         for lane in range(len(l1s)):
             outside[t] |= abs(table[features[t], lane, 0]) > l1s[lane]
     return outside
@@ -199,6 +200,8 @@ def _learn(
     records: np.ndarray,
 ) -> None:
     """Update `table` and `totals`; fill `margins`, and `records` for the `watched` entries."""
+    # A row's entries are copied side by side, so that the roots and quotients are vectorised.
+    zs, ns = np.empty(rows.longest), np.empty(rows.longest)
     weights, roots = np.empty(rows.longest), np.empty(rows.longest)
     rate, recorded = 1 / alpha, 0
     for i in range(len(rows.labels)):
@@ -209,9 +212,12 @@ def _learn(
             margin = bias = _weight(table[-1, lane, 0], 0.0, (beta + bias_root) * rate)
             for t in range(len(x)):
                 fetch_ahead(table, rows.indices, rows.indptr[i] + t, 2 * len(l1s))
-                z, n = table[features[t], lane, 0], table[features[t], lane, 1]
-                roots[t] = math.sqrt(n)
-                weights[t] = _weight(z, l1s[lane], (beta + roots[t]) * rate + l2)
+                zs[t], ns[t] = table[features[t], lane, 0], table[features[t], lane, 1]
+            l1 = l1s[lane]
+            for t in range(len(x)):
+                roots[t] = math.sqrt(ns[t])
+                weights[t] = _weight(zs[t], l1, (beta + roots[t]) * rate + l2)
+            for t in range(len(x)):
                 margin += weights[t] * x[t]
             margins[i, lane] = margin
             if s == 0:
@@ -219,10 +225,11 @@ def _learn(
             loss, error = loss_and_error(margin, rows.labels[i])
             totals[2 + lane] += s * loss
             for t in range(len(x)):
-                j, g = features[t], s * error * x[t]
-                n = table[j, lane, 1] + g * g
-                table[j, lane, 0] += g - (math.sqrt(n) - roots[t]) * rate * weights[t]
-                table[j, lane, 1] = n
+                g = s * error * x[t]
+                ns[t] += g * g
+                zs[t] += g - (math.sqrt(ns[t]) - roots[t]) * rate * weights[t]
+            for t in range(len(x)):
+                table[features[t], lane, 0], table[features[t], lane, 1] = zs[t], ns[t]
             if fit_intercept:
                 g = s * error
                 n = table[-1, lane, 1] + g * g

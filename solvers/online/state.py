@@ -103,7 +103,7 @@ class OnlineState(ABC):
 
     def in_use(self, features: np.ndarray) -> np.ndarray:
         """Whether each of `features` has a non-zero weight in some lane."""
-        return self.weights(features).any(axis=1)
+        return np.count_nonzero(self.weights(features), axis=1) > 0
 
     @abstractmethod
     def learn(self, block: CsrBlock, *, repeat: bool = False) -> np.ndarray:

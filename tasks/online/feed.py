@@ -7,8 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
-
 from lassoflow.configs.schema import Config
 from lassoflow.datasets.flights import located
 from lassoflow.models.folder import save_model
@@ -129,9 +127,8 @@ class _Feeder:
             self._take_next()
         first, excess = self.waiting[0], self.waiting_rows - size
         if excess > 0 and isinstance(first, Labelled):
-            rows = np.arange(len(first))
-            self.waiting[0] = first.take(rows[excess:])
-            self.waiting.appendleft(first.take(rows[:excess]))
+            self.waiting[0] = first.slice(excess, len(first))
+            self.waiting.appendleft(first.slice(0, excess))
             self._take_next()
         batches = [item for item in self.waiting if isinstance(item, Labelled)]
         return Trial.before(batches, self.fed.stream)

@@ -10,11 +10,12 @@ from pathlib import Path
 import xxhash
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers import Layout, NoRows, Source, data_files, limits, open_files
+from lassoflow.datasets.readers import Layout, NoRows, Source, data_files, open_files
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.tasks.online.ledger import Ledger
 
 RAW_FILES_AT_ONCE = 1000
+DIGEST_BLOCK = 1 << 18  # stays in the cache while it is copied and hashed
 # A file that changed more recently could change again without its times showing it.
 SETTLED_SECONDS = 2
 
@@ -98,6 +99,6 @@ def _digest(file: DataFile, raw: bool) -> str:
     digest = xxhash.xxh3_128(os.fsencode("/".join(meaningful)) + b"\0")
     for part in filter(None, [file, file.labels_file]):
         with part.open(decompress=False) as stream:
-            while block := stream.read(limits.BATCH_BYTES):
+            while block := stream.read(DIGEST_BLOCK):
                 digest.update(block)
     return digest.hexdigest()

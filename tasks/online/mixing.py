@@ -24,6 +24,10 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.codes)
 
+    def slice(self, start: int, end: int) -> "Labelled":
+        rows = slice(start, end)
+        return Labelled(self.file, self.table[rows], self.codes[rows], self.keys[rows])
+
     def take(self, rows: np.ndarray) -> "Labelled":
         return Labelled(self.file, self.table.take(rows), self.codes[rows], self.keys[rows])
 

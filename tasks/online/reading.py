@@ -1,5 +1,6 @@
 """Reads deliveries as one stream: each one's uncounted rows, then its receipt."""
 
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -21,6 +22,7 @@ from lassoflow.tasks.online.ledger import Contents, Ledger, Receipt, RowKeys
 from lassoflow.tasks.online.mixing import Labelled, mixed
 from lassoflow.tasks.stage import Run
 
+ITEMS_AHEAD = 3
 T = TypeVar("T")
 
 
@@ -152,9 +154,12 @@ def _outside(
 
 
 def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """`items`, with the next one made in a thread while the caller works on this one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
+    """`items`, with the next few made in a thread while the caller works on this one."""
+    pool = ThreadPoolExecutor(1)
+    coming = deque(pool.submit(next, items, None) for _ in range(ITEMS_AHEAD))
+    try:
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
             yield item
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -12,11 +12,12 @@ import scipy.sparse as sp
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
-from lassoflow.datasets.features.numbers import MISSING_WORDS
+from lassoflow.datasets.features.bucket_names import BucketNames
 from lassoflow.datasets.features.stream import DEFAULT_BITS
 from lassoflow.datasets.features.terms import Terms
 from lassoflow.datasets.readers import LABEL, Layout, NoRows
 from lassoflow.datasets.readers.columns import listed
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
@@ -55,7 +56,7 @@ def begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Str
         featurizer = StreamFeaturizer.for_rows(sample, config.features, run.warn, codes.clip(0))
         if not featurizer.families:
             raise InputError(f"no column of {deliveries[0].name} gives features; set their kinds")
-        naming, lanes = Naming(featurizer, {}), Lanes.start(config.online, featurizer.n_features)
+        naming, lanes = Naming(featurizer), Lanes.start(config.online, featurizer.n_features)
     else:
         rule, (naming, coef) = parent.origin.label_rule, _inherited(run, parent, sample)
         lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
@@ -88,7 +89,7 @@ def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
     if data.threshold is not None:
         return LabelRule.for_labels([], data)
     if config.online.classes:
-        return _given_classes(*map(canonical, config.online.classes), data)
+        return _given_classes(config.online.classes, data)
     counts: Counter[str] = Counter()
     positive = canonical(data.positive or "").casefold()
     for batch in batches:
@@ -113,7 +114,8 @@ def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
     return rule.model_copy(update={"rest_negative": bool(positive)})
 
 
-def _given_classes(negative: str, positive: str, data: DataConfig) -> LabelRule:
+def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
+    negative, positive = map(canonical, classes)
     if negative == positive or canonical(data.positive or positive) != positive:
         raise InputError("online.classes takes two different labels, the positive one second")
     return LabelRule(
@@ -132,7 +134,7 @@ def _inherited(run: Run, parent: Model, sample: pa.Table) -> tuple[Naming, sp.cs
         family.normalize or family.weighting == "tfidf" for family in old.families
     ):
         run.warn("the starting model scales by its vocabulary, so no new feature can join it")
-        return Naming(old, {}), sp.csr_matrix(parent.weights)
+        return Naming(old), sp.csr_matrix(parent.weights)
     # Columns that the parent does not use may have been left out for good reason.
     asked = features.model_copy(update={"other_columns": "ignore"}) if old.families else features
     added = StreamFeaturizer.for_rows(sample, asked, run.warn).families
@@ -141,7 +143,7 @@ def _inherited(run: Run, parent: Model, sample: pa.Table) -> tuple[Naming, sp.cs
     bits = old.bits if isinstance(old, StreamFeaturizer) else features.hashing or DEFAULT_BITS
     buckets = _buckets(old, bits).astype(np.int64)
     coef = sp.csr_matrix((parent.weights[0], (np.zeros_like(buckets), buckets)), (1, 1 << bits))
-    names = dict(zip(buckets.tolist(), old.names(), strict=True))
+    names = BucketNames.of(buckets, old.names())
     return Naming(StreamFeaturizer(families, bits), names), coef
 
 

@@ -12,7 +12,10 @@ import scipy.sparse as sp
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.online import OnlineConfig
 from lassoflow.datasets import Featurizer
-from lassoflow.datasets.features.names import NAMES_FILE, Names
+from lassoflow.datasets.features.bucket_names import BucketNames
+from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
+from lassoflow.datasets.features.names import NAMES_FILE
 from lassoflow.datasets.manifest import Manifest, read_checked, write_checked
 from lassoflow.datasets.routing import row_weights
 from lassoflow.models.model import Model, Origin
@@ -21,7 +24,7 @@ from lassoflow.solvers.online import FTRLTrace
 from lassoflow.tasks.online.lanes import Lanes
 from lassoflow.tasks.online.ledger import Ledger
 from lassoflow.tasks.online.mixing import Labelled
-from lassoflow.tasks.online.watching import Naming, extended, find_columns
+from lassoflow.tasks.online.watching import Naming, extended
 from lassoflow.tasks.seen_rows import short_hashes
 
 ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
@@ -67,14 +70,19 @@ class Stream:
     trace: FTRLTrace | None = None
 
     def learn(self, rows: Labelled) -> None:
-        featurizer, settings = self.naming.featurizer, self.setup.online
-        X, weights = featurizer.transform(rows.table), row_weights(rows.table)
+        terms = expected_terms(self.naming.featurizer.families, rows.table)
+        for start, size in even_slices(len(rows), 1 + terms // TERMS_AT_ONCE):
+            self._learn(rows.slice(start, start + size))
+
+    def _learn(self, rows: Labelled) -> None:
+        settings, weights = self.setup.online, row_weights(rows.table)
+        X, hashed = self.naming.transform(rows.table)
         block = CsrBlock(X.indptr.astype(np.int64), X.indices, X.data, rows.codes, weights)
         if sought := [name for name in settings.trace if name not in self.traced]:
-            self.traced |= find_columns(featurizer, rows.table, sought)
+            self.traced |= self.naming.find(hashed, sought)
         traced = [self.traced[name] for name in settings.trace if name in self.traced]
         margins, trace = self.lanes.learn(block, traced)
-        self.naming.note(rows.table, block, self.lanes)
+        self.naming.note(hashed, self.lanes)
         if trace and len(trace.steps):
             self.trace = extended(self.trace, trace)
         counted = weights > 0
@@ -112,12 +120,9 @@ class Stream:
             "marks": self.all_marks(),
         }
         arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
-        packed, names = io.BytesIO(), self.naming.names
+        packed = io.BytesIO()
         np.savez(packed, allow_pickle=False, **arrays)
-        contents = {
-            ARRAYS: packed.getbuffer(),
-            NAMES_FILE: Names.of(np.array(list(names)), list(names.values())).content,
-        }
+        contents = {ARRAYS: packed.getbuffer(), NAMES_FILE: self.naming.names.to_parquet()}
         checksums = {name: write_checked(folder / name, c) for name, c in contents.items()}
         self.naming.featurizer.save(folder / FEATURIZER)
         self.setup.write(folder)
@@ -128,11 +133,12 @@ class Stream:
         """The saved stream, which learns under the settings `online` from here on."""
         setup, progress = Setup.read(folder), _Progress.read(folder)
         files = {name: read_checked(folder / name, c) for name, c in progress.checksums.items()}
+        names = BucketNames.from_parquet(files[NAMES_FILE])
         with np.load(pa.BufferReader(files[ARRAYS]), allow_pickle=False) as arrays:
             traces = [arrays.get(f"trace.{part.name}") for part in fields(FTRLTrace)]
             return cls(
                 setup.model_copy(update={"online": online}),
-                Naming(Featurizer.load(folder / FEATURIZER), Names(files[NAMES_FILE]).find()),
+                Naming(Featurizer.load(folder / FEATURIZER), names),
                 Lanes.from_arrays(online, arrays),
                 progress.ledger,
                 arrays["class_rows"],

@@ -1,14 +1,17 @@
 """What hashing would forget: the names of the features in use, and the traces of chosen ones."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import scipy.sparse as sp
+from numba import njit
 
 from lassoflow.datasets import Featurizer, StreamFeaturizer
-from lassoflow.datasets.features.cells import Cells
-from lassoflow.solvers.csr import CsrBlock
+from lassoflow.datasets.features.bucket_names import BucketNames
+from lassoflow.datasets.features.stream import Hashed, names_at
+from lassoflow.datasets.features.terms import to_scipy
 from lassoflow.solvers.online import FTRLTrace
 from lassoflow.tasks.online.lanes import Lanes
 
@@ -16,27 +19,51 @@ MOST_EVENTS = 2000  # of one feature's trace
 
 
 class Naming:
-    """Names a bucket when it first gets a weight, which only a row that holds it can cause."""
+    """Names a bucket when it first gets a weight, which only a row that holds it can cause.
 
-    def __init__(self, featurizer: Featurizer, names: Mapping[int, str]) -> None:
+    A featurizer with a fixed vocabulary has its names already.
+    """
+
+    def __init__(self, featurizer: Featurizer, names: BucketNames | None = None) -> None:
         self.featurizer = featurizer
-        self.names = dict(names)
-        self._unnamed = np.ones(featurizer.n_features, bool)
-        self._unnamed[list(names)] = False
+        self._names = [names or BucketNames.joined()]
+        # A bit for each bucket, so that the test of every term stays in the cache.
+        self._named = np.zeros(featurizer.n_features // 8 + 1, np.uint8)
+        self._mark(self.names.buckets)
 
-    def note(self, table: pa.Table, block: CsrBlock, lanes: Lanes) -> None:
-        """Call it after `lanes` have learned `block`, the features of `table`."""
+    @property
+    def names(self) -> BucketNames:
+        return BucketNames.joined(self._names)
+
+    def transform(self, table: pa.Table) -> tuple[sp.csr_matrix, list[Hashed]]:
+        """The rows' features, and the terms that were hashed into them."""
+        featurizer = self.featurizer
+        if not isinstance(featurizer, StreamFeaturizer):
+            return featurizer.transform(table), []
+        hashed = list(featurizer.hashed(table))
+        return to_scipy(featurizer.place(hashed, table.num_rows), featurizer.n_features), hashed
+
+    def note(self, hashed: Sequence[Hashed], lanes: Lanes) -> None:
+        """Call it after `lanes` have learned from these terms."""
+        for _, terms, buckets in hashed:
+            places = _unnamed(buckets, self._named)
+            places = places[lanes.in_use(buckets[places].view(np.int64))]
+            if len(places):
+                self._names.append(names_at(terms, buckets, places))
+                self._mark(self._names[-1].buckets)
+
+    def find(self, hashed: Sequence[Hashed], names: Sequence[str]) -> dict[str, int]:
+        """The columns of those `names` that are among these terms, or in a fixed vocabulary."""
         if not isinstance(self.featurizer, StreamFeaturizer):
-            return
-        entries = np.flatnonzero(self._unnamed[block.indices])
-        entries = entries[lanes.in_use(block.indices[entries])]
-        if not len(entries):
-            return
-        columns, firsts = np.unique(block.indices[entries], return_index=True)
-        rows = np.unique(np.searchsorted(block.indptr, entries[firsts], side="right") - 1)
-        names = self.featurizer.with_names(table.take(rows), columns).names(columns)
-        self.names.update(zip(columns.tolist(), names, strict=True))
-        self._unnamed[columns] = False
+            return {name: at for at, name in enumerate(self.featurizer.names()) if name in names}
+        found: dict[str, int] = {}
+        for _, terms, buckets in hashed:
+            firsts = np.unique(terms.keys, return_index=True)[1]
+            spelled = terms.name(firsts).cast(pa.large_string())
+            wanted = np.array(pc.is_in(spelled, pa.array(names, pa.large_string())), bool)
+            columns = buckets[firsts[wanted]].tolist()
+            found.update(zip(spelled.filter(wanted).to_pylist(), columns, strict=True))
+        return found
 
     def select(self, columns: np.ndarray) -> Featurizer:
         whole = self.featurizer
@@ -44,22 +71,17 @@ class Naming:
             whole = StreamFeaturizer(whole.families, whole.bits, None, self.names)
         return whole.select(columns)
 
+    def _mark(self, columns: np.ndarray) -> None:
+        np.bitwise_or.at(self._named, columns >> 3, (1 << (columns & 7)).astype(np.uint8))
 
-def find_columns(featurizer: Featurizer, table: pa.Table, names: Sequence[str]) -> dict[str, int]:
-    """The columns of those `names` that can be told: for hashed features, those in `table`."""
-    pairs: Iterable[tuple[str, int]]
-    if not isinstance(featurizer, StreamFeaturizer):
-        pairs = ((name, column) for column, name in enumerate(featurizer.names()))
-        return {name: column for name, column in pairs if name in names}
-    found, cells = {}, Cells(table)
-    for family in featurizer.families:
-        terms = family.terms(cells)
-        firsts = np.unique(terms.keys, return_index=True)[1]
-        spelled = terms.name(firsts).cast(pa.large_string())
-        wanted = pc.is_in(spelled, pa.array(names, pa.large_string()))
-        buckets = terms.buckets(featurizer.bits, family.title)[firsts[np.array(wanted)]]
-        found.update(zip(spelled.filter(wanted).to_pylist(), buckets.tolist(), strict=True))
-    return found
+
+@njit(nogil=True, cache=True)
+def _unnamed(buckets: np.ndarray, named: np.ndarray) -> np.ndarray:
+    places, count = np.empty(len(buckets), np.int64), np.uint64(0)
+    for place, bucket in enumerate(buckets):
+        places[count] = place
+        count += np.uint64(~named[bucket >> np.uint64(3)] >> (bucket & np.uint64(7))) & np.uint64(1)
+    return places[:count]
 
 
 def extended(trace: FTRLTrace | None, further: FTRLTrace) -> FTRLTrace:

@@ -1,19 +1,35 @@
 """`lassoflow update`, in real processes where it matters."""
 
 import json
-import time
+import signal
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 from lassoflow.cli.main import run
 from lassoflow.models import load_model
-from lassoflow.tasks.online.folder import OnlineFolder
 from support.online import Fed, assert_same_state, clicks, saved_stream
 from support.pipeline import as_csv, as_flags, start_command
 
-FILES, ROWS = 24, 500
+FILES, ROWS = 6, 500
 SETTINGS = ["features.hashing=18", "compute.checkpoint_seconds=0", "online.trial_rows=100"]
+# The real command, which dies with its third file learned and that state half written.
+KILLED_WHILE_SAVING = """
+import os, signal, sys
+from lassoflow.cli.main import main
+
+def kill(event, arguments):
+    if event == "os.rename" and str(arguments[1]).endswith("setup.json"):
+        saves.append(event)
+        if len(saves) == 3:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+saves = []
+sys.addaudithook(kill)
+main()
+"""
 
 
 def test_a_killed_update_and_two_reruns_at_once_give_the_uninterrupted_result(tmp_path, home):
@@ -24,15 +40,12 @@ def test_a_killed_update_and_two_reruns_at_once_give_the_uninterrupted_result(tm
     Fed(inbox, reference, "online.trial_rows=100")
     command = ["update", inbox, "--model", model, "--json", "--no-prefect", *as_flags(SETTINGS)]
 
-    with start_command(*command, home=home) as victim:
-        deadline = time.monotonic() + 600
-        while OnlineFolder(model).state is None:
-            assert victim.poll() is None, victim.stderr.read()
-            assert time.monotonic() < deadline
-            time.sleep(0.002)
-        victim.kill()
+    victim = subprocess.run(
+        [sys.executable, "-c", KILLED_WHILE_SAVING, *map(str, command)], capture_output=True
+    )
+    assert victim.returncode == -signal.SIGKILL, victim.stderr
     saved = saved_stream(model).lanes.rows_seen
-    assert 0 < saved < FILES * ROWS
+    assert saved == 2 * ROWS
 
     reruns = [start_command(*command, home=home) for _ in range(2)]
     outputs = [process.communicate(timeout=600) for process in reruns]
