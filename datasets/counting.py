@@ -108,7 +108,9 @@ def _ranges(runs: Sequence[Run]) -> Iterator[Tally]:
         return
     stride = RANGE_KEYS // _PROBES_A_RANGE
     probes = np.concatenate([run.read()[0][stride::stride].copy() for run in filled.values()])
-    limits = np.unique(np.sort(probes)[_PROBES_A_RANGE::_PROBES_A_RANGE])
+    # Every range visits every run, so thousands of runs need longer ranges.
+    step = max(_PROBES_A_RANGE, len(filled))
+    limits = np.unique(np.sort(probes)[step::step])
     starts = dict.fromkeys(filled, 0)
     for limit in [*limits, None]:
         pieces = []
@@ -123,7 +125,7 @@ def _ranges(runs: Sequence[Run]) -> Iterator[Tally]:
 
 
 def _summed(entries: Tally) -> Tally:
-    keys, counts, homes = entries.take(np.argsort(entries.keys))
+    keys, counts, homes = entries.take(np.argsort(entries.keys, kind="stable"))  # merges the runs
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     busiest = np.maximum.reduceat(counts << 32 | homes, firsts)
     return Tally(keys[firsts], np.add.reduceat(counts, firsts), busiest.astype(np.int32))

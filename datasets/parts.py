@@ -8,7 +8,14 @@ import pyarrow as pa
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.manifest import read_checked, write_checked
 
-PART_BYTES = 3 << 20
+PART_BYTES = 12 << 20
+
+
+class _Chunks(list[bytes | pa.Buffer]):
+    """Stands in for a file, so that Arrow hands over its buffers without copying them."""
+
+    closed = False
+    write = list.append
 
 
 class Part(NamedTuple):
@@ -22,12 +29,10 @@ class Part(NamedTuple):
 
     @classmethod
     def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        table = table.combine_chunks()
-        size = pa.MockOutputStream()
-        _write_stream(size, table)
-        content = pa.allocate_buffer(size.size())  # a buffer that grows is copied again and again
-        _write_stream(pa.FixedSizeBufferWriter(content), table)
-        checksum = write_checked(folder / file, content)
+        sink = _Chunks()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table.combine_chunks())
+        checksum = write_checked(folder / file, *sink)
         return cls(file, checksum, 0, table.num_rows, table.nbytes)
 
     def read(self, folder: Path) -> pa.Table:
@@ -39,11 +44,6 @@ class Part(NamedTuple):
             self._replace(start=self.start + start, rows=rows, bytes=self.bytes * rows // self.rows)
             for start, rows in even_slices(self.rows, pieces)
         ]
-
-
-def _write_stream(sink: pa.NativeFile, table: pa.Table) -> None:
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
 
 
 class PartWriter:

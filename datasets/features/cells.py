@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from lassoflow.datasets.features.dates import Dates, fitting_orders, read_dates
 from lassoflow.datasets.features.numbers import LARGEST_NUMBER, UNREADABLE, Numbers, read_numbers
-from lassoflow.datasets.features.text import as_bytes
+from lassoflow.datasets.features.text import cell_buffers
 from lassoflow.solvers.errors import InputError
 
 T = TypeVar("T")
@@ -17,7 +17,8 @@ T = TypeVar("T")
 
 def quoted(cells: pa.Array, row: int) -> str:
     """A cell as a message shows it."""
-    text = as_bytes(cells.slice(row, 1))[0].as_buffer()[:200].to_pybytes().decode(errors="replace")
+    (start, end), data = cell_buffers(cells.slice(row, 1))
+    text = data[start : min(end, start + 200)].tobytes().decode(errors="replace")
     return repr(text if len(text) <= 40 else text[:40] + "...")
 
 

@@ -78,6 +78,11 @@ def read_dates(cells: pa.Array, day_first: bool | None = None) -> Dates:
     return Dates(local[rows], (local - offset)[rows], unreadable[rows])
 
 
+def share_like_dates(text: pa.Array) -> float:
+    """A quick upper bound on the share of cells that are dates."""
+    return pc.match_substring_regex(text, r"\d[a-zA-Z]*[-/., ].*\d").true_count / len(text)
+
+
 def fitting_orders(cells: pa.Array) -> list[bool | None]:
     """The values of `day_first` that read every cell: [None] if no order is needed."""
     if not read_dates(cells).unreadable.any():

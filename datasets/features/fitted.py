@@ -42,7 +42,14 @@ class Vocabulary(NamedTuple):
     def to_parquet(self) -> pa.Buffer:
         sink = pa.BufferOutputStream()
         table = pa.table(self._asdict())
-        pq.write_table(table, sink, compression="zstd", use_dictionary=["family", "idf"])
+        pq.write_table(
+            table,
+            sink,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding=dict.fromkeys(["family", "key"], "DELTA_BINARY_PACKED"),
+            write_statistics=False,
+        )
         return sink.getvalue()
 
     @classmethod

@@ -11,6 +11,8 @@ from numba import njit
 from lassoflow.datasets.features.buffers import frozen, string_buffers
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_DENSE_RANGE = 8  # times the number of keys
+_CACHED_KEYS = 1 << 14  # tables this small stay in cache even when spread out to avoid collisions
 
 
 @njit(nogil=True, cache=True)
@@ -29,32 +31,24 @@ def chain(key: np.uint64, following: np.uint64) -> np.uint64:
 
 
 @njit(nogil=True, cache=True)
-def word_at(data: np.ndarray, start: int, size: int) -> np.uint64:
-    """One to eight bytes as a big-endian integer."""
-    word = np.uint64(0)
-    if start + 8 <= len(data):  # a fixed count compiles to one load, with no branch on the size
-        for i in range(8):
-            word = (word << np.uint64(8)) | np.uint64(data[np.uint64(start) + np.uint64(i)])
-        return word >> np.uint64(64 - 8 * size)
-    for i in range(start, start + size):
-        word = (word << np.uint64(8)) | np.uint64(data[i])
-    return word
-
-
-@njit(nogil=True, cache=True, inline="always")
-def hash_span(data: np.ndarray, start: int, end: int) -> np.uint64:
-    key = np.uint64(end - start)
-    while start < end:
-        key = chain(key, word_at(data, start, min(8, end - start)))
-        start += 8
-    return key
-
-
-@njit(nogil=True, cache=True)
-def _hash_strings(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
-    keys = np.empty(len(offsets) - 1, np.uint64)
-    for row in range(len(keys)):
-        keys[row] = hash_span(data, offsets[row], offsets[row + 1])
+def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """Chains each span's length and its bytes, eight at a time as big-endian integers."""
+    keys = np.empty(len(starts), np.uint64)
+    for span in range(len(keys)):
+        start, end = starts[span], ends[span]
+        key = np.uint64(end - start)
+        while start < end:
+            word, size = np.uint64(0), min(8, end - start)
+            if start + 8 <= len(data):  # a fixed count compiles to one load
+                for i in range(8):
+                    word = (word << np.uint64(8)) | np.uint64(data[np.uint64(start) + np.uint64(i)])
+                word >>= np.uint64(64 - 8 * size)
+            else:
+                for i in range(start, start + size):
+                    word = (word << np.uint64(8)) | np.uint64(data[i])
+            key = chain(key, word)
+            start += 8
+        keys[span] = key
     return keys
 
 
@@ -67,7 +61,8 @@ def _chain_all(keys: np.ndarray, following: np.ndarray) -> np.ndarray:
 
 
 def hash_strings(strings: pa.Array) -> np.ndarray:
-    return _hash_strings(*string_buffers(strings))
+    offsets, data = string_buffers(strings)
+    return hash_spans(data, offsets[:-1], offsets[1:])
 
 
 def chained(keys: np.ndarray, following: np.ndarray) -> np.ndarray:
@@ -109,16 +104,32 @@ def _find(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray
     return found
 
 
+@njit(nogil=True, cache=True)
+def _look_up(places: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    found = np.empty(len(wanted), np.int32)
+    for i in range(len(wanted)):
+        found[i] = places[min(wanted[i], np.uint64(len(places) - 1))]
+    return found
+
+
 class KeyTable:
-    """Finds keys among `keys[members]`, by open addressing."""
+    """Finds keys among `keys[members]`: by open addressing or, if they are dense, by index."""
 
     def __init__(self, keys: np.ndarray, members: np.ndarray) -> None:
         self._keys = frozen(keys, np.uint64)
-        self._slots = _empty_slots(len(members))
-        _fill_slots(self._keys, frozen(members, np.int64), self._slots)
+        held = self._keys[members]
+        self._is_dense = (largest := int(held.max(initial=0))) <= _DENSE_RANGE * len(members)
+        if self._is_dense:
+            self._slots = np.full(largest + 2, -1, np.int32)
+            self._slots[held] = members
+        else:
+            self._slots = _empty_slots(len(members) * (4 if len(members) < _CACHED_KEYS else 1))
+            _fill_slots(self._keys, frozen(members, np.int64), self._slots)
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
         """Each wanted key's position in `keys`, or -1."""
+        if self._is_dense:
+            return _look_up(self._slots, frozen(wanted, np.uint64))
         return _find(self._keys, self._slots, frozen(wanted))
 
 

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
 from lassoflow.datasets.features.cells import quoted
-from lassoflow.datasets.features.dates import fitting_orders, read_dates
+from lassoflow.datasets.features.dates import fitting_orders, read_dates, share_like_dates
 from lassoflow.datasets.features.numbers import read_numbers
 from lassoflow.datasets.features.survey import Survey
 from lassoflow.datasets.features.text import as_bytes, as_categories, is_binary
 
 STRAY_WORDS_SHARE = 0.02  # of a column's cells, before it stops being numeric
 ENOUGH_ROWS = 20  # to call a column unique per row
+_LONGEST_DATE = 48
 _GLANCE = 500  # cells that the slower tests read
 
 _ID_NAME = re.compile(
@@ -24,7 +25,7 @@ _ID_NAME = re.compile(
 )
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
-_MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[\pL°/²³€$%]{0,6}$"
+_MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[a-zA-Zµ°/²³€$%]{0,6}$"
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
 
 
@@ -66,11 +67,13 @@ def _near_miss(text: pa.Array, survey: Survey) -> str | None:
         return f"is mostly numbers, but has {survey.words:,} cells such as {survey.first_word}"
     if _mean(pc.match_substring_regex(glance, _MEASURE)) > 0.9:
         return f"holds numbers with units or commas, such as {survey.first_word}"
-    day_first = min((True, False), key=lambda order: read_dates(glance, order).unreadable.sum())
-    if read_dates(glance, day_first).unreadable.mean() < 0.2:
-        odd = read_dates(text, day_first).unreadable
-        return f"is mostly dates, but has {quoted(text, int(odd.argmax()))}" if odd.any() else None
-    return None
+    if share_like_dates(glance) < 0.8 or _mean(pc.binary_length(glance)) > _LONGEST_DATE:
+        return None
+    readings = (read_dates(text, day_first).unreadable for day_first in (True, False))
+    odd = min(readings, key=np.sum)
+    if not 0 < odd.mean() < 0.2:
+        return None
+    return f"is mostly dates, but has {quoted(text, int(odd.argmax()))}"
 
 
 def _glance(text: pa.Array) -> pa.Array:
@@ -133,7 +136,7 @@ def _infer_string(name: str, text: pa.Array) -> Inference:
     if not len(text):
         return Inference("categorical")
     glance = _glance(text)
-    if fitting_orders(glance) and (orders := fitting_orders(text)):
+    if share_like_dates(glance) and fitting_orders(glance) and (orders := fitting_orders(text)):
         if len(orders) > 1:
             advice = "set day_first to get their parts"
             return Inference("categorical", f"holds dates that read both ways: {advice}")

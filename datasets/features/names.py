@@ -20,7 +20,7 @@ def write_names(tables: Iterable[pa.Table], sink: Path | io.BytesIO, level: int 
         compression="zstd",
         compression_level=level,
         use_dictionary=False,
-        column_encoding={"column": "DELTA_BINARY_PACKED", "name": "DELTA_BYTE_ARRAY"},
+        column_encoding={"column": "DELTA_BINARY_PACKED", "name": "DELTA_LENGTH_BYTE_ARRAY"},
         write_statistics=False,
     ) as writer:
         for table in tables:

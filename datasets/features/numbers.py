@@ -27,9 +27,8 @@ _LONGEST_FORMATTED = 64
 _MISSING = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])
 _INF, _INFINITY = (int.from_bytes(word) for word in (b"inf", b"infinity"))
 _POINT, _ZERO, _NINE, _PLUS, _MINUS, _E, _A, _Z = b".09+-eaz"
-_STARTS_A_WORD = np.array(
-    [bytes([b]).isalpha() and b not in b"nNiI" for b in range(256)]
-)  # NA, inf
+# Every letter but those that start NA and inf.
+_STARTS_A_WORD = np.array([bytes([b]).isalpha() and b not in b"nNiI" for b in range(256)])
 _POWERS = np.array([float(f"1e{power}") for power in range(309)] + [np.inf])
 
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 
 import numpy as np
-import pyarrow.compute as pc
 
 from lassoflow.datasets.features import numbers
 from lassoflow.datasets.features.cells import Cells, quoted
-from lassoflow.datasets.features.text import is_stringlike
+from lassoflow.datasets.features.text import cell_buffers, is_stringlike
 
 
 @dataclass
@@ -31,11 +30,11 @@ class Survey:
             return f"{quoted(cells, row)} in data row {first_row + row + 1} of {source}"
 
         return cls(
-            np.bincount(read.forms, minlength=numbers.N_FORMS),
+            np.array([np.count_nonzero(read.forms == form) for form in range(numbers.N_FORMS)]),
             first(read.forms == numbers.UNREADABLE),
             first(np.abs(read.values) > numbers.LARGEST_NUMBER),
             first(read.forms == numbers.FORMATTED),
-            pc.max(pc.binary_length(cells)).as_py() or 0 if is_stringlike(cells.type) else 0,
+            int(np.diff(cell_buffers(cells)[0]).max(initial=0)) if is_stringlike(cells.type) else 0,
         )
 
     def __add__(self, later: "Survey") -> "Survey":

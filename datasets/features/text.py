@@ -9,10 +9,10 @@ import pyarrow.compute as pc
 from numba import njit
 
 from lassoflow.datasets.features.buffers import string_buffers, strings_from
-from lassoflow.datasets.features.hashing import hash_span, hash_strings, word_at
+from lassoflow.datasets.features.hashing import hash_spans, hash_strings
 
 _TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
-_POINT, _ZERO, _NINE, _MINUS, _SPACE, _T, _F = b".09- tf"
+_POINT, _ZERO, _NINE, _MINUS, _SPACE, _T, _F, _E = b".09- tfe"
 # Accents, Hangul letters and kana marks that macOS stores apart, and how they start in UTF-8.
 _COMBINING = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
 _COMBINING_STARTS = (b"\xcc", b"\xcd", b"\xe1\x85", b"\xe1\x86", b"\xe1\x87", b"\xe3\x82")
@@ -35,7 +35,7 @@ def as_text(values: pa.Array) -> pa.Array:
     elif pa.types.is_nested(values.type):
         values = pa.array([_nested_text(value) for value in values.to_pylist()], pa.large_string())
     try:
-        text = values.cast(pa.large_string())
+        text = values if values.type == pa.large_string() else values.cast(pa.large_string())
     except pa.ArrowInvalid:  # bytes that are not UTF-8
         decoded = [(value or b"").decode(errors="replace") for value in values.to_pylist()]
         text = pa.array(decoded, pa.large_string())
@@ -71,8 +71,8 @@ def cell_buffers(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def as_bytes(values: pa.Array) -> pa.Array:
-    text = values if is_binary(values.type) else as_text(values)
-    return text.cast(pa.large_binary()).fill_null(b"")
+    raw = (values if is_binary(values.type) else as_text(values)).cast(pa.large_binary())
+    return raw.fill_null(b"") if raw.null_count else raw
 
 
 def _float_text(values: pa.Array) -> pa.Array:
@@ -145,31 +145,28 @@ def as_categories(values: pa.Array) -> pa.Array:
 
 
 @njit(nogil=True, cache=True)
-def _keys_if_tidy(offsets: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each cell's hash as it stands, and whether `_tidy` might change the cell."""
-    keys = np.zeros(len(offsets) - 1, np.uint64)
-    doubtful = np.zeros(len(keys), np.bool_)
-    for row in range(len(keys)):
+def _maybe_untidy(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
+    """The cells that `_tidy` might change."""
+    found = np.zeros(len(offsets) - 1, np.bool_)
+    for row in range(len(found)):
         start, end = offsets[row], offsets[row + 1]
         if start < end:
-            keys[row] = hash_span(data, start, end)
-            first, last = data[start], data[end - 1]
-            doubt = (first <= _SPACE) | (last <= _SPACE)
+            first, last = data[np.uint64(start)], data[np.uint64(end - 1)]
+            boolean = ((first | 32 == _T) | (first | 32 == _F)) & (last | 32 == _E)
+            found[row] = (first <= _SPACE) | (last <= _SPACE) | (boolean & (end - start <= 5))
             if (first <= _NINE) & (last == _ZERO):
-                doubt |= _end_of_integer(data, start, end) < end
-            elif (first | 32 == _T) | (first | 32 == _F):
-                word = np.int64(word_at(data, start, min(end - start, 7)))
-                doubt |= (word | 0x20202020 == _TRUE) | (word | 0x2020202020 == _FALSE)
-            doubtful[row] = doubt
-    return keys, doubtful
+                while end > start + 1 and data[end - 1] == _ZERO:
+                    end -= 1
+                found[row] |= data[end - 1] == _POINT
+    return found
 
 
 def category_keys(values: pa.Array) -> np.ndarray:
     """The hashes of `as_categories`, without rewriting the cells that are tidy already."""
-    buffers = cell_buffers(values)
-    if not _is_ascii(*buffers):
-        buffers = string_buffers(as_typed_text(values))
-    keys, doubtful = _keys_if_tidy(*buffers)
-    if doubtful.any():
-        keys[doubtful] = hash_strings(as_categories(values.filter(doubtful)))
+    offsets, data = cell_buffers(values)
+    if not _is_ascii(offsets, data):
+        offsets, data = string_buffers(as_typed_text(values))
+    keys = hash_spans(data, offsets[:-1], offsets[1:])
+    if len(rows := np.flatnonzero(_maybe_untidy(offsets, data))):
+        keys[rows] = hash_strings(as_categories(values.take(rows)))
     return keys

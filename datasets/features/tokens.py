@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from lassoflow.datasets.features.hashing import chain, hash_span
+from lassoflow.datasets.features.buffers import frozen
+from lassoflow.datasets.features.hashing import chain, hash_spans
 
 _BREAK, _LETTER, _ALONE = range(3)
 _SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"
@@ -54,13 +55,16 @@ def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
 
 @njit(nogil=True, cache=True)
 def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tokens) -> None:
-    indptr, keys, starts, ends = out
+    """Leaves the keys unset."""
+    indptr, _, starts, ends = out
     size = 0
     for row in range(len(offsets) - 1):
         i, row_end = offsets[row], offsets[row + 1]
         while i < row_end:
             start = i
-            point, length = _decode(data, i)
+            point, length = np.int64(data[np.uint64(i)]), 1
+            if point >= 0x80:
+                point, length = _decode(data, i)
             role = roles[min(point, 0x10000)]
             i += length
             if role == _BREAK:
@@ -77,7 +81,7 @@ def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tok
                 if roles[min(point, 0x10000)] != _LETTER:
                     break
                 i += inner + length
-            keys[size], starts[size], ends[size] = hash_span(data, start, i), start, i
+            starts[size], ends[size] = start, i
             size += 1
         indptr[row + 1] = size
 
@@ -109,8 +113,9 @@ def cut(offsets: np.ndarray, data: np.ndarray, unit: str) -> Tokens:
     )
     if unit == "words":
         cut_words(offsets, data, _BASIC_ROLES, out)
-    else:
-        cut_characters(offsets, data, unit == "bytes", out)
+        starts, ends = (frozen(bounds[: out.indptr[-1]]) for bounds in (out.starts, out.ends))
+        return out._replace(keys=hash_spans(data, starts, ends))
+    cut_characters(offsets, data, unit == "bytes", out)
     return out
 
 
@@ -121,12 +126,14 @@ def ngram_keys(tokens: Tokens, shortest: int, longest: int, indptr: np.ndarray) 
     size = 0
     for row in range(len(indptr) - 1):
         for n in range(shortest, longest + 1):
-            for first in range(tokens.indptr[row], tokens.indptr[row + 1] - n + 1):
-                key = np.uint64(n)
-                for token in range(first, first + n):
-                    key = chain(key, tokens.keys[token])
-                keys[size] = key
-                size += 1
+            first = tokens.indptr[row]
+            grams = keys[size : size + max(tokens.indptr[row + 1] - first - n + 1, 0)]
+            grams[:] = n
+            for place in range(n):  # outermost, so that no step waits for the one before
+                following = tokens.keys[first + place :]
+                for gram in range(len(grams)):
+                    grams[gram] = chain(grams[gram], following[gram])
+            size += len(grams)
     return keys
 
 

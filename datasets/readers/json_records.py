@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -59,11 +60,10 @@ def _column(values: list[Any]) -> pa.Array:
     if kinds == {list}:
         items = [None if value is None else list(map(_text, value)) for value in values]
         return pa.array(items, pa.list_(pa.string()))
-    if kinds in ({bool}, {int}, {float}, {int, float}):
-        try:
+    if kinds in ({str}, {bool}, {int}, {float}, {int, float}):
+        # An integer too large to be held exactly stays exact as text.
+        with suppress(OverflowError, UnicodeEncodeError, pa.ArrowInvalid):
             return pa.array(values)
-        except (OverflowError, pa.ArrowInvalid):
-            pass  # an integer too large to be held exactly stays exact as text
     return pa.array(map(_text, values), pa.string())
 
 

@@ -119,12 +119,11 @@ class _GuardedStream(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            data = self._stream.read(len(buffer))
+            size = self._stream.readinto(buffer) or 0  # type: ignore[attr-defined]
         except Exception as error:  # each decompressor and file system has its own
             raise InputError(
                 f"{self._file.name} is truncated or damaged: {first_line(error)}"
             ) from None
-        self._delivered += len(data)
+        self._delivered += size
         check_expansion(self._file.name, self._delivered, self._file.stored_bytes)
-        buffer[: len(data)] = data
-        return len(data)
+        return size

@@ -122,7 +122,10 @@ def test_hashes_are_those_of_saved_models():
     ]
 
 
-@given(st.sets(st.integers(0, 2**64 - 1)), st.lists(st.integers(0, 2**64 - 1)))
+KEYS = st.integers(0, 2**64 - 1)
+
+
+@given(st.sets(KEYS) | st.sets(st.integers(0, 30)), st.lists(KEYS | st.integers(0, 40)))
 def test_a_key_table_acts_as_a_dict(keys, others):
     places = {key: place for place, key in enumerate(keys)}
     table = KeyTable(np.array(list(places), np.uint64), np.arange(len(places)))
