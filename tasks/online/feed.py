@@ -17,7 +17,7 @@ from lassoflow.tasks.online.ledger import Ledger
 from lassoflow.tasks.online.mixing import Labelled
 from lassoflow.tasks.online.reading import BadFile, Consumed, Reading, blaming, read_ahead
 from lassoflow.tasks.online.start import begin, starting_model
-from lassoflow.tasks.online.stream import Setup, Stream, saved_ledger
+from lassoflow.tasks.online.stream import Pause, Setup, Stream, saved_ledger
 from lassoflow.tasks.online.trial import Trial
 from lassoflow.tasks.stage import Run, log, stage
 
@@ -125,15 +125,13 @@ class _Feeder:
             return None
         while self._can_spare(self.waiting[0], size):
             self._take_next()
-        first, excess = self.waiting[0], self.waiting_rows - size
-        if excess > 0 and isinstance(first, Labelled):
-            self.waiting[0] = first.slice(excess, len(first))
-            self.waiting.appendleft(first.slice(0, excess))
-            self._take_next()
-        batches = [item for item in self.waiting if isinstance(item, Labelled)]
-        return Trial.before(batches, self.fed.stream)
+        first, *later = (item for item in self.waiting if isinstance(item, Labelled))
+        excess, trials = max(0, self.waiting_rows - size), []
+        newest = [first.slice(excess, len(first)), *later]
+        self._take_next((excess, lambda: trials.append(Trial.before(newest, self.fed.stream))))
+        return trials[0]
 
-    def _take_next(self) -> None:
+    def _take_next(self, pause: Pause | None = None) -> None:
         fed, item = self.fed, self.waiting.popleft()
         self._count(item, -1)
         if isinstance(item, Consumed):
@@ -141,7 +139,7 @@ class _Feeder:
             fed.consumed.append(item)
             return
         with blaming(item.file):
-            fed.stream.learn(item)
+            fed.stream.learn(item, pause)
         fed.newest = item
         progress = f"learn: {fed.stream.lanes.rows_seen:,} rows so far, now in {item.file}"
         log.info(progress, extra={"transient": True})

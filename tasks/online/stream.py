@@ -1,6 +1,7 @@
 """All that an online model knows, in memory and as a folder."""
 
 import io
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Self
@@ -28,6 +29,8 @@ from lassoflow.tasks.online.watching import Naming, extended
 from lassoflow.tasks.seen_rows import short_hashes
 
 ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
+
+Pause = tuple[int, Callable[[], object]]
 
 
 class Setup(Manifest):
@@ -69,26 +72,33 @@ class Stream:
     traced: dict[str, int] = field(default_factory=dict)
     trace: FTRLTrace | None = None
 
-    def learn(self, rows: Labelled) -> None:
+    def learn(self, rows: Labelled, pause: Pause | None = None) -> None:
+        """`pause` is a row, and what to call just before it. It changes nothing that is learned."""
         terms = expected_terms(self.naming.featurizer.families, rows.table)
         for start, size in even_slices(len(rows), 1 + terms // TERMS_AT_ONCE):
-            self._learn(rows.slice(start, start + size))
+            part = rows.slice(start, start + size)
+            X, hashed = self.naming.transform(part.table)
+            indptr, weights = X.indptr.astype(np.int64), row_weights(part.table)
+            block, done = CsrBlock(indptr, X.indices, X.data, part.codes, weights), 0
+            if sought := [name for name in self.setup.online.trace if name not in self.traced]:
+                self.traced |= self.naming.find(hashed, sought)
+            if pause and 0 <= pause[0] - start < size:
+                done = pause[0] - start
+                self._step(block.slice_rows(0, done), part.keys[:done])
+                pause[1]()
+            self._step(block.slice_rows(done, size), part.keys[done:])
+            self.naming.note(hashed, self.lanes)
 
-    def _learn(self, rows: Labelled) -> None:
-        settings, weights = self.setup.online, row_weights(rows.table)
-        X, hashed = self.naming.transform(rows.table)
-        block = CsrBlock(X.indptr.astype(np.int64), X.indices, X.data, rows.codes, weights)
-        if sought := [name for name in settings.trace if name not in self.traced]:
-            self.traced |= self.naming.find(hashed, sought)
+    def _step(self, block: CsrBlock, keys: np.ndarray) -> None:
+        settings, labels, weights = self.setup.online, block.labels, block.weights
         traced = [self.traced[name] for name in settings.trace if name in self.traced]
         margins, trace = self.lanes.learn(block, traced)
-        self.naming.note(hashed, self.lanes)
         if trace and len(trace.steps):
             self.trace = extended(self.trace, trace)
         counted = weights > 0
-        self.class_rows += np.bincount(rows.codes[counted], minlength=2)
-        self.marks.append(short_hashes(rows.keys[counted]))
-        self.recent.append(np.column_stack([rows.codes, weights, margins])[counted])
+        self.class_rows += np.bincount(labels[counted], minlength=2)
+        self.marks.append(short_hashes(keys[counted]))
+        self.recent.append(np.column_stack([labels, weights, margins])[counted])
         if sum(map(len, self.recent)) > 2 * settings.window:
             self.window()
 

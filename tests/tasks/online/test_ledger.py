@@ -32,6 +32,14 @@ def test_updates_file_by_file_equal_one_pass(inbox, model, assert_learned, learn
     assert_learned(ROWS, *settings)
 
 
+def test_names_of_shared_buckets_do_not_depend_on_where_updates_end(inbox, model):
+    for k, table in enumerate([A, B, C]):
+        put(table, inbox / f"{k}.csv")
+        stepwise = Fed(inbox, model, "features.hashing=8", "online.l1=1")
+    at_once = Fed(inbox, model.with_name("at once"), "features.hashing=8", "online.l1=1")
+    assert stepwise.model.feature_names == at_once.model.feature_names
+
+
 def test_copies_count_once_in_any_form(inbox, model, assert_learned):
     put(A, inbox / "a.csv")
     put(A, inbox / "a copy.csv")
