@@ -9,7 +9,9 @@ from lassoflow.models.folder import read_model
 from lassoflow.models.output import whole_file
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.log_model import log_model
+from lassoflow.tasks.mlflow_view import COLOUR_TAG, add_trade_off_view, next_colour
 from lassoflow.tasks.redact import redact
+from lassoflow.tasks.report import render_report
 from lassoflow.tasks.result import HEADLINE_METRICS, Result
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tasks.tracking import Tracker
@@ -19,10 +21,12 @@ MOST_STEPS = 100
 
 @stage("log", "logging to MLflow and drawing the report")
 def log_result(run: Run, tracker: Tracker, result: Result) -> None:
-    parent = tracker.client.get_run(tracker.run_id).info
-    started = datetime.fromtimestamp(parent.start_time / 1000, UTC)
+    parent = tracker.client.get_run(tracker.run_id)
+    started = datetime.fromtimestamp(parent.info.start_time / 1000, UTC)
+    if "mlflow.parentRunId" not in parent.data.tags:  # else the experiment is the caller's
+        add_trade_off_view(tracker)
     _log_data(tracker, result)
-    _log_path(tracker, result, f"{started:%Y-%m-%d %H:%M:%S} {parent.run_name}")
+    _log_path(tracker, result, f"{started:%Y-%m-%d %H:%M:%S}")
     _log_choice(tracker, result)
     for kind, folder in result.folders.items():
         log_model(tracker, kind, read_model(folder))
@@ -32,12 +36,10 @@ def log_result(run: Run, tracker: Tracker, result: Result) -> None:
     )
     if run.warnings:
         tracker.log_text("warnings.txt", redact("\n".join(run.warnings)))
-    _log_report(tracker, result, parent.run_name)
+    _log_report(tracker, result, parent.info.run_name)
 
 
 def _log_report(tracker: Tracker, result: Result, name: str) -> None:
-    from lassoflow.tasks.report import render_report  # loads matplotlib
-
     page = render_report(result, name)
     with whole_file(result.report) as file:
         file.write(page.encode())
@@ -45,30 +47,30 @@ def _log_report(tracker: Tracker, result: Result, name: str) -> None:
 
 
 def _log_data(tracker: Tracker, result: Result) -> None:
-    summaries = {"ingest": result.data.ingested.summary, "build": result.data.store.summary}
-    counts = {
-        name: _scalars(summary) | {split: _scalars(s) for split, s in summary["splits"].items()}
-        for name, summary in summaries.items()
-    }
+    ingest, build = result.data.ingested.summary, result.data.store.summary
+    counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
+    counts |= {f"{split}_rows": of["rows"] for split, of in ingest["splits"].items()}
+    counts |= {"features": build["features"], "entries": build["nnz"]}
     tracker.log(
-        metrics=dict(_numbers(counts)),
+        metrics={f"data/{name}": count for name, count in counts.items()},
         tags={"lassoflow.data_fingerprint": result.data.rows.fingerprint},
     )
-    tracker.log_text("data.json", json.dumps(redact(summaries), indent=1))
+    tracker.log_text("data.json", json.dumps(redact({"ingest": ingest, "build": build}), indent=1))
 
 
 def _log_path(tracker: Tracker, result: Result, search: str) -> None:
     """A child run for each C, and the parent's curve with the non-zero count as its step.
 
-    Every night's children have the same names, so they carry `search` to tell them apart.
+    Every night's children have the same names, so `search` and a colour tell them apart.
     """
     path, points = result.searched.path(), result.curve.points
+    colour = {COLOUR_TAG: next_colour(tracker)}
     for lane, point in enumerate(points):
         child = tracker.child(f"C={point.C:.3g}")
         child.log(
             metrics={"C": point.C, "nnz": point.nnz, "objective": point.objective, **point.figures},
             params={"C": point.C, "search": search},
-            tags={"outcome": str(point.outcome), "chosen": lane == result.selection.lane},
+            tags={"outcome": str(point.outcome), "chosen": lane == result.selection.lane} | colour,
             series={"convergence": _thinned(path.histories[lane])},
         )
         child.end()
@@ -80,7 +82,7 @@ def _log_path(tracker: Tracker, result: Result, search: str) -> None:
         for name in HEADLINE_METRICS
     }
     series["search/convergence"] = _thinned(path.histories[result.selection.lane])
-    tracker.log(metrics={"search/passes": path.passes}, series=series)
+    tracker.log(metrics={"search/passes": path.passes}, tags=colour, series=series)
 
 
 def _log_choice(tracker: Tracker, result: Result) -> None:
@@ -104,11 +106,6 @@ def _log_choice(tracker: Tracker, result: Result) -> None:
     # Labels are users' text, which MLflow may refuse in a metric's name.
     if per_class := result.summary().get("per_class"):
         tracker.log_text("per_class.json", json.dumps(per_class, indent=1))
-
-
-def _scalars(summary: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the tables keyed by users' text, which MLflow may refuse as metric names."""
-    return {key: value for key, value in summary.items() if not isinstance(value, Mapping)}
 
 
 def _numbers(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:

@@ -30,6 +30,7 @@ STYLE: dict[str, Any] = {
     "grid.color": "#eceef1",
     "legend.edgecolor": "#d5d9df",
     "legend.fontsize": 9,
+    "legend.borderpad": 0.7,
     "lines.markersize": 4.5,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
