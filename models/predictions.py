@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from lassoflow.configs.data import Location
 from lassoflow.models.explanations import check_count, explain_batch
 from lassoflow.models.model import Model
 from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
@@ -46,7 +47,7 @@ def write_predictions(model: Model, rows: Any, file: TextIO, explain: int | None
     return count
 
 
-def save_predictions(model: Model, data: str, out: Path, explain: int | None = None) -> int:
+def save_predictions(model: Model, data: Location, out: Path, explain: int | None = None) -> int:
     """`write_predictions` to a file, which appears whole or not at all."""
     with whole_file(out, source=data) as file, as_text(file) as text:
         return write_predictions(model, data, text, explain)
