@@ -18,6 +18,7 @@ from lassoflow.datasets.features.survey import Survey
 from lassoflow.datasets.folders import filling
 from lassoflow.datasets.ingested import Ingested, IngestedManifest
 from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.lacking import lacking_classes
 from lassoflow.datasets.overlap import count_overlap
 from lassoflow.datasets.parts import Part
 from lassoflow.datasets.readers import Source, location_name, open_source
@@ -175,29 +176,10 @@ class _Ingestion:
         return router
 
     def _check_classes(self, router: Router, labels: LabelRule, rule: SplitRule) -> None:
-        for split, counts, weights in zip(SPLITS, router.counts, router.weights, strict=True):
-            wanted = split in self.sources or getattr(self.split, split) > 0
-            if not wanted or weights.all():
-                continue
-            code = int(weights.argmin())
-            cause = self._why_absent(split, counts[code], router.counts[:, code].sum(), rule)
-            lack = f"the {split} split has no row of class {labels.classes[code]!r}: {cause}"
+        for split, lack in lacking_classes(router, labels.classes, rule, self.split, self.held_out):
             if split == "train":
                 raise InputError(f"{self.names[split]}: {lack}")
             self.warnings.append(lack)
-
-    def _why_absent(self, split: str, rows: int, all_rows: int, rule: SplitRule) -> str:
-        if rows:
-            return "all its rows have weight 0"
-        if split in self.held_out:
-            return "its file holds none"
-        if split == "train" and self.split.negative_rate < 1 and rule.key is None:
-            return "split.negative_rate is too low"
-        if rule.method == "time":
-            return f"none falls in its span of {rule.key!r}{', less the gap' if rule.gap else ''}"
-        if rule.method == "group":
-            return f"too few groups of {rule.key!r} hold that class"
-        return f"the data has only {all_rows}" if all_rows else "the data has only one class"
 
     def _plan(self, router: Router, spools: Collection[Spool], rule: SplitRule) -> Plan:
         surveys = dict.fromkeys(self.layout.feature_columns, Survey())

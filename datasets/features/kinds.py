@@ -24,6 +24,8 @@ _ID_NAME = re.compile(
     r"|(user|item|customer|product|store|account|campaign|session|shop)(id)?|.* (no|nr|number)"
 )
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
+_DATE_NAME = re.compile(r"(.* )?(date|day|time|datetime|timestamp|at|on)|date .*")
+_SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
 _MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[a-zA-Zµ°/²³€$%]{0,6}$"
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
@@ -97,6 +99,10 @@ def _infer_nested(kind: pa.DataType) -> Inference:
 
 
 def _infer_number(name: str, numbers: np.ndarray, survey: Survey) -> Inference:
+    if _DATE_NAME.fullmatch(_words(name)) and len(numbers):
+        first, last = _SERIAL_DAYS
+        if first < numbers.min() and numbers.max() < last:
+            return Inference("numeric", "may hold a spreadsheet's dates, but is read as a number")
     if not len(numbers) or (numbers != np.floor(numbers)).any():
         return Inference("numeric")
     distinct = np.unique(numbers)

@@ -67,12 +67,15 @@ class DelimitedReader:
         lines = [*cells.line[rows].tolist(), int(cells.line[rows[-1]]) + 1]
         if notes := [str(lines[at]) for at in range(top.first_data) if at != top.header]:
             self._request.warn(f"{name}: skipped a title or units on line {', '.join(notes)}")
-        self._width = len(top.names)
+        names = top.names
+        if top.header is None and self._request.known is None and cells.chunk.is_last:
+            names = names[: max(2, cells.used.max())]  # without trailing delimiters
+        self._width = len(names)
         self._header = [] if top.header is None else cells.row(rows[top.header])[: self._width]
         self._first_line = lines[top.first_data - 1] + 1 if top.first_data else 1
         if top.header is not None and not is_utf8(cells.text(rows[top.header])):
             raise InputError(f"{name}, line {lines[top.header]}: the header {NOT_TEXT}")
-        return top.names
+        return names
 
     def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
         numbers = self._numbers

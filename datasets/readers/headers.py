@@ -59,9 +59,10 @@ def find_top(file: str, rows: list[Row], width: int, request: Request) -> Top:
         while first < min(len(rows) - 1, MOST_TITLE_LINES) and _is_note(rows[first:], width):
             first += 1
     else:
-        first = header + 1 + _starts_with_units(rows[header + 1 :])
+        first = header + 1 + _starts_with_units(rows[header + 1 :], known)
         names = _names(rows[header], rows[header + 1 :], width)
         if known is None or known.header or set(names) <= set(known.columns):
+            _warn_if_like_data(file, rows[header:], request)
             return Top(names, header, first)
     if known is None:
         return Top([positional_name(position) for position in range(width)], None, first)
@@ -75,6 +76,18 @@ def find_top(file: str, rows: list[Row], width: int, request: Request) -> Top:
             f"{shown(', '.join(rows[0]))}"
         )
     return Top(widths[width], header, first)
+
+
+def _warn_if_like_data(file: str, rows: list[Row], request: Request) -> None:
+    if request.known or request.config.header or _votes(rows).above_numbers:
+        return
+    for position, cell in enumerate(rows[0]):
+        if cell.casefold() in map(str.casefold, _values(_others(rows, 0), position)):
+            request.warn(
+                f"{file}: the row with {shown(cell)} was taken as the header, though that is also "
+                "a value below it; data.header changes that"
+            )
+            return
 
 
 def is_total_row(row: Row, above: list[Row]) -> bool:
@@ -182,9 +195,11 @@ def _is_note(rows: list[Row], width: int) -> bool:
     return row[0] not in below and (all(map(_is_number, below)) or _are_categories(below))
 
 
-def _starts_with_units(body: list[Row]) -> bool:
+def _starts_with_units(body: list[Row], known: Layout | None) -> bool:
     if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN or max(map(len, body[0])) > _LONGEST_UNIT:
         return False
+    if known is None and set(body[0]) <= {"", "-"}:  # in a file to be scored, that is a row
+        return True
     votes = _votes(body)
     return votes.above_numbers > 0 and not votes.data
 

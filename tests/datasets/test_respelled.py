@@ -87,6 +87,22 @@ def test_rows_pasted_with_their_code_fence(shop, trained):
     assert same_matrix(scored(trained, path), trained[1].matrix("train"))
 
 
+def test_a_row_of_dashes_for_units(shop, trained):
+    store = shop.store({name: ["-", *cells] for name, cells in COLUMNS.items()})
+    assert store.classes == ["ham", "spam"]
+    assert same_matrix(store.matrix("train"), trained[1].matrix("train"))
+
+
+def test_trailing_delimiters_without_a_header(shop):
+    path = headerless(shop, ["label", "note", "blank"], blank=[""] * N)
+    assert open_source(path).layout.columns == ("column_0", "column_1")
+
+
+def test_a_first_row_that_may_be_data_draws_a_warning(shop):
+    path = shop.file("HAM,HELLO\n" + headerless(shop, ["label", "note"]).read_text())
+    assert "'HAM' was taken as the header" in open_source(path).warnings[0]
+
+
 def test_new_dates_that_read_both_ways_are_refused(shop, trained):
     with pytest.raises(InputError, match="'01/02/2024', which reads both day first and month"):
         scored(trained, shop.file(COLUMNS | {"day": ["01/02/2024"] * N}))

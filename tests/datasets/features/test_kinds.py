@@ -44,6 +44,7 @@ def warnings_about(ingested, name):
         ("mass", [f"{v} kg" for v in drawn(range(60))], "categorical", "with units"),
         ("mass", drawn([*range(40), *["heavy"] * 8]), "categorical", "mostly numbers"),
         ("day", drawn([*(f"2024-01-{d}" for d in range(1, 32)), "soon"]), "categorical", "'soon'"),
+        ("OrderDate", drawn(range(45_300, 45_600)), "numeric", "spreadsheet's dates"),
         ("version", drawn(["1.2.10", "10.11.12"]), "categorical", ""),
         ("spare", [""] * N, "ignore", "is empty"),
         ("answer", np.array(["no", "yes"])[LABELS], "categorical", "gives the label away"),
