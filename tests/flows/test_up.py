@@ -19,6 +19,7 @@ from support.stack import stack as stack
 POOR = ["search.Cs=[0.004]", "xgboost.enabled=false"]
 FOREIGN_FLOW = """
 import logging, os, mlflow, prefect
+import sklearn  # importing it sets variables for OpenMP
 from prefect.settings import get_current_settings
 
 def global_state():
@@ -97,7 +98,9 @@ def test_the_flow_run_shows_stages_progress_and_results_and_links_both_ways(stac
     wait_for(lambda: stages() >= {"ingest", "search", "refine", "log", "register"})
 
 
-def test_the_schedule_fires_without_overlap_and_a_better_model_wins(stack, first):
+@pytest.fixture(scope="module")
+def nightly(stack, first):
+    """A run that the schedule starts on an overlapping window, while the next has to wait."""
     moved_on = pd.concat([additive_table(2000)[700:], additive_table(700, seed=1)])
     moved_on.to_csv(stack.folder / "rows.csv", index=False)
 
@@ -116,11 +119,15 @@ def test_the_schedule_fires_without_overlap_and_a_better_model_wins(stack, first
             if waiting["state_type"] == "SCHEDULED":
                 stack.api(f"flow_runs/{waiting['id']}/set_state", {"state": {"type": "CANCELLED"}})
     assert stack.final_state(flow_run) == "COMPLETED"
-    assert champion(stack).run_id == stack.mlflow_run(flow_run).info.run_id
+    return flow_run
+
+
+def test_the_schedule_fires_without_overlap_and_a_better_model_wins(stack, nightly):
+    assert champion(stack).run_id == stack.mlflow_run(nightly).info.run_id
     assert "no worse than version 1" in champion(stack).tags["lassoflow.reason"]
 
 
-def test_a_worse_model_is_refused_while_the_champion_scores_a_window(stack, monkeypatch):
+def test_a_worse_model_is_refused_while_the_champion_scores_a_window(stack, nightly, monkeypatch):
     best, rows = champion(stack).version, additive_table(50, seed=2).drop(columns="bought")
     rows[:20].to_csv(stack.folder / "new-2026-02-27.csv", index=False)
     rows[20:].to_csv(stack.folder / "new-2026-03-01.csv", index=False)
