@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LAYERS := cli flows tasks models datasets configs solvers
 
-.PHONY: run test lint
+.PHONY: run test lint wheel-check fuzz bench
 
 run: .venv/.demo
 	$(BIN)/lassoflow train --config demo
@@ -16,12 +16,29 @@ lint: .venv/.dev build/namespace
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+wheel-check: .venv/.dev
+	$(BIN)/python tests/packaging/check_wheel.py
+
+# Bounds checks change the kernels, so they get a cache of their own.
+fuzz: .venv/.dev
+	LASSOFLOW_FUZZ_EXAMPLES=2000 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/fuzz-cache \
+		$(BIN)/pytest tests/datasets/readers/test_properties.py
+
+bench: .venv/.bench .venv-peers/.ready
+	$(BIN)/python -m benchmarks.path $(ARGS)
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
+	touch $@
+
+# adelie pins an old numpy, and multicore LIBLINEAR installs under the plain one's name.
+.venv-peers/.ready:
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet adelie liblinear-multicore scipy
 	touch $@
 
 # mypy cannot follow an editable install's import hook, so it reads the layers through links.

@@ -1,0 +1,29 @@
+"""The command line that the races share."""
+
+import argparse
+
+from benchmarks import datasets
+
+QUICK_SETS = ["a9a", "w8a", "rcv1-sample", "imdb"]
+QUICK_PATIENCE = 10.0
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    options = argparse.ArgumentParser(description=description)
+    options.add_argument(
+        "sets", nargs="*", help=f"svmlight files, or any of: {', '.join(datasets.RECIPES)}"
+    )
+    options.add_argument("--quick", action="store_true", help="a few sets, with little patience")
+    options.add_argument(
+        "--patience", type=float, help="stop a peer at this multiple of our time (default: 50)"
+    )
+    return options
+
+
+def parse(options: argparse.ArgumentParser) -> argparse.Namespace:
+    chosen = options.parse_args()
+    every = datasets.available()
+    quick = [name for name in QUICK_SETS if name in every] or ["flights"]
+    chosen.sets = chosen.sets or (quick if chosen.quick else every)
+    chosen.patience = chosen.patience or (QUICK_PATIENCE if chosen.quick else 50.0)
+    return chosen

@@ -1,0 +1,171 @@
+"""Time to equal quality: each solver gets the loosest tolerance that reaches the target."""
+
+import atexit
+import hashlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse as sp
+
+from benchmarks.contenders import CONTENDERS, OURS
+from benchmarks.datasets import WORK, Dataset
+
+PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
+GRID = np.geomspace(0.01, 100, 16).tolist()
+REFERENCE_TOL = 2e-5
+TIGHTEST_TOL = 1e-12
+# A limit also covers the repeats of a quick fit, so none is shorter.
+SHORTEST_LIMIT = 2.0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    tol: float
+    seconds: float
+    peak_bytes: int
+    objectives: np.ndarray
+    nnz: np.ndarray
+    accuracy: np.ndarray
+
+
+def objectives(data: Dataset, Cs: list[float], coefs: sp.csr_matrix) -> np.ndarray:
+    """Each C's objective in float64, whatever the solver reports."""
+    margins = data.X @ coefs.T.toarray(order="C")
+    losses = [np.logaddexp(0, (1 - 2 * data.y) * column).sum() for column in margins.T]
+    return (losses + np.ravel(abs(coefs).sum(axis=1)) / Cs) / len(data.y)
+
+
+@cache
+def _stopwatch(name: str) -> subprocess.Popen:
+    contender = CONTENDERS[name]
+    python = PEERS_PYTHON if contender.own_environment else sys.executable
+    # Solvers that get one process a core must not start more threads in each.
+    threads = {} if contender.cores == "threads" else {"OPENBLAS_NUM_THREADS": "1"}
+    process = subprocess.Popen(
+        [python, "-m", "benchmarks.stopwatch", name],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | threads,
+    )
+    atexit.register(process.communicate)
+    return process
+
+
+def timed(
+    name: str, data: Dataset, Cs: list[float], tol: float, limit: float | None = None
+) -> tuple[dict, sp.csr_matrix | None]:
+    """A fit's seconds and peak bytes, and its weights; or else why it was stopped."""
+    if CONTENDERS[name].own_environment and not PEERS_PYTHON.exists():
+        return {"stopped": "not installed"}, None
+    limit = limit and max(limit, SHORTEST_LIMIT)
+    with tempfile.TemporaryDirectory() as folder:
+        out = f"{folder}/coefs.npz"
+        request = {"file": str(data.file), "tol": tol, "Cs": Cs, "limit": limit, "out": out}
+        process = _stopwatch(name)
+        print(json.dumps(request), file=process.stdin, flush=True)
+        report = json.loads(process.stdout.readline() or '{"stopped": "not installed"}')
+        return report, None if "stopped" in report else sp.load_npz(out).tocsr()
+
+
+class Race:
+    """The best known objectives start from a tight fit of ours, and fall if any solver's do."""
+
+    def __init__(self, data: Dataset, Cs: list[float]) -> None:
+        self.data, self.Cs = data, Cs
+        self.attempts: dict[str, list[Attempt]] = {name: [] for name in CONTENDERS}
+        # For a solver that was stopped: the seconds it was allowed, or what else ended it.
+        self.stopped: dict[str, float | str] = {}
+        key = hashlib.sha256(repr((data.file.stat().st_mtime_ns, Cs)).encode()).hexdigest()[:12]
+        self._best_file = WORK / f"{data.name}.best-{key}.npy"
+        # If set, distances are measured from these objectives instead.
+        self.mark: np.ndarray | None = None
+        self.best = np.full(len(Cs), np.inf)
+        if self._best_file.exists():
+            self.best = np.load(self._best_file)
+        else:
+            self.note(objectives(data, Cs, timed(OURS, data, Cs, REFERENCE_TOL)[1]))
+
+    def note(self, found: np.ndarray) -> None:
+        self.best = np.fmin(self.best, found)
+        np.save(self._best_file, self.best)
+
+    def distance(self, attempt: Attempt) -> float:
+        mark = self.best if self.mark is None else self.mark
+        return float(np.max(attempt.objectives / mark - 1))
+
+    def reaching(self, name: str, target: float) -> Attempt | None:
+        """The solver's quickest attempt that is within `target` of the best at every C."""
+        near = [one for one in self.attempts[name] if self.distance(one) <= target]
+        return min(near, key=lambda attempt: attempt.seconds, default=None)
+
+    def run(self, name: str, target: float, limit: float | None = None) -> Attempt | None:
+        """Tighten the tolerance tenfold until it reaches `target`, then try halfway back."""
+        tried = [attempt.tol for attempt in self.attempts[name]]
+        tol = min(tried) / 10 if tried else CONTENDERS[name].loosest_tol
+        while not self.reaching(name, target) and name not in self.stopped:
+            if tol < TIGHTEST_TOL:
+                self.stopped[name] = "never reached it"
+            elif attempt := self.attempt(name, tol, limit):
+                # So far off, a single decade would only waste time.
+                tol /= 100 if self.distance(attempt) > max(1000 * target, 0.1) else 10
+        while (reached := self.reaching(name, target)) and self._gap_above(name, reached) > 4:
+            if not self.attempt(name, reached.tol * self._gap_above(name, reached) ** 0.5, limit):
+                break
+        return self.reaching(name, target)
+
+    def _gap_above(self, name: str, reached: Attempt) -> float:
+        """The ratio to the next looser tolerance that has been tried."""
+        looser = [one.tol for one in self.attempts[name] if one.tol > reached.tol]
+        return min(looser, default=reached.tol) / reached.tol
+
+    def attempt(self, name: str, tol: float, limit: float | None = None) -> Attempt | None:
+        report, coefs = timed(name, self.data, self.Cs, tol, limit)
+        if coefs is None or coefs.shape[0] != len(self.Cs):
+            self.stopped[name] = report.get("stopped", "ended its path early")
+            print(f"  {name}, tol {tol:.0e}: stopped ({self.stopped[name]})", file=sys.stderr)
+            return None
+        coefs.eliminate_zeros()
+        right = (self.data.X_test @ coefs.T.toarray() > 0) == self.data.y_test[:, None]
+        found = objectives(self.data, self.Cs, coefs)
+        self.note(found)
+        nnz, accuracy = np.diff(coefs.indptr), right.mean(axis=0)
+        attempt = Attempt(tol, objectives=found, nnz=nnz, accuracy=accuracy, **report)
+        self.attempts[name].append(attempt)
+        progress = f"{attempt.seconds:.3g} s, {self.distance(attempt):.1e} from the best"
+        print(f"  {name}, tol {tol:.0e}: {progress}", file=sys.stderr)
+        return attempt
+
+    def seconds(self, name: str, target: float) -> float | None:
+        """Its time to `target` or, if it ran out of time, that limit: a lower bound."""
+        if reached := self.reaching(name, target):
+            return reached.seconds
+        limit = self.stopped.get(name)
+        return limit if isinstance(limit, float) else None
+
+    def ratio(self, name: str, target: float, our_seconds: float) -> "Ratio | None":
+        seconds = self.seconds(name, target)
+        return seconds and Ratio(seconds / our_seconds, not self.reaching(name, target))
+
+
+@dataclass(frozen=True, order=True)
+class Ratio:
+    """A peer's time over ours."""
+
+    value: float
+    at_least: bool = False
+
+    def __str__(self) -> str:
+        return f"{'> ' * self.at_least}{self.value:.{int(self.value < 20)}f}×"
+
+
+def geometric_mean(ratios: list[Ratio]) -> Ratio:
+    mean = np.exp(np.mean(np.log([ratio.value for ratio in ratios])))
+    return Ratio(float(mean), any(ratio.at_least for ratio in ratios))
