@@ -125,7 +125,7 @@ def main() -> None:
             "no slower than SGDClassifier": against_scikit_learn(n_rows) >= 1,
         }
     if options.only != "lazy":
-        targets |= against_vowpal_wabbit(*make_rows(2 * n_rows, WIDTH))
+        targets |= against_vowpal_wabbit(*make_rows(3 * n_rows, WIDTH))
     if missed := [target for target, met in targets.items() if not met]:
         raise SystemExit(f"missed: {'; '.join(missed)}")
 

@@ -30,6 +30,14 @@ def update(tmp_path, request):
     return run
 
 
+def test_the_flow_has_its_name_and_flat_parameters():
+    from lassoflow.flows import update_online  # loads Prefect
+
+    parameters = list(update_online.parameters.properties)
+    assert update_online.name == "update-online"
+    assert parameters == ["config", "data", "label", "overrides", "model"]
+
+
 def test_lanes_traces_and_the_model_are_logged_once(update, tmp_path):
     result = update(clicks(1500), "online.l1=[0.1, 3, 50]", "online.trace=colour=black")
     client, summary = mlflow.MlflowClient(tracking_uri()), result.summary()
