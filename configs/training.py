@@ -136,7 +136,7 @@ class XgboostConfig(Section):
     max_depth: int = Field(default=6, ge=1, le=32)
     """The depth of each tree."""
     max_rows: int = Field(default=2_000_000, ge=1)
-    """Train on a random sample of about this many rows at most, since trees hold them in memory."""
+    """Train on a random sample of at most this many rows, or as fit `compute.memory_budget`."""
 
 
 class ThresholdConfig(Section):

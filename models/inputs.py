@@ -52,7 +52,8 @@ def counting_new_ids(batches: Iterator[pa.Table], last_id: int) -> Iterator[pa.T
     """The same batches. At their end, it says how many entries had an id past `last_id`."""
     count = 0
     for batch in batches:
-        count += np.count_nonzero(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id))
+        ids = pc.list_flatten(batch[IDS]).to_numpy()
+        count += int(np.count_nonzero(ids > np.uint64(last_id)))
         yield batch
     if count:
         log.warning(f"ignored ids above {last_id}, the largest in training: {count:,} in all")

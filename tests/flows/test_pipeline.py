@@ -8,6 +8,7 @@ import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
+from lassoflow.configs import load_config
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
@@ -207,3 +208,15 @@ def test_four_rows_train_without_validation(tmp_path):
 def test_real_data_needs_only_a_path(name, auc):
     result = train(quick_config(shared_path(name)))
     assert result.finalists["linear"].test["auc"] > auc
+    searched = result.curve.points[result.selection.lane]
+    assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
+
+
+def test_the_demo_reaches_its_accuracy():
+    result = select(load_config("demo"))
+    test = score_model(load_model(result.model), result.data, "test")
+    assert metrics.roc_auc_score(test.labels, test.probabilities[:, 1]) >= 0.8
+    assert result.data.store.n_features > 300_000
+    assert result.selection.fit.gap <= 1e-3
+    searched = result.curve.points[result.selection.lane]
+    assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
