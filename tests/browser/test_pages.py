@@ -1,0 +1,90 @@
+"""The clicks of docs/tracking.md, on two nights' runs under `lassoflow up`."""
+
+import json
+
+import pytest
+
+from lassoflow.tasks.mlflow_view import VIEW_NAME
+from support.pipeline import additive_table
+from support.stack import stack as stack
+
+MARKUP = "<img src=x onerror=alert(1)> $a^$ 猫"
+CS = [0.01, 0.03, 0.1, 1]
+
+
+@pytest.fixture(scope="module")
+def nights(browser, stack):
+    """Each night's flow run id and MLflow run."""
+    flow_runs = []
+    for night in range(2):
+        rows = additive_table(2000, seed=night).replace({"black": MARKUP})
+        rows.to_csv(stack.folder / "rows.csv", index=False)
+        overrides = json.dumps([f"search.Cs={CS}", "choice.max_nnz=20"])
+        flow_runs.append(stack.run("train-l1/prod", "--param", f"overrides={overrides}"))
+    return [(flow_run, stack.mlflow_run(flow_run).info) for flow_run in flow_runs]
+
+
+def open_mlflow(page, stack, route):
+    page.goto(f"{stack.mlflow_url}/#/{route}")
+    page.get_by_role("button", name="Close", exact=True).click()  # the assistant's panel
+
+
+def wait_for_points(chart, count):
+    points = chart.locator(".scatterlayer .point")
+    points.nth(count - 1).wait_for(state="attached")
+    points.nth(count).wait_for(state="detached")
+    return points
+
+
+def test_the_scatter_across_nights_and_within_one(page, stack, nights):
+    open_mlflow(page, stack, "experiments")
+    page.get_by_role("button", name="Model training").click()
+    page.get_by_role("link", name="shop", exact=True).click()
+    page.get_by_role("button", name="Views").click()
+    page.get_by_text(VIEW_NAME).click()
+    page.get_by_text("C=0.03").first.wait_for()
+    page.locator("label", has=page.locator("input[value=CHART]")).click()
+    chart = page.locator(".js-plotly-plot").first
+    page.get_by_text("nnz vs. auc").wait_for()
+    points = wait_for_points(chart, 2 * len(CS))
+    assert len(set(points.evaluate_all("all => all.map(point => point.style.fill)"))) == 2
+
+    search = page.get_by_role("combobox").first
+    search.fill(f"tags.mlflow.parentRunId = '{nights[0][1].run_id}'")
+    search.press("Enter")
+    wait_for_points(chart, len(CS))
+
+
+def test_the_parents_first_charts_are_the_curve(page, stack, nights):
+    run = nights[0][1]
+    open_mlflow(page, stack, f"experiments/{run.experiment_id}/runs/{run.run_id}/model-metrics")
+    page.get_by_text("(by_nnz/accuracy)").wait_for()
+    page.locator(".js-plotly-plot").first.locator(".scatterlayer .point").nth(2).wait_for()
+
+
+def test_prefect_shows_the_stages_and_leads_to_the_report(page, stack, nights):
+    flow_run, run = nights[1]
+    page.goto(f"{stack.prefect_url}/v2/runs/flow-run/{flow_run}?tab=Artifacts")
+    page.get_by_text("Completed").first.wait_for()
+    page.get_by_text("result", exact=True).click()
+    page.get_by_role("cell", name="0.03", exact=True).wait_for()
+    page.go_back()
+    page.get_by_text("mlflow-run").click()
+    page.goto(page.locator(f"a[href*='{run.run_id}']").first.get_attribute("href"))
+    page.get_by_role("tab", name="Artifacts").click()
+    page.get_by_text("report.html").click()
+    report = page.frame_locator("iframe")
+    assert run.run_id in report.locator("header").inner_text()
+
+
+@pytest.mark.parametrize("width", [1200, 420])
+def test_the_report_fits_and_fetches_nothing(page, stack, nights, width):
+    events = []
+    for event in ["request", "dialog", "console", "pageerror"]:
+        page.on(event, lambda happened: events.append(happened))
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto((stack.home / "reports" / f"{nights[0][1].run_id}.html").as_uri())
+    assert MARKUP in page.locator("#features").inner_text()
+    assert [plot.bounding_box()["width"] > 250 for plot in page.locator("svg").all()] == [True] * 7
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert len(events) == 1  # the page itself
