@@ -4,12 +4,14 @@ RLIMIT_DATA caps the heap and thread stacks, but not mapped files. Linux only.
 """
 
 import argparse
+import contextlib
 import json
 import os
 import resource
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from pathlib import Path
 
@@ -18,6 +20,7 @@ import numpy as np
 from benchmarks.wide_rows import wide_rows
 
 REQUIRED_RATIO = 2
+SETTINGS = ["compute.n_jobs=2", "compute.memory_budget=100MB", "xgboost.rounds=20"]
 ROW_LENGTH, N_FEATURES = 400, 100_000
 # A stored entry is an index and a value; the extra twentieth keeps clear of the ratio.
 STORED_ROW_BYTES = 8 * ROW_LENGTH / 1.05
@@ -40,31 +43,50 @@ def heap_bytes(pid: int) -> int:
     return sum(int(line.split()[1]) << 10 for line in lines if line.startswith("VmData:"))
 
 
-def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict, int]:
-    """The run's summary, and the largest heap seen."""
+def heap_by_stage(process: subprocess.Popen) -> dict[str, int]:
+    """The largest heap seen before each stage said that it was done."""
+    peaks, samples = {}, [0]
+
+    def sample() -> None:
+        with contextlib.suppress(OSError):
+            while size := heap_bytes(process.pid):
+                samples.append(size)
+                time.sleep(0.02)
+
+    threading.Thread(target=sample, daemon=True).start()
+    for line in process.stderr:
+        print(line, end="", file=sys.stderr)
+        stage, done, _ = line.partition(": done in ")
+        if done:
+            peaks[stage] = max(samples)
+            del samples[:-1]
+    return peaks
+
+
+def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict, dict[str, int]]:
+    """The run's summary, and each stage's heap."""
     command = [sys.executable, "-m", "lassoflow.cli", "train", data, "--json", "--no-prefect"]
-    for setting in ["compute.n_jobs=2", f"compute.memory_budget={heap // 8}", *settings]:
+    for setting in [*SETTINGS, *settings]:
         command += ["--set", setting]
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command,
             stdout=output,
+            stderr=subprocess.PIPE,
+            text=True,
             env=os.environ | {"LASSOFLOW_HOME": str(home)},
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (heap, heap)),
         )
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, heap_bytes(process.pid))
-            time.sleep(0.02)
-        if process.returncode:
-            sys.exit(f"train failed with status {process.returncode}; heap {peak / 1e6:,.0f} MB")
+        peaks = heap_by_stage(process)
+        if process.wait():
+            sys.exit(f"train failed with status {process.returncode}")
         output.seek(0)
-        return json.load(output), peak
+        return json.load(output), peaks
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--heap", type=int, default=1000, help="the limit, in MB")
+    parser.add_argument("--heap", type=int, default=1200, help="the limit, in MB")
     parser.add_argument("--set", action="append", default=[], help="a setting for train")
     options = parser.parse_args()
     heap = options.heap * 10**6
@@ -72,11 +94,11 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         data, home = Path(folder, "rows.svm"), Path(folder, "home")
         write_svmlight(data, n_rows)
-        result, peak = train(data, home, heap, options.set)
+        result, peaks = train(data, home, heap, options.set)
         stored = sum(file.stat().st_size for file in home.glob("cache/build/*/*.csr"))
     print(f"{n_rows:,} rows, {N_FEATURES:,} features, {n_rows * ROW_LENGTH:,} non-zeros")
     print(f"store {stored / 1e6:,.0f} MB, heap limit {options.heap:,} MB: {stored / heap:.2f}×")
-    print(f"largest heap seen: {peak / 1e6:,.0f} MB")
+    print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
     print(f"chosen: {result['chosen']}\ntest: {result['test']}")
     print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
     if stored < REQUIRED_RATIO * heap:
