@@ -82,7 +82,12 @@ class Servers:
 
     def api(self, path, body=None):
         method, url = "GET" if body is None else "POST", f"{self.prefect_url}/api/{path}"
-        return httpx.request(method, url, json=body, timeout=PATIENCE).raise_for_status().json()
+
+        def answer():  # 503 asks for a retry: the database is busy
+            response = httpx.request(method, url, json=body, timeout=PATIENCE)
+            return response.status_code != 503 and response
+
+        return wait_for(answer).raise_for_status().json()
 
     def submit(self, deployment, due=None, **parameters):
         path = f"deployments/{self.api(f'deployments/name/{deployment}')['id']}/create_flow_run"
