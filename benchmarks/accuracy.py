@@ -13,8 +13,6 @@ import time
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import PredefinedSplit
 
 from benchmarks.pipeline_cases import cases, empty_home
 from lassoflow.configs.schema import Config
@@ -27,6 +25,10 @@ TUNING_TOL, FINAL_TOL = 1e-2, 1e-3
 
 def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
     """Without and with the validation rows, the loose and the tight weights, intercept last."""
+    # Imported here: scikit-learn loads OpenMP, which must first see the command's settings.
+    from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
+    from sklearn.model_selection import PredefinedSplit
+
     started, options = time.perf_counter(), {"solver": "liblinear", "random_state": 0}
     X = sp.vstack([store.matrix(split) for split in SEEN], format="csr", dtype=np.float64)
     y, n_train = np.concatenate([store.labels(split) for split in SEEN]), len(store.labels("train"))
