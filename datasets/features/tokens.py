@@ -62,7 +62,8 @@ def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tok
         i, row_end = offsets[row], offsets[row + 1]
         while i < row_end:
             start = i
-            point, length = np.int64(data[np.uint64(i)]), 1
+            point: Any = np.int64(data[np.uint64(i)])
+            length = 1
             if point >= 0x80:
                 point, length = _decode(data, i)
             role = roles[min(point, 0x10000)]
