@@ -67,15 +67,19 @@ class Training:
     n_jobs: int | None
 
     def subset(self, rows: Any, scale: float = 1.0) -> "Training":
-        weights = self.weights[rows] * scale
-        if np.count_nonzero(np.bincount(self.codes[rows], weights)) < 2:
+        """For fitting on `rows` alone, with their weights scaled."""
+        weights = self.weights * scale * np.bincount(rows, minlength=len(self.codes))
+        if np.count_nonzero(np.bincount(self.codes, weights)) < 2:
             raise InputError("a fold or subsample holds only one class with weight above zero")
+        if len(self.classes) == 2:  # that solver skips rows with no weight, so X needs no copy
+            return replace(self, weights=weights)
+        kept = np.flatnonzero(weights)
         return replace(
             self,
-            X=self.X[rows],
-            codes=self.codes[rows],
-            weights=weights,
-            sample_weights=self.sample_weights[rows],
+            X=self.X[kept],
+            codes=self.codes[kept],
+            weights=weights[kept],
+            sample_weights=self.sample_weights[kept],
         )
 
     @contextmanager

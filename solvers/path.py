@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers.batch.path_search import SearchSettings, search
@@ -30,6 +31,8 @@ def logistic_path(
     sample_weight: Any = None,
     class_weight: Any = None,
     penalty_factors: Any = None,
+    coef_init: Any = None,
+    intercept_init: float = 0.0,
     tol: float = 1e-3,
     variant: Literal["default", "paper"] = "default",
     max_passes: int = SearchSettings.max_passes,
@@ -45,6 +48,7 @@ def logistic_path(
     Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
     penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised.
+    coef_init, intercept_init : a model for every C to start from, such as last night's.
     tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
         It is an estimate: `L1LogisticRegression` proves its own.
     variant : "paper" runs LBFGS* as published.
@@ -61,8 +65,10 @@ def logistic_path(
     weights = training_weights(classes, codes, sample_weight, class_weight)
     factors = check_penalty_factors(penalty_factors, X.shape[1])
     settings = SearchSettings(l1_ratio, fit_intercept, variant, tol, max_passes, memory_budget)
+    start = None if coef_init is None else (_one_row(coef_init, X.shape[1]), intercept_init)
+    grid = np.atleast_1d(Cs) if np.isscalar(Cs) else Cs
     with array_row_blocks(X, codes, weights, n_jobs, memory_budget) as rows:
-        path = search(rows, [Cs] if np.isscalar(Cs) else Cs, settings, factors=factors)
+        path = search(rows, grid, settings, factors=factors, start=start)
     short = [
         f"C={C:g} ended {outcome}"
         for C, outcome in zip(path.Cs, path.outcomes, strict=True)
@@ -71,3 +77,10 @@ def logistic_path(
     if short:
         warnings.warn("; ".join(short), ConvergenceWarning, stacklevel=2)
     return path
+
+
+def _one_row(coef: Any, n_features: int) -> sp.csr_matrix:
+    row = as_csr(coef.reshape(1, -1) if sp.issparse(coef) else np.reshape(coef, (1, -1)))
+    if row.shape[1] != n_features:
+        raise InputError(f"coef_init must hold {n_features} weights, not {row.shape[1]}")
+    return row

@@ -1,5 +1,6 @@
 """The scikit-learn transformer that keeps the features an L1 logistic model uses."""
 
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.estimators import prepare_training
 from lassoflow.solvers.fitter import Fit, Fitter, Training
 from lassoflow.solvers.linear_classifier import warn_unless_converged
-from lassoflow.solvers.tuning import cross_validate, fit_for_size
+from lassoflow.solvers.tuning import cross_validate, fit_for_size, smallest_useful_C
 
 
 class L1FeatureSelector(SelectorMixin, BaseEstimator):
@@ -97,6 +98,12 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
                 self.support_ = forced | (self.selection_frequencies_ >= self.min_frequency)
         if self.max_features is not None and self.support_.sum() > self.max_features:
             self._drop_weakest(training, forced, self.max_features)
+        if not (fit.coef.nnz or forced.any()):
+            warnings.warn(
+                f"C={self.C_:.3g} selects no feature; the first enters above "
+                f"C={smallest_useful_C(training):.3g}",
+                stacklevel=2,
+            )
         return self
 
     def _check_parameters(self, n_forced: int) -> None:

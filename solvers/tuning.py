@@ -38,10 +38,10 @@ def cross_validate(
     if rule not in ("best", "one_standard_error"):
         raise InputError(f"rule must be 'best' or 'one_standard_error', not {rule!r}")
     held_out, margins = [], []
+    every_row = np.arange(len(training.codes))
     for train, test in _folds(cv, training):
-        with training.subset(train).fitter() as fold:
-            X_test = training.X[test]
-            margins.append([fit.margins(X_test) for fit in fold.path(grid)])
+        with training.subset(every_row[train]).fitter() as fold:
+            margins.append([fit.margins(training.X)[test] for fit in fold.path(grid)])
         held_out.append(test)
     rows = np.concatenate(held_out)
     labels, weights = training.codes[rows], training.sample_weights[rows]
@@ -56,7 +56,7 @@ def cross_validate(
 
 def fit_for_size(training: Training, fitter: Fitter, n_features: int) -> tuple[float, Fit]:
     """About the smallest C that selects `n_features`, by a coarse grid and then a fine one."""
-    low = _smallest_useful_C(training)
+    low = smallest_useful_C(training)
     high = low * _SIZE_GRID_SPAN
     for _ in range(2):
         grid = np.geomspace(low, high, _SIZE_GRID_POINTS + 1)
@@ -68,7 +68,7 @@ def fit_for_size(training: Training, fitter: Fitter, n_features: int) -> tuple[f
     return high, fits[enough[0]]
 
 
-def _smallest_useful_C(training: Training) -> float:
+def smallest_useful_C(training: Training) -> float:
     """Below this C, no feature's gradient at the base rate reaches the penalty."""
     is_class = training.codes[:, None] == np.arange(len(training.classes))
     shares = np.average(is_class, axis=0, weights=training.weights)

@@ -1,6 +1,7 @@
 """What one read of the rows tells about each column, and which columns repeat others."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit, uint64
@@ -38,10 +39,13 @@ class ColumnStats:
 
     def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
         """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
-        cost = 1 / self.absolute_sums
-        if factors is not None:
-            cost *= factors[self.columns]
-        return _cheapest_copies(self.signatures, cost)
+        if factors is None:
+            return self._largest_copies
+        return _cheapest_copies(self.signatures, factors[self.columns] / self.absolute_sums)
+
+    @cached_property
+    def _largest_copies(self) -> np.ndarray:
+        return _cheapest_copies(self.signatures, 1 / self.absolute_sums)
 
     def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
         """Which entries represent themselves."""

@@ -1,10 +1,12 @@
 """The vector work of one lane's L-BFGS, in float32 over its working set."""
 
+from typing import Any
+
 import numpy as np
 from numba import float32, njit, uint64
 
 _REORDER = {"reassoc", "contract", "nsz"}
-_ZERO = np.float32(0)
+_ZERO: Any = np.float32(0)  # to numba a float32, which mypy would not let stand for a float
 
 
 @njit(inline="always")

@@ -35,9 +35,8 @@ class Conversion:
         indptr, indices = np.empty_like(block.indptr), allocate(room, np.int32)
         has_values = block.values is not None or self.offsets is not None
         values = allocate(room * has_values, np.float32)
-        row_kernels.copy_columns(
-            block.indptr, block.indices, block.values, self.position, indptr, indices, values
-        )
+        source = block.indptr, block.indices, block.values, block.signed_weights
+        row_kernels.copy_columns(*source, self.position, indptr, indices, values)
         indices, values = indices[: indptr[-1]], values[: indptr[-1]]
         if self.offsets is not None:
             np.subtract(1 if block.values is None else values, self.offsets[indices], out=values)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy.sparse as sp
 
 from lassoflow.solvers.batch import lane_kernels
 from lassoflow.solvers.batch.candidates import find_candidates
@@ -56,8 +57,12 @@ def search(
     callback: Callback | None = None,
     resume: Mapping[str, np.ndarray] | None = None,
     factors: np.ndarray | None = None,
+    start: tuple[sp.csr_matrix, float] | None = None,
 ) -> PathResult:
-    """Fit every C. `factors` scales each feature's penalty; `resume` is a checkpoint."""
+    """Fit every C. `factors` scales each feature's penalty; `resume` is a checkpoint.
+
+    `start` holds weights (1 × features) and an intercept for every lane to begin at.
+    """
     penalties = [Penalty(float(C), settings.l1_ratio) for C in Cs]
     if not penalties:
         raise InputError("Cs is empty; give at least one value of C")
@@ -77,6 +82,9 @@ def search(
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
     if resume is not None:
         state.restore(resume)
+    elif start is not None:
+        for lane in state.lanes:
+            state.start(lane, start[0].indices, start[0].data, start[1])
 
     ascending = sorted(state.lanes, key=lambda lane: lane.penalty.C)
     for first in range(0, len(ascending), width):

@@ -83,9 +83,9 @@ class _Refinement:
     def solve(self, tol: float, max_steps: int) -> Refined:
         signed = self.rows.signed_weights
         self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
-        bound = 0.0
+        bound, widened = 0.0, False
         while True:
-            slopes = self._descend(tol * _INNER_SHARE, max_steps)
+            slopes = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
             correlations = self._correlations(slopes)
             bound = max(
                 bound, lower_bound(signed, slopes, correlations, self.penalty, self.factors)
@@ -97,7 +97,7 @@ class _Refinement:
             if self.steps >= max_steps:
                 return self._result(objective, gap, Outcome.OUT_OF_STEPS)
             own = self._correlations(logistic_slopes(signed, self.point.margins))
-            if self._admit(np.maximum(own, correlations)):
+            if widened := self._admit(np.maximum(own, correlations)):
                 self.stalls = 0
             elif self.stalls >= _STALLS:
                 return self._result(objective, gap, Outcome.STALLED)
@@ -128,6 +128,7 @@ class _Refinement:
         outside[newcomers] = False
         self.members = np.flatnonzero(~outside | (self.factors == 0))
         self.point = Point(weights[self.members], self.point.intercept, self.point.margins)
+        self.__dict__.pop("problem", None)  # the old copy of the columns makes room for the new
         self.problem = Subproblem(
             self.rows.fetch(self.columns[self.members]),
             self.rows.signed_weights,
@@ -137,9 +138,14 @@ class _Refinement:
         )
         return True
 
-    def _descend(self, tol: float, max_steps: int) -> np.ndarray:
-        """Step until the working set's own gap is `tol`, or for a while. Returns the dual."""
+    def _descend(self, tol: float, max_steps: int, repair_first: bool) -> np.ndarray:
+        """Step until the working set's own gap is `tol`, or for a while. Returns the dual.
+
+        Newcomers may have spoilt only the dual point, which a repair mends without a step.
+        """
         problem, model = self.problem, QuadraticModel.at(self.problem, self.point)
+        if repair_first and (dual := self._certificate(model, tol)) is not None:
+            return dual
         while True:
             before = problem.objective(self.point)
             self.point, length = newton_step(problem, self.point, model, self.sweeps, self.rng)
@@ -150,14 +156,20 @@ class _Refinement:
             model = QuadraticModel.at(problem, self.point)
             last = self.steps >= max_steps or self.stalls >= _STALLS
             if last or decrease < tol:
-                target = (1 - tol) * objective
-                dual, bound = repaired_dual(
-                    problem, self.point, model, target, 2 * self.sweeps, self.rng
-                )
-                if last or bound >= target:
+                dual = self._certificate(model, tol, insist=last)
+                if dual is not None:
                     return dual
             if length == 1:
                 self.sweeps = min(2 * self.sweeps, _MOST_SWEEPS)
+
+    def _certificate(
+        self, model: QuadraticModel, tol: float, insist: bool = False
+    ) -> np.ndarray | None:
+        """A dual point that proves `tol` on the working set or, if we insist, the best found."""
+        target = (1 - tol) * self.problem.objective(self.point)
+        sweeps = 2 * self.sweeps
+        dual, bound = repaired_dual(self.problem, self.point, model, target, sweeps, self.rng)
+        return dual if insist or bound >= target else None
 
     def _result(self, objective: float, gap: float, outcome: Outcome) -> Refined:
         used = np.flatnonzero(self.point.weights)

@@ -12,16 +12,17 @@ def copy_columns(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray | None,
+    weights: np.ndarray,
     position: np.ndarray,
     new_indptr: np.ndarray,
     new_indices: np.ndarray,
     new_values: np.ndarray,
 ) -> None:
-    """Copy the chosen columns' entries. The new arrays need one spare element."""
+    """Copy weighted rows' entries in the chosen columns. The new arrays need one spare element."""
     end = uint64(0)
     new_indptr[0] = 0
     for row in range(len(indptr) - 1):
-        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + (weights[row] != 0)])):
             # Always writing, then advancing or not, avoids an unpredictable branch.
             column = position[uint64(indices[k])]
             new_indices[end] = column
@@ -96,9 +97,17 @@ def add_margins(
     W: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """out += X[:, chosen]·W, in float64."""
+    """out += X[:, chosen]·W, in float64. W ends with a row of zeros, for the other columns."""
     for row in range(len(out)):
-        for k in range(indptr[row], indptr[row + 1]):
+        entries = range(uint64(indptr[row]), uint64(indptr[row + 1]))
+        if W.shape[1] == 1:
+            total = 0.0
+            for k in entries:
+                weight = W[position[uint64(indices[k])], 0]
+                total += weight if values is None else weight * values[k]
+            out[row, 0] += total
+            continue
+        for k in entries:
             column = position[uint64(indices[k])]
             if column >= 0:
                 x = 1.0 if values is None else np.float64(values[k])

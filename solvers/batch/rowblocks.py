@@ -19,6 +19,8 @@ DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
 _NNZ_PER_THREAD = 200_000
 _BYTES_PER_FETCHED_ENTRY = 12
+# A chunk of columns is held twice while it is fetched, so larger copies are made in quarters.
+_ENTRIES_PER_CHUNK = 1 << 23
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,8 @@ class RowBlocks:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
         counts = self.stats.counts[np.searchsorted(self.stats.columns, columns)]
         indptr = np.concatenate([[0], np.cumsum(counts)])
-        chunk_of = indptr[:-1] // max(1, self.memory_budget // (2 * _BYTES_PER_FETCHED_ENTRY))
+        affordable = max(1, self.memory_budget // (2 * _BYTES_PER_FETCHED_ENTRY))
+        chunk_of = indptr[:-1] // min(affordable, max(indptr[-1] // 4 + 1, _ENTRIES_PER_CHUNK))
         rows, values = self.allocate(indptr[-1], np.uint32), None
         for chunk in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(chunk_of)) + 1):
             ends = indptr[chunk]

@@ -99,7 +99,8 @@ def margins(blocks: Sequence[CsrBlock], coefs: sp.spmatrix, intercepts: Any) -> 
     """X·coefsᵀ + intercepts in float64: a row for each row, a column for each model."""
     coefs = sp.csr_matrix(coefs)
     used, compact = np.unique(coefs.indices, return_inverse=True)
-    W = sp.csr_matrix((coefs.data, compact, coefs.indptr), (coefs.shape[0], len(used)), np.float64)
+    shape = coefs.shape[0], len(used) + 1
+    W = sp.csr_matrix((coefs.data, compact, coefs.indptr), shape, np.float64)
     position, dense = positions(used, coefs.shape[1]), W.T.toarray(order="C")
     out = np.full((sum(block.n_rows for block in blocks), coefs.shape[0]), intercepts, np.float64)
     first_row = 0

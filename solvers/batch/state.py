@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.batch.lane import Lane, Problem
+from lassoflow.solvers.batch.packed_shard import positions
 from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.outcome import Outcome
 
@@ -90,17 +91,21 @@ class SearchState:
             raise InputError("the search checkpoint comes from a newer lassoflow; upgrade")
         if not np.array_equal(saved["Cs"], [lane.penalty.C for lane in self.lanes]):
             raise InputError("the search checkpoint is for other values of C")
-        candidates = self.problem.candidates
-        position = np.full(self.problem.rows.n_features, -1, np.int32)
-        position[candidates.columns] = np.arange(len(candidates))
-        members = np.split(position[saved["columns"]], saved["indptr"][1:-1])
+        columns = np.split(saved["columns"], saved["indptr"][1:-1])
         weights = np.split(saved["weights"], saved["indptr"][1:-1])
         histories = np.split(saved["histories"], saved["history_ends"][:-1])
         for k, lane in enumerate(self.lanes):
             # With other shards, rounding may have chosen another copy of a column.
-            order = np.argsort(members[k])[np.count_nonzero(members[k] < 0) :]
-            lane.start_at(members[k][order], weights[k][order], saved["intercepts"][k])
+            whole = self.start(lane, columns[k], weights[k], saved["intercepts"][k])
             lane.objective, lane.objectives = saved["objectives"][k], histories[k].tolist()
-            if saved["outcomes"][k] and len(order) == len(members[k]):
+            if saved["outcomes"][k] and whole:
                 lane.outcome = Outcome(saved["outcomes"][k])
         self.passes = int(saved["passes"])
+
+    def start(self, lane: Lane, columns: np.ndarray, weights: np.ndarray, intercept: float) -> bool:
+        """Move a lane to a point. Returns whether every one of its columns is a candidate."""
+        problem = self.problem
+        members = positions(problem.candidates.columns, problem.rows.n_features)[columns]
+        order = np.argsort(members)[np.count_nonzero(members < 0) :]
+        lane.start_at(members[order], weights[order], intercept * problem.fit_intercept)
+        return len(order) == len(members)

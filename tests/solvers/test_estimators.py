@@ -22,7 +22,7 @@ INFORMATIVE = np.arange(80) % 4 == 0
 
 
 def excused(estimator):
-    if not isinstance(estimator, L1LogisticRegressionCV):
+    if isinstance(estimator, L1FeatureSelector):
         return {}
     checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
     return dict.fromkeys(checks, "needs a tolerance far tighter than the default")
@@ -124,6 +124,30 @@ def test_stability_selection_tells_signal_from_noise():
     frequencies = selector.fit(CASE.X, CASE.y).selection_frequencies_
     assert frequencies[INFORMATIVE].mean() > frequencies[~INFORMATIVE].mean() + 0.3
     np.testing.assert_array_equal(selector.get_support(), frequencies >= 0.9)
+
+
+def test_selector_that_selects_nothing_names_a_c_that_does():
+    with pytest.warns(UserWarning, match="selects no feature") as caught:
+        L1FeatureSelector(1e-6).fit(CASE.X, CASE.y)
+    C = float(str(caught[0].message).rpartition("=")[2])
+    assert L1FeatureSelector(1.05 * C).fit(CASE.X, CASE.y).get_support().any()
+
+
+def test_selector_takes_more_classes():
+    X, y = load_iris(return_X_y=True)
+    noise = np.random.default_rng(0).standard_normal((len(y), 6)) / 10
+    support = L1FeatureSelector(1).fit(np.hstack([X, noise]), y).get_support()
+    assert support[2]
+    assert not support[4:].any()
+
+
+def test_cv_ends_a_tuned_pipeline_on_a_table():
+    table = pd.DataFrame(CASE.X.toarray()).add_prefix("x")
+    pipeline = make_pipeline(L1LogisticRegressionCV(cv=2))
+    grid = GridSearchCV(pipeline, {"l1logisticregressioncv__Cs": [[1e-5], [0.1, 1]]}, cv=2)
+    best = grid.fit(table, CASE.y).best_estimator_[-1]
+    assert best.Cs == [0.1, 1]
+    assert list(best.feature_names_in_) == list(table.columns)
 
 
 def test_selector_is_tunable_in_a_pipeline():

@@ -33,6 +33,22 @@ def test_pass_matches_float64_formulas(width, binary):
     np.testing.assert_allclose(H, expected_H, rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize("binary", [False, True])
+def test_a_view_gives_what_a_copy_gives(binary):
+    case = sparse_case(n_rows=3000, n_features=400, density=0.6, binary=binary)
+    rng = np.random.default_rng(1)
+    columns, offsets = rng.permutation(400)[:300], rng.random(300, np.float32)
+    kept = rng.permutation(300)[:100]
+    with array_row_blocks(case.X, case.y, rng.choice([0.0, 2], 3000), n_jobs=1) as rows:
+        copy, view = rows.pack(columns, offsets, 1), rows.view(columns, offsets, 1)
+        pairs = [(copy, view), (copy, view.copied()), (copy.restrict(kept), view.restrict(kept))]
+        for expected, found in pairs:
+            W = lane_array(expected.n_features, 4)
+            W[:] = rng.standard_normal(W.shape) / 10
+            for left, right in zip(found.gradient(W), expected.gradient(W), strict=True):
+                np.testing.assert_allclose(left, right, rtol=1e-5, atol=1e-3)
+
+
 def test_pass_works_on_a_cpu_without_wide_vectors(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-qk", "float64 and (16-False or 1-True)"]

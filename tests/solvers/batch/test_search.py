@@ -7,7 +7,7 @@ from hypothesis import given
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import InputError, L1LogisticRegression, logistic_path
-from lassoflow.solvers.batch import SearchSettings, search
+from lassoflow.solvers.batch import SearchSettings, path_search, search
 from lassoflow.solvers.batch.path_search import plan_buffers
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from lassoflow.solvers.outcome import Outcome
@@ -57,6 +57,14 @@ def test_lanes_share_their_passes():
     assert path.passes < sum(map(len, path.histories)) / 3
 
 
+def test_a_warm_start_reaches_the_same_optimum_sooner():
+    case = sparse_case(n_features=400, density=0.05)
+    cold = run(case, [10], tol=1e-5)
+    warm = run(case, [10], tol=1e-5, coef_init=cold.coefs, intercept_init=cold.intercepts[0])
+    assert warm.objectives == pytest.approx(cold.objectives, rel=1e-5)
+    assert warm.passes < cold.passes / 2
+
+
 def test_threads_give_the_same_optimum_and_repeat_exactly():
     case = sparse_case(n_rows=20_000, n_features=3000, density=0.01)
     one, two, again = (run(case, [0.1, 1], n_jobs=n, tol=1e-6) for n in (1, 2, 2))
@@ -70,6 +78,13 @@ def test_small_memory_budget_batches_lanes_without_changing_the_result():
     roomy, tight = run(case, GRID), run(case, GRID, memory_budget=1500)
     np.testing.assert_allclose(tight.objectives, roomy.objectives, rtol=1e-3)
     assert tight.passes > roomy.passes
+
+
+def test_large_data_is_searched_through_a_view_with_the_same_result(monkeypatch):
+    case = sparse_case(n_features=400, density=0.05)
+    copied = run(case, GRID)
+    monkeypatch.setattr(path_search, "ENTRIES_WORTH_SAVING", 0)
+    np.testing.assert_allclose(run(case, GRID).objectives, copied.objectives, rtol=1e-6)
 
 
 @pytest.mark.parametrize("gibibytes", [2, 16, 64, 1024])
@@ -149,6 +164,7 @@ def test_search_resumes_from_a_checkpoint():
         ({"sample_weight": [1, -1]}, "not negative"),
         ({"sample_weight": [1, 0]}, "only one class has weight"),
         ({"penalty_factors": [1]}, "penalty_factors must have shape"),
+        ({"coef_init": [1]}, "coef_init must hold 2 weights"),
         ({"variant": "fast"}, "variant"),
     ],
 )
