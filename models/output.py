@@ -55,8 +55,9 @@ def as_text(file: BinaryIO) -> TextIO:
 
 
 def csv_writer(file: TextIO, *, quote_text: bool = False) -> Any:
-    quoting = csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
-    return csv.writer(file, lineterminator="\n", quoting=quoting)
+    return csv.writer(
+        file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
+    )
 
 
 def as_spreadsheet_text(text: str) -> str:
