@@ -18,6 +18,7 @@ from lassoflow.solvers.errors import InputError
 T = TypeVar("T")
 
 POLL_SECONDS = 0.25
+_BUSY_SCHEDULER_SECONDS = 60
 MEMORY_ADVICE = "Dask counts mapped files as memory, so start workers with --memory-limit 0"
 
 
@@ -40,9 +41,10 @@ def connect(address: str, shared: Path) -> Iterator[Client]:
 
 def running_workers(client: Client) -> dict[str, int]:
     """Each worker's threads, by address. Paused and retiring workers are left out."""
+    seconds = max(_patience(), _BUSY_SCHEDULER_SECONDS)
     try:
         if client.scheduler is not None:
-            return client.sync(client.scheduler.ncores_running, callback_timeout=_patience())
+            return client.sync(client.scheduler.ncores_running, callback_timeout=seconds)
     except (OSError, RuntimeError):
         pass
     raise InputError("the Dask scheduler stopped answering; run again to resume")
