@@ -68,7 +68,7 @@ def trade_off(
     if counts.max() < 30 * max(counts.min(), 1):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     elif counts.min():
-        axes.set_xscale("log")
+        _log_scale(axes, counts)
     else:
         axes.set_xscale("symlog", linthresh=1, linscale=0.4)
         axes.set_xlim(-0.5, 1.5 * counts.max())
@@ -86,9 +86,7 @@ def paths(weights: WeightPaths, chosen_C: float) -> str:
     for values, colour in zip(weights.values.T, PALETTE, strict=False):
         axes.plot(weights.Cs, values, "o-", color=colour, markersize=2.5)
     axes.axvline(chosen_C, color=INK, ls=":", lw=1.2, label="chosen")
-    axes.set_xscale("log")
-    if weights.Cs[-1] < 300 * weights.Cs[0]:
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    _log_scale(axes, weights.Cs)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(loc="upper left")
@@ -124,6 +122,12 @@ def _axes(width: float, height: float, x_label: str, y_label: str) -> Axes:
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
+
+
+def _log_scale(axes: Axes, values: np.ndarray) -> None:
+    axes.set_xscale("log")
+    if values.max() < 300 * values.min():  # powers of ten alone would give a tick or two
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
 def _svg(axes: Axes) -> str:
