@@ -2,6 +2,7 @@
 
 import importlib.util
 import logging
+import signal
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
@@ -34,6 +35,8 @@ def up(
     from lassoflow.cli.stack import running_stack
 
     plan = _checked(Plan(config, str(Path.cwd()), cron, timezone))
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as a script's background job inherits
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running_stack(plan, prefect_port, mlflow_port) as stack:
         print(f"Prefect: {stack.prefect_url}\nMLflow:  {stack.mlflow_url}")
         _show_deployments(stack.deployments, plan)
