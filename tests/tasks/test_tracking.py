@@ -49,7 +49,7 @@ def test_the_parent_holds_config_fingerprint_versions_and_figures(client, result
     assert run.data.params["xgboost.rounds"] == "25"
     assert run.data.tags["lassoflow.data_fingerprint"] == result.data.rows.fingerprint
     assert run.data.tags["version.numpy"] == np.__version__
-    assert run.data.metrics["ingest/rows"] == 1500
+    assert run.data.metrics["data/rows"] == 1500
     assert run.data.metrics["chosen/gap"] == summary["chosen"]["gap"]
     assert run.data.metrics["test/xgboost/auc"] == summary["test"]["xgboost"]["auc"]
     assert run.data.metrics["seconds/search"] == summary["seconds"]["search"]
