@@ -22,7 +22,7 @@ from lassoflow.solvers.validation import (
 
 def prepare_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training:
     """Check the rows and the parameters that this module's estimators and the selector share."""
-    if not isinstance(estimator.tol, Real) or not 0 <= estimator.tol < np.inf:
+    if not isinstance(estimator.tol, Real) or not 0 <= float(estimator.tol) < np.inf:
         raise InputError(f"tol must be a finite number, 0 or more, not {estimator.tol!r}")
     if not isinstance(estimator.max_iter, Integral) or estimator.max_iter < 1:
         raise InputError(f"max_iter must be a whole number above 0, not {estimator.max_iter!r}")

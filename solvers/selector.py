@@ -83,7 +83,7 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         forced = np.zeros(training.X.shape[1], bool)
         if training.factors is not None:
             forced = training.factors == 0
-        self._check_parameters(np.count_nonzero(forced))
+        self._check_parameters(int(forced.sum()))
         with training.fitter() as fitter:
             self.C_, start = self._find_C(training, fitter)
             fit = fitter.certify(self.C_, self.tol, self.max_iter, start)
