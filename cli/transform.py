@@ -36,11 +36,13 @@ def check_matrix_path(out: Path, source: str | None = None) -> None:
 def write_matrix(model: "Model", data: "DataConfig", out: Path) -> None:
     from lassoflow.datasets.flights import located
     from lassoflow.datasets.readers import open_source
+    from lassoflow.datasets.tracing import tracing_cells
     from lassoflow.models.reduced import save_matrix
 
     data = located(data)
     source = open_source(data.path or "", data, trained=model.origin.layout)
-    n_rows, notes = save_matrix(model, source.batches(), out, data.path)
+    with tracing_cells([source]):
+        n_rows, notes = save_matrix(model, source.batches(), out, data.path)
     for note in notes:
         log.warning(note)
     log.info(f"wrote {n_rows:,} rows of {model.nnz:,} features to {out}")

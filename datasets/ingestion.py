@@ -27,6 +27,7 @@ from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
 from lassoflow.datasets.splitting import Division, divide, draft_rule
 from lassoflow.datasets.spool import Spool
 from lassoflow.datasets.store import StoreManifest
+from lassoflow.datasets.tracing import sources_of, tracing_cells
 from lassoflow.solvers.errors import InputError
 
 
@@ -64,7 +65,7 @@ def ingest(
     trainable: bool = True,
 ) -> Ingested:
     """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
-    with filling(folder) as folder:
+    with filling(folder) as folder, tracing_cells(sources_of(data)):
         _Ingestion(data, features, split, seed, folder, n_jobs, trainable).run().write(folder)
     return Ingested.open(folder)
 

@@ -10,6 +10,7 @@ from lassoflow.configs.split import SplitConfig
 from lassoflow.datasets.counting import learn_vocabulary
 from lassoflow.datasets.folders import filling
 from lassoflow.datasets.ingestion import ingest
+from lassoflow.datasets.tracing import sources_of, tracing_cells
 
 
 def inspect_data(
@@ -20,7 +21,8 @@ def inspect_data(
     features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
     with tempfile.TemporaryDirectory(prefix="lassoflow-") as at, filling(Path(at)) as folder:
         rows = ingest(data, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False)
-        _, tally = learn_vocabulary(rows, folder, n_jobs)
+        with tracing_cells(sources_of(data)):
+            _, tally = learn_vocabulary(rows, folder, n_jobs)
     summary = rows.summary
     report = {
         **{key: summary[key] for key in ("format", "rows")},

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.ids import has_id_zero
 from lassoflow.datasets.features.naming import table_columns
 from lassoflow.datasets.features.survey import Survey
@@ -114,6 +114,8 @@ def mark_part(
         marks["code"] = labels.encode(table)
         if split is not None:
             marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
+    except CellError:
+        raise  # it is traced to its line
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     write_checked(_marks_path(folder, part), marks.tobytes())

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.models.inputs import tracing_rows
 from lassoflow.models.model import Model
 from lassoflow.solvers.errors import InputError
 
@@ -29,11 +30,12 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     """
     check_count(n)
     names = model.feature_names
-    return [
-        row
-        for batch in model.batches(rows)
-        for row in explain_batch(model, batch, model.batch_proba(batch), names, n)
-    ]
+    with tracing_rows(rows, model.origin.layout):
+        return [
+            row
+            for batch in model.batches(rows)
+            for row in explain_batch(model, batch, model.batch_proba(batch), names, n)
+        ]
 
 
 def check_count(n: int) -> None:

@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import scipy.sparse as sp
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source, open_source
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
+from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.solvers.errors import InputError
 
 # In a table given to a model of a sparse format, the column that holds each row as text.
@@ -46,6 +48,12 @@ def as_batches(rows: Any, layout: Layout, needed: set[str], first_id: int) -> It
             f"column {LINE!r} holds each row as text"
         )
     return _line_batches(table[LINE].to_pylist(), layout)
+
+
+def tracing_rows(rows: Any, layout: Layout) -> AbstractContextManager[None]:
+    """Within it, an error about a cell names its file and line, if `rows` are files."""
+    locations = [rows] if is_location(rows) else []
+    return tracing_cells(open_source(location, trained=layout) for location in locations)
 
 
 def counting_new_ids(batches: Iterator[pa.Table], last_id: int) -> Iterator[pa.Table]:

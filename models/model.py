@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
-from lassoflow.models.inputs import as_batches, counting_new_ids, is_location
+from lassoflow.models.inputs import as_batches, counting_new_ids, is_location, tracing_rows
 from lassoflow.solvers.metrics import decide, to_probabilities
 
 if TYPE_CHECKING:
@@ -106,12 +106,14 @@ class Model:
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
-        parts = [self.featurizer.transform(batch) for batch in self.batches(rows)]
+        with tracing_rows(rows, self.origin.layout):
+            parts = [self.featurizer.transform(batch) for batch in self.batches(rows)]
         return sp.vstack([sp.csr_matrix((0, self.nnz), dtype=np.float32), *parts], format="csr")
 
     def stream_proba(self, rows: Any) -> Iterator[np.ndarray]:
         """`predict_proba` one batch at a time, in bounded memory."""
-        return map(self.batch_proba, self.batches(rows))
+        with tracing_rows(rows, self.origin.layout):
+            yield from map(self.batch_proba, self.batches(rows))
 
     def batch_proba(self, batch: pa.Table) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from lassoflow.configs.data import Location
 from lassoflow.models.explanations import check_count, explain_batch
+from lassoflow.models.inputs import tracing_rows
 from lassoflow.models.model import Model
 from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
 from lassoflow.solvers.metrics import decide
@@ -38,10 +39,11 @@ def write_predictions(model: Model, rows: Any, file: TextIO, explain: int | None
         check_count(explain)
         header += [f"{c}_{k + 1}" for k in range(explain) for c in ("feature", "contribution")]
     writer, count = csv_writer(file), 0
-    for count, line in enumerate(_lines(model, rows, explain), 1):
-        if count == 1:  # the header waits for a row, so that unreadable input prints nothing
-            writer.writerow(header)
-        writer.writerow(line)
+    with tracing_rows(rows, model.origin.layout):
+        for count, line in enumerate(_lines(model, rows, explain), 1):
+            if count == 1:  # the header waits for a row, so that unreadable input prints nothing
+                writer.writerow(header)
+            writer.writerow(line)
     if not count:
         writer.writerow(header)
     return count

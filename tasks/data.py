@@ -16,6 +16,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore, Ingested
 from lassoflow.datasets.flights import located
 from lassoflow.datasets.parallel import configured_cluster
+from lassoflow.datasets.tracing import sources_of, tracing_cells
 from lassoflow.solvers.errors import InputError
 from lassoflow.tasks.stage import Output, Run, log, stage
 
@@ -77,7 +78,8 @@ def ingest(run: Run) -> Rows:
 @stage("build", "building the sparse matrix")
 def build(run: Run, rows: Rows) -> Dataset:
     def write(folder: Path) -> None:
-        with configured_cluster(shared=folder.parent):
+        sources = sources_of(located(run.config.data))
+        with configured_cluster(shared=folder.parent), tracing_cells(sources):
             ingested = Ingested.open(rows.folder)
             datasets.build_store(ingested, folder, n_jobs=run.config.compute.n_jobs)
 

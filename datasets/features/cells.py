@@ -6,20 +6,51 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lassoflow.datasets.features.dates import Dates, fitting_orders, read_dates
 from lassoflow.datasets.features.numbers import LARGEST_NUMBER, UNREADABLE, Numbers, read_numbers
-from lassoflow.datasets.features.text import cell_buffers
+from lassoflow.datasets.features.text import as_bytes
 from lassoflow.solvers.errors import InputError
 
 T = TypeVar("T")
 
+_TELLING_BYTES = 200
+A_NUMBER = f"a finite number up to {LARGEST_NUMBER:g}"
 
-def quoted(cells: pa.Array, row: int) -> str:
+
+def cell_start(cells: pa.Array, row: int) -> bytes:
+    """Enough of a cell to show it, and to find it again."""
+    return as_bytes(cells.slice(row, 1))[0].as_py()[:_TELLING_BYTES]
+
+
+def quoted(cell: bytes) -> str:
     """A cell as a message shows it."""
-    (start, end), data = cell_buffers(cells.slice(row, 1))
-    text = data[start : min(end, start + 200)].tobytes().decode(errors="replace")
+    text = cell.decode(errors="replace")
     return repr(text if len(text) <= 40 else text[:40] + "...")
+
+
+class CellError(InputError):
+    """A cell that its column's kind cannot read. `tracing_cells` adds its file and line."""
+
+    def __init__(self, column: str, cell: bytes, expected: str, doubt: str = "") -> None:
+        super().__init__(column, cell, expected, doubt)  # so that a Dask worker can send it back
+        self._column, self._cell = column, cell
+        self._message = (
+            f"column {column!r} holds {quoted(cell)}{doubt} where {expected} is expected"
+        )
+
+    def __str__(self) -> str:
+        return self._message
+
+    def row_in(self, table: pa.Table) -> int | None:
+        """The first row that holds this cell."""
+        cells = Cells(table)
+        if not cells.n_rows or not cells.has(self._column):
+            return None
+        starts = pc.binary_slice(as_bytes(cells.column(self._column)), 0, _TELLING_BYTES)
+        row = pc.index(starts, self._cell).as_py()
+        return None if row < 0 else row
 
 
 def even_slices(n_rows: int, pieces: int) -> list[tuple[int, int]]:
@@ -60,10 +91,7 @@ class Cells:
         if not lenient:
             bad |= numbers.forms == UNREADABLE
         if bad.any():
-            raise InputError(
-                f"column {name!r} holds {quoted(column, int(bad.argmax()))} where a finite "
-                f"number up to {LARGEST_NUMBER:g} is expected"
-            )
+            raise CellError(name, cell_start(column, int(bad.argmax())), A_NUMBER)
         return numbers.values
 
     def dates(self, name: str, day_first: bool | None) -> Dates:
@@ -79,7 +107,5 @@ class Cells:
         if len(orders) == 1:
             return read_dates(column, orders[0])
         doubt = ", which reads both day first and month first," if orders else ""
-        raise InputError(
-            f"column {name!r} holds {quoted(column, int(dates.unreadable.argmax()))}{doubt} where "
-            "a date such as 2024-12-31 is expected"
-        )
+        cell = cell_start(column, int(dates.unreadable.argmax()))
+        raise CellError(name, cell, "a date such as 2024-12-31", doubt)

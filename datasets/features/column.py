@@ -16,7 +16,7 @@ from lassoflow.configs.features import (
     Kind,
 )
 from lassoflow.datasets.features.categories import Categories, Field
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
 from lassoflow.datasets.features.dates import fitting_orders
 from lassoflow.datasets.features.featurizer import AnyFamily
 from lassoflow.datasets.features.kinds import Inference, infer_kind
@@ -120,11 +120,9 @@ class Column:
     @cached_property
     def number(self) -> NumberColumn:
         survey = self.survey
-        if survey.first_huge or survey.words > survey.filled / 2:
-            raise InputError(
-                f"column {self.name!r} holds {survey.first_huge or survey.first_word}, where a "
-                "finite number up to 1e30 is expected"
-            )
+        mostly_words = survey.words > survey.filled / 2
+        if refused := survey.first_huge or (survey.first_word if mostly_words else None):
+            raise CellError(self.name, refused.cell, A_NUMBER)
         return NumberColumn(name=self.name, lenient=survey.words > 0)
 
     @cached_property

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
-from lassoflow.datasets.features.cells import quoted
+from lassoflow.datasets.features.cells import cell_start, quoted
 from lassoflow.datasets.features.dates import fitting_orders, read_dates, share_like_dates
 from lassoflow.datasets.features.numbers import read_numbers
 from lassoflow.datasets.features.survey import Survey
@@ -75,7 +75,7 @@ def _near_miss(text: pa.Array, survey: Survey) -> str | None:
     odd = min(readings, key=np.sum)
     if not 0 < odd.mean() < 0.2:
         return None
-    return f"is mostly dates, but has {quoted(text, int(odd.argmax()))}"
+    return f"is mostly dates, but has {quoted(cell_start(text, int(odd.argmax())))}"
 
 
 def _glance(text: pa.Array) -> pa.Array:

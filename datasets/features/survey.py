@@ -5,8 +5,17 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from lassoflow.datasets.features import numbers
-from lassoflow.datasets.features.cells import Cells, quoted
+from lassoflow.datasets.features.cells import Cells, cell_start, quoted
 from lassoflow.datasets.features.text import cell_buffers, is_stringlike
+
+
+@dataclass(frozen=True)
+class Sighting:
+    cell: bytes
+    place: str
+
+    def __str__(self) -> str:
+        return f"{quoted(self.cell)} in {self.place}"
 
 
 @dataclass
@@ -14,20 +23,20 @@ class Survey:
     """Each `first_` field describes a cell: no number, too large, or the likes of `$5`."""
 
     forms: np.ndarray = field(default_factory=lambda: np.zeros(numbers.N_FORMS, np.int64))
-    first_word: str | None = None
-    first_huge: str | None = None
-    first_formatted: str | None = None
+    first_word: Sighting | None = None
+    first_huge: Sighting | None = None
+    first_formatted: Sighting | None = None
     longest: int = 0
 
     @classmethod
     def of(cls, batch: Cells, name: str, source: str, first_row: int = 0) -> "Survey":
         cells, read = batch.column(name), batch.parsed(name)
 
-        def first(found: np.ndarray) -> str | None:
+        def first(found: np.ndarray) -> Sighting | None:
             if not found.any():
                 return None
             row = int(found.argmax())
-            return f"{quoted(cells, row)} in data row {first_row + row + 1} of {source}"
+            return Sighting(cell_start(cells, row), f"data row {first_row + row + 1} of {source}")
 
         return cls(
             np.array([np.count_nonzero(read.forms == form) for form in range(numbers.N_FORMS)]),

@@ -1,9 +1,12 @@
 """What happens to a malformed row: an error, or a line in the rejects file."""
 
 import json
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.solvers.errors import InputError
@@ -46,6 +49,9 @@ class BadRows:
                 self._rejects, {"file": file, unit: int(number), "cause": cause, "text": text}
             )
 
+    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
+        """Readers of tables show each batch here, with the means to reject one of its rows."""
+
     def _write(self, path: Path, record: dict[str, object]) -> None:
         line = json.dumps(record, ensure_ascii=False) + "\n"
         try:
@@ -69,3 +75,23 @@ class BadRows:
         if self._stream is not None:
             with suppress(OSError):  # every write was flushed, and any failure reported
                 self._stream.close()
+
+
+class RowSearch(BadRows):
+    """A pass that notes the place of the first row that `find` picks, and minds no other."""
+
+    def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
+        super().__init__(DataConfig())
+        self._find = find
+        self._latest = ""
+        self.place: str | None = None
+
+    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
+        if (row := self._find(table)) is not None:
+            reject(row, "")
+            self.place = self._latest
+
+    def reject(
+        self, file: str, number: int, cause: str, text: str | bytes, unit: str = "line"
+    ) -> None:
+        self._latest = f"{file}, {unit} {number}"

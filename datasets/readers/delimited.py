@@ -1,6 +1,6 @@
 """CSV, TSV and other delimited text."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -85,7 +85,9 @@ class DelimitedReader:
             if numbers.is_put_in_doubt_by(columns):
                 numbers = self._sniff_numbers(columns, cells.line[rows])
             columns = [numbers.plain(position, column) for position, column in enumerate(columns)]
-            yield self._batch(columns, partial(self._reject_among, bad_rows, cells, rows))
+            table, reject = self._table(columns), partial(self._reject_among, bad_rows, cells, rows)
+            bad_rows.screen(table, reject)
+            yield as_batch(table, self.layout, reject)
 
     def _cells(self) -> Iterator[Cells]:
         """A file's first quote may come late, so quoting stays in question until it shows."""
@@ -140,14 +142,13 @@ class DelimitedReader:
         repeats = [row for row in alike if cells.row(row)[: len(header)] == header]
         return np.setdiff1d(rows, repeats) if repeats else rows
 
-    def _batch(self, columns: list[pa.Array], reject: Callable[[int, str], None]) -> pa.Table:
+    def _table(self, columns: list[pa.Array]) -> pa.Table:
         if self.layout.label is not None:
             at = self.layout.columns.index(self.layout.label)
             if at in self._numbers.columns:  # among numeric labels, NA is no class
                 missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_WORDS)))
                 columns[at] = pc.if_else(missing, None, columns[at])
-        table = pa.Table.from_arrays(columns, list(self.layout.columns))
-        return as_batch(table, self.layout, reject)
+        return pa.Table.from_arrays(columns, list(self.layout.columns))
 
     def _reject_among(
         self, bad_rows: BadRows, cells: Cells, rows: np.ndarray, at: int, cause: str

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ import xxhash
 
 from lassoflow.configs.data import DataConfig, Location
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, RowSearch
 from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
@@ -84,6 +84,15 @@ class Source:
             bad_rows.check_share(n_rows)
         if not n_rows:
             raise NoRows(f"{self._name} has no rows")
+
+    def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
+        """The file and line of the first row that `find` picks from a batch of a table."""
+        search = RowSearch(find)
+        for reader in self._readers():
+            for _ in reader.batches(search):
+                if search.place:
+                    return search.place
+        return None
 
     def _readers(self) -> Iterator[Reader]:
         yield self._first

@@ -84,7 +84,7 @@ def test_one_kind_serves_all_blocks(shop, small_parts):
         ({"columns": {"colour": "text"}}, "'colour' is not among.*did you mean 'color'"),
         ({"crosses": [["color", "sise"]]}, "features.crosses: 'sise'.*did you mean 'size'"),
         ({"crosses": [["color", "color"]]}, "crossed only with itself"),
-        ({"columns": {"color": "numeric"}}, "'red' in data row 1 of .*csv"),
+        ({"columns": {"color": "numeric"}}, "csv, line 2: column 'color' holds 'red'"),
         ({"columns": {"color": "date"}}, "'red' where a date"),
         ({"columns": {"color": {"bins": 4}}}, "bins does not apply"),
         ({"columns": {"size": {"bins": 0, "scaled": False}}}, "bins must be over 1"),
@@ -97,7 +97,7 @@ def test_settings_that_do_not_fit_the_data(shop, features, message):
 
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "1e200"])
 def test_a_number_beyond_reach_is_refused_with_its_row(shop, cell):
-    with pytest.raises(InputError, match=f"column 'x' holds '{cell}' in data row 3 of .*csv"):
+    with pytest.raises(InputError, match=f"csv, line 4: column 'x' holds '{cell}'"):
         shop.ingest({"label": [0, 1, 0], "x": [1, 2, cell]})
 
 

@@ -1,0 +1,35 @@
+"""Trace a refused cell to its file and line, by reading the data again once it has failed."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.datasets.features.cells import CellError
+from lassoflow.datasets.readers import Layout, Source, open_source
+from lassoflow.solvers.errors import InputError
+
+
+@contextmanager
+def tracing_cells(sources: Iterable[Source]) -> Iterator[None]:
+    """Within it, an error about a cell names the first place where `sources` hold that cell.
+
+    Rows lose their lines when they are read, so that good data pays nothing for them.
+    """
+    try:
+        yield
+    except CellError as error:
+        places = (source.place_of(error.row_in) for source in sources)
+        place = None
+        with suppress(InputError):  # the files may have changed since; the cause still stands
+            place = next(filter(None, places), None)
+        if place is None:
+            raise
+        raise InputError(f"{place}: {error}") from None
+
+
+def sources_of(data: DataConfig, trained: Layout | None = None) -> Iterator[Source]:
+    """The training, validation and test files, each opened only when it is reached."""
+    for location in filter(None, (data.path, data.validation, data.test)):
+        source = open_source(location, data, trained=trained)
+        trained = trained or source.layout
+        yield source
