@@ -18,7 +18,7 @@ To = Annotated[int | None, Option(metavar="VERSION", min=1, help="Move it to thi
 
 def champion(name: Name = None, as_json: AsJson = False) -> None:
     """Show which version is the champion, and why each was promoted or held."""
-    from lassoflow.tasks.versions import DECISION, REASON, registered_model
+    from lassoflow.tasks.registry.versions import DECISION, REASON, registered_model
 
     with registered_model(name) as model:
         holder = model.holder()
@@ -42,7 +42,7 @@ def champion(name: Name = None, as_json: AsJson = False) -> None:
 
 def rollback(name: Name = None, to: To = None) -> None:
     """Give the champion alias back to the version that held it before."""
-    from lassoflow.tasks.versions import registered_model
+    from lassoflow.tasks.registry.versions import registered_model
 
     with registered_model(name) as model:
         before, now = model.roll_back(to)

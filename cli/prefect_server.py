@@ -94,7 +94,7 @@ def _warm_up() -> None:
     """Does the rest of the run's starting up while the server does its own."""
     importlib.import_module("lassoflow.flows.training")
     if tracking_uri() == embedded_tracking_uri():
-        from lassoflow.tasks.mlflow_store import STORE_ERRORS, open_client
+        from lassoflow.tasks.tracking.store import STORE_ERRORS, open_client
 
         with suppress(*STORE_ERRORS):  # the run itself explains these
             open_client(tracking_uri())

@@ -100,12 +100,14 @@ def _publish(settings: dict[str, str], running: ExitStack) -> None:
 
 def _prefect(port: int) -> Service:
     arguments = ["prefect", "server", "start", "--host", HOST, "--port", str(port)]
-    return Service("Prefect's server", arguments, {}, _log_file("prefect"))
+    # Its sign-up dialog would cover the page that a run's link opens.
+    settings = {"PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false"}
+    return Service("Prefect's server", arguments, settings, _log_file("prefect"))
 
 
 def _mlflow(port: int) -> Service:
     """Artifacts stay plain files, so the home reads the same with the server and without."""
-    from lassoflow.tasks.mlflow_store import embedded_artifacts, open_client
+    from lassoflow.tasks.tracking.store import embedded_artifacts, open_client
 
     open_client(embedded_tracking_uri())  # creates the database under our lock
     arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]

@@ -28,7 +28,7 @@ class TrackingConfig(Section):
     experiment: Text = "lassoflow"
     """The experiment's name."""
     run_name: Text | None = None
-    """The run's name. Default: the flow and the data's name."""
+    """The run's name. Default: its start in UTC, the flow and the data's name."""
 
 
 class ComputeConfig(Section):

@@ -10,10 +10,10 @@ from lassoflow.configs.home import tracking_uri
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
 from lassoflow.tasks.dates import dated
-from lassoflow.tasks.mlflow_store import is_down, open_client
-from lassoflow.tasks.open_runs import end_abandoned_runs
 from lassoflow.tasks.prefect_ui import showing_progress
 from lassoflow.tasks.redact import redact, redacting_errors
+from lassoflow.tasks.tracking.open_runs import end_abandoned_runs
+from lassoflow.tasks.tracking.store import is_down, open_client
 
 
 class DiscreetFlow(Flow):

@@ -5,9 +5,9 @@ from pathlib import Path
 from lassoflow.configs.home import home
 from lassoflow.flows import updating
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.tasks.decision import registered_name
 from lassoflow.tasks.online.result import Update
 from lassoflow.tasks.prefect_ui import show_in_prefect
+from lassoflow.tasks.registry.decision import registered_name
 
 
 @lassoflow_flow("update-online", stages=4)

@@ -5,17 +5,17 @@ from pathlib import Path
 
 from lassoflow.configs.schema import Config
 from lassoflow.tasks.boost import boost
-from lassoflow.tasks.candidate import trained_candidate
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.finish import Finalist, Finalists, evaluate, refit, save
-from lassoflow.tasks.log_result import log_result
 from lassoflow.tasks.refine import refine
-from lassoflow.tasks.registry import register
+from lassoflow.tasks.registry.candidate import trained_candidate
+from lassoflow.tasks.registry.guard import register
 from lassoflow.tasks.result import Result
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run
-from lassoflow.tasks.tracking import tracked_run
+from lassoflow.tasks.tracking.log_result import log_result
+from lassoflow.tasks.tracking.tracker import tracked_run
 
 
 def train(config: Config, out: Path | None = None) -> Result:

@@ -11,7 +11,7 @@ from lassoflow.tasks.online.record import log_update, offer
 from lassoflow.tasks.online.result import Update
 from lassoflow.tasks.online.settings import continued
 from lassoflow.tasks.stage import Run
-from lassoflow.tasks.tracking import tracked_run
+from lassoflow.tasks.tracking.tracker import tracked_run
 
 
 def update(config: Config, model: Path) -> Update:

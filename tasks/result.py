@@ -17,7 +17,7 @@ from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run
 
 if TYPE_CHECKING:
-    from lassoflow.tasks.decision import Decision
+    from lassoflow.tasks.registry.decision import Decision
 
 HEADLINE_METRICS = ("auc", "accuracy", "log_loss")
 

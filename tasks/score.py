@@ -8,9 +8,9 @@ from lassoflow.datasets.flights import locate
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.decision import ALIAS
+from lassoflow.tasks.registry.decision import ALIAS
+from lassoflow.tasks.registry.versions import registered_model
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tasks.versions import registered_model
 
 
 @dataclass(frozen=True)

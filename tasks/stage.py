@@ -104,6 +104,6 @@ def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:
     from prefect.cache_policies import NO_CACHE
 
     # Keyed folders do the caching, so Prefect neither hashes inputs nor pickles results.
-    return task(name=name, cache_policy=NO_CACHE, persist_result=False)(
+    return task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(
         redacting_errors()(function)
     )

@@ -12,20 +12,20 @@ import pyarrow as pa
 from lassoflow.datasets.readers import open_source
 from lassoflow.solvers.metrics import Metric
 from lassoflow.solvers.online import plot_trace
-from lassoflow.tasks.candidate import Candidate
-from lassoflow.tasks.decision import Decision
-from lassoflow.tasks.log_model import log_model
 from lassoflow.tasks.online.feed import Fed
 from lassoflow.tasks.online.folder import OnlineFolder
 from lassoflow.tasks.online.publish import Published
 from lassoflow.tasks.online.stream import Stream
 from lassoflow.tasks.online.trial import TRIAL, Trial
 from lassoflow.tasks.redact import redact
-from lassoflow.tasks.registry import register
+from lassoflow.tasks.registry.candidate import Candidate
+from lassoflow.tasks.registry.decision import Decision
+from lassoflow.tasks.registry.guard import register
+from lassoflow.tasks.registry.seen_rows import unseen_by
 from lassoflow.tasks.result import HEADLINE_METRICS
-from lassoflow.tasks.seen_rows import unseen_by
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tasks.tracking import Tracker
+from lassoflow.tasks.tracking.log_model import log_model
+from lassoflow.tasks.tracking.tracker import Tracker
 
 CURVE_STEPS, LEAST_ROWS_A_STEP = 50, 100
 LISTED_FEATURES = 1000

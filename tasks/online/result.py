@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lassoflow.tasks.decision import Decision
 from lassoflow.tasks.online.feed import Fed
 from lassoflow.tasks.online.publish import Lane, Published
+from lassoflow.tasks.registry.decision import Decision
 from lassoflow.tasks.result import HEADLINE_METRICS
 from lassoflow.tasks.stage import Run
 

@@ -26,7 +26,7 @@ from lassoflow.tasks.online.lanes import Lanes
 from lassoflow.tasks.online.ledger import Ledger
 from lassoflow.tasks.online.mixing import Labelled
 from lassoflow.tasks.online.watching import Naming, extended
-from lassoflow.tasks.seen_rows import short_hashes
+from lassoflow.tasks.registry.seen_rows import short_hashes
 
 ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
 

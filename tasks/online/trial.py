@@ -16,7 +16,7 @@ import scipy.sparse as sp
 
 from lassoflow.tasks.online.mixing import Labelled
 from lassoflow.tasks.online.stream import Stream
-from lassoflow.tasks.seen_rows import among, short_hashes
+from lassoflow.tasks.registry.seen_rows import among, short_hashes
 
 TRIAL, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"
 

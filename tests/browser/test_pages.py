@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lassoflow.tasks.mlflow_view import VIEW_NAME
+from lassoflow.tasks.tracking.view import VIEW_NAME
 from support.pipeline import additive_table
 from support.stack import stack as stack
 

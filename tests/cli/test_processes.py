@@ -45,7 +45,7 @@ def test_each_stage_is_a_task_of_the_flow(runs, home):
         " join flow f on f.id = r.flow_id where f.name = 'train-l1' and r.state_type = 'COMPLETED'",
     )
     stages = set(json.loads(out)["seconds"]) - {"log"}  # the last task may not be recorded yet
-    assert {name.rpartition("-")[0] for (name,) in tasks} >= stages
+    assert {name for (name,) in tasks} >= stages
 
 
 def test_an_input_error_inside_a_flow_is_one_line(runs, home):

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.datasets.readers import open_source
+from lassoflow.configs.data import DataConfig
+from lassoflow.datasets.readers import limits, open_source
 from lassoflow.solvers import InputError
 from support.stores import NO_SPLIT, Workshop, same_matrix
 
@@ -93,9 +94,31 @@ def test_a_row_of_dashes_for_units(shop, trained):
     assert same_matrix(store.matrix("train"), trained[1].matrix("train"))
 
 
-def test_trailing_delimiters_without_a_header(shop):
-    path = headerless(shop, ["label", "note", "blank"], blank=[""] * N)
-    assert open_source(path).layout.columns == ("column_0", "column_1")
+@pytest.mark.parametrize("copies", [1, 1500])
+def test_trailing_delimiters_without_a_header(shop, copies):
+    text = headerless(shop, ["label", "city", "age", "blank"], blank=[""] * N).read_text() * copies
+    assert copies == 1 or len(text) > limits.SAMPLE_BYTES
+    layout = open_source(shop.file(text)).layout
+    assert layout.columns == ("column_0", "column_1", "column_2")
+    (batch,) = open_source(headerless(shop, ["city", "age"]), trained=layout).batches()
+    assert batch["column_1"].to_pylist() == COLUMNS["city"]
+    # A column is no trailing delimiter if only the last row fills it.
+    *_, batch = open_source(shop.file(text + "ham,Oslo,40,late\n")).batches()
+    assert batch["column_3"][-1].as_py() == "late"
+
+
+def test_trailing_delimiters_do_not_pass_for_a_missing_label(shop):
+    def opened(trained_on, names, label=0):
+        layout = open_source(headerless(shop, trained_on), DataConfig(label=label)).layout
+        return open_source(headerless(shop, [*names, "blank"], blank=[""] * N), trained=layout)
+
+    with pytest.raises(InputError, match="ends in a delimiter, so it may lack 'column_0'"):
+        opened(["label", "city", "age"], ["city", "age"])
+    assert (
+        "with 'column_2' empty" in opened(["label", "city", "age"], ["label", "city"]).warnings[0]
+    )
+    assert not opened(["label", "city", "age"], ["label", "city", "age"]).warnings
+    assert not opened(["city", "age", "label"], ["city", "age"], label=-1).warnings
 
 
 def test_a_first_row_that_may_be_data_draws_a_warning(shop):

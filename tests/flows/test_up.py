@@ -93,7 +93,7 @@ def test_the_flow_run_shows_stages_progress_and_results_and_links_both_ways(stac
     assert any("search: done" in line["message"] for line in of_flow_run(stack, "logs", first))
 
     def stages():
-        return {task["name"].rpartition("-")[0] for task in of_flow_run(stack, "task_runs", first)}
+        return {task["name"] for task in of_flow_run(stack, "task_runs", first)}
 
     wait_for(lambda: stages() >= {"ingest", "search", "refine", "log", "register"})
 

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features import featurizer as featurizer_module
+from lassoflow.datasets.features.bucket_names import BucketNames
+from lassoflow.datasets.features.stream import names_at
 from lassoflow.datasets.readers import open_source
 from lassoflow.solvers import InputError
 from support.stores import NO_SPLIT, Workshop, alternating, named_rows, same_matrix
@@ -170,7 +172,9 @@ def test_a_stream_featurizer_learns_nothing_from_its_first_batch(stream):
 def test_a_stream_featurizer_names_values_that_come_later(stream, tmp_path):
     late = pa.table({**{name: cells[1:2] for name, cells in ROWS.items()}, "color": ["teal"]})
     columns = stream.transform(late).indices
-    stream.with_names(late, columns).with_names(pa.table(ROWS), columns).save(tmp_path / "all")
+    names = [names_at(t, buckets, np.arange(len(buckets))) for _, t, buckets in stream.hashed(late)]
+    named = StreamFeaturizer(stream.families, stream.bits, names=BucketNames.joined(names))
+    named.save(tmp_path / "all")
     Featurizer.load(tmp_path / "all").select(columns).save(tmp_path / "some")
     selection = Featurizer.load(tmp_path / "some")
     (row,) = named_rows(selection, selection.transform(late))

@@ -13,7 +13,7 @@ from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import AnyFamily
 from lassoflow.datasets.manifest import Manifest, read_checked, write_checked
-from lassoflow.tasks.seen_rows import among, short_hashes
+from lassoflow.tasks.registry.seen_rows import among, short_hashes
 
 ARRAYS = "hashes.npz"
 # Of a larger vocabulary only the lowest hashes are kept: a sample that new terms can be held to.

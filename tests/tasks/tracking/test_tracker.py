@@ -13,7 +13,7 @@ from lassoflow.configs.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.tracking import tracked_run
+from lassoflow.tasks.tracking.tracker import tracked_run
 from support.pipeline import additive_table, as_csv, quick_config
 
 

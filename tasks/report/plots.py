@@ -13,7 +13,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.choose import Point
-from lassoflow.tasks.report_series import Line, WeightPaths
+from lassoflow.tasks.report.series import Line, WeightPaths
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")

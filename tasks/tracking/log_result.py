@@ -8,13 +8,13 @@ from typing import Any
 from lassoflow.models.folder import read_model
 from lassoflow.models.output import whole_file
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.log_model import log_model
-from lassoflow.tasks.mlflow_view import COLOUR_TAG, add_trade_off_view, next_colour
 from lassoflow.tasks.redact import redact
-from lassoflow.tasks.report import render_report
+from lassoflow.tasks.report.page import render_report
 from lassoflow.tasks.result import HEADLINE_METRICS, Result
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tasks.tracking import Tracker
+from lassoflow.tasks.tracking.log_model import log_model
+from lassoflow.tasks.tracking.tracker import Tracker
+from lassoflow.tasks.tracking.view import COLOUR_TAG, add_trade_off_view, next_colour
 
 MOST_STEPS = 100
 

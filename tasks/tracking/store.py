@@ -74,7 +74,8 @@ def run_url(uri: str, experiment_id: str, run_id: str) -> str | None:
     server = os.environ.get("LASSOFLOW_MLFLOW_UI_URL") or uri
     if not is_web(server):
         return None
-    return f"{redact(server).rstrip('/')}/#/experiments/{experiment_id}/runs/{run_id}"
+    page = f"experiments/{experiment_id}/runs/{run_id}"
+    return f"{redact(server).rstrip('/')}/#/{page}?workflowType=machine_learning"
 
 
 @contextmanager

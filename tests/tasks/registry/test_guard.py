@@ -132,7 +132,9 @@ def test_a_better_model_is_held_back_with_a_reason(night, client, name, rows, se
 def test_a_model_over_its_budget_is_refused(night, client, name, monkeypatch):
     night(ROWS[:1000], POOR)
     # Training itself keeps to the budgets, so only a slower moment can get here.
-    monkeypatch.setattr("lassoflow.tasks.candidate.exceeded_budget", lambda *_: "it is too slow")
+    monkeypatch.setattr(
+        "lassoflow.tasks.registry.candidate.exceeded_budget", lambda *_: "it is too slow"
+    )
     assert night(ROWS[:1000]).decision.reason.endswith("but it is too slow")
     assert holder(client, name) == 1
 

@@ -12,9 +12,9 @@ from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.streams import first_line
 from lassoflow.models.download import check_store_exists
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.decision import ALIAS, DEV_SUFFIX
-from lassoflow.tasks.mlflow_store import STORE_ERRORS, ignoring, open_client
 from lassoflow.tasks.redact import redact
+from lassoflow.tasks.registry.decision import ALIAS, DEV_SUFFIX
+from lassoflow.tasks.tracking.store import STORE_ERRORS, ignoring, open_client
 
 DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
 # The version that held the alias before this one, and a hash of this one's content.

@@ -12,8 +12,8 @@ from filelock import FileLock, Timeout
 from mlflow import MlflowClient
 
 from lassoflow.configs.home import home
-from lassoflow.tasks.mlflow_store import end_run, ignoring
 from lassoflow.tasks.redact import redact
+from lassoflow.tasks.tracking.store import end_run, ignoring
 
 
 @contextmanager

@@ -11,9 +11,9 @@ import numpy as np
 
 from lassoflow.models.model import Model
 from lassoflow.solvers.batch import PathResult
-from lassoflow.tasks import report_plots as plots
 from lassoflow.tasks.redact import redact
-from lassoflow.tasks.report_series import diagnostics, weight_paths
+from lassoflow.tasks.report import plots
+from lassoflow.tasks.report.series import diagnostics, weight_paths
 from lassoflow.tasks.result import Result
 
 TOP_FEATURES = 15
@@ -54,7 +54,7 @@ def render_report(result: Result, name: str) -> str:
         ),
         top=_top_features(model, result.selection.aliases()),
         largest_weight=np.abs(model.weights).max(initial=0),
-        style=_resource("report.css"),
+        style=_resource("page.css"),
     )
 
 
@@ -123,11 +123,11 @@ def _template() -> jinja2.Template:
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
-    return environment.from_string(_resource("report.html"))
+    return environment.from_string(_resource("page.html"))
 
 
 def _resource(name: str) -> str:
-    return files("lassoflow.tasks").joinpath(name).read_text(encoding="utf-8")
+    return files("lassoflow.tasks.report").joinpath(name).read_text(encoding="utf-8")
 
 
 def _figure(value: float | None, spec: str = ".4f") -> str:

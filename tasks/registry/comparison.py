@@ -9,10 +9,10 @@ from lassoflow.configs.schema import Config
 from lassoflow.datasets.routing import row_weights
 from lassoflow.models.model import Model
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.candidate import Candidate
-from lassoflow.tasks.profile import Profile
+from lassoflow.tasks.registry.candidate import Candidate
+from lassoflow.tasks.registry.profile import Profile
+from lassoflow.tasks.registry.seen_rows import unseen_by
 from lassoflow.tasks.scoring import Scored
-from lassoflow.tasks.seen_rows import unseen_by
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from mlflow.exceptions import MlflowException
 
-from lassoflow.tasks.report_plots import PALETTE
-from lassoflow.tasks.tracking import Tracker
+from lassoflow.tasks.report.plots import PALETTE
+from lassoflow.tasks.tracking.tracker import Tracker
 
 COLOUR_TAG = "mlflow.runColor"
 VIEW_TAG, VIEW_NAME = "mlflow.sharedViewState.lassoflow", "Sparsity against accuracy"

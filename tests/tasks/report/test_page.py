@@ -11,8 +11,8 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from lassoflow.configs.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
-from lassoflow.tasks.report import render_report
-from lassoflow.tasks.report_series import diagnostics, weight_paths
+from lassoflow.tasks.report.page import render_report
+from lassoflow.tasks.report.series import diagnostics, weight_paths
 from lassoflow.tasks.scoring import Scored
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
 

@@ -7,10 +7,10 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.models.folder import saved_bytes
-from lassoflow.tasks import profile
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.linear import linear_model
-from lassoflow.tasks.profile import Profile
+from lassoflow.tasks.registry import profile
+from lassoflow.tasks.registry.profile import Profile
 from lassoflow.tasks.stage import Run
 from support.pipeline import as_csv, quick_config
 

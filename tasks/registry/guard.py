@@ -11,15 +11,15 @@ from lassoflow.models.download import download
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.candidate import Candidate
-from lassoflow.tasks.comparison import Holder, Verdict, compare
-from lassoflow.tasks.decision import Decision, registered_name
-from lassoflow.tasks.drift import Drift, measure_drift
-from lassoflow.tasks.profile import Profile
 from lassoflow.tasks.redact import redact
+from lassoflow.tasks.registry.candidate import Candidate
+from lassoflow.tasks.registry.comparison import Holder, Verdict, compare
+from lassoflow.tasks.registry.decision import Decision, registered_name
+from lassoflow.tasks.registry.drift import Drift, measure_drift
+from lassoflow.tasks.registry.profile import Profile
+from lassoflow.tasks.registry.versions import DECISION, REASON, Versions
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tasks.tracking import Tracker
-from lassoflow.tasks.versions import DECISION, REASON, Versions
+from lassoflow.tasks.tracking.tracker import Tracker
 
 PROFILE = "profile"
 

@@ -6,6 +6,7 @@ import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
@@ -21,7 +22,10 @@ from lassoflow.configs.schema import Config, settings
 from lassoflow.datasets.readers.streams import first_line
 from lassoflow.solvers.errors import InputError
 from lassoflow.tasks import prefect_ui
-from lassoflow.tasks.mlflow_store import (
+from lassoflow.tasks.redact import redact
+from lassoflow.tasks.stage import log
+from lassoflow.tasks.tracking.open_runs import end_abandoned_runs, end_unfinished, noted
+from lassoflow.tasks.tracking.store import (
     STORE_ERRORS,
     end_run,
     is_down,
@@ -29,9 +33,6 @@ from lassoflow.tasks.mlflow_store import (
     open_experiment,
     run_url,
 )
-from lassoflow.tasks.open_runs import end_abandoned_runs, end_unfinished, noted
-from lassoflow.tasks.redact import redact
-from lassoflow.tasks.stage import log
 
 LONGEST_VALUE = 5000
 LIBRARIES = ("lassoflow", "numpy", "scipy", "numba", "pyarrow", "mlflow", "prefect", "dask")
@@ -156,8 +157,9 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
     tags = {"lassoflow.flow": flow_name, "version.python": platform.python_version()}
     tags |= {f"version.{library}": version(library) for library in LIBRARIES}
     tags |= prefect_ui.flow_run_tags()
+    now = datetime.now(UTC)
     data_name = PurePosixPath(redact(paths_of(config.data.path or "")[-1])).name
-    name = config.tracking.run_name or f"{flow_name} {data_name}"[:200]
+    name = config.tracking.run_name or f"{now:%Y-%m-%d %H:%M} {flow_name} {data_name}"[:200]
     if parent is None:
         experiment_id = open_experiment(client, config.tracking.experiment)
     else:

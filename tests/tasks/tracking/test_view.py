@@ -6,7 +6,7 @@ import mlflow
 
 from lassoflow.configs.home import tracking_uri
 from lassoflow.flows.pipeline import select
-from lassoflow.tasks.mlflow_view import COLOUR_TAG, VIEW_TAG
+from lassoflow.tasks.tracking.view import COLOUR_TAG, VIEW_TAG
 from support.pipeline import additive_table, as_csv, quick_config
 
 

@@ -12,7 +12,7 @@ from lassoflow.datasets import FittedFeaturizer
 from lassoflow.models.model import Model
 from lassoflow.tasks.budgets import exceeded_budget
 from lassoflow.tasks.data import Dataset
-from lassoflow.tasks.seen_rows import marks_of, unseen_by
+from lassoflow.tasks.registry.seen_rows import marks_of, unseen_by
 
 
 @dataclass(frozen=True)

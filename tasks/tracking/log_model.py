@@ -13,7 +13,7 @@ from lassoflow.models import pyfunc
 from lassoflow.models.folder import save_model
 from lassoflow.models.load import MLFLOW_DATA
 from lassoflow.models.model import Model
-from lassoflow.tasks.tracking import Tracker
+from lassoflow.tasks.tracking.tracker import Tracker
 
 
 def log_model(tracker: Tracker, name: str, model: Model) -> str:

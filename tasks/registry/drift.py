@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 
 from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.candidate import Candidate
-from lassoflow.tasks.comparison import Holder
-from lassoflow.tasks.profile import Profile
+from lassoflow.tasks.registry.candidate import Candidate
+from lassoflow.tasks.registry.comparison import Holder
+from lassoflow.tasks.registry.profile import Profile
 
 SAMPLED_ROWS = 20_000
 LISTED_FEATURES = 100

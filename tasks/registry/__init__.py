@@ -1,0 +1,1 @@
+"""The model registry: its versions, the guard on the `champion` alias, and drift."""

@@ -1,0 +1,1 @@
+"""Writes runs, their figures and their models to MLflow."""

@@ -1,0 +1,91 @@
+"""What each release wrote must still open, whole. `write_fixtures.py` made the folders."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+from lassoflow.configs import load_config
+from lassoflow.datasets import BlockStore, Ingested, build_store
+from lassoflow.flows import updating
+from lassoflow.models import SavedSelector, load_model
+from lassoflow.solvers.batch import SearchSettings, search
+from lassoflow.solvers.batch.rowblocks import array_row_blocks
+from lassoflow.tasks.registry.profile import Profile
+from support.homes import home as home
+
+RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda folder: folder.name)
+def release(request):
+    return request.param
+
+
+@pytest.fixture
+def expected(release):
+    with np.load(release / "expected.npz") as arrays:
+        return dict(arrays)
+
+
+def test_the_first_release_is_among_them():
+    assert RELEASES[0].name == "0.1.0"
+
+
+@pytest.mark.parametrize("name", ["linear", "xgboost", "multiclass", "selector", "ftrl", "fobos"])
+def test_model_gives_the_same_probabilities(release, expected, name):
+    model = load_model(release / name)
+    assert model.nnz
+    np.testing.assert_allclose(
+        model.predict_proba(release / "later.csv"), expected[name], rtol=1e-5
+    )
+
+
+def test_selector_gives_the_same_matrix(release, expected):
+    matrix = SavedSelector(release / "selector").transform(release / "later.csv")
+    np.testing.assert_allclose(matrix.toarray(), expected["reduced"], rtol=1e-6)
+
+
+def test_block_store_holds_the_same_rows(release, expected):
+    store = BlockStore.open(release / "store")
+    np.testing.assert_array_equal(store.matrix("train").toarray(), expected["matrix"])
+    np.testing.assert_array_equal(store.labels("train"), expected["labels"])
+    assert "colour=grün" in store.featurizer.names(np.arange(store.n_features))
+
+
+def test_ingested_rows_build_the_same_store(release, expected, tmp_path):
+    store = build_store(Ingested.open(release / "ingested"), tmp_path, n_jobs=1)
+    np.testing.assert_allclose(store.matrix("train").toarray(), expected["matrix"], rtol=1e-6)
+
+
+def test_checkpoint_resumes_to_the_same_optimum(release, expected):
+    X, labels, passes = sp.csr_matrix(expected["matrix"]), expected["labels"], []
+    with (
+        np.load(release / "checkpoint.npz") as saved,
+        array_row_blocks(X, labels, np.ones(len(labels))) as rows,
+    ):
+        path = search(rows, [1, 10], SearchSettings(), lambda s: passes.append(s.passes), saved)
+        assert passes[0] > saved["passes"]
+    np.testing.assert_allclose(path.objectives, expected["objectives"], rtol=1e-3)
+
+
+@pytest.mark.parametrize("name", ["ftrl", "fobos"])
+def test_online_state_remembers_its_files_and_learns_on(release, expected, name, tmp_path):
+    folder = shutil.copytree(release / name, tmp_path / name)
+
+    def probabilities_after(file):
+        updating.update(load_config(None, str(release / file), None, []), folder)
+        return load_model(folder).predict_proba(release / "later.csv")
+
+    np.testing.assert_allclose(probabilities_after("rows.csv"), expected[name], rtol=1e-5)
+    assert not np.allclose(probabilities_after("later.csv"), expected[name])
+
+
+def test_profile_still_knows_its_vocabulary(release):
+    profile = Profile.open(release / "profile")
+    counts = profile.unseen_terms(Ingested.open(release / "ingested").batches("train"))
+    assert profile.label_rates == {"no": 0.75, "yes": 0.25}
+    assert profile.marks.tolist() == [0, 1, 2]
+    assert counts["colour"][0] == 0 < counts["colour"][1]
