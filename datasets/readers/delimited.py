@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -20,7 +21,7 @@ from lassoflow.datasets.readers.dialects import (
 )
 from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_top, is_total_row
 from lassoflow.datasets.readers.numbers import MISSING_WORDS, sniff_numbers
-from lassoflow.datasets.readers.profiles import check_order
+from lassoflow.datasets.readers.profiles import check_order, check_shift
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.solvers.errors import InputError
@@ -52,6 +53,9 @@ class DelimitedReader:
             return self._numbers.plain(at, columns[at]).to_pylist()
 
         layout = table_layout(text.name, "csv", names, request, first_values)
+        if request.known and not self._header:
+            used = partial(self._used_width, cells, self._width)
+            check_shift(text.name, names, first_values, used, request)
         if request.known and not self._header and request.config.header is None:
             check_order(text.name, names, first_values, request.known)
             if request.known.header:
@@ -68,14 +72,24 @@ class DelimitedReader:
         if notes := [str(lines[at]) for at in range(top.first_data) if at != top.header]:
             self._request.warn(f"{name}: skipped a title or units on line {', '.join(notes)}")
         names = top.names
-        if top.header is None and self._request.known is None and cells.chunk.is_last:
-            names = names[: max(2, cells.used.max())]  # without trailing delimiters
+        self._first_line = lines[top.first_data - 1] + 1 if top.first_data else 1
+        if top.header is None and self._request.known is None:
+            names = names[: max(2, self._used_width(cells, len(names)))]
         self._width = len(names)
         self._header = [] if top.header is None else cells.row(rows[top.header])[: self._width]
-        self._first_line = lines[top.first_data - 1] + 1 if top.first_data else 1
         if top.header is not None and not is_utf8(cells.text(rows[top.header])):
             raise InputError(f"{name}, line {lines[top.header]}: the header {NOT_TEXT}")
         return names
+
+    def _used_width(self, sample: Cells, width: int) -> int:
+        """`width` without trailing delimiters. A column may be empty for long, so this reads on."""
+        used = 0
+        for cells in chain([sample], self._cells()):
+            fitting = (cells.line >= self._first_line) & (cells.used <= width)
+            used = max(used, int(cells.used[fitting].max(initial=0)))
+            if used == width or cells.chunk.is_last:
+                break
+        return used
 
     def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
         numbers = self._numbers

@@ -10,6 +10,7 @@ import numpy as np
 from lassoflow.datasets.readers.bad_rows import shown
 from lassoflow.datasets.readers.layout import Layout, Profile
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.datasets.readers.reader import Request
 from lassoflow.solvers.errors import InputError
 
 Sample = Callable[[int], Sequence[object]]
@@ -47,6 +48,25 @@ def check_order(file: str, names: Sequence[str], sample: Sample, known: Layout) 
             f"position {at} holds {shown(columns[at][0])}, which looks like {names[other]!r} "
             f"rather than {names[at]!r}; add a header line, or restore the order"
         )
+
+
+def check_shift(
+    file: str, names: Sequence[str], sample: Sample, used_width: Callable[[], int], request: Request
+) -> None:
+    """Trailing delimiters can make rows without their label as wide as rows with it."""
+    known = request.known
+    assert known is not None
+    # Where label and weight come last, their absence moves no other column.
+    leading = names[: len(known.feature_columns)]
+    role = next((name for name in leading if name in (known.label, known.weight)), None)
+    if role is None or used_width() == len(names):
+        return
+    cells, profile = _cells(sample(names.index(role))), known.profiles.get(role)
+    doubt = f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}"
+    remedy = "add a header line, or remove the trailing delimiters"
+    if cells and profile and _fits(cells, [profile])[0] < _CLEAR_GAIN:
+        raise InputError(f"{doubt}, whose position holds {shown(cells[0])}; {remedy}")
+    request.warn(f"{doubt}; it was read with {names[-1]!r} empty. If that is wrong, {remedy}")
 
 
 def _cells(values: Sequence[object]) -> list[str]:
