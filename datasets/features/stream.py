@@ -32,7 +32,7 @@ Hashed = tuple[AnyFamily, Terms, np.ndarray]
 class StreamFeaturizer(Featurizer):
     """All features share 2**bits columns, so a value never seen before has one too.
 
-    Hashing forgets names. `with_names` takes them from rows as they pass.
+    Hashing forgets names, so the caller gathers them with `names_at` from rows as they pass.
     """
 
     def __init__(
@@ -66,11 +66,6 @@ class StreamFeaturizer(Featurizer):
                 warn(warning)
         return cls(plan.families, config.hashing or DEFAULT_BITS)
 
-    @property
-    def buckets(self) -> np.ndarray:
-        """Each column's bucket."""
-        return self._buckets_of(np.arange(self.n_features))
-
     @cached_property
     def _table(self) -> KeyTable | None:
         return (
@@ -100,14 +95,6 @@ class StreamFeaturizer(Featurizer):
                 placed = placed._replace(columns=self._table.find(buckets))
             parts.append(placed)
         return (parts[0] if len(parts) == 1 else side_by_side(parts, n_rows)).summed()
-
-    def with_names(self, batch: pa.Table, columns: Columns) -> Self:
-        """A copy that keeps names for `columns` alone, taking those it lacks from the batch."""
-        wanted, parts = self._buckets_of(self._checked(columns)), [self._names]
-        for _, terms, buckets in self.hashed(batch):
-            parts.append(names_at(terms, buckets, np.flatnonzero(np.isin(buckets, wanted))))
-        names = BucketNames.joined(parts).only(np.unique(wanted))
-        return type(self)(self.families, self.bits, self._buckets, names)
 
     def names(self, columns: Columns | None = None) -> list[str]:
         wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
