@@ -66,6 +66,11 @@ class StreamFeaturizer(Featurizer):
                 warn(warning)
         return cls(plan.families, config.hashing or DEFAULT_BITS)
 
+    @property
+    def buckets(self) -> np.ndarray:
+        """Each column's bucket."""
+        return self._buckets_of(np.arange(self.n_features))
+
     @cached_property
     def _table(self) -> KeyTable | None:
         return (
