@@ -66,7 +66,7 @@ def _write_svmlight(model: Model, parts: Iterable[_Part], file: BinaryIO) -> lis
     labels, notes = integer_labels(model)
     unlabelled, weighted = 0, False
     for features, codes, weights in parts:
-        unlabelled += np.count_nonzero(codes < 0)
+        unlabelled += int(np.count_nonzero(codes < 0))
         weighted |= weights is not None
         ids, values = (pa.array(a).cast(pa.string()) for a in (features.indices + 1, features.data))
         pairs = pa.ListArray.from_arrays(

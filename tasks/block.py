@@ -60,8 +60,8 @@ class BlockSolver:
         penalty = named_penalty(search.penalty, C, search.l1_ratio)
         if self._problem.n_classes > 2:
             return solve_multinomial(self._problem, penalty, coef, intercept, settings)
-        if coef is not None:  # the first class is the reference, whose row is zero
-            coef, intercept = sp.vstack([0 * coef, coef]), np.append(0, intercept)
+        if start is not None:  # the first class is the reference, whose row is zero
+            coef, intercept = sp.vstack([0 * start[0], start[0]]), np.append(0, start[1])
         fit = solve_multinomial(self._problem, penalty, coef, intercept, settings)
         return replace(fit, coef=fit.coef[1:], intercept=fit.intercept[1:])
 

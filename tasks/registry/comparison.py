@@ -52,8 +52,9 @@ def compare(config: Config, candidate: Candidate, holder: Holder) -> Verdict:
     )
     if candidate.judged:
         reason += ", scored before it learned those rows too"
-    figures = {"newcomer": new.value, "holder": old.value, "paired_error": error, "rows": count}
-    return Verdict(passed, reason, {name: float(value) for name, value in figures.items()})
+    figures = {"newcomer": new.value, "holder": old.value, "paired_error": error}
+    figures["rows"] = float(count)
+    return Verdict(passed, reason, figures)
 
 
 def _difference_in_task(newcomer: Model, holder: Model) -> str | None:
