@@ -7,8 +7,9 @@ LAYERS := cli flows tasks models datasets configs solvers
 run: .venv/.demo
 	$(BIN)/lassoflow train --config demo
 
+# Three workers keep two cores busy, since tests of servers spend much of their time waiting.
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/.dev build/namespace
 	$(BIN)/ruff check .
