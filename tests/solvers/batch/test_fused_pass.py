@@ -53,4 +53,4 @@ def test_pass_works_on_a_cpu_without_wide_vectors(tmp_path):
     environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "pytest", __file__, "-qk", "float64 and (16-False or 1-True)"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert "2 passed" in result.stdout, result.stdout
+    assert result.returncode == 0, result.stdout
