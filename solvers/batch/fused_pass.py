@@ -85,7 +85,10 @@ def _pass_rows(
     lanes: tuple[int, ...],
 ) -> None:
     width = len(lanes)
-    scores, weights, spare = np.empty((3, _TILE_ROWS * width), np.float32)
+    # As rows of one array, these made the pass three times slower.
+    scores = np.empty(_TILE_ROWS * width, np.float32)
+    weights = np.empty(_TILE_ROWS * width, np.float32)
+    spare = np.empty(_TILE_ROWS * width, np.float32)
     intercepts = load(W, W.size - width, lanes)
     one = splat(1.0, lanes)
     reach = _PREFETCH_AHEAD if W.nbytes > _CACHED_BYTES else 0
@@ -96,7 +99,7 @@ def _pass_rows(
             # Two running sums take turns, so that neither waits for its last addition.
             even, odd = intercepts, splat(0.0, lanes)
             for k in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                if ahead:
+                if width >= 4 and ahead:
                     prefetch(W, indices[k + ahead] * width)
                 x = one if values is None else splat(values[k], lanes)
                 even, odd = odd, multiply_add(x, load(W, indices[k] * width, lanes), even)
@@ -106,7 +109,7 @@ def _pass_rows(
         for row in range(n_rows):
             derivative = load(scores, row * width, lanes)
             for k in range(uint64(indptr[first + row]), uint64(indptr[first + row + 1])):
-                if ahead:
+                if width >= 4 and ahead:
                     prefetch(out, indices[k + ahead] * width)
                 if values is None:
                     x = one
