@@ -15,7 +15,7 @@ WIDTHS = (1, 2, 4, 8, 16)
 _CACHE_LINE = 64
 _TILE_ROWS = 64
 # Prefetching pays only once W has outgrown the core's own cache.
-_PREFETCH_AHEAD, _CACHED_BYTES = 32, 1 << 20
+_PREFETCH_AHEAD, _CACHED_BYTES = 144, 1 << 20
 # Columns come most frequent first. Sums for the first few move to float64 every so many rows.
 _FREQUENT_COLUMNS = 512
 _FOLD_ROWS = 16384
@@ -46,12 +46,11 @@ def lane_array(n_features: int, n_lanes: int) -> np.ndarray:
 def fused_pass(
     blocks: Iterable[PackedBlock], W: np.ndarray, out: np.ndarray, curvature: bool = False
 ) -> np.ndarray:
-    """Each lane's summed loss. `out` receives the gradient, or else the Hessian's diagonal."""
+    """Each lane's summed loss. `out`, all zeros, receives the gradient or Hessian's diagonal."""
     lanes = (0,) * W.shape[1]
     frequent = out[:_FREQUENT_COLUMNS]
     folded = np.zeros(frequent.shape)
     sums = np.zeros((2, _TILE_ROWS * len(lanes)))
-    out.fill(0)
     for block in blocks:
         for start in range(0, len(block.signed_weights), _FOLD_ROWS):
             _pass_rows(
