@@ -4,7 +4,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from timeit import repeat
+from timeit import timeit
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,18 +16,19 @@ from lassoflow.solvers.batch.fused_pass import lane_array
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 
 SETS = ("synthetic-clicks", "synthetic-long-rows", "flights", "imdb", "urls")
-LANES = 16
+LANES, ROUNDS = 16, 7
 SMALL_FIT = """
 from lassoflow.solvers import L1LogisticRegression
 L1LogisticRegression(10).fit([[1, 0], [0, 2], [3, 1], [1, 4]], [0, 1, 0, 1])
 """
 
 
-def best_seconds(work: Callable[[], object]) -> float:
-    return min(repeat(work, number=1, repeat=5))
+def best_seconds(*works: Callable[[], object]) -> np.ndarray:
+    """They take turns, so that a busy spell on the machine falls on all alike."""
+    return np.min([[timeit(work, number=1) for work in works] for _ in range(ROUNDS)], axis=0)
 
 
-def pass_seconds(X: sp.csr_matrix, y: np.ndarray) -> float:
+def fused_pass(X: sp.csr_matrix, y: np.ndarray) -> Callable[[], object]:
     """Over every column that is not empty, most frequent first, as a search lays them out."""
     counts = np.bincount(X.indices)
     columns = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
@@ -35,14 +36,14 @@ def pass_seconds(X: sp.csr_matrix, y: np.ndarray) -> float:
         packed = rows.pack(columns, np.zeros(len(columns), np.float32), 1)
         W = lane_array(len(columns), LANES)
         W[:] = np.random.default_rng(0).standard_normal(W.shape, np.float32) / 10
-        return best_seconds(lambda: packed.gradient(W))
+        return lambda: packed.gradient(W)
 
 
-def scipy_seconds(X: sp.csr_matrix) -> float:
+def scipy_products(X: sp.csr_matrix) -> Callable[[], object]:
     """The two products alone, in float32, with no loss between them."""
     X = X.astype(np.float32)
     W = np.random.default_rng(0).standard_normal((X.shape[1], LANES), np.float32)
-    return best_seconds(lambda: X.T @ (X @ W))
+    return lambda: X.T @ (X @ W)
 
 
 def start_seconds() -> float:
@@ -59,8 +60,9 @@ def main() -> None:
     ratios, growths = [], []
     for name in filter(datasets.available().__contains__, SETS):
         data = datasets.load(name)
-        seconds, tenth = pass_seconds(data.X, data.y), pass_seconds(data.X[::10], data.y[::10])
-        ratios.append(Ratio(scipy_seconds(data.X) / seconds))
+        passes = fused_pass(data.X, data.y), fused_pass(data.X[::10], data.y[::10])
+        seconds, tenth, peer = best_seconds(*passes, scipy_products(data.X))
+        ratios.append(Ratio(peer / seconds))
         growths.append(Ratio(seconds / tenth))
         row(name, f"{data.X.nnz:,}", f"{seconds * 1000:.0f} ms", ratios[-1], growths[-1])
     row("geometric mean", "", "", geometric_mean(ratios), geometric_mean(growths))
