@@ -16,7 +16,12 @@ from lassoflow.solvers.errors import InputError
 log = logging.getLogger("lassoflow")
 
 CronLine = Annotated[str, Option("--cron", metavar="CRON", help="When train-l1/prod runs.")]
-Timezone = Annotated[str, Option(metavar="ZONE", help="Of --cron, and of dates in data paths.")]
+UpdateCron = Annotated[
+    str | None, Option(metavar="CRON", help="When update-online/prod runs. Default: on request.")
+]
+Timezone = Annotated[
+    str, Option(metavar="ZONE", help="Of the schedules, and of dates in data paths.")
+]
 Port = Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")]
 Pool = Annotated[str, Option(metavar="NAME", help="A process work pool. It is created if need be.")]
 WorkingDir = Annotated[
@@ -30,11 +35,12 @@ def up(
     mlflow_port: Port = 5000,
     cron: CronLine = DEFAULT_CRON,
     timezone: Timezone = "UTC",
+    update_cron: UpdateCron = None,
 ) -> None:
     """Run Prefect, a worker and MLflow here, with the deployments, until Ctrl-C."""
     from lassoflow.cli.stack import running_stack
 
-    plan = _checked(Plan(config, str(Path.cwd()), cron, timezone))
+    plan = _checked(Plan(config, str(Path.cwd()), cron, timezone, update_cron=update_cron))
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as a script's background job inherits
         signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running_stack(plan, prefect_port, mlflow_port) as stack:
@@ -54,13 +60,14 @@ def deploy(
     working_dir: WorkingDir = None,
     cron: CronLine = DEFAULT_CRON,
     timezone: Timezone = "UTC",
+    update_cron: UpdateCron = None,
 ) -> None:
     """Register the deployments on the Prefect server at PREFECT_API_URL."""
     from lassoflow.cli.prefect_server import use_running_server
 
     if not use_running_server("check PREFECT_API_URL"):
         raise InputError("set PREFECT_API_URL to your Prefect server, or start one: lassoflow up")
-    plan = Plan(config, working_dir or str(Path.cwd()), cron, timezone, pool)
+    plan = Plan(config, working_dir or str(Path.cwd()), cron, timezone, pool, update_cron)
     _checked(plan, config_is_here=working_dir is None)
 
     from prefect.exceptions import PrefectHTTPStatusError

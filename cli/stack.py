@@ -69,7 +69,7 @@ def running_stack(plan: Plan, prefect_port: int, mlflow_port: int) -> Iterator[S
 
             from lassoflow.flows import deployments
 
-            deployments.schedule_of(plan)  # a mistake in it need not wait for the servers
+            deployments.schedules_of(plan)  # a mistake in them need not wait for the servers
             prefect.wait_until(lambda: answers(f"{prefect_url}/api/health"))
         names = deployments.deploy(plan)
         deployments.clear_interrupted_runs(plan.pool)

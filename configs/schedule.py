@@ -11,13 +11,17 @@ DEFAULT_CRON, DEFAULT_POOL = "0 2 * * *", "lassoflow"
 
 @dataclass(frozen=True)
 class Plan:
-    """`config` and `working_dir` are as the worker sees them. `cron` is for train-l1/prod."""
+    """`config` and `working_dir` are as the worker sees them.
+
+    `cron` is for train-l1/prod, and `update_cron` for update-online/prod.
+    """
 
     config: str | None
     working_dir: str
     cron: str = DEFAULT_CRON
     timezone: str = "UTC"
     pool: str = DEFAULT_POOL
+    update_cron: str | None = None
 
 
 def timezone_named(name: str) -> ZoneInfo:

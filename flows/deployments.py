@@ -20,14 +20,14 @@ from lassoflow.solvers.errors import InputError
 
 def deploy(plan: Plan) -> list[str]:
     """Their names. Doing it again replaces them."""
-    nightly = schedule_of(plan)
+    nightly, updates = schedules_of(plan)
     _ensure_pool(plan.pool)
     table: list[tuple[Any, str, dict[str, Any], dict[str, Any]]] = [
         (train_l1, "prod", {}, {"schedule": nightly, "concurrency_limit": 1}),
         (train_l1, "dev", {"dev": True}, {}),
         (select_features, "prod", {}, {}),
         (score_batch, "prod", {}, {}),
-        (update_online, "prod", {}, {"concurrency_limit": 1}),
+        (update_online, "prod", {}, {"schedule": updates, "concurrency_limit": 1}),
     ]
     # Without a folder of its own, a run starts in a temporary one and loses a relative home.
     job = {"working_dir": plan.working_dir, "env": {TIMEZONE_VARIABLE: plan.timezone}}
@@ -43,11 +43,16 @@ def deploy(plan: Plan) -> list[str]:
     return [f"{flow.name}/{name}" for flow, name, *_ in table]
 
 
-def schedule_of(plan: Plan) -> Schedule:
-    try:
-        return Cron(plan.cron, timezone=plan.timezone)
-    except ValueError:
-        raise InputError(f"{plan.cron!r} is not a cron schedule such as {DEFAULT_CRON!r}") from None
+def schedules_of(plan: Plan) -> tuple[Schedule, Schedule | None]:
+    """For training, and for online updates if they have one."""
+
+    def parsed(cron: str) -> Schedule:
+        try:
+            return Cron(cron, timezone=plan.timezone)
+        except ValueError:
+            raise InputError(f"{cron!r} is not a cron schedule such as {DEFAULT_CRON!r}") from None
+
+    return parsed(plan.cron), parsed(plan.update_cron) if plan.update_cron else None
 
 
 def has_worker(pool: str, name: str) -> bool:

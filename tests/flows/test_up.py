@@ -70,10 +70,11 @@ def first(stack):
 
 def test_up_registers_the_deployments_and_says_how_to_reach_them(stack):
     assert f"export PREFECT_API_URL={stack.prefect_url}/api\n" in stack.output.read_text()
-    for name in ["train-l1/dev", "select-features/prod", "score-batch/prod", "update-online/prod"]:
+    for name in ["train-l1/dev", "select-features/prod", "score-batch/prod"]:
         assert stack.api(f"deployments/name/{name}")["schedules"] == []
     prod = stack.api("deployments/name/train-l1/prod")
-    assert prod["schedules"][0]["schedule"]["cron"] == NEVER
+    for scheduled in prod, stack.api("deployments/name/update-online/prod"):
+        assert scheduled["schedules"][0]["schedule"]["cron"] == NEVER
     assert prod["parameter_openapi_schema"]["properties"]["dev"]["type"] == "boolean"
 
 

@@ -111,7 +111,7 @@ class Servers:
 def running_up(folder, *options):
     """`lassoflow up`, started in `folder`. Its process is `.process`, and its home `.home`."""
     command = [sys.executable, "-m", "lassoflow.cli", "up", "--cron", NEVER, *options]
-    command += ["--prefect-port", "0", "--mlflow-port", "0"]
+    command += ["--update-cron", NEVER, "--prefect-port", "0", "--mlflow-port", "0"]
     env, output = clean_env(LASSOFLOW_HOME=folder / "home"), folder / "up.txt"
     with output.open("w") as file:
         process = subprocess.Popen(
