@@ -29,7 +29,8 @@ class Conversion:
         position = positions(columns, n_features + 1)[self.position]
         return Conversion(position, None if self.offsets is None else self.offsets[columns])
 
-    def copy(self, block: PackedBlock, allocate: Allocate) -> PackedBlock:
+    def copy(self, block: PackedBlock, allocate: Allocate, *, lasting: bool) -> PackedBlock:
+        """A `lasting` copy is read many times, so it may reorder its rows for speed."""
         # Sized for every entry, which saves a counting pass: pages never written cost nothing.
         room = int(block.indptr[-1] - block.indptr[0]) + 1
         indptr, indices = np.empty_like(block.indptr), allocate(room, np.int32)
@@ -40,8 +41,12 @@ class Conversion:
         indices, values = indices[: indptr[-1]], values[: indptr[-1]]
         if self.offsets is not None:
             np.subtract(1 if block.values is None else values, self.offsets[indices], out=values)
+        weights = block.signed_weights
+        if lasting and len(indices) < row_kernels.SHORT_ROW * len(weights):
+            weights = weights.copy()
+            row_kernels.sort_rows_by_length(indptr, indices, values, weights)
         kept_values = frozen(values) if has_values else None
-        return PackedBlock(frozen(indptr), frozen(indices), kept_values, block.signed_weights)
+        return PackedBlock(frozen(indptr), frozen(indices), kept_values, weights)
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class PackedShard:
     def copied(self) -> "PackedShard":
         if self.pending is None:
             return self
-        blocks = [self.pending.copy(block, self.allocate) for block in self.blocks]
+        blocks = [self.pending.copy(block, self.allocate, lasting=True) for block in self.blocks]
         return PackedShard(blocks, self.n_features, self.allocate)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":
@@ -79,7 +84,7 @@ class PackedShard:
             for start, stop in pairwise(np.unique([0, *starts[1:], len(block.signed_weights)])):
                 indptr, weights = block.indptr[start : stop + 1], block.signed_weights[start:stop]
                 rows = PackedBlock(indptr, block.indices, block.values, weights)
-                yield self.pending.copy(rows, np.empty)
+                yield self.pending.copy(rows, np.empty, lasting=False)
 
 
 def positions(columns: np.ndarray, n_features: int) -> np.ndarray:

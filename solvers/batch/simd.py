@@ -1,15 +1,18 @@
 """Explicit float32 vectors for numba, whose plain loops do not vectorise across lanes.
 
 A vector's width is the length of a tuple, `lanes`, which numba knows when it compiles. LLVM
-lowers the vectors for any CPU. Offsets count elements from an array's start, unchecked.
+lowers the vectors for any CPU. Offsets count elements from an array's start, unchecked. Vectors
+take + − * and /, and a number beside a vector stands in every lane.
 """
 
+import operator
+from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, models, overload, register_model
 
 _INT32 = ir.IntType(32)
 
@@ -49,26 +52,84 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
+def _spread(builder: Any, scalar: Any, width: int) -> Any:
+    empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
+    first = builder.insert_element(empty, scalar, _INT32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_INT32, width), None))
+
+
 @intrinsic
 def splat(typing: Any, scalar: Any, lanes: Any) -> Any:
     """`scalar` in every lane."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        empty = ir.Constant(context.get_value_type(signature.return_type), ir.Undefined)
-        first = builder.insert_element(empty, args[0], _INT32(0))
-        zeros = ir.Constant(ir.VectorType(_INT32, len(lanes)), None)
-        return builder.shuffle_vector(first, empty, zeros)
+        return _spread(builder, args[0], len(lanes))
 
     return Vector(len(lanes))(types.float32, lanes), generate
 
 
-@intrinsic
-def multiply_add(typing: Any, left: Any, right: Any, addend: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        product = builder.fmul(args[0], args[1], flags=["contract"])
-        return builder.fadd(product, args[2], flags=["contract"])
+def _lane_by_lane(build: Callable[..., Any], *operands: Any) -> Any:
+    """An intrinsic's signature and code, where `build(builder, *vectors)` gives the result."""
+    vector = next(kind for kind in operands if isinstance(kind, Vector))
 
-    return addend(left, right, addend), generate
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(operands, args, strict=True)
+        return build(
+            builder, *(v if k == vector else _spread(builder, v, vector.width) for k, v in pairs)
+        )
+
+    return vector(*(vector if kind == vector else types.float32 for kind in operands)), generate
+
+
+def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
+    def build(builder: Any, left: Any, right: Any) -> Any:
+        return getattr(builder, instruction)(left, right, flags=["contract"])
+
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return _lane_by_lane(build, left, right)
+
+    @overload(symbol, inline="always", strict=False)
+    def on_vectors(left: Any, right: Any) -> Any:
+        if isinstance(left, Vector) or isinstance(right, Vector):
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define_operator(operator.add, "fadd")
+_define_operator(operator.sub, "fsub")
+_define_operator(operator.mul, "fmul")
+_define_operator(operator.truediv, "fdiv")
+
+
+@intrinsic
+def where_less(typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen` in the lanes where left < right. A NaN is not less."""
+
+    def build(builder: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+        return builder.select(builder.fcmp_ordered("<", left, right), chosen, otherwise)
+
+    return _lane_by_lane(build, left, right, chosen, otherwise)
+
+
+def _on_bits(instruction: str, operand: int) -> Callable[..., Any]:
+    def build(builder: Any, vector: Any) -> Any:
+        bits = builder.bitcast(vector, ir.VectorType(_INT32, vector.type.count))
+        operands = _spread(builder, _INT32(operand), vector.type.count)
+        return builder.bitcast(getattr(builder, instruction)(bits, operands), vector.type)
+
+    return build
+
+
+@intrinsic
+def absolute(typing: Any, vector: Any) -> Any:
+    return _lane_by_lane(_on_bits("and_", 0x7FFFFFFF), vector)
+
+
+@intrinsic
+def low_bits_as_exponent(typing: Any, vector: Any) -> Any:
+    """2^(k − 127), where k is the integer in each lane's lowest bits."""
+    return _lane_by_lane(_on_bits("shl", 23), vector)
 
 
 @intrinsic
