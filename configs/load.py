@@ -1,6 +1,7 @@
 """A run's configuration, from a file or a shipped name, then arguments, then overrides."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -43,9 +44,11 @@ def _validated(values: dict[str, Any], origin: str) -> Config:
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
     given, place = first["input"], first["loc"]
     is_choice = first["type"] in ("enum", "literal_error") and isinstance(given, str)
-    if is_choice and given != given.lower() and all(isinstance(part, str) for part in place):
-        _assign(values, [str(part) for part in place], given.lower())  # as in `metric: AUC`
-        return _validated(values, origin)
+    if is_choice and all(isinstance(part, str) for part in place):
+        plain = unicodedata.normalize("NFKC", given).lower().rstrip(".")  # as in `metric: AUC.`
+        if plain and plain != given:
+            _assign(values, [str(part) for part in place], plain)
+            return _validated(values, origin)
     raise InputError(f"{origin}: {_explain(first)}")
 
 

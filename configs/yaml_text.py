@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -12,7 +13,8 @@ from lassoflow.solvers.errors import InputError
 LARGEST_FILE = 1_000_000
 _NULL = re.compile(r"(?:~|null|Null|NULL|)\Z")
 _INTEGER = re.compile(r"(?:0|-?[1-9][0-9]{0,30})\Z")
-_INDENT = re.compile(r"[ \t]+")
+_INDENT = re.compile(r"^[ \t]+", re.MULTILINE)
+_TAB_WIDTHS = (2, 4, 8)
 _CURLY_QUOTED = re.compile(r"[“„‘].*[”“’]\Z")
 
 
@@ -60,7 +62,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path}: a config file is at most {LARGEST_FILE:,} bytes")
-    values = _parse(_tidied(_decode(content, path), path), str(path))
+    values = _parse_lines(_tidied_lines(_decode(content, path)), path)
     if values is not None and not isinstance(values, dict):
         raise InputError(f"{path}: expected settings of the form 'key: value'")
     return values or {}
@@ -85,16 +87,30 @@ def _decode(content: bytes, path: Path) -> str:
     raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8")
 
 
-def _tidied(text: str, path: Path) -> str:
+def _tidied_lines(text: str) -> list[str]:
     """Without the traces of editors and web pages that YAML would trip on."""
     lines = [line.rstrip(" \t") for line in re.split(r"\r\n?|\n", text.replace("\u00a0", " "))]
-    lines = ["" if line.startswith("```") else line for line in lines]
+    return ["" if line.startswith("```") else line for line in lines]
+
+
+def _parse_lines(lines: list[str], path: Path) -> Any:
+    """Beside spaces, a tab's width decides the nesting, so the usual widths must not disagree."""
+
+    def parse(width: int) -> Any:
+        text = _INDENT.sub(lambda indent: indent[0].expandtabs(width), "\n".join(lines))
+        return _parse(text, str(path))
+
     indents = [(at, found[0]) for at, line in enumerate(lines) if (found := _INDENT.match(line))]
-    for at, indent in indents:
-        if set(indent) != set(indents[0][1][0]):  # a tab's width would decide the nesting
-            raise InputError(f"{path}, line {at + 1}: tabs and spaces both indent; use spaces")
-        lines[at] = indent.expandtabs(2) + lines[at].removeprefix(indent)
-    return "\n".join(lines)
+    mixed = [at for at, indent in indents if set(indent) != set(indents[0][1][0])]
+    if not mixed:
+        return parse(_TAB_WIDTHS[0])
+    readings = []
+    for width in _TAB_WIDTHS:
+        with suppress(InputError):
+            readings.append(parse(width))
+    if not readings or any(reading != readings[0] for reading in readings):
+        raise InputError(f"{path}, line {mixed[0] + 1}: tabs and spaces both indent; use spaces")
+    return readings[0]
 
 
 def _parse(text: str, origin: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.features.cells import CellError
+from lassoflow.datasets.features.cells import CellError, MissingColumn
 from lassoflow.datasets.readers import Layout, Source, open_source
 from lassoflow.solvers.errors import InputError
 
@@ -17,14 +17,20 @@ def tracing_cells(sources: Iterable[Source]) -> Iterator[None]:
     """
     try:
         yield
-    except CellError as error:
-        places = (source.place_of(error.row_in) for source in sources)
+    except (CellError, MissingColumn) as error:
+        places = (_place_of(error, source) for source in sources)
         place = None
         with suppress(InputError):  # the files may have changed since; the cause still stands
             place = next(filter(None, places), None)
         if place is None:
             raise
         raise InputError(f"{place}: {error}") from None
+
+
+def _place_of(error: CellError | MissingColumn, source: Source) -> str | None:
+    if isinstance(error, CellError):
+        return source.place_of(error.row_in)
+    return None if error.args[0] in source.layout.columns else source.files[0]
 
 
 def sources_of(data: DataConfig, trained: Layout | None = None) -> Iterator[Source]:

@@ -53,6 +53,13 @@ class CellError(InputError):
         return None if row < 0 else row
 
 
+class MissingColumn(InputError):
+    """Its argument is the column's name. `tracing_cells` names the file."""
+
+    def __str__(self) -> str:
+        return f"the rows have no column {self.args[0]!r}, which the features need"
+
+
 def even_slices(n_rows: int, pieces: int) -> list[tuple[int, int]]:
     """The starts and sizes of at least one and at most `pieces` runs of rows."""
     pieces = max(1, min(pieces, n_rows))
@@ -76,7 +83,7 @@ class Cells:
 
     def column(self, name: str) -> pa.Array:
         if not self.has(name):
-            raise InputError(f"the rows have no column {name!r}, which the features need")
+            raise MissingColumn(name)
         column = self.batch.column(name)
         array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
         return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array

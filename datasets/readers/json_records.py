@@ -1,6 +1,7 @@
 """JSON objects as flat records, and records as a table."""
 
 import json
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -26,6 +27,15 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:
 
 # Not strict: a raw tab inside a string has only one meaning.
 DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats, strict=False)
+_CLOSING_COMMA = re.compile(r",\s*[}\]]")
+_STRING_OR_CLOSING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*[}\]])', re.DOTALL)
+
+
+def without_closing_commas(text: str) -> str:
+    """People type `{"a": 1,}`, which has only one meaning. Positions stay as they were."""
+    if not _CLOSING_COMMA.search(text):
+        return text
+    return _STRING_OR_CLOSING_COMMA.sub(lambda found: found[1] or " ", text)
 
 
 def flatten(value: object, prefix: str = "", depth: int = 0) -> Record:

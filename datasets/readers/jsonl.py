@@ -18,7 +18,14 @@ from lassoflow.datasets.readers.columns import (
     listed,
     table_layout,
 )
-from lassoflow.datasets.readers.json_records import DECODER, Record, flatten, keys_of, to_table
+from lassoflow.datasets.readers.json_records import (
+    DECODER,
+    Record,
+    flatten,
+    keys_of,
+    to_table,
+    without_closing_commas,
+)
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8
 from lassoflow.solvers.errors import InputError
@@ -125,14 +132,14 @@ class JsonLinesReader:
             if not bare or bare.startswith((b"#", b"//")):
                 continue
             try:
-                record = flatten(DECODER.decode(bare.decode()))
+                record = flatten(DECODER.decode(without_closing_commas(bare.decode())))
             except (ValueError, RecursionError) as error:
                 bad_rows.reject(self._text.name, line, _cause(error), text)
             else:
                 yield line, record
 
     def _document(self) -> Iterator[Located]:
-        text = self._whole_text()
+        text = without_closing_commas(self._whole_text())
         is_array = text.lstrip().startswith("[")
         position, line, counted = text.index("[") + 1 if is_array else 0, 1, 0
         while True:

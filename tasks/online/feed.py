@@ -2,13 +2,15 @@
 
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
 from lassoflow.datasets.flights import located
+from lassoflow.datasets.readers import Source
+from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.models.folder import save_model
 from lassoflow.models.model import Model
 from lassoflow.tasks.online.files import Delivery, Inbox, find_new
@@ -56,7 +58,7 @@ def learn(run: Run, folder: OnlineFolder) -> Fed:
         stream.ledger.stamps.update(inbox.stamps)
         fed = Fed(stream, inbox.known, list(saved), bad=bad)
         try:
-            _Feeder(run, folder, fed, saved).feed(deliveries)
+            _Feeder(run, folder, fed, saved, deliveries).feed()
             return fed
         except BadFile as error:
             bad = error
@@ -77,8 +79,16 @@ def _inbox(config: Config, folder: OnlineFolder, parent: Model | None) -> Inbox:
 class _Feeder:
     """Lags behind the reader by the rows of a trial, since any rows may turn out the newest."""
 
-    def __init__(self, run: Run, folder: OnlineFolder, fed: Fed, saved: list[Consumed]) -> None:
+    def __init__(
+        self,
+        run: Run,
+        folder: OnlineFolder,
+        fed: Fed,
+        saved: list[Consumed],
+        deliveries: Sequence[Delivery],
+    ) -> None:
         self.run, self.folder, self.fed, self.saved = run, folder, fed, saved
+        self.deliveries = deliveries
         config = run.config
         needs_trial = config.registry.enabled and not config.data.test
         self.lag = config.online.trial_rows if needs_trial else 0
@@ -86,10 +96,10 @@ class _Feeder:
         self.waiting_rows = self.waiting_bytes = self.rows_read = 0
         self.saved_at = time.monotonic()
 
-    def feed(self, deliveries: Sequence[Delivery]) -> None:
+    def feed(self) -> None:
         stream, compute = self.fed.stream, self.run.config.compute
         reading = Reading(self.run, stream.setup.origin, stream.ledger, self.folder.rejects)
-        items = reading.of(deliveries)
+        items = reading.of(self.deliveries)
         with closing(items if compute.n_jobs == 1 else read_ahead(items)) as arriving:
             for item in arriving:
                 self.waiting.append(item)
@@ -138,11 +148,15 @@ class _Feeder:
             fed.stream.ledger.add(item.receipt)
             fed.consumed.append(item)
             return
-        with blaming(item.file):
+        with blaming(item.file), tracing_cells(self._reopened(item.file)):
             fed.stream.learn(item, pause)
         fed.newest = item
         progress = f"learn: {fed.stream.lanes.rows_seen:,} rows so far, now in {item.file}"
         log.info(progress, extra={"transient": True})
+
+    def _reopened(self, name: str) -> Iterator[Source]:
+        layout = self.fed.stream.setup.origin.layout
+        return (d.open(self.run.config.data, layout) for d in self.deliveries if d.name == name)
 
     def _count(self, item: Labelled | Consumed, sign: int) -> None:
         if isinstance(item, Labelled):

@@ -83,9 +83,8 @@ class Contents(Spec):
         if np.isin(sample, runs).sum() < max(1, possible / 3):
             return None
         heads, tails = np.flatnonzero(runs == sample[0]), np.flatnonzero(runs == sample[-1])
-        return int(heads[0]) if len(heads) else 0, int(tails[-1]) + length if len(tails) else len(
-            keys
-        )
+        end = int(tails[-1]) + length if len(tails) else len(keys)
+        return int(heads[0]) if len(heads) else 0, end
 
 
 class Receipt(Spec):

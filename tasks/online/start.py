@@ -19,6 +19,7 @@ from lassoflow.datasets.readers import LABEL, Layout, NoRows
 from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
 from lassoflow.solvers.errors import InputError
@@ -42,6 +43,12 @@ def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
 
 
 def begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
+    layout = parent.origin.layout if parent else None
+    with tracing_cells(delivery.open(run.config.data, layout) for delivery in deliveries):
+        return _begin(run, deliveries, parent)
+
+
+def _begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
     config = run.config
     batches = _batches(run, deliveries, parent.origin.layout if parent else None)
     layout, sample = next(batches, (None, None))

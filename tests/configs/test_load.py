@@ -42,6 +42,7 @@ def test_overrides_beat_arguments_which_beat_the_file():
         ("choice.max_bytes=2MB", 2_000_000),
         ("xgboost.enabled=no", False),
         ("choice.metric=AUC", "auc"),
+        ("choice.metric=ａｕｃ.", "auc"),
         ("xgboost.starts=linear", ("linear",)),
         ("data.test=*.csv", "*.csv"),
         ("data.test=day=3/a #1.csv", "day=3/a #1.csv"),
@@ -106,7 +107,7 @@ def test_files_as_people_save_them(load_text, content):
         ("seed: 1\ndata: [a\nrefit: true", "my.yaml, line 3"),
         ("data:\n  label: “y”", "line 2: “y” has curly quotes"),
         ("seed: 1\n---\nseed: 2", "2 YAML documents"),
-        ("data:\n  path: a\n\tlabel: y", "line 3: tabs and spaces"),
+        ("features:\n  columns:\n\tmin_count: 2", "line 3: tabs and spaces"),
         ("- seed", "expected settings"),
         ("seed: !!python/name:os.getcwd", "line 1"),
         ("\x00\x01", "not valid YAML"),
@@ -152,3 +153,8 @@ def test_penalty_l1_ratio_and_solver_follow_each_other(override, penalty, l1_rat
 def test_a_penalty_that_contradicts_l1_ratio_is_refused():
     with pytest.raises(InputError, match=r"l1_ratio 0\.3 needs elasticnet, not l2"):
         load_config(overrides=["search.penalty=l2", "search.l1_ratio=0.3"])
+
+
+def test_a_stray_tab_is_read_where_only_one_nesting_fits(load_text):
+    data = load_text("data:\n  path: a\n\tlabel: y").data
+    assert (data.path, data.label) == ("a", "y")

@@ -74,6 +74,12 @@ def test_a_word_among_numbers_to_be_scored(shop, home):
         model.predict(pa.table(spoiled("age", "old")))
 
 
+def test_a_missing_column_names_the_file(shop):
+    path = shop.file({"label": ROWS["label"], "day": ROWS["day"]})
+    with pytest.raises(InputError, match=f"^{re.escape(str(path))}: .* no column 'age'"):
+        read_ages(path)
+
+
 def test_a_word_among_the_times_of_a_split(shop):
     path = shop.file(spoiled("day", "soon"))
     with refusal(path, "line 502", "'day' holds 'soon'"):

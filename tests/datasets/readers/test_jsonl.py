@@ -16,7 +16,9 @@ LINES = "".join(json.dumps(record) + "\n" for record in RECORDS)
         LINES,
         "\ufeff\n" + LINES.replace("\n", "\r\n\r\n"),
         LINES.encode("utf-16"),
+        LINES.replace("}", ", }"),
         json.dumps(RECORDS),
+        json.dumps(RECORDS, indent=2).replace("\n  }", ",\n  }"),
         json.dumps(RECORDS, indent=2),
         "\n".join(json.dumps(record, indent=2) for record in RECORDS),
     ],
@@ -26,6 +28,11 @@ def test_lines_arrays_and_indented_objects_give_the_same_rows(file, text):
         {"day": "2024-01-02", "n": 1, LABEL: "true"},
         {"day": None, "n": 2, LABEL: "false"},
     ]
+
+
+def test_a_closing_comma_inside_text_is_kept(file):
+    text = '{"y": 1, "t": "a\\",}", "l": [1,],}\n'
+    assert read(file(text)) == [{"t": 'a",}', "l": ["1"], LABEL: "1"}]
 
 
 def test_nesting_lists_and_mixed_types(file):

@@ -3,6 +3,7 @@
 import shutil
 import zipfile
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -163,6 +164,15 @@ def test_skipped_rows_are_kept_in_the_models_folder(inbox, model, assert_learned
     assert "1 rows of" in fed.warnings
     assert "yes,red" in next(model.glob("online/rejects/*")).read_text()
     assert_learned(A)
+
+
+def test_a_bad_cell_is_named_with_its_line(inbox, model):
+    ages = np.arange(len(A)) % 60
+    put(A.assign(age=ages), inbox / "a.csv")
+    Fed(inbox, model)
+    put(B.assign(age=[*ages[:-1], "old"]), inbox / "b.csv")
+    with pytest.raises(InputError, match=r"b\.csv, line 301: column 'age' holds 'old'"):
+        Fed(inbox, model)
 
 
 def test_empty_files_an_empty_inbox_and_the_model_itself_are_no_data(inbox):
