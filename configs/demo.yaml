@@ -41,6 +41,7 @@ split:
   validation: 0.1
   test: 0.1
 xgboost:
+  starts: [scratch, linear]
   rounds: 60
   patience: 10
   learning_rate: 0.3

@@ -14,7 +14,7 @@ _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
-Start = Literal["scratch", "linear"]
+Start = Literal["scratch", "linear", "half"]
 PenaltyName = Literal["l1", "elasticnet", "l2", "l0"]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str | int | float) else value
@@ -124,9 +124,9 @@ class XgboostConfig(Section):
     enabled: bool = True
     """Train the challenger."""
     starts: Annotated[tuple[Start, ...], OneOrMore] = Field(
-        default=("scratch", "linear"), min_length=1
+        default=("scratch", "linear", "half"), min_length=1
     )
-    """Boost from `scratch`, from the `linear` model's margin, or both. Validation decides."""
+    """Boost from `scratch`, the `linear` model's margin, or `half` of it. Validation decides."""
     rounds: int = Field(default=300, ge=1)
     """The most boosting rounds."""
     patience: int = Field(default=20, ge=1)
@@ -135,6 +135,10 @@ class XgboostConfig(Section):
     """The shrinkage of each tree."""
     max_depth: int = Field(default=6, ge=1, le=32)
     """The depth of each tree."""
+    subsample: float = Field(default=0.8, gt=0, le=1)
+    """The share of the rows that each tree sees."""
+    colsample: float | None = Field(default=None, gt=0, le=1)
+    """The share of the features that each split tries. Default: 200 of them, or a tenth if more."""
     max_rows: int = Field(default=2_000_000, ge=1)
     """Train on a random sample of at most this many rows, or as fit `compute.memory_budget`."""
 

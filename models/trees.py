@@ -10,9 +10,20 @@ import xgboost
 from lassoflow.configs.training import Start
 
 
+def base_margin(start: Start, linear_margins: np.ndarray) -> np.ndarray | None:
+    """What the trees add to.
+
+    The whole linear margin has fitted the training rows' noise too, and leaves the trees little
+    to learn. Half of it makes the result a blend of two models that err differently.
+    """
+    if start == "scratch":
+        return None
+    return linear_margins / 2 if start == "half" else linear_margins
+
+
 @dataclass(frozen=True)
 class Trees:
-    """A booster, and whether it continues from the linear model's margins.
+    """A booster, and the margins that it continues from.
 
     Zero counts as missing in training and here alike, so sparse and dense rows score the same.
     """
@@ -30,7 +41,7 @@ class Trees:
             features,
             predict_type="margin",
             missing=0.0,
-            base_margin=linear_margins if self.start == "linear" else None,
+            base_margin=base_margin(self.start, linear_margins),
         )
         return np.asarray(margins, np.float64).reshape(linear_margins.shape)
 

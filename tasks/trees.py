@@ -12,9 +12,11 @@ import xgboost
 from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
 from lassoflow.models.model import Model
-from lassoflow.models.trees import Trees
+from lassoflow.models.trees import Trees, base_margin
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.stage import log
+
+FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class TreeRows:
             self.labels,
             # XGBoost's regularisation assumes weights near 1.
             weight=self.weights / self.weights.mean(),
-            base_margin=self.linear_margins if start == "linear" else None,
+            base_margin=base_margin(start, self.linear_margins),
             missing=0.0,
             nthread=n_jobs,
         )
@@ -77,9 +79,12 @@ def grow_trees(
     objective: dict[str, Any] = {"objective": "binary:logistic"}
     if n_outputs > 1:
         objective = {"objective": "multi:softprob", "num_class": n_outputs}
+    colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / rows.features.shape[1]))
     parameters = objective | {
         "learning_rate": settings.learning_rate,
         "max_depth": settings.max_depth,
+        "subsample": settings.subsample,
+        "colsample_bynode": settings.colsample or colsample,
         "seed": config.seed,
         "nthread": n_jobs or 0,
     }

@@ -19,6 +19,7 @@ from lassoflow.tasks.stage import Run
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
 
+STARTS = ["scratch", "linear", "half"]
 EXACT = ["search.Cs=0.3", "search.l1_ratio=0.5", "refine.tol=1e-9"]
 
 
@@ -45,7 +46,7 @@ def test_the_linear_model_keeps_the_title_on_additive_data(additive):
     result = train(additive())
     names = load_model(result.model).feature_names
     assert result.champion == "linear"
-    assert set(result.contest.figures) == {"linear", "xgboost_scratch", "xgboost_linear"}
+    assert set(result.contest.figures) == {"linear"} | {f"xgboost_{start}" for start in STARTS}
     assert 0 <= result.selection.fit.gap <= 1e-3
     assert any("colour" in name for name in names)
     assert sum("shop" in name for name in names) <= 5
@@ -76,7 +77,7 @@ def test_test_figures_are_the_saved_models_on_the_test_file(additive, tmp_path):
         assert figures["accuracy"] == pytest.approx(np.mean(model.predict(fresh) == truth))
 
 
-@pytest.mark.parametrize("start", ["scratch", "linear"])
+@pytest.mark.parametrize("start", STARTS)
 def test_trees_win_where_features_interact(interacting, start):
     result = train(interacting(f"xgboost.starts={start}"))
     fresh = interacting_table(1000, seed=1)
