@@ -18,6 +18,7 @@ from lassoflow.datasets.readers import IDS, VALUES, Layout, Source, open_source
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.validation import as_csr
 
 # In a table given to a model of a sparse format, the column that holds each row as text.
 LINE = "line"
@@ -98,8 +99,6 @@ def _as_array(series: Any) -> pa.Array:
 
 
 def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Table]:
-    from lassoflow.solvers.validation import as_csr  # loads scikit-learn
-
     if layout.format not in ("svmlight", "npz"):
         raise InputError("this model's features have names, so it cannot score a bare matrix")
     matrix = as_csr(rows)

@@ -9,6 +9,13 @@ import scipy.sparse as sp
 LARGEST_VALUE = 1e15
 
 
+def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
+    """A contiguous read-only view: numba compiles a kernel again for each mix of flags."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.setflags(write=False)
+    return view
+
+
 @dataclass(frozen=True)
 class CsrBlock:
     """Rows of a matrix with their labels. The arrays may be read-only memory maps.

@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers.batch.path_search import SearchSettings, search
 from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, array_row_blocks
@@ -15,6 +14,7 @@ from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.validation import (
     as_csr,
+    as_one_row,
     check_penalty_factors,
     encode_labels,
     training_weights,
@@ -75,12 +75,14 @@ def logistic_path(
         if outcome != Outcome.CONVERGED
     ]
     if short:
+        from sklearn.exceptions import ConvergenceWarning  # loads slowly
+
         warnings.warn("; ".join(short), ConvergenceWarning, stacklevel=2)
     return path
 
 
 def _one_row(coef: Any, n_features: int) -> sp.csr_matrix:
-    row = as_csr(coef.reshape(1, -1) if sp.issparse(coef) else np.reshape(coef, (1, -1)))
+    row = as_one_row(coef)
     if row.shape[1] != n_features:
         raise InputError(f"coef_init must hold {n_features} weights, not {row.shape[1]}")
     return row

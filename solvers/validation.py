@@ -1,11 +1,12 @@
-"""Checks that turn users' arrays into what the solvers expect."""
+"""Checks that turn users' arrays into what the solvers expect.
+
+scikit-learn is imported only where it is needed, since it loads slower than a small problem fits.
+"""
 
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
 
 from lassoflow.solvers.csr import LARGEST_VALUE
 from lassoflow.solvers.errors import InputError
@@ -48,11 +49,22 @@ def encode_labels(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
         raise InputError(f"y must hold one label for each of {n_rows} rows, not shape {y.shape}")
     if n_rows == 0:
         raise InputError("X has no rows")
-    check_classification_targets(y)
-    classes, codes = np.unique(y, return_inverse=True)
+    if not _is_plainly_binary(y):
+        from sklearn.utils.multiclass import check_classification_targets
+
+        check_classification_targets(y)
+    classes = np.unique(y)
     if len(classes) < 2:
         raise InputError(f"y holds only one class ({classes[0]}); training needs two or more")
-    return classes, codes.astype(np.int32)
+    return classes, np.searchsorted(classes, y).astype(np.int32)
+
+
+def _is_plainly_binary(y: np.ndarray) -> bool:
+    if y.dtype.kind not in "biuf":
+        return False
+    low, high = y.min(), y.max()
+    is_whole = float(low).is_integer() and float(high).is_integer()
+    return is_whole and bool(((y == low) | (y == high)).all())
 
 
 def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
@@ -75,6 +87,8 @@ def training_weights(
     if not weights.any():
         raise InputError("every sample weight is zero")
     if class_weight is not None:
+        from sklearn.utils.class_weight import compute_class_weight
+
         by_class = compute_class_weight(
             class_weight, classes=classes, y=classes[codes], sample_weight=weights
         )
@@ -82,6 +96,11 @@ def training_weights(
     if np.count_nonzero(np.bincount(codes, weights)) < 2:
         raise InputError("only one class has weight above zero; training needs two or more")
     return weights
+
+
+def as_one_row(coef: Any) -> sp.csr_matrix:
+    """A model's weights, flat or 1 × features, sparse or dense."""
+    return as_csr(coef.reshape(1, -1) if sp.issparse(coef) else np.reshape(coef, (1, -1)))
 
 
 def check_penalty_factors(penalty_factors: Any, n_features: int) -> np.ndarray | None:

@@ -4,14 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lassoflow.solvers.csr import frozen
+
 _SMALL_TYPES = (pa.string(), pa.binary())
-
-
-def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
-    """A contiguous read-only view: numba compiles a kernel again for each mix of flags."""
-    view = np.ascontiguousarray(array, dtype).view()
-    view.setflags(write=False)
-    return view
 
 
 def string_buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:

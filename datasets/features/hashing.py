@@ -8,7 +8,8 @@ import pyarrow as pa
 import xxhash
 from numba import njit
 
-from lassoflow.datasets.features.buffers import frozen, string_buffers
+from lassoflow.datasets.features.buffers import string_buffers
+from lassoflow.solvers.csr import frozen
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DENSE_RANGE = 8  # times the number of keys

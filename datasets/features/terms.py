@@ -9,8 +9,8 @@ import pyarrow as pa
 import scipy.sparse as sp
 from numba import njit
 
-from lassoflow.datasets.features.buffers import frozen
 from lassoflow.datasets.features.hashing import mix, salted
+from lassoflow.solvers.csr import frozen
 
 _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import njit
 
-from lassoflow.datasets.features.buffers import frozen
 from lassoflow.datasets.features.hashing import chain, hash_spans
+from lassoflow.solvers.csr import frozen
 
 _BREAK, _LETTER, _ALONE = range(3)
 _SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"

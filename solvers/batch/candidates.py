@@ -37,7 +37,7 @@ def find_candidates(
     rows: RowBlocks, weakest: Penalty, factors: np.ndarray | None, *, merge: bool, centre: bool
 ) -> Candidates:
     """Leave out columns whose gradient can never reach the penalty and, if `merge`, copies."""
-    stats, total = rows.stats, sum(rows.class_totals)
+    stats, total = rows.stats(weakest, factors), sum(rows.class_totals)
     own_factors = np.ones(len(stats.columns)) if factors is None else factors[stats.columns]
     wanted = stats.absolute_sums > weakest.l1 * own_factors
     if merge:

@@ -8,7 +8,8 @@ throughout: moving it adds shift·curvatures to the slopes, which the loops leav
 import numpy as np
 from numba import njit, uint64
 
-_REORDER = {"reassoc", "contract", "nsz"}
+from lassoflow.solvers.batch.simd import REORDER
+
 _OVER_RELAXATION = 1.5
 
 
@@ -41,7 +42,7 @@ def _move(
         slopes[rows[k]] += step * _value(values, k) * curvatures[rows[k]]
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER)
+@njit(nogil=True, cache=True, fastmath=REORDER)
 def column_dots(
     indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
 ) -> np.ndarray:
@@ -52,7 +53,7 @@ def column_dots(
     return out
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER)
+@njit(nogil=True, cache=True, fastmath=REORDER)
 def column_moments(
     indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -68,7 +69,7 @@ def column_moments(
     return firsts, seconds
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER)
+@njit(nogil=True, cache=True, fastmath=REORDER)
 def add_product(
     indptr: np.ndarray,
     rows: np.ndarray,
@@ -83,7 +84,7 @@ def add_product(
                 out[rows[k]] += weight * _value(values, k)
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER)
+@njit(nogil=True, cache=True, fastmath=REORDER)
 def descent_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,
@@ -128,7 +129,7 @@ def extrapolate(current: np.ndarray, last: np.ndarray, momentum: float) -> None:
         last[i] = value
 
 
-@njit(nogil=True, cache=True, fastmath=_REORDER)
+@njit(nogil=True, cache=True, fastmath=REORDER)
 def repair_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,

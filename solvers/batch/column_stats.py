@@ -1,26 +1,29 @@
 """What one read of the rows tells about each column, and which columns repeat others."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from numba import njit, uint64
 
+from lassoflow.solvers.batch.crew import Map, over_ranges
 from lassoflow.solvers.batch.simd import prefetch
 
 # A column's sums: entries, Σs|x|, Σsx, Σsx², and four projections on random row vectors.
 N_SUMS = 8
 _FIRST_PROJECTION = 4
 _PROJECTION_STEPS = 2.0**18
+_AHEAD = 16
 
 
 @dataclass(frozen=True)
 class ColumnStats:
-    """One entry for each column that is not all zero, with s the row weights.
+    """One entry for each column whose Σs|x| passes `floor`, with s the row weights.
 
     Columns that are multiples of each other share a `signature`, unless rounding parts them.
     """
 
+    floor: float
     columns: np.ndarray
     counts: np.ndarray
     absolute_sums: np.ndarray
@@ -29,13 +32,13 @@ class ColumnStats:
     signatures: np.ndarray
 
     @classmethod
-    def from_sums(cls, sums: np.ndarray) -> "ColumnStats":
-        columns = np.flatnonzero(sums[:, 3])
-        counts, absolute_sums, plain_sums, square_sums = (sums[columns, k] for k in range(4))
-        signatures = _signatures(sums, columns)
-        return cls(
-            columns, counts.astype(np.int64), absolute_sums, plain_sums, square_sums, signatures
-        )
+    def from_sums(
+        cls, floor: float, columns: np.ndarray, sums: np.ndarray, run: Map
+    ) -> "ColumnStats":
+        counts, moments = np.empty(len(columns), np.int64), np.empty((3, len(columns)))
+        signatures = np.empty(len(columns), np.uint64)
+        over_ranges(run, len(columns), partial(_unpack, sums, counts, moments, signatures))
+        return cls(floor, columns, counts, moments[0], moments[1], moments[2], signatures)
 
     def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
         """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
@@ -65,15 +68,32 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 
 @njit(nogil=True, cache=True)
+def add_absolute_sums(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    last = uint64(len(indices) - 1)
+    for row, weight in enumerate(weights):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            prefetch(sums, indices[min(k + uint64(2 * _AHEAD), last)])
+            sums[uint64(indices[k])] += weight if values is None else weight * abs(values[k])
+
+
+@njit(nogil=True, cache=True)
 def add_column_sums(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray | None,
     weights: np.ndarray,
     first_row: int,
+    position: np.ndarray,
     sums: np.ndarray,
 ) -> None:
-    draws = np.empty(N_SUMS - _FIRST_PROJECTION)
+    """`position` maps each column to its row of `sums`, or to −1."""
+    draws, last = np.empty(N_SUMS - _FIRST_PROJECTION), uint64(len(indices) - 1)
     for row in range(len(weights)):
         weight = weights[row]
         if weight == 0:
@@ -82,10 +102,13 @@ def add_column_sums(
             seed = uint64((first_row + row) * len(draws) + k + 1) * uint64(0x9E3779B97F4A7C15)
             draws[k] = np.sqrt(weight) * (_mix(seed) * 2.0**-63 - 1)
         first, second, third, fourth = draws
-        for k in range(indptr[row], indptr[row + 1]):
-            prefetch(sums, indices[min(k + 16, len(indices) - 1)] * N_SUMS)
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            prefetch(position, indices[min(k + uint64(2 * _AHEAD), last)])
+            prefetch(sums, position[uint64(indices[min(k + uint64(_AHEAD), last)])] * N_SUMS)
+            if position[uint64(indices[k])] < 0:
+                continue
             x = 1.0 if values is None else np.float64(values[k])
-            j = uint64(indices[k])
+            j = uint64(position[uint64(indices[k])])
             sums[j, 0] += 1
             sums[j, 1] += weight * abs(x)
             sums[j, 2] += weight * x
@@ -96,16 +119,24 @@ def add_column_sums(
             sums[j, 7] += fourth * x
 
 
-@njit(nogil=True, cache=True)
-def _signatures(sums: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    signatures = np.empty(len(columns), np.uint64)
-    for entry, j in enumerate(columns):
+@njit(nogil=True, cache=True, error_model="numpy")
+def _unpack(
+    sums: np.ndarray,
+    counts: np.ndarray,
+    moments: np.ndarray,
+    signatures: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for j in range(uint64(start), uint64(stop)):
+        counts[j] = sums[j, 0]
+        for k in range(len(moments)):
+            moments[k, j] = sums[j, k + 1]
         unit = np.copysign(_PROJECTION_STEPS, sums[j, _FIRST_PROJECTION]) / np.sqrt(sums[j, 3])
         signature = _mix(uint64(sums[j, 0]))
         for k in range(_FIRST_PROJECTION, N_SUMS):
             signature = _mix(signature + uint64(np.int64(np.floor(sums[j, k] * unit))))
-        signatures[entry] = signature
-    return signatures
+        signatures[j] = signature
 
 
 @njit(nogil=True, cache=True)
@@ -115,10 +146,15 @@ def _cheapest_copies(signatures: np.ndarray, cost: np.ndarray) -> np.ndarray:
         size *= 2
     cheapest = np.full(size, -1, np.int32)
     slots = np.empty(len(signatures), np.uint32)
+    mask = uint64(size - 1)
     for entry, signature in enumerate(signatures):
-        slot = np.int64(signature & uint64(size - 1))
+        prefetch(cheapest, signatures[min(entry + 2 * _AHEAD, len(signatures) - 1)] & mask)
+        rival = cheapest[signatures[min(entry + _AHEAD, len(signatures) - 1)] & mask]
+        prefetch(signatures, rival)
+        prefetch(cost, rival)
+        slot = signature & mask
         while cheapest[slot] >= 0 and signatures[cheapest[slot]] != signature:
-            slot = (slot + 1) % size
+            slot = (slot + uint64(1)) & mask
         if cheapest[slot] < 0 or cost[entry] < cost[cheapest[slot]]:
             cheapest[slot] = entry
         slots[entry] = slot

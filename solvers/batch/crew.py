@@ -13,6 +13,7 @@ import numpy as np
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], list[Any]]
 
 _WORTH_SPLITTING = 1 << 18
+_RANGE_ROWS, _MOST_RANGES = 1 << 15, 256
 
 
 class Crew(Protocol):
@@ -52,6 +53,16 @@ class ByRow:
 
 def serial_map(function: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
     return [function(item) for item in items]
+
+
+def over_ranges(run: Map, n_rows: int, work: Callable[[int, int], Any]) -> list[Any]:
+    """`work(start, stop)` on consecutive ranges of rows, on threads if there are several."""
+    n_ranges = min(n_rows // _RANGE_ROWS, _MOST_RANGES)
+    if n_ranges < 2:
+        return [work(0, n_rows)]
+    return run(
+        lambda k: work(n_rows * k // n_ranges, n_rows * (k + 1) // n_ranges), range(n_ranges)
+    )
 
 
 def count_threads(n_jobs: int | None) -> int:

@@ -35,10 +35,14 @@ class PackedBlock:
 def lane_array(n_features: int, n_lanes: int) -> np.ndarray:
     """A zero W for at least `n_lanes` lanes, none of whose rows straddles a cache line."""
     width = next(width for width in WIDTHS if width >= n_lanes)
-    size = (n_features + 1) * width
-    padded = np.zeros(size + _CACHE_LINE // 4, np.float32)
-    start = -padded.ctypes.data % _CACHE_LINE // 4
-    return padded[start : start + size].reshape(-1, width)
+    return aligned_zeros(n_features + 1, width, np.float32)
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: type = np.float64) -> np.ndarray:
+    """A matrix that starts where a cache line does."""
+    padded: np.ndarray = np.zeros(n_rows * width + _CACHE_LINE, dtype)
+    start = -padded.__array_interface__["data"][0] % _CACHE_LINE // padded.itemsize
+    return padded[start : start + n_rows * width].reshape(n_rows, width)
 
 
 def fused_pass(

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from lassoflow.solvers.batch import lane_kernels
 from lassoflow.solvers.batch.candidates import Candidates
+from lassoflow.solvers.batch.direction import lbfgs_direction
 from lassoflow.solvers.batch.rowblocks import PackedRows, RowBlocks
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
@@ -32,13 +34,23 @@ class Problem:
         return losses, G
 
 
+class Review(NamedTuple):
+    """A pass over all candidates. `steep` and `steep_lanes` are from `steep_features`."""
+
+    losses: np.ndarray
+    G: np.ndarray
+    steep: np.ndarray
+    steep_lanes: np.ndarray
+
+
 class Lane(ABC):
     """A point, its gradient and its history, all on a working set of candidates.
 
     `members` is sorted and ends with the intercept. Features count as centred on `means`, so the
     last weight is the intercept plus means·weights. `slots` are the members' rows in the W of
-    the current epoch, and `column` is this lane's column there. A lane is `near` once it meets
-    the tolerance, and `settled` once it has stopped stepping and awaits its review.
+    the current epoch, and `column` is this lane's column there, to which `offered` goes next. A
+    lane is `near` once it meets the tolerance, and `settled` once it has stopped stepping and
+    awaits its review.
     """
 
     projects: bool
@@ -47,6 +59,8 @@ class Lane(ABC):
     trial: np.ndarray
     slope: np.ndarray
     gradient: np.ndarray
+    diagonal: np.ndarray
+    residual: float
     length: float
     predicted: float
 
@@ -66,13 +80,16 @@ class Lane(ABC):
 
     def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
         """Move to a point over sorted candidates, forgetting the history."""
-        self.members = self.slots = np.append(members, len(self.problem.candidates))
+        self.members = self.slots = np.append(members, len(self.problem.candidates)).astype(
+            np.int32
+        )
         shift = np.sum(self.problem.candidates.offsets[members] * weights.astype(np.float64))
         self.weights = np.append(weights, intercept + shift).astype(np.float32)
         self.means = np.zeros_like(self.weights)
         self.steps, self.changes = np.zeros((2, _MEMORY, len(self.members)), np.float32)
         self.newest_first: list[int] = []
         self._size_buffers()
+        self.offer_point()
 
     def point(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The candidates in use, their weights and the intercept, as `start_at` takes them."""
@@ -85,13 +102,11 @@ class Lane(ABC):
         self.outcome = outcome
         self.start_at(*self.point())
 
-    def place(self, W: np.ndarray, column: int) -> None:
-        """Take a column of W, and write the current point there."""
-        self.column = column
-        self._offer(self.weights, W)
+    def offer_point(self) -> None:
+        self._offer(self.weights)
 
-    def propose(self, W: np.ndarray) -> None:
-        """Write the next trial point into W."""
+    def propose(self) -> None:
+        """Offer the next trial point."""
         while not self.settled:
             self.predicted = lane_kernels.take_step(
                 self.weights,
@@ -103,28 +118,28 @@ class Lane(ABC):
                 self.trial,
             )
             if self.predicted < -1e-11 * self.objective:
-                self.trial_penalty = self._offer(self.trial, W)
+                self._offer(self.trial)
                 return
             self._backtrack(0.5 if self.predicted > 0 else 0.0)
 
-    def advance(self, loss: float, G: np.ndarray) -> None:
-        """Accept the trial and aim again, or shorten the step."""
-        rise = loss + self.trial_penalty - self.objective
+    def advance(self, loss: float, gradient: np.ndarray) -> None:
+        """Given the loss and its gradient at the trial, accept it and aim again, or step less."""
+        rise = loss + self.offered_penalty - self.objective
         if rise <= _ARMIJO * self.predicted:
-            self._accept(loss + self.trial_penalty, G)
+            self._accept(loss, gradient)
         else:
             self._backtrack(self._shrinkage(rise))
         self.objectives.append(self.objective)
 
-    def _accept(self, objective: float, G: np.ndarray) -> None:
+    def _accept(self, loss: float, gradient: np.ndarray) -> None:
         order = self.newest_first
         order.insert(0, order.pop() if len(order) == _MEMORY else len(order))
         np.subtract(self.trial, self.weights, out=self.steps[order[0]])
-        before, decrease = self._paired_gradient(), self.objective - objective
+        before, last_objective = self._paired_gradient(), self.objective
         self.weights, self.trial = self.trial, self.weights
-        self._take_gradient(objective, G)
+        self._take_gradient(loss, gradient)
         np.subtract(self._paired_gradient(), before, out=self.changes[order[0]])
-        self._note_step(decrease)
+        self._note_step(last_objective - self.objective)
         self.aim()
 
     def _backtrack(self, shrinkage: float) -> None:
@@ -138,25 +153,22 @@ class Lane(ABC):
 
     def aim(self) -> None:
         self.length = 1.0
-        self.gamma = lane_kernels.lbfgs_direction(
+        self.gamma = lbfgs_direction(
             self.weights,
-            self._free_slope(),
+            self.slope,
             self.steps,
             self.changes,
             np.array(self.newest_first, np.int64),
-            self._scale(),
+            self.diagonal,
             self.shared,
             self.gamma,
             self.projects,
+            self._lets_zeros_enter(),
             self.direction,
         )
 
-    def _adopt(self, members: np.ndarray) -> None:
-        """Change the working set. Newcomers start at zero, with no history."""
-        found = np.searchsorted(members, self.members)
-        staying = np.flatnonzero(members[found] == self.members)
-        source = np.full(len(members), -1)
-        source[found[staying]] = staying
+    def _adopt(self, members: np.ndarray, source: np.ndarray) -> None:
+        """Change the working set. Newcomers have the `source` −1, and no weight or history."""
         self.weights, self.means = lane_kernels.regroup(
             np.stack([self.weights, self.means]), source
         )
@@ -164,51 +176,46 @@ class Lane(ABC):
         self.changes = lane_kernels.regroup(self.changes, source)
         self.members = self.slots = members
         self._size_buffers()
+        self.offer_point()
 
     def _size_buffers(self) -> None:
-        factors = self.problem.candidates.factors[self.members]
+        factors = self.problem.candidates.factors.take(self.members)
         self.l1 = factors * np.float32(self.penalty.l1)
         self.l2 = factors * np.float32(self.penalty.l2)
         self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
 
-    def _offer(self, weights: np.ndarray, W: np.ndarray) -> float:
-        return lane_kernels.offer(weights, self.l1, self.l2, self.means, self.slots, W, self.column)
-
-    def _take_gradient(self, objective: float, G: np.ndarray) -> None:
-        self.objective = objective
-        self.gradient = lane_kernels.smooth_gradient(
-            self.weights, self.l2, self.means, self.slots, G, self.column
+    def _offer(self, weights: np.ndarray) -> None:
+        self.offered = weights
+        self.offered_penalty, self.shift = lane_kernels.penalty_and_shift(
+            weights, self.l1, self.l2, self.means
         )
-        self.slope = lane_kernels.subgradient(self.weights, self.gradient, self.l1)
 
-    def _objective_at(self, loss: float) -> float:
-        factors = self.problem.candidates.factors[self.members]
-        return float(loss) + self.penalty.value(self.weights.astype(np.float64), factors)
+    def _take_gradient(self, loss: float, gradient: np.ndarray) -> None:
+        """From a pass at the offered point, which is now the lane's own."""
+        lane_kernels.smooth_gradient(gradient, self.weights, self.l2, self.means)
+        self.objective, self.gradient = float(loss) + self.offered_penalty, gradient
+        self.slope, self.residual = lane_kernels.subgradient(self.weights, gradient, self.l1)
 
     @property
     def wants_review(self) -> bool:
         """Whether to end the epoch now, though other lanes could go on."""
         return False
 
-    def _free_slope(self) -> np.ndarray:
-        """The slope that the next direction answers to."""
-        return self.slope
+    def _lets_zeros_enter(self) -> bool:
+        """Whether the next direction may move weights off zero."""
+        return True
 
     @abstractmethod
-    def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
-        """Given the gradient over all candidates, finish or choose the next working set."""
+    def review(self, review: Review) -> None:
+        """Finish, or choose the next working set."""
 
     @abstractmethod
-    def begin_epoch(self, H: np.ndarray | None) -> None:
+    def begin_epoch(self, squares: np.ndarray | None) -> None:
         """Aim the first step, given the Hessian's diagonal if the lane projects."""
 
     @abstractmethod
     def _paired_gradient(self) -> np.ndarray:
         """The gradient whose changes the history holds."""
-
-    @abstractmethod
-    def _scale(self) -> np.ndarray:
-        """The diagonal of the first inverse Hessian, before `gamma`."""
 
     @abstractmethod
     def _shrinkage(self, rise: float) -> float:

@@ -1,5 +1,6 @@
 """A shard's chosen columns, renumbered from 0 and in float32, as the fused pass reads them."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -9,12 +10,14 @@ import numpy as np
 
 from lassoflow.solvers.batch import row_kernels
 from lassoflow.solvers.batch.fused_pass import PackedBlock, fused_pass, lane_array
+from lassoflow.solvers.csr import frozen
 
 # Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
 Allocate = Callable[[int, Any], np.ndarray]
 
 # A view converts this many entries at a time, which stay in the cache for the pass.
 _VIEW_ENTRIES = 1 << 18
+_COPY_ENTRIES = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -51,50 +54,62 @@ class Conversion:
 
 @dataclass(frozen=True)
 class PackedShard:
-    """A copy or, with a `pending` conversion, a view that converts the rows as it reads them."""
+    """Rows in `blocks`, and `unconverted` rows, which each pass converts as it reads them.
 
-    blocks: Sequence[PackedBlock]
+    A view has only the latter. Its copies take about `room` bytes at most, and leave the rest so.
+    """
+
     n_features: int
     allocate: Allocate
-    pending: Conversion | None = None
+    blocks: Sequence[PackedBlock] = ()
+    unconverted: Sequence[PackedBlock] = ()
+    conversion: Conversion | None = None
+    room: float = math.inf
 
     def copied(self) -> "PackedShard":
-        if self.pending is None:
+        if self.conversion is None:
             return self
-        blocks = [self.pending.copy(block, self.allocate, lasting=True) for block in self.blocks]
-        return PackedShard(blocks, self.n_features, self.allocate)
+        pieces = self.unconverted
+        if self.room < math.inf:
+            pieces = [piece for block in pieces for piece in _pieces(block, _COPY_ENTRIES)]
+        blocks, room = list(self.blocks), self.room
+        for done, piece in enumerate(pieces):
+            if room <= 0:
+                return replace(self, blocks=blocks, unconverted=pieces[done:], room=0)
+            blocks.append(copy := self.conversion.copy(piece, self.allocate, lasting=True))
+            room -= copy.indices.nbytes * (1 if copy.values is None else 2)
+        return PackedShard(self.n_features, self.allocate, blocks)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":
-        if self.pending is None:
-            pending = Conversion(positions(columns, self.n_features))
+        """Of a view, or of a whole copy."""
+        if self.conversion is None:
+            rows, conversion = self.blocks, Conversion(positions(columns, self.n_features))
         else:
-            pending = self.pending.then(columns, self.n_features)
-        return replace(self, n_features=len(columns), pending=pending).copied()
+            assert not self.blocks
+            rows, conversion = self.unconverted, self.conversion.then(columns, self.n_features)
+        return PackedShard(len(columns), self.allocate, (), rows, conversion, self.room).copied()
 
     def evaluate(self, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:
         out = lane_array(self.n_features, W.shape[1])
         return fused_pass(self._converted(), W, out, curvature), out
 
     def _converted(self) -> Iterator[PackedBlock]:
-        if self.pending is None:
-            yield from self.blocks
-            return
-        for block in self.blocks:
-            starts = np.searchsorted(block.indptr, np.arange(1, block.indptr[-1], _VIEW_ENTRIES))
-            for start, stop in pairwise(np.unique([0, *starts[1:], len(block.signed_weights)])):
-                indptr, weights = block.indptr[start : stop + 1], block.signed_weights[start:stop]
-                rows = PackedBlock(indptr, block.indices, block.values, weights)
-                yield self.pending.copy(rows, np.empty, lasting=False)
+        yield from self.blocks
+        for block in self.unconverted:
+            assert self.conversion is not None
+            for piece in _pieces(block, _VIEW_ENTRIES):
+                yield self.conversion.copy(piece, np.empty, lasting=False)
+
+
+def _pieces(block: PackedBlock, n_entries: int) -> Iterator[PackedBlock]:
+    """Runs of rows with about so many entries, which share the block's arrays."""
+    starts = np.searchsorted(block.indptr, np.arange(block.indptr[0], block.indptr[-1], n_entries))
+    for start, stop in pairwise(np.unique([0, *starts, len(block.signed_weights)])):
+        indptr, weights = block.indptr[start : stop + 1], block.signed_weights[start:stop]
+        yield PackedBlock(indptr, block.indices, block.values, weights)
 
 
 def positions(columns: np.ndarray, n_features: int) -> np.ndarray:
     position = np.full(n_features, -1, np.int32)
     position[columns] = np.arange(len(columns), dtype=np.int32)
     return position
-
-
-def frozen(array: np.ndarray) -> np.ndarray:
-    """A read-only view. numba compiles again for each mix of writable and read-only arrays."""
-    view = np.ascontiguousarray(array).view(np.ndarray)
-    view.flags.writeable = False
-    return view

@@ -5,8 +5,10 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
 
+from lassoflow.solvers.batch.exchange import read_lanes, write_lanes
 from lassoflow.solvers.batch.fused_pass import lane_array
-from lassoflow.solvers.batch.lane import Lane, Problem
+from lassoflow.solvers.batch.lane import Lane, Problem, Review
+from lassoflow.solvers.batch.packed_shard import positions
 from lassoflow.solvers.batch.subproblem import logistic_loss
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
@@ -34,10 +36,11 @@ class PaperLane(Lane):
     def wants_review(self) -> bool:
         return self.average_change < self.prune_below
 
-    def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
+    def review(self, review: Review) -> None:
+        G, loss = review.G, review.losses[self.column]
         if not self.started:
-            self._adopt(np.arange(len(G)))
-        self._take_gradient(self._objective_at(loss), G)
+            self._adopt(np.arange(len(G), dtype=np.int32), positions(self.members, len(G)))
+        self._take_gradient(loss, *read_lanes(G, [self]))
         if not self.started:
             self.started = True
             self._start_by_brent()
@@ -87,19 +90,18 @@ class PaperLane(Lane):
     def _evaluate(self) -> None:
         """Take the objective and gradient from a pass of this lane's own."""
         W = lane_array(len(self.problem.candidates), 1)
-        self.place(W, 0)
+        self.column = 0
+        self.offer_point()
+        write_lanes(W, [self])
         losses, G = self.problem.gradient(self.problem.packed, W)
-        self._take_gradient(self._objective_at(losses[0]), G)
+        self._take_gradient(losses[0], *read_lanes(G, [self]))
 
-    def begin_epoch(self, H: np.ndarray | None) -> None:
-        self.ones = np.ones_like(self.weights)
+    def begin_epoch(self, squares: np.ndarray | None) -> None:
+        self.diagonal = np.ones_like(self.weights)
         self.aim()
 
     def _paired_gradient(self) -> np.ndarray:
         return self.slope
-
-    def _scale(self) -> np.ndarray:
-        return self.ones
 
     def _shrinkage(self, rise: float) -> float:
         return 0.5

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lassoflow.solvers.batch import lane_kernels
-from lassoflow.solvers.batch.lane import Lane, Problem
+from lassoflow.solvers.batch.exchange import read_lanes
+from lassoflow.solvers.batch.lane import Lane, Problem, Review
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 
@@ -27,37 +28,37 @@ class ProjectedLane(Lane):
         self.gamma = _FIRST_GAMMA
         self.verdict = Outcome.CONVERGED
 
-    def review(self, loss: float, G: np.ndarray, steep: np.ndarray) -> None:
-        was_member = np.zeros(len(steep), bool)
-        was_member[self.members] = True
-        self._adopt(self._next_members(G, steep))
-        self._take_gradient(self._objective_at(loss), G)
+    def review(self, review: Review) -> None:
+        members, source = self._next_members(review)
+        self._adopt(members, source)
+        self._take_gradient(review.losses[self.column], *read_lanes(review.G, [self]))
         if self.settled:
             # Features outside the working set must promise less than those that had their turn.
-            promise = self.slope**2 / self.problem.candidates.mean_squares[self.members]
-            if 2 * promise[was_member[self.members]].sum() >= promise.sum():
+            promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
+            if 2 * promise[source >= 0].sum() >= promise.sum():
                 self.finish(self.verdict)
         self.near, self.settled, self.verdict = False, False, Outcome.CONVERGED
 
-    def _next_members(self, G: np.ndarray, steep: np.ndarray) -> np.ndarray:
-        """The support and the intercept, and the steepest of the other features."""
-        candidates = self.problem.candidates
-        support = np.append(self.members[self.weights != 0], len(candidates))
-        steep[support] = False
-        newcomers = np.flatnonzero(steep)
-        surplus = len(newcomers) - max(_LEAST_GROWTH, _GROWTH * len(support))
-        if surplus > 0:
-            centring = candidates.means[newcomers] * G[-1, self.column]
-            excess = np.abs(G[newcomers, self.column] - centring)
-            excess -= np.float32(self.penalty.l1) * candidates.factors[newcomers]
-            steep[newcomers[np.argpartition(excess, surplus)[:surplus]]] = False
-        steep[support] = True
-        return np.flatnonzero(steep)
+    def _next_members(self, review: Review) -> tuple[np.ndarray, np.ndarray]:
+        """The support, the intercept and the steepest other features, as `_adopt` takes them."""
+        members, source = lane_kernels.join_steep(
+            self.members, self.weights, review.steep, review.steep_lanes, self.column
+        )
+        support = np.count_nonzero(self.weights[:-1]) + 1
+        surplus = len(members) - support - max(_LEAST_GROWTH, _GROWTH * support)
+        if surplus <= 0:
+            return members, source
+        candidates, gradient = self.problem.candidates, review.G[:, self.column]
+        zeros = np.flatnonzero(np.append(self.weights, 0).take(source[:-1]) == 0)
+        newcomers = members[zeros]
+        excess = np.abs(gradient[newcomers] - candidates.means[newcomers] * gradient[-1])
+        excess -= np.float32(self.penalty.l1) * candidates.factors[newcomers]
+        dropped = zeros[np.argpartition(excess, surplus)[:surplus]]
+        return np.delete(members, dropped), np.delete(source, dropped)
 
-    def begin_epoch(self, H: np.ndarray | None) -> None:
-        assert H is not None
-        candidates, members = self.problem.candidates, self.members
-        squares = H[self.slots, self.column]
+    def begin_epoch(self, squares: np.ndarray | None) -> None:
+        assert squares is not None
+        candidates, members = self.problem.candidates, self.members.astype(np.intp)
         # The mean under the Hessian's row weights: exact for 0/1 columns, close for others.
         reweighting = squares / candidates.mean_squares[members] / max(squares[-1], 1e-30)
         spreads = candidates.spreads[members]
@@ -77,21 +78,16 @@ class ProjectedLane(Lane):
             means - self.means, self.weights, self.gradient, self.steps, self.changes
         )
         self.means = means
-        self.slope = lane_kernels.subgradient(self.weights, self.gradient, self.l1)
+        self.slope, _ = lane_kernels.subgradient(self.weights, self.gradient, self.l1)
 
-    def _free_slope(self) -> np.ndarray:
+    def _lets_zeros_enter(self) -> bool:
         """Between entries the support only shrinks, which keeps the history true to it."""
         self.epoch_steps += 1
         young = len(self.objectives) <= _YOUTH or not self.newest_first
-        if young or self.epoch_steps % _ENTRY_EVERY == 1:
-            return self.slope
-        return self.slope * (self.weights != 0)
+        return young or self.epoch_steps % _ENTRY_EVERY == 1
 
     def _paired_gradient(self) -> np.ndarray:
         return self.gradient
-
-    def _scale(self) -> np.ndarray:
-        return lane_kernels.damped_inverse(self.diagonal, self.slope)
 
     def _shrinkage(self, rise: float) -> float:
         """The minimum of the parabola through what is known, kept within a safe range."""
@@ -105,8 +101,7 @@ class ProjectedLane(Lane):
         window = max(_LEAST_WINDOW, len(self.objectives) // 2)
         if len(self.objectives) >= window:
             recent = self.objectives[-window] - self.objective
-            residual = lane_kernels.absolute_dot(self.weights, self.slope)
-            distance = _SAFETY * np.sqrt(max(recent, 0) * residual) / self.objective
+            distance = _SAFETY * (max(recent, 0) * self.residual) ** 0.5 / self.objective
             self.near = distance <= max(self.problem.tol, _FLOAT32_TOL)
             self.settled = distance <= max(self.problem.tol * _RIDING_SHARE, _FLOAT32_TOL)
 
@@ -115,7 +110,8 @@ class ProjectedLane(Lane):
             self.gamma *= self.length
             self.aim()
             return
-        promised = np.sum(self.slope.astype(np.float64) ** 2 * self._scale())
+        slope = self.slope.astype(np.float64)
+        promised = np.sum(slope**2 / (self.diagonal + np.abs(slope)))
         near = promised <= max(self.problem.tol, 100 * _FLOAT32_TOL) * self.objective
         self.settled, self.gamma = True, _FIRST_GAMMA
         self.verdict = Outcome.CONVERGED if near else Outcome.STALLED

@@ -54,7 +54,7 @@ def refine(
 
 
 class _Refinement:
-    """Per-feature arrays follow `rows.stats`, so empty columns take no room."""
+    """Per-feature arrays follow `stats`. The other columns are too small to violate a bound."""
 
     def __init__(
         self,
@@ -66,23 +66,26 @@ class _Refinement:
         factors: np.ndarray | None,
     ) -> None:
         self.rows, self.penalty, self.fit_intercept = rows, penalty, fit_intercept
-        self.columns = rows.stats.columns
+        self.stats = rows.stats(penalty, factors)
+        self.columns = self.stats.columns
         self.factors = np.ones(len(self.columns)) if factors is None else factors[self.columns]
         # Under L1 one copy of a column is enough; descent would share the weight among several.
         own = np.arange(len(self.columns))
-        self.representatives = own if penalty.l2 else rows.stats.representatives(factors)
+        self.representatives = own if penalty.l2 else self.stats.representatives(factors)
         self.eligible = self.representatives == own
         used = np.isin(coef.indices, self.columns, kind="table")
         order = np.argsort(coef.indices[used])
         self.members = np.searchsorted(self.columns, coef.indices[used][order])
-        margins = rows.margins(coef, np.array([intercept]))[:, 0]
-        self.point = Point(coef.data[used][order].astype(np.float64), float(intercept), margins)
+        weights = coef.data[used][order].astype(np.float64)
+        margins = rows.margins(self._as_row(self.members, weights), np.array([intercept]))[:, 0]
+        self.point = Point(weights, float(intercept), margins)
         self.rng = np.random.default_rng(0)
         self.steps, self.sweeps, self.stalls = 0, _FIRST_SWEEPS, 0
 
     def solve(self, tol: float, max_steps: int) -> Refined:
         signed = self.rows.signed_weights
         self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
+        self.problem = self._subproblem()
         bound, widened = 0.0, False
         while True:
             slopes = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
@@ -98,7 +101,8 @@ class _Refinement:
                 return self._result(objective, gap, Outcome.OUT_OF_STEPS)
             own = self._correlations(logistic_slopes(signed, self.point.margins))
             if widened := self._admit(np.maximum(own, correlations)):
-                self.stalls = 0
+                del self.problem  # the old copy of the columns makes room for the new
+                self.problem, self.stalls = self._subproblem(), 0
             elif self.stalls >= _STALLS:
                 return self._result(objective, gap, Outcome.STALLED)
 
@@ -128,15 +132,20 @@ class _Refinement:
         outside[newcomers] = False
         self.members = np.flatnonzero(~outside | (self.factors == 0))
         self.point = Point(weights[self.members], self.point.intercept, self.point.margins)
-        self.__dict__.pop("problem", None)  # the old copy of the columns makes room for the new
-        self.problem = Subproblem(
-            self.rows.fetch(self.columns[self.members]),
+        return True
+
+    def _subproblem(self) -> Subproblem:
+        return Subproblem(
+            self.rows.fetch(self.columns[self.members], self.stats.counts[self.members]),
             self.rows.signed_weights,
             self.penalty,
             self.factors[self.members],
             self.fit_intercept,
         )
-        return True
+
+    def _as_row(self, members: np.ndarray, weights: np.ndarray) -> sp.csr_matrix:
+        entries = weights, self.columns[members], [0, len(members)]
+        return sp.csr_matrix(entries, (1, self.rows.n_features))
 
     def _descend(self, tol: float, max_steps: int, repair_first: bool) -> np.ndarray:
         """Step until the working set's own gap is `tol`, or for a while. Returns the dual.
@@ -173,15 +182,11 @@ class _Refinement:
 
     def _result(self, objective: float, gap: float, outcome: Outcome) -> Refined:
         used = np.flatnonzero(self.point.weights)
-        coef = sp.csr_matrix(
-            (self.point.weights[used], self.columns[self.members[used]], [0, len(used)]),
-            (1, self.rows.n_features),
-        )
         selected = np.zeros(len(self.columns), bool)
         selected[self.members[used]] = True
         copies = np.flatnonzero(selected[self.representatives] & ~selected)
         return Refined(
-            coef=coef,
+            coef=self._as_row(self.members[used], self.point.weights[used]),
             intercept=float(self.point.intercept),
             objective=objective / self.rows.n_rows,
             gap=gap,

@@ -1,8 +1,9 @@
 """The solvers' only view of the training data."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +15,16 @@ from lassoflow.solvers.batch.crew import ByRow, Crew, LocalCrew, Map, count_thre
 from lassoflow.solvers.batch.packed_shard import Allocate, PackedShard
 from lassoflow.solvers.batch.shard import Columns, Shard
 from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.penalty import Penalty
 
 DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
 _NNZ_PER_THREAD = 200_000
+# A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
+COPY_BYTES_PER_ENTRY = 5.5
 _BYTES_PER_FETCHED_ENTRY = 12
+# The squares of a column that is smaller than this could all underflow.
+_NEGLIGIBLE = 1e-100
 # A chunk of columns is held twice while it is fetched, so larger copies are made in quarters.
 _ENTRIES_PER_CHUNK = 1 << 23
 
@@ -62,6 +68,7 @@ class RowBlocks:
     run: Map
     allocate: Allocate = np.empty
     memory_budget: int = DEFAULT_MEMORY_BUDGET
+    _known_stats: list[ColumnStats] = field(default_factory=list, init=False, repr=False)
 
     @cached_property
     def signed_weights(self) -> np.ndarray:
@@ -78,9 +85,19 @@ class RowBlocks:
         signed = self.signed_weights
         return -float(signed[signed < 0].sum()), float(signed[signed > 0].sum())
 
-    @cached_property
-    def stats(self) -> ColumnStats:
-        return ColumnStats.from_sums(self._within_budget(8 * N_SUMS).total(Shard.column_sums))
+    def stats(self, penalty: Penalty, factors: np.ndarray | None) -> ColumnStats:
+        """Of at least the columns whose gradient could pass their penalty.
+
+        A first, cheap read finds those. On wide data under a strong penalty they are few.
+        """
+        floor = max(penalty.l1 * (1 if factors is None else factors.min(initial=1)), _NEGLIGIBLE)
+        if not self._known_stats or self._known_stats[0].floor > floor:
+            self._known_stats.clear()
+            columns = np.flatnonzero(self._within_budget(8).total(Shard.absolute_sums) > floor)
+            crew = self._within_budget(4 + 8 * N_SUMS * len(columns) // max(self.n_features, 1))
+            sums = crew.total(Shard.column_sums, columns)
+            self._known_stats.append(ColumnStats.from_sums(floor, columns, sums, self.run))
+        return self._known_stats[0]
 
     def correlations(self, by_row: np.ndarray) -> np.ndarray:
         """Xᵀ·by_row over all columns, in float64."""
@@ -99,9 +116,8 @@ class RowBlocks:
         crew = self.crew.limited(n_buffers).derive(Shard.view, columns, offsets)
         return PackedRows(crew, len(columns), is_view=True)
 
-    def fetch(self, columns: np.ndarray) -> Columns:
+    def fetch(self, columns: np.ndarray, counts: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
-        counts = self.stats.counts[np.searchsorted(self.stats.columns, columns)]
         indptr = np.concatenate([[0], np.cumsum(counts)])
         affordable = max(1, self.memory_budget // (2 * _BYTES_PER_FETCHED_ENTRY))
         chunk_of = indptr[:-1] // min(affordable, max(indptr[-1] // 4 + 1, _ENTRIES_PER_CHUNK))
@@ -130,7 +146,12 @@ def _append(indptr: np.ndarray, entries: np.ndarray, ends: np.ndarray, out: np.n
 
 
 def local_crew(
-    blocks: Sequence[CsrBlock], n_features: int, n_threads: int, run: Map, allocate: Allocate
+    blocks: Sequence[CsrBlock],
+    n_features: int,
+    n_threads: int,
+    run: Map,
+    allocate: Allocate,
+    copy_bytes_per_entry: float = math.inf,
 ) -> LocalCrew:
     """Deal the rows, in order, into one shard of about equal work for each thread."""
     total = sum(block.nnz + block.n_rows for block in blocks)
@@ -146,7 +167,7 @@ def local_crew(
         done += block.nnz + block.n_rows
     shards, first_row = [], 0
     for pieces in filter(None, dealt):
-        shards.append(Shard(pieces, n_features, first_row, allocate))
+        shards.append(Shard(pieces, n_features, first_row, allocate, copy_bytes_per_entry))
         first_row += sum(piece.n_rows for piece in pieces)
     return LocalCrew(shards, run, len(shards))
 
@@ -163,5 +184,5 @@ def array_row_blocks(
     block = CsrBlock.from_scipy(X, labels, weights)
     n_threads = min(count_threads(n_jobs), max(1, X.nnz // _NNZ_PER_THREAD))
     with thread_map(n_threads) as run:
-        crew = local_crew([block], X.shape[1], n_threads, run, np.empty)
+        crew = local_crew([block], X.shape[1], n_threads, run, np.empty, COPY_BYTES_PER_ENTRY)
         yield RowBlocks(crew, X.shape[1], run, memory_budget=memory_budget)

@@ -1,24 +1,24 @@
 """The rows that one thread or worker holds, and the serial work it does on them."""
 
+import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.batch import row_kernels
-from lassoflow.solvers.batch.column_stats import N_SUMS, add_column_sums
+from lassoflow.solvers.batch.column_stats import N_SUMS, add_absolute_sums, add_column_sums
 from lassoflow.solvers.batch.crew import ByRow
-from lassoflow.solvers.batch.fused_pass import PackedBlock
+from lassoflow.solvers.batch.fused_pass import PackedBlock, aligned_zeros
 from lassoflow.solvers.batch.packed_shard import (
     Allocate,
     Conversion,
     PackedShard,
-    frozen,
     positions,
 )
-from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.csr import CsrBlock, frozen
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,24 @@ class Columns:
 
 
 class Shard:
-    """Consecutive blocks of the user's matrix, which begin at row `first_row`."""
+    """Consecutive blocks of the user's matrix, which begin at row `first_row`.
+
+    `copy_bytes_per_entry` bounds what is copied out of a `view`.
+    """
 
     def __init__(
-        self, blocks: Sequence[CsrBlock], n_features: int, first_row: int, allocate: Allocate
+        self,
+        blocks: Sequence[CsrBlock],
+        n_features: int,
+        first_row: int,
+        allocate: Allocate,
+        copy_bytes_per_entry: float = math.inf,
     ) -> None:
         self.blocks = [_read_only(block) for block in blocks]
         self.n_features = n_features
         self.first_row = first_row
         self.allocate = allocate
+        self.copy_bytes_per_entry = copy_bytes_per_entry
 
     def _numbered(self) -> Iterator[tuple[int, CsrBlock]]:
         first_row = self.first_row
@@ -50,10 +59,16 @@ class Shard:
     def signed_weights(self) -> np.ndarray:
         return np.concatenate([_signed_weights(block) for block in self.blocks])
 
-    def column_sums(self) -> np.ndarray:
-        sums = np.zeros((self.n_features, N_SUMS))
+    def absolute_sums(self) -> np.ndarray:
+        sums = np.zeros(self.n_features)
+        for block in self.blocks:
+            add_absolute_sums(*_arrays(block), block.weights, sums)
+        return sums
+
+    def column_sums(self, columns: np.ndarray) -> np.ndarray:
+        position, sums = positions(columns, self.n_features), aligned_zeros(len(columns), N_SUMS)
         for first_row, block in self._numbered():
-            add_column_sums(*_arrays(block), block.weights, first_row, sums)
+            add_column_sums(*_arrays(block), block.weights, first_row, position, sums)
         return sums
 
     def correlations(self, by_row: ByRow) -> np.ndarray:
@@ -70,13 +85,13 @@ class Shard:
             PackedBlock(*_arrays(block), _signed_weights(block).astype(np.float32))
             for block in self.blocks
         ]
-        pending = Conversion(
-            positions(columns, self.n_features), offsets if offsets.any() else None
-        )
-        return PackedShard(blocks, len(columns), self.allocate, pending)
+        position = positions(columns, self.n_features)
+        conversion = Conversion(position, offsets if offsets.any() else None)
+        room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
+        return PackedShard(len(columns), self.allocate, (), blocks, conversion, room)
 
     def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
-        return self.view(columns, offsets).copied()
+        return replace(self.view(columns, offsets), room=math.inf).copied()
 
     def fetch(self, columns: np.ndarray) -> Columns:
         position = positions(columns, self.n_features)

@@ -14,6 +14,9 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
+# For numba's `fastmath`: sums may be reordered, so that plain loops vectorise too.
+REORDER = {"reassoc", "contract", "nsz"}
+
 _INT32 = ir.IntType(32)
 
 

@@ -13,9 +13,9 @@ import scipy.sparse as sp
 from numba import njit
 
 from lassoflow.solvers.batch.simd import prefetch
-from lassoflow.solvers.csr import LARGEST_VALUE, CsrBlock
+from lassoflow.solvers.csr import LARGEST_VALUE, CsrBlock, frozen
 from lassoflow.solvers.errors import InputError
-from lassoflow.solvers.validation import as_csr, check_sample_weight
+from lassoflow.solvers.validation import as_csr, as_one_row, check_sample_weight
 
 FORMAT_VERSION = 1
 AHEAD = 64  # entries between asking for a feature's state and using it
@@ -170,7 +170,7 @@ class OnlineState(ABC):
         """A batch model's non-zero weights, as places in the table and values."""
         if coef is None:
             coef = sp.csr_matrix((1, self.n_features))
-        row = as_csr(coef.reshape(1, -1) if sp.issparse(coef) else np.reshape(coef, (1, -1)))
+        row = as_one_row(coef)
         if row.shape[1] != self.n_features or not np.isfinite(intercept):
             raise InputError(f"a start needs {self.n_features} weights and a finite intercept")
         values = np.append(row.data.astype(np.float64), intercept)
@@ -186,11 +186,11 @@ class OnlineState(ABC):
         if ((labels != 0) & (labels != 1)).any():
             raise InputError("online learners take two classes, coded 0 and 1")
         rows = Rows(
-            _read_only(indptr, np.int64),
-            _read_only(indices, np.int32).view(np.uint32),
-            _read_only(values, np.float32 if values.dtype == np.float32 else np.float64),
-            _read_only(labels, np.int32),
-            _read_only(check_sample_weight(block.weights, block.n_rows), np.float64),
+            frozen(indptr, np.int64),
+            frozen(indices, np.int32).view(np.uint32),
+            frozen(values, np.float32 if values.dtype == np.float32 else np.float64),
+            frozen(labels, np.int32),
+            frozen(check_sample_weight(block.weights, block.n_rows), np.float64),
             int(np.diff(indptr).max(initial=0)),
         )
         if block.nnz and rows.indices.max() >= self.n_features:
@@ -239,13 +239,6 @@ def _count_wild(values: np.ndarray) -> int:
     for t in range(len(values)):
         count += not abs(values[t]) <= LARGEST_VALUE
     return count
-
-
-def _read_only(array: np.ndarray, dtype: type) -> np.ndarray:
-    """numba compiles apart for read-only arrays, such as memory maps, so make them all so."""
-    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
-    return view
 
 
 def _fill(target: np.ndarray, places: np.ndarray, entries: np.ndarray) -> None:

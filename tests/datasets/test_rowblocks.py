@@ -33,7 +33,7 @@ def test_the_store_gives_the_optimum_of_the_weighted_problem(store, tmp_path):
 @pytest.mark.parametrize(("budget", "spills"), [(1 << 30, False), (2000, True)])
 def test_copies_go_to_disk_past_the_budget(store, tmp_path, budget, spills):
     with open_row_blocks(store, EVERY_SPLIT, scratch=tmp_path, memory_budget=budget) as rows:
-        fetched = rows.fetch(np.arange(CASE.X.shape[1]))
+        fetched = rows.fetch(np.arange(CASE.X.shape[1]), CASE.X.getnnz(axis=0))
         assert (rows.allocate.disk_used >= fetched.rows.nbytes) == spills
         del fetched
         sizes = []

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
+from lassoflow.solvers.batch import packed_shard, rowblocks
 from lassoflow.solvers.batch.fused_pass import WIDTHS, lane_array
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from support.problems import sparse_case
@@ -34,7 +35,9 @@ def test_pass_matches_float64_formulas(width, binary):
 
 
 @pytest.mark.parametrize("binary", [False, True])
-def test_a_view_gives_what_a_copy_gives(binary):
+def test_a_view_gives_what_a_copy_gives(binary, monkeypatch):
+    monkeypatch.setattr(packed_shard, "_COPY_ENTRIES", 50_000)
+    monkeypatch.setattr(rowblocks, "COPY_BYTES_PER_ENTRY", 1)  # so that copies are partial
     case = sparse_case(n_rows=3000, n_features=400, density=0.6, binary=binary)
     rng = np.random.default_rng(1)
     columns, offsets = rng.permutation(400)[:300], rng.random(300, np.float32)
@@ -42,6 +45,7 @@ def test_a_view_gives_what_a_copy_gives(binary):
     with array_row_blocks(case.X, case.y, rng.choice([0.0, 2], 3000), n_jobs=1) as rows:
         copy, view = rows.pack(columns, offsets, 1), rows.view(columns, offsets, 1)
         pairs = [(copy, view), (copy, view.copied()), (copy.restrict(kept), view.restrict(kept))]
+        assert all(shard.blocks and shard.unconverted for shard in view.copied().crew.shards)
         for expected, found in pairs:
             W = lane_array(expected.n_features, 4)
             W[:] = rng.standard_normal(W.shape) / 10
