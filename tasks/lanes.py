@@ -9,7 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.batch import PathResult
+from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.outcome import Outcome
+
+FORMAT_VERSION = 1
 
 
 def lane_weights(path: PathResult, lanes: Sequence[int]) -> tuple[sp.csr_matrix, np.ndarray]:
@@ -25,6 +28,7 @@ def used_features(coef: sp.csr_matrix) -> np.ndarray:
 
 def to_arrays(path: PathResult) -> dict[str, np.ndarray]:
     return {
+        "version": np.array(FORMAT_VERSION),
         "Cs": path.Cs,
         "weights": path.coefs.data,
         "columns": path.coefs.indices,
@@ -40,6 +44,8 @@ def to_arrays(path: PathResult) -> dict[str, np.ndarray]:
 
 
 def from_arrays(arrays: Mapping[str, np.ndarray]) -> PathResult:
+    if arrays.get("version", FORMAT_VERSION) > FORMAT_VERSION:
+        raise InputError("the saved search comes from a newer lassoflow; upgrade")
     entries = arrays["weights"], arrays["columns"], arrays["indptr"]
     return PathResult(
         Cs=arrays["Cs"],
