@@ -9,5 +9,6 @@ xgboost:
   starts: [linear]
   rounds: 50
   patience: 10
+  learning_rate: 0.2
 tracking:
   experiment: lassoflow-dev

@@ -5,7 +5,5 @@ refine:
   tol: 5e-4
 xgboost:
   rounds: 1000
-  patience: 30
-  learning_rate: 0.1
 tracking:
   experiment: lassoflow-prod

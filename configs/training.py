@@ -14,7 +14,7 @@ _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
-Start = Literal["scratch", "linear", "half"]
+Start = Literal["scratch", "linear", "shrunk"]
 PenaltyName = Literal["l1", "elasticnet", "l2", "l0"]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str | int | float) else value
@@ -124,14 +124,14 @@ class XgboostConfig(Section):
     enabled: bool = True
     """Train the challenger."""
     starts: Annotated[tuple[Start, ...], OneOrMore] = Field(
-        default=("scratch", "linear", "half"), min_length=1
+        default=("scratch", "linear", "shrunk"), min_length=1
     )
-    """Boost from `scratch`, the `linear` model's margin, or `half` of it. Validation decides."""
-    rounds: int = Field(default=300, ge=1)
+    """Boost from `scratch`, the `linear` margin, or that `shrunk` to 3/4. Validation decides."""
+    rounds: int = Field(default=500, ge=1)
     """The most boosting rounds."""
-    patience: int = Field(default=20, ge=1)
+    patience: int = Field(default=40, ge=1)
     """Stop after this many rounds without progress."""
-    learning_rate: float = Field(default=0.2, gt=0, le=1)
+    learning_rate: float = Field(default=0.1, gt=0, le=1)
     """The shrinkage of each tree."""
     max_depth: int = Field(default=6, ge=1, le=32)
     """The depth of each tree."""

@@ -9,16 +9,19 @@ import xgboost
 
 from lassoflow.configs.training import Start
 
+# Saved models with the start `shrunk` depend on it.
+SHRUNK_SHARE = 0.75
+
 
 def base_margin(start: Start, linear_margins: np.ndarray) -> np.ndarray | None:
     """What the trees add to.
 
     The whole linear margin has fitted the training rows' noise too, and leaves the trees little
-    to learn. Half of it makes the result a blend of two models that err differently.
+    to learn. Shrinking it makes the result a blend of two models that err differently.
     """
     if start == "scratch":
         return None
-    return linear_margins / 2 if start == "half" else linear_margins
+    return SHRUNK_SHARE * linear_margins if start == "shrunk" else linear_margins
 
 
 @dataclass(frozen=True)

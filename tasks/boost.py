@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from lassoflow.configs.schema import Config
+from lassoflow.configs.training import Start
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.choice import CLEARLY
@@ -26,7 +27,7 @@ LEAST_LEAD = 1e-4
 
 @dataclass(frozen=True)
 class Contest:
-    """Who won and why. The challenger is the better start's model, if trees were trained."""
+    """Who won and why. The challenger is the best start's model, if trees were trained."""
 
     champion: Kind
     reason: str
@@ -57,13 +58,19 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
     }
     estimates = {name: rows.estimate(config.choice) for name, rows in scored.items()}
     excess = {start: exceeded_budget(m, config.choice, data) for start, m in boosted.items()}
-    start = max(boosted, key=lambda s: (not excess[s], estimates[f"xgboost_{s}"].merit))
-    holder, challenger = estimates["linear"], estimates[f"xgboost_{start}"]
+    holder = estimates["linear"]
+
+    def wins(start: Start) -> bool:
+        rival = estimates[f"xgboost_{start}"]
+        return rival.beats(holder, CLEARLY) and rival.merit - holder.merit > LEAST_LEAD
+
+    start = max(boosted, key=lambda s: (not excess[s], wins(s), estimates[f"xgboost_{s}"].merit))
+    challenger = estimates[f"xgboost_{start}"]
 
     champion: Kind = "linear"
     if excess[start]:
         verdict = f"is over budget ({excess[start]})"
-    elif challenger.beats(holder, CLEARLY) and challenger.merit - holder.merit > LEAST_LEAD:
+    elif wins(start):
         champion, verdict = "xgboost", "validates clearly better"
     else:
         verdict = "does not validate clearly better"

@@ -19,7 +19,7 @@ from lassoflow.tasks.stage import Run
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
 
-STARTS = ["scratch", "linear", "half"]
+STARTS = ["scratch", "linear", "shrunk"]
 EXACT = ["search.Cs=0.3", "search.l1_ratio=0.5", "refine.tol=1e-9"]
 
 
