@@ -3,7 +3,8 @@
 The peer gets the pipeline's own matrices and grid of C, and tunes for AUC on the pipeline's
 validation rows. Its cost is bounded by that single fold and by a loose tolerance while it tunes.
 The C that it chooses is then fitted at a tighter one, and it is credited with the better of its
-loose and tight fits on the test rows.
+loose and tight fits on the test rows. On text that is the loose one: stopping short of the optimum
+regularises it.
 
 Both sides are compared twice: fitted on the training rows, and refitted with the validation rows
 as well. The peer refits by default; the pipeline does so only with `refit`.
@@ -14,7 +15,7 @@ import time
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.pipeline_cases import cases, empty_home
+from benchmarks.support.pipeline_cases import cases, empty_home
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore
 from lassoflow.solvers.metrics import Estimate, Metric, estimate, to_probabilities

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmarks.pipeline_cases import cases, empty_home
+from benchmarks.support.pipeline_cases import cases, empty_home
 from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
@@ -110,6 +110,7 @@ def main() -> None:
             for title, features, start in [
                 ("XGBoost on the selection, from scratch", selection, "scratch"),
                 ("XGBoost on the selection, from linear", selection, "linear"),
+                ("XGBoost on the selection, from shrunk", selection, "shrunk"),
                 ("XGBoost on all features", None, "scratch"),
             ]:
                 table.append([title, *alone(boost, config, data, features, start)])

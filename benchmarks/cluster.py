@@ -14,7 +14,7 @@ import numpy as np
 import psutil
 from distributed import LocalCluster
 
-from benchmarks.wide_rows import wide_rows
+from benchmarks.support.wide_rows import wide_rows
 from lassoflow.datasets.cluster.connection import connect
 from lassoflow.datasets.rowblocks import open_row_blocks
 from lassoflow.datasets.store import BlockFile, BlockStore, StoreManifest

@@ -2,30 +2,35 @@
 
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from timeit import timeit
 
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks import datasets
-from benchmarks.path_report import header, row
-from benchmarks.race import Ratio, geometric_mean
+from benchmarks.support import datasets
+from benchmarks.support.race import Ratio, geometric_mean
+from benchmarks.support.tables import header, row
 from lassoflow.solvers.batch.fused_pass import lane_array
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 
 SETS = ("synthetic-clicks", "synthetic-long-rows", "flights", "imdb", "urls")
 LANES, ROUNDS = 16, 7
-SMALL_FIT = """
-from lassoflow.solvers import L1LogisticRegression
-L1LogisticRegression(10).fit([[1, 0], [0, 2], [3, 1], [1, 4]], [0, 1, 0, 1])
-"""
+SMALL = "[[1, 0], [0, 2], [3, 1], [1, 4]], [0, 1, 0, 1]"
+SMALL_FITS = {
+    "`logistic_path`": f"from lassoflow.solvers import logistic_path as f; f({SMALL}, [10])",
+    "`L1LogisticRegression`": (
+        f"from lassoflow.solvers import L1LogisticRegression as M; M(10).fit({SMALL})"
+    ),
+    "scikit-learn's `LogisticRegression`": (
+        f"from sklearn.linear_model import LogisticRegression as M; M(C=10).fit({SMALL})"
+    ),
+}
 
 
-def best_seconds(*works: Callable[[], object]) -> np.ndarray:
+def best_seconds(*works: Callable[[], object], rounds: int = ROUNDS) -> np.ndarray:
     """They take turns, so that a busy spell on the machine falls on all alike."""
-    return np.min([[timeit(work, number=1) for work in works] for _ in range(ROUNDS)], axis=0)
+    return np.min([[timeit(work, number=1) for work in works] for _ in range(rounds)], axis=0)
 
 
 def fused_pass(X: sp.csr_matrix, y: np.ndarray) -> Callable[[], object]:
@@ -46,13 +51,8 @@ def scipy_products(X: sp.csr_matrix) -> Callable[[], object]:
     return lambda: X.T @ (X @ W)
 
 
-def start_seconds() -> float:
-    times = []
-    for _ in range(3):  # the first may compile
-        start = time.perf_counter()
-        subprocess.run([sys.executable, "-c", SMALL_FIT], check=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def in_new_process(program: str) -> Callable[[], object]:
+    return lambda: subprocess.run([sys.executable, "-c", program], check=True)
 
 
 def main() -> None:
@@ -66,7 +66,10 @@ def main() -> None:
         growths.append(Ratio(seconds / tenth))
         row(name, f"{data.X.nnz:,}", f"{seconds * 1000:.0f} ms", ratios[-1], growths[-1])
     row("geometric mean", "", "", geometric_mean(ratios), geometric_mean(growths))
-    print(f"\nA new process imports lassoflow and fits a small problem in {start_seconds():.1f} s")
+    header("A new process imports it and fits a small problem", "Seconds")
+    times = best_seconds(*map(in_new_process, SMALL_FITS.values()), rounds=3)
+    for name, seconds in zip(SMALL_FITS, times, strict=True):
+        row(name, f"{seconds:.1f}")
 
 
 if __name__ == "__main__":

@@ -2,10 +2,10 @@
 
 import sys
 
-from benchmarks import datasets, options
-from benchmarks.contenders import CORES, OURS
-from benchmarks.path_report import header, row
-from benchmarks.race import GRID, Race, Ratio, geometric_mean
+from benchmarks.support import datasets, options
+from benchmarks.support.contenders import CORES, OURS
+from benchmarks.support.race import GRID, Race, Ratio, geometric_mean
+from benchmarks.support.tables import header, row
 
 TARGET = 1e-3
 

@@ -2,10 +2,10 @@
 
 import sys
 
-from benchmarks import datasets
-from benchmarks.contenders import OURS
-from benchmarks.path_report import header, row
-from benchmarks.race import GRID, timed
+from benchmarks.support import datasets
+from benchmarks.support.contenders import OURS
+from benchmarks.support.race import GRID, timed
+from benchmarks.support.tables import header, row
 
 FITS = {
     "LIBLINEAR": ("LIBLINEAR", [1.0], 0.1),

@@ -15,7 +15,8 @@ import scipy.sparse as sp
 from sklearn.feature_extraction.text import CountVectorizer
 from threadpoolctl import threadpool_limits
 
-from benchmarks.datasets import PUBLIC, flights
+from benchmarks.support.datasets import flights
+from benchmarks.support.places import PUBLIC
 from lassoflow.configs.training import SearchConfig
 from lassoflow.datasets import read_svmlight
 from lassoflow.solvers import logistic_path

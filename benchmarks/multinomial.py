@@ -22,6 +22,7 @@ from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
+from benchmarks.support.places import PUBLIC
 from lassoflow.solvers.multinomial import (
     BlockProximalClassifier,
     MultinomialProblem,
@@ -84,7 +85,7 @@ def time_path(name: str, X: sp.csr_matrix, codes: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="only the 2,000-row sample")
-    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--data", type=Path, default=PUBLIC)
     options = parser.parse_args()
     warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn")
     BlockProximalClassifier().fit(np.eye(3), range(3))  # compiles

@@ -14,7 +14,7 @@ from numba import njit
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
-from benchmarks.vowpal import against_vowpal_wabbit
+from benchmarks.support.vowpal import against_vowpal_wabbit
 from lassoflow.solvers.online import FTRLClassifier, LazySGDClassifier
 
 WIDTH, ROW_LENGTH = 260_941, 88

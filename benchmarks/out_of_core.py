@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.wide_rows import wide_rows
+from benchmarks.support.wide_rows import wide_rows
 
 REQUIRED_RATIO = 2
 SETTINGS = ["compute.n_jobs=2", "compute.memory_budget=100MB", "xgboost.rounds=20"]

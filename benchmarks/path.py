@@ -2,22 +2,23 @@
 
 import json
 import sys
+from argparse import Namespace
 
 import numpy as np
 
-from benchmarks import datasets, options
-from benchmarks.contenders import OURS, PEERS
 from benchmarks.path_report import RESULTS, TARGETS, report
-from benchmarks.race import GRID, Race
+from benchmarks.support import datasets, options
+from benchmarks.support.contenders import OURS, PEERS
+from benchmarks.support.race import GRID, Race
 
 
-def race_peers(race: Race, peers: list[str], patience: float, prune: bool) -> None:
+def race_peers(race: Race, peers: list[str], chosen: Namespace) -> None:
     ours = [race.run(OURS, target) for target in TARGETS]
     for target, our_attempt in zip(TARGETS, ours, strict=True):
-        limit = patience * our_attempt.seconds
+        limit = options.peer_limit(chosen, our_attempt.seconds)
         for peer in peers:
             reached = race.run(peer, target, limit)
-            if reached and prune:
+            if reached and (chosen.prune or chosen.quick):
                 limit = min(limit, reached.seconds)
 
 
@@ -50,7 +51,7 @@ def main() -> None:
     for data in map(datasets.load, chosen.sets):
         print(data, file=sys.stderr)
         race = Race(data, GRID)
-        race_peers(race, peers, chosen.patience, chosen.prune or chosen.quick)
+        race_peers(race, peers, chosen)
         solvers = {name: [figures(race, name, t) for t in TARGETS] for name in [OURS, *peers]}
         result = {"name": data.name, "shape": data.X.shape, "nnz": data.X.nnz, "solvers": solvers}
         (RESULTS / f"{data.name}.json").write_text(json.dumps(result, indent=1))

@@ -4,9 +4,11 @@ import json
 
 from matplotlib.figure import Figure
 
-from benchmarks.contenders import OURS, PEERS
-from benchmarks.datasets import RECIPES, WORK
-from benchmarks.race import Ratio, geometric_mean
+from benchmarks.support.contenders import OURS, PEERS
+from benchmarks.support.datasets import RECIPES
+from benchmarks.support.places import WORK
+from benchmarks.support.race import Ratio, geometric_mean
+from benchmarks.support.tables import header, row
 
 RESULTS = WORK / "results"
 TARGETS = (1e-3, 1e-4)
@@ -27,16 +29,6 @@ def ratios(result: dict, step: int) -> dict[str, Ratio]:
 def fastest(result: dict, step: int) -> tuple[str, Ratio]:
     name, ratio = min(ratios(result, step).items(), key=lambda item: item[1])
     return ("none finished" if ratio.at_least else name), ratio
-
-
-def row(*cells: object) -> None:
-    print("|", " | ".join(map(str, cells)), "|")
-
-
-def header(*titles: str) -> None:
-    print()
-    row(*titles)
-    row(*["---"] * len(titles))
 
 
 def show_details(result: dict) -> None:

@@ -2,13 +2,14 @@
 
 import sys
 import time
+from argparse import Namespace
 
 import numpy as np
 
-from benchmarks import datasets, options
-from benchmarks.contenders import OURS
-from benchmarks.path_report import header, row
-from benchmarks.race import Race, Ratio, geometric_mean, objectives
+from benchmarks.support import datasets, options
+from benchmarks.support.contenders import OURS
+from benchmarks.support.race import Race, Ratio, geometric_mean, objectives
+from benchmarks.support.tables import header, row
 from lassoflow.solvers.batch import SearchSettings, refine, search
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from lassoflow.solvers.penalty import Penalty
@@ -17,14 +18,14 @@ CS, REFINED_C, TARGET = (0.01, 1.0, 100.0), 1.0, 1e-4
 PEER = "LIBLINEAR"
 
 
-def from_cold(data: datasets.Dataset, C: float, patience: float) -> Ratio:
+def from_cold(data: datasets.Dataset, C: float, chosen: Namespace) -> Ratio:
     race = Race(data, [C])
     seconds = race.run(OURS, TARGET).seconds
-    race.run(PEER, TARGET, patience * seconds)
+    race.run(PEER, TARGET, options.peer_limit(chosen, seconds))
     return race.ratio(PEER, TARGET, seconds)
 
 
-def refinement(data: datasets.Dataset, patience: float) -> Ratio:
+def refinement(data: datasets.Dataset, chosen: Namespace) -> Ratio:
     """From the default search's result to a gap of 1e-3; the peer must match the objective."""
     with array_row_blocks(data.X, data.y.astype(np.int32), np.ones(len(data.y))) as rows:
         found = search(rows, [REFINED_C], SearchSettings(fit_intercept=False)).coefs
@@ -36,7 +37,7 @@ def refinement(data: datasets.Dataset, patience: float) -> Ratio:
     race = Race(data, [REFINED_C])
     race.note(reached := objectives(data, [REFINED_C], refined.coef))
     race.mark = reached
-    race.run(PEER, 0, patience * min(times))
+    race.run(PEER, 0, options.peer_limit(chosen, min(times)))
     return race.ratio(PEER, 0, min(times))
 
 
@@ -45,8 +46,8 @@ def main() -> None:
     table = {}
     for data in map(datasets.load, chosen.sets):
         print(data, file=sys.stderr)
-        cold = [from_cold(data, C, chosen.patience) for C in CS]
-        table[data.name] = [*cold, refinement(data, chosen.patience)]
+        cold = [from_cold(data, C, chosen) for C in CS]
+        table[data.name] = [*cold, refinement(data, chosen)]
     table["geometric mean"] = [geometric_mean(list(c)) for c in zip(*table.values(), strict=True)]
     header("LIBLINEAR's time ÷ ours", *(f"C = {C:g}" for C in CS), "Refinement")
     for name, ratios in table.items():

@@ -13,12 +13,11 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
+from benchmarks.support.places import PUBLIC, WORK
 from lassoflow import datasets
 from lassoflow.configs import load_config
 from lassoflow.datasets.flights import located
 
-WORK = Path(__file__).parent / ".work"
-PUBLIC = Path(__file__).resolve().parents[2] / "shared" / "data"
 TEST_SHARE = 0.1
 
 Matrix = tuple[sp.csr_matrix, np.ndarray]

@@ -1,8 +1,9 @@
 """The command line that the races share."""
 
 import argparse
+import math
 
-from benchmarks import datasets
+from benchmarks.support import datasets
 
 QUICK_SETS = ["a9a", "w8a", "rcv1-sample", "imdb"]
 QUICK_PATIENCE = 10.0
@@ -17,6 +18,9 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument(
         "--patience", type=float, help="stop a peer at this multiple of our time (default: 50)"
     )
+    options.add_argument(
+        "--most-seconds", type=float, default=math.inf, help="stop a peer by then in any case"
+    )
     return options
 
 
@@ -27,3 +31,7 @@ def parse(options: argparse.ArgumentParser) -> argparse.Namespace:
     chosen.sets = chosen.sets or (quick if chosen.quick else every)
     chosen.patience = chosen.patience or (QUICK_PATIENCE if chosen.quick else 50.0)
     return chosen
+
+
+def peer_limit(chosen: argparse.Namespace, our_seconds: float) -> float:
+    return min(chosen.patience * our_seconds, chosen.most_seconds)

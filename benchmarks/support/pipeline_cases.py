@@ -5,13 +5,13 @@ import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
+from benchmarks.support.places import PUBLIC
 from lassoflow.cli.main import ENVIRONMENT_DEFAULTS
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
 
-IMDB = Path(__file__).resolve().parents[2] / "shared" / "data" / "imdb"
+IMDB = PUBLIC / "imdb"
 
 
 def cases(*overrides: str) -> Iterator[tuple[str, Config]]:

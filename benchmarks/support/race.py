@@ -9,15 +9,14 @@ import sys
 import tempfile
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.contenders import CONTENDERS, OURS
-from benchmarks.datasets import WORK, Dataset
+from benchmarks.support.contenders import CONTENDERS, OURS
+from benchmarks.support.datasets import Dataset
+from benchmarks.support.places import PEERS_PYTHON, WORK
 
-PEERS_PYTHON = Path(__file__).parents[1] / ".venv-peers" / "bin" / "python"
 GRID = np.geomspace(0.01, 100, 16).tolist()
 REFERENCE_TOL = 2e-5
 TIGHTEST_TOL = 1e-12
@@ -49,7 +48,7 @@ def _stopwatch(name: str) -> subprocess.Popen:
     # Solvers that get one process a core must not start more threads in each.
     threads = {} if contender.cores == "threads" else {"OPENBLAS_NUM_THREADS": "1"}
     process = subprocess.Popen(
-        [python, "-m", "benchmarks.stopwatch", name],
+        [python, "-m", "benchmarks.support.stopwatch", name],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         text=True,
@@ -107,7 +106,7 @@ class Race:
         return min(near, key=lambda attempt: attempt.seconds, default=None)
 
     def run(self, name: str, target: float, limit: float | None = None) -> Attempt | None:
-        """Tighten the tolerance tenfold until it reaches `target`, then try halfway back."""
+        """Tighten the tolerance tenfold until it reaches `target`, then loosen it while it does."""
         tried = [attempt.tol for attempt in self.attempts[name]]
         tol = min(tried) / 10 if tried else CONTENDERS[name].loosest_tol
         while not self.reaching(name, target) and name not in self.stopped:
@@ -122,9 +121,9 @@ class Race:
         return self.reaching(name, target)
 
     def _gap_above(self, name: str, reached: Attempt) -> float:
-        """The ratio to the next looser tolerance that has been tried."""
+        """The ratio to the next looser tolerance that has been tried, or else to 1."""
         looser = [one.tol for one in self.attempts[name] if one.tol > reached.tol]
-        return min(looser, default=reached.tol) / reached.tol
+        return min(looser, default=min(1, 100 * reached.tol)) / reached.tol
 
     def attempt(self, name: str, tol: float, limit: float | None = None) -> Attempt | None:
         report, coefs = timed(name, self.data, self.Cs, tol, limit)

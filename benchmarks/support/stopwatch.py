@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.contenders import CONTENDERS, CORES, Contender, Fit
+from benchmarks.support.contenders import CONTENDERS, CORES, Contender, Fit
 
 FORK = multiprocessing.get_context("fork")
 # A fit quicker than this is repeated, and its best time kept.

@@ -38,13 +38,15 @@ def find_candidates(
 ) -> Candidates:
     """Leave out columns whose gradient can never reach the penalty and, if `merge`, copies."""
     stats, total = rows.stats(weakest, factors), sum(rows.class_totals)
-    own_factors = np.ones(len(stats.columns)) if factors is None else factors[stats.columns]
+    own_factors = np.broadcast_to(1.0, len(stats.columns))
+    if factors is not None:
+        own_factors = factors[stats.columns]
     wanted = stats.absolute_sums > weakest.l1 * own_factors
     if merge:
         wanted &= stats.originals(factors)
-    if centre:
-        wanted &= stats.varying(total, _CONSTANT_SPREAD)
     kept = np.flatnonzero(wanted)
+    if centre:
+        kept = stats.varying(kept, total, _CONSTANT_SPREAD)
     # Sixteen-bit keys sort by radix, several times faster; the most frequent tie at the front.
     rarity = (65535 - np.minimum(stats.counts[kept], 65535)).astype(np.uint16)
     kept = kept[np.argsort(rarity, kind="stable")]

@@ -1,5 +1,6 @@
 """What one read of the rows tells about each column, and which columns repeat others."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -33,11 +34,15 @@ class ColumnStats:
 
     @classmethod
     def from_sums(
-        cls, floor: float, columns: np.ndarray, sums: np.ndarray, run: Map
+        cls, floor: float, columns: np.ndarray, chunks: Iterable[np.ndarray], run: Map
     ) -> "ColumnStats":
+        """`chunks` hold the sums of the columns, in order."""
         counts, moments = np.empty(len(columns), np.int64), np.empty((3, len(columns)))
-        signatures = np.empty(len(columns), np.uint64)
-        over_ranges(run, len(columns), partial(_unpack, sums, counts, moments, signatures))
+        signatures, done = np.empty(len(columns), np.uint64), 0
+        for sums in chunks:
+            over_ranges(run, len(sums), partial(_unpack, sums, done, counts, moments, signatures))
+            done += len(sums)
+            del sums  # before the next is made
         return cls(floor, columns, counts, moments[0], moments[1], moments[2], signatures)
 
     def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
@@ -52,11 +57,12 @@ class ColumnStats:
 
     def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
         """Which entries represent themselves."""
-        return self.representatives(factors) == np.arange(len(self.columns))
+        return self.representatives(factors) == np.arange(len(self.columns), dtype=np.int32)
 
-    def varying(self, total_weight: float, least_spread: float) -> np.ndarray:
-        """Which entries' variance passes that share of their mean square."""
-        return self.sums**2 < (1 - least_spread) * self.square_sums * total_weight
+    def varying(self, entries: np.ndarray, total_weight: float, least_spread: float) -> np.ndarray:
+        """Those of `entries` whose variance passes that share of their mean square."""
+        sums, square_sums = self.sums[entries], self.square_sums[entries]
+        return entries[sums**2 < (1 - least_spread) * square_sums * total_weight]
 
 
 @njit(inline="always")
@@ -122,21 +128,22 @@ def add_column_sums(
 @njit(nogil=True, cache=True, error_model="numpy")
 def _unpack(
     sums: np.ndarray,
+    first: int,
     counts: np.ndarray,
     moments: np.ndarray,
     signatures: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
-    for j in range(uint64(start), uint64(stop)):
-        counts[j] = sums[j, 0]
+    for j in range(start, stop):
+        counts[first + j] = sums[j, 0]
         for k in range(len(moments)):
-            moments[k, j] = sums[j, k + 1]
+            moments[k, first + j] = sums[j, k + 1]
         unit = np.copysign(_PROJECTION_STEPS, sums[j, _FIRST_PROJECTION]) / np.sqrt(sums[j, 3])
         signature = _mix(uint64(sums[j, 0]))
         for k in range(_FIRST_PROJECTION, N_SUMS):
             signature = _mix(signature + uint64(np.int64(np.floor(sums[j, k] * unit))))
-        signatures[j] = signature
+        signatures[first + j] = signature
 
 
 @njit(nogil=True, cache=True)

@@ -25,6 +25,7 @@ COPY_BYTES_PER_ENTRY = 5.5
 _BYTES_PER_FETCHED_ENTRY = 12
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
+_LEAST_CHUNK = 1 << 18
 # A chunk of columns is held twice while it is fetched, so larger copies are made in quarters.
 _ENTRIES_PER_CHUNK = 1 << 23
 
@@ -94,8 +95,11 @@ class RowBlocks:
         if not self._known_stats or self._known_stats[0].floor > floor:
             self._known_stats.clear()
             columns = np.flatnonzero(self._within_budget(8).total(Shard.absolute_sums) > floor)
-            crew = self._within_budget(4 + 8 * N_SUMS * len(columns) // max(self.n_features, 1))
-            sums = crew.total(Shard.column_sums, columns)
+            # Past the budget, the sums take several reads.
+            fitting = self.memory_budget // (8 * N_SUMS * (self.crew.n_buffers + 1))
+            chunk = max(fitting, _LEAST_CHUNK)
+            starts, crew = range(0, len(columns), chunk), self._within_budget(4)
+            sums = (crew.total(Shard.column_sums, columns[start:][:chunk]) for start in starts)
             self._known_stats.append(ColumnStats.from_sums(floor, columns, sums, self.run))
         return self._known_stats[0]
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import InputError, L1LogisticRegression, logistic_path
-from lassoflow.solvers.batch import SearchSettings, path_search, search
+from lassoflow.solvers.batch import SearchSettings, path_search, rowblocks, search
 from lassoflow.solvers.batch.path_search import plan_buffers
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from lassoflow.solvers.outcome import Outcome
@@ -73,7 +73,8 @@ def test_threads_give_the_same_optimum_and_repeat_exactly():
     assert (two.coefs != again.coefs).nnz == 0
 
 
-def test_small_memory_budget_batches_lanes_without_changing_the_result():
+def test_small_memory_budget_batches_lanes_without_changing_the_result(monkeypatch):
+    monkeypatch.setattr(rowblocks, "_LEAST_CHUNK", 1)  # the column sums take several reads too
     case = sparse_case()
     roomy, tight = run(case, GRID), run(case, GRID, memory_budget=1500)
     np.testing.assert_allclose(tight.objectives, roomy.objectives, rtol=1e-3)

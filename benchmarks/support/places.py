@@ -1,0 +1,8 @@
+"""Where the benchmarks find data, and keep their own files."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+WORK = ROOT / "benchmarks" / ".work"
+PUBLIC = ROOT.parent / "shared" / "data"
+PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
