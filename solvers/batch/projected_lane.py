@@ -44,7 +44,7 @@ class ProjectedLane(Lane):
         members, source = lane_kernels.join_steep(
             self.members, self.weights, review.steep, review.steep_lanes, self.column
         )
-        support = np.count_nonzero(self.weights[:-1]) + 1
+        support = int(np.count_nonzero(self.weights[:-1])) + 1
         surplus = len(members) - support - max(_LEAST_GROWTH, _GROWTH * support)
         if surplus <= 0:
             return members, source

@@ -3,7 +3,6 @@
 import tracemalloc
 
 import numpy as np
-import pyarrow as pa
 
 from lassoflow.datasets import BlockStore, counting
 from lassoflow.datasets.features.ids import SparseIds
@@ -11,7 +10,7 @@ from lassoflow.datasets.manifest import write_checked
 from lassoflow.datasets.rowblocks import open_row_blocks
 from lassoflow.datasets.store import BlockFile, StoreManifest
 from lassoflow.solvers.csr import CsrBlock
-from support.stores import NO_SPLIT, alternating
+from support.stores import alternating
 
 
 def test_a_feature_may_be_held_by_more_rows_than_32_bits_count(tmp_path):
@@ -46,11 +45,3 @@ def test_nothing_is_allocated_by_the_largest_id(shop):
         assert tracemalloc.get_traced_memory()[1] < 50e6
     finally:
         tracemalloc.stop()
-
-
-def test_the_pitfall_of_codes_read_as_numbers(shop):
-    store = shop.store(shop.file("y,country,zip\n1,NA,01234\n0,US,\n1,US,1234\n"), split=NO_SPLIT)
-    names = ["country=NA", "country=US", "zip=(missing)", "zip=01234", "zip=1234"]
-    assert sorted(store.featurizer.names()) == names
-    row = store.featurizer.transform(pa.table({"country": ["NA"], "zip": [1234.0]}))
-    assert sorted(store.featurizer.names(row.indices)) == ["country=NA", "zip=1234"]

@@ -20,7 +20,8 @@ from lassoflow.flows import pipeline
 from lassoflow.models import load_model
 from support.dying import train_until
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, quick_config, start_command
-from support.stack import PATIENCE, MlflowServer, processes_of, wait_for
+from support.processes import PATIENCE, processes_of, wait_for
+from support.stack import MlflowServer
 
 
 @pytest.fixture(scope="module")

@@ -95,7 +95,8 @@ def test_better_trees_over_a_budget_do_not_win(interacting):
 
 
 def test_trees_see_only_the_rows_that_memory_allows(interacting):
-    result = train(interacting("compute.memory_budget=64kB", "xgboost.starts=scratch"))
+    settings = ["compute.memory_budget=64kB", "xgboost.starts=scratch", "xgboost.subsample=1"]
+    result = train(interacting(*settings))
     assert any("XGBoost saw 500 of" in warning for warning in result.run.warnings)
     first_tree = load_model(result.folders["xgboost"]).trees.booster[0].trees_to_dataframe()
     assert first_tree["Cover"][0] == pytest.approx(500 / 4, rel=0.05)  # the sum of p(1 - p)

@@ -13,7 +13,8 @@ from filelock import FileLock
 from lassoflow.cli.main import run as command
 from lassoflow.models import load_model
 from support.pipeline import additive_table
-from support.stack import NEVER, PATIENCE, processes_of, wait_for
+from support.processes import PATIENCE, processes_of, wait_for
+from support.stack import NEVER
 from support.stack import stack as stack
 
 POOR = ["search.Cs=[0.004]", "xgboost.enabled=false"]

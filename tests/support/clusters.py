@@ -3,22 +3,14 @@
 import json
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 
 import dask.config
 from distributed import Client
 
-DEADLINE_SECONDS = 180
+from support.processes import wait_for
+
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + DEADLINE_SECONDS
-    while not (found := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
-    return found
 
 
 def impatient():
@@ -41,14 +33,14 @@ class Cluster:
             )
 
     def connect(self):
-        wait_until(lambda: self._file.exists() and self._file.read_text().endswith("}"))
+        wait_for(lambda: self._file.exists() and self._file.read_text().endswith("}"))
         self.address = json.loads(self._file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
     def add_workers(self, *threads):
         options = ["--no-nanny", "--memory-limit", "0", "--local-directory", self.folder]
         self.workers += [self._start("worker", *options, "--nthreads", str(n)) for n in threads]
-        wait_until(lambda: len(self.client.nthreads()) == len(self.workers))
+        wait_for(lambda: len(self.client.nthreads()) == len(self.workers))
 
     def kill_worker(self, pid):
         (worker,) = (worker for worker in self.workers if worker.pid == pid)

@@ -1,6 +1,5 @@
 """Small data sets with a known structure, and ways to run the pipeline on them."""
 
-import os
 import subprocess
 import sys
 
@@ -9,6 +8,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
+from support.processes import clean_env
 
 QUICK = ["search.Cs=[0.01, 0.1, 1, 10]", "xgboost.rounds=25", "compute.n_jobs=1"]
 
@@ -67,10 +67,9 @@ def as_flags(overrides):
 
 def start_command(*arguments, home):
     """The command in a process of its own, with embedded servers under `home`."""
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "MLFLOW"))}
     return subprocess.Popen(
         [sys.executable, "-m", "lassoflow.cli", *map(str, arguments)],
-        env=inherited | {"LASSOFLOW_HOME": str(home)},
+        env=clean_env(LASSOFLOW_HOME=home),
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

@@ -1,23 +1,20 @@
 """Real servers for tests, on loopback and free ports. Import the `stack` fixture to use one."""
 
-import os
 import re
 import signal
 import subprocess
 import sys
-import time
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import httpx
 import mlflow
-import psutil
 import pytest
 
 from lassoflow.cli.services import HOST, Service, answers, free_port
 from lassoflow.cli.stack import MLFLOW_SERVER
 from support.pipeline import additive_table
+from support.processes import PATIENCE, clean_env, wait_for
 
-PATIENCE = 300
 NEVER = "0 0 29 2 *"
 CONFIG = """
 data: {path: rows.csv, label: bought}
@@ -26,32 +23,6 @@ xgboost: {rounds: 10}
 compute: {n_jobs: 1}
 tracking: {experiment: shop}
 """
-
-
-def wait_for(condition, seconds=PATIENCE):
-    """The condition's first true value."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.2)
-    return value
-
-
-def clean_env(**settings):
-    ours = ("PREFECT", "MLFLOW", "DASK", "LASSOFLOW")
-    quiet = {"MLFLOW_DISABLE_TELEMETRY": "true", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return inherited | quiet | {name: str(value) for name, value in settings.items()}
-
-
-def processes_of(home):
-    """Every live process that was started for this home, orphans included."""
-    found = []
-    for process in psutil.process_iter():
-        with suppress(psutil.Error):
-            if process.environ().get("LASSOFLOW_HOME") == str(home) and process.pid != os.getpid():
-                found.append(process)
-    return found
 
 
 class Servers:
@@ -147,13 +118,13 @@ def stack(tmp_path_factory):
 class MlflowServer(Service):
     """One that also stores the artifacts, as a team's does. It can be stopped and started."""
 
-    def __init__(self, folder, store=None, **env):
+    def __init__(self, folder):
         port = free_port()
         self.url = f"http://{HOST}:{port}"
         arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
-        arguments += ["--backend-store-uri", store or f"sqlite:///{folder / 'server.db'}"]
+        arguments += ["--backend-store-uri", f"sqlite:///{folder / 'server.db'}"]
         arguments += ["--artifacts-destination", str(folder / "served")]
-        super().__init__("MLflow", arguments, MLFLOW_SERVER | env, folder / "mlflow.log")
+        super().__init__("MLflow", arguments, MLFLOW_SERVER, folder / "mlflow.log")
 
     def wait(self):
         self.wait_until(lambda: answers(f"{self.url}/health"))

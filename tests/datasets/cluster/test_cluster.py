@@ -25,9 +25,10 @@ from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run
 from support.blocks import CS, certified, store_of
-from support.clusters import impatient, running_cluster, wait_until
+from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, quick_config
 from support.problems import scipy_optimum, sparse_case
+from support.processes import wait_for
 from support.stores import Workshop, same_matrix
 
 CASE = sparse_case(n_rows=3000, n_features=300, density=0.05, C=CS[-1])
@@ -88,7 +89,7 @@ def test_workers_reach_the_optimum_and_the_driver_opens_no_block(cluster, store)
     assert refined.objective == pytest.approx(scipy_optimum(CASE), rel=1e-6)
     with cluster_rows(store, memory_budget=30_000) as rows:
         assert np.array_equal(certified(rows)[0].coefs.data, path.coefs.data)
-    wait_until(lambda: not any(cluster.client.has_what().values()))
+    wait_for(lambda: not any(cluster.client.has_what().values()))
 
 
 def test_every_row_is_dealt_once_in_order(cluster, store):
@@ -149,7 +150,7 @@ def test_the_search_outlives_a_killed_worker_and_uses_one_that_joins(cluster, st
             cluster.kill_worker(holders(rows)[0])
         if len(seen) == 5:
             cluster.add_workers(1)
-            wait_until(lambda: cluster.workers[-1].pid in holders(rows))
+            wait_for(lambda: cluster.workers[-1].pid in holders(rows))
         seen.append(len(set(holders(rows))))
 
     with cluster_rows(store) as rows:
@@ -182,7 +183,7 @@ def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
             return shard.signed_weights()
 
         def expire():
-            wait_until((store.folder / "frozen").exists)
+            wait_for((store.folder / "frozen").exists)
             client = cluster.client
             client.sync(client.scheduler.unregister, address=address, stimulus_id="expired")
 

@@ -1,4 +1,5 @@
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from lassoflow.solvers import InputError
@@ -71,6 +72,14 @@ def test_a_column_without_a_header_is_named_by_position(shop):
     path = shop.file("".join(f"{row % 2},{row % 7}\n" for row in range(50)))
     ingested = shop.ingest(path, {"columns": {1: "categorical"}}, label=0)
     assert list(ingested.summary["columns"].values()) == ["categorical"]
+
+
+def test_codes_are_not_read_as_numbers(shop):
+    store = shop.store(shop.file("y,country,zip\n1,NA,01234\n0,US,\n1,US,1234\n"), split=NO_SPLIT)
+    names = ["country=NA", "country=US", "zip=(missing)", "zip=01234", "zip=1234"]
+    assert sorted(store.featurizer.names()) == names
+    row = store.featurizer.transform(pa.table({"country": ["NA"], "zip": [1234.0]}))
+    assert sorted(store.featurizer.names(row.indices)) == ["country=NA", "zip=1234"]
 
 
 def test_one_kind_serves_all_blocks(shop, small_parts):
