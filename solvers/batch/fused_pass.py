@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from numba import njit, uint64
 
+from lassoflow.solvers.batch.dense_pass import GROUP, pass_dense_rows
 from lassoflow.solvers.batch.logistic import STRIDE, apply_logistic
 from lassoflow.solvers.batch.simd import load, prefetch, splat, store
 
@@ -24,12 +25,16 @@ _FOLD_ROWS = 16384
 
 @dataclass(frozen=True)
 class PackedBlock:
-    """Rows as the pass reads them; see `CsrBlock`. A row's weight carries its label's sign."""
+    """Rows as the pass reads them; see `CsrBlock`. A row's weight carries its label's sign.
+
+    In a `dense` block, every row holds the same columns in the same order.
+    """
 
     indptr: np.ndarray
     indices: np.ndarray
     values: np.ndarray | None
     signed_weights: np.ndarray
+    dense: bool = False
 
 
 def lane_array(n_features: int, n_lanes: int) -> np.ndarray:
@@ -53,19 +58,17 @@ def fused_pass(
     frequent = out[:_FREQUENT_COLUMNS]
     folded = np.zeros(frequent.shape)
     sums = np.zeros((2, STRIDE))
+    shared = W, out, sums, curvature, lanes
     for block in blocks:
         for start in range(0, len(block.signed_weights), _FOLD_ROWS):
-            _pass_rows(
-                block.indptr[start : start + _FOLD_ROWS + 1],
-                block.indices,
-                block.values,
-                block.signed_weights[start : start + _FOLD_ROWS],
-                W,
-                out,
-                sums,
-                curvature,
-                lanes,
-            )
+            indptr = block.indptr[start : start + _FOLD_ROWS + 1]
+            weights = block.signed_weights[start : start + _FOLD_ROWS]
+            if block.dense and block.values is not None:
+                n_rows, length = len(weights) // GROUP * GROUP, block.indptr[1]
+                rows = block.values.reshape(-1, length)[start:][:n_rows]
+                pass_dense_rows(block.indices[:length], rows, weights, *shared)
+                indptr, weights = indptr[n_rows:], weights[n_rows:]
+            _pass_rows(indptr, block.indices, block.values, weights, *shared)
             folded += frequent
             frequent.fill(0)
     frequent[:] = folded

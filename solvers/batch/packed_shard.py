@@ -45,6 +45,10 @@ class Conversion:
         if self.offsets is not None:
             np.subtract(1 if block.values is None else values, self.offsets[indices], out=values)
         weights = block.signed_weights
+        if lasting and has_values and _is_dense(indices, np.diff(indptr)[weights != 0]):
+            # Rows of no weight were left empty, and now go altogether.
+            weights, indptr = weights[weights != 0], np.unique(indptr)
+            return PackedBlock(frozen(indptr), frozen(indices), frozen(values), weights, True)
         if lasting and len(indices) < row_kernels.SHORT_ROW * len(weights):
             weights = weights.copy()
             row_kernels.sort_rows_by_length(indptr, indices, values, weights)
@@ -99,6 +103,15 @@ class PackedShard:
             assert self.conversion is not None
             for piece in _pieces(block, _VIEW_ENTRIES):
                 yield self.conversion.copy(piece, np.empty, lasting=False)
+
+
+def _is_dense(indices: np.ndarray, lengths: np.ndarray) -> bool:
+    """Whether rows of these lengths are long, and all hold the same columns."""
+    length = lengths.max(initial=0)
+    if length < row_kernels.SHORT_ROW or lengths.min() < length:
+        return False
+    rows = indices.reshape(-1, length)
+    return bool((rows[-1] == rows[0]).all() and (rows.min(axis=0) == rows.max(axis=0)).all())
 
 
 def _pieces(block: PackedBlock, n_entries: int) -> Iterator[PackedBlock]:

@@ -6,32 +6,55 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from lassoflow.solvers.batch import packed_shard, rowblocks
+from lassoflow.solvers.batch import fused_pass, packed_shard, rowblocks
 from lassoflow.solvers.batch.fused_pass import WIDTHS, lane_array
 from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from support.problems import sparse_case
+
+
+def check_pass(case, width, largest_weight, columns):
+    """Compares with float64 formulas, and returns the blocks that the pass read."""
+    rng = np.random.default_rng(1)
+    weights = rng.choice([0, 0.5, 2], len(case.y))
+    weights[-1] = 1
+    W = lane_array(len(columns), width)
+    W[:] = rng.standard_normal(W.shape) * np.geomspace(0.1, largest_weight, width)
+    with array_row_blocks(case.X, case.y, weights, n_jobs=1) as rows:
+        packed = rows.pack(columns, np.zeros(len(columns)), n_buffers=1)
+        (losses, G), H = packed.gradient(W), packed.curvature(W)
+
+    X = case.X[:, columns]
+    margins = X @ W[:-1].astype(float) + W[-1]
+    slopes = weights[:, None] * (expit(margins) - case.y[:, None])
+    curvatures = weights[:, None] * expit(margins) * expit(-margins)
+    expected_losses = weights @ np.logaddexp(0, (1 - 2 * case.y[:, None]) * margins)
+    np.testing.assert_allclose(losses, expected_losses, rtol=1e-6)
+    np.testing.assert_allclose(G, [*X.T @ slopes, slopes.sum(0)], rtol=1e-5, atol=1e-4)
+    expected_H = [*X.power(2).T @ curvatures, curvatures.sum(0)]
+    np.testing.assert_allclose(H, expected_H, rtol=1e-4, atol=1e-5)
+    return packed.crew.shards[0].blocks
 
 
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize("width", WIDTHS)
 def test_pass_matches_float64_formulas(width, binary):
     case = sparse_case(n_rows=17_001, n_features=600, density=0.01, binary=binary)
-    rng = np.random.default_rng(1)
-    weights = rng.choice([0, 0.5, 2], len(case.y))
-    W = lane_array(600, width)
-    W[:] = rng.standard_normal(W.shape) * np.geomspace(0.1, 50, width)
-    with array_row_blocks(case.X, case.y, weights) as rows:
-        packed = rows.pack(np.arange(600), np.zeros(600), n_buffers=1)
-        (losses, G), H = packed.gradient(W), packed.curvature(W)
+    check_pass(case, width, 50, np.arange(600))
 
-    margins = case.X @ W[:-1].astype(float) + W[-1]
-    slopes = weights[:, None] * (expit(margins) - case.y[:, None])
-    curvatures = weights[:, None] * expit(margins) * expit(-margins)
-    expected_losses = weights @ np.logaddexp(0, (1 - 2 * case.y[:, None]) * margins)
-    np.testing.assert_allclose(losses, expected_losses, rtol=1e-6)
-    np.testing.assert_allclose(G, [*case.X.T @ slopes, slopes.sum(0)], rtol=1e-5, atol=1e-4)
-    expected_H = [*case.X.power(2).T @ curvatures, curvatures.sum(0)]
-    np.testing.assert_allclose(H, expected_H, rtol=1e-4, atol=1e-5)
+
+@pytest.mark.parametrize("width", [1, 16])
+@pytest.mark.parametrize("flaw", [None, "empty row", "other order"])
+def test_only_dense_rows_take_the_dense_pass(width, flaw, monkeypatch):
+    monkeypatch.setattr(fused_pass, "_FOLD_ROWS", 50)
+    case = sparse_case(n_rows=300, n_features=90, density=1)
+    if flaw == "empty row":
+        case.X.data[-90:] = 0
+        case.X.eliminate_zeros()
+    elif flaw == "other order":
+        case.X.indices[90:-90] = np.tile(np.arange(90)[::-1], 298)
+        case.X.indices[:1800] = np.tile(np.arange(90), 20)
+    (block,) = check_pass(case, width, 1, np.random.default_rng(0).permutation(90)[:70])
+    assert block.dense == (flaw is None)
 
 
 @pytest.mark.parametrize("binary", [False, True])
