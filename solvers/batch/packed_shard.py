@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,8 @@ Allocate = Callable[[int, Any], np.ndarray]
 
 # A view converts this many entries at a time, which stay in the cache for the pass.
 _VIEW_ENTRIES = 1 << 18
-_COPY_ENTRIES = 1 << 22
+# A copy stops once it fills this share of its room.
+_FULL = 0.98
 
 
 @dataclass(frozen=True)
@@ -73,15 +73,14 @@ class PackedShard:
     def copied(self) -> "PackedShard":
         if self.conversion is None:
             return self
-        pieces = self.unconverted
-        if self.room < math.inf:
-            pieces = [piece for block in pieces for piece in _pieces(block, _COPY_ENTRIES)]
-        blocks, room = list(self.blocks), self.room
-        for done, piece in enumerate(pieces):
-            if room <= 0:
-                return replace(self, blocks=blocks, unconverted=pieces[done:], room=0)
+        blocks, rest, spent = list(self.blocks), list(self.unconverted), 0
+        while rest and spent < _FULL * self.room:
+            # Pieces are as large as surely fit: malloc would keep small ones after they are freed.
+            piece, *rest[:1] = _split(rest[0], (self.room - spent) / 8)
             blocks.append(copy := self.conversion.copy(piece, self.allocate, lasting=True))
-            room -= copy.indices.nbytes * (1 if copy.values is None else 2)
+            spent += copy.indices.nbytes * (1 if copy.values is None else 2)
+        if rest:
+            return replace(self, blocks=blocks, unconverted=rest, room=0)
         return PackedShard(self.n_features, self.allocate, blocks)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":
@@ -99,10 +98,11 @@ class PackedShard:
 
     def _converted(self) -> Iterator[PackedBlock]:
         yield from self.blocks
-        for block in self.unconverted:
+        rest = list(self.unconverted)
+        while rest:
             assert self.conversion is not None
-            for piece in _pieces(block, _VIEW_ENTRIES):
-                yield self.conversion.copy(piece, np.empty, lasting=False)
+            piece, *rest[:1] = _split(rest[0], _VIEW_ENTRIES)
+            yield self.conversion.copy(piece, np.empty, lasting=False)
 
 
 def _is_dense(indices: np.ndarray, lengths: np.ndarray) -> bool:
@@ -114,12 +114,14 @@ def _is_dense(indices: np.ndarray, lengths: np.ndarray) -> bool:
     return bool((rows[-1] == rows[0]).all() and (rows.min(axis=0) == rows.max(axis=0)).all())
 
 
-def _pieces(block: PackedBlock, n_entries: int) -> Iterator[PackedBlock]:
-    """Runs of rows with about so many entries, which share the block's arrays."""
-    starts = np.searchsorted(block.indptr, np.arange(block.indptr[0], block.indptr[-1], n_entries))
-    for start, stop in pairwise(np.unique([0, *starts, len(block.signed_weights)])):
-        indptr, weights = block.indptr[start : stop + 1], block.signed_weights[start:stop]
-        yield PackedBlock(indptr, block.indices, block.values, weights)
+def _split(block: PackedBlock, n_entries: float) -> list[PackedBlock]:
+    """The first rows, with about so many entries, then any others. They share its arrays."""
+    indptr, weights = block.indptr, block.signed_weights
+    if indptr[-1] - indptr[0] <= n_entries:
+        return [block]
+    cut = np.searchsorted(indptr, indptr[0] + math.ceil(n_entries))
+    halves = (indptr[: cut + 1], weights[:cut]), (indptr[cut:], weights[cut:])
+    return [PackedBlock(at, block.indices, block.values, own) for at, own in halves if len(own)]
 
 
 def positions(columns: np.ndarray, n_features: int) -> np.ndarray:

@@ -59,7 +59,7 @@ def test_only_dense_rows_take_the_dense_pass(width, flaw, monkeypatch):
 
 @pytest.mark.parametrize("binary", [False, True])
 def test_a_view_gives_what_a_copy_gives(binary, monkeypatch):
-    monkeypatch.setattr(packed_shard, "_COPY_ENTRIES", 50_000)
+    monkeypatch.setattr(packed_shard, "_VIEW_ENTRIES", 50_000)
     monkeypatch.setattr(rowblocks, "COPY_BYTES_PER_ENTRY", 1)  # so that copies are partial
     case = sparse_case(n_rows=3000, n_features=400, density=0.6, binary=binary)
     rng = np.random.default_rng(1)
