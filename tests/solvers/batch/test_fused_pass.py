@@ -81,3 +81,4 @@ def test_pass_works_on_a_cpu_without_wide_vectors(tmp_path):
     command = [sys.executable, "-m", "pytest", __file__, "-qk", "float64 and (16-False or 1-True)"]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
+    assert "2 passed" in result.stdout, result.stdout
