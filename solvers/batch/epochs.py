@@ -1,4 +1,4 @@
-"""Lanes that share passes. They work in epochs, on a copy of the columns that they now need."""
+"""Lanes that share passes. They work in epochs, on the columns that they now need."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -21,8 +21,8 @@ _NEAR_BOUND = 0.9
 _SHORTEST_EPOCH, _LONGEST_EPOCH = 5, 25
 # Smaller lanes spend their time in Python, where threads only get in each other's way.
 _MEMBERS_WORTH_THREADS = 8000
-# A new copy pays if it leaves out more than these shares of the columns, or of the entries.
-_SPARE_COLUMNS, _SPARE_ENTRIES = 0.4, 0.15
+# Narrowing anew pays if it leaves out more than these shares of the columns, or of the entries.
+_SPARE_COLUMNS, _SPARE_ENTRIES = 0.15, 0.05
 
 
 class Batch:
@@ -32,7 +32,6 @@ class Batch:
         self.state, self.problem, self.lanes = state, state.problem, lanes
         self.max_passes, self.callback = max_passes, callback
         self.run_all = self.problem.rows.run
-        self.all_candidates = self.problem.packed
         # The last epoch's rows, and which candidates they hold.
         self.narrowed: tuple[PackedRows, np.ndarray] | None = None
 
@@ -56,7 +55,7 @@ class Batch:
         for lane in self.lanes:
             lane.slots = lane.members
             lane.offer_point()
-        losses, G = self._pass(self.all_candidates, self._lay_out(self.lanes, len(candidates)))
+        losses, G = self._pass(self.problem.packed, self._lay_out(self.lanes, len(candidates)))
         bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
 
         def find_steep(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
@@ -129,8 +128,8 @@ class Batch:
         for lane in self.lanes:
             needed[lane.members] = True
         if self.narrowed is None or not self._serves(self.narrowed[1], needed):
-            self.narrowed = None  # the old copy makes room for the new
-            self.narrowed = self._copy(needed)
+            self.narrowed = None  # the old rows make room for the new
+            self.narrowed = self._restricted(needed)
         packed, held = self.narrowed
         slots = np.cumsum(held, dtype=np.int32) - np.int32(1)
         for lane in self.lanes:
@@ -143,12 +142,10 @@ class Batch:
         counts = self.problem.candidates.counts
         return bool(counts.sum(where=needed) >= (1 - _SPARE_ENTRIES) * counts.sum(where=held))
 
-    def _copy(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
+    def _restricted(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
         if self._serves(everything := np.ones_like(needed), needed):
-            self.all_candidates = self.all_candidates.copied()
-            return self.all_candidates, everything
-        self.all_candidates = self.problem.packed  # first lets go of any copy of its own
-        return self.all_candidates.restrict(np.flatnonzero(needed[:-1])), needed
+            return self.problem.packed, everything
+        return self.problem.packed.restrict(np.flatnonzero(needed[:-1])), needed
 
     def _lay_out(self, lanes: list[Lane], n_features: int) -> np.ndarray:
         """The narrowest W that holds what the lanes offer."""

@@ -1,21 +1,26 @@
 """A shard's chosen columns, renumbered from 0 and in float32, as the fused pass reads them."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from lassoflow.solvers.batch import row_kernels
-from lassoflow.solvers.batch.fused_pass import PackedBlock, fused_pass, lane_array
+from lassoflow.solvers.batch.dense_pass import DenseRows, is_dense
+from lassoflow.solvers.batch.fused_pass import Block, fused_pass, lane_array
+from lassoflow.solvers.batch.row_pass import SparseRows
+from lassoflow.solvers.batch.tiles import (
+    MOST_BYTES_PER_ENTRY,
+    TILE_ENTRIES,
+    TILE_ROWS,
+    Allocate,
+    Tiles,
+)
 from lassoflow.solvers.csr import frozen
 
-# Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
-Allocate = Callable[[int, Any], np.ndarray]
-
-# A view converts this many entries at a time, which stay in the cache for the pass.
-_VIEW_ENTRIES = 1 << 18
+# So many entries, once converted, stay in the cache for whatever reads them next.
+_CACHED_ENTRIES = 1 << 18
 # A copy stops once it fills this share of its room.
 _FULL = 0.98
 
@@ -25,103 +30,80 @@ class Conversion:
     """Where each column goes, or −1, and what is subtracted from it there."""
 
     position: np.ndarray
-    offsets: np.ndarray | None = None
+    offsets: np.ndarray | None
 
     def then(self, columns: np.ndarray, n_features: int) -> "Conversion":
         # One place more, so that −1 leads to −1.
         position = positions(columns, n_features + 1)[self.position]
         return Conversion(position, None if self.offsets is None else self.offsets[columns])
 
-    def copy(self, block: PackedBlock, allocate: Allocate, *, lasting: bool) -> PackedBlock:
-        """A `lasting` copy is read many times, so it may reorder its rows for speed."""
+    def __call__(self, rows: SparseRows) -> SparseRows:
+        """Rows of no weight come out empty."""
         # Sized for every entry, which saves a counting pass: pages never written cost nothing.
-        room = int(block.indptr[-1] - block.indptr[0]) + 1
-        indptr, indices = np.empty_like(block.indptr), allocate(room, np.int32)
-        has_values = block.values is not None or self.offsets is not None
-        values = allocate(room * has_values, np.float32)
-        source = block.indptr, block.indices, block.values, block.signed_weights
+        room = rows.n_entries + 1
+        indptr, indices = np.empty_like(rows.indptr), np.empty(room, np.int32)
+        has_values = rows.values is not None or self.offsets is not None
+        values = np.empty(room * has_values, np.float32)
+        source = rows.indptr, rows.indices, rows.values, rows.signed_weights
         row_kernels.copy_columns(*source, self.position, indptr, indices, values)
         indices, values = indices[: indptr[-1]], values[: indptr[-1]]
         if self.offsets is not None:
-            np.subtract(1 if block.values is None else values, self.offsets[indices], out=values)
-        weights = block.signed_weights
-        if lasting and has_values and _is_dense(indices, np.diff(indptr)[weights != 0]):
-            # Rows of no weight were left empty, and now go altogether.
-            weights, indptr = weights[weights != 0], np.unique(indptr)
-            return PackedBlock(frozen(indptr), frozen(indices), frozen(values), weights, True)
-        if lasting and len(indices) < row_kernels.SHORT_ROW * len(weights):
-            weights = weights.copy()
-            row_kernels.sort_rows_by_length(indptr, indices, values, weights)
+            np.subtract(1 if rows.values is None else values, self.offsets[indices], out=values)
         kept_values = frozen(values) if has_values else None
-        return PackedBlock(frozen(indptr), frozen(indices), kept_values, weights)
+        return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
+
+    def copy(self, rows: SparseRows, n_features: int, allocate: Allocate) -> DenseRows | Tiles:
+        """In the layout that is quickest to read many times."""
+        if is_dense(rows, self.position):
+            pieces = map(self, rows.pieces(_CACHED_ENTRIES))
+            return DenseRows.from_rows(rows, pieces, self.position, allocate)
+        pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
+        return Tiles.from_rows(rows, pieces, n_features, allocate)
 
 
 @dataclass(frozen=True)
 class PackedShard:
-    """Rows in `blocks`, and `unconverted` rows, which each pass converts as it reads them.
-
-    A view has only the latter. Its copies take about `room` bytes at most, and leave the rest so.
-    """
+    """`copies` of rows, and the rows that found no room, which each pass converts anew."""
 
     n_features: int
     allocate: Allocate
-    blocks: Sequence[PackedBlock] = ()
-    unconverted: Sequence[PackedBlock] = ()
+    copies: Sequence[DenseRows | Tiles]
+    uncopied: Sequence[SparseRows] = ()
     conversion: Conversion | None = None
-    room: float = math.inf
 
-    def copied(self) -> "PackedShard":
-        if self.conversion is None:
-            return self
-        blocks, rest, spent = list(self.blocks), list(self.unconverted), 0
-        while rest and spent < _FULL * self.room:
+    @classmethod
+    def of(
+        cls,
+        blocks: Sequence[SparseRows],
+        conversion: Conversion,
+        n_features: int,
+        allocate: Allocate,
+        room: float = math.inf,
+    ) -> "PackedShard":
+        """The copies take about `room` bytes at most."""
+        copies, rest, spent = [], list(blocks), 0
+        while rest and spent < _FULL * room:
             # Pieces are as large as surely fit: malloc would keep small ones after they are freed.
-            piece, *rest[:1] = _split(rest[0], (self.room - spent) / 8)
-            blocks.append(copy := self.conversion.copy(piece, self.allocate, lasting=True))
-            spent += copy.indices.nbytes * (1 if copy.values is None else 2)
-        if rest:
-            return replace(self, blocks=blocks, unconverted=rest, room=0)
-        return PackedShard(self.n_features, self.allocate, blocks)
+            piece, *rest[:1] = rest[0].split((room - spent) / MOST_BYTES_PER_ENTRY)
+            copies.append(conversion.copy(piece, n_features, allocate))
+            spent += copies[-1].nbytes
+        return cls(n_features, allocate, copies, rest, conversion if rest else None)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":
-        """Of a view, or of a whole copy."""
-        if self.conversion is None:
-            rows, conversion = self.blocks, Conversion(positions(columns, self.n_features))
-        else:
-            assert not self.blocks
-            rows, conversion = self.unconverted, self.conversion.then(columns, self.n_features)
-        return PackedShard(len(columns), self.allocate, (), rows, conversion, self.room).copied()
+        position = positions(columns, self.n_features)
+        copies = [copy.restrict(position, self.allocate) for copy in self.copies]
+        conversion = self.conversion and self.conversion.then(columns, self.n_features)
+        return PackedShard(len(columns), self.allocate, copies, self.uncopied, conversion)
 
     def evaluate(self, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:
         out = lane_array(self.n_features, W.shape[1])
-        return fused_pass(self._converted(), W, out, curvature), out
+        return fused_pass(self._blocks(), W, out, curvature), out
 
-    def _converted(self) -> Iterator[PackedBlock]:
-        yield from self.blocks
-        rest = list(self.unconverted)
-        while rest:
+    def _blocks(self) -> Iterator[Block]:
+        yield from self.copies
+        for rows in self.uncopied:
             assert self.conversion is not None
-            piece, *rest[:1] = _split(rest[0], _VIEW_ENTRIES)
-            yield self.conversion.copy(piece, np.empty, lasting=False)
-
-
-def _is_dense(indices: np.ndarray, lengths: np.ndarray) -> bool:
-    """Whether rows of these lengths are long, and all hold the same columns."""
-    length = lengths.max(initial=0)
-    if length < row_kernels.SHORT_ROW or lengths.min() < length:
-        return False
-    rows = indices.reshape(-1, length)
-    return bool((rows[-1] == rows[0]).all() and (rows.min(axis=0) == rows.max(axis=0)).all())
-
-
-def _split(block: PackedBlock, n_entries: float) -> list[PackedBlock]:
-    """The first rows, with about so many entries, then any others. They share its arrays."""
-    indptr, weights = block.indptr, block.signed_weights
-    if indptr[-1] - indptr[0] <= n_entries:
-        return [block]
-    cut = np.searchsorted(indptr, indptr[0] + math.ceil(n_entries))
-    halves = (indptr[: cut + 1], weights[:cut]), (indptr[cut:], weights[cut:])
-    return [PackedBlock(at, block.indices, block.values, own) for at, own in halves if len(own)]
+            yield from map(self.conversion, rows.pieces(_CACHED_ENTRIES))
 
 
 def positions(columns: np.ndarray, n_features: int) -> np.ndarray:

@@ -18,9 +18,6 @@ from lassoflow.solvers.batch.state import PathResult, SearchState
 from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.penalty import Penalty
 
-# Past this many entries, a search keeps only one copy of the rows: its working sets'.
-ENTRIES_WORTH_SAVING = 1 << 25
-
 
 @dataclass(frozen=True)
 class SearchSettings:
@@ -66,8 +63,7 @@ def search(
         centre=improved and settings.fit_intercept,
     )
     width, n_buffers = plan_buffers(len(candidates), rows.crew.n_buffers, settings)
-    pack = rows.view if candidates.counts.sum() > ENTRIES_WORTH_SAVING else rows.pack
-    packed = pack(candidates.columns, candidates.offsets[:-1], n_buffers)
+    packed = rows.pack(candidates.columns, candidates.offsets[:-1], n_buffers)
     problem = Problem(rows, candidates, packed, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else PaperLane
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])

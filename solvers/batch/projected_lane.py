@@ -8,13 +8,16 @@ from lassoflow.solvers.batch.lane import Lane, Problem, Review
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 
-# A review admits at most this many times the support, or this many features if that is more.
-_GROWTH, _LEAST_GROWTH = 3, 2000
+# A review admits at most this many times the support; or, if that is more, this many features,
+# or this many for each row.
+_GROWTH, _LEAST_GROWTH, _GROWTH_PER_ROW = 3, 2000, 0.25
 # After its first steps, a lane lets weights leave zero only every so often.
 _YOUTH, _ENTRY_EVERY = 8, 4
 _LEAST_WINDOW, _SAFETY = 4, 0.6
+# A short history shows less of what is left: at this many steps the estimate is doubled.
+_DOUBTED_STEPS = 20
 # A lane that rides along with slower ones stops at this share of the tolerance.
-_RIDING_SHARE = 0.05
+_RIDING_SHARE = 0.3
 _FLOAT32_TOL = 1e-8
 _FIRST_GAMMA, _SMALLEST_GAMMA = 0.2, 1e-9
 _LEAST_SPREAD = np.float32(1e-3)
@@ -45,7 +48,8 @@ class ProjectedLane(Lane):
             self.members, self.weights, review.steep, review.steep_lanes, self.column
         )
         support = int(np.count_nonzero(self.weights[:-1])) + 1
-        surplus = len(members) - support - max(_LEAST_GROWTH, _GROWTH * support)
+        by_rows = int(_GROWTH_PER_ROW * self.problem.rows.n_rows)
+        surplus = len(members) - support - max(_GROWTH * support, _LEAST_GROWTH, by_rows)
         if surplus <= 0:
             return members, source
         candidates, gradient = self.problem.candidates, review.G[:, self.column]
@@ -101,7 +105,8 @@ class ProjectedLane(Lane):
         window = max(_LEAST_WINDOW, len(self.objectives) // 2)
         if len(self.objectives) >= window:
             recent = self.objectives[-window] - self.objective
-            distance = _SAFETY * (max(recent, 0) * self.residual) ** 0.5 / self.objective
+            safety = _SAFETY * (1 + _DOUBTED_STEPS / len(self.objectives))
+            distance = safety * (max(recent, 0) * self.residual) ** 0.5 / self.objective
             self.near = distance <= max(self.problem.tol, _FLOAT32_TOL)
             self.settled = distance <= max(self.problem.tol * _RIDING_SHARE, _FLOAT32_TOL)
 

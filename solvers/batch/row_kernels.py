@@ -6,9 +6,9 @@
 import numpy as np
 from numba import njit, uint64
 
-SHORT_ROW = 64
-# Few enough rows that neighbours, which often share features, stay together in the cache.
-_SORTED_RUN = 1024
+from lassoflow.solvers.batch.simd import prefetch
+
+_AHEAD = 48
 
 
 @njit(nogil=True, cache=True)
@@ -23,10 +23,11 @@ def copy_columns(
     new_values: np.ndarray,
 ) -> None:
     """Copy weighted rows' entries in the chosen columns. The new arrays need one spare element."""
-    end = uint64(0)
+    end, last = uint64(0), uint64(len(indices) - 1)
     new_indptr[0] = 0
     for row in range(len(indptr) - 1):
         for k in range(uint64(indptr[row]), uint64(indptr[row + (weights[row] != 0)])):
+            prefetch(position, indices[min(k + uint64(_AHEAD), last)])
             # Always writing, then advancing or not, avoids an unpredictable branch.
             column = position[uint64(indices[k])]
             new_indices[end] = column
@@ -34,44 +35,6 @@ def copy_columns(
                 new_values[end] = values[k]
             end += uint64(column >= 0)
         new_indptr[row + 1] = end
-
-
-@njit(nogil=True, cache=True)
-def sort_rows_by_length(
-    indptr: np.ndarray, indices: np.ndarray, values: np.ndarray, weights: np.ndarray
-) -> None:
-    """In place, within runs of rows. `values` may be empty.
-
-    The CPU then foresees where each row ends, which halves the cost of short rows.
-    """
-    for first in range(0, len(weights), _SORTED_RUN):
-        bounds = indptr[first : first + _SORTED_RUN + 1] - indptr[first]
-        span = slice(indptr[first], indptr[first] + bounds[-1])
-        old_indices, old_values = indices[span].copy(), values[span].copy()
-        old_weights = weights[first : first + _SORTED_RUN].copy()
-        for place, row in enumerate(_by_length(bounds)):
-            start, length = uint64(bounds[row]), uint64(bounds[row + 1] - bounds[row])
-            to = uint64(indptr[first + place])
-            for k in range(length):
-                indices[to + k] = old_indices[start + k]
-            for k in range(length if len(values) else uint64(0)):
-                values[to + k] = old_values[start + k]
-            indptr[first + place + 1], weights[first + place] = to + length, old_weights[row]
-
-
-@njit(inline="always")
-def _by_length(bounds: np.ndarray) -> np.ndarray:
-    """A counting sort. Long rows tie at the end."""
-    starts, order = np.zeros(SHORT_ROW + 2, np.int64), np.empty(len(bounds) - 1, np.int64)
-    for row in range(len(order)):
-        starts[min(bounds[row + 1] - bounds[row], SHORT_ROW) + 1] += 1
-    for length in range(SHORT_ROW):
-        starts[length + 1] += starts[length]
-    for row in range(len(order)):
-        length = min(bounds[row + 1] - bounds[row], SHORT_ROW)
-        order[starts[length]] = row
-        starts[length] += 1
-    return order
 
 
 @njit(nogil=True, cache=True)

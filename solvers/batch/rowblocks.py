@@ -12,8 +12,9 @@ from numba import njit
 
 from lassoflow.solvers.batch.column_stats import N_SUMS, ColumnStats
 from lassoflow.solvers.batch.crew import ByRow, Crew, LocalCrew, Map, count_threads, thread_map
-from lassoflow.solvers.batch.packed_shard import Allocate, PackedShard
+from lassoflow.solvers.batch.packed_shard import PackedShard
 from lassoflow.solvers.batch.shard import Columns, Shard
+from lassoflow.solvers.batch.tiles import Allocate
 from lassoflow.solvers.csr import CsrBlock
 from lassoflow.solvers.penalty import Penalty
 
@@ -21,7 +22,7 @@ DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
 _NNZ_PER_THREAD = 200_000
 # A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
-COPY_BYTES_PER_ENTRY = 5.5
+LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 5.0
 _BYTES_PER_FETCHED_ENTRY = 12
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
@@ -36,7 +37,6 @@ class PackedRows:
 
     crew: Crew
     n_features: int
-    is_view: bool = False
 
     def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's summed loss, and its gradient in W's shape."""
@@ -46,13 +46,7 @@ class PackedRows:
         """The diagonal of each lane's Hessian, in W's shape."""
         return self.crew.total(PackedShard.evaluate, W, True)[1]
 
-    def copied(self) -> "PackedRows":
-        if not self.is_view:
-            return self
-        return PackedRows(self.crew.derive(PackedShard.copied), self.n_features)
-
     def restrict(self, columns: np.ndarray) -> "PackedRows":
-        """A copy of some of the columns."""
         return PackedRows(self.crew.derive(PackedShard.restrict, columns), len(columns))
 
 
@@ -114,11 +108,6 @@ class RowBlocks:
         """A float32 copy of the columns, less their offsets."""
         crew = self.crew.limited(n_buffers).derive(Shard.pack, columns, offsets)
         return PackedRows(crew, len(columns))
-
-    def view(self, columns: np.ndarray, offsets: np.ndarray, n_buffers: int) -> PackedRows:
-        """As `pack`, but with no copy: each pass converts the rows anew."""
-        crew = self.crew.limited(n_buffers).derive(Shard.view, columns, offsets)
-        return PackedRows(crew, len(columns), is_view=True)
 
     def fetch(self, columns: np.ndarray, counts: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
@@ -187,6 +176,7 @@ def array_row_blocks(
     """A checked matrix in memory, with labels 0 and 1, as row blocks."""
     block = CsrBlock.from_scipy(X, labels, weights)
     n_threads = min(count_threads(n_jobs), max(1, X.nnz // _NNZ_PER_THREAD))
+    bytes_per_entry = COPY_BYTES_PER_ENTRY if X.nnz > LARGE_ENTRIES else math.inf
     with thread_map(n_threads) as run:
-        crew = local_crew([block], X.shape[1], n_threads, run, np.empty, COPY_BYTES_PER_ENTRY)
+        crew = local_crew([block], X.shape[1], n_threads, run, np.empty, bytes_per_entry)
         yield RowBlocks(crew, X.shape[1], run, memory_budget=memory_budget)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,10 @@ import scipy.sparse as sp
 from lassoflow.solvers.batch import row_kernels
 from lassoflow.solvers.batch.column_stats import N_SUMS, add_absolute_sums, add_column_sums
 from lassoflow.solvers.batch.crew import ByRow
-from lassoflow.solvers.batch.fused_pass import PackedBlock, aligned_zeros
-from lassoflow.solvers.batch.packed_shard import (
-    Allocate,
-    Conversion,
-    PackedShard,
-    positions,
-)
+from lassoflow.solvers.batch.fused_pass import aligned_zeros
+from lassoflow.solvers.batch.packed_shard import Conversion, PackedShard, positions
+from lassoflow.solvers.batch.row_pass import SparseRows
+from lassoflow.solvers.batch.tiles import Allocate
 from lassoflow.solvers.csr import CsrBlock, frozen
 
 
@@ -33,7 +30,7 @@ class Columns:
 class Shard:
     """Consecutive blocks of the user's matrix, which begin at row `first_row`.
 
-    `copy_bytes_per_entry` bounds what is copied out of a `view`.
+    `copy_bytes_per_entry` bounds what `pack` copies.
     """
 
     def __init__(
@@ -80,18 +77,15 @@ class Shard:
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return margins(self.blocks, coefs, intercepts)
 
-    def view(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
+    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
         blocks = [
-            PackedBlock(*_arrays(block), _signed_weights(block).astype(np.float32))
+            SparseRows(*_arrays(block), _signed_weights(block).astype(np.float32))
             for block in self.blocks
         ]
         position = positions(columns, self.n_features)
         conversion = Conversion(position, offsets if offsets.any() else None)
         room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
-        return PackedShard(len(columns), self.allocate, (), blocks, conversion, room)
-
-    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
-        return replace(self.view(columns, offsets), room=math.inf).copied()
+        return PackedShard.of(blocks, conversion, len(columns), self.allocate, room)
 
     def fetch(self, columns: np.ndarray) -> Columns:
         position = positions(columns, self.n_features)

@@ -115,6 +115,18 @@ def where_less(typing: Any, left: Any, right: Any, chosen: Any, otherwise: Any) 
     return _lane_by_lane(build, left, right, chosen, otherwise)
 
 
+@intrinsic
+def is_zero(typing: Any, vector: Any) -> Any:
+    """Whether every lane is zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        differs = builder.fcmp_unordered("!=", args[0], ir.Constant(args[0].type, None))
+        mask = builder.bitcast(differs, ir.IntType(vector.width))
+        return builder.icmp_unsigned("==", mask, mask.type(0))
+
+    return types.boolean(vector), generate
+
+
 def _on_bits(instruction: str, operand: int) -> Callable[..., Any]:
     def build(builder: Any, vector: Any) -> Any:
         bits = builder.bitcast(vector, ir.VectorType(_INT32, vector.type.count))

@@ -1,0 +1,176 @@
+"""Rows cut into tiles, each stored column by column.
+
+Row by row, every entry is a jump to somewhere in W, which is far larger than the cache. Within a
+tile the jumps go to its rows' scores, which stay in the cache, and W is read once, in order.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.batch.row_pass import SparseRows
+from lassoflow.solvers.batch.simd import prefetch
+
+# The scores of sixteen lanes then take 512 kB.
+TILE_ROWS = 8192
+# A tile is built from a row-major copy, which this keeps small.
+TILE_ENTRIES = 1 << 22
+MOST_BYTES_PER_ENTRY = 12
+# Shorter runs are grouped by length, so that the CPU foresees where each ends.
+_LONG_RUN = 16
+_COLUMN_BITS, _AHEAD, _CACHED_COLUMNS = 32, 32, 1024
+
+RUN = np.dtype(
+    {
+        "names": ["column", "start", "stop", "row", "value"],
+        "formats": ["u4", "u4", "u4", "u4", "f4"],
+        "offsets": [0, 4, 8, 4, 8],
+    },
+    align=True,
+)
+
+# Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
+Allocate = Callable[[int, Any], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A *run* is one column's entries in one tile. Those of one entry, *singles*, come last.
+
+    Attributes
+    ----------
+    firsts : each tile's first row, entry, run and single, and then the end of each.
+    runs : a column, then a start and a stop among the tile's entries; or a single's row and value.
+    rows : each entry's row within its tile.
+    values : each entry's value, or None when all are 1.
+    """
+
+    firsts: np.ndarray
+    runs: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray | None
+    signed_weights: np.ndarray
+
+    @classmethod
+    def from_rows(
+        cls, source: SparseRows, pieces: Iterable[SparseRows], n_features: int, allocate: Allocate
+    ) -> "Tiles":
+        """`pieces` are the rows of `source`, a tile at a time, with their columns renumbered."""
+        # Sized for the worst case, which saves a counting pass: pages never written cost nothing.
+        most_entries = source.n_entries
+        runs, rows, values = np.empty(most_entries, RUN), allocate(most_entries, np.uint16), None
+        counts, firsts = np.zeros(n_features, np.uint32), []
+        row = entry = run = 0
+        for piece in pieces:
+            if values is None and piece.values is not None:
+                values = allocate(most_entries, np.float32)
+            keys = _count_runs(piece.indices, counts)
+            keys.sort()
+            own_runs = runs[run : run + len(keys)]
+            filled = rows[entry:], None if values is None else values[entry:]
+            _place_runs(keys, counts, own_runs)
+            _transpose(piece.indptr, piece.indices, piece.values, counts, *filled)
+            n_singles = _close_runs(own_runs, counts, *filled)
+            firsts.append((row, entry, run, run + len(keys) - n_singles))
+            row, entry = row + len(piece.signed_weights), entry + piece.n_entries - n_singles
+            run += len(keys)
+        kept_runs, kept_values = allocate(run, RUN), None if values is None else values[:entry]
+        kept_runs.view(np.uint32)[:] = runs[:run].view(np.uint32)
+        firsts.append((row, entry, run, run))
+        return cls(np.array(firsts), kept_runs, rows[:entry], kept_values, source.signed_weights)
+
+    @property
+    def nbytes(self) -> int:
+        return self.runs.nbytes + self.rows.nbytes * (1 if self.values is None else 3)
+
+    def restrict(self, position: np.ndarray, allocate: Allocate) -> "Tiles":
+        """Renumber the columns, and drop those that go to −1. Only the runs are copied."""
+        firsts, runs = self.firsts.copy(), allocate(len(self.runs) + 1, RUN)
+        _keep_runs(self.runs, position, firsts, runs)
+        return replace(self, firsts=firsts, runs=runs[: firsts[-1, -1]])
+
+
+@njit(nogil=True, cache=True)
+def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Count each column's entries. Returns keys that sort the columns into their runs' order."""
+    keys = np.empty(min(len(indices), len(counts)) + 1, np.int64)
+    n_runs, last = uint64(0), uint64(len(indices) - 1)
+    for k in range(uint64(len(indices))):
+        prefetch(counts, indices[min(k + uint64(_AHEAD), last)])
+        column = uint64(indices[k])
+        keys[n_runs] = column
+        n_runs += uint64(counts[column] == 0)
+        counts[column] += 1
+    for run in range(n_runs):
+        shortfall = _LONG_RUN - min(np.int64(counts[uint64(keys[run])]), _LONG_RUN)
+        keys[run] += shortfall << _COLUMN_BITS
+    return keys[:n_runs]
+
+
+@njit(nogil=True, cache=True)
+def _place_runs(keys: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
+    """Fill `runs`, and replace each count by its run's start."""
+    start = 0
+    for run in range(len(keys)):
+        column = keys[run] & ((1 << _COLUMN_BITS) - 1)
+        stop = start + counts[column]
+        runs[run].column, runs[run].start, runs[run].stop = column, start, stop
+        counts[column], start = start, stop
+
+
+@njit(nogil=True, cache=True)
+def _transpose(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    new_values: Any,
+) -> None:
+    last, scattered = uint64(len(indices) - 1), len(ends) > _CACHED_COLUMNS
+    for row in range(len(indptr) - 1):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            if scattered:
+                prefetch(ends, indices[min(k + uint64(2 * _AHEAD), last)])
+                later = ends[uint64(indices[min(k + uint64(_AHEAD), last)])]
+                prefetch(rows, later)
+                if values is not None:
+                    prefetch(new_values, later)
+            column = uint64(indices[k])
+            at = ends[column]
+            rows[at], ends[column] = row, at + 1
+            if values is not None:
+                new_values[at] = values[k]
+
+
+@njit(nogil=True, cache=True)
+def _close_runs(
+    runs: np.ndarray, counts: np.ndarray, rows: np.ndarray, values: np.ndarray | None
+) -> int:
+    """Clear the counts, and move each single's entry into its run. Returns how many there are."""
+    n_singles = 0
+    for run in runs:
+        counts[run.column] = 0
+        if run.stop - run.start == 1:
+            run.value = 1 if values is None else values[run.start]
+            run.row = rows[run.start]
+            n_singles += 1
+    return n_singles
+
+
+@njit(nogil=True, cache=True)
+def _keep_runs(
+    runs: np.ndarray, position: np.ndarray, firsts: np.ndarray, kept: np.ndarray
+) -> None:
+    """`kept` needs one spare element. `firsts` is changed to match it."""
+    run = n_kept = uint64(0)
+    for tile in range(len(firsts)):
+        for mark in (2, 3):
+            while run < uint64(firsts[tile, mark]):
+                column, new = position[runs[run].column], kept[n_kept]
+                new.column, new.start, new.stop = column, runs[run].start, runs[run].stop
+                run, n_kept = run + uint64(1), n_kept + uint64(column >= 0)
+            firsts[tile, mark] = n_kept
