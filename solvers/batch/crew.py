@@ -108,6 +108,8 @@ class LocalCrew:
 def add_up(parts: Sequence[Any], run: Map = serial_map) -> Any:
     """Add the later parts into the first, and return it."""
     first, *rest = parts
+    if not rest:
+        return first
     if isinstance(first, tuple):
         return tuple(add_up(fields, run) for fields in zip(*parts, strict=True))
 
@@ -115,7 +117,7 @@ def add_up(parts: Sequence[Any], run: Map = serial_map) -> Any:
         for part in rest:
             first[rows] += part[rows]
 
-    if rest and first.size >= _WORTH_SPLITTING:
+    if first.size >= _WORTH_SPLITTING:
         edges = np.linspace(0, len(first), len(parts) + 1).astype(int)
         run(add_slice, map(slice, edges, edges[1:]))
     else:

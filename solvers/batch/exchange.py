@@ -27,12 +27,17 @@ class Seated(Protocol):
 
 
 def write_lanes(W: np.ndarray, lanes: Sequence[Seated], run: Map = serial_map) -> None:
-    _exchange_all(W, lanes, [lane.offered for lane in lanes], True, run)
+    if W.shape[1] == 1:
+        W[:, 0][lanes[0].slots.astype(np.intp)] = lanes[0].offered
+    else:
+        _exchange_all(W, lanes, [lane.offered for lane in lanes], True, run)
     for lane in lanes:
         W[-1, lane.column] = float(lane.offered[-1]) - lane.shift
 
 
 def read_lanes(G: np.ndarray, lanes: Sequence[Seated], run: Map = serial_map) -> list[np.ndarray]:
+    if G.shape[1] == 1:
+        return [G[:, 0].take(lanes[0].slots)]
     found = [np.empty(len(lane.slots), np.float32) for lane in lanes]
     _exchange_all(G, lanes, found, False, run)
     return found

@@ -3,7 +3,6 @@ Datasets": L-BFGS on the subgradient, a Brent start, and pruning."""
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize_scalar
 
 from lassoflow.solvers.batch.exchange import read_lanes, write_lanes
 from lassoflow.solvers.batch.fused_pass import lane_array
@@ -51,6 +50,8 @@ class PaperLane(Lane):
 
     def _start_by_brent(self) -> None:
         """Go to the best point along the subgradient. One product serves every trial."""
+        from scipy.optimize import minimize_scalar  # loads slowly
+
         rows, candidates = self.problem.rows, self.problem.candidates
         norm = np.linalg.norm(self.slope[:-1].astype(np.float64))
         if norm == 0:
