@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL ?= $(BIN)/pip install
 LAYERS := cli flows tasks models datasets configs solvers
 
-.PHONY: run test lint wheel-check fuzz bench
+.PHONY: run test test-generic lint wheel-check fuzz bench
 
 run: .venv/.demo
 	$(BIN)/lassoflow train --config demo
@@ -10,6 +11,10 @@ run: .venv/.demo
 # Three workers keep two cores busy, since tests of servers spend much of their time waiting.
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+
+# The solvers, compiled for a CPU with no wide vectors.
+test-generic: .venv/.dev
+	NUMBA_CPU_NAME=generic NUMBA_CACHE_DIR=build/generic-cache $(BIN)/pytest tests/solvers
 
 lint: .venv/.dev build/namespace
 	$(BIN)/ruff check .
@@ -33,7 +38,7 @@ $(BIN)/python:
 
 # One stamp for each extra of pyproject.toml.
 .venv/.%: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	$(INSTALL) --quiet --editable '.[$*]'
 	touch $@
 
 # adelie pins an old numpy, and multicore LIBLINEAR installs under the plain one's name.

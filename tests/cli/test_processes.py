@@ -27,7 +27,7 @@ def files(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def runs(files, home):
-    """A good run and one that fails in a late stage, started together on a new home."""
+    """A good run and one that fails in a late stage, started together."""
     shared = [files[0], "--label", "bought", *as_flags([*QUICK, f"data.test={files[1]}"])]
     processes = [
         start_command("train", *shared, "--json", home=home),

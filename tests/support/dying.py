@@ -9,12 +9,21 @@ import sys
 
 from lassoflow.flows.pipeline import train
 
+# What a run would otherwise import as it goes, in each process anew.
+PRELOADED = [
+    "lassoflow.flows.pipeline",
+    "lassoflow.tasks.trees",
+    "mlflow.store.model_registry.sqlalchemy_store",
+    "mlflow.store.tracking.sqlalchemy_store",
+    "numba.np.arraymath",
+]
+
 
 def train_until(config, moment, home, record):
     """The exit code. It dies on a message that starts with `moment`, or just before the stage
     of that name commits its folder. `record` gets a JSON list of its messages."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["lassoflow.flows.pipeline", "lassoflow.tasks.trees"])
+    context.set_forkserver_preload(PRELOADED)
     process = context.Process(target=_train, args=(config, moment, home, record))
     process.start()
     process.join()
