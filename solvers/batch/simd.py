@@ -12,7 +12,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 # For numba's `fastmath`: sums may be reordered, so that plain loops vectorise too.
 REORDER = {"reassoc", "contract", "nsz"}
@@ -45,6 +45,18 @@ def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Any:
         return builder.load(_address(context, builder, signature, args, vector), align=4)
 
     return Vector(len(lanes))(array, types.intp, lanes), generate
+
+
+@intrinsic
+def load_or_one(typing: Any, array: Any, offset: Any) -> Any:
+    """One element, or 1 if the array is None; LLVM then drops any product with it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if array == types.none:
+            return ir.FloatType()(1)
+        return builder.load(_address(context, builder, signature, args, ir.FloatType()))
+
+    return types.float32(array, types.intp), generate
 
 
 @intrinsic
@@ -88,15 +100,18 @@ def _define_operator(symbol: Callable[..., Any], instruction: str) -> None:
     def build(builder: Any, left: Any, right: Any) -> Any:
         return getattr(builder, instruction)(left, right, flags=["contract"])
 
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        return _lane_by_lane(build, left, right)
+    @type_callable(symbol)
+    def result_type(typing: Any) -> Callable[..., Any]:
+        return lambda left, right: next((k for k in (left, right) if isinstance(k, Vector)), None)
 
-    @overload(symbol, inline="always", strict=False)
-    def on_vectors(left: Any, right: Any) -> Any:
-        if isinstance(left, Vector) or isinstance(right, Vector):
-            return lambda left, right: apply(left, right)
-        return None
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        wanted, generate_lanes = _lane_by_lane(build, *signature.args)
+        pairs = zip(args, signature.args, wanted.args, strict=True)
+        return generate_lanes(context, builder, wanted, [context.cast(builder, *p) for p in pairs])
+
+    # Lowered directly: as inlined overloads they would double the kernels' compile time.
+    for kinds in (Vector, Vector), (Vector, types.Number), (types.Number, Vector):
+        lower_builtin(symbol, *kinds)(generate)
 
 
 _define_operator(operator.add, "fadd")
@@ -149,9 +164,11 @@ def low_bits_as_exponent(typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    """Start to bring array[offset] into the cache."""
+    """Start to bring array[offset] into the cache, unless the array is None."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if array == types.none:
+            return
         address = _address(context, builder, signature, args, ir.IntType(8))
         prototype = ir.FunctionType(ir.VoidType(), [address.type, _INT32, _INT32, _INT32])
         function = cgutils.get_or_insert_function(builder.module, prototype, "llvm.prefetch.p0")

@@ -1,18 +1,14 @@
 """The fused pass on tiles."""
 
-from typing import Any
-
 import numpy as np
 from numba import njit, uint64
 
 from lassoflow.solvers.batch.logistic import apply_logistic
-from lassoflow.solvers.batch.simd import is_zero, load, prefetch, splat, store
+from lassoflow.solvers.batch.simd import is_zero, load, load_or_one, prefetch, splat, store
 
 _SCORES_AT_ONCE = 1024
 _RUNS_AHEAD = 32
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
-
-_helper = njit(nogil=True, forceinline=True)
 
 
 @njit(nogil=True, cache=True)
@@ -44,13 +40,16 @@ def pass_tiles(
 
         for place in longer:
             run, later = runs[place], runs[min(place + uint64(_RUNS_AHEAD), last)]
-            _prefetch_run(W, later.column * width, rows, values, base + later.start)
+            prefetch(W, later.column * width)
+            # A restricted tile has gaps between its runs, which the CPU cannot foresee.
+            prefetch(rows, base + later.start)
+            prefetch(values, base + later.start)
             w = load(W, run.column * width, lanes)
             if run.stop - run.start > _FOUR and is_zero(w):
                 continue
             for k in range(base + run.start, base + run.stop):
                 at = rows[k] * width
-                store(scores, at, load(scores, at, lanes) + _times(w, values, k, False))
+                store(scores, at, load(scores, at, lanes) + w * load_or_one(values, k))
         for place in singles:
             prefetch(W, runs[min(place + uint64(_RUNS_AHEAD), last)].column * width)
             run = runs[place]
@@ -65,51 +64,26 @@ def pass_tiles(
 
         for place in longer:
             run, later = runs[place], runs[min(place + uint64(_RUNS_AHEAD), last)]
-            _prefetch_run(out, later.column * width, rows, values, base + later.start)
+            prefetch(out, later.column * width)
+            prefetch(rows, base + later.start)
+            prefetch(values, base + later.start)
             at, k, stop = run.column * width, base + run.start, base + run.stop
             # Four running sums, so that none waits for its last addition.
             a = b = c = d = splat(0.0, lanes)
-            while k + _FOUR <= stop:
-                a = a + _term(scores, rows, values, k, curvature, lanes)
-                b = b + _term(scores, rows, values, k + _ONE, curvature, lanes)
-                c = c + _term(scores, rows, values, k + _TWO, curvature, lanes)
-                d = d + _term(scores, rows, values, k + _THREE, curvature, lanes)
+            while not curvature and k + _FOUR <= stop:
+                k1, k2, k3 = k + _ONE, k + _TWO, k + _THREE
+                a = a + load(scores, rows[k] * width, lanes) * load_or_one(values, k)
+                b = b + load(scores, rows[k1] * width, lanes) * load_or_one(values, k1)
+                c = c + load(scores, rows[k2] * width, lanes) * load_or_one(values, k2)
+                d = d + load(scores, rows[k3] * width, lanes) * load_or_one(values, k3)
                 k += _FOUR
             while k < stop:
-                a, k = a + _term(scores, rows, values, k, curvature, lanes), k + _ONE
+                x = load_or_one(values, k)
+                term = load(scores, rows[k] * width, lanes) * (x * x if curvature else x)
+                a, b, k = b, a + term, k + _ONE
             store(out, at, load(out, at, lanes) + ((a + b) + (c + d)))
         for place in singles:
             prefetch(out, runs[min(place + uint64(_RUNS_AHEAD), last)].column * width)
             run = runs[place]
             x, at = run.value * run.value if curvature else run.value, run.column * width
             store(out, at, load(out, at, lanes) + load(scores, run.row * width, lanes) * x)
-
-
-@_helper
-def _prefetch_run(
-    matrix: np.ndarray, at: int, rows: np.ndarray, values: np.ndarray | None, k: int
-) -> None:
-    """A restricted tile has gaps between its runs' entries, which the CPU cannot foresee."""
-    prefetch(matrix, at)
-    prefetch(rows, k)
-    if values is not None:
-        prefetch(values, k)
-
-
-@_helper
-def _times(vector: Any, values: np.ndarray | None, k: int, squared: bool) -> Any:
-    if values is None:
-        return vector
-    return vector * (values[k] * values[k] if squared else values[k])
-
-
-@_helper
-def _term(
-    scores: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray | None,
-    k: int,
-    squared: bool,
-    lanes: tuple[int, ...],
-) -> Any:
-    return _times(load(scores, rows[k] * len(lanes), lanes), values, k, squared)

@@ -105,7 +105,7 @@ def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
         n_runs += uint64(counts[column] == 0)
         counts[column] += 1
     for run in range(n_runs):
-        shortfall = _LONG_RUN - min(np.int64(counts[uint64(keys[run])]), _LONG_RUN)
+        shortfall = max(_LONG_RUN - int(counts[uint64(keys[run])]), 0)
         keys[run] += shortfall << _COLUMN_BITS
     return keys[:n_runs]
 
