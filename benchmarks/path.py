@@ -45,7 +45,7 @@ def main() -> None:
     parser.add_argument("--peer", action="append", choices=PEERS, help="only this one; repeatable")
     parser.add_argument("--prune", action="store_true", help="stop a peer once another has won")
     chosen = options.parse(parser)
-    peers = chosen.peer or list(PEERS)
+    peers = chosen.peer or (options.QUICK_PEERS if chosen.quick else list(PEERS))
     RESULTS.mkdir(parents=True, exist_ok=True)
     names = []
     for data in map(datasets.load, chosen.sets):

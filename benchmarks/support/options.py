@@ -5,7 +5,8 @@ import math
 
 from benchmarks.support import datasets
 
-QUICK_SETS = ["a9a", "w8a", "rcv1-sample", "imdb"]
+QUICK_SETS = ["w8a", "rcv1-sample", "urls"]
+QUICK_PEERS = ["LIBLINEAR", "adelie"]
 QUICK_PATIENCE = 10.0
 
 
@@ -14,7 +15,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
     options.add_argument(
         "sets", nargs="*", help=f"svmlight files, or any of: {', '.join(datasets.RECIPES)}"
     )
-    options.add_argument("--quick", action="store_true", help="a few sets, with little patience")
+    options.add_argument("--quick", action="store_true", help="a few sets and peers, briefly")
     options.add_argument(
         "--patience", type=float, help="stop a peer at this multiple of our time (default: 50)"
     )

@@ -82,6 +82,7 @@ class Race:
         self.attempts: dict[str, list[Attempt]] = {name: [] for name in CONTENDERS}
         # For a solver that was stopped: the seconds it was allowed, or what else ended it.
         self.stopped: dict[str, float | str] = {}
+        self._stopped_tol: dict[str, float] = {}
         key = hashlib.sha256(repr((data.file.stat().st_mtime_ns, Cs)).encode()).hexdigest()[:12]
         self._best_file = WORK / f"{data.name}.best-{key}.npy"
         # If set, distances are measured from these objectives instead.
@@ -115,10 +116,23 @@ class Race:
             elif attempt := self.attempt(name, tol, limit):
                 # So far off, a single decade would only waste time.
                 tol /= 100 if self.distance(attempt) > max(1000 * target, 0.1) else 10
+        if not self.reaching(name, target) and (tol := self._last_chance(name, target)):
+            self.attempt(name, tol, limit)
         while (reached := self.reaching(name, target)) and self._gap_above(name, reached) > 4:
             if not self.attempt(name, reached.tol * self._gap_above(name, reached) ** 0.5, limit):
                 break
         return self.reaching(name, target)
+
+    def _last_chance(self, name: str, target: float) -> float | None:
+        """Half a decade looser than where it was stopped, unless that is hopeless.
+
+        It is if the last run's distance, falling as the tolerance's square, would still be too far.
+        """
+        if name not in self._stopped_tol or not self.attempts[name]:
+            return None
+        tol, last = self._stopped_tol[name] * 10**0.5, min(self.attempts[name], key=lambda a: a.tol)
+        hopeful = tol < last.tol / 2 and self.distance(last) * (tol / last.tol) ** 2 <= target
+        return tol if hopeful else None
 
     def _gap_above(self, name: str, reached: Attempt) -> float:
         """The ratio to the next looser tolerance that has been tried, or else to 1."""
@@ -129,6 +143,7 @@ class Race:
         report, coefs = timed(name, self.data, self.Cs, tol, limit)
         if coefs is None or coefs.shape[0] != len(self.Cs):
             self.stopped[name] = report.get("stopped", "ended its path early")
+            self._stopped_tol[name] = tol
             print(f"  {name}, tol {tol:.0e}: stopped ({self.stopped[name]})", file=sys.stderr)
             return None
         coefs.eliminate_zeros()
