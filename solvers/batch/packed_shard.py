@@ -10,19 +10,11 @@ from lassoflow.solvers.batch import row_kernels
 from lassoflow.solvers.batch.dense_pass import DenseRows, is_dense
 from lassoflow.solvers.batch.fused_pass import Block, fused_pass, lane_array
 from lassoflow.solvers.batch.row_pass import SparseRows
-from lassoflow.solvers.batch.tiles import (
-    MOST_BYTES_PER_ENTRY,
-    TILE_ENTRIES,
-    TILE_ROWS,
-    Allocate,
-    Tiles,
-)
+from lassoflow.solvers.batch.tiles import TILE_ENTRIES, TILE_ROWS, Allocate, Tiles
 from lassoflow.solvers.csr import frozen
 
 # So many entries, once converted, stay in the cache for whatever reads them next.
 _CACHED_ENTRIES = 1 << 18
-# A copy stops once it fills this share of its room.
-_FULL = 0.98
 
 
 @dataclass(frozen=True)
@@ -52,13 +44,17 @@ class Conversion:
         kept_values = frozen(values) if has_values else None
         return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
 
-    def copy(self, rows: SparseRows, n_features: int, allocate: Allocate) -> DenseRows | Tiles:
-        """In the layout that is quickest to read many times."""
+    def copy(
+        self, rows: SparseRows, n_features: int, allocate: Allocate, room: float
+    ) -> tuple[DenseRows | Tiles, list[SparseRows]]:
+        """The rows that fill `room` bytes, in the layout quickest to read; and any others."""
         if is_dense(rows, self.position):
+            rows, *rest = rows.split(room / np.float32().nbytes)
             pieces = map(self, rows.pieces(_CACHED_ENTRIES))
-            return DenseRows.from_rows(rows, pieces, self.position, allocate)
+            return DenseRows.from_rows(rows, pieces, self.position, allocate), rest
         pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
-        return Tiles.from_rows(rows, pieces, n_features, allocate)
+        tiles = Tiles.from_rows(rows, pieces, n_features, allocate, room)
+        return tiles, rows.split(math.inf, len(tiles.signed_weights))[1:]
 
 
 @dataclass(frozen=True)
@@ -80,13 +76,12 @@ class PackedShard:
         allocate: Allocate,
         room: float = math.inf,
     ) -> "PackedShard":
-        """The copies take about `room` bytes at most."""
-        copies, rest, spent = [], list(blocks), 0
-        while rest and spent < _FULL * room:
-            # Pieces are as large as surely fit: malloc would keep small ones after they are freed.
-            piece, *rest[:1] = rest[0].split((room - spent) / MOST_BYTES_PER_ENTRY)
-            copies.append(conversion.copy(piece, n_features, allocate))
-            spent += copies[-1].nbytes
+        """The copies stop once they pass `room` bytes."""
+        copies, rest = [], list(blocks)
+        while rest and room > 0:
+            copy, rest[:1] = conversion.copy(rest[0], n_features, allocate, room)
+            copies.append(copy)
+            room -= copy.nbytes
         return cls(n_features, allocate, copies, rest, conversion if rest else None)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":

@@ -22,12 +22,12 @@ DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
 _NNZ_PER_THREAD = 200_000
 # A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
-LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 5.0
+LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 4.7
 _BYTES_PER_FETCHED_ENTRY = 12
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
 _LEAST_CHUNK = 1 << 18
-# A chunk of columns is held twice while it is fetched, so larger copies are made in quarters.
+# A chunk of columns is held twice while it is fetched, so larger copies are made in sixths.
 _ENTRIES_PER_CHUNK = 1 << 23
 
 
@@ -113,7 +113,7 @@ class RowBlocks:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
         indptr = np.concatenate([[0], np.cumsum(counts)])
         affordable = max(1, self.memory_budget // (2 * _BYTES_PER_FETCHED_ENTRY))
-        chunk_of = indptr[:-1] // min(affordable, max(indptr[-1] // 4 + 1, _ENTRIES_PER_CHUNK))
+        chunk_of = indptr[:-1] // min(affordable, max(indptr[-1] // 6 + 1, _ENTRIES_PER_CHUNK))
         rows, values = self.allocate(indptr[-1], np.uint32), None
         for chunk in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(chunk_of)) + 1):
             ends = indptr[chunk]

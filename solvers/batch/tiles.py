@@ -17,8 +17,7 @@ from lassoflow.solvers.batch.simd import prefetch
 # The scores of sixteen lanes then take 512 kB.
 TILE_ROWS = 8192
 # A tile is built from a row-major copy, which this keeps small.
-TILE_ENTRIES = 1 << 22
-MOST_BYTES_PER_ENTRY = 12
+TILE_ENTRIES = 1 << 21
 # Shorter runs are grouped by length, so that the CPU foresees where each ends.
 _LONG_RUN = 16
 _COLUMN_BITS, _AHEAD, _CACHED_COLUMNS = 32, 32, 1024
@@ -56,9 +55,17 @@ class Tiles:
 
     @classmethod
     def from_rows(
-        cls, source: SparseRows, pieces: Iterable[SparseRows], n_features: int, allocate: Allocate
+        cls,
+        source: SparseRows,
+        pieces: Iterable[SparseRows],
+        n_features: int,
+        allocate: Allocate,
+        room: float,
     ) -> "Tiles":
-        """`pieces` are the rows of `source`, a tile at a time, with their columns renumbered."""
+        """`pieces` are the rows of `source`, a tile at a time, with their columns renumbered.
+
+        The tiles end once they pass `room` bytes.
+        """
         # Sized for the worst case, which saves a counting pass: pages never written cost nothing.
         most_entries = source.n_entries
         runs, rows, values = np.empty(most_entries, RUN), allocate(most_entries, np.uint16), None
@@ -67,30 +74,48 @@ class Tiles:
         for piece in pieces:
             if values is None and piece.values is not None:
                 values = allocate(most_entries, np.float32)
-            keys = _count_runs(piece.indices, counts)
-            keys.sort()
-            own_runs = runs[run : run + len(keys)]
             filled = rows[entry:], None if values is None else values[entry:]
-            _place_runs(keys, counts, own_runs)
-            _transpose(piece.indptr, piece.indices, piece.values, counts, *filled)
-            n_singles = _close_runs(own_runs, counts, *filled)
-            firsts.append((row, entry, run, run + len(keys) - n_singles))
-            row, entry = row + len(piece.signed_weights), entry + piece.n_entries - n_singles
-            run += len(keys)
-        kept_runs, kept_values = allocate(run, RUN), None if values is None else values[:entry]
-        kept_runs.view(np.uint32)[:] = runs[:run].view(np.uint32)
+            n_runs, n_singles = _build_tile(piece, counts, runs[run:], *filled)
+            firsts.append((row, entry, run, run + n_runs - n_singles))
+            row, run = row + len(piece.signed_weights), run + n_runs
+            entry += piece.n_entries - n_singles
+            if _size(run, entry, values) >= room:
+                break
         firsts.append((row, entry, run, run))
-        return cls(np.array(firsts), kept_runs, rows[:entry], kept_values, source.signed_weights)
+        runs, values = runs[:run], None if values is None else values[:entry]
+        if allocate is not np.empty:  # it would have charged for the worst case, which is far off
+            built, runs = runs, allocate(run, RUN)
+            runs.view(np.uint32)[:] = built.view(np.uint32)
+        return cls(np.array(firsts), runs, rows[:entry], values, source.signed_weights[:row])
 
     @property
     def nbytes(self) -> int:
-        return self.runs.nbytes + self.rows.nbytes * (1 if self.values is None else 3)
+        return _size(len(self.runs), len(self.rows), self.values)
 
     def restrict(self, position: np.ndarray, allocate: Allocate) -> "Tiles":
         """Renumber the columns, and drop those that go to −1. Only the runs are copied."""
         firsts, runs = self.firsts.copy(), allocate(len(self.runs) + 1, RUN)
         _keep_runs(self.runs, position, firsts, runs)
         return replace(self, firsts=firsts, runs=runs[: firsts[-1, -1]])
+
+
+def _size(n_runs: int, n_entries: int, values: np.ndarray | None) -> int:
+    return n_runs * RUN.itemsize + n_entries * (2 if values is None else 6)
+
+
+def _build_tile(
+    piece: SparseRows,
+    counts: np.ndarray,
+    runs: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+) -> tuple[int, int]:
+    """Returns the number of runs, and of singles. `counts` is all zeros, before and after."""
+    keys = _count_runs(piece.indices, counts)
+    keys.sort()
+    _place_runs(keys, counts, runs)
+    _transpose(piece.indptr, piece.indices, piece.values, counts, rows, values)
+    return len(keys), _close_runs(runs[: len(keys)], counts, rows, values)
 
 
 @njit(nogil=True, cache=True)

@@ -79,6 +79,7 @@ def test_only_dense_rows_take_the_dense_pass(width, flaw, monkeypatch):
 @pytest.mark.parametrize(("binary", "shifted"), [(False, True), (True, True), (True, False)])
 def test_rows_that_find_no_room_are_read_where_they_are(binary, shifted, monkeypatch):
     monkeypatch.setattr(packed_shard, "_CACHED_ENTRIES", 5000)
+    monkeypatch.setattr(packed_shard, "TILE_ENTRIES", 200)
     monkeypatch.setattr(rowblocks, "LARGE_ENTRIES", 0)
     monkeypatch.setattr(rowblocks, "COPY_BYTES_PER_ENTRY", 1)
     case = sparse_case(n_rows=1000, n_features=100, density=0.6, binary=binary)
