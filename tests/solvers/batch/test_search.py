@@ -86,7 +86,7 @@ def test_large_data_is_only_partly_copied_with_the_same_result(monkeypatch):
     copied = run(case, GRID)
     monkeypatch.setattr(packed_shard, "TILE_ENTRIES", 2000)
     monkeypatch.setattr(rowblocks, "LARGE_ENTRIES", 0)
-    np.testing.assert_allclose(run(case, GRID).objectives, copied.objectives, rtol=1e-3)
+    np.testing.assert_allclose(run(case, GRID).objectives, copied.objectives, rtol=1e-6)
 
 
 @pytest.mark.parametrize("gibibytes", [2, 16, 64, 1024])
