@@ -74,7 +74,7 @@ class PackedShard:
         conversion: Conversion,
         n_features: int,
         allocate: Allocate,
-        room: float = math.inf,
+        room: float,
     ) -> "PackedShard":
         """The copies stop once they pass `room` bytes."""
         copies, rest = [], list(blocks)
