@@ -20,7 +20,7 @@ from lassoflow.solvers.penalty import Penalty
 
 DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
-_NNZ_PER_THREAD = 200_000
+_NNZ_PER_THREAD = 500_000
 # A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
 LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 4.7
 _BYTES_PER_FETCHED_ENTRY = 12

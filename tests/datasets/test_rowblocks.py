@@ -42,7 +42,8 @@ def test_copies_go_to_disk_past_the_budget(store, tmp_path, budget, spills):
     assert refined.objective == pytest.approx(scipy_optimum(CASE), rel=1e-6)
 
 
-def test_threads_cover_each_row_once(tmp_path):
+def test_threads_cover_each_row_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("lassoflow.solvers.batch.rowblocks._NNZ_PER_THREAD", 1000)
     case = sparse_case(n_rows=6000, n_features=200, density=0.5)
     store = store_of(case, tmp_path / "store", [0, 2500, 5000, 6000])
     by_row = np.random.default_rng(0).normal(size=6000)

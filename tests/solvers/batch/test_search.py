@@ -65,7 +65,8 @@ def test_a_warm_start_reaches_the_same_optimum_sooner():
     assert warm.passes < cold.passes / 2
 
 
-def test_threads_give_the_same_optimum_and_repeat_exactly():
+def test_threads_give_the_same_optimum_and_repeat_exactly(monkeypatch):
+    monkeypatch.setattr(rowblocks, "_NNZ_PER_THREAD", 1000)
     case = sparse_case(n_rows=20_000, n_features=3000, density=0.01)
     one, two, again = (run(case, [0.1, 1], n_jobs=n, tol=1e-6) for n in (1, 2, 2))
     np.testing.assert_allclose(one.coefs.toarray(), two.coefs.toarray(), atol=0.02)
