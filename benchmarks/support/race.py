@@ -1,7 +1,6 @@
 """Time to equal quality: each solver gets the loosest tolerance that reaches the target."""
 
 import atexit
-import hashlib
 import json
 import os
 import subprocess
@@ -83,19 +82,19 @@ class Race:
         # For a solver that was stopped: the seconds it was allowed, or what else ended it.
         self.stopped: dict[str, float | str] = {}
         self._stopped_tol: dict[str, float] = {}
-        key = hashlib.sha256(repr((data.file.stat().st_mtime_ns, Cs)).encode()).hexdigest()[:12]
-        self._best_file = WORK / f"{data.name}.best-{key}.npy"
         # If set, distances are measured from these objectives instead.
         self.mark: np.ndarray | None = None
-        self.best = np.full(len(Cs), np.inf)
-        if self._best_file.exists():
-            self.best = np.load(self._best_file)
-        else:
+        # Kept by C, so that the races on one file share what any of them has found.
+        self._best_file = WORK / f"{data.name}.best-{data.file.stat().st_mtime_ns}.json"
+        self._known = json.loads(self._best_file.read_text()) if self._best_file.exists() else {}
+        self.best = np.array([self._known.get(str(C), np.inf) for C in Cs])
+        if np.isinf(self.best).any():
             self.note(objectives(data, Cs, timed(OURS, data, Cs, REFERENCE_TOL)[1]))
 
     def note(self, found: np.ndarray) -> None:
         self.best = np.fmin(self.best, found)
-        np.save(self._best_file, self.best)
+        self._known.update(zip(map(str, self.Cs), self.best.tolist(), strict=True))
+        self._best_file.write_text(json.dumps(self._known))
 
     def distance(self, attempt: Attempt) -> float:
         mark = self.best if self.mark is None else self.mark
