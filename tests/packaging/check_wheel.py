@@ -78,6 +78,14 @@ def check_contents(sources, packages):
         sys.exit(f"the package installs {', '.join(stray)} outside its namespace")
 
 
+def lend_kernels(sources, packages):
+    """Compiling is most of a first run. Numba uses a cached kernel only if its source matches."""
+    for folder in {file.parent / "__pycache__" for file in sources}:
+        (packages / "lassoflow" / folder).mkdir(exist_ok=True)
+        for kernel in (ROOT / folder).glob("*.nb[ic]"):
+            shutil.copy(kernel, packages / "lassoflow" / folder)
+
+
 def check_training(scripts, sources, scratch):
     inherited = {
         name: value
@@ -112,6 +120,7 @@ def main():
         requirement = f"git+{ROOT.as_uri()}" if from_git else build_wheel(files, scratch)
         scripts, packages = install(requirement, scratch / "environment")
         check_contents(sources, packages)
+        lend_kernels(sources, packages)
         check_training(scripts, sources, scratch)
     print(f"{len(sources)} source files installed, and lassoflow train ran outside the checkout")
 
