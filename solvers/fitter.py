@@ -94,7 +94,7 @@ class Training:
 class _BinaryFitter:
     def __init__(self, training: Training, rows: RowBlocks) -> None:
         self.training, self.rows = training, rows
-        self.settings = SearchSettings(training.l1_ratio, training.fit_intercept)
+        self.settings = SearchSettings(training.l1_ratio, training.fit_intercept, interpolate=True)
 
     def path(self, Cs: np.ndarray, enough_features: int | None = None) -> list[Fit]:
         def retire_past_enough(state: SearchState) -> range:

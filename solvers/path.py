@@ -39,7 +39,7 @@ def logistic_path(
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
     n_jobs: int | None = None,
 ) -> PathResult:
-    """Fit two-class logistic regression at every C, reading X once per step for all of them.
+    """Fit two-class logistic regression at every C, in passes over X that they share.
 
     Parameters
     ----------
@@ -48,7 +48,7 @@ def logistic_path(
     Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
     penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised.
-    coef_init, intercept_init : a model for every C to start from, such as last night's.
+    coef_init, intercept_init : a model to start from, such as last night's.
     tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
         It is an estimate: `L1LogisticRegression` proves its own.
     variant : "paper" runs LBFGS* as published.
@@ -64,7 +64,9 @@ def logistic_path(
         )
     weights = training_weights(classes, codes, sample_weight, class_weight)
     factors = check_penalty_factors(penalty_factors, X.shape[1])
-    settings = SearchSettings(l1_ratio, fit_intercept, variant, tol, max_passes, memory_budget)
+    settings = SearchSettings(
+        l1_ratio, fit_intercept, variant, tol, max_passes, memory_budget, interpolate=True
+    )
     start = None if coef_init is None else (_one_row(coef_init, X.shape[1]), intercept_init)
     grid = np.atleast_1d(Cs) if np.isscalar(Cs) else Cs
     with array_row_blocks(X, codes, weights, n_jobs, memory_budget) as rows:

@@ -14,6 +14,7 @@ from lassoflow.solvers.batch.lane import Problem
 from lassoflow.solvers.batch.paper_lane import PaperLane
 from lassoflow.solvers.batch.projected_lane import ProjectedLane
 from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, RowBlocks
+from lassoflow.solvers.batch.schedule import batches
 from lassoflow.solvers.batch.state import PathResult, SearchState
 from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.penalty import Penalty
@@ -21,7 +22,11 @@ from lassoflow.solvers.penalty import Penalty
 
 @dataclass(frozen=True)
 class SearchSettings:
-    """`tol` is the relative distance from the optimal objective that a lane aims for."""
+    """`tol` is the relative distance from the optimal objective that a lane aims for.
+
+    With `interpolate`, every other C of a long grid waits, and starts between its neighbours'
+    results. That takes more passes but less work, so it pays where the rows are in memory.
+    """
 
     l1_ratio: float = 1.0
     fit_intercept: bool = True
@@ -30,6 +35,7 @@ class SearchSettings:
     max_passes: int = 10_000
     memory_budget: int = DEFAULT_MEMORY_BUDGET
     max_lanes: int = WIDTHS[-1]
+    interpolate: bool = False
 
     def __post_init__(self) -> None:
         if self.variant not in ("default", "paper"):
@@ -73,12 +79,7 @@ def search(
         for lane in state.lanes:
             state.start(lane, start[0].indices, start[0].data, start[1])
 
-    ascending = sorted(state.lanes, key=lambda lane: lane.penalty.C)
-    for first in range(0, len(ascending), width):
-        batch = ascending[first : first + width]
-        for lane in batch:
-            if first and not lane.objectives and lane.outcome is None:
-                lane.start_at(*ascending[first - 1].point())
+    for batch in batches(state.lanes, width, improved and settings.interpolate):
         Batch(state, batch, settings.max_passes, callback).run()
     return state.path()
 

@@ -22,7 +22,7 @@ class PathResult:
     ----------
     coefs : sparse, (len(Cs), features).
     objectives : loss plus penalty, divided by the number of rows.
-    passes : reads of the rows; each serves all the C values that are still running.
+    passes : reads of the rows; each serves all the C values that are then running.
     histories : for each C, its objective after each of its steps.
     """
 

@@ -21,6 +21,11 @@ def run(case, Cs, **options):
     return logistic_path(case.X, case.y, Cs, sample_weight=weights, **case.options, **options)
 
 
+def search_at_once(case):
+    with array_row_blocks(case.X, case.y, case.weights) as rows:
+        return search(rows, GRID, SearchSettings())
+
+
 @given(cases())
 def test_lane_ends_within_tol_of_an_independent_optimum(case):
     optimum = scipy_optimum(case)
@@ -53,8 +58,29 @@ def test_results_keep_the_order_of_more_cs_than_lanes():
 
 
 def test_lanes_share_their_passes():
-    path = run(sparse_case(), GRID)
+    case = sparse_case()
+    path = search_at_once(case)
     assert path.passes < sum(map(len, path.histories)) / 3
+    assert run(case, GRID).passes < sum(run(case, [C]).passes for C in GRID) / 3
+
+
+def test_values_started_between_their_neighbours_take_fewer_steps():
+    case = sparse_case(n_features=400, density=0.05)
+    at_once, path = search_at_once(case), run(case, GRID)
+    np.testing.assert_allclose(path.objectives, at_once.objectives, rtol=1e-3)
+    for k in (9, 11, 13, 14):
+        assert len(path.histories[k]) < len(at_once.histories[k]) / 2
+
+
+@pytest.mark.parametrize(
+    "Cs",
+    [np.geomspace(1e-6, 1e3, 10), [1.0] * 9, [0.1] * 4 + [10.0] * 6, np.linspace(0.01, 50, 35)],
+    ids=["coarse", "one value", "two values", "linear"],
+)
+def test_any_long_grid_ends_within_tol(Cs):
+    case = sparse_case(n_features=400, density=0.05)
+    optima = [L1LogisticRegression(C, tol=1e-4).fit(case.X, case.y).objective_ for C in Cs]
+    np.testing.assert_allclose(run(case, Cs).objectives, optima, rtol=1e-3)
 
 
 def test_a_warm_start_reaches_the_same_optimum_sooner():
