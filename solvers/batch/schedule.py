@@ -41,9 +41,10 @@ def _is_fresh(lane: Lane) -> bool:
 
 def _start_between(lane: Lane, below: Lane, above: Lane) -> None:
     """On the line through two results, by log C."""
-    share = np.interp(_log_c(lane), [_log_c(below), _log_c(above)], [0, 1])
-    used, weights, intercepts = zip(below.point(), above.point(), strict=True)
-    members, places = np.unique(np.concatenate(used), return_inverse=True)
-    parts = np.concatenate([(1 - share) * weights[0], share * weights[1]])
-    intercept = (1 - share) * intercepts[0] + share * intercepts[1]
+    share = float(np.interp(_log_c(lane), [_log_c(below), _log_c(above)], [0, 1]))
+    low_used, low_weights, low_intercept = below.point()
+    high_used, high_weights, high_intercept = above.point()
+    members, places = np.unique(np.concatenate([low_used, high_used]), return_inverse=True)
+    parts = np.concatenate([(1 - share) * low_weights, share * high_weights])
+    intercept = (1 - share) * low_intercept + share * high_intercept
     lane.start_at(members, np.bincount(places, parts), intercept)
