@@ -28,7 +28,7 @@ def ratios(result: dict, step: int) -> dict[str, Ratio]:
 
 def fastest(result: dict, step: int) -> tuple[str, Ratio]:
     name, ratio = min(ratios(result, step).items(), key=lambda item: item[1])
-    return ("none finished" if ratio.at_least else name), ratio
+    return ("none finished by then" if ratio.at_least else name), ratio
 
 
 def show_details(result: dict) -> None:
