@@ -1,9 +1,11 @@
 """Who runs the shards' work. The solvers are written once, against `Crew`."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import joblib
@@ -75,8 +77,34 @@ def thread_map(n_threads: int) -> Iterator[Map]:
     if n_threads == 1:
         yield serial_map
         return
-    with ThreadPoolExecutor(n_threads, thread_name_prefix="lassoflow") as pool:
-        yield lambda function, items: list(pool.map(function, items))
+    with ThreadPoolExecutor(n_threads - 1, thread_name_prefix="lassoflow") as pool:
+        yield partial(_share_out, pool, n_threads)
+
+
+def _share_out(
+    pool: ThreadPoolExecutor, n_threads: int, function: Callable[[Any], Any], items: Iterable[Any]
+) -> list[Any]:
+    """The calling thread works too, so a short job never waits for a sleeping one to wake."""
+    waiting = deque(enumerate(items))
+    results: list[Any] = [None] * len(waiting)
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    position, item = waiting.popleft()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            waiting.clear()  # an error or Ctrl-C stops the other threads too
+
+    helpers = [pool.submit(work) for _ in range(min(n_threads, len(results)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
 
 
 @dataclass(frozen=True)
