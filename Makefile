@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
-LAYERS := cli flows tasks models datasets configs solvers
+LAYERS := cli flows tasks tracking models datasets configs solvers core
 
 .PHONY: run test test-generic lint wheel-check fuzz bench
 

@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from benchmarks.support.pipeline_cases import cases, empty_home
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore
-from lassoflow.solvers.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
 
 SEEN = ("train", "validation")
 TUNING_TOL, FINAL_TOL = 1e-2, 1e-3

@@ -81,8 +81,8 @@ def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
 def boost(
     config: Config, data: "Dataset", selection: "Selection | None", start: Start
 ) -> list[str]:
-    from lassoflow.solvers.metrics import to_probabilities
-    from lassoflow.tasks.trees import TreeRows, grow_trees, tree_rows
+    from lassoflow.models.training.boosting import TreeRows, grow_trees, tree_rows
+    from lassoflow.solvers.evaluation.metrics import to_probabilities
 
     store, linear = data.store, selection.model() if selection else None
 

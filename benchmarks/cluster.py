@@ -15,13 +15,13 @@ import psutil
 from distributed import LocalCluster
 
 from benchmarks.support.wide_rows import wide_rows
-from lassoflow.datasets.cluster.connection import connect
-from lassoflow.datasets.rowblocks import open_row_blocks
-from lassoflow.datasets.store import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.engines.dask.connection import connect
+from lassoflow.datasets.engines.engine import open_row_blocks
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.solvers.batch import RowBlocks, SearchSettings, search
-from lassoflow.solvers.batch.fused_pass import lane_array
-from lassoflow.solvers.batch.rowblocks import PackedRows
-from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.solvers.rows.rowblocks import PackedRows
 
 MOST_RATIO = 1.3
 ROW_LENGTH, LANES, REPEATS = 50, 16, 9

@@ -7,7 +7,7 @@ from pathlib import Path
 from distributed import Client
 
 from benchmarks.cluster import ROW_LENGTH, both_crews, two_workers
-from lassoflow.datasets.scratch import Scratch
+from lassoflow.datasets.engines.scratch import Scratch
 from lassoflow.solvers.batch import RowBlocks, SearchSettings, refine, search
 from lassoflow.solvers.penalty import Penalty
 

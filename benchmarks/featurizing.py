@@ -17,9 +17,8 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.parsing import race, report
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.configs.split import SplitConfig
 from lassoflow.datasets import build_store, ingest
 
 BITS = 20

@@ -11,8 +11,8 @@ import scipy.sparse as sp
 from benchmarks.support import datasets
 from benchmarks.support.race import Ratio, geometric_mean
 from benchmarks.support.tables import header, row
-from lassoflow.solvers.batch.fused_pass import lane_array
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
+from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
 SETS = ("synthetic-clicks", "synthetic-long-rows", "flights", "imdb", "urls")
 LANES, ROUNDS = 16, 7

@@ -17,10 +17,10 @@ import numpy as np
 import pandas as pd
 
 from lassoflow.cli.main import ENVIRONMENT_DEFAULTS
-from lassoflow.cli.prefect_server import QUIET_CONSOLE
-from lassoflow.cli.stack import running_stack
-from lassoflow.configs.home import home
+from lassoflow.cli.servers.prefect_server import QUIET_CONSOLE
+from lassoflow.cli.servers.stack import running_stack
 from lassoflow.configs.schedule import Plan
+from lassoflow.core.home import home
 
 ALLOWED_SECONDS = 5.0
 TRACKING_STAGES = ("log", "register")

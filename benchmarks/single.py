@@ -11,8 +11,8 @@ from benchmarks.support.contenders import OURS
 from benchmarks.support.race import Race, Ratio, geometric_mean, objectives
 from benchmarks.support.tables import header, row
 from lassoflow.solvers.batch import SearchSettings, refine, search
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
 CS, REFINED_C, TARGET = (0.01, 1.0, 100.0), 1.0, 1e-4
 PEER = "LIBLINEAR"

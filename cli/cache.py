@@ -7,8 +7,8 @@ from typer import Option
 
 from lassoflow.cli.options import AsJson
 from lassoflow.cli.terminal import printable, show_json, show_table
-from lassoflow.configs.home import cache_root
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.core.home import cache_root
 
 OlderThan = Annotated[
     float | None, Option(metavar="DAYS", help="Remove what has not been used for this long.")

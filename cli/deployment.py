@@ -1,7 +1,6 @@
 """The commands up and deploy."""
 
 import importlib.util
-import logging
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -11,9 +10,7 @@ from typer import Option
 
 from lassoflow.cli.options import ConfigSource
 from lassoflow.configs.schedule import DEFAULT_CRON, DEFAULT_POOL, Plan, timezone_named
-from lassoflow.solvers.errors import InputError
-
-log = logging.getLogger("lassoflow")
+from lassoflow.core.errors import InputError, log
 
 CronLine = Annotated[str, Option("--cron", metavar="CRON", help="When train-l1/prod runs.")]
 UpdateCron = Annotated[
@@ -38,7 +35,7 @@ def up(
     update_cron: UpdateCron = None,
 ) -> None:
     """Run Prefect, a worker and MLflow here, with the deployments, until Ctrl-C."""
-    from lassoflow.cli.stack import running_stack
+    from lassoflow.cli.servers.stack import running_stack
 
     plan = _checked(Plan(config, str(Path.cwd()), cron, timezone, update_cron=update_cron))
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as a script's background job inherits
@@ -63,7 +60,7 @@ def deploy(
     update_cron: UpdateCron = None,
 ) -> None:
     """Register the deployments on the Prefect server at PREFECT_API_URL."""
-    from lassoflow.cli.prefect_server import use_running_server
+    from lassoflow.cli.servers.prefect_server import use_running_server
 
     if not use_running_server("check PREFECT_API_URL"):
         raise InputError("set PREFECT_API_URL to your Prefect server, or start one: lassoflow up")
@@ -84,7 +81,7 @@ def deploy(
 def _checked(plan: Plan, *, config_is_here: bool = True) -> Plan:
     """Finds now what would otherwise fail in the night."""
     from lassoflow.configs.load import load_config
-    from lassoflow.datasets.flights import DEMO_PATH
+    from lassoflow.datasets.demo import DEMO_PATH
 
     timezone_named(plan.timezone)
     if config_is_here:

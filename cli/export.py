@@ -1,12 +1,12 @@
 """The command export."""
 
-import logging
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 from lassoflow.cli.prediction import ModelSource
+from lassoflow.core.errors import log
 
 Format = Annotated[Literal["liblinear", "onnx", "csv"], Option(help="The file's format.")]
 Out = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
@@ -14,8 +14,6 @@ Reduced = Annotated[
     bool,
     Option("--reduced", help="liblinear: number the features as transform does, not by their ids."),
 ]
-
-log = logging.getLogger("lassoflow")
 
 
 def export(model: ModelSource, format: Format, out: Out, reduced: Reduced = False) -> None:

@@ -17,7 +17,7 @@ def inspect(
     """Show how the data is read: its rows, labels, columns and features."""
     from lassoflow.configs import load_config
     from lassoflow.datasets import inspect_data
-    from lassoflow.datasets.flights import located
+    from lassoflow.datasets.demo import located
 
     settings = load_config(config, data, label, overrides)
     report = inspect_data(located(settings.data), settings.features, n_jobs=settings.compute.n_jobs)

@@ -10,17 +10,17 @@ import typer
 
 from lassoflow.cli import (
     cache,
-    champion,
     deployment,
     export,
     inspection,
     prediction,
+    registry,
     training,
     transform,
     update,
 )
 from lassoflow.cli.terminal import show_error, showing_progress
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 BAD_INPUT, FAILURE = 2, 1
 ENVIRONMENT_DEFAULTS = {
@@ -49,8 +49,8 @@ app.command()(transform.transform)
 app.command()(export.export)
 app.command()(deployment.up)
 app.command()(deployment.deploy)
-app.command()(champion.champion)
-app.command()(champion.rollback)
+app.command()(registry.champion)
+app.command()(registry.rollback)
 app.command()(cache.cache)
 
 

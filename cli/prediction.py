@@ -1,6 +1,5 @@
 """The command predict."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lassoflow.cli.options import Data
+from lassoflow.core.errors import log
 
 ModelSource = Annotated[str, Argument(metavar="MODEL", help="A model's folder or MLflow URI.")]
 Out = Annotated[Path | None, Option(metavar="FILE", help="Write here, not to standard output.")]
@@ -15,12 +15,10 @@ Explain = Annotated[
     int | None, Option(metavar="N", help="Add each row's N largest linear contributions, by name.")
 ]
 
-log = logging.getLogger("lassoflow")
-
 
 def predict(model: ModelSource, data: Data, out: Out = None, explain: Explain = None) -> None:
     """Write a prediction and probability for each row, as CSV."""
-    from lassoflow.datasets.flights import locate
+    from lassoflow.datasets.demo import locate
     from lassoflow.models import load_model
     from lassoflow.models.predictions import save_predictions, write_predictions
 

@@ -10,7 +10,7 @@ from lassoflow.cli.terminal import show_json
 from lassoflow.cli.transform import check_matrix_path, write_matrix
 
 if TYPE_CHECKING:
-    from lassoflow.tasks.result import Result
+    from lassoflow.tracking.results import Result
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="Also save the result in this folder.")]
 Matrix = Annotated[
@@ -66,8 +66,8 @@ def _run(
 
     config = load_config(source, data, label, overrides)
 
+    from lassoflow.flows.preflight import check_inputs
     from lassoflow.tasks.dates import dated
-    from lassoflow.tasks.preflight import check_inputs
 
     config = dated(config)
     check_inputs(config, out, rehearse=not no_prefect)
@@ -76,7 +76,7 @@ def _run(
 
         return (pipeline.train if job == "train" else pipeline.select)(config, out)
 
-    from lassoflow.cli.prefect_server import connect
+    from lassoflow.cli.servers.prefect_server import connect
 
     connect()
 
@@ -87,7 +87,7 @@ def _run(
 
 
 def _show(result: "Result", as_json: bool) -> None:
-    from lassoflow.cli.closing import show_result
+    from lassoflow.cli.summary import show_result
 
     if as_json:
         show_json(result.summary())

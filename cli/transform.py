@@ -1,6 +1,5 @@
 """The command transform."""
 
-import logging
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,14 +7,13 @@ from typer import Option
 
 from lassoflow.cli.options import Data
 from lassoflow.cli.prediction import ModelSource
+from lassoflow.core.errors import log
 
 if TYPE_CHECKING:
     from lassoflow.configs.data import DataConfig
     from lassoflow.models import Model
 
 Out = Annotated[Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")]
-
-log = logging.getLogger("lassoflow")
 
 
 def transform(model: ModelSource, data: Data, out: Out) -> None:
@@ -28,16 +26,16 @@ def transform(model: ModelSource, data: Data, out: Out) -> None:
 
 
 def check_matrix_path(out: Path, source: str | None = None) -> None:
-    from lassoflow.models import reduced
+    from lassoflow.models.export import matrix as reduced
 
     reduced.check_matrix_path(out, source)
 
 
 def write_matrix(model: "Model", data: "DataConfig", out: Path) -> None:
-    from lassoflow.datasets.flights import located
+    from lassoflow.datasets.demo import located
     from lassoflow.datasets.readers import open_source
     from lassoflow.datasets.tracing import tracing_cells
-    from lassoflow.models.reduced import save_matrix
+    from lassoflow.models.export.matrix import save_matrix
 
     data = located(data)
     source = open_source(data.path or "", data, trained=model.origin.layout)

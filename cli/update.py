@@ -9,7 +9,7 @@ from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, Option
 from lassoflow.cli.terminal import printable, show_json, show_table
 
 if TYPE_CHECKING:
-    from lassoflow.tasks.online.result import Update
+    from lassoflow.tracking.results import Update
 
 Folder = Annotated[Path, Option(metavar="DIR", help="The online model, created on first use.")]
 
@@ -29,15 +29,15 @@ def update(
 
     settings = dated(load_config(config, data, label, overrides))
 
-    from lassoflow.tasks.online.preflight import check_update
+    from lassoflow.flows.preflight import check_update
 
     check_update(settings, model)
     if no_prefect:
-        from lassoflow.flows import updating
+        from lassoflow.flows import pipeline
 
-        result = updating.update(settings, model)
+        result = pipeline.update(settings, model)
     else:
-        from lassoflow.cli.prefect_server import connect
+        from lassoflow.cli.servers.prefect_server import connect
 
         connect()
 

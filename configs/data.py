@@ -1,15 +1,17 @@
-"""Where the data is, and how to read it."""
+"""Where the data is, how to read it, and how its rows are split."""
 
 from os import PathLike, fspath
 from typing import Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
+from lassoflow.configs.features import ColumnName
 from lassoflow.configs.section import Section
 
 Format = Literal["svmlight", "csv", "parquet", "jsonl", "npz", "vw", "files"]
 
 Location = str | tuple[str, ...]
+
 """A file, folder, glob or fsspec URL, or several that are read as one data set."""
 
 _FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
@@ -115,3 +117,30 @@ class DataConfig(Section):
         except LookupError:
             raise ValueError(f"{value!r} is not a known text encoding") from None
         return value
+
+
+class SplitConfig(Section):
+    """Rows are split by a stable hash of their content, unless `group` or `time` is set."""
+
+    validation: float = Field(default=0.15, ge=0, lt=1)
+    """Share of rows for validation. Unused when `data.validation` names a file."""
+    test: float = Field(default=0.15, ge=0, lt=1)
+    """Share of rows for the final figures. Unused when `data.test` names a file."""
+    group: ColumnName | None = None
+    """Keep rows that share this column's value in the same split."""
+    time: ColumnName | None = None
+    """Train on the earliest rows by this date or number column, and test on the latest."""
+    gap: float = Field(default=0, ge=0, allow_inf_nan=False)
+    """Drop rows this close before each later split: days for dates, else the column's units."""
+    negative_rate: float = Field(default=1, gt=0, le=1)
+    """Keep this share of negative training rows, weighted up so that probabilities stay right."""
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.validation + self.test >= 1:
+            raise ValueError("validation and test leave no rows for training")
+        if self.group is not None and self.time is not None:
+            raise ValueError("set group or time, not both")
+        if self.gap and self.time is None:
+            raise ValueError("gap needs a time column")
+        return self

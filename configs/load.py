@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from lassoflow.configs.features import ColumnConfig
 from lassoflow.configs.schema import Config, settings
 from lassoflow.configs.yaml_text import parse_value, read_yaml
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 

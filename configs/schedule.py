@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 TIMEZONE_VARIABLE = "LASSOFLOW_TIMEZONE"
 DEFAULT_CRON, DEFAULT_POOL = "0 2 * * *", "lassoflow"

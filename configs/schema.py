@@ -6,12 +6,10 @@ from typing import Annotated
 from pydantic import ByteSize, Field
 from pydantic.fields import FieldInfo
 
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.online import OnlineConfig
-from lassoflow.configs.registry import RegistryConfig
 from lassoflow.configs.section import Section
-from lassoflow.configs.split import SplitConfig
 from lassoflow.configs.training import (
     ChoiceConfig,
     RefineConfig,
@@ -20,6 +18,21 @@ from lassoflow.configs.training import (
     ThresholdConfig,
     XgboostConfig,
 )
+
+
+class RegistryConfig(Section):
+    """Where a run registers its champion, and when that takes the `champion` alias."""
+
+    enabled: bool = True
+    """Register each run's champion as a new version."""
+    name: Text | None = Field(default=None, pattern=r"^[^/:@]+$", max_length=200)
+    """The registered model's name. Default: the experiment's."""
+    promote: bool = True
+    """Move the alias to a newcomer that passes. If false, it is only compared."""
+    tolerance: float = Field(default=0.0, ge=0, allow_inf_nan=False)
+    """A newcomer may trail the holder in `choice.metric` by this many paired standard errors."""
+    min_rows: int = Field(default=30, ge=1)
+    """With fewer rows that neither model trained on, the alias stays where it is."""
 
 
 class TrackingConfig(Section):

@@ -6,8 +6,8 @@ import numpy as np
 from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_validator
 
 from lassoflow.configs.section import Section
-from lassoflow.solvers.choice import Rule, ThresholdTarget
-from lassoflow.solvers.metrics import Metric
+from lassoflow.solvers.evaluation.choice import Rule, ThresholdTarget
+from lassoflow.solvers.evaluation.metrics import Metric
 
 MOST_CS = 256
 _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 LARGEST_FILE = 1_000_000
 _NULL = re.compile(r"(?:~|null|Null|NULL|)\Z")

@@ -4,12 +4,11 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.configs.split import SplitConfig
-from lassoflow.datasets.counting import learn_vocabulary
-from lassoflow.datasets.folders import filling
-from lassoflow.datasets.ingestion import ingest
+from lassoflow.core.storage import filling
+from lassoflow.datasets.ingestion.ingest import ingest
+from lassoflow.datasets.store.vocabulary import learn_vocabulary
 from lassoflow.datasets.tracing import sources_of, tracing_cells
 
 

@@ -8,12 +8,11 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.readers import LABEL, canonical_labels
-from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
-from lassoflow.solvers.errors import InputError
 
 MOST_CLASSES = 1000
 _YES_NO = {"true", "false", "yes", "no"}

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numba import njit
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
@@ -15,8 +16,7 @@ from lassoflow.datasets.features.numbers import MISSING, UNREADABLE
 from lassoflow.datasets.features.text import as_bytes, category_keys, is_binary
 from lassoflow.datasets.readers import IDS
 from lassoflow.datasets.readers.columns import folded
-from lassoflow.solvers.csr import frozen
-from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.rows.csr import frozen
 
 SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import CellError, MissingColumn
 from lassoflow.datasets.readers import Layout, Source, open_source
-from lassoflow.solvers.errors import InputError
 
 
 @contextmanager

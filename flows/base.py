@@ -6,21 +6,20 @@ from typing import Any
 
 from prefect import Flow
 
-from lassoflow.configs.home import tracking_uri
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
+from lassoflow.core.home import tracking_uri
+from lassoflow.core.redaction import redact_all, redacting_errors
 from lassoflow.tasks.dates import dated
-from lassoflow.tasks.prefect_ui import showing_progress
-from lassoflow.tasks.redact import redact, redacting_errors
-from lassoflow.tasks.tracking.open_runs import end_abandoned_runs
-from lassoflow.tasks.tracking.store import is_down, open_client
+from lassoflow.tracking.prefect_ui import showing_progress
+from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
 
 
 class DiscreetFlow(Flow):
     """A flow that keeps the credentials in its parameters' URLs from Prefect's records."""
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return dict(redact(super().serialize_parameters(parameters)))
+        return dict(redact_all(super().serialize_parameters(parameters)))
 
 
 def lassoflow_flow(name: str, stages: int = 3) -> Callable[[Callable[..., Any]], Flow]:

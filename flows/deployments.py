@@ -12,10 +12,10 @@ from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
 
 from lassoflow.configs.schedule import DEFAULT_CRON, TIMEZONE_VARIABLE, Plan
+from lassoflow.core.errors import InputError
 from lassoflow.flows.online import update_online
 from lassoflow.flows.scoring import score_batch
 from lassoflow.flows.training import select_features, train_l1
-from lassoflow.solvers.errors import InputError
 
 
 def deploy(plan: Plan) -> list[str]:

@@ -2,7 +2,7 @@
 
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
-from lassoflow.tasks.registry.decision import DEV_SUFFIX, registered_name
+from lassoflow.tracking.registry.decision import DEV_SUFFIX, registered_name
 
 
 def as_dev(config: Config, overrides: list[str]) -> Config:

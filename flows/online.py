@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from lassoflow.configs.home import home
-from lassoflow.flows import updating
+from lassoflow.core.home import home
+from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.tasks.online.result import Update
-from lassoflow.tasks.prefect_ui import show_in_prefect
-from lassoflow.tasks.registry.decision import registered_name
+from lassoflow.tracking.prefect_ui import show_in_prefect
+from lassoflow.tracking.registry.decision import registered_name
+from lassoflow.tracking.results import Update
 
 
 @lassoflow_flow("update-online", stages=4)
@@ -29,6 +29,6 @@ def update_online(
     """
     settings = flow_config(config, data, label, overrides)
     folder = Path(model) if model else home() / "online" / registered_name(settings)
-    result = updating.update(settings, folder)
+    result = pipeline.update(settings, folder)
     show_in_prefect(result.markdown())
     return result

@@ -4,18 +4,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError
+from lassoflow.models.online.feed import learn
+from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.models.online.start import continued
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.choose import Curve, choose
 from lassoflow.tasks.data import Dataset, build, ingest
 from lassoflow.tasks.finish import Finalist, Finalists, evaluate, refit, save
+from lassoflow.tasks.publish import publish
+from lassoflow.tasks.record import log_update, offer
 from lassoflow.tasks.refine import Selection, refine
-from lassoflow.tasks.registry.candidate import trained_candidate
-from lassoflow.tasks.registry.guard import register
-from lassoflow.tasks.result import Result
 from lassoflow.tasks.search import Searched, search
 from lassoflow.tasks.stage import Run
-from lassoflow.tasks.tracking.log_result import log_result
-from lassoflow.tasks.tracking.tracker import tracked_run
+from lassoflow.tracking.logs import log_result
+from lassoflow.tracking.registry.comparison import trained_candidate
+from lassoflow.tracking.registry.guard import register
+from lassoflow.tracking.results import Result, Update
+from lassoflow.tracking.tracker import tracked_run
 
 
 def train(config: Config, out: Path | None = None) -> Result:
@@ -61,3 +67,18 @@ def _select_features(run: Run) -> tuple[Dataset, Searched, Curve, Selection]:
     searched = search(run, data)
     curve = choose(run, data, searched)
     return data, searched, curve, refine(run, data, searched, curve)
+
+
+def update(config: Config, model: Path) -> Update:
+    folder = OnlineFolder(model)
+    with folder.locked():
+        run = Run(continued(config, folder))
+        with tracked_run(run.config, "update-online") as tracker:
+            fed = learn(run, folder)
+            published = publish(run, folder, fed)
+            tracker.saved = folder.path
+            log_update(run, tracker, folder, fed, published)
+            decision = offer(run, tracker, folder, fed.stream, published)
+            if fed.bad:
+                raise InputError(f"{fed.bad}; the files before it are learned and saved")
+    return Update(tracker.run_id, run, folder.path, fed, published, decision)

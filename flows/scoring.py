@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from lassoflow.configs.home import home
+from lassoflow.core.errors import InputError
+from lassoflow.core.home import home
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.solvers.errors import InputError
 from lassoflow.tasks.dates import fill_dates, run_day
-from lassoflow.tasks.prefect_ui import markdown_table, show_in_prefect
-from lassoflow.tasks.registry.decision import registered_name
 from lassoflow.tasks.score import Scores, champion_version, score
 from lassoflow.tasks.stage import Run, prefect_flow_run
-from lassoflow.tasks.tracking.tracker import tracked_run
+from lassoflow.tracking.prefect_ui import markdown_table, show_in_prefect
+from lassoflow.tracking.registry.decision import registered_name
+from lassoflow.tracking.tracker import tracked_run
 
 
 @lassoflow_flow("score-batch", stages=2)

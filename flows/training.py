@@ -5,9 +5,9 @@ from pathlib import Path
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
 from lassoflow.flows.dev import as_dev
-from lassoflow.tasks.prefect_ui import show_in_prefect
-from lassoflow.tasks.report.markdown import result_markdown
-from lassoflow.tasks.result import Result
+from lassoflow.tracking.prefect_ui import show_in_prefect
+from lassoflow.tracking.report.markdown import result_markdown
+from lassoflow.tracking.results import Result
 
 
 @lassoflow_flow("train-l1", stages=10)

@@ -1,5 +1,5 @@
-from .explanations import explain as explain
-from .export import export_model as export_model
+from .export.weights import export_model as export_model
 from .load import load_model as load_model
 from .model import Model as Model
+from .predictions import explain as explain
 from .selector import SavedSelector as SavedSelector

@@ -6,10 +6,9 @@ from pathlib import Path
 import mlflow
 from mlflow.exceptions import MlflowException
 
-from lassoflow.configs.home import embedded_tracking_uri, home, tracking_uri
+from lassoflow.core.errors import InputError, first_line
+from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
 from lassoflow.datasets.readers import redact
-from lassoflow.datasets.readers.streams import first_line
-from lassoflow.solvers.errors import InputError
 
 
 def download(uri: str, destination: str) -> Path:

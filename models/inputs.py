@@ -1,6 +1,5 @@
 """Turns the rows that callers hold into the batches that readers give."""
 
-import logging
 import os
 import tempfile
 from collections.abc import Iterator
@@ -14,17 +13,15 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError, log
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source, open_source
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.datasets.tracing import tracing_cells
-from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.validation import as_csr
 
 # In a table given to a model of a sparse format, the column that holds each row as text.
 LINE = "line"
 BATCH_ROWS = 65_536
-
-log = logging.getLogger("lassoflow")
 
 
 def is_location(rows: Any) -> bool:

@@ -4,9 +4,9 @@ import re
 import tempfile
 from pathlib import Path
 
+from lassoflow.core.errors import InputError
 from lassoflow.models.folder import MANIFEST, read_model
 from lassoflow.models.model import Model
-from lassoflow.solvers.errors import InputError
 
 # Where an MLflow model keeps our folder.
 MLFLOW_DATA = Path("data", "model")

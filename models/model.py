@@ -14,7 +14,7 @@ from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
 from lassoflow.models.inputs import as_batches, counting_new_ids, is_location, tracing_rows
-from lassoflow.solvers.metrics import decide, to_probabilities
+from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
 
 if TYPE_CHECKING:
     from lassoflow.models.trees import Trees

@@ -4,14 +4,14 @@ import csv
 import io
 import os
 import re
-import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 from lassoflow.configs.data import Location, paths_of
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.core.storage import atomic
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Spreadsheets may also start a cell after a semicolon, a tab or a line break.
@@ -30,23 +30,14 @@ def check_output(out: Path, source: Location | None = None) -> None:
 def whole_file(out: Path, source: Location | None = None) -> Iterator[BinaryIO]:
     """A file that replaces `out` once it is complete."""
     check_output(out, source)
-    if out.exists() and not out.is_file():  # a pipe or device must not be replaced
-        with out.open("wb") as file:
-            yield file
-        return
-    target = out.resolve()
-    partial = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise InputError(f"cannot write {out}: {error.strerror}") from None
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with ExitStack() as stack:
+        try:
+            is_stream = out.exists() and not out.is_file()  # a pipe or device cannot be replaced
+            draft = out if is_stream else stack.enter_context(atomic(out.resolve()))
+            file = stack.enter_context(draft.open("wb"))
+        except OSError as error:
+            raise InputError(f"cannot write {out}: {error.strerror}") from None
+        yield file
 
 
 def as_text(file: BinaryIO) -> TextIO:

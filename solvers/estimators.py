@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from lassoflow.solvers.choice import Rule
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.evaluation.choice import Rule
 from lassoflow.solvers.fitter import Fit, Training
 from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier, warn_unless_converged
 from lassoflow.solvers.tuning import cross_validate

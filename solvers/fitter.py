@@ -8,11 +8,10 @@ from typing import Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.batch.path_search import SearchSettings, search
-from lassoflow.solvers.batch.refinement import refine
-from lassoflow.solvers.batch.rowblocks import RowBlocks, array_row_blocks
-from lassoflow.solvers.batch.state import SearchState
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.binary.refine.driver import refine
+from lassoflow.solvers.binary.search.driver import SearchSettings, search
+from lassoflow.solvers.binary.search.state import SearchState
 from lassoflow.solvers.multinomial import (
     BlockSettings,
     MultinomialProblem,
@@ -21,6 +20,7 @@ from lassoflow.solvers.multinomial import (
 )
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import RowBlocks, array_row_blocks
 
 # Passes cost less than coordinate descent, so the search goes past the gap that is to be proved.
 _SEARCH_SHARE, _TIGHTEST_SEARCH = 0.1, 1e-6

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.batch.path_search import SearchSettings, search
-from lassoflow.solvers.batch.rowblocks import DEFAULT_MEMORY_BUDGET, array_row_blocks
-from lassoflow.solvers.batch.state import PathResult
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.binary.search.driver import SearchSettings, search
+from lassoflow.solvers.binary.search.state import PathResult
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.rows.rowblocks import DEFAULT_MEMORY_BUDGET, array_row_blocks
 from lassoflow.solvers.validation import (
     as_csr,
     as_one_row,

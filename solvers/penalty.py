@@ -5,7 +5,7 @@ from numbers import Real
 
 import numpy as np
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,9 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
-from lassoflow.solvers.choice import Rule
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.estimators import prepare_training
+from lassoflow.solvers.evaluation.choice import Rule
 from lassoflow.solvers.fitter import Fit, Fitter, Training
 from lassoflow.solvers.linear_classifier import warn_unless_converged
 from lassoflow.solvers.tuning import cross_validate, fit_for_size, smallest_useful_C

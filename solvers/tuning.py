@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import StratifiedKFold, check_cv
 
-from lassoflow.solvers.choice import Rule, choose_C
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.evaluation.choice import Rule, choose_C
+from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 from lassoflow.solvers.fitter import Fit, Fitter, Training
-from lassoflow.solvers.metrics import Metric, estimate, to_probabilities
 
 _SKLEARN_METRICS = {
     "neg_log_loss": Metric.LOG_LOSS,

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.csr import LARGEST_VALUE
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 
 def as_csr(X: Any) -> sp.csr_matrix:

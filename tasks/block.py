@@ -9,8 +9,8 @@ import psutil
 import scipy.sparse as sp
 
 from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError
 from lassoflow.datasets import BlockStore
-from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.multinomial.problem import MultinomialProblem, reference_class
 from lassoflow.solvers.multinomial.solver import (
     BlockSettings,

@@ -9,8 +9,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Kind, Model
-from lassoflow.solvers.choice import CLEARLY
-from lassoflow.tasks.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.refine import Selection
 from lassoflow.tasks.scoring import Figures, score_model
@@ -108,7 +108,7 @@ def _train_each_start(
     config: Config, data: Dataset, linear: Model, stopping: np.ndarray, most: int, folder: Path
 ) -> None:
     # Imported here, since it loads XGBoost.
-    from lassoflow.tasks.trees import grow_trees, thinned, training_sample, tree_rows
+    from lassoflow.models.training.boosting import grow_trees, thinned, training_sample, tree_rows
 
     rows = training_sample(linear, data, most, config.seed)
     stopping = thinned(stopping, max(most // 4, FEWEST_STOPPING_ROWS), config.seed)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from lassoflow.configs.home import cache_root
-from lassoflow.tasks.stage import log
+from lassoflow.core.errors import log
+from lassoflow.core.home import cache_root
 
 
 class Checkpoint:

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lassoflow.core.errors import InputError
+from lassoflow.models.training.budgets import exceeded_budget, has_budget
 from lassoflow.solvers.batch import PathResult
-from lassoflow.solvers.choice import Choice, choose_C
-from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.evaluation.choice import Choice, choose_C
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.budgets import exceeded_budget, has_budget
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.lanes import lane_weights, used_features
 from lassoflow.tasks.linear import linear_model

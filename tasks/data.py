@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from lassoflow import datasets
-from lassoflow.configs.home import home
 from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError, log
+from lassoflow.core.home import home
 from lassoflow.datasets import BlockStore, Ingested
-from lassoflow.datasets.flights import located
-from lassoflow.datasets.parallel import configured_cluster
+from lassoflow.datasets.demo import located
+from lassoflow.datasets.engines.engine import configured_cluster
 from lassoflow.datasets.tracing import sources_of, tracing_cells
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.stage import Output, Run, log, stage
+from lassoflow.tasks.stage import Output, Run, stage
 
 if TYPE_CHECKING:
     from lassoflow.solvers.batch import RowBlocks
@@ -117,7 +117,7 @@ def class_weights(config: Config, store: BlockStore) -> np.ndarray | None:
 @contextmanager
 def training_rows(config: Config, store: BlockStore, splits: list[str]) -> Iterator["RowBlocks"]:
     """The row blocks that the solvers see."""
-    from lassoflow.datasets.rowblocks import open_row_blocks
+    from lassoflow.datasets.engines.engine import open_row_blocks
 
     (home() / "scratch").mkdir(parents=True, exist_ok=True)
     with (

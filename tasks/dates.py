@@ -10,10 +10,9 @@ import fsspec
 from lassoflow.configs.data import Location, paths_of
 from lassoflow.configs.schedule import TIMEZONE_VARIABLE, timezone_named
 from lassoflow.configs.schema import Config
-from lassoflow.datasets.readers.columns import listed
-from lassoflow.datasets.readers.credentials import reaching, redact
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.stage import log, prefect_flow_run
+from lassoflow.core.errors import InputError, listed, log
+from lassoflow.core.redaction import reaching, redact
+from lassoflow.tasks.stage import prefect_flow_run
 
 LONGEST_WINDOW = 3660
 _PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")

@@ -3,14 +3,14 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from lassoflow.configs.home import home
 from lassoflow.configs.schema import Config
+from lassoflow.core.home import home
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Kind, Model
-from lassoflow.solvers.choice import choose_threshold
+from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.solvers.evaluation.choice import choose_threshold
 from lassoflow.tasks.boost import Contest
-from lassoflow.tasks.budgets import affordable_tree_rows, exceeded_budget
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.refine import Selection, fit_warnings, refined_model
 from lassoflow.tasks.scoring import Figures, Scored, score_model
@@ -84,7 +84,7 @@ def refitted(
     model, _ = refined_model(config, data, searched, selection.lane, splits)
     if champion.trees is None or model.nnz == 0:
         return model
-    from lassoflow.tasks.trees import grow_trees, training_sample  # loads XGBoost
+    from lassoflow.models.training.boosting import grow_trees, training_sample  # loads XGBoost
 
     rows = training_sample(model, data, affordable_tree_rows(config, model, data), config.seed)
     trees = grow_trees(config, champion.trees.start, rows, champion.trees.rounds)

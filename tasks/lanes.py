@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import scipy.sparse as sp
 
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.batch import PathResult
-from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.outcome import Outcome
 
 FORMAT_VERSION = 1

@@ -11,10 +11,10 @@ import numpy as np
 from lassoflow.configs.schema import Config
 from lassoflow.models.folder import read_model, save_model
 from lassoflow.models.model import Fit, Model
+from lassoflow.models.training.budgets import exceeded_budget
 from lassoflow.solvers import batch
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.tasks.budgets import exceeded_budget
 from lassoflow.tasks.choose import Curve, nothing_fits
 from lassoflow.tasks.data import Dataset, training_rows
 from lassoflow.tasks.lanes import lane_weights

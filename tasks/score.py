@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lassoflow.configs.data import Location
-from lassoflow.datasets.flights import locate
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.demo import locate
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.registry.decision import ALIAS
-from lassoflow.tasks.registry.versions import registered_model
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.tracking.registry.decision import ALIAS
+from lassoflow.tracking.registry.versions import registered_model
 
 
 @dataclass(frozen=True)

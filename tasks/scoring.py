@@ -10,7 +10,13 @@ from lassoflow.configs.schema import Config
 from lassoflow.configs.training import ChoiceConfig
 from lassoflow.models.model import Model
 from lassoflow.solvers.batch import PathResult, margins
-from lassoflow.solvers.metrics import Estimate, Metric, by_class, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import (
+    Estimate,
+    Metric,
+    by_class,
+    estimate,
+    to_probabilities,
+)
 from lassoflow.tasks.data import Dataset
 from lassoflow.tasks.lanes import lane_weights
 from lassoflow.tasks.linear import intercept_correction

@@ -10,13 +10,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.configs.schema import Config
+from lassoflow.core.errors import log
+from lassoflow.models.training.early_stop import has_gone_far_enough, lanes_to_retire
 from lassoflow.solvers import batch
 from lassoflow.solvers.batch import PathResult, SearchSettings, SearchState
 from lassoflow.tasks.checkpoint import Checkpoint
 from lassoflow.tasks.data import Dataset, training_rows
 from lassoflow.tasks.lanes import from_arrays, lane_weights, to_arrays
-from lassoflow.tasks.retirement import has_gone_far_enough, lanes_to_retire
-from lassoflow.tasks.stage import Output, Run, key_of, log, stage
+from lassoflow.tasks.stage import Output, Run, key_of, stage
 
 if TYPE_CHECKING:
     from lassoflow.solvers.multinomial import MultinomialFit

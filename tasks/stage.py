@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import logging
 import sys
 import time
 from collections.abc import Callable
@@ -14,15 +13,15 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic_core import to_jsonable_python
 
-from lassoflow.configs.home import cache_root
 from lassoflow.configs.schema import Config
+from lassoflow.core.errors import log
+from lassoflow.core.home import cache_root
+from lassoflow.core.redaction import redacting_errors
 from lassoflow.datasets import keyed_folder
-from lassoflow.tasks.redact import redacting_errors
 
 # Raise it when the content of any stage's folder changes form.
 FORMAT_VERSION = 1
 
-log = logging.getLogger("lassoflow")
 P = ParamSpec("P")
 T = TypeVar("T")
 

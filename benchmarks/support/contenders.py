@@ -45,7 +45,7 @@ def lassoflow_separate_runs(X: Any, y: np.ndarray, tol: float) -> Fit:
 def lassoflow_one_lane(X: Any, y: np.ndarray, tol: float) -> Fit:
     """Warm starts as above, but with the set-up done once."""
     from lassoflow.solvers.batch import SearchSettings, search
-    from lassoflow.solvers.batch.rowblocks import array_row_blocks
+    from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
     def fit(Cs: list[float]) -> Any:
         with array_row_blocks(X, y.astype(np.int32), np.ones(len(y))) as rows:

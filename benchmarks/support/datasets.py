@@ -16,7 +16,7 @@ from sklearn.preprocessing import normalize
 from benchmarks.support.places import PUBLIC, WORK
 from lassoflow import datasets
 from lassoflow.configs import load_config
-from lassoflow.datasets.flights import located
+from lassoflow.datasets.demo import located
 
 TEST_SHARE = 0.1
 

@@ -21,9 +21,9 @@ from sklearn.metrics import log_loss
 
 from lassoflow.configs import load_config
 from lassoflow.models import load_model
-from lassoflow.tasks.online.feed import learn
-from lassoflow.tasks.online.folder import OnlineFolder
-from lassoflow.tasks.online.publish import publish
+from lassoflow.models.online.feed import learn
+from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.tasks.publish import publish
 from lassoflow.tasks.stage import Run
 
 BITS, ALPHA, BETA, L1, L2 = 22, 0.1, 1.0, 1.0, 1.0

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.solvers.csr import frozen
+from lassoflow.solvers.rows.csr import frozen
 
 _SMALL_TYPES = (pa.string(), pa.binary())
 

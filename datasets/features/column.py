@@ -15,6 +15,7 @@ from lassoflow.configs.features import (
     FeaturesConfig,
     Kind,
 )
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
 from lassoflow.datasets.features.dates import fitting_orders
@@ -23,7 +24,6 @@ from lassoflow.datasets.features.kinds import Inference, infer_kind
 from lassoflow.datasets.features.ngrams import Ngrams, Unit
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity, quantile_edges
 from lassoflow.datasets.features.survey import Survey
-from lassoflow.solvers.errors import InputError
 
 DEFAULT_BINS = 16
 ROWS_FOR_BINS = 1000

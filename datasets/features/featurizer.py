@@ -10,14 +10,14 @@ import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import Field
 
+from lassoflow.core.errors import InputError
+from lassoflow.core.storage import Manifest
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.terms import Placed, to_scipy
-from lassoflow.datasets.manifest import Manifest
-from lassoflow.solvers.errors import InputError
 
 AnyFamily = Annotated[Categories | Ngrams | Quantity | SparseIds, Field(discriminator="type")]
 Columns = Sequence[int] | np.ndarray
@@ -38,7 +38,6 @@ class FeaturizerManifest(Manifest):
     families: tuple[AnyFamily, ...]
     n_features: int
     stream_bits: int | None = None
-    checksums: dict[str, str]
 
 
 class Featurizer(ABC):

@@ -20,7 +20,6 @@ from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.names import NAMES_FILE, Names
 from lassoflow.datasets.features.quantities import MISSING_KEY, VALUE_KEY, Quantity
 from lassoflow.datasets.features.terms import Placed, Terms, side_by_side
-from lassoflow.datasets.manifest import read_checked, write_checked
 
 VOCABULARY_FILE = "vocabulary.parquet"
 
@@ -157,23 +156,12 @@ class FittedFeaturizer(Featurizer):
         )
 
     def save(self, folder: Path) -> None:
-        contents = {VOCABULARY_FILE: self.vocabulary.to_parquet(), NAMES_FILE: self._names.content}
-        FeaturizerManifest(
-            families=self.families,
-            n_features=self.n_features,
-            checksums={name: write_checked(Path(folder, name), c) for name, c in contents.items()},
-        ).write(folder)
+        files = {VOCABULARY_FILE: self.vocabulary.to_parquet(), NAMES_FILE: self._names.content}
+        FeaturizerManifest(families=self.families, n_features=self.n_features).write(folder, files)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         manifest = FeaturizerManifest.read(folder)
-        vocabulary, names = (
-            read_checked(folder / name, manifest.checksums[name])
-            for name in (VOCABULARY_FILE, NAMES_FILE)
-        )
-        return cls(
-            manifest.families,
-            Vocabulary.from_parquet(vocabulary),
-            manifest.n_features,
-            Names(names),
-        )
+        vocabulary = Vocabulary.from_parquet(manifest.file(folder, VOCABULARY_FILE))
+        names = Names(manifest.file(folder, NAMES_FILE))
+        return cls(manifest.families, vocabulary, manifest.n_features, names)

@@ -9,7 +9,7 @@ import xxhash
 from numba import njit
 
 from lassoflow.datasets.features.buffers import string_buffers
-from lassoflow.solvers.csr import frozen
+from lassoflow.solvers.rows.csr import frozen
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DENSE_RANGE = 8  # times the number of keys

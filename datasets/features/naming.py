@@ -7,9 +7,9 @@ from typing import cast, get_args
 import pyarrow as pa
 
 from lassoflow.configs.features import DatePart, FeaturesConfig
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.columns import folded, positional_name
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX
-from lassoflow.solvers.errors import InputError
 
 
 def table_columns(schema: pa.Schema) -> list[str]:

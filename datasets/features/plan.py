@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.features import DatePart, FeaturesConfig
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.column import Column
@@ -17,7 +18,6 @@ from lassoflow.datasets.features.naming import column_and_part, table_columns, w
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.survey import Survey
 from lassoflow.datasets.readers import IDS
-from lassoflow.solvers.errors import InputError
 
 ROWS_TO_PROVE_LEAK = 1000
 MOST_VALUES_OF_A_RATING = 20

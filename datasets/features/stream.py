@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.core.storage import Content
 from lassoflow.datasets.features.bucket_names import BucketNames
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import (
@@ -21,7 +22,6 @@ from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.names import NAMES_FILE
 from lassoflow.datasets.features.plan import plan_stream
 from lassoflow.datasets.features.terms import Placed, Terms, side_by_side
-from lassoflow.datasets.manifest import read_checked, write_checked
 
 DEFAULT_BITS = 22
 BUCKETS_FILE = "buckets.bin"
@@ -110,25 +110,21 @@ class StreamFeaturizer(Featurizer):
         return type(self)(self.families, self.bits, buckets, self._names.only(buckets))
 
     def save(self, folder: Path) -> None:
-        contents: dict[str, bytes | memoryview] = {NAMES_FILE: self._names.to_parquet()}
+        files: dict[str, Content] = {NAMES_FILE: self._names.to_parquet()}
         if self._buckets is not None:
-            contents[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
+            files[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
         FeaturizerManifest(
-            families=self.families,
-            n_features=self.n_features,
-            stream_bits=self.bits,
-            checksums={name: write_checked(Path(folder, name), c) for name, c in contents.items()},
-        ).write(folder)
+            families=self.families, n_features=self.n_features, stream_bits=self.bits
+        ).write(folder, files)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         manifest = FeaturizerManifest.read(folder)
         assert manifest.stream_bits is not None
-        files = {name: read_checked(folder / name, c) for name, c in manifest.checksums.items()}
         buckets = None
-        if BUCKETS_FILE in files:
-            buckets = np.frombuffer(files[BUCKETS_FILE], "<u4").astype(np.uint64)
-        names = BucketNames.from_parquet(files[NAMES_FILE])
+        if BUCKETS_FILE in manifest.checksums:
+            buckets = np.frombuffer(manifest.file(folder, BUCKETS_FILE), "<u4").astype(np.uint64)
+        names = BucketNames.from_parquet(manifest.file(folder, NAMES_FILE))
         return cls(manifest.families, manifest.stream_bits, buckets, names)
 
 

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from numba import njit
 
 from lassoflow.datasets.features.hashing import mix, salted
-from lassoflow.solvers.csr import frozen
+from lassoflow.solvers.rows.csr import frozen
 
 _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
 

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 
 from lassoflow.datasets.features.hashing import chain, hash_spans
-from lassoflow.solvers.csr import frozen
+from lassoflow.solvers.rows.csr import frozen
 
 _BREAK, _LETTER, _ALONE = range(3)
 _SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"

@@ -1,5 +1,4 @@
 from .bad_rows import NoRows as NoRows
-from .credentials import redact as redact
 from .labels import canonical_labels as canonical_labels
 from .layout import CONTENT as CONTENT
 from .layout import IDS as IDS
@@ -9,6 +8,7 @@ from .layout import VALUES as VALUES
 from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
 from .locations import location_name as location_name
+from .locations import redact as redact
 from .source import Source as Source
 from .source import data_files as data_files
 from .source import open_files as open_files

@@ -9,18 +9,11 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 
 class NoRows(InputError):
     """A file or folder with nothing in it, which is normal for an inbox."""
-
-
-def shown(text: str | bytes, limit: int = 40) -> str:
-    """A piece of the user's data, short and escaped enough for a one-line message."""
-    if isinstance(text, bytes):
-        text = text[: 4 * limit + 4].decode(errors="replace")
-    return repr(text if len(text) <= limit else text[:limit] + "…")
 
 
 class BadRows:

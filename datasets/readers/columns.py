@@ -11,14 +11,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.data import Format
+from lassoflow.core.errors import InputError, listed, shown
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import NoRows, shown
+from lassoflow.datasets.readers.bad_rows import NoRows
 from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.profiles import Sample, profiles_of
 from lassoflow.datasets.readers.reader import Request
-from lassoflow.solvers.csr import LARGEST_VALUE
-from lassoflow.solvers.errors import InputError
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
 _PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
@@ -85,11 +85,6 @@ def table_layout(
     return Layout(
         format=format, columns=tuple(names), label=label, weight=weight, profiles=profiles
     )
-
-
-def listed(names: Sequence[str], limit: int = 8) -> str:
-    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
-    return ", ".join(map(shown, names[:limit])) + rest
 
 
 def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]) -> pa.Table:

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, shown
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
 from lassoflow.datasets.readers.cells import Cells, Quoting, split_cells
 from lassoflow.datasets.readers.columns import as_batch, check_width, table_layout
 from lassoflow.datasets.readers.dialects import (
@@ -24,7 +25,6 @@ from lassoflow.datasets.readers.numbers import MISSING_WORDS, sniff_numbers
 from lassoflow.datasets.readers.profiles import check_order, check_shift
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
-from lassoflow.solvers.errors import InputError
 
 _SNIFFED_CELLS = 50_000
 _ROWS_THAT_SHOW_A_PATTERN = 300

@@ -3,11 +3,11 @@
 import re
 
 from lassoflow.configs.data import Format
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.bad_rows import NoRows
 from lassoflow.datasets.readers.reader import Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.datasets.readers.text import TextFile
-from lassoflow.solvers.errors import InputError
 
 _BINARY_FORMATS: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "npz"}
 _UNSUPPORTED = [

@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
-from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.readers.columns import USUAL_LABEL_NAMES, folded, positional_name
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.readers.reader import Request
-from lassoflow.solvers.errors import InputError
 
 MOST_TITLE_LINES = 30
 TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}

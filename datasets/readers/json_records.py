@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
+from lassoflow.core.errors import shown
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import shown
 
 Record = dict[str, Any]
 

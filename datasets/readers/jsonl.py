@@ -9,15 +9,10 @@ import pyarrow as pa
 import pyarrow.json
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
-from lassoflow.datasets.readers.columns import (
-    as_batch,
-    check_width,
-    known_spellings,
-    listed,
-    table_layout,
-)
+from lassoflow.datasets.readers.columns import as_batch, check_width, known_spellings, table_layout
 from lassoflow.datasets.readers.json_records import (
     DECODER,
     Record,
@@ -28,7 +23,6 @@ from lassoflow.datasets.readers.json_records import (
 )
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8
-from lassoflow.solvers.errors import InputError
 
 _DOCUMENT_START = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")

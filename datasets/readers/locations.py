@@ -14,11 +14,11 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from lassoflow.configs.data import Location, paths_of
+from lassoflow.core.errors import InputError, first_line
+from lassoflow.core.redaction import is_web, reaching, redact
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import NoRows
-from lassoflow.datasets.readers.credentials import is_web, reaching, redact
-from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
-from lassoflow.solvers.errors import InputError
+from lassoflow.datasets.readers.streams import DataFile, check_expansion
 
 LABELS_SUFFIX = ".labels.npy"
 

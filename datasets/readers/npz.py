@@ -12,6 +12,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from numpy.lib import format as npy
 
+from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.labels import canonical_labels
@@ -19,9 +20,8 @@ from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import LABELS_SUFFIX
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import SparseRows
-from lassoflow.datasets.readers.streams import DataFile, check_expansion, first_line
-from lassoflow.solvers.csr import LARGEST_VALUE
-from lassoflow.solvers.errors import InputError
+from lassoflow.datasets.readers.streams import DataFile, check_expansion
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 _LABEL_ARRAYS = ("y", "label", "labels", "target")
 _BATCH_ENTRIES = limits.BATCH_BYTES // 8

@@ -7,9 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.readers.reader import Request
-from lassoflow.solvers.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n")
 

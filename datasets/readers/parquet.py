@@ -8,12 +8,12 @@ from urllib.parse import unquote
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.columns import as_batch, table_layout
 from lassoflow.datasets.readers.reader import Request
-from lassoflow.datasets.readers.streams import DataFile, first_line
-from lassoflow.solvers.errors import InputError
+from lassoflow.datasets.readers.streams import DataFile
 
 _SAMPLE_ROWS = 10_000
 

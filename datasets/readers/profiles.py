@@ -7,11 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.readers.layout import Layout, Profile
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.readers.reader import Request
-from lassoflow.solvers.errors import InputError
 
 Sample = Callable[[int], Sequence[object]]
 """The first values of the column at a position."""

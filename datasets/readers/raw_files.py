@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.formats import SUFFIXES
@@ -11,7 +12,6 @@ from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, Layout
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.streams import DataFile
-from lassoflow.solvers.errors import InputError
 
 _FEW_FILES_PER_CLASS = 30
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", "dev"}

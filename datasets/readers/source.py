@@ -11,16 +11,15 @@ import pyarrow as pa
 import xxhash
 
 from lassoflow.configs.data import DataConfig, Location
+from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, RowSearch
-from lassoflow.datasets.readers.columns import listed
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import find_files, location_name, unzipped
 from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
 from lassoflow.datasets.readers.reader import Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
-from lassoflow.solvers.errors import InputError
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
 

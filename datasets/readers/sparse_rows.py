@@ -8,11 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.datasets.readers.bad_rows import shown
+from lassoflow.core.errors import shown
 from lassoflow.datasets.readers.labels import canonical_labels
 from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
 from lassoflow.datasets.readers.text import NOT_TEXT
-from lassoflow.solvers.csr import LARGEST_VALUE
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
-from lassoflow.solvers.errors import InputError
 
 _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
     (re.compile(rb"\x1f\x8b"), gzip.open),
@@ -30,13 +30,6 @@ _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
     ),
 ]
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
-
-
-def first_line(error: BaseException) -> str:
-    """A library's complaint as one line, without URLs, which may hold credentials."""
-    lines = str(error).strip().splitlines() or [type(error).__name__]
-    text = re.sub(r"\w+://\S+", "<url>", lines[0])[:200]
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError, shown
+from lassoflow.core.redaction import redact
 from lassoflow.datasets.readers import svmlight_kernel as kernel
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, shown
-from lassoflow.datasets.readers.credentials import redact
+from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import find_files, unzipped
 from lassoflow.datasets.readers.reader import Request
@@ -25,7 +26,6 @@ from lassoflow.datasets.readers.sparse_rows import (
 )
 from lassoflow.datasets.readers.svmlight_kernel import Fault
 from lassoflow.datasets.readers.text import Chunk, TextFile
-from lassoflow.solvers.errors import InputError
 
 if TYPE_CHECKING:
     import scipy.sparse as sp

@@ -16,7 +16,7 @@ from lassoflow.datasets.readers.scanning import (
     scan_number,
     skip_blanks,
 )
-from lassoflow.solvers.csr import LARGEST_VALUE
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 _Q, _I, _D, _ZERO = map(ord, "qid0")
 _TENTH_OF_LARGEST_ID, _LAST_DIGIT_OF_LARGEST_ID = map(np.uint64, divmod(2**64 - 1, 10))

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.streams import DataFile
-from lassoflow.solvers.errors import InputError
 
 NOT_TEXT = "holds bytes that are not valid in the file's encoding; set data.encoding if it is wrong"
 

@@ -6,9 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers import vw_kernel as kernel
-from lassoflow.datasets.readers.bad_rows import BadRows, shown
+from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import (
@@ -20,7 +21,6 @@ from lassoflow.datasets.readers.sparse_rows import (
 )
 from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8
 from lassoflow.datasets.readers.vw_kernel import Fault
-from lassoflow.solvers.errors import InputError
 
 
 class VwReader:

@@ -14,7 +14,7 @@ from lassoflow.datasets.readers.scanning import (
     scan_number,
     skip_blanks,
 )
-from lassoflow.solvers.csr import LARGEST_VALUE
+from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 _BAR, _CARET, _APOSTROPHE, _HASH = map(ord, "|^'#")
 # A feature's id is the 64-bit FNV-1a hash of its name. Saved models depend on that.

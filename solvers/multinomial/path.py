@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.multinomial.problem import MultinomialProblem
 from lassoflow.solvers.multinomial.solver import BlockSettings, MultinomialFit, solve_multinomial
 from lassoflow.solvers.outcome import Outcome

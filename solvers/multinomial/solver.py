@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.kernels import Strengths
 from lassoflow.solvers.multinomial.problem import MultinomialProblem, Weights

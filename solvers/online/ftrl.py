@@ -11,8 +11,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lassoflow.solvers.csr import CsrBlock
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.online.state import (
     OnlineState,
     Rows,
@@ -21,6 +20,7 @@ from lassoflow.solvers.online.state import (
     kernel,
     loss_and_error,
 )
+from lassoflow.solvers.rows.csr import CsrBlock
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from lassoflow.solvers.csr import CsrBlock
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.online.state import (
     OnlineState,
     Rows,
@@ -22,6 +21,7 @@ from lassoflow.solvers.online.state import (
     kernel,
     loss_and_error,
 )
+from lassoflow.solvers.rows.csr import CsrBlock
 
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}  # the power of 1/t
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from matplotlib.figure import Figure
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.online.ftrl import FTRLTrace
 
 LINE, BAND = "#1f5fa8", "#f2c879"

@@ -12,9 +12,9 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
-from lassoflow.solvers.batch.simd import prefetch
-from lassoflow.solvers.csr import LARGEST_VALUE, CsrBlock, frozen
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.rows.csr import LARGEST_VALUE, CsrBlock, frozen
+from lassoflow.solvers.rows.kernels.simd import prefetch
 from lassoflow.solvers.validation import as_csr, as_one_row, check_sample_weight
 
 FORMAT_VERSION = 1

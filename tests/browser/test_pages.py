@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from lassoflow.tasks.tracking.view import VIEW_NAME
+from lassoflow.tracking.view import VIEW_NAME
 from support.pipeline import additive_table
 from support.stack import stack as stack
 

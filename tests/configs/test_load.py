@@ -3,7 +3,7 @@ import pytest
 
 from lassoflow.configs import Config, load_config
 from lassoflow.configs.load import SHIPPED
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 
 CLEAN = "data:\n  label: größe\nsearch:\n  tol: 1e-4\n  Cs: [1, 0.1]\n"
 

@@ -3,7 +3,7 @@ import datetime
 import pyarrow.parquet as pq
 
 from lassoflow.configs import load_config
-from lassoflow.datasets.flights import locate
+from lassoflow.datasets.demo import locate
 
 
 def test_the_demo_table_holds_arrived_flights_and_timetable_columns(tmp_path, monkeypatch):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lassoflow.datasets.rowblocks import open_row_blocks
+from lassoflow.datasets.engines.engine import open_row_blocks
 from support.blocks import CS, certified, store_of
 from support.problems import scipy_optimum, sparse_case
 
@@ -43,7 +43,7 @@ def test_copies_go_to_disk_past_the_budget(store, tmp_path, budget, spills):
 
 
 def test_threads_cover_each_row_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("lassoflow.solvers.batch.rowblocks._NNZ_PER_THREAD", 1000)
+    monkeypatch.setattr("lassoflow.solvers.rows.rowblocks._NNZ_PER_THREAD", 1000)
     case = sparse_case(n_rows=6000, n_features=200, density=0.5)
     store = store_of(case, tmp_path / "store", [0, 2500, 5000, 6000])
     by_row = np.random.default_rng(0).normal(size=6000)

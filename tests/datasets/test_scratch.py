@@ -2,8 +2,8 @@ import numpy as np
 import psutil
 import pytest
 
-from lassoflow.datasets.scratch import Scratch
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.engines.scratch import Scratch
 
 
 def test_arrays_go_to_disk_past_the_budget_and_give_their_room_back(tmp_path):

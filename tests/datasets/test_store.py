@@ -9,9 +9,10 @@ from sklearn.datasets import load_svmlight_file
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import BlockStore, build_store, counting, data_fingerprint, inspect_data
+from lassoflow.datasets import BlockStore, build_store, data_fingerprint, inspect_data
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.datasets.store import BlockFile
+from lassoflow.datasets.store import vocabulary
+from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.solvers import InputError
 from support.shared_data import shared_path
 from support.stores import NO_SPLIT, alternating, named_rows, same_matrix
@@ -144,7 +145,7 @@ def test_a_folder_in_use_is_left_alone(shop):
 
 
 def test_too_many_features_are_refused(shop, monkeypatch):
-    monkeypatch.setattr(counting, "MOST_FEATURES", 30)
+    monkeypatch.setattr(vocabulary, "MOST_FEATURES", 30)
     with pytest.raises(InputError, match="more than 30 features"):
         shop.store(TABLE)
 

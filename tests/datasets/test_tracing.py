@@ -10,8 +10,9 @@ import pytest
 
 from lassoflow.cli.transform import write_matrix
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets import inspect_data, routing
+from lassoflow.datasets import inspect_data
 from lassoflow.datasets.features.cells import CellError, Cells
+from lassoflow.datasets.ingestion import routing
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.tracing import sources_of, tracing_cells
 from lassoflow.models.predictions import save_predictions

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lassoflow.cli.services import HOST, Service, answers, free_port
-from lassoflow.configs.home import tracking_uri
+from lassoflow.cli.servers.service import HOST, Service, answers, free_port
+from lassoflow.core.home import tracking_uri
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
 from support.dying import train_until

@@ -12,10 +12,10 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from lassoflow.cli.main import run
+from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
-from lassoflow.solvers.errors import InputError
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.scoring import score_model
 from lassoflow.tasks.stage import Run

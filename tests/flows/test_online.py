@@ -7,11 +7,11 @@ import mlflow
 import numpy as np
 import pytest
 
-from lassoflow.configs.home import tracking_uri
-from lassoflow.flows import pipeline, updating
+from lassoflow.core.errors import InputError
+from lassoflow.core.home import tracking_uri
+from lassoflow.flows import pipeline
 from lassoflow.models import load_model
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.online import record
+from lassoflow.tasks import record
 from support.online import Fed, clicks, online_config
 from support.pipeline import additive_table, as_csv, quick_config
 
@@ -25,7 +25,7 @@ def update(tmp_path, request):
         if table is not None:
             as_csv(table, inbox, f"{len(list(inbox.iterdir()))}.csv")
         config = online_config(inbox, f"registry.name={request.node.name}", *overrides)
-        return updating.update(config, tmp_path / "model")
+        return pipeline.update(config, tmp_path / "model")
 
     return run
 

@@ -9,10 +9,10 @@ from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from lassoflow.configs import load_config
+from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
-from lassoflow.solvers.errors import InputError
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.scoring import score_model
 from lassoflow.tasks.stage import Run

@@ -1,7 +1,7 @@
 from lassoflow.flows import select_features, train_l1
 from lassoflow.flows.base import flow_config
 from lassoflow.flows.dev import as_dev
-from lassoflow.tasks.prefect_ui import markdown_table
+from lassoflow.tracking.prefect_ui import markdown_table
 
 
 def test_flows_have_their_names_and_flat_parameters():

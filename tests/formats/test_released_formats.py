@@ -9,11 +9,11 @@ import scipy.sparse as sp
 
 from lassoflow.configs import load_config
 from lassoflow.datasets import BlockStore, Ingested, build_store
-from lassoflow.flows import updating
+from lassoflow.flows import pipeline
 from lassoflow.models import SavedSelector, load_model
 from lassoflow.solvers.batch import SearchSettings, search
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
-from lassoflow.tasks.registry.profile import Profile
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
+from lassoflow.tracking.registry.profile import Profile
 from support.homes import home as home
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -76,7 +76,7 @@ def test_online_state_remembers_its_files_and_learns_on(release, expected, name,
     folder = shutil.copytree(release / name, tmp_path / name)
 
     def probabilities_after(file):
-        updating.update(load_config(None, str(release / file), None, []), folder)
+        pipeline.update(load_config(None, str(release / file), None, []), folder)
         return load_model(folder).predict_proba(release / "later.csv")
 
     np.testing.assert_allclose(probabilities_after("rows.csv"), expected[name], rtol=1e-5)

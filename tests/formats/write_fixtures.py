@@ -14,11 +14,11 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.flows import pipeline, updating
+from lassoflow.flows import pipeline
 from lassoflow.models import load_model
 from lassoflow.solvers.batch import SearchSettings, search
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
-from lassoflow.tasks.registry.profile import Profile
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
+from lassoflow.tracking.registry.profile import Profile
 
 # Online state records where its files lay, and a fixture must name no real folder.
 ROWS = "memory://rows.csv"
@@ -77,7 +77,7 @@ def write_all():
     )
     pipeline.select(config("features.hashing=10"), Path("selector"))
     for learner in ("ftrl", "fobos"):
-        updating.update(config(f"online.learner={learner}", "features.hashing=6"), Path(learner))
+        pipeline.update(config(f"online.learner={learner}", "features.hashing=6"), Path(learner))
         shutil.rmtree(Path(learner, "online", "rejects"), ignore_errors=True)
         Path(learner, "online", "lock").unlink(missing_ok=True)
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from lassoflow.cli.services import HOST, Service, answers, free_port
+from lassoflow.cli.servers.service import HOST, Service, answers, free_port
 from support.pipeline import additive_table
 from support.stack import CONFIG, NEVER, Servers
 

@@ -3,9 +3,9 @@ import io
 import pandas as pd
 import pytest
 
+from lassoflow.core.errors import InputError
 from lassoflow.models import explain
 from lassoflow.models.predictions import write_predictions
-from lassoflow.solvers.errors import InputError
 from support.pipeline import additive_table, as_csv, pets_table
 from support.trained import linear_model_of
 

@@ -13,10 +13,10 @@ import pytest
 import scipy.sparse as sp
 from liblinear import liblinearutil
 
+from lassoflow.core.errors import InputError
 from lassoflow.models import export_model
+from lassoflow.models.export.matrix import save_matrix
 from lassoflow.models.output import as_spreadsheet_text
-from lassoflow.models.reduced import save_matrix
-from lassoflow.solvers.errors import InputError
 from support.pipeline import additive_table, as_csv, pets_table
 from support.trained import as_svmlight, linear_model_of, numbered_rows
 

@@ -3,7 +3,6 @@ import io
 import json
 import shutil
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,13 +11,13 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import softmax
 
+from lassoflow.core.errors import InputError
+from lassoflow.core.storage import write_checked
 from lassoflow.datasets import LabelRule, read_svmlight
-from lassoflow.datasets.manifest import write_checked
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
 from lassoflow.models.predictions import write_predictions
-from lassoflow.solvers.errors import InputError
 from support.pipeline import additive_table, as_csv, quick_config
 
 
@@ -136,23 +135,6 @@ def test_saving_replaces_a_model_and_keeps_other_files(folders, copy):
     }
 
 
-def test_saving_recovers_from_an_interrupted_save(folders, copy, monkeypatch):
-    model, rename = load_model(folders["linear"]), Path.rename
-
-    def stop_before_the_manifest(source, target):
-        if target.name == "model.json":
-            raise KeyboardInterrupt
-        return rename(source, target)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(Path, "rename", stop_before_the_manifest)
-        with pytest.raises(KeyboardInterrupt):
-            save_model(model, copy)
-    save_model(model, copy)
-    assert load_model(copy).kind == "linear"
-    assert not list(copy.glob(".*"))
-
-
 def test_saving_never_replaces_a_strangers_file(folders, tmp_path):
     (tmp_path / "model.json").write_text("{}")
     with pytest.raises(InputError, match="not part of a lassoflow model"):
@@ -163,7 +145,7 @@ def test_saving_never_replaces_a_strangers_file(folders, tmp_path):
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / "model.json").read_text())
     (copy / "model.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    with pytest.raises(InputError, match=r"format 99.*upgrade"):
+    with pytest.raises(InputError, match=r"format version 99.*upgrade"):
         load_model(copy)
 
 
@@ -180,6 +162,7 @@ def test_pickled_weights_are_never_loaded(copy):
     pickled = io.BytesIO()
     np.save(pickled, np.load(copy / "weights.npy").astype(object))
     manifest = json.loads((copy / "model.json").read_text())
+    del manifest["manifest_checksum"]
     manifest["checksums"]["weights.npy"] = write_checked(copy / "weights.npy", pickled.getbuffer())
     (copy / "model.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match="allow_pickle"):

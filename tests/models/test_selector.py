@@ -15,10 +15,11 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import open_source
-from lassoflow.models import SavedSelector, load_model, reduced
+from lassoflow.models import SavedSelector, load_model
+from lassoflow.models.export import matrix as reduced
 from lassoflow.models.folder import save_model
-from lassoflow.solvers.errors import InputError
 from support.pipeline import additive_table, as_csv
 from support.trained import linear_model_of
 

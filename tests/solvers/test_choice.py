@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from lassoflow.solvers.choice import choose_C, choose_threshold
-from lassoflow.solvers.errors import InputError
-from lassoflow.solvers.metrics import Estimate
+from lassoflow.core.errors import InputError
+from lassoflow.solvers.evaluation.choice import choose_C, choose_threshold
+from lassoflow.solvers.evaluation.metrics import Estimate
 
 CS = [0.01, 0.1, 1, 10]
 NNZ = [2, 20, 200, 2000]

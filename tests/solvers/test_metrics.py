@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
-from lassoflow.solvers.metrics import Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 
 
 def scored_rows(n=400, classes=2, seed=0):

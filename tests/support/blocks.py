@@ -4,10 +4,10 @@ from itertools import pairwise
 
 import numpy as np
 
-from lassoflow.datasets.store import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.solvers import batch
-from lassoflow.solvers.csr import CsrBlock
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.csr import CsrBlock
 
 CS = [0.03, 0.3, 1.0]
 

@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from lassoflow.tasks.tracking.store import open_client
+from lassoflow.tracking.store import open_client
 
 
 @cache

@@ -5,11 +5,11 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.tasks.online.feed import learn
-from lassoflow.tasks.online.folder import OnlineFolder
-from lassoflow.tasks.online.publish import publish
-from lassoflow.tasks.online.settings import continued
-from lassoflow.tasks.online.stream import Setup, Stream
+from lassoflow.models.online.feed import learn
+from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.models.online.learner import Setup, Stream
+from lassoflow.models.online.start import continued
+from lassoflow.tasks.publish import publish
 from lassoflow.tasks.stage import Run
 
 COLOURS = {"red": -2.5, "green": -1.0, "blue": 0.0, "black": 2.5}

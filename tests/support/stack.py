@@ -10,8 +10,8 @@ import httpx
 import mlflow
 import pytest
 
-from lassoflow.cli.services import HOST, Service, answers, free_port
-from lassoflow.cli.stack import MLFLOW_SERVER
+from lassoflow.cli.servers.service import HOST, Service, answers, free_port
+from lassoflow.cli.servers.stack import MLFLOW_SERVER
 from support.pipeline import additive_table
 from support.processes import PATIENCE, clean_env, wait_for
 

@@ -5,9 +5,8 @@ import itertools
 
 import pyarrow as pa
 
-from lassoflow.configs.data import DataConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.configs.split import SplitConfig
 from lassoflow.datasets import build_store, ingest
 
 NO_SPLIT = {"validation": 0, "test": 0}

@@ -4,7 +4,7 @@ import fsspec
 import pytest
 
 from lassoflow.configs import load_config
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.tasks import dates
 from lassoflow.tasks.dates import dated, fill_dates, run_day
 

@@ -5,8 +5,8 @@ import mlflow
 import pytest
 from mlflow.exceptions import MlflowException
 
-from lassoflow.cli.services import HOST
-from lassoflow.tasks.redact import redacting_errors
+from lassoflow.cli.servers.service import HOST
+from lassoflow.core.redaction import redacting_errors
 
 
 def test_an_error_of_mlflows_client_loses_the_password_in_its_url(monkeypatch):

@@ -13,12 +13,16 @@ import psutil
 import pytest
 import scipy.sparse as sp
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets import BlockStore
-from lassoflow.datasets.parallel import configured_cluster, current_client, map_blocks
-from lassoflow.datasets.rowblocks import open_row_blocks
-from lassoflow.solvers.batch.crew import ByRow
-from lassoflow.solvers.batch.fused_pass import lane_array
-from lassoflow.solvers.errors import InputError
+from lassoflow.datasets.engines.engine import (
+    configured_cluster,
+    current_client,
+    map_blocks,
+    open_row_blocks,
+)
+from lassoflow.solvers.rows.executor import ByRow
+from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.refine import refine

@@ -154,8 +154,8 @@ def test_a_damaged_or_newer_featurizer_is_refused(store, tmp_path):
     (tmp_path / "names.parquet").write_bytes(b"PAR1")
     with pytest.raises(InputError, match=r"names\.parquet is missing or damaged"):
         Featurizer.load(tmp_path)
-    (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+    (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
         Featurizer.load(tmp_path)
 
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import CONTENT, LABEL, limits
-from lassoflow.solvers.errors import InputError
 from support.reading import read, read_sparse, source_of
 from support.shared_data import shared_path
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import LABEL
-from lassoflow.solvers.errors import InputError
 from support.reading import read, rows_of, source_of
 
 RECORDS = [{"label": True, "day": "2024-01-02", "n": 1}, {"label": False, "day": None, "n": 2}]

@@ -14,8 +14,8 @@ import scipy.sparse as sp
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import IDS, LABEL, NAMES, VALUES, WEIGHT, read_svmlight
-from lassoflow.solvers.errors import InputError
 from support.reading import fuzzed, read, read_sparse, rows_of, source_of, write
 
 labels = st.sampled_from(["1", "-1", "0", "2.5", "spam"])

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pytest
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import LABEL, limits, open_source, redact
-from lassoflow.solvers.errors import InputError
 from support.reading import read, rows_of, source_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n) for n in range(300))

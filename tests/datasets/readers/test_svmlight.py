@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from sklearn.datasets import load_svmlight_file
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import WEIGHT, read_svmlight
-from lassoflow.solvers.errors import InputError
 from support.reading import read, read_sparse, source_of
 from support.shared_data import shared_path
 

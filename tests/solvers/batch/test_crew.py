@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from lassoflow.solvers.batch.crew import thread_map
+from lassoflow.solvers.rows.executor import thread_map
 
 PATIENCE = 30
 

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from lassoflow.solvers.batch import fused_pass, packed_shard, rowblocks
-from lassoflow.solvers.batch.dense_pass import DenseRows
-from lassoflow.solvers.batch.fused_pass import WIDTHS, lane_array
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
+from lassoflow.solvers.rows import packed as packed_module
+from lassoflow.solvers.rows import rowblocks
+from lassoflow.solvers.rows.kernels.dense import DenseRows
+from lassoflow.solvers.rows.packed import WIDTHS, lane_array
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import sparse_case
 
 
@@ -46,7 +47,7 @@ def check_formulas(packed, W, X, y, weights):
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize("width", WIDTHS)
 def test_pass_matches_float64_formulas(width, binary, monkeypatch):
-    monkeypatch.setattr(fused_pass, "_FOLD_TILES", 2)
+    monkeypatch.setattr(packed_module, "_FOLD_TILES", 2)
     case = sparse_case(n_rows=16_501, n_features=1200, density=0.005, binary=binary)
     (tiles,) = check_pass(case, width, 50, np.arange(1200)).copies
     first_singles, ends = tiles.firsts[:-1, 3], tiles.firsts[1:, 2]
@@ -55,7 +56,7 @@ def test_pass_matches_float64_formulas(width, binary, monkeypatch):
 
 
 def test_tiles_of_long_rows_end_early(monkeypatch):
-    monkeypatch.setattr(packed_shard, "TILE_ENTRIES", 20)
+    monkeypatch.setattr(packed_module, "TILE_ENTRIES", 20)
     case = sparse_case(n_rows=300, n_features=90, density=0.2)
     (tiles,) = check_pass(case, 4, 1, np.arange(90)).copies
     assert len(tiles.firsts) > 150
@@ -64,8 +65,8 @@ def test_tiles_of_long_rows_end_early(monkeypatch):
 @pytest.mark.parametrize("width", [1, 16])
 @pytest.mark.parametrize("flaw", [None, "empty row", "other order"])
 def test_only_dense_rows_take_the_dense_pass(width, flaw, monkeypatch):
-    monkeypatch.setattr(fused_pass, "_FOLD_ROWS", 48)
-    monkeypatch.setattr(packed_shard, "_CACHED_ENTRIES", 5000)
+    monkeypatch.setattr(packed_module, "_FOLD_ROWS", 48)
+    monkeypatch.setattr(packed_module, "_CACHED_ENTRIES", 5000)
     case = sparse_case(n_rows=301, n_features=90, density=1)
     if flaw == "empty row":
         case.X.data[-90:] = 0
@@ -78,8 +79,8 @@ def test_only_dense_rows_take_the_dense_pass(width, flaw, monkeypatch):
 
 @pytest.mark.parametrize(("binary", "shifted"), [(False, True), (True, True), (True, False)])
 def test_rows_that_find_no_room_are_read_where_they_are(binary, shifted, monkeypatch):
-    monkeypatch.setattr(packed_shard, "_CACHED_ENTRIES", 5000)
-    monkeypatch.setattr(packed_shard, "TILE_ENTRIES", 200)
+    monkeypatch.setattr(packed_module, "_CACHED_ENTRIES", 5000)
+    monkeypatch.setattr(packed_module, "TILE_ENTRIES", 200)
     monkeypatch.setattr(rowblocks, "LARGE_ENTRIES", 0)
     monkeypatch.setattr(rowblocks, "COPY_BYTES_PER_ENTRY", 1)
     case = sparse_case(n_rows=1000, n_features=100, density=0.6, binary=binary)

@@ -10,9 +10,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import L1LogisticRegression, logistic_path
 from lassoflow.solvers.batch import refine
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import Case, cases, liblinear_optimum, real_case, scipy_optimum, sparse_case
 
 pytestmark = pytest.mark.filterwarnings("error")

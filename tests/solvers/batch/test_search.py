@@ -7,10 +7,11 @@ from hypothesis import given
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import InputError, L1LogisticRegression, logistic_path
-from lassoflow.solvers.batch import SearchSettings, packed_shard, rowblocks, search
-from lassoflow.solvers.batch.path_search import plan_buffers
-from lassoflow.solvers.batch.rowblocks import array_row_blocks
+from lassoflow.solvers.batch import SearchSettings, search
+from lassoflow.solvers.binary.search.driver import plan_buffers
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.rows import packed, rowblocks
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import cases, real_case, scipy_optimum, sparse_case
 
 GRID = np.geomspace(0.01, 100, 16)
@@ -111,7 +112,7 @@ def test_small_memory_budget_batches_lanes_without_changing_the_result(monkeypat
 def test_large_data_is_only_partly_copied_with_the_same_result(monkeypatch):
     case = sparse_case(n_features=400, density=0.05)
     copied = run(case, GRID)
-    monkeypatch.setattr(packed_shard, "TILE_ENTRIES", 2000)
+    monkeypatch.setattr(packed, "TILE_ENTRIES", 2000)
     monkeypatch.setattr(rowblocks, "LARGE_ENTRIES", 0)
     np.testing.assert_allclose(run(case, GRID).objectives, copied.objectives, rtol=1e-6)
 

@@ -5,8 +5,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from lassoflow.core.errors import InputError
 from lassoflow.solvers import L1LogisticRegression
-from lassoflow.solvers.errors import InputError
 from lassoflow.solvers.multinomial import BlockProximalClassifier
 
 

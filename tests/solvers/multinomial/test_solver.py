@@ -7,14 +7,14 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp, softmax
 from sklearn.datasets import load_breast_cancer, load_svmlight_file, load_wine
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.multinomial import (
     BlockSettings,
     L0Penalty,
     MultinomialProblem,
     multinomial_path,
-    newton,
     solve_multinomial,
+    working_set,
 )
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.kernels import Strengths
@@ -159,7 +159,7 @@ def test_unscaled_collinear_columns_converge_in_few_steps(load):
 
 
 def test_text_meets_the_optimality_conditions_with_a_thinned_hessian(monkeypatch):
-    monkeypatch.setattr(newton, "THIN_ABOVE", 0)
+    monkeypatch.setattr(working_set, "THIN_ABOVE", 0)
     X, y = load_svmlight_file(shared_path("news20-sample/news20-multiclass.gz"))
     y = y.astype(int) - 1
     settings = BlockSettings(tol=1e-5, max_iter=40)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.solvers.csr import CsrBlock
+from lassoflow.solvers.rows.csr import CsrBlock
 
 
 @pytest.fixture(scope="session")

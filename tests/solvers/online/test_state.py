@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.solvers.errors import InputError
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.online import FTRLSettings, FTRLState, LazySettings, LazyState
 
 LEARNERS = {

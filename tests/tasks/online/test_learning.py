@@ -5,12 +5,12 @@ import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss, roc_auc_score
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits, open_source
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
+from lassoflow.models.online.naming import MOST_EVENTS
 from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.online.watching import MOST_EVENTS
 from support.online import COLOURS, Fed, clicks, saved_stream
 from support.pipeline import as_csv
 

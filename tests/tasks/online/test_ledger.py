@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.models import load_model
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.online import files
+from lassoflow.models.online import files
 from support.online import Fed, clicks
 
 ROWS = clicks(900)

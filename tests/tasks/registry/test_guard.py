@@ -12,7 +12,7 @@ import pytest
 from sklearn.metrics import log_loss
 
 from lassoflow.cli.main import run as command
-from lassoflow.configs.home import tracking_uri
+from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import train
 from lassoflow.models import load_model
 from support.pipeline import additive_table, as_csv, quick_config
@@ -133,7 +133,7 @@ def test_a_model_over_its_budget_is_refused(night, client, name, monkeypatch):
     night(ROWS[:1000], POOR)
     # Training itself keeps to the budgets, so only a slower moment can get here.
     monkeypatch.setattr(
-        "lassoflow.tasks.registry.candidate.exceeded_budget", lambda *_: "it is too slow"
+        "lassoflow.tracking.registry.comparison.exceeded_budget", lambda *_: "it is too slow"
     )
     assert night(ROWS[:1000]).decision.reason.endswith("but it is too slow")
     assert holder(client, name) == 1

@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from lassoflow.models.folder import saved_bytes
 from lassoflow.tasks.data import build, ingest
 from lassoflow.tasks.linear import linear_model
-from lassoflow.tasks.registry import profile
-from lassoflow.tasks.registry.profile import Profile
 from lassoflow.tasks.stage import Run
+from lassoflow.tracking.registry import profile
+from lassoflow.tracking.registry.profile import Profile
 from support.pipeline import as_csv, quick_config
 
 N_SITES = 100_000

@@ -9,11 +9,11 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from lassoflow.configs.home import tracking_uri
+from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
-from lassoflow.tasks.report.page import render_report
-from lassoflow.tasks.report.series import diagnostics, weight_paths
 from lassoflow.tasks.scoring import Scored
+from lassoflow.tracking.report.page import render_report
+from lassoflow.tracking.report.plots import diagnostics, weight_paths
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
 
 MARKUP = r"</table><script>x()</script> $\no{$ {{ 7*7 }} 猫"

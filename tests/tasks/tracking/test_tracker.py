@@ -9,11 +9,11 @@ import pandas as pd
 import pytest
 
 from lassoflow.configs import load_config
-from lassoflow.configs.home import tracking_uri
+from lassoflow.core.errors import InputError
+from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
-from lassoflow.solvers.errors import InputError
-from lassoflow.tasks.tracking.tracker import tracked_run
+from lassoflow.tracking.tracker import tracked_run
 from support.pipeline import additive_table, as_csv, quick_config
 
 

@@ -4,9 +4,9 @@ import json
 
 import mlflow
 
-from lassoflow.configs.home import tracking_uri
+from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select
-from lassoflow.tasks.tracking.view import COLOUR_TAG, VIEW_TAG
+from lassoflow.tracking.view import COLOUR_TAG, VIEW_TAG
 from support.pipeline import additive_table, as_csv, quick_config
 
 

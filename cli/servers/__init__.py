@@ -1,0 +1,1 @@
+"""The Prefect and MLflow servers that commands start as child processes."""

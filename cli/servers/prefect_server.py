@@ -1,0 +1,97 @@
+"""Reaches the Prefect server that the environment names, or `up`'s, or starts a temporary one."""
+
+import atexit
+import importlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from lassoflow.cli.servers.service import HOST, Service, answers, free_port
+from lassoflow.core.errors import InputError, log
+from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
+
+# Our own progress and errors replace Prefect's console output; its UI still gets everything.
+QUIET_CONSOLE = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
+TEMPORARY_SERVER = {"PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false", "PREFECT_UI_ENABLED": "0"}
+
+
+def connect() -> None:
+    """Call it before anything imports Prefect, which reads its settings once."""
+    if not use_running_server("try --no-prefect"):
+        _start_temporary_server()
+
+
+def use_running_server(advice: str) -> bool:
+    """Whether there is one. If so, Prefect's client is set to it."""
+    os.environ.update(QUIET_CONSOLE | dict(os.environ))
+    if not os.environ.get("PREFECT_API_URL"):
+        os.environ.update(_settings_of_up())
+    if not (url := os.environ.get("PREFECT_API_URL")):
+        return False
+    from prefect.client.orchestration import get_client
+
+    from lassoflow.core.redaction import redact_all
+
+    with get_client(sync_client=True) as client:
+        if client.api_healthcheck() is not None:
+            raise InputError(f"Prefect does not answer at {redact_all(url)}; {advice}")
+    return True
+
+
+def local_settings(port: int) -> dict[str, str]:
+    """For a server that keeps its database in our home, and for its clients."""
+    (folder := home() / "prefect").mkdir(parents=True, exist_ok=True)
+    return {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://{HOST}:{port}/api"}
+
+
+def migration_lock() -> FileLock:
+    """Two servers that migrate one database at once both fail."""
+    return FileLock(home() / "prefect.lock")
+
+
+def up_lock() -> FileLock:
+    """Held for as long as `lassoflow up` runs, and with it `up_settings_file` is true."""
+    return FileLock(home() / "up.lock", timeout=0)
+
+
+def up_settings_file() -> Path:
+    return home() / "up.json"
+
+
+def _settings_of_up() -> dict[str, str]:
+    if not up_settings_file().exists():
+        return {}
+    try:
+        with up_lock():
+            return {}
+    except Timeout:
+        return dict(json.loads(up_settings_file().read_bytes()))
+
+
+def _start_temporary_server() -> None:
+    log.info("starting Prefect's temporary server (5 to 15 s; --no-prefect runs without it)")
+    os.environ.update(local_settings(port := free_port()), PREFECT_UI_URL="")
+    with migration_lock():
+        server = Service(
+            "Prefect's temporary server (--no-prefect runs without it)",
+            ["lassoflow.cli.servers.prefect_app", str(port)],
+            TEMPORARY_SERVER,
+            home() / "logs" / "prefect.log",
+        )
+        # Registered before Prefect is imported, it runs after Prefect has sent its last events.
+        atexit.register(server.stop)
+        _warm_up()
+        server.wait_until(lambda: answers(f"{os.environ['PREFECT_API_URL']}/health"))
+
+
+def _warm_up() -> None:
+    """Does the rest of the run's starting up while the server does its own."""
+    importlib.import_module("lassoflow.flows.training")
+    if tracking_uri() == embedded_tracking_uri():
+        from lassoflow.tracking.store import STORE_ERRORS, open_client
+
+        with suppress(*STORE_ERRORS):  # the run itself explains these
+            open_client(tracking_uri())

@@ -1,0 +1,86 @@
+"""Servers as child processes on loopback, which never outlive the process that started them."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Self
+
+from lassoflow.core.errors import InputError
+
+HOST = "127.0.0.1"
+START_SECONDS = 300
+# Loopback is never reached through the proxy that the environment may name.
+_DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+class Service:
+    """`python -m` with these arguments, writing to a log file."""
+
+    def __init__(self, name: str, arguments: list[str], env: Mapping[str, str], log: Path) -> None:
+        self.name, self.log = name, log
+        python = [sys.executable, "-P", "-m"]
+        self._command = [*python, "lassoflow.cli.servers.guardian", *python, *arguments]
+        self._env = {**os.environ, **env}
+        self.start()
+
+    def start(self) -> None:
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as output:
+            # In its own session it misses the terminal's Ctrl-C, so that we can stop in order.
+            self._guardian = subprocess.Popen(
+                self._command,
+                env=self._env,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    @property
+    def is_running(self) -> bool:
+        return self._guardian.poll() is None
+
+    def wait_until(self, is_ready: Callable[[], bool]) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while not is_ready():
+            if not self.is_running or time.monotonic() > deadline:
+                raise OSError(f"{self.name} did not start; see {self.log}")
+            time.sleep(0.1)
+
+    def stop(self) -> None:
+        if self._guardian.stdin:
+            self._guardian.stdin.close()
+        self._guardian.wait()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def answers(url: str) -> bool:
+    try:
+        with _DIRECT.open(url, timeout=10):
+            return True
+    except OSError:
+        return False
+
+
+def free_port(wanted: int = 0, option: str = "") -> int:
+    """`wanted` if nothing listens there, or any free port for 0."""
+    with socket.socket() as probe:
+        if os.name == "posix":  # else a server that has just stopped would seem to be there
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((HOST, wanted))
+        except OSError as error:
+            raise InputError(
+                f"port {wanted} cannot be used ({error.strerror}); choose another with {option}"
+            ) from None
+        return int(probe.getsockname()[1])

@@ -1,0 +1,1 @@
+"""What every layer shares: errors, redaction, the home folder, storage and the cache."""

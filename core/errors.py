@@ -1,0 +1,49 @@
+"""How problems and progress reach the user: one error type, one logger, and aids for messages."""
+
+import logging
+import re
+from collections.abc import Sequence
+
+log = logging.getLogger("lassoflow")
+
+
+class InputError(ValueError):
+    """Bad data or settings, which the user can correct. The message is one line with the cause.
+
+    Examples
+    --------
+    >>> from lassoflow.solvers import InputError, L1LogisticRegression
+    >>> try:
+    ...     L1LogisticRegression().fit([[0.5], [float("nan")]], [0, 1])
+    ... except InputError as error:
+    ...     print(error)
+    X contains NaN at row 1, column 0
+    """
+
+
+def check_version(what: str, found: int, newest: int) -> None:
+    """Refuse stored data whose format is newer than this release knows."""
+    if found > newest:
+        raise InputError(
+            f"{what} has format version {found}, and this lassoflow reads up to {newest}; "
+            "upgrade lassoflow"
+        )
+
+
+def first_line(error: BaseException) -> str:
+    """A library's complaint as one line, without URLs, which may hold credentials."""
+    lines = str(error).strip().splitlines() or [type(error).__name__]
+    text = re.sub(r"\w+://\S+", "<url>", lines[0])[:200]
+    return "".join(letter if letter.isprintable() else "?" for letter in text)
+
+
+def shown(text: str | bytes, limit: int = 40) -> str:
+    """A piece of the user's data, short and escaped enough for a one-line message."""
+    if isinstance(text, bytes):
+        text = text[: 4 * limit + 4].decode(errors="replace")
+    return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(names: Sequence[str], limit: int = 8) -> str:
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(map(shown, names[:limit])) + rest

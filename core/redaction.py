@@ -1,0 +1,66 @@
+"""Keeps the secrets that a URL may hold out of names, messages and logs."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lassoflow.core.errors import InputError, first_line
+
+
+def is_web(url: str) -> bool:
+    return url.lower().startswith(("http://", "https://"))
+
+
+def redact(location: str) -> str:
+    """The location without a URL's user, password and query, any of which may be a secret."""
+    if "://" not in location:
+        return location
+    return "::".join(map(_redact_url, re.split(r"::(?=\w+://)", location)))
+
+
+def _redact_url(url: str) -> str:
+    # A password may itself hold a slash or an @. Off the web, a "?" may be part of a glob.
+    url = re.sub(r"(?<=://)([^/@?]*:(?!\d+[/?]).*?@)?([^/?]*@)?", "", url, count=1)
+    return re.sub(r"[?#].*" if is_web(url) else r"\?[^/]*=.*", "", url)
+
+
+@contextmanager
+def reaching(location: str) -> Iterator[None]:
+    """Each file system has its own exceptions, and their text may quote credentials."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise InputError(f"{redact(location)} does not exist or cannot be reached") from None
+    except Exception as error:
+        name, cause = redact(location), getattr(error, "strerror", None) or first_line(error)
+        words = set(re.findall(r"[^:/@?&=]{3,}", location))
+        for secret in sorted((word for word in words if word not in name), key=len, reverse=True):
+            cause = cause.replace(secret, "***")
+        raise InputError(f"cannot read {name}: {cause}") from None
+
+
+def redact_all(value: Any) -> Any:
+    """`value` without the user, password and query of any URL in it, at any depth."""
+    if isinstance(value, dict):
+        return {key: redact_all(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact_all(item) for item in value]
+    if isinstance(value, str):
+        return re.sub(r"://\S+", lambda url: redact(url[0]), value)
+    return value
+
+
+@contextmanager
+def redacting_errors() -> Iterator[None]:
+    """Prefect records an exception with all its causes, and MLflow's quote the server's URL."""
+    try:
+        yield
+    except Exception as error:
+        link: BaseException | None = error
+        while link is not None:
+            link.args = tuple(
+                redact_all(part) if isinstance(part, str) else part for part in link.args
+            )
+            link = link.__cause__ or link.__context__
+        raise

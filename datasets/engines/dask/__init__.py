@@ -1,0 +1,1 @@
+"""The engine for a Dask cluster. Import it late: `distributed` loads slowly."""

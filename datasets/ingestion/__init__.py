@@ -1,0 +1,1 @@
+"""Reads raw rows once, and keeps them on disk by split."""

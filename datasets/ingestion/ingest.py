@@ -1,0 +1,219 @@
+"""Reads the data once, settles its labels, splits and column kinds, and keeps its rows."""
+
+import shutil
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+
+from lassoflow.configs.data import DataConfig, Location, SplitConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.core.errors import InputError
+from lassoflow.core.storage import filling
+from lassoflow.datasets.features.featurizer import FeaturizerManifest
+from lassoflow.datasets.features.naming import exact_name, with_exact_names
+from lassoflow.datasets.features.plan import Plan, plan_features
+from lassoflow.datasets.features.survey import Survey
+from lassoflow.datasets.ingestion.division import Division, divide, draft_rule
+from lassoflow.datasets.ingestion.ingested import Ingested, IngestedManifest, Part
+from lassoflow.datasets.ingestion.routing import Router, as_blocks, sample_rate, whole
+from lassoflow.datasets.ingestion.split_checks import count_overlap, lacking_classes
+from lassoflow.datasets.ingestion.spool import Spool
+from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.readers import Source, location_name, open_source
+from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
+from lassoflow.datasets.store.blocks import StoreManifest
+from lassoflow.datasets.tracing import sources_of, tracing_cells
+
+
+def _locations(data: DataConfig) -> dict[str, Location]:
+    if data.path is None:
+        raise InputError("no data is given: name a file, or set data.path")
+    given = zip(SPLITS, (data.path, data.validation, data.test), strict=True)
+    return {split: location for split, location in given if location is not None}
+
+
+def _open_sources(data: DataConfig, folder: Path | None = None) -> dict[str, Source]:
+    sources: dict[str, Source] = {}
+    for split, location in _locations(data).items():
+        trained = sources["train"].layout if sources else None
+        rejects = folder / f"rejects-{split}.jsonl" if folder else None
+        sources[split] = open_source(location, data, trained=trained, rejects=rejects)
+    return sources
+
+
+def data_fingerprint(data: DataConfig) -> str:
+    """A hash of the content of the training, validation and test files, and our formats."""
+    hashes = [f"{split} {source.fingerprint()}" for split, source in _open_sources(data).items()]
+    formats = [kind.VERSION for kind in (IngestedManifest, StoreManifest, FeaturizerManifest)]
+    return xxhash.xxh3_128_hexdigest(f"{hashes} {formats}".encode())
+
+
+def ingest(
+    data: DataConfig,
+    features: FeaturesConfig,
+    split: SplitConfig,
+    seed: int,
+    folder: Path,
+    *,
+    n_jobs: int | None = None,
+    trainable: bool = True,
+) -> Ingested:
+    """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
+    with filling(folder) as folder, tracing_cells(sources_of(data)):
+        _Ingestion(data, features, split, seed, folder, n_jobs, trainable).run().write(folder)
+    return Ingested.open(folder)
+
+
+class _Ingestion:
+    def __init__(
+        self,
+        data: DataConfig,
+        features: FeaturesConfig,
+        split: SplitConfig,
+        seed: int,
+        folder: Path,
+        n_jobs: int | None,
+        trainable: bool,
+    ) -> None:
+        self.data, self.seed, self.folder = data, seed, folder
+        self.n_jobs, self.trainable = n_jobs, trainable
+        self.sources = _open_sources(data, folder)
+        self.layout = self.sources["train"].layout
+        self.names = {split: location_name(at) for split, at in _locations(data).items()}
+        self.held_out = [name for name in self.sources if name != "train"]
+        self.split = split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
+        self.warnings: list[str] = []
+        # Misspelt names are refused before a long read.
+        self.features = with_exact_names(features, self.layout.feature_columns)
+        for setting, name in ("split.group", split.group), ("split.time", split.time):
+            if name is not None:
+                exact_name(name, self.layout.feature_columns, setting)
+
+    def run(self) -> IngestedManifest:
+        scratch = self.folder / "spool"
+        spools = {
+            split: Spool.read(source, self.names[split], scratch / split, self.data)
+            for split, source in self.sources.items()
+        }
+        labels = self._label_rule(spools["train"])
+        division = self._divide(spools, labels)
+        router = self._route(spools, division)
+        if self.trainable:
+            self._check_classes(router, labels, division.rule)
+        plan = self._plan(router, spools.values(), division.rule)
+        parts = router.close()
+        shutil.rmtree(scratch)
+        summary = {
+            **self._row_counts(spools.values(), router, labels),
+            "format": self.layout.format,
+            "split_method": division.rule.method,
+            "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
+            "columns": plan.kinds,
+        }
+        read = [warning for source in self.sources.values() for warning in source.warnings]
+        return IngestedManifest(
+            layout=self.layout,
+            label_rule=labels,
+            split_rule=division.rule,
+            families=tuple(plan.families),
+            parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
+            summary=summary,
+            warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
+        )
+
+    def _label_rule(self, spool: Spool) -> LabelRule:
+        rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], self.data)
+        if self.trainable and len(rule.classes) == 1:
+            raise InputError(
+                f"{spool.name} has only one class, {rule.classes[0]!r}; training needs at least two"
+            )
+        if self.split.negative_rate < 1 and len(rule.classes) > 2:
+            raise InputError("split.negative_rate needs two classes; set data.positive")
+        if self.data.positive is None:
+            for label in spool.labels.keys() - set(rule.classes):
+                if (code := rule.code(label)) >= 0:
+                    self.warnings.append(f"the label {label!r} is read as {rule.classes[code]!r}")
+            self.warnings.sort()
+        return rule
+
+    def _divide(self, spools: dict[str, Spool], labels: LabelRule) -> Division:
+        rule = draft_rule(spools["train"], self.split, self.features, self.seed)
+        for split, spool in spools.items():
+            spool.mark(labels, rule if split == "train" else None, self.n_jobs)
+            if spool.unlabelled == spool.rows:
+                raise InputError(f"no row of {spool.name} has a label")
+            if spool.unlabelled:
+                self.warnings.append(
+                    f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
+                )
+        division = divide(spools["train"], rule, self.split, len(labels.classes))
+        if division.warning:
+            self.warnings.append(division.warning)
+        return division
+
+    def _overlap(self, parts: dict[str, list[Part]], split: str, plan: Plan) -> int:
+        shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
+        if shared:
+            self.warnings.append(
+                f"{shared:,} rows of {self.names[split]} also occur among the "
+                f"training rows, which may flatter the {split} figures"
+            )
+        return shared
+
+    def _route(self, spools: dict[str, Spool], division: Division) -> Router:
+        training, counts = spools["train"], division.counts[TRAIN]
+        expected = counts.sum() - counts[0] * (1 - self.split.negative_rate)
+        rate = sample_rate(training, expected)
+        router = Router(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
+        router.route(training, division.splits(training.marks()))
+        for split in self.held_out:
+            router.route(spools[split], whole(spools[split], SPLITS.index(split)))
+        return router
+
+    def _check_classes(self, router: Router, labels: LabelRule, rule: SplitRule) -> None:
+        for split, lack in lacking_classes(router, labels.classes, rule, self.split, self.held_out):
+            if split == "train":
+                raise InputError(f"{self.names[split]}: {lack}")
+            self.warnings.append(lack)
+
+    def _plan(self, router: Router, spools: Collection[Spool], rule: SplitRule) -> Plan:
+        surveys = dict.fromkeys(self.layout.feature_columns, Survey())
+        for spool in spools:
+            surveys = {n: s + spool.surveys.get(n, Survey()) for n, s in surveys.items()}
+        sample, codes = router.sample()
+        plan = plan_features(
+            sample,
+            codes,
+            surveys,
+            self.features,
+            n_rows=int(router.counts[TRAIN].sum()),
+            first_id=min(spool.first_id for spool in spools),
+            group=rule.key if rule.method == "group" else None,
+        )
+        for spool in spools:
+            for name in plan.inputs:
+                if name in surveys and name not in spool.columns:
+                    raise InputError(f"{spool.name} has no column {name!r}, which training uses")
+        return plan
+
+    def _row_counts(
+        self, spools: Collection[Spool], router: Router, labels: LabelRule
+    ) -> dict[str, Any]:
+        def by_label(counts: np.ndarray) -> dict[str, int]:
+            return dict(zip(labels.classes, counts.tolist(), strict=True))
+
+        rows = sum(spool.rows for spool in spools)
+        unlabelled = sum(spool.unlabelled for spool in spools)
+        splits = zip(SPLITS, router.counts, strict=True)
+        return {
+            "rows": rows,
+            "labels": by_label(router.counts.sum(axis=0)),
+            "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
+            "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
+            "unlabelled_rows": unlabelled,
+            "gap_rows": rows - unlabelled - router.sampled_out - int(router.counts.sum()),
+            "sampled_out_rows": router.sampled_out,
+        }

@@ -1,0 +1,120 @@
+"""Ingested rows on disk: labelled raw rows by split, in Arrow files, and their feature plan."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from lassoflow.core.storage import Manifest, read_checked, write_checked
+from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.features.featurizer import AnyFamily
+from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.readers import Layout
+from lassoflow.datasets.splits import SplitRule
+
+PART_BYTES = 12 << 20
+
+
+class _Chunks(list[bytes | pa.Buffer]):
+    """Stands in for a file, so that Arrow hands over its buffers without copying them."""
+
+    closed = False
+    write = list.append
+
+
+class Part(NamedTuple):
+    """The `rows` from `start` on in a file, which take about `bytes`."""
+
+    file: str
+    checksum: str
+    start: int
+    rows: int
+    bytes: int
+
+    @classmethod
+    def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
+        sink = _Chunks()
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table.combine_chunks())
+        checksum = write_checked(folder / file, *sink)
+        return cls(file, checksum, 0, table.num_rows, table.nbytes)
+
+    def read(self, folder: Path) -> pa.Table:
+        table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
+        return table.slice(self.start, self.rows)
+
+    def divided(self, pieces: int) -> list["Part"]:
+        return [
+            self._replace(start=self.start + start, rows=rows, bytes=self.bytes * rows // self.rows)
+            for start, rows in even_slices(self.rows, pieces)
+        ]
+
+
+class PartWriter:
+    def __init__(self, folder: Path, prefix: str) -> None:
+        self._folder, self._prefix = folder, prefix
+        self._parts: list[Part] = []
+        self._waiting: list[pa.Table] = []
+        self._bytes = 0
+
+    def add(self, table: pa.Table) -> None:
+        if not table.num_rows:
+            return
+        if self._waiting and table.schema != self._waiting[0].schema:
+            self._flush()
+        self._waiting.append(table)
+        self._bytes += table.nbytes
+        if self._bytes >= PART_BYTES:
+            self._flush()
+
+    def close(self) -> list[Part]:
+        if self._waiting:
+            self._flush()
+        return self._parts
+
+    def _flush(self) -> None:
+        table = pa.concat_tables(self._waiting)
+        for start, size in even_slices(table.num_rows, round(self._bytes / PART_BYTES)):
+            file = f"{self._prefix}-{len(self._parts):05}.arrow"
+            self._parts.append(Part.write(self._folder, file, table.slice(start, size)))
+        self._waiting, self._bytes = [], 0
+
+
+class IngestedManifest(Manifest):
+    FILE = "ingested.json"
+
+    layout: Layout
+    label_rule: LabelRule
+    split_rule: SplitRule
+    families: tuple[AnyFamily, ...]
+    parts: dict[str, list[Part]]
+    summary: dict[str, Any]
+    warnings: list[str]
+
+
+class Ingested:
+    """Rows without a label, in a time gap or sampled out are counted in `summary`, not kept."""
+
+    def __init__(self, folder: Path, manifest: IngestedManifest) -> None:
+        self.folder = folder
+        self.layout = manifest.layout
+        self.label_rule = manifest.label_rule
+        self.split_rule = manifest.split_rule
+        self.families = manifest.families
+        self.parts = manifest.parts
+        self.summary = manifest.summary
+        self.warnings = manifest.warnings
+
+    @classmethod
+    def open(cls, folder: Path) -> "Ingested":
+        return cls(Path(folder).absolute(), IngestedManifest.read(folder))
+
+    @property
+    def rejects(self) -> list[Path]:
+        """The files of malformed rows that were skipped."""
+        return sorted(self.folder.glob("rejects-*"))
+
+    def batches(self, split: str) -> Iterator[pa.Table]:
+        """Raw rows in the store's order, one batch for each of its blocks."""
+        return (part.read(self.folder) for part in self.parts[split])

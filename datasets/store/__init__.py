@@ -1,0 +1,1 @@
+"""The block store: ingested rows as CSR blocks on disk."""

@@ -1,0 +1,135 @@
+"""The block store: CSR row blocks on disk, one memory-mapped file each."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xxhash
+
+from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, write_checked
+from lassoflow.solvers.rows.csr import CsrBlock
+
+if TYPE_CHECKING:
+    from lassoflow.datasets.features.fitted import FittedFeaturizer
+
+FEATURIZER_FOLDER = "featurizer"
+
+
+class BlockFile(NamedTuple):
+    """Holds indptr, weights, labels, indices and, unless `binary`, values; little-endian."""
+
+    file: str
+    rows: int
+    nnz: int
+    binary: bool
+    checksum: str
+    rows_checksum: str
+    """Of the weights and labels, which are read without the rest."""
+
+    @classmethod
+    def write(cls, folder: Path, file: str, block: CsrBlock) -> "BlockFile":
+        described = cls(file, block.n_rows, block.nnz, block.values is None, "", _row_sum(block))
+        arrays = (np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays())
+        return described._replace(checksum=write_checked(folder / file, *(a.data for a in arrays)))
+
+    def arrays(self) -> list[tuple[str, str, int]]:
+        """Names, types and lengths: the widest type first, which keeps each aligned."""
+        arrays = [
+            ("indptr", "<i8", self.rows + 1),
+            ("weights", "<f8", self.rows),
+            ("labels", "<i4", self.rows),
+            ("indices", "<i4", self.nnz),
+        ]
+        return arrays if self.binary else [*arrays, ("values", "<f4", self.nnz)]
+
+    def read(self, folder: Path, *, check: bool) -> CsrBlock:
+        path = folder / self.file
+        content = read_checked(path, self.checksum) if check else mapped(path)
+        arrays: dict[str, Any] = {"values": None}
+        offset = 0
+        for name, dtype, length in self.arrays():
+            if offset + length * np.dtype(dtype).itemsize > content.size:
+                raise damaged(path)
+            arrays[name] = np.frombuffer(content, dtype, length, offset)
+            offset += arrays[name].nbytes
+        return CsrBlock(**arrays)
+
+    def read_rows(self, folder: Path) -> tuple[np.ndarray, np.ndarray]:
+        """The labels and weights."""
+        block = self.read(folder, check=False)
+        if _row_sum(block) != self.rows_checksum:
+            raise damaged(folder / self.file)
+        return block.labels, block.weights
+
+
+def _row_sum(block: CsrBlock) -> str:
+    weights, labels = block.weights.astype("<f8"), block.labels.astype("<i4")
+    return xxhash.xxh3_64_hexdigest(weights.tobytes() + labels.tobytes())
+
+
+class StoreManifest(Manifest):
+    FILE = "store.json"
+    VERSION = 3
+
+    n_features: int
+    classes: list[str]
+    blocks: dict[str, list[BlockFile]]
+    summary: dict[str, Any]
+    warnings: list[str]
+
+
+class BlockStore:
+    """A split is "train", "validation" or "test". `classes` are the users' labels, by code."""
+
+    def __init__(self, folder: Path, manifest: StoreManifest) -> None:
+        self.folder = folder
+        self.n_features = manifest.n_features
+        self.classes = manifest.classes
+        self.summary = manifest.summary
+        self.warnings = manifest.warnings
+        self._files = manifest.blocks
+        self._checked: set[str] = set()
+
+    @classmethod
+    def open(cls, folder: Path) -> "BlockStore":
+        return cls(Path(folder).absolute(), StoreManifest.read(folder))
+
+    @cached_property
+    def featurizer(self) -> "FittedFeaturizer":
+        from lassoflow.datasets.features.fitted import FittedFeaturizer
+
+        return FittedFeaturizer.open(self.folder / FEATURIZER_FOLDER)
+
+    def n_blocks(self, split: str) -> int:
+        return len(self._files[split])
+
+    def block(self, split: str, i: int) -> CsrBlock:
+        """Checked against its checksum on first use, since kernels trust its indices."""
+        described = self._files[split][i]
+        block = described.read(self.folder, check=described.file not in self._checked)
+        self._checked.add(described.file)
+        return block
+
+    def blocks(self, split: str) -> list[CsrBlock]:
+        return [self.block(split, i) for i in range(self.n_blocks(split))]
+
+    def labels(self, split: str) -> np.ndarray:
+        pieces = (file.read_rows(self.folder)[0] for file in self._files[split])
+        return np.concatenate([np.empty(0, np.int32), *pieces])
+
+    def weights(self, split: str) -> np.ndarray:
+        pieces = (file.read_rows(self.folder)[1] for file in self._files[split])
+        return np.concatenate([np.empty(0), *pieces])
+
+    def matrix(self, split: str, columns: np.ndarray | None = None) -> sp.csr_matrix:
+        """The split in memory, with sorted indices: all columns, or the given ones in order."""
+        width = self.n_features if columns is None else len(columns)
+        pieces = [sp.csr_matrix((0, width), dtype=np.float32)]
+        for i in range(self.n_blocks(split)):
+            piece = self.block(split, i).to_scipy(self.n_features)
+            pieces.append(piece if columns is None else piece[:, np.asarray(columns, np.int64)])
+        matrix = sp.vstack(pieces, format="csr")
+        matrix.sort_indices()
+        return matrix

@@ -1,0 +1,158 @@
+"""Turns ingested rows into the block store, one block at a time."""
+
+import shutil
+import threading
+import uuid
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.storage import filling, mapped, write_checked
+from lassoflow.datasets.engines.engine import map_blocks
+from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
+from lassoflow.datasets.features.hashing import commonest_in_groups
+from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
+from lassoflow.datasets.features.terms import side_by_side
+from lassoflow.datasets.ingestion.ingested import Ingested, Part
+from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.vocabulary import learn_vocabulary
+from lassoflow.solvers.rows.csr import CsrBlock
+
+_HOMES_FILE = "homes.bin"
+
+
+@dataclass(frozen=True)
+class Job:
+    """What every block of one build shares."""
+
+    rows: Path
+    store: Path
+    scratch: Path
+    label_rule: LabelRule
+
+
+class Built(NamedTuple):
+    block: BlockFile
+    names: Part | None
+    unseen: Counter[str]
+    terms: Counter[str]
+
+
+def build_store(ingested: Ingested, folder: Path, *, n_jobs: int | None = None) -> BlockStore:
+    """Fill the empty `folder`. On a cluster, workers must see both folders at the same paths."""
+    with filling(folder) as folder:
+        scratch = folder / f"scratch-{uuid.uuid4().hex}"
+        job = Job(ingested.folder, folder, scratch, ingested.label_rule)
+        _save_unnamed_featurizer(ingested, scratch, n_jobs)
+        calls = [
+            (job, split, i, part)
+            for split, parts in ingested.parts.items()
+            for i, part in enumerate(parts)
+        ]
+        try:
+            results = map_blocks(build_block, calls, n_jobs)
+            featurizer = _featurizer(scratch)
+        finally:
+            _loaded.pop(scratch, None)
+        write_names((r.names.read(scratch) for r in results if r.names), scratch / "all-names")
+        featurizer.named(Names(mapped(scratch / "all-names"))).save(folder / FEATURIZER_FOLDER)
+        shutil.rmtree(scratch)
+        built: dict[str, list[Built]] = {split: [] for split in ingested.parts}
+        for (_, split, *_), result in zip(calls, results, strict=True):
+            built[split].append(result)
+        StoreManifest(
+            n_features=featurizer.n_features,
+            classes=list(ingested.label_rule.classes),
+            blocks={split: [result.block for result in built[split]] for split in built},
+            summary=_summary(featurizer, built),
+            warnings=_warnings(ingested, featurizer),
+        ).write(folder)
+    return BlockStore.open(folder)
+
+
+def _save_unnamed_featurizer(ingested: Ingested, scratch: Path, n_jobs: int | None) -> None:
+    vocabulary, tally = learn_vocabulary(ingested, scratch, n_jobs)
+    no_names = Names.of(np.empty(0), [])
+    FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names).save(scratch)
+    write_checked(scratch / _HOMES_FILE, tally.homes.data)
+
+
+_loaded: dict[Path, FittedFeaturizer] = {}
+_loading = threading.Lock()
+
+
+def _featurizer(scratch: Path) -> FittedFeaturizer:
+    """Loaded once in each process. A worker forgets those of builds that have ended."""
+    with _loading:
+        for ended in [path for path in list(_loaded) if not path.exists()]:
+            _loaded.pop(ended, None)
+        if scratch not in _loaded:
+            _loaded[scratch] = FittedFeaturizer.open(scratch)
+        return _loaded[scratch]
+
+
+def build_block(job: Job, split: str, index: int, part: Part) -> Built:
+    """Write one block. A training block also names the features that it holds most often."""
+    featurizer, table = _featurizer(job.scratch), part.read(job.rows)
+    homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
+    placed, names, unseen, terms = [], [], Counter[str](), Counter[str]()
+    for match in featurizer.matches(table):
+        placed.append(featurizer.place(match))
+        if match.family.open_ended:
+            unseen[match.family.title], terms[match.family.title] = match.unseen()
+        if split == "train":
+            names.append(_names(match, (match.entries >= 0) & (homes[match.entries] == index)))
+    rows = side_by_side(placed, table.num_rows)
+    block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))
+    return Built(
+        BlockFile.write(job.store, f"{split}-{index:05}.csr", block),
+        Part.write(job.scratch, f"names-{index}", pa.concat_tables(names)) if names else None,
+        unseen,
+        terms,
+    )
+
+
+def _names(match: Match, wanted: np.ndarray) -> pa.Table:
+    """A bucket is named after the commonest of the terms that share it."""
+    terms, positions = match.terms, np.flatnonzero(wanted)
+    keys = terms.keys if terms.unhashed is None else terms.unhashed
+    positions = positions[commonest_in_groups(match.entries[positions], keys[positions])]
+    return pa.table([match.entries[positions], terms.name(positions)], schema=NAMES_SCHEMA)
+
+
+def _summary(featurizer: FittedFeaturizer, built: dict[str, list[Built]]) -> dict[str, Any]:
+    splits = {}
+    for split, results in built.items():
+        unseen = sum((result.unseen for result in results), Counter[str]())
+        terms = sum((result.terms for result in results), Counter[str]())
+        splits[split] = {
+            "rows": sum(result.block.rows for result in results),
+            "nnz": sum(result.block.nnz for result in results),
+            "blocks": len(results),
+            "unseen": {title: unseen[title] / count for title, count in terms.items()},
+        }
+    sizes = np.bincount(featurizer.vocabulary.family).tolist()
+    return {
+        "features": featurizer.n_features,
+        "rows": sum(split["rows"] for split in splits.values()),
+        "nnz": sum(split["nnz"] for split in splits.values()),
+        "splits": splits,
+        "families": {f.title: size for f, size in zip(featurizer.families, sizes, strict=True)},
+    }
+
+
+def _warnings(ingested: Ingested, featurizer: FittedFeaturizer) -> list[str]:
+    if not featurizer.n_features:
+        return ["the training rows give no features: each is constant, ignored or too rare"]
+    used = {family.title for family in featurizer.families}
+    return [
+        f"{family.title!r} gives no features: no value occurs in {family.min_count} training rows"
+        for family in ingested.families
+        if family.title not in used and family.min_count > 1
+    ]

@@ -1,0 +1,1 @@
+"""An online model between updates: its learner, its folder and its ledger of files."""

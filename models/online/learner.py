@@ -1,0 +1,243 @@
+"""All that an online model knows, in memory and as a folder."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.online import OnlineConfig
+from lassoflow.core.errors import InputError
+from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
+from lassoflow.datasets import Featurizer
+from lassoflow.datasets.features.bucket_names import BucketNames
+from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
+from lassoflow.datasets.features.names import NAMES_FILE
+from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.models.model import Model, Origin
+from lassoflow.models.online.ledger import Ledger
+from lassoflow.models.online.naming import Naming, extended
+from lassoflow.models.online.shuffle import Labelled
+from lassoflow.models.seen_rows import short_hashes
+from lassoflow.solvers.online import (
+    FTRLSettings,
+    FTRLState,
+    FTRLTrace,
+    LazySettings,
+    LazyState,
+    OnlineState,
+)
+from lassoflow.solvers.rows.csr import CsrBlock
+
+ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
+
+Pause = tuple[int, Callable[[], object]]
+SQUARED_GRADIENT = 0.25  # of one row, at even odds
+
+
+def learner_settings(config: OnlineConfig) -> list[FTRLSettings] | list[LazySettings]:
+    """One FTRL state holds every lane; a lazy state holds one."""
+    if config.learner == "ftrl":
+        return [
+            FTRLSettings(config.alpha, config.beta, config.l1s, config.ridge, config.fit_intercept)
+        ]
+    if config.trace:
+        raise InputError(f"online.trace needs the learner ftrl: {config.learner} has no z or n")
+    rest = config.ridge, config.eta0, config.schedule, config.fit_intercept
+    return [LazySettings(config.learner, l1, *rest) for l1 in config.l1s]
+
+
+@dataclass(frozen=True)
+class Lanes:
+    states: Sequence[OnlineState]
+
+    @classmethod
+    def start(
+        cls,
+        config: OnlineConfig,
+        n_features: int,
+        coef: sp.csr_matrix | None = None,
+        intercept: float = 0.0,
+    ) -> Self:
+        rows = 0 if coef is None else config.start_rows
+        return cls(
+            [
+                FTRLState.start(n_features, settings, coef, intercept, rows * SQUARED_GRADIENT)
+                if isinstance(settings, FTRLSettings)
+                else LazyState.start(n_features, settings, coef, intercept, rows)
+                for settings in learner_settings(config)
+            ]
+        )
+
+    @classmethod
+    def from_arrays(cls, config: OnlineConfig, arrays: Mapping[str, np.ndarray]) -> Self:
+        """The saved lanes, which learn under `config` from here on."""
+        states: list[OnlineState] = []
+        for k, settings in enumerate(learner_settings(config)):
+            prefix = f"learner{k}."
+            own = {
+                key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)
+            }
+            states.append((FTRLState if config.learner == "ftrl" else LazyState).from_arrays(own))
+            states[-1].adopt(settings)
+        return cls(states)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {
+            f"learner{k}.{key}": array
+            for k, state in enumerate(self.states)
+            for key, array in state.to_arrays().items()
+        }
+
+    def learn(self, block: CsrBlock, traced: Sequence[int]) -> tuple[np.ndarray, FTRLTrace | None]:
+        """Each row's margins from before its step, of shape (rows, lanes), and a trace if asked."""
+        if traced and isinstance(self.states[0], FTRLState):
+            return self.states[0].learn_traced(block, traced)
+        return np.hstack([state.learn(block) for state in self.states]), None
+
+    def in_use(self, features: np.ndarray) -> np.ndarray:
+        return np.logical_or.reduce([state.in_use(features) for state in self.states])
+
+    def weights(self) -> tuple[sp.csr_matrix, np.ndarray]:
+        """The coefficients, lanes × features, and the intercepts."""
+        coefs = sp.vstack([state.coefs() for state in self.states], format="csr")
+        return coefs, np.concatenate([state.intercepts for state in self.states])
+
+    @property
+    def rows_seen(self) -> int:
+        return self.states[0].rows_seen
+
+    @property
+    def progressive_losses(self) -> np.ndarray:
+        return np.concatenate([state.progressive_losses for state in self.states])
+
+
+class Setup(Manifest):
+    """What the first update settled, and the settings of the latest."""
+
+    FILE = "setup.json"
+
+    online: OnlineConfig
+    features: FeaturesConfig
+    origin: Origin
+    threshold: float = 0.5
+
+
+class _Progress(Manifest):
+    FILE = "progress.json"
+
+    ledger: Ledger
+    traced: dict[str, int]
+
+
+@dataclass
+class Stream:
+    """
+    Attributes
+    ----------
+    recent : the newest rows, each as its label, its weight and every lane's margin.
+    marks : short hashes of all rows learned, by which the registry tells unseen ones.
+    traced : the column of each traced feature that has occurred.
+    """
+
+    setup: Setup
+    naming: Naming
+    lanes: Lanes
+    ledger: Ledger = field(default_factory=Ledger)
+    class_rows: np.ndarray = field(default_factory=lambda: np.zeros(2, np.int64))
+    recent: list[np.ndarray] = field(default_factory=list)
+    marks: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.uint32)])
+    traced: dict[str, int] = field(default_factory=dict)
+    trace: FTRLTrace | None = None
+
+    def learn(self, rows: Labelled, pause: Pause | None = None) -> None:
+        """`pause` is a row, and what to call just before it. It changes nothing that is learned."""
+        terms = expected_terms(self.naming.featurizer.families, rows.table)
+        for start, size in even_slices(len(rows), 1 + terms // TERMS_AT_ONCE):
+            part = rows.slice(start, start + size)
+            X, hashed = self.naming.transform(part.table)
+            indptr, weights = X.indptr.astype(np.int64), row_weights(part.table)
+            block, done = CsrBlock(indptr, X.indices, X.data, part.codes, weights), 0
+            if sought := [name for name in self.setup.online.trace if name not in self.traced]:
+                self.traced |= self.naming.find(hashed, sought)
+            if pause and 0 <= pause[0] - start < size:
+                done = pause[0] - start
+                self._step(block.slice_rows(0, done), part.keys[:done])
+                pause[1]()
+            self._step(block.slice_rows(done, size), part.keys[done:])
+            self.naming.note(hashed, self.lanes.in_use)
+
+    def _step(self, block: CsrBlock, keys: np.ndarray) -> None:
+        settings, labels, weights = self.setup.online, block.labels, block.weights
+        traced = [self.traced[name] for name in settings.trace if name in self.traced]
+        margins, trace = self.lanes.learn(block, traced)
+        if trace and len(trace.steps):
+            self.trace = extended(self.trace, trace)
+        counted = weights > 0
+        self.class_rows += np.bincount(labels[counted], minlength=2)
+        self.marks.append(short_hashes(keys[counted]))
+        self.recent.append(np.column_stack([labels, weights, margins])[counted])
+        if sum(map(len, self.recent)) > 2 * settings.window:
+            self.window()
+
+    def window(self) -> np.ndarray:
+        """`recent` as one array of at most `online.window` rows."""
+        settings = self.setup.online
+        rows = np.concatenate([np.empty((0, 2 + len(settings.l1s))), *self.recent])
+        self.recent = [rows[-settings.window :]]
+        return self.recent[0]
+
+    def all_marks(self) -> np.ndarray:
+        """Sorted and distinct."""
+        if len(self.marks) > 1:
+            marks = np.sort(np.concatenate(self.marks))
+            self.marks = [np.append(marks[:1], marks[1:][marks[1:] != marks[:-1]])]
+        return self.marks[0]
+
+    def model(self, coef: sp.csr_matrix, intercept: float) -> Model:
+        """One lane's weights as a model, which computes only the features that they use."""
+        featurizer, setup = self.naming.select(coef.indices), self.setup
+        weights, intercepts = coef.data[None, :], np.array([intercept])
+        return Model(featurizer, weights, intercepts, setup.origin, threshold=setup.threshold)
+
+    def save(self, folder: Path) -> None:
+        arrays = self.lanes.to_arrays()
+        arrays |= {
+            "class_rows": self.class_rows,
+            "recent": self.window(),
+            "marks": self.all_marks(),
+        }
+        arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
+        files = {ARRAYS: pack_arrays(arrays), NAMES_FILE: self.naming.names.to_parquet()}
+        self.naming.featurizer.save(folder / FEATURIZER)
+        self.setup.write(folder)
+        _Progress(ledger=self.ledger, traced=self.traced).write(folder, files)
+
+    @classmethod
+    def open(cls, folder: Path, online: OnlineConfig) -> Self:
+        """The saved learner, which learns under the settings `online` from here on."""
+        setup, progress = Setup.read(folder), _Progress.read(folder)
+        names = BucketNames.from_parquet(progress.file(folder, NAMES_FILE))
+        arrays = unpack_arrays(progress.file(folder, ARRAYS))
+        traces = [
+            arrays[key] for part in fields(FTRLTrace) if (key := f"trace.{part.name}") in arrays
+        ]
+        return cls(
+            setup.model_copy(update={"online": online}),
+            Naming(Featurizer.load(folder / FEATURIZER), names),
+            Lanes.from_arrays(online, arrays),
+            progress.ledger,
+            arrays["class_rows"],
+            [arrays["recent"]],
+            [arrays["marks"]],
+            progress.traced,
+            FTRLTrace(*traces) if traces else None,
+        )
+
+
+def saved_ledger(folder: Path) -> Ledger:
+    return _Progress.read(folder).ledger

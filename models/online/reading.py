@@ -1,0 +1,165 @@
+"""Reads deliveries as one stream: each one's uncounted rows, then its receipt."""
+
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.hashing import chained
+from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.readers import NoRows, Source
+from lassoflow.models.model import Origin
+from lassoflow.models.online.files import Delivery, full_name
+from lassoflow.models.online.ledger import Contents, Ledger, Receipt, RowKeys
+from lassoflow.models.online.shuffle import Labelled, mixed
+from lassoflow.tasks.stage import Run
+
+ITEMS_AHEAD = 3
+T = TypeVar("T")
+
+
+class BadFile(InputError):
+    """An input error that lies in one delivery."""
+
+    def __init__(self, name: str, error: InputError) -> None:
+        message = str(error)
+        super().__init__(message if Path(name).name in message else f"{name}: {message}")
+        self.name = name
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise BadFile(name, error) from None
+
+
+@dataclass(frozen=True)
+class Consumed:
+    """Follows a delivery's last row. `status` is new, grown, edited or duplicate."""
+
+    name: str
+    status: str
+    rows: int
+    receipt: Receipt
+
+    def summary(self) -> dict[str, Any]:
+        return {"name": self.name, "status": self.status, "rows": self.rows}
+
+
+class Reading:
+    """Runs ahead of the learner, so it keeps a ledger of its own."""
+
+    def __init__(self, run: Run, origin: Origin, ledger: Ledger, rejects: Path) -> None:
+        self._run, self._origin, self._rejects = run, origin, rejects
+        self._ledger = Ledger(contents=list(ledger.contents))
+
+    def of(self, deliveries: Sequence[Delivery]) -> Generator[Labelled | Consumed, None, None]:
+        for delivery in deliveries:
+            # A file without rows is not recorded: its writer may not have got to them yet.
+            with blaming(delivery.name), suppress(NoRows):
+                yield from self._one(delivery)
+
+    def _one(self, delivery: Delivery) -> Iterator[Labelled | Consumed]:
+        config, name = self._run.config, delivery.name
+        rejects = self._rejects / f"{next(iter(delivery.files))}.jsonl"
+        source = delivery.open(config.data, self._origin.layout, rejects)
+        check_columns(source, self._origin)
+        batches = self._keyed(name, source)
+        batches = chain([first := next(batches)], batches)
+        start, end, edited = 0, 0, False
+        if not delivery.raw and self._ledger.relatives(name, int(first[1][0])):
+            scanned = RowKeys([(batch.keys, full) for batch, full in batches])
+            start, end, edited = self._ledger.known_span(name, scanned)
+            batches = self._keyed(name, source)
+        seen: list[tuple[np.ndarray, np.ndarray]] = []
+        rows = _outside(batches, start, end, seen)
+        if config.online.shuffle_sorted and not delivery.raw:
+            rows = mixed(rows, config.compute.memory_budget // 2, config.seed, self._run.warn)
+        count = 0
+        for batch in rows:
+            count += len(batch)
+            yield batch
+        keys = RowKeys(seen)
+        unlabelled = len(keys) - (end - start) - count
+        if not count and end == start:
+            raise InputError(f"no row of {name} has a label")
+        self._warn(name, source, rejects, unlabelled)
+        if edited:
+            self._run.warn(
+                f"{name} repeats learned rows with changes, and learning cannot be undone: "
+                f"{end - start:,} rows were passed over, and {count:,} added ones were learned"
+            )
+        receipt = Receipt(
+            names={digest: full_name(file) for digest, file in delivery.files.items()},
+            stamps=delivery.stamps,
+            contents=None if delivery.raw else Contents.of(name, keys),
+        )
+        self._ledger.add(receipt)
+        status = "edited" if edited else "new" if not end else "grown" if count else "duplicate"
+        yield Consumed(name, status, count, receipt)
+
+    def _keyed(self, name: str, source: Source) -> Iterator[tuple[Labelled, np.ndarray]]:
+        """Each batch, with hashes that also cover its labels and weights."""
+        for table in source.batches():
+            codes = self._origin.label_rule.encode(table)
+            keys = self._origin.split_rule.row_keys(Cells(table))
+            full = chained(
+                chained(keys, codes.astype(np.uint64)), row_weights(table).view(np.uint64)
+            )
+            yield Labelled(name, table, codes, keys), full
+
+    def _warn(self, name: str, source: Source, rejects: Path, unlabelled: int) -> None:
+        self._run.warn(*source.warnings)
+        if source.skipped_rows:
+            self._run.warn(f"{name}: skipped {source.skipped_rows:,} malformed rows; see {rejects}")
+        if unlabelled > 0:
+            self._run.warn(f"{unlabelled:,} rows of {name} have no label and are left out")
+
+
+def check_columns(source: Source, origin: Origin) -> None:
+    """Rows to be scored may lack their label and weight, but rows to be learned may not."""
+    expected, found = origin.layout, source.layout
+    for role, name, present in [
+        ("label", expected.label, found.label),
+        ("weight", expected.weight, found.weight),
+    ]:
+        if name is not None and present is None:
+            raise InputError(f"{source.files[0]} has no column {name!r}, the model's {role}")
+
+
+def _outside(
+    batches: Iterator[tuple[Labelled, np.ndarray]],
+    start: int,
+    end: int,
+    seen: list[tuple[np.ndarray, np.ndarray]],
+) -> Iterator[Labelled]:
+    """The labelled rows before `start` and from `end` on. `seen` gets the keys of all."""
+    position = 0
+    for batch, full in batches:
+        seen.append((batch.keys, full))
+        places = np.arange(position, position := position + len(batch))
+        wanted = (batch.codes >= 0) & ((places < start) | (places >= end))
+        if wanted.any():
+            yield batch if wanted.all() else batch.take(np.flatnonzero(wanted))
+
+
+def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
+    """`items`, with the next few made in a thread while the caller works on this one."""
+    pool = ThreadPoolExecutor(1)
+    coming = deque(pool.submit(next, items, None) for _ in range(ITEMS_AHEAD))
+    try:
+        while (item := coming.popleft().result()) is not None:
+            coming.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -1,0 +1,211 @@
+"""A new online model: from nothing but the first rows, or from another model's weights."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError, listed
+from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
+from lassoflow.datasets.features.bucket_names import BucketNames
+from lassoflow.datasets.features.stream import DEFAULT_BITS
+from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.readers import LABEL, Layout, NoRows, canonical_labels
+from lassoflow.datasets.readers.columns import folded
+from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.tracing import tracing_cells
+from lassoflow.models.load import load_model
+from lassoflow.models.model import Model, Origin
+from lassoflow.models.online.files import Delivery
+from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.models.online.learner import Lanes, Setup, Stream, learner_settings
+from lassoflow.models.online.naming import Naming
+from lassoflow.tasks.stage import Run
+
+
+def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
+    """`online.start`, else a model that lies in the folder already."""
+    model = load_model(config.online.start) if config.online.start else folder.published()
+    if model is not None:
+        if len(model.classes) > 2:
+            raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
+        check_labelling(config.data, model.origin)
+    return model
+
+
+def begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
+    layout = parent.origin.layout if parent else None
+    with tracing_cells(delivery.open(run.config.data, layout) for delivery in deliveries):
+        return _begin(run, deliveries, parent)
+
+
+def _begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
+    config = run.config
+    batches = _batches(run, deliveries, parent.origin.layout if parent else None)
+    layout, sample = next(batches, (None, None))
+    if layout is None or sample is None:
+        raise NoRows(f"{deliveries[0].name if deliveries else 'the data'} has no rows")
+    featurizer: Featurizer
+    if parent is None:
+        rule = _label_rule(config, chain([sample], (batch for _, batch in batches)))
+        codes = rule.encode(sample)
+        if (codes >= 0).any():
+            sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
+        featurizer = StreamFeaturizer.for_rows(sample, config.features, run.warn, codes.clip(0))
+        if not featurizer.families:
+            raise InputError(f"no column of {deliveries[0].name} gives features; set their kinds")
+        naming, lanes = Naming(featurizer), Lanes.start(config.online, featurizer.n_features)
+    else:
+        rule, (naming, coef) = parent.origin.label_rule, _inherited(run, parent, sample)
+        lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
+    # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
+    split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
+    setup = Setup(
+        online=config.online.model_copy(update={"start": None}),
+        features=config.features,
+        origin=Origin(layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS),
+        threshold=parent.threshold if parent else 0.5,
+    )
+    return Stream(setup, naming, lanes)
+
+
+def _batches(
+    run: Run, deliveries: Sequence[Delivery], layout: Layout | None
+) -> Iterator[tuple[Layout, pa.Table]]:
+    for delivery in deliveries:
+        with suppress(NoRows):
+            source = delivery.open(run.config.data, layout)
+            for batch in source.batches():
+                run.warn(*source.warnings)
+                layout = layout or source.layout
+                yield layout, batch
+
+
+def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
+    """Reads on only until both classes have occurred."""
+    data = config.data
+    if data.threshold is not None:
+        return LabelRule.for_labels([], data)
+    if config.online.classes:
+        return _given_classes(config.online.classes, data)
+    counts: Counter[str] = Counter()
+    positive = canonical(data.positive or "").casefold()
+    for batch in batches:
+        counts.update(batch[LABEL].drop_null().to_pylist())
+        real = {label.casefold() for label in counts} - set(MISSING_WORDS)
+        if len(real) > 1 and (not positive or positive in real):
+            break
+    if not counts:
+        raise InputError("no row of the data has a label")
+    rule = LabelRule.for_labels([label for label, _ in counts.most_common()], data)
+    if len(rule.classes) == 1:
+        raise InputError(
+            f"the data has only one class so far, {rule.classes[0]!r}: "
+            "name both with --set 'online.classes=[NEGATIVE, POSITIVE]'"
+        )
+    if len(rule.classes) > 2:
+        raise InputError(
+            f"online learners take two classes, and the labels are {listed(rule.classes)}: "
+            "set data.positive or data.threshold, or use `lassoflow train`"
+        )
+    # Later files may bring further labels.
+    return rule.model_copy(update={"rest_negative": bool(positive)})
+
+
+def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
+    negative, positive = map(canonical, classes)
+    if negative == positive or canonical(data.positive or positive) != positive:
+        raise InputError("online.classes takes two different labels, the positive one second")
+    return LabelRule(
+        classes=(negative, positive),
+        rest_negative=data.positive is not None,
+        missing_words=not {negative.lower(), positive.lower()} & set(MISSING_WORDS),
+    )
+
+
+def _inherited(run: Run, parent: Model, sample: pa.Table) -> tuple[Naming, sp.csr_matrix]:
+    """The parent's features in a hashed space, where new ones can join them, and its weights."""
+    old, features = parent.featurizer, run.config.features
+    if parent.trees:
+        run.warn("an online model is linear: it starts from the weights, without the trees")
+    if isinstance(old, FittedFeaturizer) and any(
+        family.normalize or family.weighting == "tfidf" for family in old.families
+    ):
+        run.warn("the starting model scales by its vocabulary, so no new feature can join it")
+        return Naming(old), sp.csr_matrix(parent.weights)
+    # Columns that the parent does not use may have been left out for good reason.
+    asked = features.model_copy(update={"other_columns": "ignore"}) if old.families else features
+    added = StreamFeaturizer.for_rows(sample, asked, run.warn).families
+    titles = {family.title for family in old.families}
+    families = [*old.families, *(family for family in added if family.title not in titles)]
+    bits = old.bits if isinstance(old, StreamFeaturizer) else features.hashing or DEFAULT_BITS
+    buckets = _buckets(old, bits).astype(np.int64)
+    coef = sp.csr_matrix((parent.weights[0], (np.zeros_like(buckets), buckets)), (1, 1 << bits))
+    names = BucketNames.of(buckets, old.names())
+    return Naming(StreamFeaturizer(families, bits), names), coef
+
+
+def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:
+    if isinstance(featurizer, StreamFeaturizer):
+        return featurizer.buckets
+    assert isinstance(featurizer, FittedFeaturizer)
+    vocabulary, buckets = featurizer.vocabulary, np.zeros(featurizer.n_features, np.uint64)
+    for index, family in enumerate(featurizer.families):
+        keys = vocabulary.key[own := vocabulary.family == index]
+        buckets[own] = Terms(np.array([0, len(keys)]), keys, None, str).buckets(bits, family.title)
+    return buckets
+
+
+def continued(config: Config, folder: OnlineFolder) -> Config:
+    """Refuses settings that the saved state cannot follow."""
+    if folder.state is not None:
+        setup = Setup.read(folder.state)
+        given = config.online.model_dump(exclude_unset=True)
+        online = setup.online.model_copy(update=given)
+        fixed = {
+            "online.learner": (setup.online.learner, online.learner),
+            "online.l1": (list(setup.online.l1s), list(online.l1s)),
+            "online.fit_intercept": (setup.online.fit_intercept, online.fit_intercept),
+        }
+        for key, (was, now) in fixed.items():
+            if was != now:
+                raise _cannot_change(f"{key} from {was} to {now}")
+        if config.features.model_fields_set and config.features != setup.features:
+            raise _cannot_change("its features settings")
+        check_labelling(config.data, setup.origin)
+        folder.check_own()
+        config = config.model_copy(update={"online": online, "features": setup.features})
+    learner_settings(config.online)
+    return config
+
+
+def check_labelling(data: DataConfig, origin: Origin) -> None:
+    """What `data` says of labels and weights must be what the model has learned by."""
+    layout, rule = origin.layout, origin.label_rule
+    roles = [("label", data.label, layout.label), ("weight", data.weight, layout.weight)]
+    for role, given, known in roles:
+        if given is None or (role == "label" and not layout.label):
+            continue
+        places = [at for at, name in enumerate(layout.columns) if name == known]
+        spellings = [known or "", *places, *(at - len(layout.columns) for at in places)]
+        if str(given) not in map(str, spellings) and folded(str(given)) != folded(known or ""):
+            raise _cannot_change(f"its {role} column from {known!r} to {given!r}")
+    if data.threshold not in (None, rule.threshold):
+        raise _cannot_change(f"data.threshold from {rule.threshold} to {data.threshold}")
+    if data.positive is not None and canonical(data.positive).lower() != rule.classes[1].lower():
+        raise _cannot_change(f"its positive label from {rule.classes[1]!r} to {data.positive!r}")
+
+
+def canonical(label: str) -> str:
+    return canonical_labels(pa.array([label]))[0].as_py() or ""
+
+
+def _cannot_change(what: str) -> InputError:
+    return InputError(f"a model that has learned cannot change {what}; name a new --model folder")

@@ -1,0 +1,1 @@
+"""What the training stages do to a data set: scoring, budgets, early stopping, boosting."""

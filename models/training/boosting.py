@@ -1,0 +1,118 @@
+"""Trains XGBoost on the features that a linear model selected."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+import xgboost
+
+from lassoflow.configs.schema import Config
+from lassoflow.configs.training import Start
+from lassoflow.core.errors import log
+from lassoflow.models.model import Model
+from lassoflow.models.trees import Trees, base_margin
+from lassoflow.tasks.data import Dataset
+
+FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
+
+
+@dataclass(frozen=True)
+class TreeRows:
+    """Rows as trees see them. Class weights stay out, so probabilities need no correction."""
+
+    features: sp.csr_matrix
+    linear_margins: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def matrix(self, start: Start, n_jobs: int | None) -> xgboost.DMatrix:
+        return xgboost.DMatrix(
+            self.features,
+            self.labels,
+            # XGBoost's regularisation assumes weights near 1.
+            weight=self.weights / self.weights.mean(),
+            base_margin=base_margin(start, self.linear_margins),
+            missing=0.0,
+            nthread=n_jobs,
+        )
+
+
+def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
+    """The rows that `keep` marks in each split."""
+    features, margins = [], []
+    for split, marks in keep.items():
+        for batch in _marked(data.ingested.batches(split), marks):
+            features.append(linear.tree_featurizer.transform(batch))
+            margins.append(linear.linear_margins(batch))
+    return TreeRows(
+        sp.vstack(features, format="csr"),
+        np.concatenate(margins),
+        np.concatenate([data.store.labels(split)[marks] for split, marks in keep.items()]),
+        np.concatenate([data.store.weights(split)[marks] for split, marks in keep.items()]),
+    )
+
+
+def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most so many of the marks, drawn at random."""
+    kept = np.zeros(len(marks), bool)
+    kept[np.random.default_rng(seed).permutation(np.flatnonzero(marks))[:most]] = True
+    return kept
+
+
+def training_sample(linear: Model, data: Dataset, most: int, seed: int) -> TreeRows:
+    """At most so many of the rows that `linear` trained on."""
+    sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
+    marks = thinned(np.ones(sum(sizes.values()), bool), most, seed)
+    by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
+    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
+
+
+def grow_trees(
+    config: Config, start: Start, rows: TreeRows, rounds: int, stopping: TreeRows | None = None
+) -> Trees:
+    """Up to `rounds` trees; given `stopping` rows, as many as gave them the least loss."""
+    settings, n_jobs = config.xgboost, config.compute.n_jobs
+    n_outputs = rows.linear_margins.shape[1]
+    objective: dict[str, Any] = {"objective": "binary:logistic"}
+    if n_outputs > 1:
+        objective = {"objective": "multi:softprob", "num_class": n_outputs}
+    colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / rows.features.shape[1]))
+    parameters = objective | {
+        "learning_rate": settings.learning_rate,
+        "max_depth": settings.max_depth,
+        "subsample": settings.subsample,
+        "colsample_bynode": settings.colsample or colsample,
+        "seed": config.seed,
+        "nthread": n_jobs or 0,
+    }
+    booster = xgboost.train(
+        parameters,
+        rows.matrix(start, n_jobs),
+        rounds,
+        evals=[(stopping.matrix(start, n_jobs), "stopping")] if stopping else None,
+        early_stopping_rounds=settings.patience if stopping else None,
+        verbose_eval=False,
+        callbacks=[_Progress(start)],
+    )
+    return Trees(booster[: booster.best_iteration + 1] if stopping else booster, start)
+
+
+def _marked(batches: Iterable[pa.Table], marks: np.ndarray) -> Iterator[pa.Table]:
+    offset = 0
+    for batch in batches:
+        keep = marks[offset : offset + batch.num_rows]
+        offset += batch.num_rows
+        if keep.any():
+            yield batch if keep.all() else batch.filter(pa.array(keep))
+
+
+class _Progress(xgboost.callback.TrainingCallback):
+    def __init__(self, start: Start) -> None:
+        self._start = start
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        log.info(f"xgboost: round {epoch + 1} from {self._start}", extra={"transient": True})
+        return False

@@ -1,0 +1,1 @@
+"""Coordinate descent at one C, until a duality gap certifies the result."""

@@ -1,0 +1,157 @@
+"""Loops over column-major data, in float64, for refinement and its certificate.
+
+They work on a quadratic model of the loss. For each row, `slopes` is the model's derivative by
+the margin and `curvatures` its second derivative. The intercept is kept at its optimum
+throughout: moving it adds shift·curvatures to the slopes, which the loops leave to the caller.
+"""
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.rows.kernels.simd import REORDER
+
+_OVER_RELAXATION = 1.5
+
+
+@njit(inline="always")
+def _dot(
+    indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, j: int, by_row: np.ndarray
+) -> float:
+    total = 0.0
+    for k in range(uint64(indptr[j]), uint64(indptr[j + 1])):
+        total += by_row[rows[k]] * _value(values, k)
+    return total
+
+
+@njit(nogil=True, cache=True)
+def _value(values: np.ndarray | None, k: int) -> float:
+    return 1.0 if values is None else np.float64(values[k])
+
+
+@njit(inline="always")
+def _move(
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+    j: int,
+    step: float,
+    curvatures: np.ndarray,
+    slopes: np.ndarray,
+) -> None:
+    for k in range(uint64(indptr[j]), uint64(indptr[j + 1])):
+        slopes[rows[k]] += step * _value(values, k) * curvatures[rows[k]]
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def column_dots(
+    indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
+) -> np.ndarray:
+    """Xᵀ·by_row."""
+    out = np.empty(len(indptr) - 1)
+    for j in range(len(out)):
+        out[j] = _dot(indptr, rows, values, j, by_row)
+    return out
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def column_moments(
+    indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Σ by_row·x and Σ by_row·x² for each column."""
+    firsts, seconds = np.empty(len(indptr) - 1), np.empty(len(indptr) - 1)
+    for j in range(len(firsts)):
+        first, second = 0.0, 0.0
+        for k in range(uint64(indptr[j]), uint64(indptr[j + 1])):
+            term = by_row[rows[k]] * _value(values, k)
+            first += term
+            second += term * _value(values, k)
+        firsts[j], seconds[j] = first, second
+    return firsts, seconds
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def add_product(
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out += X·weights."""
+    for j, weight in enumerate(weights):
+        if weight != 0:
+            for k in range(uint64(indptr[j]), uint64(indptr[j + 1])):
+                out[rows[k]] += weight * _value(values, k)
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def descent_sweep(
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+    curvatures: np.ndarray,
+    couplings: np.ndarray,
+    diagonal: np.ndarray,
+    inverse_total: float,
+    order: np.ndarray,
+    l1: np.ndarray,
+    l2: np.ndarray,
+    weights: np.ndarray,
+    last_weights: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
+) -> tuple[float, float, float]:
+    """Minimise over each weight in turn, noting its gradient.
+
+    Returns the shift, the model's decrease, and how far the steps agree with the movement since
+    `last_weights`; below zero, momentum has overshot.
+    """
+    shift, decrease, agreement = 0.0, 0.0, 0.0
+    for j in order:
+        gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
+        pull = diagonal[j] * weights[j] - gradient[j]
+        best = (pull - min(max(pull, -l1[j]), l1[j])) / (diagonal[j] + l2[j])
+        step = best - weights[j]
+        if step != 0:
+            weights[j] = best
+            _move(indptr, rows, values, j, step, curvatures, slopes)
+            shift -= step * couplings[j] * inverse_total
+            decrease += 0.5 * (diagonal[j] + l2[j]) * step * step
+            agreement += (diagonal[j] + l2[j]) * step * (best - last_weights[j])
+    return shift, decrease, agreement
+
+
+@njit(nogil=True, cache=True)
+def extrapolate(current: np.ndarray, last: np.ndarray, momentum: float) -> None:
+    """Carry `current` on in its direction from `last`, which becomes the old `current`."""
+    for i, value in enumerate(current):
+        current[i] += momentum * (value - last[i])
+        last[i] = value
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def repair_sweep(
+    indptr: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+    curvatures: np.ndarray,
+    couplings: np.ndarray,
+    diagonal: np.ndarray,
+    inverse_total: float,
+    order: np.ndarray,
+    bounds: np.ndarray,
+    slopes: np.ndarray,
+    gradient: np.ndarray,
+) -> float:
+    """Push each gradient that passes its bound back inside, noting it. Returns the shift."""
+    shift = 0.0
+    for j in order:
+        gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
+        excess = gradient[j] - min(max(gradient[j], -bounds[j]), bounds[j])
+        if excess != 0:
+            # Overshooting lands inside the bound, and so settles sooner; but not past its middle.
+            push = np.copysign(min(_OVER_RELAXATION * abs(excess), abs(gradient[j])), excess)
+            step = -push / diagonal[j]
+            _move(indptr, rows, values, j, step, curvatures, slopes)
+            shift -= step * couplings[j] * inverse_total
+    return shift

@@ -1,0 +1,163 @@
+"""The problem restricted to a working set of columns, and its quadratic model at a point."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.special import expit
+
+from lassoflow.solvers.binary.refine import kernels
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.shard import Columns
+
+# Floors that keep the model strictly convex: under saturated rows, and for constant columns.
+_SMALLEST_CURVATURE = 1e-12
+_SMALLEST_SPREAD = 1e-13
+_ARMIJO = 0.01
+_MOST_HALVINGS = 40
+# Between full sweeps, zero weights whose gradient is well inside its bound are left out.
+_FULL_SWEEP_EVERY, _SWEPT_NEAR_BOUND = 10, 0.95
+_NEGLIGIBLE = 1e-9
+
+
+@dataclass(frozen=True)
+class Point:
+    """Weights of the working set, the intercept, and every row's margin."""
+
+    weights: np.ndarray
+    intercept: float
+    margins: np.ndarray
+
+
+@dataclass(frozen=True)
+class Subproblem:
+    X: Columns
+    signed_weights: np.ndarray
+    penalty: Penalty
+    factors: np.ndarray
+    fit_intercept: bool
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        return self.X.indptr, self.X.rows, self.X.values
+
+    @cached_property
+    def l1(self) -> np.ndarray:
+        return self.penalty.l1 * self.factors
+
+    @cached_property
+    def l2(self) -> np.ndarray:
+        return self.penalty.l2 * self.factors
+
+    def objective(self, point: Point) -> float:
+        loss = logistic_loss(self.signed_weights, point.margins)
+        return loss + self.penalty.value(point.weights, self.factors)
+
+
+@dataclass(frozen=True)
+class QuadraticModel:
+    """The loss to second order; `kernels` explains the terms."""
+
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    couplings: np.ndarray
+    diagonal: np.ndarray
+    inverse_total: float
+
+    @classmethod
+    def at(cls, problem: Subproblem, point: Point) -> "QuadraticModel":
+        signed = problem.signed_weights
+        slopes = logistic_slopes(signed, point.margins)
+        tails = expit(-np.abs(point.margins))
+        curvatures = np.abs(signed) * np.maximum(tails * (1 - tails), _SMALLEST_CURVATURE)
+        couplings, squares = kernels.column_moments(*problem.arrays, curvatures)
+        inverse_total = problem.fit_intercept / curvatures.sum()
+        diagonal = np.maximum(squares - couplings**2 * inverse_total, _SMALLEST_SPREAD * squares)
+        return cls(slopes, curvatures, couplings, diagonal + 1e-300, inverse_total)
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
+        return self.curvatures, self.couplings, self.diagonal, self.inverse_total
+
+    def settle_intercept(self, slopes: np.ndarray) -> None:
+        """Move the intercept to its optimum, where the slopes sum to zero."""
+        slopes -= slopes.sum() * self.inverse_total * self.curvatures
+
+
+def logistic_loss(signed_weights: np.ndarray, margins: np.ndarray) -> float:
+    agreement = np.sign(signed_weights) * margins
+    losses = np.log1p(np.exp(-np.abs(agreement))) - np.minimum(agreement, 0)
+    return float(np.sum(np.abs(signed_weights) * losses))
+
+
+def logistic_slopes(signed_weights: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """The loss's derivative by each row's margin."""
+    return -signed_weights * expit(-np.sign(signed_weights) * margins)
+
+
+def newton_step(
+    problem: Subproblem, point: Point, model: QuadraticModel, sweeps: int, rng: np.random.Generator
+) -> tuple[Point, float]:
+    """The next point, and the share of the step that the line search took (0 if none)."""
+    step = _minimise_model(problem, point.weights, model, sweeps, rng) - point.weights
+    change = np.zeros_like(point.margins)
+    kernels.add_product(*problem.arrays, step, change)
+    shift = -np.sum(model.slopes + model.curvatures * change) * model.inverse_total
+    change += shift
+
+    start = problem.objective(point)
+    penalty, factors = problem.penalty, problem.factors
+    predicted = np.sum(model.slopes * change) + (
+        penalty.value(point.weights + step, factors) - penalty.value(point.weights, factors)
+    )
+    # Near the optimum the gradient still improves after the objective's changes drown in rounding.
+    rounding = 8 * np.finfo(float).eps * start
+    for length in 0.5 ** np.arange(_MOST_HALVINGS):
+        trial = Point(
+            point.weights + length * step,
+            point.intercept + length * shift,
+            point.margins + length * change,
+        )
+        if problem.objective(trial) <= start + _ARMIJO * length * min(predicted, 0) + rounding:
+            return trial, length
+    return point, 0.0
+
+
+def _minimise_model(
+    problem: Subproblem,
+    start: np.ndarray,
+    model: QuadraticModel,
+    sweeps: int,
+    rng: np.random.Generator,
+) -> np.ndarray:
+    weights, slopes = start.copy(), model.slopes.copy()
+    model.settle_intercept(slopes)
+    last_weights, last_slopes = weights.copy(), slopes.copy()
+    gradient = np.zeros_like(weights)
+    streak, total_decrease = 0, 0.0
+    for sweep in range(sweeps):
+        momentum = streak / (streak + 3)
+        kernels.extrapolate(weights, last_weights, momentum)
+        kernels.extrapolate(slopes, last_slopes, momentum)
+        full = sweep % _FULL_SWEEP_EVERY == 0
+        order = np.flatnonzero(
+            full | (weights != 0) | (np.abs(gradient) >= _SWEPT_NEAR_BOUND * problem.l1)
+        )
+        rng.shuffle(order)
+        shift, decrease, agreement = kernels.descent_sweep(
+            *problem.arrays,
+            *model.arrays,
+            order,
+            problem.l1,
+            problem.l2,
+            weights,
+            last_weights,
+            slopes,
+            gradient,
+        )
+        slopes += shift * model.curvatures
+        streak = streak + 1 if agreement > 0 else 0
+        total_decrease += decrease
+        if full and decrease <= _NEGLIGIBLE * total_decrease:
+            break
+    return weights

@@ -1,0 +1,170 @@
+"""Lanes that share passes. They work in epochs, on the columns that they now need."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from lassoflow.solvers.binary.search import kernels
+from lassoflow.solvers.binary.search.exchange import read_lanes, write_lanes
+from lassoflow.solvers.binary.search.lane import Lane, Review
+from lassoflow.solvers.binary.search.state import SearchState
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.rows.executor import over_ranges, serial_map
+from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.solvers.rows.rowblocks import PackedRows
+
+# Called after each pass; may return positions in Cs to retire.
+Callback = Callable[[SearchState], Iterable[int] | None]
+
+# A feature joins a working set when its gradient reaches this share of the L1 penalty.
+_NEAR_BOUND = 0.9
+_SHORTEST_EPOCH, _LONGEST_EPOCH = 5, 25
+# Smaller lanes spend their time in Python, where threads only get in each other's way.
+_MEMBERS_WORTH_THREADS = 8000
+# Narrowing anew pays if it leaves out more than these shares of the columns, or of the entries.
+_SPARE_COLUMNS, _SPARE_ENTRIES = 0.15, 0.05
+
+
+class Batch:
+    def __init__(
+        self, state: SearchState, lanes: list[Lane], max_passes: int, callback: Callback | None
+    ) -> None:
+        self.state, self.problem, self.lanes = state, state.problem, lanes
+        self.max_passes, self.callback = max_passes, callback
+        self.run_all = self.problem.rows.run
+        # The last epoch's rows, and which candidates they hold.
+        self.narrowed: tuple[PackedRows, np.ndarray] | None = None
+
+    def run(self) -> None:
+        while self._drop_finished():
+            self._review()
+            for lane in self.lanes:
+                if lane.outcome is None and len(lane.objectives) >= self.max_passes:
+                    lane.finish(Outcome.OUT_OF_STEPS)
+            if self._drop_finished():
+                self._run_epoch()
+        self._report()
+
+    def _drop_finished(self) -> bool:
+        self.lanes = [lane for lane in self.lanes if lane.outcome is None]
+        return bool(self.lanes)
+
+    def _review(self) -> None:
+        """Show each lane its gradient over all candidates."""
+        candidates = self.problem.candidates
+        for lane in self.lanes:
+            lane.slots = lane.members
+            lane.offer_point()
+        losses, G = self._pass(self.problem.packed, self._lay_out(self.lanes, len(candidates)))
+        bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
+
+        def find_steep(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
+            means, factors = candidates.means, candidates.factors
+            return kernels.steep_features(G, means, factors, bounds, start, stop)
+
+        found = zip(*over_ranges(self.run_all, len(G), find_steep), strict=True)
+        review = Review(losses, G, *map(np.concatenate, found))
+        self._for_each(lambda k: self.lanes[k].review(review), self.lanes)
+
+    def _run_epoch(self) -> None:
+        packed = self._narrow()
+        W = self._lay_out(self.lanes, packed.n_features)
+        self._begin_epoch(packed, W)
+        age = max(len(lane.objectives) for lane in self.lanes)
+        length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
+        for _ in range(max(length, 1)):
+            moving = self._settle_riders(W.shape[1])
+            if not moving or any(lane.wants_review for lane in moving):
+                break
+            if 2 * len(moving) <= W.shape[1]:
+                W = self._lay_out(moving, packed.n_features)
+            else:
+                write_lanes(W, moving, self.run_all)
+            self._step(moving, *self._pass(packed, W))
+            self._report()
+        self._settle_riders(W.shape[1])
+
+    def _begin_epoch(self, packed: PackedRows, W: np.ndarray) -> None:
+        squares: Sequence[np.ndarray | None] = [None] * len(self.lanes)
+        if self.lanes[0].projects:
+            squares = read_lanes(packed.curvature(W), self.lanes, self.run_all)
+            self.state.passes += 1
+
+        def begin(k: int) -> None:
+            self.lanes[k].begin_epoch(squares[k])
+            self.lanes[k].propose()
+
+        self._for_each(begin, self.lanes)
+
+    def _pass(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.state.passes += 1
+        return self.problem.gradient(packed, W)
+
+    def _step(self, moving: list[Lane], losses: np.ndarray, G: np.ndarray) -> None:
+        gradients = read_lanes(G, moving, self.run_all)
+
+        def step(k: int) -> None:
+            moving[k].advance(float(losses[moving[k].column]), gradients[k])
+            moving[k].propose()
+
+        self._for_each(step, moving)
+
+    def _settle_riders(self, width: int) -> list[Lane]:
+        """A lane that is near enough rides along, almost free, until W can narrow without it.
+
+        Returns the lanes that still move.
+        """
+        moving = [lane for lane in self.lanes if lane.outcome is None and not lane.settled]
+        needed = [lane for lane in moving if not lane.near]
+        if 2 * len(needed) > width:
+            return moving
+        for lane in moving:
+            lane.settled = lane.near
+        return needed
+
+    def _narrow(self) -> PackedRows:
+        """Rows that hold the union of the working sets, and little else. Sets the lanes' slots."""
+        needed = np.zeros(len(self.problem.candidates) + 1, bool)
+        for lane in self.lanes:
+            needed[lane.members] = True
+        if self.narrowed is None or not self._serves(self.narrowed[1], needed):
+            self.narrowed = None  # the old rows make room for the new
+            self.narrowed = self._restricted(needed)
+        packed, held = self.narrowed
+        slots = np.cumsum(held, dtype=np.int32) - np.int32(1)
+        for lane in self.lanes:
+            lane.slots = slots.take(lane.members)
+        return packed
+
+    def _serves(self, held: np.ndarray, needed: np.ndarray) -> bool:
+        if (needed > held).any() or needed.sum() < (1 - _SPARE_COLUMNS) * held.sum():
+            return False
+        counts = self.problem.candidates.counts
+        return bool(counts.sum(where=needed) >= (1 - _SPARE_ENTRIES) * counts.sum(where=held))
+
+    def _restricted(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
+        if self._serves(everything := np.ones_like(needed), needed):
+            return self.problem.packed, everything
+        return self.problem.packed.restrict(np.flatnonzero(needed[:-1])), needed
+
+    def _lay_out(self, lanes: list[Lane], n_features: int) -> np.ndarray:
+        """The narrowest W that holds what the lanes offer."""
+        W = lane_array(n_features, len(lanes))
+        for column, lane in enumerate(lanes):
+            lane.column = column
+        write_lanes(W, lanes, self.run_all)
+        return W
+
+    def _for_each(self, work: Callable[[int], None], lanes: list[Lane]) -> None:
+        """`work` takes a position in `lanes`. The largest go first, so threads end together."""
+        large = [k for k, lane in enumerate(lanes) if len(lane.members) >= _MEMBERS_WORTH_THREADS]
+        small = [k for k in range(len(lanes)) if k not in large]
+        jobs = [[k] for k in reversed(large)] + [small] * bool(small)
+        run = self.run_all if len(jobs) > 1 else serial_map
+        run(lambda job: serial_map(work, job), jobs)
+
+    def _report(self) -> None:
+        retired = self.callback(self.state) if self.callback else None
+        for index in () if retired is None else retired:
+            if self.state.lanes[index].outcome is None:
+                self.state.lanes[index].finish(Outcome.STOPPED_EARLY)

@@ -1,0 +1,288 @@
+"""The vector work of one lane apart from its direction, in float32 over its working set."""
+
+from typing import Any
+
+import numpy as np
+from numba import float32, njit, uint64
+
+from lassoflow.solvers.rows.kernels.simd import REORDER
+
+_ZERO: Any = np.float32(0)  # to numba a float32, which mypy would not let stand for a float
+_BLOCK = 1024
+
+_helper = njit(nogil=True, error_model="numpy", fastmath=REORDER)
+
+
+@njit(inline="always")
+def _subgradient(weight: float, gradient: float, l1: float) -> float:
+    """The subgradient of least norm."""
+    if weight > _ZERO:
+        return gradient + l1
+    if weight < _ZERO:
+        return gradient - l1
+    return gradient - min(max(gradient, -l1), l1)
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def subgradient(
+    weights: np.ndarray, gradient: np.ndarray, l1: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The slope, and Σ|weight·slope|."""
+    slope, residual = np.empty_like(weights), _ZERO
+    for j in range(len(slope)):
+        slope[j] = _subgradient(weights[j], gradient[j], l1[j])
+        residual += abs(weights[j] * slope[j])
+    return slope, residual
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def take_step(
+    weights: np.ndarray,
+    slope: np.ndarray,
+    direction: np.ndarray,
+    length: float,
+    l1: np.ndarray,
+    project: bool,
+    trial: np.ndarray,
+) -> float:
+    """Fill `trial`, and return the change in the objective that `slope` predicts for it.
+
+    Under projection a penalised weight stops at zero, and leaves zero only downhill.
+    """
+    predicted = _ZERO
+    for j in range(len(trial)):
+        moved = weights[j] + float32(length) * direction[j]
+        side = weights[j] if weights[j] != _ZERO else -slope[j]
+        blocked = ((moved > _ZERO) != (side > _ZERO)) & (l1[j] > _ZERO) & project
+        trial[j] = _ZERO if blocked else moved
+        predicted += slope[j] * (trial[j] - weights[j])
+    return predicted
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def penalty_and_shift(
+    weights: np.ndarray, l1: np.ndarray, l2: np.ndarray, means: np.ndarray
+) -> tuple[float, float]:
+    """A centred point's penalty, and how much of its last weight is not the intercept."""
+    penalty, shift = 0.0, 0.0
+    for j in range(len(weights)):
+        weight = np.float64(weights[j])
+        penalty += l1[j] * abs(weight) + 0.5 * l2[j] * weight * weight
+        shift += means[j] * weight
+    return penalty, shift
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def smooth_gradient(
+    gradient: np.ndarray, weights: np.ndarray, l2: np.ndarray, means: np.ndarray
+) -> None:
+    """Turn the loss's gradient into that of loss and L2 penalty, for centred features."""
+    by_intercept = gradient[-1]
+    for j in range(len(gradient)):
+        gradient[j] += l2[j] * weights[j] - means[j] * by_intercept
+
+
+@njit(nogil=True, cache=True)
+def steep_features(
+    G: np.ndarray, means: np.ndarray, factors: np.ndarray, bounds: np.ndarray, start: int, stop: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The features whose centred gradient reaches some lane's bound, with a bit for each such."""
+    features, lanes = np.empty(stop - start, np.int32), np.empty(stop - start, np.uint16)
+    by_intercept, count = G[-1].copy(), uint64(0)
+    for j in range(uint64(start), uint64(stop)):
+        bits = 0
+        for lane in range(len(bounds)):
+            flat = abs(G[j, lane] - means[j] * by_intercept[lane]) < bounds[lane] * factors[j]
+            bits |= (not flat) << lane
+        features[count], lanes[count] = j, bits
+        count += uint64(bits != 0)
+    return features[:count], lanes[:count]
+
+
+@njit(nogil=True, cache=True)
+def join_steep(
+    members: np.ndarray, weights: np.ndarray, steep: np.ndarray, lanes: np.ndarray, column: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A lane's support and its steep features, and the place of each among `members`, or −1.
+
+    Both lists rise, and end with the intercept, which has no bound and so is always steep.
+    """
+    room = len(members) + len(steep)
+    joined, source = np.empty(room, np.int32), np.empty(room, np.int32)
+    old = new = count = uint64(0)
+    while old < uint64(len(members)):
+        feature = min(members[old], steep[new])
+        is_old, is_new = members[old] == feature, steep[new] == feature
+        joined[count], source[count] = feature, np.int32(old) if is_old else np.int32(-1)
+        wanted = (is_old & (weights[old] != _ZERO)) | (is_new & (lanes[new] >> column & 1 == 1))
+        old, new, count = old + uint64(is_old), new + uint64(is_new), count + uint64(wanted)
+    return joined[:count].copy(), source[:count]
+
+
+@njit(nogil=True, cache=True)
+def regroup(table: np.ndarray, source: np.ndarray) -> np.ndarray:
+    """table[:, source], with zeros where the source is −1."""
+    out = np.empty((len(table), len(source)), np.float32)
+    for row in range(len(table)):
+        old, new = table[row], out[row]
+        for j in range(uint64(len(source))):
+            new[j] = old[uint64(max(source[j], 0))] * float32(source[j] >= 0)
+    return out
+
+
+@njit(nogil=True, cache=True, fastmath=REORDER)
+def recentre(
+    shift: np.ndarray,
+    weights: np.ndarray,
+    gradient: np.ndarray,
+    steps: np.ndarray,
+    changes: np.ndarray,
+) -> None:
+    """Change variables, in place, for means that grow by `shift`."""
+    for row in range(-1, len(steps)):
+        point, slope = (weights, gradient) if row < 0 else (steps[row], changes[row])
+        moved, by_intercept = 0.0, slope[-1]
+        for j in range(len(shift)):
+            moved += np.float64(shift[j]) * point[j]
+            slope[j] -= shift[j] * by_intercept
+        point[-1] += moved
+
+
+@njit(nogil=True, cache=True, error_model="numpy", fastmath=REORDER)
+def lbfgs_direction(
+    weights: np.ndarray,
+    slope: np.ndarray,
+    steps: np.ndarray,
+    changes: np.ndarray,
+    newest_first: np.ndarray,
+    diagonal: np.ndarray,
+    shared: np.ndarray,
+    gamma: float,
+    project: bool,
+    may_enter: bool,
+    out: np.ndarray,
+) -> float:
+    """Fill `out` on the free weights. Under projection a zero is free only if it `may_enter`.
+
+    The first inverse Hessian is gamma times the inverse of diag(diagonal) + shared·sharedᵀ, and
+    `shared` may be empty. Returns the gamma used, which the newest pair with positive curvature
+    replaces.
+    """
+    size, ages = len(out), len(newest_first)
+    free, scale = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    masked, scaled = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    pairs, by_age = np.zeros((ages, ages)), np.zeros((6, ages))
+    along, norms, overlaps = by_age[0], by_age[1], by_age[2]
+    alphas, answers, corrections = by_age[3], by_age[4], by_age[5]
+
+    shared_norm = 1.0
+    for at in range(0, size, _BLOCK):
+        block = slice(at, at + _BLOCK)
+        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
+        _multiply(shared[block], scale, scaled)
+        shared_norm += _dot(shared[block], scaled)
+        _multiply(slope[block], free, out[block])
+        for age in range(ages):
+            change = changes[newest_first[age]][block]
+            along[age] -= _dot(steps[newest_first[age]][block], out[block])
+            _multiply(change, free, masked)
+            for older in range(age, ages):
+                pairs[older, age] += _dot(steps[newest_first[older]][block], masked)
+            _multiply(change, scale, scaled)
+            norms[age] += _dot(change, scaled)
+            overlaps[age] += _dot(shared[block], scaled)
+
+    has_gamma = False
+    for age in range(ages):
+        if not (pairs[age, age] > 1e-8 * norms[age] > 0):
+            pairs[age, age] = 0
+            continue
+        if not has_gamma:
+            norm = max(norms[age] - overlaps[age] ** 2 / shared_norm, 1e-5 * norms[age])
+            gamma, has_gamma = pairs[age, age] / norm, True
+        for newer in range(age):
+            along[age] -= alphas[newer] * pairs[age, newer]
+        alphas[age] = along[age] / pairs[age, age]
+
+    shared_weight = 0.0
+    for at in range(0, size, _BLOCK):
+        block, n = slice(at, at + _BLOCK), min(_BLOCK, size - at)
+        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
+        _clear(masked)
+        _add(-1.0, slope[block], masked)
+        for age in range(ages):
+            _add(-alphas[age], changes[newest_first[age]][block], masked)
+        _multiply(masked[:n], scale, out[block])
+        shared_weight += _dot(shared[block], out[block]) / shared_norm
+        for age in range(ages):
+            answers[age] += _dot(changes[newest_first[age]][block], out[block])
+
+    for age in range(ages - 1, -1, -1):
+        if pairs[age, age] > 0:
+            answer = gamma * (answers[age] - shared_weight * overlaps[age])
+            for older in range(age + 1, ages):
+                answer += corrections[older] * pairs[older, age]
+            corrections[age] = alphas[age] - answer / pairs[age, age]
+
+    for at in range(0, size, _BLOCK):
+        block, n = slice(at, at + _BLOCK), min(_BLOCK, size - at)
+        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
+        _clear(masked)
+        _add(gamma, out[block], masked)
+        _multiply(shared[block], scale, scaled)
+        _add(-gamma * shared_weight, scaled[: len(shared[block])], masked)
+        for age in range(ages):
+            _add(corrections[age], steps[newest_first[age]][block], masked)
+        _multiply(masked[:n], free, out[block])
+    return gamma
+
+
+@_helper
+def _describe(
+    weights: np.ndarray,
+    slope: np.ndarray,
+    diagonal: np.ndarray,
+    project: bool,
+    may_enter: bool,
+    free: np.ndarray,
+    scale: np.ndarray,
+) -> None:
+    """Mark the free weights with 1, and give their entries of the inverse diagonal.
+
+    Adding the slope bounds the step of a feature whose rows have lost their curvature.
+    """
+    zero, damping = float32(0), float32(project)
+    for j in range(uint64(len(weights))):
+        is_free = (weights[j] != zero) | ((slope[j] != zero) & may_enter) | (not project)
+        free[j] = float32(1) if is_free else zero
+    for j in range(uint64(len(weights))):
+        scale[j] = free[j] / (diagonal[j] + damping * abs(slope[j]))
+
+
+# Each of these goes as far as its first array does.
+
+
+@_helper
+def _dot(left: np.ndarray, right: np.ndarray) -> float:
+    total = float32(0)
+    for j in range(uint64(len(left))):
+        total += left[j] * right[j]
+    return total
+
+
+@_helper
+def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray) -> None:
+    for j in range(uint64(len(left))):
+        out[j] = left[j] * right[j]
+
+
+@_helper
+def _add(factor: float, vector: np.ndarray, out: np.ndarray) -> None:
+    for j in range(uint64(len(vector))):
+        out[j] += float32(factor) * vector[j]
+
+
+@_helper
+def _clear(vector: np.ndarray) -> None:
+    for j in range(uint64(len(vector))):
+        vector[j] = 0

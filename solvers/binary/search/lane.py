@@ -1,0 +1,339 @@
+"""One C's L-BFGS: it offers a trial point to each pass, and learns from the result."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from lassoflow.solvers.binary.search import kernels
+from lassoflow.solvers.binary.search.candidates import Candidates
+from lassoflow.solvers.binary.search.exchange import read_lanes
+from lassoflow.solvers.binary.search.kernels import lbfgs_direction
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
+
+_MEMORY = 5
+_ARMIJO = 1e-4
+SHORTEST_STEP = 1e-3
+# A review admits at most this many times the support; or, if that is more, this many features,
+# or this many for each row.
+_GROWTH, _LEAST_GROWTH, _GROWTH_PER_ROW = 3, 2000, 0.25
+# After its first steps, a lane lets weights leave zero only every so often.
+_YOUTH, _ENTRY_EVERY = 8, 4
+_LEAST_WINDOW, _SAFETY = 4, 0.6
+# A short history shows less of what is left: at this many steps the estimate is doubled.
+_DOUBTED_STEPS = 20
+# A lane that rides along with slower ones stops at this share of the tolerance.
+_RIDING_SHARE = 0.3
+_FLOAT32_TOL = 1e-8
+_FIRST_GAMMA, _SMALLEST_GAMMA = 0.2, 1e-9
+_LEAST_SPREAD = np.float32(1e-3)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What all lanes of a search share. `packed` holds every candidate."""
+
+    rows: RowBlocks
+    candidates: Candidates
+    packed: PackedRows
+    fit_intercept: bool
+    tol: float
+
+    def gradient(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        losses, G = packed.gradient(W)
+        G[-1] *= self.fit_intercept
+        return losses, G
+
+
+class Review(NamedTuple):
+    """A pass over all candidates. `steep` and `steep_lanes` are from `steep_features`."""
+
+    losses: np.ndarray
+    G: np.ndarray
+    steep: np.ndarray
+    steep_lanes: np.ndarray
+
+
+class Lane(ABC):
+    """A point, its gradient and its history, all on a working set of candidates.
+
+    `members` is sorted and ends with the intercept. Features count as centred on `means`, so the
+    last weight is the intercept plus means·weights. `slots` are the members' rows in the W of
+    the current epoch, and `column` is this lane's column there, to which `offered` goes next. A
+    lane is `near` once it meets the tolerance, and `settled` once it has stopped stepping and
+    awaits its review.
+    """
+
+    projects: bool
+    weights: np.ndarray
+    means: np.ndarray
+    trial: np.ndarray
+    slope: np.ndarray
+    gradient: np.ndarray
+    diagonal: np.ndarray
+    residual: float
+    length: float
+    predicted: float
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        self.problem = problem
+        self.penalty = penalty
+        self.outcome: Outcome | None = None
+        self.near = self.settled = False
+        self.objective = np.nan
+        self.objectives: list[float] = []
+        self.gamma = 1.0
+        self.shared = np.empty(0, np.float32)
+        self.column = 0
+        negative, positive = problem.rows.class_totals
+        intercept = np.log(positive / negative) * problem.fit_intercept
+        self.start_at(np.empty(0, np.int64), np.empty(0), intercept)
+
+    def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
+        """Move to a point over sorted candidates, forgetting the history."""
+        self.members = self.slots = np.append(members, len(self.problem.candidates)).astype(
+            np.int32
+        )
+        shift = np.sum(self.problem.candidates.offsets[members] * weights.astype(np.float64))
+        self.weights = np.append(weights, intercept + shift).astype(np.float32)
+        self.means = np.zeros_like(self.weights)
+        self.steps, self.changes = np.zeros((2, _MEMORY, len(self.members)), np.float32)
+        self.newest_first: list[int] = []
+        self._size_buffers()
+        self.offer_point()
+
+    def point(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The candidates in use, their weights and the intercept, as `start_at` takes them."""
+        used = np.flatnonzero(self.weights[:-1])
+        members, weights = self.members[used], self.weights[used].astype(np.float64)
+        shifts = self.means[used].astype(np.float64) + self.problem.candidates.offsets[members]
+        return members, weights, float(self.weights[-1] - np.sum(shifts * weights))
+
+    def finish(self, outcome: Outcome) -> None:
+        self.outcome = outcome
+        self.start_at(*self.point())
+
+    def offer_point(self) -> None:
+        self._offer(self.weights)
+
+    def propose(self) -> None:
+        """Offer the next trial point."""
+        while not self.settled:
+            self.predicted = kernels.take_step(
+                self.weights,
+                self.slope,
+                self.direction,
+                self.length,
+                self.l1,
+                self.projects,
+                self.trial,
+            )
+            if self.predicted < -1e-11 * self.objective:
+                self._offer(self.trial)
+                return
+            self._backtrack(0.5 if self.predicted > 0 else 0.0)
+
+    def advance(self, loss: float, gradient: np.ndarray) -> None:
+        """Given the loss and its gradient at the trial, accept it and aim again, or step less."""
+        rise = loss + self.offered_penalty - self.objective
+        if rise <= _ARMIJO * self.predicted:
+            self._accept(loss, gradient)
+        else:
+            self._backtrack(self._shrinkage(rise))
+        self.objectives.append(self.objective)
+
+    def _accept(self, loss: float, gradient: np.ndarray) -> None:
+        order = self.newest_first
+        order.insert(0, order.pop() if len(order) == _MEMORY else len(order))
+        np.subtract(self.trial, self.weights, out=self.steps[order[0]])
+        before, last_objective = self._paired_gradient(), self.objective
+        self.weights, self.trial = self.trial, self.weights
+        self._take_gradient(loss, gradient)
+        np.subtract(self._paired_gradient(), before, out=self.changes[order[0]])
+        self._note_step(last_objective - self.objective)
+        self.aim()
+
+    def _backtrack(self, shrinkage: float) -> None:
+        self.length *= shrinkage
+        if self.length <= SHORTEST_STEP:
+            if self.newest_first:
+                self.newest_first = []
+                self.aim()
+            else:
+                self._out_of_steps()
+
+    def aim(self) -> None:
+        self.length = 1.0
+        self.gamma = lbfgs_direction(
+            self.weights,
+            self.slope,
+            self.steps,
+            self.changes,
+            np.array(self.newest_first, np.int64),
+            self.diagonal,
+            self.shared,
+            self.gamma,
+            self.projects,
+            self._lets_zeros_enter(),
+            self.direction,
+        )
+
+    def _adopt(self, members: np.ndarray, source: np.ndarray) -> None:
+        """Change the working set. Newcomers have the `source` −1, and no weight or history."""
+        self.weights, self.means = kernels.regroup(np.stack([self.weights, self.means]), source)
+        self.steps = kernels.regroup(self.steps, source)
+        self.changes = kernels.regroup(self.changes, source)
+        self.members = self.slots = members
+        self._size_buffers()
+        self.offer_point()
+
+    def _size_buffers(self) -> None:
+        factors = self.problem.candidates.factors.take(self.members)
+        self.l1 = factors * np.float32(self.penalty.l1)
+        self.l2 = factors * np.float32(self.penalty.l2)
+        self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
+
+    def _offer(self, weights: np.ndarray) -> None:
+        self.offered = weights
+        self.offered_penalty, self.shift = kernels.penalty_and_shift(
+            weights, self.l1, self.l2, self.means
+        )
+
+    def _take_gradient(self, loss: float, gradient: np.ndarray) -> None:
+        """From a pass at the offered point, which is now the lane's own."""
+        kernels.smooth_gradient(gradient, self.weights, self.l2, self.means)
+        self.objective, self.gradient = float(loss) + self.offered_penalty, gradient
+        self.slope, self.residual = kernels.subgradient(self.weights, gradient, self.l1)
+
+    @property
+    def wants_review(self) -> bool:
+        """Whether to end the epoch now, though other lanes could go on."""
+        return False
+
+    def _lets_zeros_enter(self) -> bool:
+        """Whether the next direction may move weights off zero."""
+        return True
+
+    @abstractmethod
+    def review(self, review: Review) -> None:
+        """Finish, or choose the next working set."""
+
+    @abstractmethod
+    def begin_epoch(self, squares: np.ndarray | None) -> None:
+        """Aim the first step, given the Hessian's diagonal if the lane projects."""
+
+    @abstractmethod
+    def _paired_gradient(self) -> np.ndarray:
+        """The gradient whose changes the history holds."""
+
+    @abstractmethod
+    def _shrinkage(self, rise: float) -> float:
+        """What to multiply a rejected step by."""
+
+    @abstractmethod
+    def _note_step(self, decrease: float) -> None:
+        """Apply the stopping rule after an accepted step."""
+
+    @abstractmethod
+    def _out_of_steps(self) -> None:
+        """React to a step that is too short, with no history left to clear."""
+
+
+class ProjectedLane(Lane):
+    projects = True
+
+    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+        super().__init__(problem, penalty)
+        self.gamma = _FIRST_GAMMA
+        self.verdict = Outcome.CONVERGED
+
+    def review(self, review: Review) -> None:
+        members, source = self._next_members(review)
+        self._adopt(members, source)
+        self._take_gradient(review.losses[self.column], *read_lanes(review.G, [self]))
+        if self.settled:
+            # Features outside the working set must promise less than those that had their turn.
+            promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
+            if 2 * promise[source >= 0].sum() >= promise.sum():
+                self.finish(self.verdict)
+        self.near, self.settled, self.verdict = False, False, Outcome.CONVERGED
+
+    def _next_members(self, review: Review) -> tuple[np.ndarray, np.ndarray]:
+        """The support, the intercept and the steepest other features, as `_adopt` takes them."""
+        members, source = kernels.join_steep(
+            self.members, self.weights, review.steep, review.steep_lanes, self.column
+        )
+        support = int(np.count_nonzero(self.weights[:-1])) + 1
+        by_rows = int(_GROWTH_PER_ROW * self.problem.rows.n_rows)
+        surplus = len(members) - support - max(_GROWTH * support, _LEAST_GROWTH, by_rows)
+        if surplus <= 0:
+            return members, source
+        candidates, gradient = self.problem.candidates, review.G[:, self.column]
+        zeros = np.flatnonzero(np.append(self.weights, 0).take(source[:-1]) == 0)
+        newcomers = members[zeros]
+        excess = np.abs(gradient[newcomers] - candidates.means[newcomers] * gradient[-1])
+        excess -= np.float32(self.penalty.l1) * candidates.factors[newcomers]
+        dropped = zeros[np.argpartition(excess, surplus)[:surplus]]
+        return np.delete(members, dropped), np.delete(source, dropped)
+
+    def begin_epoch(self, squares: np.ndarray | None) -> None:
+        assert squares is not None
+        candidates, members = self.problem.candidates, self.members.astype(np.intp)
+        # The mean under the Hessian's row weights: exact for 0/1 columns, close for others.
+        reweighting = squares / candidates.mean_squares[members] / max(squares[-1], 1e-30)
+        spreads = candidates.spreads[members]
+        means = candidates.means[members] * np.where(spreads > 0.1, reweighting, 1)
+        if self.problem.fit_intercept:
+            self._recentre(means)
+        else:
+            # With no intercept to absorb the means, they stay in the Hessian as a rank-one term.
+            self.shared, spreads = means * np.sqrt(squares[-1]), np.maximum(spreads, _LEAST_SPREAD)
+        self.diagonal = squares * spreads + self.l2 + self.l1 / 2 + np.float32(1e-30)
+        self.epoch_steps = 0
+        self.aim()
+
+    def _recentre(self, means: np.ndarray) -> None:
+        """Express the point, its gradient and its history with features centred on `means`."""
+        kernels.recentre(means - self.means, self.weights, self.gradient, self.steps, self.changes)
+        self.means = means
+        self.slope, _ = kernels.subgradient(self.weights, self.gradient, self.l1)
+
+    def _lets_zeros_enter(self) -> bool:
+        """Between entries the support only shrinks, which keeps the history true to it."""
+        self.epoch_steps += 1
+        young = len(self.objectives) <= _YOUTH or not self.newest_first
+        return young or self.epoch_steps % _ENTRY_EVERY == 1
+
+    def _paired_gradient(self) -> np.ndarray:
+        return self.gradient
+
+    def _shrinkage(self, rise: float) -> float:
+        """The minimum of the parabola through what is known, kept within a safe range."""
+        return min(0.5, max(0.1, self.predicted / (2 * (self.predicted - rise))))
+
+    def _note_step(self, decrease: float) -> None:
+        """The distance left is taken as the geometric mean of two estimates.
+
+        The recent decrease alone is fooled by plateaus; Σ|w·slope| alone is noisy and too large.
+        """
+        window = max(_LEAST_WINDOW, len(self.objectives) // 2)
+        if len(self.objectives) >= window:
+            recent = self.objectives[-window] - self.objective
+            safety = _SAFETY * (1 + _DOUBTED_STEPS / len(self.objectives))
+            distance = safety * (max(recent, 0) * self.residual) ** 0.5 / self.objective
+            self.near = distance <= max(self.problem.tol, _FLOAT32_TOL)
+            self.settled = distance <= max(self.problem.tol * _RIDING_SHARE, _FLOAT32_TOL)
+
+    def _out_of_steps(self) -> None:
+        if self.gamma * self.length > _SMALLEST_GAMMA:
+            self.gamma *= self.length
+            self.aim()
+            return
+        slope = self.slope.astype(np.float64)
+        promised = np.sum(slope**2 / (self.diagonal + np.abs(slope)))
+        near = promised <= max(self.problem.tol, 100 * _FLOAT32_TOL) * self.objective
+        self.settled, self.gamma = True, _FIRST_GAMMA
+        self.verdict = Outcome.CONVERGED if near else Outcome.STALLED

@@ -1,0 +1,1 @@
+"""Metrics with paired errors, and the rules that choose a model and a threshold."""

@@ -1,0 +1,83 @@
+"""The logistic loss and its derivatives on a tile of scores, in float32 vectors."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.polynomial import Chebyshev, Polynomial
+
+from lassoflow.solvers.rows.kernels.simd import (
+    absolute,
+    load,
+    low_bits_as_exponent,
+    splat,
+    store,
+    where_less,
+)
+
+# Wider than any register, so that several chains of dependent steps are under way at once.
+STRIDE = 32
+_LANES = (0,) * STRIDE
+# exp is floored at e⁻⁴⁰, so that no later product is a slow subnormal.
+_LARGEST_EXPONENT = 40.0
+_LOG2_E = float(np.log2(np.e))
+# Adding it rounds a float32 to an integer k, and leaves k + 127 in the lowest bits.
+_ROUNDER = 1.5 * 2**23 + 127
+
+
+def _fitted(function: Callable[..., Any], degree: int, domain: tuple[float, float]) -> tuple:
+    """A polynomial's coefficients, the highest first."""
+    series = Chebyshev.interpolate(function, degree, domain).convert(kind=Polynomial)
+    return tuple(series.coef[::-1].tolist())
+
+
+_EXP2 = _fitted(np.exp2, 6, (-0.5, 0.5))
+_LOG1P_OVER_X = _fitted(lambda x: np.log1p(x) / x, 9, (0, 1))
+
+
+@njit(nogil=True, cache=True)
+def apply_logistic(
+    scores: np.ndarray, signed_weights: np.ndarray, count: int, curvature: bool, sums: np.ndarray
+) -> None:
+    """Replace scores by the loss's first or second derivative.
+
+    The rows of `sums` gather the losses and those derivatives, by position modulo STRIDE. The
+    arrays hold a multiple of it, and at least two; `signed_weights` is overwritten.
+    """
+    for k in range(count, count + -count % STRIDE):
+        scores[k] = signed_weights[k] = 0
+    losses, derivatives = splat(0.0, _LANES), splat(0.0, _LANES)
+    for at in range(0, count, STRIDE):
+        score, signed = load(scores, at, _LANES), load(signed_weights, at, _LANES)
+        weight, error = absolute(signed), where_less(signed, 0.0, score, 0.0 - score)
+        tail = _exp_of_minus(absolute(score))
+        large = 1.0 / (1.0 + tail)
+        small = tail * large
+        if curvature:
+            derivative = weight * small * large
+        else:
+            derivative = (0.0 - signed) * where_less(error, 0.0, small, large)
+        loss = tail * _polynomial(_LOG1P_OVER_X, tail) + where_less(error, 0.0, 0.0, error)
+        store(scores, at, derivative)
+        losses, derivatives = losses + weight * loss, derivatives + derivative
+    store(signed_weights, 0, losses)
+    store(signed_weights, STRIDE, derivatives)
+    for k in range(STRIDE):
+        sums[0, k] += signed_weights[k]
+        sums[1, k] += signed_weights[STRIDE + k]
+
+
+@njit(inline="always")
+def _polynomial(coefficients: tuple, x: Any) -> Any:
+    total = splat(coefficients[0], _LANES)
+    for coefficient in coefficients[1:]:
+        total = total * x + coefficient
+    return total
+
+
+@njit(inline="always")
+def _exp_of_minus(x: Any) -> Any:
+    exponent = where_less(x, _LARGEST_EXPONENT, x, _LARGEST_EXPONENT) * -_LOG2_E
+    rounded = exponent + _ROUNDER
+    return _polynomial(_EXP2, exponent - (rounded - _ROUNDER)) * low_bits_as_exponent(rounded)

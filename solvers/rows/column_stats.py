@@ -1,0 +1,168 @@
+"""What one read of the rows tells about each column, and which columns repeat others."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.rows.executor import Map, over_ranges
+from lassoflow.solvers.rows.kernels.simd import prefetch
+
+# A column's sums: entries, Σs|x|, Σsx, Σsx², and four projections on random row vectors.
+N_SUMS = 8
+_FIRST_PROJECTION = 4
+_PROJECTION_STEPS = 2.0**18
+_STATS_AHEAD = 16
+
+
+@dataclass(frozen=True)
+class ColumnStats:
+    """One entry for each column whose Σs|x| passes `floor`, with s the row weights.
+
+    Columns that are multiples of each other share a `signature`, unless rounding parts them.
+    """
+
+    floor: float
+    columns: np.ndarray
+    counts: np.ndarray
+    absolute_sums: np.ndarray
+    sums: np.ndarray
+    square_sums: np.ndarray
+    signatures: np.ndarray
+
+    @classmethod
+    def from_sums(
+        cls, floor: float, columns: np.ndarray, chunks: Iterable[np.ndarray], run: Map
+    ) -> "ColumnStats":
+        """`chunks` hold the sums of the columns, in order."""
+        counts, moments = np.empty(len(columns), np.int64), np.empty((3, len(columns)))
+        signatures, done = np.empty(len(columns), np.uint64), 0
+        for sums in chunks:
+            over_ranges(run, len(sums), partial(_unpack, sums, done, counts, moments, signatures))
+            done += len(sums)
+            del sums  # before the next is made
+        return cls(floor, columns, counts, moments[0], moments[1], moments[2], signatures)
+
+    def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
+        if factors is None:
+            return self._largest_copies
+        return _cheapest_copies(self.signatures, factors[self.columns] / self.absolute_sums)
+
+    @cached_property
+    def _largest_copies(self) -> np.ndarray:
+        return _cheapest_copies(self.signatures, 1 / self.absolute_sums)
+
+    def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
+        """Which entries represent themselves."""
+        return self.representatives(factors) == np.arange(len(self.columns), dtype=np.int32)
+
+    def varying(self, entries: np.ndarray, total_weight: float, least_spread: float) -> np.ndarray:
+        """Those of `entries` whose variance passes that share of their mean square."""
+        sums, square_sums = self.sums[entries], self.square_sums[entries]
+        return entries[sums**2 < (1 - least_spread) * square_sums * total_weight]
+
+
+@njit(inline="always")
+def _mix(bits: np.uint64) -> np.uint64:
+    """The SplitMix64 finaliser."""
+    bits = (bits ^ (bits >> uint64(30))) * uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> uint64(27))) * uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> uint64(31))
+
+
+@njit(nogil=True, cache=True)
+def add_absolute_sums(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    last = uint64(len(indices) - 1)
+    for row, weight in enumerate(weights):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            prefetch(sums, indices[min(k + uint64(2 * _STATS_AHEAD), last)])
+            sums[uint64(indices[k])] += weight if values is None else weight * abs(values[k])
+
+
+@njit(nogil=True, cache=True)
+def add_column_sums(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    first_row: int,
+    position: np.ndarray,
+    sums: np.ndarray,
+) -> None:
+    """`position` maps each column to its row of `sums`, or to −1."""
+    draws, last = np.empty(N_SUMS - _FIRST_PROJECTION), uint64(len(indices) - 1)
+    for row in range(len(weights)):
+        weight = weights[row]
+        if weight == 0:
+            continue
+        for k in range(len(draws)):
+            seed = uint64((first_row + row) * len(draws) + k + 1) * uint64(0x9E3779B97F4A7C15)
+            draws[k] = np.sqrt(weight) * (_mix(seed) * 2.0**-63 - 1)
+        first, second, third, fourth = draws
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            prefetch(position, indices[min(k + uint64(2 * _STATS_AHEAD), last)])
+            prefetch(sums, position[uint64(indices[min(k + uint64(_STATS_AHEAD), last)])] * N_SUMS)
+            if position[uint64(indices[k])] < 0:
+                continue
+            x = 1.0 if values is None else np.float64(values[k])
+            j = uint64(position[uint64(indices[k])])
+            sums[j, 0] += 1
+            sums[j, 1] += weight * abs(x)
+            sums[j, 2] += weight * x
+            sums[j, 3] += weight * x * x
+            sums[j, 4] += first * x
+            sums[j, 5] += second * x
+            sums[j, 6] += third * x
+            sums[j, 7] += fourth * x
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _unpack(
+    sums: np.ndarray,
+    first: int,
+    counts: np.ndarray,
+    moments: np.ndarray,
+    signatures: np.ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    for j in range(start, stop):
+        counts[first + j] = sums[j, 0]
+        for k in range(len(moments)):
+            moments[k, first + j] = sums[j, k + 1]
+        unit = np.copysign(_PROJECTION_STEPS, sums[j, _FIRST_PROJECTION]) / np.sqrt(sums[j, 3])
+        signature = _mix(uint64(sums[j, 0]))
+        for k in range(_FIRST_PROJECTION, N_SUMS):
+            signature = _mix(signature + uint64(np.int64(np.floor(sums[j, k] * unit))))
+        signatures[first + j] = signature
+
+
+@njit(nogil=True, cache=True)
+def _cheapest_copies(signatures: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    size = 2
+    while size < 2 * len(signatures):
+        size *= 2
+    cheapest = np.full(size, -1, np.int32)
+    slots = np.empty(len(signatures), np.uint32)
+    mask = uint64(size - 1)
+    for entry, signature in enumerate(signatures):
+        prefetch(cheapest, signatures[min(entry + 2 * _STATS_AHEAD, len(signatures) - 1)] & mask)
+        rival = cheapest[signatures[min(entry + _STATS_AHEAD, len(signatures) - 1)] & mask]
+        prefetch(signatures, rival)
+        prefetch(cost, rival)
+        slot = signature & mask
+        while cheapest[slot] >= 0 and signatures[cheapest[slot]] != signature:
+            slot = (slot + uint64(1)) & mask
+        if cheapest[slot] < 0 or cost[entry] < cost[cheapest[slot]]:
+            cheapest[slot] = entry
+        slots[entry] = slot
+    return cheapest[slots]

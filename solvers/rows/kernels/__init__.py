@@ -1,0 +1,1 @@
+"""Serial numba loops over one block of rows. They release the GIL."""

@@ -1,0 +1,120 @@
+"""Loops over one block of rows, apart from the fused pass.
+
+`position` maps each column to its place among the chosen columns, or to −1.
+"""
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.rows.kernels.simd import prefetch
+
+_AHEAD = 48
+
+
+@njit(nogil=True, cache=True)
+def copy_columns(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    position: np.ndarray,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_values: np.ndarray,
+) -> None:
+    """Copy weighted rows' entries in the chosen columns. The new arrays need one spare element."""
+    end, last = uint64(0), uint64(len(indices) - 1)
+    new_indptr[0] = 0
+    for row in range(len(indptr) - 1):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + (weights[row] != 0)])):
+            prefetch(position, indices[min(k + uint64(_AHEAD), last)])
+            # Always writing, then advancing or not, avoids an unpredictable branch.
+            column = position[uint64(indices[k])]
+            new_indices[end] = column
+            if values is not None:
+                new_values[end] = values[k]
+            end += uint64(column >= 0)
+        new_indptr[row + 1] = end
+
+
+@njit(nogil=True, cache=True)
+def transpose_columns(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    weights: np.ndarray,
+    position: np.ndarray,
+    first_row: int,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    new_values: np.ndarray,
+) -> None:
+    """Append each entry of a weighted row to its column, at `ends`, which advance."""
+    for row in range(len(weights)):
+        if weights[row] == 0:
+            continue
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            column = position[uint64(indices[k])]
+            if column >= 0:
+                at = uint64(ends[uint64(column)])
+                rows[at] = first_row + row
+                if values is not None:
+                    new_values[at] = values[k]
+                ends[uint64(column)] += 1
+
+
+@njit(nogil=True, cache=True)
+def count_columns(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    weights: np.ndarray,
+    position: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Count the entries of weighted rows. The last count takes the columns not chosen."""
+    for row in range(len(weights)):
+        if weights[row] != 0:
+            for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+                counts[position[uint64(indices[k])]] += 1
+
+
+@njit(nogil=True, cache=True)
+def add_correlations(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    by_row: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out += Xᵀ·by_row, in float64."""
+    for row in range(len(by_row)):
+        factor = by_row[row]
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            out[uint64(indices[k])] += factor if values is None else factor * values[k]
+
+
+@njit(nogil=True, cache=True)
+def add_margins(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    position: np.ndarray,
+    W: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    """out += X[:, chosen]·W, in float64. W ends with a row of zeros, for the other columns."""
+    for row in range(len(out)):
+        entries = range(uint64(indptr[row]), uint64(indptr[row + 1]))
+        if W.shape[1] == 1:
+            total = 0.0
+            for k in entries:
+                weight = W[position[uint64(indices[k])], 0]
+                total += weight if values is None else weight * values[k]
+            out[row, 0] += total
+            continue
+        for k in entries:
+            column = position[uint64(indices[k])]
+            if column >= 0:
+                x = 1.0 if values is None else np.float64(values[k])
+                for lane in range(W.shape[1]):
+                    out[row, lane] += x * W[column, lane]

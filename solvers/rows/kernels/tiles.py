@@ -1,0 +1,283 @@
+"""Rows cut into tiles, each stored column by column.
+
+Row by row, every entry is a jump to somewhere in W, which is far larger than the cache. Within a
+tile the jumps go to its rows' scores, which stay in the cache, and W is read once, in order.
+"""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numba import njit, uint64
+
+from lassoflow.solvers.loss import apply_logistic
+from lassoflow.solvers.rows.kernels.simd import is_zero, load, load_or_one, prefetch, splat, store
+from lassoflow.solvers.rows.kernels.sparse import SparseRows
+
+# The scores of sixteen lanes then take 512 kB.
+TILE_ROWS = 8192
+# A tile is built from a row-major copy, which this keeps small.
+TILE_ENTRIES = 1 << 21
+# Shorter runs are grouped by length, so that the CPU foresees where each ends.
+_LONG_RUN = 16
+_COLUMN_BITS, _AHEAD, _CACHED_COLUMNS = 32, 32, 1024
+
+RUN = np.dtype(
+    {
+        "names": ["column", "start", "stop", "row", "value"],
+        "formats": ["u4", "u4", "u4", "u4", "f4"],
+        "offsets": [0, 4, 8, 4, 8],
+    },
+    align=True,
+)
+
+# Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
+Allocate = Callable[[int, Any], np.ndarray]
+_SCORES_AT_ONCE = 1024
+_RUNS_AHEAD = 32
+_ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
+
+
+@dataclass(frozen=True)
+class Tiles:
+    """A *run* is one column's entries in one tile. Those of one entry, *singles*, come last.
+
+    Attributes
+    ----------
+    firsts : each tile's first row, entry, run and single, and then the end of each.
+    runs : a column, then a start and a stop among the tile's entries; or a single's row and value.
+    rows : each entry's row within its tile.
+    values : each entry's value, or None when all are 1.
+    """
+
+    firsts: np.ndarray
+    runs: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray | None
+    signed_weights: np.ndarray
+
+    @classmethod
+    def from_rows(
+        cls,
+        source: SparseRows,
+        pieces: Iterable[SparseRows],
+        n_features: int,
+        allocate: Allocate,
+        room: float,
+    ) -> "Tiles":
+        """`pieces` are the rows of `source`, a tile at a time, with their columns renumbered.
+
+        The tiles end once they pass `room` bytes.
+        """
+        # Sized for the worst case, which saves a counting pass: pages never written cost nothing.
+        most_entries = source.n_entries
+        runs, rows, values = np.empty(most_entries, RUN), allocate(most_entries, np.uint16), None
+        counts, firsts = np.zeros(n_features, np.uint32), []
+        row = entry = run = 0
+        for piece in pieces:
+            if values is None and piece.values is not None:
+                values = allocate(most_entries, np.float32)
+            filled = rows[entry:], None if values is None else values[entry:]
+            n_runs, n_singles = _build_tile(piece, counts, runs[run:], *filled)
+            firsts.append((row, entry, run, run + n_runs - n_singles))
+            row, run = row + len(piece.signed_weights), run + n_runs
+            entry += piece.n_entries - n_singles
+            if _size(run, entry, values) >= room:
+                break
+        firsts.append((row, entry, run, run))
+        runs, values = runs[:run], None if values is None else values[:entry]
+        if allocate is not np.empty:  # it would have charged for the worst case, which is far off
+            built, runs = runs, allocate(run, RUN)
+            runs.view(np.uint32)[:] = built.view(np.uint32)
+        return cls(np.array(firsts), runs, rows[:entry], values, source.signed_weights[:row])
+
+    @property
+    def nbytes(self) -> int:
+        return _size(len(self.runs), len(self.rows), self.values)
+
+    def restrict(self, position: np.ndarray, allocate: Allocate) -> "Tiles":
+        """Renumber the columns, and drop those that go to −1. Only the runs are copied."""
+        firsts, runs = self.firsts.copy(), allocate(len(self.runs) + 1, RUN)
+        _keep_runs(self.runs, position, firsts, runs)
+        return replace(self, firsts=firsts, runs=runs[: firsts[-1, -1]])
+
+
+def _size(n_runs: int, n_entries: int, values: np.ndarray | None) -> int:
+    return n_runs * RUN.itemsize + n_entries * (2 if values is None else 6)
+
+
+def _build_tile(
+    piece: SparseRows,
+    counts: np.ndarray,
+    runs: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+) -> tuple[int, int]:
+    """Returns the number of runs, and of singles. `counts` is all zeros, before and after."""
+    keys = _count_runs(piece.indices, counts)
+    keys.sort()
+    _place_runs(keys, counts, runs)
+    _transpose(piece.indptr, piece.indices, piece.values, counts, rows, values)
+    return len(keys), _close_runs(runs[: len(keys)], counts, rows, values)
+
+
+@njit(nogil=True, cache=True)
+def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Count each column's entries. Returns keys that sort the columns into their runs' order."""
+    keys = np.empty(min(len(indices), len(counts)) + 1, np.int64)
+    n_runs, last = uint64(0), uint64(len(indices) - 1)
+    for k in range(uint64(len(indices))):
+        prefetch(counts, indices[min(k + uint64(_AHEAD), last)])
+        column = uint64(indices[k])
+        keys[n_runs] = column
+        n_runs += uint64(counts[column] == 0)
+        counts[column] += 1
+    for run in range(n_runs):
+        shortfall = max(_LONG_RUN - int(counts[uint64(keys[run])]), 0)
+        keys[run] += shortfall << _COLUMN_BITS
+    return keys[:n_runs]
+
+
+@njit(nogil=True, cache=True)
+def _place_runs(keys: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
+    """Fill `runs`, and replace each count by its run's start."""
+    start = 0
+    for run in range(len(keys)):
+        column = keys[run] & ((1 << _COLUMN_BITS) - 1)
+        stop = start + counts[column]
+        runs[run].column, runs[run].start, runs[run].stop = column, start, stop
+        counts[column], start = start, stop
+
+
+@njit(nogil=True, cache=True)
+def _transpose(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    ends: np.ndarray,
+    rows: np.ndarray,
+    new_values: Any,
+) -> None:
+    last, scattered = uint64(len(indices) - 1), len(ends) > _CACHED_COLUMNS
+    for row in range(len(indptr) - 1):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            if scattered:
+                prefetch(ends, indices[min(k + uint64(2 * _AHEAD), last)])
+                later = ends[uint64(indices[min(k + uint64(_AHEAD), last)])]
+                prefetch(rows, later)
+                if values is not None:
+                    prefetch(new_values, later)
+            column = uint64(indices[k])
+            at = ends[column]
+            rows[at], ends[column] = row, at + 1
+            if values is not None:
+                new_values[at] = values[k]
+
+
+@njit(nogil=True, cache=True)
+def _close_runs(
+    runs: np.ndarray, counts: np.ndarray, rows: np.ndarray, values: np.ndarray | None
+) -> int:
+    """Clear the counts, and move each single's entry into its run. Returns how many there are."""
+    n_singles = 0
+    for run in runs:
+        counts[run.column] = 0
+        if run.stop - run.start == 1:
+            run.value = 1 if values is None else values[run.start]
+            run.row = rows[run.start]
+            n_singles += 1
+    return n_singles
+
+
+@njit(nogil=True, cache=True)
+def _keep_runs(
+    runs: np.ndarray, position: np.ndarray, firsts: np.ndarray, kept: np.ndarray
+) -> None:
+    """`kept` needs one spare element. `firsts` is changed to match it."""
+    run = n_kept = uint64(0)
+    for tile in range(len(firsts)):
+        for mark in (2, 3):
+            while run < uint64(firsts[tile, mark]):
+                column, new = position[runs[run].column], kept[n_kept]
+                new.column, new.start, new.stop = column, runs[run].start, runs[run].stop
+                run, n_kept = run + uint64(1), n_kept + uint64(column >= 0)
+            firsts[tile, mark] = n_kept
+
+
+@njit(nogil=True, cache=True)
+def pass_tiles(
+    firsts: np.ndarray,
+    runs: np.ndarray,
+    rows: np.ndarray,
+    values: np.ndarray | None,
+    signed_weights: np.ndarray,
+    scores: np.ndarray,
+    W: np.ndarray,
+    out: np.ndarray,
+    sums: np.ndarray,
+    curvature: bool,
+    lanes: tuple[int, ...],
+) -> None:
+    """The first arguments are `Tiles`' fields. `scores` has room for a tile's, and to spare."""
+    width = len(lanes)
+    weights = np.empty(_SCORES_AT_ONCE, np.float32)
+    intercepts = load(W, W.size - width, lanes)
+    for tile in range(len(firsts) - 1):
+        signed = signed_weights[firsts[tile, 0] : firsts[tile + 1, 0]]
+        base, first_single = uint64(firsts[tile, 1]), uint64(firsts[tile, 3])
+        longer = range(uint64(firsts[tile, 2]), first_single)
+        singles = range(first_single, uint64(firsts[tile + 1, 2]))
+        last = uint64(len(runs) - 1)
+        for row in range(len(signed)):
+            store(scores, row * width, intercepts)
+
+        for place in longer:
+            run, later = runs[place], runs[min(place + uint64(_RUNS_AHEAD), last)]
+            prefetch(W, later.column * width)
+            # A restricted tile has gaps between its runs, which the CPU cannot foresee.
+            prefetch(rows, base + later.start)
+            prefetch(values, base + later.start)
+            w = load(W, run.column * width, lanes)
+            if run.stop - run.start > _FOUR and is_zero(w):
+                continue
+            for k in range(base + run.start, base + run.stop):
+                at = rows[k] * width
+                store(scores, at, load(scores, at, lanes) + w * load_or_one(values, k))
+        for place in singles:
+            prefetch(W, runs[min(place + uint64(_RUNS_AHEAD), last)].column * width)
+            run = runs[place]
+            term, at = load(W, run.column * width, lanes) * run.value, run.row * width
+            store(scores, at, load(scores, at, lanes) + term)
+
+        for first in range(0, len(signed), _SCORES_AT_ONCE // width):
+            own = signed[first : first + _SCORES_AT_ONCE // width]
+            for row in range(len(own)):
+                store(weights, row * width, splat(own[row], lanes))
+            apply_logistic(scores[first * width :], weights, len(own) * width, curvature, sums)
+
+        for place in longer:
+            run, later = runs[place], runs[min(place + uint64(_RUNS_AHEAD), last)]
+            prefetch(out, later.column * width)
+            prefetch(rows, base + later.start)
+            prefetch(values, base + later.start)
+            at, k, stop = run.column * width, base + run.start, base + run.stop
+            # Four running sums, so that none waits for its last addition.
+            a = b = c = d = splat(0.0, lanes)
+            while not curvature and k + _FOUR <= stop:
+                k1, k2, k3 = k + _ONE, k + _TWO, k + _THREE
+                a = a + load(scores, rows[k] * width, lanes) * load_or_one(values, k)
+                b = b + load(scores, rows[k1] * width, lanes) * load_or_one(values, k1)
+                c = c + load(scores, rows[k2] * width, lanes) * load_or_one(values, k2)
+                d = d + load(scores, rows[k3] * width, lanes) * load_or_one(values, k3)
+                k += _FOUR
+            while k < stop:
+                x = load_or_one(values, k)
+                term = load(scores, rows[k] * width, lanes) * (x * x if curvature else x)
+                a, b, k = b, a + term, k + _ONE
+            store(out, at, load(out, at, lanes) + ((a + b) + (c + d)))
+        for place in singles:
+            prefetch(out, runs[min(place + uint64(_RUNS_AHEAD), last)].column * width)
+            run = runs[place]
+            x, at = run.value * run.value if curvature else run.value, run.column * width
+            store(out, at, load(out, at, lanes) + load(scores, run.row * width, lanes) * x)

@@ -1,0 +1,173 @@
+"""One read of the rows that serves every lane: losses, and gradients or Hessian diagonals.
+
+W has one row for each feature, a last row of intercepts, and one column for each lane.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from lassoflow.solvers.loss import STRIDE
+from lassoflow.solvers.rows.csr import frozen
+from lassoflow.solvers.rows.kernels import products
+from lassoflow.solvers.rows.kernels.dense import DenseRows, is_dense, pass_dense_rows
+from lassoflow.solvers.rows.kernels.sparse import SparseRows, pass_rows
+from lassoflow.solvers.rows.kernels.tiles import (
+    TILE_ENTRIES,
+    TILE_ROWS,
+    Allocate,
+    Tiles,
+    pass_tiles,
+)
+
+WIDTHS = (1, 2, 4, 8, 16)
+_CACHE_LINE = 64
+# Columns come most frequent first. Sums for the first few move to float64 every so often.
+_FREQUENT_COLUMNS = 512
+_FOLD_ROWS, _FOLD_TILES = 16384, 32
+
+Block = Tiles | DenseRows | SparseRows
+# So many entries, once converted, stay in the cache for whatever reads them next.
+_CACHED_ENTRIES = 1 << 18
+
+
+def lane_array(n_features: int, n_lanes: int) -> np.ndarray:
+    """A zero W for at least `n_lanes` lanes, none of whose rows straddles a cache line."""
+    width = next(width for width in WIDTHS if width >= n_lanes)
+    return aligned_zeros(n_features + 1, width, np.float32)
+
+
+def aligned_zeros(n_rows: int, width: int, dtype: type = np.float64) -> np.ndarray:
+    """A matrix that starts where a cache line does."""
+    padded: np.ndarray = np.zeros(n_rows * width + _CACHE_LINE, dtype)
+    start = -padded.__array_interface__["data"][0] % _CACHE_LINE // padded.itemsize
+    return padded[start : start + n_rows * width].reshape(n_rows, width)
+
+
+def fused_pass(
+    blocks: Iterable[Block], W: np.ndarray, out: np.ndarray, curvature: bool = False
+) -> np.ndarray:
+    """Each lane's summed loss. `out`, all zeros, receives the gradient or Hessian's diagonal."""
+    lanes = (0,) * W.shape[1]
+    frequent = out[:_FREQUENT_COLUMNS]
+    folded = np.zeros(frequent.shape)
+    sums = np.zeros((2, STRIDE))
+    for block in blocks:
+        for kernel in _kernels(block, len(lanes)):
+            kernel(W, out, sums, curvature, lanes)
+            folded += frequent
+            frequent.fill(0)
+    frequent[:] = folded
+    losses, out[-1] = sums.reshape(2, -1, len(lanes)).sum(axis=1)
+    return losses
+
+
+def _kernels(block: Block, width: int) -> Iterator[Callable[..., None]]:
+    """The block's kernel, bound to each stretch of rows between two folds."""
+    weights = block.signed_weights
+    if isinstance(block, Tiles):
+        scores = aligned_zeros(min(TILE_ROWS, len(weights)) + STRIDE, width, np.float32).ravel()
+        for first in range(0, len(block.firsts) - 1, _FOLD_TILES):
+            firsts = block.firsts[first : first + _FOLD_TILES + 1]
+            yield partial(pass_tiles, firsts, block.runs, block.rows, block.values, weights, scores)
+        return
+    for first in range(0, len(weights), _FOLD_ROWS):
+        own = slice(first, first + _FOLD_ROWS)
+        if isinstance(block, DenseRows):
+            yield partial(pass_dense_rows, block.columns, block.values[own], weights[own])
+        else:
+            indptr = block.indptr[first : first + _FOLD_ROWS + 1]
+            yield partial(pass_rows, indptr, block.indices, block.values, weights[own])
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """Where each column goes, or −1, and what is subtracted from it there."""
+
+    position: np.ndarray
+    offsets: np.ndarray | None
+
+    def then(self, columns: np.ndarray, n_features: int) -> "Conversion":
+        # One place more, so that −1 leads to −1.
+        position = positions(columns, n_features + 1)[self.position]
+        return Conversion(position, None if self.offsets is None else self.offsets[columns])
+
+    def __call__(self, rows: SparseRows) -> SparseRows:
+        """Rows of no weight come out empty."""
+        # Sized for every entry, which saves a counting pass: pages never written cost nothing.
+        room = rows.n_entries + 1
+        indptr, indices = np.empty_like(rows.indptr), np.empty(room, np.int32)
+        has_values = rows.values is not None or self.offsets is not None
+        values = np.empty(room * has_values, np.float32)
+        source = rows.indptr, rows.indices, rows.values, rows.signed_weights
+        products.copy_columns(*source, self.position, indptr, indices, values)
+        indices, values = indices[: indptr[-1]], values[: indptr[-1]]
+        if self.offsets is not None:
+            np.subtract(1 if rows.values is None else values, self.offsets[indices], out=values)
+        kept_values = frozen(values) if has_values else None
+        return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
+
+    def copy(
+        self, rows: SparseRows, n_features: int, allocate: Allocate, room: float
+    ) -> tuple[DenseRows | Tiles, list[SparseRows]]:
+        """The rows that fill `room` bytes, in the layout quickest to read; and any others."""
+        if is_dense(rows, self.position):
+            rows, *rest = rows.split(room / np.float32().nbytes)
+            pieces = map(self, rows.pieces(_CACHED_ENTRIES))
+            return DenseRows.from_rows(rows, pieces, self.position, allocate), rest
+        pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
+        tiles = Tiles.from_rows(rows, pieces, n_features, allocate, room)
+        return tiles, rows.split(math.inf, len(tiles.signed_weights))[1:]
+
+
+@dataclass(frozen=True)
+class PackedShard:
+    """`copies` of rows, and the rows that found no room, which each pass converts anew."""
+
+    n_features: int
+    allocate: Allocate
+    copies: Sequence[DenseRows | Tiles]
+    uncopied: Sequence[SparseRows] = ()
+    conversion: Conversion | None = None
+
+    @classmethod
+    def of(
+        cls,
+        blocks: Sequence[SparseRows],
+        conversion: Conversion,
+        n_features: int,
+        allocate: Allocate,
+        room: float,
+    ) -> "PackedShard":
+        """The copies stop once they pass `room` bytes."""
+        copies, rest = [], list(blocks)
+        while rest and room > 0:
+            copy, rest[:1] = conversion.copy(rest[0], n_features, allocate, room)
+            copies.append(copy)
+            room -= copy.nbytes
+        return cls(n_features, allocate, copies, rest, conversion if rest else None)
+
+    def restrict(self, columns: np.ndarray) -> "PackedShard":
+        position = positions(columns, self.n_features)
+        copies = [copy.restrict(position, self.allocate) for copy in self.copies]
+        conversion = self.conversion and self.conversion.then(columns, self.n_features)
+        return PackedShard(len(columns), self.allocate, copies, self.uncopied, conversion)
+
+    def evaluate(self, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:
+        out = lane_array(self.n_features, W.shape[1])
+        return fused_pass(self._blocks(), W, out, curvature), out
+
+    def _blocks(self) -> Iterator[Block]:
+        yield from self.copies
+        for rows in self.uncopied:
+            assert self.conversion is not None
+            yield from map(self.conversion, rows.pieces(_CACHED_ENTRIES))
+
+
+def positions(columns: np.ndarray, n_features: int) -> np.ndarray:
+    position = np.full(n_features, -1, np.int32)
+    position[columns] = np.arange(len(columns), dtype=np.int32)
+    return position

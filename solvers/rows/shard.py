@@ -1,0 +1,133 @@
+"""The rows that one thread or worker holds, and the serial work it does on them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.solvers.rows.column_stats import N_SUMS, add_absolute_sums, add_column_sums
+from lassoflow.solvers.rows.csr import CsrBlock, frozen
+from lassoflow.solvers.rows.executor import ByRow
+from lassoflow.solvers.rows.kernels import products
+from lassoflow.solvers.rows.kernels.sparse import SparseRows
+from lassoflow.solvers.rows.kernels.tiles import Allocate
+from lassoflow.solvers.rows.packed import Conversion, PackedShard, aligned_zeros, positions
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Chosen columns in column-major order; `values` is None when every one is 1."""
+
+    indptr: np.ndarray
+    rows: np.ndarray
+    values: np.ndarray | None
+
+
+class Shard:
+    """Consecutive blocks of the user's matrix, which begin at row `first_row`.
+
+    `copy_bytes_per_entry` bounds what `pack` copies.
+    """
+
+    def __init__(
+        self,
+        blocks: Sequence[CsrBlock],
+        n_features: int,
+        first_row: int,
+        allocate: Allocate,
+        copy_bytes_per_entry: float = math.inf,
+    ) -> None:
+        self.blocks = [_read_only(block) for block in blocks]
+        self.n_features = n_features
+        self.first_row = first_row
+        self.allocate = allocate
+        self.copy_bytes_per_entry = copy_bytes_per_entry
+
+    def _numbered(self) -> Iterator[tuple[int, CsrBlock]]:
+        first_row = self.first_row
+        for block in self.blocks:
+            yield first_row, block
+            first_row += block.n_rows
+
+    def signed_weights(self) -> np.ndarray:
+        return np.concatenate([_signed_weights(block) for block in self.blocks])
+
+    def absolute_sums(self) -> np.ndarray:
+        sums = np.zeros(self.n_features)
+        for block in self.blocks:
+            add_absolute_sums(*_arrays(block), block.weights, sums)
+        return sums
+
+    def column_sums(self, columns: np.ndarray) -> np.ndarray:
+        position, sums = positions(columns, self.n_features), aligned_zeros(len(columns), N_SUMS)
+        for first_row, block in self._numbered():
+            add_column_sums(*_arrays(block), block.weights, first_row, position, sums)
+        return sums
+
+    def correlations(self, by_row: ByRow) -> np.ndarray:
+        out = np.zeros(self.n_features)
+        for first_row, block in self._numbered():
+            products.add_correlations(*_arrays(block), by_row.of(first_row, block.n_rows), out)
+        return out
+
+    def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
+        return margins(self.blocks, coefs, intercepts)
+
+    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
+        blocks = [
+            SparseRows(*_arrays(block), _signed_weights(block).astype(np.float32))
+            for block in self.blocks
+        ]
+        position = positions(columns, self.n_features)
+        conversion = Conversion(position, offsets if offsets.any() else None)
+        room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
+        return PackedShard.of(blocks, conversion, len(columns), self.allocate, room)
+
+    def fetch(self, columns: np.ndarray) -> Columns:
+        position = positions(columns, self.n_features)
+        counts = np.zeros(len(columns) + 1, np.int64)
+        for block in self.blocks:
+            products.count_columns(block.indptr, block.indices, block.weights, position, counts)
+        indptr = np.concatenate([[0], np.cumsum(counts[:-1])])
+        dtypes = [block.values.dtype for block in self.blocks if block.values is not None]
+        rows = np.empty(indptr[-1], np.uint32)
+        values = np.ones(indptr[-1] if dtypes else 0, np.result_type(np.float32, *dtypes))
+        ends = indptr[:-1].copy()
+        for first_row, block in self._numbered():
+            products.transpose_columns(
+                *_arrays(block), block.weights, position, first_row, ends, rows, values
+            )
+        return Columns(indptr, rows, values if dtypes else None)
+
+
+def margins(blocks: Sequence[CsrBlock], coefs: sp.spmatrix, intercepts: Any) -> np.ndarray:
+    """X·coefsᵀ + intercepts in float64: a row for each row, a column for each model."""
+    coefs = sp.csr_matrix(coefs)
+    used, compact = np.unique(coefs.indices, return_inverse=True)
+    shape = coefs.shape[0], len(used) + 1
+    W = sp.csr_matrix((coefs.data, compact, coefs.indptr), shape, np.float64)
+    position, dense = positions(used, coefs.shape[1]), W.T.toarray(order="C")
+    out = np.full((sum(block.n_rows for block in blocks), coefs.shape[0]), intercepts, np.float64)
+    first_row = 0
+    for block in map(_read_only, blocks):
+        products.add_margins(*_arrays(block), position, dense, out[first_row:][: block.n_rows])
+        first_row += block.n_rows
+    return out
+
+
+def _arrays(block: CsrBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    return block.indptr, block.indices, block.values
+
+
+def _signed_weights(block: CsrBlock) -> np.ndarray:
+    return np.where(block.labels == 1, block.weights, -block.weights)
+
+
+def _read_only(block: CsrBlock) -> CsrBlock:
+    values = None if block.values is None else frozen(block.values)
+    return CsrBlock(
+        frozen(block.indptr), frozen(block.indices), values, block.labels, frozen(block.weights)
+    )

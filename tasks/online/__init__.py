@@ -1,1 +1,0 @@
-"""The stages of update-online, and the state that they keep between runs."""

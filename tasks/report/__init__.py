@@ -1,1 +1,0 @@
-"""A finished run as an HTML page, and as Markdown for Prefect."""

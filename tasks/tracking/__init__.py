@@ -1,1 +1,0 @@
-"""Writes runs, their figures and their models to MLflow."""

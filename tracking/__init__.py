@@ -1,0 +1,1 @@
+"""What a run records: MLflow runs, the registry, the report and Prefect's UI."""

@@ -1,0 +1,122 @@
+"""What a flow run shows in Prefect's UI. Outside a flow run, all of this does nothing."""
+
+import logging
+import re
+import threading
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from lassoflow.core.errors import log
+from lassoflow.core.redaction import redact_all
+from lassoflow.tasks.stage import prefect_flow_run
+
+SECONDS_BETWEEN_UPDATES = 5.0
+_MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~!#]")
+
+
+def flow_run_tags() -> dict[str, str]:
+    """The MLflow tags that lead back to this flow run."""
+    if (flow_run := prefect_flow_run()) is None:
+        return {}
+    from prefect.settings import get_current_settings
+
+    tags = {"prefect.flow_run_id": str(flow_run.id)}
+    if ui := get_current_settings().ui_url:
+        url = f"{redact_all(ui).rstrip('/')}/runs/flow-run/{flow_run.id}"
+        link = f"[Prefect flow run {as_markdown(flow_run.name)}]({url})"
+        tags |= {"prefect.flow_run_url": url, "mlflow.note.content": link}
+    return tags
+
+
+def link_to(url: str | None, text: str) -> None:
+    if url and prefect_flow_run():
+        with _tolerantly() as artifacts:
+            artifacts.create_link_artifact(url, text, key="mlflow-run", description=text)
+        log.info(f"{text}: {url}")
+
+
+def show_in_prefect(markdown: str) -> None:
+    if prefect_flow_run():
+        with _tolerantly() as artifacts:
+            artifacts.create_markdown_artifact(markdown, key="result", description="Result")
+
+
+def as_markdown(text: object) -> str:
+    """Users' text, with nothing that Markdown would obey."""
+    return _MARKDOWN.sub(r"\\\g<0>", " ".join(redact_all(str(text)).split()))
+
+
+def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    head, *body = ("| " + " | ".join(map(as_markdown, row)) + " |" for row in [header, *rows])
+    return "\n".join([head, "|---" * len(header) + "|", *body])
+
+
+@contextmanager
+def _tolerantly() -> Iterator[Any]:
+    """A display that cannot be updated is no reason to lose a model."""
+    import httpx
+    from prefect import artifacts
+
+    try:
+        yield artifacts
+    except httpx.HTTPError as error:
+        logging.getLogger("prefect").warning(redact_all(f"could not update the flow run: {error}"))
+
+
+class _Relay(logging.Handler):
+    """Passes one flow run's messages to its log, and moves its progress bar."""
+
+    def __init__(self, stages: int) -> None:
+        super().__init__()
+        self._flow_run, self._stages, self._finished = prefect_flow_run(), stages, 0
+        self._shown_at = time.monotonic()
+        self._bar = None
+        with _tolerantly() as artifacts:
+            self._bar = artifacts.create_progress_artifact(0.0, "progress", "Starting")
+
+    def emit(self, record: logging.LogRecord) -> None:
+        from prefect import get_run_logger
+
+        if getattr(prefect_flow_run(), "id", None) != self._flow_run.id:
+            return
+        message = redact_all(record.getMessage())
+        self._finished += hasattr(record, "finished")
+        is_due = time.monotonic() - self._shown_at > SECONDS_BETWEEN_UPDATES
+        if is_due or not getattr(record, "transient", False):
+            get_run_logger().log(record.levelno, "%s", message)
+        if is_due:
+            self.show(100 * self._finished / max(self._stages, self._finished + 1), message)
+
+    def show(self, percent: float, message: str) -> None:
+        self._shown_at = time.monotonic()
+        if self._bar:
+            with _tolerantly() as artifacts:
+                artifacts.update_progress_artifact(self._bar, percent, as_markdown(message))
+
+
+_attaching = threading.Lock()
+_settings_before: list[tuple[int, bool]] = []
+
+
+@contextmanager
+def showing_progress(stages: int) -> Iterator[None]:
+    """Flows may run side by side in threads; the last to end puts our logger back as it was."""
+    if prefect_flow_run() is None:
+        yield
+        return
+    relay = _Relay(stages)
+    with _attaching:
+        _settings_before.append((log.level, log.propagate))
+        log.setLevel(min(log.getEffectiveLevel(), logging.INFO))
+        log.propagate = False  # Prefect prints what it is passed
+        log.addHandler(relay)
+    try:
+        yield
+        relay.show(100.0, "Finished")
+    finally:
+        with _attaching:
+            log.removeHandler(relay)
+            level, log.propagate = _settings_before.pop()
+            log.setLevel(level)

@@ -1,0 +1,1 @@
+"""A finished run as an HTML page."""

@@ -1,0 +1,139 @@
+"""A run's report: one HTML page that needs no other file and runs no script."""
+
+import math
+from datetime import UTC, datetime
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from lassoflow.core.redaction import redact_all
+from lassoflow.models.model import Model
+from lassoflow.solvers.batch import PathResult
+from lassoflow.tracking.report import plots
+from lassoflow.tracking.report.plots import diagnostics, weight_paths
+from lassoflow.tracking.results import Result
+
+TOP_FEATURES = 15
+PATHS = 100
+TITLES = {
+    "auc": "AUC",
+    "pr_auc": "PR AUC",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "recall_at_fpr": "recall at FPR",
+    "linear": "linear",
+    "xgboost": "XGBoost",
+}
+
+
+def render_report(result: Result, name: str) -> str:
+    config, model, path = result.run.config, result.selection.model(), result.searched.path()
+    with plots.report_style():
+        drawn = {
+            "trade_offs": _trade_offs(result),
+            "paths": _paths(result, path),
+            "comparisons": _comparisons(result),
+            "convergence": plots.convergence(path.histories[result.selection.lane]),
+        }
+    return _template().render(
+        drawn,
+        result=result,
+        config=config,
+        name=name,
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+        version=version("lassoflow"),
+        classes=result.data.store.classes,
+        ingest=result.data.ingested.summary,
+        warnings=redact_all(result.run.warnings),
+        titles=TITLES,
+        metrics=list(
+            dict.fromkeys(["auc", "pr_auc", "accuracy", "log_loss", config.choice.metric])
+        ),
+        top=_top_features(model, result.selection.aliases()),
+        largest_weight=np.abs(model.weights).max(initial=0),
+        style=_resource("page.css"),
+    )
+
+
+def _trade_offs(result: Result) -> list[str]:
+    """AUC, and beside it the metric that chose."""
+    choice, points, lane = result.run.config.choice, result.curve.points, result.selection.lane
+    return [
+        plots.trade_off(points, lane, metric, TITLES[metric], choice.max_nnz)
+        for metric in ["auc", "log_loss" if choice.metric == "auc" else str(choice.metric)]
+        if not math.isnan(points[lane].figures[metric])
+    ]
+
+
+def _paths(result: Result, path: PathResult) -> dict[str, Any] | None:
+    weights = weight_paths(path, result.selection.lane, PATHS)
+    if not len(weights.columns):
+        return None
+    names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
+    return {
+        "svg": plots.paths(weights, result.selection.fit.C),
+        "legend": list(zip(plots.PALETTE, names, weights.rows.tolist(), strict=False)),
+        "count": len(weights.columns),
+    }
+
+
+def _comparisons(result: Result) -> dict[str, str]:
+    curves = {
+        TITLES[kind]: found
+        for kind, finalist in result.finalists.items()
+        if finalist.test_rows and (found := diagnostics(finalist.test_rows))
+    }
+    if not curves:
+        return {}
+    roc, precision_recall, calibration = (
+        dict(zip(curves, lines, strict=True)) for lines in zip(*curves.values(), strict=True)
+    )
+    return {
+        "ROC": plots.comparison(roc, "false-positive rate", "recall", diagonal=True),
+        "Precision–recall": plots.comparison(
+            precision_recall, "recall", "precision", diagonal=False
+        ),
+        "Calibration": plots.comparison(
+            calibration, "predicted probability", "observed rate", diagonal=True
+        ),
+    }
+
+
+def _top_features(model: Model, aliases: dict[str, list[str]]) -> list[list[dict[str, Any]]]:
+    """The largest positive weights, and the largest negative: each feature's largest of all."""
+    rows = np.abs(model.weights).argmax(axis=0)
+    weights = model.weights[rows, np.arange(model.nnz)]
+    order = np.argsort(-np.abs(weights), kind="stable")
+    sides = [order[sign * weights[order] > 0][:TOP_FEATURES] for sign in (1, -1)]
+    return [
+        [
+            {"name": name, "row": rows[k], "weight": weights[k], "copies": aliases.get(name, [])}
+            for k, name in zip(side, model.featurizer.names(side), strict=True)
+        ]
+        for side in sides
+        if len(side)
+    ]
+
+
+def _template() -> jinja2.Template:
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
+    return environment.from_string(_resource("page.html"))
+
+
+def _resource(name: str) -> str:
+    return files("lassoflow.tracking.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _figure(value: float | None, spec: str = ".4f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, spec)
+
+
+def _visible(text: str) -> str:
+    """Users' text with its control and direction characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

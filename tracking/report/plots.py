@@ -1,0 +1,213 @@
+"""The report's plots, as SVG. Users' text never enters them: the page shows it beside them."""
+
+import io
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import matplotlib.style
+import numpy as np
+import scipy.sparse as sp
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from lassoflow.solvers.batch import PathResult
+from lassoflow.solvers.evaluation.metrics import Ranking
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.tasks.choose import Point
+from lassoflow.tasks.lanes import lane_weights
+from lassoflow.tasks.scoring import Scored
+
+INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
+PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
+STYLE: dict[str, Any] = {
+    "svg.fonttype": "none",
+    "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
+    "font.size": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": FAINT,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#eceef1",
+    "legend.edgecolor": "#d5d9df",
+    "legend.fontsize": 9,
+    "legend.borderpad": 0.7,
+    "lines.markersize": 4.5,
+    "xtick.major.size": 0,
+    "ytick.major.size": 0,
+    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
+}
+POINTS_A_CURVE = 300
+CALIBRATION_BINS = 10
+ROWS_A_BIN = 20
+
+
+class Line(NamedTuple):
+    x: np.ndarray
+    y: np.ndarray
+
+
+class Diagnostics(NamedTuple):
+    roc: Line
+    precision_recall: Line
+    calibration: Line
+
+
+class WeightPaths(NamedTuple):
+    """`values[:, i]` follows the weight in row `rows[i]` of feature `columns[i]` along `Cs`."""
+
+    Cs: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+
+
+@contextmanager
+def report_style() -> Iterator[None]:
+    """Draw within this, so that the user's own matplotlib settings neither apply nor change."""
+    with matplotlib.style.context(["default", STYLE]):
+        yield
+
+
+def trade_off(
+    points: Sequence[Point], chosen: int, metric: str, title: str, max_nnz: int | None
+) -> str:
+    axes = _axes(5.2, 3.4, "features used", f"validation {title}")
+    x = np.array([point.nnz for point in points])
+    y = np.array([point.figures[metric] for point in points])
+    unsolved = np.array([point.outcome == Outcome.STOPPED_EARLY for point in points])
+    over = np.array([bool(point.over_budget) for point in points])
+    axes.plot(x[~unsolved], y[~unsolved], "o-", color=BLUE)
+    # A hopeless C far off the curve would flatten it.
+    shown = unsolved & (np.abs(y - y[chosen]) <= 2 * np.ptp(y[~unsolved]))
+    if shown.any():
+        axes.plot(x[shown], y[shown], "o", color=FAINT, mfc="white", label="stopped early")
+    if over.any():
+        axes.plot(x[over], y[over], "x", color=RED, markersize=8, label="over budget")
+    if max_nnz is not None:
+        axes.axvline(max_nnz, color=RED, ls="--", lw=1, label=f"budget: {max_nnz:,} features")
+    ring: dict[str, Any] = {"color": ORANGE, "mfc": "none", "markersize": 12, "mew": 2}
+    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: C = {points[chosen].C:.3g}")
+    counts = np.append(x[shown | ~unsolved], [] if max_nnz is None else max_nnz)
+    if counts.max() < 30 * max(counts.min(), 1):
+        axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
+    elif counts.min():
+        _log_scale(axes, counts)
+    else:
+        axes.set_xscale("symlog", linthresh=1, linscale=0.4)
+        axes.set_xlim(-0.5, 1.5 * counts.max())
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.margins(y=0.08)
+    axes.legend(labelspacing=0.8)
+    return _svg(axes)
+
+
+def paths(weights: WeightPaths, chosen_C: float) -> str:
+    """The first weights take the palette's colours, in order."""
+    axes = _axes(6.4, 3.6, "C", "weight")
+    axes.plot(weights.Cs, weights.values[:, len(PALETTE) :], color="#d5d9df", lw=0.7)
+    for values, colour in zip(weights.values.T, PALETTE, strict=False):
+        axes.plot(weights.Cs, values, "o-", color=colour, markersize=2.5)
+    axes.axvline(chosen_C, color=INK, ls=":", lw=1.2, label="chosen")
+    _log_scale(axes, weights.Cs)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axes.xaxis.set_minor_locator(NullLocator())
+    axes.legend(loc="upper left")
+    return _svg(axes)
+
+
+def comparison(lines: Mapping[str, Line], x_label: str, y_label: str, *, diagonal: bool) -> str:
+    """The second line is dashed, so that the first shows through where they agree."""
+    axes = _axes(3.5, 3.3, x_label, y_label)
+    if diagonal:
+        axes.plot([0, 1], [0, 1], color=FAINT, lw=0.8)
+    looks = [(BLUE, "-", 2.6), (ORANGE, (0, (3, 3)), 1.5)]
+    for (name, line), (colour, dash, width) in zip(lines.items(), looks, strict=False):
+        marker = "o" if len(line.x) < 50 else ""
+        axes.plot(*line, marker=marker, ls=dash, lw=width, ms=2 * width, color=colour, label=name)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.legend(loc="lower right" if diagonal else "lower left")
+    return _svg(axes)
+
+
+def convergence(history: np.ndarray) -> str:
+    axes = _axes(5.2, 2.8, "step of the search", "objective")
+    axes.plot(history, "o-" if len(history) < 50 else "-", color=BLUE, markersize=3)
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True, min_n_ticks=1))
+    return _svg(axes)
+
+
+def _axes(width: float, height: float, x_label: str, y_label: str) -> Axes:
+    """With fixed margins in inches: a layout engine would draw each plot twice."""
+    left, bottom, spare = 0.72, 0.5, 0.12
+    size = (1 - (left + spare) / width, 1 - (bottom + spare) / height)
+    axes = Figure((width, height)).add_axes((left / width, bottom / height, *size))
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    return axes
+
+
+def _log_scale(axes: Axes, values: np.ndarray) -> None:
+    axes.set_xscale("log")
+    if values.max() < 300 * values.min():  # powers of ten alone would give a tick or two
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+
+
+def _svg(axes: Axes) -> str:
+    text, figure = io.StringIO(), axes.figure
+    assert isinstance(figure, Figure)
+    figure.savefig(
+        text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    )
+    return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def diagnostics(rows: Scored) -> Diagnostics | None:
+    """With more than two classes, macro averages, and the likeliest class's calibration."""
+    rows = rows.subset(rows.weights > 0)
+    present = np.unique(rows.labels)
+    if len(present) < 2:
+        return None
+    binary = rows.probabilities.shape[1] == 2
+    grid = np.linspace(0, 1, POINTS_A_CURVE) ** 2  # both curves turn fastest near zero
+    recalls, precisions = [], []
+    for code in [1] if binary else present:
+        ranking = Ranking.of(rows.labels == code, rows.probabilities[:, code], rows.weights)
+        recall = ranking.recall
+        rates = np.append(0, ranking.false_positive_rate)
+        recalls.append(np.interp(grid, rates, np.append(0, recall)))
+        reached = np.searchsorted(recall, np.clip(grid, 1e-12, recall[-1]))
+        precisions.append(ranking.precision[reached])
+    claimed = np.ones_like(rows.labels) if binary else rows.probabilities.argmax(axis=1)
+    chances = rows.probabilities[np.arange(len(claimed)), claimed]
+    return Diagnostics(
+        Line(np.append(0, grid), np.append(0, np.mean(recalls, axis=0))),
+        Line(grid, np.mean(precisions, axis=0)),
+        _calibration(chances, rows.labels == claimed, rows.weights),
+    )
+
+
+def _calibration(chances: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Line:
+    """In bins of about equally many rows. Equal probabilities share a bin."""
+    n_bins = min(CALIBRATION_BINS, max(2, len(chances) // ROWS_A_BIN))
+    edges = np.quantile(chances, np.arange(1, n_bins) / n_bins)
+    _, bins = np.unique(np.searchsorted(edges, chances), return_inverse=True)
+    totals = np.bincount(bins, weights)
+    return Line(*(np.bincount(bins, weights * values) / totals for values in (chances, happened)))
+
+
+def weight_paths(path: PathResult, chosen: int, count: int) -> WeightPaths:
+    """The `count` largest weights at the chosen C, largest first, over the solved values of C."""
+    solved = [k for k, end in enumerate(path.outcomes) if end != Outcome.STOPPED_EARLY]
+    at_choice = sp.coo_matrix(lane_weights(path, [chosen])[0])
+    at_choice.eliminate_zeros()
+    largest = np.argsort(-np.abs(at_choice.data), kind="stable")[:count]
+    rows, columns = at_choice.row[largest], at_choice.col[largest]
+    values = np.zeros((len(solved), len(largest)))
+    for at, lane in enumerate(solved if len(largest) else []):
+        values[at] = np.ravel(lane_weights(path, [lane])[0][rows, columns])
+    return WeightPaths(path.Cs[solved], rows, columns, values)

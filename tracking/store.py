@@ -1,0 +1,130 @@
+"""Reaches the MLflow server or the embedded store."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import requests
+import xxhash
+from filelock import FileLock, Timeout
+from mlflow import MlflowClient
+from mlflow.entities import RunStatus
+from mlflow.exceptions import MlflowException
+from sqlalchemy.exc import SQLAlchemyError
+
+from lassoflow.core.errors import InputError
+from lassoflow.core.home import embedded_tracking_uri, home
+from lassoflow.core.redaction import is_web, redact_all
+
+PROBE_SECONDS = 10
+GATEWAY_ERRORS = (502, 503, 504)
+STORE_ERRORS = (MlflowException, requests.RequestException, SQLAlchemyError)
+
+
+def is_down(uri: str) -> bool:
+    """One quick look, where any call of MLflow's client would retry for minutes."""
+    if not is_web(uri):
+        return False
+    try:
+        health = requests.get(f"{uri.rstrip('/')}/health", timeout=PROBE_SECONDS)
+    except requests.exceptions.SSLError:  # it answers, and the client has its own TLS settings
+        return False
+    except requests.RequestException:
+        return True
+    return health.status_code in GATEWAY_ERRORS
+
+
+def open_client(uri: str) -> MlflowClient:
+    if is_web(uri):
+        return MlflowClient(uri, registry_uri=uri)
+    home().mkdir(parents=True, exist_ok=True)
+    # Two processes that create a database at once damage each other's migrations.
+    with FileLock(home() / "mlflow.lock"):
+        return MlflowClient(uri, registry_uri=uri)
+
+
+def open_experiment(client: MlflowClient, name: str) -> str:
+    """Its id. It is created if need be."""
+    experiment = client.get_experiment_by_name(name)
+    if experiment is None:
+        embedded = client.tracking_uri == embedded_tracking_uri()
+        with ignoring("RESOURCE_ALREADY_EXISTS"):  # another process was first
+            client.create_experiment(name, embedded_artifacts() if embedded else None)
+        experiment = client.get_experiment_by_name(name)
+    if experiment is None or experiment.lifecycle_stage != "active":
+        raise InputError(
+            f"the experiment {name!r} is deleted: restore it, or set tracking.experiment"
+        )
+    return str(experiment.experiment_id)
+
+
+def end_run(client: MlflowClient, run_id: str, status: str) -> None:
+    """`set_terminated` would also print the server's address, password and all, to stdout."""
+    store = client._tracking_client.store
+    store.update_run_info(run_id, RunStatus.from_string(status), int(time.time() * 1000), None)
+
+
+def embedded_artifacts() -> str:
+    return (home() / "artifacts").as_uri()
+
+
+def run_url(uri: str, experiment_id: str, run_id: str) -> str | None:
+    """The run's page, if a server shows it."""
+    server = os.environ.get("LASSOFLOW_MLFLOW_UI_URL") or uri
+    if not is_web(server):
+        return None
+    page = f"experiments/{experiment_id}/runs/{run_id}"
+    return f"{redact_all(server).rstrip('/')}/#/{page}?workflowType=machine_learning"
+
+
+@contextmanager
+def ignoring(error_code: str) -> Iterator[None]:
+    try:
+        yield
+    except MlflowException as error:
+        if error.error_code != error_code:
+            raise
+
+
+@contextmanager
+def noted(client: MlflowClient, run_id: str) -> Iterator[Path]:
+    """The note, which holds the status to give the run. Delete it once the run is ended."""
+    note = _folder(client) / f"{run_id}.status"
+    note.parent.mkdir(parents=True, exist_ok=True)
+    with _holding(note):
+        note.write_text("KILLED")
+        yield note
+
+
+def end_abandoned_runs(client: MlflowClient) -> None:
+    for note in _folder(client).glob("*.status"):
+        with suppress(Timeout, FileNotFoundError), _holding(note, timeout=0):
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                end_unfinished(client, note.stem, note.read_text() or "KILLED")
+            note.unlink()
+
+
+def end_unfinished(client: MlflowClient, run_id: str, status: str) -> None:
+    """The run, and the children that it was in the middle of logging."""
+    run = client.get_run(run_id).info
+    if run.lifecycle_stage != "active" or run.status != "RUNNING":
+        return
+    running = f"tags.mlflow.parentRunId = '{run_id}' and attributes.status = 'RUNNING'"
+    for child in client.search_runs([run.experiment_id], running):
+        end_run(client, child.info.run_id, status)
+    end_run(client, run_id, status)
+
+
+@contextmanager
+def _holding(note: Path, timeout: float = -1) -> Iterator[None]:
+    lock = note.with_suffix(".lock")
+    with FileLock(lock, timeout=timeout):
+        yield
+    with suppress(OSError):
+        lock.unlink()
+
+
+def _folder(client: MlflowClient) -> Path:
+    return home() / "open-runs" / xxhash.xxh3_64_hexdigest(redact_all(client.tracking_uri).encode())

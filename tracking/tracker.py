@@ -1,0 +1,205 @@
+"""Opens and closes a run in MLflow, through an explicit client and never the fluent API."""
+
+import json
+import math
+import platform
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from datetime import UTC, datetime
+from functools import cached_property
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+import yaml
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, RunTag
+
+from lassoflow.configs.data import paths_of
+from lassoflow.configs.schema import Config, settings
+from lassoflow.core.errors import InputError, first_line, log
+from lassoflow.core.home import callers_run, tracking_uri
+from lassoflow.core.redaction import redact_all
+from lassoflow.tracking import prefect_ui
+from lassoflow.tracking.store import (
+    STORE_ERRORS,
+    end_abandoned_runs,
+    end_run,
+    end_unfinished,
+    is_down,
+    noted,
+    open_client,
+    open_experiment,
+    run_url,
+)
+
+LONGEST_VALUE = 5000
+LIBRARIES = ("lassoflow", "numpy", "scipy", "numba", "pyarrow", "mlflow", "prefect", "dask")
+
+
+class OpenRun(NamedTuple):
+    client: MlflowClient
+    experiment_id: str
+    run_id: str
+
+    @classmethod
+    def create(cls, client: MlflowClient, experiment_id: str, name: str, tags: dict) -> "OpenRun":
+        run = client.create_run(experiment_id, run_name=name, tags=tags)
+        return cls(client, experiment_id, run.info.run_id)
+
+
+class Tracker:
+    """Writes to one MLflow run, which is created on first use.
+
+    Set `saved` to the model's folder once it is on disk, so that an outage's message names it.
+    """
+
+    def __init__(self, create: Callable[[], OpenRun]) -> None:
+        self._create = create
+        self.model_uris: dict[str, str] = {}
+        self.saved: Path | None = None
+
+    @cached_property
+    def opened(self) -> OpenRun:
+        return self._create()
+
+    @property
+    def client(self) -> MlflowClient:
+        return self.opened.client
+
+    @property
+    def experiment_id(self) -> str:
+        return self.opened.experiment_id
+
+    @property
+    def run_id(self) -> str:
+        return self.opened.run_id
+
+    def child(self, name: str) -> "Tracker":
+        tags = {"mlflow.parentRunId": self.run_id}
+        return Tracker(lambda: OpenRun.create(self.client, self.experiment_id, name, tags))
+
+    def log(
+        self,
+        metrics: Mapping[str, float | None] | None = None,
+        params: Mapping[str, Any] | None = None,
+        tags: Mapping[str, Any] | None = None,
+        series: Mapping[str, Iterable[tuple[int, float]]] | None = None,
+    ) -> None:
+        """One batch. A series is a metric's (step, value) pairs. Undefined values are left out."""
+        now = int(time.time() * 1000)
+        points = [(key, 0, value) for key, value in (metrics or {}).items()]
+        points += [(key, *point) for key, pairs in (series or {}).items() for point in pairs]
+        self.client.log_batch(
+            self.run_id,
+            [
+                Metric(key, float(value), now, step)
+                for key, step, value in points
+                if value is not None and math.isfinite(value)
+            ],
+            [Param(key, _as_text(value)) for key, value in (params or {}).items()],
+            [RunTag(key, _as_text(value)) for key, value in (tags or {}).items()],
+        )
+
+    def log_text(self, name: str, text: str) -> None:
+        self.client.log_text(self.run_id, text, name)
+
+    def end(self, status: str = "FINISHED") -> None:
+        end_run(self.client, self.run_id, status)
+
+
+@contextmanager
+def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
+    """A parent run that holds the configuration, and ends as finished, failed or killed.
+
+    It nests under the caller's active run. While the server is down, the work goes ahead.
+    """
+    uri, parent = tracking_uri(), callers_run()
+    started: list[tuple[OpenRun, Path]] = []
+
+    def create() -> OpenRun:
+        client = open_client(uri)
+        end_abandoned_runs(client)
+        run = _create_parent(client, config, flow_name, parent)
+        started.append((run, notes.enter_context(noted(client, run.run_id))))
+        _log_config(Tracker(lambda: run), config)
+        prefect_ui.link_to(run_url(uri, run.experiment_id, run.run_id), "MLflow run")
+        return run
+
+    with ExitStack() as notes:
+        tracker = Tracker(create)
+        try:
+            if is_down(uri):
+                log.warning(
+                    f"MLflow does not answer at {redact_all(uri)}; logging will wait for it"
+                )
+            else:
+                _open_now(tracker, uri)
+            yield tracker
+            tracker.end()
+        except BaseException as error:
+            for run, note in started:
+                _end_early(run, note, error)
+            if isinstance(error, STORE_ERRORS):
+                raise _store_failure(uri, error, tracker.saved) from None
+            raise
+        started[0][1].unlink()
+
+
+def _open_now(tracker: Tracker, uri: str) -> None:
+    """A store that refuses us is better found before the work than after."""
+    try:
+        _ = tracker.opened
+    except STORE_ERRORS as error:
+        raise InputError(redact_all(f"MLflow at {uri}: {first_line(error)}")) from None
+
+
+def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
+    tags = {"lassoflow.flow": flow_name, "version.python": platform.python_version()}
+    tags |= {f"version.{library}": version(library) for library in LIBRARIES}
+    tags |= prefect_ui.flow_run_tags()
+    now = datetime.now(UTC)
+    data_name = PurePosixPath(redact_all(paths_of(config.data.path or "")[-1])).name
+    name = config.tracking.run_name or f"{now:%Y-%m-%d %H:%M} {flow_name} {data_name}"[:200]
+    if parent is None:
+        experiment_id = open_experiment(client, config.tracking.experiment)
+    else:
+        experiment_id, tags["mlflow.parentRunId"] = parent.info.experiment_id, parent.info.run_id
+    return OpenRun.create(client, experiment_id, name, tags)
+
+
+def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
+    """If the store is out of reach, the note stays for the next run to act on."""
+    status = "FAILED" if isinstance(error, Exception) else "KILLED"
+    note.write_text(status)
+    if is_down(run.client.tracking_uri):
+        return
+    with suppress(*STORE_ERRORS):
+        if status == "FAILED":
+            Tracker(lambda: run).log(tags={"lassoflow.error": f"{type(error).__name__}: {error}"})
+        end_unfinished(run.client, run.run_id, status)
+        note.unlink()
+
+
+def _store_failure(uri: str, error: BaseException, saved: Path | None) -> OSError:
+    problem = "does not answer" if is_down(uri) else f"failed: {first_line(error)}"
+    message = redact_all(f"MLflow at {uri} {problem}")
+    if saved:
+        message += f"; the model is safe in {saved}, and a rerun logs it without training again"
+    return OSError(message)
+
+
+def _log_config(tracker: Tracker, config: Config) -> None:
+    values = redact_all(config.model_dump(mode="json"))
+    params = {}
+    for key, _ in settings():
+        section, _, name = key.rpartition(".")
+        params[key] = (values[section] if section else values)[name]
+    tracker.log(params={key: value for key, value in params.items() if value is not None})
+    tracker.log_text("config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
+
+def _as_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return str(redact_all(text))[:LONGEST_VALUE]
