@@ -1,5 +1,6 @@
 """Keeps the secrets that a URL may hold out of names, messages and logs."""
 
+import errno
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,15 +26,38 @@ def _redact_url(url: str) -> str:
     return re.sub(r"[?#].*" if is_web(url) else r"\?[^/]*=.*", "", url)
 
 
+class NotFound(InputError):
+    """A path or URL that does not exist, as opposed to one that cannot be read just now."""
+
+
+def is_absence(error: BaseException) -> bool:
+    """Whether a file system's exception says that the path does not exist."""
+    error = _underlying(error)
+    return (
+        isinstance(error, FileNotFoundError | NotADirectoryError)
+        or getattr(error, "errno", None) == errno.ELOOP
+        or getattr(error, "status", None) in (404, 410)
+    )
+
+
+def _underlying(error: BaseException) -> BaseException:
+    """Inside a chained URL, fsspec turns any failure of a web server into FileNotFoundError."""
+    cause = error.__cause__
+    return cause if cause and type(cause).__module__.startswith("aiohttp") else error
+
+
 @contextmanager
 def reaching(location: str) -> Iterator[None]:
-    """Each file system has its own exceptions, and their text may quote credentials."""
+    """Turns any file system's exception into an InputError that quotes no credentials."""
     try:
         yield
-    except FileNotFoundError:
-        raise InputError(f"{redact(location)} does not exist or cannot be reached") from None
+    except InputError:
+        raise
     except Exception as error:
-        name, cause = redact(location), getattr(error, "strerror", None) or first_line(error)
+        name = redact(location)
+        if is_absence(error):
+            raise NotFound(f"{name} does not exist") from None
+        cause = getattr(error, "strerror", None) or first_line(_underlying(error))
         words = set(re.findall(r"[^:/@?&=]{3,}", location))
         for secret in sorted((word for word in words if word not in name), key=len, reverse=True):
             cause = cause.replace(secret, "***")

@@ -5,6 +5,8 @@ The records are the US Bureau of Transportation Statistics', compiled by Hadley 
 
 import importlib.util
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +16,14 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.core.cache import keyed_folder
+from lassoflow.core.cache import keyed_folder, lease
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import cache_root
 
 DEMO_PATH = "demo:flights"
 TABLE_VERSION = 1
 LATE_MINUTES = 15
+_FILE = "flights.parquet"
 
 
 def located(data: DataConfig) -> DataConfig:
@@ -34,12 +37,19 @@ def locate(path: str) -> str:
     """`path` itself or, for the demo's name, a file that holds its table."""
     if path != DEMO_PATH:
         return path
-    folder, _ = keyed_folder(
-        cache_root() / "demo",
-        f"flights-{TABLE_VERSION}",
-        lambda folder: pyarrow.parquet.write_table(flights_table(), folder / "flights.parquet"),
-    )
-    return str(folder / "flights.parquet")
+    with demo_file() as file:
+        return file
+
+
+@contextmanager
+def demo_file() -> Iterator[str]:
+    """The path of the demo's table in the cache, where pruning spares it meanwhile."""
+    root, key = cache_root() / "demo", f"flights-{TABLE_VERSION}"
+    with lease(root, key):
+        folder, _ = keyed_folder(
+            root, key, lambda at: pyarrow.parquet.write_table(flights_table(), at / _FILE)
+        )
+        yield str(folder / _FILE)
 
 
 def flights_table() -> pa.Table:

@@ -7,9 +7,9 @@ from typing import Any
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.storage import filling
-from lassoflow.datasets.ingestion.ingest import ingest
+from lassoflow.datasets.ingestion.ingest import ingest_data
+from lassoflow.datasets.source import open_data
 from lassoflow.datasets.store.vocabulary import learn_vocabulary
-from lassoflow.datasets.tracing import sources_of, tracing_cells
 
 
 def inspect_data(
@@ -18,10 +18,15 @@ def inspect_data(
     """Describe `data.path`, with `features` and `nnz` counted over all its labelled rows."""
     data = data.model_copy(update={"validation": None, "test": None})
     features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
-    with tempfile.TemporaryDirectory(prefix="lassoflow-") as at, filling(Path(at)) as folder:
-        rows = ingest(data, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False)
-        with tracing_cells(sources_of(data)):
-            _, tally = learn_vocabulary(rows, folder, n_jobs)
+    with (
+        open_data(data) as opened,
+        tempfile.TemporaryDirectory(prefix="lassoflow-") as at,
+        filling(Path(at)) as folder,
+    ):
+        rows = ingest_data(
+            opened, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False
+        )
+        _, tally = learn_vocabulary(rows, folder, n_jobs)
     summary = rows.summary
     report = {
         **{key: summary[key] for key in ("format", "rows")},

@@ -6,13 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import xxhash
 
-from lassoflow.configs.data import DataConfig, Location, SplitConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
-from lassoflow.datasets.features.featurizer import FeaturizerManifest
 from lassoflow.datasets.features.naming import exact_name, with_exact_names
 from lassoflow.datasets.features.plan import Plan, plan_features
 from lassoflow.datasets.features.survey import Survey
@@ -22,33 +20,14 @@ from lassoflow.datasets.ingestion.routing import Router, as_blocks, sample_rate,
 from lassoflow.datasets.ingestion.split_checks import count_overlap, lacking_classes
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.readers import Source, location_name, open_source
+from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
-from lassoflow.datasets.store.blocks import StoreManifest
-from lassoflow.datasets.tracing import sources_of, tracing_cells
-
-
-def _locations(data: DataConfig) -> dict[str, Location]:
-    if data.path is None:
-        raise InputError("no data is given: name a file, or set data.path")
-    given = zip(SPLITS, (data.path, data.validation, data.test), strict=True)
-    return {split: location for split, location in given if location is not None}
-
-
-def _open_sources(data: DataConfig, folder: Path | None = None) -> dict[str, Source]:
-    sources: dict[str, Source] = {}
-    for split, location in _locations(data).items():
-        trained = sources["train"].layout if sources else None
-        rejects = folder / f"rejects-{split}.jsonl" if folder else None
-        sources[split] = open_source(location, data, trained=trained, rejects=rejects)
-    return sources
 
 
 def data_fingerprint(data: DataConfig) -> str:
-    """A hash of the content of the training, validation and test files, and our formats."""
-    hashes = [f"{split} {source.fingerprint()}" for split, source in _open_sources(data).items()]
-    formats = [kind.VERSION for kind in (IngestedManifest, StoreManifest, FeaturizerManifest)]
-    return xxhash.xxh3_128_hexdigest(f"{hashes} {formats}".encode())
+    """A hash of the content of the training, validation and test files."""
+    with open_data(data) as opened:
+        return opened.fingerprint()
 
 
 def ingest(
@@ -62,7 +41,22 @@ def ingest(
     trainable: bool = True,
 ) -> Ingested:
     """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
-    with filling(folder) as folder, tracing_cells(sources_of(data)):
+    with open_data(data) as rows:
+        return ingest_data(rows, features, split, seed, folder, n_jobs=n_jobs, trainable=trainable)
+
+
+def ingest_data(
+    data: Data,
+    features: FeaturesConfig,
+    split: SplitConfig,
+    seed: int,
+    folder: Path,
+    *,
+    n_jobs: int | None = None,
+    trainable: bool = True,
+) -> Ingested:
+    """`ingest` for data that is already open."""
+    with filling(folder) as folder, data.tracing():
         _Ingestion(data, features, split, seed, folder, n_jobs, trainable).run().write(folder)
     return Ingested.open(folder)
 
@@ -70,7 +64,7 @@ def ingest(
 class _Ingestion:
     def __init__(
         self,
-        data: DataConfig,
+        data: Data,
         features: FeaturesConfig,
         split: SplitConfig,
         seed: int,
@@ -78,11 +72,13 @@ class _Ingestion:
         n_jobs: int | None,
         trainable: bool,
     ) -> None:
-        self.data, self.seed, self.folder = data, seed, folder
+        self.data, self.seed, self.folder = data.config, seed, folder
         self.n_jobs, self.trainable = n_jobs, trainable
-        self.sources = _open_sources(data, folder)
+        self.sources = {
+            s: data.source(s, rejects=folder / f"rejects-{s}.jsonl") for s in data.splits
+        }
         self.layout = self.sources["train"].layout
-        self.names = {split: location_name(at) for split, at in _locations(data).items()}
+        self.names = {split: source.name for split, source in self.sources.items()}
         self.held_out = [name for name in self.sources if name != "train"]
         self.split = split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
         self.warnings: list[str] = []

@@ -9,8 +9,8 @@ from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
 from .locations import location_name as location_name
 from .locations import redact as redact
+from .matrix import read_svmlight as read_svmlight
 from .source import Source as Source
 from .source import data_files as data_files
 from .source import open_files as open_files
 from .source import open_source as open_source
-from .svmlight import read_svmlight as read_svmlight

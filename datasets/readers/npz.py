@@ -12,7 +12,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 from numpy.lib import format as npy
 
-from lassoflow.core.errors import InputError, first_line
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.labels import canonical_labels
@@ -20,7 +20,7 @@ from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import LABELS_SUFFIX
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import SparseRows
-from lassoflow.datasets.readers.streams import DataFile, check_expansion
+from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 _LABEL_ARRAYS = ("y", "label", "labels", "target")
@@ -116,18 +116,14 @@ class NpzReader:
 
     @contextmanager
     def _open(self) -> Iterator[zipfile.ZipFile]:
-        with self._file.open_seekable() as stream:
-            try:
-                with zipfile.ZipFile(stream) as archive:
-                    expanded = sum(member.file_size for member in archive.infolist())
-                    check_expansion(self._file.name, expanded, self._file.stored_bytes)
-                    yield archive
-            except InputError:
-                raise
-            except Exception as error:  # zipfile, NumPy and SciPy raise a dozen kinds on damage
-                raise InputError(
-                    f"{self._file.name} is not a usable sparse matrix: {first_line(error)}"
-                ) from None
+        with (
+            self._file.open_seekable() as stream,
+            decoding(self._file.name, "is not a usable sparse matrix"),
+            zipfile.ZipFile(stream) as archive,
+        ):
+            expanded = sum(member.file_size for member in archive.infolist())
+            check_expansion(self._file.name, expanded, self._file.stored_bytes)
+            yield archive
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> _Array:

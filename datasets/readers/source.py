@@ -8,18 +8,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
-import xxhash
 
 from lassoflow.configs.data import DataConfig, Location
 from lassoflow.core.errors import InputError, listed
-from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, RowSearch
 from lassoflow.datasets.readers.formats import open_reader
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import find_files, location_name, unzipped
+from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
 from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
 from lassoflow.datasets.readers.reader import Reader, Request
-from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
 
@@ -38,7 +36,7 @@ class Source:
     def __init__(
         self, name: str, files: list[DataFile], request: Request, rejects: Path | None
     ) -> None:
-        self._name = name
+        self.name = name
         self._files = files
         self._request = request
         self._rejects = rejects
@@ -59,15 +57,7 @@ class Source:
 
     def fingerprint(self) -> str:
         """A hash of the files' bytes and of their folders, which may be labels or columns."""
-        digest = xxhash.xxh3_128()
-        labels = [file.labels_file for file in self._files if file.labels_file]
-        for file in self._files + labels:
-            content = xxhash.xxh3_128()
-            with file.open(decompress=False) as stream:
-                while block := stream.read(limits.BATCH_BYTES):
-                    content.update(block)
-            digest.update(os.fsencode(file.relative.parent) + b"\0" + content.digest())
-        return digest.hexdigest()
+        return fingerprinted(self._files)[0]
 
     def batches(self) -> Iterator[pa.Table]:
         """Tables of bounded size, none of them empty."""
@@ -82,7 +72,7 @@ class Source:
             self.skipped_rows = bad_rows.count
             bad_rows.check_share(n_rows)
         if not n_rows:
-            raise NoRows(f"{self._name} has no rows")
+            raise NoRows(f"{self.name} has no rows")
 
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
         """The file and line of the first row that `find` picks from a batch of a table."""
@@ -130,8 +120,11 @@ def data_files(
     location: Location, config: DataConfig, known: Layout | None = None
 ) -> tuple[list[DataFile], bool]:
     """A location's files, with archives unpacked, and whether each file is one row."""
-    request = Request(config, known)
-    files = _without_held_out(find_files(location), location, config)
+    return unpacked(stored_files(location, config), Request(config, known))
+
+
+def unpacked(files: list[DataFile], request: Request) -> tuple[list[DataFile], bool]:
+    """The files with each archive replaced by its members, and whether each file is one row."""
     if len(files) == 1 or not holds_raw_files(files, request):
         files = [member for file in files for member in unzipped(file)]
     return files, holds_raw_files(files, request)
@@ -148,14 +141,15 @@ def open_files(
     return Source(files[0].name, files, Request(config, trained), rejects)
 
 
-def _without_held_out(
-    files: list[DataFile], location: Location, config: DataConfig
+def stored_files(
+    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]] = files_at
 ) -> list[DataFile]:
-    """A training folder may also hold the explicit validation and test files."""
+    """A location's files, less the validation and test files that a training folder holds."""
+    files = find_files(location, list_path)
     if location != config.path or len(files) == 1:
         return files
-    held_out = [file for at in (config.validation, config.test) if at for file in find_files(at)]
-    names = {os.path.abspath(file.name) for file in held_out}
+    held_out = (find_files(at, list_path) for at in (config.validation, config.test) if at)
+    names = {os.path.abspath(file.name) for found in held_out for file in found}
     return [file for file in files if os.path.abspath(file.name) not in names] or files
 
 

@@ -1,23 +1,27 @@
 """One input file as a stream of bytes, decompressed according to its content."""
 
 import bz2
+import errno
 import gzip
 import io
 import lzma
+import os
 import re
 import shutil
 import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import pyarrow as pa
+import xxhash
 
 from lassoflow.core.errors import InputError, first_line
+from lassoflow.core.redaction import NotFound
 from lassoflow.datasets.readers import limits
 
 _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
@@ -30,6 +34,7 @@ _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
     ),
 ]
 _COMPRESSION_SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zstd", ".zip")
+_PINNED_BLOCK = limits.MIB // 4  # stays in the cache while it is hashed and copied
 
 
 @dataclass(frozen=True)
@@ -55,9 +60,10 @@ class DataFile:
     @contextmanager
     def open(self, *, decompress: bool = True) -> Iterator[IO[bytes]]:
         """A stream whose `read(n)` is short only at the end, and fails with an InputError."""
+        decompressor = self._decompressor() if decompress else None
         with ExitStack() as stack:
             stream = stack.enter_context(self.open_stored())
-            if decompress and (decompressor := self._decompressor()):
+            if decompressor:
                 stream = stack.enter_context(decompressor(stream))
             yield io.BufferedReader(_GuardedStream(stream, self))
 
@@ -65,8 +71,7 @@ class DataFile:
     def open_seekable(self) -> Iterator[IO[bytes]]:
         """Random access, through a temporary copy where the stored bytes do not allow it."""
         with self.open_stored() as stored:
-            direct = self.stored_bytes and not isinstance(stored, zipfile.ZipExtFile)
-            if direct and stored.seekable() and not self._decompressor():
+            if self.stored_bytes and _seeks_freely(stored) and not self._decompressor():
                 yield stored
                 return
         with self.open() as stream, tempfile.TemporaryFile() as copy:
@@ -90,6 +95,22 @@ class DataFile:
         return next((opener for magic, opener in _DECOMPRESSORS if magic.match(self.magic)), None)
 
 
+def _seeks_freely(stream: IO[bytes]) -> bool:
+    """A zip member can seek too, but by inflating itself again from its start."""
+    return stream.seekable() and not isinstance(stream, zipfile.ZipExtFile)
+
+
+@contextmanager
+def decoding(name: str, problem: str = "is truncated or damaged") -> Iterator[None]:
+    """Names the file in what a library raises as it decodes it; each has a dozen exceptions."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{name} {problem}: {first_line(error)}") from None
+
+
 def check_expansion(name: str, expanded_bytes: int, stored_bytes: int) -> None:
     allowed = max(limits.EXPANSION_GRACE_BYTES, limits.MAX_EXPANSION * stored_bytes)
     if stored_bytes and expanded_bytes > allowed:
@@ -111,12 +132,101 @@ class _GuardedStream(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with decoding(self._file.name):
             size = self._stream.readinto(buffer) or 0  # type: ignore[attr-defined]
-        except Exception as error:  # each decompressor and file system has its own
-            raise InputError(
-                f"{self._file.name} is truncated or damaged: {first_line(error)}"
-            ) from None
         self._delivered += size
         check_expansion(self._file.name, self._delivered, self._file.stored_bytes)
         return size
+
+
+class Digest(Protocol):
+    """A hash in the making, such as one of `hashlib` or `xxhash`."""
+
+    def update(self, content: bytes, /) -> None: ...
+
+
+def pinned(file: DataFile, digest: Digest, *, may_grow: bool = False) -> DataFile:
+    """Feed a file's stored bytes to `digest`, and return a file that can give no other bytes.
+
+    Its `labels_file`, if it has one, is fed after it and pinned too. Reading raises an InputError
+    where the bytes have changed. With `may_grow`, bytes that were appended are just not read.
+    """
+    hashes: list[int] = []
+    size = 0
+    with file.open(decompress=False) as stream:
+        while True:
+            block = stream.read(_PINNED_BLOCK)
+            if block or not hashes:
+                digest.update(block)
+                hashes.append(xxhash.xxh3_64_intdigest(block))
+                size += len(block)
+            if len(block) < _PINNED_BLOCK:
+                break
+
+    def open_stored() -> IO[bytes]:
+        return io.BufferedReader(_PinnedStream(file, hashes, size, may_grow))
+
+    labels = file.labels_file and pinned(file.labels_file, digest, may_grow=may_grow)
+    return replace(file, open_stored=open_stored, labels_file=labels)
+
+
+def fingerprinted(files: list[DataFile]) -> tuple[str, list[DataFile]]:
+    """A hash of the files' bytes and folders, which may be labels or columns, and them pinned."""
+    digest, pins = xxhash.xxh3_128(), []
+    for file in files:
+        pins.append(pinned(file, content := xxhash.xxh3_128()))
+        digest.update(os.fsencode(file.relative.parent) + b"\0" + content.digest())
+    return digest.hexdigest(), pins
+
+
+class _PinnedStream(io.RawIOBase):
+    """Reads a file in whole blocks, and hands on nothing of one whose hash has changed."""
+
+    def __init__(self, file: DataFile, hashes: list[int], size: int, may_grow: bool) -> None:
+        self._hashes, self._size, self._may_grow = hashes, size, may_grow
+        self._position, self._index, self._block = 0, -1, memoryview(b"")
+        self._changed = (
+            f"{file.name} changed while it was being read; run again once it is complete"
+        )
+        self._closing = ExitStack()
+        try:
+            self._stream = self._closing.enter_context(file.open_stored())
+        except NotFound:
+            raise InputError(self._changed) from None
+
+    def close(self) -> None:
+        self._closing.close()
+        super().close()
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return _seeks_freely(self._stream)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self._size)[whence]
+        if position < 0:
+            raise OSError(errno.EINVAL, os.strerror(errno.EINVAL))
+        self._position = position
+        return position
+
+    def readinto(self, buffer: Any) -> int:
+        last = len(self._hashes) - 1
+        index = min(self._position // _PINNED_BLOCK, last)
+        start = index * _PINNED_BLOCK
+        if index != self._index:
+            if self.seekable():
+                self._stream.seek(start)
+            # One byte past the end shows whether the file has grown.
+            wanted = _PINNED_BLOCK if index < last else self._size - start + (not self._may_grow)
+            block = b""
+            while len(block) < wanted and (more := self._stream.read(wanted - len(block))):
+                block += more
+            if xxhash.xxh3_64_intdigest(block) != self._hashes[index]:
+                raise InputError(self._changed)
+            self._index, self._block = index, memoryview(block)
+        piece = self._block[self._position - start :][: len(buffer)]
+        buffer[: len(piece)] = piece
+        self._position += len(piece)
+        return len(piece)

@@ -3,19 +3,14 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from os import PathLike, fspath
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, shown
-from lassoflow.core.redaction import redact
 from lassoflow.datasets.readers import svmlight_kernel as kernel
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
+from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import find_files, unzipped
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.sparse_rows import (
     SparseRows,
@@ -26,9 +21,6 @@ from lassoflow.datasets.readers.sparse_rows import (
 )
 from lassoflow.datasets.readers.svmlight_kernel import Fault
 from lassoflow.datasets.readers.text import Chunk, TextFile
-
-if TYPE_CHECKING:
-    import scipy.sparse as sp
 
 _WEIGHT_IN_LABEL = "label"
 
@@ -93,66 +85,3 @@ def _describe(chunk: Chunk, row: np.ndarray) -> str | None:
     if fault == Fault.ID_TOO_LARGE:
         return f"the feature id in {shown(token)} is beyond the limit of 2^64 - 1"
     return f"expected id:value with a whole id from 0 up, found {shown(token)}"
-
-
-def read_svmlight(
-    path: str | PathLike[str], *, zero_based: bool | None = None, n_features: int | None = None
-) -> "tuple[sp.csr_matrix, np.ndarray]":
-    """Load svmlight text as a float64 CSR matrix and its labels.
-
-    Parameters
-    ----------
-    path : a file, folder, glob or fsspec URL, compressed or not.
-    zero_based : whether id 0 is the first column. By default it is if any row uses id 0.
-    n_features : the width; ids beyond it are ignored. By default, up to the largest id.
-        Give both of these to read a test file as its training file was read.
-
-    Returns
-    -------
-    X, y : `y` is float64 when every label is a number, and strings otherwise.
-    """
-    import scipy.sparse as sp
-
-    name, request = redact(fspath(path)), Request(DataConfig())
-    files = [member for file in find_files(fspath(path)) for member in unzipped(file)]
-    readers = (SvmlightReader(TextFile(file, request), request) for file in files)
-    labels, lengths, ids, values = [], [], [], []
-    for rows in (rows for reader in readers for rows in reader.rows(BadRows(request.config))):
-        labels.append(rows.labels)
-        lengths.append(np.diff(rows.indptr))
-        ids.append(rows.ids)
-        values.append(rows.values)
-    indptr = np.cumsum(np.concatenate([[0], *lengths]))
-    if len(indptr) == 1:
-        raise NoRows(f"{name} has no rows")
-    columns, width = _as_columns(name, ids, zero_based)
-    shape = (len(indptr) - 1, max(width, n_features or 1))
-    X = sp.csr_matrix((np.concatenate(values), columns, indptr), shape)
-    if n_features is not None:
-        X.resize(shape[0], n_features)
-    return X, _label_array(pa.concat_arrays(labels))
-
-
-def _as_columns(
-    name: str, ids: list[np.ndarray], zero_based: bool | None
-) -> tuple[np.ndarray, int]:
-    largest = max(int(part.max(initial=0)) for part in ids)
-    uses_zero = any(part.min(initial=1) == 0 for part in ids)
-    if uses_zero and zero_based is False:
-        raise InputError(f"{name} uses feature id 0, so it is not one-based")
-    if largest >= 2**63 - 1:
-        raise InputError(
-            f"{name} uses feature id {largest}, and a SciPy matrix ends at 2^63 - 2; "
-            "`lassoflow train` maps such ids to compact columns"
-        )
-    base = 0 if uses_zero or zero_based else 1
-    columns = np.concatenate(ids, dtype=np.int32 if largest < 2**31 else np.int64, casting="unsafe")
-    np.subtract(columns, base, out=columns)
-    return columns, largest + 1 - base
-
-
-def _label_array(labels: pa.Array) -> np.ndarray:
-    try:
-        return labels.cast(pa.float64()).to_numpy(zero_copy_only=False, writable=True)
-    except pa.ArrowInvalid:
-        return np.array(labels.to_pylist())

@@ -3,13 +3,19 @@ import datetime
 import pyarrow.parquet as pq
 
 from lassoflow.configs import load_config
-from lassoflow.datasets.demo import locate
+from lassoflow.core.home import cache_root
+from lassoflow.datasets import open_data, prune_cache
 
 
 def test_the_demo_table_holds_arrived_flights_and_timetable_columns(tmp_path, monkeypatch):
     monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path))
     demo = load_config("demo")
-    table = pq.read_table(locate(demo.data.path))
+    with open_data(demo.data) as data:
+        assert data.config.path == "demo:flights"
+        (file,) = data.source().files
+        assert prune_cache(cache_root(), max_bytes=0) == []
+        table = pq.read_table(file)
+    assert [entry.stage for entry in prune_cache(cache_root(), max_bytes=0)] == ["demo"]
 
     assert table.num_rows == 327_346
     assert table["late"].to_numpy().sum() == 77_630
@@ -23,7 +29,3 @@ def test_the_demo_table_holds_arrived_flights_and_timetable_columns(tmp_path, mo
     for row in table.take(list(range(0, table.num_rows, 5000))).to_pylist():
         date = datetime.date.fromisoformat(row["date"])
         assert row["weekday"] == date.strftime("%a")
-
-
-def test_other_paths_pass_through():
-    assert locate("flights.csv") == "flights.csv"

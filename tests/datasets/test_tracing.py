@@ -10,11 +10,10 @@ import pytest
 
 from lassoflow.cli.transform import write_matrix
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets import inspect_data
+from lassoflow.datasets import inspect_data, open_data
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.ingestion import routing
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.tracing import sources_of, tracing_cells
 from lassoflow.models.predictions import save_predictions
 from lassoflow.solvers import InputError
 from support.homes import home as home
@@ -38,9 +37,8 @@ def refusal(path, place, cause):
 
 
 def read_ages(path, **config):
-    data = DataConfig(path=path, **config)
-    with tracing_cells(sources_of(data)):
-        for batch in next(sources_of(data)).batches():
+    with open_data(DataConfig(path=path, **config)) as data:
+        for batch in data.source().batches():
             Cells(batch).numbers("age")
 
 
@@ -121,8 +119,8 @@ def test_parquet_gives_the_row(shop, ages):
 
 
 def test_the_cause_stands_if_the_file_is_gone(shop):
-    sources = sources_of(DataConfig(path=shop.path(".csv")))
-    with pytest.raises(InputError, match=r"^column 'age' holds 'old'"), tracing_cells(sources):
+    gone = DataConfig(path=shop.path(".csv"))
+    with pytest.raises(InputError, match=r"^column 'age' holds 'old'"), open_data(gone):
         Cells(pa.table({"age": ["old"]})).numbers("age")
 
 

@@ -1,12 +1,12 @@
-from datetime import date, timedelta
+from datetime import UTC, date, datetime
 
 import fsspec
 import pytest
 
-from lassoflow.configs import load_config
+from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.tasks import dates
-from lassoflow.tasks.dates import dated, fill_dates, run_day
+from lassoflow.datasets import data_fingerprint, inspect_data, open_data, read_svmlight
+from lassoflow.datasets.source import day_of, fill_dates
 
 DAY = date(2024, 3, 1)
 
@@ -37,28 +37,39 @@ def test_a_malformed_date_is_refused(template):
 
 @pytest.mark.parametrize("ending", ["", "/*.csv", "/rows.csv"])
 @pytest.mark.parametrize("scheme", ["", "memory://"])
-def test_a_window_passes_over_days_without_files(tmp_path, monkeypatch, caplog, scheme, ending):
-    monkeypatch.setattr(dates, "run_day", lambda: DAY)
+def test_a_window_passes_over_days_without_files(tmp_path, caplog, scheme, ending):
     for day in 26, 28:
         with fsspec.open(f"{scheme}{tmp_path}/{day}/rows.csv", "w") as file:
             file.write("a\n1\n")
     (tmp_path / "27").mkdir()
 
     def paths(window):
-        return dated(load_config(data=f"{scheme}{tmp_path}/{{{window}:%d}}{ending}")).data.path
+        config = DataConfig(path=f"{scheme}{tmp_path}/{{{window}:%d}}{ending}")
+        with open_data(config, day=DAY) as data, open_data(data.config) as again:
+            assert again.config == data.config
+            return data.config.path
 
     assert paths("date-4..date-1") == tuple(f"{scheme}{tmp_path}/{d}{ending}" for d in (26, 28))
-    assert "2 of 4 days have no data" in caplog.text
+    assert caplog.text.count("2 of 4 days have no data") == 1
     with pytest.raises(InputError, match="no day of the window has data"):
         paths("date-9..date-8")
 
 
 def test_the_day_is_that_of_the_time_zone(monkeypatch):
-    days = []
-    for zone in "Etc/GMT+12", "Etc/GMT-12":
-        monkeypatch.setenv("LASSOFLOW_TIMEZONE", zone)
-        days.append(run_day())
-    assert days[1] - days[0] == timedelta(1)
+    evening = datetime(2024, 2, 29, 23, tzinfo=UTC)
+    monkeypatch.delenv("LASSOFLOW_TIMEZONE", raising=False)
+    assert day_of(evening) == date(2024, 2, 29)
+    monkeypatch.setenv("LASSOFLOW_TIMEZONE", "Asia/Tokyo")
+    assert day_of(evening) == DAY
     monkeypatch.setenv("LASSOFLOW_TIMEZONE", "Mars/Olympus")
     with pytest.raises(InputError, match="not a time zone"):
-        run_day()
+        day_of(None)
+
+
+def test_the_python_functions_fill_in_dates(tmp_path):
+    for year in range(date.today().year - 1, date.today().year + 2):
+        (file := tmp_path / f"{year}.svm").write_text("1 1:1\n0 2:1\n")
+    config = DataConfig(path=tmp_path / "{date:%Y}.svm")
+    assert read_svmlight(config.path)[1].tolist() == [1, 0]
+    assert inspect_data(config)["rows"] == 2
+    assert data_fingerprint(config) == data_fingerprint(DataConfig(path=file))

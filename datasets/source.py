@@ -1,0 +1,236 @@
+"""The one way to open data: it fills in dates, finds the demo, downloads once and pins bytes."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextvars import ContextVar
+from datetime import UTC, date, datetime, timedelta
+from pathlib import Path
+
+import xxhash
+
+from lassoflow.configs.data import DataConfig, Location, paths_of
+from lassoflow.configs.schedule import TIMEZONE_VARIABLE, timezone_named
+from lassoflow.core.errors import InputError, listed, log
+from lassoflow.core.redaction import NotFound, redact
+from lassoflow.datasets.demo import DEMO_PATH, demo_file
+from lassoflow.datasets.features.cells import CellError, MissingColumn
+from lassoflow.datasets.readers.bad_rows import NoRows
+from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.locations import Downloads, files_at, location_name, would_list
+from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.source import Source, stored_files, unpacked
+from lassoflow.datasets.readers.streams import DataFile, fingerprinted
+
+LONGEST_WINDOW = 3660
+_PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")
+_SETTING_OF_SPLIT = {"train": "path", "validation": "validation", "test": "test"}
+_downloads: ContextVar[Downloads | None] = ContextVar("downloads", default=None)
+
+
+@contextmanager
+def open_data(
+    config: DataConfig, *, trained: Layout | None = None, day: date | None = None
+) -> Iterator["Data"]:
+    r"""Open the training, validation and test data that `config` names, for a `with` block.
+
+    An error about a cell that is raised inside the block gains the cell's file and line. A URL is
+    downloaded once, and its copy is deleted when the outermost such block ends.
+
+    Parameters
+    ----------
+    config : where the data is, and how to read it. A path may hold dates, or be `demo:flights`.
+    trained : the layout of a model's training data. With it, columns get the names that they had
+        there, and the label is optional.
+    day : the day that `{date}` stands for. By default, today in the zone of LASSOFLOW_TIMEZONE.
+
+    Yields
+    ------
+    A `Data`, which lists and reads files only when asked.
+
+    Examples
+    --------
+    >>> _ = Path("2026-03-07.csv").write_text("label,colour\n1,red\n0,blue\n")
+    >>> with open_data(DataConfig(path="{date-1}.csv"), day=date(2026, 3, 8)) as data:
+    ...     print(data.config.path, [b["colour"].to_pylist() for b in data.source().batches()])
+    2026-03-07.csv [['red', 'blue']]
+    """
+    if not config.path:
+        raise InputError("no data: give a path, set data.path, or try --config demo")
+    with ExitStack() as held:
+        if (downloads := _downloads.get()) is None:
+            _downloads.set(downloads := held.enter_context(closing(Downloads())))
+            held.callback(_downloads.set, None)
+        data = Data(config, trained, day, downloads, held)
+        with data.tracing():
+            yield data
+
+
+class Data:
+    """A data set that `open_data` has opened.
+
+    Attributes
+    ----------
+    config : the user's settings, with dates filled in and a window's missing days left out.
+    splits : those of "train", "validation" and "test" that have files of their own.
+    """
+
+    def __init__(
+        self,
+        config: DataConfig,
+        trained: Layout | None,
+        day: date | None,
+        downloads: Downloads,
+        held: ExitStack,
+    ) -> None:
+        self._trained, self._downloads, self._held = trained, downloads, held
+        self._paths: list[str] = []  # with the missing days, whose files may yet come
+        self._listed: dict[str, list[DataFile]] = {}
+        self._pinned: dict[str, tuple[str, list[DataFile]]] = {}
+        self._unpacked: dict[str, tuple[list[DataFile], bool]] = {}
+        self._layout: Layout | None = None
+        self._locations = {
+            split: self._dated(location, day)
+            for split, setting in _SETTING_OF_SPLIT.items()
+            if (location := getattr(config, setting))
+        }
+        self.splits = tuple(self._locations)
+        self.config = config.model_copy(
+            update={_SETTING_OF_SPLIT[split]: at for split, at in self._locations.items()}
+        )
+
+    def name(self, split: str = "train") -> str:
+        """A split's location for messages, without credentials."""
+        return location_name(self._locations[split])
+
+    def source(self, split: str = "train", *, rejects: Path | None = None) -> Source:
+        """A split's rows. Validation and test files are read as the training data is.
+
+        With `data.on_bad_rows=skip`, malformed rows are written to the file `rejects`.
+        """
+        source = Source(self.name(split), self.files(split)[0], self._request(split), rejects)
+        if split == "train":
+            self._layout = source.layout
+        return source
+
+    def files(self, split: str = "train") -> tuple[list[DataFile], bool]:
+        """A split's files, with archives unpacked, and whether each file is one row."""
+        if split not in self._unpacked:
+            stored = self._pinned[split][1] if self._pinned else self._stored(split)
+            self._unpacked[split] = unpacked(stored, self._request(split))
+        return self._unpacked[split]
+
+    def fingerprint(self) -> str:
+        """A hash of the bytes of every split's files.
+
+        Sources and files that are asked for after it give exactly those bytes, or else raise an
+        InputError, so what is made from them may be cached under the hash.
+        """
+        if not self._pinned:
+            self._pinned = {split: fingerprinted(self._stored(split)) for split in self.splits}
+            self._unpacked, self._layout = {}, None  # they came from bytes that were not checked
+        hashes = [f"{split} {digest}" for split, (digest, _) in self._pinned.items()]
+        return xxhash.xxh3_128_hexdigest(str(hashes).encode())
+
+    def tracing(self) -> AbstractContextManager[None]:
+        """Within it, an error about a cell names the first place where the data holds that cell."""
+        return tracing_cells(self.source(split) for split in self.splits)
+
+    def would_read(self, path: Path) -> bool:
+        """Whether a file written at this local path is input, or would be on the next run."""
+        return any(would_list(given, path) for given in self._paths)
+
+    def _request(self, split: str) -> Request:
+        if self._trained or split == "train":
+            return Request(self.config, self._trained)
+        return Request(self.config, self._layout or self.source().layout)
+
+    def _stored(self, split: str) -> list[DataFile]:
+        return stored_files(self._locations[split], self.config, self._files_at)
+
+    def _files_at(self, path: str) -> list[DataFile]:
+        if path not in self._listed:
+            place = self._held.enter_context(demo_file()) if path == DEMO_PATH else path
+            self._listed[path] = files_at(place, self._downloads)
+        return self._listed[path]
+
+    def _dated(self, location: Location, day: date | None) -> Location:
+        kept: list[str] = []
+        for template in paths_of(location):
+            paths = fill_dates(template, day or day_of(None)) if "{" in template else [template]
+            self._paths += paths
+            kept += self._days_with_files(paths) if len(paths) > 1 else paths
+        return tuple(kept) if len(kept) > 1 else kept[0]
+
+    def _days_with_files(self, paths: list[str]) -> list[str]:
+        """A store that cannot be read is an error, and not a missing day."""
+        found, missing = [], []
+        for path in paths:
+            with suppress(NotFound, NoRows):
+                if self._files_at(path):
+                    found.append(path)
+                    continue
+            missing.append(redact(path))
+        if not found:
+            raise InputError(f"no day of the window has data, from {missing[0]} to {missing[-1]}")
+        if missing:
+            log.warning(f"{len(missing)} of {len(paths)} days have no data: {listed(missing)}")
+        return found
+
+
+def day_of(moment: datetime | None) -> date:
+    """The day of a moment, or else today, in the zone of LASSOFLOW_TIMEZONE or else in UTC."""
+    name = os.environ.get(TIMEZONE_VARIABLE)
+    return (moment or datetime.now(UTC)).astimezone(timezone_named(name) if name else UTC).date()
+
+
+def fill_dates(template: str, day: date) -> list[str]:
+    """One path for `{date}` or `{date-1:%Y/%m/%d}`; one a day for a window, `{date-7..date-1}`."""
+    if "{date" not in template or os.path.exists(template):
+        return [template]
+    if "{date" in _PLACEHOLDER.sub("", template):
+        forms = "{date}, {date-1:%Y%m%d} or {date-7..date-1}"
+        raise InputError(f"{redact(template)}: a date in a path has a form such as {forms}")
+    windows = {(int(m[1] or 0), int(m[3] or 0)) for m in _PLACEHOLDER.finditer(template) if m[2]}
+    if not windows:
+        return [_filled(template, day, 0)]
+    (first, last), *others = windows
+    if others or not 0 <= last - first < LONGEST_WINDOW:
+        raise InputError(
+            f"{redact(template)}: a path holds one window, from its earlier day to its later, "
+            f"of at most {LONGEST_WINDOW:,} days"
+        )
+    return list(dict.fromkeys(_filled(template, day, shift) for shift in range(first, last + 1)))
+
+
+def _filled(template: str, day: date, window_shift: int) -> str:
+    def text(found: re.Match[str]) -> str:
+        shift = window_shift if found[2] else int(found[1] or 0)
+        return (day + timedelta(shift)).strftime(found[4] or "%Y-%m-%d")
+
+    return _PLACEHOLDER.sub(text, template)
+
+
+@contextmanager
+def tracing_cells(sources: Iterable[Source]) -> Iterator[None]:
+    """Within it, an error about a cell names the first place where `sources` hold that cell.
+
+    Rows lose their lines when they are read, so that good data pays nothing for them.
+    """
+    try:
+        yield
+    except (CellError, MissingColumn) as error:
+        places = (_place_of(error, source) for source in sources)
+        place = None
+        with suppress(InputError):  # the files may have changed since; the cause still stands
+            place = next(filter(None, places), None)
+        if place is None:
+            raise
+        raise InputError(f"{place}: {error}") from None
+
+
+def _place_of(error: CellError | MissingColumn, source: Source) -> str | None:
+    if isinstance(error, CellError):
+        return source.place_of(error.row_in)
+    return None if error.args[0] in source.layout.columns else source.files[0]
