@@ -60,15 +60,16 @@ def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
 def compare(name: str, config: Config) -> bool:
     """Whether the champion is no worse, both times."""
     from lassoflow.flows.pipeline import train
-    from lassoflow.tasks.finish import refitted
-    from lassoflow.tasks.scoring import score_model
+    from lassoflow.tasks.refit import refitted
+    from lassoflow.tasks.stage import open_run
 
     result = train(config)
-    data, champion = result.data, result.finalists[result.champion].model()
+    data, champion = result.data, result.evaluated[result.champion].model()
     store, seconds = data.store, sum(result.run.seconds.values())
     print(f"{name}: {len(store.labels('train')):,} training rows, {store.n_features:,} features")
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
-    ours = [champion, refitted(config, data, result.searched, result.selection, champion, SEEN)]
+    with open_run(config) as run:
+        ours = [champion, refitted(run, data, result.selection, champion, SEEN)]
 
     def auc(probabilities: np.ndarray) -> Estimate:
         return estimate(Metric.AUC, store.labels("test"), probabilities, store.weights("test"))
@@ -79,7 +80,7 @@ def compare(name: str, config: Config) -> bool:
     holds = True
     for model, fits in zip(ours, peer_weights(store, config.search.grid()), strict=True):
         weights = max(fits, key=lambda weights: peer_auc(weights).value)
-        own, theirs = auc(score_model(model, data, "test").probabilities), peer_auc(weights)
+        own, theirs = auc(data.score(model, "test").probabilities), peer_auc(weights)
         print(
             f"  on {' and '.join(model.origin.trained_on)}: test AUC {own.value:.4f} with "
             f"{model.nnz:,} features, against {theirs.value:.4f} with "

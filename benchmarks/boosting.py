@@ -21,8 +21,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
 
 if TYPE_CHECKING:
-    from lassoflow.tasks.data import Dataset
-    from lassoflow.tasks.refine import Selection
+    from lassoflow.models.training.problem import Dataset
+    from lassoflow.tracking.results import Selection
 
 SETTINGS = ["xgboost.rounds=100", "xgboost.learning_rate=0.3", "xgboost.patience=10"]
 HEADER = ["", "features", "trees", "auc", "accuracy", "log_loss", "seconds", "CPU s", "peak MB"]
@@ -47,7 +47,7 @@ class Meter:
 
 
 def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> list[str]:
-    from lassoflow.tasks.scoring import Scored
+    from lassoflow.models.curve import Scored
 
     rows = Scored(data.store.labels("test"), probabilities, data.store.weights("test"))
     figures = rows.figures(config.choice)
@@ -55,26 +55,28 @@ def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> 
 
 
 def build_store(config: Config) -> "Dataset":
-    from lassoflow.tasks.data import Dataset, build, ingest
-    from lassoflow.tasks.stage import Run
+    from lassoflow.models.training.problem import Dataset
+    from lassoflow.tasks.build import build
+    from lassoflow.tasks.ingest import ingest
+    from lassoflow.tasks.stage import open_run
 
-    run = Run(config)
-    data = build(run, ingest(run))
+    with open_run(config) as run:
+        data = build(run, ingest(run))
     return Dataset(data.folder, data.key, data.rows)  # without its open files
 
 
 def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
     from lassoflow.tasks.choose import choose
     from lassoflow.tasks.refine import refine
-    from lassoflow.tasks.scoring import score_model
     from lassoflow.tasks.search import search
-    from lassoflow.tasks.stage import Run
+    from lassoflow.tasks.stage import open_run
 
-    run, meter = Run(config), Meter()
-    searched = search(run, data)
-    selection = refine(run, data, searched, choose(run, data, searched))
+    meter = Meter()
+    with open_run(config) as run:
+        searched = search(run, data)
+        selection = refine(run, data, searched, choose(run, data, searched))
     cost = meter.cells()
-    figures = figure_cells(config, data, score_model(selection.model(), data, "test").probabilities)
+    figures = figure_cells(config, data, data.score(selection.model(), "test").probabilities)
     return selection, [f"{selection.nnz:,}", "-", *figures, *cost]
 
 

@@ -15,9 +15,10 @@ import psutil
 from distributed import LocalCluster
 
 from benchmarks.support.wide_rows import wide_rows
-from lassoflow.datasets.engines.dask.connection import connect
-from lassoflow.datasets.engines.engine import open_row_blocks
+from lassoflow.datasets.engines.dask.engine import ClusterEngine
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.batch import RowBlocks, SearchSettings, search
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.packed import lane_array
@@ -56,15 +57,13 @@ def two_workers() -> Iterator[str]:
 
 
 @contextmanager
-def both_crews(address: str, nnz: int, n_features: int) -> Iterator[list[RowBlocks]]:
+def both_engines(address: str, nnz: int, n_features: int) -> Iterator[list[RowBlocks]]:
     """The same store under threads and under the workers."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         store = write_store(folder, nnz, n_features)
-        threads = stack.enter_context(open_row_blocks(store, ["train"], scratch=folder, n_jobs=2))
-        stack.enter_context(connect(address, folder))
-        workers = stack.enter_context(open_row_blocks(store, ["train"], scratch=folder, n_jobs=2))
-        yield [threads, workers]
+        engines = ThreadEngine(2), ClusterEngine(address, folder, 2)
+        yield [stack.enter_context(StoredRows(store, ["train"], e).row_blocks()) for e in engines]
 
 
 def packed_whole(rows: RowBlocks) -> PackedRows:
@@ -101,9 +100,9 @@ def compared(threads: np.ndarray, workers: np.ndarray) -> str:
     )
 
 
-def race_passes(crews: list[RowBlocks], lanes: int) -> float:
+def race_passes(executors: list[RowBlocks], lanes: int) -> float:
     """Medians of passes run in turn, after one that warms up."""
-    packed, W = list(map(packed_whole, crews)), dense_weights(crews[0].n_features, lanes)
+    packed, W = list(map(packed_whole, executors)), dense_weights(executors[0].n_features, lanes)
     ours, theirs = (rows.gradient(W)[1] for rows in packed)
     np.testing.assert_allclose(ours, theirs, atol=1e-4 * np.abs(ours).max())
     seconds = [[timed(rows.gradient, W)[0] for rows in packed] for _ in range(REPEATS)]
@@ -112,8 +111,8 @@ def race_passes(crews: list[RowBlocks], lanes: int) -> float:
     return workers[0] / threads[0]
 
 
-def race_searches(crews: list[RowBlocks]) -> None:
-    (threads, path), (workers, other) = (timed(search, r, CS, SearchSettings()) for r in crews)
+def race_searches(executors: list[RowBlocks]) -> None:
+    (threads, path), (workers, other) = (timed(search, r, CS, SearchSettings()) for r in executors)
     np.testing.assert_allclose(path.objectives, other.objectives, rtol=1e-3)
     print(f"  whole search:   {compared(threads, workers)}; {other.passes} passes")
 
@@ -124,7 +123,7 @@ def show_traffic(rows: RowBlocks) -> None:
     def counters() -> np.ndarray:
         devices = psutil.net_io_counters(pernic=True)
         loopback = sum(devices[name].bytes_sent for name in ("lo", "lo0") if name in devices)
-        return np.array([rows.crew.dealer.bytes_moved, loopback])
+        return np.array([rows.executor.scheduler.bytes_moved, loopback])
 
     packed, W = packed_whole(rows), dense_weights(rows.n_features, LANES)
     before = counters()
@@ -144,18 +143,18 @@ def main() -> None:
     options = parser.parse_args()
     ratios = []
     with two_workers() as address:
-        with both_crews(address, options.nnz // 100, 10_000) as crews:
-            for rows in crews:
+        with both_engines(address, options.nnz // 100, 10_000) as executors:
+            for rows in executors:
                 search(rows, CS, SearchSettings())  # every process compiles its kernels
         for n_features in options.features:
             print(f"{options.nnz:,} non-zeros, {n_features:,} features, no weight zero")
-            with both_crews(address, options.nnz, n_features) as crews:
-                ratios += [race_passes(crews, lanes) for lanes in (LANES, 1)]
+            with both_engines(address, options.nnz, n_features) as executors:
+                ratios += [race_passes(executors, lanes) for lanes in (LANES, 1)]
                 if n_features == options.features[0]:
-                    race_searches(crews)
+                    race_searches(executors)
         print(f"traffic, {options.features[0]:,} features, {LANES} lanes, 2 workers")
         for nnz in (options.nnz // 100, options.nnz // 10, options.nnz):
-            with both_crews(address, nnz, options.features[0]) as (_, rows):
+            with both_engines(address, nnz, options.features[0]) as (_, rows):
                 show_traffic(rows)
     if max(ratios) > MOST_RATIO:
         sys.exit(f"a pass on workers took {max(ratios):.2f}× the threads' time, over {MOST_RATIO}×")

@@ -1,10 +1,10 @@
 """The command inspect."""
 
-import logging
 from typing import Any
 
 from lassoflow.cli.options import AsJson, ConfigSource, Label, OptionalData, Overrides
 from lassoflow.cli.terminal import printable, show_json, show_table
+from lassoflow.core.errors import log
 
 
 def inspect(
@@ -17,12 +17,13 @@ def inspect(
     """Show how the data is read: its rows, labels, columns and features."""
     from lassoflow.configs import load_config
     from lassoflow.datasets import inspect_data
-    from lassoflow.datasets.demo import located
+
+    pass
 
     settings = load_config(config, data, label, overrides)
-    report = inspect_data(located(settings.data), settings.features, n_jobs=settings.compute.n_jobs)
+    report = inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
     for warning in report.pop("warnings"):
-        logging.getLogger("lassoflow").warning(warning)
+        log.warning(warning)
     (show_json if as_json else _show_report)(report)
 
 

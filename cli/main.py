@@ -8,17 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lassoflow.cli import (
-    cache,
-    deployment,
-    export,
-    inspection,
-    prediction,
-    registry,
-    training,
-    transform,
-    update,
-)
+from lassoflow.cli import cache, deployment, inspection, models, registry, training
 from lassoflow.cli.terminal import show_error, showing_progress
 from lassoflow.core.errors import InputError
 
@@ -40,18 +30,12 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(training.train)
-app.command()(training.select)
-app.command()(update.update)
-app.command()(inspection.inspect)
-app.command()(prediction.predict)
-app.command()(transform.transform)
-app.command()(export.export)
-app.command()(deployment.up)
-app.command()(deployment.deploy)
-app.command()(registry.champion)
-app.command()(registry.rollback)
-app.command()(cache.cache)
+for command in (
+    *(training.train, training.select, training.update, inspection.inspect),
+    *(models.predict, models.transform, models.export),
+    *(deployment.up, deployment.deploy, registry.champion, registry.rollback, cache.cache),
+):
+    app.command()(command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 DATA_HELP = "A file, folder, glob or fsspec URL."
 
-Data = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
+DataPath = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=DATA_HELP)]
 Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The label's column: its name, or position from 0.")

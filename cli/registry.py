@@ -18,7 +18,8 @@ To = Annotated[int | None, Option(metavar="VERSION", min=1, help="Move it to thi
 
 def champion(name: Name = None, as_json: AsJson = False) -> None:
     """Show which version is the champion, and why each was promoted or held."""
-    from lassoflow.tracking.registry.versions import DECISION, REASON, registered_model
+    from lassoflow.tracking.names import DECISION, REASON
+    from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:
         holder = model.holder()

@@ -31,8 +31,12 @@ def show_json(values: Any) -> None:
     print(json.dumps(values, indent=2, allow_nan=False))
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str) -> None:
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], align: str, title: str = ""
+) -> None:
     """`align` holds < or > for each column. Nothing is wrapped or cut, so it can be piped."""
+    if title:
+        print(title)
     lines = [[printable(cell) for cell in row] for row in [header, *rows]]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:

@@ -14,6 +14,7 @@ Location = str | tuple[str, ...]
 
 """A file, folder, glob or fsspec URL, or several that are read as one data set."""
 
+READING_SETTINGS = ("path", "format", "delimiter", "encoding", "header", "quoted", "decimal")
 _FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
 _DELIMITER_NAMES = {
     "tab": "\t",
@@ -62,6 +63,10 @@ class DataConfig(Section):
     """Stop at the first malformed row, or set such rows aside in a rejects file."""
     max_bad_share: float = Field(default=0.01, ge=0, le=1)
     """With `on_bad_rows: skip`, fail when more than this share of rows is malformed."""
+
+    def for_scoring(self) -> "DataConfig":
+        """Only where the rows are and how to read them: a model knows its own label and weight."""
+        return DataConfig(**{name: getattr(self, name) for name in READING_SETTINGS})
 
     @field_validator("path", "validation", "test", mode="before")
     @classmethod

@@ -1,8 +1,9 @@
-"""A run's configuration, from a file or a shipped name, then arguments, then overrides."""
+"""A run's configuration, in layers: defaults, a file, the dev settings, arguments, overrides."""
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from lassoflow.configs.schema import Config, settings
 from lassoflow.configs.yaml_text import parse_value, read_yaml
 from lassoflow.core.errors import InputError
 
+DEV_SUFFIX = "-dev"
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
 
@@ -21,20 +23,80 @@ def load_config(
     data: str | None = None,
     label: str | None = None,
     overrides: Iterable[str] | None = None,
+    *,
+    dev: bool = False,
 ) -> Config:
-    """`config` is a YAML file or a shipped name, and each override is `KEY=VALUE`."""
-    values = read_yaml(_find(config)) if config else {}
-    for key, argument in [("path", data), ("label", label)]:
-        if argument is not None:
-            _assign(values, ["data", key], argument)
+    """Read and check the settings of a run.
+
+    Parameters
+    ----------
+    config : a YAML file, or the name of a shipped one: demo, dev or prod.
+    data, label : replace `data.path` and `data.label`.
+    overrides : settings of the form `KEY=VALUE`, which win over all else.
+    dev : lay the shipped `dev` settings over the file's, and end the experiment's and the
+        registered model's names in `-dev`, so that the real model is never touched.
+
+    Examples
+    --------
+    >>> config = load_config("prod", "clicks.csv", overrides=["search.Cs=[0.1, 1]"])
+    >>> config.data.path, config.search.Cs, config.xgboost.rounds
+    ('clicks.csv', (0.1, 1.0), 1000)
+    """
+    in_file = read_yaml(_find(config)) if config else {}
+    given = [(["data", k], v) for k, v in [("path", data), ("label", label)] if v is not None]
     for override in overrides or []:
         key, equals, text = override.partition("=")
         if not equals or not key.strip():
             raise InputError(f"an override has the form KEY=VALUE, unlike {override!r}")
-        _assign(values, key.strip().split("."), parse_value(text, f"the value of {key}"))
-    # A heading with nothing under it leaves its section at the defaults.
-    values = {k: v for k, v in values.items() if v is not None or k not in Config.model_fields}
-    return _validated(values, f"config {config}" if config else "config")
+        given.append((key.strip().split("."), parse_value(text, f"the value of {key}")))
+
+    def layered(*layer: tuple[list[str], Any]) -> Config:
+        values = dict(in_file)
+        for key, value in layer:
+            _assign(values, key, value)
+        # A heading with nothing under it leaves its section at the defaults.
+        values = {k: v for k, v in values.items() if v is not None or k not in Config.model_fields}
+        return _validated(values, f"config {config}" if config else "config")
+
+    real = layered(*given)
+    if not dev:
+        return real
+    quick = read_yaml(SHIPPED["dev"])
+    quick["search"]["max_C"] = max(float(quick["search"]["max_C"]), real.search.min_C)
+    quick["tracking"]["experiment"] = real.tracking.experiment + DEV_SUFFIX
+    layer = [([name, k], v) for name, section in quick.items() for k, v in section.items()]
+    return layered(*layer, *given, (["registry", "name"], real.registered_name + DEV_SUFFIX))
+
+
+def ignored_settings(config: Config, reason: str, *patterns: str) -> list[str]:
+    """A warning about the changed settings that match a pattern such as `online.*`, if any do.
+
+    A section that is just as a shipped configuration has it does not count as changed.
+    """
+
+    def is_changed(key: str) -> bool:
+        section = key.partition(".")[0]
+        return all(getattr(config, section) != getattr(load_config(n), section) for n in SHIPPED)
+
+    keys = [
+        key
+        for key in _dotted(config.model_dump(exclude_defaults=True))
+        # What is switched off stays off, as asked.
+        if any(fnmatchcase(key, p) for p in patterns)
+        and not key.endswith(".enabled")
+        and is_changed(key)
+    ]
+    return [f"{', '.join(keys)} {'was' if len(keys) == 1 else 'were'} ignored: {reason}"] * bool(
+        keys
+    )
+
+
+def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}"
 
 
 def _validated(values: dict[str, Any], origin: str) -> Config:

@@ -5,13 +5,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from lassoflow.configs.section import Section
-from lassoflow.configs.training import OneOrMore, Positive, Text
+from lassoflow.configs.training import OneOrMore, Positive, Strength, Text
 
-MOST_LANES = 16
+MOST_STRENGTHS = 16
 MOST_TRACED = 12
 
-Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Strengths = Annotated[tuple[Strength, ...], Field(min_length=1, max_length=MOST_LANES), OneOrMore]
+Strengths = Annotated[
+    tuple[Strength, ...], Field(min_length=1, max_length=MOST_STRENGTHS), OneOrMore
+]
 
 
 class OnlineConfig(Section):

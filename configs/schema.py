@@ -1,6 +1,8 @@
 """The whole configuration of a run."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import fields
 from typing import Annotated
 
 from pydantic import ByteSize, Field
@@ -18,13 +20,14 @@ from lassoflow.configs.training import (
     ThresholdConfig,
     XgboostConfig,
 )
+from lassoflow.solvers.interface import SolverSettings
 
 
 class RegistryConfig(Section):
-    """Where a run registers its champion, and when that takes the `champion` alias."""
+    """Where a run registers its winning model, and when that takes the `champion` alias."""
 
     enabled: bool = True
-    """Register each run's champion as a new version."""
+    """Register each run's winning model as a new version."""
     name: Text | None = Field(default=None, pattern=r"^[^/:@]+$", max_length=200)
     """The registered model's name. Default: the experiment's."""
     promote: bool = True
@@ -49,6 +52,8 @@ class ComputeConfig(Section):
 
     n_jobs: int | None = Field(default=None, ge=1)
     """Threads. Default: one for each core."""
+    scheduler: Text | None = None
+    """The address of a Dask scheduler to work on. Default: DASK_SCHEDULER_ADDRESS, else none."""
     memory_budget: Annotated[ByteSize, Field(gt=0)] = ByteSize(2_000_000_000)
     """The solvers' working copies go to disk beyond this size."""
     checkpoint_seconds: float = Field(default=60.0, ge=0, allow_inf_nan=False)
@@ -56,10 +61,18 @@ class ComputeConfig(Section):
 
 
 class Config(Section):
+    """Every setting of a run, by section. `load_config` makes one from YAML and overrides.
+
+    Examples
+    --------
+    >>> Config(search={"penalty": "elasticnet"}).search.l1_ratio
+    0.5
+    """
+
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the split and all sampling."""
     refit: bool = False
-    """After the test figures are taken, train the champion again on every row."""
+    """After the test figures are taken, train the winning model again on every row."""
     data: DataConfig = Field(default_factory=DataConfig)
     features: FeaturesConfig = FeaturesConfig()
     split: SplitConfig = SplitConfig()
@@ -73,6 +86,12 @@ class Config(Section):
     tracking: TrackingConfig = TrackingConfig()
     compute: ComputeConfig = ComputeConfig()
 
+    @property
+    def registered_name(self) -> str:
+        """The model's name in the registry."""
+        # An experiment's name may be a path, whose signs have a meaning in a model's URI.
+        return self.registry.name or re.sub(r"[/:@]+", "-", self.tracking.experiment).strip("-")
+
 
 def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tuple[str, FieldInfo]]:
     """Every setting's dotted key and field."""
@@ -81,3 +100,15 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
             yield from settings(field.annotation, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", field
+
+
+def solver_settings(config: Config) -> SolverSettings:
+    """The solvers' options, as a run's configuration sets them."""
+    same_names = {field.name for field in fields(SolverSettings)} & SearchConfig.model_fields.keys()
+    return SolverSettings(
+        **config.search.model_dump(include=same_names),
+        gap=config.refine.tol,
+        max_steps=config.refine.max_steps,
+        memory_budget=config.compute.memory_budget,
+        seed=config.seed,
+    )

@@ -8,14 +8,16 @@ from pydantic import BeforeValidator, ByteSize, Field, field_validator, model_va
 from lassoflow.configs.section import Section
 from lassoflow.solvers.evaluation.choice import Rule, ThresholdTarget
 from lassoflow.solvers.evaluation.metrics import Metric
+from lassoflow.solvers.interface import MOST_LANES
+from lassoflow.solvers.penalty import PenaltyName
 
 MOST_CS = 256
 _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
 Start = Literal["scratch", "linear", "shrunk"]
-PenaltyName = Literal["l1", "elasticnet", "l2", "l0"]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str | int | float) else value
 )
@@ -42,8 +44,10 @@ class SearchConfig(Section):
     """Fit an intercept, which is never penalised."""
     class_weight: Literal["balanced"] | dict[Text, Positive] | None = None
     """`balanced`, or a weight for each label. Probabilities are corrected afterwards."""
+    penalty_factors: dict[Text, Strength] = Field(default_factory=dict)
+    """Multiplies the penalty of a column's features, a cross's or one feature; 0 removes it."""
     solver: Literal["auto", "block"] = "auto"
-    """`auto` takes the block solver for over two classes, `l2`, `l0` or random order."""
+    """`auto` takes the block solver for over two classes, `l0` or random order."""
     order: Literal["cyclic", "random"] = "cyclic"
     """The order in which the block solver visits features: `cyclic` (CBPG) or `random` (RBPG)."""
     form: Literal["symmetric", "reference"] = "symmetric"
@@ -54,6 +58,10 @@ class SearchConfig(Section):
     """The search's tolerance. Smaller is tighter."""
     max_passes: int = Field(default=1000, ge=1)
     """The most passes that one value of C may take."""
+    max_lanes: int = Field(default=MOST_LANES, ge=1, le=MOST_LANES)
+    """The most values of C that share a pass. `compute.memory_budget` may allow fewer."""
+    interpolate: bool = False
+    """Start every other C between its neighbours' results: more passes, but less work."""
     stop_early: bool = True
     """On large data, give up values of C that are clearly too large to be chosen."""
 
@@ -85,17 +93,13 @@ class SearchConfig(Section):
             raise ValueError(f"min_C ({self.min_C:g}) is above max_C ({self.max_C:g})")
         return self
 
-    def uses_block_solver(self, n_classes: int) -> bool:
-        asked = self.solver == "block" or self.order == "random"
-        return asked or n_classes > 2 or self.penalty == "l0" or self.l1_ratio == 0
-
     def grid(self) -> np.ndarray:
         """The distinct values of C, rising."""
         return np.unique(self.Cs or np.geomspace(self.min_C, self.max_C, self.count))
 
 
 class ChoiceConfig(Section):
-    """C, and then the champion, are chosen on the validation rows."""
+    """The validation rows choose C, and then between the linear model and the trees."""
 
     metric: Metric = Metric.LOG_LOSS
     """`log_loss`, `auc`, `pr_auc`, `accuracy` or `recall_at_fpr`."""
@@ -116,6 +120,8 @@ class RefineConfig(Section):
 
     tol: Positive = 1e-3
     """Stop when the duality gap is at most this share of the objective."""
+    max_steps: int = Field(default=500, ge=1)
+    """The most Newton steps that it may take."""
 
 
 class XgboostConfig(Section):

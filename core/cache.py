@@ -29,6 +29,14 @@ from lassoflow.core.storage import (
 _DRAFT = ".partial"
 
 
+@dataclass(frozen=True)
+class Output:
+    """A stage's result on disk. Its key covers everything that went into it."""
+
+    folder: Path
+    key: str
+
+
 def keyed_folder(root: Path, key: str, build: Callable[[Path], object]) -> tuple[Path, bool]:
     """A cache entry, built now unless it is there already and undamaged.
 

@@ -2,9 +2,11 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 log = logging.getLogger("lassoflow")
+# Takes any number of warnings for the user.
+Warn = Callable[..., None]
 
 
 class InputError(ValueError):

@@ -14,6 +14,10 @@ def cache_root() -> Path:
     return home() / "cache"
 
 
+def scratch_folder() -> Path:
+    return home() / "scratch"
+
+
 def tracking_uri() -> str:
     """The store of the caller's active MLflow run, the environment's, or the embedded one."""
     if callers_run() is not None:

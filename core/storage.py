@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -26,7 +26,7 @@ _DRAFT_LOCKS = ".lassoflow-" + "[0-9a-f]" * 32 + ".lock"
 _OWN_CHECKSUM = "manifest_checksum"
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-Content = bytes | memoryview | pa.Buffer
+Content: TypeAlias = bytes | memoryview | pa.Buffer
 T = TypeVar("T")
 
 
@@ -241,7 +241,7 @@ def checksums_in(folder: Path) -> dict[str, str]:
     found = {}
     for path in sorted(filter(Path.is_file, folder.rglob("*"))):
         with path.open("rb") as file:
-            digest = hashlib.file_digest(file, xxhash.xxh3_64)  # type: ignore[arg-type]
+            digest = hashlib.file_digest(file, xxhash.xxh3_64)
         found[path.relative_to(folder).as_posix()] = digest.hexdigest()
     return found
 

@@ -15,7 +15,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet
 
-from lassoflow.configs.data import DataConfig
 from lassoflow.core.cache import keyed_folder, lease
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import cache_root
@@ -24,21 +23,6 @@ DEMO_PATH = "demo:flights"
 TABLE_VERSION = 1
 LATE_MINUTES = 15
 _FILE = "flights.parquet"
-
-
-def located(data: DataConfig) -> DataConfig:
-    """`data` with a path that can be opened."""
-    if not data.path:
-        raise InputError("no data: give a path, set data.path, or try --config demo")
-    return data.model_copy(update={"path": locate(DEMO_PATH)}) if data.path == DEMO_PATH else data
-
-
-def locate(path: str) -> str:
-    """`path` itself or, for the demo's name, a file that holds its table."""
-    if path != DEMO_PATH:
-        return path
-    with demo_file() as file:
-        return file
 
 
 @contextmanager

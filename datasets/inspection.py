@@ -7,6 +7,7 @@ from typing import Any
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.storage import filling
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.ingestion.ingest import ingest_data
 from lassoflow.datasets.source import open_data
 from lassoflow.datasets.store.vocabulary import learn_vocabulary
@@ -26,7 +27,7 @@ def inspect_data(
         rows = ingest_data(
             opened, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False
         )
-        _, tally = learn_vocabulary(rows, folder, n_jobs)
+        _, tally = learn_vocabulary(rows, folder, ThreadEngine(n_jobs))
     summary = rows.summary
     report = {
         **{key: summary[key] for key in ("format", "rows")},

@@ -10,7 +10,6 @@ from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
 from lassoflow.core.home import tracking_uri
 from lassoflow.core.redaction import redact_all, redacting_errors
-from lassoflow.tasks.dates import dated
 from lassoflow.tracking.prefect_ui import showing_progress
 from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
 
@@ -51,11 +50,15 @@ def end_mlflow_run(flow: Any, flow_run: Any, state: Any) -> None:
 
 
 def flow_config(
-    config: str | None, data: str | None, label: str | int | None, overrides: list[str] | None
+    config: str | None,
+    data: str | None,
+    label: str | int | None,
+    overrides: list[str] | None,
+    dev: bool = False,
 ) -> Config:
-    """With the scheduled date in its paths. Given neither a config nor data, it is the demo's."""
+    """Given neither a config nor data, it is the demo's."""
     label = None if label is None else str(label)
-    loaded = load_config(config, data, label, overrides)
+    loaded = load_config(config, data, label, overrides, dev=dev)
     if config is None and not loaded.data.path:
-        loaded = load_config("demo", data, label, overrides)
-    return dated(loaded)
+        return load_config("demo", data, label, overrides, dev=dev)
+    return loaded

@@ -6,7 +6,6 @@ from lassoflow.core.home import home
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
 from lassoflow.tracking.prefect_ui import show_in_prefect
-from lassoflow.tracking.registry.decision import registered_name
 from lassoflow.tracking.results import Update
 
 
@@ -28,7 +27,7 @@ def update_online(
         model: The online model's folder. Default: online/REGISTERED_NAME under LASSOFLOW_HOME.
     """
     settings = flow_config(config, data, label, overrides)
-    folder = Path(model) if model else home() / "online" / registered_name(settings)
+    folder = Path(model) if model else home() / "online" / settings.registered_name
     result = pipeline.update(settings, folder)
-    show_in_prefect(result.markdown())
+    show_in_prefect(result.overview())
     return result

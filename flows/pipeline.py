@@ -3,82 +3,105 @@
 from dataclasses import replace
 from pathlib import Path
 
+from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
-from lassoflow.models.online.feed import learn
+from lassoflow.models.model import Kind
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.online.start import continued
+from lassoflow.models.training.problem import Dataset
 from lassoflow.tasks.boost import boost
-from lassoflow.tasks.choose import Curve, choose
-from lassoflow.tasks.data import Dataset, build, ingest
-from lassoflow.tasks.finish import Finalist, Finalists, evaluate, refit, save
+from lassoflow.tasks.build import build
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.evaluate import evaluate
+from lassoflow.tasks.ingest import ingest
+from lassoflow.tasks.learn import learn
+from lassoflow.tasks.log import log_result, log_update
 from lassoflow.tasks.publish import publish
-from lassoflow.tasks.record import log_update, offer
-from lassoflow.tasks.refine import Selection, refine
-from lassoflow.tasks.search import Searched, search
-from lassoflow.tasks.stage import Run
-from lassoflow.tracking.logs import log_result
-from lassoflow.tracking.registry.comparison import trained_candidate
-from lassoflow.tracking.registry.guard import register
-from lassoflow.tracking.results import Result, Update
+from lassoflow.tasks.refine import refine
+from lassoflow.tasks.refit import refit
+from lassoflow.tasks.register import register, register_update
+from lassoflow.tasks.save import save
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import Run, open_run
+from lassoflow.tracking.results import EvaluatedModel, Result, Selection, Update
 from lassoflow.tracking.tracker import tracked_run
+
+_NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*"
+_NOT_IN_UPDATE = (
+    *("refit", "split.*", "search.*", "refine.*", "xgboost.*", "compute.scheduler"),
+    *("data.validation", "features.*min_count", "features.*max_features"),
+)
 
 
 def train(config: Config, out: Path | None = None) -> Result:
-    run = Run(config)
-    with tracked_run(config, "train-l1") as tracker:
-        data, searched, curve, selection = _select_features(run)
-        contest = boost(run, data, selection)
-        finalists = evaluate(run, data, selection, contest)
-        champion = contest.champion
-        tested = finalists[champion]
+    """Run the stages of `train_l1` on a `Config`, and also save the winning model in `out`."""
+    with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
+        run.warn_of_ignored("only update reads the online settings", "online.*")
+        data, passes, selection = _select_features(run)
+        comparison = boost(run, data, selection)
+        evaluated = evaluate(run, data, selection, comparison)
+        winner, tested = comparison.winner, evaluated[comparison.winner]
         if config.refit:
-            finalists[champion] = refit(run, data, searched, selection, tested)
-        folders = save(run, finalists, champion, out)
-        tracker.saved = folders[champion]
+            evaluated[winner] = refit(run, data, selection, tested)
+        folders = save(run, evaluated, winner, out)
+        tracker.saved = folders[winner]
         result = Result(
-            tracker.run_id, run, data, searched, curve, selection, finalists, folders, contest
+            tracker.run_id, run, data, passes, selection, evaluated, folders, comparison
         )
         log_result(run, tracker, result)
-        if not config.registry.enabled:  # making the candidate may read every training row
-            return result
-        judged = tested.model()
-        model = judged if finalists[champion] is tested else finalists[champion].model()
-        candidate = trained_candidate(config, data, model, judged, tracker.model_uris[champion])
-        return replace(result, decision=register(run, tracker, candidate))
+        if config.registry.enabled:
+            result = replace(result, decision=register(run, tracker, result, tested))
+    return result
 
 
 def select(config: Config, out: Path | None = None) -> Result:
-    run = Run(config)
-    with tracked_run(config, "select-features") as tracker:
-        data, searched, curve, selection = _select_features(run)
-        finalists: Finalists = {"linear": Finalist(selection.folder, selection.key)}
+    """Run the stages of `select_features` on a `Config`, and also save the selector in `out`.
+
+    Examples
+    --------
+    >>> from lassoflow.configs import load_config
+    >>> _ = Path("rows.svm").write_text("1 1:1 3:1\\n0 3:1\\n" * 100)
+    >>> select(load_config(data="rows.svm")).selection.nnz
+    1
+    """
+    with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
+        run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
+        data, passes, selection = _select_features(run)
+        evaluated: dict[Kind, EvaluatedModel] = {
+            "linear": EvaluatedModel(selection.folder, selection.key)
+        }
         if config.refit:
-            finalists["linear"] = refit(run, data, searched, selection, finalists["linear"])
-        folders = save(run, finalists, "linear", out)
+            evaluated["linear"] = refit(run, data, selection, evaluated["linear"])
+        folders = save(run, evaluated, "linear", out)
         tracker.saved = folders["linear"]
-        result = Result(tracker.run_id, run, data, searched, curve, selection, finalists, folders)
+        result = Result(tracker.run_id, run, data, passes, selection, evaluated, folders)
         log_result(run, tracker, result)
     return result
 
 
-def _select_features(run: Run) -> tuple[Dataset, Searched, Curve, Selection]:
+def _select_features(run: Run) -> tuple[Dataset, int, Selection]:
     data = build(run, ingest(run))
     searched = search(run, data)
-    curve = choose(run, data, searched)
-    return data, searched, curve, refine(run, data, searched, curve)
+    return data, searched.path.passes, refine(run, data, searched, choose(run, data, searched))
 
 
 def update(config: Config, model: Path) -> Update:
+    """Run the stages of `update_online` on a `Config`, for the online model in a folder."""
     folder = OnlineFolder(model)
-    with folder.locked():
-        run = Run(continued(config, folder))
-        with tracked_run(run.config, "update-online") as tracker:
-            fed = learn(run, folder)
-            published = publish(run, folder, fed)
-            tracker.saved = folder.path
-            log_update(run, tracker, folder, fed, published)
-            decision = offer(run, tracker, folder, fed.stream, published)
-            if fed.bad:
-                raise InputError(f"{fed.bad}; the files before it are learned and saved")
-    return Update(tracker.run_id, run, folder.path, fed, published, decision)
+    with (
+        folder.locked(),
+        open_run(continued(config, folder)) as run,
+        tracked_run(run.config, "update-online") as tracker,
+    ):
+        run.warn(*ignored_settings(config, "online learning has no such step", *_NOT_IN_UPDATE))
+        learned = learn(run, folder)
+        published = publish(run, folder, learned)
+        tracker.saved = folder.path
+        result = Update(tracker.run_id, run, folder.path, learned, published)
+        log_update(run, tracker, folder, result)
+        if tracker.model_uris:
+            result = replace(result, decision=register_update(run, tracker, folder, result))
+        if learned.bad:
+            raise InputError(f"{learned.bad}; the files before it are learned and saved")
+    return result

@@ -2,14 +2,16 @@
 
 from pathlib import Path
 
+from lassoflow.configs.load import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import home
+from lassoflow.datasets.source import fill_dates
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.tasks.dates import fill_dates, run_day
+from lassoflow.models.curve import Table
 from lassoflow.tasks.score import Scores, champion_version, score
-from lassoflow.tasks.stage import Run, prefect_flow_run
-from lassoflow.tracking.prefect_ui import markdown_table, show_in_prefect
-from lassoflow.tracking.registry.decision import registered_name
+from lassoflow.tasks.stage import open_run, run_day
+from lassoflow.tracking import names
+from lassoflow.tracking.prefect_ui import prefect_flow_run, show_in_prefect
 from lassoflow.tracking.tracker import tracked_run
 
 
@@ -30,16 +32,22 @@ def score_batch(
         model: A model's folder or MLflow URI, to use instead of the champion.
         overrides: Settings of the form KEY=VALUE, such as registry.name=churn.
     """
-    run = Run(settings := flow_config(config, data, None, overrides))
+    settings = flow_config(config, data, None, overrides)
     if not settings.data.path:
         raise InputError("no data to score: set the parameter data")
+    reading = settings.data
+    if data and config and load_config(config).data.path:  # then it describes other files
+        reading = load_config(
+            None, data, None, [o for o in overrides or [] if o.startswith("data.")]
+        ).data
     is_named = config or settings.registry.name or "tracking" in settings.model_fields_set
     default = home() / "scores" / f"{run_day()}-{getattr(prefect_flow_run(), 'id', 'scores')}.csv"
     target = Path(fill_dates(out, run_day())[-1]).expanduser() if out else default
-    source = model or champion_version(run, registered_name(settings) if is_named else None)
-    with tracked_run(settings, "score-batch") as tracker:
-        scores = score(run, source, settings.data.path, target)
-        tracker.log({"rows": scores.rows}, {"model": scores.model, "out": str(scores.out)})
-    row = [scores.model, f"{scores.rows:,}", scores.out]
-    show_in_prefect(markdown_table(["model", "rows", "output"], [row]))
+    with open_run(settings.model_copy(update={"data": reading.for_scoring()})) as run:
+        source = model or champion_version(run, settings.registered_name if is_named else None)
+        with tracked_run(run.config, "score-batch") as tracker:
+            scores = score(run, source, target)
+            tracker.log({names.ROWS: scores.rows}, {"model": scores.model, "out": str(scores.out)})
+    row = [scores.model, f"{scores.rows:,}", str(scores.out)]
+    show_in_prefect([Table(["model", "rows", "output"], [row], "<><")])
     return scores

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.flows.dev import as_dev
+from lassoflow.models.curve import Table
 from lassoflow.tracking.prefect_ui import show_in_prefect
-from lassoflow.tracking.report.markdown import result_markdown
 from lassoflow.tracking.results import Result
 
 
@@ -26,12 +25,10 @@ def train_l1(
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
-        out: A folder in which to save the champion as well.
+        out: A folder in which to save the winning model as well.
         dev: Take a quick look, under an experiment and model name that end in -dev.
     """
-    settings = flow_config(config, data, label, overrides)
-    if dev:
-        settings = as_dev(settings, overrides or [])
+    settings = flow_config(config, data, label, overrides, dev)
     return _shown(pipeline.train(settings, Path(out) if out else None))
 
 
@@ -57,5 +54,9 @@ def select_features(
 
 
 def _shown(result: Result) -> Result:
-    show_in_prefect(result_markdown(result))
+    parts = [*result.overview(), [f"Warning: {warning}." for warning in result.run.warnings]]
+    if result.decision and (drift := result.decision.drift):
+        rows = [[name, f"{value:.4f}"] for name, value in drift.items()]
+        parts.append(Table(["figure", "value"], rows, "<>", "Drift"))
+    show_in_prefect(parts)
     return result

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,9 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, log
-from lassoflow.datasets.readers import IDS, VALUES, Layout, Source, open_source
+from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
-from lassoflow.datasets.tracing import tracing_cells
+from lassoflow.datasets.source import open_data
 from lassoflow.solvers.validation import as_csr
 
 # In a table given to a model of a sparse format, the column that holds each row as text.
@@ -24,51 +24,46 @@ LINE = "line"
 BATCH_ROWS = 65_536
 
 
-def is_location(rows: Any) -> bool:
-    """Whether `rows` is a path, or a tuple of them."""
-    several = isinstance(rows, tuple) and all(isinstance(path, str) for path in rows)
-    return several or isinstance(rows, str | os.PathLike)
+@contextmanager
+def open_rows(
+    rows: Any, layout: Layout, needed: set[str], first_id: int, last_id: int | None
+) -> Iterator[Iterator[pa.Table]]:
+    """The batches of a table, a matrix, a path, several paths or a `DataConfig`.
 
-
-def as_batches(rows: Any, layout: Layout, needed: set[str], first_id: int) -> Iterator[pa.Table]:
-    """Of a table only the `needed` columns are read. A matrix's first column is `first_id`."""
-    if is_location(rows):
-        return _file_batches(open_source(rows, trained=layout))
-    if sp.issparse(rows) or isinstance(rows, np.ndarray):
-        return _matrix_batches(rows, layout, first_id)
-    if not layout.is_sparse:
+    Of a table only the `needed` columns are read. A matrix's first column is `first_id`, and files
+    draw a warning for ids past `last_id`.
+    """
+    if isinstance(rows, str | os.PathLike) or (
+        isinstance(rows, tuple) and all(isinstance(path, str) for path in rows)
+    ):
+        rows = DataConfig.model_construct(path=rows if isinstance(rows, tuple) else os.fspath(rows))
+    if isinstance(rows, DataConfig):
+        with open_data(rows, trained=layout) as data:
+            yield _file_batches(data.source(), last_id)
+    elif sp.issparse(rows) or isinstance(rows, np.ndarray):
+        yield _matrix_batches(rows, layout, first_id)
+    elif not layout.is_sparse:
         table = _as_table(rows, layout, needed)
-        return (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
-    table = _as_table(rows, layout, {LINE})
-    if LINE not in table.column_names:
+        yield (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
+    elif LINE in (table := _as_table(rows, layout, {LINE})).column_names:
+        yield _line_batches(table[LINE].to_pylist(), layout)
+    else:
         raise InputError(
             f"this model reads {layout.format} data: give a path, a matrix, or a table whose "
             f"column {LINE!r} holds each row as text"
         )
-    return _line_batches(table[LINE].to_pylist(), layout)
 
 
-def tracing_rows(rows: Any, layout: Layout) -> AbstractContextManager[None]:
-    """Within it, an error about a cell names its file and line, if `rows` are files."""
-    locations = [rows] if is_location(rows) else []
-    return tracing_cells(open_source(location, trained=layout) for location in locations)
-
-
-def counting_new_ids(batches: Iterator[pa.Table], last_id: int) -> Iterator[pa.Table]:
-    """The same batches. At their end, it says how many entries had an id past `last_id`."""
-    count = 0
-    for batch in batches:
-        ids = pc.list_flatten(batch[IDS]).to_numpy()
-        count += int(np.count_nonzero(ids > np.uint64(last_id)))
+def _file_batches(source: Source, last_id: int | None) -> Iterator[pa.Table]:
+    n_new = 0
+    for batch in source.batches():
+        if last_id is not None:
+            n_new += int(np.sum(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id)))
         yield batch
-    if count:
-        log.warning(f"ignored ids above {last_id}, the largest in training: {count:,} in all")
-
-
-def _file_batches(source: Source) -> Iterator[pa.Table]:
-    yield from source.batches()
     for warning in source.warnings:
         log.warning(warning)
+    if n_new:
+        log.warning(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")
 
 
 def _as_table(rows: Any, layout: Layout, needed: set[str]) -> pa.Table:
@@ -123,7 +118,8 @@ def _line_batches(lines: list[Any], layout: Layout) -> Iterator[pa.Table]:
         text = "".join(f"{_whole_row(line, text_layout)}\n" for line in lines)
         file.write_text(text, encoding="utf-8")
         try:
-            yield from open_source(file, DataConfig(format=text_layout.format)).batches()
+            with open_data(DataConfig(path=str(file), format=text_layout.format)) as data:
+                yield from data.source().batches()
         except InputError as error:
             raise InputError(str(error).replace(str(file), f"column {LINE!r}")) from None
 

@@ -14,9 +14,18 @@ _URI = re.compile(r"[a-zA-Z][\w+.-]+:/")
 
 
 def load_model(source: str | Path) -> Model:
-    """The model in a folder, or at an MLflow URI such as `runs:/RUN_ID/linear`.
+    """Open a saved model or selector. No code or pickle in it is ever run.
 
-    The files are read directly: the loader that an MLflow model names is never imported.
+    Parameters
+    ----------
+    source : a folder, or an MLflow URI: `runs:/RUN_ID/linear`, `models:/NAME@champion`.
+
+    Examples
+    --------
+    >>> model = load_model("model")
+    >>> rows = {"colour": ["red", "black"], "size": [-1.0, 2.0]}
+    >>> model.predict(rows).tolist(), model.predict_proba(rows).shape
+    (['no', 'yes'], (2, 2))
     """
     if Path(source).expanduser().exists():
         return _read(Path(source).expanduser())

@@ -1,25 +1,26 @@
 """A trained model: raw rows in, probabilities out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import BaseModel, ConfigDict
 
-from lassoflow.configs.training import PenaltyName
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.readers import Layout
-from lassoflow.models.inputs import as_batches, counting_new_ids, is_location, tracing_rows
+from lassoflow.models.inputs import open_rows
 from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
+from lassoflow.solvers.penalty import PenaltyName
 
 if TYPE_CHECKING:
     from lassoflow.models.trees import Trees
 
 Kind = Literal["linear", "xgboost"]
+T = TypeVar("T")
 
 
 class Origin(BaseModel):
@@ -49,10 +50,10 @@ class Fit(BaseModel):
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Selected features, their weights and, optionally, trees on top.
+    """A trained model: selected features, their weights and, optionally, trees on top.
 
-    `rows` is a DataFrame, an Arrow table or a path. A model trained on numbered features
-    (svmlight, say) also takes a matrix.
+    `load_model` opens one. Its methods take `rows` as a DataFrame, an Arrow table, a dict of
+    columns, or a path. A model trained on numbered features (svmlight, say) also takes a matrix.
 
     Attributes
     ----------
@@ -72,6 +73,7 @@ class Model:
 
     @property
     def kind(self) -> Kind:
+        """ "xgboost" if it has trees, else "linear"."""
         return "linear" if self.trees is None else "xgboost"
 
     @property
@@ -81,6 +83,7 @@ class Model:
 
     @property
     def feature_names(self) -> list[str]:
+        """The d features' readable names, such as `colour=red`."""
         return self.featurizer.names()
 
     @cached_property
@@ -102,18 +105,17 @@ class Model:
         return np.concatenate([np.empty((0, len(self.classes))), *self.stream_proba(rows)])
 
     def predict(self, rows: Any) -> np.ndarray:
+        """The (n,) predicted labels."""
         return self.classes[decide(self.predict_proba(rows), self.threshold)]
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
-        with tracing_rows(rows, self.origin.layout):
-            parts = [self.featurizer.transform(batch) for batch in self.batches(rows)]
+        parts = self.map_batches(self.featurizer.transform, rows)
         return sp.vstack([sp.csr_matrix((0, self.nnz), dtype=np.float32), *parts], format="csr")
 
     def stream_proba(self, rows: Any) -> Iterator[np.ndarray]:
         """`predict_proba` one batch at a time, in bounded memory."""
-        with tracing_rows(rows, self.origin.layout):
-            yield from map(self.batch_proba, self.batches(rows))
+        return self.map_batches(self.batch_proba, rows)
 
     def batch_proba(self, batch: pa.Table) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""
@@ -123,12 +125,17 @@ class Model:
         return to_probabilities(margins)
 
     def linear_margins(self, batch: pa.Table) -> np.ndarray:
+        """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""
         return self.featurizer.transform(batch) @ self.weights.T + self.intercepts
 
     def batches(self, rows: Any) -> Iterator[pa.Table]:
         """`rows` as the readers would give them."""
-        needed = set(self.featurizer.input_columns)
-        batches = as_batches(rows, self.origin.layout, needed, self.featurizer.first_id)
-        if self.origin.last_id is None or not is_location(rows):
-            return batches
-        return counting_new_ids(batches, self.origin.last_id)
+        return self.map_batches(lambda batch: batch, rows)
+
+    def map_batches(self, function: Callable[[pa.Table], T], rows: Any) -> Iterator[T]:
+        """`function` of each batch. If it refuses a cell of a file, the error names the line."""
+        origin, needed = self.origin, set(self.featurizer.input_columns)
+        with open_rows(
+            rows, origin.layout, needed, self.featurizer.first_id, origin.last_id
+        ) as read:
+            yield from map(function, read)

@@ -2,32 +2,32 @@
 
 import csv
 import io
-import os
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
-from lassoflow.configs.data import Location, paths_of
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import atomic
+from lassoflow.datasets.source import Data
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Spreadsheets may also start a cell after a semicolon, a tab or a line break.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
-def check_output(out: Path, source: Location | None = None) -> None:
-    """Refuses a folder, and the file that is being read."""
+def check_output(out: Path, source: Data | None = None) -> None:
+    """Refuse a folder, and any place from which `source` is read."""
     if out.is_dir():
         raise InputError(f"{out} is a folder; name a file to write")
-    if source and out.exists() and any(map(out.samefile, filter(os.path.exists, paths_of(source)))):
-        raise InputError(f"{out} is the data itself; name another file to write")
+    if source and source.would_read(out):
+        problem = "is the data itself" if out.exists() else "would be read as data by the next run"
+        raise InputError(f"{out} {problem}; name a file to write that lies outside {source.name()}")
 
 
 @contextmanager
-def whole_file(out: Path, source: Location | None = None) -> Iterator[BinaryIO]:
+def whole_file(out: Path, source: Data | None = None) -> Iterator[BinaryIO]:
     """A file that replaces `out` once it is complete."""
     check_output(out, source)
     with ExitStack() as stack:

@@ -1,7 +1,7 @@
 """The table of predictions that `predict` writes and MLflow serves, and their explanations."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, pairwise
 from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
@@ -9,9 +9,8 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.configs.data import Location
 from lassoflow.core.errors import InputError
-from lassoflow.models.inputs import tracing_rows
+from lassoflow.datasets.source import Data
 from lassoflow.models.model import Model
 from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
 from lassoflow.solvers.evaluation.metrics import decide
@@ -34,46 +33,51 @@ def empty_prediction_columns(model: Model) -> dict[str, np.ndarray]:
     return prediction_columns(model, np.empty((0, len(model.classes))))
 
 
-def write_predictions(model: Model, rows: Any, file: TextIO, explain: int | None = None) -> int:
-    """Streams CSV, one line for each of `rows` in order, and returns their number.
+def write_predictions(
+    model: Model,
+    rows: Any,
+    file: TextIO,
+    explain: int | None = None,
+    escape: Callable[[str], str] = as_spreadsheet_text,
+) -> int:
+    """Stream CSV, one line for each of `rows` in order, and return their number.
 
-    `explain` adds that many pairs of columns: a feature's name and its contribution.
+    `explain` adds that many pairs of columns: a feature's name and its contribution. `escape`
+    makes the user's labels and names harmless for whatever will show them.
     """
-    header = list(map(as_spreadsheet_text, empty_prediction_columns(model)))
+    header = list(map(escape, empty_prediction_columns(model)))
     if explain is not None:
         check_count(explain)
         header += [f"{c}_{k + 1}" for k in range(explain) for c in ("feature", "contribution")]
+    cells = {label: escape(str(label)) for label in model.classes.tolist()}
+    names = list(map(escape, model.feature_names)) if explain else []
+
+    def lines_of(batch: pa.Table) -> Iterable[tuple[Any, ...]]:
+        probabilities = model.batch_proba(batch)
+        labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
+        lines = zip(map(cells.get, labels), *numbers, strict=True)
+        if not explain:
+            return lines
+        explained = explain_batch(model, batch, probabilities, names, explain)
+        return (
+            (*line, *chain.from_iterable(found), *[""] * (2 * (explain - len(found))))
+            for line, found in zip(lines, explained, strict=True)
+        )
+
     writer, count = csv_writer(file), 0
-    with tracing_rows(rows, model.origin.layout):
-        for count, line in enumerate(_lines(model, rows, explain), 1):
-            if count == 1:  # the header waits for a row, so that unreadable input prints nothing
-                writer.writerow(header)
-            writer.writerow(line)
+    for count, line in enumerate(chain.from_iterable(model.map_batches(lines_of, rows)), 1):
+        if count == 1:  # the header waits for a row, so that unreadable input prints nothing
+            writer.writerow(header)
+        writer.writerow(line)
     if not count:
         writer.writerow(header)
     return count
 
 
-def save_predictions(model: Model, data: Location, out: Path, explain: int | None = None) -> int:
+def save_predictions(model: Model, data: Data, out: Path, explain: int | None = None) -> int:
     """`write_predictions` to a file, which appears whole or not at all."""
-    with whole_file(out, source=data) as file, as_text(file) as text:
-        return write_predictions(model, data, text, explain)
-
-
-def _lines(model: Model, rows: Any, explain: int | None) -> Iterator[tuple[Any, ...]]:
-    cells = {label: as_spreadsheet_text(str(label)) for label in model.classes.tolist()}
-    names = list(map(as_spreadsheet_text, model.feature_names)) if explain else []
-    for batch in model.batches(rows):
-        probabilities = model.batch_proba(batch)
-        labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
-        lines = zip(map(cells.get, labels), *numbers, strict=True)
-        if not explain:
-            yield from lines
-            continue
-        explained = explain_batch(model, batch, probabilities, names, explain)
-        for line, found in zip(lines, explained, strict=True):
-            blanks = [""] * (2 * (explain - len(found)))
-            yield (*line, *(cell for pair in found for cell in pair), *blanks)
+    with whole_file(out, data) as file, as_text(file) as text:
+        return write_predictions(model, data.config, text, explain)
 
 
 class Contribution(NamedTuple):
@@ -88,15 +92,21 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
 
     They add to the positive class's log-odds or, with more than two classes, to the predicted
     class's score. Trees are not explained.
+
+    Examples
+    --------
+    >>> from lassoflow.models import load_model
+    >>> (row,) = explain(load_model("model"), {"colour": ["red"], "size": [2.0]}, n=1)
+    >>> row[0].feature, row[0].amount > 0
+    ('size', True)
     """
     check_count(n)
     names = model.feature_names
-    with tracing_rows(rows, model.origin.layout):
-        return [
-            row
-            for batch in model.batches(rows)
-            for row in explain_batch(model, batch, model.batch_proba(batch), names, n)
-        ]
+
+    def explained(batch: pa.Table) -> list[list[Contribution]]:
+        return explain_batch(model, batch, model.batch_proba(batch), names, n)
+
+    return list(chain.from_iterable(model.map_batches(explained, rows)))
 
 
 def check_count(n: int) -> None:

@@ -24,6 +24,13 @@ class SavedSelector(TransformerMixin, BaseEstimator):
     Attributes
     ----------
     model_ : the loaded `Model`. A pickled pipeline carries it along.
+
+    Examples
+    --------
+    >>> selector = SavedSelector("model")
+    >>> matrix = selector.transform({"colour": ["red", "blue"], "size": [0.5, 2.0]})
+    >>> matrix.shape == (2, len(selector.get_feature_names_out()))
+    True
     """
 
     def __init__(self, source: str | Path, *, sparse_output: bool = True) -> None:

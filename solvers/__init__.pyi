@@ -1,5 +1,7 @@
 from .estimators import L1LogisticRegression as L1LogisticRegression
 from .estimators import L1LogisticRegressionCV as L1LogisticRegressionCV
+from .interface import Solution as Solution
+from .interface import SolutionPath as SolutionPath
 from .multinomial import BlockProximalClassifier as BlockProximalClassifier
 from .online import FTRLClassifier as FTRLClassifier
 from .online import LazySGDClassifier as LazySGDClassifier

@@ -1,54 +1,15 @@
 """scikit-learn classifiers that search, refine, and prove how near the optimum they are."""
 
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import validate_data
 
-from lassoflow.core.errors import InputError
 from lassoflow.solvers.evaluation.choice import Rule
-from lassoflow.solvers.fitter import Fit, Training
-from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier, warn_unless_converged
-from lassoflow.solvers.tuning import cross_validate
-from lassoflow.solvers.validation import (
-    as_csr,
-    check_penalty_factors,
-    check_sample_weight,
-    encode_labels,
-    training_weights,
-)
+from lassoflow.solvers.linear_classifier import LinearClassifier
+from lassoflow.solvers.tuning import Training, cross_validate
 
 
-def prepare_training(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Training:
-    """Check the rows and the parameters that this module's estimators and the selector share."""
-    if not isinstance(estimator.tol, Real) or not 0 <= float(estimator.tol) < np.inf:
-        raise InputError(f"tol must be a finite number, 0 or more, not {estimator.tol!r}")
-    if not isinstance(estimator.max_iter, Integral) or estimator.max_iter < 1:
-        raise InputError(f"max_iter must be a whole number above 0, not {estimator.max_iter!r}")
-    X, y = validate_data(estimator, X, y, **ACCEPTED)
-    classes, codes = encode_labels(y, X.shape[0])
-    return Training(
-        X=as_csr(X),
-        codes=codes,
-        classes=classes,
-        weights=training_weights(classes, codes, sample_weight, estimator.class_weight),
-        sample_weights=check_sample_weight(sample_weight, len(codes)),
-        l1_ratio=estimator.l1_ratio,
-        fit_intercept=estimator.fit_intercept,
-        factors=check_penalty_factors(estimator.penalty_factors, X.shape[1]),
-        n_jobs=estimator.n_jobs,
-    )
-
-
-class _CertifiedClassifier(LinearClassifier):
-    def _keep(self, training: Training, fit: Fit) -> None:
-        self.classes_, self.coef_ = training.classes, fit.coef.toarray()
-        self.intercept_, self.objective_ = fit.intercept, fit.objective
-        self.dual_gap_, self.outcome_, self.n_iter_ = fit.gap, fit.outcome, fit.steps
-
-
-class L1LogisticRegression(_CertifiedClassifier):
+class L1LogisticRegression(LinearClassifier):
     """Logistic regression with an L1 or elastic-net penalty, solved to a proven tolerance.
 
     More than two classes give scikit-learn's multinomial model. Intercepts are not penalised.
@@ -58,7 +19,9 @@ class L1LogisticRegression(_CertifiedClassifier):
     C : the inverse of the penalty's strength, as in LIBLINEAR and scikit-learn.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
     class_weight : None, "balanced" or a dict from label to weight.
-    penalty_factors : multiplies each feature's penalty; 0 leaves it unpenalised. Two classes only.
+    fit_intercept : whether to fit intercepts.
+    penalty_factors : multiplies each feature's penalty; 0 leaves it unpenalised. An array of shape
+        (d,), or a dict or Series by column name. Two classes only.
     tol : the relative duality gap to reach.
     max_iter : the limit on refinement's Newton steps.
     n_jobs : threads; by default, one for each core.
@@ -69,6 +32,14 @@ class L1LogisticRegression(_CertifiedClassifier):
     objective_ : loss plus penalty, divided by the number of rows.
     dual_gap_ : the objective exceeds the optimum by at most this share of itself.
     outcome_, n_iter_ : how refinement ended, and after how many steps.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> model = L1LogisticRegression(C=0.01).fit(X, digit == 8)
+    >>> model.coef_.shape, round(model.score(X, digit == 8), 2), model.dual_gap_ <= 1e-3
+    ((1, 64), 0.96, True)
     """
 
     def __init__(
@@ -93,15 +64,16 @@ class L1LogisticRegression(_CertifiedClassifier):
         self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        training = prepare_training(self, X, y, sample_weight)
-        with training.fitter() as fitter:
-            self._keep(training, fitter.certify(self.C, self.tol, self.max_iter))
-        warn_unless_converged(self.outcome_, self.dual_gap_)
-        return self
+        """Fit to `X` (rows, features), sparse or dense, and labels `y` (rows,)."""
+        training = Training.of(self, X, y, sample_weight)
+        with training.solver() as solver:
+            return self._keep(training.rows.classes, solver.refine(training.penalty.at(self.C)))
 
 
-class L1LogisticRegressionCV(_CertifiedClassifier):
+class L1LogisticRegressionCV(LinearClassifier):
     """`L1LogisticRegression` with C chosen by cross-validation. Each fold is one search.
+
+    Parameters and attributes not listed here mean what they do there.
 
     Parameters
     ----------
@@ -115,6 +87,13 @@ class L1LogisticRegressionCV(_CertifiedClassifier):
     ----------
     C_ : the chosen value.
     Cs_, scores_, nnz_ : each value, rising, with its held-out metric and number of features.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> L1LogisticRegressionCV(Cs=[1e-4, 1e-3, 0.1], cv=3).fit(X, digit == 8).C_
+    0.1
     """
 
     def __init__(
@@ -144,13 +123,11 @@ class L1LogisticRegressionCV(_CertifiedClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        training = prepare_training(self, X, y, sample_weight)
-        with training.fitter() as fitter:
-            tried = cross_validate(training, fitter, self.Cs, self.cv, self.scoring, self.rule)
-            self.Cs_, self.scores_, self.C_ = tried.Cs, tried.scores, float(tried.Cs[tried.chosen])
-            self.nnz_ = np.array([len(fit.support) for fit in tried.fits])
-            start = tried.fits[tried.chosen]
-            self._keep(training, fitter.certify(self.C_, self.tol, self.max_iter, start))
-        warn_unless_converged(self.outcome_, self.dual_gap_)
-        return self
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to `X` (rows, features) and `y` (rows,). Rows of one of `groups` share a fold."""
+        training = Training.of(self, X, y, sample_weight)
+        with training.solver() as solver:
+            path, self.scores_, chosen = cross_validate(self, training, solver, groups)
+            self.Cs_, self.C_ = path.Cs, chosen.penalty.C
+            self.nnz_ = np.array([len(fit.support) for fit in path])
+            return self._keep(training.rows.classes, solver.refine(chosen.penalty, chosen.weights))

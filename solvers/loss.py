@@ -1,11 +1,18 @@
-"""The logistic loss and its derivatives on a tile of scores, in float32 vectors."""
+"""The logistic loss: its value and derivatives, the bound on its slope, and its dual.
 
+A row's *signed weight* is its weight, negated in the negative class. Another loss would have to
+replace all of this together: screening rests on the bound, and the certificate on both it and the
+dual.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
+from scipy.special import entr, expit
 
 from lassoflow.solvers.rows.kernels.simd import (
     absolute,
@@ -16,6 +23,9 @@ from lassoflow.solvers.rows.kernels.simd import (
     where_less,
 )
 
+# No row's slope passes this times its weight, with two classes or more. So a column's gradient
+# never passes SLOPE_BOUND·Σ weight·|x|, and a column is skipped if that is below its penalty.
+SLOPE_BOUND = 1.0
 # Wider than any register, so that several chains of dependent steps are under way at once.
 STRIDE = 32
 _LANES = (0,) * STRIDE
@@ -24,6 +34,45 @@ _LARGEST_EXPONENT = 40.0
 _LOG2_E = float(np.log2(np.e))
 # Adding it rounds a float32 to an integer k, and leaves k + 127 in the lowest bits.
 _ROUNDER = 1.5 * 2**23 + 127
+
+
+def logistic_loss(signed_weights: np.ndarray, margins: np.ndarray) -> float:
+    """The weighted sum over the rows."""
+    agreement = np.sign(signed_weights) * margins
+    losses = np.log1p(np.exp(-np.abs(agreement))) - np.minimum(agreement, 0)
+    return float(np.sum(np.abs(signed_weights) * losses))
+
+
+def logistic_slopes(signed_weights: np.ndarray, margins: np.ndarray) -> np.ndarray:
+    """The loss's derivative by each row's margin."""
+    return -signed_weights * expit(-np.sign(signed_weights) * margins)
+
+
+def logistic_curvatures(margins: np.ndarray) -> np.ndarray:
+    """The second derivative, for rows of weight 1."""
+    tails = expit(-np.abs(margins))
+    return tails * (1 - tails)
+
+
+def logistic_dual(signed_weights: np.ndarray, slopes: np.ndarray) -> float:
+    """Minus the loss's convex conjugate: the least that loss − slopes·margins can be."""
+    q = dual_probabilities(signed_weights, slopes)
+    return float(np.sum(np.abs(signed_weights) * (entr(q) + entr(1 - q))))
+
+
+def dual_probabilities(signed_weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Each row's chance of its wrong class, as its slope implies, clipped to the dual's domain."""
+    q = np.divide(-slopes, signed_weights, out=np.zeros_like(slopes), where=signed_weights != 0)
+    return np.clip(q, 0, SLOPE_BOUND)
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def loss_and_error(margin: float, label: int) -> tuple[float, float]:
+    """One row's loss, and its derivative p − y."""
+    against = -margin if label else margin
+    odds = math.exp(-abs(margin))
+    miss = (1.0 if against > 0 else odds) / (1 + odds)
+    return max(against, 0.0) + math.log1p(odds), -miss if label else miss
 
 
 def _fitted(function: Callable[..., Any], degree: int, domain: tuple[float, float]) -> tuple:

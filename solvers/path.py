@@ -5,19 +5,16 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 import numpy as np
-import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.binary.search.driver import SearchSettings, search
-from lassoflow.solvers.binary.search.state import PathResult
+from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, SolutionPath, SolverSettings
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.rows.rowblocks import DEFAULT_MEMORY_BUDGET, array_row_blocks
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.csr import LARGEST_WHOLE, CsrBlock, poorly_resolved
 from lassoflow.solvers.validation import (
-    as_csr,
     as_one_row,
     check_penalty_factors,
-    encode_labels,
-    training_weights,
 )
 
 
@@ -35,10 +32,10 @@ def logistic_path(
     intercept_init: float = 0.0,
     tol: float = 1e-3,
     variant: Literal["default", "paper"] = "default",
-    max_passes: int = SearchSettings.max_passes,
+    max_passes: int = SolverSettings.max_passes,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
     n_jobs: int | None = None,
-) -> PathResult:
+) -> SolutionPath:
     """Fit two-class logistic regression at every C, in passes over X that they share.
 
     Parameters
@@ -47,7 +44,9 @@ def logistic_path(
     y : two distinct labels; the larger is positive.
     Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
-    penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised.
+    fit_intercept, sample_weight, class_weight : as in scikit-learn. The intercept is unpenalised.
+    penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised. An array
+        of shape (features,), or a dict or Series by column name.
     coef_init, intercept_init : a model to start from, such as last night's.
     tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
         It is an estimate: `L1LogisticRegression` proves its own.
@@ -55,36 +54,49 @@ def logistic_path(
     max_passes : the limit on each C's steps.
     memory_budget : bytes for weight and gradient buffers. Values of C run in batches to fit.
     n_jobs : threads; by default, one for each core.
+
+    Returns
+    -------
+    A `SolutionPath`, whose `coefs` is sparse, (len(Cs), features).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> logistic_path(X, digit == 8, [1e-4, 1e-3]).coefs.getnnz(axis=1).tolist()
+    [0, 0]
     """
-    X = as_csr(X)
-    classes, codes = encode_labels(y, X.shape[0])
-    if len(classes) > 2:
+    names = getattr(X, "columns", None)
+    rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)
+    if rows.n_classes > 2:
         raise InputError(
-            f"logistic_path takes two classes, not {len(classes)}; see L1LogisticRegressionCV"
+            f"logistic_path takes two classes, not {rows.n_classes}; see L1LogisticRegressionCV"
         )
-    weights = training_weights(classes, codes, sample_weight, class_weight)
-    factors = check_penalty_factors(penalty_factors, X.shape[1])
-    settings = SearchSettings(
-        l1_ratio, fit_intercept, variant, tol, max_passes, memory_budget, interpolate=True
+    width, start = rows.X.shape[1], None
+    penalty = Penalty(1.0, l1_ratio, check_penalty_factors(penalty_factors, width, names))
+    settings = SolverSettings(
+        "auto", fit_intercept, tol, max_passes, variant=variant, memory_budget=memory_budget
     )
-    start = None if coef_init is None else (_one_row(coef_init, X.shape[1]), intercept_init)
-    grid = np.atleast_1d(Cs) if np.isscalar(Cs) else Cs
-    with array_row_blocks(X, codes, weights, n_jobs, memory_budget) as rows:
-        path = search(rows, grid, settings, factors=factors, start=start)
-    short = [
+    if coef_init is not None:
+        start = as_one_row(coef_init, width, "coef_init"), np.array([intercept_init])
+    with open_solver(rows, penalty, settings) as solver:
+        path = solver.path(penalty, np.atleast_1d(Cs) if np.isscalar(Cs) else Cs, start=start)
+    doubts = [
         f"C={C:g} ended {outcome}"
         for C, outcome in zip(path.Cs, path.outcomes, strict=True)
         if outcome != Outcome.CONVERGED
     ]
-    if short:
+    # A column that matters shows among the first entries, so most data is spared the closer look.
+    has_large = np.abs(rows.X.data[: 1 << 16]).max(initial=0) >= LARGEST_WHOLE
+    blocks = [CsrBlock.from_scipy(*rows.in_memory())] if has_large else []
+    # The search centres such a column itself only where the intercept can absorb the shift.
+    doubts += [
+        f"column {column} varies too little for its size, so its weight may be wrong: shift it"
+        for column, count, span in poorly_resolved(blocks)
+        if span and not (fit_intercept and variant == "default" and count == len(rows.codes))
+    ]
+    if doubts:
         from sklearn.exceptions import ConvergenceWarning  # loads slowly
 
-        warnings.warn("; ".join(short), ConvergenceWarning, stacklevel=2)
+        warnings.warn("; ".join(doubts), ConvergenceWarning, stacklevel=2)
     return path
-
-
-def _one_row(coef: Any, n_features: int) -> sp.csr_matrix:
-    row = as_one_row(coef)
-    if row.shape[1] != n_features:
-        raise InputError(f"coef_init must hold {n_features} weights, not {row.shape[1]}")
-    return row

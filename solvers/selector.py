@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
@@ -12,11 +13,10 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.estimators import prepare_training
 from lassoflow.solvers.evaluation.choice import Rule
-from lassoflow.solvers.fitter import Fit, Fitter, Training
-from lassoflow.solvers.linear_classifier import warn_unless_converged
-from lassoflow.solvers.tuning import cross_validate, fit_for_size, smallest_useful_C
+from lassoflow.solvers.linear_classifier import NoFeatures, warn_unless_converged
+from lassoflow.solvers.tuning import Training, cross_validate, fit_for_size, smallest_useful_C
+from lassoflow.solvers.validation import check_structure
 
 
 class L1FeatureSelector(SelectorMixin, BaseEstimator):
@@ -39,6 +39,13 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
     C_, coef_, intercept_, dual_gap_, n_iter_ : the model that selects.
     support_ : the mask of kept features.
     selection_frequencies_ : the share of refits that chose each feature, if there were any.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> L1FeatureSelector(max_features=10).fit_transform(X, digit == 8).shape
+    (1797, 10)
     """
 
     def __init__(
@@ -78,33 +85,52 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        training = prepare_training(self, X, y, sample_weight)
-        forced = np.zeros(training.X.shape[1], bool)
-        if training.factors is not None:
-            forced = training.factors == 0
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Select from `X` (rows, features) by `y` (rows,). Rows of one of `groups` share a fold."""
+        training = Training.of(self, X, y, sample_weight)
+        forced = training.penalty.factors_of(np.arange(training.rows.X.shape[1])) == 0
         self._check_parameters(int(forced.sum()))
-        with training.fitter() as fitter:
-            self.C_, start = self._find_C(training, fitter)
-            fit = fitter.certify(self.C_, self.tol, self.max_iter, start)
-        warn_unless_converged(fit.outcome, fit.gap)
-        self.coef_, self.intercept_ = fit.coef.toarray(), fit.intercept
+        with training.solver() as solver:
+            if self.C is not None:
+                fit = solver.refine(training.penalty.at(self.C))
+            else:
+                if self.max_features is not None:
+                    found = fit_for_size(training, solver, self.max_features)
+                else:
+                    *_, found = cross_validate(self, training, solver, groups)
+                fit = solver.refine(found.penalty, found.weights)
+        warn_unless_converged(fit, stacklevel=3)
+        self.C_, self.coef_, self.intercept_ = fit.penalty.C, fit.coef.toarray(), fit.intercept
         self.dual_gap_, self.n_iter_ = fit.gap, fit.steps
-
         self.support_ = forced | self.coef_.any(axis=0)
         if self.n_subsamples:
             self.selection_frequencies_ = self._count_selections(training) / self.n_subsamples
             if self.min_frequency is not None:
                 self.support_ = forced | (self.selection_frequencies_ >= self.min_frequency)
         if self.max_features is not None and self.support_.sum() > self.max_features:
-            self._drop_weakest(training, forced, self.max_features)
+            self._drop_weakest(training.rows.X, forced, self.max_features)
         if not (fit.coef.nnz or forced.any()):
-            warnings.warn(
-                f"C={self.C_:.3g} selects no feature; the first enters above "
-                f"C={smallest_useful_C(training):.3g}",
-                stacklevel=2,
+            first = smallest_useful_C(training)
+            advice = (
+                f"the first enters above C={first:.3g}"
+                if first
+                else "no C would, since none is correlated with the labels"
             )
+            warnings.warn(f"C={self.C_:.3g} selects no feature; {advice}", stacklevel=2)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of `X`. If there are none, our classifiers fit the base rate on them."""
+        check_structure(X)
+        kept = super().transform(X)
+        if kept.shape[1] or not isinstance(kept, np.ndarray):
+            return kept
+        return sp.csr_matrix(kept) if sp.issparse(X) else kept.view(NoFeatures)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """`X` with columns of zeros where features were dropped."""
+        check_structure(X)
+        return super().inverse_transform(X)
 
     def _check_parameters(self, n_forced: int) -> None:
         most = self.max_features
@@ -120,28 +146,20 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         ):
             raise InputError("min_frequency must be above 0 and at most 1, and needs n_subsamples")
 
-    def _find_C(self, training: Training, fitter: Fitter) -> tuple[float, Fit | None]:
-        if self.C is not None:
-            return self.C, None
-        if self.max_features is not None:
-            return fit_for_size(training, fitter, self.max_features)
-        tried = cross_validate(training, fitter, self.Cs, self.cv, self.scoring, self.rule)
-        return float(tried.Cs[tried.chosen]), tried.fits[tried.chosen]
-
     def _count_selections(self, training: Training) -> np.ndarray:
-        random = check_random_state(self.random_state)
-        by_class = [np.flatnonzero(training.codes == k) for k in range(len(training.classes))]
-        counts = np.zeros(training.X.shape[1])
+        rows, random = training.rows, check_random_state(self.random_state)
+        by_class = [np.flatnonzero(rows.codes == k) for k in range(rows.n_classes)]
+        counts = np.zeros(rows.X.shape[1])
         for _ in range(self.n_subsamples):
-            half = [random.permutation(rows)[: (len(rows) + 1) // 2] for rows in by_class]
+            half = [random.permutation(own)[: (len(own) + 1) // 2] for own in by_class]
             # Doubled weights keep the balance between loss and penalty that C has on all rows.
-            with training.subset(np.sort(np.concatenate(half)), scale=2).fitter() as fitter:
-                counts[fitter.path(np.array([self.C_]))[0].support] += 1
+            with training.solver(rows.subset(np.concatenate(half), scale=2)) as solver:
+                counts[solver.path(training.penalty, [self.C_])[0].support] += 1
         return counts
 
-    def _drop_weakest(self, training: Training, forced: np.ndarray, room: int) -> None:
+    def _drop_weakest(self, X: sp.csr_matrix, forced: np.ndarray, room: int) -> None:
         kept = np.flatnonzero(self.support_)
-        _, variances = mean_variance_axis(training.X[:, kept], axis=0)
+        _, variances = mean_variance_axis(X[:, kept], axis=0)
         effect = np.abs(self.coef_[:, kept]).sum(axis=0) * np.sqrt(variances)
         effect[forced[kept]] = np.inf
         self.support_[kept[np.argsort(-effect, kind="stable")[room:]]] = False

@@ -1,16 +1,21 @@
-"""Ways for an estimator to find its C: cross-validation, or a wanted number of features."""
+"""How an estimator poses its problem, and finds its C: by cross-validation, or for a size."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.evaluation.choice import Rule, choose_C
+from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.evaluation.choice import choose_C
 from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
-from lassoflow.solvers.fitter import Fit, Fitter, Training
+from lassoflow.solvers.interface import Progress, Solution, SolutionPath, Solver, SolverSettings
+from lassoflow.solvers.linear_classifier import validated
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.validation import check_penalty_factors, check_sample_weight
 
 _SKLEARN_METRICS = {
     "neg_log_loss": Metric.LOG_LOSS,
@@ -18,66 +23,91 @@ _SKLEARN_METRICS = {
     "average_precision": Metric.PR_AUC,
 }
 _SIZE_GRID_SPAN, _SIZE_GRID_POINTS = 1e6, 16
+# A gradient counts as zero below this share of the sizes of its terms.
+_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
-class Validated:
-    """For each C, rising: its score on held-out rows, and its fit on all rows."""
+class Training:
+    """An estimator's checked rows and options. `sample_weights` leaves out class weights."""
 
-    Cs: np.ndarray
-    scores: np.ndarray
-    fits: list[Fit]
-    chosen: int
+    rows: ArrayRows
+    sample_weights: np.ndarray
+    penalty: Penalty
+    settings: SolverSettings
+
+    @classmethod
+    def of(cls, estimator: Any, X: Any, y: Any, sample_weight: Any) -> "Training":
+        settings = SolverSettings(
+            fit_intercept=estimator.fit_intercept, gap=estimator.tol, max_steps=estimator.max_iter
+        )
+        names = getattr(X, "columns", None)
+        X, y = validated(estimator, X, y)
+        rows = ArrayRows.checked(X, y, sample_weight, estimator.class_weight, estimator.n_jobs)
+        factors = check_penalty_factors(estimator.penalty_factors, X.shape[1], names)
+        weights = check_sample_weight(sample_weight, len(y))
+        return cls(rows, weights, Penalty(1.0, estimator.l1_ratio, factors), settings)
+
+    def solver(self, rows: ArrayRows | None = None) -> AbstractContextManager[Solver]:
+        """On all rows, or on a subset."""
+        return open_solver(rows or self.rows, self.penalty, self.settings)
 
 
 def cross_validate(
-    training: Training, fitter: Fitter, Cs: Any, cv: Any, scoring: str, rule: Rule
-) -> Validated:
-    """Score each C on the held-out rows of all folds together, and apply the rule."""
-    grid, metric = _grid(Cs), _metric(scoring)
+    estimator: Any, training: Training, solver: Solver, groups: Any
+) -> tuple[SolutionPath, np.ndarray, Solution]:
+    """The path on all rows, each C's score on the folds' held-out rows, and the rule's choice."""
+    rows, rule = training.rows, estimator.rule
+    grid, metric = _grid(estimator.Cs), _metric(estimator.scoring)
     if rule not in ("best", "one_standard_error"):
         raise InputError(f"rule must be 'best' or 'one_standard_error', not {rule!r}")
     held_out, margins = [], []
-    every_row = np.arange(len(training.codes))
-    for train, test in _folds(cv, training):
-        with training.subset(every_row[train]).fitter() as fold:
-            margins.append([fit.margins(training.X)[test] for fit in fold.path(grid)])
+    every_row = np.arange(len(rows.codes))
+    for train, test in _folds(estimator.cv, rows, groups):
+        with training.solver(rows.subset(every_row[train])) as fold:
+            path = fold.path(training.penalty, grid)
+        margins.append([(rows.X @ fit.coef.toarray().T + fit.intercept)[test] for fit in path])
         held_out.append(test)
-    rows = np.concatenate(held_out)
-    labels, weights = training.codes[rows], training.sample_weights[rows]
+    scored = np.concatenate(held_out)
+    labels, weights = rows.codes[scored], training.sample_weights[scored]
     estimates = [
         estimate(metric, labels, to_probabilities(np.concatenate(by_fold)), weights)
         for by_fold in zip(*margins, strict=True)
     ]
-    fits = list(fitter.path(grid))
-    choice = choose_C(grid, [len(fit.support) for fit in fits], estimates, rule=rule)
-    return Validated(grid, np.array([score.value for score in estimates]), fits, choice.index)
+    path = solver.path(training.penalty, grid)
+    choice = choose_C(grid, [len(fit.support) for fit in path], estimates, rule=rule)
+    return path, np.array([score.value for score in estimates]), path[choice.index]
 
 
-def fit_for_size(training: Training, fitter: Fitter, n_features: int) -> tuple[float, Fit]:
+def fit_for_size(training: Training, solver: Solver, n_features: int) -> Solution:
     """About the smallest C that selects `n_features`, by a coarse grid and then a fine one."""
-    low = smallest_useful_C(training)
+
+    def past_enough(progress: Progress) -> range:
+        enough = np.flatnonzero(progress.finished & (progress.nnz >= n_features))
+        return range(enough[0] + 1 if len(enough) else _SIZE_GRID_POINTS, _SIZE_GRID_POINTS)
+
+    low = smallest_useful_C(training) or 1.0
     high = low * _SIZE_GRID_SPAN
     for _ in range(2):
         grid = np.geomspace(low, high, _SIZE_GRID_POINTS + 1)
-        fits = fitter.path(grid[1:], n_features)
-        enough = [k for k, fit in enumerate(fits) if len(fit.support) >= n_features]
-        if not enough:
-            return high, fits[-1]
-        low, high = grid[enough[0]], grid[enough[0] + 1]
-    return high, fits[enough[0]]
+        path = solver.path(training.penalty, grid[1:], callback=past_enough)
+        if (found := next((fit for fit in path if len(fit.support) >= n_features), None)) is None:
+            return path[-1]
+        low, high = grid[grid < found.penalty.C][-1], found.penalty.C
+    assert found is not None
+    return found
 
 
-def smallest_useful_C(training: Training) -> float:
-    """Below this C, no feature's gradient at the base rate reaches the penalty."""
-    is_class = training.codes[:, None] == np.arange(len(training.classes))
-    shares = np.average(is_class, axis=0, weights=training.weights)
-    base_rate = shares if training.fit_intercept else 1 / len(shares)
-    gradient = np.abs(training.X.T @ ((is_class - base_rate) * training.weights[:, None]))
-    gradient = gradient.max(axis=1)
-    if training.factors is not None:
-        gradient = gradient[training.factors > 0] / training.factors[training.factors > 0]
-    return max(training.l1_ratio, 1e-3) / (gradient.max(initial=0) or 1)
+def smallest_useful_C(training: Training) -> float | None:
+    """Below this C, no gradient at the base rate reaches the penalty. None if none ever does."""
+    rows, factors = training.rows, training.penalty.factors_of(np.arange(training.rows.X.shape[1]))
+    is_class = rows.codes[:, None] == np.arange(rows.n_classes)
+    shares = np.average(is_class, axis=0, weights=rows.weights)
+    base_rate = shares if training.settings.fit_intercept else 1 / len(shares)
+    gradient = np.abs(rows.X.T @ ((is_class - base_rate) * rows.weights[:, None])).max(axis=1)
+    is_real = (factors > 0) & (gradient > _ROUNDING * (abs(rows.X).T @ rows.weights))
+    steepest = np.max(gradient[is_real] / factors[is_real], initial=0)
+    return max(training.penalty.l1_ratio, 1e-3) / steepest if steepest else None
 
 
 def _grid(Cs: Any) -> np.ndarray:
@@ -94,11 +124,13 @@ def _metric(scoring: str) -> Metric:
     return known[scoring]
 
 
-def _folds(cv: Any, training: Training) -> Any:
+def _folds(cv: Any, rows: ArrayRows, groups: Any) -> Any:
     if isinstance(cv, Integral):
         # Rows are often sorted by time or label; a fixed shuffle keeps fits repeatable.
-        fewest = int(np.sort(np.bincount(training.codes))[-2])
+        fewest = int(np.sort(np.bincount(rows.codes))[-2])
         if fewest < 2:
             raise InputError("a class has only 1 sample, too few to validate on; give C instead")
-        cv = StratifiedKFold(min(int(cv), fewest), shuffle=True, random_state=0)
-    return check_cv(cv, training.codes, classifier=True).split(training.X, training.codes)
+        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
+        cv = kind(min(int(cv), fewest), shuffle=True, random_state=0)
+    grouping = {} if groups is None else {"groups": groups}
+    return check_cv(cv, rows.codes, classifier=True).split(rows.X, rows.codes, **grouping)

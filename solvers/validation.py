@@ -3,17 +3,22 @@
 scikit-learn is imported only where it is needed, since it loads slower than a small problem fits.
 """
 
+import warnings
+from collections.abc import Mapping
+from itertools import chain
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, listed
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 
 def as_csr(X: Any) -> sp.csr_matrix:
     """`X` as float CSR with no repeated entry, sharing its arrays where it can."""
+    check_structure(X)
     if not sp.issparse(X):
         X = np.asarray(X)
     if X.ndim != 2:
@@ -28,6 +33,39 @@ def as_csr(X: Any) -> sp.csr_matrix:
         matrix.sum_duplicates()
     _check_values(matrix)
     return matrix
+
+
+def check_structure(X: Any) -> None:
+    """Refuse a sparse matrix whose indices lead outside it: SciPy and our kernels trust them."""
+    if not sp.issparse(X):
+        return
+    if X.ndim != 2:
+        raise InputError(f"X must have two dimensions, not {X.ndim}")
+    (height, width), axes, agree = X.shape, [], True
+    if X.format in ("csr", "csc", "bsr"):
+        high, wide = getattr(X, "blocksize", (1, 1))
+        major, minor = (width, height) if X.format == "csc" else (height // high, width // wide)
+        ends = X.indptr
+        agree = len(ends) == major + 1 and ends[0] == 0 and bool((ends[:-1] <= ends[1:]).all())
+        agree = agree and ends[-1] <= len(X.indices) == len(X.data)
+        axes = [
+            ("row" if X.format == "csc" else "column", X.indices[: ends[-1] if agree else 0], minor)
+        ]
+    elif X.format == "coo":
+        agree = len(X.row) == len(X.col) == len(X.data)
+        axes = [("row", X.row, height), ("column", X.col, width)]
+    elif X.format == "lil":
+        agree = len(X.rows) == height and list(map(len, X.rows)) == list(map(len, X.data))
+        axes = [("column", np.fromiter(chain.from_iterable(X.rows), np.int64), width)]
+    elif X.format == "dia":
+        agree = len(X.offsets) == len(X.data)
+    if not agree:
+        raise InputError(f"X is not a valid {X.format} matrix: its arrays do not fit together")
+    for axis, indices, size in axes:
+        # As unsigned numbers the negative ones are the largest, so one pass finds both kinds.
+        if len(indices) and indices.view(f"u{indices.itemsize}").max() >= size:
+            bad = indices[(indices < 0) | (indices >= size)][0]
+            raise InputError(f"X holds the {axis} index {bad}, outside its {size:,} {axis}s")
 
 
 def _check_values(matrix: sp.csr_matrix) -> None:
@@ -98,17 +136,45 @@ def training_weights(
     return weights
 
 
-def as_one_row(coef: Any) -> sp.csr_matrix:
+def as_one_row(coef: Any, n_features: int, name: str) -> sp.csr_matrix:
     """A model's weights, flat or 1 × features, sparse or dense."""
-    return as_csr(coef.reshape(1, -1) if sp.issparse(coef) else np.reshape(coef, (1, -1)))
+    if sp.issparse(coef) and coef.ndim == 1:
+        coef = coef.tocoo().reshape(1, -1)
+    row = as_csr(coef if sp.issparse(coef) else np.reshape(coef, (1, -1))).reshape(1, -1).tocsr()
+    if row.shape[1] != n_features:
+        raise InputError(f"{name} must hold {n_features} weights, not {row.shape[1]}")
+    return row
 
 
-def check_penalty_factors(penalty_factors: Any, n_features: int) -> np.ndarray | None:
-    if penalty_factors is None:
+def check_penalty_factors(given: Any, n_features: int, names: Any = None) -> np.ndarray | None:
+    """A factor for each column, from a sequence, or from a dict or Series by the columns' `names`.
+
+    Columns that a dict or Series leaves out get 1.
+    """
+    if given is None:
         return None
-    factors = np.asarray(penalty_factors, np.float64)
+    if hasattr(given, "keys"):
+        given = _by_position(given, n_features, [] if names is None else list(names))
+    factors = np.asarray(given, np.float64)
     if factors.shape != (n_features,):
         raise InputError(f"penalty_factors must have shape ({n_features},), not {factors.shape}")
     if not np.all(np.isfinite(factors) & (factors >= 0)):
         raise InputError("penalty_factors must be finite and not negative")
+    return factors
+
+
+def _by_position(given: Any, n_features: int, names: list) -> Any:
+    keys, places = list(given.keys()), {name: at for at, name in enumerate(names)}
+    if not places.keys() & set(keys):
+        if isinstance(given, Mapping):
+            places = places | {at: at for at in range(n_features)}
+        elif not names or all(isinstance(key, Integral) for key in keys):
+            if keys != list(range(n_features)):
+                message = "penalty_factors is taken by position: X has no such column names"
+                warnings.warn(message, stacklevel=2)
+            return given
+    if unknown := [str(key) for key in keys if key not in places]:
+        raise InputError(f"penalty_factors names {listed(unknown)}, but X has no such column")
+    factors = np.ones(n_features)
+    factors[[places[key] for key in keys]] = [value for _, value in given.items()]
     return factors

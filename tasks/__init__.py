@@ -1,1 +1,1 @@
-"""The stages of the pipeline, and their logging to MLflow."""
+"""The stages of the flows, one to a file. Each is a plain function of a `Run`."""

@@ -1,22 +1,22 @@
 """The stage in which boosted trees challenge the linear model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
-from lassoflow.models.folder import read_model, save_model
+from lassoflow.core.cache import Output
+from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.models.training.problem import Dataset
 from lassoflow.solvers.evaluation.choice import CLEARLY
-from lassoflow.tasks.data import Dataset
-from lassoflow.tasks.refine import Selection
-from lassoflow.tasks.scoring import Figures, score_model
-from lassoflow.tasks.stage import Output, Run, stage
+from lassoflow.tasks.stage import Run, stage
+from lassoflow.tracking.results import Comparison, Selection
 
-# One validation row in so many stops the boosting, and the rest pick the champion. Training
+# One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
 STOPPING_STRIDE = 3
 # Memory limits those rows to a quarter of the training sample, but to no fewer than this.
@@ -25,22 +25,12 @@ FEWEST_STOPPING_ROWS = 1000
 LEAST_LEAD = 1e-4
 
 
-@dataclass(frozen=True)
-class Contest:
-    """Who won and why. The challenger is the best start's model, if trees were trained."""
-
-    champion: Kind
-    reason: str
-    challenger: Output | None
-    figures: dict[str, Figures]  # on the deciding rows: `linear`, and `xgboost_<start>`
-
-
 @stage("xgboost", "boosting trees on the selected features")
-def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
+def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
     config, linear = run.config, selection.model()
     stopping = _stopping_rows(data, config.seed)
     if obstacle := _obstacle(config, data, linear, stopping):
-        return Contest("linear", f"XGBoost did not run: {obstacle}", None, {})
+        return Comparison("linear", f"XGBoost did not run: {obstacle}", None, {})
     n_rows = len(data.store.labels("train"))
     most = min(n_rows, affordable_tree_rows(config, linear, data))
     if most < min(n_rows, config.xgboost.max_rows):
@@ -53,34 +43,33 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Contest:
     boosted = {start: read_model(output.folder / start) for start in config.xgboost.starts}
     models = {"linear": linear} | {f"xgboost_{start}": model for start, model in boosted.items()}
     scored = {
-        name: score_model(model, data, "validation").subset(~stopping)
-        for name, model in models.items()
+        name: data.score(model, "validation").subset(~stopping) for name, model in models.items()
     }
     estimates = {name: rows.estimate(config.choice) for name, rows in scored.items()}
-    excess = {start: exceeded_budget(m, config.choice, data) for start, m in boosted.items()}
-    holder = estimates["linear"]
+    excess = {start: exceeded_budget(m, config.choice, data.sample) for start, m in boosted.items()}
+    baseline = estimates["linear"]
 
     def wins(start: Start) -> bool:
-        rival = estimates[f"xgboost_{start}"]
-        return rival.beats(holder, CLEARLY) and rival.merit - holder.merit > LEAST_LEAD
+        trees = estimates[f"xgboost_{start}"]
+        return trees.beats(baseline, CLEARLY) and trees.merit - baseline.merit > LEAST_LEAD
 
     start = max(boosted, key=lambda s: (not excess[s], wins(s), estimates[f"xgboost_{s}"].merit))
-    challenger = estimates[f"xgboost_{start}"]
+    best = estimates[f"xgboost_{start}"]
 
-    champion: Kind = "linear"
+    winner: Kind = "linear"
     if excess[start]:
         verdict = f"is over budget ({excess[start]})"
     elif wins(start):
-        champion, verdict = "xgboost", "validates clearly better"
+        winner, verdict = "xgboost", "validates clearly better"
     else:
         verdict = "does not validate clearly better"
     reason = (
-        f"XGBoost from {start} {verdict}: {config.choice.metric} {challenger.value:.4f} against "
-        f"{holder.value:.4f}, standard error {challenger.paired_error(holder):.2g}"
+        f"XGBoost from {start} {verdict}: {config.choice.metric} {best.value:.4f} against "
+        f"{baseline.value:.4f}, standard error {best.paired_error(baseline):.2g}"
     )
     figures = {name: rows.figures(config.choice) for name, rows in scored.items()}
-    return Contest(
-        champion, reason, Output(output.folder / start, f"{output.key}/{start}"), figures
+    return Comparison(
+        winner, reason, Output(output.folder / start, f"{output.key}/{start}"), figures
     )
 
 
@@ -115,4 +104,4 @@ def _train_each_start(
     stopping_rows = tree_rows(linear, data, {"validation": stopping})
     for start in dict.fromkeys(config.xgboost.starts):
         trees = grow_trees(config, start, rows, config.xgboost.rounds, stopping_rows)
-        save_model(replace(linear, trees=trees), folder / start)
+        write_model(replace(linear, trees=trees), folder / start)

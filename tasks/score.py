@@ -3,19 +3,23 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from lassoflow.configs.data import Location
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.demo import locate
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tracking.registry.decision import ALIAS
+from lassoflow.tracking.names import ALIAS
 from lassoflow.tracking.registry.versions import registered_model
 
 
 @dataclass(frozen=True)
 class Scores:
-    """`model` names the very version that scored, wherever the alias moves later."""
+    """What `score_batch` returns.
+
+    Attributes
+    ----------
+    model : the very version that scored, wherever the alias moves later.
+    out, rows : the CSV file, and how many rows it holds.
+    """
 
     model: str
     out: Path
@@ -31,6 +35,5 @@ def champion_version(run: Run, name: str | None) -> str:
 
 
 @stage("score", "scoring the rows")
-def score(run: Run, source: str, data: Location, out: Path) -> Scores:
-    rows = locate(data) if isinstance(data, str) else data
-    return Scores(source, out.absolute(), save_predictions(load_model(source), rows, out))
+def score(run: Run, source: str, out: Path) -> Scores:
+    return Scores(source, out.absolute(), save_predictions(load_model(source), run.data, out))

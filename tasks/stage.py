@@ -1,67 +1,78 @@
-"""What stages share: the run they belong to, their decorator, and their keyed folders."""
+"""What stages share: the run that they belong to, and their decorator."""
 
 import functools
 import hashlib
 import json
-import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from datetime import date
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from pydantic_core import to_jsonable_python
 
+from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
+from lassoflow.core.cache import Output, lease
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root
 from lassoflow.core.redaction import redacting_errors
+from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets import keyed_folder
-
-# Raise it when the content of any stage's folder changes form.
-FORMAT_VERSION = 1
+from lassoflow.datasets.engines.engine import Engine, engine_for
+from lassoflow.datasets.source import Data, day_of, open_data
+from lassoflow.tracking.prefect_ui import prefect_flow_run
+from lassoflow.tracking.results import RunRecord
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Output:
-    """A stage's result on disk. Its key covers everything that went into it."""
+@dataclass
+class Run(RunRecord):
+    """A run in progress, with its data and engine. `open_run` makes one."""
 
-    folder: Path
-    key: str
+    data: Data
+    engine: Engine
+    _leases: ExitStack
 
-
-class Run:
-    """One run's settings, and what its stages report besides their results."""
-
-    def __init__(self, config: Config) -> None:
-        self.config = config
-        self.seconds: dict[str, float] = {}
-        self.reused: list[str] = []
-        self.warnings: list[str] = []
-
-    def warn(self, *messages: str) -> None:
-        for message in messages:
-            if message not in self.warnings:
-                self.warnings.append(message)
-                log.warning(message)
-
-    def output(
-        self, name: str, inputs: list[Any], build: Callable[[Path], Any], root: Path | None = None
-    ) -> Output:
-        """The folder that `build` fills, unless an earlier run did so from the same inputs."""
+    def output(self, name: str, inputs: list[Any], build: Callable[[Path], Any]) -> Output:
+        """The cache folder that `build` fills, unless an earlier run had the same inputs."""
         key = key_of(inputs)
-        folder, reused = keyed_folder(root or cache_root() / name, key, build)
+        self.leased(name, key)
+        folder, reused = keyed_folder(cache_root() / name, key, build)
         if reused:
             self.reused.append(name)
         return Output(folder, key)
 
+    def leased(self, name: str, key: str) -> Path:
+        """The path of a cache entry, which pruning spares until the run ends."""
+        with explaining_no_room(root := cache_root() / name):
+            self._leases.enter_context(lease(root, key))
+        return root / key
+
+    def warn_of_ignored(self, reason: str, *patterns: str) -> None:
+        self.warn(*ignored_settings(self.config, reason, *patterns))
+
+
+@contextmanager
+def open_run(config: Config) -> Iterator[Run]:
+    """A run whose data paths have its day filled in."""
+    with open_data(config.data, day=run_day()) as data, ExitStack() as leases:
+        config = config.model_copy(update={"data": data.config})
+        yield Run(config, data, engine_for(config.compute), leases)
+
+
+def run_day() -> date:
+    """The day for which the flow run was scheduled, however late it starts; else today."""
+    return day_of(getattr(prefect_flow_run(), "expected_start_time", None))
+
 
 def key_of(inputs: list[Any]) -> str:
-    values = to_jsonable_python([version("lassoflow"), FORMAT_VERSION, inputs])
+    values = to_jsonable_python([version("lassoflow"), inputs])
     return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
 
 
@@ -72,10 +83,15 @@ def stage(
 
     def decorate(function: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
         @functools.wraps(function)
+        def traced(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
+            with redacting_errors(), run.data.tracing():
+                return function(run, *args, **kwargs)
+
+        @functools.wraps(function)
         def timed(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
             log.info("%s: %s", name, activity, extra={"transient": True})
             started = time.perf_counter()
-            result = _as_task(function, name)(run, *args, **kwargs)
+            result = _as_task(traced, name)(run, *args, **kwargs)
             run.seconds[name] = time.perf_counter() - started
             ending = "reused" if name in run.reused else "done"
             log.info("%s: %s in %.1f s", name, ending, run.seconds[name], extra={"finished": name})
@@ -86,16 +102,6 @@ def stage(
     return decorate
 
 
-def prefect_flow_run() -> Any:
-    """The flow run that this code is inside, found without importing Prefect for nothing."""
-    if "prefect.context" not in sys.modules:
-        return None
-    from prefect.context import FlowRunContext
-
-    context = FlowRunContext.get()
-    return context.flow_run if context else None
-
-
 def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:
     if prefect_flow_run() is None:
         return function
@@ -104,5 +110,5 @@ def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:
 
     # Keyed folders do the caching, so Prefect neither hashes inputs nor pickles results.
     return task(name=name, task_run_name=name, cache_policy=NO_CACHE, persist_result=False)(
-        redacting_errors()(function)
+        function
     )

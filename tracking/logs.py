@@ -1,9 +1,8 @@
-"""The stage that writes a finished run to MLflow, with its report."""
+"""Writes a finished training run or update to MLflow: its curve, figures, models and report."""
 
-import json
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -11,128 +10,161 @@ from typing import Any
 
 import mlflow.models
 import mlflow.pyfunc
+import numpy as np
 from mlflow.entities import LoggedModelOutput
 
 from lassoflow.core.redaction import redact_all
+from lassoflow.core.storage import write_checked
 from lassoflow.models import pyfunc
-from lassoflow.models.folder import read_model, save_model
+from lassoflow.models.curve import HEADLINE_METRICS, Curve, CurvePoint
+from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.load import MLFLOW_DATA
 from lassoflow.models.model import Model
-from lassoflow.models.output import whole_file
+from lassoflow.models.online.feed import Published
+from lassoflow.models.online.learner import OnlineLearner
+from lassoflow.solvers.evaluation.metrics import Metric
+from lassoflow.solvers.online import plot_trace
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tracking import names
 from lassoflow.tracking.report.page import render_report
-from lassoflow.tracking.results import HEADLINE_METRICS, Result
+from lassoflow.tracking.results import ALIASES, Result, RunRecord, Update
 from lassoflow.tracking.tracker import Tracker
-from lassoflow.tracking.view import COLOUR_TAG, add_trade_off_view, next_colour
+from lassoflow.tracking.view import add_trade_off_view, next_colour
 
 MOST_STEPS = 100
+PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100
+LISTED_FEATURES = 1000
 
 
-@stage("log", "logging to MLflow and drawing the report")
-def log_result(run: Run, tracker: Tracker, result: Result) -> None:
-    parent = tracker.client.get_run(tracker.run_id)
-    started = datetime.fromtimestamp(parent.info.start_time / 1000, UTC)
-    if "mlflow.parentRunId" not in parent.data.tags:  # else the experiment is the caller's
+def write_result(tracker: Tracker, result: Result) -> None:
+    parent, selection = tracker.client.get_run(tracker.run_id), result.selection
+    if names.PARENT_RUN not in parent.data.tags:  # else the experiment is the caller's
         add_trade_off_view(tracker)
-    _log_data(tracker, result)
-    _log_path(tracker, result, f"{started:%Y-%m-%d %H:%M:%S}")
-    _log_choice(tracker, result)
+    ingest, build, fit = result.data.ingested.summary, result.data.store.summary, selection.fit
+    counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
+    counts |= {f"{split}_rows": of["rows"] for split, of in ingest["splits"].items()}
+    proof = {names.GAP: fit.gap, names.OBJECTIVE: fit.objective}
+    groups = {
+        names.DATA: counts | {"features": build["features"], "entries": build["nnz"]},
+        names.CHOSEN: {names.C: fit.C, names.NNZ: selection.nnz, **proof},
+        names.THRESHOLD: {kind: model.threshold for kind, model in result.evaluated.items()},
+        names.VALIDATION: result.comparison.figures if result.comparison else {},
+        names.TEST: {kind: model.test for kind, model in result.evaluated.items()},
+    }
+    tags = {names.WINNER: result.champion, names.REFINEMENT: fit.outcome}
+    tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
+    if result.comparison:
+        tags[names.WINNER_REASON] = result.comparison.reason
+    history = {names.SEARCH_CONVERGENCE: _history(result.curve.chosen)}
+    tracker.log(_flat(groups) | {names.SEARCH_PASSES: result.passes}, tags=tags, series=history)
+    tracker.log_json("data.json", redact_all({"ingest": ingest, "build": build}))
+    tracker.log_json(ALIASES, selection.aliases())
+    # Labels are users' text, which MLflow may refuse in a metric's name.
+    if per_class := result.summary().get("per_class"):
+        tracker.log_json("per_class.json", per_class)
+    _log_curve(tracker, result.curve)
     for kind, folder in result.folders.items():
         log_model(tracker, kind, read_model(folder))
-    tracker.log(
-        metrics={f"seconds/{name}": seconds for name, seconds in run.seconds.items()},
-        tags={"lassoflow.reused": ", ".join(run.reused), "lassoflow.warnings": len(run.warnings)},
-    )
-    if run.warnings:
-        tracker.log_text("warnings.txt", redact_all("\n".join(run.warnings)))
-    _log_report(tracker, result, parent.info.run_name)
-
-
-def _log_report(tracker: Tracker, result: Result, name: str) -> None:
-    page = render_report(result, name)
-    with whole_file(result.report) as file:
-        file.write(page.encode())
+    _log_record(tracker, result.run)
+    page = render_report(result, parent.info.run_name)
+    write_checked(result.report, page.encode(), durable=True)
     tracker.log_text("report.html", page)
 
 
-def _log_data(tracker: Tracker, result: Result) -> None:
-    ingest, build = result.data.ingested.summary, result.data.store.summary
-    counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
-    counts |= {f"{split}_rows": of["rows"] for split, of in ingest["splits"].items()}
-    counts |= {"features": build["features"], "entries": build["nnz"]}
-    tracker.log(
-        metrics={f"data/{name}": count for name, count in counts.items()},
-        tags={"lassoflow.data_fingerprint": result.data.rows.fingerprint},
-    )
-    tracker.log_text(
-        "data.json", json.dumps(redact_all({"ingest": ingest, "build": build}), indent=1)
-    )
+def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
+    learned, published = update.learned, update.published
+    curve, model, total = published.curve, published.model, learned.learner.lanes.rows_seen
+    counts = {names.ROWS: learned.rows, names.TOTAL_ROWS: total}
+    tracker.log(counts | {names.FILES: len(learned.consumed), names.SKIPPED_FILES: learned.known})
+    tracker.log_json("files.json", redact_all([file.summary() for file in learned.consumed]))
+    _log_record(tracker, update.run)
+    if not with_model:
+        return
+    groups = {
+        names.CHOSEN: _own_numbers(curve, curve.chosen),
+        names.VALIDATION: {model.kind: curve.chosen.figures},
+        names.THRESHOLD: {model.kind: model.threshold},
+    }
+    count, losses = len(published.scored.labels), []
+    steps = int(np.clip(count // LEAST_ROWS_A_STEP, 1, PROGRESS_STEPS))
+    for rows in filter(len, np.array_split(np.arange(count), steps)):
+        loss = published.scored.subset(rows).estimate(update.run.config.choice, Metric.LOG_LOSS)
+        losses.append((total - count + int(rows[-1]) + 1, loss.value))
+    tracker.log(_flat(groups), series={names.PROGRESSIVE_LOSS: losses})
+    _log_curve(tracker, curve)
+    _log_features(tracker, learned.learner, published)
+    log_model(tracker, model.kind, model)
 
 
-def _log_path(tracker: Tracker, result: Result, search: str) -> None:
-    """A child run for each C, and the parent's curve with the non-zero count as its step.
+def _log_record(tracker: Tracker, run: RunRecord) -> None:
+    tags = {names.WARNINGS: len(run.warnings), names.REUSED: ", ".join(run.reused)}
+    tracker.log(_flat({names.SECONDS: run.seconds}), tags=tags)
+    if run.warnings:
+        tracker.log_text("warnings.txt", redact_all("\n".join(run.warnings)))
 
-    Every night's children have the same names, so `search` and a colour tell them apart.
+
+def _log_curve(tracker: Tracker, curve: Curve) -> None:
+    """A child run for each point, and the parent's curve with the number of features as its step.
+
+    Every night's children have the same names, so the parent's start and a colour tell them apart.
     """
-    path, points = result.searched.path(), result.curve.points
-    colour = {COLOUR_TAG: next_colour(tracker)}
-    for lane, point in enumerate(points):
-        child = tracker.child(f"C={point.C:.3g}")
+    milliseconds = tracker.client.get_run(tracker.run_id).info.start_time
+    started = f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%S}"
+    colour = {names.COLOUR: next_colour(tracker)}
+    for point in curve.points:
+        child = tracker.child(f"{curve.parameter}={point.strength:.3g}")
+        ending = {names.OUTCOME: str(point.outcome)} if point.outcome else {}
         child.log(
-            metrics={"C": point.C, "nnz": point.nnz, "objective": point.objective, **point.figures},
-            params={"C": point.C, "search": search},
-            tags={"outcome": str(point.outcome), "chosen": lane == result.selection.lane} | colour,
-            series={"convergence": _thinned(path.histories[lane])},
+            metrics=_own_numbers(curve, point) | point.figures,
+            params={curve.parameter: point.strength, names.SEARCH: started},
+            tags=ending | {names.IS_CHOSEN: point is curve.chosen} | colour,
+            series={names.CONVERGENCE: _history(point)},
         )
         child.end()
-    solved = {
-        point.nnz: point for point in reversed(points) if point.outcome != Outcome.STOPPED_EARLY
-    }
+    solved = {p.nnz: p for p in reversed(curve.points) if p.outcome != Outcome.STOPPED_EARLY}
     series = {
-        f"by_nnz/{name}": [(nnz, point.figures[name]) for nnz, point in solved.items()]
+        names.BY_NNZ + name: [(nnz, p.figures[name]) for nnz, p in solved.items()]
         for name in HEADLINE_METRICS
     }
-    series["search/convergence"] = _thinned(path.histories[result.selection.lane])
-    tracker.log(metrics={"search/passes": path.passes}, tags=colour, series=series)
+    tracker.log(tags=colour, series=series)
 
 
-def _log_choice(tracker: Tracker, result: Result) -> None:
-    fit = result.selection.fit
-    groups: dict[str, Any] = {
-        "chosen": {
-            "C": fit.C,
-            "nnz": result.selection.nnz,
-            "gap": fit.gap,
-            "objective": fit.objective,
-        },
-        "threshold": {kind: finalist.threshold for kind, finalist in result.finalists.items()},
-        "validation": result.contest.figures if result.contest else {},
-        "test": {kind: finalist.test for kind, finalist in result.finalists.items()},
-    }
-    tags = {"lassoflow.champion": result.champion, "lassoflow.refinement": fit.outcome}
-    if result.contest:
-        tags["lassoflow.champion_reason"] = result.contest.reason
-    tracker.log(metrics=dict(_numbers(groups)), tags=tags)
-    tracker.log_text("aliases.json", json.dumps(result.selection.aliases(), indent=1))
-    # Labels are users' text, which MLflow may refuse in a metric's name.
-    if per_class := result.summary().get("per_class"):
-        tracker.log_text("per_class.json", json.dumps(per_class, indent=1))
+def _own_numbers(curve: Curve, point: CurvePoint) -> dict[str, Any]:
+    return {curve.parameter: point.strength, names.C: point.C, names.NNZ: point.nnz} | point.details
 
 
-def _numbers(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, float]]:
-    """Nested numbers under slashed keys."""
-    for key, value in values.items():
-        if isinstance(value, int | float):
-            yield f"{prefix}{key}", value
-        elif isinstance(value, Mapping):
-            yield from _numbers(value, f"{prefix}{key}/")
-
-
-def _thinned(history: Any) -> list[tuple[int, float]]:
-    """At most `MOST_STEPS` evenly spaced steps, ending on the last."""
+def _history(point: CurvePoint) -> list[tuple[int, float]]:
+    """The objective at up to `MOST_STEPS` evenly spaced steps, ending on the last."""
+    history = point.solution.history if point.solution else np.empty(0)
     stride = len(history) // MOST_STEPS + 1
     return [(step, history[step]) for step in range(len(history) - 1, -1, -stride)][::-1]
+
+
+def _flat(groups: Mapping[str, Any]) -> dict[str, float | None]:
+    """Nested numbers under slashed keys, each after its group's prefix."""
+    found: dict[str, float | None] = {}
+    for prefix, values in groups.items():
+        for key, value in values.items():
+            is_group = isinstance(value, dict)
+            found |= _flat({f"{prefix}{key}/": value}) if is_group else {prefix + key: value}
+    return found
+
+
+def _log_features(tracker: Tracker, learner: OnlineLearner, published: Published) -> None:
+    model, lane = published.model, published.lane
+    largest = np.argsort(-np.abs(model.weights[0]), kind="stable")[:LISTED_FEATURES]
+    pairs = zip(model.featurizer.names(largest), model.weights[0, largest].tolist(), strict=True)
+    tracker.log_json("features.json", [{"name": name, "weight": weight} for name, weight in pairs])
+    traced = {learner.traced[n]: n for n in learner.setup.online.trace if n in learner.traced}
+    trace = learner.trace and learner.trace.take(np.isin(learner.trace.features, list(traced)))
+    if trace and len(trace.steps):
+        figure = plot_trace(trace, published.curve.chosen.strength, lane, traced)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # names may be in any script
+            tracker.client.log_figure(tracker.run_id, figure, "trace.png")
+        columns = {name: getattr(trace, name)[:, lane].tolist() for name in "wzn"}
+        events = {"feature": [traced[f] for f in trace.features], "step": trace.steps.tolist()}
+        tracker.log_json("trace.json", events | columns)
 
 
 def log_model(tracker: Tracker, name: str, model: Model) -> str:
@@ -143,7 +175,7 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
         # An example would copy a row of the user's data into the model.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         data, packaged = Path(scratch, MLFLOW_DATA.name), Path(scratch, "packaged")
-        save_model(model, data)
+        write_model(model, data)
         # A loader module, unlike a Python model, stores neither code nor pickle.
         mlflow.pyfunc.save_model(
             packaged,

@@ -2,18 +2,30 @@
 
 import logging
 import re
+import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from lassoflow.core.errors import log
 from lassoflow.core.redaction import redact_all
-from lassoflow.tasks.stage import prefect_flow_run
+from lassoflow.models.curve import Table
+from lassoflow.tracking import names
 
 SECONDS_BETWEEN_UPDATES = 5.0
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~!#]")
+
+
+def prefect_flow_run() -> Any:
+    """The flow run that this code is inside, found without importing Prefect for nothing."""
+    if "prefect.context" not in sys.modules:
+        return None
+    from prefect.context import FlowRunContext
+
+    context = FlowRunContext.get()
+    return context.flow_run if context else None
 
 
 def flow_run_tags() -> dict[str, str]:
@@ -22,11 +34,11 @@ def flow_run_tags() -> dict[str, str]:
         return {}
     from prefect.settings import get_current_settings
 
-    tags = {"prefect.flow_run_id": str(flow_run.id)}
+    tags = {names.FLOW_RUN_ID: str(flow_run.id)}
     if ui := get_current_settings().ui_url:
         url = f"{redact_all(ui).rstrip('/')}/runs/flow-run/{flow_run.id}"
         link = f"[Prefect flow run {as_markdown(flow_run.name)}]({url})"
-        tags |= {"prefect.flow_run_url": url, "mlflow.note.content": link}
+        tags |= {names.FLOW_RUN_URL: url, names.NOTE: link}
     return tags
 
 
@@ -37,8 +49,9 @@ def link_to(url: str | None, text: str) -> None:
         log.info(f"{text}: {url}")
 
 
-def show_in_prefect(markdown: str) -> None:
+def show_in_prefect(overview: Sequence[list[str] | Table]) -> None:
     if prefect_flow_run():
+        markdown = overview_markdown(overview)
         with _tolerantly() as artifacts:
             artifacts.create_markdown_artifact(markdown, key="result", description="Result")
 
@@ -48,9 +61,16 @@ def as_markdown(text: object) -> str:
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(redact_all(str(text)).split()))
 
 
-def markdown_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    head, *body = ("| " + " | ".join(map(as_markdown, row)) + " |" for row in [header, *rows])
-    return "\n".join([head, "|---" * len(header) + "|", *body])
+def overview_markdown(overview: Sequence[list[str] | Table]) -> str:
+    return "\n\n".join(map(_as_markdown_part, overview))
+
+
+def _as_markdown_part(part: list[str] | Table) -> str:
+    if not isinstance(part, Table):
+        return "\n\n".join(map(as_markdown, part))
+    head, *body = (f"| {' | '.join(map(as_markdown, row))} |" for row in [part.header, *part.rows])
+    title = [f"### {part.title}\n"] if part.title else []
+    return "\n".join([*title, head, "|---" * len(part.header) + "|", *body])
 
 
 @contextmanager

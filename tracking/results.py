@@ -1,52 +1,124 @@
-"""Everything that a finished run found."""
+"""What a finished run found, and how people and `--json` are told."""
 
-import math
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lassoflow.configs.schema import Config
+from lassoflow.core.cache import Output
+from lassoflow.core.errors import log
 from lassoflow.core.home import home
-from lassoflow.models.model import Kind
-from lassoflow.models.online.feed import Fed
-from lassoflow.tasks.boost import Contest
-from lassoflow.tasks.choose import Curve
-from lassoflow.tasks.data import Dataset
-from lassoflow.tasks.finish import Finalists
-from lassoflow.tasks.publish import Lane, Published
-from lassoflow.tasks.refine import Selection
-from lassoflow.tasks.scoring import Figures
-from lassoflow.tasks.search import Searched
-from lassoflow.tasks.stage import Run
-from lassoflow.tracking.registry.decision import Decision
+from lassoflow.models.curve import (
+    HEADLINE_METRICS,
+    Curve,
+    Figures,
+    Scored,
+    Table,
+    as_cells,
+    defined,
+)
+from lassoflow.models.folder import read_model
+from lassoflow.models.model import Fit, Kind, Model
+from lassoflow.models.online.feed import Published, UpdateResult
+from lassoflow.models.training.problem import Dataset
+from lassoflow.tracking.registry.versions import Decision
 
-if TYPE_CHECKING:
-    from lassoflow.tracking.registry.decision import Decision
+ALIASES = "aliases.json"
+# Paragraphs, each a list of lines, and tables.
+Overview = list[list[str] | Table]
 
-HEADLINE_METRICS = ("auc", "accuracy", "log_loss")
+
+@dataclass
+class RunRecord:
+    """One run's settings, and what its stages report besides their results."""
+
+    config: Config
+    seconds: dict[str, float] = field(default_factory=dict, kw_only=True)
+    reused: list[str] = field(default_factory=list, kw_only=True)
+    warnings: list[str] = field(default_factory=list, kw_only=True)
+
+    def warn(self, *messages: str) -> None:
+        for message in messages:
+            if message not in self.warnings:
+                self.warnings.append(message)
+                log.warning(message)
+
+    @property
+    def shown_metrics(self) -> list[str]:
+        return list(dict.fromkeys([*HEADLINE_METRICS, str(self.config.choice.metric)]))
+
+
+@dataclass(frozen=True)
+class Selection(Output):
+    """The refined linear model, and the curve with its point as the chosen one."""
+
+    curve: Curve
+    nnz: int
+    fit: Fit
+
+    def model(self) -> Model:
+        return read_model(self.folder)
+
+    def aliases(self) -> dict[str, list[str]]:
+        """For a selected feature, those left out because they equal it on every training row."""
+        return json.loads((self.folder / ALIASES).read_bytes())
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Whether the linear model or the trees won, and why. `trees` is the best start's model."""
+
+    winner: Kind
+    reason: str
+    trees: Output | None
+    figures: dict[str, Figures]  # on the deciding rows: `linear`, and `xgboost_<start>`
+
+
+@dataclass(frozen=True)
+class EvaluatedModel(Output):
+    """A model on disk, with its final threshold and its test figures."""
+
+    threshold: float = 0.5
+    test: Figures | None = None
+    test_rows: Scored | None = None
+    per_class: dict[str, Figures] | None = None  # with more than two classes
+
+    def model(self) -> Model:
+        return replace(read_model(self.folder), threshold=self.threshold)
 
 
 @dataclass(frozen=True)
 class Result:
-    """A run that only selects features holds no contest."""
+    """What `train_l1` and `select_features` return. Selection alone makes no comparison.
+
+    Attributes
+    ----------
+    model, report : the winning model's folder, and the HTML report.
+    run_id : the MLflow run.
+    champion : "linear" or "xgboost", whichever won.
+    """
 
     run_id: str
-    run: Run
+    run: RunRecord
     data: Dataset
-    searched: Searched
-    curve: Curve
+    passes: int
     selection: Selection
-    finalists: Finalists
+    evaluated: dict[Kind, EvaluatedModel]
     folders: dict[Kind, Path]
-    contest: Contest | None = None
-    decision: "Decision | None" = None
+    comparison: Comparison | None = None
+    decision: Decision | None = None
+
+    @property
+    def curve(self) -> Curve:
+        return self.selection.curve
 
     @property
     def champion(self) -> Kind:
-        return self.contest.champion if self.contest else "linear"
+        return self.comparison.winner if self.comparison else "linear"
 
     @property
     def model(self) -> Path:
-        """The champion's folder."""
         return self.folders[self.champion]
 
     @property
@@ -55,103 +127,106 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
-        fit = self.selection.fit
+        fit, models = self.selection.fit, self.evaluated.items()
         summary = {
             "run_id": self.run_id,
             "model": str(self.model),
-            "path": [
-                {"C": point.C, "nnz": point.nnz, **_headline(point.figures)}
-                | {"outcome": str(point.outcome)}
-                for point in self.curve.points
-            ],
+            "path": [self.curve.summary(point) for point in self.curve.points],
             "chosen": {"C": fit.C, "nnz": self.selection.nnz, "gap": fit.gap},
         }
-        if self.contest:
-            tested = {kind: _headline(f.test) for kind, f in self.finalists.items() if f.test}
+        if self.comparison:
+            tested = {kind: defined(m.test, HEADLINE_METRICS) for kind, m in models if m.test}
             summary |= {
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
-        if self.finalists["linear"].per_class:
+        if self.evaluated["linear"].per_class:
             summary["per_class"] = {
-                kind: {label: _defined(of) for label, of in (finalist.per_class or {}).items()}
-                for kind, finalist in self.finalists.items()
+                kind: {label: defined(of) for label, of in (m.per_class or {}).items()}
+                for kind, m in models
             }
         if self.decision:
             summary["registry"] = self.decision.summary()
         return summary | {"report": str(self.report), "seconds": dict(self.run.seconds)}
 
-
-def _headline(figures: Figures) -> dict[str, float | None]:
-    return _defined({name: figures[name] for name in HEADLINE_METRICS})
-
-
-def _defined(figures: Figures) -> dict[str, float | None]:
-    return {name: None if math.isnan(value) else value for name, value in figures.items()}
+    def overview(self) -> Overview:
+        """What the terminal and Prefect's UI show."""
+        metrics, fit = self.run.shown_metrics, self.selection.fit
+        proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
+        chosen = [
+            f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
+            f"{self.data.store.n_features:,} features; {proof}."
+        ]
+        parts: Overview = [self.curve.table(metrics, "Validation"), chosen]
+        if self.comparison:
+            chosen.append(f"{self.comparison.reason}.")
+            rows = [
+                [
+                    kind,
+                    *as_cells(model.test or {}, metrics),
+                    "<- champion" * (kind == self.champion),
+                ]
+                for kind, model in self.evaluated.items()
+            ]
+            parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))
+        if per_class := self.evaluated[self.champion].per_class:
+            metrics = ["precision", "recall", "f1", "auc"]
+            rows = [
+                [label, f"{of['rows']:,}", *as_cells(of, metrics)]
+                for label, of in per_class.items()
+            ]
+            parts.append(Table(["Champion by class", "rows", *metrics], rows, "<>>>>>"))
+        saved = f"{'Model' if self.comparison else 'Selector'}: {self.model}"
+        places = [saved, f"Report: {self.report}", f"MLflow run: {self.run_id}"]
+        return [*parts, *[[str(self.decision)]] * bool(self.decision), places]
 
 
 @dataclass(frozen=True)
 class Update:
-    """There is no decision if the model has not changed, or the registry is off."""
+    """What `update_online` returns. There is no decision if the model has not changed.
+
+    Attributes
+    ----------
+    model, run_id : the online model's folder, and the MLflow run.
+    """
 
     run_id: str
-    run: Run
+    run: RunRecord
     model: Path
-    fed: Fed
+    learned: UpdateResult
     published: Published
-    decision: Decision | None
+    decision: Decision | None = None
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
-        lanes, fed = self.published.lanes, self.fed
+        curve, learned = self.published.curve, self.learned
         return {
             "run_id": self.run_id,
             "model": str(self.model),
             "learner": self.run.config.online.learner,
-            "files": [file.summary() for file in fed.consumed],
-            "skipped_files": fed.known,
-            "rows": fed.rows,
-            "total_rows": fed.stream.lanes.rows_seen,
-            "path": [_point(lane) for lane in lanes],
-            "chosen": _point(lanes[self.published.chosen]),
+            "files": [file.summary() for file in learned.consumed],
+            "skipped_files": learned.known,
+            "rows": learned.rows,
+            "total_rows": learned.learner.lanes.rows_seen,
+            "path": [curve.summary(point) for point in curve.points],
+            "chosen": curve.summary(curve.chosen),
             "registry": self.decision.summary() if self.decision else None,
             "seconds": dict(self.run.seconds),
         }
 
-    def headline(self) -> str:
-        fed = self.fed
-        files = sum(len(file.receipt.names) for file in fed.consumed)
-        return (
-            f"Learned {_counted(fed.rows, 'row')} from {_counted(files, 'file')}, and skipped "
-            f"{_counted(fed.known, 'known file')}. "
-            f"The model has learned {_counted(fed.stream.lanes.rows_seen, 'row')} in all."
+    def overview(self) -> Overview:
+        """What the terminal and Prefect's UI show."""
+        learned, newest = self.learned, len(self.published.scored.labels)
+        files = sum(len(file.entry.names) for file in learned.consumed)
+        headline = (
+            f"Learned {_counted(learned.rows, 'row')} from {_counted(files, 'file')}, and skipped "
+            f"{_counted(learned.known, 'known file')}. "
+            f"The model has learned {_counted(learned.learner.lanes.rows_seen, 'row')} in all."
         )
-
-    def table(self) -> tuple[list[str], list[list[str]]]:
-        """The lanes' progressive figures: a header, and rows of text."""
-        metrics = list(dict.fromkeys([*HEADLINE_METRICS, str(self.run.config.choice.metric)]))
-        rows = []
-        for k, lane in enumerate(self.published.lanes):
-            figures = [lane.figures[name] for name in metrics]
-            cells = ["-" if math.isnan(value) else f"{value:.4f}" for value in figures]
-            note = (
-                "chosen" if k == self.published.chosen else "over budget" * bool(lane.over_budget)
-            )
-            rows.append([f"{lane.l1:g}", f"{lane.nnz:,}", *cells, note])
-        return ["l1", "non-zeros", *metrics, ""], rows
-
-    def markdown(self) -> str:
-        """It holds none of the user's text."""
-        header, rows = self.table()
-        lines = [f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows]]
-        return "\n".join([self.headline(), "", *lines])
-
-
-def _point(lane: Lane) -> dict[str, Any]:
-    figures = {name: lane.figures[name] for name in HEADLINE_METRICS}
-    figures["stream_log_loss"] = lane.stream_loss
-    defined = {name: value if math.isfinite(value) else None for name, value in figures.items()}
-    return {"l1": lane.l1, "C": lane.C, "nnz": lane.nnz, **defined}
+        title = f"Progressive validation, on the newest {newest:,} rows"
+        table = self.published.curve.table(self.run.shown_metrics, title)
+        places = [f"Model: {self.model}", f"MLflow run: {self.run_id}"]
+        return [[headline], table, *[[str(self.decision)]] * bool(self.decision), places]
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,14 +1,19 @@
-"""Reaches the MLflow server or the embedded store."""
+"""Reaches the MLflow server or the embedded store, and ends the runs that were left open.
+
+Each open run has a note in the home, which its process keeps locked for as long as it lives. So the
+next run can end those whose processes were killed, or cut off from the server.
+"""
 
 import os
+import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import requests
 import xxhash
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from mlflow import MlflowClient
 from mlflow.entities import RunStatus
 from mlflow.exceptions import MlflowException
@@ -17,6 +22,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import embedded_tracking_uri, home
 from lassoflow.core.redaction import is_web, redact_all
+from lassoflow.core.storage import atomic, draft_in, filling, locked
 
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
@@ -39,10 +45,26 @@ def is_down(uri: str) -> bool:
 def open_client(uri: str) -> MlflowClient:
     if is_web(uri):
         return MlflowClient(uri, registry_uri=uri)
-    home().mkdir(parents=True, exist_ok=True)
     # Two processes that create a database at once damage each other's migrations.
-    with FileLock(home() / "mlflow.lock"):
+    with locked(home() / "mlflow.lock"):
+        if uri == embedded_tracking_uri():
+            _create_unless_whole(home() / "mlflow.db")
         return MlflowClient(uri, registry_uri=uri)
+
+
+def _create_unless_whole(database: Path) -> None:
+    """MLflow makes its tables in many steps, and cannot go on from one that was cut short."""
+    if database.exists():
+        # The default experiment is made last. Release 0.1.0 could leave a database without it.
+        with suppress(sqlite3.Error), closing(sqlite3.connect(database)) as opened:
+            has_table = opened.execute("PRAGMA table_info(experiments)").fetchone()
+            if not (has_table and opened.execute("SELECT 1 FROM experiments").fetchone()):
+                database.replace(database.with_suffix(".db.unfinished"))
+    if not database.exists():
+        # In a folder of its own, since SQLite keeps a journal beside the file.
+        with draft_in(database.parent) as folder, filling(folder), atomic(database) as draft:
+            MlflowClient(f"sqlite:///{(folder / database.name).as_posix()}").search_experiments()
+            (folder / database.name).rename(draft)
 
 
 def open_experiment(client: MlflowClient, name: str) -> str:
@@ -92,15 +114,14 @@ def ignoring(error_code: str) -> Iterator[None]:
 def noted(client: MlflowClient, run_id: str) -> Iterator[Path]:
     """The note, which holds the status to give the run. Delete it once the run is ended."""
     note = _folder(client) / f"{run_id}.status"
-    note.parent.mkdir(parents=True, exist_ok=True)
-    with _holding(note):
+    with locked(note.with_suffix(".lock")):
         note.write_text("KILLED")
         yield note
 
 
 def end_abandoned_runs(client: MlflowClient) -> None:
     for note in _folder(client).glob("*.status"):
-        with suppress(Timeout, FileNotFoundError), _holding(note, timeout=0):
+        with suppress(Timeout, FileNotFoundError), locked(note.with_suffix(".lock"), wait=False):
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
                 end_unfinished(client, note.stem, note.read_text() or "KILLED")
             note.unlink()
@@ -115,15 +136,6 @@ def end_unfinished(client: MlflowClient, run_id: str, status: str) -> None:
     for child in client.search_runs([run.experiment_id], running):
         end_run(client, child.info.run_id, status)
     end_run(client, run_id, status)
-
-
-@contextmanager
-def _holding(note: Path, timeout: float = -1) -> Iterator[None]:
-    lock = note.with_suffix(".lock")
-    with FileLock(lock, timeout=timeout):
-        yield
-    with suppress(OSError):
-        lock.unlink()
 
 
 def _folder(client: MlflowClient) -> Path:

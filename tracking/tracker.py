@@ -21,7 +21,7 @@ from lassoflow.configs.schema import Config, settings
 from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import callers_run, tracking_uri
 from lassoflow.core.redaction import redact_all
-from lassoflow.tracking import prefect_ui
+from lassoflow.tracking import names, prefect_ui
 from lassoflow.tracking.store import (
     STORE_ERRORS,
     end_abandoned_runs,
@@ -77,7 +77,7 @@ class Tracker:
         return self.opened.run_id
 
     def child(self, name: str) -> "Tracker":
-        tags = {"mlflow.parentRunId": self.run_id}
+        tags = {names.PARENT_RUN: self.run_id}
         return Tracker(lambda: OpenRun.create(self.client, self.experiment_id, name, tags))
 
     def log(
@@ -104,6 +104,9 @@ class Tracker:
 
     def log_text(self, name: str, text: str) -> None:
         self.client.log_text(self.run_id, text, name)
+
+    def log_json(self, name: str, values: Any) -> None:
+        self.log_text(name, json.dumps(values, indent=1, ensure_ascii=False))
 
     def end(self, status: str = "FINISHED") -> None:
         end_run(self.client, self.run_id, status)
@@ -156,8 +159,8 @@ def _open_now(tracker: Tracker, uri: str) -> None:
 
 
 def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
-    tags = {"lassoflow.flow": flow_name, "version.python": platform.python_version()}
-    tags |= {f"version.{library}": version(library) for library in LIBRARIES}
+    tags = {names.FLOW: flow_name, names.LIBRARY_VERSION + "python": platform.python_version()}
+    tags |= {names.LIBRARY_VERSION + library: version(library) for library in LIBRARIES}
     tags |= prefect_ui.flow_run_tags()
     now = datetime.now(UTC)
     data_name = PurePosixPath(redact_all(paths_of(config.data.path or "")[-1])).name
@@ -165,7 +168,7 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
     if parent is None:
         experiment_id = open_experiment(client, config.tracking.experiment)
     else:
-        experiment_id, tags["mlflow.parentRunId"] = parent.info.experiment_id, parent.info.run_id
+        experiment_id, tags[names.PARENT_RUN] = parent.info.experiment_id, parent.info.run_id
     return OpenRun.create(client, experiment_id, name, tags)
 
 
@@ -177,7 +180,7 @@ def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
         return
     with suppress(*STORE_ERRORS):
         if status == "FAILED":
-            Tracker(lambda: run).log(tags={"lassoflow.error": f"{type(error).__name__}: {error}"})
+            Tracker(lambda: run).log(tags={names.ERROR: f"{type(error).__name__}: {error}"})
         end_unfinished(run.client, run.run_id, status)
         note.unlink()
 

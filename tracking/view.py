@@ -10,11 +10,11 @@ from contextlib import suppress
 
 from mlflow.exceptions import MlflowException
 
+from lassoflow.tracking import names
 from lassoflow.tracking.report.plots import PALETTE
 from lassoflow.tracking.tracker import Tracker
 
-COLOUR_TAG = "mlflow.runColor"
-VIEW_TAG, VIEW_NAME = "mlflow.sharedViewState.lassoflow", "Sparsity against accuracy"
+VIEW_NAME = "Sparsity against accuracy"
 _SECTION = {"uuid": "trade-off", "name": VIEW_NAME, "display": True, "isReordered": True}
 _VIEW = {
     "searchFilter": "tags.outcome != 'stopped early'",
@@ -41,16 +41,16 @@ _VIEW = {
 
 def add_trade_off_view(tracker: Tracker) -> None:
     """Only once, so that a user's changes to it stay."""
-    if VIEW_TAG in tracker.client.get_experiment(tracker.experiment_id).tags:
+    if names.VIEW in tracker.client.get_experiment(tracker.experiment_id).tags:
         return
     view = {"name": VIEW_NAME, "createdAt": int(time.time() * 1000), "state": json.dumps(_VIEW)}
     with suppress(MlflowException):  # another run was first, or the server does not allow it
-        tracker.client.set_experiment_tag(tracker.experiment_id, VIEW_TAG, json.dumps(view))
+        tracker.client.set_experiment_tag(tracker.experiment_id, names.VIEW, json.dumps(view))
 
 
 def next_colour(tracker: Tracker) -> str:
     """The one after the latest search's, so that neighbouring nights differ."""
-    coloured = f"tags.`{COLOUR_TAG}` != ''"
+    coloured = f"tags.`{names.COLOUR}` != ''"
     runs = tracker.client.search_runs([tracker.experiment_id], coloured, max_results=1)
-    last = runs[0].data.tags[COLOUR_TAG] if runs else None
+    last = runs[0].data.tags[names.COLOUR] if runs else None
     return PALETTE[(PALETTE.index(last) + 1) % len(PALETTE)] if last in PALETTE else PALETTE[0]

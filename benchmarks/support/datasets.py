@@ -16,7 +16,6 @@ from sklearn.preprocessing import normalize
 from benchmarks.support.places import PUBLIC, WORK
 from lassoflow import datasets
 from lassoflow.configs import load_config
-from lassoflow.datasets.demo import located
 
 TEST_SHARE = 0.1
 
@@ -44,7 +43,7 @@ def flights() -> Matrix:
         rows, blocks = Path(folder, "rows"), Path(folder, "blocks")
         rows.mkdir(), blocks.mkdir()
         ingested = datasets.ingest(
-            located(config.data), config.features, config.split, config.seed, rows, n_jobs=None
+            config.data, config.features, config.split, config.seed, rows, n_jobs=None
         )
         store = datasets.build_store(ingested, blocks, n_jobs=None)
         return store.matrix("train").copy(), np.array(store.labels("train"))

@@ -21,10 +21,10 @@ from sklearn.metrics import log_loss
 
 from lassoflow.configs import load_config
 from lassoflow.models import load_model
-from lassoflow.models.online.feed import learn
 from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.tasks.learn import learn
 from lassoflow.tasks.publish import publish
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.stage import open_run
 
 BITS, ALPHA, BETA, L1, L2 = 22, 0.1, 1.0, 1.0, 1.0
 TEST_ROWS, REPEATS = 20_000, 3
@@ -45,8 +45,8 @@ def write_rows(X: sp.csr_matrix, y: np.ndarray, path: Path, *, words: bool) -> N
 def run_ours(data: Path, model: Path) -> None:
     settings = {"alpha": ALPHA, "beta": BETA, "l1": L1, "l2": L2}
     overrides = [f"features.hashing={BITS}", *(f"online.{k}={v}" for k, v in settings.items())]
-    run, folder = Run(load_config(None, str(data), None, overrides)), OnlineFolder(model)
-    with folder.locked():
+    config, folder = load_config(None, str(data), None, overrides), OnlineFolder(model)
+    with folder.locked(), open_run(config) as run:
         publish(run, folder, learn(run, folder))
 
 

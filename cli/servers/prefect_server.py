@@ -4,14 +4,13 @@ import atexit
 import importlib
 import json
 import os
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from lassoflow.cli.servers.service import HOST, Service, answers, free_port
 from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
+from lassoflow.core.storage import is_locked, locked
 
 # Our own progress and errors replace Prefect's console output; its UI still gets everything.
 QUIET_CONSOLE = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL"}
@@ -47,14 +46,14 @@ def local_settings(port: int) -> dict[str, str]:
     return {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://{HOST}:{port}/api"}
 
 
-def migration_lock() -> FileLock:
+def migration_lock() -> AbstractContextManager[None]:
     """Two servers that migrate one database at once both fail."""
-    return FileLock(home() / "prefect.lock")
+    return locked(home() / "prefect.lock")
 
 
-def up_lock() -> FileLock:
-    """Held for as long as `lassoflow up` runs, and with it `up_settings_file` is true."""
-    return FileLock(home() / "up.lock", timeout=0)
+def up_lock() -> Path:
+    """Locked for as long as `lassoflow up` runs, and while it is, `up_settings_file` is true."""
+    return home() / "up.lock"
 
 
 def up_settings_file() -> Path:
@@ -62,13 +61,8 @@ def up_settings_file() -> Path:
 
 
 def _settings_of_up() -> dict[str, str]:
-    if not up_settings_file().exists():
-        return {}
-    try:
-        with up_lock():
-            return {}
-    except Timeout:
-        return dict(json.loads(up_settings_file().read_bytes()))
+    is_up = up_settings_file().exists() and is_locked(up_lock())
+    return dict(json.loads(up_settings_file().read_bytes())) if is_up else {}
 
 
 def _start_temporary_server() -> None:

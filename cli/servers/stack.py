@@ -15,6 +15,7 @@ from lassoflow.cli.servers.service import HOST, Service, answers, free_port
 from lassoflow.configs.schedule import Plan
 from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import embedded_tracking_uri, home
+from lassoflow.core.storage import locked, write_checked
 
 # A service that stops this often in a row, each time soon after its start, is given up on.
 MOST_RESTARTS, STEADY_SECONDS = 3, 300
@@ -79,9 +80,8 @@ def running_stack(plan: Plan, prefect_port: int, mlflow_port: int) -> Iterator[S
 
 
 def _claim_home(running: ExitStack) -> None:
-    home().mkdir(parents=True, exist_ok=True)
     try:
-        running.enter_context(prefect_server.up_lock())
+        running.enter_context(locked(prefect_server.up_lock(), wait=False))
     except Timeout:
         raise InputError(f"lassoflow up is running already for {home()}") from None
     prefect_server.up_settings_file().unlink(missing_ok=True)
@@ -89,8 +89,6 @@ def _claim_home(running: ExitStack) -> None:
 
 def _publish(settings: dict[str, str], running: ExitStack) -> None:
     """So that other commands in this home use these servers."""
-    from lassoflow.core.storage import write_checked
-
     write_checked(prefect_server.up_settings_file(), json.dumps(settings).encode())
     running.callback(prefect_server.up_settings_file().unlink, missing_ok=True)
 

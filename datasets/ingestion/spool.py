@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
-from lassoflow.datasets.engines.engine import map_blocks
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.ids import has_id_zero
 from lassoflow.datasets.features.naming import table_columns
@@ -61,7 +61,7 @@ class Spool:
             (self.folder, part, labels, split, self.name, start)
             for part, start in zip(self.parts, starts, strict=False)
         ]
-        for surveys in map_blocks(mark_part, calls, n_jobs):
+        for surveys in ThreadEngine(n_jobs).map_blocks(mark_part, calls):
             for name, survey in surveys.items():
                 self.surveys[name] = self.surveys.get(name, Survey()) + survey
         self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())

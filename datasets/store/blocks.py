@@ -81,7 +81,16 @@ class StoreManifest(Manifest):
 
 
 class BlockStore:
-    """A split is "train", "validation" or "test". `classes` are the users' labels, by code."""
+    """The rows of each split as sparse features on disk. `build_store` makes one; `open` opens it.
+
+    A split is "train", "validation" or "test".
+
+    Attributes
+    ----------
+    n_features, featurizer : the matrix's width, and what computes and names its columns.
+    classes : the labels, in the order of their codes.
+    summary, warnings : the sizes of each split and family of features, and doubts about them.
+    """
 
     def __init__(self, folder: Path, manifest: StoreManifest) -> None:
         self.folder = folder
@@ -115,11 +124,16 @@ class BlockStore:
     def blocks(self, split: str) -> list[CsrBlock]:
         return [self.block(split, i) for i in range(self.n_blocks(split))]
 
+    def files(self, split: str) -> list[BlockFile]:
+        return self._files[split]
+
     def labels(self, split: str) -> np.ndarray:
+        """The split's class codes, of shape (rows,)."""
         pieces = (file.read_rows(self.folder)[0] for file in self._files[split])
         return np.concatenate([np.empty(0, np.int32), *pieces])
 
     def weights(self, split: str) -> np.ndarray:
+        """The split's row weights, of shape (rows,)."""
         pieces = (file.read_rows(self.folder)[1] for file in self._files[split])
         return np.concatenate([np.empty(0), *pieces])
 

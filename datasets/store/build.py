@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.core.errors import listed
 from lassoflow.core.storage import filling, mapped, write_checked
-from lassoflow.datasets.engines.engine import map_blocks
+from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
 from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
@@ -22,7 +23,7 @@ from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest
 from lassoflow.datasets.store.vocabulary import learn_vocabulary
-from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.csr import CsrBlock, poorly_resolved
 
 _HOMES_FILE = "homes.bin"
 
@@ -44,40 +45,64 @@ class Built(NamedTuple):
     terms: Counter[str]
 
 
-def build_store(ingested: Ingested, folder: Path, *, n_jobs: int | None = None) -> BlockStore:
-    """Fill the empty `folder`. On a cluster, workers must see both folders at the same paths."""
+def build_store(
+    ingested: Ingested, folder: Path, *, n_jobs: int | None = None, engine: Engine | None = None
+) -> BlockStore:
+    """Learn the features from the training rows, and write every split as CSR blocks.
+
+    Parameters
+    ----------
+    ingested : the result of `ingest`.
+    folder : an empty or new folder for the store.
+    n_jobs : threads; by default, one for each core.
+    engine : where to work instead. A cluster's workers must see both folders at the same paths.
+
+    Examples
+    --------
+    >>> from lassoflow.configs import load_config
+    >>> from lassoflow.datasets import ingest
+    >>> _ = Path("rows.csv").write_text("label,shop\\n" + "yes,north\\nno,south\\n" * 50)
+    >>> config = load_config(data="rows.csv")
+    >>> store = build_store(ingest(config.data, config.features, config.split, 0, "rows"), "store")
+    >>> store.matrix("train").shape, store.featurizer.names(), store.classes
+    ((70, 2), ['shop=north', 'shop=south'], ['no', 'yes'])
+    """
+    engine = engine or ThreadEngine(n_jobs)
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
         job = Job(ingested.folder, folder, scratch, ingested.label_rule)
-        _save_unnamed_featurizer(ingested, scratch, n_jobs)
+        _save_unnamed_featurizer(ingested, scratch, engine)
         calls = [
             (job, split, i, part)
             for split, parts in ingested.parts.items()
             for i, part in enumerate(parts)
         ]
         try:
-            results = map_blocks(build_block, calls, n_jobs)
+            results = engine.map_blocks(build_block, calls)
             featurizer = _featurizer(scratch)
         finally:
             _loaded.pop(scratch, None)
         write_names((r.names.read(scratch) for r in results if r.names), scratch / "all-names")
-        featurizer.named(Names(mapped(scratch / "all-names"))).save(folder / FEATURIZER_FOLDER)
+        featurizer = featurizer.named(Names(mapped(scratch / "all-names")))
+        featurizer.save(folder / FEATURIZER_FOLDER)
         shutil.rmtree(scratch)
         built: dict[str, list[Built]] = {split: [] for split in ingested.parts}
         for (_, split, *_), result in zip(calls, results, strict=True):
             built[split].append(result)
+        blocks = {split: [result.block for result in built[split]] for split in built}
         StoreManifest(
             n_features=featurizer.n_features,
             classes=list(ingested.label_rule.classes),
-            blocks={split: [result.block for result in built[split]] for split in built},
+            blocks=blocks,
             summary=_summary(featurizer, built),
-            warnings=_warnings(ingested, featurizer),
+            warnings=_warnings(ingested, featurizer)
+            + _rounding_warnings(folder, blocks["train"], featurizer),
         ).write(folder)
     return BlockStore.open(folder)
 
 
-def _save_unnamed_featurizer(ingested: Ingested, scratch: Path, n_jobs: int | None) -> None:
-    vocabulary, tally = learn_vocabulary(ingested, scratch, n_jobs)
+def _save_unnamed_featurizer(ingested: Ingested, scratch: Path, engine: Engine) -> None:
+    vocabulary, tally = learn_vocabulary(ingested, scratch, engine)
     no_names = Names.of(np.empty(0), [])
     FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names).save(scratch)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
@@ -155,4 +180,16 @@ def _warnings(ingested: Ingested, featurizer: FittedFeaturizer) -> list[str]:
         f"{family.title!r} gives no features: no value occurs in {family.min_count} training rows"
         for family in ingested.families
         if family.title not in used and family.min_count > 1
+    ]
+
+
+def _rounding_warnings(
+    folder: Path, files: list[BlockFile], featurizer: FittedFeaturizer
+) -> list[str]:
+    found = poorly_resolved(file.read(folder, check=False) for file in files)
+    if not (columns := [column for column, _, _ in found]):
+        return []
+    return [
+        f"the values of the feature {listed(featurizer.names(columns))} are so large and so close "
+        "that storing them as float32 may lose their differences: subtract a constant from them"
     ]

@@ -13,7 +13,7 @@ import numpy as np
 from lassoflow.configs.features import MOST_FEATURES
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
-from lassoflow.datasets.engines.engine import map_blocks
+from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import AnyFamily
 from lassoflow.datasets.features.fitted import Vocabulary
@@ -55,15 +55,13 @@ class Tally(NamedTuple):
         return self.take(np.sort(np.argsort(-self.counts, kind="stable")[:k]))
 
 
-def learn_vocabulary(
-    ingested: Ingested, scratch: Path, n_jobs: int | None
-) -> tuple[Vocabulary, Tally]:
+def learn_vocabulary(ingested: Ingested, scratch: Path, engine: Engine) -> tuple[Vocabulary, Tally]:
     families, parts = ingested.families, ingested.parts["train"]
     calls = [
         (ingested.folder, part, families, scratch / f"keys-{i}") for i, part in enumerate(parts)
     ]
-    runs_by_family = zip(*map_blocks(count_part, calls, n_jobs), strict=True)
-    tallies = map_blocks(merge_runs, list(zip(families, runs_by_family, strict=True)), n_jobs)
+    runs_by_family = zip(*engine.map_blocks(count_part, calls), strict=True)
+    tallies = engine.map_blocks(merge_runs, list(zip(families, runs_by_family, strict=True)))
     for *_, path in calls:
         path.unlink()
     sizes = [len(tally.keys) for tally in tallies]

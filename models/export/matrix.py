@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
-from lassoflow.configs.data import Location
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import WEIGHT
 from lassoflow.datasets.readers.formats import SUFFIXES
+from lassoflow.datasets.source import Data
 from lassoflow.models.export.liblinear import integer_labels
 from lassoflow.models.model import Model
 from lassoflow.models.output import check_output, whole_file
@@ -34,31 +34,28 @@ class _Part(NamedTuple):
 _Writer = Callable[[Model, Iterable[_Part], BinaryIO], list[str]]
 
 
-def check_matrix_path(out: Path, source: Location | None = None) -> None:
+def check_matrix_path(out: Path, source: Data | None = None) -> None:
     check_output(out, source)
     if SUFFIXES.get(out.suffix.lower()) not in _WRITERS:
         raise InputError(f"{out}: the name sets the format, so end it in .parquet, .npz or .svm")
 
 
-def save_matrix(
-    model: Model, batches: Iterable[pa.Table], out: Path, source: Location | None = None
-) -> tuple[int, list[str]]:
-    """One row for each row of `batches`, in order. Returns their number, and notes on the file."""
-    check_matrix_path(out, source)
-    n_rows = 0
+def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
+    """One row for each row of `data`, in order. Returns their number, and notes on the file."""
+    check_matrix_path(out, data)
+    sizes = []
 
-    def parts() -> Iterator[_Part]:
-        nonlocal n_rows
-        for batch in batches:
-            n_rows += batch.num_rows
-            features = model.featurizer.transform(batch)
-            features.sort_indices()
-            weights = batch[WEIGHT].to_numpy() if WEIGHT in batch.column_names else None
-            yield _Part(features, model.origin.label_rule.encode(batch), weights)
+    def part_of(batch: pa.Table) -> _Part:
+        sizes.append(batch.num_rows)
+        features = model.featurizer.transform(batch)
+        features.sort_indices()
+        weights = batch[WEIGHT].to_numpy() if WEIGHT in batch.column_names else None
+        return _Part(features, model.origin.label_rule.encode(batch), weights)
 
     with whole_file(out) as file:
-        notes = _WRITERS[SUFFIXES[out.suffix.lower()]](model, parts(), file)
-    return n_rows, notes
+        write = _WRITERS[SUFFIXES[out.suffix.lower()]]
+        notes = write(model, model.map_batches(part_of, data.config), file)
+    return sum(sizes), notes
 
 
 def _write_svmlight(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str]:

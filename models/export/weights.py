@@ -16,9 +16,24 @@ INTERCEPT = "(intercept)"
 def export_model(
     model: Model, format: ExportFormat, out: str | Path, *, reduced: bool = False
 ) -> list[str]:
-    """Returns notes on where the file differs from the model, or how to feed it.
+    """Write a model's linear part to the file `out`, for other tools.
 
-    `reduced` numbers LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
+    Parameters
+    ----------
+    format : "liblinear", "onnx" or "csv".
+    reduced : number LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
+
+    Returns
+    -------
+    Notes on where the file differs from the model, or how to feed it.
+
+    Examples
+    --------
+    >>> from lassoflow.models import load_model
+    >>> export_model(load_model("model"), "csv", "weights.csv")
+    []
+    >>> Path("weights.csv").read_text().splitlines()[0]
+    '"feature","weight"'
     """
     if format not in get_args(ExportFormat):
         raise InputError(f"the format is one of {', '.join(get_args(ExportFormat))}: {format!r}")

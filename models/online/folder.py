@@ -29,11 +29,11 @@ from lassoflow.core.storage import (
 from lassoflow.datasets.ingestion.ingested import Part
 from lassoflow.models.folder import check_destination, holds_model, read_model, save_model
 from lassoflow.models.model import Model
-from lassoflow.models.online.learner import Setup, Stream
-from lassoflow.models.online.shuffle import Labelled
+from lassoflow.models.online.learner import OnlineLearner, Setup
+from lassoflow.models.online.shuffle import LabelledRows
 from lassoflow.models.seen_rows import among, short_hashes
 
-TRIAL, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"
+HOLDOUT, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"
 
 
 class OnlineFolder:
@@ -108,20 +108,26 @@ class _HoldoutManifest(Manifest):
 
 
 @dataclass(frozen=True)
-class Trial:
+class Holdout:
+    """An update's newest rows, and each lane's weights just before it learned them.
+
+    An online model learns every row, so none can be held out for good. But at that moment neither
+    it nor an older model had seen them, so the registry compares on them, and then deletes them.
+    """
+
     coefs: sp.csr_matrix
     intercepts: np.ndarray
     tables: list[pa.Table]
 
     @classmethod
-    def before(cls, batches: Sequence[Labelled], stream: Stream) -> Self:
-        """Of `stream` as it is now, on those rows of `batches` that are no repeats."""
-        marks = stream.all_marks()
+    def before(cls, batches: Sequence[LabelledRows], learner: OnlineLearner) -> Self:
+        """Of `learner` as it is now, on those rows of `batches` that are no repeats."""
+        marks = learner.all_marks()
         tables = [batch.table.filter(~among(short_hashes(batch.keys), marks)) for batch in batches]
-        return cls(*stream.lanes.weights(), tables)
+        return cls(*learner.lanes.weights(), tables)
 
     def save(self, state: Path) -> None:
-        (folder := state / TRIAL).mkdir()
+        (folder := state / HOLDOUT).mkdir()
         sp.save_npz(folder / COEFS, self.coefs, compressed=False)
         np.save(folder / INTERCEPTS, self.intercepts)
         for index, table in enumerate(self.tables):
@@ -130,7 +136,7 @@ class Trial:
 
     @classmethod
     def open(cls, state: Path) -> Self | None:
-        if not (folder := state / TRIAL).exists():
+        if not (folder := state / HOLDOUT).exists():
             return None
         if (folder / _HoldoutManifest.FILE).exists():  # release 0.1.0 wrote none
             _HoldoutManifest.read(folder).check(folder)

@@ -1,4 +1,4 @@
-"""All that an online model knows, in memory and as a folder."""
+"""All that an online model knows, in memory and as a folder. A *lane* learns at one L1 strength."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
@@ -20,8 +20,8 @@ from lassoflow.datasets.features.names import NAMES_FILE
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.models.online.ledger import Ledger
-from lassoflow.models.online.naming import Naming, extended
-from lassoflow.models.online.shuffle import Labelled
+from lassoflow.models.online.naming import FeatureNamer, extended
+from lassoflow.models.online.shuffle import LabelledRows
 from lassoflow.models.seen_rows import short_hashes
 from lassoflow.solvers.online import (
     FTRLSettings,
@@ -117,7 +117,7 @@ class Lanes:
 
 
 class Setup(Manifest):
-    """What the first update settled, and the settings of the latest."""
+    """The columns and labels that the first update fixed, and the latest update's settings."""
 
     FILE = "setup.json"
 
@@ -135,8 +135,9 @@ class _Progress(Manifest):
 
 
 @dataclass
-class Stream:
-    """
+class OnlineLearner:
+    """The lanes, with what they have learned from and how well they predicted it.
+
     Attributes
     ----------
     recent : the newest rows, each as its label, its weight and every lane's margin.
@@ -145,7 +146,7 @@ class Stream:
     """
 
     setup: Setup
-    naming: Naming
+    namer: FeatureNamer
     lanes: Lanes
     ledger: Ledger = field(default_factory=Ledger)
     class_rows: np.ndarray = field(default_factory=lambda: np.zeros(2, np.int64))
@@ -154,22 +155,22 @@ class Stream:
     traced: dict[str, int] = field(default_factory=dict)
     trace: FTRLTrace | None = None
 
-    def learn(self, rows: Labelled, pause: Pause | None = None) -> None:
+    def learn(self, rows: LabelledRows, pause: Pause | None = None) -> None:
         """`pause` is a row, and what to call just before it. It changes nothing that is learned."""
-        terms = expected_terms(self.naming.featurizer.families, rows.table)
+        terms = expected_terms(self.namer.featurizer.families, rows.table)
         for start, size in even_slices(len(rows), 1 + terms // TERMS_AT_ONCE):
             part = rows.slice(start, start + size)
-            X, hashed = self.naming.transform(part.table)
+            X, hashed = self.namer.transform(part.table)
             indptr, weights = X.indptr.astype(np.int64), row_weights(part.table)
             block, done = CsrBlock(indptr, X.indices, X.data, part.codes, weights), 0
             if sought := [name for name in self.setup.online.trace if name not in self.traced]:
-                self.traced |= self.naming.find(hashed, sought)
+                self.traced |= self.namer.find(hashed, sought)
             if pause and 0 <= pause[0] - start < size:
                 done = pause[0] - start
                 self._step(block.slice_rows(0, done), part.keys[:done])
                 pause[1]()
             self._step(block.slice_rows(done, size), part.keys[done:])
-            self.naming.note(hashed, self.lanes.in_use)
+            self.namer.note(hashed, self.lanes.in_use)
 
     def _step(self, block: CsrBlock, keys: np.ndarray) -> None:
         settings, labels, weights = self.setup.online, block.labels, block.weights
@@ -200,7 +201,7 @@ class Stream:
 
     def model(self, coef: sp.csr_matrix, intercept: float) -> Model:
         """One lane's weights as a model, which computes only the features that they use."""
-        featurizer, setup = self.naming.select(coef.indices), self.setup
+        featurizer, setup = self.namer.select(coef.indices), self.setup
         weights, intercepts = coef.data[None, :], np.array([intercept])
         return Model(featurizer, weights, intercepts, setup.origin, threshold=setup.threshold)
 
@@ -212,8 +213,8 @@ class Stream:
             "marks": self.all_marks(),
         }
         arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
-        files = {ARRAYS: pack_arrays(arrays), NAMES_FILE: self.naming.names.to_parquet()}
-        self.naming.featurizer.save(folder / FEATURIZER)
+        files = {ARRAYS: pack_arrays(arrays), NAMES_FILE: self.namer.names.to_parquet()}
+        self.namer.featurizer.save(folder / FEATURIZER)
         self.setup.write(folder)
         _Progress(ledger=self.ledger, traced=self.traced).write(folder, files)
 
@@ -228,7 +229,7 @@ class Stream:
         ]
         return cls(
             setup.model_copy(update={"online": online}),
-            Naming(Featurizer.load(folder / FEATURIZER), names),
+            FeatureNamer(Featurizer.load(folder / FEATURIZER), names),
             Lanes.from_arrays(online, arrays),
             progress.ledger,
             arrays["class_rows"],

@@ -29,7 +29,7 @@ class RowKeys:
         return len(self.full)
 
 
-class Contents(Spec):
+class FileSketch(Spec):
     """Enough of one version of a file to recognise its rows again."""
 
     name: str
@@ -87,12 +87,12 @@ class Contents(Spec):
         return int(heads[0]) if len(heads) else 0, end
 
 
-class Receipt(Spec):
+class LedgerEntry(Spec):
     """What consuming some files adds to the ledger."""
 
     names: dict[str, str]
     stamps: dict[str, str]
-    contents: Contents | None = None
+    contents: FileSketch | None = None
 
 
 class Ledger(BaseModel):
@@ -100,15 +100,15 @@ class Ledger(BaseModel):
     """Each consumed file's name, by the digest of its bytes."""
     stamps: dict[str, str] = Field(default_factory=dict)
     """Local files' sizes and times by name, which spare reading them again."""
-    contents: list[Contents] = Field(default_factory=list)
+    contents: list[FileSketch] = Field(default_factory=list)
 
-    def add(self, receipt: Receipt) -> None:
-        self.names.update(receipt.names)
-        self.stamps.update(receipt.stamps)
-        if receipt.contents:
-            self.contents.append(receipt.contents)
+    def add(self, entry: LedgerEntry) -> None:
+        self.names.update(entry.names)
+        self.stamps.update(entry.stamps)
+        if entry.contents:
+            self.contents.append(entry.contents)
 
-    def relatives(self, name: str, first: int) -> list[Contents]:
+    def relatives(self, name: str, first: int) -> list[FileSketch]:
         """The consumed files with this name or this first row, newest first."""
         return [old for old in self.contents[::-1] if old.name == name or old.first == first]
 

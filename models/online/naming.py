@@ -1,4 +1,4 @@
-"""What hashing would forget: the names of the features in use, and the traces of chosen ones."""
+"""Records what hashing would forget: the names of features in use, and chosen ones' traces."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,7 +17,7 @@ from lassoflow.solvers.online import FTRLTrace
 MOST_EVENTS = 2000  # of one feature's trace
 
 
-class Naming:
+class FeatureNamer:
     """Names a bucket when it first gets a weight, which only a row that holds it can cause.
 
     A featurizer with a fixed vocabulary has its names already.

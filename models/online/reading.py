@@ -1,4 +1,4 @@
-"""Reads deliveries as one stream: each one's uncounted rows, then its receipt."""
+"""Reads new files as one stream: each one's unlearned rows, and then its ledger entry."""
 
 from collections import deque
 from collections.abc import Generator, Iterator, Sequence
@@ -11,23 +11,23 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from lassoflow.core.errors import InputError
+from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import chained
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.readers import NoRows, Source
 from lassoflow.models.model import Origin
-from lassoflow.models.online.files import Delivery, full_name
-from lassoflow.models.online.ledger import Contents, Ledger, Receipt, RowKeys
-from lassoflow.models.online.shuffle import Labelled, mixed
-from lassoflow.tasks.stage import Run
+from lassoflow.models.online.files import InputFile, full_name
+from lassoflow.models.online.ledger import FileSketch, Ledger, LedgerEntry, RowKeys
+from lassoflow.models.online.shuffle import LabelledRows, mixed
 
 ITEMS_AHEAD = 3
 T = TypeVar("T")
 
 
 class BadFile(InputError):
-    """An input error that lies in one delivery."""
+    """An input error that lies in one `InputFile`."""
 
     def __init__(self, name: str, error: InputError) -> None:
         message = str(error)
@@ -36,7 +36,7 @@ class BadFile(InputError):
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def attributed_to(name: str) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -44,47 +44,49 @@ def blaming(name: str) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Consumed:
-    """Follows a delivery's last row. `status` is new, grown, edited or duplicate."""
+class ConsumedFile:
+    """Follows a file's last row. `status` is new, grown, edited or duplicate."""
 
     name: str
     status: str
     rows: int
-    receipt: Receipt
+    entry: LedgerEntry
 
     def summary(self) -> dict[str, Any]:
         return {"name": self.name, "status": self.status, "rows": self.rows}
 
 
-class Reading:
+class NewRows:
     """Runs ahead of the learner, so it keeps a ledger of its own."""
 
-    def __init__(self, run: Run, origin: Origin, ledger: Ledger, rejects: Path) -> None:
-        self._run, self._origin, self._rejects = run, origin, rejects
+    def __init__(
+        self, config: Config, warn: Warn, origin: Origin, ledger: Ledger, rejects: Path
+    ) -> None:
+        self._config, self._warn, self._origin, self._rejects = config, warn, origin, rejects
         self._ledger = Ledger(contents=list(ledger.contents))
 
-    def of(self, deliveries: Sequence[Delivery]) -> Generator[Labelled | Consumed, None, None]:
-        for delivery in deliveries:
+    def of(self, files: Sequence[InputFile]) -> Generator[LabelledRows | ConsumedFile, None, None]:
+        for new in files:
             # A file without rows is not recorded: its writer may not have got to them yet.
-            with blaming(delivery.name), suppress(NoRows):
-                yield from self._one(delivery)
+            with attributed_to(new.name), suppress(NoRows):
+                yield from self._one(new)
 
-    def _one(self, delivery: Delivery) -> Iterator[Labelled | Consumed]:
-        config, name = self._run.config, delivery.name
-        rejects = self._rejects / f"{next(iter(delivery.files))}.jsonl"
-        source = delivery.open(config.data, self._origin.layout, rejects)
+    def _one(self, new: InputFile) -> Iterator[LabelledRows | ConsumedFile]:
+        config, name = self._config, new.name
+        rejects = self._rejects / f"{next(iter(new.members))}.jsonl"
+        source = new.open(config.data, self._origin.layout, rejects)
         check_columns(source, self._origin)
         batches = self._keyed(name, source)
         batches = chain([first := next(batches)], batches)
         start, end, edited = 0, 0, False
-        if not delivery.raw and self._ledger.relatives(name, int(first[1][0])):
+        if not new.raw and self._ledger.relatives(name, int(first[1][0])):
             scanned = RowKeys([(batch.keys, full) for batch, full in batches])
             start, end, edited = self._ledger.known_span(name, scanned)
             batches = self._keyed(name, source)
         seen: list[tuple[np.ndarray, np.ndarray]] = []
         rows = _outside(batches, start, end, seen)
-        if config.online.shuffle_sorted and not delivery.raw:
-            rows = mixed(rows, config.compute.memory_budget // 2, config.seed, self._run.warn)
+        if config.online.shuffle_sorted and not new.raw:
+            rows = mixed(rows, config.compute.memory_budget // 2, config.seed, self._warn)
         count = 0
         for batch in rows:
             count += len(batch)
@@ -93,22 +95,22 @@ class Reading:
         unlabelled = len(keys) - (end - start) - count
         if not count and end == start:
             raise InputError(f"no row of {name} has a label")
-        self._warn(name, source, rejects, unlabelled)
+        self._report(name, source, rejects, unlabelled)
         if edited:
-            self._run.warn(
+            self._warn(
                 f"{name} repeats learned rows with changes, and learning cannot be undone: "
                 f"{end - start:,} rows were passed over, and {count:,} added ones were learned"
             )
-        receipt = Receipt(
-            names={digest: full_name(file) for digest, file in delivery.files.items()},
-            stamps=delivery.stamps,
-            contents=None if delivery.raw else Contents.of(name, keys),
+        entry = LedgerEntry(
+            names={digest: full_name(file) for digest, file in new.members.items()},
+            stamps=new.stamps,
+            contents=None if new.raw else FileSketch.of(name, keys),
         )
-        self._ledger.add(receipt)
+        self._ledger.add(entry)
         status = "edited" if edited else "new" if not end else "grown" if count else "duplicate"
-        yield Consumed(name, status, count, receipt)
+        yield ConsumedFile(name, status, count, entry)
 
-    def _keyed(self, name: str, source: Source) -> Iterator[tuple[Labelled, np.ndarray]]:
+    def _keyed(self, name: str, source: Source) -> Iterator[tuple[LabelledRows, np.ndarray]]:
         """Each batch, with hashes that also cover its labels and weights."""
         for table in source.batches():
             codes = self._origin.label_rule.encode(table)
@@ -116,14 +118,14 @@ class Reading:
             full = chained(
                 chained(keys, codes.astype(np.uint64)), row_weights(table).view(np.uint64)
             )
-            yield Labelled(name, table, codes, keys), full
+            yield LabelledRows(name, table, codes, keys), full
 
-    def _warn(self, name: str, source: Source, rejects: Path, unlabelled: int) -> None:
-        self._run.warn(*source.warnings)
+    def _report(self, name: str, source: Source, rejects: Path, unlabelled: int) -> None:
+        self._warn(*source.warnings)
         if source.skipped_rows:
-            self._run.warn(f"{name}: skipped {source.skipped_rows:,} malformed rows; see {rejects}")
+            self._warn(f"{name}: skipped {source.skipped_rows:,} malformed rows; see {rejects}")
         if unlabelled > 0:
-            self._run.warn(f"{unlabelled:,} rows of {name} have no label and are left out")
+            self._warn(f"{unlabelled:,} rows of {name} have no label and are left out")
 
 
 def check_columns(source: Source, origin: Origin) -> None:
@@ -138,11 +140,11 @@ def check_columns(source: Source, origin: Origin) -> None:
 
 
 def _outside(
-    batches: Iterator[tuple[Labelled, np.ndarray]],
+    batches: Iterator[tuple[LabelledRows, np.ndarray]],
     start: int,
     end: int,
     seen: list[tuple[np.ndarray, np.ndarray]],
-) -> Iterator[Labelled]:
+) -> Iterator[LabelledRows]:
     """The labelled rows before `start` and from `end` on. `seen` gets the keys of all."""
     position = 0
     for batch, full in batches:

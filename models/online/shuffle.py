@@ -13,7 +13,7 @@ SORTED_RATIO = 10
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledRows:
     """Raw rows of one file, with their class codes and the hashes of their features."""
 
     file: str
@@ -24,19 +24,19 @@ class Labelled:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def slice(self, start: int, end: int) -> "Labelled":
+    def slice(self, start: int, end: int) -> "LabelledRows":
         rows = slice(start, end)
-        return Labelled(self.file, self.table[rows], self.codes[rows], self.keys[rows])
+        return LabelledRows(self.file, self.table[rows], self.codes[rows], self.keys[rows])
 
-    def take(self, rows: np.ndarray) -> "Labelled":
-        return Labelled(self.file, self.table.take(rows), self.codes[rows], self.keys[rows])
+    def take(self, rows: np.ndarray) -> "LabelledRows":
+        return LabelledRows(self.file, self.table.take(rows), self.codes[rows], self.keys[rows])
 
 
 def mixed(
-    batches: Iterable[Labelled], most_bytes: int, seed: int, warn: Callable[[str], object]
-) -> Iterator[Labelled]:
+    batches: Iterable[LabelledRows], most_bytes: int, seed: int, warn: Callable[[str], object]
+) -> Iterator[LabelledRows]:
     """Holds rows back, up to `most_bytes`, while they could be the start of a sorted file."""
-    held: list[Labelled] = []
+    held: list[LabelledRows] = []
     order = _Order()
     for batch in batches:
         held.append(batch)
@@ -55,7 +55,7 @@ class _Order:
     last: int | None = None
     size: int = 0
 
-    def add(self, batch: Labelled) -> None:
+    def add(self, batch: LabelledRows) -> None:
         before = batch.codes[0] if self.last is None else self.last
         self.changes += int(np.count_nonzero(np.diff(batch.codes, prepend=before)))
         self.rows, self.last = self.rows + len(batch), int(batch.codes[-1])
@@ -72,7 +72,9 @@ class _Order:
         return SORTED_RATIO * self.changes < by_chance
 
 
-def _shuffled(held: list[Labelled], seed: int, warn: Callable[[str], object]) -> Iterator[Labelled]:
+def _shuffled(
+    held: list[LabelledRows], seed: int, warn: Callable[[str], object]
+) -> Iterator[LabelledRows]:
     """Each new batch takes a random share of every old one, so the rows are never held twice."""
     warn(f"{held[0].file} is sorted by label, so its rows were shuffled (online.shuffle_sorted)")
     random = np.random.default_rng(seed)
@@ -80,7 +82,7 @@ def _shuffled(held: list[Labelled], seed: int, warn: Callable[[str], object]) ->
     shares = [np.array_split(random.permutation(len(batch)), count) for batch in held]
     for picks in zip(*shares, strict=True):
         parts = [batch.take(rows) for batch, rows in zip(held, picks, strict=True)]
-        joined = Labelled(
+        joined = LabelledRows(
             held[0].file,
             stacked([part.table for part in parts]),
             np.concatenate([part.codes for part in parts]),

@@ -1,4 +1,4 @@
-"""A new online model: from nothing but the first rows, or from another model's weights."""
+"""Where an update starts: a new learner, another model's weights, or the saved settings."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError, Warn, listed
 from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
 from lassoflow.datasets.features.bucket_names import BucketNames
 from lassoflow.datasets.features.stream import DEFAULT_BITS
@@ -19,15 +19,14 @@ from lassoflow.datasets.features.terms import Terms
 from lassoflow.datasets.readers import LABEL, Layout, NoRows, canonical_labels
 from lassoflow.datasets.readers.columns import folded
 from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.datasets.source import tracing_cells
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
-from lassoflow.models.online.files import Delivery
+from lassoflow.models.online.files import InputFile
 from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.learner import Lanes, Setup, Stream, learner_settings
-from lassoflow.models.online.naming import Naming
-from lassoflow.tasks.stage import Run
+from lassoflow.models.online.learner import Lanes, OnlineLearner, Setup, learner_settings
+from lassoflow.models.online.naming import FeatureNamer
 
 
 def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
@@ -40,30 +39,34 @@ def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
     return model
 
 
-def begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
+def begin(
+    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+) -> OnlineLearner:
+    """A new learner, whose columns and classes come from the first rows or from `parent`."""
     layout = parent.origin.layout if parent else None
-    with tracing_cells(delivery.open(run.config.data, layout) for delivery in deliveries):
-        return _begin(run, deliveries, parent)
+    with tracing_cells(file.open(config.data, layout) for file in files):
+        return _begin(config, warn, files, parent)
 
 
-def _begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> Stream:
-    config = run.config
-    batches = _batches(run, deliveries, parent.origin.layout if parent else None)
+def _begin(
+    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+) -> OnlineLearner:
+    batches = _batches(config, warn, files, parent.origin.layout if parent else None)
     layout, sample = next(batches, (None, None))
     if layout is None or sample is None:
-        raise NoRows(f"{deliveries[0].name if deliveries else 'the data'} has no rows")
+        raise NoRows(f"{files[0].name if files else 'the data'} has no rows")
     featurizer: Featurizer
     if parent is None:
         rule = _label_rule(config, chain([sample], (batch for _, batch in batches)))
         codes = rule.encode(sample)
         if (codes >= 0).any():
             sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
-        featurizer = StreamFeaturizer.for_rows(sample, config.features, run.warn, codes.clip(0))
+        featurizer = StreamFeaturizer.for_rows(sample, config.features, warn, codes.clip(0))
         if not featurizer.families:
-            raise InputError(f"no column of {deliveries[0].name} gives features; set their kinds")
-        naming, lanes = Naming(featurizer), Lanes.start(config.online, featurizer.n_features)
+            raise InputError(f"no column of {files[0].name} gives features; set their kinds")
+        namer, lanes = FeatureNamer(featurizer), Lanes.start(config.online, featurizer.n_features)
     else:
-        rule, (naming, coef) = parent.origin.label_rule, _inherited(run, parent, sample)
+        rule, (namer, coef) = parent.origin.label_rule, _inherited(config, warn, parent, sample)
         lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
@@ -73,17 +76,17 @@ def _begin(run: Run, deliveries: Sequence[Delivery], parent: Model | None) -> St
         origin=Origin(layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS),
         threshold=parent.threshold if parent else 0.5,
     )
-    return Stream(setup, naming, lanes)
+    return OnlineLearner(setup, namer, lanes)
 
 
 def _batches(
-    run: Run, deliveries: Sequence[Delivery], layout: Layout | None
+    config: Config, warn: Warn, files: Sequence[InputFile], layout: Layout | None
 ) -> Iterator[tuple[Layout, pa.Table]]:
-    for delivery in deliveries:
+    for file in files:
         with suppress(NoRows):
-            source = delivery.open(run.config.data, layout)
+            source = file.open(config.data, layout)
             for batch in source.batches():
-                run.warn(*source.warnings)
+                warn(*source.warnings)
                 layout = layout or source.layout
                 yield layout, batch
 
@@ -130,26 +133,28 @@ def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
     )
 
 
-def _inherited(run: Run, parent: Model, sample: pa.Table) -> tuple[Naming, sp.csr_matrix]:
+def _inherited(
+    config: Config, warn: Warn, parent: Model, sample: pa.Table
+) -> tuple[FeatureNamer, sp.csr_matrix]:
     """The parent's features in a hashed space, where new ones can join them, and its weights."""
-    old, features = parent.featurizer, run.config.features
+    old, features = parent.featurizer, config.features
     if parent.trees:
-        run.warn("an online model is linear: it starts from the weights, without the trees")
+        warn("an online model is linear: it starts from the weights, without the trees")
     if isinstance(old, FittedFeaturizer) and any(
         family.normalize or family.weighting == "tfidf" for family in old.families
     ):
-        run.warn("the starting model scales by its vocabulary, so no new feature can join it")
-        return Naming(old), sp.csr_matrix(parent.weights)
+        warn("the starting model scales by its vocabulary, so no new feature can join it")
+        return FeatureNamer(old), sp.csr_matrix(parent.weights)
     # Columns that the parent does not use may have been left out for good reason.
     asked = features.model_copy(update={"other_columns": "ignore"}) if old.families else features
-    added = StreamFeaturizer.for_rows(sample, asked, run.warn).families
+    added = StreamFeaturizer.for_rows(sample, asked, warn).families
     titles = {family.title for family in old.families}
     families = [*old.families, *(family for family in added if family.title not in titles)]
     bits = old.bits if isinstance(old, StreamFeaturizer) else features.hashing or DEFAULT_BITS
     buckets = _buckets(old, bits).astype(np.int64)
     coef = sp.csr_matrix((parent.weights[0], (np.zeros_like(buckets), buckets)), (1, 1 << bits))
     names = BucketNames.of(buckets, old.names())
-    return Naming(StreamFeaturizer(families, bits), names), coef
+    return FeatureNamer(StreamFeaturizer(families, bits), names), coef
 
 
 def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:

@@ -13,8 +13,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.configs.training import Start
 from lassoflow.core.errors import log
 from lassoflow.models.model import Model
+from lassoflow.models.training.problem import Dataset
 from lassoflow.models.trees import Trees, base_margin
-from lassoflow.tasks.data import Dataset
 
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 

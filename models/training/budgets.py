@@ -2,14 +2,17 @@
 
 import statistics
 import time
+from collections.abc import Callable
 
 import pyarrow as pa
 
 from lassoflow.configs.schema import Config
 from lassoflow.configs.training import ChoiceConfig
+from lassoflow.core.errors import InputError
+from lassoflow.models.curve import CurvePoint
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
-from lassoflow.tasks.data import Dataset
+from lassoflow.models.training.problem import Dataset
 
 TIMED_ROWS = 21
 MEASURED_ROWS = 2000
@@ -18,24 +21,30 @@ BYTES_PER_TREE_ENTRY = 32
 
 
 def exceeded_budget(
-    model: Model, choice: ChoiceConfig, data: Dataset | pa.Table | None
+    model: Model, choice: ChoiceConfig, sample: Callable[[], pa.Table | None]
 ) -> str | None:
-    """The first budget that `model` breaks, in words. `data` gives raw rows to time it on."""
+    """The first budget that `model` breaks, in words. `sample` gives raw rows to time it on."""
     if choice.max_nnz is not None and model.nnz > choice.max_nnz:
         return f"{model.nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
     if choice.max_bytes and (size := saved_bytes(model)) > choice.max_bytes:
         return f"{size:,} bytes exceed choice.max_bytes ({choice.max_bytes:,})"
-    if choice.max_latency_ms is None or data is None:
+    if choice.max_latency_ms is None or (batch := sample()) is None:
         return None
-    batch = next(iter(data.ingested.batches("train"))) if isinstance(data, Dataset) else data
     if (latency := latency_ms(model, batch)) > choice.max_latency_ms:
         return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
     return None
 
 
+def nothing_fits(point: CurvePoint, excess: str | None) -> InputError:
+    return InputError(
+        f"no model fits the budget: even at C={point.strength:.3g}, {excess}; "
+        "raise the budget or lower search.min_C"
+    )
+
+
 def affordable_tree_rows(config: Config, linear: Model, data: Dataset) -> int:
     """How many rows XGBoost may hold, by `xgboost.max_rows` and the memory budget."""
-    batch = next(iter(data.ingested.batches("train"))).slice(0, MEASURED_ROWS)
+    batch = data.sample().slice(0, MEASURED_ROWS)
     entries = linear.tree_featurizer.transform(batch).nnz / batch.num_rows
     per_row = BYTES_PER_TREE_ENTRY * (entries + 1 + len(linear.intercepts))
     return min(config.xgboost.max_rows, max(1, int(config.compute.memory_budget / per_row)))

@@ -3,13 +3,13 @@
 from typing import Any, Self
 
 import numpy as np
+import scipy.sparse as sp
 from sklearn.utils import check_random_state
-from sklearn.utils.validation import validate_data
 
-from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier, warn_unless_converged
-from lassoflow.solvers.multinomial.problem import MultinomialProblem, reference_class
-from lassoflow.solvers.multinomial.solver import BlockSettings, named_penalty, solve_multinomial
-from lassoflow.solvers.validation import encode_labels, training_weights
+from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.interface import SolverSettings, Weights
+from lassoflow.solvers.linear_classifier import LinearClassifier, validated
+from lassoflow.solvers.penalty import Penalty
 
 
 class BlockProximalClassifier(LinearClassifier):
@@ -78,35 +78,29 @@ class BlockProximalClassifier(LinearClassifier):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        penalty, settings = named_penalty(self.penalty, self.C, self.l1_ratio), self._settings()
-        X, y = validate_data(self, X, y, **ACCEPTED)
-        classes, codes = encode_labels(y, X.shape[0])
-        problem = MultinomialProblem(
-            X,
-            codes,
-            training_weights(classes, codes, sample_weight, self.class_weight),
-            fit_intercept=self.fit_intercept,
-            reference=reference_class(self.form, len(classes)),
-        )
-        fit = solve_multinomial(problem, penalty, *self._start(classes, X.shape[1]), settings)
-
-        first = 1 if len(classes) == 2 else 0
-        self.classes_ = classes
-        self.coef_ = fit.coef[first:].toarray()
-        self.intercept_ = fit.intercept[first:]
-        self.objective_, self.objective_history_ = fit.objective, fit.history
-        self.dual_gap_, self.outcome_, self.n_iter_ = fit.gap, fit.outcome, fit.steps
-        warn_unless_converged(fit.outcome, fit.gap)
-        return self
-
-    def _settings(self) -> BlockSettings:
+        """Fit to `X` (rows, features), sparse or dense, and labels `y` (rows,)."""
+        penalty = Penalty.named(self.penalty, self.C, self.l1_ratio)
         seed = check_random_state(self.random_state).randint(2**31) if self.order == "random" else 0
-        return BlockSettings(tol=self.tol, max_iter=self.max_iter, order=self.order, seed=seed)
+        settings = SolverSettings(
+            "block",
+            self.fit_intercept,
+            gap=self.tol,
+            max_steps=self.max_iter,
+            order=self.order,
+            seed=seed,
+            form=self.form,
+        )
+        X, y = validated(self, X, y)
+        rows = ArrayRows.checked(X, y, sample_weight, self.class_weight)
+        with open_solver(rows, penalty, settings) as solver:
+            solution = solver.refine(penalty, self._start(rows))
+        self.objective_history_ = solution.history
+        return self._keep(rows.classes, solution)
 
-    def _start(self, classes: np.ndarray, width: int) -> tuple[Any, Any]:
+    def _start(self, rows: ArrayRows) -> Weights | None:
         if not (self.warm_start and hasattr(self, "coef_")):
-            return None, None
-        if self.coef_.shape[1] != width or not np.array_equal(classes, self.classes_):
-            return None, None
-        missing = (len(classes) - len(self.coef_), 0)
-        return np.pad(self.coef_, [missing, (0, 0)]), np.pad(self.intercept_, missing)
+            return None
+        fits = self.coef_.shape[1] == rows.X.shape[1] and np.array_equal(
+            rows.classes, self.classes_
+        )
+        return (sp.csr_matrix(self.coef_), self.intercept_) if fits else None

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
+from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.multinomial import kernels
 from lassoflow.solvers.validation import as_csr, check_sample_weight
 
@@ -13,7 +14,7 @@ SCAN_CELLS = 1 << 22  # gradient entries held at once
 ABSENT_CLASS_SHARE = 1e-15  # a class without rows has no finite optimal intercept
 
 
-class Weights(NamedTuple):
+class KeyedWeights(NamedTuple):
     """Sparse weights: sorted keys (column · K + class) and their values."""
 
     keys: np.ndarray
@@ -63,7 +64,7 @@ class MultinomialProblem:
         self.first_intercept_key = len(self.features) * self.n_classes
         self.intercept_keys = self.first_intercept_key + free[: None if fit_intercept else 0]
 
-    def pack(self, coef: Any = None, intercept: np.ndarray | None = None) -> Weights:
+    def pack(self, coef: Any = None, intercept: np.ndarray | None = None) -> KeyedWeights:
         """A starting point as keyed weights. The default predicts the class shares."""
         shape = (self.n_classes, self.n_features)
         start = sp.csr_matrix(shape) if coef is None else as_csr(coef)
@@ -81,12 +82,12 @@ class MultinomialProblem:
             intercept = intercept - intercept[self.reference]
         entries = start.tocsc().tocoo()
         keys = entries.col.astype(np.int64) * self.n_classes + entries.row
-        return Weights(
+        return KeyedWeights(
             np.concatenate([keys, self.intercept_keys]),
             np.concatenate([entries.data, intercept[self.intercept_keys % self.n_classes]]),
         )
 
-    def unpack(self, weights: Weights) -> tuple[sp.csr_matrix, np.ndarray]:
+    def unpack(self, weights: KeyedWeights) -> tuple[sp.csr_matrix, np.ndarray]:
         """The K × d coefficients and the K intercepts."""
         columns, classes = np.divmod(weights.keys, self.n_classes)
         is_intercept = columns == len(self.features)
@@ -99,7 +100,7 @@ class MultinomialProblem:
         shape = (self.n_classes, self.n_features)
         return sp.csr_matrix((weights.values[kept], places), shape), intercept
 
-    def evaluate(self, weights: Weights) -> tuple[float, np.ndarray]:
+    def evaluate(self, weights: KeyedWeights) -> tuple[float, np.ndarray]:
         """The summed loss, and the probabilities, of shape (K, rows)."""
         scores = np.zeros((self.n_classes, len(self.columns.labels)))
         kernels.add_margins(self.columns, *weights, scores)
@@ -111,7 +112,9 @@ class MultinomialProblem:
         scores /= totals
         return float(np.sum(self.columns.row_weights * (np.log(totals) - true_scores))), scores
 
-    def steep_weights(self, probabilities: np.ndarray, threshold: float | np.ndarray) -> Weights:
+    def steep_weights(
+        self, probabilities: np.ndarray, threshold: float | np.ndarray
+    ) -> KeyedWeights:
         """The free, penalised weights whose |gradient| passes `threshold`, with that size."""
         residuals = probabilities.copy()
         residuals[self._true_class] -= 1
@@ -120,27 +123,18 @@ class MultinomialProblem:
             residuals[self.reference] = 0
         residuals = np.ascontiguousarray(residuals.T)
         thresholds = np.broadcast_to(threshold, self._mass.shape)
-        possible = np.flatnonzero(self._mass > thresholds)
+        possible = np.flatnonzero(SLOPE_BOUND * self._mass > thresholds)
         parts = []
         for part in np.array_split(possible, 1 + len(possible) * self.n_classes // SCAN_CELLS):
             keys, sizes = kernels.steep_weights(self.columns, part, thresholds[part], residuals)
             parts.append((keys.copy(), sizes.copy()))  # views would keep the whole buffer alive
-        return Weights(*map(np.concatenate, zip(*parts, strict=True)))
+        return KeyedWeights(*map(np.concatenate, zip(*parts, strict=True)))
 
     def toward_labels(self, probabilities: np.ndarray, kept_share: float) -> np.ndarray:
         """Probabilities mixed with the true labels, which scales the gradient by `kept_share`."""
         mixed = probabilities * kept_share
         mixed[self._true_class] += 1 - kept_share
         return mixed
-
-
-def reference_class(form: str, n_classes: int) -> int | None:
-    """The class whose weights stay 0 in the "symmetric" or "reference" form."""
-    if form not in ("symmetric", "reference"):
-        raise InputError(f"form must be 'symmetric' or 'reference', not {form!r}")
-    if n_classes == 2:
-        return 0  # so that the weights score the second class, as in scikit-learn
-    return n_classes - 1 if form == "reference" else None
 
 
 def _count_classes(labels: np.ndarray, n_rows: int, n_classes: int | None) -> int:

@@ -1,16 +1,25 @@
-"""Block proximal gradient for one penalty: grow a working set, descend on it, certify."""
+"""Block proximal gradient: grow a working set, descend on it, and certify the result.
 
-from dataclasses import dataclass
-from numbers import Integral, Real
-from typing import Any
+Here a *block* is one feature's weights for all classes.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError
+from lassoflow.solvers.interface import (
+    Arrays,
+    Callback,
+    Solution,
+    SolutionPath,
+    SolverSettings,
+    Weights,
+)
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.kernels import Strengths
-from lassoflow.solvers.multinomial.problem import MultinomialProblem, Weights
+from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
 from lassoflow.solvers.multinomial.working_set import ROUNDING, WorkingSet, evaluate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
@@ -22,99 +31,119 @@ STALL_STEPS = 5
 L0_LONGEST_STEP = 64  # times 1/L: a weight is tried if such a step would move it off zero
 
 
-@dataclass(frozen=True)
-class L0Penalty:
-    """The number of non-zero weights over C, added to the summed loss. Not convex."""
-
-    C: float
-
-    def __post_init__(self) -> None:
-        Penalty(self.C)  # checks C
-
-
-def named_penalty(name: str, C: float, l1_ratio: float) -> Penalty | L0Penalty:
-    """Only "elasticnet" reads `l1_ratio`."""
-    if name == "l0":
-        return L0Penalty(C)
-    ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": l1_ratio}
-    if name not in ratios:
-        raise InputError(f"penalty must be 'l1', 'l2', 'elasticnet' or 'l0', not {name!r}")
-    return Penalty(C, ratios[name])
-
-
-@dataclass(frozen=True)
-class BlockSettings:
-    """How to visit the blocks, and when to stop.
-
-    Attributes
-    ----------
-    tol : the relative duality gap to reach. Under L0, stop when an iteration over every promising
-        weight lowers the objective by less than tol² of itself.
-    max_iter : the limit on iterations, each a few sweeps and a Newton step on a new working set.
-    certify : False skips the duality gap, and stops once an iteration lowers the objective by
-        less than tol of itself. That takes under half the time.
-    order : "cyclic", or "random" for uniformly drawn permutations.
-    """
-
-    tol: float = 1e-3
-    max_iter: int = 500
-    certify: bool = True
-    order: str = "cyclic"
-    seed: int = 0
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.tol, Real) or not 0 <= self.tol < np.inf:
-            raise InputError(f"tol must be a finite number, 0 or more, not {self.tol!r}")
-        if not isinstance(self.max_iter, Integral) or self.max_iter < 1:
-            raise InputError(f"max_iter must be a whole number above 0, not {self.max_iter!r}")
-        if self.order not in ("cyclic", "random"):
-            raise InputError(f"order must be 'cyclic' or 'random', not {self.order!r}")
-
-
-@dataclass(frozen=True)
-class MultinomialFit:
-    """A solution. Objectives are divided by the number of rows."""
-
-    coef: sp.csr_matrix  # K × d
-    intercept: np.ndarray  # K
-    objective: float
-    gap: float | None  # duality gap over the objective; None under L0, or if not asked for
-    outcome: Outcome
-    steps: int
-    history: np.ndarray  # the objective at the start and after each iteration
-
-
-def solve_multinomial(
+def solve(
     problem: MultinomialProblem,
-    penalty: Penalty | L0Penalty,
-    coef: Any = None,
-    intercept: np.ndarray | None = None,
-    settings: BlockSettings | None = None,
-) -> MultinomialFit:
-    """Minimise the summed softmax loss plus `penalty`, from `coef` (K × d) and `intercept`.
+    penalty: Penalty,
+    start: KeyedWeights,
+    settings: SolverSettings,
+    *,
+    certify: bool,
+) -> Solution:
+    """Minimise the summed softmax loss plus `penalty`. Every class gets a row of the result.
 
-    A start that is worse than predicting the class shares is ignored.
+    With `certify` it runs to the duality gap `settings.gap`. Otherwise it stops once an iteration
+    lowers the objective by less than `settings.tol` of itself, which takes under half the time.
+    L0 has no gap, and stops when that share falls below the square of either.
     """
-    settings = settings or BlockSettings()
-    descent = _Descent(problem, _strengths(penalty), problem.pack(coef, intercept), settings)
-    outcome = None
+    descent, outcome = _Descent(problem, penalty, start, settings, certify), None
     while outcome is None:
         descent.step()
-        outcome = descent.verdict()
-    return MultinomialFit(
+        outcome = descent.outcome()
+    return Solution(
         *problem.unpack(descent.point.weights),
         objective=descent.point.objective / problem.n_rows,
         gap=descent.gap if descent.certifies else None,
         outcome=outcome,
         steps=len(descent.history) - 1,
         history=np.array(descent.history) / problem.n_rows,
+        penalty=penalty,
     )
 
 
-def _strengths(penalty: Penalty | L0Penalty) -> Strengths:
-    if isinstance(penalty, L0Penalty):
-        return Strengths(1 / float(penalty.C), 0.0, 0.0)
-    return Strengths(0.0, float(penalty.l1), float(penalty.l2))
+@dataclass(frozen=True)
+class _SolvedSoFar:
+    """The `Progress` of a path that is solved one C at a time."""
+
+    solutions: list[Solution]
+    n_Cs: int
+
+    @property
+    def passes(self) -> int:
+        return sum(len(solution.history) - 1 for solution in self.solutions)
+
+    @property
+    def finished(self) -> np.ndarray:
+        return np.arange(self.n_Cs) < len(self.solutions)
+
+    @property
+    def running(self) -> np.ndarray:
+        return np.zeros(self.n_Cs, bool)
+
+    @property
+    def nnz(self) -> np.ndarray:
+        counts = [len(solution.support) for solution in self.solutions]
+        return np.pad(counts, (0, self.n_Cs - len(counts)))
+
+    def path(self) -> SolutionPath:
+        return SolutionPath.of(self.solutions, self.passes)
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return self.path().to_arrays()
+
+
+class BlockSolver:
+    """A `Solver` for any number of classes, and for L0. It works in memory, on one thread."""
+
+    def __init__(
+        self,
+        X: sp.csr_matrix,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        n_classes: int,
+        settings: SolverSettings,
+    ) -> None:
+        # Of two classes the first is the reference, so that one row of weights scores the second.
+        reference = 0 if n_classes == 2 else n_classes - 1 if settings.form == "reference" else None
+        self.settings = settings
+        self.problem = MultinomialProblem(
+            X,
+            labels,
+            weights,
+            n_classes=n_classes,
+            fit_intercept=settings.fit_intercept,
+            reference=reference,
+        )
+
+    def path(
+        self,
+        penalty: Penalty,
+        Cs: Iterable[float],
+        *,
+        start: Weights | None = None,
+        resume: Arrays | None = None,
+        callback: Callback | None = None,
+    ) -> SolutionPath:
+        penalties = penalty.along(Cs)
+        solutions = list(SolutionPath.from_arrays(resume, penalty)) if resume else []
+        progress = _SolvedSoFar(solutions, len(penalties))
+        for k in range(len(solutions), len(penalties)):
+            if solutions and callback and k in (callback(progress) or ()):
+                break
+            start = solutions[-1].weights if solutions else start
+            solutions.append(self._solve(penalties[k], start, certify=False))
+        return progress.path()
+
+    def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
+        return self._solve(penalty, start, certify=True)
+
+    def _solve(self, penalty: Penalty, start: Weights | None, *, certify: bool) -> Solution:
+        first = int(self.problem.n_classes == 2)  # the reference's row of zeros is left out
+        if first and start:
+            start = sp.vstack([0 * start[0], start[0]]), np.append(0, start[1])
+        fit = solve(
+            self.problem, penalty, self.problem.pack(*start or ()), self.settings, certify=certify
+        )
+        return replace(fit, coef=fit.coef[first:], intercept=fit.intercept[first:])
 
 
 class _Descent:
@@ -123,15 +152,20 @@ class _Descent:
     def __init__(
         self,
         problem: MultinomialProblem,
-        strengths: Strengths,
-        start: Weights,
-        settings: BlockSettings,
+        penalty: Penalty,
+        start: KeyedWeights,
+        settings: SolverSettings,
+        certify: bool,
     ) -> None:
-        self.problem, self.strengths, self.settings = problem, strengths, settings
-        starts = (evaluate(problem, strengths, weights) for weights in (start, problem.pack()))
+        self.problem, self.order = problem, settings.order
+        self.strengths = Strengths(float(penalty.l0), float(penalty.l1), float(penalty.l2))
+        self.tol = settings.gap if certify else settings.tol
+        self.max_steps = settings.max_steps if certify else settings.max_passes
+        # A start that is worse than predicting the class shares is ignored.
+        starts = (evaluate(problem, self.strengths, weights) for weights in (start, problem.pack()))
         self.point = min(starts, key=lambda point: point.objective)
         self.history = [self.point.objective]
-        self.certifies = settings.certify and not strengths.l0
+        self.certifies = certify and not penalty.is_l0
         self.bound = 0.0
         self.damping = FIRST_DAMPING
         self.random = np.random.default_rng(settings.seed)
@@ -144,15 +178,15 @@ class _Descent:
         """Choose a working set, sweep its blocks, and take a Newton step."""
         point = self.point._replace(weights=self._widened())
         working = WorkingSet(self.problem, self.strengths, point.weights.keys)
-        order = self.random.permutation if self.settings.order == "random" else np.arange
+        order = self.random.permutation if self.order == "random" else np.arange
         point = working.descend(point, [order(working.n_blocks) for _ in range(SWEEPS_PER_STEP)])
         self.point, in_full = working.accelerate(point, self.damping)
         self.damping = float(np.clip(self.damping * (0.25 if in_full else 8), 1e-12, 1.0))
         self.history.append(self.point.objective)
 
-    def verdict(self) -> Outcome | None:
+    def outcome(self) -> Outcome | None:
         """How the solve ends, or None to go on."""
-        tol, out_of_steps = self.settings.tol, len(self.history) > self.settings.max_iter
+        tol, out_of_steps = self.tol, len(self.history) > self.max_steps
         before, objective = self.history[-2:]
         settled = before - objective <= max(tol**2 if self.strengths.l0 else tol, ROUNDING) * before
         if settled and not self.certifies:
@@ -167,7 +201,7 @@ class _Descent:
                 return Outcome.STALLED
         return Outcome.OUT_OF_STEPS if out_of_steps else None
 
-    def _widened(self) -> Weights:
+    def _widened(self) -> KeyedWeights:
         """The non-zero weights and the intercepts, joined by the zeros that most want to move."""
         problem, (keys, values) = self.problem, self.point.weights
         kept = (values != 0) | (keys >= problem.first_intercept_key)
@@ -181,7 +215,7 @@ class _Descent:
         merged = merged[np.diff(merged, prepend=-1) > 0]
         widened = np.zeros(len(merged))
         widened[np.searchsorted(merged, keys)] = values
-        return Weights(merged, widened)
+        return KeyedWeights(merged, widened)
 
     def _newcomers(self, support: np.ndarray) -> np.ndarray:
         (l0, l1, _), lipschitz = self.strengths, self.problem.columns.lipschitz[:-1]

@@ -1,4 +1,9 @@
-"""Descent on a fixed set of weights: block sweeps, then a Newton step on the non-zeros."""
+"""Descent on a fixed set of weights: block sweeps, then a Newton step on the non-zeros.
+
+Block steps find the support quickly, but crawl where features are collinear, as frequent words
+are with each other and with the intercept. The Newton step, by conjugate gradients, removes that
+slow tail.
+"""
 
 from typing import NamedTuple
 
@@ -6,7 +11,7 @@ import numpy as np
 
 from lassoflow.solvers.multinomial import kernels
 from lassoflow.solvers.multinomial.kernels import Columns, Strengths, kernel
-from lassoflow.solvers.multinomial.problem import MultinomialProblem, Weights
+from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
 
 ROUNDING = 1e-14  # of the objective; gradients still improve by steps that it cannot resolve
 RESIDUAL_SHARE = 0.1
@@ -16,20 +21,22 @@ THIN_ABOVE = 500_000  # entries in a product; smaller systems are cheap enough t
 THIN_BELOW = 0.03  # of a weight's mean curvature per entry
 
 
-class Point(NamedTuple):
-    """Weights, with the objective and the K × rows probabilities that they give."""
+class EvaluatedWeights(NamedTuple):
+    """KeyedWeights, with the objective and the K × rows probabilities that they give."""
 
-    weights: Weights
+    weights: KeyedWeights
     objective: float
     probabilities: np.ndarray
 
 
-def evaluate(problem: MultinomialProblem, strengths: Strengths, weights: Weights) -> Point:
+def evaluate(
+    problem: MultinomialProblem, strengths: Strengths, weights: KeyedWeights
+) -> EvaluatedWeights:
     loss, probabilities = problem.evaluate(weights)
     w = weights.values[: np.searchsorted(weights.keys, problem.first_intercept_key)]
     l0, l1, l2 = strengths
     penalty = l0 * np.count_nonzero(w) + l1 * np.abs(w).sum() + l2 / 2 * np.square(w).sum()
-    return Point(weights, float(loss + penalty), probabilities)
+    return EvaluatedWeights(weights, float(loss + penalty), probabilities)
 
 
 class WorkingSet:
@@ -58,7 +65,7 @@ class WorkingSet:
         )  # fmt: skip
         probabilities *= scales
 
-    def descend(self, point: Point, orders: list[np.ndarray]) -> Point:
+    def descend(self, point: EvaluatedWeights, orders: list[np.ndarray]) -> EvaluatedWeights:
         """Sweep once in each of `orders`."""
         values, probabilities = point.weights.values.copy(), point.probabilities.copy()
         for order in orders:
@@ -66,11 +73,11 @@ class WorkingSet:
         self._centre(values)
         return self._at(values)
 
-    def accelerate(self, point: Point, damping: float) -> tuple[Point, bool]:
+    def accelerate(self, point: EvaluatedWeights, damping: float) -> tuple[EvaluatedWeights, bool]:
         """Take as much of a Newton step as helps, and say whether that was all of it."""
         values = point.weights.values
         moving = (values != 0) | (self.keys >= self.problem.first_intercept_key)
-        support, direction = Weights(self.keys[moving], values[moving]), np.zeros(len(values))
+        support, direction = KeyedWeights(self.keys[moving], values[moving]), np.zeros(len(values))
         direction[moving] = NewtonSystem(
             self.problem.columns, self.strengths, support, self._targets[moving],
             point.probabilities, damping,
@@ -81,8 +88,8 @@ class WorkingSet:
                 return trial, share == 1
         return point, False
 
-    def _at(self, values: np.ndarray) -> Point:
-        return evaluate(self.problem, self.strengths, Weights(self.keys, values))
+    def _at(self, values: np.ndarray) -> EvaluatedWeights:
+        return evaluate(self.problem, self.strengths, KeyedWeights(self.keys, values))
 
     def _centre(self, values: np.ndarray) -> None:
         """Shift each whole block to its least penalty.
@@ -114,7 +121,7 @@ class NewtonSystem:
         self,
         columns: Columns,
         strengths: Strengths,
-        support: Weights,
+        support: KeyedWeights,
         targets: np.ndarray,
         probabilities: np.ndarray,
         damping: float,

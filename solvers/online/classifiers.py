@@ -9,10 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.linear_classifier import ACCEPTED, LinearClassifier
+from lassoflow.solvers.linear_classifier import LinearClassifier, validated
 from lassoflow.solvers.online.ftrl import FTRLState, FTRLTrace
 from lassoflow.solvers.online.lazy import LazyState
 from lassoflow.solvers.online.state import OnlineState
@@ -43,7 +43,7 @@ class OnlineClassifier(LinearClassifier):
         settings, random = self._settings(), check_random_state(self.random_state)
         if not isinstance(self.n_epochs, Integral) or self.n_epochs < 1:
             raise InputError(f"n_epochs must be a whole number above 0, not {self.n_epochs!r}")
-        X, y = validate_data(self, X, y, **ACCEPTED)
+        X, y = validated(self, X, y)
         X, classes = as_csr(X), _two_classes(y)
         codes = (y == classes[1]).astype(np.int32)
         weights = training_weights(classes, codes, sample_weight)
@@ -52,13 +52,13 @@ class OnlineClassifier(LinearClassifier):
             if self.shuffle:
                 order = random.permutation(len(y))
                 X, codes, weights = X[order], codes[order], weights[order]
-            self._learn(_block(X, codes, weights), repeat=epoch > 0)
+            self._learn(CsrBlock.from_scipy(X, codes, weights), repeat=epoch > 0)
         return self
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Learn from more rows, in order. The first call needs `classes` unless `y` has both."""
         settings, first = self._settings(), not hasattr(self, "state_")
-        X, y = validate_data(self, X, y, reset=first, **ACCEPTED)
+        X, y = validated(self, X, y, reset=first)
         if first and classes is None and len(np.unique(y)) == 1:
             raise InputError("y holds one class; pass both as classes= in the first partial_fit")
         known = _two_classes(y if classes is None else classes) if first else self.classes_
@@ -68,7 +68,9 @@ class OnlineClassifier(LinearClassifier):
         unknown = y[~positive & (y != known[0])]
         if len(unknown):
             raise InputError(f"y holds the label {unknown[0]}, which is not in {known.tolist()}")
-        block = _block(as_csr(X), positive, check_sample_weight(sample_weight, len(y)))
+        block = CsrBlock.from_scipy(
+            as_csr(X), positive.astype(np.int32), check_sample_weight(sample_weight, len(y))
+        )
         if first:
             self._begin(self.STATE.start(X.shape[1], settings), known)
         self.state_.adopt(settings)
@@ -98,7 +100,7 @@ class OnlineClassifier(LinearClassifier):
     def _scores(self, X: Any) -> np.ndarray:
         """Without `coef_`, whose cost grows with the width."""
         lane = self._lane()
-        margins = self.state_.margins(validate_data(self, X, reset=False, **ACCEPTED))
+        margins = self.state_.margins(validated(self, X, reset=False))
         return np.outer(margins[:, lane], [0, 1])
 
     def _settings(self) -> Any:
@@ -128,16 +130,6 @@ def _two_classes(labels: Any) -> np.ndarray:
             "use BlockProximalClassifier or scikit-learn's OneVsRestClassifier"
         )
     return classes
-
-
-def _block(X: sp.csr_matrix, codes: np.ndarray, weights: np.ndarray) -> CsrBlock:
-    return CsrBlock(
-        X.indptr.astype(np.int64, copy=False),
-        X.indices.astype(np.int32, copy=False),
-        X.data,
-        codes.astype(np.int32, copy=False),
-        weights,
-    )
 
 
 class FTRLClassifier(OnlineClassifier):

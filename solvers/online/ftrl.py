@@ -12,14 +12,8 @@ from typing import Any, Self
 import numpy as np
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.online.state import (
-    OnlineState,
-    Rows,
-    check_rate,
-    fetch_ahead,
-    kernel,
-    loss_and_error,
-)
+from lassoflow.solvers.loss import loss_and_error
+from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead, kernel
 from lassoflow.solvers.rows.csr import CsrBlock
 
 

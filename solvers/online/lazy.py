@@ -13,14 +13,8 @@ from typing import Any, Self
 import numpy as np
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.online.state import (
-    OnlineState,
-    Rows,
-    check_rate,
-    fetch_ahead,
-    kernel,
-    loss_and_error,
-)
+from lassoflow.solvers.loss import loss_and_error
+from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead, kernel
 from lassoflow.solvers.rows.csr import CsrBlock
 
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}  # the power of 1/t

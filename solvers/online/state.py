@@ -1,7 +1,6 @@
 """What the online learners' states share: checks on rows, progressive loss, plain arrays."""
 
 import json
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict
@@ -12,7 +11,7 @@ import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, check_version
 from lassoflow.solvers.rows.csr import LARGEST_VALUE, CsrBlock, frozen
 from lassoflow.solvers.rows.kernels.simd import prefetch
 from lassoflow.solvers.validation import as_csr, as_one_row, check_sample_weight
@@ -136,10 +135,7 @@ class OnlineState(ABC):
         """The state that `to_arrays` saved. It continues exactly as the original would."""
         try:
             version, kind = int(arrays["format_version"]), str(arrays["kind"])
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"the saved state has the newer format {version}; upgrade lassoflow"
-                )
+            check_version("the saved state", version, FORMAT_VERSION)
             if kind != cls.KIND:
                 raise InputError(f"the saved state is of the learner {kind!r}, not {cls.KIND!r}")
             settings = cls.SETTINGS(**json.loads(str(arrays["settings"])))
@@ -170,9 +166,9 @@ class OnlineState(ABC):
         """A batch model's non-zero weights, as places in the table and values."""
         if coef is None:
             coef = sp.csr_matrix((1, self.n_features))
-        row = as_one_row(coef)
-        if row.shape[1] != self.n_features or not np.isfinite(intercept):
-            raise InputError(f"a start needs {self.n_features} weights and a finite intercept")
+        row = as_one_row(coef, self.n_features, "a start")
+        if not np.isfinite(intercept):
+            raise InputError("a start needs a finite intercept")
         values = np.append(row.data.astype(np.float64), intercept)
         return np.append(row.indices, self.n_features)[values != 0], values[values != 0]
 
@@ -206,15 +202,6 @@ def check_rate(name: str, value: Any, *, positive: bool = False) -> None:
     if not isinstance(value, Real) or not 0 <= float(value) < np.inf or (positive and value == 0):
         bound = "above 0" if positive else "0 or more"
         raise InputError(f"{name} must be a finite number, {bound}, not {value!r}")
-
-
-@kernel
-def loss_and_error(margin: float, label: int) -> tuple[float, float]:
-    """The log loss, and its derivative p − y."""
-    against = -margin if label else margin
-    odds = math.exp(-abs(margin))
-    miss = (1.0 if against > 0 else odds) / (1 + odds)
-    return max(against, 0.0) + math.log1p(odds), -miss if label else miss
 
 
 @kernel

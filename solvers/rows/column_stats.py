@@ -1,6 +1,6 @@
 """What one read of the rows tells about each column, and which columns repeat others."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -14,36 +14,78 @@ from lassoflow.solvers.rows.kernels.simd import prefetch
 N_SUMS = 8
 _FIRST_PROJECTION = 4
 _PROJECTION_STEPS = 2.0**18
-_STATS_AHEAD = 16
+_AHEAD = 16
+# Variances as shares of the squared mean.
+_NARROW_SPREAD, _UNRESOLVED_SPREAD = 1e-2, 1e-8
 
 
 @dataclass(frozen=True)
 class ColumnStats:
     """One entry for each column whose Σs|x| passes `floor`, with s the row weights.
 
-    Columns that are multiples of each other share a `signature`, unless rounding parts them.
+    `n_rows` counts the rows that have weight, and `counts` each column's entries in them. Columns
+    that are multiples of each other share a signature, unless rounding parts them.
     """
 
     floor: float
+    n_rows: int
     columns: np.ndarray
     counts: np.ndarray
     absolute_sums: np.ndarray
-    sums: np.ndarray
-    square_sums: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
     signatures: np.ndarray
 
     @classmethod
     def from_sums(
-        cls, floor: float, columns: np.ndarray, chunks: Iterable[np.ndarray], run: Map
+        cls,
+        floor: float,
+        weights: np.ndarray,
+        columns: np.ndarray,
+        chunks: Iterable[np.ndarray],
+        run: Map,
     ) -> "ColumnStats":
-        """`chunks` hold the sums of the columns, in order."""
+        """`chunks` hold the sums of the columns, in order. `weights` are those above zero."""
         counts, moments = np.empty(len(columns), np.int64), np.empty((3, len(columns)))
         signatures, done = np.empty(len(columns), np.uint64), 0
         for sums in chunks:
-            over_ranges(run, len(sums), partial(_unpack, sums, done, counts, moments, signatures))
+            fill = partial(_unpack, sums, weights.sum(), done, counts, moments, signatures)
+            over_ranges(run, len(sums), fill)
             done += len(sums)
-            del sums  # before the next is made
-        return cls(floor, columns, counts, moments[0], moments[1], moments[2], signatures)
+            del sums, fill  # before the next is made
+        return cls(
+            floor, len(weights), columns, counts, moments[0], moments[1], moments[2], signatures
+        )
+
+    def narrow(self, entries: np.ndarray, spread: float) -> np.ndarray:
+        """Whether each is in every row, with a variance below `spread` times its squared mean."""
+        is_full = self.counts[entries] == self.n_rows
+        return is_full & (self.variances[entries] < spread * self.means[entries] ** 2)
+
+    def offsets(self, entries: np.ndarray) -> np.ndarray:
+        """The mean of each column that lies far from zero, such as a timestamp, and else 0.
+
+        With an intercept, subtracting it changes no optimum, and saves the column's variation
+        from being rounded away.
+        """
+        return np.where(self.narrow(entries, _NARROW_SPREAD), self.means[entries], 0)
+
+    def correct(self, read: Callable[[np.ndarray], np.ndarray], weights: np.ndarray) -> None:
+        """Measure again the columns that vary too little for their sums of squares to show it.
+
+        `read` gives the values of such entries, one column after another.
+        """
+        entries = np.flatnonzero(self.counts == self.n_rows)
+        entries = entries[self.narrow(entries, _UNRESOLVED_SPREAD)]
+        self.variances[entries] = 0
+        # A column of ones is common, and not worth another read.
+        if len(entries := entries[np.abs(self.means[entries] - 1) > 1e-9]):
+            for entry, values in zip(entries, read(entries).reshape(len(entries), -1), strict=True):
+                moved = values.astype(np.float64) - values[0]
+                moved -= np.average(moved, weights=weights)
+                self.variances[entry] = np.average(moved**2, weights=weights)
+                if self.variances[entry]:  # it only looked like a multiple of the constant ones
+                    self.signatures[entry] = entry
 
     def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
         """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
@@ -58,11 +100,6 @@ class ColumnStats:
     def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
         """Which entries represent themselves."""
         return self.representatives(factors) == np.arange(len(self.columns), dtype=np.int32)
-
-    def varying(self, entries: np.ndarray, total_weight: float, least_spread: float) -> np.ndarray:
-        """Those of `entries` whose variance passes that share of their mean square."""
-        sums, square_sums = self.sums[entries], self.square_sums[entries]
-        return entries[sums**2 < (1 - least_spread) * square_sums * total_weight]
 
 
 @njit(inline="always")
@@ -84,7 +121,7 @@ def add_absolute_sums(
     last = uint64(len(indices) - 1)
     for row, weight in enumerate(weights):
         for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            prefetch(sums, indices[min(k + uint64(2 * _STATS_AHEAD), last)])
+            prefetch(sums, indices[min(k + uint64(2 * _AHEAD), last)])
             sums[uint64(indices[k])] += weight if values is None else weight * abs(values[k])
 
 
@@ -109,8 +146,8 @@ def add_column_sums(
             draws[k] = np.sqrt(weight) * (_mix(seed) * 2.0**-63 - 1)
         first, second, third, fourth = draws
         for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            prefetch(position, indices[min(k + uint64(2 * _STATS_AHEAD), last)])
-            prefetch(sums, position[uint64(indices[min(k + uint64(_STATS_AHEAD), last)])] * N_SUMS)
+            prefetch(position, indices[min(k + uint64(2 * _AHEAD), last)])
+            prefetch(sums, position[uint64(indices[min(k + uint64(_AHEAD), last)])] * N_SUMS)
             if position[uint64(indices[k])] < 0:
                 continue
             x = 1.0 if values is None else np.float64(values[k])
@@ -128,6 +165,7 @@ def add_column_sums(
 @njit(nogil=True, cache=True, error_model="numpy")
 def _unpack(
     sums: np.ndarray,
+    total_weight: float,
     first: int,
     counts: np.ndarray,
     moments: np.ndarray,
@@ -137,8 +175,9 @@ def _unpack(
 ) -> None:
     for j in range(start, stop):
         counts[first + j] = sums[j, 0]
-        for k in range(len(moments)):
-            moments[k, first + j] = sums[j, k + 1]
+        mean = sums[j, 2] / total_weight
+        moments[0, first + j], moments[1, first + j] = sums[j, 1], mean
+        moments[2, first + j] = max(sums[j, 3] / total_weight - mean * mean, 0)
         unit = np.copysign(_PROJECTION_STEPS, sums[j, _FIRST_PROJECTION]) / np.sqrt(sums[j, 3])
         signature = _mix(uint64(sums[j, 0]))
         for k in range(_FIRST_PROJECTION, N_SUMS):
@@ -155,8 +194,8 @@ def _cheapest_copies(signatures: np.ndarray, cost: np.ndarray) -> np.ndarray:
     slots = np.empty(len(signatures), np.uint32)
     mask = uint64(size - 1)
     for entry, signature in enumerate(signatures):
-        prefetch(cheapest, signatures[min(entry + 2 * _STATS_AHEAD, len(signatures) - 1)] & mask)
-        rival = cheapest[signatures[min(entry + _STATS_AHEAD, len(signatures) - 1)] & mask]
+        prefetch(cheapest, signatures[min(entry + 2 * _AHEAD, len(signatures) - 1)] & mask)
+        rival = cheapest[signatures[min(entry + _AHEAD, len(signatures) - 1)] & mask]
         prefetch(signatures, rival)
         prefetch(cost, rival)
         slot = signature & mask

@@ -1,5 +1,6 @@
 """A run of labelled rows in compressed sparse row form."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,9 @@ import scipy.sparse as sp
 
 # Squares of values are summed in float32, which must not overflow.
 LARGEST_VALUE = 1e15
+# From here up, float32 cannot hold every whole number.
+LARGEST_WHOLE = 2**24
+_FEWEST_ENTRIES, _FEWEST_STEPS = 10, 256
 
 
 def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
@@ -68,3 +72,27 @@ class CsrBlock:
     def to_scipy(self, n_features: int) -> sp.csr_matrix:
         values = np.ones(self.nnz, np.float32) if self.values is None else self.values
         return sp.csr_matrix((values, self.indices, self.indptr), (self.n_rows, n_features))
+
+
+def poorly_resolved(blocks: Iterable[CsrBlock]) -> Iterator[tuple[int, int, float]]:
+    """The columns of large values that float32 can barely tell apart, such as close timestamps.
+
+    Yields each with its number of large entries and their range, which may be 0.
+    """
+    found: dict[int, tuple[int, float, float]] = {}
+    for block in blocks:
+        values = block.values
+        if values is None or max(values.max(initial=0), -values.min(initial=0)) < LARGEST_WHOLE:
+            continue
+        large = np.flatnonzero(np.abs(values) >= LARGEST_WHOLE)
+        large = large[np.argsort(block.indices[large], kind="stable")]
+        columns, starts, counts = np.unique(block.indices[large], True, return_counts=True)
+        lows, highs = (f.reduceat(values[large], starts) for f in (np.minimum, np.maximum))
+        for column, count, low, high in zip(columns.tolist(), counts, lows, highs, strict=True):
+            seen, lowest, highest = found.get(column, (0, low, high))
+            found[column] = seen + count, min(lowest, low), max(highest, high)
+    for column, (count, low, high) in found.items():
+        if count >= _FEWEST_ENTRIES and high - low < _FEWEST_STEPS * np.spacing(
+            np.float32(abs(high))
+        ):
+            yield column, count, float(high - low)

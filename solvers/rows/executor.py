@@ -1,8 +1,8 @@
-"""Who runs the shards' work. The solvers are written once, against `Crew`."""
+"""Runs work on shards of rows, in threads here or on a cluster's workers."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -18,10 +18,10 @@ _WORTH_SPLITTING = 1 << 18
 _RANGE_ROWS, _MOST_RANGES = 1 << 15, 256
 
 
-class Crew(Protocol):
+class Executor(Protocol):
     """Shards in row order. Each method calls `work(shard, *args)` on all of them.
 
-    A cluster may deal the rows afresh between any two calls, and repeat a call. So `work` keeps
+    A cluster may divide the rows afresh between any two calls, and repeat a call. So `work` keeps
     no state in its shard, and the arguments of `derive` must not change afterwards.
     """
 
@@ -35,10 +35,10 @@ class Crew(Protocol):
     def total(self, work: Callable[..., Any], *args: Any) -> Any:
         """The sum of the results (arrays, or tuples of them), added in a fixed order."""
 
-    def derive(self, work: Callable[..., Any], *args: Any) -> "Crew":
-        """A crew whose shards are the results, each left where it was made."""
+    def derive(self, work: Callable[..., Any], *args: Any) -> "Executor":
+        """An executor whose shards are the results, each left where it was made."""
 
-    def limited(self, n_buffers: int) -> "Crew":
+    def limited(self, n_buffers: int) -> "Executor":
         """The same shards, with no more than `n_buffers` at work on one machine."""
 
 
@@ -74,6 +74,7 @@ def count_threads(n_jobs: int | None) -> int:
 
 @contextmanager
 def thread_map(n_threads: int) -> Iterator[Map]:
+    """A `Map` over this many threads, the caller's among them."""
     if n_threads == 1:
         yield serial_map
         return
@@ -100,15 +101,17 @@ def _share_out(
             waiting.clear()  # an error or Ctrl-C stops the other threads too
 
     helpers = [pool.submit(work) for _ in range(min(n_threads, len(results)) - 1)]
-    work()
-    for helper in helpers:
-        if not helper.cancel():
-            helper.result()
+    try:
+        work()
+    finally:  # so that no thread is still writing when the caller cleans up after an error
+        started = wait([helper for helper in helpers if not helper.cancel()]).done
+    for helper in started:
+        helper.result()
     return results
 
 
 @dataclass(frozen=True)
-class LocalCrew:
+class LocalExecutor:
     """Shards in this process, worked in waves of `n_buffers`."""
 
     shards: Sequence[Any]
@@ -126,11 +129,11 @@ class LocalCrew:
             parts = [add_up(parts, self.run)]
         return parts[0]
 
-    def derive(self, work: Callable[..., Any], *args: Any) -> "LocalCrew":
-        return LocalCrew(self.collect(work, *args), self.run, self.n_buffers)
+    def derive(self, work: Callable[..., Any], *args: Any) -> "LocalExecutor":
+        return LocalExecutor(self.collect(work, *args), self.run, self.n_buffers)
 
-    def limited(self, n_buffers: int) -> "LocalCrew":
-        return LocalCrew(self.shards, self.run, max(1, min(self.n_buffers, n_buffers)))
+    def limited(self, n_buffers: int) -> "LocalExecutor":
+        return LocalExecutor(self.shards, self.run, max(1, min(self.n_buffers, n_buffers)))
 
 
 def add_up(parts: Sequence[Any], run: Map = serial_map) -> Any:

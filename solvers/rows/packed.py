@@ -1,4 +1,4 @@
-"""One read of the rows that serves every lane: losses, and gradients or Hessian diagonals.
+"""A shard's chosen columns in float32, and the fused pass: one read of them for every lane.
 
 W has one row for each feature, a last row of intercepts, and one column for each lane.
 """
@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from lassoflow.solvers.interface import MOST_LANES
 from lassoflow.solvers.loss import STRIDE
 from lassoflow.solvers.rows.csr import frozen
 from lassoflow.solvers.rows.kernels import products
@@ -23,13 +24,13 @@ from lassoflow.solvers.rows.kernels.tiles import (
     pass_tiles,
 )
 
-WIDTHS = (1, 2, 4, 8, 16)
+WIDTHS = (1, 2, 4, 8, MOST_LANES)
 _CACHE_LINE = 64
 # Columns come most frequent first. Sums for the first few move to float64 every so often.
 _FREQUENT_COLUMNS = 512
 _FOLD_ROWS, _FOLD_TILES = 16384, 32
 
-Block = Tiles | DenseRows | SparseRows
+PackedBlock = Tiles | DenseRows | SparseRows
 # So many entries, once converted, stay in the cache for whatever reads them next.
 _CACHED_ENTRIES = 1 << 18
 
@@ -48,7 +49,7 @@ def aligned_zeros(n_rows: int, width: int, dtype: type = np.float64) -> np.ndarr
 
 
 def fused_pass(
-    blocks: Iterable[Block], W: np.ndarray, out: np.ndarray, curvature: bool = False
+    blocks: Iterable[PackedBlock], W: np.ndarray, out: np.ndarray, curvature: bool = False
 ) -> np.ndarray:
     """Each lane's summed loss. `out`, all zeros, receives the gradient or Hessian's diagonal."""
     lanes = (0,) * W.shape[1]
@@ -65,7 +66,7 @@ def fused_pass(
     return losses
 
 
-def _kernels(block: Block, width: int) -> Iterator[Callable[..., None]]:
+def _kernels(block: PackedBlock, width: int) -> Iterator[Callable[..., None]]:
     """The block's kernel, bound to each stretch of rows between two folds."""
     weights = block.signed_weights
     if isinstance(block, Tiles):
@@ -93,7 +94,9 @@ class Conversion:
     def then(self, columns: np.ndarray, n_features: int) -> "Conversion":
         # One place more, so that −1 leads to −1.
         position = positions(columns, n_features + 1)[self.position]
-        return Conversion(position, None if self.offsets is None else self.offsets[columns])
+        return Conversion(
+            position, None if self.offsets is None else np.append(self.offsets[columns], 0)
+        )
 
     def __call__(self, rows: SparseRows) -> SparseRows:
         """Rows of no weight come out empty."""
@@ -103,10 +106,8 @@ class Conversion:
         has_values = rows.values is not None or self.offsets is not None
         values = np.empty(room * has_values, np.float32)
         source = rows.indptr, rows.indices, rows.values, rows.signed_weights
-        products.copy_columns(*source, self.position, indptr, indices, values)
+        products.copy_columns(*source, self.position, self.offsets, indptr, indices, values)
         indices, values = indices[: indptr[-1]], values[: indptr[-1]]
-        if self.offsets is not None:
-            np.subtract(1 if rows.values is None else values, self.offsets[indices], out=values)
         kept_values = frozen(values) if has_values else None
         return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
 
@@ -160,7 +161,7 @@ class PackedShard:
         out = lane_array(self.n_features, W.shape[1])
         return fused_pass(self._blocks(), W, out, curvature), out
 
-    def _blocks(self) -> Iterator[Block]:
+    def _blocks(self) -> Iterator[PackedBlock]:
         yield from self.copies
         for rows in self.uncopied:
             assert self.conversion is not None

@@ -1,24 +1,33 @@
-"""The solvers' only view of the training data."""
+"""The two-class solver's only view of its training rows."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
 from numba import njit
 
+from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
+from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.column_stats import N_SUMS, ColumnStats
 from lassoflow.solvers.rows.csr import CsrBlock
-from lassoflow.solvers.rows.executor import ByRow, Crew, LocalCrew, Map, count_threads, thread_map
+from lassoflow.solvers.rows.executor import (
+    ByRow,
+    Executor,
+    LocalExecutor,
+    Map,
+    count_threads,
+    thread_map,
+)
 from lassoflow.solvers.rows.kernels.tiles import Allocate
 from lassoflow.solvers.rows.packed import PackedShard
 from lassoflow.solvers.rows.shard import Columns, Shard
 
-DEFAULT_MEMORY_BUDGET = 4 << 30
 # Below this many non-zeros each, threads cost more than they save.
 _NNZ_PER_THREAD = 500_000
 # A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
@@ -31,34 +40,51 @@ _LEAST_CHUNK = 1 << 18
 _ENTRIES_PER_CHUNK = 1 << 23
 
 
-@dataclass(frozen=True)
-class PackedRows:
-    """Chosen columns of every row, laid out for the fused pass."""
+class PackedRows(Protocol):
+    """Chosen columns of every row, laid out for passes: all that the search's loop needs of them.
 
-    crew: Crew
-    n_features: int
+    W is float32, with a row for each feature, a last row of intercepts, and a column for each lane.
+    """
+
+    @property
+    def n_features(self) -> int: ...
 
     def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each lane's summed loss, and its gradient in W's shape."""
-        return self.crew.total(PackedShard.evaluate, W, False)
 
     def curvature(self, W: np.ndarray) -> np.ndarray:
         """The diagonal of each lane's Hessian, in W's shape."""
-        return self.crew.total(PackedShard.evaluate, W, True)[1]
 
     def restrict(self, columns: np.ndarray) -> "PackedRows":
-        return PackedRows(self.crew.derive(PackedShard.restrict, columns), len(columns))
+        """The same rows with only these columns, renumbered from 0."""
+
+
+@dataclass(frozen=True)
+class PackedShards:
+    """`PackedRows` for the CPU: an executor whose shards are `PackedShard`s."""
+
+    executor: Executor
+    n_features: int
+
+    def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.executor.total(PackedShard.evaluate, W, False)
+
+    def curvature(self, W: np.ndarray) -> np.ndarray:
+        return self.executor.total(PackedShard.evaluate, W, True)[1]
+
+    def restrict(self, columns: np.ndarray) -> "PackedShards":
+        return PackedShards(self.executor.derive(PackedShard.restrict, columns), len(columns))
 
 
 @dataclass(frozen=True)
 class RowBlocks:
-    """Two-class rows, in shards that a crew works on.
+    """Two-class rows, in shards that an executor works on.
 
     `run` spreads the solvers' own work over local threads, `allocate` gives room for a copy of
     columns, and `memory_budget` bounds the buffers whose size depends on the features.
     """
 
-    crew: Crew
+    executor: Executor
     n_features: int
     run: Map
     allocate: Allocate = np.empty
@@ -68,7 +94,7 @@ class RowBlocks:
     @cached_property
     def signed_weights(self) -> np.ndarray:
         """Each row's weight, negated in the negative class."""
-        return np.concatenate(self.crew.collect(Shard.signed_weights))
+        return np.concatenate(self.executor.collect(Shard.signed_weights))
 
     @property
     def n_rows(self) -> int:
@@ -80,34 +106,46 @@ class RowBlocks:
         signed = self.signed_weights
         return -float(signed[signed < 0].sum()), float(signed[signed > 0].sum())
 
-    def stats(self, penalty: Penalty, factors: np.ndarray | None) -> ColumnStats:
-        """Of at least the columns whose gradient could pass their penalty.
+    def stats(self, penalty: Penalty) -> ColumnStats:
+        """Statistics of at least the columns whose gradient could pass their penalty.
 
         A first, cheap read finds those. On wide data under a strong penalty they are few.
         """
-        floor = max(penalty.l1 * (1 if factors is None else factors.min(initial=1)), _NEGLIGIBLE)
+        least_factor = 1 if penalty.factors is None else penalty.factors.min(initial=1)
+        floor = max(penalty.l1 * least_factor / SLOPE_BOUND, _NEGLIGIBLE)
         if not self._known_stats or self._known_stats[0].floor > floor:
             self._known_stats.clear()
-            columns = np.flatnonzero(self._within_budget(8).total(Shard.absolute_sums) > floor)
-            # Past the budget, the sums take several reads.
-            fitting = self.memory_budget // (8 * N_SUMS * (self.crew.n_buffers + 1))
-            chunk = max(fitting, _LEAST_CHUNK)
-            starts, crew = range(0, len(columns), chunk), self._within_budget(4)
-            sums = (crew.total(Shard.column_sums, columns[start:][:chunk]) for start in starts)
-            self._known_stats.append(ColumnStats.from_sums(floor, columns, sums, self.run))
+            self._known_stats.append(self._measure(floor))
         return self._known_stats[0]
+
+    def _measure(self, floor: float) -> ColumnStats:
+        columns = np.flatnonzero(self._within_budget(8).total(Shard.absolute_sums) > floor)
+        # Past the budget, the sums take several reads.
+        fitting = self.memory_budget // (8 * N_SUMS * (self.executor.n_buffers + 1))
+        chunk = max(fitting, _LEAST_CHUNK)
+        starts, executor = range(0, len(columns), chunk), self._within_budget(4)
+        sums = (executor.total(Shard.column_sums, columns[start:][:chunk]) for start in starts)
+        weights = np.abs(self.signed_weights[self.signed_weights != 0])
+        stats = ColumnStats.from_sums(floor, weights, columns, sums, self.run)
+
+        def read(entries: np.ndarray) -> np.ndarray:
+            values = self.fetch(columns[entries], stats.counts[entries]).values
+            return np.ones(len(entries) * len(weights)) if values is None else values
+
+        stats.correct(read, weights)
+        return stats
 
     def correlations(self, by_row: np.ndarray) -> np.ndarray:
         """Xᵀ·by_row over all columns, in float64."""
         return self._within_budget(8).total(Shard.correlations, ByRow(by_row))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
-        return np.concatenate(self.crew.collect(Shard.margins, coefs, intercepts))
+        return np.concatenate(self.executor.collect(Shard.margins, coefs, intercepts))
 
     def pack(self, columns: np.ndarray, offsets: np.ndarray, n_buffers: int) -> PackedRows:
         """A float32 copy of the columns, less their offsets."""
-        crew = self.crew.limited(n_buffers).derive(Shard.pack, columns, offsets)
-        return PackedRows(crew, len(columns))
+        executor = self.executor.limited(n_buffers).derive(Shard.pack, columns, offsets)
+        return PackedShards(executor, len(columns))
 
     def fetch(self, columns: np.ndarray, counts: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
@@ -117,7 +155,7 @@ class RowBlocks:
         rows, values = self.allocate(indptr[-1], np.uint32), None
         for chunk in np.split(np.arange(len(columns)), np.flatnonzero(np.diff(chunk_of)) + 1):
             ends = indptr[chunk]
-            for piece in self.crew.collect(Shard.fetch, columns[chunk]):
+            for piece in self.executor.collect(Shard.fetch, columns[chunk]):
                 _append(piece.indptr, piece.rows, ends, rows)
                 if piece.values is not None:
                     if values is None:
@@ -127,8 +165,10 @@ class RowBlocks:
                 ends += np.diff(piece.indptr)
         return Columns(indptr, rows, values)
 
-    def _within_budget(self, bytes_per_feature: int) -> Crew:
-        return self.crew.limited(self.memory_budget // (bytes_per_feature * self.n_features + 1))
+    def _within_budget(self, bytes_per_feature: int) -> Executor:
+        return self.executor.limited(
+            self.memory_budget // (bytes_per_feature * self.n_features + 1)
+        )
 
 
 @njit(nogil=True, cache=True)
@@ -138,45 +178,81 @@ def _append(indptr: np.ndarray, entries: np.ndarray, ends: np.ndarray, out: np.n
             out[end + k] = entries[indptr[column] + k]
 
 
-def local_crew(
-    blocks: Sequence[CsrBlock],
+class LazyBlock(NamedTuple):
+    """A block's size, and how to load it wherever it is needed."""
+
+    n_rows: int
+    nnz: int
+    load: Callable[[], CsrBlock]
+
+
+def load_shards(
+    blocks: Sequence[LazyBlock],
     n_features: int,
-    n_threads: int,
+    parts: range,
+    n_parts: int,
     run: Map,
     allocate: Allocate,
     copy_bytes_per_entry: float = math.inf,
-) -> LocalCrew:
-    """Deal the rows, in order, into one shard of about equal work for each thread."""
+) -> tuple[LocalExecutor, range]:
+    """Cut the rows into `n_parts` of equal work, and load `parts` of them as a shard each.
+
+    A row's work is its non-zeros plus one. Also returns the numbers of the rows that were loaded.
+    """
     total = sum(block.nnz + block.n_rows for block in blocks)
-    n_shards = max(1, min(n_threads, total // _NNZ_PER_THREAD))
-    dealt: list[list[CsrBlock]] = [[] for _ in range(n_shards)]
-    done = 0
-    for block in blocks:
-        work_before = done + block.indptr[:-1] + np.arange(block.n_rows)
-        edges = np.searchsorted(work_before, np.arange(n_shards + 1) * (total / n_shards))
-        for pieces, start, stop in zip(dealt, edges, edges[1:], strict=False):
-            if stop > start:
-                pieces.append(block.slice_rows(start, stop))
-        done += block.nnz + block.n_rows
-    shards, first_row = [], 0
-    for pieces in filter(None, dealt):
-        shards.append(Shard(pieces, n_features, first_row, allocate, copy_bytes_per_entry))
-        first_row += sum(piece.n_rows for piece in pieces)
-    return LocalCrew(shards, run, len(shards))
+
+    def load(part: int) -> tuple[list[CsrBlock], range]:
+        lowest, beyond = total * part // n_parts, total * (part + 1) // n_parts
+        pieces, first_row, done = [], 0, 0
+        for lazy in blocks:
+            if done + lazy.nnz + lazy.n_rows <= lowest:
+                first_row += lazy.n_rows
+            elif done < beyond:
+                block = lazy.load()
+                work_before = done + block.indptr[:-1] + np.arange(block.n_rows)
+                start, stop = np.searchsorted(work_before, [lowest, beyond]).tolist()
+                first_row += start
+                if stop > start:
+                    pieces.append(block.slice_rows(start, stop))
+            done += lazy.nnz + lazy.n_rows
+        return pieces, range(first_row, first_row + sum(piece.n_rows for piece in pieces))
+
+    loaded = run(load, parts)
+    shards = [
+        Shard(pieces, n_features, rows.start, allocate, copy_bytes_per_entry)
+        for pieces, rows in loaded
+        if rows
+    ]
+    return LocalExecutor(shards, run, len(shards)), range(loaded[0][1].start, loaded[-1][1].stop)
 
 
 @contextmanager
+def local_row_blocks(
+    blocks: Sequence[LazyBlock],
+    n_features: int,
+    n_jobs: int | None,
+    memory_budget: int,
+    allocate: Allocate = np.empty,
+    copy_bytes_per_entry: float = math.inf,
+) -> Iterator[RowBlocks]:
+    """Row blocks in this process, with a shard for each thread that is worth starting."""
+    count = min(count_threads(n_jobs), max(1, sum(b.nnz for b in blocks) // _NNZ_PER_THREAD))
+    with thread_map(count) as run:
+        executor, _ = load_shards(
+            blocks, n_features, range(count), count, run, allocate, copy_bytes_per_entry
+        )
+        yield RowBlocks(executor, n_features, run, allocate, memory_budget)
+
+
 def array_row_blocks(
     X: sp.csr_matrix,
     labels: np.ndarray,
     weights: np.ndarray,
     n_jobs: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
-) -> Iterator[RowBlocks]:
+) -> AbstractContextManager[RowBlocks]:
     """A checked matrix in memory, with labels 0 and 1, as row blocks."""
     block = CsrBlock.from_scipy(X, labels, weights)
-    n_threads = min(count_threads(n_jobs), max(1, X.nnz // _NNZ_PER_THREAD))
     bytes_per_entry = COPY_BYTES_PER_ENTRY if X.nnz > LARGE_ENTRIES else math.inf
-    with thread_map(n_threads) as run:
-        crew = local_crew([block], X.shape[1], n_threads, run, np.empty, bytes_per_entry)
-        yield RowBlocks(crew, X.shape[1], run, memory_budget=memory_budget)
+    lazy = LazyBlock(block.n_rows, block.nnz, lambda: block)
+    return local_row_blocks([lazy], X.shape[1], n_jobs, memory_budget, np.empty, bytes_per_entry)

@@ -10,7 +10,7 @@ import pytest
 
 from lassoflow.cli.main import run
 from lassoflow.models import load_model
-from support.online import Fed, assert_same_state, clicks, saved_stream
+from support.online import Updated, assert_same_state, clicks, saved_learner
 from support.pipeline import as_csv, as_flags, start_command
 
 FILES, ROWS = 6, 500
@@ -37,14 +37,14 @@ def test_a_killed_update_and_two_reruns_at_once_give_the_uninterrupted_result(tm
     for k in range(FILES):
         as_csv(clicks(ROWS, seed=k), inbox, f"{k:02}.csv")
     model, reference = tmp_path / "model", tmp_path / "reference"
-    Fed(inbox, reference, "online.trial_rows=100")
+    Updated(inbox, reference, "online.trial_rows=100")
     command = ["update", inbox, "--model", model, "--json", "--no-prefect", *as_flags(SETTINGS)]
 
     victim = subprocess.run(
         [sys.executable, "-c", KILLED_WHILE_SAVING, *map(str, command)], capture_output=True
     )
     assert victim.returncode == -signal.SIGKILL, victim.stderr
-    saved = saved_stream(model).lanes.rows_seen
+    saved = saved_learner(model).lanes.rows_seen
     assert saved == 2 * ROWS
 
     reruns = [start_command(*command, home=home) for _ in range(2)]

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lassoflow.datasets.engines.engine import open_row_blocks
 from support.blocks import CS, certified, store_of
 from support.problems import scipy_optimum, sparse_case
 
@@ -48,5 +47,5 @@ def test_threads_cover_each_row_once(tmp_path, monkeypatch):
     store = store_of(case, tmp_path / "store", [0, 2500, 5000, 6000])
     by_row = np.random.default_rng(0).normal(size=6000)
     with open_row_blocks(store, EVERY_SPLIT, scratch=tmp_path, n_jobs=3) as rows:
-        assert rows.crew.n_buffers == 3
+        assert rows.executor.n_buffers == 3
         assert rows.correlations(by_row) == pytest.approx(case.X.T @ by_row, abs=1e-4)

@@ -6,7 +6,6 @@ import numpy as np
 
 from lassoflow.core.storage import write_checked
 from lassoflow.datasets import BlockStore
-from lassoflow.datasets.engines.engine import open_row_blocks
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.store import vocabulary
 from lassoflow.datasets.store.blocks import BlockFile, StoreManifest

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lassoflow.cli.transform import write_matrix
+from lassoflow.cli.models import write_matrix
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets import inspect_data, open_data
 from lassoflow.datasets.features.cells import CellError, Cells

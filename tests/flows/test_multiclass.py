@@ -16,9 +16,9 @@ from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
-from lassoflow.tasks.data import build, ingest
-from lassoflow.tasks.scoring import score_model
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.build import build
+from lassoflow.tasks.ingest import ingest
+from lassoflow.tasks.stage import open_run
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
 
 PETS = ["cat", "dog", "fish"]
@@ -51,7 +51,7 @@ def test_three_classes_need_no_setting(trained):
     assert model.weights.shape == (3, trained.summary()["chosen"]["nnz"])
     assert model.weights.any(axis=0).all()
     assert 0 <= model.fit.gap <= 1e-3
-    assert trained.curve.points[trained.selection.lane].nnz == pytest.approx(model.nnz, rel=0.1)
+    assert trained.curve.chosen.nnz == pytest.approx(model.nnz, rel=0.1)
     assert sum("shop" in name for name in model.feature_names) <= 10
 
 
@@ -84,10 +84,10 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(pets, class_weig
     ).set_params(class_weight=class_weight)
     oracle.fit(store.matrix("train").astype(float), store.labels("train"))
     np.testing.assert_allclose(model.weights, oracle.coef_[:, oracle.coef_.any(axis=0)], atol=1e-3)
-    predicted = score_model(model, result.data, "train").probabilities.mean(axis=0)
+    predicted = result.data.score(model, "train").probabilities.mean(axis=0)
     observed = np.bincount(store.labels("train")) / len(store.labels("train"))
     np.testing.assert_allclose(predicted, observed, atol=0.02 if class_weight else 1e-4)
-    validation = score_model(model, result.data, "validation").figures(result.run.config.choice)
+    validation = result.data.score(model, "validation").figures(result.run.config.choice)
     assert result.curve.points[0].figures == pytest.approx(validation, rel=0.02)
 
 
@@ -151,7 +151,7 @@ def test_two_classes_reach_one_optimum_with_either_solver(tmp_path):
     table = additive_table()
     exact = [as_csv(table, tmp_path), "search.Cs=0.3", "refine.tol=1e-9", "data.label=bought"]
     usual, block = select(quick_config(*exact)), select(quick_config(*exact, "search.solver=block"))
-    assert block.searched.path().passes != usual.searched.path().passes
+    assert block.passes != usual.passes
     assert block.selection.fit.objective == pytest.approx(usual.selection.fit.objective, rel=1e-7)
     expected, found = (load_model(result.model).predict_proba(table) for result in (usual, block))
     np.testing.assert_allclose(found, expected, atol=1e-3)
@@ -167,8 +167,8 @@ def test_a_class_of_one_row_does_not_stop_training(tmp_path):
 
 def test_a_quantity_taken_for_classes_draws_a_warning(tmp_path):
     rows = pd.DataFrame({"label": np.arange(90) % 30, "x": np.arange(90) / 7})
-    run = Run(quick_config(as_csv(rows, tmp_path)))
-    build(run, ingest(run))
+    with open_run(quick_config(as_csv(rows, tmp_path))) as run:
+        build(run, ingest(run))
     assert any("30 classes" in text and "data.threshold" in text for text in run.warnings)
 
 

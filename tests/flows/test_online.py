@@ -11,8 +11,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
-from lassoflow.tasks import record
-from support.online import Fed, clicks, online_config
+from support.online import Updated, clicks, online_config
 from support.pipeline import additive_table, as_csv, quick_config
 
 
@@ -65,7 +64,7 @@ def test_lanes_traces_and_the_model_are_logged_once(update, tmp_path):
 def test_the_guard_judges_on_the_newest_rows_before_they_are_learned(update, tmp_path, monkeypatch):
     assert update(clicks(100)).decision.promoted
     with monkeypatch.context() as patch:
-        patch.setattr(record, "register", lambda *_: 1 / 0)
+        patch.setattr("lassoflow.tasks.register.submit", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             update(clicks(2000, seed=1))
     better = update(None)  # learns nothing, and makes up for the registration
@@ -107,8 +106,8 @@ def batch_model(tmp_path_factory):
 def test_a_start_from_a_batch_model_predicts_as_it_does(batch_model, tmp_path, learner):
     rows, parent = additive_table(200, seed=1), load_model(batch_model)
     settings = [f"online.start={batch_model}", f"online.learner={learner}"]
-    fed = Fed(as_csv(rows[:1], tmp_path), tmp_path / "model", *settings)
-    first_margin = fed.stream.window()[0, 2:]
+    fed = Updated(as_csv(rows[:1], tmp_path), tmp_path / "model", *settings)
+    first_margin = fed.learner.window()[0, 2:]
     odds = parent.predict_proba(rows[:1])[0]
     np.testing.assert_allclose(first_margin, np.log(odds[1] / odds[0]), rtol=1e-6)
     np.testing.assert_allclose(fed.model.predict_proba(rows), parent.predict_proba(rows), atol=0.05)
@@ -118,7 +117,7 @@ def test_a_batch_model_in_the_folder_is_continued_and_kept(batch_model, tmp_path
     model = shutil.copytree(batch_model, tmp_path / "model")
     rows = additive_table(400, seed=1)
     rows.loc[::4, ["colour", "bought"]] = ["pink", "yes"]
-    names = Fed(as_csv(rows, tmp_path), model).model.feature_names
+    names = Updated(as_csv(rows, tmp_path), model).model.feature_names
     assert {"colour=pink", "colour=black", "size"} <= set(names)
     kept = load_model(model / "online" / "replaced")
     np.testing.assert_equal(kept.weights, load_model(batch_model).weights)

@@ -13,9 +13,12 @@ from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
+from lassoflow.tasks.build import build
+from lassoflow.tasks.choose import choose
+from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
-from lassoflow.tasks.scoring import score_model
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.search import search
+from lassoflow.tasks.stage import open_run
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
 
@@ -46,7 +49,7 @@ def test_the_linear_model_keeps_the_title_on_additive_data(additive):
     result = train(additive())
     names = load_model(result.model).feature_names
     assert result.champion == "linear"
-    assert set(result.contest.figures) == {"linear"} | {f"xgboost_{start}" for start in STARTS}
+    assert set(result.comparison.figures) == {"linear"} | {f"xgboost_{start}" for start in STARTS}
     assert 0 <= result.selection.fit.gap <= 1e-3
     assert any("colour" in name for name in names)
     assert sum("shop" in name for name in names) <= 5
@@ -56,7 +59,7 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(additive):
     result = select(additive(*EXACT))
     store = result.data.store
     oracle = exact_oracle(store)
-    ours = score_model(load_model(result.model), result.data, "test").probabilities
+    ours = result.data.score(load_model(result.model), "test").probabilities
     np.testing.assert_allclose(ours, oracle.predict_proba(store.matrix("test")), atol=1e-4)
 
 
@@ -84,13 +87,13 @@ def test_trees_win_where_features_interact(interacting, start):
     model = load_model(result.model)
     assert (result.champion, model.trees.start) == ("xgboost", start)
     assert metrics.log_loss(fresh["label"], model.predict_proba(fresh)) < 0.4
-    assert result.finalists["linear"].test["log_loss"] > 0.6
+    assert result.evaluated["linear"].test["log_loss"] > 0.6
 
 
 def test_better_trees_over_a_budget_do_not_win(interacting):
     result = train(interacting("choice.max_bytes=12kB"))
     assert result.champion == "linear"
-    assert "choice.max_bytes" in result.contest.reason
+    assert "choice.max_bytes" in result.comparison.reason
     assert saved_bytes(load_model(result.model)) <= 12_000
 
 
@@ -109,9 +112,13 @@ def test_the_feature_budget_binds(additive):
 
 
 def test_a_model_that_outgrows_the_budget_in_refinement_gives_way(additive):
-    free = select(additive("search.Cs=[0.01, 1]", "choice.rule=best"))
-    run = Run(additive("choice.max_nnz=6"))
-    assert refine(run, free.data, free.searched, free.curve).fit.C == 0.01
+    with open_run(additive("search.Cs=[0.01, 1]", "choice.rule=best")) as free:
+        data = build(free, ingest(free))
+        searched = search(free, data)
+        curve = choose(free, data, searched)
+    with open_run(additive("choice.max_nnz=6")) as run:
+        selection = refine(run, data, searched, curve)
+    assert selection.fit.C == selection.curve.chosen.C == 0.01
     assert "C=1 was passed over" in run.warnings[0]
 
 
@@ -141,11 +148,11 @@ def test_no_selected_feature_gives_the_base_rate(additive):
 def test_class_weights_shape_the_fit_but_leave_probabilities_calibrated(additive, setting, weights):
     result = select(additive(*EXACT, f"search.class_weight={setting}"))
     model, store = load_model(result.model), result.data.store
-    chances = score_model(model, result.data, "train").probabilities[:, 1]
+    chances = result.data.score(model, "train").probabilities[:, 1]
     assert chances.mean() == pytest.approx(store.labels("train").mean(), abs=0.02)
     expected = exact_oracle(store, class_weight=weights).coef_
     np.testing.assert_allclose(model.weights[0], expected[expected != 0], atol=1e-3)
-    validation = score_model(model, result.data, "validation").figures(result.run.config.choice)
+    validation = result.data.score(model, "validation").figures(result.run.config.choice)
     assert result.curve.points[0].figures["log_loss"] == pytest.approx(validation["log_loss"], 0.01)
 
 
@@ -158,7 +165,7 @@ def test_a_threshold_target_holds_on_the_validation_rows(additive):
     result = train(additive("threshold.target=recall", "threshold.value=0.95"))
     for folder in result.folders.values():
         model = load_model(folder)
-        rows = score_model(model, result.data, "validation")
+        rows = result.data.score(model, "validation")
         recall = np.mean(rows.probabilities[rows.labels == 1, 1] > model.threshold)
         assert 0.95 <= recall < 0.97
 
@@ -169,8 +176,8 @@ def test_a_refit_trains_on_every_row_and_keeps_the_test_figures(interacting):
     assert after.origin.trained_on == ("train", "validation", "test")
     assert after.trees.rounds == before.trees.rounds
     assert refitted.summary()["test"] == plain.summary()["test"]
-    seen = score_model(after, plain.data, "test").figures(plain.run.config.choice)
-    assert seen["log_loss"] < plain.finalists["xgboost"].test["log_loss"]
+    seen = plain.data.score(after, "test").figures(plain.run.config.choice)
+    assert seen["log_loss"] < plain.evaluated["xgboost"].test["log_loss"]
 
 
 def test_a_rerun_reuses_stages_until_the_file_changes(tmp_path):
@@ -209,16 +216,16 @@ def test_four_rows_train_without_validation(tmp_path):
 )
 def test_real_data_needs_only_a_path(name, auc):
     result = train(quick_config(shared_path(name)))
-    assert result.finalists["linear"].test["auc"] > auc
-    searched = result.curve.points[result.selection.lane]
+    assert result.evaluated["linear"].test["auc"] > auc
+    searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
 
 
 def test_the_demo_reaches_its_accuracy():
     result = select(load_config("demo"))
-    test = score_model(load_model(result.model), result.data, "test")
+    test = result.data.score(load_model(result.model), "test")
     assert metrics.roc_auc_score(test.labels, test.probabilities[:, 1]) >= 0.8
     assert result.data.store.n_features > 300_000
     assert result.selection.fit.gap <= 1e-3
-    searched = result.curve.points[result.selection.lane]
+    searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)

@@ -1,7 +1,9 @@
+import pytest
+
 from lassoflow.flows import select_features, train_l1
 from lassoflow.flows.base import flow_config
-from lassoflow.flows.dev import as_dev
-from lassoflow.tracking.prefect_ui import markdown_table
+from lassoflow.models.curve import Table
+from lassoflow.tracking.prefect_ui import overview_markdown
 
 
 def test_flows_have_their_names_and_flat_parameters():
@@ -27,12 +29,22 @@ def test_the_demo_is_trained_only_when_no_data_is_named():
 def test_dev_is_quick_and_never_registers_under_the_real_name():
     overrides = ["xgboost.rounds=7", "registry.name=real"]
     config = flow_config("demo", None, None, overrides)
-    dev = as_dev(config, overrides)
+    dev = flow_config("demo", None, None, overrides, dev=True)
     assert (dev.search.count, dev.xgboost.rounds) == (7, 7)
     assert (dev.registry.name, dev.tracking.experiment) == ("real-dev", "lassoflow-demo-dev")
     assert (dev.data, dev.features) == (config.data, config.features)
 
 
+@pytest.mark.parametrize(("penalty", "l1_ratio"), [("elasticnet", 0.5), ("l2", 0), ("l0", 1)])
+def test_dev_leaves_the_users_penalty_alone(penalty, l1_ratio, tmp_path):
+    (tmp_path / "own.yaml").write_text(f"search: {{penalty: {penalty}, min_C: 50}}")
+    overridden = flow_config("demo", None, None, [f"search.penalty={penalty}"], dev=True)
+    in_file = flow_config(str(tmp_path / "own.yaml"), "a.csv", None, None, dev=True)
+    for search in overridden.search, in_file.search:
+        assert (search.penalty, search.l1_ratio, search.count) == (penalty, l1_ratio, 7)
+    assert in_file.search.grid().min() == pytest.approx(50)
+
+
 def test_users_text_stays_text_in_a_result_table():
-    table = markdown_table(["a"], [["x|<b>\n[y](s3://ann:pw@z)"]])
+    table = overview_markdown([Table(["a"], [["x|<b>\n[y](s3://ann:pw@z)"]], "<")])
     assert table.splitlines()[2] == r"| x\|\<b\> \[y\](s3://z) |"

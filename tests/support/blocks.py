@@ -4,7 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers import batch
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import CsrBlock
@@ -34,3 +36,8 @@ def certified(rows, callback=None):
     refined = batch.refine(rows, Penalty(CS[-1], 1), path.coefs[-1], path.intercepts[-1], tol=1e-8)
     assert refined.gap <= 1e-8
     return path, refined
+
+
+def row_blocks(store, splits, *, engine=None, class_weights=None, n_jobs=None, **budget):
+    rows = StoredRows(store, splits, engine or ThreadEngine(n_jobs), class_weights)
+    return rows.row_blocks(**budget)

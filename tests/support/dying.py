@@ -6,7 +6,9 @@ import multiprocessing
 import os
 import signal
 import sys
+from pathlib import Path
 
+from lassoflow.core.storage import PENDING
 from lassoflow.flows.pipeline import train
 
 # What a run would otherwise import as it goes, in each process anew.
@@ -45,10 +47,15 @@ def _train(config, moment, home, record):
                 die()
 
     def before_commit(event, arguments):
-        if event == "os.rename" and os.path.dirname(arguments[1]).endswith(f"{os.sep}{moment}"):
+        if event == "os.rename" and _commits(Path(arguments[1]), moment):
             die()
 
     logging.getLogger("lassoflow").addHandler(Listener())
     logging.getLogger("lassoflow").setLevel(logging.INFO)
     sys.addaudithook(before_commit)
     train(config)
+
+
+def _commits(target, stage):
+    """Whether a rename makes a stage's cache entry, or a model in the home, appear."""
+    return (target.parents[2] if target.name == PENDING else target.parent).name == stage

@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.models.online.feed import learn
 from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.learner import Setup, Stream
+from lassoflow.models.online.learner import OnlineLearner, Setup
 from lassoflow.models.online.start import continued
+from lassoflow.tasks.learn import learn
 from lassoflow.tasks.publish import publish
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.stage import open_run
 
 COLOURS = {"red": -2.5, "green": -1.0, "blue": 0.0, "black": 2.5}
 
@@ -34,28 +34,28 @@ def online_config(data, *overrides, label=None):
     return load_config(None, str(data), label, ["features.hashing=18", *overrides])
 
 
-class Fed:
+class Updated:
     """Learns and publishes, as the flow does."""
 
     def __init__(self, data, model, *overrides, label=None):
         folder = OnlineFolder(model)
-        with folder.locked():
-            run = Run(continued(online_config(data, *overrides, label=label), folder))
+        config = online_config(data, *overrides, label=label)
+        with folder.locked(), open_run(continued(config, folder)) as run:
             fed = learn(run, folder)
             self.published = publish(run, folder, fed)
         self.files = [(file.status, file.rows) for file in fed.consumed]
-        self.rows, self.known, self.bad, self.stream = fed.rows, fed.known, fed.bad, fed.stream
+        self.rows, self.known, self.bad, self.learner = fed.rows, fed.known, fed.bad, fed.learner
         self.model, self.warnings = self.published.model, "\n".join(run.warnings)
 
 
-def saved_stream(model):
+def saved_learner(model):
     state = OnlineFolder(model).state
-    return Stream.open(state, Setup.read(state).online)
+    return OnlineLearner.open(state, Setup.read(state).online)
 
 
 def assert_same_state(model, other):
     """Bit for bit, with the accumulators of weights that are zero."""
-    ours, theirs = saved_stream(model), saved_stream(other)
+    ours, theirs = saved_learner(model), saved_learner(other)
     np.testing.assert_equal(ours.lanes.to_arrays(), theirs.lanes.to_arrays())
     np.testing.assert_equal(ours.window(), theirs.window())
     np.testing.assert_equal(ours.all_marks(), theirs.all_marks())

@@ -4,19 +4,24 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
 
+from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
-from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.stage import open_run
 from support.pipeline import quick_config
 
 
+def selection_of(config):
+    with open_run(config) as run:
+        rows = build(run, ingest(run))
+        searched = search(run, rows)
+        return refine(run, rows, searched, choose(run, rows, searched))
+
+
 def linear_model_of(data, *overrides, label=None):
-    run = Run(quick_config(data, *overrides, label=label))
-    rows = build(run, ingest(run))
-    searched = search(run, rows)
-    return refine(run, rows, searched, choose(run, rows, searched)).model()
+    return selection_of(quick_config(data, *overrides, label=label)).model()
 
 
 def numbered_rows(labels=(-1, 1), n=400):

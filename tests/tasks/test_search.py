@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 
 from lassoflow.models.training import early_stop
+from lassoflow.models.training.checkpoint import Checkpoint
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.checkpoint import Checkpoint
+from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
-from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.search import search
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.stage import open_run
 from support.pipeline import quick_config
 
 
@@ -26,10 +27,11 @@ def wide(tmp_path_factory):
 
 
 def searched(file, *overrides):
-    run = Run(quick_config(file, "search.Cs=[0.03, 0.1, 0.3, 1, 3, 10, 100, 1000]", *overrides))
-    data = build(run, ingest(run))
-    found = search(run, data)
-    return found.path(), choose(run, data, found)
+    config = quick_config(file, "search.Cs=[0.03, 0.1, 0.3, 1, 3, 10, 100, 1000]", *overrides)
+    with open_run(config) as run:
+        data = build(run, ingest(run))
+        found = search(run, data)
+        return found.path, choose(run, data, found)
 
 
 def test_small_data_is_solved_at_every_C(wide):
@@ -44,14 +46,22 @@ def test_overfitting_lanes_retire_without_changing_the_choice(wide, monkeypatch)
     assert Outcome.STOPPED_EARLY not in full.outcomes
     assert short.outcomes[-1] == Outcome.STOPPED_EARLY
     assert short.passes < full.passes
-    assert short_curve.choice == full_curve.choice
+    assert short_curve.chosen.C == full_curve.chosen.C
 
 
 def test_lanes_past_the_feature_budget_retire(wide, monkeypatch):
     monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
     path, curve = searched(wide, "split.validation=0", "choice.max_nnz=30")
     assert path.outcomes[-1] == Outcome.STOPPED_EARLY
-    assert 0 < curve.points[curve.choice.index].nnz <= 30
+    assert 0 < curve.chosen.nnz <= 30
+
+
+def test_values_of_C_that_never_began_have_no_figures(wide, monkeypatch):
+    monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
+    path, curve = searched(wide, "search.max_lanes=2", "choice.max_nnz=30")
+    assert 1 < len(curve.points) == len(path) < 8
+    assert all(len(history) for history in path.histories)
+    assert all(point.nnz and point.figures["auc"] > 0.6 for point in curve.points)
 
 
 @pytest.mark.parametrize("limit", ["seed=1", "choice.max_nnz=30"])
@@ -60,7 +70,7 @@ def test_the_block_solvers_path_ends_early_without_changing_the_choice(wide, mon
     full, full_curve = searched(wide, "search.solver=block", limit, "search.stop_early=false")
     short, short_curve = searched(wide, "search.solver=block", limit)
     assert len(short.Cs) < len(full.Cs) == 8
-    assert short_curve.choice == full_curve.choice
+    assert short_curve.chosen.C == full_curve.chosen.C
 
 
 @pytest.mark.parametrize("damaged", [False, True])

@@ -1,8 +1,8 @@
-"""A model that asks for the `champion` alias, with the evidence by which it is judged."""
+"""Compares a candidate for the `champion` alias with its holder, on rows new to both."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
 import numpy as np
@@ -12,23 +12,28 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.source import open_data
+from lassoflow.models.curve import Scored
 from lassoflow.models.model import Model
+from lassoflow.models.online.feed import Published
+from lassoflow.models.online.folder import Holdout
+from lassoflow.models.online.learner import OnlineLearner
 from lassoflow.models.seen_rows import marks_of, unseen_by
 from lassoflow.models.training.budgets import exceeded_budget
-from lassoflow.tasks.data import Dataset
-from lassoflow.tasks.scoring import Scored
+from lassoflow.models.training.problem import Dataset
 from lassoflow.tracking.registry.profile import Profile
 
 
 @dataclass(frozen=True)
 class Candidate:
-    """
+    """A model that asks for the alias, with the evidence by which it is judged.
+
     Attributes
     ----------
     uri : where `model` is logged.
     held_out : gives raw labelled rows that the judged model has not trained on.
     label_counts : training rows by label.
-    marks : of every row that `model` trained on, unless its split rule tells them.
+    marks : hashes of every row that `model` trained on, unless its split rule tells them.
     vocabulary : every feature of the training rows, selected or not.
     judged : stands in for a `model` that went on to learn the held-out rows too.
     over_budget : the size or latency budget that `model` breaks.
@@ -47,7 +52,7 @@ class Candidate:
 def trained_candidate(
     config: Config, data: Dataset, model: Model, tested: Model, uri: str
 ) -> Candidate:
-    """A training run's champion. `tested` is that model before any refit."""
+    """A training run's winning model. `tested` is that model before any refit."""
     rows, rule = data.ingested, model.origin.split_rule
     # The rule knows nothing of rows that came in files of their own.
     rule_tells = rule.stable and not (config.data.validation or config.data.test)
@@ -74,12 +79,41 @@ def trained_candidate(
         marks=marks(model) if refitted else tested_marks,
         vocabulary=data.store.featurizer,
         judged=tested if refitted else None,
-        over_budget=exceeded_budget(model, config.choice, data),
+        over_budget=exceeded_budget(model, config.choice, data.sample),
+    )
+
+
+def online_candidate(
+    config: Config, learner: OnlineLearner, published: Published, holdout: Holdout | None, uri: str
+) -> Candidate:
+    """An update's model. It is judged on `data.test`, or as it was just before the `holdout`."""
+    model, lane, marks = published.model, published.lane, learner.all_marks()
+    judged = holdout and learner.model(holdout.coefs[lane], holdout.intercepts[lane])
+
+    def held_out() -> Iterator[pa.Table]:
+        if not config.data.test:
+            yield from holdout.tables if holdout else []
+            return
+        with open_data(config.data, trained=model.origin.layout) as data:
+            for batch in data.source("test").batches():
+                yield batch.filter(unseen_by(model.origin, marks, batch))
+
+    counts = zip(model.origin.label_rule.classes, learner.class_rows.tolist(), strict=True)
+    return Candidate(
+        model,
+        uri,
+        held_out,
+        label_counts=dict(counts),
+        marks=marks,
+        judged=replace(judged, threshold=model.threshold) if judged else None,
+        over_budget=published.curve.chosen.over_budget,
     )
 
 
 @dataclass(frozen=True)
-class Holder:
+class CurrentChampion:
+    """The version that holds the alias."""
+
     version: int
     model: Model
     profile: Profile
@@ -92,7 +126,7 @@ class Verdict:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def compare(config: Config, candidate: Candidate, holder: Holder) -> Verdict:
+def compare(config: Config, candidate: Candidate, holder: CurrentChampion) -> Verdict:
     them, metric = f"version {holder.version}", config.choice.metric
     if difference := _difference_in_task(candidate.model, holder.model):
         return Verdict(False, f"{them} {difference}; set registry.name for another task")
@@ -131,7 +165,7 @@ def _difference_in_task(newcomer: Model, holder: Model) -> str | None:
     return None
 
 
-def _on_shared_rows(candidate: Candidate, holder: Holder) -> list[Scored]:
+def _on_shared_rows(candidate: Candidate, holder: CurrentChampion) -> list[Scored]:
     """The newcomer's scores, then the holder's."""
     _check_recognisable(candidate.model, holder.model)
     models = [candidate.judged or candidate.model, holder.model]

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.tracking.registry.comparison import Candidate, Holder
+from lassoflow.tracking.registry.comparison import Candidate, CurrentChampion
 from lassoflow.tracking.registry.profile import Profile
 
 SAMPLED_ROWS = 20_000
@@ -22,7 +22,7 @@ class Drift:
     details: dict[str, Any]
 
 
-def measure_drift(candidate: Candidate, profile: Profile, holder: Holder) -> Drift:
+def measure_drift(candidate: Candidate, profile: Profile, holder: CurrentChampion) -> Drift:
     new_rates, old_rates = profile.label_rates, holder.profile.label_rates
     changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
     figures = {"label_shift": sum(changes) / 2}

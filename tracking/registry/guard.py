@@ -1,4 +1,4 @@
-"""The stage that registers a model, and guards the `champion` alias."""
+"""Registers a model, and guards the `champion` alias."""
 
 import json
 import tempfile
@@ -12,27 +12,23 @@ from lassoflow.core.redaction import redact_all
 from lassoflow.models.download import download
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
-from lassoflow.tasks.stage import Run, stage
-from lassoflow.tracking.registry.comparison import Candidate, Holder, Verdict, compare
-from lassoflow.tracking.registry.decision import Decision, registered_name
+from lassoflow.tracking import names
+from lassoflow.tracking.registry.comparison import Candidate, CurrentChampion, Verdict, compare
 from lassoflow.tracking.registry.drift import Drift, measure_drift
 from lassoflow.tracking.registry.profile import Profile
-from lassoflow.tracking.registry.versions import DECISION, REASON, Versions
+from lassoflow.tracking.registry.versions import Decision, Versions
 from lassoflow.tracking.tracker import Tracker
 
 PROFILE = "profile"
 
 
-@stage("register", "comparing the model with the registry's champion")
-def register(run: Run, tracker: Tracker, candidate: Candidate) -> Decision | None:
-    config = run.config
-    if not config.registry.enabled:
-        return None
+def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
+    """Register the candidate as a new version, which takes the alias if it is no worse."""
     profile = Profile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
     with tempfile.TemporaryDirectory() as scratch:
         profile.save(Path(scratch))
         tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
-    versions = Versions(tracker.client, registered_name(config))
+    versions = Versions(tracker.client, config.registered_name)
     digest = _digest(candidate.model)
     with versions.lock():
         version = versions.add(candidate.uri, tracker.run_id, digest)
@@ -53,12 +49,16 @@ def register(run: Run, tracker: Tracker, candidate: Candidate) -> Decision | Non
             versions.promote(version, holder)
     figures = drift.figures if drift else {}
     tracker.log(
-        metrics={f"registry/{name}": value for name, value in verdict.figures.items()}
-        | {f"drift/{name}": value for name, value in figures.items()},
-        tags={DECISION: outcome, REASON: reason, "lassoflow.version": f"{versions.name}/{version}"},
+        metrics={names.REGISTRY + name: value for name, value in verdict.figures.items()}
+        | {names.DRIFT + name: value for name, value in figures.items()},
+        tags={
+            names.DECISION: outcome,
+            names.REASON: reason,
+            names.REGISTERED_VERSION: f"{versions.name}/{version}",
+        },
     )
     if drift:
-        tracker.log_text("drift.json", json.dumps(drift.details, indent=1, ensure_ascii=False))
+        tracker.log_json("drift.json", drift.details)
     return Decision(versions.name, version, promoted, reason, holder, figures)
 
 
@@ -74,11 +74,11 @@ def _challenge(
     return compare(config, candidate, holder), measure_drift(candidate, profile, holder)
 
 
-def _load_holder(versions: Versions, version: int) -> Holder:
+def _load_holder(versions: Versions, version: int) -> CurrentChampion:
     model = load_model(f"models:/{versions.name}/{version}")
     with tempfile.TemporaryDirectory() as scratch:
         folder = download(f"runs:/{versions.get(version).run_id}/{PROFILE}", scratch)
-        return Holder(version, model, Profile.open(folder))
+        return CurrentChampion(version, model, Profile.open(folder))
 
 
 def _veto(config: Config, candidate: Candidate, withdrawn: bool) -> str | None:

@@ -1,33 +1,51 @@
 """One registered model: its versions, and the moves of its `champion` alias."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 
+from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, first_line, listed
 from lassoflow.core.home import home, tracking_uri
 from lassoflow.core.redaction import redact_all
+from lassoflow.core.storage import locked
 from lassoflow.models.download import check_store_exists
-from lassoflow.tracking.registry.decision import ALIAS, DEV_SUFFIX
+from lassoflow.tracking import names
 from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
 
-DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
-# The version that held the alias before this one, and a hash of this one's content.
-REPLACED, DIGEST = "lassoflow.replaced", "lassoflow.digest"
-WITHDRAWN = "lassoflow.withdrawn."
+
+@dataclass(frozen=True)
+class Decision:
+    """`holder` had the alias before. `drift` compares the two models' data and features."""
+
+    name: str
+    version: int
+    promoted: bool
+    reason: str
+    holder: int | None = None
+    drift: dict[str, float] = field(default_factory=dict)
+
+    def summary(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        outcome = "takes" if self.promoted else "does not take"
+        return (
+            f"Registry: {self.name} version {self.version} {outcome} @{names.ALIAS}: {self.reason}."
+        )
 
 
 class Versions:
     def __init__(self, client: MlflowClient, name: str) -> None:
         self.client, self.name = client, name
 
-    def lock(self) -> FileLock:
+    def lock(self) -> AbstractContextManager[None]:
         """Held from reading the alias to moving it, since MLflow cannot compare and set."""
-        home().mkdir(parents=True, exist_ok=True)
-        return FileLock(home() / "registry.lock")
+        return locked(home() / "registry.lock")
 
     def add(self, uri: str, run_id: str, digest: str) -> int:
         with ignoring("RESOURCE_ALREADY_EXISTS"):
@@ -36,7 +54,7 @@ class Versions:
         # Given the URI itself, MLflow would look it up in its global store instead of ours.
         source = self.client.get_logged_model(model_id).artifact_location
         added = self.client.create_model_version(
-            self.name, source, run_id, tags={DIGEST: digest}, model_id=model_id
+            self.name, source, run_id, tags={names.DIGEST: digest}, model_id=model_id
         )
         return int(added.version)
 
@@ -57,42 +75,44 @@ class Versions:
         return found
 
     def holder(self) -> int | None:
-        version = self.client.get_registered_model(self.name).aliases.get(ALIAS)
+        version = self.client.get_registered_model(self.name).aliases.get(names.ALIAS)
         return None if version is None else int(version)
 
     def is_withdrawn(self, digest: str) -> bool:
-        return WITHDRAWN + digest in self.client.get_registered_model(self.name).tags
+        return names.WITHDRAWN + digest in self.client.get_registered_model(self.name).tags
 
     def promote(self, version: int, replaced: int | None) -> None:
         if replaced is not None:
-            self._tag(version, REPLACED, str(replaced))
-        self.client.set_registered_model_alias(self.name, ALIAS, str(version))
+            self._tag(version, names.REPLACED, str(replaced))
+        self.client.set_registered_model_alias(self.name, names.ALIAS, str(version))
 
     def record(self, version: int, decision: str, reason: str) -> None:
-        self._tag(version, DECISION, decision)
-        self._tag(version, REASON, reason)
+        self._tag(version, names.DECISION, decision)
+        self._tag(version, names.REASON, reason)
 
     def roll_back(self, to: int | None = None) -> tuple[int | None, int]:
         """Moves the alias to the version that held it before, or `to` any. Returns old and new."""
         with self.lock():
             holder = self.holder()
             tags = self.get(holder).tags if holder else {}
-            if to is None and REPLACED not in tags:
+            if to is None and names.REPLACED not in tags:
                 raise InputError(f"no version of {self.name} held the alias earlier; use --to")
-            target = int(tags[REPLACED]) if to is None else to
-            digest = self.get(target).tags.get(DIGEST)
+            target = int(tags[names.REPLACED]) if to is None else to
+            digest = self.get(target).tags.get(names.DIGEST)
             if target == holder:
                 return holder, target
             going_back = holder is not None and target < holder
             self.promote(target, None if going_back else holder)
-            self._tag(target, DECISION, "restored" if going_back else "promoted by hand")
+            self._tag(target, names.DECISION, "restored" if going_back else "promoted by hand")
             if holder is not None and going_back:
-                self._tag(holder, DECISION, "rolled back")
+                self._tag(holder, names.DECISION, "rolled back")
                 # Else the next run on the same data would put the same model straight back.
-                if (withdrawn := tags.get(DIGEST)) and withdrawn != digest:
-                    self.client.set_registered_model_tag(self.name, WITHDRAWN + withdrawn, holder)
+                if (withdrawn := tags.get(names.DIGEST)) and withdrawn != digest:
+                    self.client.set_registered_model_tag(
+                        self.name, names.WITHDRAWN + withdrawn, holder
+                    )
             if digest and self.is_withdrawn(digest):
-                self.client.delete_registered_model_tag(self.name, WITHDRAWN + digest)
+                self.client.delete_registered_model_tag(self.name, names.WITHDRAWN + digest)
         return holder, target
 
     def _tag(self, version: int, key: str, value: str) -> None:
@@ -107,11 +127,11 @@ def registered_model(name: str | None) -> Iterator[Versions]:
     try:
         client = open_client(uri)
         if name is None:
-            names = [m.name for m in client.search_registered_models() if ALIAS in m.aliases]
-            real = [name for name in names if not name.endswith(DEV_SUFFIX)] or names
+            found = [m.name for m in client.search_registered_models() if names.ALIAS in m.aliases]
+            real = [name for name in found if not name.endswith(DEV_SUFFIX)] or found
             if len(real) != 1:
-                choice = f"name one of {listed(names)}" if names else "train a model first"
-                raise InputError(f"{len(names)} registered models have a champion; {choice}")
+                choice = f"name one of {listed(found)}" if found else "train a model first"
+                raise InputError(f"{len(found)} registered models have a champion; {choice}")
             (name,) = real
         yield Versions(client, name)
     except STORE_ERRORS as error:

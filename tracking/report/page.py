@@ -11,7 +11,6 @@ import numpy as np
 
 from lassoflow.core.redaction import redact_all
 from lassoflow.models.model import Model
-from lassoflow.solvers.batch import PathResult
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
 from lassoflow.tracking.results import Result
@@ -30,13 +29,14 @@ TITLES = {
 
 
 def render_report(result: Result, name: str) -> str:
-    config, model, path = result.run.config, result.selection.model(), result.searched.path()
+    config, model, chosen = result.run.config, result.selection.model(), result.curve.chosen
+    assert chosen.solution is not None
     with plots.report_style():
         drawn = {
             "trade_offs": _trade_offs(result),
-            "paths": _paths(result, path),
+            "paths": _paths(result),
             "comparisons": _comparisons(result),
-            "convergence": plots.convergence(path.histories[result.selection.lane]),
+            "convergence": plots.convergence(chosen.solution.history),
         }
     return _template().render(
         drawn,
@@ -60,16 +60,16 @@ def render_report(result: Result, name: str) -> str:
 
 def _trade_offs(result: Result) -> list[str]:
     """AUC, and beside it the metric that chose."""
-    choice, points, lane = result.run.config.choice, result.curve.points, result.selection.lane
+    choice, curve = result.run.config.choice, result.curve
     return [
-        plots.trade_off(points, lane, metric, TITLES[metric], choice.max_nnz)
+        plots.trade_off(curve, metric, TITLES[metric], choice.max_nnz)
         for metric in ["auc", "log_loss" if choice.metric == "auc" else str(choice.metric)]
-        if not math.isnan(points[lane].figures[metric])
+        if not math.isnan(curve.chosen.figures[metric])
     ]
 
 
-def _paths(result: Result, path: PathResult) -> dict[str, Any] | None:
-    weights = weight_paths(path, result.selection.lane, PATHS)
+def _paths(result: Result) -> dict[str, Any] | None:
+    weights = weight_paths(result.curve, PATHS)
     if not len(weights.columns):
         return None
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
@@ -83,8 +83,8 @@ def _paths(result: Result, path: PathResult) -> dict[str, Any] | None:
 def _comparisons(result: Result) -> dict[str, str]:
     curves = {
         TITLES[kind]: found
-        for kind, finalist in result.finalists.items()
-        if finalist.test_rows and (found := diagnostics(finalist.test_rows))
+        for kind, tested in result.evaluated.items()
+        if tested.test_rows and (found := diagnostics(tested.test_rows))
     }
     if not curves:
         return {}

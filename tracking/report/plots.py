@@ -1,23 +1,22 @@
-"""The report's plots, as SVG. Users' text never enters them: the page shows it beside them."""
+"""The report's plots as SVG, and the numbers behind them.
+
+Users' text never enters a plot: the page shows it beside them.
+"""
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import matplotlib.style
 import numpy as np
-import scipy.sparse as sp
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lassoflow.solvers.batch import PathResult
+from lassoflow.models.curve import Curve, Scored
 from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.choose import Point
-from lassoflow.tasks.lanes import lane_weights
-from lassoflow.tasks.scoring import Scored
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
@@ -72,9 +71,8 @@ def report_style() -> Iterator[None]:
         yield
 
 
-def trade_off(
-    points: Sequence[Point], chosen: int, metric: str, title: str, max_nnz: int | None
-) -> str:
+def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str:
+    points, chosen = curve.points, curve.points.index(curve.chosen)
     axes = _axes(5.2, 3.4, "features used", f"validation {title}")
     x = np.array([point.nnz for point in points])
     y = np.array([point.figures[metric] for point in points])
@@ -90,7 +88,7 @@ def trade_off(
     if max_nnz is not None:
         axes.axvline(max_nnz, color=RED, ls="--", lw=1, label=f"budget: {max_nnz:,} features")
     ring: dict[str, Any] = {"color": ORANGE, "mfc": "none", "markersize": 12, "mew": 2}
-    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: C = {points[chosen].C:.3g}")
+    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: C = {curve.chosen.C:.3g}")
     counts = np.append(x[shown | ~unsolved], [] if max_nnz is None else max_nnz)
     if counts.max() < 30 * max(counts.min(), 1):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
@@ -200,14 +198,13 @@ def _calibration(chances: np.ndarray, happened: np.ndarray, weights: np.ndarray)
     return Line(*(np.bincount(bins, weights * values) / totals for values in (chances, happened)))
 
 
-def weight_paths(path: PathResult, chosen: int, count: int) -> WeightPaths:
+def weight_paths(curve: Curve, count: int) -> WeightPaths:
     """The `count` largest weights at the chosen C, largest first, over the solved values of C."""
-    solved = [k for k, end in enumerate(path.outcomes) if end != Outcome.STOPPED_EARLY]
-    at_choice = sp.coo_matrix(lane_weights(path, [chosen])[0])
+    solved = [p.solution for p in curve.points if p.solution and p.outcome != Outcome.STOPPED_EARLY]
+    assert curve.chosen.solution is not None
+    at_choice = curve.chosen.solution.coef.tocoo(copy=True)
     at_choice.eliminate_zeros()
     largest = np.argsort(-np.abs(at_choice.data), kind="stable")[:count]
     rows, columns = at_choice.row[largest], at_choice.col[largest]
-    values = np.zeros((len(solved), len(largest)))
-    for at, lane in enumerate(solved if len(largest) else []):
-        values[at] = np.ravel(lane_weights(path, [lane])[0][rows, columns])
-    return WeightPaths(path.Cs[solved], rows, columns, values)
+    values = [np.ravel(solution.coef[rows, columns]) for solution in solved if len(largest)]
+    return WeightPaths(np.array([s.penalty.C for s in solved]), rows, columns, np.array(values))

@@ -24,15 +24,15 @@ MEMORY_ADVICE = "Dask counts mapped files as memory, so start workers with --mem
 
 @contextmanager
 def connect(address: str, shared: Path) -> Iterator[Client]:
-    """The current client, whose workers run this lassoflow and see the folder `shared`."""
+    """A client whose workers run this lassoflow and see the folder `shared`."""
     try:
         client = Client(address, set_as_default=False, name="lassoflow")
     except (OSError, ValueError, RuntimeError) as error:
         raise InputError(
             f"no Dask scheduler answers at {address}; start one, or unset "
-            "DASK_SCHEDULER_ADDRESS to run on this machine"
+            "compute.scheduler and DASK_SCHEDULER_ADDRESS to run on this machine"
         ) from error
-    with client, client.as_current():
+    with client:
         await_workers(client)
         _check_versions(client)
         _check_sharing(client, shared)

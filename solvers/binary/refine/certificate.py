@@ -7,10 +7,10 @@ column's violation would ruin the bound, so violations are first repaired where 
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.special import entr
 
 from lassoflow.solvers.binary.refine import kernels
-from lassoflow.solvers.binary.refine.newton import Point, QuadraticModel, Subproblem
+from lassoflow.solvers.binary.refine.newton import Iterate, QuadraticModel, Subproblem
+from lassoflow.solvers.loss import dual_probabilities, logistic_dual
 from lassoflow.solvers.penalty import Penalty
 
 _CHECK_EVERY = 4
@@ -31,27 +31,17 @@ def lower_bound(
     sizes, factors = np.abs(correlations[penalised]), factors[penalised]
     largest = np.max(sizes / factors, initial=0)
     feasible = min(1.0, penalty.l1 / largest) if largest else 1.0
-    bound = _entropy(signed_weights, feasible * slopes)
+    bound = logistic_dual(signed_weights, feasible * slopes)
     if penalty.l2 > 0 and feasible < 1:
         excess = np.maximum(sizes - penalty.l1 * factors, 0)
         cost = np.sum(excess**2 / factors) / (2 * penalty.l2)
-        bound = max(bound, _entropy(signed_weights, slopes) - cost)
+        bound = max(bound, logistic_dual(signed_weights, slopes) - cost)
     return bound
-
-
-def _entropy(signed_weights: np.ndarray, slopes: np.ndarray) -> float:
-    q = _probabilities(signed_weights, slopes)
-    return float(np.sum(np.abs(signed_weights) * (entr(q) + entr(1 - q))))
-
-
-def _probabilities(signed_weights: np.ndarray, slopes: np.ndarray) -> np.ndarray:
-    q = np.divide(-slopes, signed_weights, out=np.zeros_like(slopes), where=signed_weights != 0)
-    return np.clip(q, 0, 1)
 
 
 def repaired_dual(
     problem: Subproblem,
-    point: Point,
+    point: Iterate,
     model: QuadraticModel,
     target: float,
     sweeps: int,
@@ -74,7 +64,7 @@ def repaired_dual(
             if bound > best_bound:
                 best, best_bound = balanced, bound
             # Repair costs entropy, so a point already short of the target stays short.
-            if bound >= target or sweep == sweeps or _entropy(signed, balanced) < target:
+            if bound >= target or sweep == sweeps or logistic_dual(signed, balanced) < target:
                 break
         kernels.extrapolate(slopes, last_slopes, sweep / (sweep + 3))
         model.settle_intercept(slopes)
@@ -89,7 +79,7 @@ def repaired_dual(
 def _balance(problem: Subproblem, slopes: np.ndarray) -> np.ndarray:
     """Slopes that the intercept and unpenalised columns do not correlate with; zeros will do."""
     signed = problem.signed_weights
-    balanced = -signed * _probabilities(signed, slopes)
+    balanced = -signed * dual_probabilities(signed, slopes)
     if (problem.factors == 0).any():
         balanced = _project_out_unpenalised(problem, balanced)
     if problem.fit_intercept:
@@ -111,10 +101,10 @@ def _project_out_unpenalised(problem: Subproblem, slopes: np.ndarray) -> np.ndar
         residuals = free.T @ slopes
         if np.all(np.abs(residuals) <= _ROUNDING * (abs(free).T @ np.abs(slopes))):
             return slopes
-        q = _probabilities(signed, slopes)
+        q = dual_probabilities(signed, slopes)
         room = np.abs(signed) * q * (1 - q)
         gram = (free.T @ sp.diags(room) @ free).toarray()
         units = 1 / np.sqrt(np.diag(gram) + 1e-300)
         step = np.linalg.lstsq(gram * units * units[:, None], residuals * units, rcond=1e-14)[0]
-        slopes = -signed * _probabilities(signed, slopes - room * (free @ (step * units)))
+        slopes = -signed * dual_probabilities(signed, slopes - room * (free @ (step * units)))
     return np.zeros_like(slopes)

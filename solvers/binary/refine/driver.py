@@ -1,18 +1,13 @@
 """Coordinate descent from a warm start, until a duality gap over all features certifies it."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine.certificate import lower_bound, repaired_dual
-from lassoflow.solvers.binary.refine.newton import (
-    Point,
-    QuadraticModel,
-    Subproblem,
-    logistic_slopes,
-    newton_step,
-)
+from lassoflow.solvers.binary.refine.kernels import column_dots
+from lassoflow.solvers.binary.refine.newton import Iterate, QuadraticModel, Subproblem, newton_step
+from lassoflow.solvers.interface import Solution, SolverSettings, Weights
+from lassoflow.solvers.loss import logistic_slopes
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import RowBlocks
@@ -25,37 +20,10 @@ _INNER_SHARE = 0.95
 _STALLS = 3
 
 
-@dataclass(frozen=True)
-class Refined:
-    """A model with its certificate.
-
-    `objective` is loss plus penalty over the number of rows. It exceeds the optimum by at most
-    `gap` times itself. Each row of `aliases` is a selected column and a copy left out for it.
-    """
-
-    coef: sp.csr_matrix
-    intercept: float
-    objective: float
-    gap: float
-    outcome: Outcome
-    steps: int
-    aliases: np.ndarray
-
-
-def refine(
-    rows: RowBlocks,
-    penalty: Penalty,
-    coef: sp.spmatrix,
-    intercept: float,
-    *,
-    fit_intercept: bool = True,
-    tol: float = 1e-3,
-    max_steps: int = 100,
-    factors: np.ndarray | None = None,
-) -> Refined:
-    """Take up to `max_steps` Newton steps from `coef` (1 × features) to a gap of `tol`."""
-    run = _Refinement(rows, penalty, sp.csr_matrix(coef), intercept, fit_intercept, factors)
-    return run.solve(tol, max_steps)
+def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
+    """Take Newton steps from `start` until the duality gap is `settings.gap`."""
+    run = _Refinement(rows, penalty, start[0], start[1][0], settings.fit_intercept)
+    return run.solve(settings.gap, settings.max_steps)
 
 
 class _Refinement:
@@ -68,26 +36,26 @@ class _Refinement:
         coef: sp.csr_matrix,
         intercept: float,
         fit_intercept: bool,
-        factors: np.ndarray | None,
     ) -> None:
         self.rows, self.penalty, self.fit_intercept = rows, penalty, fit_intercept
-        self.stats = rows.stats(penalty, factors)
+        self.stats = rows.stats(penalty)
         self.columns = self.stats.columns
-        self.factors = np.ones(len(self.columns)) if factors is None else factors[self.columns]
+        self.factors = penalty.factors_of(self.columns)
         # Under L1 one copy of a column is enough; descent would share the weight among several.
         own = np.arange(len(self.columns))
-        self.representatives = own if penalty.l2 else self.stats.representatives(factors)
+        self.representatives = own if penalty.l2 else self.stats.representatives(penalty.factors)
         self.eligible = self.representatives == own
         used = np.isin(coef.indices, self.columns, kind="table")
         order = np.argsort(coef.indices[used])
         self.members = np.searchsorted(self.columns, coef.indices[used][order])
         weights = coef.data[used][order].astype(np.float64)
         margins = rows.margins(self._as_row(self.members, weights), np.array([intercept]))[:, 0]
-        self.point = Point(weights, float(intercept), margins)
+        self.point = Iterate(weights, float(intercept), margins)
         self.rng = np.random.default_rng(0)
         self.steps, self.sweeps, self.stalls = 0, _FIRST_SWEEPS, 0
+        self.is_shifted, self.history = False, list[float]()
 
-    def solve(self, tol: float, max_steps: int) -> Refined:
+    def solve(self, tol: float, max_steps: int) -> Solution:
         signed = self.rows.signed_weights
         self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
         self.problem = self._subproblem()
@@ -95,6 +63,8 @@ class _Refinement:
         while True:
             slopes = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
             correlations = self._correlations(slopes)
+            if self.is_shifted:  # the shifted copies give the same sums with less rounding
+                correlations[self.members] = np.abs(column_dots(*self.problem.arrays, slopes))
             bound = max(
                 bound, lower_bound(signed, slopes, correlations, self.penalty, self.factors)
             )
@@ -136,17 +106,18 @@ class _Refinement:
         weights[self.members] = self.point.weights
         outside[newcomers] = False
         self.members = np.flatnonzero(~outside | (self.factors == 0))
-        self.point = Point(weights[self.members], self.point.intercept, self.point.margins)
+        self.point = Iterate(weights[self.members], self.point.intercept, self.point.margins)
         return True
 
     def _subproblem(self) -> Subproblem:
-        return Subproblem(
-            self.rows.fetch(self.columns[self.members], self.stats.counts[self.members]),
-            self.rows.signed_weights,
-            self.penalty,
-            self.factors[self.members],
-            self.fit_intercept,
-        )
+        X = self.rows.fetch(self.columns[self.members], self.stats.counts[self.members])
+        offsets = self.stats.offsets(self.members) * self.fit_intercept
+        if X.values is not None:
+            for j in np.flatnonzero(offsets):
+                X.values[X.indptr[j] : X.indptr[j + 1]] -= X.values.dtype.type(offsets[j])
+                self.is_shifted = True
+        signed, factors = self.rows.signed_weights, self.factors[self.members]
+        return Subproblem(X, signed, self.penalty, factors, self.fit_intercept)
 
     def _as_row(self, members: np.ndarray, weights: np.ndarray) -> sp.csr_matrix:
         entries = weights, self.columns[members], [0, len(members)]
@@ -165,6 +136,7 @@ class _Refinement:
             self.point, length = newton_step(problem, self.point, model, self.sweeps, self.rng)
             self.steps += 1
             objective = problem.objective(self.point)
+            self.history.append(objective)
             decrease = 1 - objective / before
             self.stalls = self.stalls + 1 if decrease < 1e-15 else 0
             model = QuadraticModel.at(problem, self.point)
@@ -185,17 +157,26 @@ class _Refinement:
         dual, bound = repaired_dual(self.problem, self.point, model, target, sweeps, self.rng)
         return dual if insist or bound >= target else None
 
-    def _result(self, objective: float, gap: float, outcome: Outcome) -> Refined:
+    def _result(self, objective: float, gap: float, outcome: Outcome) -> Solution:
         used = np.flatnonzero(self.point.weights)
         selected = np.zeros(len(self.columns), bool)
         selected[self.members[used]] = True
         copies = np.flatnonzero(selected[self.representatives] & ~selected)
-        return Refined(
-            coef=self._as_row(self.members[used], self.point.weights[used]),
-            intercept=float(self.point.intercept),
-            objective=objective / self.rows.n_rows,
-            gap=gap,
-            outcome=outcome,
-            steps=self.steps,
+        coef, intercept = (
+            self._as_row(self.members[used], self.point.weights[used]),
+            self.point.intercept,
+        )
+        if self.is_shifted:  # the margins hold for the columns as given, but the intercept does not
+            left = self.point.margins - self.rows.margins(coef, np.zeros(1))[:, 0]
+            intercept = np.average(left, weights=np.abs(self.rows.signed_weights))
+        return Solution(
+            coef,
+            np.array([intercept], np.float64),
+            objective / self.rows.n_rows,
+            gap,
+            outcome,
+            self.steps,
+            np.array(self.history) / self.rows.n_rows,
+            self.penalty,
             aliases=self.columns[np.column_stack([self.representatives[copies], copies])],
         )

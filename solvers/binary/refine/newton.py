@@ -1,12 +1,16 @@
-"""The problem restricted to a working set of columns, and its quadratic model at a point."""
+"""Proximal Newton steps on a working set of columns, each by coordinate descent with momentum.
+
+The outer scheme is newGLMNET's (Yuan, Ho and Lin, 2012). Momentum is for collinear columns,
+where plain coordinate descent drifts for thousands of sweeps.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit
 
 from lassoflow.solvers.binary.refine import kernels
+from lassoflow.solvers.loss import logistic_curvatures, logistic_loss, logistic_slopes
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.shard import Columns
 
@@ -16,12 +20,12 @@ _SMALLEST_SPREAD = 1e-13
 _ARMIJO = 0.01
 _MOST_HALVINGS = 40
 # Between full sweeps, zero weights whose gradient is well inside its bound are left out.
-_FULL_SWEEP_EVERY, _SWEPT_NEAR_BOUND = 10, 0.95
+_FULL_SWEEP_EVERY, _NEAR_BOUND = 10, 0.95
 _NEGLIGIBLE = 1e-9
 
 
 @dataclass(frozen=True)
-class Point:
+class Iterate:
     """Weights of the working set, the intercept, and every row's margin."""
 
     weights: np.ndarray
@@ -49,7 +53,7 @@ class Subproblem:
     def l2(self) -> np.ndarray:
         return self.penalty.l2 * self.factors
 
-    def objective(self, point: Point) -> float:
+    def objective(self, point: Iterate) -> float:
         loss = logistic_loss(self.signed_weights, point.margins)
         return loss + self.penalty.value(point.weights, self.factors)
 
@@ -65,11 +69,12 @@ class QuadraticModel:
     inverse_total: float
 
     @classmethod
-    def at(cls, problem: Subproblem, point: Point) -> "QuadraticModel":
+    def at(cls, problem: Subproblem, point: Iterate) -> "QuadraticModel":
         signed = problem.signed_weights
         slopes = logistic_slopes(signed, point.margins)
-        tails = expit(-np.abs(point.margins))
-        curvatures = np.abs(signed) * np.maximum(tails * (1 - tails), _SMALLEST_CURVATURE)
+        curvatures = np.abs(signed) * np.maximum(
+            logistic_curvatures(point.margins), _SMALLEST_CURVATURE
+        )
         couplings, squares = kernels.column_moments(*problem.arrays, curvatures)
         inverse_total = problem.fit_intercept / curvatures.sum()
         diagonal = np.maximum(squares - couplings**2 * inverse_total, _SMALLEST_SPREAD * squares)
@@ -84,20 +89,13 @@ class QuadraticModel:
         slopes -= slopes.sum() * self.inverse_total * self.curvatures
 
 
-def logistic_loss(signed_weights: np.ndarray, margins: np.ndarray) -> float:
-    agreement = np.sign(signed_weights) * margins
-    losses = np.log1p(np.exp(-np.abs(agreement))) - np.minimum(agreement, 0)
-    return float(np.sum(np.abs(signed_weights) * losses))
-
-
-def logistic_slopes(signed_weights: np.ndarray, margins: np.ndarray) -> np.ndarray:
-    """The loss's derivative by each row's margin."""
-    return -signed_weights * expit(-np.sign(signed_weights) * margins)
-
-
 def newton_step(
-    problem: Subproblem, point: Point, model: QuadraticModel, sweeps: int, rng: np.random.Generator
-) -> tuple[Point, float]:
+    problem: Subproblem,
+    point: Iterate,
+    model: QuadraticModel,
+    sweeps: int,
+    rng: np.random.Generator,
+) -> tuple[Iterate, float]:
     """The next point, and the share of the step that the line search took (0 if none)."""
     step = _minimise_model(problem, point.weights, model, sweeps, rng) - point.weights
     change = np.zeros_like(point.margins)
@@ -113,7 +111,7 @@ def newton_step(
     # Near the optimum the gradient still improves after the objective's changes drown in rounding.
     rounding = 8 * np.finfo(float).eps * start
     for length in 0.5 ** np.arange(_MOST_HALVINGS):
-        trial = Point(
+        trial = Iterate(
             point.weights + length * step,
             point.intercept + length * shift,
             point.margins + length * change,
@@ -141,7 +139,7 @@ def _minimise_model(
         kernels.extrapolate(slopes, last_slopes, momentum)
         full = sweep % _FULL_SWEEP_EVERY == 0
         order = np.flatnonzero(
-            full | (weights != 0) | (np.abs(gradient) >= _SWEPT_NEAR_BOUND * problem.l1)
+            full | (weights != 0) | (np.abs(gradient) >= _NEAR_BOUND * problem.l1)
         )
         rng.shuffle(order)
         shift, decrease, agreement = kernels.descent_sweep(

@@ -4,21 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import RowBlocks
-
-# A column's spread is its variance over its mean square.
-_CONSTANT_SPREAD = 1e-12
-_NARROW_SPREAD = 1e-2
 
 
 @dataclass(frozen=True)
 class Candidates:
-    """Columns, most frequent first. The other arrays have a last entry for the intercept.
+    """Columns, most frequent first. All arrays but `offsets` have a last entry for the intercept.
 
-    With an intercept, shifting a column changes no optimum. Full columns far from zero, such as
-    timestamps, are packed less their `offsets`, or float32 would lose their variation. `means`,
-    `mean_squares` and `spreads` describe the packed columns.
+    Columns are packed less their `offsets` (see `ColumnStats.offsets`). `means`, `mean_squares`
+    and `spreads`, the variances over the mean squares, describe the packed columns.
     """
 
     columns: np.ndarray
@@ -33,36 +29,27 @@ class Candidates:
         return len(self.columns)
 
 
-def find_candidates(
-    rows: RowBlocks, weakest: Penalty, factors: np.ndarray | None, *, merge: bool, centre: bool
-) -> Candidates:
+def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: bool) -> Candidates:
     """Leave out columns whose gradient can never reach the penalty and, if `merge`, copies."""
-    stats, total = rows.stats(weakest, factors), sum(rows.class_totals)
-    own_factors = np.broadcast_to(1.0, len(stats.columns))
-    if factors is not None:
-        own_factors = factors[stats.columns]
-    wanted = stats.absolute_sums > weakest.l1 * own_factors
+    stats = rows.stats(weakest)
+    factors = weakest.factors_of(stats.columns)
+    wanted = SLOPE_BOUND * stats.absolute_sums > weakest.l1 * factors
     if merge:
-        wanted &= stats.originals(factors)
+        wanted &= stats.originals(weakest.factors)
+    if centre:  # the intercept does the work of a constant column
+        wanted &= stats.variances > 0
     kept = np.flatnonzero(wanted)
-    if centre:
-        kept = stats.varying(kept, total, _CONSTANT_SPREAD)
     # Sixteen-bit keys sort by radix, several times faster; the most frequent tie at the front.
     rarity = (65535 - np.minimum(stats.counts[kept], 65535)).astype(np.uint16)
     kept = kept[np.argsort(rarity, kind="stable")]
-
-    means = stats.sums[kept] / total
-    variances = np.maximum(stats.square_sums[kept] / total - means**2, 0)
-    is_full = stats.counts[kept] == np.count_nonzero(rows.signed_weights)
-    offsets = np.where(centre & is_full & (variances < _NARROW_SPREAD * means**2), means, 0)
-    offsets = offsets.astype(np.float32)
-    means -= offsets
+    offsets = stats.offsets(kept) if centre else np.zeros(len(kept))
+    means, variances = stats.means[kept] - offsets, stats.variances[kept]
     mean_squares = variances + means**2
     return Candidates(
         columns=stats.columns[kept],
         counts=np.append(stats.counts[kept], 0),
-        factors=_with_intercept(own_factors[kept], 0),
-        offsets=_with_intercept(offsets, 0),
+        factors=_with_intercept(factors[kept], 0),
+        offsets=offsets,
         means=_with_intercept(means, 0),
         mean_squares=_with_intercept(np.maximum(mean_squares, 1e-36), 1),
         spreads=_with_intercept(variances / mean_squares, 1),

@@ -1,77 +1,50 @@
-"""What a search has reached: its result, and its checkpoint."""
+"""LBFGS* for many values of C at once: which of them share passes, and where each starts.
+
+A *lane* is the solver's state for one C, and its column in the weight matrix W of a pass.
+"""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
-import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.search.candidates import find_candidates
-from lassoflow.solvers.binary.search.epochs import Batch, Callback
+from lassoflow.solvers.binary.search.epochs import LaneGroup
 from lassoflow.solvers.binary.search.lane import Lane, Problem, ProjectedLane
 from lassoflow.solvers.binary.search.paper_lane import PaperLane
-from lassoflow.solvers.binary.search.state import PathResult, SearchState
+from lassoflow.solvers.binary.search.state import SearchState
+from lassoflow.solvers.interface import (
+    Arrays,
+    SolutionPath,
+    SolverSettings,
+    Weights,
+)
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import WIDTHS
-from lassoflow.solvers.rows.rowblocks import DEFAULT_MEMORY_BUDGET, RowBlocks
+from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 # Of fewer values, neighbours tend to lie too far apart to tell where one between them ends.
 _FEWEST_TO_INTERPOLATE = 9
 
 
-@dataclass(frozen=True)
-class SearchSettings:
-    """`tol` is the relative distance from the optimal objective that a lane aims for.
-
-    With `interpolate`, every other C of a long grid waits, and starts between its neighbours'
-    results. That takes more passes but less work, so it pays where the rows are in memory.
-    """
-
-    l1_ratio: float = 1.0
-    fit_intercept: bool = True
-    variant: Literal["default", "paper"] = "default"
-    tol: float = 1e-3
-    max_passes: int = 10_000
-    memory_budget: int = DEFAULT_MEMORY_BUDGET
-    max_lanes: int = WIDTHS[-1]
-    interpolate: bool = False
-
-    def __post_init__(self) -> None:
-        if self.variant not in ("default", "paper"):
-            raise InputError(f"variant must be 'default' or 'paper', not {self.variant!r}")
-        if not self.tol >= 0:
-            raise InputError(f"tol must not be negative, not {self.tol!r}")
-
-
 def search(
     rows: RowBlocks,
-    Cs: Iterable[float],
-    settings: SearchSettings,
-    callback: Callback | None = None,
-    resume: Mapping[str, np.ndarray] | None = None,
-    factors: np.ndarray | None = None,
-    start: tuple[sp.csr_matrix, float] | None = None,
-) -> PathResult:
-    """Fit every C. `factors` scales each feature's penalty; `resume` is a checkpoint.
-
-    `start` holds weights (1 × features) and an intercept for every lane to begin at.
-    """
-    penalties = [Penalty(float(C), settings.l1_ratio) for C in Cs]
-    if not penalties:
-        raise InputError("Cs is empty; give at least one value of C")
-    improved = settings.variant == "default"
+    penalties: Sequence[Penalty],
+    settings: SolverSettings,
+    start: Weights | None = None,
+    resume: Arrays | None = None,
+    callback: Callable[[SearchState], Iterable[int] | None] | None = None,
+) -> SolutionPath:
+    """Solve under each of `penalties`, which differ only in C. `callback` follows each pass."""
+    weakest, improved = max(penalties, key=lambda penalty: penalty.C), settings.variant == "default"
     candidates = find_candidates(
         rows,
-        max(penalties, key=lambda penalty: penalty.C),
-        factors,
-        merge=improved and settings.l1_ratio == 1,
+        weakest,
+        merge=improved and weakest.l1_ratio == 1,
         centre=improved and settings.fit_intercept,
     )
-    width, n_buffers = plan_buffers(len(candidates), rows.crew.n_buffers, settings)
-    packed = rows.pack(candidates.columns, candidates.offsets[:-1], n_buffers)
+    width, n_buffers = plan_buffers(len(candidates), rows.executor.n_buffers, settings)
+    packed = rows.pack(candidates.columns, candidates.offsets, n_buffers)
     problem = Problem(rows, candidates, packed, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else PaperLane
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
@@ -79,15 +52,14 @@ def search(
         state.restore(resume)
     elif start is not None:
         for lane in state.lanes:
-            state.start(lane, start[0].indices, start[0].data, start[1])
-
-    for batch in batches(state.lanes, width, improved and settings.interpolate):
-        Batch(state, batch, settings.max_passes, callback).run()
+            state.start(lane, start[0].indices, start[0].data, start[1][0])
+    for group in lane_groups(state.lanes, width, improved and settings.interpolate):
+        LaneGroup(state, group, settings.max_passes, callback).run()
     return state.path()
 
 
-def plan_buffers(n_candidates: int, n_threads: int, settings: SearchSettings) -> tuple[int, int]:
-    """The lanes in a batch, and the gradient buffers filled at once, that fit the budget.
+def plan_buffers(n_candidates: int, n_threads: int, settings: SolverSettings) -> tuple[int, int]:
+    """The lanes in a group, and the gradient buffers filled at once, that fit the budget.
 
     Each lane takes 4 bytes a candidate in every buffer, in W and in the summed gradient.
     """
@@ -96,24 +68,24 @@ def plan_buffers(n_candidates: int, n_threads: int, settings: SearchSettings) ->
     return max(fitting, default=1), max(1, min(n_threads, affordable - 2))
 
 
-def batches(lanes: list[Lane], width: int, interpolate: bool) -> Iterator[list[Lane]]:
-    """Up to `width` lanes at a time. Run each batch before asking for the next."""
+def lane_groups(lanes: list[Lane], width: int, interpolate: bool) -> Iterator[list[Lane]]:
+    """Up to `width` lanes at a time. Run each group before asking for the next."""
     anchors = ascending = sorted(lanes, key=_log_c)
     if interpolate and len(lanes) >= _FEWEST_TO_INTERPOLATE:
         # The path is straightest at its end, so an even count leaves its wider gap there.
         anchors = [*ascending[:-2:2], ascending[-1]]
     between = [lane for lane in ascending if lane not in anchors]
     for first in range(0, len(anchors), width):
-        batch = anchors[first : first + width]
-        for lane in filter(_is_fresh, batch if first else []):
+        group = anchors[first : first + width]
+        for lane in filter(_is_fresh, group if first else []):
             lane.start_at(*anchors[first - 1].point())
-        yield batch
+        yield group
     for first in range(0, len(between), width):
-        batch = between[first : first + width]
-        for lane in filter(_is_fresh, batch):
+        group = between[first : first + width]
+        for lane in filter(_is_fresh, group):
             above = bisect_left(anchors, _log_c(lane), lo=1, key=_log_c)
             _start_between(lane, anchors[above - 1], anchors[above])
-        yield batch
+        yield group
 
 
 def _log_c(lane: Lane) -> float:

@@ -1,4 +1,8 @@
-"""Lanes that share passes. They work in epochs, on the columns that they now need."""
+"""Runs a group of lanes in shared passes.
+
+A full pass shows each lane its gradient over all candidates, from which it picks a working set. An
+*epoch* of steps then follows, on a copy of the rows that holds only the working sets' columns.
+"""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -6,15 +10,12 @@ import numpy as np
 
 from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.exchange import read_lanes, write_lanes
-from lassoflow.solvers.binary.search.lane import Lane, Review
+from lassoflow.solvers.binary.search.lane import FullGradient, Lane
 from lassoflow.solvers.binary.search.state import SearchState
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
 from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.solvers.rows.rowblocks import PackedRows
-
-# Called after each pass; may return positions in Cs to retire.
-Callback = Callable[[SearchState], Iterable[int] | None]
 
 # A feature joins a working set when its gradient reaches this share of the L1 penalty.
 _NEAR_BOUND = 0.9
@@ -25,9 +26,15 @@ _MEMBERS_WORTH_THREADS = 8000
 _SPARE_COLUMNS, _SPARE_ENTRIES = 0.15, 0.05
 
 
-class Batch:
+class LaneGroup:
+    """Lanes that fit side by side in one W."""
+
     def __init__(
-        self, state: SearchState, lanes: list[Lane], max_passes: int, callback: Callback | None
+        self,
+        state: SearchState,
+        lanes: list[Lane],
+        max_passes: int,
+        callback: Callable[[SearchState], Iterable[int] | None] | None,
     ) -> None:
         self.state, self.problem, self.lanes = state, state.problem, lanes
         self.max_passes, self.callback = max_passes, callback
@@ -37,7 +44,7 @@ class Batch:
 
     def run(self) -> None:
         while self._drop_finished():
-            self._review()
+            self._full_pass()
             for lane in self.lanes:
                 if lane.outcome is None and len(lane.objectives) >= self.max_passes:
                     lane.finish(Outcome.OUT_OF_STEPS)
@@ -49,12 +56,12 @@ class Batch:
         self.lanes = [lane for lane in self.lanes if lane.outcome is None]
         return bool(self.lanes)
 
-    def _review(self) -> None:
+    def _full_pass(self) -> None:
         """Show each lane its gradient over all candidates."""
         candidates = self.problem.candidates
         for lane in self.lanes:
             lane.slots = lane.members
-            lane.offer_point()
+            lane.propose_current()
         losses, G = self._pass(self.problem.packed, self._lay_out(self.lanes, len(candidates)))
         bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
 
@@ -63,8 +70,8 @@ class Batch:
             return kernels.steep_features(G, means, factors, bounds, start, stop)
 
         found = zip(*over_ranges(self.run_all, len(G), find_steep), strict=True)
-        review = Review(losses, G, *map(np.concatenate, found))
-        self._for_each(lambda k: self.lanes[k].review(review), self.lanes)
+        full = FullGradient(losses, G, *map(np.concatenate, found))
+        self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
 
     def _run_epoch(self) -> None:
         packed = self._narrow()
@@ -73,8 +80,8 @@ class Batch:
         age = max(len(lane.objectives) for lane in self.lanes)
         length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
         for _ in range(max(length, 1)):
-            moving = self._settle_riders(W.shape[1])
-            if not moving or any(lane.wants_review for lane in moving):
+            moving = self._drop_converged(W.shape[1])
+            if not moving or any(lane.needs_full_gradient for lane in moving):
                 break
             if 2 * len(moving) <= W.shape[1]:
                 W = self._lay_out(moving, packed.n_features)
@@ -82,7 +89,7 @@ class Batch:
                 write_lanes(W, moving, self.run_all)
             self._step(moving, *self._pass(packed, W))
             self._report()
-        self._settle_riders(W.shape[1])
+        self._drop_converged(W.shape[1])
 
     def _begin_epoch(self, packed: PackedRows, W: np.ndarray) -> None:
         squares: Sequence[np.ndarray | None] = [None] * len(self.lanes)
@@ -109,17 +116,18 @@ class Batch:
 
         self._for_each(step, moving)
 
-    def _settle_riders(self, width: int) -> list[Lane]:
-        """A lane that is near enough rides along, almost free, until W can narrow without it.
+    def _drop_converged(self, width: int) -> list[Lane]:
+        """The lanes that still take steps.
 
-        Returns the lanes that still move.
+        A converged lane stays in the pass, which costs almost nothing, until dropping it would
+        shrink the vector width.
         """
-        moving = [lane for lane in self.lanes if lane.outcome is None and not lane.settled]
-        needed = [lane for lane in moving if not lane.near]
+        moving = [lane for lane in self.lanes if lane.outcome is None and not lane.stopped]
+        needed = [lane for lane in moving if not lane.within_tol]
         if 2 * len(needed) > width:
             return moving
         for lane in moving:
-            lane.settled = lane.near
+            lane.stopped = lane.within_tol
         return needed
 
     def _narrow(self) -> PackedRows:
@@ -127,7 +135,7 @@ class Batch:
         needed = np.zeros(len(self.problem.candidates) + 1, bool)
         for lane in self.lanes:
             needed[lane.members] = True
-        if self.narrowed is None or not self._serves(self.narrowed[1], needed):
+        if self.narrowed is None or not self._is_reusable(self.narrowed[1], needed):
             self.narrowed = None  # the old rows make room for the new
             self.narrowed = self._restricted(needed)
         packed, held = self.narrowed
@@ -136,19 +144,19 @@ class Batch:
             lane.slots = slots.take(lane.members)
         return packed
 
-    def _serves(self, held: np.ndarray, needed: np.ndarray) -> bool:
+    def _is_reusable(self, held: np.ndarray, needed: np.ndarray) -> bool:
         if (needed > held).any() or needed.sum() < (1 - _SPARE_COLUMNS) * held.sum():
             return False
         counts = self.problem.candidates.counts
         return bool(counts.sum(where=needed) >= (1 - _SPARE_ENTRIES) * counts.sum(where=held))
 
     def _restricted(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
-        if self._serves(everything := np.ones_like(needed), needed):
+        if self._is_reusable(everything := np.ones_like(needed), needed):
             return self.problem.packed, everything
         return self.problem.packed.restrict(np.flatnonzero(needed[:-1])), needed
 
     def _lay_out(self, lanes: list[Lane], n_features: int) -> np.ndarray:
-        """The narrowest W that holds what the lanes offer."""
+        """The narrowest W that holds the lanes' proposed points."""
         W = lane_array(n_features, len(lanes))
         for column, lane in enumerate(lanes):
             lane.column = column

@@ -17,25 +17,28 @@ _CACHED_ROWS = 1024
 _NO_SLOTS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
 
 
-class Seated(Protocol):
-    """A lane's column, its rising rows, and its point with what centring adds to the intercept."""
+class LaneView(Protocol):
+    """What an exchange needs of a lane: its column and sorted rows in W, and its next point.
+
+    `shift` is what centring the features has added to the point's intercept.
+    """
 
     column: int
     slots: np.ndarray
-    offered: np.ndarray
+    proposed: np.ndarray
     shift: float
 
 
-def write_lanes(W: np.ndarray, lanes: Sequence[Seated], run: Map = serial_map) -> None:
+def write_lanes(W: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) -> None:
     if W.shape[1] == 1:
-        W[:, 0][lanes[0].slots.astype(np.intp)] = lanes[0].offered
+        W[:, 0][lanes[0].slots.astype(np.intp)] = lanes[0].proposed
     else:
-        _exchange_all(W, lanes, [lane.offered for lane in lanes], True, run)
+        _exchange_all(W, lanes, [lane.proposed for lane in lanes], True, run)
     for lane in lanes:
-        W[-1, lane.column] = float(lane.offered[-1]) - lane.shift
+        W[-1, lane.column] = float(lane.proposed[-1]) - lane.shift
 
 
-def read_lanes(G: np.ndarray, lanes: Sequence[Seated], run: Map = serial_map) -> list[np.ndarray]:
+def read_lanes(G: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) -> list[np.ndarray]:
     if G.shape[1] == 1:
         return [G[:, 0].take(lanes[0].slots)]
     found = [np.empty(len(lane.slots), np.float32) for lane in lanes]
@@ -44,7 +47,7 @@ def read_lanes(G: np.ndarray, lanes: Sequence[Seated], run: Map = serial_map) ->
 
 
 def _exchange_all(
-    matrix: np.ndarray, lanes: Sequence[Seated], own: list[np.ndarray], write: bool, run: Map
+    matrix: np.ndarray, lanes: Sequence[LaneView], own: list[np.ndarray], write: bool, run: Map
 ) -> None:
     # Tuples of one length, so that the kernel is compiled once.
     slots, values = [_NO_SLOTS] * WIDTHS[-1], [_NO_VALUES] * WIDTHS[-1]

@@ -1,4 +1,4 @@
-"""The vector work of one lane apart from its direction, in float32 over its working set."""
+"""The vector work of one lane, in float32 over its working set."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from numba import float32, njit, uint64
 from lassoflow.solvers.rows.kernels.simd import REORDER
 
 _ZERO: Any = np.float32(0)  # to numba a float32, which mypy would not let stand for a float
-_BLOCK = 1024
+_CHUNK = 1024
 
 _helper = njit(nogil=True, error_model="numpy", fastmath=REORDER)
 
@@ -166,31 +166,32 @@ def lbfgs_direction(
 
     The first inverse Hessian is gamma times the inverse of diag(diagonal) + shared·sharedᵀ, and
     `shared` may be empty. Returns the gamma used, which the newest pair with positive curvature
-    replaces.
+    replaces. A large history outgrows the cache, so the two-loop recursion is rearranged to read
+    it only twice: its inner products are gathered a chunk at a time, and the loops run on those.
     """
     size, ages = len(out), len(newest_first)
-    free, scale = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
-    masked, scaled = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.float32)
+    free, scale = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
+    masked, scaled = np.empty(_CHUNK, np.float32), np.empty(_CHUNK, np.float32)
     pairs, by_age = np.zeros((ages, ages)), np.zeros((6, ages))
     along, norms, overlaps = by_age[0], by_age[1], by_age[2]
     alphas, answers, corrections = by_age[3], by_age[4], by_age[5]
 
     shared_norm = 1.0
-    for at in range(0, size, _BLOCK):
-        block = slice(at, at + _BLOCK)
-        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
-        _multiply(shared[block], scale, scaled)
-        shared_norm += _dot(shared[block], scaled)
-        _multiply(slope[block], free, out[block])
+    for at in range(0, size, _CHUNK):
+        chunk = slice(at, at + _CHUNK)
+        _describe(weights[chunk], slope[chunk], diagonal[chunk], project, may_enter, free, scale)
+        _multiply(shared[chunk], scale, scaled)
+        shared_norm += _dot(shared[chunk], scaled)
+        _multiply(slope[chunk], free, out[chunk])
         for age in range(ages):
-            change = changes[newest_first[age]][block]
-            along[age] -= _dot(steps[newest_first[age]][block], out[block])
+            change = changes[newest_first[age]][chunk]
+            along[age] -= _dot(steps[newest_first[age]][chunk], out[chunk])
             _multiply(change, free, masked)
             for older in range(age, ages):
-                pairs[older, age] += _dot(steps[newest_first[older]][block], masked)
+                pairs[older, age] += _dot(steps[newest_first[older]][chunk], masked)
             _multiply(change, scale, scaled)
             norms[age] += _dot(change, scaled)
-            overlaps[age] += _dot(shared[block], scaled)
+            overlaps[age] += _dot(shared[chunk], scaled)
 
     has_gamma = False
     for age in range(ages):
@@ -205,17 +206,17 @@ def lbfgs_direction(
         alphas[age] = along[age] / pairs[age, age]
 
     shared_weight = 0.0
-    for at in range(0, size, _BLOCK):
-        block, n = slice(at, at + _BLOCK), min(_BLOCK, size - at)
-        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
+    for at in range(0, size, _CHUNK):
+        chunk, n = slice(at, at + _CHUNK), min(_CHUNK, size - at)
+        _describe(weights[chunk], slope[chunk], diagonal[chunk], project, may_enter, free, scale)
         _clear(masked)
-        _add(-1.0, slope[block], masked)
+        _add(-1.0, slope[chunk], masked)
         for age in range(ages):
-            _add(-alphas[age], changes[newest_first[age]][block], masked)
-        _multiply(masked[:n], scale, out[block])
-        shared_weight += _dot(shared[block], out[block]) / shared_norm
+            _add(-alphas[age], changes[newest_first[age]][chunk], masked)
+        _multiply(masked[:n], scale, out[chunk])
+        shared_weight += _dot(shared[chunk], out[chunk]) / shared_norm
         for age in range(ages):
-            answers[age] += _dot(changes[newest_first[age]][block], out[block])
+            answers[age] += _dot(changes[newest_first[age]][chunk], out[chunk])
 
     for age in range(ages - 1, -1, -1):
         if pairs[age, age] > 0:
@@ -224,16 +225,16 @@ def lbfgs_direction(
                 answer += corrections[older] * pairs[older, age]
             corrections[age] = alphas[age] - answer / pairs[age, age]
 
-    for at in range(0, size, _BLOCK):
-        block, n = slice(at, at + _BLOCK), min(_BLOCK, size - at)
-        _describe(weights[block], slope[block], diagonal[block], project, may_enter, free, scale)
+    for at in range(0, size, _CHUNK):
+        chunk, n = slice(at, at + _CHUNK), min(_CHUNK, size - at)
+        _describe(weights[chunk], slope[chunk], diagonal[chunk], project, may_enter, free, scale)
         _clear(masked)
-        _add(gamma, out[block], masked)
-        _multiply(shared[block], scale, scaled)
-        _add(-gamma * shared_weight, scaled[: len(shared[block])], masked)
+        _add(gamma, out[chunk], masked)
+        _multiply(shared[chunk], scale, scaled)
+        _add(-gamma * shared_weight, scaled[: len(shared[chunk])], masked)
         for age in range(ages):
-            _add(corrections[age], steps[newest_first[age]][block], masked)
-        _multiply(masked[:n], free, out[block])
+            _add(corrections[age], steps[newest_first[age]][chunk], masked)
+        _multiply(masked[:n], free, out[chunk])
     return gamma
 
 

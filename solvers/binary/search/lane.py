@@ -1,4 +1,4 @@
-"""One C's L-BFGS: it offers a trial point to each pass, and learns from the result."""
+"""L-BFGS for one C: it proposes a trial point to each pass, and steps on from the result."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -17,16 +17,16 @@ from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
 _MEMORY = 5
 _ARMIJO = 1e-4
 SHORTEST_STEP = 1e-3
-# A review admits at most this many times the support; or, if that is more, this many features,
-# or this many for each row.
+# A working set grows by at most this many times the support; or, if that is more, by this many
+# features, or by this many for each row.
 _GROWTH, _LEAST_GROWTH, _GROWTH_PER_ROW = 3, 2000, 0.25
 # After its first steps, a lane lets weights leave zero only every so often.
-_YOUTH, _ENTRY_EVERY = 8, 4
+_EARLY_STEPS, _ENTRY_EVERY = 8, 4
 _LEAST_WINDOW, _SAFETY = 4, 0.6
 # A short history shows less of what is left: at this many steps the estimate is doubled.
 _DOUBTED_STEPS = 20
-# A lane that rides along with slower ones stops at this share of the tolerance.
-_RIDING_SHARE = 0.3
+# A converged lane that shares its passes with slower ones stops at this share of the tolerance.
+_EXTRA_TOL_SHARE = 0.3
 _FLOAT32_TOL = 1e-8
 _FIRST_GAMMA, _SMALLEST_GAMMA = 0.2, 1e-9
 _LEAST_SPREAD = np.float32(1e-3)
@@ -48,7 +48,7 @@ class Problem:
         return losses, G
 
 
-class Review(NamedTuple):
+class FullGradient(NamedTuple):
     """A pass over all candidates. `steep` and `steep_lanes` are from `steep_features`."""
 
     losses: np.ndarray
@@ -58,13 +58,17 @@ class Review(NamedTuple):
 
 
 class Lane(ABC):
-    """A point, its gradient and its history, all on a working set of candidates.
+    """A point, its gradient and its L-BFGS history, all on a working set of candidates.
 
-    `members` is sorted and ends with the intercept. Features count as centred on `means`, so the
-    last weight is the intercept plus means·weights. `slots` are the members' rows in the W of
-    the current epoch, and `column` is this lane's column there, to which `offered` goes next. A
-    lane is `near` once it meets the tolerance, and `settled` once it has stopped stepping and
-    awaits its review.
+    Attributes
+    ----------
+    members : the working set, sorted, and then the intercept.
+    weights, means : features count as centred on `means`, so the last weight is the intercept
+        plus means·weights.
+    proposed : the point that the next pass evaluates.
+    slots, column : the members' rows, and this lane's column, in the current epoch's W.
+    within_tol : its estimated distance from the optimum meets the tolerance.
+    stopped : it takes no more steps until a full gradient has confirmed its working set.
     """
 
     projects: bool
@@ -82,7 +86,7 @@ class Lane(ABC):
         self.problem = problem
         self.penalty = penalty
         self.outcome: Outcome | None = None
-        self.near = self.settled = False
+        self.within_tol = self.stopped = False
         self.objective = np.nan
         self.objectives: list[float] = []
         self.gamma = 1.0
@@ -103,7 +107,7 @@ class Lane(ABC):
         self.steps, self.changes = np.zeros((2, _MEMORY, len(self.members)), np.float32)
         self.newest_first: list[int] = []
         self._size_buffers()
-        self.offer_point()
+        self.propose_current()
 
     def point(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The candidates in use, their weights and the intercept, as `start_at` takes them."""
@@ -116,12 +120,12 @@ class Lane(ABC):
         self.outcome = outcome
         self.start_at(*self.point())
 
-    def offer_point(self) -> None:
-        self._offer(self.weights)
+    def propose_current(self) -> None:
+        self._propose(self.weights)
 
     def propose(self) -> None:
-        """Offer the next trial point."""
-        while not self.settled:
+        """Propose the next trial point."""
+        while not self.stopped:
             self.predicted = kernels.take_step(
                 self.weights,
                 self.slope,
@@ -132,13 +136,13 @@ class Lane(ABC):
                 self.trial,
             )
             if self.predicted < -1e-11 * self.objective:
-                self._offer(self.trial)
+                self._propose(self.trial)
                 return
             self._backtrack(0.5 if self.predicted > 0 else 0.0)
 
     def advance(self, loss: float, gradient: np.ndarray) -> None:
-        """Given the loss and its gradient at the trial, accept it and aim again, or step less."""
-        rise = loss + self.offered_penalty - self.objective
+        """Given the loss and its gradient at the trial point, accept it or shorten the step."""
+        rise = loss + self.proposed_penalty - self.objective
         if rise <= _ARMIJO * self.predicted:
             self._accept(loss, gradient)
         else:
@@ -154,18 +158,18 @@ class Lane(ABC):
         self._take_gradient(loss, gradient)
         np.subtract(self._paired_gradient(), before, out=self.changes[order[0]])
         self._note_step(last_objective - self.objective)
-        self.aim()
+        self.find_direction()
 
     def _backtrack(self, shrinkage: float) -> None:
         self.length *= shrinkage
         if self.length <= SHORTEST_STEP:
             if self.newest_first:
                 self.newest_first = []
-                self.aim()
+                self.find_direction()
             else:
-                self._out_of_steps()
+                self._step_too_short()
 
-    def aim(self) -> None:
+    def find_direction(self) -> None:
         self.length = 1.0
         self.gamma = lbfgs_direction(
             self.weights,
@@ -181,14 +185,14 @@ class Lane(ABC):
             self.direction,
         )
 
-    def _adopt(self, members: np.ndarray, source: np.ndarray) -> None:
+    def _change_working_set(self, members: np.ndarray, source: np.ndarray) -> None:
         """Change the working set. Newcomers have the `source` −1, and no weight or history."""
         self.weights, self.means = kernels.regroup(np.stack([self.weights, self.means]), source)
         self.steps = kernels.regroup(self.steps, source)
         self.changes = kernels.regroup(self.changes, source)
         self.members = self.slots = members
         self._size_buffers()
-        self.offer_point()
+        self.propose_current()
 
     def _size_buffers(self) -> None:
         factors = self.problem.candidates.factors.take(self.members)
@@ -196,20 +200,20 @@ class Lane(ABC):
         self.l2 = factors * np.float32(self.penalty.l2)
         self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
 
-    def _offer(self, weights: np.ndarray) -> None:
-        self.offered = weights
-        self.offered_penalty, self.shift = kernels.penalty_and_shift(
+    def _propose(self, weights: np.ndarray) -> None:
+        self.proposed = weights
+        self.proposed_penalty, self.shift = kernels.penalty_and_shift(
             weights, self.l1, self.l2, self.means
         )
 
     def _take_gradient(self, loss: float, gradient: np.ndarray) -> None:
-        """From a pass at the offered point, which is now the lane's own."""
+        """From a pass at the proposed point, which is now the lane's own."""
         kernels.smooth_gradient(gradient, self.weights, self.l2, self.means)
-        self.objective, self.gradient = float(loss) + self.offered_penalty, gradient
+        self.objective, self.gradient = float(loss) + self.proposed_penalty, gradient
         self.slope, self.residual = kernels.subgradient(self.weights, gradient, self.l1)
 
     @property
-    def wants_review(self) -> bool:
+    def needs_full_gradient(self) -> bool:
         """Whether to end the epoch now, though other lanes could go on."""
         return False
 
@@ -218,12 +222,12 @@ class Lane(ABC):
         return True
 
     @abstractmethod
-    def review(self, review: Review) -> None:
+    def update_working_set(self, full: FullGradient) -> None:
         """Finish, or choose the next working set."""
 
     @abstractmethod
     def begin_epoch(self, squares: np.ndarray | None) -> None:
-        """Aim the first step, given the Hessian's diagonal if the lane projects."""
+        """Find the first direction, given the Hessian's diagonal if the lane projects."""
 
     @abstractmethod
     def _paired_gradient(self) -> np.ndarray:
@@ -238,40 +242,42 @@ class Lane(ABC):
         """Apply the stopping rule after an accepted step."""
 
     @abstractmethod
-    def _out_of_steps(self) -> None:
+    def _step_too_short(self) -> None:
         """React to a step that is too short, with no history left to clear."""
 
 
 class ProjectedLane(Lane):
+    """The default lane: projected steps, diagonal scaling, centring and a growing working set."""
+
     projects = True
 
     def __init__(self, problem: Problem, penalty: Penalty) -> None:
         super().__init__(problem, penalty)
         self.gamma = _FIRST_GAMMA
-        self.verdict = Outcome.CONVERGED
+        self.ending = Outcome.CONVERGED
 
-    def review(self, review: Review) -> None:
-        members, source = self._next_members(review)
-        self._adopt(members, source)
-        self._take_gradient(review.losses[self.column], *read_lanes(review.G, [self]))
-        if self.settled:
-            # Features outside the working set must promise less than those that had their turn.
+    def update_working_set(self, full: FullGradient) -> None:
+        members, source = self._next_members(full)
+        self._change_working_set(members, source)
+        self._take_gradient(full.losses[self.column], *read_lanes(full.G, [self]))
+        if self.stopped:
+            # Features outside the working set must promise less decrease than those in it.
             promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
             if 2 * promise[source >= 0].sum() >= promise.sum():
-                self.finish(self.verdict)
-        self.near, self.settled, self.verdict = False, False, Outcome.CONVERGED
+                self.finish(self.ending)
+        self.within_tol, self.stopped, self.ending = False, False, Outcome.CONVERGED
 
-    def _next_members(self, review: Review) -> tuple[np.ndarray, np.ndarray]:
-        """The support, the intercept and the steepest other features, as `_adopt` takes them."""
+    def _next_members(self, full: FullGradient) -> tuple[np.ndarray, np.ndarray]:
+        """The support, the intercept and the steepest other features, with their old places."""
         members, source = kernels.join_steep(
-            self.members, self.weights, review.steep, review.steep_lanes, self.column
+            self.members, self.weights, full.steep, full.steep_lanes, self.column
         )
         support = int(np.count_nonzero(self.weights[:-1])) + 1
         by_rows = int(_GROWTH_PER_ROW * self.problem.rows.n_rows)
         surplus = len(members) - support - max(_GROWTH * support, _LEAST_GROWTH, by_rows)
         if surplus <= 0:
             return members, source
-        candidates, gradient = self.problem.candidates, review.G[:, self.column]
+        candidates, gradient = self.problem.candidates, full.G[:, self.column]
         zeros = np.flatnonzero(np.append(self.weights, 0).take(source[:-1]) == 0)
         newcomers = members[zeros]
         excess = np.abs(gradient[newcomers] - candidates.means[newcomers] * gradient[-1])
@@ -293,7 +299,7 @@ class ProjectedLane(Lane):
             self.shared, spreads = means * np.sqrt(squares[-1]), np.maximum(spreads, _LEAST_SPREAD)
         self.diagonal = squares * spreads + self.l2 + self.l1 / 2 + np.float32(1e-30)
         self.epoch_steps = 0
-        self.aim()
+        self.find_direction()
 
     def _recentre(self, means: np.ndarray) -> None:
         """Express the point, its gradient and its history with features centred on `means`."""
@@ -304,8 +310,8 @@ class ProjectedLane(Lane):
     def _lets_zeros_enter(self) -> bool:
         """Between entries the support only shrinks, which keeps the history true to it."""
         self.epoch_steps += 1
-        young = len(self.objectives) <= _YOUTH or not self.newest_first
-        return young or self.epoch_steps % _ENTRY_EVERY == 1
+        early = len(self.objectives) <= _EARLY_STEPS or not self.newest_first
+        return early or self.epoch_steps % _ENTRY_EVERY == 1
 
     def _paired_gradient(self) -> np.ndarray:
         return self.gradient
@@ -324,16 +330,16 @@ class ProjectedLane(Lane):
             recent = self.objectives[-window] - self.objective
             safety = _SAFETY * (1 + _DOUBTED_STEPS / len(self.objectives))
             distance = safety * (max(recent, 0) * self.residual) ** 0.5 / self.objective
-            self.near = distance <= max(self.problem.tol, _FLOAT32_TOL)
-            self.settled = distance <= max(self.problem.tol * _RIDING_SHARE, _FLOAT32_TOL)
+            self.within_tol = distance <= max(self.problem.tol, _FLOAT32_TOL)
+            self.stopped = distance <= max(self.problem.tol * _EXTRA_TOL_SHARE, _FLOAT32_TOL)
 
-    def _out_of_steps(self) -> None:
+    def _step_too_short(self) -> None:
         if self.gamma * self.length > _SMALLEST_GAMMA:
             self.gamma *= self.length
-            self.aim()
+            self.find_direction()
             return
         slope = self.slope.astype(np.float64)
         promised = np.sum(slope**2 / (self.diagonal + np.abs(slope)))
-        near = promised <= max(self.problem.tol, 100 * _FLOAT32_TOL) * self.objective
-        self.settled, self.gamma = True, _FIRST_GAMMA
-        self.verdict = Outcome.CONVERGED if near else Outcome.STALLED
+        within_tol = promised <= max(self.problem.tol, 100 * _FLOAT32_TOL) * self.objective
+        self.stopped, self.gamma = True, _FIRST_GAMMA
+        self.ending = Outcome.CONVERGED if within_tol else Outcome.STALLED

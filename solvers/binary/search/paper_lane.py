@@ -4,9 +4,9 @@ Datasets": L-BFGS on the subgradient, a Brent start, and pruning."""
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.binary.refine.newton import logistic_loss
 from lassoflow.solvers.binary.search.exchange import read_lanes, write_lanes
-from lassoflow.solvers.binary.search.lane import Lane, Problem, Review
+from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
+from lassoflow.solvers.loss import logistic_loss
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import lane_array, positions
@@ -28,24 +28,26 @@ class PaperLane(Lane):
         self.average_change = np.inf
         self.prune_below = 1e-2
         self.started = False
-        self.verdict = Outcome.CONVERGED
+        self.ending = Outcome.CONVERGED
 
     @property
-    def wants_review(self) -> bool:
+    def needs_full_gradient(self) -> bool:
         return self.average_change < self.prune_below
 
-    def review(self, review: Review) -> None:
-        G, loss = review.G, review.losses[self.column]
+    def update_working_set(self, full: FullGradient) -> None:
+        G, loss = full.G, full.losses[self.column]
         if not self.started:
-            self._adopt(np.arange(len(G), dtype=np.int32), positions(self.members, len(G)))
+            self._change_working_set(
+                np.arange(len(G), dtype=np.int32), positions(self.members, len(G))
+            )
         self._take_gradient(loss, *read_lanes(G, [self]))
         if not self.started:
             self.started = True
             self._start_by_brent()
-        elif self.settled or self.wants_review:
+        elif self.stopped or self.needs_full_gradient:
             self._prune(G[:, self.column])
-        if self.settled:
-            self.finish(self.verdict)
+        if self.stopped:
+            self.finish(self.ending)
 
     def _start_by_brent(self) -> None:
         """Go to the best point along the subgradient. One product serves every trial."""
@@ -54,7 +56,7 @@ class PaperLane(Lane):
         rows, candidates = self.problem.rows, self.problem.candidates
         norm = np.linalg.norm(self.slope[:-1].astype(np.float64))
         if norm == 0:
-            self.settled = True
+            self.stopped = True
             return
         weights, direction = self.weights.astype(np.float64), -self.slope / norm
         ends = np.stack([weights, direction])
@@ -91,14 +93,14 @@ class PaperLane(Lane):
         """Take the objective and gradient from a pass of this lane's own."""
         W = lane_array(len(self.problem.candidates), 1)
         self.column = 0
-        self.offer_point()
+        self.propose_current()
         write_lanes(W, [self])
         losses, G = self.problem.gradient(self.problem.packed, W)
         self._take_gradient(losses[0], *read_lanes(G, [self]))
 
     def begin_epoch(self, squares: np.ndarray | None) -> None:
         self.diagonal = np.ones_like(self.weights)
-        self.aim()
+        self.find_direction()
 
     def _paired_gradient(self) -> np.ndarray:
         return self.slope
@@ -114,7 +116,7 @@ class PaperLane(Lane):
         self.n_steps += 1
         flat = np.abs(self.slope).max() < tol * min(totals)
         slow = self.average_change < _CHANGE_PER_TOL * tol
-        self.settled = self.n_steps >= _LEAST_STEPS and bool(flat or slow)
+        self.stopped = self.n_steps >= _LEAST_STEPS and bool(flat or slow)
 
-    def _out_of_steps(self) -> None:
-        self.settled, self.verdict = True, Outcome.STALLED
+    def _step_too_short(self) -> None:
+        self.stopped, self.ending = True, Outcome.STALLED

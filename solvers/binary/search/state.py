@@ -6,37 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, check_version
 from lassoflow.solvers.binary.search.lane import Lane, Problem
+from lassoflow.solvers.interface import PATH_VERSION, SolutionPath
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.rows.packed import positions
-
-CHECKPOINT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class PathResult:
-    """One model for each C, in the order given.
-
-    Attributes
-    ----------
-    coefs : sparse, (len(Cs), features).
-    objectives : loss plus penalty, divided by the number of rows.
-    passes : reads of the rows; each serves all the C values that are then running.
-    histories : for each C, its objective after each of its steps.
-    """
-
-    Cs: np.ndarray
-    coefs: sp.csr_matrix
-    intercepts: np.ndarray
-    objectives: np.ndarray
-    passes: int
-    outcomes: list[Outcome]
-    histories: list[np.ndarray]
 
 
 @dataclass
 class SearchState:
+    """A two-class search in progress, as its callback sees it after each pass.
+
+    Attributes
+    ----------
+    passes : reads of the rows so far.
+    finished, running, nnz : for each C, whether it has ended or is under way, and its features.
+    """
+
     problem: Problem
     lanes: list[Lane]
     passes: int = 0
@@ -46,10 +32,14 @@ class SearchState:
         return np.array([lane.outcome is not None for lane in self.lanes])
 
     @property
+    def running(self) -> np.ndarray:
+        return np.array([bool(lane.objectives) for lane in self.lanes]) & ~self.finished
+
+    @property
     def nnz(self) -> np.ndarray:
         return np.array([np.count_nonzero(lane.weights[:-1]) for lane in self.lanes])
 
-    def path(self) -> PathResult:
+    def path(self) -> SolutionPath:
         """The models as they stand. Those still running count as out of steps."""
         rows, columns = self.problem.rows, self.problem.candidates.columns
         members, weights, intercepts = zip(*(lane.point() for lane in self.lanes), strict=True)
@@ -59,7 +49,7 @@ class SearchState:
             (len(self.lanes), rows.n_features),
         )
         coefs.sort_indices()
-        return PathResult(
+        return SolutionPath(
             Cs=np.array([lane.penalty.C for lane in self.lanes]),
             coefs=coefs,
             intercepts=np.array(intercepts),
@@ -67,28 +57,19 @@ class SearchState:
             passes=self.passes,
             outcomes=[lane.outcome or Outcome.OUT_OF_STEPS for lane in self.lanes],
             histories=[np.array(lane.objectives) / rows.n_rows for lane in self.lanes],
+            penalty=self.lanes[0].penalty,
         )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """A checkpoint. It leaves out the L-BFGS history, which a few passes rebuild."""
-        path = self.path()
-        return {
-            "version": np.array(CHECKPOINT_VERSION),
-            "Cs": path.Cs,
-            "passes": np.array(self.passes),
-            "indptr": path.coefs.indptr,
-            "columns": path.coefs.indices,
-            "weights": path.coefs.data,
-            "intercepts": path.intercepts,
+        return self.path().to_arrays() | {
             "objectives": np.array([lane.objective for lane in self.lanes]),
             "outcomes": np.array([str(lane.outcome or "") for lane in self.lanes]),
-            "history_ends": np.cumsum([len(lane.objectives) for lane in self.lanes]),
             "histories": np.concatenate([lane.objectives for lane in self.lanes]),
         }
 
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
-        if saved["version"] > CHECKPOINT_VERSION:
-            raise InputError("the search checkpoint comes from a newer lassoflow; upgrade")
+        check_version("the search checkpoint", int(saved["version"]), PATH_VERSION)
         if not np.array_equal(saved["Cs"], [lane.penalty.C for lane in self.lanes]):
             raise InputError("the search checkpoint is for other values of C")
         columns = np.split(saved["columns"], saved["indptr"][1:-1])

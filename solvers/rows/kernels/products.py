@@ -1,4 +1,4 @@
-"""Loops over one block of rows, apart from the fused pass.
+"""Copies and products over one block of rows, apart from the fused pass.
 
 `position` maps each column to its place among the chosen columns, or to −1.
 """
@@ -18,6 +18,7 @@ def copy_columns(
     values: np.ndarray | None,
     weights: np.ndarray,
     position: np.ndarray,
+    offsets: np.ndarray | None,
     new_indptr: np.ndarray,
     new_indices: np.ndarray,
     new_values: np.ndarray,
@@ -31,7 +32,9 @@ def copy_columns(
             # Always writing, then advancing or not, avoids an unpredictable branch.
             column = position[uint64(indices[k])]
             new_indices[end] = column
-            if values is not None:
+            if offsets is not None:  # subtracted before the value is rounded to float32
+                new_values[end] = (1.0 if values is None else values[k]) - offsets[column]
+            elif values is not None:
                 new_values[end] = values[k]
             end += uint64(column >= 0)
         new_indptr[row + 1] = end

@@ -1,4 +1,4 @@
-"""Rows cut into tiles, each stored column by column.
+"""Rows cut into tiles, each stored column by column, and the fused pass on them.
 
 Row by row, every entry is a jump to somewhere in W, which is far larger than the cache. Within a
 tile the jumps go to its rows' scores, which stay in the cache, and W is read once, in order.

@@ -15,16 +15,11 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import BlockStore
-from lassoflow.datasets.engines.engine import (
-    configured_cluster,
-    current_client,
-    map_blocks,
-    open_row_blocks,
-)
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
-from lassoflow.tasks.data import build, ingest
+from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run
@@ -68,7 +63,7 @@ def cluster_rows(store, **options):
 
 def holders(rows):
     """The process of each shard."""
-    return rows.crew.collect(lambda shard: os.getpid())
+    return rows.executor.collect(lambda shard: os.getpid())
 
 
 def maps(pid, store):
@@ -105,7 +100,7 @@ def test_every_row_is_dealt_once_in_order(cluster, store):
         assert rows.margins(coef, np.zeros(1)) == pytest.approx(
             (CASE.X @ coef.T).toarray(), abs=1e-3
         )
-        sent = rows.crew.collect(lambda shard, own: own.values, ByRow(by_row))
+        sent = rows.executor.collect(lambda shard, own: own.values, ByRow(by_row))
         assert max(map(len, sent)) < 1600
 
 
@@ -120,18 +115,20 @@ def test_a_pass_moves_two_weight_matrices_for_each_worker_whatever_the_rows(clus
     for n_rows in (300, 3000):
         with cluster_rows(store_of(CASE, tmp_path / str(n_rows), [0, 100, n_rows])) as rows:
             packed = rows.pack(np.arange(300), np.zeros(300, np.float32), 2)
-            before = rows.crew.dealer.bytes_moved
+            before = rows.executor.scheduler.bytes_moved
             packed.gradient(W)
-            assert rows.crew.dealer.bytes_moved - before == pytest.approx(6 * W.nbytes, rel=0.05)
+            assert rows.executor.scheduler.bytes_moved - before == pytest.approx(
+                6 * W.nbytes, rel=0.05
+            )
 
 
 def test_workers_free_the_shards_of_a_crew_that_is_dropped(cluster, store):
     with cluster_rows(store) as rows:
         for _ in range(4):
-            derived = rows.crew.derive(lambda shard: 1).derive(lambda one: np.array([one + 1]))
+            derived = rows.executor.derive(lambda shard: 1).derive(lambda one: np.array([one + 1]))
         assert derived.total(np.copy) == 2 * len(holders(rows))
         counts = cluster.client.run(
-            lambda dask_worker: [len(share.crews) for share in dask_worker.data.values()]
+            lambda dask_worker: [len(share.executors) for share in dask_worker.data.values()]
         )
         assert list(counts.values()) == [[2]] * 3
 
@@ -143,7 +140,7 @@ def test_an_error_on_a_worker_is_raised_as_it_is(cluster, store):
         return np.zeros(1)
 
     with cluster_rows(store) as rows, pytest.raises(OSError, match="the disk broke"):
-        rows.crew.total(fail_last)
+        rows.executor.total(fail_last)
 
 
 def test_the_search_outlives_a_killed_worker_and_uses_one_that_joins(cluster, store):
@@ -170,7 +167,7 @@ def test_a_worker_killed_inside_a_call_is_made_up_for_with_its_derived_shards(cl
         return np.array([len(weights)])
 
     with cluster_rows(store) as rows:
-        derived = rows.crew.derive(lambda shard: shard.signed_weights()).derive(np.abs)
+        derived = rows.executor.derive(lambda shard: shard.signed_weights()).derive(np.abs)
         relayed_to = list(dict.fromkeys(holders(rows)))[1]
         assert derived.total(count_rows, relayed_to) == 3000
         cluster.kill_worker(relayed_to)
@@ -178,7 +175,7 @@ def test_a_worker_killed_inside_a_call_is_made_up_for_with_its_derived_shards(cl
 
 def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
     with cluster_rows(store) as rows:
-        frozen, address = holders(rows)[0], rows.crew.dealer.seats[0].address
+        frozen, address = holders(rows)[0], rows.executor.scheduler.seats[0].address
 
         def freeze(shard):
             if os.getpid() == frozen:
@@ -192,7 +189,7 @@ def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
             client.sync(client.scheduler.unregister, address=address, stimulus_id="expired")
 
         threading.Thread(target=expire).start()
-        assert len(np.concatenate(rows.crew.collect(freeze))) == 3000
+        assert len(np.concatenate(rows.executor.collect(freeze))) == 3000
         cluster.kill_worker(frozen)
 
 

@@ -107,7 +107,7 @@ def test_a_bad_block_is_refused_whole(new, stream, as_block, field, value, messa
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": np.array(2)}, "newer format 2"),
+        ({"format_version": np.array(2)}, "format version 2"),
         ({"kind": np.array("other")}, "learner 'other'"),
         ({"settings": np.array("{")}, "damaged"),
         ({"n_features": np.array(3)}, "damaged"),

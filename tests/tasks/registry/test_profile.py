@@ -7,8 +7,8 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.models.folder import saved_bytes
-from lassoflow.tasks.data import build, ingest
-from lassoflow.tasks.linear import linear_model
+from lassoflow.tasks.build import build
+from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking.registry import profile
 from lassoflow.tracking.registry.profile import Profile

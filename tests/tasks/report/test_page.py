@@ -11,7 +11,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
-from lassoflow.tasks.scoring import Scored
+from lassoflow.models.curve import Scored
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
 from support.pipeline import additive_table, as_csv, pets_table, quick_config

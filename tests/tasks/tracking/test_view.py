@@ -6,7 +6,6 @@ import mlflow
 
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select
-from lassoflow.tracking.view import COLOUR_TAG, VIEW_TAG
 from support.pipeline import additive_table, as_csv, quick_config
 
 
@@ -15,15 +14,15 @@ def test_the_view_finds_each_nights_children_in_a_colour_of_their_own(tmp_path):
     first = select(config).run_id
     client = mlflow.MlflowClient(tracking_uri())
     experiment = client.get_experiment(client.get_run(first).info.experiment_id)
-    view = json.loads(json.loads(experiment.tags[VIEW_TAG])["state"])
-    client.set_experiment_tag(experiment.experiment_id, VIEW_TAG, "the user's own")
+    view = json.loads(json.loads(experiment.tags[names.VIEW])["state"])
+    client.set_experiment_tag(experiment.experiment_id, names.VIEW, "the user's own")
     second = select(config).run_id
 
     shown = client.search_runs(
         [experiment.experiment_id], view["searchFilter"], order_by=[f"{view['orderByKey']} DESC"]
     )
     assert [run.data.tags["mlflow.parentRunId"] for run in shown] == [second] * 4 + [first] * 4
-    colours = [client.get_run(parent).data.tags[COLOUR_TAG] for parent in (second, first)]
-    assert [run.data.tags[COLOUR_TAG] for run in shown] == [colours[0]] * 4 + [colours[1]] * 4
+    colours = [client.get_run(parent).data.tags[names.COLOUR] for parent in (second, first)]
+    assert [run.data.tags[names.COLOUR] for run in shown] == [colours[0]] * 4 + [colours[1]] * 4
     assert colours[0] != colours[1]
-    assert client.get_experiment(experiment.experiment_id).tags[VIEW_TAG] == "the user's own"
+    assert client.get_experiment(experiment.experiment_id).tags[names.VIEW] == "the user's own"

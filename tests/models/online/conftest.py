@@ -1,6 +1,6 @@
 import pytest
 
-from support.online import Fed, assert_same_state
+from support.online import Updated, assert_same_state
 
 
 @pytest.fixture
@@ -21,7 +21,7 @@ def assert_learned(tmp_path_factory, model):
     def check(table, *overrides):
         folder = tmp_path_factory.mktemp("reference")
         table.to_csv(folder / "all.csv", index=False)
-        Fed(folder / "all.csv", folder / "model", *overrides)
+        Updated(folder / "all.csv", folder / "model", *overrides)
         assert_same_state(model, folder / "model")
 
     return check

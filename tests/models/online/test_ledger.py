@@ -11,7 +11,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.models import load_model
 from lassoflow.models.online import files
-from support.online import Fed, clicks
+from support.online import Updated, clicks
 
 ROWS = clicks(900)
 A, B, C = ROWS[:300], ROWS[300:600], ROWS[600:]
@@ -27,17 +27,17 @@ def test_updates_file_by_file_equal_one_pass(inbox, model, assert_learned, learn
     settings = [f"online.learner={learner}", "online.schedule=inverse_sqrt", "online.window=250"]
     for k, table in enumerate([A, B, C]):
         put(table, inbox / f"{k}.csv")
-        fed = Fed(inbox, model, *(settings if k == 0 else []))
+        fed = Updated(inbox, model, *(settings if k == 0 else []))
         assert (fed.files, fed.known) == ([("new", 300)], k)
-    assert (Fed(inbox, model).rows, Fed(inbox, model).known) == (0, 3)
+    assert (Updated(inbox, model).rows, Updated(inbox, model).known) == (0, 3)
     assert_learned(ROWS, *settings)
 
 
 def test_names_of_shared_buckets_do_not_depend_on_where_updates_end(inbox, model):
     for k, table in enumerate([A, B, C]):
         put(table, inbox / f"{k}.csv")
-        stepwise = Fed(inbox, model, "features.hashing=8", "online.l1=1")
-    at_once = Fed(inbox, model.with_name("at once"), "features.hashing=8", "online.l1=1")
+        stepwise = Updated(inbox, model, "features.hashing=8", "online.l1=1")
+    at_once = Updated(inbox, model.with_name("at once"), "features.hashing=8", "online.l1=1")
     assert stepwise.model.feature_names == at_once.model.feature_names
 
 
@@ -45,36 +45,36 @@ def test_copies_count_once_in_any_form(inbox, model, assert_learned):
     put(A, inbox / "a.csv")
     put(A, inbox / "a copy.csv")
     put(A, inbox / "a.csv.gz")
-    assert Fed(inbox, model).rows == 300
+    assert Updated(inbox, model).rows == 300
     put(A, inbox / "archive" / "renamed.csv")
     A.to_parquet(inbox / "a.parquet")
     A.to_json(inbox / "a.jsonl", orient="records", lines=True)
     with zipfile.ZipFile(inbox / "bundle.zip", "w") as bundle:
         bundle.write(inbox / "a.csv", "old.csv")
         bundle.writestr("new.csv", B.to_csv(index=False))
-    assert Fed(inbox, model).files == [("duplicate", 0), ("duplicate", 0), ("new", 300)]
+    assert Updated(inbox, model).files == [("duplicate", 0), ("duplicate", 0), ("new", 300)]
     put(ROWS, inbox / "joined.csv")
-    assert Fed(inbox, model).files == [("grown", 300)]
+    assert Updated(inbox, model).files == [("grown", 300)]
     assert_learned(ROWS)
 
 
 def test_a_growing_log_gives_only_its_new_rows_even_after_rotation(inbox, model, assert_learned):
     for end in 300, 301, 600:
         put(ROWS[:end], inbox / "log.csv")
-        fed = Fed(inbox, model)
+        fed = Updated(inbox, model)
     assert fed.files == [("grown", 299)]
     put(ROWS[:700], inbox / "log.1.csv.gz")
     put(ROWS[700:], inbox / "log.csv")
-    assert Fed(inbox, model).files == [("grown", 100), ("new", 200)]
+    assert Updated(inbox, model).files == [("grown", 100), ("new", 200)]
     assert_learned(ROWS)
 
 
 def test_a_half_written_last_line_counts_once(inbox, model):
     text = ROWS.to_csv(index=False)
     (inbox / "log.csv").write_text(text[: len(A.to_csv(index=False)) - 2])
-    Fed(inbox, model)
+    Updated(inbox, model)
     (inbox / "log.csv").write_text(text)
-    assert Fed(inbox, model).files == [("grown", 600)]
+    assert Updated(inbox, model).files == [("grown", 600)]
 
 
 def with_a_changed_row(table):
@@ -99,9 +99,9 @@ def test_an_edited_file_gives_only_rows_added_at_its_ends(
     inbox, model, assert_learned, edited, added
 ):
     put(A, inbox / "rows.csv")
-    Fed(inbox, model)
+    Updated(inbox, model)
     put(edited, inbox / "rows.csv")
-    fed = Fed(inbox, model)
+    fed = Updated(inbox, model)
     assert fed.files == [("edited", len(added))]
     assert "cannot be undone" in fed.warnings
     assert_learned(pd.concat([A, added]))
@@ -112,13 +112,13 @@ def test_other_rows_under_an_old_name_are_new_even_if_few_are_distinct(inbox, mo
         table = clicks(2000, seed)[["label", "colour"]]
         table.loc[table.index % 50 > 0] = ["no", "red"]
         put(table, inbox / "latest.csv")
-        assert Fed(inbox, model).files == [("new", 2000)]
+        assert Updated(inbox, model).files == [("new", 2000)]
 
 
 def test_files_that_merely_begin_alike_are_new(inbox, model):
     put(A, inbox / "a.csv")
     put(pd.concat([A[:3], B]), inbox / "b.csv")
-    assert Fed(inbox, model).files == [("new", 300), ("new", 303)]
+    assert Updated(inbox, model).files == [("new", 300), ("new", 303)]
 
 
 @pytest.mark.parametrize("checkpoint_seconds", [0, 60])
@@ -128,14 +128,14 @@ def test_a_bad_file_loses_nothing(inbox, model, assert_learned, monkeypatch, che
     put(A, inbox / "a.csv")
     (inbox / "b.csv").write_text(B.to_csv(index=False) + "yes,red\n")
     put(C, inbox / "c.csv")
-    fed = Fed(inbox, model, *settings)
+    fed = Updated(inbox, model, *settings)
     assert "b.csv, line 302" in str(fed.bad)
     assert_learned(A)
     with pytest.raises(InputError, match=r"b\.csv, line 302"):
-        Fed(inbox, model, *settings)
+        Updated(inbox, model, *settings)
     assert load_model(model).feature_names == fed.model.feature_names
     put(B, inbox / "b.csv")
-    assert Fed(inbox, model, *settings).rows == 600
+    assert Updated(inbox, model, *settings).rows == 600
     assert_learned(ROWS)
 
 
@@ -150,16 +150,16 @@ def test_a_bad_file_loses_nothing(inbox, model, assert_learned, monkeypatch, che
 )
 def test_a_file_that_does_not_fit_is_named(inbox, model, assert_learned, table, message):
     put(A, inbox / "a.csv")
-    Fed(inbox, model)
+    Updated(inbox, model)
     put(table, inbox / "b.csv")
     with pytest.raises(InputError, match=message):
-        Fed(inbox, model)
+        Updated(inbox, model)
     assert_learned(A)
 
 
 def test_skipped_rows_are_kept_in_the_models_folder(inbox, model, assert_learned):
     (inbox / "a.csv").write_text(A.to_csv(index=False) + "yes,red\n,red,s1,p1\n")
-    fed = Fed(inbox, model, "data.on_bad_rows=skip")
+    fed = Updated(inbox, model, "data.on_bad_rows=skip")
     assert "1 malformed rows" in fed.warnings
     assert "1 rows of" in fed.warnings
     assert "yes,red" in next(model.glob("online/rejects/*")).read_text()
@@ -169,10 +169,10 @@ def test_skipped_rows_are_kept_in_the_models_folder(inbox, model, assert_learned
 def test_a_bad_cell_is_named_with_its_line(inbox, model):
     ages = np.arange(len(A)) % 60
     put(A.assign(age=ages), inbox / "a.csv")
-    Fed(inbox, model)
+    Updated(inbox, model)
     put(B.assign(age=[*ages[:-1], "old"]), inbox / "b.csv")
     with pytest.raises(InputError, match=r"b\.csv, line 301: column 'age' holds 'old'"):
-        Fed(inbox, model)
+        Updated(inbox, model)
 
 
 def test_empty_files_an_empty_inbox_and_the_model_itself_are_no_data(inbox):
@@ -180,27 +180,27 @@ def test_empty_files_an_empty_inbox_and_the_model_itself_are_no_data(inbox):
     (inbox / "a.csv").touch()
     put(A[:0], inbox / "b.csv")
     with pytest.raises(InputError, match="no rows"):
-        Fed(inbox, model)
+        Updated(inbox, model)
     put(A, inbox / "c.csv")
-    assert Fed(inbox, model).rows == 300
+    assert Updated(inbox, model).rows == 300
     put(B, inbox / "b.csv")
-    assert Fed(inbox, model).files == [("new", 300)]
+    assert Updated(inbox, model).files == [("new", 300)]
     (inbox.parent / "empty").mkdir()
-    assert Fed(inbox.parent / "empty", model).rows == 0
+    assert Updated(inbox.parent / "empty", model).rows == 0
 
 
 def test_unchanged_files_are_not_read_again(inbox, model, monkeypatch):
     monkeypatch.setattr(files, "SETTLED_SECONDS", -1)
     put(A, inbox / "a.csv")
-    Fed(inbox, model)
+    Updated(inbox, model)
     with monkeypatch.context() as patch:
         patch.delattr(files, "_digest")
-        assert Fed(inbox, model).known == 1
+        assert Updated(inbox, model).known == 1
     put(ROWS, inbox / "a.csv")
-    assert Fed(inbox, model).files == [("grown", 600)]
+    assert Updated(inbox, model).files == [("grown", 600)]
 
 
 def test_a_moved_model_still_knows_its_files(inbox, model):
     put(A, inbox / "a.csv")
-    Fed(inbox, model)
-    assert Fed(inbox, shutil.move(model, model.with_name("moved"))).rows == 0
+    Updated(inbox, model)
+    assert Updated(inbox, shutil.move(model, model.with_name("moved"))).rows == 0

@@ -11,7 +11,7 @@ from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
 from lassoflow.models.online.naming import MOST_EVENTS
 from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
-from support.online import COLOURS, Fed, clicks, saved_stream
+from support.online import COLOURS, Updated, clicks, saved_learner
 from support.pipeline import as_csv
 
 
@@ -42,8 +42,8 @@ def write(table, form, folder):
 def test_every_format_gives_a_model_with_readable_names(inbox, model, form):
     table = clicks(1500)
     path, black = write(table, form, inbox)
-    assert Fed(inbox, model).rows == 1500
-    assert Fed(inbox, model).rows == 0
+    assert Updated(inbox, model).rows == 1500
+    assert Updated(inbox, model).rows == 0
     loaded = load_model(model)
     assert roc_auc_score(table["label"], loaded.predict_proba(path)[:, 1]) > 0.85
     assert loaded.feature_names[loaded.weights.argmax()] == black
@@ -56,7 +56,7 @@ def test_each_raw_file_counts_once(inbox, model):
             folder, text = ("spam", "free prize") if k % 2 else ("ham", "see you soon")
             (inbox / folder).mkdir(exist_ok=True)
             (inbox / folder / f"{k}.txt").write_text(f"{text} {k}")
-        return Fed(inbox, model)
+        return Updated(inbox, model)
 
     assert deliver(range(80)).rows == 80
     fed = deliver([81, 83])
@@ -79,11 +79,11 @@ def test_lanes_are_the_estimators_and_rows_are_scored_before_they_are_learned(
 ):
     table = clicks(150).assign(weight=np.arange(150) % 3 + 1.0)
     path = as_csv(table, inbox)
-    fed = Fed(path, model, "data.weight=weight", "online.window=100", *settings)
-    X = fed.stream.naming.featurizer.transform(next(open_source(path).batches()))
+    fed = Updated(path, model, "data.weight=weight", "online.window=100", *settings)
+    X = fed.learner.namer.featurizer.transform(next(open_source(path).batches()))
     y, weights = (table["label"] == "yes").to_numpy(int), table["weight"].to_numpy()
-    for k, lane in enumerate(fed.published.lanes):
-        estimator = peer(lane.l1).partial_fit(X[:50], y[:50], sample_weight=weights[:50])
+    for k, lane in enumerate(fed.published.curve.points):
+        estimator = peer(lane.strength).partial_fit(X[:50], y[:50], sample_weight=weights[:50])
         before = []
         for i in range(50, 150):
             before.append(estimator.predict_proba(X[i])[0, 1])
@@ -91,17 +91,17 @@ def test_lanes_are_the_estimators_and_rows_are_scored_before_they_are_learned(
         expected = log_loss(y[50:], before, sample_weight=weights[50:])
         assert lane.figures["log_loss"] == pytest.approx(expected)
         assert lane.nnz == np.count_nonzero(estimator.coef_)
-        if k == fed.published.chosen:
+        if k == fed.published.lane:
             np.testing.assert_allclose(fed.model.predict_proba(path), estimator.predict_proba(X))
 
 
 def test_budgets_choose_among_lanes_without_learning_again(inbox, model):
     as_csv(clicks(2000), inbox)
-    sparse, dense = Fed(inbox, model, "online.l1=[0.1, 100]").published.lanes
+    sparse, dense = Updated(inbox, model, "online.l1=[0.1, 100]").published.curve.points
     assert 0 < sparse.nnz < dense.nnz == load_model(model).nnz
-    Fed(inbox, model, f"choice.max_nnz={sparse.nnz}", "threshold.value=0.3")
+    Updated(inbox, model, f"choice.max_nnz={sparse.nnz}", "threshold.value=0.3")
     assert (load_model(model).nnz, load_model(model).threshold) == (sparse.nnz, 0.3)
-    assert "no lane fits" in Fed(inbox, model, "choice.max_nnz=0").warnings
+    assert "no lane fits" in Updated(inbox, model, "choice.max_nnz=0").warnings
 
 
 @pytest.mark.parametrize(
@@ -117,16 +117,16 @@ def test_budgets_choose_among_lanes_without_learning_again(inbox, model):
 )
 def test_settings_that_the_state_cannot_follow_are_refused(inbox, model, setting):
     as_csv(clicks(), inbox)
-    Fed(inbox, model)
+    Updated(inbox, model)
     with pytest.raises(InputError, match="cannot change"):
-        Fed(inbox, model, setting)
+        Updated(inbox, model, setting)
 
 
 def test_rates_may_change_and_are_remembered(inbox, model):
     as_csv(clicks(), inbox)
-    Fed(inbox, model, "online.beta=2", label="label")
-    Fed(inbox, model, "online.alpha=0.5", label="0")
-    settings = Fed(inbox, model).stream.lanes.states[0].settings
+    Updated(inbox, model, "online.beta=2", label="label")
+    Updated(inbox, model, "online.alpha=0.5", label="0")
+    settings = Updated(inbox, model).learner.lanes.states[0].settings
     assert (settings.alpha, settings.beta) == (0.5, 2)
 
 
@@ -134,13 +134,16 @@ def test_classes_come_from_the_first_rows_or_the_settings(inbox, model):
     table = clicks()
     as_csv(table[table["label"] == "no"], inbox, "a.csv")
     with pytest.raises(InputError, match=r"online\.classes"):
-        Fed(inbox, model)
-    assert list(Fed(inbox, model, "online.classes=[no, yes]").model.classes) == ["no", "yes"]
+        Updated(inbox, model)
+    assert list(Updated(inbox, model, "online.classes=[no, yes]").model.classes) == [
+        "no",
+        "yes",
+    ]
     as_csv(table[table["label"] == "yes"], inbox, "b.csv")
-    assert Fed(inbox, model.with_name("both")).rows == 400
+    assert Updated(inbox, model.with_name("both")).rows == 400
     with pytest.raises(InputError, match="two classes"):
-        Fed(inbox, model.with_name("colours"), label="colour")
-    fed = Fed(inbox, model.with_name("red"), "data.positive=red", label="colour")
+        Updated(inbox, model.with_name("colours"), label="colour")
+    fed = Updated(inbox, model.with_name("red"), "data.positive=red", label="colour")
     assert list(fed.model.classes) == ["not red", "red"]
 
 
@@ -148,46 +151,46 @@ def test_rows_sorted_by_label_are_shuffled(inbox, model, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_BYTES", 8192)
     as_csv(clicks(2000).sort_values("label"), inbox)
     test = clicks(2000, seed=1)
-    mixed = Fed(inbox, model)
-    in_order = Fed(inbox, model.with_name("in order"), "online.shuffle_sorted=false")
+    mixed = Updated(inbox, model)
+    in_order = Updated(inbox, model.with_name("in order"), "online.shuffle_sorted=false")
     losses = [log_loss(test["label"], f.model.predict_proba(test)) for f in (mixed, in_order)]
     assert losses[0] < 0.5 < losses[1]
     assert "sorted by label" in mixed.warnings
-    np.testing.assert_equal(mixed.stream.all_marks(), in_order.stream.all_marks())
+    np.testing.assert_equal(mixed.learner.all_marks(), in_order.learner.all_marks())
 
 
 def test_traces_go_on_across_updates_and_stay_small(inbox, model):
     table = clicks(12_000)
     as_csv(table[:500], inbox, "a.csv")
-    fed = Fed(inbox, model, "online.trace=[colour=black, colour=pink]")
+    fed = Updated(inbox, model, "online.trace=[colour=black, colour=pink]")
     assert "'colour=pink'" in fed.warnings
     black = np.flatnonzero(table["colour"] == "black") + 1
-    np.testing.assert_equal(fed.stream.trace.steps, black[black <= 500])
+    np.testing.assert_equal(fed.learner.trace.steps, black[black <= 500])
     as_csv(table[500:], inbox, "b.csv")
-    fed, trace = Fed(inbox, model), saved_stream(model).trace
+    fed, trace = Updated(inbox, model), saved_learner(model).trace
     assert list(trace.steps[[0, -1]]) == list(black[[0, -1]])
     assert MOST_EVENTS / 4 < len(trace.steps) <= MOST_EVENTS < len(black)
     weight = fed.model.weights[0, fed.model.feature_names.index("colour=black")]
-    assert trace.w[-1, fed.published.chosen] == weight == pytest.approx(COLOURS["black"], abs=0.6)
+    assert trace.w[-1, fed.published.lane] == weight == pytest.approx(COLOURS["black"], abs=0.6)
     with pytest.raises(InputError, match="ftrl"):
-        Fed(inbox, model.with_name("lazy"), "online.learner=sgd", "online.trace=colour=red")
+        Updated(inbox, model.with_name("lazy"), "online.learner=sgd", "online.trace=colour=red")
 
 
 def test_a_lost_model_is_published_again_but_a_foreign_one_is_never_replaced(inbox, model):
     as_csv(clicks(), inbox)
-    weights = Fed(inbox, model).model.weights
+    weights = Updated(inbox, model).model.weights
     (model / "weights.npy").write_bytes(b"")
-    Fed(inbox, model)
+    Updated(inbox, model)
     np.testing.assert_equal(load_model(model).weights, weights)
-    save_model(Fed(inbox, model.with_name("other"), "data.positive=no").model, model)
+    save_model(Updated(inbox, model.with_name("other"), "data.positive=no").model, model)
     with pytest.raises(InputError, match="another model"):
-        Fed(inbox, model)
+        Updated(inbox, model)
 
 
 def test_a_damaged_state_is_refused(inbox, model):
     as_csv(clicks(), inbox)
-    Fed(inbox, model)
+    Updated(inbox, model)
     arrays = next(model.glob("online/state-*/arrays.npz"))
     arrays.write_bytes(arrays.read_bytes()[:-1])
     with pytest.raises(InputError, match="damaged"):
-        Fed(inbox, model)
+        Updated(inbox, model)

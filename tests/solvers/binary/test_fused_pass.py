@@ -30,7 +30,7 @@ def check_pass(case, width, largest_weight, columns, offsets=None):
             W[:] = rng.standard_normal(W.shape) * np.geomspace(0.1, largest_weight, width)
             W[::5], W[1::5, :-1] = 0, 0  # only a feature that no lane uses may be skipped
             check_formulas(own, W, matrix, case.y[:, None], weights)
-    return packed.crew.shards[0]
+    return packed.executor.shards[0]
 
 
 def check_formulas(packed, W, X, y, weights):

@@ -1,34 +1,41 @@
-"""The solvers' crew on a Dask cluster. It outlives any of the workers."""
+"""The engine on a Dask cluster. Its shards are loaded again whenever a worker leaves or joins."""
 
 import asyncio
 import concurrent.futures
 import itertools
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 from distributed import Client, Future, KilledWorker
 
 from lassoflow.core.errors import InputError, log
+from lassoflow.core.home import scratch_folder
 from lassoflow.datasets.engines.dask import connection
 from lassoflow.datasets.engines.dask.worker import (
     LOADED,
     Call,
-    Seat,
-    StoredRows,
+    ShardSource,
     WorkerLost,
+    WorkerSlot,
     ask,
-    load_share,
+    hold_shards,
 )
+from lassoflow.datasets.engines.scratch import Scratch
+from lassoflow.solvers.rows.executor import count_threads, thread_map
+from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
 
 _MOST_LOSSES = 6
 
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """The calls of `derive` that make a crew's shards out of the loaded ones."""
+    """The calls of `derive` that make an executor's shards out of the loaded ones."""
 
     calls: tuple[Call, ...] = ()
 
@@ -37,27 +44,27 @@ class Lineage:
         return self.calls[-1].made if self.calls else LOADED
 
 
-class Dealer:
-    """Deals the rows to the workers by their threads, and again whenever one leaves or joins.
+class ShardScheduler:
+    """Divides the rows among the workers by their threads, and again whenever one leaves or joins.
 
     One thread at a time may use it.
     """
 
-    def __init__(self, client: Client, stored: StoredRows) -> None:
-        self.client, self.stored = client, stored
+    def __init__(self, client: Client, source: ShardSource) -> None:
+        self.client, self.source = client, source
         self.workers = connection.await_workers(client)
-        self.seats: list[Seat] = []
+        self.slots: list[WorkerSlot] = []
         self.bytes_moved = 0
-        self._shares: list[Future] = []
+        self._loaded: list[Future] = []
         self._lineages: weakref.WeakSet[Lineage] = weakref.WeakSet()
         self._numbers = itertools.count(LOADED + 1)
         self._next_look = 0.0
 
     def close(self) -> None:
         """Free the workers' memory and disk."""
-        for share in self._shares:
-            share.release()
-        self.seats, self._shares = [], []
+        for task in self._loaded:
+            task.release()
+        self.slots, self._loaded = [], []
 
     def derive(self, parent: Lineage, call: Call) -> Lineage:
         call = replace(call, made=next(self._numbers))
@@ -69,8 +76,8 @@ class Dealer:
     def answer(self, call: Call) -> Any:
         for losses in itertools.count(1):
             try:
-                if not self.seats or self._workers_changed():
-                    self._deal()
+                if not self.slots or self._workers_changed():
+                    self._assign()
                 return self._ask(call, {lineage.number for lineage in self._lineages})
             except (WorkerLost, KilledWorker) as loss:
                 self.close()
@@ -79,7 +86,7 @@ class Dealer:
                         f"lost a Dask worker {losses} times in a row (last: {loss}); "
                         f"see the workers' logs. {connection.MEMORY_ADVICE}"
                     ) from loss
-                log.warning(f"cluster: {loss}; dealing its rows again")
+                log.warning(f"cluster: {loss}; loading its rows elsewhere")
 
     def _workers_changed(self) -> bool:
         if time.monotonic() < self._next_look:
@@ -87,7 +94,7 @@ class Dealer:
         self._next_look = time.monotonic() + connection.POLL_SECONDS
         return connection.running_workers(self.client) != self.workers
 
-    def _deal(self) -> None:
+    def _assign(self) -> None:
         self.close()
         # By threads first, so that the order of the sums does not depend on the addresses.
         found = connection.await_workers(self.client).items()
@@ -101,31 +108,31 @@ class Dealer:
         except BaseException:
             self.close()
             raise
-        # Workers that join one by one must not keep the search dealing.
+        # Workers that join one by one must not keep the search reloading.
         self._next_look = 2 * time.monotonic() - started
         threads = sum(self.workers.values())
-        log.info(f"cluster: rows dealt to {len(self.workers)} workers with {threads} threads")
+        log.info(f"cluster: rows divided among {len(self.workers)} workers with {threads} threads")
 
     def _load(self) -> None:
         edges = [0, *itertools.accumulate(self.workers.values())]
         for address, parts in zip(self.workers, map(range, edges, edges[1:]), strict=True):
-            # Pinned, since Dask would otherwise move a share to balance its queues.
-            share = self.client.submit(
-                load_share, self.stored, parts, edges[-1], workers=[address], pure=False
+            # Pinned, since Dask would otherwise move the shards to balance its queues.
+            task = self.client.submit(
+                hold_shards, self.source, parts, edges[-1], workers=[address], pure=False
             )
-            self._shares.append(share)
-            self.seats.append(Seat(address, str(share.key), range(0)))
-        connection.await_tasks(self._shares, self._check_workers)
-        for share in self._shares:
-            if share.status == "error":
-                raise share.exception()
+            self._loaded.append(task)
+            self.slots.append(WorkerSlot(address, str(task.key), range(0)))
+        connection.await_tasks(self._loaded, self._check_workers)
+        for task in self._loaded:
+            if task.status == "error":
+                raise task.exception()
         spans = self._ask(Call("locate"), set())
-        seats = zip(self.seats, spans, strict=True)
-        self.seats = [seat._replace(rows=rows) for seat, rows in seats if rows]
+        slots = zip(self.slots, spans, strict=True)
+        self.slots = [slot._replace(rows=rows) for slot, rows in slots if rows]
 
     def _ask(self, call: Call, in_use: set[int]) -> Any:
         loop: Any = self.client.loop
-        asking = ask(self.client.rpc, self.seats, call, {LOADED, *in_use})
+        asking = ask(self.client.rpc, self.slots, call, {LOADED, *in_use})
         future = asyncio.run_coroutine_threadsafe(asking, loop.asyncio_loop)
         try:
             while concurrent.futures.wait([future], connection.POLL_SECONDS).not_done:
@@ -143,27 +150,56 @@ class Dealer:
 
 
 @dataclass(frozen=True)
-class ClusterCrew:
-    """A `Crew` whose shards stay on the workers. `limit` bounds the buffers of each."""
+class ClusterExecutor:
+    """An `Executor` whose shards stay on the workers. `limit` bounds the buffers of each."""
 
-    dealer: Dealer
+    scheduler: ShardScheduler
     lineage: Lineage = Lineage()
     limit: int | None = None
 
     @property
     def n_buffers(self) -> int:
-        threads = max(self.dealer.workers.values())
+        threads = max(self.scheduler.workers.values())
         return min(threads, self.limit or threads)
 
     def collect(self, work: Callable[..., Any], *args: Any) -> list[Any]:
-        return self.dealer.answer(Call("collect", self.lineage.number, self.limit, work, args))
+        return self.scheduler.answer(Call("collect", self.lineage.number, self.limit, work, args))
 
     def total(self, work: Callable[..., Any], *args: Any) -> Any:
-        return self.dealer.answer(Call("total", self.lineage.number, self.limit, work, args))
+        return self.scheduler.answer(Call("total", self.lineage.number, self.limit, work, args))
 
-    def derive(self, work: Callable[..., Any], *args: Any) -> "ClusterCrew":
+    def derive(self, work: Callable[..., Any], *args: Any) -> "ClusterExecutor":
         call = Call("derive", self.lineage.number, self.limit, work, args)
-        return replace(self, lineage=self.dealer.derive(self.lineage, call))
+        return replace(self, lineage=self.scheduler.derive(self.lineage, call))
 
-    def limited(self, n_buffers: int) -> "ClusterCrew":
+    def limited(self, n_buffers: int) -> "ClusterExecutor":
         return replace(self, limit=max(1, min(n_buffers, self.limit or n_buffers)))
+
+
+@dataclass(frozen=True)
+class ClusterEngine:
+    """An `Engine` on the workers of the scheduler at `address`, which must see the folder `shared`.
+
+    The memory budget holds for each worker too. `n_jobs` threads here do the solver's own work.
+    """
+
+    address: str
+    shared: Path
+    n_jobs: int | None = None
+
+    def map_blocks(self, work: Callable[..., Any], calls: Sequence[tuple]) -> list[Any]:
+        with connection.connect(self.address, self.shared) as client:
+            return connection.run_tasks(client, [partial(work, *call) for call in calls])
+
+    @contextmanager
+    def row_blocks(
+        self, blocks: Sequence[LazyBlock], n_features: int, memory_budget: int
+    ) -> Iterator[RowBlocks]:
+        source = ShardSource(self.shared, blocks, n_features, memory_budget // 2)
+        with (
+            connection.connect(self.address, self.shared) as client,
+            closing(ShardScheduler(client, source)) as scheduler,
+            thread_map(count_threads(self.n_jobs)) as run,
+        ):
+            allocate = Scratch(scratch_folder(), memory_budget // 2)
+            yield RowBlocks(ClusterExecutor(scheduler), n_features, run, allocate, memory_budget)

@@ -1,0 +1,98 @@
+"""The commands that use a saved model: predict, transform and export."""
+
+import sys
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Argument, Option
+
+from lassoflow.cli.options import DataPath, Overrides
+from lassoflow.cli.terminal import printable
+from lassoflow.core.errors import log
+
+if TYPE_CHECKING:
+    from lassoflow.datasets.source import Data
+    from lassoflow.models import Model
+
+ModelSource = Annotated[str, Argument(metavar="MODEL", help="A model's folder or MLflow URI.")]
+CsvFile = Annotated[Path | None, Option(metavar="FILE", help="Write here, not to standard output.")]
+Explain = Annotated[
+    int | None, Option(metavar="N", help="Add each row's N largest linear contributions, by name.")
+]
+MatrixFile = Annotated[
+    Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")
+]
+Format = Annotated[Literal["liblinear", "onnx", "csv"], Option(help="The file's format.")]
+ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
+Reduced = Annotated[
+    bool,
+    Option("--reduced", help="liblinear: number the features as transform does, not by their ids."),
+]
+
+
+def predict(
+    model: ModelSource,
+    data: DataPath,
+    out: CsvFile = None,
+    explain: Explain = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write a prediction and probability for each row, as CSV."""
+    from lassoflow.models import load_model
+    from lassoflow.models.output import as_spreadsheet_text
+    from lassoflow.models.predictions import save_predictions, write_predictions
+
+    loaded = load_model(model)
+    if explain and loaded.trees:
+        log.warning("the trees make these predictions; the contributions are the linear model's")
+    with _opened(data, overrides) as opened:
+        if out is None:
+            escape = printable if sys.stdout.isatty() else as_spreadsheet_text
+            write_predictions(loaded, opened.config, sys.stdout, explain, escape)
+        else:
+            log.info(
+                f"wrote {save_predictions(loaded, opened, out, explain):,} predictions to {out}"
+            )
+
+
+def transform(
+    model: ModelSource, data: DataPath, out: MatrixFile, overrides: Overrides = None
+) -> None:
+    """Write the matrix of a selector's or model's features."""
+    from lassoflow.models import load_model
+
+    with _opened(data, overrides) as opened:
+        write_matrix(load_model(model), opened, out)
+
+
+def export(model: ModelSource, format: Format, out: ExportFile, reduced: Reduced = False) -> None:
+    """Write the linear model for LIBLINEAR, ONNX or a spreadsheet."""
+    from lassoflow.models import export_model, load_model
+
+    loaded = load_model(model)
+    for note in export_model(loaded, format, out, reduced=reduced):
+        log.warning(note)
+    log.info(f"wrote the weights of {loaded.nnz:,} features to {out}")
+
+
+def write_matrix(model: "Model", data: "Data", out: Path) -> None:
+    from lassoflow.models.export.matrix import save_matrix
+
+    n_rows, notes = save_matrix(model, data, out)
+    for note in notes:
+        log.warning(note)
+    log.info(f"wrote {n_rows:,} rows of {model.nnz:,} features to {out}")
+
+
+def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
+    from lassoflow.configs.load import ignored_settings, load_config
+    from lassoflow.datasets.source import open_data
+
+    config = load_config(None, path, None, overrides)
+    reading = config.data.for_scoring()
+    unread = config.data.model_copy(update=dict.fromkeys(reading.model_fields_set))
+    reason = "a saved model takes only the data settings that say how to read a file"
+    for warning in ignored_settings(config.model_copy(update={"data": unread}), reason, "*"):
+        log.warning(warning)
+    return open_data(reading)

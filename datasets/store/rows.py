@@ -1,0 +1,70 @@
+"""Splits of a block store as the solvers' training rows."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+import scipy.sparse as sp
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
+from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
+from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
+
+# At the block solver's peak: the rows, their column-major copy in float64, and its scratch.
+BYTES_PER_ENTRY = 44
+# Its probabilities, their trial copies and the sweeps' scratch, for each row and class.
+BYTES_PER_SCORE = 64
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """`TrainingRows` from a store. `class_weights` holds a factor for each class code."""
+
+    store: BlockStore
+    splits: Sequence[str]
+    engine: Engine
+    class_weights: np.ndarray | None = None
+
+    @property
+    def n_classes(self) -> int:
+        return len(self.store.classes)
+
+    def row_blocks(
+        self, memory_budget: int = DEFAULT_MEMORY_BUDGET
+    ) -> AbstractContextManager[RowBlocks]:
+        return self.engine.row_blocks(self._blocks(), self.store.n_features, memory_budget)
+
+    def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
+        lazy, per_row = self._blocks(), BYTES_PER_SCORE * self.n_classes
+        needed = sum(BYTES_PER_ENTRY * block.nnz + per_row * block.n_rows for block in lazy)
+        if needed > (total := psutil.virtual_memory().total):
+            raise InputError(
+                f"the block solver works in memory and needs about {needed / 1e9:.3g} GB for these "
+                f"rows and {self.n_classes} classes, but the machine has {total / 1e9:.3g} GB: "
+                "use fewer rows, or set data.positive to train one class against the rest"
+            )
+        blocks = [block.load() for block in lazy]
+        return (
+            sp.vstack([block.to_scipy(self.store.n_features) for block in blocks], format="csr"),
+            np.concatenate([block.labels for block in blocks]),
+            np.concatenate([block.weights for block in blocks]),
+        )
+
+    def _blocks(self) -> list[LazyBlock]:
+        load = partial(_load, self.store.folder, self.class_weights)
+        files = [file for split in self.splits for file in self.store.files(split)]
+        return [LazyBlock(file.rows, file.nnz, partial(load, file)) for file in files]
+
+
+def _load(folder: Path, class_weights: np.ndarray | None, file: BlockFile) -> CsrBlock:
+    block = file.read(folder, check=True)
+    if class_weights is None:
+        return block
+    return replace(block, weights=block.weights * class_weights[block.labels])

@@ -1,0 +1,237 @@
+"""What every solver of a penalised logistic model offers, takes and returns."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from numbers import Integral, Real
+from typing import Literal, Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.core.errors import InputError, check_version
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
+
+DEFAULT_MEMORY_BUDGET = 4 << 30
+MOST_LANES = 16
+PATH_VERSION = 1
+
+Arrays = Mapping[str, np.ndarray]
+# Coefficients and intercepts, in the shapes that `Solution` gives them.
+Weights = tuple[sp.csr_matrix, np.ndarray]
+
+
+@dataclass(frozen=True)
+class SolverSettings:
+    """Every option of the solvers, apart from the penalty.
+
+    Attributes
+    ----------
+    solver : "block" asks for the block proximal solver even where the binary one would do.
+    tol, max_passes : each C of a path stops this near its optimum, or after this many steps.
+    gap, max_steps : refinement stops at this relative duality gap, or after this many steps.
+    variant : binary solver. "paper" runs LBFGS* as published.
+    memory_budget, max_lanes : binary solver. Bound the values of C that share a pass.
+    interpolate : binary solver. Every other C of a long grid waits, and starts between its
+        neighbours' results. That takes more passes but less work, so it pays in memory.
+    order, seed : block solver. Visit the features in "cyclic" or seeded "random" order.
+    form : block solver. "reference" fixes the last class's weights at 0.
+    """
+
+    solver: Literal["auto", "block"] = "auto"
+    fit_intercept: bool = True
+    tol: float = 1e-3
+    max_passes: int = 10_000
+    gap: float = 1e-3
+    max_steps: int = 200
+    variant: Literal["default", "paper"] = "default"
+    memory_budget: int = DEFAULT_MEMORY_BUDGET
+    max_lanes: int = MOST_LANES
+    interpolate: bool = True
+    order: str = "cyclic"
+    seed: int = 0
+    form: str = "symmetric"
+
+    def __post_init__(self) -> None:
+        # The messages use the names under which the estimators take these.
+        for tolerance in self.tol, self.gap:
+            if not isinstance(tolerance, Real) or not 0 <= tolerance < np.inf:
+                raise InputError(f"tol must be a finite number, 0 or more, not {tolerance!r}")
+        if not isinstance(self.max_steps, Integral) or self.max_steps < 1:
+            raise InputError(f"max_iter must be a whole number above 0, not {self.max_steps!r}")
+        for name, first, second in [
+            ("variant", "default", "paper"),
+            ("order", "cyclic", "random"),
+            ("form", "symmetric", "reference"),
+        ]:
+            if (given := getattr(self, name)) not in (first, second):
+                raise InputError(f"{name} must be {first!r} or {second!r}, not {given!r}")
+
+
+@dataclass(frozen=True)
+class Solution:
+    """One fitted model, with the penalty that it was solved under.
+
+    Attributes
+    ----------
+    coef, intercept : sparse (1, features) and (1,) for the positive one of two classes, or else
+        (classes, features) and (classes,).
+    objective : loss plus penalty, divided by the number of rows.
+    gap : the objective exceeds the optimum by at most this share of itself; None if not proved.
+    outcome, steps : how the solver ended, and after how many steps.
+    history : the objective along the way.
+    aliases : (pairs, 2). A selected column, and a copy of it that was left out.
+    """
+
+    coef: sp.csr_matrix
+    intercept: np.ndarray
+    objective: float
+    gap: float | None
+    outcome: Outcome
+    steps: int
+    history: np.ndarray
+    penalty: Penalty = field(default_factory=lambda: Penalty(1.0))
+    aliases: np.ndarray = field(default_factory=lambda: np.empty((0, 2), np.int64))
+
+    @property
+    def weights(self) -> Weights:
+        return self.coef, self.intercept
+
+    @property
+    def support(self) -> np.ndarray:
+        """The columns in which any class has a weight."""
+        return np.unique(self.coef.indices[self.coef.data != 0])
+
+
+@dataclass(frozen=True)
+class SolutionPath:
+    """One model for each of n values of C. Indexing or iterating gives each as a `Solution`.
+
+    Attributes
+    ----------
+    Cs : (n,).
+    coefs, intercepts : sparse (n, features) and (n,). With K > 2 classes, each C has K rows.
+    objectives : (n,). Loss plus penalty, divided by the number of rows.
+    passes : reads of the rows; each serves all the values of C that are then running.
+    outcomes, histories : for each C, how it ended, and its objective after each step.
+    penalty : what the models share, apart from C.
+
+    Examples
+    --------
+    >>> from lassoflow.solvers import logistic_path
+    >>> path = logistic_path([[1, 0], [1, 1], [0, 1], [0, 0]] * 25, [1, 1, 0, 0] * 25, [0.01, 1])
+    >>> path.coefs.shape, path[1].support.tolist()
+    ((2, 2), [0])
+    """
+
+    Cs: np.ndarray
+    coefs: sp.csr_matrix
+    intercepts: np.ndarray
+    objectives: np.ndarray
+    passes: int
+    outcomes: list[Outcome]
+    histories: list[np.ndarray]
+    penalty: Penalty = field(default_factory=lambda: Penalty(1.0))
+
+    @classmethod
+    def of(cls, solutions: Sequence[Solution], passes: int) -> "SolutionPath":
+        return cls(
+            np.array([solution.penalty.C for solution in solutions]),
+            sp.vstack([solution.coef for solution in solutions], format="csr"),
+            np.concatenate([solution.intercept for solution in solutions]),
+            np.array([solution.objective for solution in solutions]),
+            passes,
+            [solution.outcome for solution in solutions],
+            [solution.history for solution in solutions],
+            solutions[0].penalty,
+        )
+
+    def __len__(self) -> int:
+        return len(self.Cs)
+
+    def __getitem__(self, k: int) -> Solution:
+        rows = np.arange(len(self.intercepts)).reshape(len(self), -1)[k]
+        history, penalty = self.histories[k], self.penalty.at(float(self.Cs[k]))
+        weights, objective = (self.coefs[rows], self.intercepts[rows]), float(self.objectives[k])
+        return Solution(*weights, objective, None, self.outcomes[k], len(history), history, penalty)
+
+    def __iter__(self) -> Iterator[Solution]:
+        return (self[k] for k in range(len(self)))
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """The stored format: plain arrays, for `numpy.savez`."""
+        return {
+            "version": np.array(PATH_VERSION),
+            "Cs": self.Cs,
+            "weights": self.coefs.data,
+            "columns": self.coefs.indices,
+            "indptr": self.coefs.indptr,
+            "shape": np.array(self.coefs.shape),
+            "intercepts": self.intercepts,
+            "objectives": self.objectives,
+            "passes": np.array(self.passes),
+            "outcomes": np.array([str(outcome) for outcome in self.outcomes]),
+            "histories": np.concatenate(self.histories),
+            "history_ends": np.cumsum([len(history) for history in self.histories]),
+        }
+
+    @classmethod
+    def from_arrays(cls, arrays: Arrays, penalty: Penalty) -> "SolutionPath":
+        check_version("the saved search", int(arrays.get("version", 1)), PATH_VERSION)
+        entries = arrays["weights"], arrays["columns"], arrays["indptr"]
+        return cls(
+            arrays["Cs"],
+            sp.csr_matrix(entries, tuple(arrays["shape"])),
+            arrays["intercepts"],
+            arrays["objectives"],
+            int(arrays["passes"]),
+            [Outcome(outcome) for outcome in arrays["outcomes"]],
+            np.split(arrays["histories"], arrays["history_ends"][:-1]),
+            penalty,
+        )
+
+
+class Progress(Protocol):
+    """A path while it is being solved. Arrays have an entry for each C that was asked for."""
+
+    @property
+    def passes(self) -> int: ...
+
+    @property
+    def finished(self) -> np.ndarray: ...
+
+    @property
+    def running(self) -> np.ndarray:
+        """Whether each C has begun, and not finished."""
+
+    @property
+    def nnz(self) -> np.ndarray:
+        """The number of features that each C uses so far."""
+
+    def path(self) -> SolutionPath:
+        """The models as they stand. Those that have not begun may be missing from its end."""
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """A checkpoint, which `Solver.path` takes as `resume`."""
+
+
+# Called as the work goes on. It may return positions in Cs to give up.
+Callback = Callable[[Progress], Iterable[int] | None]
+
+
+class Solver(Protocol):
+    """A method, bound to its training rows and settings. `dispatch.open_solver` picks one."""
+
+    def path(
+        self,
+        penalty: Penalty,
+        Cs: Iterable[float],
+        *,
+        start: Weights | None = None,
+        resume: Arrays | None = None,
+        callback: Callback | None = None,
+    ) -> SolutionPath:
+        """Solve at each of rising `Cs`. One that is given up before it begins is left out."""
+
+    def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
+        """Solve at one C, until a duality gap proves how near the optimum the result is."""

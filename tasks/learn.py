@@ -1,0 +1,15 @@
+"""The stage that feeds new files to an online learner."""
+
+from lassoflow.models.online.feed import UpdateResult, feed
+from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.tasks.stage import Run, stage
+
+
+@stage("learn", "learning from the new files")
+def learn(run: Run, folder: OnlineFolder) -> UpdateResult:
+    learner = run.config.online.learner
+    others = (
+        ("online.eta0", "online.schedule") if learner == "ftrl" else ("online.alpha", "online.beta")
+    )
+    run.warn_of_ignored(f"the learner {learner} has no such option", *others)
+    return feed(run.config, run.warn, folder)

@@ -1,0 +1,45 @@
+"""The name of every metric and tag that lassoflow writes to MLflow. Users' dashboards rely on them.
+
+A name that ends in a slash or a dot is a prefix. Figures go by the names of `Metric`.
+"""
+
+# Metrics of a parent run
+DATA = "data/"
+CHOSEN = "chosen/"
+BY_NNZ = "by_nnz/"  # stepped by the number of features
+VALIDATION, TEST, THRESHOLD = "validation/", "test/", "threshold/"  # then the kind of model
+SEARCH_PASSES, SEARCH_CONVERGENCE = "search/passes", "search/convergence"
+REGISTRY, DRIFT = "registry/", "drift/"
+SECONDS = "seconds/"  # then the stage
+ROWS, TOTAL_ROWS, FILES, SKIPPED_FILES = "rows", "total_rows", "files", "skipped_files"
+PROGRESSIVE_LOSS = "progressive/log_loss"
+
+# Metrics of a point on the curve: in its child run and, if it is chosen, under CHOSEN
+C, NNZ, GAP, OBJECTIVE, STREAM_LOSS = "C", "nnz", "gap", "objective", "stream_log_loss"
+CONVERGENCE = "convergence"
+
+# A child run's parameter and tags
+SEARCH, OUTCOME, IS_CHOSEN = "search", "outcome", "chosen"
+
+# Tags of a parent run
+FLOW = "lassoflow.flow"
+DATA_FINGERPRINT = "lassoflow.data_fingerprint"
+WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
+REFINEMENT = "lassoflow.refinement"
+REUSED, WARNINGS, ERROR = "lassoflow.reused", "lassoflow.warnings", "lassoflow.error"
+REGISTERED_VERSION = "lassoflow.version"
+LIBRARY_VERSION = "version."
+FLOW_RUN_ID, FLOW_RUN_URL = "prefect.flow_run_id", "prefect.flow_run_url"
+
+# Tags of a model version; the first two are also its run's
+DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
+REPLACED = "lassoflow.replaced"  # the version that held the alias before it
+DIGEST = "lassoflow.digest"  # a hash of its content
+
+# A tag of a registered model, then the digest of a version that was rolled back
+WITHDRAWN = "lassoflow.withdrawn."
+ALIAS = "champion"
+
+# MLflow's own
+PARENT_RUN, NOTE, COLOUR = "mlflow.parentRunId", "mlflow.note.content", "mlflow.runColor"
+VIEW = "mlflow.sharedViewState.lassoflow"
