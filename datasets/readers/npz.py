@@ -135,9 +135,7 @@ def _blocks(archive: zipfile.ZipFile, n_rows: int, width: int) -> Iterator[sp.cs
     stated = "format.npy" in archive.namelist()
     layout = _member(archive, "format").read().astype(str)[0] if stated else "csr"
     whole = None if layout == "csr" else _load_as_rows(archive, layout, (n_rows, width))
-    indptr = _member(archive, "indptr").read().astype(np.int64) if whole is None else whole.indptr
-    if len(indptr) != n_rows + 1 or indptr[0] or (np.diff(indptr) < 0).any():
-        raise ValueError("its row pointers do not match its shape")
+    indptr = _pointers(archive, n_rows) if whole is None else whole.indptr
     if whole is None:
         indices, data = _member(archive, "indices"), _member(archive, "data")
     start = 0
@@ -146,7 +144,7 @@ def _blocks(archive: zipfile.ZipFile, n_rows: int, width: int) -> Iterator[sp.cs
         stop = min(max(fitting, start + 1), start + limits.BATCH_ROWS)
         if whole is None:
             pointers = indptr[start : stop + 1] - indptr[start]
-            arrays = _real(data.read(pointers[-1])), indices.read(pointers[-1]), pointers
+            arrays = _real(data.read(pointers[-1])), _whole(indices.read(pointers[-1])), pointers
             block = sp.csr_matrix(arrays, (stop - start, width))
             block.check_format()
         else:
@@ -158,13 +156,13 @@ def _blocks(archive: zipfile.ZipFile, n_rows: int, width: int) -> Iterator[sp.cs
 
 def _load_as_rows(archive: zipfile.ZipFile, layout: str, shape: tuple[int, int]) -> sp.csr_matrix:
     def read(name: str) -> np.ndarray:
-        return _member(archive, name).read()
+        return _whole(_member(archive, name).read())
 
-    data = _real(read("data"))
+    data = _real(_member(archive, "data").read())
     if shape[0] > max(len(data), 10**8):  # row pointers would be allocated on the shape's word
         raise ValueError(f"it claims {shape[0]:,} rows, nearly all empty; save it as CSR")
     if layout == "csc":
-        matrix = sp.csc_matrix((data, read("indices"), read("indptr")), shape)
+        matrix = sp.csc_matrix((data, read("indices"), _pointers(archive, shape[1])), shape)
         matrix.check_format()
         return matrix.tocsr()
     if layout == "coo":
@@ -172,6 +170,20 @@ def _load_as_rows(archive: zipfile.ZipFile, layout: str, shape: tuple[int, int])
         rows, columns = read("coords").reshape(2, -1) if joined else (read("row"), read("col"))
         return sp.coo_matrix((data, (rows, columns)), shape).tocsr()
     raise ValueError(f"its layout is {layout}; save it as CSR")
+
+
+def _pointers(archive: zipfile.ZipFile, count: int) -> np.ndarray:
+    """SciPy's own check passes pointers that end at 0 or wrap around, and it then crashes."""
+    indptr = _whole(_member(archive, "indptr").read()).astype(np.int64)
+    if len(indptr) != count + 1 or indptr[0] or (indptr[1:] < indptr[:-1]).any():
+        raise ValueError("its indptr does not rise from 0, or does not match its shape")
+    return indptr
+
+
+def _whole(indices: np.ndarray) -> np.ndarray:
+    if indices.dtype.kind == "f" and (indices != np.floor(indices)).any():
+        raise ValueError("its indices are not whole numbers")
+    return indices
 
 
 def _real(data: np.ndarray) -> np.ndarray:

@@ -67,13 +67,31 @@ def test_npz_with_labels_inside_it(tmp_path):
         ({"y": np.array([1, 0, 1], object)}, "pickles are never loaded"),
         ({"y": [1, 0]}, "3 rows but 2 labels"),
         ({"data": [1, np.nan, 3]}, "row 3: column 0 holds nan"),
-        ({"indices": [1, -1, 2]}, "not a usable sparse matrix"),
         ({"indptr": [0, 1, 1, 10**15]}, "ends early"),
     ],
 )
 def test_unsound_npz_is_refused(tmp_path, changes, message):
     with pytest.raises(InputError, match=message):
         read(save_parts(tmp_path, **changes))
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc", "coo"])
+@pytest.mark.parametrize("index", [-1, 3, 2**32 + 1, 0.5])
+def test_an_index_outside_the_matrix_is_refused(tmp_path, layout, index):
+    indices = [1, index, 2]
+    path = save_parts(tmp_path, format=layout, indices=indices, row=[0, 2, 2], col=indices)
+    with pytest.raises(InputError, match=r"x\.npz is not a usable sparse matrix: .*(ind|axis)"):
+        read(path)
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+@pytest.mark.parametrize(
+    "indptr",
+    [[0, 10**9, 0, 0], [0, 2**63 - 1, -2, 3], [0, 3, 1, 3], [1, 1, 1, 3], [0, 1, 3], [0, -5, 1, 3]],
+)
+def test_pointers_that_do_not_rise_from_zero_are_refused(tmp_path, layout, indptr):
+    with pytest.raises(InputError, match="not a usable sparse matrix: its indptr"):
+        read(save_parts(tmp_path, format=layout, indptr=indptr))
 
 
 def test_a_folder_per_class_gives_files_byte_for_byte(file, tmp_path):
