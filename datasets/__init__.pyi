@@ -1,9 +1,9 @@
 from .features.featurizer import Featurizer as Featurizer
-from .features.fitted import FittedFeaturizer as FittedFeaturizer
-from .features.stream import StreamFeaturizer as StreamFeaturizer
+from .features.featurizer import FittedFeaturizer as FittedFeaturizer
+from .features.featurizer import StreamFeaturizer as StreamFeaturizer
 from .ingestion.ingest import data_fingerprint as data_fingerprint
 from .ingestion.ingest import ingest as ingest
-from .ingestion.ingested import Ingested as Ingested
+from .ingestion.parts import Ingested as Ingested
 from .inspection import inspect_data as inspect_data
 from .labels import LabelRule as LabelRule
 from .readers.matrix import read_svmlight as read_svmlight

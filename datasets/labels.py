@@ -11,8 +11,9 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
-from lassoflow.datasets.readers import LABEL, canonical_labels
-from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.datasets.numbers import MISSING_WORDS, finite_number
+from lassoflow.datasets.readers.columns import canonical_labels
+from lassoflow.datasets.readers.layout import LABEL
 
 MOST_CLASSES = 1000
 _YES_NO = {"true", "false", "yes", "no"}
@@ -37,7 +38,7 @@ class LabelRule(Spec):
         real = [label for label in labels if label.lower() not in MISSING_WORDS]
         # Among words, NA may be a class of its own: North America, say.
         missing_words = len(real) > 1 and all(
-            _number(label) is not None or label.lower() in _YES_NO for label in real
+            _is_number(label) or label.lower() in _YES_NO for label in real
         )
         labels = _without_respellings(real if missing_words else labels)
         if config.positive is not None:
@@ -75,7 +76,7 @@ class LabelRule(Spec):
         if not label or (self.missing_words and label.lower() in MISSING_WORDS):
             return -1
         if self.threshold is not None:
-            if (number := _number(label)) is None:
+            if math.isnan(number := finite_number(label)):
                 raise InputError(f"data.threshold needs numeric labels, but one is {label!r}")
             return int(number > self.threshold)
         found = _find(label, self.classes)
@@ -95,12 +96,8 @@ def check_class_count(labels: Collection[str]) -> None:
         )
 
 
-def _number(label: str) -> float | None:
-    try:
-        number = float(label)
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
+def _is_number(label: str) -> bool:
+    return not math.isnan(finite_number(label))
 
 
 def _plain(label: str) -> str:
@@ -124,6 +121,6 @@ def _without_respellings(labels: Iterable[str]) -> list[str]:
 
 
 def _rising(labels: list[str]) -> list[str]:
-    if all(_number(label) is not None for label in labels):
-        return sorted(labels, key=lambda label: (float(label), label))
+    if all(map(_is_number, labels)):
+        return sorted(labels, key=lambda label: (finite_number(label), label))
     return sorted(labels, key=lambda label: (label.casefold(), label))

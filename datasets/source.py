@@ -16,11 +16,10 @@ from lassoflow.core.errors import InputError, listed, log
 from lassoflow.core.redaction import NotFound, redact
 from lassoflow.datasets.demo import DEMO_PATH, demo_file
 from lassoflow.datasets.features.cells import CellError, MissingColumn
-from lassoflow.datasets.readers.bad_rows import NoRows
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import Downloads, files_at, location_name, would_list
-from lassoflow.datasets.readers.reader import Request
-from lassoflow.datasets.readers.source import Source, stored_files, unpacked
+from lassoflow.datasets.readers.opening import Source, stored_files, unpacked
+from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 LONGEST_WINDOW = 3660

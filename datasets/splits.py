@@ -8,14 +8,15 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.categories import category_keys
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
 from lassoflow.datasets.features.ids import SparseIds
-from lassoflow.datasets.features.numbers import MISSING, UNREADABLE
-from lassoflow.datasets.features.text import as_bytes, category_keys, is_binary
-from lassoflow.datasets.readers import IDS
+from lassoflow.datasets.numbers import MISSING, UNREADABLE
 from lassoflow.datasets.readers.columns import folded
+from lassoflow.datasets.readers.layout import IDS
+from lassoflow.datasets.strings import as_bytes, is_binary
 from lassoflow.solvers.rows.csr import frozen
 
 SPLITS = ("train", "validation", "test")

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.dates import Dates, fitting_orders, read_dates
-from lassoflow.datasets.features.numbers import LARGEST_NUMBER, UNREADABLE, Numbers, read_numbers
-from lassoflow.datasets.features.text import as_bytes
+from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE, Numbers, read_numbers
+from lassoflow.datasets.strings import as_bytes
 
 T = TypeVar("T")
 

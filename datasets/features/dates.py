@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import DatePart
-from lassoflow.datasets.features.text import as_text
-from lassoflow.datasets.readers.numbers import MISSING_WORDS
+from lassoflow.datasets.numbers import MISSING_WORDS
+from lassoflow.datasets.strings import as_text
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"({'|'.join(_MONTHS)})[a-z]*\\.?"

@@ -1,14 +1,77 @@
-"""The base of every family of features."""
+"""The base class of feature families, the terms that they find, and how terms become rows."""
 
 from abc import abstractmethod
-from dataclasses import replace
-from typing import ClassVar
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple
 
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+from numba import njit
 from pydantic import BaseModel, ConfigDict
 
 from lassoflow.configs.features import Weighting
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.features.hashing import mix, salted
+from lassoflow.solvers.rows.csr import frozen
+
+_ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
+
+
+@dataclass(frozen=True)
+class Terms:
+    """Keys and values row by row, laid out as in CSR. No values means that all are 1.
+
+    `name` gives the readable names of the terms at some positions. Where the keys are
+    buckets, `unhashed` has the keys that they came from.
+    """
+
+    indptr: np.ndarray
+    keys: np.ndarray
+    values: np.ndarray | None
+    name: Callable[[np.ndarray], pa.Array]
+    unhashed: np.ndarray | None = None
+
+    def merged(self, *, add: bool) -> "Terms":
+        """With each key once in a row, its values added up or else set to 1."""
+        indptr, firsts, sums = _merge_repeats(self.indptr, self.keys, self.values)
+        name = self.name  # not `self`, whose arrays can then be freed
+        return Terms(
+            indptr,
+            self.keys[firsts],
+            sums if add else None,
+            lambda at: name(firsts[at]),
+            None if self.unhashed is None else self.unhashed[firsts],
+        )
+
+    def buckets(self, bits: int, salt: str) -> np.ndarray:
+        return salted(self.keys, salt) >> np.uint64(64 - bits)
+
+
+class CsrRows(NamedTuple):
+    """Terms with a column each, or -1 for those to leave out."""
+
+    indptr: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray | None
+
+    def summed(self) -> "CsrRows":
+        """Without left-out terms and zeros, and with values that share a cell added up."""
+        longest = int(np.diff(self.indptr).max(initial=0))
+        slots = np.full(max(1 << (2 * longest).bit_length(), 8192), -1, np.int32)
+        columns, values = frozen(self.columns, np.int32), _or_ones(self.values)
+        indptr, columns, sums = _sum_cells(frozen(self.indptr), columns, values, slots)
+        rows = CsrRows(indptr, columns, sums)
+        return side_by_side([rows], len(indptr) - 1) if (sums == 0).any() else rows
+
+    def normalized(self) -> "CsrRows":
+        """With the placed terms of each row scaled to unit length."""
+        values = (self.columns >= 0) * (1.0 if self.values is None else self.values)
+        sizes = np.diff(self.indptr)
+        rows = np.repeat(np.arange(len(sizes)), sizes)
+        lengths = np.sqrt(np.bincount(rows, np.square(values, dtype=np.float64), len(sizes)))
+        return self._replace(values=values / np.where(lengths, lengths, 1)[rows])
 
 
 class Spec(BaseModel):
@@ -60,3 +123,118 @@ class Family(Spec):
         if not self.repeats:
             return terms
         return terms.merged(add=terms.values is not None or self.weighting != "binary")
+
+
+def _or_ones(values: np.ndarray | None) -> np.ndarray:
+    return _ONES if values is None else frozen(values, np.float32)
+
+
+@njit(nogil=True, cache=True)
+def _merge_rows(
+    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    new_indptr = np.zeros(len(indptr), np.int64)
+    firsts = np.empty(len(keys), np.int64)
+    sums = np.empty(len(keys), np.float32)
+    mask = len(slots) - 1
+    size = 0
+    for row in range(len(indptr) - 1):
+        row_start = size  # slots that point before this are left from earlier rows, so free
+        for i in range(indptr[row], indptr[row + 1]):
+            slot = np.int64(mix(keys[i])) & mask
+            while slots[slot] >= row_start and keys[firsts[slots[slot]]] != keys[i]:
+                slot = (slot + 1) & mask
+            if slots[slot] < row_start:
+                slots[slot], firsts[size], sums[size] = size, i, 0
+                size += 1
+            sums[slots[slot]] += values[i] if len(values) else np.float32(1)
+        new_indptr[row + 1] = size
+    return new_indptr, firsts[:size], sums[:size]
+
+
+def _merge_repeats(
+    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """New row pointers, where each key first stands in its row, and the sum of its values."""
+    longest = int(np.diff(indptr).max(initial=0))
+    slots = np.full(1 << (2 * longest).bit_length(), -1, np.int64)
+    return _merge_rows(frozen(indptr), frozen(keys, np.uint64), _or_ones(values), slots)
+
+
+@njit(nogil=True, cache=True)
+def _sum_cells(
+    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, slots: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Few of the many slots are taken, so that nearly every branch is foreseen."""
+    new_indptr = np.zeros(len(indptr), np.int64)
+    kept, sums = np.empty(len(columns), np.int32), np.empty(len(columns), np.float32)
+    mask, size = np.uint64(len(slots) - 1), 0
+    for row in range(len(indptr) - 1):
+        row_start = size
+        for i in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
+            value = values[i] if len(values) else np.float32(1)
+            if columns[i] < 0 or value == 0:
+                continue
+            slot = (np.uint64(columns[i]) * np.uint64(0x9E3779B1) >> np.uint64(8)) & mask
+            while slots[slot] >= row_start and kept[slots[slot]] != columns[i]:
+                slot = (slot + np.uint64(1)) & mask
+            if slots[slot] < row_start:
+                slots[slot], kept[np.uint64(size)], sums[np.uint64(size)] = size, columns[i], value
+                size += 1
+            else:
+                sums[slots[slot]] += value
+        new_indptr[row + 1] = size
+    return new_indptr, kept[:size], sums[:size]
+
+
+@njit(nogil=True, cache=True)
+def _count(indptr: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> None:
+    for row in range(len(counts)):
+        for i in range(indptr[row], indptr[row + 1]):
+            counts[row] += columns[i] >= 0
+
+
+@njit(nogil=True, cache=True)
+def _append(
+    indptr: np.ndarray,
+    columns: np.ndarray,
+    values: np.ndarray,
+    ends: np.ndarray,
+    all_columns: np.ndarray,
+    all_values: np.ndarray,
+) -> None:
+    for row in range(len(ends)):
+        end = ends[row]
+        for i in range(indptr[row], indptr[row + 1]):
+            if columns[i] >= 0:
+                all_columns[end] = columns[i]
+                if len(values):
+                    all_values[end] = values[i]
+                end += 1
+        ends[row] = end
+
+
+def side_by_side(parts: Sequence[CsrRows], n_rows: int) -> CsrRows:
+    """The parts' rows joined, without left-out terms and zeros."""
+    parts = [_without_zeros(part) for part in parts]
+    indptr = np.zeros(n_rows + 1, np.int64)
+    for part in parts:
+        _count(part.indptr, part.columns, indptr[1:])
+    np.cumsum(indptr, out=indptr)
+    binary = all(part.values is None for part in parts)
+    columns = np.empty(indptr[-1], np.int32)
+    values = np.ones(0 if binary else indptr[-1], np.float32)
+    ends = indptr[:-1].copy()
+    for part in parts:
+        _append(part.indptr, part.columns, _or_ones(part.values), ends, columns, values)
+    return CsrRows(indptr, columns, None if (values == 1).all() else values)
+
+
+def _without_zeros(part: CsrRows) -> CsrRows:
+    columns = part.columns if part.values is None else np.where(part.values, part.columns, -1)
+    return CsrRows(frozen(part.indptr), frozen(columns, np.int32), part.values)
+
+
+def to_scipy(rows: CsrRows, n_features: int) -> sp.csr_matrix:
+    values = np.ones(len(rows.columns), np.float32) if rows.values is None else rows.values
+    return sp.csr_matrix((values, rows.columns, rows.indptr), (len(rows.indptr) - 1, n_features))

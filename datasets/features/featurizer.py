@@ -1,30 +1,37 @@
-"""What every featurizer offers, and the file that describes a saved one."""
+"""Featurizers, which turn raw rows into a sparse matrix by a vocabulary or by hashing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import scipy.sparse as sp
-from pydantic import Field
 
+from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
-from lassoflow.core.storage import Manifest
-from lassoflow.datasets.features.categories import Categories
+from lassoflow.core.storage import Content, Manifest
 from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.family import CsrRows, Terms, side_by_side, to_scipy
+from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.ids import SparseIds
-from lassoflow.datasets.features.ngrams import Ngrams
-from lassoflow.datasets.features.quantities import Quantity
-from lassoflow.datasets.features.terms import Placed, to_scipy
+from lassoflow.datasets.features.names import NAMES_FILE, BucketNames, Names
+from lassoflow.datasets.features.plan import AnyFamily, plan_stream
+from lassoflow.datasets.features.quantities import MISSING_KEY, VALUE_KEY, Quantity
 
-AnyFamily = Annotated[Categories | Ngrams | Quantity | SparseIds, Field(discriminator="type")]
 Columns = Sequence[int] | np.ndarray
 
 
 # Working memory is some tens of bytes a term.
 TERMS_AT_ONCE = 1_500_000
+VOCABULARY_FILE = "vocabulary.parquet"
+DEFAULT_BITS = 22
+BUCKETS_FILE = "buckets.bin"
+
+Hashed = tuple[AnyFamily, Terms, np.ndarray]
 
 
 def expected_terms(families: Sequence[AnyFamily], batch: pa.Table) -> int:
@@ -69,7 +76,7 @@ class Featurizer(ABC):
         return pieces[0] if len(pieces) == 1 else sp.vstack(pieces, format="csr")
 
     @abstractmethod
-    def _rows(self, batch: pa.Table) -> Placed: ...
+    def _rows(self, batch: pa.Table) -> CsrRows: ...
 
     @abstractmethod
     def names(self, columns: Columns | None = None) -> list[str]:
@@ -88,9 +95,6 @@ class Featurizer(ABC):
 
     @staticmethod
     def load(folder: Path) -> "Featurizer":
-        from lassoflow.datasets.features.fitted import FittedFeaturizer
-        from lassoflow.datasets.features.stream import StreamFeaturizer
-
         fitted = FeaturizerManifest.read(folder).stream_bits is None
         return (FittedFeaturizer if fitted else StreamFeaturizer).open(Path(folder))
 
@@ -103,3 +107,251 @@ class Featurizer(ABC):
         if distinct and len(np.unique(chosen)) < len(chosen):
             raise InputError("a column is selected twice")
         return chosen.astype(np.int64)
+
+
+class Vocabulary(NamedTuple):
+    """One entry for each feature, in column order.
+
+    Entries past the last column are the rest of a family that is normalised: they count
+    towards a row's length and nothing else.
+    """
+
+    family: np.ndarray  # int32
+    key: np.ndarray  # uint64
+    idf: np.ndarray  # float32
+
+    def take(self, entries: np.ndarray) -> "Vocabulary":
+        return Vocabulary(*(array[entries] for array in self))
+
+    def to_parquet(self) -> pa.Buffer:
+        sink = pa.BufferOutputStream()
+        table = pa.table(self._asdict())
+        pq.write_table(
+            table,
+            sink,
+            compression="zstd",
+            use_dictionary=False,
+            column_encoding=dict.fromkeys(["family", "key"], "DELTA_BINARY_PACKED"),
+            write_statistics=False,
+        )
+        return sink.getvalue()
+
+    @classmethod
+    def from_parquet(cls, content: pa.Buffer) -> "Vocabulary":
+        table = pq.ParquetFile(pa.BufferReader(content)).read()
+        return cls(*(table[field].to_numpy() for field in cls._fields))
+
+
+class Match(NamedTuple):
+    """A family's terms in a batch, and the entry of each in the vocabulary, or -1."""
+
+    family: AnyFamily
+    terms: Terms
+    entries: np.ndarray
+
+    def unseen(self) -> tuple[int, int]:
+        return int(np.count_nonzero(self.entries < 0)), len(self.entries)
+
+
+class FittedFeaturizer(Featurizer):
+    def __init__(
+        self, families: Sequence[AnyFamily], vocabulary: Vocabulary, n_features: int, names: Names
+    ) -> None:
+        used = np.bincount(vocabulary.family, minlength=len(families)) > 0
+        self.families = tuple(family for family, kept in zip(families, used, strict=True) if kept)
+        renumbered = (np.cumsum(used, dtype=np.int32) - 1)[vocabulary.family]
+        self.vocabulary = vocabulary._replace(family=renumbered)
+        self.n_features = n_features
+        self._names = names
+
+    @cached_property
+    def _tables(self) -> list[KeyTable]:
+        order = np.argsort(self.vocabulary.family, kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(self.vocabulary.family)))[:-1]
+        return [KeyTable(self.vocabulary.key, entries) for entries in members]
+
+    def matches(self, batch: pa.Table) -> Iterator[Match]:
+        cells = Cells(batch)
+        for family, table in zip(self.families, self._tables, strict=True):
+            terms = family.terms(cells)
+            yield Match(family, terms, table.find(terms.keys))
+
+    def place(self, match: Match) -> CsrRows:
+        family, terms, entries = match
+        values = terms.values
+        if family.weighting == "tfidf":
+            values = self.vocabulary.idf[entries] * (1 if values is None else values)
+        placed = CsrRows(terms.indptr, entries, values)
+        if not family.normalize:
+            return placed
+        return placed.normalized()._replace(
+            columns=np.where(entries < self.n_features, entries, -1)
+        )
+
+    def _rows(self, batch: pa.Table) -> CsrRows:
+        parts = [self.place(match) for match in self.matches(batch)]
+        return side_by_side(parts, batch.num_rows)
+
+    def unseen(self, batch: pa.Table) -> dict[str, tuple[int, int]]:
+        """By column, cross or kind of n-gram: the terms that have no feature, and all terms."""
+        return {m.family.title: m.unseen() for m in self.matches(batch) if m.family.open_ended}
+
+    def named(self, names: Names) -> Self:
+        return type(self)(self.families, self.vocabulary, self.n_features, names)
+
+    def names(self, columns: Columns | None = None) -> list[str]:
+        wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
+        found = self._names.find(None if columns is None else wanted)
+        return [found[column] for column in wanted.tolist()]
+
+    def select(self, columns: Columns) -> Self:
+        chosen = self._checked(columns, distinct=True)
+        entries = np.concatenate([chosen, self._needed_for_lengths(chosen)])
+        names = Names.of(np.arange(len(chosen)), self.names(chosen))
+        return type(self)(self.families, self.vocabulary.take(entries), len(chosen), names)
+
+    def _needed_for_lengths(self, chosen: np.ndarray) -> np.ndarray:
+        used = np.unique(self.vocabulary.family[chosen])
+        normalized = [index for index in used if self.families[index].normalize]
+        needed = np.isin(self.vocabulary.family, normalized)
+        needed[chosen] = False
+        return np.flatnonzero(needed)
+
+    def for_trees(self) -> Self:
+        """Each numeric column becomes its raw value and an indicator for missing, at the front.
+
+        Trees take an absent value for a missing one; the indicator tells that from a zero.
+        """
+        numeric = {i: f.raw() for i, f in enumerate(self.families) if isinstance(f, Quantity)}
+        keys = (VALUE_KEY, MISSING_KEY)
+        raw = Vocabulary(
+            np.repeat(np.array(list(numeric), np.int32), len(keys)),
+            np.tile(np.array(keys, np.uint64), len(numeric)),
+            np.ones(len(keys) * len(numeric), np.float32),
+        )
+        others = np.flatnonzero(~np.isin(self.vocabulary.family, list(numeric)))
+        names = [family.key_names()[key] for family in numeric.values() for key in keys]
+        names += self.names(others[others < self.n_features])
+        vocabulary = map(np.concatenate, zip(raw, self.vocabulary.take(others), strict=True))
+        return type(self)(
+            [numeric.get(i, family) for i, family in enumerate(self.families)],
+            Vocabulary(*vocabulary),
+            len(names),
+            Names.of(np.arange(len(names)), names),
+        )
+
+    def save(self, folder: Path) -> None:
+        files = {VOCABULARY_FILE: self.vocabulary.to_parquet(), NAMES_FILE: self._names.content}
+        FeaturizerManifest(families=self.families, n_features=self.n_features).write(folder, files)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        manifest = FeaturizerManifest.read(folder)
+        vocabulary = Vocabulary.from_parquet(manifest.file(folder, VOCABULARY_FILE))
+        names = Names(manifest.file(folder, NAMES_FILE))
+        return cls(manifest.families, vocabulary, manifest.n_features, names)
+
+
+class StreamFeaturizer(Featurizer):
+    """All features share 2**bits columns, so a value never seen before has one too.
+
+    Hashing forgets names, so the caller gathers them with `names_at` from rows as they pass.
+    """
+
+    def __init__(
+        self,
+        families: Sequence[AnyFamily],
+        bits: int,
+        buckets: np.ndarray | None = None,
+        names: BucketNames | None = None,
+    ) -> None:
+        self.families = tuple(families)
+        self.bits = bits
+        self._buckets = buckets  # of a selection, in column order
+        self._names = names or BucketNames.joined()
+        self.n_features = 1 << bits if buckets is None else len(buckets)
+
+    @classmethod
+    def for_rows(
+        cls,
+        batch: pa.Table,
+        config: FeaturesConfig,
+        warn: Callable[[str], object] | None = None,
+        labels: np.ndarray | None = None,
+    ) -> Self:
+        """Settle the kinds of the columns from a first batch, telling `warn` of each doubt.
+
+        With the rows' class codes, a column that gives the label away is caught too.
+        """
+        plan = plan_stream(batch, config, labels)
+        if warn is not None:
+            for warning in plan.warnings:
+                warn(warning)
+        return cls(plan.families, config.hashing or DEFAULT_BITS)
+
+    @property
+    def buckets(self) -> np.ndarray:
+        """Each column's bucket."""
+        return self._buckets_of(np.arange(self.n_features))
+
+    @cached_property
+    def _table(self) -> KeyTable | None:
+        return (
+            None if self._buckets is None else KeyTable(self._buckets, np.arange(self.n_features))
+        )
+
+    def hashed(self, batch: pa.Table) -> Iterator[Hashed]:
+        """Each family's terms with their buckets, from which `place` makes the rows."""
+        cells = Cells(batch)
+        for family in self.families:
+            terms = family.terms(cells)
+            yield family, terms, terms.buckets(self.bits, family.title)
+
+    def _buckets_of(self, columns: np.ndarray) -> np.ndarray:
+        return columns.astype(np.uint64) if self._buckets is None else self._buckets[columns]
+
+    def _rows(self, batch: pa.Table) -> CsrRows:
+        return self.place(self.hashed(batch), batch.num_rows)
+
+    def place(self, hashed: Iterable[Hashed], n_rows: int) -> CsrRows:
+        parts = []
+        for family, terms, buckets in hashed:
+            placed = CsrRows(terms.indptr, buckets.view(np.int64), terms.values)
+            if family.normalize:
+                placed = placed.normalized()
+            if self._table is not None:
+                placed = placed._replace(columns=self._table.find(buckets))
+            parts.append(placed)
+        return (parts[0] if len(parts) == 1 else side_by_side(parts, n_rows)).summed()
+
+    def names(self, columns: Columns | None = None) -> list[str]:
+        wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
+        return self._names.find(self._buckets_of(wanted))
+
+    def select(self, columns: Columns) -> Self:
+        buckets = self._buckets_of(self._checked(columns, distinct=True))
+        return type(self)(self.families, self.bits, buckets, self._names.only(buckets))
+
+    def save(self, folder: Path) -> None:
+        files: dict[str, Content] = {NAMES_FILE: self._names.to_parquet()}
+        if self._buckets is not None:
+            files[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
+        FeaturizerManifest(
+            families=self.families, n_features=self.n_features, stream_bits=self.bits
+        ).write(folder, files)
+
+    @classmethod
+    def open(cls, folder: Path) -> Self:
+        manifest = FeaturizerManifest.read(folder)
+        assert manifest.stream_bits is not None
+        buckets = None
+        if BUCKETS_FILE in manifest.checksums:
+            buckets = np.frombuffer(manifest.file(folder, BUCKETS_FILE), "<u4").astype(np.uint64)
+        names = BucketNames.from_parquet(manifest.file(folder, NAMES_FILE))
+        return cls(manifest.families, manifest.stream_bits, buckets, names)
+
+
+def names_at(terms: Terms, buckets: np.ndarray, places: np.ndarray) -> BucketNames:
+    """The buckets at `places` among the terms, each under the name of its first term there."""
+    distinct, firsts = np.unique(buckets[places], return_index=True)
+    return BucketNames.of(distinct, terms.name(places[firsts]).cast(pa.large_string()))

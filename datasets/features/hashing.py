@@ -8,7 +8,7 @@ import pyarrow as pa
 import xxhash
 from numba import njit
 
-from lassoflow.datasets.features.buffers import string_buffers
+from lassoflow.datasets.strings import string_buffers
 from lassoflow.solvers.rows.csr import frozen
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

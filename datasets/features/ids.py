@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Family
-from lassoflow.datasets.features.terms import Terms
-from lassoflow.datasets.readers import IDS, NAMES, VALUES
+from lassoflow.datasets.features.family import Family, Terms
+from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES
 
 
 def has_id_zero(batch: pa.Table) -> bool:

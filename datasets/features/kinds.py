@@ -1,23 +1,31 @@
-"""What kind of data a column holds, judged from a sample of training rows."""
+"""Infers what kind of data a column holds, from counts of its cells and a sample of its rows."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
-from lassoflow.datasets.features.cells import cell_start, quoted
+from lassoflow.datasets.features.categories import as_categories
+from lassoflow.datasets.features.cells import Cells, cell_start, quoted
 from lassoflow.datasets.features.dates import fitting_orders, read_dates, share_like_dates
-from lassoflow.datasets.features.numbers import read_numbers
-from lassoflow.datasets.features.survey import Survey
-from lassoflow.datasets.features.text import as_bytes, as_categories, is_binary
+from lassoflow.datasets.numbers import (
+    FORMATTED,
+    LARGEST_NUMBER,
+    MISSING,
+    N_FORMS,
+    UNREADABLE,
+    ZERO_PADDED,
+    read_numbers,
+)
+from lassoflow.datasets.strings import as_bytes, cell_buffers, is_binary, is_stringlike
 
 STRAY_WORDS_SHARE = 0.02  # of a column's cells, before it stops being numeric
 ENOUGH_ROWS = 20  # to call a column unique per row
 _LONGEST_DATE = 48
-_GLANCE = 500  # cells that the slower tests read
+_SUBSAMPLE = 500  # cells that the slower tests read
 
 _ID_NAME = re.compile(
     r"id .*|(.* )?(id|uid|uuid|guid|key|idx|code|zip|zipcode|postcode|sku|isbn|ean|phone)"
@@ -32,7 +40,68 @@ _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([
 
 
 @dataclass(frozen=True)
-class Inference:
+class CellExample:
+    cell: bytes
+    place: str
+
+    def __str__(self) -> str:
+        return f"{quoted(self.cell)} in {self.place}"
+
+
+@dataclass
+class CellStats:
+    """Each `first_` field describes a cell: no number, too large, or the likes of `$5`."""
+
+    forms: np.ndarray = field(default_factory=lambda: np.zeros(N_FORMS, np.int64))
+    first_word: CellExample | None = None
+    first_huge: CellExample | None = None
+    first_formatted: CellExample | None = None
+    longest: int = 0
+
+    @classmethod
+    def of(cls, batch: Cells, name: str, source: str, first_row: int = 0) -> "CellStats":
+        cells, read = batch.column(name), batch.parsed(name)
+
+        def first(found: np.ndarray) -> CellExample | None:
+            if not found.any():
+                return None
+            row = int(found.argmax())
+            return CellExample(
+                cell_start(cells, row), f"data row {first_row + row + 1} of {source}"
+            )
+
+        return cls(
+            np.array([np.count_nonzero(read.forms == form) for form in range(N_FORMS)]),
+            first(read.forms == UNREADABLE),
+            first(np.abs(read.values) > LARGEST_NUMBER),
+            first(read.forms == FORMATTED),
+            int(np.diff(cell_buffers(cells)[0]).max(initial=0)) if is_stringlike(cells.type) else 0,
+        )
+
+    def __add__(self, later: "CellStats") -> "CellStats":
+        return CellStats(
+            self.forms + later.forms,
+            self.first_word or later.first_word,
+            self.first_huge or later.first_huge,
+            self.first_formatted or later.first_formatted,
+            max(self.longest, later.longest),
+        )
+
+    @property
+    def filled(self) -> int:
+        return int(self.forms.sum() - self.forms[MISSING])
+
+    @property
+    def words(self) -> int:
+        return int(self.forms[UNREADABLE])
+
+    @property
+    def zero_padded(self) -> bool:
+        return bool(self.forms[ZERO_PADDED])
+
+
+@dataclass(frozen=True)
+class InferredKind:
     """`identifier` marks categories so many that those seen once are not worth a feature."""
 
     kind: Kind
@@ -40,36 +109,36 @@ class Inference:
     identifier: bool = False
 
 
-def infer_kind(name: str, cells: pa.Array, survey: Survey) -> Inference:
+def infer_kind(name: str, cells: pa.Array, stats: CellStats) -> InferredKind:
     if is_binary(cells.type):
-        return Inference("text" if _is_prose(cells) else "bytes")
+        return InferredKind("text" if _is_prose(cells) else "bytes")
     if pa.types.is_nested(cells.type):
         return _infer_nested(cells.type)
-    if not survey.filled:
-        return Inference("ignore", "is empty, so it is left out")
-    if survey.words <= STRAY_WORDS_SHARE * survey.filled:
+    if not stats.filled:
+        return InferredKind("ignore", "is empty, so it is left out")
+    if stats.words <= STRAY_WORDS_SHARE * stats.filled:
         numbers = read_numbers(cells).values
         numbers = numbers[np.isfinite(numbers)]
-        if not survey.words or len(np.unique(numbers)) > ENOUGH_ROWS:
-            return _infer_number(name, numbers, survey)
+        if not stats.words or len(np.unique(numbers)) > ENOUGH_ROWS:
+            return _infer_number(name, numbers, stats)
     text = as_categories(cells)
     text = text.filter(pc.not_equal(text, ""))
     inferred = _infer_string(name, text)
-    if inferred.kind != "date" and (doubt := _near_miss(text, survey)):
+    if inferred.kind != "date" and (doubt := _near_miss(text, stats)):
         return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
     return inferred
 
 
-def _near_miss(text: pa.Array, survey: Survey) -> str | None:
+def _near_miss(text: pa.Array, stats: CellStats) -> str | None:
     """Why a column that was probably meant as numbers or dates is not."""
-    glance = _glance(text)
-    if pc.count_distinct(glance).as_py() <= ENOUGH_ROWS:
+    subsample = _subsample(text)
+    if pc.count_distinct(subsample).as_py() <= ENOUGH_ROWS:
         return None
-    if survey.words < survey.filled / 2:
-        return f"is mostly numbers, but has {survey.words:,} cells such as {survey.first_word}"
-    if _mean(pc.match_substring_regex(glance, _MEASURE)) > 0.9:
-        return f"holds numbers with units or commas, such as {survey.first_word}"
-    if share_like_dates(glance) < 0.8 or _mean(pc.binary_length(glance)) > _LONGEST_DATE:
+    if stats.words < stats.filled / 2:
+        return f"is mostly numbers, but has {stats.words:,} cells such as {stats.first_word}"
+    if _mean(pc.match_substring_regex(subsample, _MEASURE)) > 0.9:
+        return f"holds numbers with units or commas, such as {stats.first_word}"
+    if share_like_dates(subsample) < 0.8 or _mean(pc.binary_length(subsample)) > _LONGEST_DATE:
         return None
     readings = (read_dates(text, day_first).unreadable for day_first in (True, False))
     odd = min(readings, key=np.sum)
@@ -78,37 +147,39 @@ def _near_miss(text: pa.Array, survey: Survey) -> str | None:
     return f"is mostly dates, but has {quoted(cell_start(text, int(odd.argmax())))}"
 
 
-def _glance(text: pa.Array) -> pa.Array:
-    return text.take(np.linspace(0, len(text) - 1, min(len(text), _GLANCE)).astype(np.int64))
+def _subsample(text: pa.Array) -> pa.Array:
+    return text.take(np.linspace(0, len(text) - 1, min(len(text), _SUBSAMPLE)).astype(np.int64))
 
 
 def _is_prose(files: pa.Array) -> bool:
     """Whether files are mostly short words between spaces."""
-    heads = pc.binary_slice(as_bytes(files[:_GLANCE]), 0, 1000)
+    heads = pc.binary_slice(as_bytes(files[:_SUBSAMPLE]), 0, 1000)
     content = b"".join(heads.to_pylist()).decode(errors="replace")
     letters, spaces = sum(map(str.isalpha, content)), content.count(" ")
     odd = content.count("\ufffd") + content.count("\0")
     return spaces > letters / 12 and letters > 0.6 * len(content) and odd < len(content) / 100
 
 
-def _infer_nested(kind: pa.DataType) -> Inference:
+def _infer_nested(kind: pa.DataType) -> InferredKind:
     items = getattr(kind, "value_type", pa.null())
     if pa.types.is_string(items) or pa.types.is_large_string(items) or pa.types.is_integer(items):
-        return Inference("text")
-    return Inference("ignore", f"holds nested values ({kind}), so it is left out")
+        return InferredKind("text")
+    return InferredKind("ignore", f"holds nested values ({kind}), so it is left out")
 
 
-def _infer_number(name: str, numbers: np.ndarray, survey: Survey) -> Inference:
+def _infer_number(name: str, numbers: np.ndarray, stats: CellStats) -> InferredKind:
     if _DATE_NAME.fullmatch(_words(name)) and len(numbers):
         first, last = _SERIAL_DAYS
         if first < numbers.min() and numbers.max() < last:
-            return Inference("numeric", "may hold a spreadsheet's dates, but is read as a number")
+            return InferredKind(
+                "numeric", "may hold a spreadsheet's dates, but is read as a number"
+            )
     if not len(numbers) or (numbers != np.floor(numbers)).any():
-        return Inference("numeric")
+        return InferredKind("numeric")
     distinct = np.unique(numbers)
     unique = len(distinct) == len(numbers) >= ENOUGH_ROWS
-    counts_rows = unique and distinct[-1] - distinct[0] < 2 * survey.filled
-    if survey.zero_padded:
+    counts_rows = unique and distinct[-1] - distinct[0] < 2 * stats.filled
+    if stats.zero_padded:
         sign = "has leading zeros"
     elif _ID_NAME.fullmatch(_words(name)):
         sign = "is named like an ID"
@@ -117,11 +188,13 @@ def _infer_number(name: str, numbers: np.ndarray, survey: Survey) -> Inference:
     elif _shaped_like_id(distinct, len(numbers)):
         sign = "holds long integers of one length"
     elif counts_rows:
-        return Inference("numeric", "is unique per row and may be an ID, but is read as a number")
+        return InferredKind(
+            "numeric", "is unique per row and may be an ID, but is read as a number"
+        )
     else:
-        return Inference("numeric")
+        return InferredKind("numeric")
     reason = f"{sign}{' and is unique per row' if unique else ''}, so it is read as categories"
-    return Inference("categorical", reason, identifier=len(distinct) > len(numbers) / 4 > 5)
+    return InferredKind("categorical", reason, identifier=len(distinct) > len(numbers) / 4 > 5)
 
 
 def _words(name: str) -> str:
@@ -138,35 +211,39 @@ def _shaped_like_id(distinct: np.ndarray, n_rows: int) -> bool:
     return one_length and scattered and len(distinct) < n_rows / 3
 
 
-def _infer_string(name: str, text: pa.Array) -> Inference:
+def _infer_string(name: str, text: pa.Array) -> InferredKind:
     if not len(text):
-        return Inference("categorical")
-    glance = _glance(text)
-    if share_like_dates(glance) and fitting_orders(glance) and (orders := fitting_orders(text)):
+        return InferredKind("categorical")
+    subsample = _subsample(text)
+    if (
+        share_like_dates(subsample)
+        and fitting_orders(subsample)
+        and (orders := fitting_orders(text))
+    ):
         if len(orders) > 1:
             advice = "set day_first to get their parts"
-            return Inference("categorical", f"holds dates that read both ways: {advice}")
-        if np.isfinite(read_dates(glance, orders[0]).local).any():
-            return Inference("date")
+            return InferredKind("categorical", f"holds dates that read both ways: {advice}")
+        if np.isfinite(read_dates(subsample, orders[0]).local).any():
+            return InferredKind("date")
     distinct = pc.count_distinct(text).as_py()
     distinct_share = distinct / len(text)
     if (distinct_share > 0.1 or distinct > 1000) and _mean(
-        pc.match_substring_regex(glance, _URL)
+        pc.match_substring_regex(subsample, _URL)
     ) > 0.8:
-        return Inference("url")
+        return InferredKind("url")
     # Scripts without spaces take three bytes a character, and about two characters a word.
-    wide = _mean(pc.binary_length(glance)) - _mean(pc.utf8_length(glance))
-    words = 1 + _mean(pc.count_substring(glance, " ")) + wide / 4
+    wide = _mean(pc.binary_length(subsample)) - _mean(pc.utf8_length(subsample))
+    words = 1 + _mean(pc.count_substring(subsample, " ")) + wide / 4
     varied = distinct_share > 0.1 or distinct > 100
     phrases = distinct_share > 0.5 or _TEXT_NAME.fullmatch(_words(name))
     if words >= 6 or (words >= 3 and varied) or (words >= 2 and phrases):
-        return Inference("text")
+        return InferredKind("text")
     if distinct_share > 0.98 and len(text) >= ENOUGH_ROWS:
         reason = (
             "is unique per row, so only values that repeat are used (kind url reads its letters)"
         )
-        return Inference("categorical", reason, identifier=True)
-    return Inference("categorical")
+        return InferredKind("categorical", reason, identifier=True)
+    return InferredKind("categorical")
 
 
 def _mean(values: pa.Array) -> float:

@@ -1,19 +1,40 @@
 """Word, character and byte n-grams."""
 
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numba import njit
 
-from lassoflow.datasets.features.buffers import joined, string_buffers, strings_from
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Family
-from lassoflow.datasets.features.terms import Terms
-from lassoflow.datasets.features.text import as_bytes, as_typed_text
-from lassoflow.datasets.features.tokens import cut, ngram_keys, spell
+from lassoflow.datasets.features.family import Family, Terms
+from lassoflow.datasets.features.hashing import chain, hash_spans
+from lassoflow.datasets.strings import as_bytes, as_typed_text, joined, string_buffers, strings_from
+from lassoflow.solvers.rows.csr import frozen
 
 Unit = Literal["words", "chars", "bytes"]
+_BREAK, _LETTER, _ALONE = range(3)
+_SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+
+# From each code point on, its role in a word. Fixed here, not taken from Python's Unicode
+# tables, so that a model cuts words alike on every interpreter.
+_ROLES_FROM = (
+    (0x00, _BREAK), (0x24, _ALONE), (0x25, _BREAK), (0x30, _LETTER), (0x3A, _BREAK),
+    (0x41, _LETTER), (0x5B, _BREAK), (0x5F, _LETTER), (0x60, _BREAK), (0x61, _LETTER),
+    (0x7B, _BREAK), (0xA2, _ALONE), (0xA6, _BREAK), (0xC0, _LETTER),  # Latin, with currencies
+    (0x60C, _BREAK), (0x60D, _LETTER), (0x61F, _BREAK), (0x620, _LETTER),  # Arabic marks
+    (0x964, _BREAK), (0x966, _LETTER),  # dandas
+    (0xE00, _ALONE), (0xF00, _LETTER),  # Thai and Lao, which have no spaces
+    (0x2000, _BREAK), (0x200C, _LETTER), (0x200D, _BREAK), (0x20A0, _ALONE),  # symbols
+    (0x2C00, _LETTER), (0x2E00, _BREAK), (0x3040, _ALONE), (0xA000, _LETTER),  # kana and Han
+    (0xF900, _ALONE), (0xFB00, _LETTER), (0xFE00, _BREAK), (0xFE70, _LETTER), (0xFEFF, _BREAK),
+    (0xFF10, _LETTER), (0xFF1A, _BREAK), (0xFF21, _LETTER), (0xFFE0, _BREAK),  # full width
+    (0x10000, _ALONE),  # emoji and rare Han
+)  # fmt: skip
+_FIRST_POINTS, _ROLES = (np.array(column) for column in zip(*_ROLES_FROM, strict=True))
+_BASIC_ROLES = np.repeat(_ROLES, np.diff(_FIRST_POINTS, append=0x10001)).astype(np.uint8)
 
 
 class Ngrams(Family):
@@ -67,3 +88,142 @@ class Ngrams(Family):
             return pc.binary_slice(as_bytes(column), 0, self.max_bytes)
         text = as_typed_text(column)
         return pc.utf8_lower(text) if self.lowercase else text
+
+
+class Tokens(NamedTuple):
+    """Row r has the tokens indptr[r]:indptr[r + 1]; each is the bytes start:end."""
+
+    indptr: np.ndarray
+    keys: np.ndarray
+    starts: np.ndarray
+    ends: np.ndarray
+
+
+@njit(nogil=True, cache=True, inline="always")
+def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
+    """The code point at i in valid UTF-8, and its length."""
+    point: Any = np.int64(data[i])
+    if point < 0x80:
+        return point, 1
+    length = 2 + (point >= 0xE0) + (point >= 0xF0)
+    point &= 0x7F >> length
+    for j in range(i + 1, min(i + length, len(data))):
+        point = (point << 6) | (data[j] & 0x3F)
+    return point, length
+
+
+@njit(nogil=True, cache=True)
+def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tokens) -> None:
+    """Leaves the keys unset."""
+    indptr, _, starts, ends = out
+    size = 0
+    for row in range(len(offsets) - 1):
+        i, row_end = offsets[row], offsets[row + 1]
+        while i < row_end:
+            start = i
+            point: Any = np.int64(data[np.uint64(i)])
+            length = 1
+            if point >= 0x80:
+                point, length = _decode(data, i)
+            role = roles[min(point, 0x10000)]
+            i += length
+            if role == _BREAK:
+                continue
+            while role == _LETTER and i < row_end:
+                byte = data[np.uint64(i)]
+                if byte < 0x80 and byte != _APOSTROPHE:  # most text, without decoding
+                    if roles[byte] != _LETTER:
+                        break
+                    i += 1
+                    continue
+                inner = np.int64(data[i] == _APOSTROPHE and i + 1 < row_end)
+                point, length = _decode(data, i + inner)
+                if roles[min(point, 0x10000)] != _LETTER:
+                    break
+                i += inner + length
+            starts[size], ends[size] = start, i
+            size += 1
+        indptr[row + 1] = size
+
+
+@njit(nogil=True, cache=True)
+def cut_characters(offsets: np.ndarray, data: np.ndarray, as_bytes: bool, out: Tokens) -> None:
+    """A run of white space is one character, unless `as_bytes`."""
+    indptr, keys, starts, ends = out
+    size = 0
+    for row in range(len(offsets) - 1):
+        i = offsets[row]
+        while i < offsets[row + 1]:
+            point, length = (np.int64(data[i]), 1) if as_bytes else _decode(data, i)
+            point = point if as_bytes else max(point, _SPACE)
+            if as_bytes or point != _SPACE or i == offsets[row] or data[i - 1] > _SPACE:
+                keys[size], starts[size], ends[size] = point, i, i + length
+                size += 1
+            i += length
+        indptr[row + 1] = size
+
+
+def cut(offsets: np.ndarray, data: np.ndarray, unit: str) -> Tokens:
+    most = offsets[-1] - offsets[0]  # pages that are never written cost no memory
+    out = Tokens(
+        np.zeros(len(offsets), np.int64),
+        np.empty(most, np.uint64),
+        np.empty(most, np.int64),
+        np.empty(most, np.int64),
+    )
+    if unit == "words":
+        cut_words(offsets, data, _BASIC_ROLES, out)
+        starts, ends = (frozen(bounds[: out.indptr[-1]]) for bounds in (out.starts, out.ends))
+        return out._replace(keys=hash_spans(data, starts, ends))
+    cut_characters(offsets, data, unit == "bytes", out)
+    return out
+
+
+@njit(nogil=True, cache=True)
+def ngram_keys(tokens: Tokens, shortest: int, longest: int, indptr: np.ndarray) -> np.ndarray:
+    """Each row's n-grams, the shortest first, then in reading order."""
+    keys = np.empty(indptr[-1], np.uint64)
+    size = 0
+    for row in range(len(indptr) - 1):
+        for n in range(shortest, longest + 1):
+            first = tokens.indptr[row]
+            grams = keys[size : size + max(tokens.indptr[row + 1] - first - n + 1, 0)]
+            grams[:] = n
+            for place in range(n):  # outermost, so that no step waits for the one before
+                following = tokens.keys[first + place :]
+                for gram in range(len(grams)):
+                    grams[gram] = chain(grams[gram], following[gram])
+            size += len(grams)
+    return keys
+
+
+@njit(nogil=True, cache=True)
+def spell(
+    data: np.ndarray,
+    tokens: Tokens,
+    firsts: np.ndarray,
+    lengths: np.ndarray,
+    spaced: bool,
+    escaped: bool,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Offsets and bytes of the n-grams' text. If `escaped`, odd bytes are written as \\xNN."""
+    spans = tokens.ends[firsts + lengths - 1] - tokens.starts[firsts]
+    text = np.empty((4 if escaped else 2) * spans.sum(), np.uint8)
+    offsets = np.zeros(len(firsts) + 1, np.int64)
+    size = 0
+    for gram in range(len(firsts)):
+        for token in range(firsts[gram], firsts[gram] + lengths[gram]):
+            if spaced and token > firsts[gram]:
+                text[size] = _SPACE
+                size += 1
+            for i in range(tokens.starts[token], tokens.ends[token]):
+                byte = data[i]
+                if escaped and (byte <= _SPACE or byte > 126 or byte == _BACKSLASH):
+                    text[size], text[size + 1] = _BACKSLASH, _X
+                    text[size + 2], text[size + 3] = _HEX[byte >> 4], _HEX[byte & 15]
+                    size += 4
+                else:
+                    text[size] = max(byte, _SPACE)
+                    size += 1
+        offsets[gram + 1] = size
+    return offsets, text[:size]

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Family, Spec
-from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 VALUE_KEY, MISSING_KEY, FIRST_BIN_KEY = range(3)

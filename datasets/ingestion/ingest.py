@@ -11,13 +11,25 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
-from lassoflow.datasets.features.naming import exact_name, with_exact_names
-from lassoflow.datasets.features.plan import Plan, plan_features
-from lassoflow.datasets.features.survey import Survey
-from lassoflow.datasets.ingestion.division import Division, divide, draft_rule
-from lassoflow.datasets.ingestion.ingested import Ingested, IngestedManifest, Part
-from lassoflow.datasets.ingestion.routing import Router, as_blocks, sample_rate, whole
-from lassoflow.datasets.ingestion.split_checks import count_overlap, lacking_classes
+from lassoflow.datasets.features.kinds import CellStats
+from lassoflow.datasets.features.plan import (
+    FeaturePlan,
+    exact_name,
+    plan_features,
+    with_exact_names,
+)
+from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
+from lassoflow.datasets.ingestion.routing import (
+    SplitPlan,
+    SplitWriter,
+    all_in_split,
+    as_blocks,
+    count_overlap,
+    initial_rule,
+    lacking_classes,
+    plan_splits,
+    sample_rate,
+)
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.source import Data, open_data
@@ -95,17 +107,17 @@ class _Ingestion:
             for split, source in self.sources.items()
         }
         labels = self._label_rule(spools["train"])
-        division = self._divide(spools, labels)
-        router = self._route(spools, division)
+        split_plan = self._plan_splits(spools, labels)
+        writer = self._route(spools, split_plan)
         if self.trainable:
-            self._check_classes(router, labels, division.rule)
-        plan = self._plan(router, spools.values(), division.rule)
-        parts = router.close()
+            self._check_classes(writer, labels, split_plan.rule)
+        plan = self._plan(writer, spools.values(), split_plan.rule)
+        parts = writer.close()
         shutil.rmtree(scratch)
         summary = {
-            **self._row_counts(spools.values(), router, labels),
+            **self._row_counts(spools.values(), writer, labels),
             "format": self.layout.format,
-            "split_method": division.rule.method,
+            "split_method": split_plan.rule.method,
             "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
             "columns": plan.kinds,
         }
@@ -113,7 +125,7 @@ class _Ingestion:
         return IngestedManifest(
             layout=self.layout,
             label_rule=labels,
-            split_rule=division.rule,
+            split_rule=split_plan.rule,
             families=tuple(plan.families),
             parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
             summary=summary,
@@ -135,8 +147,8 @@ class _Ingestion:
             self.warnings.sort()
         return rule
 
-    def _divide(self, spools: dict[str, Spool], labels: LabelRule) -> Division:
-        rule = draft_rule(spools["train"], self.split, self.features, self.seed)
+    def _plan_splits(self, spools: dict[str, Spool], labels: LabelRule) -> SplitPlan:
+        rule = initial_rule(spools["train"], self.split, self.features, self.seed)
         for split, spool in spools.items():
             spool.mark(labels, rule if split == "train" else None, self.n_jobs)
             if spool.unlabelled == spool.rows:
@@ -145,12 +157,12 @@ class _Ingestion:
                 self.warnings.append(
                     f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
                 )
-        division = divide(spools["train"], rule, self.split, len(labels.classes))
-        if division.warning:
-            self.warnings.append(division.warning)
-        return division
+        split_plan = plan_splits(spools["train"], rule, self.split, len(labels.classes))
+        if split_plan.warning:
+            self.warnings.append(split_plan.warning)
+        return split_plan
 
-    def _overlap(self, parts: dict[str, list[Part]], split: str, plan: Plan) -> int:
+    def _overlap(self, parts: dict[str, list[Part]], split: str, plan: FeaturePlan) -> int:
         shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
         if shared:
             self.warnings.append(
@@ -159,57 +171,59 @@ class _Ingestion:
             )
         return shared
 
-    def _route(self, spools: dict[str, Spool], division: Division) -> Router:
-        training, counts = spools["train"], division.counts[TRAIN]
+    def _route(self, spools: dict[str, Spool], split_plan: SplitPlan) -> SplitWriter:
+        training, counts = spools["train"], split_plan.counts[TRAIN]
         expected = counts.sum() - counts[0] * (1 - self.split.negative_rate)
         rate = sample_rate(training, expected)
-        router = Router(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
-        router.route(training, division.splits(training.marks()))
+        writer = SplitWriter(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
+        writer.route(training, split_plan.splits(training.marks()))
         for split in self.held_out:
-            router.route(spools[split], whole(spools[split], SPLITS.index(split)))
-        return router
+            writer.route(spools[split], all_in_split(spools[split], SPLITS.index(split)))
+        return writer
 
-    def _check_classes(self, router: Router, labels: LabelRule, rule: SplitRule) -> None:
-        for split, lack in lacking_classes(router, labels.classes, rule, self.split, self.held_out):
+    def _check_classes(self, writer: SplitWriter, labels: LabelRule, rule: SplitRule) -> None:
+        for split, lack in lacking_classes(writer, labels.classes, rule, self.split, self.held_out):
             if split == "train":
                 raise InputError(f"{self.names[split]}: {lack}")
             self.warnings.append(lack)
 
-    def _plan(self, router: Router, spools: Collection[Spool], rule: SplitRule) -> Plan:
-        surveys = dict.fromkeys(self.layout.feature_columns, Survey())
+    def _plan(self, writer: SplitWriter, spools: Collection[Spool], rule: SplitRule) -> FeaturePlan:
+        column_stats = dict.fromkeys(self.layout.feature_columns, CellStats())
         for spool in spools:
-            surveys = {n: s + spool.surveys.get(n, Survey()) for n, s in surveys.items()}
-        sample, codes = router.sample()
+            column_stats = {
+                n: s + spool.column_stats.get(n, CellStats()) for n, s in column_stats.items()
+            }
+        sample, codes = writer.sample()
         plan = plan_features(
             sample,
             codes,
-            surveys,
+            column_stats,
             self.features,
-            n_rows=int(router.counts[TRAIN].sum()),
+            n_rows=int(writer.counts[TRAIN].sum()),
             first_id=min(spool.first_id for spool in spools),
             group=rule.key if rule.method == "group" else None,
         )
         for spool in spools:
             for name in plan.inputs:
-                if name in surveys and name not in spool.columns:
+                if name in column_stats and name not in spool.columns:
                     raise InputError(f"{spool.name} has no column {name!r}, which training uses")
         return plan
 
     def _row_counts(
-        self, spools: Collection[Spool], router: Router, labels: LabelRule
+        self, spools: Collection[Spool], writer: SplitWriter, labels: LabelRule
     ) -> dict[str, Any]:
         def by_label(counts: np.ndarray) -> dict[str, int]:
             return dict(zip(labels.classes, counts.tolist(), strict=True))
 
         rows = sum(spool.rows for spool in spools)
         unlabelled = sum(spool.unlabelled for spool in spools)
-        splits = zip(SPLITS, router.counts, strict=True)
+        splits = zip(SPLITS, writer.counts, strict=True)
         return {
             "rows": rows,
-            "labels": by_label(router.counts.sum(axis=0)),
+            "labels": by_label(writer.counts.sum(axis=0)),
             "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
             "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
             "unlabelled_rows": unlabelled,
-            "gap_rows": rows - unlabelled - router.sampled_out - int(router.counts.sum()),
-            "sampled_out_rows": router.sampled_out,
+            "gap_rows": rows - unlabelled - writer.sampled_out - int(writer.counts.sum()),
+            "sampled_out_rows": writer.sampled_out,
         }

@@ -1,19 +1,30 @@
-"""Write spooled rows to their splits, and keep a sample of the training rows."""
+"""Divides spooled rows among the splits, writes them there, and checks the result."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, AnyFamily, expected_terms
-from lassoflow.datasets.features.text import as_text
-from lassoflow.datasets.ingestion.ingested import Part, PartWriter
+from lassoflow.configs.data import SplitConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.dates import SECONDS_A_DAY, fitting_orders
+from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
+from lassoflow.datasets.features.hashing import KeyTable
+from lassoflow.datasets.features.plan import AnyFamily, exact_name, settle_day_first
+from lassoflow.datasets.ingestion.parts import Part, PartWriter
 from lassoflow.datasets.ingestion.spool import Spool
-from lassoflow.datasets.readers import IDS, WEIGHT
-from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN
+from lassoflow.datasets.numbers import UNREADABLE
+from lassoflow.datasets.readers.layout import IDS, WEIGHT
+from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule, hash_rows
+from lassoflow.datasets.strings import as_text
 
+FEW_DISTINCT_ROWS = 200
+_TIMES_SAMPLED = 1_000_000
 SAMPLE_ROWS = 30_000
 SAMPLE_BYTES = 8 << 20
 _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
@@ -21,7 +32,147 @@ _FEW_BLOCKS = 4
 _LEAST_BLOCK_TERMS = 50_000
 
 
-class Router:
+def initial_rule(
+    spool: Spool, config: SplitConfig, features: FeaturesConfig, seed: int
+) -> SplitRule:
+    """A rule that gives positions. A split by time still lacks its cuts."""
+    ignored = {name for name, column in features.columns.items() if column.kind == "ignore"}
+    rule = SplitRule(
+        method="hash",
+        seed=seed,
+        columns=tuple(name for name in spool.columns if name not in ignored),
+        validation_from=1 - config.test - config.validation if config.validation else None,
+        test_from=1 - config.test if config.test else None,
+    )
+    if config.group is not None:
+        group = exact_name(config.group, spool.columns, "split.group")
+        return rule.model_copy(update={"method": "group", "key": group})
+    if config.time is None:
+        return rule
+    name = exact_name(config.time, spool.columns, "split.time")
+    dates = bool((Cells(spool.parts[0].read(spool.folder)).parsed(name).forms == UNREADABLE).any())
+    day_first = features.columns[name].day_first if name in features.columns else None
+    if dates and day_first is None:
+        day_first = _day_first(spool, name)
+    gap = config.gap * (SECONDS_A_DAY if dates else 1)
+    update = {"method": "time", "key": name, "dates": dates, "day_first": day_first, "gap": gap}
+    return rule.model_copy(update=update)
+
+
+def _day_first(spool: Spool, name: str) -> bool | None:
+    """Rows in time order may run for many parts before a day passes 12."""
+    for part in spool.parts:
+        cells = Cells(part.read(spool.folder)).column(name)
+        if len(fitting_orders(cells)) < 2:
+            break
+    return settle_day_first(name, cells)
+
+
+@dataclass
+class SplitPlan:
+    """How a spool's labelled rows are divided, and how many of each class each split gets."""
+
+    rule: SplitRule
+    counts: np.ndarray  # splits x classes
+    warning: str | None = None
+
+    def splits(self, marks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        """The split of each row, part by part."""
+        if self.rule.stable:
+            return (_cut(self.rule, part) for part in marks)
+        return _stratified(marks, self.counts, self.rule.seed)
+
+
+def plan_splits(spool: Spool, rule: SplitRule, config: SplitConfig, n_classes: int) -> SplitPlan:
+    if rule.method == "time":
+        rule = _with_time_cuts(spool, rule, config)
+    counts = np.zeros((len(SPLITS), n_classes), np.int64)
+    for marks in spool.marks():
+        splits = _cut(rule, marks)
+        kept = splits != DROPPED
+        cells = splits[kept].astype(np.int64) * n_classes + marks["code"][kept]
+        counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
+    if rule.method != "hash" or not (flaw := _flaw_of_hashing(spool, counts, config)):
+        return SplitPlan(rule, counts)
+    return SplitPlan(
+        rule.model_copy(update={"method": "stratified"}),
+        np.array([_quotas(int(total), config) for total in counts.sum(axis=0)]).T,
+        f"{flaw}, so the split is stratified by class: equal rows may fall on both sides, and a "
+        "row may change sides when the data changes",
+    )
+
+
+def _cut(rule: SplitRule, marks: np.ndarray) -> np.ndarray:
+    return np.where(marks["code"] < 0, DROPPED, rule.cut(marks["position"]))
+
+
+def _with_time_cuts(spool: Spool, rule: SplitRule, config: SplitConfig) -> SplitRule:
+    stride = math.ceil(spool.rows / _TIMES_SAMPLED)
+    times = np.concatenate([m["position"][m["code"] >= 0][::stride].copy() for m in spool.marks()])
+    distinct, counts = np.unique(times, return_counts=True)
+    before = (np.cumsum(counts) - counts) / len(times)
+    wanted = {"validation_from": rule.validation_from, "test_from": rule.test_from}
+    shares = {name: share for name, share in wanted.items() if share is not None}
+    if len(distinct) <= len(shares):
+        raise InputError(f"split.time: column {rule.key!r} has too few distinct times to split by")
+    # Rows of one time stay together, and each split gets at least one time.
+    cuts, end = {}, len(distinct)
+    for earlier, (name, share) in reversed(list(enumerate(shares.items(), 1))):
+        end = int(np.clip(np.abs(before - share).argmin(), earlier, end - 1))
+        cuts[name] = float(distinct[end])
+    return rule.model_copy(update=cuts)
+
+
+def _flaw_of_hashing(spool: Spool, counts: np.ndarray, config: SplitConfig) -> str | None:
+    shares = np.array([1 - config.validation - config.test, config.validation, config.test])
+    totals = counts.sum(axis=0)
+    if shares[TRAIN] == 1:
+        return None
+    if (distinct := _distinct_rows(spool)) < FEW_DISTINCT_ROWS:
+        return f"the data has only {distinct} distinct rows"
+    if (counts.sum(axis=1) < shares * totals.sum() / 2).any():
+        return "a few rows repeat so often that a split by row hash is lopsided"
+    one_class = (np.count_nonzero(counts, axis=1) < 2) & (shares > 0)
+    if (counts[TRAIN] == 0).any() or (one_class.any() and np.sort(totals)[-2] >= len(SPLITS)):
+        return "a class is so rare that a split by row hash would miss it"
+    return None
+
+
+def _distinct_rows(spool: Spool) -> int:
+    """Exact up to FEW_DISTINCT_ROWS."""
+    keys = np.empty(0, np.uint64)
+    for marks in spool.marks():
+        keys = np.union1d(keys, marks["key"][marks["code"] >= 0])
+        if len(keys) >= FEW_DISTINCT_ROWS:
+            break
+    return len(keys)
+
+
+def _quotas(rows: int, config: SplitConfig) -> list[int]:
+    """One class's rows by split. Each gets one before any gets two: training first."""
+    quotas = [0] * len(SPLITS)
+    for split, share in (VALIDATION, config.validation), (TEST, config.test):
+        spare = rows - 1 - sum(quotas)
+        quotas[split] = max(0, min(spare, max(1, round(share * rows)))) if share else 0
+    quotas[TRAIN] = rows - sum(quotas)
+    return quotas
+
+
+def _stratified(parts: Iterable[np.ndarray], counts: np.ndarray, seed: int) -> Iterator[np.ndarray]:
+    """Draws without replacement from each class's quotas, so it needs no list of all rows."""
+    left = counts.T.copy()
+    random = np.random.default_rng(seed)
+    for marks in parts:
+        splits = np.full(len(marks), DROPPED, np.int8)
+        for code in np.unique(marks["code"][marks["code"] >= 0]):
+            rows = np.flatnonzero(marks["code"] == code)
+            drawn = random.choice(left[code].sum(), len(rows), replace=False)
+            splits[rows] = np.searchsorted(np.cumsum(left[code]), drawn, side="right")
+            left[code] -= np.bincount(splits[rows], minlength=len(SPLITS))
+        yield splits
+
+
+class SplitWriter:
     """`counts` and `weights`, each splits x classes, say what has been written so far."""
 
     def __init__(
@@ -91,7 +242,7 @@ def as_blocks(folder: Path, parts: list[Part], families: Sequence[AnyFamily]) ->
     return [block for blocks in pieces for block in blocks]
 
 
-def whole(spool: Spool, split: int) -> Iterable[np.ndarray]:
+def all_in_split(spool: Spool, split: int) -> Iterable[np.ndarray]:
     """Every labelled row in one split."""
     return (np.where(marks["code"] < 0, DROPPED, split) for marks in spool.marks())
 
@@ -114,3 +265,48 @@ def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
     return pa.concat_arrays(
         [p.combine_chunks() if p.type == kind else pa.nulls(len(p), kind) for p in pieces]
     )
+
+
+def lacking_classes(
+    writer: SplitWriter,
+    classes: Sequence[str],
+    rule: SplitRule,
+    config: SplitConfig,
+    held_out: Collection[str],
+) -> Iterator[tuple[str, str]]:
+    """Each such split with its message. The `held_out` ones come from files of their own."""
+    for split, counts, weights in zip(SPLITS, writer.counts, writer.weights, strict=True):
+        wanted = split == "train" or split in held_out or getattr(config, split) > 0
+        if not wanted or weights.all():
+            continue
+        code = int(weights.argmin())
+        if counts[code]:
+            cause = "all its rows have weight 0"
+        elif split in held_out:
+            cause = "its file holds none"
+        elif split == "train" and config.negative_rate < 1 and rule.key is None:
+            cause = "split.negative_rate is too low"
+        else:
+            cause = _why_missed(rule, writer.counts[:, code].sum())
+        yield split, f"the {split} split has no row of class {classes[code]!r}: {cause}"
+
+
+def _why_missed(rule: SplitRule, class_rows: int) -> str:
+    if rule.method == "time":
+        return f"none falls in its span of {rule.key!r}{', less the gap' if rule.gap else ''}"
+    if rule.method == "group":
+        return f"too few groups of {rule.key!r} hold that class"
+    return f"the data has only {class_rows}" if class_rows else "the data has only one class"
+
+
+def count_overlap(
+    folder: Path, training: Sequence[Part], held_out: Sequence[Part], columns: Sequence[str]
+) -> int:
+    """How many held-out rows equal a training row in these columns."""
+    keys = np.concatenate([hash_rows(Cells(part.read(folder)), columns) for part in held_out])
+    distinct, counts = np.unique(keys, return_counts=True)
+    table, seen = KeyTable(distinct, np.arange(len(distinct))), np.zeros(len(distinct), bool)
+    for part in training:
+        found = table.find(hash_rows(Cells(part.read(folder)), columns))
+        seen[found[found >= 0]] = True
+    return int(counts[seen].sum())

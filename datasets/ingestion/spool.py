@@ -15,11 +15,12 @@ from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import map_blocks
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.ids import has_id_zero
-from lassoflow.datasets.features.naming import table_columns
-from lassoflow.datasets.features.survey import Survey
-from lassoflow.datasets.ingestion.ingested import Part, PartWriter
+from lassoflow.datasets.features.kinds import CellStats
+from lassoflow.datasets.features.plan import table_columns
+from lassoflow.datasets.ingestion.parts import Part, PartWriter
 from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
-from lassoflow.datasets.readers import LABEL, Source
+from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.splits import SplitRule
 
 # What splitting needs to know of each row.
@@ -35,7 +36,7 @@ class Spool:
     labels: Counter[str]
     columns: list[str]
     first_id: int
-    surveys: dict[str, Survey] = field(default_factory=dict)
+    column_stats: dict[str, CellStats] = field(default_factory=dict)
     unlabelled: int = 0
 
     @classmethod
@@ -55,15 +56,15 @@ class Spool:
         return sum(part.rows for part in self.parts)
 
     def mark(self, labels: LabelRule, split: SplitRule | None, n_jobs: int | None) -> None:
-        """Work out each row's marks, and survey the columns. Held-out files need no `split`."""
+        """Work out each row's marks, and stats the columns. Held-out files need no `split`."""
         starts = np.cumsum([0, *(part.rows for part in self.parts)]).tolist()
         calls = [
             (self.folder, part, labels, split, self.name, start)
             for part, start in zip(self.parts, starts, strict=False)
         ]
-        for surveys in map_blocks(mark_part, calls, n_jobs):
-            for name, survey in surveys.items():
-                self.surveys[name] = self.surveys.get(name, Survey()) + survey
+        for column_stats in map_blocks(mark_part, calls, n_jobs):
+            for name, stats in column_stats.items():
+                self.column_stats[name] = self.column_stats.get(name, CellStats()) + stats
         self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())
 
     def marks(self) -> Iterator[np.ndarray]:
@@ -106,7 +107,7 @@ def mark_part(
     split: SplitRule | None,
     source: str,
     first_row: int,
-) -> dict[str, Survey]:
+) -> dict[str, CellStats]:
     table = part.read(folder)
     cells = Cells(table)
     marks = np.zeros(part.rows, MARK)
@@ -119,4 +120,4 @@ def mark_part(
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     write_checked(_marks_path(folder, part), marks.tobytes())
-    return {n: Survey.of(cells, n, source, first_row) for n in table_columns(table.schema)}
+    return {n: CellStats.of(cells, n, source, first_row) for n in table_columns(table.schema)}

@@ -1,5 +1,4 @@
-from .bad_rows import NoRows as NoRows
-from .labels import canonical_labels as canonical_labels
+from .columns import canonical_labels as canonical_labels
 from .layout import CONTENT as CONTENT
 from .layout import IDS as IDS
 from .layout import LABEL as LABEL
@@ -10,7 +9,8 @@ from .layout import Layout as Layout
 from .locations import location_name as location_name
 from .locations import redact as redact
 from .matrix import read_svmlight as read_svmlight
-from .source import Source as Source
-from .source import data_files as data_files
-from .source import open_files as open_files
-from .source import open_source as open_source
+from .opening import Source as Source
+from .opening import data_files as data_files
+from .opening import open_files as open_files
+from .opening import open_source as open_source
+from .reader import NoRows as NoRows

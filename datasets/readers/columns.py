@@ -1,10 +1,13 @@
-"""Name a table's columns, find its label and weight, and shape its batches."""
+"""A table's columns: their names, which are the label and the weight, and their order."""
 
 import difflib
+import math
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable, Sequence
 from itertools import islice
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,16 +15,19 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.data import Format
 from lassoflow.core.errors import InputError, listed, shown
+from lassoflow.datasets.numbers import (
+    MISSING_WORDS,
+    canonical_number,
+    finite_number,
+    read_plain_numbers,
+)
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import NoRows
-from lassoflow.datasets.readers.labels import canonical_labels
-from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
-from lassoflow.datasets.readers.profiles import Sample, profiles_of
-from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout, Profile
+from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
-_PLAIN_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+FirstValues = Callable[[int], Sequence[object]]
 
 
 def folded(name: str) -> str:
@@ -55,7 +61,7 @@ def table_layout(
     format: Format,
     names: Sequence[str],
     request: Request,
-    sample: Sample,
+    sample: FirstValues,
 ) -> Layout:
     """The layout of a table."""
     config, known = request.config, request.known
@@ -96,24 +102,31 @@ def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]
     batch = table.append_column(LABEL, labels).drop_columns(roles)
     if layout.weight is None:
         return batch
-    weights = _numbers(table[layout.weight])
-    usable = (weights >= 0) & (weights <= LARGEST_VALUE)
+    weights = _weights(table[layout.weight])
+    usable = is_weight(weights)
     for row in np.flatnonzero(~usable):
-        cell = table[layout.weight][row].as_py()
-        what = "is missing" if cell is None else f"{shown(str(cell))} is not a number from 0 up"
-        reject(int(row), f"the weight {what}")
+        reject(int(row), weight_problem(table[layout.weight][row].as_py()))
     batch = batch.append_column(WEIGHT, pa.array(weights))
     return batch if usable.all() else batch.filter(usable)
 
 
-def _numbers(column: pa.ChunkedArray) -> np.ndarray:
+def is_weight(numbers: Any) -> Any:
+    """Whether a number, or each of an array, may weigh a row."""
+    return (numbers >= 0) & (numbers <= LARGEST_VALUE)
+
+
+def weight_problem(cell: object) -> str:
+    what = "is missing" if cell is None else f"{shown(str(cell))} is not a number from 0 up"
+    return f"the weight {what}"
+
+
+def _weights(column: pa.ChunkedArray) -> np.ndarray:
     """NaN stands for whatever is not a number."""
     try:
         text = pc.utf8_trim_whitespace(pc.cast(column, pa.string()))
     except pa.ArrowException:
         raise InputError(f"weights must be numbers, not {column.type}") from None
-    numbers = pc.if_else(pc.match_substring_regex(text, _PLAIN_NUMBER), text, None)
-    return pc.cast(numbers, pa.float64()).to_numpy()
+    return read_plain_numbers(text.combine_chunks())
 
 
 def _check_names(file: str, names: Sequence[str]) -> None:
@@ -151,7 +164,7 @@ def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
     raise InputError(f"{file} has no {role} column {shown(wanted)}; {hint}")
 
 
-def _default_label(file: str, names: list[str], request: Request, sample: Sample) -> str:
+def _default_label(file: str, names: list[str], request: Request, sample: FirstValues) -> str:
     """A column with a usual name; failing that, the only end column that looks like classes."""
     by_folded = {folded(name): name for name in names}
     usual = [by_folded[name] for name in USUAL_LABEL_NAMES if name in by_folded]
@@ -178,3 +191,125 @@ def _default_label(file: str, names: list[str], request: Request, sample: Sample
         )
     request.warn(f"took {candidates[0]!r} as the label; --label changes that")
     return candidates[0]
+
+
+def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null."""
+    try:
+        text = pc.cast(column, pa.string())
+    except pa.ArrowException:
+        raise InputError(f"labels must be numbers or text, not {column.type}") from None
+    if isinstance(text, pa.ChunkedArray):
+        text = text.combine_chunks()
+    encoded = text.dictionary_encode()
+    spellings = [_canonical(label) for label in encoded.dictionary.to_pylist()]
+    return pa.array(spellings, pa.string()).take(encoded.indices)
+
+
+def _canonical(label: str) -> str | None:
+    label = unicodedata.normalize("NFC", label).strip()
+    if label.lower() in ("", "nan"):
+        return None
+    return label.lower() if label.lower() in ("true", "false") else canonical_number(label)
+
+
+"""The first values of the column at a position."""
+
+_MOST_COLUMNS = 200
+_FEWEST_CELLS, _MOST_CELLS = 20, 300
+_MOST_CATEGORIES = 30
+_FAR_NARROWER = 20
+_CLEAR_GAIN = 0.5  # in the share of a column's cells that fit
+
+
+def profiles_of(names: Sequence[str], sample: FirstValues) -> dict[str, Profile]:
+    columns = ((name, _filled_cells(sample(at))) for at, name in enumerate(names[:_MOST_COLUMNS]))
+    # In sorted data, a column that is constant at the top says nothing of the rest.
+    return {n: _profile(c) for n, c in columns if len(c) >= _FEWEST_CELLS and len(set(c)) > 1}
+
+
+def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Layout) -> None:
+    """Refuse if two columns fit far better in another order. Drift in one column is not that."""
+    from scipy.optimize import linear_sum_assignment
+
+    columns = {
+        at: _filled_cells(sample(at)) for at, name in enumerate(names) if name in known.profiles
+    }
+    positions = [at for at, cells in columns.items() if cells]
+    profiles = [known.profiles[names[at]] for at in positions]
+    if len(positions) < 2:
+        return
+    fits = np.array([_fits(columns[at], profiles) for at in positions])
+    rows, best = linear_sum_assignment(fits, maximize=True)
+    gains = fits[rows, best] - fits.diagonal()
+    if np.count_nonzero(gains >= _CLEAR_GAIN) >= 2 and gains.sum() >= 2 * _CLEAR_GAIN:
+        at, other = positions[gains.argmax()], positions[best[gains.argmax()]]
+        raise InputError(
+            f"{file} has no header, and its columns seem to be in another order than in training: "
+            f"position {at} holds {shown(columns[at][0])}, which looks like {names[other]!r} "
+            f"rather than {names[at]!r}; add a header line, or restore the order"
+        )
+
+
+def check_shift(
+    file: str,
+    names: Sequence[str],
+    sample: FirstValues,
+    used_width: Callable[[], int],
+    request: Request,
+) -> None:
+    """Trailing delimiters can make rows without their label as wide as rows with it."""
+    known = request.known
+    assert known is not None
+    # Where label and weight come last, their absence moves no other column.
+    leading = names[: len(known.feature_columns)]
+    role = next((name for name in leading if name in (known.label, known.weight)), None)
+    if role is None or used_width() == len(names):
+        return
+    cells, profile = _filled_cells(sample(names.index(role))), known.profiles.get(role)
+    doubt = f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}"
+    remedy = "add a header line, or remove the trailing delimiters"
+    if cells and profile and _fits(cells, [profile])[0] < _CLEAR_GAIN:
+        raise InputError(f"{doubt}, whose position holds {shown(cells[0])}; {remedy}")
+    request.warn(f"{doubt}; it was read with {names[-1]!r} empty. If that is wrong, {remedy}")
+
+
+def _filled_cells(values: Sequence[object]) -> list[str]:
+    cells = (str(value).strip().lower() for value in values if value is not None)
+    return list(islice((cell for cell in cells if cell not in MISSING_WORDS), _MOST_CELLS))
+
+
+def _checksum(cell: str) -> int:
+    return zlib.crc32(cell.encode(errors="replace"))
+
+
+def _spread(numbers: Sequence[float]) -> float:
+    return float(np.ptp(np.quantile(numbers, [0.1, 0.9])))
+
+
+def _profile(cells: list[str]) -> Profile:
+    numbers = [number for number in map(finite_number, cells) if not math.isnan(number)]
+    if len(numbers) > len(cells) / 2:
+        return Profile(numbers=(min(numbers), max(numbers)), spread=_spread(numbers))
+    if len(distinct := set(cells)) <= min(_MOST_CATEGORIES, len(cells) / 2):
+        return Profile(categories=tuple(sorted(map(_checksum, distinct))))
+    return Profile(lengths=(min(map(len, cells)), max(map(len, cells))))
+
+
+def _fits(cells: list[str], profiles: Sequence[Profile]) -> list[float]:
+    """The share of the cells that each profile could have been made from."""
+    numbers, checksums = np.array([*map(finite_number, cells)]), np.array([*map(_checksum, cells)])
+    lengths = np.where(np.isnan(numbers), [*map(len, cells)], np.nan)
+
+    finite = numbers[~np.isnan(numbers)].tolist()
+    spread = _spread(finite) if len(finite) >= _FEWEST_CELLS else 0
+
+    def fitting(profile: Profile) -> np.ndarray:
+        if 0 < spread < profile.spread / _FAR_NARROWER:  # ages lie within the range of prices
+            return np.zeros(1)
+        if span := profile.numbers or profile.lengths:
+            measured = numbers if profile.numbers else lengths
+            return (span[0] <= measured) & (measured <= span[1])
+        return np.isin(checksums, profile.categories)
+
+    return [float(fitting(profile).mean()) for profile in profiles]

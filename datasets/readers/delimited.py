@@ -9,22 +9,29 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, shown
+from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
-from lassoflow.datasets.readers.cells import Cells, Quoting, split_cells
-from lassoflow.datasets.readers.columns import as_batch, check_width, table_layout
-from lassoflow.datasets.readers.dialects import (
-    measure,
+from lassoflow.datasets.readers.columns import (
+    as_batch,
+    check_order,
+    check_shift,
+    check_width,
+    table_layout,
+)
+from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request
+from lassoflow.datasets.readers.sniffing import (
+    MOST_TITLE_LINES,
+    find_table_start,
+    fit_dialect,
+    is_total_row,
     relies_on_quotes,
     settle_quoting,
     sniff_dialect,
+    sniff_numbers,
     without_declaration,
 )
-from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_top, is_total_row
-from lassoflow.datasets.readers.numbers import MISSING_WORDS, sniff_numbers
-from lassoflow.datasets.readers.profiles import check_order, check_shift
-from lassoflow.datasets.readers.reader import Request
-from lassoflow.datasets.readers.text import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
+from lassoflow.datasets.readers.tokenizer import Quoting, Tokenized, tokenize
 
 _SNIFFED_CELLS = 50_000
 _ROWS_THAT_SHOW_A_PATTERN = 300
@@ -44,7 +51,7 @@ class DelimitedReader:
         self._sniff_numbers = partial(sniff_numbers, text.name, request, self._dialect.delimiter)
 
         examined = sample.rows[: max(2 * MOST_TITLE_LINES, _SNIFFED_CELLS // sample.width)]
-        names = self._read_top(cells, examined[:_ROWS_THAT_SHOW_A_PATTERN], sample.width)
+        names = self._read_start(cells, examined[:_ROWS_THAT_SHOW_A_PATTERN], sample.width)
         body = examined[(self._well_formed(cells) & (cells.line >= self._first_line))[examined]]
         columns = cells.columns(body, self._width)
         self._numbers = self._sniff_numbers(columns, cells.line[body])
@@ -65,9 +72,9 @@ class DelimitedReader:
             update={"header": bool(self._header), "encoding": text.encoding, "dialect": dialect}
         )
 
-    def _read_top(self, cells: Cells, rows: np.ndarray, width: int) -> list[str]:
+    def _read_start(self, cells: Tokenized, rows: np.ndarray, width: int) -> list[str]:
         name = self._text.name
-        top = find_top(name, [cells.row(row) for row in rows], width, self._request)
+        top = find_table_start(name, [cells.row(row) for row in rows], width, self._request)
         lines = [*cells.line[rows].tolist(), int(cells.line[rows[-1]]) + 1]
         if notes := [str(lines[at]) for at in range(top.first_data) if at != top.header]:
             self._request.warn(f"{name}: skipped a title or units on line {', '.join(notes)}")
@@ -81,7 +88,7 @@ class DelimitedReader:
             raise InputError(f"{name}, line {lines[top.header]}: the header {NOT_TEXT}")
         return names
 
-    def _used_width(self, sample: Cells, width: int) -> int:
+    def _used_width(self, sample: Tokenized, width: int) -> int:
         """`width` without trailing delimiters. A column may be empty for long, so this reads on."""
         used = 0
         for cells in chain([sample], self._cells()):
@@ -103,7 +110,7 @@ class DelimitedReader:
             bad_rows.screen(table, reject)
             yield as_batch(table, self.layout, reject)
 
-    def _cells(self) -> Iterator[Cells]:
+    def _cells(self) -> Iterator[Tokenized]:
         """A file's first quote may come late, so quoting stays in question until it shows."""
         dialect, settled = self._dialect, self._quoting_is_settled
         unread, line = b"", 1
@@ -112,23 +119,23 @@ class DelimitedReader:
                 n_lines = chunk.first_line - line + chunk.n_lines
                 chunk = Chunk(unread + chunk.data, line, n_lines, chunk.is_last)
             if settled or not dialect.quoted or b'"' not in chunk.data:
-                cells = split_cells(chunk, dialect)
+                cells = tokenize(chunk, dialect)
             else:
-                sample = settle_quoting(measure(chunk, dialect))
+                sample = settle_quoting(fit_dialect(chunk, dialect))
                 cells, dialect, settled = sample.cells, sample.dialect, relies_on_quotes(sample)
             unread, line = chunk.data[cells.start[-1] :], cells.next_line
             if len(unread) > limits.MAX_ROW_BYTES:
                 raise InputError(f"{row_too_long(self._text.name, line)}; is a quote left open?")
             yield cells
 
-    def _well_formed(self, cells: Cells) -> np.ndarray:
+    def _well_formed(self, cells: Tokenized) -> np.ndarray:
         good = (cells.width >= self._width) & (cells.used <= self._width)
         good &= cells.quoting != Quoting.UNCLOSED
         if not is_utf8(cells.chunk.data):
             good &= np.array([is_utf8(cells.text(row)) for row in range(len(cells))], bool)
         return good
 
-    def _data_rows(self, cells: Cells, bad_rows: BadRows) -> np.ndarray:
+    def _data_rows(self, cells: Tokenized, bad_rows: BadRows) -> np.ndarray:
         good, wanted = self._well_formed(cells), cells.line >= self._first_line
         # In a file to be scored, `,,` is a row of missing values and is owed a prediction.
         wanted &= (cells.used > 0) | (good & (self.layout.label is None))
@@ -146,7 +153,7 @@ class DelimitedReader:
                 return rows[:-1]
         return rows
 
-    def _without_repeated_headers(self, cells: Cells, rows: np.ndarray) -> np.ndarray:
+    def _without_repeated_headers(self, cells: Tokenized, rows: np.ndarray) -> np.ndarray:
         """Files joined end to end repeat their header."""
         header = self._header
         if len(header) < 2 or all(name.isdigit() for name in header):
@@ -165,11 +172,11 @@ class DelimitedReader:
         return pa.Table.from_arrays(columns, list(self.layout.columns))
 
     def _reject_among(
-        self, bad_rows: BadRows, cells: Cells, rows: np.ndarray, at: int, cause: str
+        self, bad_rows: BadRows, cells: Tokenized, rows: np.ndarray, at: int, cause: str
     ) -> None:
         bad_rows.reject(self._text.name, cells.line[rows[at]], cause, cells.text(rows[at]))
 
-    def _describe(self, cells: Cells, row: int) -> str:
+    def _describe(self, cells: Tokenized, row: int) -> str:
         if not is_utf8(cells.text(row)):
             return f"the row {NOT_TEXT}"
         if cells.quoting[row] == Quoting.UNCLOSED:

@@ -24,7 +24,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.redaction import NotFound, is_absence, is_web, reaching, redact
 from lassoflow.core.storage import PENDING
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import NoRows
+from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding
 
 LABELS_SUFFIX = ".labels.npy"

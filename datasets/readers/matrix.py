@@ -8,10 +8,9 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows
-from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.lines import TextFile
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request
 from lassoflow.datasets.readers.svmlight import SvmlightReader
-from lassoflow.datasets.readers.text import TextFile
 from lassoflow.datasets.source import open_data
 
 

@@ -14,11 +14,10 @@ from numpy.lib import format as npy
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows
-from lassoflow.datasets.readers.labels import canonical_labels
+from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import LABELS_SUFFIX
-from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.reader import BadRows, Request
 from lassoflow.datasets.readers.sparse_rows import SparseRows
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
@@ -201,6 +200,6 @@ def _problems(rows: SparseRows) -> dict[int, str]:
             f"values must be finite and within ±{LARGEST_VALUE:g}"
         )
     if rows.weights is not None:
-        for at in np.flatnonzero(~((rows.weights >= 0) & (rows.weights <= LARGEST_VALUE))):
-            problems[int(at)] = f"the weight {rows.weights[at]} is not a number from 0 up"
+        for at in np.flatnonzero(~is_weight(rows.weights)):
+            problems[int(at)] = weight_problem(rows.weights[at])
     return problems

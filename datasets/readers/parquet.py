@@ -10,9 +10,8 @@ import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.bad_rows import BadRows
 from lassoflow.datasets.readers.columns import as_batch, table_layout
-from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.reader import BadRows, Request
 from lassoflow.datasets.readers.streams import DataFile
 
 _SAMPLE_ROWS = 10_000

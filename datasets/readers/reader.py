@@ -1,14 +1,95 @@
-"""What the reader of each format is given, and what it provides."""
+"""What the reader of each format is given and provides, and what becomes of malformed rows."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Protocol
+from pathlib import Path
+from typing import BinaryIO, Protocol
 
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers.bad_rows import BadRows
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.layout import Layout
+
+
+class NoRows(InputError):
+    """A file or folder with nothing in it, which is normal for an inbox."""
+
+
+class BadRows:
+    """Applies `on_bad_rows` during one pass over a source."""
+
+    def __init__(self, config: DataConfig, rejects: Path | None = None) -> None:
+        self.count = 0
+        self._config = config
+        self._rejects = rejects
+        self._stream: BinaryIO | None = None
+        self._first = ""
+
+    def reject(
+        self, file: str, number: int, cause: str, text: str | bytes, unit: str = "line"
+    ) -> None:
+        """Raise, or set the row aside. `number` counts lines (or rows) from 1."""
+        message = f"{file}, {unit} {number}: {cause}"
+        if self._config.on_bad_rows == "error":
+            raise InputError(message)
+        self.count += 1
+        self._first = self._first or message
+        if self._rejects is not None:
+            if isinstance(text, bytes):
+                text = text.decode(errors="backslashreplace")
+            self._write(
+                self._rejects, {"file": file, unit: int(number), "cause": cause, "text": text}
+            )
+
+    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
+        """Readers of tables show each batch here, with the means to reject one of its rows."""
+
+    def _write(self, path: Path, record: dict[str, object]) -> None:
+        line = json.dumps(record, ensure_ascii=False) + "\n"
+        try:
+            if self._stream is None:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                self._stream = path.open("wb")
+            self._stream.write(line.encode(errors="backslashreplace"))
+            self._stream.flush()
+        except OSError as error:
+            raise InputError(f"cannot write rejected rows to {path}: {error.strerror}") from None
+
+    def check_share(self, good_rows: int) -> None:
+        total = good_rows + self.count
+        if self.count > self._config.max_bad_share * total or (self.count and not good_rows):
+            raise InputError(
+                f"{self.count:,} of {total:,} rows are malformed, and data.max_bad_share is "
+                f"{self._config.max_bad_share:g}; the first: {self._first}"
+            )
+
+    def close(self) -> None:
+        if self._stream is not None:
+            with suppress(OSError):  # every write was flushed, and any failure reported
+                self._stream.close()
+
+
+class RowSearch(BadRows):
+    """A pass that notes the place of the first row that `find` picks, and minds no other."""
+
+    def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
+        super().__init__(DataConfig())
+        self._find = find
+        self._latest = ""
+        self.place: str | None = None
+
+    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
+        if (row := self._find(table)) is not None:
+            reject(row, "")
+            self.place = self._latest
+
+    def reject(
+        self, file: str, number: int, cause: str, text: str | bytes, unit: str = "line"
+    ) -> None:
+        self._latest = f"{file}, {unit} {number}"
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,27 @@
-"""Parsed rows of a sparse format, and their form as a batch."""
+"""What the readers of sparse formats share: parsed rows, their checks, and pieces of kernels.
 
-import math
-import re
+A kernel's text always ends in a line feed, at which every scan stops, so few check bounds.
+"""
+
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+from numba import njit
 
 from lassoflow.core.errors import shown
-from lassoflow.datasets.readers.labels import canonical_labels
+from lassoflow.datasets.numbers import finite_number, read_plain_numbers
+from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
 from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
-from lassoflow.datasets.readers.text import NOT_TEXT
+from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk
+from lassoflow.datasets.readers.reader import BadRows
+from lassoflow.datasets.strings import NEWLINE, SPACE, TAB, byte_at
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
+
+# The columns of the table in which a kernel describes each row. A FAULT of 0 is none.
+ROW_FIELDS = 6
+LINE, HEAD_START, HEAD_END, END, FAULT, FAULT_AT = range(ROW_FIELDS)
 
 
 @dataclass(frozen=True)
@@ -45,38 +54,38 @@ class SparseRows:
         return batch if self.usable.all() else batch.filter(self.usable)
 
 
-@dataclass(frozen=True)
-class Heads:
-    """What stands before each row's features."""
+def parsed_rows(
+    file: str,
+    chunk: Chunk,
+    rows: np.ndarray,
+    ids: np.ndarray,
+    values: np.ndarray,
+    read_head: Callable[[str], tuple[str, float]],
+    describe: Callable[[Chunk, np.ndarray], str],
+    bad_rows: BadRows,
+) -> SparseRows:
+    """The rows that a kernel has parsed, with labels and weights. Faulty ones go to `bad_rows`.
 
-    labels: pa.Array
-    weights: np.ndarray
-    _problems: np.ndarray
-
-    @property
-    def usable(self) -> np.ndarray:
-        return ~self._problems.astype(bool)
-
-    def problem(self, row: int) -> str:
-        return self._problems[row]
-
-
-def read_heads(
-    data: bytes, starts: np.ndarray, ends: np.ndarray, read: Callable[[str], tuple[str, float]]
-) -> Heads:
-    """`read` gives a head's label and weight, or raises ValueError. It sees each spelling once."""
-    spellings, of_row = _distinct_spans(data, starts, ends)
-    labels, weights = [""] * len(spellings), np.ones(len(spellings))
-    problems = np.full(len(spellings), None)
-    for at, spelling in enumerate(spellings):
+    `read_head` gives the label and weight that stand before a row's features, or raises
+    ValueError; it sees each spelling once. `describe` explains the fault of an entry of `rows`.
+    """
+    heads, of_row = _distinct_spans(chunk.data, rows[:, HEAD_START], rows[:, HEAD_END])
+    labels, weights, problems = [""] * len(heads), np.ones(len(heads)), {}
+    for at, head in enumerate(heads):
         try:
-            labels[at], weights[at] = read(spelling.decode())
+            labels[at], weights[at] = read_head(head.decode())
         except UnicodeDecodeError:
             problems[at] = f"the label {NOT_TEXT}"
         except ValueError as problem:
             problems[at] = str(problem)
-    canonical = canonical_labels(pa.array(labels, pa.string()))
-    return Heads(canonical.take(of_row), weights[of_row], problems[of_row])
+    usable = (rows[:, FAULT] == 0) & ~np.isin(of_row, list(problems))
+    for row, head in zip(rows[~usable], of_row[~usable], strict=True):
+        cause = describe(chunk, row) if row[FAULT] else problems[head]
+        bad_rows.reject(file, chunk.first_line + row[LINE], cause, chunk.line_at(row[HEAD_START]))
+    canonical = canonical_labels(pa.array(labels, pa.string())).take(of_row)
+    indptr = np.append(0, rows[:, END])
+    size = indptr[-1]
+    return SparseRows(canonical, indptr, ids[:size], values[:size], usable, weights[of_row])
 
 
 def _distinct_spans(data: bytes, starts: np.ndarray, ends: np.ndarray) -> tuple[list, np.ndarray]:
@@ -91,37 +100,52 @@ def _distinct_spans(data: bytes, starts: np.ndarray, ends: np.ndarray) -> tuple[
 
 
 def check_label(label: str) -> str:
-    """Raises ValueError with the cause."""
+    """The label itself, if a sparse row may have it. Raises ValueError with the cause."""
     if not label.isprintable():
         raise ValueError(f"the label {shown(label)} holds a character that is not printable")
     if "," in label:
         raise ValueError(f"{shown(label)} is several labels, and a row may have only one")
-    if label.lower().lstrip("+-") in ("nan", "inf", "infinity"):
+    if _is_not_finite(label):
         raise ValueError(f"the label {shown(label)} is not finite")
     return label
 
 
+def _is_not_finite(word: str) -> bool:
+    return word.lower().lstrip("+-") in ("nan", "inf", "infinity")
+
+
 def value_problem(token: bytes) -> str:
     """Why the value of a `feature:value` token was refused."""
-    _, colon, written = token.partition(b":")
-    try:
-        value = float(written if colon else 1)
-    except ValueError:
-        hint = "; write decimals with a point" if b"," in written.strip(b",") else ""
-        return f"the value in {shown(token)} is not a number{hint}"
-    if not math.isfinite(value):
+    _, colon, written = token.decode(errors="replace").partition(":")
+    if _is_not_finite(written):
         return f"the value in {shown(token)} is not finite"
-    if not re.fullmatch(rb"[\d.eE+-]*", written):
-        return f"the value in {shown(token)} is not a number"
+    if colon and np.isnan(read_plain_numbers(pa.array([written]))[0]):
+        hint = "; write decimals with a point" if "," in written.strip(",") else ""
+        return f"the value in {shown(token)} is not a number{hint}"
     return f"the value of {shown(token)} is beyond the limit of ±{LARGEST_VALUE:g}"
 
 
 def parse_weight(written: str) -> float:
-    """Raises ValueError with the cause."""
-    try:
-        weight = float(written)
-    except ValueError:
-        weight = math.nan
-    if not 0 <= weight <= LARGEST_VALUE:
-        raise ValueError(f"the weight {shown(written)} is not a number from 0 up")
+    """A row's weight. Raises ValueError with the cause."""
+    if not is_weight(weight := finite_number(written)):
+        raise ValueError(weight_problem(written))
     return weight
+
+
+@njit(inline="always")
+def is_blank(byte: np.int64) -> np.bool_:
+    return (byte == SPACE) | (byte == TAB)
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def skip_blanks(text: np.ndarray, position: int) -> int:
+    while is_blank(byte_at(text, position)):
+        position += 1
+    return position
+
+
+@njit(nogil=True, cache=True, forceinline=True)
+def end_of_line(text: np.ndarray, position: int) -> int:
+    while byte_at(text, position) != NEWLINE:
+        position += 1
+    return position

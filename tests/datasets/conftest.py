@@ -1,6 +1,6 @@
 import pytest
 
-from lassoflow.datasets.ingestion import ingested
+from lassoflow.datasets.ingestion import parts
 from support.stores import Workshop
 
 
@@ -12,4 +12,4 @@ def shop(tmp_path):
 @pytest.fixture
 def small_parts(monkeypatch):
     """Makes a few thousand rows span many blocks."""
-    monkeypatch.setattr(ingested, "PART_BYTES", 8000)
+    monkeypatch.setattr(parts, "PART_BYTES", 8000)

@@ -8,10 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lassoflow.datasets.features import numbers
+from lassoflow.datasets import numbers
+from lassoflow.datasets.features.categories import as_categories, category_keys
 from lassoflow.datasets.features.dates import fitting_orders, read_dates
 from lassoflow.datasets.features.hashing import KeyTable, commonest_in_groups, hash_strings, salted
-from lassoflow.datasets.features.text import as_categories, as_text, category_keys
+from lassoflow.datasets.strings import as_text
 
 
 @given(st.lists(st.floats(-1e30, 1e30).filter(lambda x: x == 0 or abs(x) > 1e-200), min_size=1))

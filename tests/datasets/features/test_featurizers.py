@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features import featurizer as featurizer_module
-from lassoflow.datasets.features.bucket_names import BucketNames
-from lassoflow.datasets.features.stream import names_at
+from lassoflow.datasets.features.featurizer import names_at
+from lassoflow.datasets.features.names import BucketNames
 from lassoflow.datasets.readers import open_source
 from lassoflow.solvers import InputError
 from support.stores import NO_SPLIT, Workshop, alternating, named_rows, same_matrix

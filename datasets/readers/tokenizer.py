@@ -13,8 +13,8 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.datasets.readers.layout import Dialect
-from lassoflow.datasets.readers.scanning import NEWLINE, SPACE, TAB, byte_at
-from lassoflow.datasets.readers.text import Chunk
+from lassoflow.datasets.readers.lines import Chunk
+from lassoflow.datasets.strings import NEWLINE, SPACE, TAB, byte_at
 
 _QUOTE, _BACKSLASH = map(ord, '"\\')
 
@@ -32,7 +32,7 @@ _LINE, _START, _FIRST_CELL, _USED, _QUOTING = range(5)
 
 
 @dataclass(frozen=True)
-class Cells:
+class Tokenized:
     """The rows of a chunk. Blank lines are not rows."""
 
     chunk: Chunk
@@ -81,14 +81,14 @@ class Cells:
         ]
 
 
-def split_cells(chunk: Chunk, dialect: Dialect) -> Cells:
+def tokenize(chunk: Chunk, dialect: Dialect) -> Tokenized:
     """Stops before a row whose quoted cell may close in the next chunk."""
     content = np.empty(len(chunk.data), np.uint8)
     offsets = np.empty(len(chunk.data) + 1, np.int32)
     rows = np.empty((chunk.n_lines + 1, 5), np.int64)
     settings = (ord(dialect.delimiter), dialect.quoted, dialect.backslash_escapes, dialect.padded)
     rows = rows[: _split(chunk.array, *settings, chunk.is_last, content, offsets, rows) + 1]
-    return Cells(
+    return Tokenized(
         chunk,
         content,
         offsets[: rows[-1, _FIRST_CELL] + 1],

@@ -40,8 +40,10 @@ class Chunk:
         return np.frombuffer(self.data, np.uint8)
 
     def line_at(self, position: int) -> bytes:
-        start = self.data.rfind(b"\n", 0, position) + 1
-        return self.data[start : self.data.index(b"\n", position)]
+        return self.rest_of_line(self.data.rfind(b"\n", 0, position) + 1)
+
+    def rest_of_line(self, position: int) -> bytes:
+        return self.data[position : self.data.index(b"\n", position)]
 
 
 class TextFile:

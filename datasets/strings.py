@@ -1,4 +1,4 @@
-"""One spelling for a cell, whichever file format it came in."""
+"""Arrow columns as text, whatever their type, and as the flat bytes that kernels scan."""
 
 import json
 import unicodedata
@@ -8,14 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
-from lassoflow.datasets.features.buffers import string_buffers, strings_from
-from lassoflow.datasets.features.hashing import hash_spans, hash_strings
+from lassoflow.solvers.rows.csr import frozen
 
-_TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
-_POINT, _ZERO, _NINE, _MINUS, _SPACE, _T, _F, _E = b".09- tfe"
+NEWLINE, TAB, SPACE, HASH, COLON = map(ord, "\n\t #:")
 # Accents, Hangul letters and kana marks that macOS stores apart, and how they start in UTF-8.
 _COMBINING = "[\u0300-\u036f\u1161-\u11c2\u3099\u309a]"
 _COMBINING_STARTS = (b"\xcc", b"\xcd", b"\xe1\x85", b"\xe1\x86", b"\xe1\x87", b"\xe3\x82")
+_SMALL_TYPES = (pa.string(), pa.binary())
 
 
 def is_binary(kind: pa.DataType) -> bool:
@@ -46,7 +45,7 @@ def as_typed_text(values: pa.Array) -> pa.Array:
     """`as_text` as a keyboard gives it: straight apostrophes, plain spaces, accents composed."""
     text = as_text(values)
     offsets, data = string_buffers(text)
-    if _is_ascii(offsets, data):
+    if is_ascii(offsets, data):
         return text
     content = data[offsets[0] : offsets[-1]].tobytes()
     for fancy, plain in ("’", "'"), ("\u00a0", " "):
@@ -59,7 +58,7 @@ def as_typed_text(values: pa.Array) -> pa.Array:
     return pc.replace_with_mask(text, apart, pa.array(composed, text.type))
 
 
-def _is_ascii(offsets: np.ndarray, data: np.ndarray) -> bool:
+def is_ascii(offsets: np.ndarray, data: np.ndarray) -> bool:
     return bool(data[offsets[0] : offsets[-1]].max(initial=0) < 0x80)
 
 
@@ -90,9 +89,9 @@ def _nested_text(value: object) -> str | None:
 
 @njit(nogil=True, cache=True, inline="always")
 def trimmed(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
-    while start < end and data[start] <= _SPACE:
+    while start < end and data[start] <= SPACE:
         start += 1
-    while start < end and data[end - 1] <= _SPACE:
+    while start < end and data[end - 1] <= SPACE:
         end -= 1
     return start, end
 
@@ -108,65 +107,32 @@ def short_word(data: np.ndarray, start: int, end: int) -> int:
     return word
 
 
-@njit(nogil=True, cache=True, inline="always")
-def _end_of_integer(data: np.ndarray, start: int, end: int) -> int:
-    """Where the point is in the likes of `12.00`; `end` for anything else."""
-    point = end - 1
-    while point > start and data[point] == _ZERO:
-        point -= 1
-    if point <= start or point == end - 1 or data[point] != _POINT:
-        return end
-    for i in range(start + (data[start] == _MINUS), point):
-        if not _ZERO <= data[i] <= _NINE:
-            return end
-    return point
+def string_buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The int64 offsets and the bytes of a string or binary array that has no nulls."""
+    _, offsets, data = strings.buffers()
+    if not len(strings):
+        return frozen(np.zeros(1, np.int64)), frozen(np.empty(0, np.uint8))
+    width = 4 if strings.type in _SMALL_TYPES else 8
+    offsets = np.frombuffer(offsets, f"i{width}", len(strings) + 1, width * strings.offset)
+    return (
+        frozen(offsets, np.int64),
+        frozen(np.frombuffer(data or b"", np.uint8)),
+    )
 
 
-@njit(nogil=True, cache=True)
-def _tidy(offsets: np.ndarray, data: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    new_offsets = np.zeros(len(offsets), np.int64)
-    new_data = np.empty(offsets[-1] - offsets[0], np.uint8)
-    size = 0
-    for row in range(len(offsets) - 1):
-        start, end = trimmed(data, offsets[row], offsets[row + 1])
-        end = _end_of_integer(data, start, end)
-        word = short_word(data, start, end) if 4 <= end - start <= 5 else 0
-        to_lower = 32 if word in (_TRUE, _FALSE) else 0
-        for i in range(start, end):
-            new_data[size] = data[i] | to_lower
-            size += 1
-        new_offsets[row + 1] = size
-    return new_offsets, new_data[:size]
+def strings_from(offsets: np.ndarray, data: np.ndarray) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.large_string(), len(offsets) - 1, buffers)
 
 
-def as_categories(values: pa.Array) -> pa.Array:
-    """Text without what saving a file adds: outer spaces, `.0` on integers, `TRUE` for true."""
-    return strings_from(*_tidy(*string_buffers(as_typed_text(values))))
+def joined(*pieces: str | pa.Array) -> pa.Array:
+    """Row by row, the concatenation of constants and string arrays."""
+    text = pa.large_string()
+    typed = [pa.scalar(p, text) if isinstance(p, str) else p.cast(text) for p in (*pieces, "")]
+    return pc.binary_join_element_wise(*typed)
 
 
-@njit(nogil=True, cache=True)
-def _maybe_untidy(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
-    """The cells that `_tidy` might change."""
-    found = np.zeros(len(offsets) - 1, np.bool_)
-    for row in range(len(found)):
-        start, end = offsets[row], offsets[row + 1]
-        if start < end:
-            first, last = data[np.uint64(start)], data[np.uint64(end - 1)]
-            boolean = ((first | 32 == _T) | (first | 32 == _F)) & (last | 32 == _E)
-            found[row] = (first <= _SPACE) | (last <= _SPACE) | (boolean & (end - start <= 5))
-            if (first <= _NINE) & (last == _ZERO):
-                while end > start + 1 and data[end - 1] == _ZERO:
-                    end -= 1
-                found[row] |= data[end - 1] == _POINT
-    return found
-
-
-def category_keys(values: pa.Array) -> np.ndarray:
-    """The hashes of `as_categories`, without rewriting the cells that are tidy already."""
-    offsets, data = cell_buffers(values)
-    if not _is_ascii(offsets, data):
-        offsets, data = string_buffers(as_typed_text(values))
-    keys = hash_spans(data, offsets[:-1], offsets[1:])
-    if len(rows := np.flatnonzero(_maybe_untidy(offsets, data))):
-        keys[rows] = hash_strings(as_categories(values.take(rows)))
-    return keys
+@njit(inline="always")
+def byte_at(text: np.ndarray, position: int) -> np.int64:
+    # An unsigned index spares the check for a negative one.
+    return np.int64(text[np.uint64(position)])

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from lassoflow.core.storage import Manifest, read_checked, write_checked
 from lassoflow.datasets.features.cells import even_slices
-from lassoflow.datasets.features.featurizer import AnyFamily
+from lassoflow.datasets.features.plan import AnyFamily
 from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.readers import Layout
+from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
 
 PART_BYTES = 12 << 20

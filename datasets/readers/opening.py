@@ -11,12 +11,10 @@ import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig, Location
 from lassoflow.core.errors import InputError, listed
-from lassoflow.datasets.readers.bad_rows import BadRows, NoRows, RowSearch
-from lassoflow.datasets.readers.formats import open_reader
+from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
-from lassoflow.datasets.readers.raw_files import RawFilesReader, holds_raw_files
-from lassoflow.datasets.readers.reader import Reader, Request
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, RowSearch
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)

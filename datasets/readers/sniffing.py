@@ -1,0 +1,427 @@
+"""Works out a delimited file's delimiter, quoting, header and decimal mark from its first lines."""
+
+import re
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.errors import InputError, shown
+from lassoflow.datasets.numbers import MISSING_WORDS, SPELLINGS, NumberStyle
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.columns import USUAL_LABEL_NAMES, folded, positional_name
+from lassoflow.datasets.readers.layout import Dialect, Layout
+from lassoflow.datasets.readers.lines import Chunk, TextFile
+from lassoflow.datasets.readers.reader import Request
+from lassoflow.datasets.readers.tokenizer import Quoting, Tokenized, tokenize
+
+# Each with a handicap, in shares of rows, for how often it is mere punctuation inside a cell.
+_DELIMITERS = {"\t": 0.0, "\x01": 0.0, ";": 0.02, "|": 0.02, ",": 0.025, " ": 0.5}
+_DECLARED_DELIMITER = re.compile(rb'\A"?sep=([ !#-~\t])"?[,;\t]*\n', re.IGNORECASE)
+_FIT_OF_A_TABLE = 0.6
+_FIT_BEYOND_DOUBT = 0.98
+_MOST_LINES_OF_AN_OPEN_CELL = 50
+_IRREGULAR = (Quoting.STRAY, Quoting.UNCLOSED)
+MOST_TITLE_LINES = 30
+TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}
+
+_NUMBER_OR_DATE = re.compile(r"[+\-−(]?[$€£]?[.,]?\d[\d.,:/\-+eETZ '\u00a0\u202f]*[%)€]?")
+_TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?", re.I)
+_LONGEST_NAME = 80
+_LONGEST_UNIT = 12
+_FEWEST_ROWS_FOR_A_PATTERN = 8
+_SHARE_OF_NUMBERS = 0.9
+_MOST_CELLS_SNIFFED = 2000
+
+Row = list[str]
+
+
+@dataclass(frozen=True)
+class DialectFit:
+    """The rows of a chunk under one dialect."""
+
+    dialect: Dialect
+    cells: Tokenized
+    rows: np.ndarray
+    """The rows that hold something."""
+    width: int
+    """The commonest width."""
+    fit: float
+    """The share of rows that have that width, not counting title lines."""
+    misfits: int
+    """The number of rows that do not, title lines included."""
+
+    def varied(self, **changes: bool) -> "DialectFit":
+        return fit_dialect(self.cells.chunk, self.dialect.model_copy(update=changes))
+
+    def count(self, *kinds: Quoting) -> int:
+        return int(np.isin(self.cells.quoting, kinds).sum())
+
+
+def fit_dialect(chunk: Chunk, dialect: Dialect) -> DialectFit:
+    cells = tokenize(chunk, dialect)
+    rows = np.flatnonzero(cells.used)
+    if not len(rows):
+        return DialectFit(dialect, cells, rows, 1, 0.0, 0)
+    widths = (cells.used if dialect.delimiter == " " else cells.width)[rows]
+    # In a tie the wider reading wins, since title lines are narrow.
+    counts = np.bincount(widths)
+    width = len(counts) - 1 - int(counts[::-1].argmax())
+    fits = (cells.width[rows] >= width) & (cells.used[rows] <= width)
+    titles = int(fits.argmax()) if fits[: MOST_TITLE_LINES + 1].any() else 0
+    titles = titles if titles < len(rows) - 1 else 0
+    return DialectFit(dialect, cells, rows, width, float(fits[titles:].mean()), int((~fits).sum()))
+
+
+def without_declaration(chunk: Chunk) -> Chunk:
+    """Blank out Excel's `sep=;` line."""
+    if chunk.first_line == 1 and (declared := _DECLARED_DELIMITER.match(chunk.data)):
+        return replace(chunk, data=chunk.data[declared.end() - 1 :])
+    return chunk
+
+
+def sniff_dialect(text: TextFile, request: Request) -> DialectFit:
+    chunk = text.sample
+    if chunk.n_lines < MOST_TITLE_LINES and not chunk.is_last:  # very long rows
+        chunk = text.first_chunk(limits.MAX_ROW_BYTES // 4)
+    declared = _DECLARED_DELIMITER.match(chunk.data)
+    chunk = without_declaration(chunk)
+    given = request.config.delimiter or (declared[1].decode() if declared else None)
+    if given:
+        return _fit_delimiter(given, chunk, request)
+    usual = _usual_dialect(request).delimiter
+    delimiters = [usual, *(d for d in _DELIMITERS if d != usual and d.encode() in chunk.data)]
+    samples = (_fit_delimiter(delimiter, chunk, request) for delimiter in delimiters)
+    return max(samples, key=lambda sample: _rank(sample, request))
+
+
+def relies_on_quotes(sample: DialectFit) -> bool:
+    """Whether quotes plainly enclose cells: they are common, or rows are uneven without them."""
+    regular = sample.count(Quoting.REGULAR)
+    if regular > max(2 * sample.count(*_IRREGULAR), len(sample.rows) / 20):
+        return True
+    if not sample.cells.quoting.any():
+        return False
+    plain = sample.varied(quoted=False)
+    return plain.misfits > sample.misfits or plain.width != sample.width
+
+
+def settle_quoting(sample: DialectFit) -> DialectFit:
+    """Where standard quoting misfits, try backslash escapes, and then quotes as plain text."""
+    cells, chunk = sample.cells, sample.cells.chunk
+    irregular = sample.count(*_IRREGULAR)
+    if irregular and b'\\"' in chunk.data:
+        escaped = sample.varied(backslash_escapes=True)
+        if escaped.misfits <= sample.misfits and not escaped.count(*_IRREGULAR):
+            return escaped
+    left_open = chunk.first_line + chunk.n_lines - cells.next_line > _MOST_LINES_OF_AN_OPEN_CELL
+    if not (irregular or left_open or sample.dialect.delimiter == "\t"):
+        return sample
+    plain = sample.varied(quoted=False)
+    if plain.misfits > sample.misfits or (len(sample.rows) and plain.width != sample.width):
+        return sample
+    # Text seldom holds tabs, so a quoted cell whose every line is a full row is really rows.
+    swallows_rows = np.sum(plain.cells.line < cells.next_line) > len(cells)
+    seldom_quoted = 2 * sample.count(Quoting.REGULAR) < len(sample.rows)
+    if swallows_rows and seldom_quoted and sample.dialect.delimiter == "\t" and plain.width > 1:
+        return plain
+    return plain if (irregular or left_open) and not relies_on_quotes(sample) else sample
+
+
+def _usual_dialect(request: Request) -> Dialect:
+    return (request.known and request.known.dialect) or Dialect()
+
+
+def _fit_delimiter(delimiter: str, chunk: Chunk, request: Request) -> DialectFit:
+    quoted, usual = request.config.quoted, _usual_dialect(request)
+    dialect = Dialect(delimiter=delimiter, quoted=quoted is not False, padded=delimiter == " ")
+    sample = fit_dialect(chunk, dialect)
+    if not dialect.padded and _is_padded(sample):
+        sample = sample.varied(padded=True)
+    if quoted is not None or b'"' not in chunk.data:
+        return sample
+    if delimiter == usual.delimiter and not usual.quoted and not relies_on_quotes(sample):
+        return sample.varied(quoted=False)
+    return settle_quoting(sample)
+
+
+def _is_padded(sample: DialectFit) -> bool:
+    """Whether nearly every row has a space beside a delimiter: typed, or aligned in columns."""
+    delimiter = sample.dialect.delimiter.encode()
+    rows = sample.rows[:200]
+    bare = (re.sub(rb'"[^"]*"', b"q", sample.cells.text(row)) for row in rows)
+    padded = sum(b" " + delimiter in text or delimiter + b" " in text for text in bare)
+    return padded >= max(0.8 * (len(rows) - 1), 1)
+
+
+def _rank(sample: DialectFit, request: Request) -> tuple[bool, bool, bool, float]:
+    """Finding the expected names counts most, then the expected width, then an even width."""
+    delimiter, cells = sample.dialect.delimiter, sample.cells
+    if not len(sample.rows):
+        return False, False, False, 0.0
+    even = sample.fit >= (_FIT_BEYOND_DOUBT if delimiter == " " else _FIT_OF_A_TABLE)
+    top = [row for row in sample.rows[:MOST_TITLE_LINES] if cells.width[row] > 1]
+    if delimiter == " " or (sample.width == 1 and request.known):
+        top = list(sample.rows[: int(even)])
+    names = expected_names(request)
+    if not names and request.known is None:
+        names, top = TELLING_NAMES, [row for row in top if row == sample.rows[0]]
+    named = bool(names) and any(folded(cell) in names for row in top for cell in cells.row(row))
+    # Any delimiter that the file lacks gives one column, which therefore proves nothing.
+    expected = sample.width in known_widths(request.known) and sample.width > 1
+    is_table = even and sample.width > 1
+    tidy = 1 - sample.count(*_IRREGULAR) / len(cells)
+    first_fits = cells.width[sample.rows[0]] == sample.width
+    score = sample.fit * tidy + 0.1 * first_fits - _DELIMITERS.get(delimiter, 0.0)
+    if not named and _is_prose(sample, request):
+        return False, False, False, -1.0
+    if sample.width == 1:
+        score = float(delimiter == _usual_dialect(request).delimiter and bool(request.known))
+    return named, even and expected, is_table, score
+
+
+def _is_prose(sample: DialectFit, request: Request) -> bool:
+    """Where bare lines of text would do, a new delimiter must be more than their punctuation."""
+    if 1 not in known_widths(request.known):
+        return False
+    if sample.dialect.delimiter in (_usual_dialect(request).delimiter, "\t"):
+        return False
+    return sample.dialect.padded or sample.fit < _FIT_BEYOND_DOUBT or len(sample.rows) < 2
+
+
+@dataclass(frozen=True)
+class TableStart:
+    """The top of a table, as positions among the rows examined. Other rows above data are notes."""
+
+    names: list[str]
+    header: int | None
+    first_data: int
+
+
+def expected_names(request: Request) -> set[str]:
+    """Folded names whose presence marks a row as the header."""
+    if request.known:
+        names = list(request.known.columns) if request.known.header else []
+    else:
+        names = [name for name in [request.config.label] if isinstance(name, str)]
+    return {folded(name) for name in names if not _is_number(name)} - {""}
+
+
+def known_widths(known: Layout | None) -> dict[int, list[str]]:
+    """The columns that a file without a header may have, by their number."""
+    if known is None:
+        return {}
+    # With only one of label and weight, it is the label that a file to be scored lacks.
+    unlabelled = [name for name in known.columns if name != known.label]
+    return {len(names): list(names) for names in (known.feature_columns, unlabelled, known.columns)}
+
+
+def find_table_start(file: str, rows: list[Row], width: int, request: Request) -> TableStart:
+    """`rows` are the first rows that hold anything, and `width` is their commonest width."""
+    rows = [[cell.strip() for cell in row] for row in rows]
+    known = request.known
+    header = None if request.config.header is False else _header_row(rows, width, request)
+    if header is None:
+        first = 0
+        while first < min(len(rows) - 1, MOST_TITLE_LINES) and _is_note(rows[first:], width):
+            first += 1
+    else:
+        first = header + 1 + _starts_with_units(rows[header + 1 :], known)
+        names = _names(rows[header], rows[header + 1 :], width)
+        if known is None or known.header or set(names) <= set(known.columns):
+            _warn_if_like_data(file, rows[header:], request)
+            return TableStart(names, header, first)
+    if known is None:
+        return TableStart([positional_name(position) for position in range(width)], None, first)
+    widths = known_widths(known)
+    while width > max(widths) and not any(any(row[width - 1 :]) for row in rows):
+        width -= 1
+    if width not in widths:
+        raise InputError(
+            f"{file} has no header that names the expected columns, and its {width} columns are "
+            f"not the {' or '.join(map(str, sorted(widths)))} expected; it starts "
+            f"{shown(', '.join(rows[0]))}"
+        )
+    return TableStart(widths[width], header, first)
+
+
+def _warn_if_like_data(file: str, rows: list[Row], request: Request) -> None:
+    if request.known or request.config.header or _votes(rows).above_numbers:
+        return
+    for position, cell in enumerate(rows[0]):
+        if cell.casefold() in map(str.casefold, _values(_others(rows, 0), position)):
+            request.warn(
+                f"{file}: the row with {shown(cell)} was taken as the header, though that is also "
+                "a value below it; data.header changes that"
+            )
+            return
+
+
+def is_total_row(row: Row, above: list[Row]) -> bool:
+    """A spreadsheet's closing row: the word "Total", which no row above has, and then numbers."""
+    filled = [(at, cell.strip()) for at, cell in enumerate(row) if cell.strip()]
+    if len(filled) < 2 or not _TOTAL.fullmatch(filled[0][1]):
+        return False
+    position, word = filled[0]
+    values = _values(above, position)
+    is_text = any(len(value.split()) > 3 for value in values)
+    return not is_text and word not in values and all(_is_number(cell) for _, cell in filled[1:])
+
+
+def _header_row(rows: list[Row], width: int, request: Request) -> int | None:
+    top = range(min(len(rows), MOST_TITLE_LINES + 1))
+    spanning = [at for at in top if not _is_title(rows[at], width)] or list(top)
+    expected, known = expected_names(request), request.known
+    found = {at: _count_names(rows, at, expected) for at in spanning}
+    named = max(spanning, key=lambda at: found[at])
+    if found[named] and (not known or 2 * found[named] > width or not _votes(rows[named:]).data):
+        return named
+    first = spanning[0]
+    if request.config.header or (known and rows[first] == list(known.columns)):
+        return first
+    # A title can be as wide as a narrow table.
+    for at in spanning:
+        if _count_names(rows, at, TELLING_NAMES) and (at == first or not _votes(rows[at:]).data):
+            return at
+    if len(rows[first]) > 2 and rows[first] == list(map(str, range(len(rows[first])))):
+        return first  # pandas numbers unnamed columns
+    votes = _votes(rows[first:])
+    if votes.above_numbers and votes.above_numbers + votes.above_categories > votes.data:
+        return first
+    return None if votes.data or known else first
+
+
+@dataclass
+class _Votes:
+    """How many cells of a row look like names, and how many like data."""
+
+    above_numbers: int = 0
+    above_categories: int = 0
+    data: int = 0
+
+
+def _votes(rows: list[Row]) -> _Votes:
+    row, body = rows[0], _others(rows, 0)
+    numbers = [cell for cell in row if _is_number(cell)]
+    years = len(numbers) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
+    votes = _Votes()
+    for position, cell in enumerate(row):
+        below = _values(body, position)
+        if cell.lower() in MISSING_WORDS or (years and cell in numbers and cell not in below):
+            continue
+        if _is_number(cell) or cell in below or len(cell) > _LONGEST_NAME:
+            votes.data += 1
+        elif below and all(map(_is_number, below)):
+            votes.above_numbers += 1
+        elif _are_categories(below):
+            votes.above_categories += 1
+    return votes
+
+
+def _count_names(rows: list[Row], at: int, names: set[str]) -> int:
+    """A cell that comes again in its column is a value, whatever it says."""
+    matches = [(position, cell) for position, cell in enumerate(rows[at]) if folded(cell) in names]
+    others = _others(rows, at) if matches else []
+    return sum(cell not in _values(others, position) for position, cell in matches)
+
+
+def _others(rows: list[Row], at: int) -> list[Row]:
+    """The other rows, less the odd copy of this one: joined files repeat their header."""
+    different = [row for row in rows if row != rows[at]]
+    copies = len(rows) - len(different) - 1
+    return different if 3 * copies <= len(different) else rows[:at] + rows[at + 1 :]
+
+
+def _values(rows: list[Row], position: int) -> list[str]:
+    cells = (row[position].strip() for row in rows if position < len(row))
+    return [cell for cell in cells if cell.lower() not in MISSING_WORDS]
+
+
+def _is_number(cell: str) -> bool:
+    return bool(_NUMBER_OR_DATE.fullmatch(cell))
+
+
+def _are_categories(values: list[str]) -> bool:
+    return len(values) >= _FEWEST_ROWS_FOR_A_PATTERN and 4 * len(set(values)) <= len(values)
+
+
+def _is_title(row: Row, width: int) -> bool:
+    filled = sum(map(bool, row))
+    is_comment = row[0].startswith("#") and len(row) != width
+    return is_comment or (filled < width and filled <= max(1, width // 2))
+
+
+def _is_note(rows: list[Row], width: int) -> bool:
+    """Without a header to mark the table's start, only a plain misfit is taken for a title."""
+    row = rows[0]
+    if row[0].startswith("#") and len(row) != width:
+        return True
+    below = _values([other for other in rows[1:] if any(other[1:])], 0)
+    if any(row[1:]) or _is_number(row[0]) or len(below) < _FEWEST_ROWS_FOR_A_PATTERN:
+        return False
+    return row[0] not in below and (all(map(_is_number, below)) or _are_categories(below))
+
+
+def _starts_with_units(body: list[Row], known: Layout | None) -> bool:
+    if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN or max(map(len, body[0])) > _LONGEST_UNIT:
+        return False
+    if known is None and set(body[0]) <= {"", "-"}:  # in a file to be scored, that is a row
+        return True
+    votes = _votes(body)
+    return votes.above_numbers > 0 and not votes.data
+
+
+def _names(header: Row, body: list[Row], width: int) -> list[str]:
+    def is_blank(position: int) -> bool:
+        return not any(row[position] for row in body if position < len(row))
+
+    names = [" ".join(name.split()) if "\n" in name else name for name in header]
+    names[0] = names[0].removeprefix("# ")  # as numpy.savetxt writes it
+    numbered = [row[0] for row in body] == [str(number + 1) for number in range(len(body))]
+    if len(names) == width - 1 and numbered and not is_blank(width - 1):
+        names.insert(0, "")  # R leaves the column of row names out of the header
+    while len(names) > 1 and not names[-1] and is_blank(len(names) - 1):
+        names.pop()
+    return [name or positional_name(position) for position, name in enumerate(names)]
+
+
+def sniff_numbers(
+    file: str, request: Request, delimiter: str, columns: list[pa.Array], lines: np.ndarray
+) -> NumberStyle:
+    """Decide the decimal mark by the values that can be read in only one way."""
+    numeric: dict[str, set[int]] = {".": set(), ",": set()}
+    evidence = dict.fromkeys(numeric, 0)
+    examples: dict[str, str] = {}
+    for position, column in enumerate(columns):
+        distinct = column.unique().drop_null()[:_MOST_CELLS_SNIFFED].to_pylist()
+        cells = {cell for cell in distinct if cell.strip().lower() not in MISSING_WORDS}
+        read = {mark: set(filter(SPELLINGS[mark].match, cells)) for mark in numeric}
+        for mark, other in ((".", ","), (",", ".")):
+            if len(read[mark]) < _SHARE_OF_NUMBERS * len(cells):
+                continue
+            numeric[mark].add(position)
+            evidence[mark] += len(read[mark] - read[other])
+            marked = (cell for cell in distinct if mark in cell and cell in read[mark])
+            if mark not in examples and (cell := next(marked, None)):
+                line = lines[column.index(cell).as_py()]
+                examples[mark] = f"{file}, line {line}: the {mark!r} in {shown(cell)}"
+    decimal = request.config.decimal or _decimal_mark(request, delimiter, evidence, examples)
+    return NumberStyle(decimal, frozenset(numeric[decimal or "."]))
+
+
+def _decimal_mark(
+    request: Request, delimiter: str, evidence: dict[str, int], examples: dict[str, str]
+) -> str | None:
+    if any(evidence.values()):
+        return max(evidence, key=lambda mark: evidence[mark])
+    usual = request.known.dialect if request.known else None
+    if examples and usual and usual.delimiter == delimiter and usual.decimal:
+        return usual.decimal
+    if "," in examples and delimiter != ",":
+        raise InputError(
+            f"{examples[',']} may mark decimals or thousands; set data.decimal to ',' or '.'"
+        )
+    if "." in examples and delimiter == ";":
+        request.warn(f"{examples['.']} was read as a decimal point; data.decimal changes that")
+    # Locales with a decimal comma do not separate cells by commas.
+    return "." if examples else None
