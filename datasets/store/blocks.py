@@ -12,7 +12,7 @@ from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, writ
 from lassoflow.solvers.rows.csr import CsrBlock
 
 if TYPE_CHECKING:
-    from lassoflow.datasets.features.fitted import FittedFeaturizer
+    from lassoflow.datasets.features.featurizer import FittedFeaturizer
 
 FEATURIZER_FOLDER = "featurizer"
 
@@ -98,7 +98,7 @@ class BlockStore:
 
     @cached_property
     def featurizer(self) -> "FittedFeaturizer":
-        from lassoflow.datasets.features.fitted import FittedFeaturizer
+        from lassoflow.datasets.features.featurizer import FittedFeaturizer
 
         return FittedFeaturizer.open(self.folder / FEATURIZER_FOLDER)
 

@@ -13,11 +13,11 @@ import pyarrow as pa
 
 from lassoflow.core.storage import filling, mapped, write_checked
 from lassoflow.datasets.engines.engine import map_blocks
-from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
+from lassoflow.datasets.features.family import side_by_side
+from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match
 from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
-from lassoflow.datasets.features.terms import side_by_side
-from lassoflow.datasets.ingestion.ingested import Ingested, Part
+from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest

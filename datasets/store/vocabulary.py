@@ -15,9 +15,9 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import map_blocks
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import AnyFamily
-from lassoflow.datasets.features.fitted import Vocabulary
-from lassoflow.datasets.ingestion.ingested import Ingested, Part
+from lassoflow.datasets.features.featurizer import Vocabulary
+from lassoflow.datasets.features.plan import AnyFamily
+from lassoflow.datasets.ingestion.parts import Ingested, Part
 
 RANGE_KEYS = 1 << 19
 _PROBES_A_RANGE = 256

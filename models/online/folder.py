@@ -26,7 +26,7 @@ from lassoflow.core.storage import (
     remove,
     write_checked,
 )
-from lassoflow.datasets.ingestion.ingested import Part
+from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.folder import check_destination, holds_model, read_model, save_model
 from lassoflow.models.model import Model
 from lassoflow.models.online.learner import Setup, Stream

@@ -13,10 +13,9 @@ from lassoflow.configs.online import OnlineConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import Featurizer
-from lassoflow.datasets.features.bucket_names import BucketNames
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
-from lassoflow.datasets.features.names import NAMES_FILE
+from lassoflow.datasets.features.names import NAMES_FILE, BucketNames
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.models.online.ledger import Ledger

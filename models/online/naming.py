@@ -9,9 +9,9 @@ import scipy.sparse as sp
 from numba import njit
 
 from lassoflow.datasets import Featurizer, StreamFeaturizer
-from lassoflow.datasets.features.bucket_names import BucketNames
-from lassoflow.datasets.features.stream import Hashed, names_at
-from lassoflow.datasets.features.terms import to_scipy
+from lassoflow.datasets.features.family import to_scipy
+from lassoflow.datasets.features.featurizer import Hashed, names_at
+from lassoflow.datasets.features.names import BucketNames
 from lassoflow.solvers.online import FTRLTrace
 
 MOST_EVENTS = 2000  # of one feature's trace

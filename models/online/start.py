@@ -13,12 +13,12 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
-from lassoflow.datasets.features.bucket_names import BucketNames
-from lassoflow.datasets.features.stream import DEFAULT_BITS
-from lassoflow.datasets.features.terms import Terms
+from lassoflow.datasets.features.family import Terms
+from lassoflow.datasets.features.featurizer import DEFAULT_BITS
+from lassoflow.datasets.features.names import BucketNames
+from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import LABEL, Layout, NoRows, canonical_labels
 from lassoflow.datasets.readers.columns import folded
-from lassoflow.datasets.readers.numbers import MISSING_WORDS
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.tracing import tracing_cells
 from lassoflow.models.load import load_model

@@ -12,7 +12,7 @@ from pydantic import model_validator
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import AnyFamily
+from lassoflow.datasets.features.plan import AnyFamily
 from lassoflow.models.seen_rows import among, short_hashes
 
 ARRAYS = "hashes.npz"
