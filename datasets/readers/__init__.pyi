@@ -1,5 +1,5 @@
-from .bad_rows import NoRows as NoRows
-from .labels import canonical_labels as canonical_labels
+from .columns import canonical_labels as canonical_labels
+from .lassoflow.core.redaction import redact as redact
 from .layout import CONTENT as CONTENT
 from .layout import IDS as IDS
 from .layout import LABEL as LABEL
@@ -8,9 +8,9 @@ from .layout import VALUES as VALUES
 from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
 from .locations import location_name as location_name
-from .locations import redact as redact
 from .matrix import read_svmlight as read_svmlight
-from .source import Source as Source
-from .source import data_files as data_files
-from .source import open_files as open_files
-from .source import open_source as open_source
+from .opening import Source as Source
+from .opening import data_files as data_files
+from .opening import open_files as open_files
+from .opening import open_source as open_source
+from .reader import NoRows as NoRows
