@@ -8,7 +8,7 @@ from mlflow.exceptions import MlflowException
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
-from lassoflow.datasets.readers import redact
+from lassoflow.core.redaction import redact
 
 
 def download(uri: str, destination: str) -> Path:

@@ -1,5 +1,4 @@
 from .columns import canonical_labels as canonical_labels
-from .lassoflow.core.redaction import redact as redact
 from .layout import CONTENT as CONTENT
 from .layout import IDS as IDS
 from .layout import LABEL as LABEL
@@ -8,6 +7,7 @@ from .layout import VALUES as VALUES
 from .layout import WEIGHT as WEIGHT
 from .layout import Layout as Layout
 from .locations import location_name as location_name
+from .locations import redact as redact
 from .matrix import read_svmlight as read_svmlight
 from .opening import Source as Source
 from .opening import data_files as data_files

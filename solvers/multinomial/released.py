@@ -7,18 +7,22 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.interface import Solution as MultinomialFit
-from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.interface import Solution, SolverSettings
 from lassoflow.solvers.multinomial.problem import MultinomialProblem
 from lassoflow.solvers.multinomial.solver import solve
 from lassoflow.solvers.penalty import Penalty
 
+MultinomialFit = Solution
 
-@dataclass(frozen=True)
+
 class L0Penalty(Penalty):
     """The number of non-zero weights over `C`, added to the summed loss."""
 
-    is_l0: bool = True
+    def __init__(self, C: float) -> None:
+        super().__init__(C, is_l0=True)
+
+    def at(self, C: float) -> Penalty:
+        return L0Penalty(C)
 
 
 @dataclass(frozen=True)
@@ -102,8 +106,8 @@ def multinomial_path(
     """
     path = MultinomialPath(np.empty(0), [])
     for penalty in Penalty(1.0, l1_ratio).along(sorted(Cs)):
-        start = path.fits[-1].weights if path.fits else (None, None)
-        fit = solve_multinomial(problem, penalty, *start, settings)
+        coef, intercept = path.fits[-1].weights if path.fits else (None, None)
+        fit = solve_multinomial(problem, penalty, coef, intercept, settings)
         path = MultinomialPath(np.append(path.Cs, penalty.C), [*path.fits, fit])
         if callback is not None and callback(path):
             break

@@ -7,9 +7,12 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.models.folder import saved_bytes
+from lassoflow.models.training.problem import TrainingProblem
+from lassoflow.solvers.interface import Solution
+from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.stage import Run
+from lassoflow.tasks.stage import open_run
 from lassoflow.tracking.registry import profile
 from lassoflow.tracking.registry.profile import Profile
 from support.pipeline import as_csv, quick_config
@@ -25,14 +28,15 @@ def wide(tmp_path_factory):
     table = pd.DataFrame({"label": random.integers(2, size=N_SITES), "site": sites})
     settings = ["features.columns.site=categorical", "features.min_count=1"]
     settings += ["split.validation=0", "split.test=0"]
-    run = Run(quick_config(as_csv(table, tmp_path_factory.mktemp("data")), *settings))
-    return run.config, build(run, ingest(run)), sites
+    with open_run(quick_config(as_csv(table, tmp_path_factory.mktemp("data")), *settings)) as run:
+        return run.config, build(run, ingest(run)), sites
 
 
 def test_a_model_of_50_000_features_fits_in_2_MB(wide):
     config, data, _ = wide
     weights = np.random.default_rng(1).normal(size=N_SITES) * (np.arange(N_SITES) % 2)
-    model = linear_model(config, data, sp.csr_matrix(weights), 0.0)
+    solution = Solution(sp.csr_matrix(weights), np.zeros(1), 1, 0, Outcome.CONVERGED, 0, np.ones(1))
+    model = TrainingProblem(config, data).model(solution)
     assert model.nnz == 50_000
     assert saved_bytes(model) <= 2_000_000
 

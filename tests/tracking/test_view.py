@@ -6,6 +6,7 @@ import mlflow
 
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select
+from lassoflow.tracking import names
 from support.pipeline import additive_table, as_csv, quick_config
 
 

@@ -5,7 +5,6 @@ import signal
 import socket
 import sys
 import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,8 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import BlockStore
+from lassoflow.datasets.engines.dask.engine import ClusterEngine
+from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.tasks.build import build
@@ -22,8 +23,8 @@ from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
-from lassoflow.tasks.stage import Run
-from support.blocks import CS, certified, store_of
+from lassoflow.tasks.stage import open_run
+from support.blocks import CS, certified, row_blocks, store_of
 from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, quick_config
 from support.problems import scipy_optimum, sparse_case
@@ -51,14 +52,16 @@ def store(tmp_path):
     return store_of(CASE, tmp_path / "store", [0, 1000, 1001, 2800, 3000])
 
 
-@contextmanager
+def engine(shared):
+    return ClusterEngine(os.environ["DASK_SCHEDULER_ADDRESS"], shared)
+
+
 def cluster_rows(store, **options):
-    scratch = store.folder.parent
-    with (
-        configured_cluster(scratch),
-        open_row_blocks(store, ["train", "validation"], scratch=scratch, **options) as rows,
-    ):
-        yield rows
+    return row_blocks(store, ["train", "validation"], engine=engine(store.folder.parent), **options)
+
+
+def pids(shared, count=1):
+    return engine(shared).map_blocks(os.getpid, [()] * count)
 
 
 def holders(rows):
@@ -91,7 +94,7 @@ def test_workers_reach_the_optimum_and_the_driver_opens_no_block(cluster, store)
     wait_for(lambda: not any(cluster.client.has_what().values()))
 
 
-def test_every_row_is_dealt_once_in_order(cluster, store):
+def test_every_row_is_loaded_once_in_order(cluster, store):
     by_row = np.random.default_rng(0).normal(size=3000)
     coef = sp.csr_matrix(np.arange(300.0))
     with cluster_rows(store, class_weights=np.array([2.0, 5.0])) as rows:
@@ -122,13 +125,13 @@ def test_a_pass_moves_two_weight_matrices_for_each_worker_whatever_the_rows(clus
             )
 
 
-def test_workers_free_the_shards_of_a_crew_that_is_dropped(cluster, store):
+def test_workers_free_the_shards_of_an_executor_that_is_dropped(cluster, store):
     with cluster_rows(store) as rows:
         for _ in range(4):
             derived = rows.executor.derive(lambda shard: 1).derive(lambda one: np.array([one + 1]))
         assert derived.total(np.copy) == 2 * len(holders(rows))
         counts = cluster.client.run(
-            lambda dask_worker: [len(share.executors) for share in dask_worker.data.values()]
+            lambda dask_worker: [len(held.executors) for held in dask_worker.data.values()]
         )
         assert list(counts.values()) == [[2]] * 3
 
@@ -175,7 +178,7 @@ def test_a_worker_killed_inside_a_call_is_made_up_for_with_its_derived_shards(cl
 
 def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
     with cluster_rows(store) as rows:
-        frozen, address = holders(rows)[0], rows.executor.scheduler.seats[0].address
+        frozen, address = holders(rows)[0], rows.executor.scheduler.slots[0].address
 
         def freeze(shard):
             if os.getpid() == frozen:
@@ -199,12 +202,13 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
 
     def fit(home):
         monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / home))
-        run, counts = Run(config), [tasks_run()]
-        data = build(run, ingest(run))
-        counts.append(tasks_run())
-        searched = search(run, data)
-        counts.append(tasks_run())
-        selection = refine(run, data, searched, choose(run, data, searched))
+        with open_run(config) as run:
+            counts = [tasks_run()]
+            data = build(run, ingest(run))
+            counts.append(tasks_run())
+            searched = search(run, data)
+            counts.append(tasks_run())
+            selection = refine(run, data, searched, choose(run, data, searched))
         return selection, np.diff([*counts, tasks_run()])
 
     config = quick_config(as_csv(additive_table(), tmp_path), "refine.tol=1e-8", label="bought")
@@ -220,10 +224,8 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
 def test_the_build_on_workers_gives_the_same_store(cluster, tmp_path):
     workshop = Workshop(tmp_path)
     ingested = workshop.ingest({"label": [0, 1, 1] * 40, "shop": list("abcd") * 30})
-    with configured_cluster(tmp_path):
-        assert os.getpid() not in map_blocks(os.getpid, [()] * 4, None)
-        built = workshop.build(ingested)
-    assert current_client() is None
+    assert os.getpid() not in pids(tmp_path, 4)
+    built = build_store(ingested, tmp_path / "built", engine=engine(tmp_path))
     assert same_matrix(built.matrix("train"), workshop.build(ingested).matrix("train"))
 
 
@@ -232,11 +234,10 @@ def test_a_store_that_the_workers_cannot_see(cluster, store, monkeypatch):
     monkeypatch.chdir(store.folder.parent)
     private = Path("/proc/self/cwd/store")
     message = f"worker tcp://.* cannot see {private}; put LASSOFLOW_HOME"
-    with pytest.raises(InputError, match=message), configured_cluster(private):
-        pass
+    with pytest.raises(InputError, match=message):
+        pids(private)
     with (
-        configured_cluster(store.folder),
-        open_row_blocks(BlockStore.open(private), ["train"], scratch=private) as rows,
+        row_blocks(BlockStore.open(private), ["train"], engine=engine(store.folder)) as rows,
         pytest.raises(InputError, match=message),
     ):
         holders(rows)
@@ -247,11 +248,8 @@ def test_a_worker_with_another_version(cluster, tmp_path):
     (tmp_path / "lassoflow-0.0.1.dist-info" / "METADATA").write_text("Version: 0.0.1")
     cluster.client.run(lambda: sys.path.insert(0, str(tmp_path)))
     try:
-        with (
-            pytest.raises(InputError, match=r"has lassoflow 0\.0\.1"),
-            configured_cluster(tmp_path),
-        ):
-            pass
+        with pytest.raises(InputError, match=r"has lassoflow 0\.0\.1"):
+            pids(tmp_path)
     finally:
         cluster.client.run(lambda: sys.path.pop(0))
 
@@ -261,8 +259,8 @@ def test_a_scheduler_that_does_not_answer(form, monkeypatch, tmp_path):
     with socket.socket() as unused, impatient():
         unused.bind(("127.0.0.1", 0))
         monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", form.format(unused.getsockname()[1]))
-        with pytest.raises(InputError, match="no Dask scheduler"), configured_cluster(tmp_path):
-            pass
+        with pytest.raises(InputError, match="no Dask scheduler"):
+            pids(tmp_path)
 
 
 def test_a_cluster_that_loses_every_worker_and_then_its_scheduler(store, tmp_path, monkeypatch):
@@ -271,7 +269,7 @@ def test_a_cluster_that_loses_every_worker_and_then_its_scheduler(store, tmp_pat
         with cluster_rows(store) as rows:
             cluster.kill_worker(holders(rows)[0])
             with impatient():
-                for use in (lambda: holders(rows), lambda: map_blocks(os.getpid, [()], None)):
+                for use in (lambda: holders(rows), lambda: pids(tmp_path)):
                     with pytest.raises(
                         InputError, match=r"no workers for 2 s; start .* worker tcp"
                     ):

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from support.blocks import CS, certified, store_of
+from support.blocks import CS, certified, row_blocks, store_of
 from support.problems import scipy_optimum, sparse_case
 
 CASE = sparse_case(n_rows=400, C=CS[-1])
@@ -17,13 +17,13 @@ def store(tmp_path):
 
 def test_rows_of_the_chosen_splits_come_in_order_with_class_weights(store, tmp_path):
     weights = np.array([1.0, 3.0])
-    with open_row_blocks(store, ["train"], scratch=tmp_path, class_weights=weights) as rows:
+    with row_blocks(store, ["train"], class_weights=weights) as rows:
         assert rows.signed_weights.tolist() == np.where(CASE.y[:300], 3, -1).tolist()
 
 
 def test_the_store_gives_the_optimum_of_the_weighted_problem(store, tmp_path):
     weights = np.array([0.5, 2.0])
-    with open_row_blocks(store, EVERY_SPLIT, scratch=tmp_path, class_weights=weights) as rows:
+    with row_blocks(store, EVERY_SPLIT, class_weights=weights) as rows:
         _, refined = certified(rows)
     optimum = scipy_optimum(replace(CASE, sample_weight=weights[CASE.y]))
     assert refined.objective == pytest.approx(optimum, rel=1e-6)
@@ -31,7 +31,7 @@ def test_the_store_gives_the_optimum_of_the_weighted_problem(store, tmp_path):
 
 @pytest.mark.parametrize(("budget", "spills"), [(1 << 30, False), (2000, True)])
 def test_copies_go_to_disk_past_the_budget(store, tmp_path, budget, spills):
-    with open_row_blocks(store, EVERY_SPLIT, scratch=tmp_path, memory_budget=budget) as rows:
+    with row_blocks(store, EVERY_SPLIT, memory_budget=budget) as rows:
         fetched = rows.fetch(np.arange(CASE.X.shape[1]), CASE.X.getnnz(axis=0))
         assert (rows.allocate.disk_used >= fetched.rows.nbytes) == spills
         del fetched
@@ -46,6 +46,6 @@ def test_threads_cover_each_row_once(tmp_path, monkeypatch):
     case = sparse_case(n_rows=6000, n_features=200, density=0.5)
     store = store_of(case, tmp_path / "store", [0, 2500, 5000, 6000])
     by_row = np.random.default_rng(0).normal(size=6000)
-    with open_row_blocks(store, EVERY_SPLIT, scratch=tmp_path, n_jobs=3) as rows:
+    with row_blocks(store, EVERY_SPLIT, n_jobs=3) as rows:
         assert rows.executor.n_buffers == 3
         assert rows.correlations(by_row) == pytest.approx(case.X.T @ by_row, abs=1e-4)

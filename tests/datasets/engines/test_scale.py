@@ -10,6 +10,7 @@ from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.store import vocabulary
 from lassoflow.datasets.store.blocks import BlockFile, StoreManifest
 from lassoflow.solvers.rows.csr import CsrBlock
+from support.blocks import row_blocks
 from support.stores import alternating
 
 
@@ -31,7 +32,7 @@ def test_a_store_may_hold_more_non_zeros_than_32_bits_count(tmp_path):
     ).write(tmp_path)
     store = BlockStore.open(tmp_path)
     assert len(store.labels("train")) == n_rows * n_blocks
-    with open_row_blocks(store, ["train"], scratch=tmp_path / "scratch") as rows:
+    with row_blocks(store, ["train"]) as rows:
         assert rows.correlations(np.ones(rows.n_rows)).sum() == 2**31 + 2**20
 
 
