@@ -17,8 +17,7 @@ import numpy as np
 
 from benchmarks.support.pipeline_cases import cases, empty_home
 from lassoflow.cli.terminal import show_table
-from lassoflow.configs.schema import Config
-from lassoflow.configs.training import Start
+from lassoflow.configs.schema import Config, Start
 
 if TYPE_CHECKING:
     from lassoflow.models.training.problem import Dataset

@@ -15,7 +15,7 @@ import psutil
 from distributed import LocalCluster
 
 from benchmarks.support.wide_rows import wide_rows
-from lassoflow.datasets.engines.dask.engine import ClusterEngine
+from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.datasets.store.rows import StoredRows

@@ -17,7 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.support.datasets import flights
 from benchmarks.support.places import PUBLIC
-from lassoflow.configs.training import SearchConfig
+from lassoflow.configs.schema import SearchConfig
 from lassoflow.datasets import read_svmlight
 from lassoflow.solvers import logistic_path
 from lassoflow.solvers.multinomial import MultinomialProblem, multinomial_path

@@ -1,1 +1,1 @@
-"""The lassoflow command. Each command imports what it needs when it runs."""
+"""The lassoflow command. What is slow to import loads only when a command needs it."""

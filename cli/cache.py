@@ -5,9 +5,10 @@ from typing import Annotated
 
 from typer import Option
 
+from lassoflow import datasets
 from lassoflow.cli.options import AsJson
-from lassoflow.cli.terminal import printable, show_json, show_table
-from lassoflow.core.errors import InputError
+from lassoflow.cli.terminal import show_json, show_table
+from lassoflow.core.errors import InputError, printable
 from lassoflow.core.home import cache_root
 
 OlderThan = Annotated[
@@ -28,14 +29,12 @@ def cache(
     """List or prune the stages' reusable outputs. Saved models and runs are never removed."""
     from rich.filesize import decimal
 
-    from lassoflow.datasets import list_cache, prune_cache
-
     pruning = clear or older_than is not None or max_size is not None
     if pruning:
         age = _age(0 if clear else older_than)
-        entries = prune_cache(cache_root(), older_than=age, max_bytes=_bytes(max_size))
+        entries = datasets.prune_cache(cache_root(), older_than=age, max_bytes=_bytes(max_size))
     else:
-        entries = list_cache(cache_root())
+        entries = datasets.list_cache(cache_root())
     if as_json:
         show_json(
             [

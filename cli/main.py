@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lassoflow.cli import cache, deployment, inspection, models, registry, training
+from lassoflow.cli import cache, deployment, models, registry, training
 from lassoflow.cli.terminal import show_error, showing_progress
 from lassoflow.core.errors import InputError
 
@@ -31,7 +31,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(training.train, training.select, training.update, inspection.inspect),
+    *(training.train, training.select, training.update, training.inspect),
     *(models.predict, models.transform, models.export),
     *(deployment.up, deployment.deploy, registry.champion, registry.rollback, cache.cache),
 ):

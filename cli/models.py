@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
+from lassoflow import configs, datasets, models
 from lassoflow.cli.options import DataPath, Overrides
-from lassoflow.cli.terminal import printable
-from lassoflow.core.errors import log
+from lassoflow.core.errors import log, printable
 
 if TYPE_CHECKING:
     from lassoflow.datasets.source import Data
@@ -23,7 +23,7 @@ Explain = Annotated[
 MatrixFile = Annotated[
     Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")
 ]
-Format = Annotated[Literal["liblinear", "onnx", "csv"], Option(help="The file's format.")]
+ExportAs = Annotated[Literal["liblinear", "onnx", "csv"], Option(help="The file's format.")]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
     bool,
@@ -39,11 +39,10 @@ def predict(
     overrides: Overrides = None,
 ) -> None:
     """Write a prediction and probability for each row, as CSV."""
-    from lassoflow.models import load_model
     from lassoflow.models.output import as_spreadsheet_text
     from lassoflow.models.predictions import save_predictions, write_predictions
 
-    loaded = load_model(model)
+    loaded = models.load_model(model)
     if explain and loaded.trees:
         log.warning("the trees make these predictions; the contributions are the linear model's")
     with _opened(data, overrides) as opened:
@@ -60,18 +59,16 @@ def transform(
     model: ModelSource, data: DataPath, out: MatrixFile, overrides: Overrides = None
 ) -> None:
     """Write the matrix of a selector's or model's features."""
-    from lassoflow.models import load_model
 
     with _opened(data, overrides) as opened:
-        write_matrix(load_model(model), opened, out)
+        write_matrix(models.load_model(model), opened, out)
 
 
-def export(model: ModelSource, format: Format, out: ExportFile, reduced: Reduced = False) -> None:
+def export(model: ModelSource, format: ExportAs, out: ExportFile, reduced: Reduced = False) -> None:
     """Write the linear model for LIBLINEAR, ONNX or a spreadsheet."""
-    from lassoflow.models import export_model, load_model
 
-    loaded = load_model(model)
-    for note in export_model(loaded, format, out, reduced=reduced):
+    loaded = models.load_model(model)
+    for note in models.export_model(loaded, format, out, reduced=reduced):
         log.warning(note)
     log.info(f"wrote the weights of {loaded.nnz:,} features to {out}")
 
@@ -86,13 +83,12 @@ def write_matrix(model: "Model", data: "Data", out: Path) -> None:
 
 
 def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
-    from lassoflow.configs.load import ignored_settings, load_config
-    from lassoflow.datasets.source import open_data
+    from lassoflow.configs.load import ignored_settings
 
-    config = load_config(None, path, None, overrides)
+    config = configs.load_config(None, path, None, overrides)
     reading = config.data.for_scoring()
     unread = config.data.model_copy(update=dict.fromkeys(reading.model_fields_set))
     reason = "a saved model takes only the data settings that say how to read a file"
     for warning in ignored_settings(config.model_copy(update={"data": unread}), reason, "*"):
         log.warning(warning)
-    return open_data(reading)
+    return datasets.open_data(reading)

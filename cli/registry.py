@@ -6,7 +6,8 @@ from typing import Annotated
 from typer import Argument, Option
 
 from lassoflow.cli.options import AsJson
-from lassoflow.cli.terminal import printable, show_json, show_table
+from lassoflow.cli.terminal import show_json, show_table
+from lassoflow.core.errors import printable
 
 LISTED_VERSIONS = 20
 

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,14 +12,10 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from lassoflow.core.errors import printable
+
 # Where progress cannot be redrawn in place, it is printed at most this often.
 SECONDS_BETWEEN_LINES = 5.0
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
-
-
-def printable(text: str) -> str:
-    """Users' text on one line, with nothing that a terminal would obey."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def show_error(message: str) -> None:

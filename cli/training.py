@@ -1,17 +1,18 @@
-"""The commands train, select and update."""
+"""The commands that take a run's configuration: train, select, update and inspect."""
 
-import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from lassoflow import configs, datasets, flows, models
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
-from lassoflow.cli.terminal import printable, show_json, show_table
+from lassoflow.cli.terminal import show_json, show_table
+from lassoflow.core.errors import log, printable
 
 if TYPE_CHECKING:
     from lassoflow.configs import Config
@@ -37,11 +38,9 @@ def train(
 ) -> None:
     """Train a sparse model, and log it to MLflow."""
     with _opened(config, data, label, overrides) as (settings, opened):
-        _check(settings, opened, out, no_prefect)
+        flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
         if no_prefect:
-            from lassoflow.flows import pipeline
-
-            return _show(pipeline.train(settings, out), as_json)
+            return _show(flows.pipeline.train(settings, out), as_json)
         _show(_flows().train_l1(config, data, label, overrides, out and str(out)), as_json)
 
 
@@ -56,21 +55,18 @@ def select(
     matrix: Matrix = None,
 ) -> None:
     """Select features, and save them as a selector."""
-    from lassoflow.models import load_model
     from lassoflow.models.export.matrix import check_matrix_path
 
     with _opened(config, data, label, overrides) as (settings, opened):
         if matrix:
             check_matrix_path(matrix, opened)
-        _check(settings, opened, out, no_prefect)
+        flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
         if no_prefect:
-            from lassoflow.flows import pipeline
-
-            result = pipeline.select(settings, out)
+            result = flows.pipeline.select(settings, out)
         else:
             result = _flows().select_features(config, data, label, overrides, out and str(out))
         if matrix:
-            write_matrix(load_model(result.model), opened, matrix)
+            write_matrix(models.load_model(result.model), opened, matrix)
     _show(result, as_json)
 
 
@@ -84,14 +80,10 @@ def update(
     no_prefect: NoPrefect = False,
 ) -> None:
     """Feed new files to an online model. Each file counts once."""
-    from lassoflow.flows.preflight import check_update
-
     with _opened(config, data, label, overrides) as (settings, opened):
-        check_update(settings, opened, model)
+        flows.preflight.check_update(settings, opened, model)
         if no_prefect:
-            from lassoflow.flows import pipeline
-
-            return _show(pipeline.update(settings, model), as_json)
+            return _show(flows.pipeline.update(settings, model), as_json)
         _show(_flows().update_online(config, data, label, overrides, str(model)), as_json)
 
 
@@ -100,19 +92,11 @@ def _opened(
     source: str | None, data: str | None, label: str | None, overrides: list[str] | None
 ) -> Iterator[tuple["Config", "Data"]]:
     """The data stays open around the whole command, so that it is downloaded only once."""
-    from lassoflow.configs import load_config
 
-    config = load_config(source, data, label, overrides)
-    from lassoflow.datasets.source import open_data
+    config = configs.load_config(source, data, label, overrides)
 
-    with open_data(config.data) as opened:
+    with datasets.open_data(config.data) as opened:
         yield config.model_copy(update={"data": opened.config}), opened
-
-
-def _check(config: "Config", data: "Data", out: Path | None, no_prefect: bool) -> None:
-    from lassoflow.flows.preflight import check_inputs
-
-    check_inputs(config, data, out, rehearse=not no_prefect)
 
 
 def _flows() -> ModuleType:
@@ -120,7 +104,7 @@ def _flows() -> ModuleType:
     from lassoflow.cli.servers.prefect_server import connect
 
     connect()
-    return importlib.import_module("lassoflow.flows")
+    return flows
 
 
 def _show(result: "Result | Update", as_json: bool) -> None:
@@ -132,3 +116,33 @@ def _show(result: "Result | Update", as_json: bool) -> None:
             print(*map(printable, part), sep="\n")
         else:
             show_table(*part)
+
+
+def inspect(
+    data: OptionalData = None,
+    label: Label = None,
+    config: ConfigSource = None,
+    overrides: Overrides = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show how the data is read: its rows, labels, columns and features."""
+
+    settings = configs.load_config(config, data, label, overrides)
+    report = datasets.inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
+    for warning in report.pop("warnings"):
+        log.warning(warning)
+    (show_json if as_json else _show_report)(report)
+
+
+def _show_report(report: dict[str, Any]) -> None:
+    for key, value in report.items():
+        if not isinstance(value, dict):
+            shown = f"{value:,}" if isinstance(value, int) else printable(str(value))
+            print(f"{key.replace('_', ' ')}: {shown}")
+    print()
+    show_table(
+        ["label", "rows"], [[label, f"{n:,}"] for label, n in report["labels"].items()], "<>"
+    )
+    if "columns" in report:
+        print()
+        show_table(["column", "kind"], report["columns"].items(), "<<")

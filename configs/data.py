@@ -3,7 +3,11 @@
 from os import PathLike, fspath
 from typing import Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import (
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from lassoflow.configs.features import ColumnName
 from lassoflow.configs.section import Section

@@ -86,9 +86,8 @@ def ignored_settings(config: Config, reason: str, *patterns: str) -> list[str]:
         and not key.endswith(".enabled")
         and is_changed(key)
     ]
-    return [f"{', '.join(keys)} {'was' if len(keys) == 1 else 'were'} ignored: {reason}"] * bool(
-        keys
-    )
+    verb = "was" if len(keys) == 1 else "were"
+    return [f"{', '.join(keys)} {verb} ignored: {reason}"] if keys else []
 
 
 def _dotted(values: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

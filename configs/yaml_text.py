@@ -1,6 +1,5 @@
 """YAML as people save it, read into plain values."""
 
-import codecs
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +54,8 @@ def _problem(message: str, node: yaml.Node) -> yaml.YAMLError:
 
 def read_yaml(path: Path) -> dict[str, Any]:
     """The settings in a file. An empty file holds none."""
+    from bs4.dammit import UnicodeDammit  # loads slowly
+
     try:
         with path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
@@ -62,7 +63,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path}: a config file is at most {LARGEST_FILE:,} bytes")
-    values = _parse_lines(_tidied_lines(_decode(content, path)), path)
+    text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    values = _parse_lines(_tidied_lines(text or ""), path)
     if values is not None and not isinstance(values, dict):
         raise InputError(f"{path}: expected settings of the form 'key: value'")
     return values or {}
@@ -75,16 +77,6 @@ def parse_value(text: str, origin: str) -> Any:
     if _NULL.match(text):
         return None
     return int(text) if _INTEGER.match(text) else text
-
-
-def _decode(content: bytes, path: Path) -> str:
-    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_utf16 else ["utf-8-sig", "cp1252"]:
-        try:
-            return content.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-    raise InputError(f"{path}: not a text file in a known encoding; save it as UTF-8")
 
 
 def _tidied_lines(text: str) -> list[str]:

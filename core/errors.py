@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 log = logging.getLogger("lassoflow")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 # Takes any number of warnings for the user.
 Warn = Callable[..., None]
 
@@ -35,8 +36,7 @@ def check_version(what: str, found: int, newest: int) -> None:
 def first_line(error: BaseException) -> str:
     """A library's complaint as one line, without URLs, which may hold credentials."""
     lines = str(error).strip().splitlines() or [type(error).__name__]
-    text = re.sub(r"\w+://\S+", "<url>", lines[0])[:200]
-    return "".join(letter if letter.isprintable() else "?" for letter in text)
+    return printable(re.sub(r"\w+://\S+", "<url>", lines[0])[:200])
 
 
 def shown(text: str | bytes, limit: int = 40) -> str:
@@ -49,3 +49,8 @@ def shown(text: str | bytes, limit: int = 40) -> str:
 def listed(names: Sequence[str], limit: int = 8) -> str:
     rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
     return ", ".join(map(shown, names[:limit])) + rest
+
+
+def printable(text: str) -> str:
+    """Users' text on one line, with control and direction characters spelled out."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

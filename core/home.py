@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from lassoflow.core.errors import InputError
+
 
 def home() -> Path:
     return Path(os.environ.get("LASSOFLOW_HOME") or ".lassoflow").expanduser().absolute()
@@ -33,3 +35,10 @@ def callers_run() -> Any:
     """The MLflow run that is active in this thread, found without importing MLflow for nothing."""
     active_run = getattr(sys.modules.get("mlflow"), "active_run", None)
     return active_run() if active_run else None
+
+
+def check_store_exists(wanted: str) -> None:
+    """Merely asking MLflow would create an empty one."""
+    if tracking_uri() == embedded_tracking_uri() and not (home() / "mlflow.db").exists():
+        advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
+        raise InputError(f"{wanted}: {home()} holds no runs; {advice}")

@@ -6,11 +6,11 @@ from typing import Any
 
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.core.storage import filling
+from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.datasets.ingestion.ingest import ingest_data
+from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.source import open_data
-from lassoflow.datasets.store.vocabulary import learn_vocabulary
+from lassoflow.datasets.store.build import learn_vocabulary
 
 
 def inspect_data(
@@ -19,15 +19,11 @@ def inspect_data(
     """Describe `data.path`, with `features` and `nnz` counted over all its labelled rows."""
     data = data.model_copy(update={"validation": None, "test": None})
     features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
-    with (
-        open_data(data) as opened,
-        tempfile.TemporaryDirectory(prefix="lassoflow-") as at,
-        filling(Path(at)) as folder,
-    ):
-        rows = ingest_data(
-            opened, features, no_split, 0, folder / "rows", n_jobs=n_jobs, trainable=False
-        )
-        _, tally = learn_vocabulary(rows, folder, ThreadEngine(n_jobs))
+    with open_data(data) as opened, tempfile.TemporaryDirectory(prefix="lassoflow-") as at:
+        ingestion = Ingestion(opened, features, no_split, 0, n_jobs, trainable=False)
+        rows = ingestion.write(Path(at, "rows"))
+        with explaining_no_room(rows.folder):
+            _, tally = learn_vocabulary(rows, Path(at), ThreadEngine(n_jobs))
     summary = rows.summary
     report = {
         **{key: summary[key] for key in ("format", "rows")},

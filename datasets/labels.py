@@ -12,7 +12,7 @@ from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.numbers import MISSING_WORDS, finite_number
-from lassoflow.datasets.readers.columns import canonical_labels
+from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.readers.layout import LABEL
 
 MOST_CLASSES = 1000
@@ -48,8 +48,7 @@ class LabelRule(Spec):
 
     @classmethod
     def _one_against_rest(cls, labels: list[str], wanted: str, missing_words: bool) -> "LabelRule":
-        spelled = canonical_labels(pa.array([wanted]))[0].as_py() or ""
-        found = _find(spelled, labels)
+        found = _find(canonical_label(wanted), labels)
         if found is None:
             raise InputError(
                 f"data.positive: no row has the label {wanted!r}, only {listed(labels)}"

@@ -253,7 +253,7 @@ class NumberStyle:
     decimal: str | None
     """None while no cell has shown which mark it is."""
     columns: frozenset[int]
-    """The columns of numbers. Tokenized elsewhere, and cells that are no number, are left alone."""
+    """The columns of numbers. Other columns, and cells that are no number, are left alone."""
 
     def is_put_in_doubt_by(self, columns: list[pa.Array]) -> bool:
         """Whether these cells bring the first comma, which may settle the decimal mark."""

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 
@@ -66,6 +67,7 @@ def open_data(
             yield data
 
 
+@dataclass(eq=False)
 class Data:
     """A data set that `open_data` has opened.
 
@@ -75,27 +77,25 @@ class Data:
     splits : those of "train", "validation" and "test" that have files of their own.
     """
 
-    def __init__(
-        self,
-        config: DataConfig,
-        trained: Layout | None,
-        day: date | None,
-        downloads: Downloads,
-        held: ExitStack,
-    ) -> None:
-        self._trained, self._downloads, self._held = trained, downloads, held
+    config: DataConfig
+    _trained: Layout | None
+    _day: date | None
+    _downloads: Downloads
+    _held: ExitStack
+
+    def __post_init__(self) -> None:
         self._paths: list[str] = []  # with the missing days, whose files may yet come
         self._listed: dict[str, list[DataFile]] = {}
         self._pinned: dict[str, tuple[str, list[DataFile]]] = {}
         self._unpacked: dict[str, tuple[list[DataFile], bool]] = {}
         self._layout: Layout | None = None
         self._locations = {
-            split: self._dated(location, day)
+            split: self._dated(location)
             for split, setting in _SETTING_OF_SPLIT.items()
-            if (location := getattr(config, setting))
+            if (location := getattr(self.config, setting))
         }
         self.splits = tuple(self._locations)
-        self.config = config.model_copy(
+        self.config = self.config.model_copy(
             update={_SETTING_OF_SPLIT[split]: at for split, at in self._locations.items()}
         )
 
@@ -154,10 +154,11 @@ class Data:
             self._listed[path] = files_at(place, self._downloads)
         return self._listed[path]
 
-    def _dated(self, location: Location, day: date | None) -> Location:
+    def _dated(self, location: Location) -> Location:
         kept: list[str] = []
         for template in paths_of(location):
-            paths = fill_dates(template, day or day_of(None)) if "{" in template else [template]
+            is_dated = "{" in template  # else a bad time zone is of no concern
+            paths = fill_dates(template, self._day or day_of(None)) if is_dated else [template]
             self._paths += paths
             kept += self._days_with_files(paths) if len(paths) > 1 else paths
         return tuple(kept) if len(kept) > 1 else kept[0]

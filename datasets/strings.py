@@ -114,10 +114,7 @@ def string_buffers(strings: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         return frozen(np.zeros(1, np.int64)), frozen(np.empty(0, np.uint8))
     width = 4 if strings.type in _SMALL_TYPES else 8
     offsets = np.frombuffer(offsets, f"i{width}", len(strings) + 1, width * strings.offset)
-    return (
-        frozen(offsets, np.int64),
-        frozen(np.frombuffer(data or b"", np.uint8)),
-    )
+    return (frozen(offsets, np.int64), frozen(np.frombuffer(data or b"", np.uint8)))
 
 
 def strings_from(offsets: np.ndarray, data: np.ndarray) -> pa.Array:

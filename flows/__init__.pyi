@@ -1,3 +1,5 @@
+from . import pipeline as pipeline
+from . import preflight as preflight
 from .online import update_online as update_online
 from .scoring import score_batch as score_batch
 from .training import select_features as select_features

@@ -5,13 +5,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
-from lassoflow.datasets.ingestion.ingest import ingest_data
+from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import NoRows
 from lassoflow.datasets.source import Data
 from lassoflow.models.folder import check_destination
-from lassoflow.models.online.files import find_new
 from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.ledger import Ledger
+from lassoflow.models.online.ledger import Ledger, find_new
 from lassoflow.models.online.start import begin, continued, starting_model
 
 # Data this small is read faster than Prefect starts.
@@ -27,7 +26,7 @@ def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool
     size = sum(file.stored_bytes for split in data.splits for file in data.files(split)[0])
     if rehearse and 0 < size <= REHEARSAL_BYTES:
         with tempfile.TemporaryDirectory() as scratch:
-            ingest_data(data, config.features, config.split, config.seed, Path(scratch), n_jobs=1)
+            Ingestion(data, config.features, config.split, config.seed, 1).write(Path(scratch))
 
 
 def check_update(config: Config, data: Data, path: Path) -> None:

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lassoflow.configs.training import ChoiceConfig, ThresholdConfig
+from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.choice import Rule, choose_C, choose_threshold
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, by_class, estimate
@@ -37,23 +37,16 @@ class Scored:
 
     def estimate(self, choice: ChoiceConfig, metric: Metric | None = None) -> Estimate:
         """Of `metric`, else of the metric that chooses."""
+        rows, rate = (self.labels, self.probabilities, self.weights), choice.false_positive_rate
         return estimate(
-            metric or choice.metric,
-            self.labels,
-            self.probabilities,
-            self.weights,
-            threshold=self.threshold,
-            false_positive_rate=choice.false_positive_rate,
+            metric or choice.metric, *rows, threshold=self.threshold, false_positive_rate=rate
         )
 
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
         figures = {str(metric): self.estimate(choice, metric).value for metric in Metric}
         if self.probabilities.shape[1] == 2 and self.weights.any():
-            for name, values in [
-                ("predicted", self.probabilities[:, 1]),
-                ("observed", self.labels),
-            ]:
+            for name, values in ("predicted", self.probabilities[:, 1]), ("observed", self.labels):
                 figures[f"{name}_rate"] = float(np.average(values, weights=self.weights))
         return figures
 
@@ -179,14 +172,11 @@ def with_threshold(
             warn("threshold was ignored: of more than two classes, the likeliest is predicted")
         return model
     if wanted.target is None:
-        return (
-            replace(model, threshold=wanted.value) if wanted.model_fields_set & {"value"} else model
-        )
+        is_given = "value" in wanted.model_fields_set
+        return replace(model, threshold=wanted.value) if is_given else model
     rows = score()
     if len(np.unique(rows.labels[rows.weights > 0])) < 2:
-        warn(
-            f"threshold.target needs validation rows of two classes, so it stays {model.threshold:g}"
-        )
+        warn(f"threshold.target needs validation rows of two classes; it stays {model.threshold:g}")
         return model
     positive = rows.probabilities[:, 1]
     found = choose_threshold(rows.labels, positive, rows.weights, wanted.target, wanted.value)

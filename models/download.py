@@ -7,7 +7,7 @@ import mlflow
 from mlflow.exceptions import MlflowException
 
 from lassoflow.core.errors import InputError, first_line
-from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
+from lassoflow.core.home import check_store_exists, tracking_uri
 from lassoflow.core.redaction import redact
 
 
@@ -22,13 +22,6 @@ def download(uri: str, destination: str) -> Path:
         )
     except (MlflowException, OSError) as error:
         raise InputError(f"{redact(uri)}: {first_line(error)}") from None
-
-
-def check_store_exists(wanted: str) -> None:
-    """Merely asking MLflow would create an empty one."""
-    if tracking_uri() == embedded_tracking_uri() and not (home() / "mlflow.db").exists():
-        advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
-        raise InputError(f"{wanted}: {home()} holds no runs; {advice}")
 
 
 def _location(client: mlflow.MlflowClient, uri: str) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lassoflow.configs.training import Start
+from lassoflow.configs.schema import Start
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.core.storage import (
     Manifest,

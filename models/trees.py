@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.training import Start
+from lassoflow.configs.schema import Start
 
 # Saved models with the start `shrunk` depend on it.
 SHRUNK_SHARE = 0.75

@@ -9,15 +9,14 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine import driver as refinement
 from lassoflow.solvers.binary.search import driver as lbfgs
-from lassoflow.solvers.binary.search.state import SearchState
+from lassoflow.solvers.binary.search.epochs import SearchState
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, MOST_LANES, Arrays, SolverSettings
 from lassoflow.solvers.interface import SolutionPath as PathResult
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows import rowblocks, shard
-from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.csr import Allocate, CsrBlock
 from lassoflow.solvers.rows.executor import Executor, Map
-from lassoflow.solvers.rows.kernels.tiles import Allocate
 from lassoflow.solvers.validation import as_csr, as_one_row, check_structure
 
 __all__ = [

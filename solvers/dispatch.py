@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,20 +12,8 @@ from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import Solver, SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.rows.rowblocks import RowBlocks, array_row_blocks
+from lassoflow.solvers.rows.rowblocks import RowBlocks, TrainingRows, array_row_blocks
 from lassoflow.solvers.validation import as_csr, encode_labels, training_weights
-
-
-class TrainingRows(Protocol):
-    """Labelled, weighted rows, in whichever form a solver asks for."""
-
-    @property
-    def n_classes(self) -> int: ...
-
-    def row_blocks(self, memory_budget: int) -> AbstractContextManager[RowBlocks]: ...
-
-    def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
-        """The matrix, the class codes and the row weights."""
 
 
 def needs_block_solver(n_classes: int, penalty: Penalty, settings: SolverSettings) -> bool:
@@ -48,7 +36,7 @@ def open_solver(rows: TrainingRows, penalty: Penalty, settings: SolverSettings) 
         )
     from lassoflow.solvers.multinomial.solver import BlockSolver  # most runs never need it
 
-    yield BlockSolver(*rows.in_memory(), rows.n_classes, settings)
+    yield BlockSolver(rows, settings)
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,15 @@
 """scikit-learn classifiers that search, refine, and prove how near the optimum they are."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
+from lassoflow.solvers.estimator_base import LinearClassifier, Training, cross_validate
 from lassoflow.solvers.evaluation.choice import Rule
-from lassoflow.solvers.linear_classifier import LinearClassifier
-from lassoflow.solvers.tuning import Training, cross_validate
 
 
+@dataclass(repr=False, eq=False)
 class L1LogisticRegression(LinearClassifier):
     """Logistic regression with an L1 or elastic-net penalty, solved to a proven tolerance.
 
@@ -42,26 +43,15 @@ class L1LogisticRegression(LinearClassifier):
     ((1, 64), 0.96, True)
     """
 
-    def __init__(
-        self,
-        C: float = 1.0,
-        *,
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        penalty_factors: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 200,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.penalty_factors = penalty_factors
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
+    C: float = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    class_weight: Any = None
+    penalty_factors: Any = None
+    tol: float = 1e-3
+    max_iter: int = 200
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to `X` (rows, features), sparse or dense, and labels `y` (rows,)."""
@@ -70,6 +60,7 @@ class L1LogisticRegression(LinearClassifier):
             return self._keep(training.rows.classes, solver.refine(training.penalty.at(self.C)))
 
 
+@dataclass(repr=False, eq=False)
 class L1LogisticRegressionCV(LinearClassifier):
     """`L1LogisticRegression` with C chosen by cross-validation. Each fold is one search.
 
@@ -96,32 +87,18 @@ class L1LogisticRegressionCV(LinearClassifier):
     0.1
     """
 
-    def __init__(
-        self,
-        Cs: Any = 16,
-        *,
-        cv: Any = 5,
-        scoring: str = "log_loss",
-        rule: Rule = "best",
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        penalty_factors: Any = None,
-        tol: float = 1e-3,
-        max_iter: int = 200,
-        n_jobs: int | None = None,
-    ) -> None:
-        self.Cs = Cs
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.penalty_factors = penalty_factors
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
+    Cs: Any = 16
+    _: KW_ONLY
+    cv: Any = 5
+    scoring: str = "log_loss"
+    rule: Rule = "best"
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    class_weight: Any = None
+    penalty_factors: Any = None
+    tol: float = 1e-3
+    max_iter: int = 200
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to `X` (rows, features) and `y` (rows,). Rows of one of `groups` share a fold."""

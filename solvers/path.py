@@ -12,10 +12,7 @@ from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, SolutionPath, Sol
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import LARGEST_WHOLE, CsrBlock, poorly_resolved
-from lassoflow.solvers.validation import (
-    as_one_row,
-    check_penalty_factors,
-)
+from lassoflow.solvers.validation import as_one_row, check_penalty_factors
 
 
 def logistic_path(

@@ -1,6 +1,7 @@
 """The scikit-learn transformer that keeps the features an L1 logistic model uses."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,12 +14,19 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
+from lassoflow.solvers.estimator_base import (
+    NoFeatures,
+    Training,
+    cross_validate,
+    fit_for_size,
+    smallest_useful_C,
+    warn_unless_converged,
+)
 from lassoflow.solvers.evaluation.choice import Rule
-from lassoflow.solvers.linear_classifier import NoFeatures, warn_unless_converged
-from lassoflow.solvers.tuning import Training, cross_validate, fit_for_size, smallest_useful_C
 from lassoflow.solvers.validation import check_structure
 
 
+@dataclass(repr=False, eq=False)
 class L1FeatureSelector(SelectorMixin, BaseEstimator):
     """Keep the features with a non-zero weight. Of identical columns, L1 keeps one.
 
@@ -48,42 +56,23 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
     (1797, 10)
     """
 
-    def __init__(
-        self,
-        C: float | None = None,
-        *,
-        max_features: int | None = None,
-        Cs: Any = 16,
-        cv: Any = 3,
-        scoring: str = "log_loss",
-        rule: Rule = "one_standard_error",
-        l1_ratio: float = 1.0,
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        penalty_factors: Any = None,
-        n_subsamples: int = 0,
-        min_frequency: float | None = None,
-        tol: float = 1e-3,
-        max_iter: int = 200,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-    ) -> None:
-        self.C = C
-        self.max_features = max_features
-        self.Cs = Cs
-        self.cv = cv
-        self.scoring = scoring
-        self.rule = rule
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.penalty_factors = penalty_factors
-        self.n_subsamples = n_subsamples
-        self.min_frequency = min_frequency
-        self.tol = tol
-        self.max_iter = max_iter
-        self.n_jobs = n_jobs
-        self.random_state = random_state
+    C: float | None = None
+    _: KW_ONLY
+    max_features: int | None = None
+    Cs: Any = 16
+    cv: Any = 3
+    scoring: str = "log_loss"
+    rule: Rule = "one_standard_error"
+    l1_ratio: float = 1.0
+    fit_intercept: bool = True
+    class_weight: Any = None
+    penalty_factors: Any = None
+    n_subsamples: int = 0
+    min_frequency: float | None = None
+    tol: float = 1e-3
+    max_iter: int = 200
+    n_jobs: int | None = None
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select from `X` (rows, features) by `y` (rows,). Rows of one of `groups` share a fold."""

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lassoflow.configs.schema import Config
-from lassoflow.configs.training import Start
+from lassoflow.configs.schema import Config, Start
 from lassoflow.core.cache import Output
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model

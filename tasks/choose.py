@@ -13,22 +13,14 @@ from lassoflow.tracking import names
 
 @stage("choose", "scoring every C on the validation rows")
 def choose(run: Run, data: Dataset, searched: Searched) -> Curve:
-    choice, problem, solutions = (
-        run.config.choice,
-        TrainingProblem(run.config, data),
-        list(searched.path),
-    )
-    points, estimates = [], []
+    choice, problem = run.config.choice, TrainingProblem(run.config, data)
+    solutions, points, estimates = list(searched.path), [], []
     for solution, scored in zip(solutions, problem.validate(solutions), strict=True):
         C, excess = solution.penalty.C, None
         if has_budget(choice) and solution.outcome != Outcome.STOPPED_EARLY:
             excess = exceeded_budget(problem.model(solution), choice, data.sample)
-        details = {names.OBJECTIVE: solution.objective}
-        points.append(
-            CurvePoint(
-                C, C, len(solution.support), scored.figures(choice), excess, solution, details
-            )
-        )
+        figures, details = scored.figures(choice), {names.OBJECTIVE: solution.objective}
+        points.append(CurvePoint(C, C, len(solution.support), figures, excess, solution, details))
         estimates.append(scored.estimate(choice))
     if not (eligible := [point for point in points if point.eligible]):
         raise nothing_fits(points[0], points[0].over_budget)

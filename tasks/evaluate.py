@@ -21,12 +21,6 @@ def evaluate(
         model = with_threshold(model, run.config.threshold, validation, run.warn)
         rows = data.score(model, "test")
         per_class = rows.per_class(classes) if len(classes) > 2 else None
-        evaluated[model.kind] = EvaluatedModel(
-            output.folder,
-            output.key,
-            model.threshold,
-            rows.figures(run.config.choice),
-            rows,
-            per_class,
-        )
+        test = rows.figures(run.config.choice), rows, per_class
+        evaluated[model.kind] = EvaluatedModel(output.folder, output.key, model.threshold, *test)
     return evaluated

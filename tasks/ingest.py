@@ -1,9 +1,7 @@
 """The stage that turns files into rows, labelled and split."""
 
-from functools import partial
-
 from lassoflow.datasets import Ingested
-from lassoflow.datasets.ingestion.ingest import ingest_data
+from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.models.training.problem import Rows
 from lassoflow.tasks.stage import Run, stage
 
@@ -12,7 +10,7 @@ from lassoflow.tasks.stage import Run, stage
 def ingest(run: Run) -> Rows:
     config, fingerprint = run.config, run.data.fingerprint()
     settings = config.features, config.split, config.seed
-    write = partial(ingest_data, run.data, *settings, n_jobs=config.compute.n_jobs)
+    write = Ingestion(run.data, *settings, config.compute.n_jobs).write
     output = run.output("ingest", [fingerprint, config.data, *settings], write)
     rows = Ingested.open(output.folder)
     run.warn(*rows.warnings)

@@ -10,9 +10,8 @@ from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.storage import mapped, pack_arrays, remove, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.models.training.checkpoint import Checkpoint
-from lassoflow.models.training.early_stop import hopeless
 from lassoflow.models.training.problem import Dataset, TrainingProblem
+from lassoflow.models.training.progress import Checkpoint, hopeless
 from lassoflow.solvers.dispatch import needs_block_solver
 from lassoflow.solvers.interface import Progress, SolutionPath
 from lassoflow.tasks.stage import Run, key_of, stage

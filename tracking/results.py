@@ -160,12 +160,9 @@ class Result:
         parts: Overview = [self.curve.table(metrics, "Validation"), chosen]
         if self.comparison:
             chosen.append(f"{self.comparison.reason}.")
+            marks = {self.champion: "<- champion"}
             rows = [
-                [
-                    kind,
-                    *as_cells(model.test or {}, metrics),
-                    "<- champion" * (kind == self.champion),
-                ]
+                [kind, *as_cells(model.test or {}, metrics), marks.get(kind, "")]
                 for kind, model in self.evaluated.items()
             ]
             parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))

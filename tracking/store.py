@@ -6,7 +6,6 @@ next run can end those whose processes were killed, or cut off from the server.
 
 import os
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,6 @@ import requests
 import xxhash
 from filelock import Timeout
 from mlflow import MlflowClient
-from mlflow.entities import RunStatus
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -83,9 +81,9 @@ def open_experiment(client: MlflowClient, name: str) -> str:
 
 
 def end_run(client: MlflowClient, run_id: str, status: str) -> None:
-    """`set_terminated` would also print the server's address, password and all, to stdout."""
-    store = client._tracking_client.store
-    store.update_run_info(run_id, RunStatus.from_string(status), int(time.time() * 1000), None)
+    # MLflow would print the server's address, password and all, among our results.
+    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
+    client.set_terminated(run_id, status)
 
 
 def embedded_artifacts() -> str:

@@ -45,7 +45,7 @@ class ThreadEngine:
 def engine_for(compute: ComputeConfig) -> Engine:
     """The cluster that `compute.scheduler` or else DASK_SCHEDULER_ADDRESS names, or threads."""
     if address := compute.scheduler or os.environ.get("DASK_SCHEDULER_ADDRESS", "").strip():
-        from lassoflow.datasets.engines.dask.engine import ClusterEngine  # loads slowly
+        from lassoflow.datasets.engines.cluster import ClusterEngine  # loads slowly
 
         return ClusterEngine(address, cache_root(), compute.n_jobs)
     return ThreadEngine(compute.n_jobs)

@@ -124,7 +124,8 @@ class KeyTable:
             self._slots = np.full(largest + 2, -1, np.int32)
             self._slots[held] = members
         else:
-            self._slots = _empty_slots(len(members) * (4 if len(members) < _CACHED_KEYS else 1))
+            room = len(members) * (8 if len(members) < _CACHED_KEYS else 2)
+            self._slots = np.full(1 << room.bit_length(), -1, np.int32)
             _fill_slots(self._keys, frozen(members, np.int64), self._slots)
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
@@ -134,35 +135,16 @@ class KeyTable:
         return _find(self._keys, self._slots, frozen(wanted))
 
 
-@njit(nogil=True, cache=True)
-def _first_equals(keys: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    mask = len(slots) - 1
-    firsts = np.empty(len(keys), np.int32)
-    for i, key in enumerate(keys):
-        slot = np.int64(mix(key)) & mask
-        while slots[slot] >= 0 and keys[slots[slot]] != key:
-            slot = (slot + 1) & mask
-        if slots[slot] < 0:
-            slots[slot] = i
-        firsts[i] = slots[slot]
-    return firsts
-
-
-def first_equals(keys: np.ndarray) -> np.ndarray:
-    """For each key, the first position that holds it."""
-    return _first_equals(frozen(keys, np.uint64), _empty_slots(len(keys)))
+def _numbered(keys: np.ndarray) -> np.ndarray:
+    """Equal keys get equal numbers, which rise in the order of first appearance."""
+    return pa.array(keys).dictionary_encode().indices.to_numpy()
 
 
 def commonest_in_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """Rising positions, one of each group's commonest key. Equal keys are of one group."""
-    counts = np.bincount(first_equals(keys))
-    firsts = np.flatnonzero(counts)
-    leaders = first_equals(groups[firsts])
-    ranks = counts[firsts] * len(keys) - firsts
+    numbers = _numbered(keys)
+    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
+    leaders, ranks = _numbered(groups[firsts]), np.bincount(numbers) * len(keys) - firsts
     best = np.zeros(len(firsts), np.int64)
     np.maximum.at(best, leaders, ranks)
     return firsts[ranks == best[leaders]]
-
-
-def _empty_slots(n_keys: int) -> np.ndarray:
-    return np.full(1 << (2 * n_keys).bit_length(), -1, np.int32)

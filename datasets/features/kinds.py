@@ -8,9 +8,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
+from lassoflow.core.errors import shown
 from lassoflow.datasets.features.categories import as_categories
-from lassoflow.datasets.features.cells import Cells, cell_start, quoted
-from lassoflow.datasets.features.dates import fitting_orders, read_dates, share_like_dates
+from lassoflow.datasets.features.cells import (
+    Cells,
+    cell_start,
+    fitting_orders,
+    read_dates,
+    share_like_dates,
+)
 from lassoflow.datasets.numbers import (
     FORMATTED,
     LARGEST_NUMBER,
@@ -45,7 +51,7 @@ class CellExample:
     place: str
 
     def __str__(self) -> str:
-        return f"{quoted(self.cell)} in {self.place}"
+        return f"{shown(self.cell)} in {self.place}"
 
 
 @dataclass
@@ -144,7 +150,7 @@ def _near_miss(text: pa.Array, stats: CellStats) -> str | None:
     odd = min(readings, key=np.sum)
     if not 0 < odd.mean() < 0.2:
         return None
-    return f"is mostly dates, but has {quoted(cell_start(text, int(odd.argmax())))}"
+    return f"is mostly dates, but has {shown(cell_start(text, int(odd.argmax())))}"
 
 
 def _subsample(text: pa.Array) -> pa.Array:

@@ -11,17 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from lassoflow.configs.features import (
-    OPTIONS_BY_KIND,
-    ColumnConfig,
-    DatePart,
-    FeaturesConfig,
-    Kind,
-)
+from lassoflow.configs.features import OPTIONS_BY_KIND, ColumnConfig, DatePart, FeaturesConfig, Kind
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories, Field
-from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
-from lassoflow.datasets.features.dates import fitting_orders
+from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells, fitting_orders
 from lassoflow.datasets.features.ids import SparseIds, has_id_zero
 from lassoflow.datasets.features.kinds import CellStats, InferredKind, infer_kind
 from lassoflow.datasets.features.ngrams import Ngrams, Unit
@@ -81,7 +74,7 @@ def plan_features(
     first_id: int = 1,
     streaming: bool = False,
 ) -> FeaturePlan:
-    """FeaturePlan from a sample of the `n_rows` training rows, with their class codes if known."""
+    """Plan from a sample of the `n_rows` training rows, with their class codes if known."""
     config = with_exact_names(config, column_stats)
     if IDS in sample.schema.names:
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}

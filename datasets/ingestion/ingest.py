@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Collection
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
 from lassoflow.datasets.ingestion.routing import (
     SplitPlan,
     SplitWriter,
+    Spool,
     all_in_split,
     as_blocks,
     count_overlap,
@@ -30,7 +32,6 @@ from lassoflow.datasets.ingestion.routing import (
     plan_splits,
     sample_rate,
 )
-from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
@@ -54,58 +55,42 @@ def ingest(
 ) -> Ingested:
     """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
     with open_data(data) as rows:
-        return ingest_data(rows, features, split, seed, folder, n_jobs=n_jobs, trainable=trainable)
+        return Ingestion(rows, features, split, seed, n_jobs, trainable).write(folder)
 
 
-def ingest_data(
-    data: Data,
-    features: FeaturesConfig,
-    split: SplitConfig,
-    seed: int,
-    folder: Path,
-    *,
-    n_jobs: int | None = None,
-    trainable: bool = True,
-) -> Ingested:
-    """`ingest` for data that is already open."""
-    with filling(folder) as folder, data.tracing():
-        _Ingestion(data, features, split, seed, folder, n_jobs, trainable).run().write(folder)
-    return Ingested.open(folder)
+@dataclass
+class Ingestion:
+    """`ingest`, for data that is already open."""
 
+    opened: Data
+    features: FeaturesConfig
+    split: SplitConfig
+    seed: int
+    n_jobs: int | None = None
+    trainable: bool = True
 
-class _Ingestion:
-    def __init__(
-        self,
-        data: Data,
-        features: FeaturesConfig,
-        split: SplitConfig,
-        seed: int,
-        folder: Path,
-        n_jobs: int | None,
-        trainable: bool,
-    ) -> None:
-        self.data, self.seed, self.folder = data.config, seed, folder
-        self.n_jobs, self.trainable = n_jobs, trainable
+    def write(self, folder: Path) -> Ingested:
+        with filling(folder) as self.folder, self.opened.tracing():
+            self._open_sources()
+            self._run().write(self.folder)
+        return Ingested.open(self.folder)
+
+    def _open_sources(self) -> None:
+        data, self.warnings = self.opened, list[str]()
         self.sources = {
-            s: data.source(s, rejects=folder / f"rejects-{s}.jsonl") for s in data.splits
+            s: data.source(s, rejects=self.folder / f"rejects-{s}.jsonl") for s in data.splits
         }
-        self.layout = self.sources["train"].layout
-        self.names = {split: source.name for split, source in self.sources.items()}
-        self.held_out = [name for name in self.sources if name != "train"]
-        self.split = split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
-        self.warnings: list[str] = []
+        self.layout, self.held_out = self.sources["train"].layout, data.splits[1:]
+        self.split = self.split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
         # Misspelt names are refused before a long read.
-        self.features = with_exact_names(features, self.layout.feature_columns)
-        for setting, name in ("split.group", split.group), ("split.time", split.time):
+        self.features = with_exact_names(self.features, self.layout.feature_columns)
+        for setting, name in ("split.group", self.split.group), ("split.time", self.split.time):
             if name is not None:
                 exact_name(name, self.layout.feature_columns, setting)
 
-    def run(self) -> IngestedManifest:
-        scratch = self.folder / "spool"
-        spools = {
-            split: Spool.read(source, self.names[split], scratch / split, self.data)
-            for split, source in self.sources.items()
-        }
+    def _run(self) -> IngestedManifest:
+        scratch, config = self.folder / "spool", self.opened.config
+        spools = {s: Spool.read(at, scratch / s, config) for s, at in self.sources.items()}
         labels = self._label_rule(spools["train"])
         split_plan = self._plan_splits(spools, labels)
         writer = self._route(spools, split_plan)
@@ -133,14 +118,15 @@ class _Ingestion:
         )
 
     def _label_rule(self, spool: Spool) -> LabelRule:
-        rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], self.data)
+        data = self.opened.config
+        rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], data)
         if self.trainable and len(rule.classes) == 1:
             raise InputError(
                 f"{spool.name} has only one class, {rule.classes[0]!r}; training needs at least two"
             )
         if self.split.negative_rate < 1 and len(rule.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
-        if self.data.positive is None:
+        if data.positive is None:
             for label in spool.labels.keys() - set(rule.classes):
                 if (code := rule.code(label)) >= 0:
                     self.warnings.append(f"the label {label!r} is read as {rule.classes[code]!r}")
@@ -166,7 +152,7 @@ class _Ingestion:
         shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
         if shared:
             self.warnings.append(
-                f"{shared:,} rows of {self.names[split]} also occur among the "
+                f"{shared:,} rows of {self.sources[split].name} also occur among the "
                 f"training rows, which may flatter the {split} figures"
             )
         return shared
@@ -184,7 +170,7 @@ class _Ingestion:
     def _check_classes(self, writer: SplitWriter, labels: LabelRule, rule: SplitRule) -> None:
         for split, lack in lacking_classes(writer, labels.classes, rule, self.split, self.held_out):
             if split == "train":
-                raise InputError(f"{self.names[split]}: {lack}")
+                raise InputError(f"{self.sources[split].name}: {lack}")
             self.warnings.append(lack)
 
     def _plan(self, writer: SplitWriter, spools: Collection[Spool], rule: SplitRule) -> FeaturePlan:

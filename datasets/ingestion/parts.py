@@ -97,14 +97,10 @@ class Ingested:
     """Rows without a label, in a time gap or sampled out are counted in `summary`, not kept."""
 
     def __init__(self, folder: Path, manifest: IngestedManifest) -> None:
-        self.folder = folder
-        self.layout = manifest.layout
-        self.label_rule = manifest.label_rule
-        self.split_rule = manifest.split_rule
+        self.folder, self.layout, self.parts = folder, manifest.layout, manifest.parts
+        self.label_rule, self.split_rule = manifest.label_rule, manifest.split_rule
         self.families = manifest.families
-        self.parts = manifest.parts
-        self.summary = manifest.summary
-        self.warnings = manifest.warnings
+        self.summary, self.warnings = manifest.summary, manifest.warnings
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":

@@ -1,27 +1,121 @@
-"""Divides spooled rows among the splits, writes them there, and checks the result."""
+"""Divides rows among the splits. They are first spooled to disk, so that all of them are known."""
 
 import math
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from lassoflow.configs.data import SplitConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.dates import SECONDS_A_DAY, fitting_orders
+from lassoflow.core.storage import mapped, write_checked
+from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.features.cells import SECONDS_A_DAY, CellError, Cells, fitting_orders
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
 from lassoflow.datasets.features.hashing import KeyTable
-from lassoflow.datasets.features.plan import AnyFamily, exact_name, settle_day_first
+from lassoflow.datasets.features.ids import has_id_zero
+from lassoflow.datasets.features.kinds import CellStats
+from lassoflow.datasets.features.plan import AnyFamily, exact_name, settle_day_first, table_columns
 from lassoflow.datasets.ingestion.parts import Part, PartWriter
-from lassoflow.datasets.ingestion.spool import Spool
+from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
 from lassoflow.datasets.numbers import UNREADABLE
-from lassoflow.datasets.readers.layout import IDS, WEIGHT
+from lassoflow.datasets.readers.layout import IDS, LABEL, WEIGHT
+from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule, hash_rows
 from lassoflow.datasets.strings import as_text
+
+# What splitting needs to know of each row.
+MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
+_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+
+
+@dataclass
+class Spool:
+    name: str
+    folder: Path
+    parts: list[Part]
+    labels: Counter[str]
+    columns: list[str]
+    first_id: int
+    column_stats: dict[str, CellStats] = field(default_factory=dict)
+    unlabelled: int = 0
+
+    @classmethod
+    def read(cls, source: Source, folder: Path, config: DataConfig) -> "Spool":
+        writer, labels = PartWriter(folder, "rows"), Counter[str]()
+        from_zero = source.layout.format == "npz"
+        for batch in source.batches():
+            writer.add(_plain(batch))
+            from_zero = from_zero or has_id_zero(batch)
+            if config.threshold is None:
+                _count_labels(batch, labels, config.positive)
+        columns = source.layout.feature_columns
+        return cls(source.name, folder, writer.close(), labels, columns, 0 if from_zero else 1)
+
+    @property
+    def rows(self) -> int:
+        return sum(part.rows for part in self.parts)
+
+    def mark(self, labels: LabelRule, split: SplitRule | None, n_jobs: int | None) -> None:
+        """Work out each row's marks, and each column's stats. Held-out files need no `split`."""
+        starts = np.cumsum([0, *(part.rows for part in self.parts)]).tolist()
+        mark = partial(self._mark_part, labels, split)
+        calls = list(zip(self.parts, starts, strict=False))
+        for column_stats in ThreadEngine(n_jobs).map_blocks(mark, calls):
+            for name, stats in column_stats.items():
+                self.column_stats[name] = self.column_stats.get(name, CellStats()) + stats
+        self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())
+
+    def _mark_part(
+        self, labels: LabelRule, split: SplitRule | None, part: Part, first_row: int
+    ) -> dict[str, CellStats]:
+        cells, marks = Cells(table := part.read(self.folder)), np.zeros(part.rows, MARK)
+        try:
+            marks["code"] = labels.encode(table)
+            if split is not None:
+                marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
+        except CellError:
+            raise  # it is traced to its line
+        except InputError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        write_checked(self.folder / f"{part.file}.marks", marks.tobytes())
+        return {
+            n: CellStats.of(cells, n, self.name, first_row) for n in table_columns(table.schema)
+        }
+
+    def marks(self) -> Iterator[np.ndarray]:
+        return (np.frombuffer(mapped(self.folder / f"{p.file}.marks"), MARK) for p in self.parts)
+
+    def drain(self) -> Iterator[tuple[pa.Table, np.ndarray]]:
+        """Each part's rows and marks, freeing its disk space as it goes."""
+        for part, marks in zip(self.parts, self.marks(), strict=True):
+            yield part.read(self.folder), marks
+            (self.folder / part.file).unlink()
+
+
+def _plain(batch: pa.Table) -> pa.Table:
+    """Without dictionaries and views, which would follow a few rows into every part."""
+    fields = []
+    for column in batch.schema:
+        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+        fields.append(pa.field(column.name, _WITHOUT_VIEWS.get(kind, kind)))
+    schema = pa.schema(fields)
+    return batch if schema == batch.schema else batch.cast(schema)
+
+
+def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -> None:
+    counts = pc.value_counts(batch[LABEL].drop_null())
+    found = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)
+    labels.update(dict(found))
+    if positive is None or len(labels) > 1000 * MOST_CLASSES:
+        check_class_count(labels)
+
 
 FEW_DISTINCT_ROWS = 200
 _TIMES_SAMPLED = 1_000_000

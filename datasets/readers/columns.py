@@ -27,6 +27,7 @@ from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
+# Gives the first values of the column at a position.
 FirstValues = Callable[[int], Sequence[object]]
 
 
@@ -57,11 +58,7 @@ def known_spellings(names: Sequence[str], known: Layout | None) -> list[str]:
 
 
 def table_layout(
-    file: str,
-    format: Format,
-    names: Sequence[str],
-    request: Request,
-    sample: FirstValues,
+    file: str, format: Format, names: Sequence[str], request: Request, sample: FirstValues
 ) -> Layout:
     """The layout of a table."""
     config, known = request.config, request.known
@@ -202,18 +199,17 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
     encoded = text.dictionary_encode()
-    spellings = [_canonical(label) for label in encoded.dictionary.to_pylist()]
+    spellings = [canonical_label(label) or None for label in encoded.dictionary.to_pylist()]
     return pa.array(spellings, pa.string()).take(encoded.indices)
 
 
-def _canonical(label: str) -> str | None:
+def canonical_label(label: str) -> str:
+    """One label as `canonical_labels` gives it, but with the empty string for none."""
     label = unicodedata.normalize("NFC", label).strip()
     if label.lower() in ("", "nan"):
-        return None
+        return ""
     return label.lower() if label.lower() in ("true", "false") else canonical_number(label)
 
-
-"""The first values of the column at a position."""
 
 _MOST_COLUMNS = 200
 _FEWEST_CELLS, _MOST_CELLS = 20, 300

@@ -1,7 +1,9 @@
 """Tell a file's format from its content, and open the reader for it."""
 
+import pkgutil
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import pyarrow as pa
 
@@ -14,6 +16,15 @@ from lassoflow.datasets.readers.lines import TextFile
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request
 from lassoflow.datasets.readers.streams import DataFile
 
+# Each format's module and class. They load on demand, so that Parquet does not wait for numba.
+_READERS = {
+    "csv": "delimited:DelimitedReader",
+    "jsonl": "jsonl:JsonLinesReader",
+    "npz": "npz:NpzReader",
+    "parquet": "parquet:ParquetReader",
+    "svmlight": "svmlight:SvmlightReader",
+    "vw": "vw:VwReader",
+}
 _BINARY_FORMATS: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "npz"}
 _UNSUPPORTED = [
     (rb"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
@@ -51,7 +62,7 @@ _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", "dev"}
 
 
 def open_reader(file: DataFile, request: Request) -> Reader:
-    """Readers load on demand, so that reading Parquet does not wait for the compiler."""
+    """The reader for the format that the settings give, or else that the content shows."""
     head = file.head
     if not head:
         raise NoRows(f"{file.name} is empty")
@@ -59,14 +70,8 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     if request.known and request.known.format in ("svmlight", "vw"):
         given = request.known.format  # a few short rows may not show it
     format = _BINARY_FORMATS.get(head[:4]) or given
-    if format == "parquet":
-        from lassoflow.datasets.readers.parquet import ParquetReader
-
-        return ParquetReader(file, request)
-    if format == "npz":
-        from lassoflow.datasets.readers.npz import NpzReader
-
-        return NpzReader(file, request)
+    if format in _BINARY_FORMATS.values():
+        return _reader_of(format)(file, request)
     for magic, what in _UNSUPPORTED:
         if re.match(magic, head, re.DOTALL):
             raise InputError(f"{file.name} is {what}")
@@ -74,25 +79,11 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     start = text.sample.data[:4096]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)) > len(start) / 50:
         raise InputError(f"{file.name} is not text, Parquet or .npz, or it is damaged")
-    return _text_reader(format or _text_format(text, request), text, request)
+    return _reader_of(format or _text_format(text, request))(text, request)
 
 
-def _text_reader(format: Format, text: TextFile, request: Request) -> Reader:
-    if format == "svmlight":
-        from lassoflow.datasets.readers.svmlight import SvmlightReader
-
-        return SvmlightReader(text, request)
-    if format == "vw":
-        from lassoflow.datasets.readers.vw import VwReader
-
-        return VwReader(text, request)
-    if format == "jsonl":
-        from lassoflow.datasets.readers.jsonl import JsonLinesReader
-
-        return JsonLinesReader(text, request)
-    from lassoflow.datasets.readers.delimited import DelimitedReader
-
-    return DelimitedReader(text, request)
+def _reader_of(format: str | None) -> Callable[[Any, Request], Reader]:
+    return pkgutil.resolve_name(f"{__package__}.{_READERS.get(format or '', _READERS['csv'])}")
 
 
 def _text_format(text: TextFile, request: Request) -> Format:

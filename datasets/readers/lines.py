@@ -168,6 +168,11 @@ def _evident_encoding(head: bytes, configured: str | None) -> str | None:
 
 
 def _guess_encoding(data: bytes, usual: str | None) -> str:
+    """The encoding of bytes that are not ASCII, and have no byte order mark.
+
+    Left to itself, charset-normalizer takes about one in seven small Western files for another
+    script, and users' models have been trained on what these rules give.
+    """
     text = data.decode(errors="replace")
     invalid = text.count("\ufffd") - data.count("\ufffd".encode())
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid

@@ -1,7 +1,6 @@
 """From what the user typed (a file, folder, glob or URL) to a list of files."""
 
 import difflib
-import fnmatch
 import glob
 import os
 import posixpath
@@ -9,14 +8,15 @@ import re
 import tempfile
 import weakref
 import zipfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable
+from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import fsspec
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
 from lassoflow.configs.data import Location, paths_of
@@ -38,7 +38,6 @@ _NOT_DATA = re.compile(
 _MODEL_FILES = {"model.json", "weights.npy"}
 
 Info = dict[str, Any]  # what fsspec tells of a path
-Pattern = tuple[str, ...]  # the parts of a glob that are still to be matched
 
 
 class Downloads:
@@ -84,7 +83,7 @@ def files_at(path: str, downloads: Downloads | None = None) -> list[DataFile]:
     if not path:
         raise InputError("the path of the data is empty")
     with reaching(path):
-        files = [(downloads or Downloads()).get(path)] if is_web(path) else _Listing(path).files()
+        files = [(downloads or Downloads()).get(path)] if is_web(path) else _listed(path)
     labels = {file.name: file for file in files if file.name.endswith(LABELS_SUFFIX)}
 
     def with_labels(file: DataFile) -> DataFile:
@@ -127,7 +126,7 @@ def would_list(path: str, written: Path) -> bool:
     target = Path(os.path.realpath(written))
     try:
         with reaching(path):
-            names = [file.name for file in _Listing(path, planned=target).files()]
+            names = [file.name for file in _listed(path, target)]
     except (NotFound, NoRows):
         return False
     names += [labels for name in names if (labels := _labels_name(name))]
@@ -148,124 +147,92 @@ def location_name(location: Location) -> str:
     return redact(first) + (f" and {len(others):,} more" if others else "")
 
 
-class _Listing:
-    """Lists a file, folder or glob on any fsspec file system, as if the file `planned` existed.
+class _Disk(LocalFileSystem):
+    """Local files as a shell sees them, following links. The file `planned` counts as there."""
 
-    It is built on `ls` and `info`, because fsspec's `find` and `glob` do not follow links, and
-    take a folder that cannot be read for an empty one.
-    """
+    cachable = False
 
-    def __init__(self, location: str, planned: Path | None = None) -> None:
-        self._location, self._planned, self._is_url = location, planned, "://" in location
-        if self._is_url:
-            self._system, self._path = fsspec.core.url_to_fs(location)
-        else:  # not parsed as a URL, since a name may hold "::"
-            self._system = LocalFileSystem()
-            self._path = Path(os.path.expanduser(location)).as_posix()
-        self._on_disk = isinstance(self._system, LocalFileSystem)
+    def __init__(self, planned: Path | None = None) -> None:
+        super().__init__()
+        self._planned = planned
 
-    def files(self) -> list[DataFile]:
-        root, info = self._path, self._info(self._path)
-        if info and info["type"] == "file":
-            return [self._file(root, PurePosixPath(posixpath.basename(root)), info)]
-        if info and info["type"] != "directory":
-            what = "is a pipe or device; data is read twice, so save it first"
-            raise InputError(f"{redact(self._location)} {what}")
-        if not (info or glob.has_magic(root)):
-            raise FileNotFoundError
-        start = root
-        while not info and glob.has_magic(start):
-            start = posixpath.dirname(start)
-        pattern = PurePosixPath(root).relative_to(start).parts
-        matches = dict(self._walk("" if start == "." else start, pattern))
-        if not (matches or self._is_url):
-            raise NoRows(f"no file matches {self._location}")
-        found = [path for path in matches if matches[path]["type"] == "file"]
-        chosen = _data_paths(found, root if info else _common_folder(found))
-        return [self._file(path, relative, matches[path]) for path, relative in chosen]
+    def info(self, path: Any, **_: Any) -> Info:
+        if (coming := self._planned_below(path)) is not None and not os.path.exists(path):
+            return {"name": os.fspath(path), "type": "directory" if coming else "file"}
+        return super().info(os.fspath(path))
 
-    def _walk(
-        self, folder: str, pattern: Pattern, above: frozenset = frozenset()
-    ) -> Iterator[tuple[str, Info]]:
-        """Each match of the pattern in a folder. A folder that matches gives all that it holds."""
-        visit = os.path.realpath(folder) if self._on_disk else folder, pattern
-        if visit in above:  # a link that leads back up
-            return
-        try:
-            entries = self._entries(folder)
-        except PermissionError:
-            if self._on_disk and pattern and above:  # as a shell's glob passes over lost+found
-                return
-            raise
-        names = {name for name, _ in entries}
-        if above and (names >= _MODEL_FILES or PENDING in names):  # our own output
-            return
-        if not pattern:
-            yield folder, {"type": "directory"}
-        # In a URL, a glob's last part matches files only.
-        takes_folders = not self._is_url or pattern[-1:] in ((), ("**",))
-        for name, listed in entries:
-            path = posixpath.join(folder, name)
-            for rest in _after_matching(name, pattern):
-                info = self._info(path) if listed.get("islink") else listed
-                if info and info["type"] == "directory" and (rest or takes_folders):
-                    yield from self._walk(path, rest, above | {visit})
-                elif info and not rest:
-                    yield path, info
-
-    def _entries(self, folder: str) -> list[tuple[str, Info]]:
-        itself = self._full(folder)
-        listed = self._ask(partial(self._system.ls, detail=True), folder) or []
-        paths = [(info["name"].rstrip("/"), info) for info in listed]
-        # Object stores list a folder's own placeholder inside it.
-        entries = [(posixpath.basename(at), info) for at, info in paths if at != itself]
-        if coming := self._planned_below(folder):
-            entries.append((coming[0], {"type": "directory" if coming[1:] else "file"}))
-        return entries
-
-    def _info(self, path: str) -> Info | None:
-        if (coming := self._planned_below(path)) is not None:
-            return {"type": "directory" if coming else "file"}
-        return self._ask(self._system.info, path)
+    def ls(self, path: str, detail: bool = True, strict: bool = False, **_: Any) -> list[Info]:
+        """Unless it is `strict`, fsspec takes a folder that cannot be read for an empty one."""
+        found = []
+        with reaching(path) if strict else nullcontext():
+            names = {*(os.listdir(path) if os.path.isdir(path) else ())}
+        for name in names.union((self._planned_below(path) or ())[:1]):
+            with suppress(OSError):  # a broken link
+                found.append(self.info(posixpath.join(path, name)))
+        return [info for info in found if info["type"] == "file" or _may_hold_data(info["name"])]
 
     def _planned_below(self, path: str) -> tuple[str, ...] | None:
         if self._planned and self._planned.is_relative_to(real := os.path.realpath(path)):
             return self._planned.relative_to(real).parts
         return None
 
-    def _ask(self, method: Callable[..., Any], path: str) -> Any:
-        try:
-            return method(self._full(path))
-        except OSError as error:
-            if is_absence(error):
-                return None
+
+def _may_hold_data(name: str) -> bool:
+    """False for a model that we saved, and for a link that leads back up."""
+    folder = Path(name)
+    if (folder / PENDING).exists() or all((folder / file).exists() for file in _MODEL_FILES):
+        return False
+    return not folder.is_symlink() or folder.resolve() not in map(Path.resolve, folder.parents)
+
+
+def _listed(location: str, planned: Path | None = None) -> list[DataFile]:
+    """A file, a folder's files or a glob's, on any fsspec file system."""
+    if is_url := "://" in location:
+        (system, root), here = fsspec.core.url_to_fs(location), ""
+    else:  # not parsed as a URL, since a name may hold "::"
+        system, root = LocalFileSystem(), Path(os.path.expanduser(location)).as_posix()
+        here = "" if os.path.isabs(root) else posixpath.join(Path.cwd().as_posix(), "")
+    system = _Disk(planned) if isinstance(system, LocalFileSystem) else system
+    top = Path(root).absolute().as_posix() if here else root
+    try:
+        found = _files_in(system, top, info := system.info(top))
+    except OSError as error:
+        if not (is_absence(error) and glob.has_magic(root)):
             raise
+        found, info = _matching(system, glob.escape(here) + root, location), {}
+    if info.get("type") == "other":
+        problem = "is a pipe or device; data is read twice, so save it first"
+        raise InputError(f"{redact(location)} {problem}")
 
-    def _full(self, path: str) -> str:
-        return path if self._is_url else Path(path).absolute().as_posix()
-
-    def _file(self, path: str, relative: PurePosixPath, info: Info) -> DataFile:
-        name = path
-        if self._is_url:
-            url = self._location if path == self._path else self._system.unstrip_protocol(path)
-            name = redact(url)
+    def as_file(path: str, relative: PurePosixPath) -> DataFile:
+        url = location if path == top else system.unstrip_protocol(path)
+        name = redact(url) if is_url else path.removeprefix(here)
         # Some file systems read tens of megabytes ahead by default, even for the first bytes.
-        open_path = partial(self._system.open, block_size=limits.BATCH_BYTES)
-        opener = partial(
-            _open, open_path, self._full(path), self._location if self._is_url else name
-        )
-        return DataFile(name, relative, info.get("size") or 0, opener)
+        open_path = partial(system.open, block_size=limits.BATCH_BYTES)
+        opener = partial(_open, open_path, path, location if is_url else name)
+        return DataFile(name, relative, found[path].get("size") or 0, opener)
+
+    if info.get("type") == "file":
+        return [as_file(top, PurePosixPath(posixpath.basename(top)))]
+    return [as_file(*at) for at in _data_paths([*found], top if info else _common_folder([*found]))]
 
 
-def _after_matching(name: str, pattern: Pattern) -> list[Pattern]:
-    """What is left of the pattern, for each way in which its start matches a name."""
-    if not pattern:
-        return [()]
-    first, rest = pattern[0], pattern[1:]
-    visible = first.startswith(".") or not name.startswith(".")
-    if first == "**":
-        return _after_matching(name, rest) + ([pattern] if visible and rest else [])
-    return [rest] if visible and fnmatch.fnmatch(name, first) else []
+def _files_in(system: AbstractFileSystem, path: str, info: Info) -> dict[str, Info]:
+    found, options = {path: info}, {"strict": True} if isinstance(system, _Disk) else {}
+    if info["type"] == "directory":
+        found = system.find(path, detail=True, **options)
+    return {at: own for at, own in found.items() if own.get("type") == "file"}
+
+
+def _matching(system: AbstractFileSystem, pattern: str, location: str) -> dict[str, Info]:
+    """As in a shell, no wildcard matches a leading dot. In a URL, none matches a folder."""
+    found, matches, is_url = {}, system.glob(pattern, detail=True), "://" in location
+    if not (matches or is_url):
+        raise NoRows(f"no file matches {location}")
+    for path, info in matches.items():
+        if path.count("/.") <= pattern.count("/.") and (info["type"] == "file" or not is_url):
+            found |= _files_in(system, path, info)
+    return found
 
 
 def _near_miss(location: str) -> str:

@@ -16,18 +16,17 @@ from lassoflow.datasets.source import tracing_cells
 from lassoflow.models.curve import Curve, Scored
 from lassoflow.models.folder import save_model
 from lassoflow.models.model import Model
-from lassoflow.models.online.files import InputFile, find_new
 from lassoflow.models.online.folder import Holdout, OnlineFolder
 from lassoflow.models.online.learner import OnlineLearner, Pause, Setup, saved_ledger
-from lassoflow.models.online.ledger import Ledger
+from lassoflow.models.online.ledger import InputFile, Ledger, find_new
 from lassoflow.models.online.reading import (
     BadFile,
     ConsumedFile,
+    LabelledRows,
     NewRows,
     attributed_to,
     read_ahead,
 )
-from lassoflow.models.online.shuffle import LabelledRows
 from lassoflow.models.online.start import begin, starting_model
 
 HOLDOUT_SHARE = 0.2
@@ -58,11 +57,10 @@ def feed(config: Config, warn: Warn, folder: OnlineFolder) -> UpdateResult:
         save_model(replaced, folder.replaced)
         log.info(f"the model that was in {folder.path} is kept in {folder.replaced}")
     files, saved, bad = new.files, list[ConsumedFile](), None
+    online = config.online.model_copy(update={"start": None})
     while True:
         if folder.state:
-            learner = OnlineLearner.open(
-                folder.state, config.online.model_copy(update={"start": None})
-            )
+            learner = OnlineLearner.open(folder.state, online)
         else:
             learner = begin(config, warn, new.files, parent)
         learner.ledger.stamps.update(new.stamps)
@@ -93,21 +91,19 @@ class Published:
         return self.curve.points.index(self.curve.chosen)
 
 
+@dataclass
 class _UpdateLoop:
     """Learns a holdout's worth of rows behind the reader, since any rows may be the last."""
 
-    def __init__(
-        self,
-        config: Config,
-        folder: OnlineFolder,
-        result: UpdateResult,
-        saved: list[ConsumedFile],
-        files: Sequence[InputFile],
-    ) -> None:
-        self.config, self.folder, self.result, self.saved = config, folder, result, saved
-        self.files = files
-        needs_holdout = config.registry.enabled and not config.data.test
-        self.lag = config.online.trial_rows if needs_holdout else 0
+    config: Config
+    folder: OnlineFolder
+    result: UpdateResult
+    saved: list[ConsumedFile]
+    files: Sequence[InputFile]
+
+    def __post_init__(self) -> None:
+        needs_holdout = self.config.registry.enabled and not self.config.data.test
+        self.lag = self.config.online.trial_rows if needs_holdout else 0
         self.waiting: deque[LabelledRows | ConsumedFile] = deque()
         self.waiting_rows = self.waiting_bytes = self.rows_read = 0
         self.saved_at = time.monotonic()
@@ -132,13 +128,8 @@ class _UpdateLoop:
         holdout = self._holdout()
         while self.waiting:
             self._take_next()
-        state = self.folder.state
-        if (
-            holdout
-            or self.result.consumed != self.saved
-            or not state
-            or Setup.read(state) != learner.setup
-        ):
+        state, has_learned = self.folder.state, self.result.consumed != self.saved
+        if holdout or has_learned or not state or Setup.read(state) != learner.setup:
             self._commit(holdout)
 
     def _can_spare(self, item: LabelledRows | ConsumedFile, kept: int) -> bool:

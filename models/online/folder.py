@@ -30,7 +30,7 @@ from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.folder import check_destination, holds_model, read_model, save_model
 from lassoflow.models.model import Model
 from lassoflow.models.online.learner import OnlineLearner, Setup
-from lassoflow.models.online.shuffle import LabelledRows
+from lassoflow.models.online.reading import LabelledRows
 from lassoflow.models.seen_rows import among, short_hashes
 
 HOLDOUT, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"

@@ -17,16 +17,21 @@ from lassoflow.datasets.features.family import Terms
 from lassoflow.datasets.features.featurizer import DEFAULT_BITS
 from lassoflow.datasets.features.names import BucketNames
 from lassoflow.datasets.numbers import MISSING_WORDS
-from lassoflow.datasets.readers import LABEL, Layout, NoRows, canonical_labels
-from lassoflow.datasets.readers.columns import folded
+from lassoflow.datasets.readers import LABEL, Layout, NoRows
+from lassoflow.datasets.readers.columns import canonical_label, folded
 from lassoflow.datasets.source import tracing_cells
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
-from lassoflow.models.online.files import InputFile
 from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.learner import Lanes, OnlineLearner, Setup, learner_settings
-from lassoflow.models.online.naming import FeatureNamer
+from lassoflow.models.online.learner import (
+    FeatureNamer,
+    Lanes,
+    OnlineLearner,
+    Setup,
+    learner_settings,
+)
+from lassoflow.models.online.ledger import InputFile
 
 
 def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
@@ -99,7 +104,7 @@ def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
     if config.online.classes:
         return _given_classes(config.online.classes, data)
     counts: Counter[str] = Counter()
-    positive = canonical(data.positive or "").casefold()
+    positive = canonical_label(data.positive or "").casefold()
     for batch in batches:
         counts.update(batch[LABEL].drop_null().to_pylist())
         real = {label.casefold() for label in counts} - set(MISSING_WORDS)
@@ -123,8 +128,8 @@ def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
 
 
 def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
-    negative, positive = map(canonical, classes)
-    if negative == positive or canonical(data.positive or positive) != positive:
+    negative, positive = map(canonical_label, classes)
+    if negative == positive or canonical_label(data.positive or positive) != positive:
         raise InputError("online.classes takes two different labels, the positive one second")
     return LabelRule(
         classes=(negative, positive),
@@ -204,12 +209,9 @@ def check_labelling(data: DataConfig, origin: Origin) -> None:
             raise _cannot_change(f"its {role} column from {known!r} to {given!r}")
     if data.threshold not in (None, rule.threshold):
         raise _cannot_change(f"data.threshold from {rule.threshold} to {data.threshold}")
-    if data.positive is not None and canonical(data.positive).lower() != rule.classes[1].lower():
+    positive = data.positive and canonical_label(data.positive)
+    if positive is not None and positive.lower() != rule.classes[1].lower():
         raise _cannot_change(f"its positive label from {rule.classes[1]!r} to {data.positive!r}")
-
-
-def canonical(label: str) -> str:
-    return canonical_labels(pa.array([label]))[0].as_py() or ""
 
 
 def _cannot_change(what: str) -> InputError:

@@ -9,8 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.schema import Config
-from lassoflow.configs.training import Start
+from lassoflow.configs.schema import Config, Start
 from lassoflow.core.errors import log
 from lassoflow.models.model import Model
 from lassoflow.models.training.problem import Dataset

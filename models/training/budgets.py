@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 import pyarrow as pa
 
-from lassoflow.configs.schema import Config
-from lassoflow.configs.training import ChoiceConfig
+from lassoflow.configs.schema import ChoiceConfig, Config
 from lassoflow.core.errors import InputError
 from lassoflow.models.curve import CurvePoint
 from lassoflow.models.folder import saved_bytes

@@ -15,7 +15,7 @@ from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets import BlockStore, Ingested
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.readers import canonical_labels
+from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.models.curve import CurvePoint, Scored
 from lassoflow.models.model import Fit, Model, Origin
@@ -92,9 +92,7 @@ class TrainingProblem:
         # A rule of just these classes reads a label as the data's are read, and refuses others.
         weights, rule = np.ones(len(store.classes)), LabelRule(classes=tuple(store.classes))
         for label, weight in setting.items():
-            spelled = (
-                label if label in store.classes else canonical_labels(pa.array([label]))[0].as_py()
-            )
+            spelled = label if label in store.classes else canonical_label(label)
             try:
                 weights[rule.code(spelled or repr(label))] = weight
             except InputError:
@@ -124,11 +122,8 @@ class TrainingProblem:
         entries.eliminate_zeros()
         weights = np.zeros((entries.shape[0], len(selected)))
         weights[entries.row, np.searchsorted(selected, entries.col)] = entries.data
-        rows, featurizer, search = (
-            self.data.ingested,
-            self.data.store.featurizer,
-            self.config.search,
-        )
+        rows, search = self.data.ingested, self.config.search
+        featurizer = self.data.store.featurizer
         numbered = rows.layout.format in ("svmlight", "npz") and not self.config.features.hashing
         keys = featurizer.vocabulary.key
         origin = Origin(

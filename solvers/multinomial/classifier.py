@@ -1,5 +1,6 @@
 """The scikit-learn estimator for the block proximal gradient solver."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -7,11 +8,12 @@ import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
 from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.estimator_base import LinearClassifier, validated
 from lassoflow.solvers.interface import SolverSettings, Weights
-from lassoflow.solvers.linear_classifier import LinearClassifier, validated
 from lassoflow.solvers.penalty import Penalty
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class BlockProximalClassifier(LinearClassifier):
     """Multinomial logistic regression by block proximal gradient.
 
@@ -50,32 +52,17 @@ class BlockProximalClassifier(LinearClassifier):
     (4, True)
     """
 
-    def __init__(
-        self,
-        *,
-        penalty: str = "l1",
-        C: float = 1.0,
-        l1_ratio: float = 0.5,
-        order: str = "cyclic",
-        form: str = "symmetric",
-        fit_intercept: bool = True,
-        class_weight: Any = None,
-        tol: float = 1e-4,
-        max_iter: int = 500,
-        warm_start: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.penalty = penalty
-        self.C = C
-        self.l1_ratio = l1_ratio
-        self.order = order
-        self.form = form
-        self.fit_intercept = fit_intercept
-        self.class_weight = class_weight
-        self.tol = tol
-        self.max_iter = max_iter
-        self.warm_start = warm_start
-        self.random_state = random_state
+    penalty: str = "l1"
+    C: float = 1.0
+    l1_ratio: float = 0.5
+    order: str = "cyclic"
+    form: str = "symmetric"
+    fit_intercept: bool = True
+    class_weight: Any = None
+    tol: float = 1e-4
+    max_iter: int = 500
+    warm_start: bool = False
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to `X` (rows, features), sparse or dense, and labels `y` (rows,)."""
@@ -100,7 +87,6 @@ class BlockProximalClassifier(LinearClassifier):
     def _start(self, rows: ArrayRows) -> Weights | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        fits = self.coef_.shape[1] == rows.X.shape[1] and np.array_equal(
-            rows.classes, self.classes_
-        )
+        same_classes = np.array_equal(rows.classes, self.classes_)
+        fits = same_classes and self.coef_.shape[1] == rows.X.shape[1]
         return (sp.csr_matrix(self.coef_), self.intercept_) if fits else None

@@ -23,6 +23,7 @@ from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProbl
 from lassoflow.solvers.multinomial.working_set import ROUNDING, WorkingSet, evaluate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 FEWEST_NEWCOMERS = 500
 SWEEPS_PER_STEP = 3
@@ -94,22 +95,13 @@ class _SolvedSoFar:
 class BlockSolver:
     """A `Solver` for any number of classes, and for L0. It works in memory, on one thread."""
 
-    def __init__(
-        self,
-        X: sp.csr_matrix,
-        labels: np.ndarray,
-        weights: np.ndarray,
-        n_classes: int,
-        settings: SolverSettings,
-    ) -> None:
+    def __init__(self, rows: TrainingRows, settings: SolverSettings) -> None:
         # Of two classes the first is the reference, so that one row of weights scores the second.
-        reference = 0 if n_classes == 2 else n_classes - 1 if settings.form == "reference" else None
-        self.settings = settings
+        count, self.settings = rows.n_classes, settings
+        reference = 0 if count == 2 else count - 1 if settings.form == "reference" else None
         self.problem = MultinomialProblem(
-            X,
-            labels,
-            weights,
-            n_classes=n_classes,
+            *rows.in_memory(),
+            n_classes=count,
             fit_intercept=settings.fit_intercept,
             reference=reference,
         )

@@ -22,7 +22,7 @@ THIN_BELOW = 0.03  # of a weight's mean curvature per entry
 
 
 class EvaluatedWeights(NamedTuple):
-    """KeyedWeights, with the objective and the K × rows probabilities that they give."""
+    """Weights, with the objective and the K × rows probabilities that they give."""
 
     weights: KeyedWeights
     objective: float

@@ -1,7 +1,7 @@
 """The scikit-learn estimators for the online learners."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.linear_classifier import LinearClassifier, validated
+from lassoflow.solvers.estimator_base import LinearClassifier, validated
 from lassoflow.solvers.online.ftrl import FTRLState, FTRLTrace
 from lassoflow.solvers.online.lazy import LazyState
 from lassoflow.solvers.online.state import OnlineState
@@ -132,6 +132,7 @@ def _two_classes(labels: Any) -> np.ndarray:
     return classes
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class FTRLClassifier(OnlineClassifier):
     """Binary logistic regression on a stream, by FTRL-Proximal.
 
@@ -160,28 +161,15 @@ class FTRLClassifier(OnlineClassifier):
 
     STATE = FTRLState
 
-    def __init__(
-        self,
-        *,
-        alpha: float = 0.1,
-        beta: float = 1.0,
-        l1: float | Sequence[float] = 1.0,
-        l2: float = 1.0,
-        fit_intercept: bool = True,
-        trace: Sequence[int] | None = None,
-        n_epochs: int = 1,
-        shuffle: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.alpha = alpha
-        self.beta = beta
-        self.l1 = l1
-        self.l2 = l2
-        self.fit_intercept = fit_intercept
-        self.trace = trace
-        self.n_epochs = n_epochs
-        self.shuffle = shuffle
-        self.random_state = random_state
+    alpha: float = 0.1
+    beta: float = 1.0
+    l1: float | Sequence[float] = 1.0
+    l2: float = 1.0
+    fit_intercept: bool = True
+    trace: Sequence[int] | None = None
+    n_epochs: int = 1
+    shuffle: bool = False
+    random_state: Any = None
 
     @property
     def l1_(self) -> float:
@@ -210,6 +198,7 @@ class FTRLClassifier(OnlineClassifier):
             self._traces.append(self.state_.learn_traced(block, self.trace, repeat=repeat)[1])
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class LazySGDClassifier(OnlineClassifier):
     """Binary logistic regression on a stream, by SGD or FoBoS with lazy elastic-net shrinkage.
 
@@ -239,25 +228,12 @@ class LazySGDClassifier(OnlineClassifier):
 
     STATE = LazyState
 
-    def __init__(
-        self,
-        *,
-        method: str = "sgd",
-        l1: float = 1e-6,
-        l2: float = 1e-6,
-        eta0: float = 0.1,
-        schedule: str = "constant",
-        fit_intercept: bool = True,
-        n_epochs: int = 1,
-        shuffle: bool = False,
-        random_state: Any = None,
-    ) -> None:
-        self.method = method
-        self.l1 = l1
-        self.l2 = l2
-        self.eta0 = eta0
-        self.schedule = schedule
-        self.fit_intercept = fit_intercept
-        self.n_epochs = n_epochs
-        self.shuffle = shuffle
-        self.random_state = random_state
+    method: str = "sgd"
+    l1: float = 1e-6
+    l2: float = 1e-6
+    eta0: float = 0.1
+    schedule: str = "constant"
+    fit_intercept: bool = True
+    n_epochs: int = 1
+    shuffle: bool = False
+    random_state: Any = None

@@ -1,7 +1,8 @@
 """A run of labelled rows in compressed sparse row form."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +12,8 @@ LARGEST_VALUE = 1e15
 # From here up, float32 cannot hold every whole number.
 LARGEST_WHOLE = 2**24
 _FEWEST_ENTRIES, _FEWEST_STEPS = 10, 256
+# Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
+Allocate = Callable[[int, Any], np.ndarray]
 
 
 def frozen(array: np.ndarray, dtype: type | None = None) -> np.ndarray:
@@ -92,7 +95,6 @@ def poorly_resolved(blocks: Iterable[CsrBlock]) -> Iterator[tuple[int, int, floa
             seen, lowest, highest = found.get(column, (0, low, high))
             found[column] = seen + count, min(lowest, low), max(highest, high)
     for column, (count, low, high) in found.items():
-        if count >= _FEWEST_ENTRIES and high - low < _FEWEST_STEPS * np.spacing(
-            np.float32(abs(high))
-        ):
+        step = np.spacing(np.float32(abs(high)))
+        if count >= _FEWEST_ENTRIES and high - low < _FEWEST_STEPS * step:
             yield column, count, float(high - low)

@@ -12,17 +12,16 @@ import numpy as np
 
 from lassoflow.solvers.interface import MOST_LANES
 from lassoflow.solvers.loss import STRIDE
-from lassoflow.solvers.rows.csr import frozen
+from lassoflow.solvers.rows.csr import Allocate, frozen
 from lassoflow.solvers.rows.kernels import products
-from lassoflow.solvers.rows.kernels.dense import DenseRows, is_dense, pass_dense_rows
-from lassoflow.solvers.rows.kernels.sparse import SparseRows, pass_rows
-from lassoflow.solvers.rows.kernels.tiles import (
-    TILE_ENTRIES,
-    TILE_ROWS,
-    Allocate,
-    Tiles,
-    pass_tiles,
+from lassoflow.solvers.rows.kernels.row_major import (
+    DenseRows,
+    SparseRows,
+    is_dense,
+    pass_dense_rows,
+    pass_rows,
 )
+from lassoflow.solvers.rows.kernels.tiles import TILE_ENTRIES, TILE_ROWS, Tiles, pass_tiles
 
 WIDTHS = (1, 2, 4, 8, MOST_LANES)
 _CACHE_LINE = 64
@@ -90,13 +89,14 @@ class Conversion:
 
     position: np.ndarray
     offsets: np.ndarray | None
+    n_features: int
+    allocate: Allocate
 
-    def then(self, columns: np.ndarray, n_features: int) -> "Conversion":
+    def then(self, columns: np.ndarray) -> "Conversion":
         # One place more, so that −1 leads to −1.
-        position = positions(columns, n_features + 1)[self.position]
-        return Conversion(
-            position, None if self.offsets is None else np.append(self.offsets[columns], 0)
-        )
+        position = positions(columns, self.n_features + 1)[self.position]
+        offsets = None if self.offsets is None else np.append(self.offsets[columns], 0)
+        return Conversion(position, offsets, len(columns), self.allocate)
 
     def __call__(self, rows: SparseRows) -> SparseRows:
         """Rows of no weight come out empty."""
@@ -111,16 +111,14 @@ class Conversion:
         kept_values = frozen(values) if has_values else None
         return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
 
-    def copy(
-        self, rows: SparseRows, n_features: int, allocate: Allocate, room: float
-    ) -> tuple[DenseRows | Tiles, list[SparseRows]]:
+    def copy(self, rows: SparseRows, room: float) -> tuple[DenseRows | Tiles, list[SparseRows]]:
         """The rows that fill `room` bytes, in the layout quickest to read; and any others."""
         if is_dense(rows, self.position):
             rows, *rest = rows.split(room / np.float32().nbytes)
             pieces = map(self, rows.pieces(_CACHED_ENTRIES))
-            return DenseRows.from_rows(rows, pieces, self.position, allocate), rest
+            return DenseRows.from_rows(rows, pieces, self.position, self.allocate), rest
         pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
-        tiles = Tiles.from_rows(rows, pieces, n_features, allocate, room)
+        tiles = Tiles.from_rows(rows, pieces, self.n_features, self.allocate, room)
         return tiles, rows.split(math.inf, len(tiles.signed_weights))[1:]
 
 
@@ -135,26 +133,20 @@ class PackedShard:
     conversion: Conversion | None = None
 
     @classmethod
-    def of(
-        cls,
-        blocks: Sequence[SparseRows],
-        conversion: Conversion,
-        n_features: int,
-        allocate: Allocate,
-        room: float,
-    ) -> "PackedShard":
+    def of(cls, blocks: Sequence[SparseRows], conversion: Conversion, room: float) -> "PackedShard":
         """The copies stop once they pass `room` bytes."""
         copies, rest = [], list(blocks)
         while rest and room > 0:
-            copy, rest[:1] = conversion.copy(rest[0], n_features, allocate, room)
+            copy, rest[:1] = conversion.copy(rest[0], room)
             copies.append(copy)
             room -= copy.nbytes
-        return cls(n_features, allocate, copies, rest, conversion if rest else None)
+        kept = conversion if rest else None
+        return cls(conversion.n_features, conversion.allocate, copies, rest, kept)
 
     def restrict(self, columns: np.ndarray) -> "PackedShard":
         position = positions(columns, self.n_features)
         copies = [copy.restrict(position, self.allocate) for copy in self.copies]
-        conversion = self.conversion and self.conversion.then(columns, self.n_features)
+        conversion = self.conversion and self.conversion.then(columns)
         return PackedShard(len(columns), self.allocate, copies, self.uncopied, conversion)
 
     def evaluate(self, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:

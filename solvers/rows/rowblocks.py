@@ -1,4 +1,4 @@
-"""The two-class solver's only view of its training rows."""
+"""The solvers' only view of their training rows."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.column_stats import N_SUMS, ColumnStats
-from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.csr import Allocate, CsrBlock
 from lassoflow.solvers.rows.executor import (
     ByRow,
     Executor,
@@ -24,7 +24,6 @@ from lassoflow.solvers.rows.executor import (
     count_threads,
     thread_map,
 )
-from lassoflow.solvers.rows.kernels.tiles import Allocate
 from lassoflow.solvers.rows.packed import PackedShard
 from lassoflow.solvers.rows.shard import Columns, Shard
 
@@ -256,3 +255,15 @@ def array_row_blocks(
     bytes_per_entry = COPY_BYTES_PER_ENTRY if X.nnz > LARGE_ENTRIES else math.inf
     lazy = LazyBlock(block.n_rows, block.nnz, lambda: block)
     return local_row_blocks([lazy], X.shape[1], n_jobs, memory_budget, np.empty, bytes_per_entry)
+
+
+class TrainingRows(Protocol):
+    """Labelled, weighted rows, in whichever form a solver asks for."""
+
+    @property
+    def n_classes(self) -> int: ...
+
+    def row_blocks(self, memory_budget: int) -> AbstractContextManager[RowBlocks]: ...
+
+    def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
+        """The matrix, the class codes and the row weights."""

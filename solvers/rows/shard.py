@@ -9,11 +9,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.rows.column_stats import N_SUMS, add_absolute_sums, add_column_sums
-from lassoflow.solvers.rows.csr import CsrBlock, frozen
+from lassoflow.solvers.rows.csr import Allocate, CsrBlock, frozen
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.kernels import products
-from lassoflow.solvers.rows.kernels.sparse import SparseRows
-from lassoflow.solvers.rows.kernels.tiles import Allocate
+from lassoflow.solvers.rows.kernels.row_major import SparseRows
 from lassoflow.solvers.rows.packed import Conversion, PackedShard, aligned_zeros, positions
 
 
@@ -26,25 +25,21 @@ class Columns:
     values: np.ndarray | None
 
 
+@dataclass
 class Shard:
     """Consecutive blocks of the user's matrix, which begin at row `first_row`.
 
     `copy_bytes_per_entry` bounds what `pack` copies.
     """
 
-    def __init__(
-        self,
-        blocks: Sequence[CsrBlock],
-        n_features: int,
-        first_row: int,
-        allocate: Allocate,
-        copy_bytes_per_entry: float = math.inf,
-    ) -> None:
-        self.blocks = [_read_only(block) for block in blocks]
-        self.n_features = n_features
-        self.first_row = first_row
-        self.allocate = allocate
-        self.copy_bytes_per_entry = copy_bytes_per_entry
+    blocks: Sequence[CsrBlock]
+    n_features: int
+    first_row: int
+    allocate: Allocate
+    copy_bytes_per_entry: float = math.inf
+
+    def __post_init__(self) -> None:
+        self.blocks = [_read_only(block) for block in self.blocks]
 
     def _numbered(self) -> Iterator[tuple[int, CsrBlock]]:
         first_row = self.first_row
@@ -81,10 +76,10 @@ class Shard:
             SparseRows(*_arrays(block), _signed_weights(block).astype(np.float32))
             for block in self.blocks
         ]
-        position = positions(columns, self.n_features)
-        conversion = Conversion(position, offsets if offsets.any() else None)
+        position, shifts = positions(columns, self.n_features), offsets if offsets.any() else None
+        conversion = Conversion(position, shifts, len(columns), self.allocate)
         room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
-        return PackedShard.of(blocks, conversion, len(columns), self.allocate, room)
+        return PackedShard.of(blocks, conversion, room)
 
     def fetch(self, columns: np.ndarray) -> Columns:
         position = positions(columns, self.n_features)

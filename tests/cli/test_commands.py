@@ -29,23 +29,12 @@ def model(data, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def command(capsys):
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        found = run([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert found == status, printed.err
-        return printed
-
-    return call
-
-
 def test_train_prints_json_alone_on_standard_output(command, data):
     printed = command("train", data, "--label", "0", "--json", *FAST)
     result = json.loads(printed.out)
     assert set(result) >= {"run_id", "model", "path", "chosen", "champion", "test", "seconds"}
-    assert [set(point) for point in result["path"]] == [{"C", "nnz", "outcome", *METRICS}] * 4
+    keys = {"C", "nnz", "objective", "outcome", *METRICS}
+    assert [set(point) for point in result["path"]] == [keys] * 4
     assert set(result["chosen"]) == {"C", "nnz", "gap"}
     assert {k: set(v) for k, v in result["test"].items()} == {"linear": METRICS, "xgboost": METRICS}
     assert {"ingest", "build", "search", "choose", "refine", "xgboost"} <= set(result["seconds"])

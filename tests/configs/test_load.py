@@ -3,7 +3,10 @@ import pytest
 
 from lassoflow.configs import Config, load_config
 from lassoflow.configs.load import SHIPPED
+from lassoflow.configs.schema import solver_settings
 from lassoflow.core.errors import InputError
+from lassoflow.solvers.dispatch import needs_block_solver
+from lassoflow.solvers.penalty import Penalty
 
 CLEAN = "data:\n  label: größe\nsearch:\n  tol: 1e-4\n  Cs: [1, 0.1]\n"
 
@@ -137,16 +140,17 @@ def test_an_override_needs_an_equals_sign():
         ("seed=0", "l1", 1, False),
         ("search.l1_ratio=0.3", "elasticnet", 0.3, False),
         ("search.penalty=elasticnet", "elasticnet", 0.5, False),
-        ("search.l1_ratio=0", "l2", 0, True),
-        ("search.penalty=L2", "l2", 0, True),
+        ("search.l1_ratio=0", "l2", 0, False),
+        ("search.penalty=L2", "l2", 0, False),
         ("search.penalty=l0", "l0", 1, True),
         ("search.order=random", "l1", 1, True),
     ],
 )
 def test_penalty_l1_ratio_and_solver_follow_each_other(override, penalty, l1_ratio, block):
-    search = load_config(overrides=[override]).search
+    config = load_config(overrides=[override])
+    search, kind = config.search, Penalty.named(penalty, 1, l1_ratio)
     assert (search.penalty, search.l1_ratio) == (penalty, l1_ratio)
-    assert (search.uses_block_solver(2), search.uses_block_solver(3)) == (block, True)
+    assert [needs_block_solver(n, kind, solver_settings(config)) for n in (2, 3)] == [block, True]
     assert type(search).model_validate(search.model_dump()) == search
 
 

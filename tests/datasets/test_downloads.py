@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
+from lassoflow.cli.main import run
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import data_fingerprint, inspect_data, open_data
@@ -112,3 +113,10 @@ def test_the_environments_proxy_is_used(server, monkeypatch):
         monkeypatch.setenv("NO_PROXY", "127.0.0.1")
         assert inspect_data(config)["rows"] == 2
         assert (proxy.asked, server.asked) == ([config.path], ["/a.csv"])
+
+
+def test_a_whole_command_downloads_once(server, tmp_path, monkeypatch):
+    monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "home"))
+    arguments = ["select", f"{server.url}/a.csv", "--no-prefect", "--matrix", tmp_path / "m.npz"]
+    assert run(list(map(str, arguments))) == 0
+    assert server.asked == ["/a.csv"]

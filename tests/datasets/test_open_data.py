@@ -19,7 +19,7 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import keyed_folder, list_cache, open_data
-from lassoflow.datasets.ingestion.ingest import ingest_data
+from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import LABEL, data_files, streams
 from support.reading import rows_of, write
 
@@ -165,7 +165,7 @@ def test_input_that_is_cut_and_restored_never_reaches_the_cache():
             put("a.csv", meanwhile)
             settings, rows = (FeaturesConfig(), SplitConfig(), 0), []
             keyed_folder(
-                "cache/rows", key, lambda at: rows.append(ingest_data(data, *settings, at))
+                "cache/rows", key, lambda at: rows.append(Ingestion(data, *settings).write(at))
             )
             return rows[0].summary["rows"]
 
@@ -249,3 +249,19 @@ def test_held_out_files_and_missing_days_would_be_read():
 def test_a_model_folder_is_not_input(tree, location):
     with open_data(DataConfig(path=location)) as data:
         assert data.source().files == ["in/a.csv", "in/day/b.csv"]
+
+
+def test_links_are_followed_unless_they_lead_back_up(tree):
+    put("linked/c.csv")
+    Path("linked/up").symlink_to("../in")
+    Path("in/broken.csv").symlink_to("nowhere")
+    put("in/.old/d.csv")
+    for location in "in", "in/*", "in/**/*.csv":
+        with open_data(DataConfig(path=location)) as data:
+            assert data.source().files == ["in/a.csv", "in/day/b.csv", "in/link/c.csv"]
+
+
+def test_a_glob_works_in_a_folder_whose_name_looks_like_one(monkeypatch):
+    monkeypatch.chdir(put("[x] .y*/a.csv").parent)
+    with open_data(DataConfig(path="*.csv")) as data:
+        assert data.source().files == ["a.csv"]

@@ -10,8 +10,9 @@ from sklearn.datasets import load_svmlight_file
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets import BlockStore, build_store, data_fingerprint, inspect_data
+from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.datasets.store import vocabulary
+from lassoflow.datasets.store import build
 from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.solvers import InputError
 from support.shared_data import shared_path
@@ -101,7 +102,8 @@ def test_threads_and_a_cluster_write_the_same_bytes(shop, small_parts):
     assert contents(shop.build(shop.ingest(TABLE))) == expected
     loopback = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with Client(processes=False, n_workers=2, **loopback) as client:
-        assert contents(shop.build(shop.ingest(TABLE))) == expected
+        engine = ClusterEngine(client.scheduler.address, shop.folder)
+        assert contents(build_store(shop.ingest(TABLE), shop.path(), engine=engine)) == expected
         assert client.cluster.scheduler.n_tasks > 10
 
 
@@ -145,7 +147,7 @@ def test_a_folder_in_use_is_left_alone(shop):
 
 
 def test_too_many_features_are_refused(shop, monkeypatch):
-    monkeypatch.setattr(vocabulary, "MOST_FEATURES", 30)
+    monkeypatch.setattr(build, "MOST_FEATURES", 30)
     with pytest.raises(InputError, match="more than 30 features"):
         shop.store(TABLE)
 

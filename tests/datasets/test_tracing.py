@@ -60,15 +60,18 @@ def test_a_word_among_numbers_to_be_scored(shop, home):
     labels = [int(int(age) > 45) for age in ROWS["age"]]
     model = linear_model_of(shop.file(ROWS | {"label": labels}))
     path = shop.file(spoiled("age", "old"))
-    for score in (
-        model.predict,
-        model.transform,
-        lambda at: save_predictions(model, at, shop.path()),
-    ):
+
+    def saving(save, suffix):
+        def run(at):
+            with open_data(DataConfig(path=at)) as data:
+                save(model, data, shop.path(suffix))
+
+        return run
+
+    saves = saving(save_predictions, ".csv"), saving(write_matrix, ".npz")
+    for score in model.predict, model.transform, *saves:
         with refusal(path, "line 502", "'age' holds 'old' where a finite number"):
             score(str(path))
-    with refusal(path, "line 502", "'age' holds 'old'"):
-        write_matrix(model, DataConfig(path=path), shop.path(".npz"))
     with pytest.raises(InputError, match=r"^column 'age' holds 'old'"):
         model.predict(pa.table(spoiled("age", "old")))
 

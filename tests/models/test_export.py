@@ -13,7 +13,9 @@ import pytest
 import scipy.sparse as sp
 from liblinear import liblinearutil
 
+from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.source import open_data
 from lassoflow.models import export_model
 from lassoflow.models.export.matrix import save_matrix
 from lassoflow.models.output import as_spreadsheet_text
@@ -77,7 +79,8 @@ def test_liblinear_scores_a_tables_reduced_matrix_alike(tables, name, tmp_path):
     notes = " ".join(export_model(model, "liblinear", tmp_path / "model"))
     assert "lassoflow transform" in notes
     assert f"1 is {model.classes[1]}" in notes
-    save_matrix(model, model.batches(data), tmp_path / "rows.svm")
+    with open_data(DataConfig(path=data)) as opened:
+        save_matrix(model, opened, tmp_path / "rows.svm")
     predicted, chances = liblinear_scores(tmp_path / "model", tmp_path / "rows.svm")
     np.testing.assert_array_equal(model.classes[np.int64(predicted)], model.predict(data))
     if name == "three classes":

@@ -15,8 +15,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
+from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import open_source
+from lassoflow.datasets.source import open_data
 from lassoflow.models import SavedSelector, load_model
 from lassoflow.models.export import matrix as reduced
 from lassoflow.models.folder import save_model
@@ -45,8 +46,9 @@ def written(model, tmp_path, monkeypatch):
     monkeypatch.setattr(reduced, "_CELLS_A_ROW_GROUP", 40 * model.nnz)
 
     def write(name, rows=ROWS):
-        (table,) = open_source(as_csv(rows, tmp_path), trained=model.origin.layout).batches()
-        count, notes = reduced.save_matrix(model, [table[:100], table[100:]], tmp_path / name)
+        parts = as_csv(rows[:100], tmp_path, "a.csv"), as_csv(rows[100:], tmp_path, "b.csv")
+        with open_data(DataConfig(path=parts)) as data:
+            count, notes = reduced.save_matrix(model, data, tmp_path / name)
         assert count == len(rows)
         return tmp_path / name, " ".join(notes)
 

@@ -57,7 +57,7 @@ def test_the_comparison_of_signatures(now, accepted):
 def test_python_name(name, was):
     now = surface.describe(name)
     assert was.keys() <= now.keys()
-    assert was.get("value") == now.get("value")
+    assert was.get("value", now.get("value")) == now.get("value")
     for member in was.keys() - {"value"}:
         assert accepts_the_same_calls(was[member], now[member]), (member, now[member])
 

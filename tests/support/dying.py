@@ -18,15 +18,21 @@ PRELOADED = [
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",
     "numba.np.arraymath",
+    "pytest",
 ]
+
+
+def context():
+    """Its processes start with the libraries loaded."""
+    found = multiprocessing.get_context("forkserver")
+    found.set_forkserver_preload(PRELOADED)
+    return found
 
 
 def train_until(config, moment, home, record):
     """The exit code. It dies on a message that starts with `moment`, or just before the stage
     of that name commits its folder. `record` gets a JSON list of its messages."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    process = context.Process(target=_train, args=(config, moment, home, record))
+    process = context().Process(target=_train, args=(config, moment, home, record))
     process.start()
     process.join()
     return process.exitcode

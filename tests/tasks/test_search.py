@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from lassoflow.models.training import early_stop
-from lassoflow.models.training.checkpoint import Checkpoint
+from lassoflow.models.training import progress
+from lassoflow.models.training.progress import Checkpoint
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
@@ -40,7 +40,7 @@ def test_small_data_is_solved_at_every_C(wide):
 
 
 def test_overfitting_lanes_retire_without_changing_the_choice(wide, monkeypatch):
-    monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
+    monkeypatch.setattr(progress, "PATIENCE_NNZ", 0)
     full, full_curve = searched(wide, "seed=1", "search.stop_early=false")
     short, short_curve = searched(wide, "seed=1")
     assert Outcome.STOPPED_EARLY not in full.outcomes
@@ -50,14 +50,14 @@ def test_overfitting_lanes_retire_without_changing_the_choice(wide, monkeypatch)
 
 
 def test_lanes_past_the_feature_budget_retire(wide, monkeypatch):
-    monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
+    monkeypatch.setattr(progress, "PATIENCE_NNZ", 0)
     path, curve = searched(wide, "split.validation=0", "choice.max_nnz=30")
     assert path.outcomes[-1] == Outcome.STOPPED_EARLY
     assert 0 < curve.chosen.nnz <= 30
 
 
 def test_values_of_C_that_never_began_have_no_figures(wide, monkeypatch):
-    monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
+    monkeypatch.setattr(progress, "PATIENCE_NNZ", 0)
     path, curve = searched(wide, "search.max_lanes=2", "choice.max_nnz=30")
     assert 1 < len(curve.points) == len(path) < 8
     assert all(len(history) for history in path.histories)
@@ -66,7 +66,7 @@ def test_values_of_C_that_never_began_have_no_figures(wide, monkeypatch):
 
 @pytest.mark.parametrize("limit", ["seed=1", "choice.max_nnz=30"])
 def test_the_block_solvers_path_ends_early_without_changing_the_choice(wide, monkeypatch, limit):
-    monkeypatch.setattr(early_stop, "PATIENCE_NNZ", 0)
+    monkeypatch.setattr(progress, "PATIENCE_NNZ", 0)
     full, full_curve = searched(wide, "search.solver=block", limit, "search.stop_early=false")
     short, short_curve = searched(wide, "search.solver=block", limit)
     assert len(short.Cs) < len(full.Cs) == 8

@@ -86,9 +86,10 @@ def test_the_users_matplotlib_settings_neither_apply_nor_change(result):
 
 
 def test_paths_follow_the_largest_weights_at_the_choice(result):
-    path, lane = result.searched.path(), result.selection.lane
-    paths, coefs = weight_paths(path, lane, 3), path.coefs.toarray()
-    np.testing.assert_array_equal(paths.values, coefs[:, np.argsort(-abs(coefs[lane]))[:3]])
+    points, paths = result.curve.points, weight_paths(result.curve, 3)
+    coefs = np.vstack([point.solution.coef.toarray() for point in points])
+    chosen = coefs[points.index(result.curve.chosen)]
+    np.testing.assert_array_equal(paths.values, coefs[:, np.argsort(-abs(chosen))[:3]])
 
 
 def test_many_classes_are_shown_one_by_one(tmp_path):

@@ -1,9 +1,10 @@
-"""Compares a candidate for the `champion` alias with its holder, on rows new to both."""
+"""Compares a candidate for the `champion` alias with its holder: in quality, and for drift."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -196,3 +197,58 @@ def _check_recognisable(newcomer: Model, holder: Model) -> None:
         for name in rule.columns:
             if name not in layout.columns:
                 raise InputError(f"without the column {name!r} its training rows cannot be told")
+
+
+SAMPLED_ROWS = 20_000
+LISTED_FEATURES = 100
+
+
+@dataclass(frozen=True)
+class Drift:
+    """`details` is keyed by users' text, which MLflow may refuse as metric names."""
+
+    figures: dict[str, float]
+    details: dict[str, Any]
+
+
+def measure_drift(candidate: Candidate, profile: Profile, holder: CurrentChampion) -> Drift:
+    new_rates, old_rates = profile.label_rates, holder.profile.label_rates
+    changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
+    figures = {"label_shift": sum(changes) / 2}
+    if len(classes := candidate.model.origin.label_rule.classes) == 2 and classes[1] in old_rates:
+        figures["label_rate"] = new_rates.get(classes[1], 0)
+        figures["holder_label_rate"] = old_rates[classes[1]]
+
+    # Some terms are new on any held-out rows, so the newcomer's own rate is the yardstick.
+    unseen = _unseen_terms(holder.profile, candidate)
+    for name, counts in (
+        ("unseen_rate", unseen),
+        ("own_unseen_rate", _unseen_terms(profile, candidate)),
+    ):
+        if counts:
+            missing, total = map(sum, zip(*counts.values(), strict=True))
+            figures[name] = missing / total
+
+    new, old = set(candidate.model.feature_names), set(holder.model.feature_names)
+    figures["feature_overlap"] = len(new & old) / len(new | old) if new | old else 1.0
+    details = {
+        "holder": holder.version,
+        "label_rates": {"newcomer": new_rates, "holder": old_rates},
+        "unseen_rates": {title: missing / total for title, (missing, total) in unseen.items()},
+        "features_gained": sorted(new - old)[:LISTED_FEATURES],
+        "features_lost": sorted(old - new)[:LISTED_FEATURES],
+    }
+    return Drift(figures, figures | details)
+
+
+def _unseen_terms(profile: Profile, candidate: Candidate) -> dict[str, tuple[int, int]]:
+    try:
+        return profile.unseen_terms(_sample(candidate)) if profile.families else {}
+    except InputError:  # a column changed its kind, which the comparison reports
+        return {}
+
+
+def _sample(candidate: Candidate) -> Iterator[pa.Table]:
+    """Evenly spaced, since rows are often in order of time."""
+    stride = sum(batch.num_rows for batch in candidate.held_out()) // SAMPLED_ROWS + 1
+    return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out() if len(b))

@@ -13,8 +13,14 @@ from lassoflow.models.download import download
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.tracking import names
-from lassoflow.tracking.registry.comparison import Candidate, CurrentChampion, Verdict, compare
-from lassoflow.tracking.registry.drift import Drift, measure_drift
+from lassoflow.tracking.registry.comparison import (
+    Candidate,
+    CurrentChampion,
+    Drift,
+    Verdict,
+    compare,
+    measure_drift,
+)
 from lassoflow.tracking.registry.profile import Profile
 from lassoflow.tracking.registry.versions import Decision, Versions
 from lassoflow.tracking.tracker import Tracker

@@ -88,8 +88,6 @@ class Profile:
     def open(cls, folder: Path) -> Self:
         manifest = _ProfileManifest.read(folder)
         arrays = unpack_arrays(manifest.file(folder, ARRAYS))
-        terms, marks = (
-            [arrays[f"arr_{k}"] for k in range(len(manifest.families))],
-            arrays.get("marks"),
-        )
+        terms = [arrays[f"arr_{k}"] for k in range(len(manifest.families))]
+        marks = arrays.get("marks")
         return cls(manifest.label_rates, manifest.families, terms, manifest.highest_hash, marks)

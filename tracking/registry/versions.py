@@ -10,10 +10,9 @@ from mlflow.entities.model_registry import ModelVersion
 
 from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, first_line, listed
-from lassoflow.core.home import home, tracking_uri
+from lassoflow.core.home import check_store_exists, home, tracking_uri
 from lassoflow.core.redaction import redact_all
 from lassoflow.core.storage import locked
-from lassoflow.models.download import check_store_exists
 from lassoflow.tracking import names
 from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
 

@@ -9,7 +9,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine import kernels
-from lassoflow.solvers.binary.refine.newton import Iterate, QuadraticModel, Subproblem
+from lassoflow.solvers.binary.refine.kernels import QuadraticModel
+from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem
 from lassoflow.solvers.loss import dual_probabilities, logistic_dual
 from lassoflow.solvers.penalty import Penalty
 
@@ -69,9 +70,7 @@ def repaired_dual(
         kernels.extrapolate(slopes, last_slopes, sweep / (sweep + 3))
         model.settle_intercept(slopes)
         order = rng.permutation(len(bounds))
-        shift = kernels.repair_sweep(
-            *problem.arrays, *model.arrays, order, bounds, slopes, gradient
-        )
+        shift = kernels.repair_sweep(*problem.arrays, model, order, bounds, slopes, gradient)
         slopes += shift * model.curvatures
     return best, best_bound
 

@@ -4,8 +4,8 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine.certificate import lower_bound, repaired_dual
-from lassoflow.solvers.binary.refine.kernels import column_dots
-from lassoflow.solvers.binary.refine.newton import Iterate, QuadraticModel, Subproblem, newton_step
+from lassoflow.solvers.binary.refine.kernels import QuadraticModel, column_dots
+from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, newton_step
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
 from lassoflow.solvers.loss import logistic_slopes
 from lassoflow.solvers.outcome import Outcome
@@ -22,21 +22,16 @@ _STALLS = 3
 
 def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
     """Take Newton steps from `start` until the duality gap is `settings.gap`."""
-    run = _Refinement(rows, penalty, start[0], start[1][0], settings.fit_intercept)
-    return run.solve(settings.gap, settings.max_steps)
+    return _Refinement(rows, penalty, start, settings.fit_intercept).solve(settings)
 
 
 class _Refinement:
     """Per-feature arrays follow `stats`. The other columns are too small to violate a bound."""
 
     def __init__(
-        self,
-        rows: RowBlocks,
-        penalty: Penalty,
-        coef: sp.csr_matrix,
-        intercept: float,
-        fit_intercept: bool,
+        self, rows: RowBlocks, penalty: Penalty, start: Weights, fit_intercept: bool
     ) -> None:
+        coef, (intercept,) = start
         self.rows, self.penalty, self.fit_intercept = rows, penalty, fit_intercept
         self.stats = rows.stats(penalty)
         self.columns = self.stats.columns
@@ -55,8 +50,8 @@ class _Refinement:
         self.steps, self.sweeps, self.stalls = 0, _FIRST_SWEEPS, 0
         self.is_shifted, self.history = False, list[float]()
 
-    def solve(self, tol: float, max_steps: int) -> Solution:
-        signed = self.rows.signed_weights
+    def solve(self, settings: SolverSettings) -> Solution:
+        signed, tol, max_steps = self.rows.signed_weights, settings.gap, settings.max_steps
         self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
         self.problem = self._subproblem()
         bound, widened = 0.0, False
@@ -128,7 +123,7 @@ class _Refinement:
 
         Newcomers may have spoilt only the dual point, which a repair mends without a step.
         """
-        problem, model = self.problem, QuadraticModel.at(self.problem, self.point)
+        problem, model = self.problem, self.problem.model_at(self.point)
         if repair_first and (dual := self._certificate(model, tol)) is not None:
             return dual
         while True:
@@ -139,7 +134,7 @@ class _Refinement:
             self.history.append(objective)
             decrease = 1 - objective / before
             self.stalls = self.stalls + 1 if decrease < 1e-15 else 0
-            model = QuadraticModel.at(problem, self.point)
+            model = problem.model_at(self.point)
             last = self.steps >= max_steps or self.stalls >= _STALLS
             if last or decrease < tol:
                 dual = self._certificate(model, tol, insist=last)
@@ -162,10 +157,8 @@ class _Refinement:
         selected = np.zeros(len(self.columns), bool)
         selected[self.members[used]] = True
         copies = np.flatnonzero(selected[self.representatives] & ~selected)
-        coef, intercept = (
-            self._as_row(self.members[used], self.point.weights[used]),
-            self.point.intercept,
-        )
+        coef = self._as_row(self.members[used], self.point.weights[used])
+        intercept = self.point.intercept
         if self.is_shifted:  # the margins hold for the columns as given, but the intercept does not
             left = self.point.margins - self.rows.margins(coef, np.zeros(1))[:, 0]
             intercept = np.average(left, weights=np.abs(self.rows.signed_weights))

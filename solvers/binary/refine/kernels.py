@@ -5,12 +5,31 @@ the margin and `curvatures` its second derivative. The intercept is kept at its 
 throughout: moving it adds shift·curvatures to the slopes, which the loops leave to the caller.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit, uint64
 
 from lassoflow.solvers.rows.kernels.simd import REORDER
 
 _OVER_RELAXATION = 1.5
+
+
+class QuadraticModel(NamedTuple):
+    """The loss to second order. `couplings` is each column's second derivative with the intercept.
+
+    `diagonal` is its own once the intercept has followed, and `inverse_total` the intercept's step.
+    """
+
+    slopes: np.ndarray
+    curvatures: np.ndarray
+    couplings: np.ndarray
+    diagonal: np.ndarray
+    inverse_total: float
+
+    def settle_intercept(self, slopes: np.ndarray) -> None:
+        """Move the intercept to its optimum, where the slopes sum to zero."""
+        slopes -= slopes.sum() * self.inverse_total * self.curvatures
 
 
 @njit(inline="always")
@@ -89,10 +108,7 @@ def descent_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,
     values: np.ndarray | None,
-    curvatures: np.ndarray,
-    couplings: np.ndarray,
-    diagonal: np.ndarray,
-    inverse_total: float,
+    model: QuadraticModel,
     order: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
@@ -106,6 +122,7 @@ def descent_sweep(
     Returns the shift, the model's decrease, and how far the steps agree with the movement since
     `last_weights`; below zero, momentum has overshot.
     """
+    _, curvatures, couplings, diagonal, inverse_total = model
     shift, decrease, agreement = 0.0, 0.0, 0.0
     for j in order:
         gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
@@ -134,17 +151,14 @@ def repair_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,
     values: np.ndarray | None,
-    curvatures: np.ndarray,
-    couplings: np.ndarray,
-    diagonal: np.ndarray,
-    inverse_total: float,
+    model: QuadraticModel,
     order: np.ndarray,
     bounds: np.ndarray,
     slopes: np.ndarray,
     gradient: np.ndarray,
 ) -> float:
     """Push each gradient that passes its bound back inside, noting it. Returns the shift."""
-    shift = 0.0
+    (_, curvatures, couplings, diagonal, inverse_total), shift = model, 0.0
     for j in order:
         gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
         excess = gradient[j] - min(max(gradient[j], -bounds[j]), bounds[j])

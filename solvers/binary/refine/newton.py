@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from lassoflow.solvers.binary.refine import kernels
+from lassoflow.solvers.binary.refine.kernels import QuadraticModel
 from lassoflow.solvers.loss import logistic_curvatures, logistic_loss, logistic_slopes
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.shard import Columns
@@ -57,36 +58,14 @@ class Subproblem:
         loss = logistic_loss(self.signed_weights, point.margins)
         return loss + self.penalty.value(point.weights, self.factors)
 
-
-@dataclass(frozen=True)
-class QuadraticModel:
-    """The loss to second order; `kernels` explains the terms."""
-
-    slopes: np.ndarray
-    curvatures: np.ndarray
-    couplings: np.ndarray
-    diagonal: np.ndarray
-    inverse_total: float
-
-    @classmethod
-    def at(cls, problem: Subproblem, point: Iterate) -> "QuadraticModel":
-        signed = problem.signed_weights
+    def model_at(self, point: Iterate) -> QuadraticModel:
+        signed, bends = self.signed_weights, logistic_curvatures(point.margins)
         slopes = logistic_slopes(signed, point.margins)
-        curvatures = np.abs(signed) * np.maximum(
-            logistic_curvatures(point.margins), _SMALLEST_CURVATURE
-        )
-        couplings, squares = kernels.column_moments(*problem.arrays, curvatures)
-        inverse_total = problem.fit_intercept / curvatures.sum()
+        curvatures = np.abs(signed) * np.maximum(bends, _SMALLEST_CURVATURE)
+        couplings, squares = kernels.column_moments(*self.arrays, curvatures)
+        inverse_total = self.fit_intercept / curvatures.sum()
         diagonal = np.maximum(squares - couplings**2 * inverse_total, _SMALLEST_SPREAD * squares)
-        return cls(slopes, curvatures, couplings, diagonal + 1e-300, inverse_total)
-
-    @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        return self.curvatures, self.couplings, self.diagonal, self.inverse_total
-
-    def settle_intercept(self, slopes: np.ndarray) -> None:
-        """Move the intercept to its optimum, where the slopes sum to zero."""
-        slopes -= slopes.sum() * self.inverse_total * self.curvatures
+        return QuadraticModel(slopes, curvatures, couplings, diagonal + 1e-300, inverse_total)
 
 
 def newton_step(
@@ -131,27 +110,17 @@ def _minimise_model(
     weights, slopes = start.copy(), model.slopes.copy()
     model.settle_intercept(slopes)
     last_weights, last_slopes = weights.copy(), slopes.copy()
-    gradient = np.zeros_like(weights)
+    gradient, l1, l2 = np.zeros_like(weights), problem.l1, problem.l2
     streak, total_decrease = 0, 0.0
     for sweep in range(sweeps):
         momentum = streak / (streak + 3)
         kernels.extrapolate(weights, last_weights, momentum)
         kernels.extrapolate(slopes, last_slopes, momentum)
         full = sweep % _FULL_SWEEP_EVERY == 0
-        order = np.flatnonzero(
-            full | (weights != 0) | (np.abs(gradient) >= _NEAR_BOUND * problem.l1)
-        )
+        order = np.flatnonzero(full | (weights != 0) | (np.abs(gradient) >= _NEAR_BOUND * l1))
         rng.shuffle(order)
         shift, decrease, agreement = kernels.descent_sweep(
-            *problem.arrays,
-            *model.arrays,
-            order,
-            problem.l1,
-            problem.l2,
-            weights,
-            last_weights,
-            slopes,
-            gradient,
+            *problem.arrays, model, order, l1, l2, weights, last_weights, slopes, gradient
         )
         slopes += shift * model.curvatures
         streak = streak + 1 if agreement > 0 else 0

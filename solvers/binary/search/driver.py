@@ -8,17 +8,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
-from lassoflow.solvers.binary.search.candidates import find_candidates
-from lassoflow.solvers.binary.search.epochs import LaneGroup
-from lassoflow.solvers.binary.search.lane import Lane, Problem, ProjectedLane
+from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
+from lassoflow.solvers.binary.search.lane import Lane, Problem, ProjectedLane, find_candidates
 from lassoflow.solvers.binary.search.paper_lane import PaperLane
-from lassoflow.solvers.binary.search.state import SearchState
-from lassoflow.solvers.interface import (
-    Arrays,
-    SolutionPath,
-    SolverSettings,
-    Weights,
-)
+from lassoflow.solvers.interface import Arrays, SolutionPath, SolverSettings, Weights
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import WIDTHS
 from lassoflow.solvers.rows.rowblocks import RowBlocks

@@ -1,20 +1,23 @@
-"""Runs a group of lanes in shared passes.
+"""A search in progress: its state, and the shared passes that advance a group of its lanes.
 
 A full pass shows each lane its gradient over all candidates, from which it picks a working set. An
 *epoch* of steps then follows, on a copy of the rows that holds only the working sets' columns.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.search import kernels
-from lassoflow.solvers.binary.search.exchange import read_lanes, write_lanes
-from lassoflow.solvers.binary.search.lane import FullGradient, Lane
-from lassoflow.solvers.binary.search.state import SearchState
+from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
+from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
+from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
-from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.solvers.rows.packed import lane_array, positions
 from lassoflow.solvers.rows.rowblocks import PackedRows
 
 # A feature joins a working set when its gradient reaches this share of the L1 penalty.
@@ -26,21 +29,97 @@ _MEMBERS_WORTH_THREADS = 8000
 _SPARE_COLUMNS, _SPARE_ENTRIES = 0.15, 0.05
 
 
+@dataclass
+class SearchState:
+    """A two-class search in progress, as its callback sees it after each pass.
+
+    Attributes
+    ----------
+    passes : reads of the rows so far.
+    finished, running, nnz : for each C, whether it has ended or is under way, and its features.
+    """
+
+    problem: Problem
+    lanes: list[Lane]
+    passes: int = 0
+
+    @property
+    def finished(self) -> np.ndarray:
+        return np.array([lane.outcome is not None for lane in self.lanes])
+
+    @property
+    def running(self) -> np.ndarray:
+        return np.array([bool(lane.objectives) for lane in self.lanes]) & ~self.finished
+
+    @property
+    def nnz(self) -> np.ndarray:
+        return np.array([np.count_nonzero(lane.weights[:-1]) for lane in self.lanes])
+
+    def path(self) -> SolutionPath:
+        """The models as they stand. Those still running count as out of steps."""
+        rows, columns = self.problem.rows, self.problem.candidates.columns
+        members, weights, intercepts = zip(*(lane.point() for lane in self.lanes), strict=True)
+        indptr = np.cumsum([0, *map(len, members)])
+        coefs = sp.csr_matrix(
+            (np.concatenate(weights), columns[np.concatenate(members)], indptr),
+            (len(self.lanes), rows.n_features),
+        )
+        coefs.sort_indices()
+        return SolutionPath(
+            Cs=np.array([lane.penalty.C for lane in self.lanes]),
+            coefs=coefs,
+            intercepts=np.array(intercepts),
+            objectives=np.array([lane.objective for lane in self.lanes]) / rows.n_rows,
+            passes=self.passes,
+            outcomes=[lane.outcome or Outcome.OUT_OF_STEPS for lane in self.lanes],
+            histories=[np.array(lane.objectives) / rows.n_rows for lane in self.lanes],
+            penalty=self.lanes[0].penalty,
+        )
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        """A checkpoint. It leaves out the L-BFGS history, which a few passes rebuild."""
+        return self.path().to_arrays() | {
+            "objectives": np.array([lane.objective for lane in self.lanes]),
+            "outcomes": np.array([str(lane.outcome or "") for lane in self.lanes]),
+            "histories": np.concatenate([lane.objectives for lane in self.lanes]),
+        }
+
+    def restore(self, saved: Mapping[str, np.ndarray]) -> None:
+        endings = saved["outcomes"]  # empty for a lane that is still running
+        known = {"outcomes": np.where(endings == "", str(Outcome.OUT_OF_STEPS), endings)}
+        known["shape"] = np.array([len(endings), self.problem.rows.n_features])
+        path = SolutionPath.from_arrays({**saved, **known}, self.lanes[0].penalty)
+        if not np.array_equal(path.Cs, [lane.penalty.C for lane in self.lanes]):
+            raise InputError("the search checkpoint is for other values of C")
+        for lane, fit, ending in zip(self.lanes, path, endings, strict=True):
+            # With other shards, rounding may have chosen another copy of a column.
+            whole = self.start(lane, fit.coef.indices, fit.coef.data, fit.intercept[0])
+            lane.objective, lane.objectives = fit.objective, fit.history.tolist()
+            lane.outcome = fit.outcome if ending and whole else None
+        self.passes = path.passes
+
+    def start(self, lane: Lane, columns: np.ndarray, weights: np.ndarray, intercept: float) -> bool:
+        """Move a lane to a point. Returns whether every one of its columns is a candidate."""
+        problem = self.problem
+        members = positions(problem.candidates.columns, problem.rows.n_features)[columns]
+        order = np.argsort(members)[np.count_nonzero(members < 0) :]
+        lane.start_at(members[order], weights[order], intercept * problem.fit_intercept)
+        return len(order) == len(members)
+
+
+@dataclass
 class LaneGroup:
     """Lanes that fit side by side in one W."""
 
-    def __init__(
-        self,
-        state: SearchState,
-        lanes: list[Lane],
-        max_passes: int,
-        callback: Callable[[SearchState], Iterable[int] | None] | None,
-    ) -> None:
-        self.state, self.problem, self.lanes = state, state.problem, lanes
-        self.max_passes, self.callback = max_passes, callback
-        self.run_all = self.problem.rows.run
-        # The last epoch's rows, and which candidates they hold.
-        self.narrowed: tuple[PackedRows, np.ndarray] | None = None
+    state: SearchState
+    lanes: list[Lane]
+    max_passes: int
+    callback: Callable[[SearchState], Iterable[int] | None] | None
+    # The last epoch's rows, and which candidates they hold.
+    narrowed: tuple[PackedRows, np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        self.problem, self.run_all = self.state.problem, self.state.problem.rows.run
 
     def run(self) -> None:
         while self._drop_finished():
@@ -172,7 +251,7 @@ class LaneGroup:
         run(lambda job: serial_map(work, job), jobs)
 
     def _report(self) -> None:
-        retired = self.callback(self.state) if self.callback else None
-        for index in () if retired is None else retired:
+        given_up = self.callback(self.state) if self.callback else None
+        for index in () if given_up is None else given_up:
             if self.state.lanes[index].outcome is None:
                 self.state.lanes[index].finish(Outcome.STOPPED_EARLY)

@@ -4,7 +4,7 @@ Datasets": L-BFGS on the subgradient, a Brent start, and pruning."""
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.binary.search.exchange import read_lanes, write_lanes
+from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
 from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
 from lassoflow.solvers.loss import logistic_loss
 from lassoflow.solvers.outcome import Outcome

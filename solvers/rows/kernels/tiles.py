@@ -4,7 +4,7 @@ Row by row, every entry is a jump to somewhere in W, which is far larger than th
 tile the jumps go to its rows' scores, which stay in the cache, and W is read once, in order.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 from numba import njit, uint64
 
 from lassoflow.solvers.loss import apply_logistic
+from lassoflow.solvers.rows.csr import Allocate
+from lassoflow.solvers.rows.kernels.row_major import SparseRows
 from lassoflow.solvers.rows.kernels.simd import is_zero, load, load_or_one, prefetch, splat, store
-from lassoflow.solvers.rows.kernels.sparse import SparseRows
 
 # The scores of sixteen lanes then take 512 kB.
 TILE_ROWS = 8192
@@ -32,8 +33,6 @@ RUN = np.dtype(
     align=True,
 )
 
-# Gives an uninitialised array of a length and dtype, on the heap or mapped from disk.
-Allocate = Callable[[int, Any], np.ndarray]
 _SCORES_AT_ONCE = 1024
 _RUNS_AHEAD = 32
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))

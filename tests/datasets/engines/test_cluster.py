@@ -13,8 +13,8 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import BlockStore
-from lassoflow.datasets.engines.dask.engine import ClusterEngine
+from lassoflow.datasets.engines.cluster import ClusterEngine, ClusterExecutor, ShardScheduler
+from lassoflow.datasets.engines.worker import ShardSource
 from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
@@ -236,11 +236,9 @@ def test_a_store_that_the_workers_cannot_see(cluster, store, monkeypatch):
     message = f"worker tcp://.* cannot see {private}; put LASSOFLOW_HOME"
     with pytest.raises(InputError, match=message):
         pids(private)
-    with (
-        row_blocks(BlockStore.open(private), ["train"], engine=engine(store.folder)) as rows,
-        pytest.raises(InputError, match=message),
-    ):
-        holders(rows)
+    late = ShardScheduler(cluster.client, ShardSource(private, [], 1, 1))  # as for one that joins
+    with pytest.raises(InputError, match=message):
+        ClusterExecutor(late).collect(len)
 
 
 def test_a_worker_with_another_version(cluster, tmp_path):

@@ -7,7 +7,7 @@ import numpy as np
 from lassoflow.core.storage import write_checked
 from lassoflow.datasets import BlockStore
 from lassoflow.datasets.features.ids import SparseIds
-from lassoflow.datasets.store import vocabulary
+from lassoflow.datasets.store import build
 from lassoflow.datasets.store.blocks import BlockFile, StoreManifest
 from lassoflow.solvers.rows.csr import CsrBlock
 from support.blocks import row_blocks
@@ -16,7 +16,7 @@ from support.stores import alternating
 
 def test_a_feature_may_be_held_by_more_rows_than_32_bits_count(tmp_path):
     write_checked(path := tmp_path / "keys", np.array([7, 2**64 - 1, 2**30, 1], np.uint64).data)
-    tally = vocabulary.merge_runs(SparseIds(min_count=6), [vocabulary.SortedRun(path, 0, 2)] * 5)
+    tally = build.merge_runs(SparseIds(min_count=6), [build.SortedRun(path, 0, 2)] * 5)
     assert (tally.keys.tolist(), tally.counts.tolist()) == ([7], [5 * 2**30])
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from lassoflow.datasets import numbers
 from lassoflow.datasets.features.categories import as_categories, category_keys
-from lassoflow.datasets.features.dates import fitting_orders, read_dates
+from lassoflow.datasets.features.cells import fitting_orders, read_dates
 from lassoflow.datasets.features.hashing import KeyTable, commonest_in_groups, hash_strings, salted
 from lassoflow.datasets.strings import as_text
 

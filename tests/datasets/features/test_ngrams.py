@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from lassoflow.datasets.store import vocabulary
+from lassoflow.datasets.store import build
 from support.shared_data import shared_path
 from support.stores import alternating, named_rows, same_matrix
 
@@ -88,7 +88,7 @@ def write_files(folder, contents):
 
 @pytest.mark.parametrize("n", [3, 8])
 def test_the_top_byte_ngrams_are_exact_when_merged_in_ranges(shop, small_parts, monkeypatch, n):
-    monkeypatch.setattr(vocabulary, "RANGE_KEYS", 512)
+    monkeypatch.setattr(build, "RANGE_KEYS", 512)
     random = np.random.default_rng(0)
     files = [bytes(random.choice([0, 65, 92, 255], 12 * n).tolist()) for _ in range(300)]
     options = {"columns": {"content": {"bytes": n, "max_features": 40}}}

@@ -9,7 +9,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits, open_source
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
-from lassoflow.models.online.naming import MOST_EVENTS
+from lassoflow.models.online.learner import MOST_EVENTS
 from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
 from support.online import COLOURS, Updated, clicks, saved_learner
 from support.pipeline import as_csv

@@ -10,7 +10,7 @@ import pytest
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.models import load_model
-from lassoflow.models.online import files
+from lassoflow.models.online import ledger
 from support.online import Updated, clicks
 
 ROWS = clicks(900)
@@ -190,11 +190,11 @@ def test_empty_files_an_empty_inbox_and_the_model_itself_are_no_data(inbox):
 
 
 def test_unchanged_files_are_not_read_again(inbox, model, monkeypatch):
-    monkeypatch.setattr(files, "SETTLED_SECONDS", -1)
+    monkeypatch.setattr(ledger, "SETTLED_SECONDS", -1)
     put(A, inbox / "a.csv")
     Updated(inbox, model)
     with monkeypatch.context() as patch:
-        patch.delattr(files, "_digest")
+        patch.delattr(ledger, "_digested")
         assert Updated(inbox, model).known == 1
     put(ROWS, inbox / "a.csv")
     assert Updated(inbox, model).files == [("grown", 600)]

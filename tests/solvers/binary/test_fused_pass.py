@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from lassoflow.solvers.rows import packed as packed_module
 from lassoflow.solvers.rows import rowblocks
-from lassoflow.solvers.rows.kernels.dense import DenseRows
+from lassoflow.solvers.rows.kernels.row_major import DenseRows
 from lassoflow.solvers.rows.packed import WIDTHS, lane_array
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import sparse_case

@@ -121,3 +121,21 @@ def test_hard_data_reaches_the_certificate(draw, seed, C, fit_intercept):
     if fit_intercept:
         path = logistic_path(X, y, [C])
         assert case.objective(path.coefs[0], path.intercepts[0]) <= model.objective_ * (1 + 1e-3)
+
+
+@pytest.mark.parametrize("C", [0.05, 1, 20])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        {"n_rows": 2000, "n_features": 40, "density": 0.9},
+        {"n_rows": 600, "n_features": 20_000, "density": 0.003},
+        {"n_rows": 3000, "n_features": 500, "density": 0.02, "binary": True},
+    ],
+    ids=["tall", "wide", "binary"],
+)
+def test_objective_matches_liblinear_on_generated_data(shape, C):
+    case = sparse_case(**shape, C=C, fit_intercept=False)
+    optimum = liblinear_optimum(case, 1e-7)
+    assert case.objective(fit(case, tol=1e-7).coef_, 0) == pytest.approx(optimum, rel=1e-6)
+    path = logistic_path(case.X, case.y, [C], fit_intercept=False)
+    assert case.objective(path.coefs, 0) == pytest.approx(optimum, rel=1e-3)

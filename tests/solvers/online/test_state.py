@@ -122,5 +122,5 @@ def test_a_foreign_or_damaged_state_is_refused(new, change, message):
 
 
 def test_a_start_of_another_width_is_refused(new):
-    with pytest.raises(InputError, match="needs 15 weights"):
+    with pytest.raises(InputError, match="must hold 15 weights"):
         new(np.ones(14))

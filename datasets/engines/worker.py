@@ -6,6 +6,8 @@ connections. As tasks, they would take W through the scheduler once for each wor
 """
 
 import asyncio
+import io
+import pickle
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import ExitStack
@@ -13,18 +15,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, NoReturn
 
+import cloudpickle
+import numpy as np
 from distributed import Worker, get_worker
 from distributed.core import ConnectionPool, clean_exception, error_message
 from distributed.protocol import to_serialize
 
-from lassoflow.datasets.engines.dask.connection import not_shared
-from lassoflow.datasets.engines.dask.wire import CACHE_LINE, decode, encode
+from lassoflow.datasets.engines.connection import not_shared
 from lassoflow.datasets.engines.scratch import Scratch
-from lassoflow.solvers.rows.executor import (
-    ByRow,
-    add_up,
-    thread_map,
-)
+from lassoflow.solvers.rows.executor import ByRow, add_up, thread_map
 from lassoflow.solvers.rows.rowblocks import LazyBlock, load_shards
 
 LOADED = 0  # the number of the executor that holds the store's own blocks
@@ -72,13 +71,9 @@ class WorkerShards:
     def __init__(self, source: ShardSource, parts: range, n_parts: int, scratch: Path) -> None:
         threads = ExitStack()
         weakref.finalize(self, threads.close)
-        run, allocate = (
-            threads.enter_context(thread_map(len(parts))),
-            Scratch(scratch, source.heap_budget),
-        )
-        loaded, self.rows = load_shards(
-            source.blocks, source.n_features, parts, n_parts, run, allocate
-        )
+        run = threads.enter_context(thread_map(len(parts)))
+        blocks, allocate = source.blocks, Scratch(scratch, source.heap_budget)
+        loaded, self.rows = load_shards(blocks, source.n_features, parts, n_parts, run, allocate)
         self.executors = {LOADED: loaded}
 
     def __reduce__(self) -> NoReturn:
@@ -208,3 +203,66 @@ async def _all(steps: Iterable[Awaitable[Reply]]) -> list[Reply]:
     finally:
         for task in tasks:
             task.cancel()
+
+
+CACHE_LINE = 64
+_MALLOC_ALIGNMENT = 16
+_WORTH_THINNING_BYTES = 1 << 16
+_SAMPLED_ROWS = 251
+
+
+def encode(value: Any, alignment: int = _MALLOC_ALIGNMENT) -> list[np.ndarray]:
+    """Frames for Dask's connections. Arrays arrive writable, at a multiple of `alignment`."""
+    buffers: list[Any] = []
+    stream = io.BytesIO()
+    pickler = _Pickler(stream, protocol=5, buffer_callback=buffers.append)
+    pickler.alignment = alignment
+    pickler.dump(value)
+    return [np.frombuffer(buffer, np.uint8) for buffer in [stream.getbuffer(), *buffers]]
+
+
+def decode(frames: Sequence[np.ndarray]) -> Any:
+    return pickle.loads(frames[0].data, buffers=frames[1:])
+
+
+class _Pickler(cloudpickle.Pickler):
+    alignment: int
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray) or value.dtype.kind not in "biuf" or not value.size:
+            return super().reducer_override(value)
+        content = np.ascontiguousarray(value)
+        rows = _rows_in_use(content)
+        content = content if rows is None else content.take(rows, axis=0)
+        buffer = pickle.PickleBuffer(content.reshape(-1).view(np.uint8).data)
+        return _rebuild, (value.shape, value.dtype.str, rows, buffer, self.alignment)
+
+
+def _rows_in_use(array: np.ndarray) -> np.ndarray | None:
+    """The rows that are not all zero, if a sample says that the rest are worth leaving out."""
+    if array.nbytes < _WORTH_THINNING_BYTES or len(array) >= 2**32:
+        return None
+    rows = array.reshape(len(array), -1)
+    row_bytes = rows[0].nbytes
+    # As integers, so that −0.0 and NaN are kept.
+    bits = rows.view(np.uint64 if row_bytes % 8 == 0 else f"u{array.itemsize}")
+    share = bits[:: max(1, len(bits) // _SAMPLED_ROWS)].any(axis=1).mean()
+    if share * (row_bytes + 4) > row_bytes / 3:
+        return None
+    return np.flatnonzero(bits.any(axis=1)).astype(np.uint32)
+
+
+def _rebuild(
+    shape: tuple, dtype: str, rows: np.ndarray | None, buffer: Any, alignment: int
+) -> np.ndarray:
+    content = np.frombuffer(buffer, dtype)
+    if rows is None and content.flags.writeable and content.ctypes.data % alignment == 0:
+        return content.reshape(shape)
+    size = int(np.prod(shape)) * content.itemsize
+    padded = (np.empty if rows is None else np.zeros)(size + alignment, np.uint8)
+    array = padded[-padded.ctypes.data % alignment :][:size].view(dtype).reshape(shape)
+    if rows is None:
+        array[...] = content.reshape(shape)
+    else:
+        array[rows] = content.reshape(len(rows), *shape[1:])
+    return array

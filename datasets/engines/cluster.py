@@ -1,4 +1,4 @@
-"""The engine on a Dask cluster. Its shards are loaded again whenever a worker leaves or joins."""
+"""The engine on a Dask cluster. Import it late: `distributed` loads slowly."""
 
 import asyncio
 import concurrent.futures
@@ -16,8 +16,9 @@ from distributed import Client, Future, KilledWorker
 
 from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import scratch_folder
-from lassoflow.datasets.engines.dask import connection
-from lassoflow.datasets.engines.dask.worker import (
+from lassoflow.datasets.engines import connection
+from lassoflow.datasets.engines.scratch import Scratch
+from lassoflow.datasets.engines.worker import (
     LOADED,
     Call,
     ShardSource,
@@ -26,7 +27,6 @@ from lassoflow.datasets.engines.dask.worker import (
     ask,
     hold_shards,
 )
-from lassoflow.datasets.engines.scratch import Scratch
 from lassoflow.solvers.rows.executor import count_threads, thread_map
 from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
 

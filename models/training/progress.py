@@ -1,11 +1,44 @@
-"""Gives up values of C that cannot be chosen. Large ones converge slowest."""
+"""What follows a search as it runs: its checkpoint, and giving up values of C that cannot win."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
+from lassoflow.core.errors import log
+from lassoflow.core.storage import pack_arrays, unpack_arrays, write_checked
 from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.metrics import Metric
-from lassoflow.solvers.interface import Progress, Solution
+from lassoflow.solvers.interface import Arrays, Progress, Solution
+
+
+@dataclass
+class Checkpoint:
+    """Only the builder of the search's cache entry writes it, so it needs no lock of its own."""
+
+    folder: Path
+    every_seconds: float
+    _saved_at: float = field(default_factory=time.monotonic)
+
+    def load(self) -> Arrays | None:
+        if not (file := self.folder / "state.npz").exists():
+            return None
+        with suppress(Exception):  # its CRCs find damage, which fails in many ways
+            arrays = unpack_arrays(file.read_bytes())
+            log.info("search: resuming from a checkpoint")
+            return arrays
+        log.warning("the search's checkpoint is damaged, so the search starts again")
+        return None
+
+    def save_if_due(self, state: Callable[[], dict[str, np.ndarray]]) -> None:
+        if time.monotonic() - self._saved_at >= self.every_seconds:
+            write_checked(self.folder / "state.npz", pack_arrays(state()))
+            self._saved_at = time.monotonic()
+
 
 PASSES_BETWEEN_CHECKS = 10
 # Until the search has read this many non-zeros it is cheap, and a whole path is worth more.

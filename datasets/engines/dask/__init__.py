@@ -1,1 +1,0 @@
-"""The engine for a Dask cluster. Import it late: `distributed` loads slowly."""
