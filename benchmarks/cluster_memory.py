@@ -6,7 +6,7 @@ from pathlib import Path
 
 from distributed import Client
 
-from benchmarks.cluster import ROW_LENGTH, both_crews, two_workers
+from benchmarks.cluster import ROW_LENGTH, both_engines, two_workers
 from lassoflow.datasets.engines.scratch import Scratch
 from lassoflow.solvers.batch import RowBlocks, SearchSettings, refine, search
 from lassoflow.solvers.penalty import Penalty
@@ -24,7 +24,7 @@ def fit(rows: RowBlocks) -> None:
 
 def peak_heaps(address: str, n_rows: int, n_features: int) -> tuple[int, int]:
     """The most that the driver, and that a worker, has allocated at once."""
-    with both_crews(address, n_rows * ROW_LENGTH, n_features) as (_, rows):
+    with both_engines(address, n_rows * ROW_LENGTH, n_features) as (_, rows):
         client = Client.current()
         client.run(tracemalloc.start)
         tracemalloc.start()
@@ -38,7 +38,7 @@ def peak_heaps(address: str, n_rows: int, n_features: int) -> tuple[int, int]:
 
 def main() -> None:
     with two_workers() as address:
-        with both_crews(address, 1_000_000, 1000) as (_, rows):
+        with both_engines(address, 1_000_000, 1000) as (_, rows):
             fit(rows)  # compiles the kernels
         driver, worker = (peak / 2_000_000 for peak in peak_heaps(address, 200_000, 2_000_000))
         print(f"200,000 rows, 2M features: driver {driver:.0f}, worker {worker:.0f} B a feature")

@@ -76,6 +76,7 @@ def run(arguments: list[str]) -> int:
 
 
 def main() -> None:
+    """Run the command line, and exit with its status."""
     for name, value in ENVIRONMENT_DEFAULTS.items():
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels must survive any locale

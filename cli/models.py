@@ -23,7 +23,12 @@ Explain = Annotated[
 MatrixFile = Annotated[
     Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")
 ]
-ExportAs = Annotated[Literal["liblinear", "onnx", "csv"], Option(help="The file's format.")]
+ExportAs = Annotated[
+    Literal["liblinear", "onnx", "csv"], Option(metavar="NAME", help="liblinear, onnx or csv.")
+]
+    Literal["liblinear", "onnx", "csv"],
+    Option(help="The file's format: liblinear, onnx or csv."),
+]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
     bool,

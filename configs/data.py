@@ -35,7 +35,13 @@ def paths_of(location: Location) -> tuple[str, ...]:
 
 
 class DataConfig(Section):
-    """The input files. Whatever is left unset is detected from their content."""
+    r"""The input files. Whatever is left unset is detected from their content.
+
+    Examples
+    --------
+    >>> DataConfig(path="clicks.tsv", delimiter="tab").delimiter
+    '\t'
+    """
 
     path: Location | None = None
     """The training data: a file, folder, glob or fsspec URL, or a list of them."""

@@ -14,7 +14,13 @@ def is_web(url: str) -> bool:
 
 
 def redact(location: str) -> str:
-    """The location without a URL's user, password and query, any of which may be a secret."""
+    """The location without a URL's user, password and query, any of which may be a secret.
+
+    Examples
+    --------
+    >>> redact("https://ann:secret@example.com/rows.csv?token=abc")
+    'https://example.com/rows.csv'
+    """
     if "://" not in location:
         return location
     return "::".join(map(_redact_url, re.split(r"::(?=\w+://)", location)))

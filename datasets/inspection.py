@@ -16,7 +16,15 @@ from lassoflow.datasets.store.build import learn_vocabulary
 def inspect_data(
     data: DataConfig, features: FeaturesConfig | None = None, *, n_jobs: int | None = None
 ) -> dict[str, Any]:
-    """Describe `data.path`, with `features` and `nnz` counted over all its labelled rows."""
+    """Describe how `data.path` is read, as `lassoflow inspect --json` does.
+
+    The keys `features` and `nnz` count over all labelled rows, under the settings `features`.
+
+    Examples
+    --------
+    >>> inspect_data(DataConfig(path="shop.csv", label="bought"))["columns"]
+    {'colour': 'categorical', 'size': 'numeric', 'noise': 'numeric', 'shop': 'categorical'}
+    """
     data = data.model_copy(update={"validation": None, "test": None})
     features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
     with open_data(data) as opened, tempfile.TemporaryDirectory(prefix="lassoflow-") as at:

@@ -20,7 +20,14 @@ _YES_NO = {"true", "false", "yes", "no"}
 
 
 class LabelRule(Spec):
-    """Class i is `classes[i]`. Of two classes, the second is positive."""
+    """How a file's labels become class codes. Of two classes, the second is positive.
+
+    Examples
+    --------
+    >>> rule = LabelRule.for_labels(["spam", "ham"], DataConfig())
+    >>> rule.classes, rule.code("SPAM")
+    (('ham', 'spam'), 1)
+    """
 
     classes: tuple[str, ...]
     threshold: float | None = None
@@ -72,6 +79,7 @@ class LabelRule(Spec):
         return np.array(codes, np.int32)[encoded.indices.to_numpy()]
 
     def code(self, label: str) -> int:
+        """One label's position in `classes`, or -1 if it is missing."""
         if not label or (self.missing_words and label.lower() in MISSING_WORDS):
             return -1
         if self.threshold is not None:

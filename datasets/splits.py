@@ -53,6 +53,7 @@ class SplitRule(Spec):
         return self.cut(self.positions(Cells(batch)))
 
     def positions(self, cells: Cells) -> np.ndarray:
+        """Each row's position, of shape (rows,)."""
         if self.key is None:
             keys = self.row_keys(cells)
         elif self.method == "group":
@@ -62,6 +63,7 @@ class SplitRule(Spec):
         return (salted(keys, f"split {self.seed}") >> np.uint64(11)) / 2.0**53
 
     def cut(self, positions: np.ndarray) -> np.ndarray:
+        """The split of each position, as `assign` numbers them."""
         splits = np.full(len(positions), TRAIN, np.int8)
         for split, start in (VALIDATION, self.validation_from), (TEST, self.test_from):
             if start is not None:

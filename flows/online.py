@@ -25,6 +25,12 @@ def update_online(
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as online.learner=fobos.
         model: The online model's folder. Default: online/REGISTERED_NAME under LASSOFLOW_HOME.
+
+    Examples:
+        >>> for _ in range(2):
+        ...     print(update_online(data="shop.csv", label="bought", model="m").summary()["rows"])
+        3000
+        0
     """
     settings = flow_config(config, data, label, overrides)
     folder = Path(model) if model else home() / "online" / settings.registered_name

@@ -35,7 +35,15 @@ _NOT_IN_UPDATE = (
 
 
 def train(config: Config, out: Path | None = None) -> Result:
-    """Run the stages of `train_l1` on a `Config`, and also save the winning model in `out`."""
+    """Run the stages of `train_l1` on a `Config`, and also save the winning model in `out`.
+
+    Examples
+    --------
+    >>> from lassoflow.configs import load_config
+    >>> config = load_config("dev", "shop.csv", "bought")
+    >>> train(config, Path("trained")).summary()["test"]["linear"]["auc"] > 0.8
+    True
+    """
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         run.warn_of_ignored("only update reads the online settings", "online.*")
         data, passes, selection = _select_features(run)

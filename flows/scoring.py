@@ -31,6 +31,10 @@ def score_batch(
         out: The CSV file to write, which may hold {date}. Default: one under the home's scores.
         model: A model's folder or MLflow URI, to use instead of the champion.
         overrides: Settings of the form KEY=VALUE, such as registry.name=churn.
+
+    Examples:
+        >>> score_batch(data="shop.csv", model="model", out="scores.csv").rows
+        3000
     """
     settings = flow_config(config, data, None, overrides)
     if not settings.data.path:

@@ -27,6 +27,11 @@ def train_l1(
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
         out: A folder in which to save the winning model as well.
         dev: Take a quick look, under an experiment and model name that end in -dev.
+
+    Examples:
+        >>> result = train_l1(data="shop.csv", label="bought", overrides=["xgboost.rounds=20"])
+        >>> result.champion, result.model.is_dir()
+        ('linear', True)
     """
     settings = flow_config(config, data, label, overrides, dev)
     return _shown(pipeline.train(settings, Path(out) if out else None))
@@ -48,6 +53,11 @@ def select_features(
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
         out: A folder in which to save the selector as well.
+
+    Examples:
+        >>> found = select_features(data="shop.csv", label="bought", overrides=["choice.max_nnz=2"])
+        >>> found.summary()["chosen"]["nnz"]
+        2
     """
     settings = flow_config(config, data, label, overrides)
     return _shown(pipeline.select(settings, Path(out) if out else None))

@@ -61,6 +61,13 @@ class Model:
     weights : (1, d) for the positive one of two classes, else (K, d).
     intercepts : one for each row of `weights`.
     threshold : with two classes, a probability above it predicts the positive one.
+
+    Examples
+    --------
+    >>> from lassoflow.models import load_model
+    >>> model = load_model("model")
+    >>> model.kind, model.classes.tolist(), model.predict_proba("shop.csv").shape
+    ('linear', ['no', 'yes'], (3000, 2))
     """
 
     featurizer: Featurizer
@@ -73,7 +80,7 @@ class Model:
 
     @property
     def kind(self) -> Kind:
-        """ "xgboost" if it has trees, else "linear"."""
+        """Whether it is "linear", or "xgboost" with trees."""
         return "linear" if self.trees is None else "xgboost"
 
     @property

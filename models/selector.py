@@ -38,6 +38,7 @@ class SavedSelector(TransformerMixin, BaseEstimator):
         self.sparse_output = sparse_output
 
     def fit(self, X: Any = None, y: Any = None) -> Self:
+        """Load the selector. `X` and `y` are not looked at."""
         self.model_ = load_model(self.source)
         return self
 
@@ -48,6 +49,7 @@ class SavedSelector(TransformerMixin, BaseEstimator):
         return matrix if self.sparse_output else matrix.toarray()
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives."""
         return np.array(self._model().feature_names, object)
 
     def _model(self) -> Model:

@@ -95,6 +95,7 @@ class Solution:
 
     @property
     def weights(self) -> Weights:
+        """`coef` and `intercept`, as a solver takes them for a start."""
         return self.coef, self.intercept
 
     @property
@@ -135,6 +136,7 @@ class SolutionPath:
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], passes: int) -> "SolutionPath":
+        """The path through these solutions."""
         return cls(
             np.array([solution.penalty.C for solution in solutions]),
             sp.vstack([solution.coef for solution in solutions], format="csr"),
@@ -177,6 +179,7 @@ class SolutionPath:
 
     @classmethod
     def from_arrays(cls, arrays: Arrays, penalty: Penalty) -> "SolutionPath":
+        """The path that `to_arrays` saved."""
         check_version("the saved search", int(arrays.get("version", 1)), PATH_VERSION)
         entries = arrays["weights"], arrays["columns"], arrays["indptr"]
         return cls(

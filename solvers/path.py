@@ -60,8 +60,8 @@ def logistic_path(
     --------
     >>> from sklearn.datasets import load_digits
     >>> X, digit = load_digits(return_X_y=True)
-    >>> logistic_path(X, digit == 8, [1e-4, 1e-3]).coefs.getnnz(axis=1).tolist()
-    [0, 0]
+    >>> logistic_path(X, digit == 8, [1e-3, 3e-3]).coefs.getnnz(axis=1).tolist()
+    [0, 8]
     """
     names = getattr(X, "columns", None)
     rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)

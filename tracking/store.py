@@ -6,8 +6,9 @@ next run can end those whose processes were killed, or cut off from the server.
 
 import os
 import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
 import requests
@@ -25,6 +26,7 @@ from lassoflow.core.storage import atomic, draft_in, filling, locked
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
 STORE_ERRORS = (MlflowException, requests.RequestException, SQLAlchemyError)
+_NO_URLS, _ending = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", threading.Lock()
 
 
 def is_down(uri: str) -> bool:
@@ -81,9 +83,12 @@ def open_experiment(client: MlflowClient, name: str) -> str:
 
 
 def end_run(client: MlflowClient, run_id: str, status: str) -> None:
-    # MLflow would print the server's address, password and all, among our results.
-    os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
-    client.set_terminated(run_id, status)
+    """Unless it is told not to, MLflow prints the server's address, password and all."""
+    with _ending, ExitStack() as stack:
+        if _NO_URLS not in os.environ:
+            os.environ[_NO_URLS] = "true"
+            stack.callback(os.environ.pop, _NO_URLS)
+        client.set_terminated(run_id, status)
 
 
 def embedded_artifacts() -> str:

@@ -48,7 +48,22 @@ class FeaturizerManifest(Manifest):
 
 
 class Featurizer(ABC):
-    """Turns batches of raw rows into a sparse matrix, the same way in training and serving."""
+    """Turns raw rows into a sparse matrix, the same way in training and serving.
+
+    A model's `featurizer` computes its selected features, and a store's computes all of them.
+
+    Attributes
+    ----------
+    n_features : the matrix's width.
+
+    Examples
+    --------
+    >>> from lassoflow.models import load_model
+    >>> featurizer = load_model("model").featurizer
+    >>> red = featurizer.select([featurizer.names().index("colour=red")])
+    >>> red.transform(pa.table({"colour": ["red", "blue"]})).toarray().tolist()
+    [[1.0], [0.0]]
+    """
 
     families: tuple[AnyFamily, ...]
     n_features: int
@@ -68,7 +83,7 @@ class Featurizer(ABC):
         return next((f.first_id for f in self.families if isinstance(f, SparseIds)), 1)
 
     def transform(self, batch: pa.Table) -> sp.csr_matrix:
-        """A float32 matrix with no stored zeros. A row's columns come in no set order."""
+        """A float32 matrix (rows, features) with no stored zeros, and its columns unsorted."""
         slices = even_slices(
             batch.num_rows, 1 + expected_terms(self.families, batch) // TERMS_AT_ONCE
         )
@@ -87,7 +102,8 @@ class Featurizer(ABC):
         """A featurizer that computes only these columns, in this order."""
 
     @abstractmethod
-    def save(self, folder: Path) -> None: ...
+    def save(self, folder: Path) -> None:
+        """Write it into a folder, from which `load` reads it."""
 
     def for_trees(self) -> Self:
         """The features as trees want them: a number's raw value in place of its bins."""
@@ -95,6 +111,7 @@ class Featurizer(ABC):
 
     @staticmethod
     def load(folder: Path) -> "Featurizer":
+        """The featurizer, of either kind, that `save` wrote in `folder`."""
         fitted = FeaturizerManifest.read(folder).stream_bits is None
         return (FittedFeaturizer if fitted else StreamFeaturizer).open(Path(folder))
 
@@ -154,6 +171,8 @@ class Match(NamedTuple):
 
 
 class FittedFeaturizer(Featurizer):
+    """A `Featurizer` with a column for each term of a vocabulary learned from training rows."""
+
     def __init__(
         self, families: Sequence[AnyFamily], vocabulary: Vocabulary, n_features: int, names: Names
     ) -> None:
@@ -171,12 +190,14 @@ class FittedFeaturizer(Featurizer):
         return [KeyTable(self.vocabulary.key, entries) for entries in members]
 
     def matches(self, batch: pa.Table) -> Iterator[Match]:
+        """Each family's terms in the batch, looked up in the vocabulary."""
         cells = Cells(batch)
         for family, table in zip(self.families, self._tables, strict=True):
             terms = family.terms(cells)
             yield Match(family, terms, table.find(terms.keys))
 
     def place(self, match: Match) -> CsrRows:
+        """A family's terms as weighted rows of the matrix."""
         family, terms, entries = match
         values = terms.values
         if family.weighting == "tfidf":
@@ -197,6 +218,7 @@ class FittedFeaturizer(Featurizer):
         return {m.family.title: m.unseen() for m in self.matches(batch) if m.family.open_ended}
 
     def named(self, names: Names) -> Self:
+        """The same featurizer with other names."""
         return type(self)(self.families, self.vocabulary, self.n_features, names)
 
     def names(self, columns: Columns | None = None) -> list[str]:
@@ -253,9 +275,15 @@ class FittedFeaturizer(Featurizer):
 
 
 class StreamFeaturizer(Featurizer):
-    """All features share 2**bits columns, so a value never seen before has one too.
+    """A `Featurizer` that hashes every term into 2**bits columns, so a new value has one too.
 
     Hashing forgets names, so the caller gathers them with `names_at` from rows as they pass.
+
+    Examples
+    --------
+    >>> rows = pa.table({"colour": ["red", "blue"]})
+    >>> StreamFeaturizer.for_rows(rows, FeaturesConfig(hashing=10)).transform(rows).shape
+    (2, 1024)
     """
 
     def __init__(

@@ -38,7 +38,14 @@ from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
 
 
 def data_fingerprint(data: DataConfig) -> str:
-    """A hash of the content of the training, validation and test files."""
+    """A hash of the content of the training, validation and test files.
+
+    Examples
+    --------
+    >>> _ = Path("copy.csv").write_bytes(Path("shop.csv").read_bytes())
+    >>> len({data_fingerprint(DataConfig(path=name)) for name in ("shop.csv", "copy.csv")})
+    1
+    """
     with open_data(data) as opened:
         return opened.fingerprint()
 
@@ -53,7 +60,23 @@ def ingest(
     n_jobs: int | None = None,
     trainable: bool = True,
 ) -> Ingested:
-    """Fill the empty `folder`. If `trainable`, refuse data that no classifier can learn from."""
+    """Read the data once, and keep its rows on disk by split, with a plan for their features.
+
+    Parameters
+    ----------
+    data, features, split, seed : those parts of a `Config`.
+    folder : an empty or new folder for the rows.
+    n_jobs : threads; by default, one for each core.
+    trainable : refuse data that no classifier can learn from.
+
+    Examples
+    --------
+    >>> from lassoflow.configs import load_config
+    >>> config = load_config(data="shop.csv", label="bought")
+    >>> rows = ingest(config.data, config.features, config.split, config.seed, Path("rows"))
+    >>> rows.summary["rows"], rows.label_rule.classes
+    (3000, ('no', 'yes'))
+    """
     with open_data(data) as rows:
         return Ingestion(rows, features, split, seed, n_jobs, trainable).write(folder)
 

@@ -94,7 +94,14 @@ class IngestedManifest(Manifest):
 
 
 class Ingested:
-    """Rows without a label, in a time gap or sampled out are counted in `summary`, not kept."""
+    """Raw rows on disk, labelled and split. `ingest` makes one; `open` opens it.
+
+    Attributes
+    ----------
+    layout, label_rule, split_rule : how the files were read, and their rows labelled and split.
+    summary : counts of rows by split and label, and of those that were left out.
+    warnings : the guesses and doubts that the user should hear of.
+    """
 
     def __init__(self, folder: Path, manifest: IngestedManifest) -> None:
         self.folder, self.layout, self.parts = folder, manifest.layout, manifest.parts
@@ -104,6 +111,7 @@ class Ingested:
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":
+        """The rows that `ingest` wrote in `folder`."""
         return cls(Path(folder).absolute(), IngestedManifest.read(folder))
 
     @property

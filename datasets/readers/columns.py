@@ -191,7 +191,13 @@ def _default_label(file: str, names: list[str], request: Request, sample: FirstV
 
 
 def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
-    """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null."""
+    """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null.
+
+    Examples
+    --------
+    >>> canonical_labels(pa.array(["+1", "1.0", "TRUE", " "])).to_pylist()
+    ['1', '1', 'true', None]
+    """
     try:
         text = pc.cast(column, pa.string())
     except pa.ArrowException:

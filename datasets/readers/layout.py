@@ -64,4 +64,5 @@ class Layout(BaseModel):
 
     @property
     def feature_columns(self) -> list[str]:
+        """The columns apart from the label and the weight."""
         return [name for name in self.columns if name not in (self.label, self.weight)]

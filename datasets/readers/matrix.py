@@ -17,7 +17,7 @@ from lassoflow.datasets.source import open_data
 def read_svmlight(
     path: str | PathLike[str], *, zero_based: bool | None = None, n_features: int | None = None
 ) -> tuple[sp.csr_matrix, np.ndarray]:
-    """Load svmlight text as a float64 CSR matrix and its labels.
+    r"""Load svmlight text as a float64 CSR matrix and its labels.
 
     Parameters
     ----------
@@ -29,6 +29,14 @@ def read_svmlight(
     Returns
     -------
     X, y : `y` is float64 when every label is a number, and strings otherwise.
+
+    Examples
+    --------
+    >>> with open("rows.svm", "w") as file:
+    ...     print("+1 1:0.5 3:2", "-1 2:1", sep="\n", file=file)
+    >>> X, y = read_svmlight("rows.svm")
+    >>> X.toarray().tolist(), y.tolist()
+    ([[0.5, 0.0, 2.0], [0.0, 1.0, 0.0]], [1.0, -1.0])
     """
     with open_data(DataConfig(path=fspath(path), format="svmlight")) as data:
         name, request = data.name(), Request(data.config)

@@ -107,6 +107,12 @@ def open_source(
 
     With `trained`, the layout of the training data, columns get the names they had there and the
     label is optional. With `on_bad_rows: skip`, malformed rows are written to `rejects`.
+
+    Examples
+    --------
+    >>> source = open_source("shop.csv", DataConfig(label="bought"))
+    >>> source.layout.feature_columns, sum(map(len, source.batches()))
+    (['colour', 'size', 'noise', 'shop'], 3000)
     """
     location = path if isinstance(path, tuple) else os.fspath(path)
     config = config or DataConfig()

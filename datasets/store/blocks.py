@@ -103,15 +103,18 @@ class BlockStore:
 
     @classmethod
     def open(cls, folder: Path) -> "BlockStore":
+        """The store that `build_store` wrote in `folder`."""
         return cls(Path(folder).absolute(), StoreManifest.read(folder))
 
     @cached_property
     def featurizer(self) -> "FittedFeaturizer":
+        """What computes and names the columns."""
         from lassoflow.datasets.features.featurizer import FittedFeaturizer
 
         return FittedFeaturizer.open(self.folder / FEATURIZER_FOLDER)
 
     def n_blocks(self, split: str) -> int:
+        """How many row blocks the split has."""
         return len(self._files[split])
 
     def block(self, split: str, i: int) -> CsrBlock:
@@ -122,9 +125,11 @@ class BlockStore:
         return block
 
     def blocks(self, split: str) -> list[CsrBlock]:
+        """The split's row blocks in order, mapped from the disk."""
         return [self.block(split, i) for i in range(self.n_blocks(split))]
 
     def files(self, split: str) -> list[BlockFile]:
+        """Where the split's row blocks lie, without opening them."""
         return self._files[split]
 
     def labels(self, split: str) -> np.ndarray:

@@ -192,8 +192,8 @@ def build_store(
     >>> _ = Path("rows.csv").write_text("label,shop\\n" + "yes,north\\nno,south\\n" * 50)
     >>> config = load_config(data="rows.csv")
     >>> store = build_store(ingest(config.data, config.features, config.split, 0, "rows"), "store")
-    >>> store.matrix("train").shape, store.featurizer.names(), store.classes
-    ((70, 2), ['shop=north', 'shop=south'], ['no', 'yes'])
+    >>> store.n_features, store.featurizer.names(), store.classes
+    (2, ['shop=north', 'shop=south'], ['no', 'yes'])
     """
     engine = engine or ThreadEngine(n_jobs)
     with filling(folder) as folder:

@@ -31,6 +31,12 @@ class MultinomialProblem:
     sample_weight : row weights, already multiplied by any class weights.
     n_classes : K; by default the largest code plus one.
     reference : the class whose weights and intercept stay 0, or None for the symmetric form.
+
+    Examples
+    --------
+    >>> problem = MultinomialProblem([[1, 0], [0, 1], [1, 1]], [0, 1, 2])
+    >>> problem.n_classes, problem.n_features
+    (3, 2)
     """
 
     def __init__(

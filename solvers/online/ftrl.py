@@ -57,19 +57,29 @@ class FTRLTrace:
     n: np.ndarray
 
     def of(self, feature: int) -> "FTRLTrace":
+        """The events of one feature."""
         return self.take(self.features == feature)
 
     def take(self, events: np.ndarray) -> "FTRLTrace":
+        """The events at these positions, or where this mask is true."""
         return FTRLTrace(*(array[events] for array in vars(self).values()))
 
     @staticmethod
     def join(traces: Sequence["FTRLTrace"]) -> "FTRLTrace":
+        """One trace after another."""
         fields = zip(*(vars(trace).values() for trace in traces), strict=True)
         return FTRLTrace(*map(np.concatenate, fields))
 
 
 class FTRLState(OnlineState):
-    """The accumulators: table[feature, lane] is (z, n), so 16 bytes a feature and lane."""
+    """All that FTRL has learned: table[feature, lane] is (z, n), so 16 bytes a feature and lane.
+
+    Examples
+    --------
+    >>> state = FTRLState.start(3, FTRLSettings(l1=[0.1, 1]), coef=[0.5, 0, 0])
+    >>> FTRLState.from_arrays(state.to_arrays()).margins([[2, 1, 1]]).round(6).tolist()
+    [[1.0, 1.0]]
+    """
 
     KIND = "ftrl"
     SETTINGS = FTRLSettings

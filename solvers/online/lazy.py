@@ -48,7 +48,13 @@ class LazySettings:
 
 
 class LazyState(OnlineState):
-    """One lane, in 8 bytes a feature however long the stream. `clock` is (t, P, B)."""
+    """One lane, in 8 bytes a feature however long the stream. `clock` is (t, P, B).
+
+    Examples
+    --------
+    >>> LazyState.start(3, LazySettings(), coef=[0.5, 0, 0]).coefs().toarray().tolist()
+    [[0.5, 0.0, 0.0]]
+    """
 
     KIND = "lazy"
     SETTINGS = LazySettings

@@ -18,6 +18,12 @@ def plot_trace(
     """w, z and n by step, a row for each feature. w is exactly 0 while z is in the band ±`l1`.
 
     `lane` is the position of `l1` among the strengths that were learned.
+
+    Examples
+    --------
+    >>> from lassoflow.solvers import FTRLClassifier
+    >>> model = FTRLClassifier(trace=[0]).fit([[1, 0], [0, 1]] * 50, [1, 0] * 50)
+    >>> plot_trace(model.trace_, l1=1, names={0: "colour=red"}).savefig("trace.png")
     """
     features = np.unique(trace.features).tolist()
     if not features:

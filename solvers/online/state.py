@@ -76,6 +76,7 @@ class OnlineState(ABC):
 
     @property
     def intercepts(self) -> np.ndarray:
+        """Each lane's intercept."""
         return self.weights(np.array([self.n_features]))[0]
 
     def coefs(self) -> sp.csr_matrix:

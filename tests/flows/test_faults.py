@@ -76,7 +76,9 @@ def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tm
         patch.setattr("lassoflow.tasks.stage.cache_root", lambda: tmp_path / "cache")
         undisturbed = pipeline.train(config)
     assert "search" not in undisturbed.run.reused
-    np.testing.assert_array_equal(survivor.weights, load_model(undisturbed.model).weights)
+    # A resumed search takes other steps, so the promise is the gap and not the same weights.
+    assert survivor.fit.C == undisturbed.selection.fit.C
+    assert survivor.fit.objective == pytest.approx(undisturbed.selection.fit.objective, rel=1e-3)
 
 
 def test_a_long_outage_of_mlflow_loses_nothing_and_a_short_one_is_waited_out(

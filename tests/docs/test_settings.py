@@ -21,3 +21,8 @@ def test_the_example_is_valid(tmp_path):
     (example,) = re.findall(r"```yaml\n(.*?)```", PAGE, re.DOTALL)
     (tmp_path / "clicks.yaml").write_text(example)
     assert load_config(tmp_path / "clicks.yaml").choice.max_nnz == 50_000
+
+
+def test_each_meaning_is_the_fields_docstring():
+    meanings = dict(re.findall(r"^\| `([a-z][\w.]*)` \| `[^`]*` \| (.*) \|$", PAGE, re.MULTILINE))
+    assert meanings == {key: field.description for key, field in settings()}
