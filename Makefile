@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
 LAYERS := cli flows tasks tracking models datasets configs solvers core
 
-.PHONY: run test test-generic lint wheel-check fuzz bench
+.PHONY: run test test-quick test-generic lint docs wheel-check fuzz bench
 
 run: .venv/.demo
 	$(BIN)/lassoflow train --config demo
@@ -11,6 +11,12 @@ run: .venv/.demo
 # Three workers keep two cores busy, since tests of servers spend much of their time waiting.
 test: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+
+test-quick: .venv/.dev
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
+
+docs: .venv/.dev
+	$(BIN)/python docs/generate.py
 
 # The solvers, compiled for a CPU with no wide vectors.
 test-generic: .venv/.dev

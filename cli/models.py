@@ -26,9 +26,6 @@ MatrixFile = Annotated[
 ExportAs = Annotated[
     Literal["liblinear", "onnx", "csv"], Option(metavar="NAME", help="liblinear, onnx or csv.")
 ]
-    Literal["liblinear", "onnx", "csv"],
-    Option(help="The file's format: liblinear, onnx or csv."),
-]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
     bool,

@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.update(
@@ -17,9 +18,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SLOWEST_FILES = ["test_up", "test_processes", "test_faults", "test_cluster", "test_update"]
+# These start servers or processes, or train many models, so `make test-quick` leaves them out.
+SLOW = {*SLOWEST_FILES, "examples", "flows", "tracking", "test_folder", "test_docstrings"}
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that no worker is left alone with one at the end."""
+    for item in items:
+        if SLOW & {item.path.stem, item.path.parent.name}:
+            item.add_marker(pytest.mark.slow)
     order = {stem: place for place, stem in enumerate(SLOWEST_FILES)}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))

@@ -12,9 +12,12 @@ from lassoflow.datasets import BlockStore, Ingested, build_store
 from lassoflow.flows import pipeline
 from lassoflow.models import SavedSelector, load_model
 from lassoflow.solvers.batch import SearchSettings, search
+from lassoflow.solvers.interface import SolutionPath
+from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from lassoflow.tracking.registry.profile import Profile
 from support.homes import home as home
+from support.problems import Case
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -69,6 +72,15 @@ def test_checkpoint_resumes_to_the_same_optimum(release, expected):
         path = search(rows, [1, 10], SearchSettings(), lambda s: passes.append(s.passes), saved)
         assert passes[0] > saved["passes"]
     np.testing.assert_allclose(path.objectives, expected["objectives"], rtol=1e-3)
+
+
+def test_path_holds_the_same_solutions(release, expected):
+    with np.load(release / "path.npz") as arrays:
+        path = SolutionPath.from_arrays(arrays, Penalty(1.0))
+    assert path.Cs.tolist() == [1, 10]
+    for fit, objective in zip(path, expected["objectives"], strict=True):
+        case = Case(sp.csr_matrix(expected["matrix"]), expected["labels"], fit.penalty.C)
+        assert case.objective(fit.coef, fit.intercept[0]) == pytest.approx(objective, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["ftrl", "fobos"])
