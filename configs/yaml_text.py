@@ -1,5 +1,6 @@
 """YAML as people save it, read into plain values."""
 
+import codecs
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -63,6 +64,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > LARGEST_FILE:
         raise InputError(f"{path}: a config file is at most {LARGEST_FILE:,} bytes")
+    if content in (b"", codecs.BOM_UTF8):
+        return {}
     text = UnicodeDammit(content, user_encodings=["utf-8", "cp1252"]).unicode_markup
     values = _parse_lines(_tidied_lines(text or ""), path)
     if values is not None and not isinstance(values, dict):
