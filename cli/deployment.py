@@ -12,6 +12,7 @@ from lassoflow import configs
 from lassoflow.cli.options import ConfigSource
 from lassoflow.configs.schedule import DEFAULT_CRON, DEFAULT_POOL, Plan, timezone_named
 from lassoflow.core.errors import InputError, log
+from lassoflow.core.redaction import is_web
 
 CronLine = Annotated[str, Option("--cron", metavar="CRON", help="When train-l1/prod runs.")]
 UpdateCron = Annotated[
@@ -25,6 +26,10 @@ Pool = Annotated[str, Option(metavar="NAME", help="A process work pool. It is cr
 WorkingDir = Annotated[
     str | None, Option(metavar="DIR", help="Where runs start, on the worker. Default: here.")
 ]
+Hook = Annotated[
+    str | None,
+    Option(metavar="URL", envvar="LASSOFLOW_WEBHOOK", help="Post here when a run is held."),
+]
 
 
 def up(
@@ -34,11 +39,14 @@ def up(
     cron: CronLine = DEFAULT_CRON,
     timezone: Timezone = "UTC",
     update_cron: UpdateCron = None,
+    webhook: Hook = None,
 ) -> None:
     """Run Prefect, a worker and MLflow here, with the deployments, until Ctrl-C."""
     from lassoflow.cli.servers.stack import running_stack
 
-    plan = _checked(Plan(config, str(Path.cwd()), cron, timezone, update_cron=update_cron))
+    plan = _checked(
+        Plan(config, str(Path.cwd()), cron, timezone, DEFAULT_POOL, update_cron, webhook)
+    )
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:  # as a script's background job inherits
         signal.signal(signal.SIGINT, signal.default_int_handler)
     with suppress(KeyboardInterrupt), running_stack(plan, prefect_port, mlflow_port) as stack:
@@ -59,13 +67,14 @@ def deploy(
     cron: CronLine = DEFAULT_CRON,
     timezone: Timezone = "UTC",
     update_cron: UpdateCron = None,
+    webhook: Hook = None,
 ) -> None:
     """Register the deployments on the Prefect server at PREFECT_API_URL."""
     from lassoflow.cli.servers.prefect_server import use_running_server
 
     if not use_running_server("check PREFECT_API_URL"):
         raise InputError("set PREFECT_API_URL to your Prefect server, or start one: lassoflow up")
-    plan = Plan(config, working_dir or str(Path.cwd()), cron, timezone, pool, update_cron)
+    plan = Plan(config, working_dir or str(Path.cwd()), cron, timezone, pool, update_cron, webhook)
     _checked(plan, config_is_here=working_dir is None)
 
     from prefect.exceptions import PrefectHTTPStatusError
@@ -84,6 +93,8 @@ def _checked(plan: Plan, *, config_is_here: bool = True) -> Plan:
     from lassoflow.datasets.demo import DEMO_PATH
 
     timezone_named(plan.timezone)
+    if plan.webhook and not is_web(plan.webhook):
+        raise InputError("--webhook takes an http:// or https:// address")
     if config_is_here:
         path = configs.load_config(plan.config or "demo").data.path
         if not path:

@@ -32,8 +32,9 @@ app = typer.Typer(
 )
 for command in (
     *(training.train, training.select, training.update, training.inspect),
-    *(models.predict, models.transform, models.export),
-    *(deployment.up, deployment.deploy, registry.champion, registry.rollback, cache.cache),
+    *(models.predict, models.evaluate, models.transform, models.export),
+    *(registry.champion, registry.history, registry.promote, registry.rollback),
+    *(deployment.up, deployment.deploy, cache.cache),
 ):
     app.command()(command)
 

@@ -1,4 +1,4 @@
-"""The commands that use a saved model: predict, transform and export."""
+"""The commands that use a saved model: predict, evaluate, transform and export."""
 
 import sys
 from contextlib import AbstractContextManager
@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from lassoflow import configs, datasets, models
-from lassoflow.cli.options import DataPath, Overrides
+from lassoflow import configs, datasets, flows, models
+from lassoflow.cli.options import AsJson, DataPath, Overrides
+from lassoflow.cli.terminal import show_result
 from lassoflow.core.errors import log, printable
 
 if TYPE_CHECKING:
+    from lassoflow.configs import Config
     from lassoflow.datasets.source import Data
     from lassoflow.models import Model
 
@@ -52,9 +54,16 @@ def predict(
             escape = printable if sys.stdout.isatty() else as_spreadsheet_text
             write_predictions(loaded, opened.config, sys.stdout, explain, escape)
         else:
-            log.info(
-                f"wrote {save_predictions(loaded, opened, out, explain):,} predictions to {out}"
-            )
+            count = save_predictions(loaded, opened, out, explain=explain)
+            log.info(f"wrote {count:,} predictions to {out}")
+
+
+def evaluate(
+    model: ModelSource, data: DataPath, as_json: AsJson = False, overrides: Overrides = None
+) -> None:
+    """Judge a model on labelled rows, and log the figures to MLflow."""
+    config = _config(data, overrides, "tracking", "choice")
+    show_result(flows.pipeline.evaluate_saved(config, model), as_json)
 
 
 def transform(
@@ -85,12 +94,18 @@ def write_matrix(model: "Model", data: "Data", out: Path) -> None:
 
 
 def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
+    return datasets.open_data(_config(path, overrides).data.for_scoring())
+
+
+def _config(path: str, overrides: list[str] | None, *used: str) -> "Config":
+    """Warns of every setting but those that say how to read a file, and the `used` sections."""
     from lassoflow.configs.load import ignored_settings
 
     config = configs.load_config(None, path, None, overrides)
     reading = config.data.for_scoring()
     unread = config.data.model_copy(update=dict.fromkeys(reading.model_fields_set))
+    others = {name: getattr(configs.Config(), name) for name in used} | {"data": unread}
     reason = "a saved model takes only the data settings that say how to read a file"
-    for warning in ignored_settings(config.model_copy(update={"data": unread}), reason, "*"):
+    for warning in ignored_settings(config.model_copy(update=others), reason, "*"):
         log.warning(warning)
-    return datasets.open_data(reading)
+    return config

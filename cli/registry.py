@@ -1,13 +1,13 @@
-"""The commands champion and rollback."""
+"""The commands that show or move the champion alias."""
 
-from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from lassoflow.cli.options import AsJson
 from lassoflow.cli.terminal import show_json, show_table
-from lassoflow.core.errors import printable
+from lassoflow.core.errors import log, printable
 
 LISTED_VERSIONS = 20
 
@@ -15,31 +15,51 @@ Name = Annotated[
     str | None, Argument(metavar="[NAME]", help="The registered model. Default: the only one.")
 ]
 To = Annotated[int | None, Option(metavar="VERSION", min=1, help="Move it to this version.")]
+Page = Annotated[Path | None, Option(metavar="FILE.html", help="Also write it as one page.")]
 
 
 def champion(name: Name = None, as_json: AsJson = False) -> None:
     """Show which version is the champion, and why each was promoted or held."""
-    from lassoflow.tracking.names import DECISION, REASON
+    from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:
-        holder = model.holder()
-        versions = [
-            {
-                "version": int(version.version),
-                "created": _moment(version.creation_timestamp),
-                "decision": version.tags.get(DECISION),
-                "reason": version.tags.get(REASON),
-            }
-            for version in model.newest(LISTED_VERSIONS)
-        ]
+        recent = History.of(model, LISTED_VERSIONS)
     if as_json:
-        show_json({"name": model.name, "champion": holder, "versions": versions})
-        return
-    held_by = f"version {holder}" if holder else "not set"
-    print(printable(f"models:/{model.name}@champion is {held_by}"))
-    rows = [[str(value or "-") for value in version.values()] for version in versions]
-    show_table(["version", "created", "decision", "reason"], rows, "><<<")
+        return show_json(recent.summary())
+    print(printable(recent.headline))
+    show_table(*recent.reasons())
+
+
+def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> None:
+    """Show every version: its data's date, decision, size, figure against the holder, and drift."""
+    from lassoflow.tracking.registry.history import History
+    from lassoflow.tracking.registry.versions import registered_model
+
+    with registered_model(name) as model:
+        found = History.of(model)
+    if out:
+        from lassoflow.models.output import whole_file
+        from lassoflow.tracking.report.history import render_history
+
+        with whole_file(out) as file:
+            file.write(render_history(found).encode())
+        log.info(f"wrote the history to {out}")
+    if as_json:
+        return show_json(found.summary())
+    print(printable(found.headline))
+    show_table(*found.table())
+    if (moves := found.table_of_moves(by_hand=True)).rows:
+        print()
+        show_table(*moves)
+
+
+def promote(name: Name = None, to: To = None) -> None:
+    """Give the champion alias to a version that was held: by default, the newest."""
+    from lassoflow.tracking.registry.versions import registered_model
+
+    with registered_model(name) as model:
+        _show_move(model.name, *model.promote(to))
 
 
 def rollback(name: Name = None, to: To = None) -> None:
@@ -47,10 +67,9 @@ def rollback(name: Name = None, to: To = None) -> None:
     from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:
-        before, now = model.roll_back(to)
+        _show_move(model.name, *model.roll_back(to))
+
+
+def _show_move(name: str, before: int | None, now: int) -> None:
     earlier = f"; it was version {before}" if before not in (None, now) else ""
-    print(printable(f"models:/{model.name}@champion is version {now}{earlier}"))
-
-
-def _moment(milliseconds: int) -> str:
-    return datetime.fromtimestamp(milliseconds // 1000, UTC).isoformat()
+    print(printable(f"models:/{name}@champion is version {now}{earlier}"))

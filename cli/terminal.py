@@ -6,13 +6,16 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from lassoflow.core.errors import printable
+
+if TYPE_CHECKING:
+    from lassoflow.tracking.results import Evaluation, Result, Update
 
 # Where progress cannot be redrawn in place, it is printed at most this often.
 SECONDS_BETWEEN_LINES = 5.0
@@ -77,3 +80,14 @@ def showing_progress() -> Iterator[None]:
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate
+
+
+def show_result(result: "Result | Update | Evaluation", as_json: bool) -> None:
+    if as_json:
+        return show_json(result.summary())
+    for part in result.overview():
+        print()
+        if isinstance(part, list):
+            print(*map(printable, part), sep="\n")
+        else:
+            show_table(*part)

@@ -1,7 +1,9 @@
 """The commands that take a run's configuration: train, select, update and inspect."""
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,13 +13,15 @@ from typer import Option
 from lassoflow import configs, datasets, flows, models
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
-from lassoflow.cli.terminal import show_json, show_table
+from lassoflow.cli.terminal import show_json, show_result, show_table
 from lassoflow.core.errors import log, printable
 
 if TYPE_CHECKING:
     from lassoflow.configs import Config
     from lassoflow.datasets.source import Data
     from lassoflow.tracking.results import Result, Update
+
+HELD_STATUS = 3
 
 Out = Annotated[Path | None, Option(metavar="DIR", help="Also save the result in this folder.")]
 Matrix = Annotated[
@@ -40,8 +44,10 @@ def train(
     with _opened(config, data, label, overrides) as (settings, opened):
         flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
         if no_prefect:
-            return _show(flows.pipeline.train(settings, out), as_json)
-        _show(_flows().train_l1(config, data, label, overrides, out and str(out)), as_json)
+            return _finish(partial(flows.pipeline.train, settings, out), as_json)
+        _finish(
+            partial(_flows().train_l1, config, data, label, overrides, out and str(out)), as_json
+        )
 
 
 def select(
@@ -67,7 +73,7 @@ def select(
             result = _flows().select_features(config, data, label, overrides, out and str(out))
         if matrix:
             write_matrix(models.load_model(result.model), opened, matrix)
-    _show(result, as_json)
+    show_result(result, as_json)
 
 
 def update(
@@ -83,8 +89,10 @@ def update(
     with _opened(config, data, label, overrides) as (settings, opened):
         flows.preflight.check_update(settings, opened, model)
         if no_prefect:
-            return _show(flows.pipeline.update(settings, model), as_json)
-        _show(_flows().update_online(config, data, label, overrides, str(model)), as_json)
+            return _finish(partial(flows.pipeline.update, settings, model), as_json)
+        _finish(
+            partial(_flows().update_online, config, data, label, overrides, str(model)), as_json
+        )
 
 
 @contextmanager
@@ -96,7 +104,7 @@ def _opened(
     config = configs.load_config(source, data, label, overrides)
 
     with datasets.open_data(config.data) as opened:
-        yield config.model_copy(update={"data": opened.config}), opened
+        yield config, opened
 
 
 def _flows() -> ModuleType:
@@ -107,15 +115,17 @@ def _flows() -> ModuleType:
     return flows
 
 
-def _show(result: "Result | Update", as_json: bool) -> None:
-    if as_json:
-        return show_json(result.summary())
-    for part in result.overview():
-        print()
-        if isinstance(part, list):
-            print(*map(printable, part), sep="\n")
-        else:
-            show_table(*part)
+def _finish(work: Callable[[], "Result | Update"], as_json: bool) -> None:
+    """A held run shows its result like any other, even where it is to fail."""
+    from lassoflow.tracking.results import ModelHeld
+
+    try:
+        result = work()
+    except ModelHeld as hold:
+        result = hold.result
+    show_result(result, as_json)
+    if result.decision and result.decision.held and result.run.config.registry.fail_on_hold:
+        sys.exit(HELD_STATUS)
 
 
 def inspect(

@@ -22,6 +22,7 @@ class Plan:
     timezone: str = "UTC"
     pool: str = DEFAULT_POOL
     update_cron: str | None = None
+    webhook: str | None = None
 
 
 def timezone_named(name: str) -> ZoneInfo:

@@ -16,7 +16,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 from lassoflow.configs.data import DataConfig, SplitConfig
-from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.features import ColumnName, FeaturesConfig
 from lassoflow.configs.section import Section
 from lassoflow.solvers.evaluation.choice import Rule, ThresholdTarget
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -244,6 +244,57 @@ class RegistryConfig(Section):
     """A newcomer may trail the holder in `choice.metric` by this many paired standard errors."""
     min_rows: int = Field(default=30, ge=1)
     """With fewer rows that neither model trained on, the alias stays where it is."""
+    fail_on_hold: bool = False
+    """A held run fails: in Prefect, and with the exit status 3."""
+
+
+class Floor(Section):
+    """A bound on one figure of the held-out rows: of all, or of each value of the column `by`."""
+
+    metric: Metric | Literal["precision", "recall", "false_positive_rate"]
+    at_least: float | None = Field(default=None, allow_inf_nan=False)
+    at_most: float | None = Field(default=None, allow_inf_nan=False)
+    by: ColumnName | None = None
+    min_rows: int = Field(default=100, ge=1)
+
+    @model_validator(mode="after")
+    def _check_bound(self) -> Self:
+        if self.at_least is None and self.at_most is None:
+            raise ValueError("give at_least or at_most, as in {metric: auc, at_least: 0.8}")
+        return self
+
+
+Share = Annotated[float, Field(gt=0, le=1)]
+
+
+class GatesConfig(Section):
+    """Checks that tonight's data is sound. Each holds the alias; null or false switches it off."""
+
+    class_rows: int | None = Field(default=5, ge=0)
+    """The fewest rows of any class among those that the models are compared on."""
+    label_shift: Positive | None = 6.0
+    """How many times its usual spread a class's log odds may move, overall or in new rows."""
+    collapse: Share | None = 0.75
+    """The share of its recorded lead over chance, in AUC, that the holder may lose."""
+    columns: Share | None = 0.5
+    """The share of a column's cells that may go missing or far out of range."""
+    missing_days: int | None = Field(default=0, ge=0)
+    """How many days at the end of a window of dates may be absent."""
+    older_data: bool = True
+    """Hold a model whose newest data is older than the holder's."""
+    task: Share | None = 0.6
+    """The share of the terms known to the newcomer that may be new to the holder."""
+    leak: bool = True
+    """Hold a model that uses a column or feature that gives the label away."""
+    floors: tuple[Floor, ...] = ()
+    """Bounds of your own, such as `{metric: auc, at_least: 0.8, by: country}`."""
+
+    @field_validator(
+        "class_rows", "label_shift", "collapse", "columns", "missing_days", "task", mode="before"
+    )
+    @classmethod
+    def _false_is_off(cls, value: Any) -> Any:
+        return None if str(value).lower() in ("false", "off") else value
 
 
 class TrackingConfig(Section):
@@ -252,7 +303,7 @@ class TrackingConfig(Section):
     experiment: Text = "lassoflow"
     """The experiment's name."""
     run_name: Text | None = None
-    """The run's name. Default: its start in UTC, the flow and the data's name."""
+    """The run's name. Default: its data's date and the flow, or else its start and the data."""
 
 
 class ComputeConfig(Section):
@@ -291,6 +342,7 @@ class Config(Section):
     threshold: ThresholdConfig = ThresholdConfig()
     online: OnlineConfig = OnlineConfig()
     registry: RegistryConfig = RegistryConfig()
+    gates: GatesConfig = GatesConfig()
     tracking: TrackingConfig = TrackingConfig()
     compute: ComputeConfig = ComputeConfig()
 

@@ -1,6 +1,7 @@
 """Where lassoflow keeps its state."""
 
 import os
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,20 @@ def tracking_uri() -> str:
     return os.environ.get("MLFLOW_TRACKING_URI") or embedded_tracking_uri()
 
 
+def registry_uri(tracking: str) -> str:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or tracking
+
+
+def database_home() -> Path:
+    """The home, which must be fit to stand in the URL of a database."""
+    if found := re.search(r"%[0-9a-fA-F]{2}|\?", str(home())):
+        raise InputError(
+            f"{home()} holds {found[0]!r}, which MLflow and Prefect would misread in the URL of a "
+            "database; set LASSOFLOW_HOME to another folder"
+        )
+    return home()
+
+
 def embedded_tracking_uri() -> str:
     return f"sqlite:///{(home() / 'mlflow.db').as_posix()}"
 
@@ -39,6 +54,9 @@ def callers_run() -> Any:
 
 def check_store_exists(wanted: str) -> None:
     """Merely asking MLflow would create an empty one."""
-    if tracking_uri() == embedded_tracking_uri() and not (home() / "mlflow.db").exists():
+    if (
+        registry_uri(tracking_uri()) == embedded_tracking_uri()
+        and not (home() / "mlflow.db").exists()
+    ):
         advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
         raise InputError(f"{wanted}: {home()} holds no runs; {advice}")

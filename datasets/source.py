@@ -25,6 +25,7 @@ from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 LONGEST_WINDOW = 3660
 _PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")
+_DATE_IN_NAME = re.compile(r"(?<![0-9a-f])((?:19|20)\d\d)([-/_]?)(\d\d)\2(\d\d)(?![0-9a-f])")
 _SETTING_OF_SPLIT = {"train": "path", "validation": "validation", "test": "test"}
 _downloads: ContextVar[Downloads | None] = ContextVar("downloads", default=None)
 
@@ -59,10 +60,13 @@ def open_data(
     if not config.path:
         raise InputError("no data: give a path, set data.path, or try --config demo")
     with ExitStack() as held:
+        is_outermost = _downloads.get() is None
         if (downloads := _downloads.get()) is None:
             _downloads.set(downloads := held.enter_context(closing(Downloads())))
             held.callback(_downloads.set, None)
         data = Data(config, trained, day, downloads, held)
+        for warning in data.warnings if is_outermost else []:
+            log.warning(warning)
         with data.tracing():
             yield data
 
@@ -75,6 +79,8 @@ class Data:
     ----------
     config : the user's settings, with dates filled in and a window's missing days left out.
     splits : those of "train", "validation" and "test" that have files of their own.
+    absent_days : the days at the end of a window that have no files.
+    warnings : about all the days that have none.
     """
 
     config: DataConfig
@@ -84,7 +90,9 @@ class Data:
     _held: ExitStack
 
     def __post_init__(self) -> None:
-        self._paths: list[str] = []  # with the missing days, whose files may yet come
+        self._days: dict[str, date | None] = {}  # by path, whether it has files yet or not
+        self.absent_days: list[date] = []
+        self.warnings: list[str] = []
         self._listed: dict[str, list[DataFile]] = {}
         self._pinned: dict[str, tuple[str, list[DataFile]]] = {}
         self._unpacked: dict[str, tuple[list[DataFile], bool]] = {}
@@ -120,6 +128,14 @@ class Data:
             self._unpacked[split] = unpacked(stored, self._request(split))
         return self._unpacked[split]
 
+    def days(self, split: str = "train") -> list[date]:
+        """The day of each of a split's paths or files in turn, if their names all tell it."""
+        days = [self._days[path] for path in paths_of(self._locations[split])]
+        if not all(days):
+            with suppress(InputError):  # reading them will say so
+                days = [_day_in(file.name) for file in self._stored(split)]
+        return [day for day in days if day] if all(days) else []
+
     def fingerprint(self) -> str:
         """A hash of the bytes of every split's files.
 
@@ -138,7 +154,7 @@ class Data:
 
     def would_read(self, path: Path) -> bool:
         """Whether a file written at this local path is input, or would be on the next run."""
-        return any(would_list(given, path) for given in self._paths)
+        return any(would_list(given, path) for given in self._days)
 
     def _request(self, split: str) -> Request:
         if self._trained or split == "train":
@@ -158,9 +174,11 @@ class Data:
         kept: list[str] = []
         for template in paths_of(location):
             is_dated = "{" in template  # else a bad time zone is of no concern
-            paths = fill_dates(template, self._day or day_of(None)) if is_dated else [template]
-            self._paths += paths
-            kept += self._days_with_files(paths) if len(paths) > 1 else paths
+            days = (
+                dated_paths(template, self._day or day_of(None)) if is_dated else {template: None}
+            )
+            self._days |= days
+            kept += self._days_with_files([*days]) if len(days) > 1 else days
         return tuple(kept) if len(kept) > 1 else kept[0]
 
     def _days_with_files(self, paths: list[str]) -> list[str]:
@@ -171,11 +189,15 @@ class Data:
                 if self._files_at(path):
                     found.append(path)
                     continue
-            missing.append(redact(path))
+            missing.append(path)
         if not found:
-            raise InputError(f"no day of the window has data, from {missing[0]} to {missing[-1]}")
+            span = f"from {redact(missing[0])} to {redact(missing[-1])}"
+            raise InputError(f"no day of the window has data, {span}")
         if missing:
-            log.warning(f"{len(missing)} of {len(paths)} days have no data: {listed(missing)}")
+            count = f"{len(missing)} of {len(paths)} days"
+            days = listed([str(self._days[path]) for path in missing])
+            self.warnings.append(f"{count} have no data: {days}")
+        self.absent_days += filter(None, map(self._days.get, paths[paths.index(found[-1]) + 1 :]))
         return found
 
 
@@ -185,23 +207,35 @@ def day_of(moment: datetime | None) -> date:
     return (moment or datetime.now(UTC)).astimezone(timezone_named(name) if name else UTC).date()
 
 
-def fill_dates(template: str, day: date) -> list[str]:
+def dated_paths(template: str, day: date) -> dict[str, date | None]:
     """One path for `{date}` or `{date-1:%Y/%m/%d}`; one a day for a window, `{date-7..date-1}`."""
     if "{date" not in template or os.path.exists(template):
-        return [template]
+        return {template: None}
     if "{date" in _PLACEHOLDER.sub("", template):
         forms = "{date}, {date-1:%Y%m%d} or {date-7..date-1}"
         raise InputError(f"{redact(template)}: a date in a path has a form such as {forms}")
     windows = {(int(m[1] or 0), int(m[3] or 0)) for m in _PLACEHOLDER.finditer(template) if m[2]}
     if not windows:
-        return [_filled(template, day, 0)]
+        shift = max(int(found[1] or 0) for found in _PLACEHOLDER.finditer(template))
+        return {_filled(template, day, 0): day + timedelta(shift)}
     (first, last), *others = windows
     if others or not 0 <= last - first < LONGEST_WINDOW:
         raise InputError(
             f"{redact(template)}: a path holds one window, from its earlier day to its later, "
             f"of at most {LONGEST_WINDOW:,} days"
         )
-    return list(dict.fromkeys(_filled(template, day, shift) for shift in range(first, last + 1)))
+    return {_filled(template, day, k): day + timedelta(k) for k in range(first, last + 1)}
+
+
+def fill_dates(template: str, day: date) -> list[str]:
+    return list(dated_paths(template, day))
+
+
+def _day_in(name: str) -> date | None:
+    for year, _, month, day in reversed(_DATE_IN_NAME.findall(name)):
+        with suppress(ValueError):
+            return date(int(year), int(month), int(day))
+    return None
 
 
 def _filled(template: str, day: date, window_shift: int) -> str:

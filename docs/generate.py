@@ -36,7 +36,8 @@ The examples run as tests, in a folder that holds `shop.csv` (3,000 rows with th
 the columns `colour`, `size`, `noise` and `shop`) and the folder `model`, trained on it."""
 COMMANDS_INTRODUCTION = """\
 Results go to standard output, and progress and warnings to standard error. The exit status is 0 on
-success, 2 for bad input or settings, and 1 for any other failure."""
+success, 2 for bad input or settings, 3 for a held run under `registry.fail_on_hold`, and 1 for any
+other failure."""
 _SECTION = re.compile(r"^(\w+)(?:\n-{3,}|(?<=Args):|(?<=Examples):)\n", re.MULTILINE)
 
 

@@ -1,21 +1,31 @@
 """What all of our Prefect flows share."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
-from prefect import Flow
+from prefect import Flow, runtime
+from prefect.states import Completed, Failed
 
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
-from lassoflow.core.home import tracking_uri
+from lassoflow.core.errors import log
+from lassoflow.core.home import home, tracking_uri
 from lassoflow.core.redaction import redact_all, redacting_errors
-from lassoflow.tracking.prefect_ui import showing_progress
+from lassoflow.core.storage import is_locked, locked
+from lassoflow.tracking.prefect_ui import own_flow_run, showing_progress
+from lassoflow.tracking.results import ModelHeld
 from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
+
+HELD = "Held"
+IN_TURN = ("train-l1", "update-online")
 
 
 class DiscreetFlow(Flow):
     """A flow that keeps the credentials in its parameters' URLs from Prefect's records."""
+
+    is_lassoflow = True
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
         return dict(redact_all(super().serialize_parameters(parameters)))
@@ -27,8 +37,8 @@ def lassoflow_flow(name: str, stages: int = 3) -> Callable[[Callable[..., Any]],
     def decorate(function: Callable[..., Any]) -> Flow:
         @functools.wraps(function)
         def shown(*args: Any, **kwargs: Any) -> Any:
-            with showing_progress(stages), redacting_errors():
-                return function(*args, **kwargs)
+            with showing_progress(stages), redacting_errors(), _turn_of_deployment():
+                return _with_state(function(*args, **kwargs))
 
         hooks: list[Any] = [end_mlflow_run]
         return DiscreetFlow(
@@ -62,3 +72,29 @@ def flow_config(
     if config is None and not loaded.data.path:
         return load_config("demo", data, label, overrides, dev=dev)
     return loaded
+
+
+@contextmanager
+def _turn_of_deployment() -> Iterator[None]:
+    """One run of a deployment at a time. Prefect's own limit expires; see `deployments`."""
+    deployment = getattr(own_flow_run(), "deployment_id", None)
+    with ExitStack() as stack:
+        if (
+            deployment
+            and runtime.deployment.name == "prod"
+            and runtime.flow_run.flow_name in IN_TURN
+        ):
+            if is_locked(lock := home() / f"deployment-{deployment}.lock"):
+                log.info("waiting for the run before this one")
+            stack.enter_context(locked(lock))
+        yield
+
+
+def _with_state(result: Any) -> Any:
+    """A held run ends in the state Held. Its caller still gets the result, unless it is to fail."""
+    decision = getattr(result, "decision", None)
+    if not (decision and decision.held and own_flow_run()):
+        return result
+    if result.run.config.registry.fail_on_hold:
+        return Failed(name=HELD, message=str(decision), data=ModelHeld(result))
+    return Completed(name=HELD, message=str(decision), data=result)

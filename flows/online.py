@@ -9,7 +9,7 @@ from lassoflow.tracking.prefect_ui import show_in_prefect
 from lassoflow.tracking.results import Update
 
 
-@lassoflow_flow("update-online", stages=4)
+@lassoflow_flow("update-online", stages=5)
 def update_online(
     config: str | None = None,
     data: str | None = None,

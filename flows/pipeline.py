@@ -6,14 +6,18 @@ from pathlib import Path
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
+from lassoflow.models.download import resolved
+from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.online.start import continued
 from lassoflow.models.training.problem import Dataset
+from lassoflow.tasks.assess import assess
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.evaluate import evaluate
+from lassoflow.tasks.follow import follow
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.log import log_result, log_update
@@ -21,13 +25,15 @@ from lassoflow.tasks.publish import publish
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.refit import refit
 from lassoflow.tasks.register import register, register_update
+from lassoflow.tasks.report import report
 from lassoflow.tasks.save import save
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run, open_run
-from lassoflow.tracking.results import EvaluatedModel, Result, Selection, Update
-from lassoflow.tracking.tracker import tracked_run
+from lassoflow.tracking.logs import write_evaluation
+from lassoflow.tracking.results import EvaluatedModel, Evaluation, Result, Selection, Update
+from lassoflow.tracking.tracker import beside_run, tracked_run
 
-_NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*"
+_NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (
     *("refit", "split.*", "search.*", "refine.*", "xgboost.*", "compute.scheduler"),
     *("data.validation", "features.*min_count", "features.*max_features"),
@@ -60,6 +66,7 @@ def train(config: Config, out: Path | None = None) -> Result:
         log_result(run, tracker, result)
         if config.registry.enabled:
             result = replace(result, decision=register(run, tracker, result, tested))
+        report(run, tracker, result)
     return result
 
 
@@ -85,6 +92,7 @@ def select(config: Config, out: Path | None = None) -> Result:
         tracker.saved = folders["linear"]
         result = Result(tracker.run_id, run, data, passes, selection, evaluated, folders)
         log_result(run, tracker, result)
+        report(run, tracker, result)
     return result
 
 
@@ -103,8 +111,11 @@ def update(config: Config, model: Path) -> Update:
         tracked_run(run.config, "update-online") as tracker,
     ):
         run.warn(*ignored_settings(config, "online learning has no such step", *_NOT_IN_UPDATE))
+        restarted = follow(run, tracker, folder)
         learned = learn(run, folder)
         published = publish(run, folder, learned)
+        if restarted and not learned.rows:  # it is the champion's own model
+            folder.mark_logged(published.model)
         tracker.saved = folder.path
         result = Update(tracker.run_id, run, folder.path, learned, published)
         log_update(run, tracker, folder, result)
@@ -113,3 +124,16 @@ def update(config: Config, model: Path) -> Update:
         if learned.bad:
             raise InputError(f"{learned.bad}; the files before it are learned and saved")
     return result
+
+
+def evaluate_saved(config: Config, source: str) -> Evaluation:
+    """Judge a saved model on `config.data`, and log that beside the run that made the model."""
+    uri, run_id = resolved(source)
+    model = load_model(uri)
+    config = beside_run(config.model_copy(update={"data": config.data.for_scoring()}), run_id)
+    with open_run(config, model.origin.layout) as run:
+        assessment = assess(run, model)
+        with tracked_run(run.config, "evaluate") as tracker:
+            evaluation = Evaluation(tracker.run_id, run, uri, assessment)
+            write_evaluation(tracker, evaluation, run.data)
+    return evaluation

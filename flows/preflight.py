@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
+from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import NoRows
 from lassoflow.datasets.source import Data
@@ -21,8 +22,9 @@ def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool
     """Open the start of each data set. To `rehearse` is to ingest small data whole as well."""
     if out is not None:
         check_destination(out)
-    for split in data.splits:
-        data.source(split)
+    layout, *_ = [data.source(split).layout for split in data.splits]
+    for column in filter(None, (floor.by for floor in config.gates.floors)):
+        exact_name(column, layout.feature_columns, "gates.floors")
     size = sum(file.stored_bytes for split in data.splits for file in data.files(split)[0])
     if rehearse and 0 < size <= REHEARSAL_BYTES:
         with tempfile.TemporaryDirectory() as scratch:

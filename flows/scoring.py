@@ -11,6 +11,7 @@ from lassoflow.models.curve import Table
 from lassoflow.tasks.score import Scores, champion_version, score
 from lassoflow.tasks.stage import open_run, run_day
 from lassoflow.tracking import names
+from lassoflow.tracking.logs import log_record, write_batch
 from lassoflow.tracking.prefect_ui import prefect_flow_run, show_in_prefect
 from lassoflow.tracking.tracker import tracked_run
 
@@ -51,7 +52,11 @@ def score_batch(
         source = model or champion_version(run, settings.registered_name if is_named else None)
         with tracked_run(run.config, "score-batch") as tracker:
             scores = score(run, source, target)
-            tracker.log({names.ROWS: scores.rows}, {"model": scores.model, "out": str(scores.out)})
+            params = {names.MODEL: scores.model, "out": str(scores.out)}
+            tracker.log({names.ROWS: scores.rows}, params)
+            if scores.figures:
+                write_batch(tracker, scores.figures)
+            log_record(tracker, run)
     row = [scores.model, f"{scores.rows:,}", str(scores.out)]
-    show_in_prefect([Table(["model", "rows", "output"], [row], "<><")])
+    show_in_prefect([Table(["model", "rows", "output"], [row], "<><"), run.warning_lines])
     return scores

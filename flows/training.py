@@ -9,7 +9,7 @@ from lassoflow.tracking.prefect_ui import show_in_prefect
 from lassoflow.tracking.results import Result
 
 
-@lassoflow_flow("train-l1", stages=10)
+@lassoflow_flow("train-l1", stages=11)
 def train_l1(
     config: str | None = None,
     data: str | None = None,
@@ -37,7 +37,7 @@ def train_l1(
     return _shown(pipeline.train(settings, Path(out) if out else None))
 
 
-@lassoflow_flow("select-features", stages=7)
+@lassoflow_flow("select-features", stages=8)
 def select_features(
     config: str | None = None,
     data: str | None = None,
@@ -64,7 +64,7 @@ def select_features(
 
 
 def _shown(result: Result) -> Result:
-    parts = [*result.overview(), [f"Warning: {warning}." for warning in result.run.warnings]]
+    parts = [*result.overview(), result.run.warning_lines]
     if result.decision and (drift := result.decision.drift):
         rows = [[name, f"{value:.4f}"] for name, value in drift.items()]
         parts.append(Table(["figure", "value"], rows, "<>", "Drift"))

@@ -4,9 +4,7 @@ name: lassoflow
 
 x-lassoflow: &lassoflow
   image: lassoflow
-  build:
-    context: ..
-    dockerfile: infra/Dockerfile
+  pull_policy: never
   init: true
   restart: unless-stopped
 
@@ -47,17 +45,34 @@ services:
 
   prefect:
     <<: *lassoflow
+    # The only service that builds, since parallel builds of one tag collide.
+    build:
+      context: ..
+      dockerfile: infra/Dockerfile
     command: prefect server start --host 0.0.0.0 --port 4200
     environment:
       <<: *database
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://lassoflow@postgres:5432/prefect
       PREFECT_SERVER_UI_API_URL: http://127.0.0.1:4200/api
+      # On disk, so that a run outlives a restart of the server.
+      PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE: prefect.server.concurrency.lease_storage.filesystem
+      PREFECT_HOME: /lassoflow/prefect
+    volumes: [home:/lassoflow]
     ports: ["127.0.0.1:4200:4200"]
     depends_on:
       postgres: { condition: service_healthy }
     healthcheck:
       <<: *patience
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:4200/api/health')"]
+
+  # Creates MLflow's tables, or brings them up to date for a newer MLflow.
+  mlflow-schema:
+    <<: *lassoflow
+    restart: "no"
+    command: mlflow db upgrade postgresql+psycopg://lassoflow@postgres:5432/mlflow
+    environment: *database
+    depends_on:
+      postgres: { condition: service_healthy }
 
   mlflow:
     <<: *lassoflow
@@ -73,7 +88,7 @@ services:
     volumes: [artifacts:/artifacts]
     ports: ["127.0.0.1:5000:5000"]
     depends_on:
-      postgres: { condition: service_healthy }
+      mlflow-schema: { condition: service_completed_successfully }
     healthcheck:
       <<: *patience
       test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:5000/health')"]
@@ -97,7 +112,9 @@ services:
     <<: *lassoflow
     restart: "no"
     command: [lassoflow, deploy, --config, "${LASSOFLOW_CONFIG:-demo}", --cron, "${LASSOFLOW_CRON:-0 2 * * *}"]
-    environment: *clients
+    environment:
+      <<: *clients
+      LASSOFLOW_WEBHOOK: ${LASSOFLOW_WEBHOOK:-}
     volumes: *shared
     depends_on:
       prefect: { condition: service_healthy }

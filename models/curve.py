@@ -1,19 +1,25 @@
-"""Sparsity against accuracy: a curve of models, the choice among them, and the threshold.
+"""Sparsity against accuracy: a curve of models, and the choice among them.
 
 Training and online learning both use it. Their points differ only in which strength they vary.
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
-from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
-from lassoflow.models.model import Model
-from lassoflow.solvers.evaluation.choice import Rule, choose_C, choose_threshold
-from lassoflow.solvers.evaluation.metrics import Estimate, Metric, by_class, estimate
+from lassoflow.configs.schema import ChoiceConfig
+from lassoflow.solvers.evaluation.choice import Rule, choose_C
+from lassoflow.solvers.evaluation.metrics import (
+    Estimate,
+    Metric,
+    by_class,
+    decide,
+    estimate,
+    weighted_mean,
+)
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 
@@ -44,11 +50,36 @@ class Scored:
 
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
-        figures = {str(metric): self.estimate(choice, metric).value for metric in Metric}
-        if self.probabilities.shape[1] == 2 and self.weights.any():
-            for name, values in ("predicted", self.probabilities[:, 1]), ("observed", self.labels):
-                figures[f"{name}_rate"] = float(np.average(values, weights=self.weights))
-        return figures
+        rates = [name for name in ("predicted_rate", "observed_rate") if name in self.shares()]
+        return {str(name): self.figure(choice, name).value for name in [*Metric, *rates]}
+
+    def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Of two classes, the figures that are shares: each one's values, and which rows count."""
+        if self.probabilities.shape[1] != 2:
+            return {}
+        actual, flagged = self.labels == 1, decide(self.probabilities, self.threshold) == 1
+        return {
+            "precision": (actual, flagged),
+            "recall": (flagged, actual),
+            "false_positive_rate": (flagged, ~actual),
+            "predicted_rate": (self.probabilities[:, 1], np.ones_like(actual)),
+            "observed_rate": (actual, np.ones_like(actual)),
+        }
+
+    def figure(self, choice: ChoiceConfig, name: str) -> Estimate:
+        """A `Metric` or one of `shares`, by name."""
+        if name in list(Metric):
+            return self.estimate(choice, Metric(name))
+        values, counted = self.shares()[name]
+        return weighted_mean(values, self.weights * counted)
+
+    def interval(self, name: str, found: Estimate) -> tuple[float, float]:
+        """The 95% interval around that figure."""
+        labels, counted = self.labels[self.weights > 0], self.shares().get(name)
+        fewest = np.count_nonzero(self.weights * counted[1]) if counted else len(labels)
+        if not counted and name != Metric.ACCURACY and len(labels):
+            fewest = np.unique(labels, return_counts=True)[1].min()
+        return found.interval(None if name == Metric.LOG_LOSS else int(fewest))
 
     def per_class(self, classes: Sequence[str]) -> dict[str, Figures]:
         """Each label's figures against the rest."""
@@ -158,29 +189,3 @@ def defined(figures: Mapping[str, float], names: Sequence[str] | None = None) ->
 
 def as_cells(figures: Mapping[str, float], names: Sequence[str]) -> list[str]:
     return ["-" if math.isnan(figures[name]) else f"{figures[name]:.4f}" for name in names]
-
-
-def with_threshold(
-    model: Model, wanted: ThresholdConfig, score: Callable[[], Scored], warn: Callable[[str], None]
-) -> Model:
-    """`model` with the threshold that the settings ask for, or else the one that it has.
-
-    `score` gives held-out rows under the model, and is called only if there is a target.
-    """
-    if len(model.classes) > 2:
-        if wanted.target or wanted.value != 0.5:
-            warn("threshold was ignored: of more than two classes, the likeliest is predicted")
-        return model
-    if wanted.target is None:
-        is_given = "value" in wanted.model_fields_set
-        return replace(model, threshold=wanted.value) if is_given else model
-    rows = score()
-    if len(np.unique(rows.labels[rows.weights > 0])) < 2:
-        warn(f"threshold.target needs validation rows of two classes; it stays {model.threshold:g}")
-        return model
-    positive = rows.probabilities[:, 1]
-    found = choose_threshold(rows.labels, positive, rows.weights, wanted.target, wanted.value)
-    if found is None:
-        goal = f"{wanted.target} {wanted.value:g}"
-        warn(f"no threshold gives the {model.kind} model {goal}, so it keeps {model.threshold:g}")
-    return model if found is None else replace(model, threshold=found)

@@ -39,11 +39,13 @@ def write_predictions(
     file: TextIO,
     explain: int | None = None,
     escape: Callable[[str], str] = as_spreadsheet_text,
+    watch: Callable[[pa.Table], None] = lambda batch: None,
 ) -> int:
     """Stream CSV, one line for each of `rows` in order, and return their number.
 
     `explain` adds that many pairs of columns: a feature's name and its contribution. `escape`
-    makes the user's labels and names harmless for whatever will show them.
+    makes the user's labels and names harmless for whatever will show them. `watch` is shown each
+    batch of raw rows.
     """
     header = list(map(escape, empty_prediction_columns(model)))
     if explain is not None:
@@ -54,6 +56,7 @@ def write_predictions(
 
     def lines_of(batch: pa.Table) -> Iterable[tuple[Any, ...]]:
         probabilities = model.batch_proba(batch)
+        watch(batch)
         labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
         lines = zip(map(cells.get, labels), *numbers, strict=True)
         if not explain:
@@ -74,10 +77,10 @@ def write_predictions(
     return count
 
 
-def save_predictions(model: Model, data: Data, out: Path, explain: int | None = None) -> int:
+def save_predictions(model: Model, data: Data, out: Path, **options: Any) -> int:
     """`write_predictions` to a file, which appears whole or not at all."""
     with whole_file(out, data) as file, as_text(file) as text:
-        return write_predictions(model, data.config, text, explain)
+        return write_predictions(model, data.config, text, **options)
 
 
 class Contribution(NamedTuple):

@@ -18,14 +18,16 @@ from lassoflow.models.model import Origin
 
 def marks_of(rule: SplitRule, batches: Iterable[pa.Table]) -> np.ndarray:
     """Sorted and distinct."""
-    return np.unique(np.concatenate([np.empty(0, np.uint32), *(_marks(rule, b) for b in batches)]))
+    return np.unique(
+        np.concatenate([np.empty(0, np.uint32), *(row_marks(rule, b) for b in batches)])
+    )
 
 
 def unseen_by(origin: Origin, marks: np.ndarray | None, batch: pa.Table) -> np.ndarray:
     """For each row, whether the model is known not to have trained on it."""
     rule = origin.split_rule
     if marks is not None:
-        return ~among(_marks(rule, batch), marks)
+        return ~among(row_marks(rule, batch), marks)
     if not rule.stable:
         return np.zeros(batch.num_rows, bool)
     trained = [SPLITS.index(split) for split in origin.trained_on]
@@ -43,7 +45,7 @@ def short_hashes(keys: np.ndarray) -> np.ndarray:
     return (salted(keys, "mark") >> np.uint64(32)).astype(np.uint32)
 
 
-def _marks(rule: SplitRule, batch: pa.Table) -> np.ndarray:
+def row_marks(rule: SplitRule, batch: pa.Table) -> np.ndarray:
     cells = Cells(batch)
     by_group = rule.method == "group"
     return short_hashes(rule.positions(cells).view(np.uint64) if by_group else rule.row_keys(cells))

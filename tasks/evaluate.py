@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from lassoflow.models.curve import with_threshold
+from lassoflow.models.assessment import Assessment, miscalibration, with_threshold
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Kind
 from lassoflow.models.training.problem import Dataset
@@ -14,13 +14,17 @@ from lassoflow.tracking.results import Comparison, EvaluatedModel, Selection
 def evaluate(
     run: Run, data: Dataset, selection: Selection, comparison: Comparison
 ) -> dict[Kind, EvaluatedModel]:
-    evaluated, classes = {}, data.store.classes
+    config, evaluated = run.config, {}
     for output in filter(None, [selection, comparison.trees]):
         model = read_model(output.folder)
         validation = partial(data.score, model, "validation")
-        model = with_threshold(model, run.config.threshold, validation, run.warn)
+        model = with_threshold(model, config.threshold, validation, run.warn)
         rows = data.score(model, "test")
-        per_class = rows.per_class(classes) if len(classes) > 2 else None
-        test = rows.figures(run.config.choice), rows, per_class
-        evaluated[model.kind] = EvaluatedModel(output.folder, output.key, model.threshold, *test)
+        test = Assessment.of(model, rows, config.choice, data.sample())
+        evaluated[model.kind] = EvaluatedModel(
+            output.folder, output.key, model.threshold, test, rows
+        )
+        is_sampled = config.split.negative_rate < 1 and model.kind == comparison.winner
+        if is_sampled and (off := miscalibration([validation(), rows])):
+            run.warn(f"the model is not calibrated: it predicts {off}; raise split.negative_rate")
     return evaluated

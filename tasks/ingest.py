@@ -1,9 +1,13 @@
 """The stage that turns files into rows, labelled and split."""
 
+from datetime import date, timedelta
+
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.models.training.problem import Rows
 from lassoflow.tasks.stage import Run, stage
+
+COMMONER = 0.55  # the share from which a class is clearly the commoner of two
 
 
 @stage("ingest", "reading and splitting the rows")
@@ -16,4 +20,14 @@ def ingest(run: Run) -> Rows:
     run.warn(*rows.warnings)
     if skipped := rows.summary["skipped_rows"]:
         run.warn(f"skipped {skipped:,} malformed rows; see {', '.join(map(str, rows.rejects))}")
+    if (newest := rows.summary.get("newest")) is not None and rows.split_rule.dates:
+        run.set_date(date(1970, 1, 1) + timedelta(seconds=newest))
+    classes, counts = rows.label_rule.classes, rows.summary["labels"]
+    is_default = len(classes) == 2 and config.data.positive is config.data.threshold is None
+    total = sum(counts.values()) + rows.summary["sampled_out_rows"]
+    if is_default and (share := counts[classes[1]] / total) > COMMONER:
+        run.warn(
+            f"the positive class is {classes[1]!r}, which {share:.0%} of the rows have; "
+            f"to look for {classes[0]!r} instead, set data.positive"
+        )
     return Rows(output.folder, output.key, fingerprint)

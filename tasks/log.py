@@ -7,7 +7,7 @@ from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
 
 
-@stage("log", "logging to MLflow and drawing the report")
+@stage("log", "logging to MLflow")
 def log_result(run: Run, tracker: Tracker, result: Result) -> None:
     write_result(tracker, result)
 

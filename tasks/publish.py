@@ -1,8 +1,11 @@
 """The stage that measures every lane by progressive validation, and saves the chosen one."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from lassoflow.models.curve import Curve, CurvePoint, Scored, with_threshold
+from lassoflow.models.assessment import Assessment, with_threshold
+from lassoflow.models.curve import Curve, CurvePoint, Scored
 from lassoflow.models.online.feed import Published, UpdateResult
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.training.budgets import exceeded_budget, has_budget
@@ -42,4 +45,5 @@ def publish(run: Run, folder: OnlineFolder, learned: UpdateResult) -> Published:
         learner.model(coefs[k], intercepts[k]), config.threshold, lambda: scored[k], run.warn
     )
     folder.publish(model)
-    return Published(curve, model, scored[k])
+    newest = replace(scored[k], threshold=model.threshold)
+    return Published(curve, model, newest, Assessment.of(model, newest, choice, learned.newest))

@@ -1,10 +1,13 @@
 """The stages that register a model, which takes the `champion` alias if it is no worse."""
 
 from lassoflow.core.storage import discard
-from lassoflow.models.online.folder import HOLDOUT, Holdout, OnlineFolder
+from lassoflow.models.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tracking.registry.comparison import online_candidate, trained_candidate
+from lassoflow.tracking.prefect_ui import emit_decision
+from lassoflow.tracking.registry.candidate import Candidate, online_candidate, trained_candidate
+from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import submit
+from lassoflow.tracking.registry.observed import observe_update
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.results import EvaluatedModel, Result, Update
 from lassoflow.tracking.tracker import Tracker
@@ -17,9 +20,8 @@ def register(run: Run, tracker: Tracker, result: Result, tested: EvaluatedModel)
     """`tested` is the winning model before any refit."""
     final, judged = result.evaluated[result.champion], tested.model()
     model, uri = judged if final is tested else final.model(), tracker.model_uris[result.champion]
-    return submit(
-        run.config, tracker, trained_candidate(run.config, result.data, model, judged, uri)
-    )
+    candidate = trained_candidate(run.config, run.data, result.data, model, judged, uri)
+    return _submitted(run, tracker, candidate)
 
 
 @stage("register", _ACTIVITY)
@@ -32,9 +34,23 @@ def register_update(
     if config.registry.enabled:
         holdout = None if config.data.test or folder.is_logged(model) else Holdout.open(state)
         learner, uri = update.learned.learner, tracker.model_uris[model.kind]
-        decision = submit(
-            config, tracker, online_candidate(config, learner, update.published, holdout, uri)
+        observed = observe_update(update.learned, holdout, run.data, run.data_date)
+        candidate = online_candidate(config, learner, update.published, holdout, observed, uri)
+        decision = _submitted(run, tracker, candidate)
+        folder.set_standing(
+            Standing(
+                name=decision.name,
+                champion=decision.version if decision.promoted else decision.holder,
+                version=decision.version,
+                spoilt=bool(BAD_DATA & set(decision.failed_gates)),
+            )
         )
     folder.mark_logged(model)
     discard(state / HOLDOUT)  # it holds the user's rows
+    return decision
+
+
+def _submitted(run: Run, tracker: Tracker, candidate: Candidate) -> Decision:
+    decision = submit(run.config, tracker, candidate)
+    emit_decision(decision)
     return decision

@@ -4,10 +4,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.sampling import RowSampler
+from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.names import ALIAS
+from lassoflow.tracking.registry.monitor import SAMPLED_ROWS, BatchFigures, measure_batch
+from lassoflow.tracking.registry.profile import Profile
 from lassoflow.tracking.registry.versions import registered_model
 
 
@@ -19,11 +23,13 @@ class Scores:
     ----------
     model : the very version that scored, wherever the alias moves later.
     out, rows : the CSV file, and how many rows it holds.
+    figures : the scores' distribution, each column's missing and unseen rates, and warnings.
     """
 
     model: str
     out: Path
     rows: int
+    figures: BatchFigures | None = None
 
 
 @stage("resolve", "finding the champion")
@@ -36,4 +42,13 @@ def champion_version(run: Run, name: str | None) -> str:
 
 @stage("score", "scoring the rows")
 def score(run: Run, source: str, out: Path) -> Scores:
-    return Scores(source, out.absolute(), save_predictions(load_model(source), run.data, out))
+    uri, run_id = resolved(source)
+    model, sampler, profile = load_model(uri), RowSampler(most_rows=SAMPLED_ROWS), None
+    count = save_predictions(model, run.data, out, watch=sampler.add)
+    try:
+        profile = Profile.of_run(run_id) if run_id else None
+    except InputError as error:  # the scores stand without it
+        run.warn(f"the rows cannot be compared with training's: {error}")
+    figures = measure_batch(model, sample, profile) if (sample := sampler.sample()) else None
+    run.warn(*figures.warnings if figures else [])
+    return Scores(uri, out.absolute(), count, figures)

@@ -23,8 +23,9 @@ from lassoflow.core.redaction import redacting_errors
 from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets import keyed_folder
 from lassoflow.datasets.engines.engine import Engine, engine_for
+from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.source import Data, day_of, open_data
-from lassoflow.tracking.prefect_ui import prefect_flow_run
+from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run
 from lassoflow.tracking.results import RunRecord
 
 P = ParamSpec("P")
@@ -54,16 +55,23 @@ class Run(RunRecord):
             self._leases.enter_context(lease(root, key))
         return root / key
 
+    def set_date(self, day: date | None) -> None:
+        """Note the date of the newest data, if it has one, and name the flow run by it."""
+        self.data_date = day
+        name_flow_run(day or run_day())
+
     def warn_of_ignored(self, reason: str, *patterns: str) -> None:
         self.warn(*ignored_settings(self.config, reason, *patterns))
 
 
 @contextmanager
-def open_run(config: Config) -> Iterator[Run]:
-    """A run whose data paths have its day filled in."""
-    with open_data(config.data, day=run_day()) as data, ExitStack() as leases:
+def open_run(config: Config, trained: Layout | None = None) -> Iterator[Run]:
+    """A run whose data paths have its day filled in. `trained` is as for `open_data`."""
+    with open_data(config.data, trained=trained, day=run_day()) as data, ExitStack() as leases:
         config = config.model_copy(update={"data": data.config})
-        yield Run(config, data, engine_for(config.compute), leases)
+        run = Run(config, data, engine_for(config.compute), leases, warnings=list(data.warnings))
+        run.set_date(max((day for split in data.splits for day in data.days(split)), default=None))
+        yield run
 
 
 def run_day() -> date:

@@ -1,5 +1,6 @@
-"""Writes a finished training run or update to MLflow: its curve, figures, models and report."""
+"""Writes a finished training run or update to MLflow: its curve, figures and models."""
 
+import re
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -11,10 +12,12 @@ from typing import Any
 import mlflow.models
 import mlflow.pyfunc
 import numpy as np
+import xxhash
 from mlflow.entities import LoggedModelOutput
 
 from lassoflow.core.redaction import redact_all
-from lassoflow.core.storage import write_checked
+from lassoflow.datasets.readers.locations import location_name
+from lassoflow.datasets.source import Data
 from lassoflow.models import pyfunc
 from lassoflow.models.curve import HEADLINE_METRICS, Curve, CurvePoint
 from lassoflow.models.folder import read_model, write_model
@@ -26,14 +29,17 @@ from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.online import plot_trace
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
-from lassoflow.tracking.report.page import render_report
-from lassoflow.tracking.results import ALIASES, Result, RunRecord, Update
+from lassoflow.tracking.registry.monitor import BatchFigures
+from lassoflow.tracking.results import ALIASES, Evaluation, Result, RunRecord, Update
+from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
 
 MOST_STEPS = 100
 PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100
 LISTED_FEATURES = 1000
+MOST_COLUMNS = 400
+_NOT_IN_A_KEY = re.compile(r"[^\w\- ]")
 
 
 def write_result(tracker: Tracker, result: Result) -> None:
@@ -49,10 +55,11 @@ def write_result(tracker: Tracker, result: Result) -> None:
         names.CHOSEN: {names.C: fit.C, names.NNZ: selection.nnz, **proof},
         names.THRESHOLD: {kind: model.threshold for kind, model in result.evaluated.items()},
         names.VALIDATION: result.comparison.figures if result.comparison else {},
-        names.TEST: {kind: model.test for kind, model in result.evaluated.items()},
+        names.TEST: {kind: m.test.metrics() for kind, m in result.evaluated.items() if m.test},
     }
     tags = {names.WINNER: result.champion, names.REFINEMENT: fit.outcome}
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
+    tags |= {names.POSITIVE: result.positive} if result.positive else {}
     if result.comparison:
         tags[names.WINNER_REASON] = result.comparison.reason
     history = {names.SEARCH_CONVERGENCE: _history(result.curve.chosen)}
@@ -62,13 +69,12 @@ def write_result(tracker: Tracker, result: Result) -> None:
     # Labels are users' text, which MLflow may refuse in a metric's name.
     if per_class := result.summary().get("per_class"):
         tracker.log_json("per_class.json", per_class)
+    name = location_name(result.run.config.data.path or "")
+    tracker.log_data(name, result.data.rows.fingerprint, "training", ingest["rows"])
     _log_curve(tracker, result.curve)
     for kind, folder in result.folders.items():
         log_model(tracker, kind, read_model(folder))
-    _log_record(tracker, result.run)
-    page = render_report(result, parent.info.run_name)
-    write_checked(result.report, page.encode(), durable=True)
-    tracker.log_text("report.html", page)
+    log_record(tracker, result.run)
 
 
 def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
@@ -77,12 +83,18 @@ def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
     counts = {names.ROWS: learned.rows, names.TOTAL_ROWS: total}
     tracker.log(counts | {names.FILES: len(learned.consumed), names.SKIPPED_FILES: learned.known})
     tracker.log_json("files.json", redact_all([file.summary() for file in learned.consumed]))
-    _log_record(tracker, update.run)
+    if learned.consumed:
+        name = location_name(tuple(file.name for file in learned.consumed))
+        digests = " ".join(digest for file in learned.consumed for digest in file.entry.names)
+        tracker.log_data(
+            name, xxhash.xxh3_128_hexdigest(digests.encode()), "training", learned.rows
+        )
+    log_record(tracker, update.run)
     if not with_model:
         return
     groups = {
         names.CHOSEN: _own_numbers(curve, curve.chosen),
-        names.VALIDATION: {model.kind: curve.chosen.figures},
+        names.VALIDATION: {model.kind: published.assessment.metrics()},
         names.THRESHOLD: {model.kind: model.threshold},
     }
     count, losses = len(published.scored.labels), []
@@ -90,15 +102,39 @@ def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
     for rows in filter(len, np.array_split(np.arange(count), steps)):
         loss = published.scored.subset(rows).estimate(update.run.config.choice, Metric.LOG_LOSS)
         losses.append((total - count + int(rows[-1]) + 1, loss.value))
-    tracker.log(_flat(groups), series={names.PROGRESSIVE_LOSS: losses})
+    tags = {names.POSITIVE: published.assessment.classes[1]}
+    tracker.log(_flat(groups), tags=tags, series={names.PROGRESSIVE_LOSS: losses})
     _log_curve(tracker, curve)
     _log_features(tracker, learned.learner, published)
     log_model(tracker, model.kind, model)
 
 
-def _log_record(tracker: Tracker, run: RunRecord) -> None:
+def write_evaluation(tracker: Tracker, evaluation: Evaluation, data: Data) -> None:
+    found = evaluation.assessment
+    tags = {names.MODEL: evaluation.model}
+    tags |= {} if found.per_class else {names.POSITIVE: found.classes[1]}
+    tracker.log(_flat({names.EVALUATION: found.metrics()}), tags=tags)
+    if found.per_class:
+        tracker.log_json("per_class.json", evaluation.summary()["per_class"])
+    tracker.log_data(data.name(), data.fingerprint(), "evaluation", int(found.figures["rows"]))
+    log_record(tracker, evaluation.run)
+
+
+def write_batch(tracker: Tracker, batch: BatchFigures) -> None:
+    """Metrics go by plain spellings of the columns' names, and `columns.json` by their own."""
+    rates = {names.MISSING_RATE: batch.missing, names.UNSEEN_RATE: batch.unseen}
+    plain = {
+        prefix: {_NOT_IN_A_KEY.sub("_", name)[:200]: own[name] for name in [*own][:MOST_COLUMNS]}
+        for prefix, own in rates.items()
+    }
+    tracker.log(_flat(plain | {names.SCORE: batch.scores}))
+    tracker.log_json("columns.json", {"missing": batch.missing, "unseen": batch.unseen})
+
+
+def log_record(tracker: Tracker, run: RunRecord) -> None:
     tags = {names.WARNINGS: len(run.warnings), names.REUSED: ", ".join(run.reused)}
     tracker.log(_flat({names.SECONDS: run.seconds}), tags=tags)
+    tracker.set_date(run.config, run.data_date)
     if run.warnings:
         tracker.log_text("warnings.txt", redact_all("\n".join(run.warnings)))
 
@@ -126,6 +162,8 @@ def _log_curve(tracker: Tracker, curve: Curve) -> None:
         names.BY_NNZ + name: [(nnz, p.figures[name]) for nnz, p in solved.items()]
         for name in HEADLINE_METRICS
     }
+    chosen = {f"chosen_{name}": curve.chosen.figures[name] for name in HEADLINE_METRICS}
+    series |= {names.BY_NNZ + name: [(curve.chosen.nnz, value)] for name, value in chosen.items()}
     tracker.log(tags=colour, series=series)
 
 
@@ -161,7 +199,8 @@ def _log_features(tracker: Tracker, learner: OnlineLearner, published: Published
         figure = plot_trace(trace, published.curve.chosen.strength, lane, traced)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # names may be in any script
-            tracker.client.log_figure(tracker.run_id, figure, "trace.png")
+            with storing_artifacts():
+                tracker.client.log_figure(tracker.run_id, figure, "trace.png")
         columns = {name: getattr(trace, name)[:, lane].tolist() for name in "wzn"}
         events = {"feature": [traced[f] for f in trace.features], "step": trace.steps.tolist()}
         tracker.log_json("trace.json", events | columns)
@@ -185,7 +224,8 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
             pip_requirements=[f"lassoflow=={version('lassoflow')}"],
             mlflow_model=mlflow.models.Model(run_id=tracker.run_id, model_id=logged.model_id),
         )
-        client.log_model_artifacts(logged.model_id, str(packaged))
+        with storing_artifacts():
+            client.log_model_artifacts(logged.model_id, str(packaged))
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
     tracker.model_uris[name] = str(logged.model_uri)

@@ -12,6 +12,9 @@ SEARCH_PASSES, SEARCH_CONVERGENCE = "search/passes", "search/convergence"
 REGISTRY, DRIFT = "registry/", "drift/"
 SECONDS = "seconds/"  # then the stage
 ROWS, TOTAL_ROWS, FILES, SKIPPED_FILES = "rows", "total_rows", "files", "skipped_files"
+EVALUATION = "evaluation/"  # of `lassoflow evaluate`, as under TEST
+SCORE = "score/"  # of score-batch: the mean and percentiles
+MISSING_RATE, UNSEEN_RATE = "missing/", "unseen/"  # of score-batch; then the column
 PROGRESSIVE_LOSS = "progressive/log_loss"
 
 # Metrics of a point on the curve: in its child run and, if it is chosen, under CHOSEN
@@ -23,23 +26,28 @@ SEARCH, OUTCOME, IS_CHOSEN = "search", "outcome", "chosen"
 
 # Tags of a parent run
 FLOW = "lassoflow.flow"
-DATA_FINGERPRINT = "lassoflow.data_fingerprint"
+DATA_FINGERPRINT, POSITIVE = "lassoflow.data_fingerprint", "lassoflow.positive"
 WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
 REFINEMENT = "lassoflow.refinement"
 REUSED, WARNINGS, ERROR = "lassoflow.reused", "lassoflow.warnings", "lassoflow.error"
+MODEL = "model"  # what score-batch or evaluate used
 REGISTERED_VERSION = "lassoflow.version"
 LIBRARY_VERSION = "version."
 FLOW_RUN_ID, FLOW_RUN_URL = "prefect.flow_run_id", "prefect.flow_run_url"
 
-# Tags of a model version; the first two are also its run's
+# Tags of a model version; the first four are also its run's
 DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
+FAILED_GATES, DATA_DATE = "lassoflow.failed_gates", "lassoflow.data_date"
+MOVE = "lassoflow.move."  # then the time in milliseconds at which it got the alias
 REPLACED = "lassoflow.replaced"  # the version that held the alias before it
 DIGEST = "lassoflow.digest"  # a hash of its content
 
-# A tag of a registered model, then the digest of a version that was rolled back
-WITHDRAWN = "lassoflow.withdrawn."
+# Tags of a registered model
+OWN_MODEL = "lassoflow.registered"
+WITHDRAWN = "lassoflow.withdrawn."  # then the digest of a version that was rolled back
 ALIAS = "champion"
 
 # MLflow's own
 PARENT_RUN, NOTE, COLOUR = "mlflow.parentRunId", "mlflow.note.content", "mlflow.runColor"
+CONTEXT = "mlflow.data.context"
 VIEW = "mlflow.sharedViewState.lassoflow"

@@ -7,12 +7,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import date
 from typing import Any
 
 from lassoflow.core.errors import log
 from lassoflow.core.redaction import redact_all
 from lassoflow.models.curve import Table
 from lassoflow.tracking import names
+from lassoflow.tracking.registry.versions import Decision
 
 SECONDS_BETWEEN_UPDATES = 5.0
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~!#]")
@@ -26,6 +28,36 @@ def prefect_flow_run() -> Any:
 
     context = FlowRunContext.get()
     return context.flow_run if context else None
+
+
+def own_flow_run() -> Any:
+    """As `prefect_flow_run`, but only a run of one of our flows, and never the caller's."""
+    if prefect_flow_run() is None:
+        return None
+    from prefect.context import FlowRunContext
+
+    context: Any = FlowRunContext.get()
+    return context.flow_run if getattr(context.flow, "is_lassoflow", False) else None
+
+
+def name_flow_run(day: date) -> None:
+    if flow_run := own_flow_run():
+        from prefect.client.orchestration import get_client
+
+        with _tolerantly(), get_client(sync_client=True) as client:
+            name = re.sub(r"^\d{4}-\d\d-\d\d ", "", flow_run.name)  # a retry has a date already
+            client.set_flow_run_name(flow_run.id, f"{day} {name}")
+
+
+def emit_decision(decision: Decision) -> None:
+    """The event `lassoflow.model.promoted`, `.held` or `.kept`, for Prefect's automations."""
+    if prefect_flow_run():
+        from prefect.events import emit_event
+
+        outcome = "promoted" if decision.promoted else "held" if decision.held else "kept"
+        resource = {"prefect.resource.id": f"lassoflow.model.{decision.name}"}
+        payload = {"text": str(decision), **decision.summary()}
+        emit_event(f"lassoflow.model.{outcome}", resource, payload=payload)
 
 
 def flow_run_tags() -> dict[str, str]:

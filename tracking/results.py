@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass, field, replace
+from datetime import date
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.home import home
+from lassoflow.core.redaction import redact_all
+from lassoflow.models.assessment import Assessment
 from lassoflow.models.curve import (
     HEADLINE_METRICS,
     Curve,
@@ -37,12 +40,17 @@ class RunRecord:
     seconds: dict[str, float] = field(default_factory=dict, kw_only=True)
     reused: list[str] = field(default_factory=list, kw_only=True)
     warnings: list[str] = field(default_factory=list, kw_only=True)
+    data_date: date | None = field(default=None, kw_only=True)  # of its newest rows
 
     def warn(self, *messages: str) -> None:
         for message in messages:
             if message not in self.warnings:
                 self.warnings.append(message)
                 log.warning(message)
+
+    @property
+    def warning_lines(self) -> list[str]:
+        return [f"Warning: {warning}." for warning in self.warnings]
 
     @property
     def shown_metrics(self) -> list[str]:
@@ -80,9 +88,8 @@ class EvaluatedModel(Output):
     """A model on disk, with its final threshold and its test figures."""
 
     threshold: float = 0.5
-    test: Figures | None = None
+    test: Assessment | None = None
     test_rows: Scored | None = None
-    per_class: dict[str, Figures] | None = None  # with more than two classes
 
     def model(self) -> Model:
         return replace(read_model(self.folder), threshold=self.threshold)
@@ -118,6 +125,11 @@ class Result:
         return self.comparison.winner if self.comparison else "linear"
 
     @property
+    def positive(self) -> str | None:
+        """The class whose probability is predicted, if there are two."""
+        return self.data.store.classes[1] if len(self.data.store.classes) == 2 else None
+
+    @property
     def model(self) -> Path:
         return self.folders[self.champion]
 
@@ -133,17 +145,20 @@ class Result:
             "model": str(self.model),
             "path": [self.curve.summary(point) for point in self.curve.points],
             "chosen": {"C": fit.C, "nnz": self.selection.nnz, "gap": fit.gap},
+            "positive": self.positive,
+            "warnings": redact_all(self.run.warnings),
         }
         if self.comparison:
-            tested = {kind: defined(m.test, HEADLINE_METRICS) for kind, m in models if m.test}
+            tested = {kind: m.test.summary() for kind, m in models if m.test}
             summary |= {
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
-        if self.evaluated["linear"].per_class:
+        if self.comparison and not self.positive:
             summary["per_class"] = {
-                kind: {label: defined(of) for label, of in (m.per_class or {}).items()}
+                kind: {label: defined(of) for label, of in (m.test.per_class or {}).items()}
                 for kind, m in models
+                if m.test
             }
         if self.decision:
             summary["registry"] = self.decision.summary()
@@ -162,17 +177,15 @@ class Result:
             chosen.append(f"{self.comparison.reason}.")
             marks = {self.champion: "<- champion"}
             rows = [
-                [kind, *as_cells(model.test or {}, metrics), marks.get(kind, "")]
+                [kind, *as_cells(model.test.figures, metrics), marks.get(kind, "")]
                 for kind, model in self.evaluated.items()
+                if model.test
             ]
             parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))
-        if per_class := self.evaluated[self.champion].per_class:
-            metrics = ["precision", "recall", "f1", "auc"]
-            rows = [
-                [label, f"{of['rows']:,}", *as_cells(of, metrics)]
-                for label, of in per_class.items()
-            ]
-            parts.append(Table(["Champion by class", "rows", *metrics], rows, "<>>>>>"))
+        if test := self.evaluated[self.champion].test:
+            parts += test.overview("The winner")
+        elif self.positive:
+            chosen.append(f"The positive class is {self.positive!r}.")
         saved = f"{'Model' if self.comparison else 'Selector'}: {self.model}"
         places = [saved, f"Report: {self.report}", f"MLflow run: {self.run_id}"]
         return [*parts, *[[str(self.decision)]] * bool(self.decision), places]
@@ -207,6 +220,9 @@ class Update:
             "total_rows": learned.learner.lanes.rows_seen,
             "path": [curve.summary(point) for point in curve.points],
             "chosen": curve.summary(curve.chosen),
+            "positive": self.published.assessment.classes[1],
+            "progressive": self.published.assessment.summary(),
+            "warnings": redact_all(self.run.warnings),
             "registry": self.decision.summary() if self.decision else None,
             "seconds": dict(self.run.seconds),
         }
@@ -223,7 +239,44 @@ class Update:
         title = f"Progressive validation, on the newest {newest:,} rows"
         table = self.published.curve.table(self.run.shown_metrics, title)
         places = [f"Model: {self.model}", f"MLflow run: {self.run_id}"]
-        return [[headline], table, *[[str(self.decision)]] * bool(self.decision), places]
+        chosen = self.published.assessment.overview("The chosen lane")
+        return [[headline], table, *chosen, *[[str(self.decision)]] * bool(self.decision), places]
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """A saved model's figures on labelled rows. `model` names the very version."""
+
+    run_id: str
+    run: RunRecord
+    model: str
+    assessment: Assessment
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints: the figures as under `test.linear`, and what they are of."""
+        classes, per_class = self.assessment.classes, self.assessment.per_class
+        by_class = {label: defined(of) for label, of in (per_class or {}).items()}
+        return self.assessment.summary() | {
+            **({"per_class": by_class} if by_class else {}),
+            "positive": None if by_class else classes[1],
+            "model": redact_all(self.model),
+            "run_id": self.run_id,
+            "warnings": redact_all(self.run.warnings),
+        }
+
+    def overview(self) -> Overview:
+        """What the terminal shows."""
+        title = f"On {_counted(int(self.assessment.figures['rows']), 'row')}"
+        places = [f"Model: {redact_all(self.model)}", f"MLflow run: {self.run_id}"]
+        return [*self.assessment.overview(title), places]
+
+
+class ModelHeld(Exception):
+    """What a flow raises for a held run under `registry.fail_on_hold`, with its `result`."""
+
+    def __init__(self, result: Result | Update) -> None:
+        super().__init__(str(result.decision))
+        self.result = result
 
 
 def _counted(count: int, noun: str) -> str:

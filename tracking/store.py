@@ -6,6 +6,8 @@ next run can end those whose processes were killed, or cut off from the server.
 
 import os
 import sqlite3
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -18,8 +20,8 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
-from lassoflow.core.errors import InputError
-from lassoflow.core.home import embedded_tracking_uri, home
+from lassoflow.core.errors import InputError, first_line, log
+from lassoflow.core.home import database_home, embedded_tracking_uri, home, registry_uri
 from lassoflow.core.redaction import is_web, redact_all
 from lassoflow.core.storage import atomic, draft_in, filling, locked
 
@@ -44,12 +46,41 @@ def is_down(uri: str) -> bool:
 
 def open_client(uri: str) -> MlflowClient:
     if is_web(uri):
-        return MlflowClient(uri, registry_uri=uri)
+        return MlflowClient(uri, registry_uri(uri))
+    if is_embedded := uri == embedded_tracking_uri():
+        database = database_home() / "mlflow.db"
     # Two processes that create a database at once damage each other's migrations.
     with locked(home() / "mlflow.lock"):
-        if uri == embedded_tracking_uri():
-            _create_unless_whole(home() / "mlflow.db")
-        return MlflowClient(uri, registry_uri=uri)
+        if is_embedded:
+            _create_unless_whole(database)
+            try:
+                return MlflowClient(uri, registry_uri(uri))
+            except MlflowException as error:
+                if "out-of-date database schema" not in error.message:
+                    raise
+            _upgrade(database)
+        return MlflowClient(uri, registry_uri(uri))
+
+
+def _upgrade(database: Path) -> None:
+    """For a newer MLflow. A copy is migrated, so a kill does no harm, and the old one is kept."""
+    backup = database.with_suffix(".db.before-upgrade")
+    log.info(f"upgrading {database} for this MLflow; the old one is kept as {backup.name}")
+    with atomic(backup) as old, draft_in(database.parent) as folder, filling(folder):
+        _copy_database(database, old)
+        _copy_database(database, copy := folder / database.name)
+        command = [sys.executable, "-Pm", "mlflow", "db", "upgrade", f"sqlite:///{copy.as_posix()}"]
+        ended = subprocess.run(command, capture_output=True, text=True)
+        if ended.returncode:
+            cause = ended.stderr.strip().rpartition("\n")[2]
+            raise InputError(f"this MLflow cannot upgrade {database}: {cause}")
+        _copy_database(copy, database)
+
+
+def _copy_database(source: Path, target: Path) -> None:
+    """In one transaction, which connections that are already open see too."""
+    with closing(sqlite3.connect(source)) as origin, closing(sqlite3.connect(target)) as copy:
+        origin.backup(copy)
 
 
 def _create_unless_whole(database: Path) -> None:
@@ -102,6 +133,17 @@ def run_url(uri: str, experiment_id: str, run_id: str) -> str | None:
         return None
     page = f"experiments/{experiment_id}/runs/{run_id}"
     return f"{redact_all(server).rstrip('/')}/#/{page}?workflowType=machine_learning"
+
+
+@contextmanager
+def storing_artifacts() -> Iterator[None]:
+    """An artifact store raises its own library's errors, which become MLflow's here."""
+    try:
+        yield
+    except STORE_ERRORS:
+        raise
+    except Exception as error:
+        raise MlflowException(f"its artifact store says: {first_line(error)}") from None
 
 
 @contextmanager

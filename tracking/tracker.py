@@ -6,7 +6,7 @@ import platform
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import yaml
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
 
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
@@ -27,11 +27,13 @@ from lassoflow.tracking.store import (
     end_abandoned_runs,
     end_run,
     end_unfinished,
+    ignoring,
     is_down,
     noted,
     open_client,
     open_experiment,
     run_url,
+    storing_artifacts,
 )
 
 LONGEST_VALUE = 5000
@@ -103,7 +105,25 @@ class Tracker:
         )
 
     def log_text(self, name: str, text: str) -> None:
-        self.client.log_text(self.run_id, text, name)
+        client = self.client
+        with storing_artifacts():
+            client.log_text(self.run_id, text, name)
+
+    def log_data(self, name: str, fingerprint: str, context: str, rows: int) -> None:
+        """The data set as an input of the run, which MLflow's UI shows and searches by."""
+        name, profile = redact_all(name), json.dumps({"num_rows": rows})
+        source = json.dumps({"uri": name})
+        data = Dataset(name[-500:], fingerprint[:32], "local", source, profile=profile)
+        self.client.log_inputs(
+            self.run_id, [DatasetInput(data, [InputTag(names.CONTEXT, context)])]
+        )
+
+    def set_date(self, config: Config, day: date | None) -> None:
+        """Tag the run with its data's date and, unless the user has named it, name it so."""
+        if day:
+            self.log(tags={names.DATA_DATE: str(day)})
+            flow = self.client.get_run(self.run_id).data.tags[names.FLOW]
+            self.client.update_run(self.run_id, name=config.tracking.run_name or f"{day} {flow}")
 
     def log_json(self, name: str, values: Any) -> None:
         self.log_text(name, json.dumps(values, indent=1, ensure_ascii=False))
@@ -148,6 +168,17 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
                 raise _store_failure(uri, error, tracker.saved) from None
             raise
         started[0][1].unlink()
+
+
+def beside_run(config: Config, run_id: str | None) -> Config:
+    """`config` with the experiment of that run, unless it names one itself."""
+    if run_id and "experiment" not in config.tracking.model_fields_set:
+        client = open_client(tracking_uri())
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            name = client.get_experiment(client.get_run(run_id).info.experiment_id).name
+            tracking = config.tracking.model_copy(update={"experiment": name})
+            return config.model_copy(update={"tracking": tracking})
+    return config
 
 
 def _open_now(tracker: Tracker, uri: str) -> None:

@@ -1,4 +1,4 @@
-"""Prepares MLflow's UI for comparing runs: a saved view, and a colour for each search.
+"""Prepares MLflow's UI for comparing nights: a saved view, and a colour for each night.
 
 The view is in the form that the UI itself saves. It is not a documented one, so the browser test
 watches it; the metrics are the same without it.
@@ -7,6 +7,7 @@ watches it; the metrics are the same without it.
 import json
 import time
 from contextlib import suppress
+from typing import Any
 
 from mlflow.exceptions import MlflowException
 
@@ -16,32 +17,53 @@ from lassoflow.tracking.tracker import Tracker
 
 VIEW_NAME = "Sparsity against accuracy"
 _SECTION = {"uuid": "trade-off", "name": VIEW_NAME, "display": True, "isReordered": True}
+_RELEASED_FILTER = "tags.outcome != 'stopped early'"  # by which 0.1.0's view of children is known
+
+
+def _curves(metric: str) -> dict[str, Any]:
+    """A line for each night, and its chosen point as a line of one point."""
+    keys = [names.BY_NNZ + metric, f"{names.BY_NNZ}chosen_{metric}"]
+    return {
+        "uuid": f"curves-{metric}",
+        "type": "LINE",
+        "metricSectionId": _SECTION["uuid"],
+        "runsCountToCompare": 100,
+        "metricKey": keys[0],
+        "selectedMetricKeys": keys,
+        "xAxisKey": "step",
+        "xAxisScaleType": "log",
+        "scaleType": "linear",
+        "lineSmoothness": 0,
+        "displayPoints": False,  # so that only the chosen point is marked
+        "useGlobalXaxisKey": False,
+        "useGlobalLineSmoothing": False,
+        "yAxisKey": "metric",
+        "yAxisExpressions": [],
+        "selectedXAxisMetricKey": "",
+    }
+
+
 _VIEW = {
-    "searchFilter": "tags.outcome != 'stopped early'",
-    # In the default order, children are folded away under their parents and out of the charts.
-    "orderByKey": "params.`search`",
+    "searchFilter": f"metrics.`{names.SEARCH_PASSES}` >= 0",  # the parents of train and select
+    "orderByKey": "attributes.start_time",
     "orderByAsc": False,
     "runsHiddenMode": "SHOW_ALL",
-    "selectedColumns": ["params.`search`", "metrics.`nnz`", "metrics.`auc`", "metrics.`log_loss`"],
-    "isAccordionReordered": True,
-    "compareRunSections": [_SECTION | {"columns": 2, "cardHeight": 500}],
-    "compareRunCharts": [
-        {
-            "uuid": f"nnz-{metric}",
-            "type": "SCATTER",
-            "metricSectionId": _SECTION["uuid"],
-            "runsCountToCompare": 1000,
-            "xaxis": {"key": "nnz", "type": "METRIC"},
-            "yaxis": {"key": metric, "type": "METRIC"},
-        }
-        for metric in ("auc", "log_loss")
+    "selectedColumns": [
+        f"tags.`{names.DECISION}`",
+        f"tags.`{names.FAILED_GATES}`",
+        f"metrics.`{names.CHOSEN}{names.NNZ}`",
+        f"metrics.`{names.TEST}linear/auc`",
     ],
+    "isAccordionReordered": True,
+    "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 600}],
+    "compareRunCharts": [_curves("auc"), _curves("log_loss")],
 }
 
 
 def add_trade_off_view(tracker: Tracker) -> None:
     """Only once, so that a user's changes to it stay."""
-    if names.VIEW in tracker.client.get_experiment(tracker.experiment_id).tags:
+    saved = tracker.client.get_experiment(tracker.experiment_id).tags.get(names.VIEW)
+    if saved is not None and _RELEASED_FILTER not in saved:
         return
     view = {"name": VIEW_NAME, "createdAt": int(time.time() * 1000), "state": json.dumps(_VIEW)}
     with suppress(MlflowException):  # another run was first, or the server does not allow it

@@ -4,12 +4,16 @@ import atexit
 import importlib
 import json
 import os
+import re
+import subprocess
+import sys
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from lassoflow.cli.servers.service import HOST, Service, answers, free_port
+from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port
 from lassoflow.core.errors import InputError, log
-from lassoflow.core.home import embedded_tracking_uri, home, tracking_uri
+from lassoflow.core.home import database_home, embedded_tracking_uri, home, tracking_uri
 from lassoflow.core.storage import is_locked, locked
 
 # Our own progress and errors replace Prefect's console output; its UI still gets everything.
@@ -27,9 +31,11 @@ def use_running_server(advice: str) -> bool:
     """Whether there is one. If so, Prefect's client is set to it."""
     os.environ.update(QUIET_CONSOLE | dict(os.environ))
     if not os.environ.get("PREFECT_API_URL"):
-        os.environ.update(_settings_of_up())
+        os.environ.update(_settings_of_up() or _settings_of_profile())
     if not (url := os.environ.get("PREFECT_API_URL")):
         return False
+    if urlsplit(url).hostname in (HOST, "localhost"):
+        bypass_proxy()
     from prefect.client.orchestration import get_client
 
     from lassoflow.core.redaction import redact_all
@@ -42,7 +48,8 @@ def use_running_server(advice: str) -> bool:
 
 def local_settings(port: int) -> dict[str, str]:
     """For a server that keeps its database in our home, and for its clients."""
-    (folder := home() / "prefect").mkdir(parents=True, exist_ok=True)
+    bypass_proxy()
+    (folder := database_home() / "prefect").mkdir(parents=True, exist_ok=True)
     return {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://{HOST}:{port}/api"}
 
 
@@ -63,6 +70,18 @@ def up_settings_file() -> Path:
 def _settings_of_up() -> dict[str, str]:
     is_up = up_settings_file().exists() and is_locked(up_lock())
     return dict(json.loads(up_settings_file().read_bytes())) if is_up else {}
+
+
+def _settings_of_profile() -> dict[str, str]:
+    """Prefect reads its settings once, so it is asked in another process, if it may know."""
+    folder = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
+    profiles = Path(os.environ.get("PREFECT_PROFILES_PATH") or folder / "profiles.toml")
+    files = filter(Path.is_file, [profiles, *map(Path, ["prefect.toml", "pyproject.toml", ".env"])])
+    if not any(re.search(rb"(?i)prefect_api_url|api\.url|api\]", f.read_bytes()) for f in files):
+        return {}
+    asked = "import prefect.settings as s; print(s.get_current_settings().api.url or '')"
+    url = subprocess.run([sys.executable, "-Pc", asked], capture_output=True, text=True).stdout
+    return {"PREFECT_API_URL": url.strip()} if url.strip() else {}
 
 
 def _start_temporary_server() -> None:

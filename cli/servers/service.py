@@ -84,3 +84,11 @@ def free_port(wanted: int = 0, option: str = "") -> int:
                 f"port {wanted} cannot be used ({error.strerror}); choose another with {option}"
             ) from None
         return int(probe.getsockname()[1])
+
+
+def bypass_proxy() -> None:
+    """From here on, this process and its children reach loopback without any proxy."""
+    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if hosts != "*":
+        listed = ",".join(dict.fromkeys(filter(None, [*hosts.split(","), HOST, "localhost"])))
+        os.environ.update(no_proxy=listed, NO_PROXY=listed)

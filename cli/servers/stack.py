@@ -97,6 +97,9 @@ def _prefect(port: int) -> Service:
     arguments = ["prefect", "server", "start", "--host", HOST, "--port", str(port)]
     # Its sign-up dialog would cover the page that a run's link opens.
     settings = {"PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false"}
+    # On disk, so that a run outlives a restart of the server.
+    leases = "prefect.server.concurrency.lease_storage.filesystem"
+    settings["PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE"] = leases
     return Service("Prefect's server", arguments, settings, _log_file("prefect"))
 
 

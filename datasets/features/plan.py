@@ -17,10 +17,12 @@ from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells, fitting_orders
 from lassoflow.datasets.features.ids import SparseIds, has_id_zero
 from lassoflow.datasets.features.kinds import CellStats, InferredKind, infer_kind
+from lassoflow.datasets.features.leaks import Leak, find_leak
 from lassoflow.datasets.features.ngrams import Ngrams, Unit
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity, quantile_edges
 from lassoflow.datasets.readers.columns import folded, positional_name
 from lassoflow.datasets.readers.layout import IDS, RESERVED_PREFIX
+from lassoflow.datasets.sampling import Sample
 
 AnyFamily = Annotated[
     Categories | Ngrams | Quantity | SparseIds, pydantic.Field(discriminator="type")
@@ -41,8 +43,6 @@ DEFAULT_MAX_BYTES = 8 << 20  # counting a value's n-grams takes about 60 times i
 MOST_VALUES_TO_CROSS = 100  # integers with more distinct values are crossed by their bins
 _DOUBLING = [2.0**power for power in range(-4, 41)]
 DOUBLING_EDGES = (*(-edge for edge in reversed(_DOUBLING)), 0.0, *_DOUBLING)
-TOLERATED_SHARE = 0.01  # of the errors made by always guessing the commonest class
-ENOUGH_ERRORS = 10  # for that guess to make, before a column is suspected
 
 
 @dataclass
@@ -65,7 +65,7 @@ class FeaturePlan:
 
 def plan_features(
     sample: pa.Table,
-    labels: np.ndarray | None,
+    labelled: Sample | None,
     column_stats: Mapping[str, CellStats],
     config: FeaturesConfig,
     *,
@@ -74,7 +74,7 @@ def plan_features(
     first_id: int = 1,
     streaming: bool = False,
 ) -> FeaturePlan:
-    """Plan from a sample of the `n_rows` training rows, with their class codes if known."""
+    """Plan from a sample of the `n_rows` training rows. Leaks are sought among the `labelled`."""
     config = with_exact_names(config, column_stats)
     if IDS in sample.schema.names:
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
@@ -89,7 +89,9 @@ def plan_features(
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
     has_documents = any(column.inference.kind in ("text", "bytes") for column in used)
     for column in used:
-        leak = None if labels is None else _find_leak(column, labels)
+        kind, leak = column.inference.kind, None
+        if labelled and kind != "ignore" and labelled.cells.has(column.name):
+            leak = find_leak(labelled.cells, column.name, kind, labelled.codes)
         if leak and has_documents and column.name not in crossed and _is_rating(column, leak):
             plan.warnings.append(
                 f"column {column.name!r} gives the label away in all {leak.rows:,} rows checked, "
@@ -117,7 +119,7 @@ def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | No
     first_id = 0 if has_id_zero(batch) else 1
     return plan_features(
         batch,
-        labels,
+        None if labels is None else Sample(cells, labels, 0 * labels, np.ones(len(labels))),
         column_stats,
         config,
         n_rows=batch.num_rows,
@@ -287,15 +289,6 @@ def settle_day_first(name: str, cells: pa.Array) -> bool | None:
     return orders[0] if orders else None
 
 
-@dataclass(frozen=True)
-class Leak:
-    """A rule on one column gets all but `errors` of `rows` right."""
-
-    rows: int
-    errors: int
-    n_values: int
-
-
 def _is_used(column: ColumnPlanner, crossed: Collection[str], group: str | None) -> bool:
     if column.name in column.config.columns:
         return column.options.kind != "ignore"
@@ -323,20 +316,12 @@ def _crosses(
     return list(families.values())
 
 
-def _find_leak(column: ColumnPlanner, labels: np.ndarray) -> Leak | None:
-    if column.inference.kind == "numeric":
-        numbers = column.number.read(column.sample)
-        return leak_by_value(numbers, labels) or leak_by_threshold(numbers, labels)
-    if column.inference.kind in ("categorical", "date"):
-        return leak_by_value(Field(column=column.name).keys(column.sample), labels)
-    return None
-
-
 def _is_rating(column: ColumnPlanner, leak: Leak) -> bool:
     """A flawless score or tag beside a document is what the document's label was made from."""
     flawless = leak.errors == 0 and leak.rows >= ROWS_TO_PROVE_LEAK
     asked_for = column.name in column.config.columns
-    return flawless and leak.n_values <= MOST_VALUES_OF_A_RATING and not asked_for
+    is_short = column.inference.kind in ("numeric", "categorical", "date")
+    return flawless and is_short and leak.n_values <= MOST_VALUES_OF_A_RATING and not asked_for
 
 
 def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
@@ -404,33 +389,3 @@ def with_exact_names(config: FeaturesConfig, columns: Collection[str]) -> Featur
             column_and_part(member, columns)
     named = {exact_name(n, columns, "features.columns"): c for n, c in config.columns.items()}
     return config.model_copy(update={"columns": named})
-
-
-def leak_by_value(keys: np.ndarray, labels: np.ndarray) -> Leak | None:
-    """Test the rule that gives each value its commonest class, on values that repeat."""
-    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
-    repeated = sizes[groups] > 1
-    n_values = int(np.count_nonzero(sizes > 1))
-    if repeated.sum() < max(len(keys) / 2, 5 * n_values):
-        return None
-    groups, labels = groups[repeated], labels[repeated]
-    pairs, counts = np.unique(groups * (labels.max() + 1) + labels, return_counts=True)
-    right = np.zeros(len(sizes), np.int64)
-    np.maximum.at(right, pairs // (labels.max() + 1), counts)
-    return _if_suspect(Leak(len(labels), len(labels) - int(right.sum()), len(sizes)), labels)
-
-
-def leak_by_threshold(numbers: np.ndarray, labels: np.ndarray) -> Leak | None:
-    """Test the best cut between two classes. Missing numbers rank last."""
-    if labels.max() > 1:
-        return None
-    distinct, ranks = np.unique(numbers, return_inverse=True)
-    surplus_below = np.cumsum(np.bincount(ranks, 2.0 * labels - 1))
-    errors = np.count_nonzero(labels == 0) + surplus_below
-    fewest = int(min(errors.min(), len(labels) - errors.max()))
-    return _if_suspect(Leak(len(labels), fewest, len(distinct)), labels)
-
-
-def _if_suspect(leak: Leak, labels: np.ndarray) -> Leak | None:
-    guessing = len(labels) - np.bincount(labels).max()
-    return leak if guessing >= ENOUGH_ERRORS and leak.errors <= TOLERATED_SHARE * guessing else None

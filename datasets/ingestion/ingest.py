@@ -129,6 +129,8 @@ class Ingestion:
             "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
             "columns": plan.kinds,
         }
+        if split_plan.rule.method == "time":
+            summary["newest"] = split_plan.newest
         read = [warning for source in self.sources.values() for warning in source.warnings]
         return IngestedManifest(
             layout=self.layout,
@@ -202,10 +204,9 @@ class Ingestion:
             column_stats = {
                 n: s + spool.column_stats.get(n, CellStats()) for n, s in column_stats.items()
             }
-        sample, codes = writer.sample()
         plan = plan_features(
-            sample,
-            codes,
+            writer.sample(),
+            writer.leak_sample(),
             column_stats,
             self.features,
             n_rows=int(writer.counts[TRAIN].sum()),

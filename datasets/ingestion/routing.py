@@ -27,8 +27,8 @@ from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
 from lassoflow.datasets.numbers import UNREADABLE
 from lassoflow.datasets.readers.layout import IDS, LABEL, WEIGHT
 from lassoflow.datasets.readers.opening import Source
+from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule, hash_rows
-from lassoflow.datasets.strings import as_text
 
 # What splitting needs to know of each row.
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
@@ -169,6 +169,7 @@ class SplitPlan:
     rule: SplitRule
     counts: np.ndarray  # splits x classes
     warning: str | None = None
+    newest: float = -math.inf  # the last position of a labelled row
 
     def splits(self, marks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
         """The split of each row, part by part."""
@@ -180,14 +181,15 @@ class SplitPlan:
 def plan_splits(spool: Spool, rule: SplitRule, config: SplitConfig, n_classes: int) -> SplitPlan:
     if rule.method == "time":
         rule = _with_time_cuts(spool, rule, config)
-    counts = np.zeros((len(SPLITS), n_classes), np.int64)
+    counts, newest = np.zeros((len(SPLITS), n_classes), np.int64), -math.inf
     for marks in spool.marks():
+        newest = float(marks["position"][marks["code"] >= 0].max(initial=newest))
         splits = _cut(rule, marks)
         kept = splits != DROPPED
         cells = splits[kept].astype(np.int64) * n_classes + marks["code"][kept]
         counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
     if rule.method != "hash" or not (flaw := _flaw_of_hashing(spool, counts, config)):
-        return SplitPlan(rule, counts)
+        return SplitPlan(rule, counts, newest=newest)
     return SplitPlan(
         rule.model_copy(update={"method": "stratified"}),
         np.array([_quotas(int(total), config) for total in counts.sum(axis=0)]).T,
@@ -276,7 +278,7 @@ class SplitWriter:
         self._negative_rate, self._sample_rate = negative_rate, sample_rate
         self._random = np.random.default_rng([seed, 1])
         self._sample: list[pa.Table] = []
-        self._sample_codes: list[np.ndarray] = []
+        self._by_class = RowSampler(n_classes, SAMPLE_ROWS, SAMPLE_BYTES)
         self.counts = np.zeros((len(SPLITS), n_classes), np.int64)
         self.weights = np.zeros(self.counts.shape)
         self.sampled_out = 0
@@ -307,7 +309,8 @@ class SplitWriter:
         drawn[0] |= not self._sample
         drawn &= IDS not in table.column_names  # sparse rows have no kinds to infer
         self._sample.append(table.filter(drawn))
-        self._sample_codes.append(codes[drawn])
+        if IDS not in table.column_names:
+            self._by_class.add(table, codes)
 
     def _add(self, split: int, table: pa.Table, codes: np.ndarray) -> None:
         self._writers[split].add(table)
@@ -317,9 +320,13 @@ class SplitWriter:
     def close(self) -> dict[str, list[Part]]:
         return {split: writer.close() for split, writer in zip(SPLITS, self._writers, strict=True)}
 
-    def sample(self) -> tuple[pa.Table, np.ndarray]:
-        """Training rows from all over the data, and their class codes."""
-        return _stacked(self._sample), np.concatenate(self._sample_codes)
+    def sample(self) -> pa.Table:
+        """Training rows from all over the data."""
+        return joined_table(self._sample)
+
+    def leak_sample(self) -> Sample | None:
+        """Likewise, with their class codes, and with enough rows of a rare class."""
+        return self._by_class.sample()
 
 
 def sample_rate(spool: Spool, training_rows: float) -> float:
@@ -343,22 +350,6 @@ def all_in_split(spool: Spool, split: int) -> Iterable[np.ndarray]:
 
 def row_weights(table: pa.Table) -> np.ndarray:
     return table[WEIGHT].to_numpy() if WEIGHT in table.column_names else np.ones(table.num_rows)
-
-
-def _stacked(tables: list[pa.Table]) -> pa.Table:
-    """One table, though the files of a data set may type a column differently."""
-    names = [name for name in tables[0].column_names if name != WEIGHT]
-    return pa.table({name: _column([table[name] for table in tables]) for name in names})
-
-
-def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
-    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
-    if len(kinds) > 1:
-        return pa.concat_arrays([as_text(piece.combine_chunks()) for piece in pieces])
-    (kind,) = kinds
-    return pa.concat_arrays(
-        [p.combine_chunks() if p.type == kind else pa.nulls(len(p), kind) for p in pieces]
-    )
 
 
 def lacking_classes(

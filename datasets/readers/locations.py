@@ -226,7 +226,8 @@ def _files_in(system: AbstractFileSystem, path: str, info: Info) -> dict[str, In
 
 def _matching(system: AbstractFileSystem, pattern: str, location: str) -> dict[str, Info]:
     """As in a shell, no wildcard matches a leading dot. In a URL, none matches a folder."""
-    found, matches, is_url = {}, system.glob(pattern, detail=True), "://" in location
+    found: dict[str, Info] = {}
+    matches, is_url = system.glob(pattern, detail=True), "://" in location
     if not (matches or is_url):
         raise NoRows(f"no file matches {location}")
     for path, info in matches.items():

@@ -7,12 +7,15 @@ from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import Warn, log
 from lassoflow.datasets.readers import Source
+from lassoflow.datasets.sampling import RowSampler
 from lassoflow.datasets.source import tracing_cells
+from lassoflow.models.assessment import Assessment
 from lassoflow.models.curve import Curve, Scored
 from lassoflow.models.folder import save_model
 from lassoflow.models.model import Model
@@ -41,6 +44,8 @@ class UpdateResult:
     consumed: list[ConsumedFile] = field(default_factory=list)
     newest: pa.Table | None = None
     bad: BadFile | None = None
+    sampler: RowSampler = field(default_factory=lambda: RowSampler(2))
+    class_rows: np.ndarray = field(default_factory=lambda: np.zeros(2, np.int64))
 
     @property
     def rows(self) -> int:
@@ -85,6 +90,7 @@ class Published:
     curve: Curve
     model: Model
     scored: Scored
+    assessment: Assessment
 
     @property
     def lane(self) -> int:
@@ -162,6 +168,9 @@ class _UpdateLoop:
         with attributed_to(item.file), tracing_cells(self._reopened(item.file)):
             result.learner.learn(item, pause)
         result.newest = item.table
+        if self.config.registry.enabled:  # for its gates
+            result.sampler.add(item.table, item.codes)
+            result.class_rows += np.bincount(item.codes, minlength=2)
         progress = f"learn: {result.learner.lanes.rows_seen:,} rows so far, now in {item.file}"
         log.info(progress, extra={"transient": True})
 

@@ -36,6 +36,22 @@ from lassoflow.models.seen_rows import among, short_hashes
 HOLDOUT, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"
 
 
+class Standing(Manifest):
+    """Where a learner stands in the registry, as of its last update.
+
+    Attributes
+    ----------
+    name, champion, version : the registered model, its alias's holder, and the learner's own last.
+    spoilt : that version was held for bad rows, which the learner has learned.
+    """
+
+    FILE = "standing.json"
+    name: str
+    champion: int | None
+    version: int | None = None
+    spoilt: bool = False
+
+
 class OnlineFolder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().absolute()
@@ -90,6 +106,12 @@ class OnlineFolder:
             current = None
         if current is None or current.origin != model.origin or digest(current) != digest(model):
             save_model(model, self.path)
+
+    def standing(self) -> Standing | None:
+        return Standing.read(self._own) if (self._own / Standing.FILE).exists() else None
+
+    def set_standing(self, standing: Standing) -> None:
+        standing.write(self._own)
 
     def is_logged(self, model: Model) -> bool:
         return self._logged.exists() and self._logged.read_text() == digest(model)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
 from numba import njit
+from scipy.special import expit
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import OnlineConfig
@@ -225,6 +226,7 @@ class OnlineLearner:
     Attributes
     ----------
     recent : the newest rows, each as its label, its weight and every lane's margin.
+    recent_marks : the marks of the last of those rows. Release 0.1.0 kept none.
     marks : short hashes of all rows learned, by which the registry tells unseen ones.
     traced : the column of each traced feature that has occurred.
     """
@@ -238,6 +240,7 @@ class OnlineLearner:
     marks: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.uint32)])
     traced: dict[str, int] = field(default_factory=dict)
     trace: FTRLTrace | None = None
+    recent_marks: list[np.ndarray] = field(default_factory=lambda: [np.empty(0, np.uint32)])
 
     def learn(self, rows: LabelledRows, pause: Pause | None = None) -> None:
         """`pause` is a row, and what to call just before it. It changes nothing that is learned."""
@@ -265,6 +268,7 @@ class OnlineLearner:
         counted = weights > 0
         self.class_rows += np.bincount(labels[counted], minlength=2)
         self.marks.append(short_hashes(keys[counted]))
+        self.recent_marks.append(self.marks[-1])
         self.recent.append(np.column_stack([labels, weights, margins])[counted])
         if sum(map(len, self.recent)) > 2 * settings.window:
             self.window()
@@ -274,7 +278,14 @@ class OnlineLearner:
         settings = self.setup.online
         rows = np.concatenate([np.empty((0, 2 + len(settings.l1s))), *self.recent])
         self.recent = [rows[-settings.window :]]
+        self.recent_marks = [np.concatenate(self.recent_marks)[-settings.window :]]
         return self.recent[0]
+
+    def forecasts(self, lane: int) -> tuple[np.ndarray, np.ndarray]:
+        """The recent rows' sorted marks, and what the lane said of each before learning it."""
+        rows, marks = self.window(), self.recent_marks[0]
+        distinct, firsts = np.unique(marks, return_index=True)
+        return distinct, expit(rows[len(rows) - len(marks) :, 2 + lane][firsts])
 
     def all_marks(self) -> np.ndarray:
         """Sorted and distinct."""
@@ -291,11 +302,8 @@ class OnlineLearner:
 
     def save(self, folder: Path) -> None:
         arrays = self.lanes.to_arrays()
-        arrays |= {
-            "class_rows": self.class_rows,
-            "recent": self.window(),
-            "marks": self.all_marks(),
-        }
+        arrays |= {"class_rows": self.class_rows, "recent": self.window()}
+        arrays |= {"marks": self.all_marks(), "recent_marks": self.recent_marks[0]}
         arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
         files = {ARRAYS: pack_arrays(arrays), NAMES_FILE: self.namer.names.to_parquet()}
         self.namer.featurizer.save(folder / FEATURIZER)
@@ -321,6 +329,7 @@ class OnlineLearner:
             [arrays["marks"]],
             progress.traced,
             FTRLTrace(*traces) if traces else None,
+            [arrays.get("recent_marks", np.empty(0, np.uint32))],
         )
 
 

@@ -1,7 +1,7 @@
 """Where an update starts: a new learner, another model's weights, or the saved settings."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain
 
@@ -16,6 +16,7 @@ from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRul
 from lassoflow.datasets.features.family import Terms
 from lassoflow.datasets.features.featurizer import DEFAULT_BITS
 from lassoflow.datasets.features.names import BucketNames
+from lassoflow.datasets.features.plan import AnyFamily
 from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import LABEL, Layout, NoRows
 from lassoflow.datasets.readers.columns import canonical_label, folded
@@ -71,7 +72,13 @@ def _begin(
             raise InputError(f"no column of {files[0].name} gives features; set their kinds")
         namer, lanes = FeatureNamer(featurizer), Lanes.start(config.online, featurizer.n_features)
     else:
-        rule, (namer, coef) = parent.origin.label_rule, _inherited(config, warn, parent, sample)
+        # Columns that the parent does not use may have been left out for good reason.
+        others = {"other_columns": "ignore"} if parent.featurizer.families else {}
+        asked = config.features.model_copy(update=others)
+        namer, coef = _inherited(
+            parent, lambda: StreamFeaturizer.for_rows(sample, asked, warn), warn
+        )
+        rule = parent.origin.label_rule
         lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
@@ -139,10 +146,10 @@ def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
 
 
 def _inherited(
-    config: Config, warn: Warn, parent: Model, sample: pa.Table
+    parent: Model, further: Callable[[], Featurizer], warn: Warn
 ) -> tuple[FeatureNamer, sp.csr_matrix]:
     """The parent's features in a hashed space, where new ones can join them, and its weights."""
-    old, features = parent.featurizer, config.features
+    old = parent.featurizer
     if parent.trees:
         warn("an online model is linear: it starts from the weights, without the trees")
     if isinstance(old, FittedFeaturizer) and any(
@@ -150,16 +157,27 @@ def _inherited(
     ):
         warn("the starting model scales by its vocabulary, so no new feature can join it")
         return FeatureNamer(old), sp.csr_matrix(parent.weights)
-    # Columns that the parent does not use may have been left out for good reason.
-    asked = features.model_copy(update={"other_columns": "ignore"}) if old.families else features
-    added = StreamFeaturizer.for_rows(sample, asked, warn).families
+    added, bits = tuple[AnyFamily, ...](), DEFAULT_BITS
+    if isinstance(stream := further(), StreamFeaturizer):
+        added, bits = stream.families, stream.bits
     titles = {family.title for family in old.families}
     families = [*old.families, *(family for family in added if family.title not in titles)]
-    bits = old.bits if isinstance(old, StreamFeaturizer) else features.hashing or DEFAULT_BITS
+    bits = old.bits if isinstance(old, StreamFeaturizer) else bits
     buckets = _buckets(old, bits).astype(np.int64)
     coef = sp.csr_matrix((parent.weights[0], (np.zeros_like(buckets), buckets)), (1, 1 << bits))
     names = BucketNames.of(buckets, old.names())
     return FeatureNamer(StreamFeaturizer(families, bits), names), coef
+
+
+def restart(config: Config, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
+    """Replace what the learner has learned by `parent`'s weights. Consumed files stay consumed."""
+    assert folder.state is not None
+    online = config.online.model_copy(update={"start": None})
+    old = OnlineLearner.open(folder.state, online)
+    namer, coef = _inherited(parent, lambda: old.namer.featurizer, warn)
+    lanes = Lanes.start(online, coef.shape[1], coef, float(parent.intercepts[0]))
+    setup = old.setup.model_copy(update={"threshold": parent.threshold})
+    folder.commit(OnlineLearner(setup, namer, lanes, old.ledger, marks=[old.all_marks()]).save)
 
 
 def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:

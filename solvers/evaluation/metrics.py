@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 SMALLEST_PROBABILITY = 1e-15
+_Z = 1.959964  # for intervals of 95%
 
 
 class Metric(StrEnum):
@@ -38,6 +39,24 @@ class Estimate:
     def merit(self) -> float:
         """The value, signed so that more is better."""
         return self.value if self.higher_is_better else -self.value
+
+    @property
+    def error(self) -> float:
+        return float(np.linalg.norm(self.influence))
+
+    def interval(self, fewest_rows: int | None) -> tuple[float, float]:
+        """At 95%: normal or, given the `fewest_rows` that a share rests on, Wilson's.
+
+        A share of 0 or 1 has no error of its own, so only those rows say how sure it is.
+        """
+        value, error = self.value, self.error
+        if fewest_rows is None:
+            return max(value - _Z * error, 0.0), value + _Z * error
+        variance = value * (1 - value)
+        count = variance / error**2 if min(variance, error) > 1e-12 else max(fewest_rows, 1)
+        reach, pull = _Z * np.sqrt(abs(variance) / count + (_Z / 2 / count) ** 2), _Z**2 / count
+        low, high = np.clip((value + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1)
+        return float(min(low, value)), float(max(high, value))
 
     def paired_error(self, other: "Estimate") -> float:
         return float(np.linalg.norm(self.influence - other.influence))
@@ -112,9 +131,11 @@ def estimate(
     if metric == Metric.LOG_LOSS:
         of_truth = probabilities[np.arange(len(labels)), labels]
         losses = -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
-        return _mean(losses, weights, higher_is_better=False)
+        return weighted_mean(losses, weights, higher_is_better=False)
     if metric == Metric.ACCURACY:
-        return _mean(decide(probabilities, threshold) == labels, weights, higher_is_better=True)
+        return weighted_mean(
+            decide(probabilities, threshold) == labels, weights, higher_is_better=True
+        )
     measures: dict[Metric, Callable[[Ranking], _Ranked]] = {
         Metric.AUC: _auc,
         Metric.PR_AUC: _average_precision,
@@ -145,7 +166,9 @@ def by_class(
     return [{name: values[k].item() for name, values in columns.items()} for k in range(n_classes)]
 
 
-def _mean(values: np.ndarray, weights: np.ndarray, *, higher_is_better: bool) -> Estimate:
+def weighted_mean(
+    values: np.ndarray, weights: np.ndarray, *, higher_is_better: bool = True
+) -> Estimate:
     if not weights.any():
         return Estimate(np.nan, np.zeros(len(weights)), higher_is_better)
     shares = weights / weights.sum()

@@ -36,23 +36,18 @@ def wait_for_points(chart, count):
     return points
 
 
-def test_the_scatter_across_nights_and_within_one(page, stack, nights):
+def test_the_view_draws_a_line_and_a_chosen_point_for_each_night(page, stack, nights):
     open_mlflow(page, stack, "experiments")
     page.get_by_role("button", name="Model training").click()
     page.get_by_role("link", name="shop", exact=True).click()
     page.get_by_role("button", name="Views").click()
     page.get_by_text(VIEW_NAME).click()
-    page.get_by_text("C=0.03").first.wait_for()
     page.locator("label", has=page.locator("input[value=CHART]")).click()
+    page.get_by_text("by_nnz/auc vs by_nnz/chosen_auc").wait_for()
     chart = page.locator(".js-plotly-plot").first
-    page.get_by_text("nnz vs. auc").wait_for()
-    points = wait_for_points(chart, 2 * len(CS))
+    points = wait_for_points(chart, 2)
     assert len(set(points.evaluate_all("all => all.map(point => point.style.fill)"))) == 2
-
-    search = page.get_by_role("combobox").first
-    search.fill(f"tags.mlflow.parentRunId = '{nights[0][1].run_id}'")
-    search.press("Enter")
-    wait_for_points(chart, len(CS))
+    assert chart.evaluate("chart => chart.layout.xaxis.type") == "log"
 
 
 def test_the_parents_first_charts_are_the_curve(page, stack, nights):

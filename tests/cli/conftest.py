@@ -1,16 +1,2 @@
-import pytest
-
-from lassoflow.cli.main import run
+from support.commands import command as command
 from support.homes import home as home
-
-
-@pytest.fixture
-def command(capsys):
-    def call(*arguments, status=0):
-        capsys.readouterr()
-        found = run([str(argument) for argument in arguments])
-        printed = capsys.readouterr()
-        assert found == status, printed.err
-        return printed
-
-    return call

@@ -36,7 +36,7 @@ def test_train_prints_json_alone_on_standard_output(command, data):
     keys = {"C", "nnz", "objective", "outcome", *METRICS}
     assert [set(point) for point in result["path"]] == [keys] * 4
     assert set(result["chosen"]) == {"C", "nnz", "gap"}
-    assert {k: set(v) for k, v in result["test"].items()} == {"linear": METRICS, "xgboost": METRICS}
+    assert set(result["test"]["linear"]) == set(result["test"]["xgboost"]) >= METRICS
     assert {"ingest", "build", "search", "choose", "refine", "xgboost"} <= set(result["seconds"])
     assert load_model(result["model"]).kind == result["champion"]
     assert "search: done" in printed.err
@@ -53,7 +53,8 @@ def test_the_closing_table_marks_the_choice(command, data, model):
 def test_select_stops_after_refinement(command, data, tmp_path):
     printed = command("select", data, "--label", "bought", "--json", "--out", tmp_path, *FAST)
     result = json.loads(printed.out)
-    assert set(result) == {"run_id", "model", "path", "chosen", "report", "seconds"}
+    assert set(result) >= {"run_id", "model", "path", "chosen", "report", "seconds"}
+    assert "test" not in result
     assert "xgboost" not in result["seconds"]
     assert load_model(tmp_path).transform(data).shape == (1500, result["chosen"]["nnz"])
 

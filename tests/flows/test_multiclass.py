@@ -15,6 +15,7 @@ from lassoflow.cli.main import run
 from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
+from lassoflow.models.curve import HEADLINE_METRICS
 from lassoflow.models.download import download
 from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
@@ -59,7 +60,7 @@ def test_three_classes_need_no_setting(trained):
 def test_figures_are_scikit_learns_on_the_test_file(trained, fresh, kind):
     model, summary, truth = load_model(trained.folders[kind]), trained.summary(), fresh["label"]
     chances, predicted = model.predict_proba(fresh), model.predict(fresh)
-    assert summary["test"][kind] == pytest.approx(
+    assert {name: summary["test"][kind][name] for name in HEADLINE_METRICS} == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, chances, multi_class="ovr"),
             "accuracy": metrics.accuracy_score(truth, predicted),

@@ -80,7 +80,9 @@ def test_the_guard_judges_on_the_newest_rows_before_they_are_learned(update, tmp
     assert "it is worse" in worse.reason
 
     test = as_csv(clicks(500, seed=4), tmp_path, "test.csv")
-    poisoned = update(spoilt[:3200].assign(page="p1"), f"data.test={test}").decision
+    poisoned = update(
+        spoilt[:3200].assign(page="p1"), f"data.test={test}", "gates.columns=false"
+    ).decision
     assert not poisoned.promoted
     assert "it is worse" in poisoned.reason
     champion = load_model(f"models:/{worse.name}@champion")

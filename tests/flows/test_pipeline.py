@@ -12,6 +12,7 @@ from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
+from lassoflow.models.curve import HEADLINE_METRICS
 from lassoflow.models.folder import saved_bytes
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
@@ -70,7 +71,7 @@ def test_test_figures_are_the_saved_models_on_the_test_file(additive, tmp_path):
     for kind, figures in result.summary()["test"].items():
         model = load_model(result.folders[kind])
         chances = model.predict_proba(fresh)[:, 1]
-        assert figures == pytest.approx(
+        assert {name: figures[name] for name in HEADLINE_METRICS} == pytest.approx(
             {
                 "auc": metrics.roc_auc_score(truth, chances),
                 "accuracy": np.mean((chances > 0.3) == (truth == "yes")),
@@ -175,7 +176,8 @@ def test_a_refit_trains_on_every_row_and_keeps_the_test_figures(interacting):
     before, after = load_model(plain.model), load_model(refitted.model)
     assert after.origin.trained_on == ("train", "validation", "test")
     assert after.trees.rounds == before.trees.rounds
-    assert refitted.summary()["test"] == plain.summary()["test"]
+    for kind, model in plain.evaluated.items():
+        assert refitted.evaluated[kind].test.intervals == model.test.intervals
     seen = plain.data.score(after, "test").figures(plain.run.config.choice)
     assert seen["log_loss"] < plain.evaluated["xgboost"].test["log_loss"]
 

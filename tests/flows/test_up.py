@@ -3,6 +3,8 @@
 import json
 import signal
 import socket
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pandas as pd
@@ -11,10 +13,12 @@ import pytest
 from filelock import FileLock
 
 from lassoflow.cli.main import run as command
+from lassoflow.cli.servers.service import answers
 from lassoflow.models import load_model
-from support.pipeline import additive_table
-from support.processes import PATIENCE, processes_of, wait_for
-from support.stack import NEVER
+from support.nights import rows_of
+from support.pipeline import additive_table, as_csv, as_flags
+from support.processes import PATIENCE, clean_env, processes_of, wait_for
+from support.stack import NEVER, receiver
 from support.stack import stack as stack
 
 POOR = ["search.Cs=[0.004]", "xgboost.enabled=false"]
@@ -162,6 +166,62 @@ def test_a_cancelled_run_and_a_killed_one_end_as_killed_and_leave_no_process(sta
         wait_for(lambda: not any(process.is_running() for process in processes))
     params = stack.mlflow_run(killed).data.params
     assert (params["registry.name"], params["tracking.experiment"]) == ("shop-dev", "shop-dev")
+
+
+def test_a_held_run_has_its_own_state_and_its_event_reaches_a_webhook(stack):
+    rows = rows_of(0, 5)
+    rows.assign(refund=rows["noise"].where(rows["bought"] == "yes")).to_csv(
+        stack.folder / "leak.csv", index=False
+    )
+    with receiver() as (url, received):
+        deploy = ["--config", "config.yaml", "--cron", NEVER, "--webhook", url]
+        stack.python("-m", "lassoflow.cli", "deploy", *deploy[:-1], f"{url}/replaced")
+        stack.python("-m", "lassoflow.cli", "deploy", *deploy)
+        settings = [*POOR[1:], "split.time=date", "registry.name=leaky"]
+        held = stack.submit("train-l1/prod", data="leak.csv", overrides=settings)
+        assert stack.final_state(held) == "COMPLETED"
+        (message,) = wait_for(lambda: received)
+    assert (message["name"], message["failed_gates"]) == ("leaky", ["leak"])
+    assert "'refund' gives the label away" in message["text"]
+    flow_run = stack.api(f"flow_runs/{held}")
+    assert (flow_run["state_name"], flow_run["name"][:11]) == ("Held", "2026-01-06 ")
+
+
+def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
+    (profile := stack.folder / "profile").mkdir()
+    (profile / "profiles.toml").write_text(
+        f'active = "team"\n[profiles.team]\nPREFECT_API_URL = "{stack.prefect_url}/api"\n'
+    )
+    rows = additive_table(600)
+    leak = as_csv(rows.assign(copy=rows["bought"]), stack.folder, "copy.csv")
+    settings = as_flags([*POOR[1:], "search.Cs=1", "registry.fail_on_hold=true"])
+    env = clean_env(PREFECT_HOME=profile, LASSOFLOW_HOME=stack.folder / "elsewhere")
+    env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
+    with receiver() as (proxy, received):
+        ended = subprocess.run(
+            [sys.executable, "-m", "lassoflow.cli", "train", leak, "--label", "bought", *settings],
+            env=env | {"HTTP_PROXY": proxy},
+            capture_output=True,
+            text=True,
+        )
+    assert (ended.returncode, received) == (3, []), ended.stderr
+    assert "is HELD" in ended.stdout
+    failed = stack.api("flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": ["FAILED"]}}}})
+    assert [run["state_name"] for run in failed] == ["Held"]
+
+
+def test_the_next_run_starts_after_the_server_is_killed_mid_run(stack):
+    def server():
+        children = psutil.Process(stack.process.pid).children(recursive=True)
+        return [child for child in children if child.cmdline()[-6:-4] == ["server", "start"]][-1]
+
+    with FileLock(stack.home / "registry.lock"):
+        interrupted = stack.submit("train-l1/prod", overrides=POOR)
+        wait_for(lambda: stack.mlflow_run(interrupted))
+        (killed := server()).kill()
+        killed.wait(PATIENCE)
+        wait_for(lambda: answers(f"{stack.prefect_url}/api/health"))
+    assert stack.final_state(stack.submit("train-l1/prod", overrides=POOR)) == "COMPLETED"
 
 
 def test_selection_nests_in_a_foreign_flow_and_changes_none_of_its_settings(stack):

@@ -15,3 +15,10 @@ def test_ports_are_published_on_loopback_only():
 
 def test_the_image_does_not_run_as_root():
     assert int(re.findall(r"^USER (\S+)", (INFRA / "Dockerfile").read_text(), re.M)[-1]) > 0
+
+
+def test_one_service_builds_the_image_and_mlflow_waits_for_its_schema():
+    services = yaml.safe_load((INFRA / "compose.yaml").read_text())["services"]
+    assert sum("build" in service for service in services.values()) == 1
+    (step,) = services["mlflow"]["depends_on"]
+    assert services[step]["command"].startswith("mlflow db upgrade")

@@ -82,6 +82,8 @@ def test_a_deployment_trains_and_registers_on_postgres_and_dask(postgres, tmp_pa
         command, env = shlex.split(services[name]["command"]), services[name].get("environment", {})
         return running.enter_context(Service(name, command, env | homes, tmp_path / f"{name}.log"))
 
+    schema = services["mlflow-schema"]
+    servers.python("-m", *shlex.split(schema["command"]), **schema["environment"])
     with ExitStack() as running:
         started = {name: start(name) for name in ["prefect", "mlflow", "dask-scheduler"]}
         started["prefect"].wait_until(lambda: answers(f"{servers.prefect_url}/api/health"))

@@ -1,10 +1,13 @@
 """Real servers for tests, on loopback and free ports. Import the `stack` fixture to use one."""
 
+import json
 import re
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
 import mlflow
@@ -129,3 +132,26 @@ class MlflowServer(Service):
     def wait(self):
         self.wait_until(lambda: answers(f"{self.url}/health"))
         return self
+
+
+@contextmanager
+def receiver():
+    """The address of a server that notes the JSON of each request, and the list of those."""
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(
+                json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "0")
+            )
+            self.send_response(204)
+            self.end_headers()
+
+        do_GET = do_POST
+
+    with ThreadingHTTPServer((HOST, 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://{HOST}:{server.server_port}", received
+        finally:
+            server.shutdown()

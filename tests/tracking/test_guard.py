@@ -133,7 +133,7 @@ def test_a_model_over_its_budget_is_refused(night, client, name, monkeypatch):
     night(ROWS[:1000], POOR)
     # Training itself keeps to the budgets, so only a slower moment can get here.
     monkeypatch.setattr(
-        "lassoflow.tracking.registry.comparison.exceeded_budget", lambda *_: "it is too slow"
+        "lassoflow.tracking.registry.candidate.exceeded_budget", lambda *_: "it is too slow"
     )
     assert night(ROWS[:1000]).decision.reason.endswith("but it is too slow")
     assert holder(client, name) == 1

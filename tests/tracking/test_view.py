@@ -2,28 +2,32 @@
 
 import json
 
-import mlflow
-
-from lassoflow.core.home import tracking_uri
-from lassoflow.flows.pipeline import select
 from lassoflow.tracking import names
-from support.pipeline import additive_table, as_csv, quick_config
 
 
-def test_the_view_finds_each_nights_children_in_a_colour_of_their_own(tmp_path):
-    config = quick_config(as_csv(additive_table(300), tmp_path), label="bought")
-    first = select(config).run_id
-    client = mlflow.MlflowClient(tracking_uri())
-    experiment = client.get_experiment(client.get_run(first).info.experiment_id)
+def view_of(nights):
+    return nights.client.get_experiment_by_name(nights.name)
+
+
+def test_the_view_has_a_line_for_each_night_named_by_its_date_with_its_chosen_point(nights):
+    results = [nights.train(last, "search.Cs=[0.01, 0.1, 1]") for last in (13, 14)]
+    experiment, client = view_of(nights), nights.client
     view = json.loads(json.loads(experiment.tags[names.VIEW])["state"])
-    client.set_experiment_tag(experiment.experiment_id, names.VIEW, "the user's own")
-    second = select(config).run_id
-
-    shown = client.search_runs(
-        [experiment.experiment_id], view["searchFilter"], order_by=[f"{view['orderByKey']} DESC"]
+    shown = client.search_runs([experiment.experiment_id], view["searchFilter"])
+    assert [run.info.run_name for run in shown] == ["2026-01-15 train-l1", "2026-01-14 train-l1"]
+    assert len({run.data.tags[names.COLOUR] for run in shown}) == 2
+    curve, chosen = (
+        {(m.step, m.value) for m in client.get_metric_history(results[0].run_id, key)}
+        for key in view["compareRunCharts"][0]["selectedMetricKeys"]
     )
-    assert [run.data.tags["mlflow.parentRunId"] for run in shown] == [second] * 4 + [first] * 4
-    colours = [client.get_run(parent).data.tags[names.COLOUR] for parent in (second, first)]
-    assert [run.data.tags[names.COLOUR] for run in shown] == [colours[0]] * 4 + [colours[1]] * 4
-    assert colours[0] != colours[1]
-    assert client.get_experiment(experiment.experiment_id).tags[names.VIEW] == "the user's own"
+    assert [nnz for nnz, _ in chosen] == [results[0].curve.chosen.nnz]
+    assert chosen < curve
+
+
+def test_a_users_view_stays_and_the_last_releases_is_replaced(nights):
+    nights.train(13)
+    experiment = view_of(nights).experiment_id
+    for saved, stays in ("the user's own", True), ("tags.outcome != 'stopped early'", False):
+        nights.client.set_experiment_tag(experiment, names.VIEW, saved)
+        nights.train(13)
+        assert (view_of(nights).tags[names.VIEW] == saved) == stays

@@ -1,90 +1,150 @@
-"""Registers a model, and guards the `champion` alias."""
+"""Registers a model, and guards the `champion` alias: first by the gates, then by comparison."""
 
 import json
+import math
 import tempfile
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import xxhash
+from mlflow.exceptions import MlflowException
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
 from lassoflow.core.redaction import redact_all
-from lassoflow.models.download import download
+from lassoflow.datasets.readers.layout import IDS, VALUES
+from lassoflow.models.download import Unreachable
+from lassoflow.models.folder import saved_bytes
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
+from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
-from lassoflow.tracking.registry.comparison import (
-    Candidate,
-    CurrentChampion,
-    Drift,
-    Verdict,
-    compare,
-    measure_drift,
-)
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
+from lassoflow.tracking.registry.drift import Drift, measure_drift, unseen_terms
+from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
+from lassoflow.tracking.registry.observed import as_date
+from lassoflow.tracking.registry.profile import PROFILE, Baseline, Profile, score_of
 from lassoflow.tracking.registry.versions import Decision, Versions
+from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 
-PROFILE = "profile"
+PROFILED_COLUMNS = 200  # besides those that the model uses
+
+
+@dataclass(frozen=True)
+class _Judgement:
+    verdict: Verdict
+    gates: dict[str, str]
+    drift: Drift | None
+    profile: Profile
 
 
 def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
-    """Register the candidate as a new version, which takes the alias if it is no worse."""
-    profile = Profile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
-    with tempfile.TemporaryDirectory() as scratch:
-        profile.save(Path(scratch))
-        tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
-    versions = Versions(tracker.client, config.registered_name)
-    digest = _digest(candidate.model)
+    """Register it as a new version, which takes the alias if it is sound and no worse."""
+    versions, digest = Versions(tracker.client, config.registered_name), _digest(candidate.model)
     with versions.lock():
-        version = versions.add(candidate.uri, tracker.run_id, digest)
         holder = versions.holder()
         while True:
-            verdict, drift = _challenge(config, candidate, profile, versions, holder)
+            judged = _judge(config, candidate, versions, holder)
             if (now := versions.holder()) == holder:
                 break
             holder = now  # a run on another machine moved the alias meanwhile
+        with tempfile.TemporaryDirectory() as scratch:
+            judged.profile.save(Path(scratch))
+            with storing_artifacts():
+                tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
+        verdict, gates = judged.verdict, judged.gates
         veto = _veto(config, candidate, versions.is_withdrawn(digest))
-        promoted = verdict.passed and not veto
-        reason = redact_all(
-            f"{verdict.reason}, but {veto}" if verdict.passed and veto else verdict.reason
-        )
-        outcome = "promoted" if promoted else "held"
-        versions.record(version, outcome, reason)
+        promoted = verdict.passed and not veto and not gates
+        reason = f"{verdict.reason}, but {veto}" if verdict.passed and veto else verdict.reason
+        failures = "; ".join(f"gate {name}: {complaint}" for name, complaint in gates.items())
+        reason, seen = redact_all(failures or reason), candidate.observed
+        tags = {names.DECISION: "promoted" if promoted else "held", names.REASON: reason[:4900]}
+        tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
+        day = None if seen.newest is None or seen.clock else str(as_date(seen.newest))
+        tags |= {names.DATA_DATE: day} if day else {}
+        version = versions.add(candidate.uri, tracker.run_id, tags | {names.DIGEST: digest})
         if promoted:
-            versions.promote(version, holder)
-    figures = drift.figures if drift else {}
+            versions.move(version, holder, "promoted")
+    drift = judged.drift.figures if judged.drift else {}
+    figures = verdict.figures | {"bytes": saved_bytes(candidate.model)}
     tracker.log(
-        metrics={names.REGISTRY + name: value for name, value in verdict.figures.items()}
-        | {names.DRIFT + name: value for name, value in figures.items()},
-        tags={
-            names.DECISION: outcome,
-            names.REASON: reason,
-            names.REGISTERED_VERSION: f"{versions.name}/{version}",
-        },
+        metrics={names.REGISTRY + name: value for name, value in figures.items()}
+        | {names.DRIFT + name: value for name, value in drift.items()},
+        tags=tags | {names.REGISTERED_VERSION: f"{versions.name}/{version}"},
     )
-    if drift:
-        tracker.log_json("drift.json", drift.details)
-    return Decision(versions.name, version, promoted, reason, holder, figures)
+    if judged.drift:
+        tracker.log_json("drift.json", judged.drift.details)
+    # Losing a fair comparison is an ordinary night. Being unable to have one is not.
+    held = bool(gates) or not (verdict.passed or verdict.figures)
+    return Decision(versions.name, version, promoted, reason, holder, drift, [*gates], held, day)
 
 
-def _challenge(
-    config: Config, candidate: Candidate, profile: Profile, versions: Versions, version: int | None
-) -> tuple[Verdict, Drift | None]:
-    if version is None:
-        return Verdict(True, "no version holds the alias"), None
+def _judge(
+    config: Config, candidate: Candidate, versions: Versions, version: int | None
+) -> _Judgement:
+    holder, verdict = None, Verdict(True, "no version holds the alias")
     try:
-        holder = _load_holder(versions, version)
+        holder = None if version is None else load_holder(versions, version)
     except InputError as error:
-        return Verdict(False, f"version {version} cannot be compared with: {error}"), None
-    return compare(config, candidate, holder), measure_drift(candidate, profile, holder)
+        verdict = Verdict(False, f"version {version} cannot be compared with: {error}")
+    profile = Profile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
+    rows, leaks = score_held_out(config, candidate, holder), find_leaks(candidate)
+    drift = measure_drift(candidate, profile, holder) if holder else None
+    evidence = Evidence(config, candidate, holder, rows, drift, leaks)
+    profile = replace(profile, baseline=_baseline(evidence, profile), forecasts=candidate.forecasts)
+    verdict = compare(config, candidate, holder, rows) if holder else verdict
+    return _Judgement(verdict, failed_gates(evidence), drift, profile)
 
 
-def _load_holder(versions: Versions, version: int) -> CurrentChampion:
-    model = load_model(f"models:/{versions.name}/{version}")
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = download(f"runs:/{versions.get(version).run_id}/{PROFILE}", scratch)
-        return CurrentChampion(version, model, Profile.open(folder))
+def load_holder(versions: Versions, version: int) -> CurrentChampion:
+    """Files that are gone are an `InputError`; a store that fails just now is MLflow's error."""
+    run_id = versions.get(version).run_id or ""
+    try:
+        model, profile = load_model(f"models:/{versions.name}/{version}"), Profile.of_run(run_id)
+    except Unreachable as error:
+        raise MlflowException(str(error)) from None
+    if not profile.baseline.counts:  # release 0.1.0 kept its figures only in the run
+        auc = versions.client.get_run(run_id).data.metrics.get(f"{names.TEST}{model.kind}/auc")
+        profile = replace(profile, baseline=Baseline(auc=auc))
+    return CurrentChampion(version, model, profile)
+
+
+def _baseline(evidence: Evidence, profile: Profile) -> Baseline:
+    """What later candidates, and batches to score, are held to if this one gets the alias."""
+    candidate, seen, rows = evidence.candidate, evidence.candidate.observed, evidence.rows.new
+    model, usual, auc = (
+        candidate.model,
+        evidence.usual,
+        rows.estimate(evidence.config.choice, Metric.AUC),
+    )
+    wanted = {
+        *model.origin.layout.feature_columns[:PROFILED_COLUMNS],
+        *model.featurizer.input_columns,
+    }
+    found = {name: seen.column_profile(name) for name in sorted(wanted - {IDS, VALUES})}
+    columns, newest, clock = (
+        {name: own for name, own in found.items() if own},
+        seen.newest,
+        seen.clock,
+    )
+    if candidate.forecasts is not None:  # one update shows too little of what is usual
+        known = {name: was for name, was in usual.columns.items() if name in wanted}
+        columns = known | {name: own.widened(known.get(name, own)) for name, own in columns.items()}
+        newest, clock = (usual.newest, usual.clock) if newest is None else (newest, clock)
+    scores = score_of(rows.probabilities)
+    return Baseline(
+        counts=seen.counts.tolist(),
+        newest=newest,
+        clock=clock,
+        columns=columns,
+        leaks=[*evidence.leaks],
+        auc=None if math.isnan(auc.value) else auc.value,
+        scores=np.quantile(scores, np.linspace(0, 1, 101)).tolist() if len(scores) else [],
+        unseen={name: n / total for name, (n, total) in unseen_terms(profile, candidate).items()},
+    )
 
 
 def _veto(config: Config, candidate: Candidate, withdrawn: bool) -> str | None:

@@ -1,24 +1,55 @@
 """A model's side artifact: what later runs need to know of the data that it was trained on."""
 
+import tempfile
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.plan import AnyFamily
+from lassoflow.models.download import download
 from lassoflow.models.seen_rows import among, short_hashes
+from lassoflow.tracking.registry.observed import ColumnProfile
 
-ARRAYS = "hashes.npz"
+PROFILE, ARRAYS = "profile", "hashes.npz"
+_FORECASTS = ("forecast_marks", "forecasts")
 # Of a larger vocabulary only the lowest hashes are kept: a sample that new terms can be held to.
 MOST_TERMS = 1_000_000
 EVERY_HASH = 2**32 - 1
+
+
+class Baseline(Spec):
+    """How a model's data and scores looked. Release 0.1.0 kept none of this.
+
+    Attributes
+    ----------
+    counts, newest, clock : as in `Observed`.
+    leaks : the columns and features that seemed to give the label away.
+    auc, scores, unseen : on its held-out rows. The percentiles of `score_of`, and by column the
+        share of terms that training lacked.
+    """
+
+    counts: list[list[float]] = Field(default_factory=list)
+    newest: float | None = None
+    clock: str | None = None
+    columns: dict[str, ColumnProfile] = Field(default_factory=dict)
+    leaks: list[str] = Field(default_factory=list)
+    auc: float | None = None
+    scores: list[float] = Field(default_factory=list)
+    unseen: dict[str, float] = Field(default_factory=dict)
+
+
+def score_of(probabilities: np.ndarray) -> np.ndarray:
+    """The column `probability` of the predictions."""
+    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
 
 
 class _ProfileManifest(Manifest):
@@ -27,6 +58,7 @@ class _ProfileManifest(Manifest):
     label_rates: dict[str, float]
     families: tuple[AnyFamily, ...]
     highest_hash: int
+    baseline: Baseline = Baseline()
 
     @model_validator(mode="before")
     @classmethod
@@ -38,13 +70,19 @@ class _ProfileManifest(Manifest):
 
 @dataclass(frozen=True)
 class Profile:
-    """`terms` holds each family's sorted hashes. For `marks`, see `seen_rows`."""
+    """`terms` holds each family's sorted hashes. For `marks`, see `seen_rows`.
+
+    An online model has learned every row, so `forecasts` holds what it said of the newest ones just
+    before it did: their sorted marks, and the positive class's probabilities.
+    """
 
     label_rates: dict[str, float]
     families: tuple[AnyFamily, ...]
     terms: list[np.ndarray]
     highest_hash: int
     marks: np.ndarray | None
+    baseline: Baseline = field(default_factory=Baseline)
+    forecasts: tuple[np.ndarray, np.ndarray] | None = None
 
     @classmethod
     def of(
@@ -80,8 +118,12 @@ class Profile:
     def save(self, folder: Path) -> None:
         arrays = {f"arr_{k}": terms for k, terms in enumerate(self.terms)}
         arrays |= {} if self.marks is None else {"marks": self.marks}
+        arrays |= dict(zip(_FORECASTS, self.forecasts or (), strict=False))
         _ProfileManifest(
-            label_rates=self.label_rates, families=self.families, highest_hash=self.highest_hash
+            label_rates=self.label_rates,
+            families=self.families,
+            highest_hash=self.highest_hash,
+            baseline=self.baseline,
         ).write(folder, {ARRAYS: pack_arrays(arrays)})
 
     @classmethod
@@ -89,5 +131,11 @@ class Profile:
         manifest = _ProfileManifest.read(folder)
         arrays = unpack_arrays(manifest.file(folder, ARRAYS))
         terms = [arrays[f"arr_{k}"] for k in range(len(manifest.families))]
-        marks = arrays.get("marks")
-        return cls(manifest.label_rates, manifest.families, terms, manifest.highest_hash, marks)
+        known = manifest.label_rates, manifest.families, terms, manifest.highest_hash
+        forecasts: Any = tuple(arrays[name] for name in _FORECASTS if name in arrays) or None
+        return cls(*known, arrays.get("marks"), manifest.baseline, forecasts)
+
+    @classmethod
+    def of_run(cls, run_id: str) -> Self:
+        with tempfile.TemporaryDirectory() as scratch:
+            return cls.open(download(f"runs:/{run_id}/{PROFILE}", scratch))

@@ -1,12 +1,16 @@
 """One registered model: its versions, and the moves of its `champion` alias."""
 
+import json
+import shlex
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
 
 from mlflow import MlflowClient
-from mlflow.entities.model_registry import ModelVersion
+from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, first_line, listed
@@ -19,7 +23,13 @@ from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
 
 @dataclass(frozen=True)
 class Decision:
-    """`holder` had the alias before. `drift` compares the two models' data and features."""
+    """What the registry made of a new version.
+
+    Attributes
+    ----------
+    holder, drift : the version that had the alias, and how the two differ in data and features.
+    held : a gate failed, or no comparison was possible. Merely being worse is not that.
+    """
 
     name: str
     version: int
@@ -27,15 +37,39 @@ class Decision:
     reason: str
     holder: int | None = None
     drift: dict[str, float] = field(default_factory=dict)
+    failed_gates: list[str] = field(default_factory=list)
+    held: bool = False
+    data_date: str | None = None
 
     def summary(self) -> dict[str, Any]:
         return asdict(self)
 
     def __str__(self) -> str:
-        outcome = "takes" if self.promoted else "does not take"
-        return (
-            f"Registry: {self.name} version {self.version} {outcome} @{names.ALIAS}: {self.reason}."
-        )
+        outcome = "takes" if self.promoted else "is HELD from" if self.held else "does not take"
+        said = f"Registry: {self.name} version {self.version} {outcome} @{names.ALIAS}"
+        command = shlex.join(["lassoflow", "promote", self.name, "--to", str(self.version)])
+        return f"{said}: {self.reason}." + f" If the data is right, run: {command}" * self.held
+
+
+class Move(NamedTuple):
+    """The alias went to `version`: promoted, promoted by hand, or restored by a rollback."""
+
+    time: str
+    version: int
+    before: int | None
+    how: str
+
+
+def moves_to(version: ModelVersion) -> list[Move]:
+    own = [(key, value) for key, value in version.tags.items() if key.startswith(names.MOVE)]
+    return [
+        Move(as_time(int(key.removeprefix(names.MOVE))), int(version.version), *json.loads(value))
+        for key, value in own
+    ]
+
+
+def as_time(milliseconds: int, precision: str = "milliseconds") -> str:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC).isoformat(timespec=precision)
 
 
 class Versions:
@@ -46,14 +80,14 @@ class Versions:
         """Held from reading the alias to moving it, since MLflow cannot compare and set."""
         return locked(home() / "registry.lock")
 
-    def add(self, uri: str, run_id: str, digest: str) -> int:
+    def add(self, uri: str, run_id: str, tags: dict[str, str]) -> int:
         with ignoring("RESOURCE_ALREADY_EXISTS"):
-            self.client.create_registered_model(self.name)
+            self.client.create_registered_model(self.name, {names.OWN_MODEL: "true"})
         model_id = uri.removeprefix("models:/")
         # Given the URI itself, MLflow would look it up in its global store instead of ours.
         source = self.client.get_logged_model(model_id).artifact_location
         added = self.client.create_model_version(
-            self.name, source, run_id, tags={names.DIGEST: digest}, model_id=model_id
+            self.name, source, run_id, tags=tags, model_id=model_id
         )
         return int(added.version)
 
@@ -62,7 +96,7 @@ class Versions:
             return self.client.get_model_version(self.name, str(version))
         raise InputError(f"{self.name} has no version {version}")
 
-    def newest(self, count: int) -> list[ModelVersion]:
+    def newest(self, count: int | None = None) -> list[ModelVersion]:
         """By number, since a name with both kinds of quote cannot stand in a search filter."""
         latest = self.client.get_registered_model(self.name).latest_versions
         found: list[ModelVersion] = []
@@ -73,46 +107,69 @@ class Versions:
                 break
         return found
 
+    def _model(self) -> RegisteredModel | None:
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            return self.client.get_registered_model(self.name)
+        return None
+
     def holder(self) -> int | None:
-        version = self.client.get_registered_model(self.name).aliases.get(names.ALIAS)
+        version = model.aliases.get(names.ALIAS) if (model := self._model()) else None
         return None if version is None else int(version)
 
     def is_withdrawn(self, digest: str) -> bool:
-        return names.WITHDRAWN + digest in self.client.get_registered_model(self.name).tags
+        return bool((model := self._model()) and names.WITHDRAWN + digest in model.tags)
 
-    def promote(self, version: int, replaced: int | None) -> None:
-        if replaced is not None:
-            self._tag(version, names.REPLACED, str(replaced))
+    def move(self, version: int, before: int | None, how: str) -> None:
+        """Give it the alias, and note when and how. The caller holds the lock."""
+        if before is not None and how != "restored":
+            self._tag(version, names.REPLACED, str(before))
         self.client.set_registered_model_alias(self.name, names.ALIAS, str(version))
+        self._tag(version, f"{names.MOVE}{time.time_ns() // 10**6}", json.dumps([before, how]))
 
-    def record(self, version: int, decision: str, reason: str) -> None:
-        self._tag(version, names.DECISION, decision)
-        self._tag(version, names.REASON, reason)
+    def promote(self, to: int | None = None) -> tuple[int | None, int]:
+        """Overrides the guard, by default for the newest version. Returns old and new holder."""
+        with self.lock():
+            if to is None and not (newest := self.newest(1)):
+                raise InputError(f"{self.name} has no versions")
+            holder, target = self.holder(), to or int(newest[0].version)
+            if target != holder:
+                self._move_by_hand(target, holder, "promoted by hand")
+        return holder, target
 
     def roll_back(self, to: int | None = None) -> tuple[int | None, int]:
-        """Moves the alias to the version that held it before, or `to` any. Returns old and new."""
+        """To the version that the holder replaced, or `to` any. Returns old and new holder."""
         with self.lock():
             holder = self.holder()
             tags = self.get(holder).tags if holder else {}
             if to is None and names.REPLACED not in tags:
                 raise InputError(f"no version of {self.name} held the alias earlier; use --to")
             target = int(tags[names.REPLACED]) if to is None else to
-            digest = self.get(target).tags.get(names.DIGEST)
-            if target == holder:
-                return holder, target
-            going_back = holder is not None and target < holder
-            self.promote(target, None if going_back else holder)
-            self._tag(target, names.DECISION, "restored" if going_back else "promoted by hand")
-            if holder is not None and going_back:
-                self._tag(holder, names.DECISION, "rolled back")
+            if holder is None or (to is not None and target > holder):
+                self._move_by_hand(target, holder, "promoted by hand")
+            elif target != holder:
+                self._move_by_hand(target, holder, "restored")
+                self._revise(holder, "rolled back", f"in favour of version {target}")
                 # Else the next run on the same data would put the same model straight back.
-                if (withdrawn := tags.get(names.DIGEST)) and withdrawn != digest:
+                withdrawn = tags.get(names.DIGEST)
+                if withdrawn and withdrawn != self.get(target).tags.get(names.DIGEST):
                     self.client.set_registered_model_tag(
                         self.name, names.WITHDRAWN + withdrawn, holder
                     )
-            if digest and self.is_withdrawn(digest):
-                self.client.delete_registered_model_tag(self.name, names.WITHDRAWN + digest)
         return holder, target
+
+    def _move_by_hand(self, version: int, holder: int | None, how: str) -> None:
+        digest = self.get(version).tags.get(names.DIGEST)
+        self.move(version, holder, how)
+        self._revise(version, how, f"in place of version {holder}" if holder else "as the first")
+        if digest and self.is_withdrawn(digest):
+            self.client.delete_registered_model_tag(self.name, names.WITHDRAWN + digest)
+
+    def _revise(self, version: int, decision: str, detail: str) -> None:
+        """The reason says what happened and when, and then what stood before."""
+        tags, now = self.get(version).tags, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        before = f"{tags.get(names.DECISION, 'registered')}: {tags.get(names.REASON, 'by hand')}"
+        self._tag(version, names.DECISION, decision)
+        self._tag(version, names.REASON, f"at {now}, {detail}; before that, {before}"[:4900])
 
     def _tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)
@@ -120,18 +177,31 @@ class Versions:
 
 @contextmanager
 def registered_model(name: str | None) -> Iterator[Versions]:
-    """The one of that name. With no name: the only one that has a champion, leaving dev aside."""
+    """The one of that name. With no name: the only one, leaving aside those of dev runs."""
     uri = tracking_uri()
     check_store_exists(name or "the registry")
     try:
         client = open_client(uri)
-        if name is None:
-            found = [m.name for m in client.search_registered_models() if names.ALIAS in m.aliases]
-            real = [name for name in found if not name.endswith(DEV_SUFFIX)] or found
-            if len(real) != 1:
-                choice = f"name one of {listed(found)}" if found else "train a model first"
-                raise InputError(f"{len(found)} registered models have a champion; {choice}")
-            (name,) = real
+        name = name or _only_name(client)
+        client.get_registered_model(name)
         yield Versions(client, name)
     except STORE_ERRORS as error:
         raise InputError(redact_all(f"MLflow at {uri}: {first_line(error)}")) from None
+
+
+def _only_name(client: MlflowClient) -> str:
+    """Of the models that have a champion, or whose versions we have all held."""
+    found: list[RegisteredModel] = []
+    token = None
+    while token := (page := client.search_registered_models(page_token=token)).token:
+        found += page
+    ours = [
+        model.name
+        for model in [*found, *page]
+        if names.ALIAS in model.aliases or names.OWN_MODEL in model.tags
+    ]
+    real = [name for name in ours if not name.endswith(DEV_SUFFIX)] or ours
+    if len(real) != 1:
+        choice = f"name one of {listed(ours)}" if ours else "train a model first"
+        raise InputError(f"{len(ours)} registered models have a champion or await one; {choice}")
+    return real[0]

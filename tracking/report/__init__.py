@@ -1,1 +1,1 @@
-"""A finished run as an HTML page."""
+"""A finished run, and a model's history, as HTML pages."""

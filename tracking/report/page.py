@@ -1,60 +1,54 @@
-"""A run's report: one HTML page that needs no other file and runs no script."""
+"""A run's report."""
 
 import math
-from datetime import UTC, datetime
-from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from lassoflow.core.redaction import redact_all
+from lassoflow.models.assessment import COUNTS
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
+from lassoflow.tracking.report.templates import TITLES, render
 from lassoflow.tracking.results import Result
 
 TOP_FEATURES = 15
 PATHS = 100
-TITLES = {
-    "auc": "AUC",
-    "pr_auc": "PR AUC",
-    "accuracy": "accuracy",
-    "log_loss": "log loss",
-    "recall_at_fpr": "recall at FPR",
-    "linear": "linear",
-    "xgboost": "XGBoost",
-}
+# Those without an interval: each one's key, title and format.
+PLAIN_FIGURES = [
+    ("threshold", "threshold", ".3g"),
+    *((name, name.replace("_", " "), ",") for name in COUNTS[::-1]),
+    ("bytes", "bytes", ","),
+    ("latency_ms", "ms for one row", ".2g"),
+]
 
 
 def render_report(result: Result, name: str) -> str:
     config, model, chosen = result.run.config, result.selection.model(), result.curve.chosen
     assert chosen.solution is not None
     with plots.report_style():
-        drawn = {
+        drawn: dict[str, Any] = {
             "trade_offs": _trade_offs(result),
             "paths": _paths(result),
             "comparisons": _comparisons(result),
             "convergence": plots.convergence(chosen.solution.history),
         }
-    return _template().render(
-        drawn,
+    return render(
+        "page.html",
+        name,
+        **drawn,
         result=result,
         config=config,
-        name=name,
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-        version=version("lassoflow"),
         classes=result.data.store.classes,
         ingest=result.data.ingested.summary,
         warnings=redact_all(result.run.warnings),
-        titles=TITLES,
         metrics=list(
             dict.fromkeys(["auc", "pr_auc", "accuracy", "log_loss", config.choice.metric])
         ),
+        plain_figures=PLAIN_FIGURES,
         top=_top_features(model, result.selection.aliases()),
         largest_weight=np.abs(model.weights).max(initial=0),
-        style=_resource("page.css"),
     )
 
 
@@ -116,24 +110,3 @@ def _top_features(model: Model, aliases: dict[str, list[str]]) -> list[list[dict
         for side in sides
         if len(side)
     ]
-
-
-def _template() -> jinja2.Template:
-    environment = jinja2.Environment(
-        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
-    return environment.from_string(_resource("page.html"))
-
-
-def _resource(name: str) -> str:
-    return files("lassoflow.tracking.report").joinpath(name).read_text(encoding="utf-8")
-
-
-def _figure(value: float | None, spec: str = ".4f") -> str:
-    return "–" if value is None or math.isnan(value) else format(value, spec)
-
-
-def _visible(text: str) -> str:
-    """Users' text with its control and direction characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)

@@ -4,7 +4,7 @@ Users' text never enters a plot: the page shows it beside them.
 """
 
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -139,10 +139,26 @@ def convergence(history: np.ndarray) -> str:
     return _svg(axes)
 
 
-def _axes(width: float, height: float, x_label: str, y_label: str) -> Axes:
+def by_night(
+    lines: Mapping[str, Sequence[float | None]], title: str, names: Sequence[str], held: list[int]
+) -> str:
+    """Versions stand evenly spaced, since several may share a date."""
+    axes = _axes(5.2, 2.9, "", title, top=0.3)
+    for place in held:
+        axes.axvline(place, color=RED, lw=1, alpha=0.6)
+    for (name, values), colour in zip(lines.items(), PALETTE, strict=False):
+        axes.plot(np.array(values, float), "o-", color=colour, lw=1.2, ms=2.5, label=name)
+    ticks = np.unique(np.linspace(0, len(names) - 1, 4).round().astype(int))
+    axes.set_xticks(ticks, [names[place] for place in ticks], parse_math=False)
+    axes.set_xlim(-0.09 * len(names), 1.09 * len(names) - 1)
+    axes.legend(loc=(0, 1.01), ncols=2, frameon=False, borderpad=0)
+    return _svg(axes)
+
+
+def _axes(width: float, height: float, x_label: str, y_label: str, top: float = 0.12) -> Axes:
     """With fixed margins in inches: a layout engine would draw each plot twice."""
     left, bottom, spare = 0.72, 0.5, 0.12
-    size = (1 - (left + spare) / width, 1 - (bottom + spare) / height)
+    size = (1 - (left + spare) / width, 1 - (bottom + top) / height)
     axes = Figure((width, height)).add_axes((left / width, bottom / height, *size))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))

@@ -1,0 +1,72 @@
+"""Finds a column that gives the label away."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from lassoflow.datasets.features.categories import category_keys
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.numbers import MISSING
+
+TOLERATED_SHARE = 0.01  # of the errors made by always guessing the commonest class
+ENOUGH_ERRORS = 10  # for that guess to make, before a column is suspected
+_BY_CHANCE = 1e-9  # the odds at which a coincidence is ruled out
+
+
+@dataclass(frozen=True)
+class Leak:
+    """A rule on one column gets all but `errors` of `rows` right."""
+
+    rows: int
+    errors: int
+    n_values: int
+
+
+def leak_by_value(keys: np.ndarray, labels: np.ndarray) -> Leak | None:
+    """Test the rule that gives each value its commonest class, on values that repeat."""
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    repeated = sizes[groups] > 1
+    n_values = int(np.count_nonzero(sizes > 1))
+    if repeated.sum() < max(len(keys) / 2, 5 * n_values):
+        return None
+    groups, labels = groups[repeated], labels[repeated]
+    pairs, counts = np.unique(groups * (labels.max() + 1) + labels, return_counts=True)
+    right = np.zeros(len(sizes), np.int64)
+    np.maximum.at(right, pairs // (labels.max() + 1), counts)
+    return _if_suspect(Leak(len(labels), len(labels) - int(right.sum()), len(sizes)), labels)
+
+
+def leak_by_threshold(numbers: np.ndarray, labels: np.ndarray) -> Leak | None:
+    """Test the best cut between two classes. Missing numbers rank last."""
+    if labels.max() > 1:
+        return None
+    distinct, ranks = np.unique(numbers, return_inverse=True)
+    surplus_below = np.cumsum(np.bincount(ranks, 2.0 * labels - 1))
+    errors = np.count_nonzero(labels == 0) + surplus_below
+    fewest = int(min(errors.min(), len(labels) - errors.max()))
+    return _if_suspect(Leak(len(labels), fewest, len(distinct)), labels)
+
+
+def _if_suspect(leak: Leak, labels: np.ndarray) -> Leak | None:
+    guessing = len(labels) - np.bincount(labels).max()
+    return leak if guessing >= ENOUGH_ERRORS and leak.errors <= TOLERATED_SHARE * guessing else None
+
+
+def find_leak(cells: Cells, name: str, kind: str, labels: np.ndarray) -> Leak | None:
+    """By the column's values, a threshold on its numbers, or whether it is filled at all."""
+    found, parsed = None, cells.parsed(name)
+    if kind == "numeric":
+        found = leak_by_value(parsed.values, labels) or leak_by_threshold(parsed.values, labels)
+    elif kind in ("categorical", "date"):
+        found = leak_by_value(category_keys(cells.column(name)), labels)
+    filled = parsed.forms != MISSING
+    return found or leak_by_presence(filled, labels) or leak_by_presence(~filled, labels)
+
+
+def leak_by_presence(present: np.ndarray, labels: np.ndarray) -> Leak | None:
+    """Test whether only one of two classes has it, and in nearly all of its rows, however few."""
+    if labels.max() != 1 or len(classes := np.unique(labels[present])) != 1:
+        return None
+    own, count = np.count_nonzero(labels == classes[0]), np.count_nonzero(present)
+    is_sure = (own / len(labels)) ** count < _BY_CHANCE
+    return Leak(len(labels), int(own - count), 2) if is_sure and count >= 0.8 * own else None

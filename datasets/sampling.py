@@ -1,0 +1,76 @@
+"""A bounded random sample of rows as they stream past."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.readers.layout import WEIGHT
+from lassoflow.datasets.strings import as_text
+
+MOST_ROWS, MOST_BYTES = 80_000, 32 << 20
+_MARK = np.dtype([("code", "i4"), ("period", "i4"), ("draw", "f8")])
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Raw rows, with each one's class code, its period of time, and how many rows it stands for."""
+
+    cells: Cells
+    codes: np.ndarray
+    periods: np.ndarray
+    weights: np.ndarray
+
+
+class RowSampler:
+    """Thins whichever class has the most rows in the sample, so that a rare one is kept whole."""
+
+    def __init__(
+        self, n_classes: int = 1, most_rows: int = MOST_ROWS, most_bytes: int = MOST_BYTES
+    ) -> None:
+        self._rates, self._most_rows, self._most_bytes = np.ones(n_classes), most_rows, most_bytes
+        self._parts: list[tuple[pa.Table, np.ndarray]] = []
+        self._counts, self._bytes = np.zeros(n_classes, np.int64), 0
+        self._random = np.random.default_rng(0)
+
+    def add(self, table: pa.Table, codes: Any = 0, periods: Any = 0) -> None:
+        marks = np.empty(len(table), _MARK)
+        marks["code"], marks["period"] = codes, periods
+        marks["draw"] = self._random.random(len(table))
+        self._keep(table, marks)
+        while self._counts.sum() > self._most_rows or self._bytes > self._most_bytes:
+            self._rates[2 * self._counts > self._counts.max()] *= 0.6
+            parts, self._parts, self._counts[:], self._bytes = self._parts, [], 0, 0
+            for part in parts:
+                self._keep(*part)
+
+    def _keep(self, table: pa.Table, marks: np.ndarray) -> None:
+        if (kept := marks["draw"] < self._rates[marks["code"]]).any():
+            self._parts.append((table.filter(kept), marks[kept]))
+            self._counts += np.bincount(marks["code"][kept], minlength=len(self._counts))
+            self._bytes += self._parts[-1][0].nbytes
+
+    def sample(self) -> Sample | None:
+        if not self._parts:
+            return None
+        tables, marks = [table for table, _ in self._parts], [marks for _, marks in self._parts]
+        codes, periods = (np.concatenate(marks)[field] for field in ("code", "period"))
+        return Sample(Cells(joined_table(tables)), codes, periods, 1 / self._rates[codes])
+
+
+def joined_table(tables: list[pa.Table]) -> pa.Table:
+    """One table, though the files of a data set may type a column differently."""
+    names = [name for name in tables[0].column_names if name != WEIGHT]
+    return pa.table({name: _column([table[name] for table in tables]) for name in names})
+
+
+def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
+    kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    if len(kinds) > 1:
+        return pa.concat_arrays([as_text(piece.combine_chunks()) for piece in pieces])
+    (kind,) = kinds
+    return pa.concat_arrays(
+        [p.combine_chunks() if p.type == kind else pa.nulls(len(p), kind) for p in pieces]
+    )

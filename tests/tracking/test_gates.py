@@ -1,0 +1,131 @@
+"""Each kind of broken night is held for its own reason, and the next healthy one proceeds."""
+
+import numpy as np
+import pytest
+
+from support.nights import day, inverted, rows_of
+from support.pipeline import as_csv, as_flags
+
+
+def since(first, **columns):
+    """Changes those columns in the rows from day `first` on."""
+
+    def change(rows):
+        newer = rows["date"] >= day(first)
+        made = rows.assign(**columns)
+        return rows.assign(**{name: rows[name].mask(newer, made[name]) for name in columns})
+
+    return change
+
+
+def unrelated(rows):
+    return rows.assign(colour="x" + rows["colour"], shop="x" + rows["shop"])
+
+
+def leaking(rows):
+    return rows.assign(refund=rows["noise"].where(rows["bought"] == "yes"))
+
+
+def shuffled(rows):
+    """The labels keep their shares, and belong to other rows."""
+    return rows.assign(bought=np.random.default_rng(0).permutation(rows["bought"]))
+
+
+BROKEN = {
+    "no positives": (since(8, bought="no"), "class_rows", "only 0 of the"),
+    "one day of no positives": (since(14, bought="no"), "label_shift", "on 2026-01-15, 0.0%"),
+    "inverted": (inverted, "label_shift", "times the usual spread"),
+    "shuffled": (shuffled, "collapse", "against its own 0.8"),
+    "null": (since(12, size=np.nan), "columns", "column 'size' is missing in 100%"),
+    "dropped": (lambda rows: rows.drop(columns="size"), "columns", "'size' is missing"),
+    "constant": (since(14, colour="red"), "columns", "column 'colour' is constant"),
+    "other unit": (since(14, size=lambda r: r["size"] * 100), "columns", "out of its range"),
+    "absent": (lambda rows: rows[rows["date"] < day(10)], "missing_days", "newest 5 days"),
+    "unrelated": (unrelated, "task", "set registry.name"),
+    "leak": (leaking, "leak", "column 'refund' gives the label away"),
+}
+
+
+@pytest.mark.parametrize(("change", "gate", "figures"), BROKEN.values(), ids=BROKEN)
+def test_a_broken_night_is_held_and_the_next_proceeds(nights, change, gate, figures):
+    nights.train(13)
+    result = nights.train(14, change=change)
+    decision = result.summary()["registry"]
+    assert gate in decision["failed_gates"]
+    assert figures in decision["reason"]
+    assert (decision["promoted"], decision["held"], nights.holder) == (False, True, 1)
+    tags = nights.client.get_run(result.run_id).data.tags
+    assert gate in tags["lassoflow.failed_gates"]
+    assert nights.train(15, "registry.tolerance=100").decision.promoted
+
+
+@pytest.mark.parametrize("fault", ["no positives", "null", "absent", "leak"])
+def test_what_needs_no_holder_holds_a_first_model(nights, fault):
+    change, gate, _ = BROKEN[fault]
+    assert gate in nights.train(14, change=change).decision.failed_gates
+    assert nights.holder is None
+
+
+def test_a_leak_is_found_among_rare_positives(nights):
+    def rare(rows):
+        positives = rows.index[rows["bought"] == "yes"]
+        return leaking(rows.drop(positives.difference(positives[:: len(positives) // 40])))
+
+    result = nights.train(13, change=rare, per_day=2000)
+    assert (
+        result.data.ingested.summary["labels"]["yes"]
+        < 0.0025 * result.data.ingested.summary["rows"]
+    )
+    assert any("'refund'" in warning for warning in result.summary()["warnings"])
+    assert "leak" in result.decision.failed_gates
+
+
+def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):
+    decisions = [nights.train(last, "registry.tolerance=100").decision for last in (15, 17, 18, 16)]
+    assert [d.failed_gates for d in decisions] == [[], [], [], ["older_data"]]
+    assert "ends at 2026-01-17, which is older than version 3's 2026-01-19" in decisions[3].reason
+    assert nights.holder == 3
+
+
+def test_losing_the_comparison_is_no_gate(nights):
+    nights.train(13)
+    decision = nights.train(14, "search.Cs=0.003", "registry.fail_on_hold=true").decision
+    assert (decision.promoted, decision.held, decision.failed_gates) == (False, False, [])
+
+
+def test_a_gate_has_a_switch(nights):
+    change, *_ = BROKEN["absent"]
+    assert nights.train(14, "gates.missing_days=false", change=change).decision.promoted
+    assert not nights.train(14, "gates.missing_days=5", change=change).decision.failed_gates
+
+
+def test_floors_bound_all_rows_or_each_value_of_a_column(nights):
+    def held(floor, **options):
+        decision = nights.train(13, f"gates.floors=[{floor}]", **options).decision
+        return decision.reason if decision.failed_gates == ["floors"] else None
+
+    def spoilt_for_red(rows):
+        return rows.assign(size=rows["size"].mask(rows["colour"] == "red", -rows["size"]))
+
+    assert "below 0.99" in held("{metric: auc, at_least: 0.99}")
+    by_colour = "{metric: auc, at_least: 0.5, by: colour, min_rows: 20}"
+    assert "where colour is 'red'" in held(by_colour, change=spoilt_for_red)
+    assert held(by_colour) is None
+
+
+def test_one_command_accepts_a_lasting_change(nights, command):
+    nights.train(13)
+    change, *_ = BROKEN["other unit"]
+    held = nights.train(14, change=change).decision
+    assert f"lassoflow promote {nights.name} --to 2" in str(held)
+    assert "is version 2; it was version 1" in command("promote", nights.name, "--to", 2).out
+    assert nights.train(15, change=change).decision.failed_gates == []
+    assert "no version 9" in command("promote", nights.name, "--to", 9, status=2).err
+
+
+def test_a_held_run_exits_with_0_unless_asked(nights, command):
+    rows = as_csv(leaking(rows_of(0, 5)), nights.folder)
+    settings = ["search.Cs=1", "xgboost.enabled=false", f"registry.name={nights.name}"]
+    arguments = ["train", rows, "--label", "bought", "--no-prefect", *as_flags(settings)]
+    assert "is HELD from @champion: gate leak" in command(*arguments).out
+    assert "HELD" in command(*arguments, "--set", "registry.fail_on_hold=true", status=3).out

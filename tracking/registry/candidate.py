@@ -1,0 +1,130 @@
+"""The two sides of a decision: the model that asks for the alias, and the one that holds it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.configs.schema import Config
+from lassoflow.datasets import FittedFeaturizer
+from lassoflow.datasets.source import Data, open_data
+from lassoflow.models.model import Model
+from lassoflow.models.online.feed import Published
+from lassoflow.models.online.folder import Holdout
+from lassoflow.models.online.learner import OnlineLearner
+from lassoflow.models.seen_rows import marks_of, unseen_by
+from lassoflow.models.training.budgets import exceeded_budget
+from lassoflow.models.training.problem import Dataset
+from lassoflow.tracking.registry.observed import Observed, observe_training
+from lassoflow.tracking.registry.profile import Profile
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A model that asks for the alias, with the evidence by which it is judged.
+
+    Attributes
+    ----------
+    uri : where `model` is logged.
+    held_out : gives raw labelled rows that the judged model has not trained on.
+    label_counts, observed : its training rows by label, and all of the run's rows over time.
+    marks : hashes of every row that `model` trained on, unless its split rule tells them.
+    vocabulary : every feature of the training rows, selected or not.
+    judged : stands in for a `model` that went on to learn the held-out rows too.
+    forecasts : of an online model; see `Profile`.
+    over_budget : the size or latency budget that `model` breaks.
+    """
+
+    model: Model
+    uri: str
+    held_out: Callable[[], Iterable[pa.Table]]
+    label_counts: Mapping[str, float]
+    observed: Observed
+    marks: np.ndarray | None = None
+    vocabulary: FittedFeaturizer | None = None
+    judged: Model | None = None
+    over_budget: str | None = None
+    forecasts: tuple[np.ndarray, np.ndarray] | None = None
+
+
+def trained_candidate(
+    config: Config, opened: Data, data: Dataset, model: Model, tested: Model, uri: str
+) -> Candidate:
+    """A training run's winning model. `tested` is that model before any refit."""
+    rows, rule = data.ingested, model.origin.split_rule
+    # The rule knows nothing of rows that came in files of their own.
+    rule_tells = rule.stable and not (config.data.validation or config.data.test)
+    refitted = model.origin.trained_on != tested.origin.trained_on
+
+    def marks(trained: Model) -> np.ndarray:
+        return marks_of(rule, chain.from_iterable(map(rows.batches, trained.origin.trained_on)))
+
+    tested_marks = None if rule_tells else marks(tested)
+
+    def held_out() -> Iterable[pa.Table]:
+        batches = rows.batches("test" if rows.parts["test"] else "validation")
+        if tested_marks is None:
+            return batches
+        return (batch.filter(unseen_by(tested.origin, tested_marks, batch)) for batch in batches)
+
+    classes = data.store.classes
+    weights = np.bincount(data.store.labels("train"), data.store.weights("train"), len(classes))
+    return Candidate(
+        model,
+        uri,
+        held_out,
+        label_counts=dict(zip(classes, weights.tolist(), strict=True)),
+        observed=observe_training(data, opened, config.split.negative_rate),
+        marks=marks(model) if refitted else tested_marks,
+        vocabulary=data.store.featurizer,
+        judged=tested if refitted else None,
+        over_budget=exceeded_budget(model, config.choice, data.sample),
+    )
+
+
+def online_candidate(
+    config: Config,
+    learner: OnlineLearner,
+    published: Published,
+    holdout: Holdout | None,
+    observed: Observed,
+    uri: str,
+) -> Candidate:
+    """An update's model. It is judged on `data.test`, or as it was just before the `holdout`."""
+    model, lane, marks = published.model, published.lane, learner.all_marks()
+    judged = holdout and learner.model(holdout.coefs[lane], holdout.intercepts[lane])
+
+    def held_out() -> Iterator[pa.Table]:
+        if not config.data.test:
+            yield from holdout.tables if holdout else []
+            return
+        with open_data(config.data, trained=model.origin.layout) as data:
+            for batch in data.source("test").batches():
+                yield batch.filter(unseen_by(model.origin, marks, batch))
+
+    counts = zip(model.origin.label_rule.classes, learner.class_rows.tolist(), strict=True)
+    return Candidate(
+        model,
+        uri,
+        held_out,
+        label_counts=dict(counts),
+        observed=observed,
+        marks=marks,
+        forecasts=learner.forecasts(lane),
+        judged=replace(judged, threshold=model.threshold) if judged else None,
+        over_budget=published.curve.chosen.over_budget,
+    )
+
+
+@dataclass(frozen=True)
+class CurrentChampion:
+    """The version that holds the alias."""
+
+    version: int
+    model: Model
+    profile: Profile
+
+    def __str__(self) -> str:
+        return f"version {self.version}"

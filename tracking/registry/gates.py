@@ -1,0 +1,302 @@
+"""The gates: checks that a run's data is sound, whether or not its model fits that data.
+
+Each is named as its setting in `GatesConfig`, and yields its complaints. The holder's baseline says
+what is usual, so promoting a held version makes a lasting change the new normal.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from lassoflow.configs.schema import Config, Floor
+from lassoflow.core.errors import listed, shown
+from lassoflow.datasets.features.leaks import Leak, find_leak, leak_by_presence, leak_by_threshold
+from lassoflow.datasets.readers.layout import IDS, VALUES
+from lassoflow.solvers.evaluation.metrics import Metric
+from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.comparison import HeldOut, difference_in_task
+from lassoflow.tracking.registry.drift import Drift
+from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells, ColumnProfile, as_date
+from lassoflow.tracking.registry.profile import Baseline
+
+# Failing one of these means that the rows themselves are wrong, and are best forgotten.
+BAD_DATA = {"label_shift", "collapse", "columns", "leak"}
+# Real data has quiet weeks, after which an ordinary day must not look like a fault.
+_LEAST_SPREAD, _LEAST_OVERALL_SPREAD = 0.25, 0.15
+_BEYOND_CHANCE = 5.0  # standard errors
+_LEAST_FALL = 0.2  # in AUC: a storm takes nearly so much from a sound model of flight delays
+_LEAST_RISE_IN_MISSING = 0.25
+_FEATURES_TRIED_FOR_LEAKS = 5
+_MOST_COMPLAINTS = 3
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """All that the gates look at. `leaks` is from `find_leaks`."""
+
+    config: Config
+    candidate: Candidate
+    holder: CurrentChampion | None
+    rows: HeldOut
+    drift: Drift | None
+    leaks: dict[str, Leak]
+
+    @property
+    def same_task(self) -> CurrentChampion | None:
+        """The holder, unless it has other labels or data, and so says nothing of what is usual."""
+        return None if not self.holder or self.other_task else self.holder
+
+    @cached_property
+    def other_task(self) -> str | None:
+        if self.holder is None:
+            return None
+        if difference := difference_in_task(self.candidate.model.origin, self.holder.model.origin):
+            return difference
+        needed = self.holder.model.featurizer.input_columns.keys() - {IDS, VALUES}
+        lacking = sorted(needed - set(self.candidate.model.origin.layout.columns))
+        if len(lacking) > max(1, len(needed) / 2):
+            return f"reads other columns, such as {listed(lacking, 3)}"
+        figures, limit = self.drift.figures if self.drift else {}, self.config.gates.task
+        unseen, own = figures.get("unseen_rate", 0), figures.get("own_unseen_rate", 0)
+        if limit and unseen - own > limit * (1 - own) + 0.02:
+            return (
+                f"has never seen {unseen:.0%} of these rows' terms, against {own:.0%} for this one"
+            )
+        return None
+
+    @property
+    def usual(self) -> Baseline:
+        return self.same_task.profile.baseline if self.same_task else Baseline()
+
+    def newest_periods(self) -> list[int]:
+        """Those that no promoted model has vouched for, last first."""
+        seen, usual = self.candidate.observed, self.usual
+        periods = list(range(len(seen.counts)))[::-1][: seen.n_newest]
+        if seen.days is None or usual.newest is None or usual.clock:
+            return periods[:1] if usual.counts else periods
+        return [period for period in periods if seen.days[period] > usual.newest] or periods[:1]
+
+
+def failed_gates(evidence: Evidence) -> dict[str, str]:
+    """Each failed gate's complaint, with its figures."""
+    failed = {}
+    for gate in _GATES:
+        setting = getattr(evidence.config.gates, gate.__name__)
+        is_on = setting is not None and setting is not False
+        if found := list(gate(evidence, setting)) if is_on else []:
+            more = len(found) - _MOST_COMPLAINTS
+            ending = f", and {more:,} more" if more > 0 else ""
+            failed[gate.__name__] = ", and ".join(found[:_MOST_COMPLAINTS]) + ending
+    return failed
+
+
+def task(evidence: Evidence, _limit: float) -> Iterator[str]:
+    if evidence.other_task:
+        yield f"{evidence.holder} {evidence.other_task}; set registry.name for another task"
+
+
+def missing_days(evidence: Evidence, allowed: int) -> Iterator[str]:
+    if len(absent := sorted(set(evidence.candidate.observed.absent_days))) > allowed:
+        span = (
+            f"day, {absent[0]}, is"
+            if len(absent) == 1
+            else f"{len(absent)} days, from {absent[0]}, are"
+        )
+        yield f"the newest {span} absent"
+
+
+def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
+    seen, usual, holder = evidence.candidate.observed, evidence.usual, evidence.holder
+    if holder is None or seen.newest is None or usual.newest is None or seen.clock != usual.clock:
+        return
+    # A night's data ends where the day does, by which time an online model is into the next.
+    lead = holder.model.fit is None and evidence.candidate.model.fit is not None and not seen.clock
+    if seen.newest < usual.newest - lead:
+        ours, theirs = (
+            f"{seen.clock} {end:.15g}" if seen.clock else as_date(end)
+            for end in (seen.newest, usual.newest)
+        )
+        yield f"the data ends at {ours}, which is older than {holder}'s {theirs}"
+
+
+def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
+    rows, classes = evidence.rows.new, evidence.candidate.model.origin.label_rule.classes
+    counted = rows.weights > 0
+    if np.count_nonzero(counted & evidence.rows.shared) >= evidence.config.registry.min_rows:
+        counted &= evidence.rows.shared
+    counts = np.bincount(rows.labels[counted], minlength=len(classes))
+    totals = evidence.candidate.observed.counts.sum(axis=0)
+    expected = counts.sum() * totals / max(totals.sum(), 1)
+    for label, count, usual in zip(classes, counts, expected, strict=True):
+        # Among many classes some are always rare. And the user may have held no rows out.
+        if count < needed and counts.any() and (len(classes) == 2 or usual >= 4 * needed):
+            yield (
+                f"only {count} of the {counts.sum():,} comparison rows have the label {label!r}, "
+                f"and {needed} are needed"
+            )
+
+
+def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
+    """Overall against the holder, and each new period against the earlier ones."""
+    seen, holder, newest = (
+        evidence.candidate.observed,
+        evidence.same_task,
+        evidence.newest_periods(),
+    )
+    classes = evidence.candidate.model.origin.label_rule.classes
+    own = seen.counts[: min(newest, default=0)]
+    theirs = np.reshape(evidence.usual.counts, (-1, len(classes)))
+    # Without an order in time, periods differ only as the files happen to be sorted.
+    spread = np.maximum(_spread(own), _spread(theirs)) * bool(newest)
+    if holder and evidence.candidate.forecasts is None:
+        rates = np.array([holder.profile.label_rates.get(label, 0) for label in classes])
+        usual = theirs.sum(axis=0) if len(theirs) else rates * seen.counts.sum()
+        overall = np.maximum(spread / 3, _LEAST_OVERALL_SPREAD)
+        if found := _shift(seen.counts.sum(axis=0), usual, overall, limit, classes):
+            yield f"{seen.describe(None)}, {found}"
+            return
+    history, spread = theirs if len(theirs) else own, np.maximum(spread, _LEAST_SPREAD)
+    for period in newest if len(history) else []:
+        counts = seen.counts[period]
+        found = _shift(counts, history.sum(axis=0), spread, limit, classes)
+        if found and not (len(theirs) and not _shift(counts, theirs[-1], spread, limit, classes)):
+            yield f"{seen.describe(period)}, {found}"
+            return
+
+
+def _log_odds(counts: np.ndarray) -> np.ndarray:
+    return np.log((counts + 0.5) / (counts.sum(axis=-1, keepdims=True) - counts + 0.5))
+
+
+def _spread(counts: np.ndarray) -> np.ndarray:
+    """The standard deviation of each class's log odds over periods, a fault or two aside."""
+    odds = _log_odds(counts[counts.sum(axis=1) >= FEWEST_ROWS])
+    if len(odds) < 2:
+        return np.zeros(counts.shape[1])
+    middle = np.median(odds, axis=0)
+    return np.clip(odds, middle - 2, middle + 2).std(axis=0, ddof=1)
+
+
+def _shift(
+    counts: np.ndarray, usual: np.ndarray, spread: np.ndarray, limit: float, classes: Sequence[str]
+) -> str | None:
+    """In words, the class whose share has moved furthest, if that is past the limit and chance."""
+    if not (counts.any() and usual.any()):
+        return None
+    shares, rates = counts / counts.sum(), (usual + 0.5) / (usual.sum() + 1)
+    error = np.sqrt(rates * (1 - rates) * (1 / counts.sum() + 1 / usual.sum()))
+    moves = np.abs(_log_odds(counts) - _log_odds(usual)) / spread
+    moves[np.abs(shares - rates) < _BEYOND_CHANCE * error] = 0
+    k = 1 if len(classes) == 2 else int(moves.argmax())
+    figures = f"{shares[k]:.1%} of the labels are {classes[k]!r}, against a usual {rates[k]:.1%}"
+    return f"{figures}: {moves[k]:.1f} times the usual spread" if moves[k] > limit else None
+
+
+def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
+    record, rows = evidence.usual.auc, evidence.rows.old
+    if record is None or rows is None or len(rows.labels) < FEWEST_ROWS:
+        return
+    now = rows.estimate(evidence.config.choice, Metric.AUC)
+    if record - now.value > max(limit * (record - 0.5), _LEAST_FALL, _BEYOND_CHANCE * now.error):
+        yield f"{evidence.holder} has AUC {now.value:.3f} here, against its own {record:.3f}"
+
+
+def columns(evidence: Evidence, limit: float) -> Iterator[str]:
+    seen, usual, newest = evidence.candidate.observed, evidence.usual, evidence.newest_periods()
+    if (sample := seen.sample) is None:
+        return
+    models = [evidence.candidate.model, *([evidence.same_task.model] if evidence.same_task else [])]
+    kinds = {name: kind for m in models for name, kind in m.featurizer.input_columns.items()}
+    # Fewer rows than a period of the holder's may rightly agree, as an hour's do on the hour.
+    period_rows = np.median(np.sum(usual.counts, axis=1)) if usual.counts else 0
+    periods: list[int | None] = [*newest] if newest else [None]
+    for name in sorted(kinds.keys() - {IDS, VALUES}):
+        cells, was = ColumnCells.of(sample, name), usual.columns.get(name)
+        if not was and cells.missing.all() and name not in models[0].featurizer.input_columns:
+            was = ColumnProfile(missing=0, variety=0)  # the holder could not have used it empty
+        if not (was := was or seen.column_profile(name, min(newest, default=0))):
+            continue
+        for period in periods:
+            part = cells if period is None else cells.take(sample.periods == period)
+            is_whole = 2 * part.weights.sum() >= period_rows
+            has_range = kinds[name] == "numeric" and was.variety > 0
+            if len(part.keys) >= FEWEST_ROWS and (
+                fault := _fault(part, was, limit, is_whole, has_range)
+            ):
+                yield f"{seen.describe(period)}, column {name!r} {fault}"
+                break
+
+
+def _fault(
+    cells: ColumnCells, was: ColumnProfile, limit: float, is_whole: bool, has_range: bool
+) -> str | None:
+    now = cells.profile()
+    if now.missing - was.missing > max(_LEAST_RISE_IN_MISSING, limit * (1 - was.missing)):
+        return f"is missing in {now.missing:.0%} of the rows, against {was.missing:.0%}"
+    if is_whole and now.variety == 0 and was.variety * len(cells.keys) >= FEWEST_ROWS:
+        return f"is constant, where at least {was.variety:.0%} of the rows used to differ"
+    if has_range and was.low is not None and was.high is not None:
+        width = was.high - was.low
+        lowest = max(was.low - width, was.low / 10) if was.low > 0 else was.low - width
+        outside = cells.share((cells.numbers < lowest) | (cells.numbers > was.high + width))
+        if outside > limit * (1 - now.missing):
+            usual = f"{was.low:g} to {was.high:g}"
+            return f"is far out of its range, {usual}, in {outside:.0%} of the rows"
+    return None
+
+
+def find_leaks(candidate: Candidate) -> dict[str, Leak]:
+    """Among the model's columns, and its heaviest features, which need not be a column's all."""
+    model, sample, found = candidate.model, candidate.observed.sample, {}
+    if sample is None or len(np.unique(sample.codes)) < 2:
+        return {}
+    for name, kind in model.featurizer.input_columns.items():
+        if name not in (IDS, VALUES) and sample.cells.has(name):
+            found[f"column {name!r}"] = find_leak(sample.cells, name, kind, sample.codes)
+    if model.origin.layout.is_sparse and model.nnz:
+        heaviest = np.argsort(-np.abs(model.weights).max(axis=0))[:_FEATURES_TRIED_FOR_LEAKS]
+        values = model.featurizer.transform(sample.cells.batch)[:, heaviest].toarray().T
+        for name, own in zip(model.featurizer.names(heaviest), values, strict=True):
+            by_threshold = leak_by_threshold(own, sample.codes)
+            found[f"feature {name!r}"] = by_threshold or leak_by_presence(own != 0, sample.codes)
+    return {name: leak for name, leak in found.items() if leak}
+
+
+def leak(evidence: Evidence, _on: bool) -> Iterator[str]:
+    for name, found in evidence.leaks.items():
+        if name not in evidence.usual.leaks:
+            right = f"{found.rows - found.errors:,} of {found.rows:,} rows checked"
+            yield f"{name} gives the label away in {right}"
+
+
+def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
+    rows = evidence.rows.new
+    for floor in wanted:
+        parts = {"": rows}
+        if floor.by:
+            coded = evidence.rows.groups[floor.by].dictionary_encode()
+            codes, values = coded.indices.to_numpy(), coded.dictionary.to_pylist()
+            large = np.flatnonzero(np.bincount(codes) >= floor.min_rows)
+            parts = {
+                f" where {floor.by} is {shown(values[k])}": rows.subset(codes == k) for k in large
+            }
+        for where, part in parts.items():
+            is_defined = floor.metric in list(Metric) or part.shares()
+            value = (
+                part.figure(evidence.config.choice, floor.metric).value if is_defined else np.nan
+            )
+            if math.isnan(value) and not where:
+                yield f"{floor.metric} is undefined on the held-out rows"
+            if floor.at_least is not None and value < floor.at_least:
+                yield f"{floor.metric} is {value:.4f}{where}, below {floor.at_least:g}"
+            if floor.at_most is not None and value > floor.at_most:
+                yield f"{floor.metric} is {value:.4f}{where}, above {floor.at_most:g}"
+
+
+_GATES: list[Callable[[Evidence, Any], Iterator[str]]] = [
+    *(task, missing_days, older_data, class_rows, label_shift, collapse, columns, leak, floors)
+]

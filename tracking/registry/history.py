@@ -1,0 +1,151 @@
+"""A registered model night by night: each version, its figures, and the moves of the alias."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any, Self
+
+from mlflow.entities import RunData
+from mlflow.entities.model_registry import ModelVersion
+
+from lassoflow.models.curve import Table
+from lassoflow.tracking import names
+from lassoflow.tracking.registry.versions import Move, Versions, as_time, moves_to
+from lassoflow.tracking.store import ignoring
+
+
+@dataclass(frozen=True)
+class Night:
+    """One version. What its run did not log, or a deleted run no longer tells, is None.
+
+    Attributes
+    ----------
+    nnz, bytes : the model's size, in features and on disk.
+    newcomer, holder : the `metric` of this version and of the holder, on rows new to both.
+    """
+
+    version: int
+    created: str
+    decision: str | None
+    reason: str | None
+    failed_gates: list[str]
+    data_date: str | None
+    run_id: str | None
+    kind: str | None = None
+    nnz: int | None = None
+    bytes: int | None = None
+    metric: str | None = None
+    newcomer: float | None = None
+    holder: float | None = None
+    drift: dict[str, float] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, version: ModelVersion, run: RunData | None) -> Self:
+        tags, logged = version.tags, _logged(run) if run else {}
+        return cls(
+            int(version.version),
+            as_time(version.creation_timestamp, "seconds"),
+            tags.get(names.DECISION),
+            tags.get(names.REASON),
+            tags.get(names.FAILED_GATES, "").replace(",", " ").split(),
+            tags.get(names.DATA_DATE),
+            version.run_id,
+            **logged,
+        )
+
+    @property
+    def outcome(self) -> str:
+        """The decision for people, which tells a failed gate from a lost comparison."""
+        if self.decision != "held":
+            return self.decision or "-"
+        if self.failed_gates:
+            return f"HELD: {', '.join(self.failed_gates)}"
+        return "held" if self.holder is None else "holder kept"
+
+
+def _logged(run: RunData) -> dict[str, Any]:
+    metrics, is_online = run.metrics, run.tags.get(names.FLOW) == "update-online"
+    nnz, size = metrics.get(names.CHOSEN + names.NNZ), metrics.get(names.REGISTRY + "bytes")
+    return {
+        "kind": "online" if is_online else run.tags.get(names.WINNER),
+        "nnz": None if nnz is None else int(nnz),
+        "bytes": None if size is None else int(size),
+        "metric": run.params.get("choice.metric"),
+        "newcomer": metrics.get(names.REGISTRY + "newcomer"),
+        "holder": metrics.get(names.REGISTRY + "holder"),
+        "drift": {
+            name.removeprefix(names.DRIFT): value
+            for name, value in sorted(metrics.items())
+            if name.startswith(names.DRIFT)
+        },
+    }
+
+
+@dataclass(frozen=True)
+class History:
+    """`nights` and `moves` are newest first."""
+
+    name: str
+    champion: int | None
+    nights: list[Night]
+    moves: list[Move]
+
+    @classmethod
+    def of(cls, versions: Versions, count: int | None = None) -> Self:
+        """Of the newest `count` versions, or of all."""
+        nights, moves = [], []
+        for version in versions.newest(count):
+            run = None
+            with ignoring("RESOURCE_DOES_NOT_EXIST"):
+                run = versions.client.get_run(version.run_id).data if version.run_id else None
+            nights.append(Night.of(version, run))
+            moves += moves_to(version)
+        return cls(versions.name, versions.holder(), nights, sorted(moves, reverse=True))
+
+    def summary(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {
+            "name": self.name,
+            "champion": self.champion,
+            "versions": [asdict(night) for night in self.nights],
+            "moves": [move._asdict() for move in self.moves],
+        }
+
+    @property
+    def headline(self) -> str:
+        holder = f"version {self.champion}" if self.champion else "not set"
+        return f"models:/{self.name}@{names.ALIAS} is {holder}"
+
+    def table(self) -> Table:
+        header = ["data date", "version", "decision", "model", "features", "bytes", "metric"]
+        header += ["newcomer", "holder", "label shift", "unseen", "overlap"]
+        rows = [
+            [
+                *(n.data_date or "-", str(n.version), n.outcome, n.kind or "-"),
+                *(_cell(n.nnz, ","), _cell(n.bytes, ","), n.metric or "-"),
+                *(_cell(n.newcomer, ".4f"), _cell(n.holder, ".4f")),
+                *(_cell(n.drift.get(name), ".1%") for name in _DRIFT),
+            ]
+            for n in self.nights
+        ]
+        return Table(header, rows, "<><<>><>>>>>")
+
+    def reasons(self) -> Table:
+        rows = [
+            [str(n.version), n.created, n.decision or "-", n.reason or "-"] for n in self.nights
+        ]
+        return Table(["version", "created", "decision", "reason"], rows, "><<<")
+
+    def table_of_moves(self, *, by_hand: bool = False) -> Table:
+        moves = [move for move in self.moves if not (by_hand and move.how == "promoted")]
+        rows = [
+            [m.time[:19].replace("T", " "), _cell(m.before, "d"), str(m.version), m.how]
+            for m in moves
+        ]
+        title = "Moves of the alias" + " by hand" * by_hand
+        return Table(["time (UTC)", "from", "to", ""], rows, "<>><", title)
+
+
+_DRIFT = ("label_shift", "unseen_rate", "feature_overlap")
+
+
+def _cell(value: float | None, spec: str) -> str:
+    return "-" if value is None else format(value, spec)

@@ -1,0 +1,70 @@
+"""How a batch that was scored compares with the model's own training data."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from lassoflow.datasets.readers.layout import IDS, VALUES
+from lassoflow.datasets.sampling import Sample
+from lassoflow.models.model import Model
+from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells
+from lassoflow.tracking.registry.profile import Profile, score_of
+
+SAMPLED_ROWS = 20_000
+PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
+_LEAST_RISE = 0.2  # in a share of rows or terms
+_FURTHEST_SCORES = 0.4  # between two distribution functions; a stormy day stays within it
+
+
+@dataclass(frozen=True)
+class BatchFigures:
+    """`missing` and `unseen` are shares, by column. Without a profile, nothing is `unseen`."""
+
+    scores: dict[str, float]
+    missing: dict[str, float]
+    unseen: dict[str, float]
+    warnings: list[str]
+
+
+def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> BatchFigures:
+    batch, used = sample.cells.batch, sorted(model.featurizer.input_columns.keys() - {IDS, VALUES})
+    scores = np.sort(score_of(model.batch_proba(batch)))
+    figures = {f"p{share:02}": float(np.percentile(scores, share)) for share in PERCENTILES}
+    figures["mean"] = float(scores.mean())
+    missing = {name: float(ColumnCells.of(sample, name).missing.mean()) for name in used}
+    if profile is None:
+        return BatchFigures(figures, missing, {}, [])
+    titles, usual = {family.title for family in model.featurizer.families}, profile.baseline
+    counts = profile.unseen_terms([batch])
+    unseen = {name: n / total for name, (n, total) in counts.items()}
+    warnings = [
+        f"column {name!r} is missing in {now:.0%} of the rows, against {was:.0%} in training"
+        for name, now in missing.items()
+        if name in usual.columns and _rose(now, was := usual.columns[name].missing, len(batch))
+    ]
+    warnings += [
+        f"{now:.0%} of the values of {name!r} were not in training, against a usual {was:.0%}"
+        for name, now in unseen.items()
+        if name in titles & usual.unseen.keys()
+        and _rose(now, was := usual.unseen[name], counts[name][1])
+    ]
+    if usual.scores and len(scores) >= FEWEST_ROWS:
+        distance = figures["distance"] = _distance(scores, np.array(usual.scores))
+        if distance > _FURTHEST_SCORES + 1 / math.sqrt(len(scores)):
+            warnings.append(
+                f"the scores have moved: their median is {figures['p50']:.3g}, against "
+                f"{np.median(usual.scores):.3g} on the model's held-out rows"
+            )
+    return BatchFigures(figures, missing, unseen, warnings)
+
+
+def _rose(now: float, was: float, count: int) -> bool:
+    return count >= FEWEST_ROWS and now - was > _LEAST_RISE
+
+
+def _distance(ours: np.ndarray, theirs: np.ndarray) -> float:
+    """Kolmogorov and Smirnov's, between two sorted samples."""
+    at = np.concatenate([ours, theirs])
+    below = [np.searchsorted(side, at, "right") / len(side) for side in (ours, theirs)]
+    return float(np.abs(below[0] - below[1]).max())

@@ -1,0 +1,191 @@
+"""A run's data over time, in brief: class counts by period, and a sample for column statistics."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import date, timedelta
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.datasets.features.cells import SECONDS_A_DAY, Cells
+from lassoflow.datasets.features.family import Spec
+from lassoflow.datasets.features.hashing import hash_strings
+from lassoflow.datasets.numbers import MISSING, read_numbers
+from lassoflow.datasets.sampling import RowSampler, Sample
+from lassoflow.datasets.source import Data
+from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.strings import as_bytes
+from lassoflow.models.online.feed import UpdateResult
+from lassoflow.models.online.folder import Holdout
+from lassoflow.models.training.problem import Dataset
+
+CHUNKS = 20  # periods, where the rows have no dates
+FEWEST_DAYS, MOST_DAYS = 4, 400
+RECENT_PERIODS = 30  # the ones from which a column's usual state is taken
+FEWEST_ROWS = 30
+
+
+class ColumnProfile(Spec):
+    """A column's usual state. `variety` is the share of cells that differ from the commonest."""
+
+    missing: float
+    variety: float
+    low: float | None = None
+    high: float | None = None
+
+    def widened(self, other: "ColumnProfile") -> "ColumnProfile":
+        """One that allows whatever either does."""
+        ends = [end for end in (self.low, self.high, other.low, other.high) if end is not None]
+        return ColumnProfile(
+            missing=max(self.missing, other.missing),
+            variety=min(self.variety, other.variety),
+            low=min(ends, default=None),
+            high=max(ends, default=None),
+        )
+
+
+class ColumnCells(NamedTuple):
+    """A column of a sample. One that the rows lack is all missing."""
+
+    missing: np.ndarray
+    keys: np.ndarray
+    numbers: np.ndarray
+    weights: np.ndarray
+
+    @classmethod
+    def of(cls, sample: Sample, name: str) -> "ColumnCells":
+        column = (
+            sample.cells.column(name) if sample.cells.has(name) else pa.nulls(len(sample.codes))
+        )
+        parsed = read_numbers(column)
+        keys = hash_strings(as_bytes(column))
+        return cls(parsed.forms == MISSING, keys, parsed.values, sample.weights)
+
+    def take(self, rows: np.ndarray) -> "ColumnCells":
+        return ColumnCells(*(array[rows] for array in self))
+
+    def share(self, marked: np.ndarray) -> float:
+        return float(np.average(marked, weights=self.weights))
+
+    def profile(self) -> ColumnProfile:
+        _, groups = np.unique(self.keys[~self.missing], return_inverse=True)
+        totals = np.bincount(groups, self.weights[~self.missing], 1)
+        numbers = self.numbers[np.isfinite(self.numbers)]
+        is_numeric = 2 * len(numbers) > len(groups)
+        return ColumnProfile(
+            missing=self.share(self.missing),
+            variety=(totals.sum() - totals.max()) / self.weights.sum(),
+            low=numbers.min() if is_numeric else None,
+            high=numbers.max() if is_numeric else None,
+        )
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The rows of a run, in periods: days, or else runs of equally many rows.
+
+    Attributes
+    ----------
+    counts : (periods, classes). Rows that were sampled out count too.
+    days : each period's day since 1970, if they are days.
+    n_newest : how many of the last periods may hold rows that are new; 0 without an order in time.
+    newest, clock : the last day since 1970 or, if `clock` names a column, its last value.
+    absent_days : the days at the end of the window that had no files.
+    """
+
+    counts: np.ndarray
+    sample: Sample | None
+    n_newest: int
+    days: np.ndarray | None = None
+    newest: float | None = None
+    clock: str | None = None
+    absent_days: Sequence[date] = ()
+
+    def column_profile(self, name: str, before: int | None = None) -> ColumnProfile | None:
+        """What a column looked like in its worst period; or, `before` one, in most earlier ones."""
+        if (sample := self.sample) is None:
+            return None
+        cells, end = ColumnCells.of(sample, name), len(self.counts) if before is None else before
+        recent = (sample.periods == period for period in range(end)[-RECENT_PERIODS:])
+        parts = [cells.take(rows).profile() for rows in recent if rows.sum() >= FEWEST_ROWS]
+        if not (earlier := sample.periods < end).any():
+            return None
+        whole, share = cells.take(earlier).profile(), 1.0 if before is None else 0.8
+        missing = np.quantile([part.missing for part in parts or [whole]], share)
+        variety = np.quantile([part.variety for part in parts or [whole]], 1 - share)
+        return whole.model_copy(update={"missing": float(missing), "variety": float(variety)})
+
+    def describe(self, period: int | None) -> str:
+        """Where some rows lie, for a message. None stands for all."""
+        if period is None:
+            return "in this run's rows"
+        if self.days is None:
+            return "in the newest rows"
+        return f"on {as_date(self.days[period])}"
+
+
+def as_date(day: float) -> date:
+    return date(1970, 1, 1) + timedelta(float(day))
+
+
+def as_day(day: date | None) -> float | None:
+    return float((day - as_date(0)).days) if day else None
+
+
+def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Observed:
+    rows, rule, store = data.ingested, data.ingested.split_rule, data.store
+    partitions = opened.days()
+    newest, clock = (
+        as_day(max((d for s in opened.splits for d in opened.days(s)), default=None)),
+        None,
+    )
+    # Explicit validation and test files may lie anywhere in time.
+    splits = [split for split in SPLITS if split not in opened.splits[1:]]
+    if rule.method == "time":
+        times = [rule.positions(Cells(batch)) for split in splits for batch in rows.batches(split)]
+    else:  # each split keeps the order of the files
+        times = [np.linspace(0, 1, len(store.labels(split))) for split in splits]
+    time, days = np.concatenate(times), None
+    if rule.method == "time" and rule.dates:
+        days = np.unique(time // SECONDS_A_DAY)[-MOST_DAYS:]
+        newest, days = float(days[-1]), days if len(days) >= FEWEST_DAYS else None
+    elif rule.method == "time" and newest is None:
+        newest, clock = float(time.max()), rule.key
+    starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
+    starts = starts if days is None else days * SECONDS_A_DAY
+    periods = np.maximum(np.searchsorted(starts, time, "right") - 1, 0)
+    codes, n_classes = np.concatenate([store.labels(split) for split in splits]), len(store.classes)
+    is_thinned = (codes == 0) & (np.arange(len(codes)) < len(store.labels("train")))
+    counts = np.zeros((len(starts), n_classes))
+    np.add.at(counts, (periods, codes), np.where(is_thinned, 1 / negative_rate, 1))
+    sampler, done = RowSampler(n_classes), 0
+    for batch in (batch for split in splits for batch in rows.batches(split)):
+        own = slice(done, done := done + len(batch))
+        sampler.add(batch, codes[own], periods[own])
+    is_ordered = rule.method == "time" or (
+        partitions == sorted(partitions) and len({*partitions}) > 1
+    )
+    n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
+    return Observed(counts, sampler.sample(), n_newest, days, newest, clock, opened.absent_days)
+
+
+def observe_update(
+    learned: UpdateResult, holdout: Holdout | None, opened: Data, day: date | None
+) -> Observed:
+    """The update's rows are the last period, after those of the learner's window."""
+    rule, sampler = learned.learner.setup.origin.label_rule, learned.sampler
+    latest = learned.class_rows
+    if not learned.rows:  # an earlier run learned them, and ended before it could register them
+        for table in holdout.tables if holdout else []:
+            sampler.add(table, codes := rule.encode(table))
+            latest = latest + np.bincount(codes, minlength=2)
+    labels = learned.learner.window()[:, 0].astype(np.int64)
+    earlier = labels[: max(0, len(labels) - int(latest.sum()))]
+    chunks = np.array_split(earlier, np.clip(len(earlier) // max(latest.sum(), 200), 1, CHUNKS))
+    counts = np.array(
+        [*(np.bincount(chunk, minlength=2) for chunk in chunks if len(chunk)), latest]
+    )
+    sample = sampler.sample()
+    sample = sample and replace(sample, periods=sample.periods + len(counts) - 1)
+    return Observed(counts, sample, 1, newest=as_day(day), absent_days=opened.absent_days)

@@ -1,0 +1,59 @@
+"""Fills the templates beside it. A page needs no other file, and runs no script."""
+
+import math
+from datetime import UTC, datetime
+from importlib.metadata import version
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+
+TITLES = {
+    "auc": "AUC",
+    "pr_auc": "PR AUC",
+    "accuracy": "accuracy",
+    "log_loss": "log loss",
+    "recall_at_fpr": "recall at FPR",
+    "precision": "precision",
+    "recall": "recall",
+    "false_positive_rate": "false-positive rate",
+    "label_shift": "shift in the labels' shares",
+    "label_rate": "positive rate",
+    "holder_label_rate": "the holder's positive rate",
+    "unseen_rate": "terms new to the holder",
+    "own_unseen_rate": "terms new to this model",
+    "feature_overlap": "features shared with the holder",
+    "linear": "linear",
+    "xgboost": "XGBoost",
+}
+
+
+def render(template: str, name: str, **values: Any) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_resource),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
+    return environment.get_template(template).render(
+        values,
+        name=name,
+        titles=TITLES,
+        version=version("lassoflow"),
+        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
+    )
+
+
+def _resource(name: str) -> str:
+    return files("lassoflow.tracking.report").joinpath(name).read_text(encoding="utf-8")
+
+
+def _figure(value: float | None, spec: str = ".4f") -> str:
+    return "–" if value is None or math.isnan(value) else format(value, spec)
+
+
+def _visible(text: str) -> str:
+    """Users' text with its control and direction characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
