@@ -86,7 +86,7 @@ def update(
     no_prefect: NoPrefect = False,
 ) -> None:
     """Feed new files to an online model. Each file counts once."""
-    with _opened(config, data, label, overrides) as (settings, opened):
+    with _opened(config, data, label, overrides, lazy=True) as (settings, opened):
         flows.preflight.check_update(settings, opened, model)
         if no_prefect:
             return _finish(partial(flows.pipeline.update, settings, model), as_json)
@@ -97,13 +97,17 @@ def update(
 
 @contextmanager
 def _opened(
-    source: str | None, data: str | None, label: str | None, overrides: list[str] | None
+    source: str | None,
+    data: str | None,
+    label: str | None,
+    overrides: list[str] | None,
+    lazy: bool = False,
 ) -> Iterator[tuple["Config", "Data"]]:
     """The data stays open around the whole command, so that it is downloaded only once."""
 
     config = configs.load_config(source, data, label, overrides)
 
-    with datasets.open_data(config.data) as opened:
+    with datasets.open_data(config.data, lazy=lazy) as opened:
         yield config, opened
 
 

@@ -18,8 +18,12 @@ Location = str | tuple[str, ...]
 
 """A file, folder, glob or fsspec URL, or several that are read as one data set."""
 
-READING_SETTINGS = ("path", "format", "delimiter", "encoding", "header", "quoted", "decimal")
+READING_SETTINGS = (
+    *("path", "query", "version", "sheet", "format"),
+    *("delimiter", "encoding", "header", "quoted", "decimal"),
+)
 _FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
+_ALWAYS_DETECTED = ("delta", "sql", "xlsx")
 _DELIMITER_NAMES = {
     "tab": "\t",
     "\\t": "\t",
@@ -49,6 +53,12 @@ class DataConfig(Section):
     """Explicit validation data, instead of a share of `path`."""
     test: Location | None = None
     """Explicit test data, instead of a share of `path`."""
+    query: str | None = None
+    """An SQL query to run on the database whose URL is `path`. It may hold `{date}`."""
+    version: int | None = Field(default=None, ge=0)
+    """The version of a Delta table. Default: the newest."""
+    sheet: ColumnName | None = None
+    """The sheet of an `.xlsx` workbook, if it has several."""
     format: Format | None = None
     """The format. `csv` covers every delimiter; `files` is a folder of raw files per class."""
     label: str | int | None = None
@@ -57,6 +67,8 @@ class DataConfig(Section):
     """The label that counts as positive; all others are negative."""
     threshold: float | None = Field(default=None, allow_inf_nan=False)
     """Labels above this number are positive, and the rest negative."""
+    merge_labels: bool | None = None
+    """Whether labels such as `Ham` and `ham`, or `2.5` and `2.50`, are one. Default: a guess."""
     weight: str | int | None = None
     """The name or position of a column of row weights."""
     delimiter: str | None = None
@@ -111,7 +123,8 @@ class DataConfig(Section):
     @classmethod
     def _known_format(cls, value: object) -> object:
         if isinstance(value, str):
-            return _FORMAT_ALIASES.get(value.lower(), value.lower())
+            name = value.lower()
+            return None if name in _ALWAYS_DETECTED else _FORMAT_ALIASES.get(name, name)
         return value
 
     @field_validator("delimiter")

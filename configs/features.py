@@ -11,7 +11,7 @@ from pydantic import (
 
 from lassoflow.configs.section import Section
 
-Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "ignore"]
+Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "vector", "tags", "ignore"]
 DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
 Weighting = Literal["binary", "count", "tfidf"]
 
@@ -39,6 +39,8 @@ OPTIONS_BY_KIND: dict[str, set[str]] = {
     "text": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
     "url": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
     "bytes": {"bytes", "max_bytes", *_NGRAM_OPTIONS},
+    "vector": {"min_count", "max_features"},
+    "tags": {"min_count", "max_features"},
     "ignore": set(),
 }
 

@@ -1,8 +1,10 @@
 """How problems and progress reach the user: one error type, one logger, and aids for messages."""
 
+import importlib
 import logging
 import re
 from collections.abc import Callable, Sequence
+from typing import Any
 
 log = logging.getLogger("lassoflow")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -54,3 +56,15 @@ def listed(names: Sequence[str], limit: int = 8) -> str:
 def printable(text: str) -> str:
     """Users' text on one line, with control and direction characters spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def optional(module: str, purpose: str, extra: str) -> Any:
+    """A module that only one of lassoflow's extras installs."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        raise missing_extra(module, purpose, extra) from None
+
+
+def missing_extra(module: str, purpose: str, extra: str) -> InputError:
+    return InputError(f"{purpose} needs {module}: pip install {module}, or lassoflow[{extra}]")

@@ -246,6 +246,17 @@ def checksums_in(folder: Path) -> dict[str, str]:
     return found
 
 
+class Value(BaseModel):
+    """A part of a manifest. Users' pickles hold these too, and may predate some of their fields."""
+
+    model_config = ConfigDict(frozen=True)
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        for name, field in type(self).model_fields.items():
+            state["__dict__"].setdefault(name, field.get_default(call_default_factory=True))
+        super().__setstate__(state)
+
+
 class Manifest(BaseModel):
     """The JSON file that describes a stored folder: its format version, values and checksums.
 

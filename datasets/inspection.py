@@ -39,6 +39,7 @@ def inspect_data(
         "nnz": int(tally.counts.sum()),
         **{key: summary[key] for key in ("labels", "skipped_rows", "unlabelled_rows")},
     }
+    report |= {"version": max(summary["versions"])} if "versions" in summary else {}
     if not rows.layout.is_sparse:
         report |= {"label": rows.layout.label, "columns": summary["columns"]}
     return report | {"warnings": rows.warnings}

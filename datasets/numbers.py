@@ -8,6 +8,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +26,7 @@ N_FORMS = 5
 PLAIN, MISSING, UNREADABLE, ZERO_PADDED, FORMATTED = range(N_FORMS)
 
 _POINT, _ZERO, _PLUS, _MINUS, _E, _A, _Z = b".0+-eaz"
-_MISSING = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])
+MISSING_CODES = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])  # `short_word`s
 _INF, _INFINITY = (int.from_bytes(word) for word in (b"inf", b"infinity"))
 # Every letter but those that start NA and inf.
 _STARTS_A_WORD = np.array([bytes([b]).isalpha() and b not in b"nNiI" for b in range(256)])
@@ -142,8 +143,7 @@ def _upper_half(value: float) -> float:
     return scaled - (scaled - value)
 
 
-@dataclass(frozen=True)
-class Numbers:
+class Numbers(NamedTuple):
     """A column's values, NaN where there is no number, and the form of each cell."""
 
     values: np.ndarray
@@ -155,6 +155,9 @@ def read_numbers(cells: pa.Array) -> Numbers:
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         values = cells.to_numpy(zero_copy_only=False).astype(np.float64)
         return Numbers(values, np.where(np.isnan(values), MISSING, PLAIN).astype(np.uint8))
+    if pa.types.is_nested(cells.type):
+        forms = np.where(cells.is_null(), MISSING, UNREADABLE).astype(np.uint8)
+        return Numbers(np.full(len(cells), np.nan), forms)
     buffers = cell_buffers(cells)
     values, forms = _parse_cells(*buffers, False)
     if len(rows := _letterless_words(*buffers, forms)):
@@ -194,7 +197,7 @@ def _parse_cells(
             value = -np.inf if sign == _MINUS else np.inf
         else:
             value, form, word = np.nan, UNREADABLE, short_word(data, start, end)
-            for missing in _MISSING:
+            for missing in MISSING_CODES:
                 form = MISSING if word == missing else form
         values[row], forms[row] = value, form
     return values, forms
@@ -255,20 +258,24 @@ class NumberStyle:
     columns: frozenset[int]
     """The columns of numbers. Other columns, and cells that are no number, are left alone."""
 
-    def is_put_in_doubt_by(self, columns: list[pa.Array]) -> bool:
+    @property
+    def marks(self) -> dict[str, str]:
+        """What `plain` replaces, and by what."""
+        marks = dict.fromkeys(_GROUP_MARKS[self.decimal or "."], "") | {"−": "-"}
+        return marks | ({",": "."} if self.decimal == "," else {})
+
+    def is_put_in_doubt_by(self, columns: pa.ListArray) -> bool:
         """Whether these cells bring the first comma, which may settle the decimal mark."""
-        return self.decimal is None and any(b"," in _content(columns[at]) for at in self.columns)
+        own = columns.take(pa.array(sorted(self.columns), pa.int64())).flatten()
+        return self.decimal is None and len(own) > 0 and b"," in cell_buffers(own)[1].tobytes()
 
     def plain(self, position: int, column: pa.Array) -> pa.Array:
         """The column at a position, with a decimal point and no marks between digits."""
         if position not in self.columns:
             return column
         decimal, content = self.decimal or ".", _content(column)
-        marks = dict.fromkeys(_GROUP_MARKS[decimal], "") | {"−": "-"}
-        if decimal == ",":
-            marks[","] = "."
         rewritten = column
-        for mark, plain in marks.items():
+        for mark, plain in self.marks.items():
             if mark.encode() in content:
                 rewritten = pc.replace_substring(rewritten, mark, plain)
         if rewritten is column:

@@ -48,7 +48,7 @@ class RowSampler:
 
     def _keep(self, table: pa.Table, marks: np.ndarray) -> None:
         if (kept := marks["draw"] < self._rates[marks["code"]]).any():
-            self._parts.append((table.filter(kept), marks[kept]))
+            self._parts.append((table if kept.all() else table.filter(kept), marks[kept]))
             self._counts += np.bincount(marks["code"][kept], minlength=len(self._counts))
             self._bytes += self._parts[-1][0].nbytes
 
@@ -63,6 +63,9 @@ class RowSampler:
 def joined_table(tables: list[pa.Table]) -> pa.Table:
     """One table, though the files of a data set may type a column differently."""
     names = [name for name in tables[0].column_names if name != WEIGHT]
+    if all(table.schema == tables[0].schema for table in tables[1:]):
+        whole = tables[0] if len(tables) == 1 else pa.concat_tables(tables)
+        return whole if len(names) == whole.num_columns else whole.drop_columns(WEIGHT)
     return pa.table({name: _column([table[name] for table in tables]) for name in names})
 
 

@@ -1,8 +1,8 @@
-"""The one way to open data: it fills in dates, finds the demo, downloads once and pins bytes."""
+"""The one way to open data: it fills in dates, finds the demo, copies once and pins bytes."""
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -17,8 +17,9 @@ from lassoflow.core.errors import InputError, listed, log
 from lassoflow.core.redaction import NotFound, redact
 from lassoflow.datasets.demo import DEMO_PATH, demo_file
 from lassoflow.datasets.features.cells import CellError, MissingColumn
+from lassoflow.datasets.readers.copies import Copies
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import Downloads, files_at, location_name, would_list
+from lassoflow.datasets.readers.locations import files_at, location_name, would_list
 from lassoflow.datasets.readers.opening import Source, stored_files, unpacked
 from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
@@ -27,12 +28,16 @@ LONGEST_WINDOW = 3660
 _PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")
 _DATE_IN_NAME = re.compile(r"(?<![0-9a-f])((?:19|20)\d\d)([-/_]?)(\d\d)\2(\d\d)(?![0-9a-f])")
 _SETTING_OF_SPLIT = {"train": "path", "validation": "validation", "test": "test"}
-_downloads: ContextVar[Downloads | None] = ContextVar("downloads", default=None)
+_copies: ContextVar[Copies | None] = ContextVar("copies", default=None)
 
 
 @contextmanager
 def open_data(
-    config: DataConfig, *, trained: Layout | None = None, day: date | None = None
+    config: DataConfig,
+    *,
+    trained: Layout | None = None,
+    day: date | None = None,
+    lazy: bool = False,
 ) -> Iterator["Data"]:
     r"""Open the training, validation and test data that `config` names, for a `with` block.
 
@@ -45,6 +50,7 @@ def open_data(
     trained : the layout of a model's training data. With it, columns get the names that they had
         there, and the label is optional.
     day : the day that `{date}` stands for. By default, today in the zone of LASSOFLOW_TIMEZONE.
+    lazy : only ask for a web file's size and ETag, until it is read.
 
     Yields
     ------
@@ -60,11 +66,11 @@ def open_data(
     if not config.path:
         raise InputError("no data: give a path, set data.path, or try --config demo")
     with ExitStack() as held:
-        is_outermost = _downloads.get() is None
-        if (downloads := _downloads.get()) is None:
-            _downloads.set(downloads := held.enter_context(closing(Downloads())))
-            held.callback(_downloads.set, None)
-        data = Data(config, trained, day, downloads, held)
+        is_outermost = _copies.get() is None
+        if (copies := _copies.get()) is None:
+            _copies.set(copies := held.enter_context(closing(Copies(lazy))))
+            held.callback(_copies.set, None)
+        data = Data(config, trained, day, copies, held)
         for warning in data.warnings if is_outermost else []:
             log.warning(warning)
         with data.tracing():
@@ -86,7 +92,7 @@ class Data:
     config: DataConfig
     _trained: Layout | None
     _day: date | None
-    _downloads: Downloads
+    _copies: Copies
     _held: ExitStack
 
     def __post_init__(self) -> None:
@@ -97,6 +103,8 @@ class Data:
         self._pinned: dict[str, tuple[str, list[DataFile]]] = {}
         self._unpacked: dict[str, tuple[list[DataFile], bool]] = {}
         self._layout: Layout | None = None
+        if query := self.config.query:
+            self.config = self.config.model_copy(update={"query": self._dated_query(query)})
         self._locations = {
             split: self._dated(location)
             for split, setting in _SETTING_OF_SPLIT.items()
@@ -121,8 +129,15 @@ class Data:
             self._layout = source.layout
         return source
 
-    def files(self, split: str = "train") -> tuple[list[DataFile], bool]:
-        """A split's files, with archives unpacked, and whether each file is one row."""
+    def files(
+        self, split: str = "train", is_known: Callable[[DataFile], bool] | None = None
+    ) -> tuple[list[DataFile], bool]:
+        """A split's files, with archives unpacked, and whether each file is one row.
+
+        A file that `is_known` is only listed, and not opened.
+        """
+        if is_known:
+            return unpacked(self._stored(split), self._request(split), is_known)
         if split not in self._unpacked:
             stored = self._pinned[split][1] if self._pinned else self._stored(split)
             self._unpacked[split] = unpacked(stored, self._request(split))
@@ -167,8 +182,18 @@ class Data:
     def _files_at(self, path: str) -> list[DataFile]:
         if path not in self._listed:
             place = self._held.enter_context(demo_file()) if path == DEMO_PATH else path
-            self._listed[path] = files_at(place, self._downloads)
+            self._listed[path] = files_at(place, self.config, self._copies)
         return self._listed[path]
+
+    def _dated_query(self, query: str) -> str:
+        """With `{date-1}` as `{date=2026-03-07}`, which is bound as a parameter."""
+
+        def pin(found: re.Match[str]) -> str:
+            if found[2]:
+                raise InputError("data.query takes no window; write BETWEEN {date-7} AND {date-1}")
+            return f"{{date={_filled(found[0], self._day or day_of(None), 0)}}}"
+
+        return _PLACEHOLDER.sub(pin, query)
 
     def _dated(self, location: Location) -> Location:
         kept: list[str] = []

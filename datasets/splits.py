@@ -8,11 +8,11 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.categories import category_keys
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
 from lassoflow.datasets.features.ids import SparseIds
+from lassoflow.datasets.features.spellings import category_keys
 from lassoflow.datasets.numbers import MISSING, UNREADABLE
 from lassoflow.datasets.readers.columns import folded
 from lassoflow.datasets.readers.layout import IDS
@@ -89,13 +89,14 @@ def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
         bits = np.asarray(terms.values).view(np.uint32)
         return _sparse_row_keys(frozen(terms.indptr), frozen(terms.keys), frozen(bits))
     keys = np.zeros(cells.n_rows, np.uint64)
-    for name in filter(cells.has, columns):
-        column, numbers = cells.column(name), cells.parsed(name)
+    names = list(filter(cells.has, columns))
+    values, forms = cells.parsed_together(names)
+    for at, has_words in enumerate((forms == UNREADABLE).any(axis=1).tolist()):
         words = _NO_WORDS
-        if (numbers.forms == UNREADABLE).any():
-            is_raw = is_binary(column.type)
+        if has_words:
+            is_raw = is_binary((column := cells.column(names[at])).type)
             words = hash_strings(as_bytes(column)) if is_raw else category_keys(column)
-        _add_cell_keys(numbers.values, numbers.forms, words, salt_key(folded(name)), keys)
+        _add_cell_keys(values[at], forms[at], words, salt_key(folded(names[at])), keys)
     return keys
 
 

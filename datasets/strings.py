@@ -133,3 +133,8 @@ def joined(*pieces: str | pa.Array) -> pa.Array:
 def byte_at(text: np.ndarray, position: int) -> np.int64:
     # An unsigned index spares the check for a negative one.
     return np.int64(text[np.uint64(position)])
+
+
+def without_typing(word: str) -> str:
+    """Without what people vary as they type: case, letter width and a closing full stop."""
+    return unicodedata.normalize("NFKC", word).casefold().removesuffix(".")

@@ -107,7 +107,7 @@ def update(config: Config, model: Path) -> Update:
     folder = OnlineFolder(model)
     with (
         folder.locked(),
-        open_run(continued(config, folder)) as run,
+        open_run(continued(config, folder), lazy=True) as run,
         tracked_run(run.config, "update-online") as tracker,
     ):
         run.warn(*ignored_settings(config, "online learning has no such step", *_NOT_IN_UPDATE))
@@ -131,7 +131,7 @@ def evaluate_saved(config: Config, source: str) -> Evaluation:
     uri, run_id = resolved(source)
     model = load_model(uri)
     config = beside_run(config.model_copy(update={"data": config.data.for_scoring()}), run_id)
-    with open_run(config, model.origin.layout) as run:
+    with open_run(config, trained=model.origin.layout) as run:
         assessment = assess(run, model)
         with tracked_run(run.config, "evaluate") as tracker:
             evaluation = Evaluation(tracker.run_id, run, uri, assessment)

@@ -41,4 +41,4 @@ def check_update(config: Config, data: Data, path: Path) -> None:
     with folder.locked():
         continued(config, folder)
     with suppress(NoRows):
-        data.files()
+        data.files(is_known=lambda _: True)

@@ -13,9 +13,11 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.core.errors import InputError, log
+from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
+from lassoflow.datasets.readers.arrow import plain_columns
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
+from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.source import open_data
 from lassoflow.solvers.validation import as_csr
 
@@ -26,7 +28,7 @@ BATCH_ROWS = 65_536
 
 @contextmanager
 def open_rows(
-    rows: Any, layout: Layout, needed: set[str], first_id: int, last_id: int | None
+    rows: Any, layout: Layout, needed: Wanted, first_id: int, last_id: int | None, warn: Warn
 ) -> Iterator[Iterator[pa.Table]]:
     """The batches of a table, a matrix, a path, several paths or a `DataConfig`.
 
@@ -39,7 +41,7 @@ def open_rows(
         rows = DataConfig.model_construct(path=rows if isinstance(rows, tuple) else os.fspath(rows))
     if isinstance(rows, DataConfig):
         with open_data(rows, trained=layout) as data:
-            yield _file_batches(data.source(), last_id)
+            yield _file_batches(data.source(), needed, last_id, warn)
     elif sp.issparse(rows) or isinstance(rows, np.ndarray):
         yield _matrix_batches(rows, layout, first_id)
     elif not layout.is_sparse:
@@ -54,33 +56,36 @@ def open_rows(
         )
 
 
-def _file_batches(source: Source, last_id: int | None) -> Iterator[pa.Table]:
+def _file_batches(
+    source: Source, needed: Wanted, last_id: int | None, warn: Warn
+) -> Iterator[pa.Table]:
     n_new = 0
-    for batch in source.batches():
+    for batch in source.batches(needed):
         if last_id is not None:
             n_new += int(np.sum(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id)))
         yield batch
-    for warning in source.warnings:
-        log.warning(warning)
+    for warning in source.warnings + source.gaps(needed or ()):
+        warn(warning)
     if n_new:
-        log.warning(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")
+        warn(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")
 
 
-def _as_table(rows: Any, layout: Layout, needed: set[str]) -> pa.Table:
+def _as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
     if isinstance(rows, pa.Table | pa.RecordBatch) or not hasattr(rows, "iloc"):
         try:
-            table = pa.table(rows)
+            table = plain_columns(pa.table(rows), layout)
         except (TypeError, ValueError):
             kind = type(rows).__name__
             raise InputError(f"rows must be a DataFrame, Arrow table or path, not {kind}") from None
-        while any(pa.types.is_struct(field.type) for field in table.schema):
-            table = table.flatten()
         return table.rename_columns(known_spellings(table.column_names, layout))
     names = [positional_name(c) if isinstance(c, int) else str(c) for c in rows.columns]
     names = known_spellings(names, layout)
-    columns = {n: _as_array(rows.iloc[:, at]) for at, n in enumerate(names) if n in needed}
+    # A column of dicts may hold what training knew as `user.age`.
+    parents = None if needed is None else {*needed, *(name.partition(".")[0] for name in needed)}
+    own = (at for at, name in enumerate(names) if parents is None or name in parents)
+    columns = {names[at]: _as_array(rows.iloc[:, at]) for at in own}
     # A model that needs no column must still know how many rows there are.
-    return pa.table(columns or {"": pa.nulls(len(rows))})
+    return plain_columns(pa.table(columns or {"": pa.nulls(len(rows))}), layout)
 
 
 def _as_array(series: Any) -> pa.Array:

@@ -1,6 +1,7 @@
 """A trained model: raw rows in, probabilities out."""
 
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -8,10 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from pydantic import BaseModel, ConfigDict
 
+from lassoflow.core.errors import Warn, log
+from lassoflow.core.storage import Value
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
+from lassoflow.datasets.features.usual import Usual, Watch
+from lassoflow.datasets.numbers import canonical_number
 from lassoflow.datasets.readers import Layout
+from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.models.inputs import open_rows
 from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
 from lassoflow.solvers.penalty import PenaltyName
@@ -23,22 +28,19 @@ Kind = Literal["linear", "xgboost"]
 T = TypeVar("T")
 
 
-class Origin(BaseModel):
+class Origin(Value):
     """How the training data was read, labelled and split, and which splits were trained on."""
-
-    model_config = ConfigDict(frozen=True)
 
     layout: Layout
     label_rule: LabelRule
     split_rule: SplitRule
     trained_on: tuple[str, ...] = ("train",)
     last_id: int | None = None  # of numbered features, the largest in the training vocabulary
+    usual: Usual | None = None  # of the columns that the model uses; release 0.1.0 kept none
 
 
-class Fit(BaseModel):
+class Fit(Value):
     """The problem that the weights solve, and how well. Under L0 there is no gap."""
-
-    model_config = ConfigDict(frozen=True)
 
     C: float
     l1_ratio: float
@@ -95,13 +97,19 @@ class Model:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """The labels in the order of `predict_proba`'s columns: integers if all are, else text."""
-        labels = np.array(self.origin.label_rule.classes)
-        try:
-            integers = labels.astype(np.int64)
-        except (ValueError, OverflowError):
+        """The labels in the order of `predict_proba`'s columns, of the type that they had."""
+        labels, layout = np.array(self.origin.label_rule.classes), self.origin.layout
+        if layout.text_labels:
             return labels
-        return integers if np.array_equal(integers.astype(str), labels) else labels
+        # Models of release 0.1.0 go on giving text for all but integers.
+        if self.origin.usual and {*labels} == {"false", "true"}:
+            return labels == "true"
+        for kind in (np.int64, np.float64) if self.origin.usual else (np.int64,):
+            with suppress(ValueError, OverflowError):
+                numbers = labels.astype(kind)
+                if [canonical_number(str(number)) for number in numbers] == labels.tolist():
+                    return numbers
+        return labels
 
     @cached_property
     def tree_featurizer(self) -> Featurizer:
@@ -137,12 +145,30 @@ class Model:
 
     def batches(self, rows: Any) -> Iterator[pa.Table]:
         """`rows` as the readers would give them."""
-        return self.map_batches(lambda batch: batch, rows)
+        with self._opened(rows, None, log.warning) as read:
+            yield from read
 
-    def map_batches(self, function: Callable[[pa.Table], T], rows: Any) -> Iterator[T]:
-        """`function` of each batch. If it refuses a cell of a file, the error names the line."""
-        origin, needed = self.origin, set(self.featurizer.input_columns)
-        with open_rows(
-            rows, origin.layout, needed, self.featurizer.first_id, origin.last_id
-        ) as read:
-            yield from map(function, read)
+    def map_batches(
+        self, function: Callable[[pa.Table], T], rows: Any, warn: Warn = log.warning
+    ) -> Iterator[T]:
+        """`function` of each batch. If it refuses a cell of a file, the error names the line.
+
+        In the end, `warn` hears of each column that was unlike training's.
+        """
+        usual = self.origin.usual
+        watch = Watch(self.featurizer.families, usual) if usual else None
+        with self._opened(rows, self.featurizer.input_columns.keys(), warn) as read:
+            for batch in read:
+                yield function(batch)
+                if watch:
+                    watch.add(batch)
+        for warning in watch.warnings() if watch else []:
+            warn(warning)
+
+    def _opened(
+        self, rows: Any, needed: Wanted, warn: Warn
+    ) -> AbstractContextManager[Iterator[pa.Table]]:
+        origin = self.origin
+        return open_rows(
+            rows, origin.layout, needed, self.featurizer.first_id, origin.last_id, warn
+        )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, Warn, log
 from lassoflow.datasets.source import Data
 from lassoflow.models.model import Model
 from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
@@ -23,9 +23,8 @@ def prediction_columns(model: Model, probabilities: np.ndarray) -> dict[str, np.
     columns = {"prediction": model.classes[decide(probabilities, model.threshold)]}
     if len(model.classes) == 2:
         return columns | {"probability": probabilities[:, 1]}
-    by_class = {
-        f"probability_{label}": probabilities[:, k] for k, label in enumerate(model.classes)
-    }
+    labels = model.origin.label_rule.classes
+    by_class = {f"probability_{label}": probabilities[:, k] for k, label in enumerate(labels)}
     return columns | {"probability": probabilities.max(axis=1)} | by_class
 
 
@@ -40,6 +39,7 @@ def write_predictions(
     explain: int | None = None,
     escape: Callable[[str], str] = as_spreadsheet_text,
     watch: Callable[[pa.Table], None] = lambda batch: None,
+    warn: Warn = log.warning,
 ) -> int:
     """Stream CSV, one line for each of `rows` in order, and return their number.
 
@@ -51,7 +51,8 @@ def write_predictions(
     if explain is not None:
         check_count(explain)
         header += [f"{c}_{k + 1}" for k in range(explain) for c in ("feature", "contribution")]
-    cells = {label: escape(str(label)) for label in model.classes.tolist()}
+    written = map(escape, model.origin.label_rule.classes)
+    cells = dict(zip(model.classes.tolist(), written, strict=True))
     names = list(map(escape, model.feature_names)) if explain else []
 
     def lines_of(batch: pa.Table) -> Iterable[tuple[Any, ...]]:
@@ -68,7 +69,7 @@ def write_predictions(
         )
 
     writer, count = csv_writer(file), 0
-    for count, line in enumerate(chain.from_iterable(model.map_batches(lines_of, rows)), 1):
+    for count, line in enumerate(chain.from_iterable(model.map_batches(lines_of, rows, warn)), 1):
         if count == 1:  # the header waits for a row, so that unreadable input prints nothing
             writer.writerow(header)
         writer.writerow(line)

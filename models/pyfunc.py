@@ -12,7 +12,12 @@ from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.models.predictions import empty_prediction_columns, prediction_columns
 
-_OUTPUT_TYPES = {"i": DataType.long, "f": DataType.double, "U": DataType.string}
+_OUTPUT_TYPES = {
+    "b": DataType.boolean,
+    "i": DataType.long,
+    "f": DataType.double,
+    "U": DataType.string,
+}
 
 
 class ServedModel:

@@ -10,7 +10,7 @@ from lassoflow.tasks.stage import Run, stage
 def assess(run: Run, model: Model) -> Assessment:
     run.data.fingerprint()  # so that the rows are those of the fingerprint that is logged
     source, parts, first, n_rows = run.data.source(), [], None, 0
-    for batch in source.batches():
+    for batch in source.batches(model.featurizer.input_columns.keys()):
         n_rows += len(batch)
         for raw, scored in labelled(model, [batch]):
             first = raw if first is None else first
@@ -20,7 +20,7 @@ def assess(run: Run, model: Model) -> Assessment:
         where = f", which the model expects in the column {column!r}" if column else ""
         raise InputError(f"{source.name} has no labels{where}")
     rows = joined(model, parts)
-    run.warn(*source.warnings)
+    run.warn(*source.warnings, *source.gaps(model.featurizer.input_columns))
     if unlabelled := n_rows - len(rows.labels):
         run.warn(f"left out {unlabelled:,} of {n_rows:,} rows, which have no label")
     return Assessment.of(model, rows, run.config.choice, first)

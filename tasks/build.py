@@ -4,10 +4,9 @@ from functools import partial
 
 from lassoflow.core.errors import log
 from lassoflow.datasets import Ingested, build_store
+from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.models.training.problem import Dataset, Rows
 from lassoflow.tasks.stage import Run, stage
-
-MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
 
 
 @stage("build", "building the sparse matrix")

@@ -44,7 +44,7 @@ def champion_version(run: Run, name: str | None) -> str:
 def score(run: Run, source: str, out: Path) -> Scores:
     uri, run_id = resolved(source)
     model, sampler, profile = load_model(uri), RowSampler(most_rows=SAMPLED_ROWS), None
-    count = save_predictions(model, run.data, out, watch=sampler.add)
+    count = save_predictions(model, run.data, out, watch=sampler.add, warn=run.warn)
     try:
         profile = Profile.of_run(run_id) if run_id else None
     except InputError as error:  # the scores stand without it

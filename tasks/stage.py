@@ -23,7 +23,6 @@ from lassoflow.core.redaction import redacting_errors
 from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets import keyed_folder
 from lassoflow.datasets.engines.engine import Engine, engine_for
-from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.source import Data, day_of, open_data
 from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run
 from lassoflow.tracking.results import RunRecord
@@ -65,9 +64,9 @@ class Run(RunRecord):
 
 
 @contextmanager
-def open_run(config: Config, trained: Layout | None = None) -> Iterator[Run]:
-    """A run whose data paths have its day filled in. `trained` is as for `open_data`."""
-    with open_data(config.data, trained=trained, day=run_day()) as data, ExitStack() as leases:
+def open_run(config: Config, **options: Any) -> Iterator[Run]:
+    """A run whose data paths have its day filled in. `options` are those of `open_data`."""
+    with open_data(config.data, day=run_day(), **options) as data, ExitStack() as leases:
         config = config.model_copy(update={"data": data.config})
         run = Run(config, data, engine_for(config.compute), leases, warnings=list(data.warnings))
         run.set_date(max((day for split in data.splits for day in data.days(split)), default=None))

@@ -19,7 +19,15 @@ settings.load_profile("seeded")
 
 SLOWEST_FILES = ["test_up", "test_processes", "test_faults", "test_cluster", "test_update"]
 # These start servers or processes, or train many models, so `make test-quick` leaves them out.
-SLOW = {*SLOWEST_FILES, "examples", "flows", "tracking", "test_folder", "test_docstrings"}
+SLOW = {
+    *SLOWEST_FILES,
+    "examples",
+    "flows",
+    "tracking",
+    "sources",
+    "test_folder",
+    "test_docstrings",
+}
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -60,6 +60,8 @@ def write_result(tracker: Tracker, result: Result) -> None:
     tags = {names.WINNER: result.champion, names.REFINEMENT: fit.outcome}
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
     tags |= {names.POSITIVE: result.positive} if result.positive else {}
+    if versions := ingest.get("versions"):
+        tags[names.DATA_VERSION] = ", ".join(map(str, versions))
     if result.comparison:
         tags[names.WINNER_REASON] = result.comparison.reason
     history = {names.SEARCH_CONVERGENCE: _history(result.curve.chosen)}

@@ -27,6 +27,7 @@ SEARCH, OUTCOME, IS_CHOSEN = "search", "outcome", "chosen"
 # Tags of a parent run
 FLOW = "lassoflow.flow"
 DATA_FINGERPRINT, POSITIVE = "lassoflow.data_fingerprint", "lassoflow.positive"
+DATA_VERSION = "lassoflow.data_version"  # of a Delta table
 WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
 REFINEMENT = "lassoflow.refinement"
 REUSED, WARNINGS, ERROR = "lassoflow.reused", "lassoflow.warnings", "lassoflow.error"

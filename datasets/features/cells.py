@@ -1,142 +1,31 @@
 """A batch of raw rows, whose columns are read as numbers or as dates, each reading made once."""
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from itertools import count, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.configs.features import DatePart
 from lassoflow.core.errors import InputError, shown
+from lassoflow.datasets.dates import Dates, fitting_orders, read_dates
+from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import (
     LARGEST_NUMBER,
-    MISSING_WORDS,
     UNREADABLE,
     Numbers,
     read_numbers,
 )
-from lassoflow.datasets.strings import as_bytes, as_text
-
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
-_MONTH = f"({'|'.join(_MONTHS)})[a-z]*\\.?"
-_WEEKDAY = r"^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
-_DAY = r"(\d\d?)(?:st|nd|rd|th|\.)?"
-_YEAR_FIRST = {
-    rf"{_WEEKDAY}{_DAY}[ /-]{_MONTH},?[ /-](\d{{4}}|\d\d)\b": r"\3-\2-\1",
-    rf"{_WEEKDAY}{_MONTH} {_DAY},? (\d{{4}})": r"\3-\1-\2",
-}
-_PATTERN = (
-    r"^(?P<first>\d{4}|\d\d?)(?P<mark>[-/.])(?:(?P<second>\d\d?)|(?P<month>[a-z]{3}))"
-    r"[-/.](?P<third>\d{4}|\d\d?)"
-    r"(?:(?:[t:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
-)
-_NO_DATE = (*MISSING_WORDS, "nat", "0000-00-00", "0000-00-00 00:00:00")
-_FIRST_SHORT_YEAR = 69  # as in POSIX, 69 is 1969 and 68 is 2068
-_WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1970-01-01
-SECONDS_A_DAY = 86_400
-
-
-@dataclass(frozen=True)
-class Dates:
-    """Seconds since 1970 as the clock read and in UTC, NaN where a cell holds no date."""
-
-    local: np.ndarray
-    utc: np.ndarray
-    unreadable: np.ndarray
-
-    def part(self, part: DatePart) -> pa.Array:
-        """One part of each local time as text, empty where it is missing."""
-        period = 3600 if part == "hour" else SECONDS_A_DAY
-        ticks = pa.array(np.floor(self.local / period), from_pandas=True).dictionary_encode()
-        distinct = ticks.dictionary.to_numpy().astype(np.int64)
-        return as_text(pa.array(_part_names(distinct, part)).take(ticks.indices))
-
-
-def _part_names(ticks: np.ndarray, part: DatePart) -> np.ndarray:
-    days = ticks.astype("datetime64[D]")
-    months = days.astype("datetime64[M]")
-    match part:
-        case "year":
-            return months.astype(np.int64) // 12 + 1970
-        case "month":
-            return months.astype(np.int64) % 12 + 1
-        case "day":
-            return (days - months).astype(np.int64) + 1
-        case "weekday":
-            return np.array(_WEEKDAYS)[ticks % 7]
-        case "hour":
-            return ticks % 24
-        case "date":
-            return days
-
-
-def read_dates(cells: pa.Array, day_first: bool | None = None) -> Dates:
-    """`day_first` is for the likes of 01/02/2024. With dots, the day is first by default."""
-    encoded = as_text(cells).dictionary_encode()
-    text = pc.ascii_lower(pc.ascii_trim_whitespace(encoded.dictionary))
-    if pc.any(pc.match_substring_regex(text, _MONTH)).as_py():
-        for pattern, year_first in _YEAR_FIRST.items():
-            text = pc.replace_substring_regex(text, pattern, year_first)
-    local, offset = _seconds(pc.extract_regex(text, _PATTERN), day_first)
-    missing = pc.is_in(text, pa.array(_NO_DATE, text.type))
-    unreadable = np.isnan(local) & ~missing.to_numpy(zero_copy_only=False)
-    rows = encoded.indices.to_numpy()
-    return Dates(local[rows], (local - offset)[rows], unreadable[rows])
-
-
-def share_like_dates(text: pa.Array) -> float:
-    """A quick upper bound on the share of cells that are dates."""
-    return pc.match_substring_regex(text, r"\d[a-zA-Z]*[-/., ].*\d").true_count / len(text)
-
-
-def fitting_orders(cells: pa.Array) -> list[bool | None]:
-    """The values of `day_first` that read every cell: [None] if no order is needed."""
-    if not read_dates(cells).unreadable.any():
-        return [None]
-    return [order for order in (True, False) if not read_dates(cells, order).unreadable.any()]
-
-
-def _seconds(fields: pa.StructArray, day_first: bool | None) -> tuple[np.ndarray, np.ndarray]:
-    def number(name: str) -> np.ndarray:
-        text = fields.field(name)
-        return pc.if_else(pc.equal(text, ""), "0", text).cast(pa.float64()).fill_null(0).to_numpy()
-
-    def equals(name: str, text: str) -> np.ndarray:
-        return pc.equal(fields.field(name), text).fill_null(False).to_numpy(zero_copy_only=False)
-
-    first, second, third = number("first"), number("second"), number("third")
-    named = pc.index_in(fields.field("month"), pa.array(_MONTHS)).fill_null(-1).to_numpy() + 1
-    second = np.maximum(second, named)
-    year_first = (first > 999) | (named > 0)
-    dotted = equals("mark", ".")
-    swapped = dotted if day_first is None else day_first
-    year = np.where(year_first, first, third)
-    # With dots or hyphens, three short numbers are as likely a version or a code.
-    two_digits = pc.binary_length(fields.field("third")).fill_null(0).to_numpy() == 2
-    short = (year < 100) & ((named > 0) | (equals("mark", "/") & two_digits))
-    year = year + short * np.where(year < _FIRST_SHORT_YEAR, 2000, 1900)
-    month = np.where(year_first | swapped, second, first)
-    day = np.where(year_first, third, np.where(swapped, first, second))
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype(np.int64)
-
-    hour, minute, afternoon = number("hour"), number("minute"), equals("half", "pm")
-    hour = np.where(afternoon | equals("half", "am"), hour % 12 + 12 * afternoon, hour)
-    valid = (year > 999) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    valid &= (hour <= 24) & (minute < 60) & (year_first | dotted | (day_first is not None))
-    clock = hour * 3600 + minute * 60 + number("seconds")
-    zone = number("zone_hours")
-    offset = zone * 3600 + np.copysign(number("zone_minutes") * 60, zone)
-    return np.where(valid, days.astype(np.int64) * SECONDS_A_DAY + clock, np.nan), offset
-
+from lassoflow.datasets.strings import as_bytes
 
 T = TypeVar("T")
 
 _TELLING_BYTES = 200
+_SHORT_COLUMN, _FEW_COLUMNS, _JOINED_AT_ONCE, _MOST_COLUMNS = 2000, 8, 250, 1 << 32
+_JOINABLE = {pa.StringArray, pa.LargeStringArray, pa.DoubleArray, pa.FloatArray}
+_JOINABLE |= {pa.Int64Array, pa.Int32Array, pa.Int16Array, pa.Int8Array, pa.UInt8Array}
 A_NUMBER = f"a finite number up to {LARGEST_NUMBER:g}"
 
 
@@ -182,9 +71,12 @@ def even_slices(n_rows: int, pieces: int) -> list[tuple[int, int]]:
 
 class Cells:
     def __init__(self, batch: pa.Table) -> None:
-        self.batch = batch
+        self.batch, self._schema = batch, batch.schema
         self.n_rows = batch.num_rows
         self._readings: dict[Hashable, Any] = {}
+        self._columns: dict[str, pa.Array] = {}
+        self._blocks: list[Numbers] = []  # each of shape (columns, rows)
+        self._parsed: dict[str, int] = {}  # a column's block, and its place there
 
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         if key not in self._readings:
@@ -192,27 +84,78 @@ class Cells:
         return self._readings[key]
 
     def has(self, name: str) -> bool:
-        return self.batch.schema.get_field_index(name) >= 0
+        return name in self._columns or self._schema.get_field_index(name) >= 0
 
     def column(self, name: str) -> pa.Array:
-        if not self.has(name):
-            raise MissingColumn(name)
-        column = self.batch.column(name)
-        array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-        return array.dictionary_decode() if pa.types.is_dictionary(array.type) else array
+        if (array := self._columns.get(name)) is None:
+            if (position := self._schema.get_field_index(name)) < 0:
+                raise MissingColumn(name)
+            column = self.batch.column(position)
+            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
+            self._columns[name] = array
+        return array
 
     def parsed(self, name: str) -> Numbers:
-        return self.once(("numbers", name), lambda: read_numbers(self.column(name)))
+        if name not in self._parsed:
+            read = read_numbers(self.column(name))
+            self._keep([name], Numbers(read.values[None], read.forms[None]))
+        block, row = divmod(self._parsed[name], _MOST_COLUMNS)
+        return Numbers(self._blocks[block].values[row], self._blocks[block].forms[row])
 
-    def numbers(self, name: str, lenient: bool = False) -> np.ndarray:
-        """NaN where missing. Words are refused, or count as missing if `lenient`."""
-        column, numbers = self.column(name), self.parsed(name)
-        bad = np.abs(numbers.values) > LARGEST_NUMBER
-        if not lenient:
-            bad |= numbers.forms == UNREADABLE
+    def _keep(self, names: Sequence[str], block: Numbers) -> None:
+        """By numbers, since objects for each column would keep the garbage collector busy."""
+        self._parsed.update(zip(names, count(len(self._blocks) * _MOST_COLUMNS)))
+        self._blocks.append(block)
+
+    def parsed_together(self, names: Sequence[str]) -> Numbers:
+        """Of shape (columns, rows)."""
+        new = [name for name in names if name not in self._parsed]
+        if 0 < self.n_rows < _SHORT_COLUMN and len(new) > _FEW_COLUMNS:
+            self._parse_joined(new)
+        for name in names:
+            if name not in self._parsed:
+                self.parsed(name)
+        blocks, rows = np.divmod(
+            np.array([self._parsed[name] for name in names], int), _MOST_COLUMNS
+        )
+        shape = len(names), self.n_rows
+        values, forms = np.empty(shape), np.empty(shape, np.uint8)
+        for block in np.unique(blocks):
+            own, read = np.flatnonzero(blocks == block), self._blocks[block]
+            values[own], forms[own] = read.values[rows[own]], read.forms[rows[own]]
+        return Numbers(values, forms)
+
+    def _parse_joined(self, names: Sequence[str]) -> None:
+        """Short columns of one type are joined end to end, and read in one call."""
+        positions = [at for at in map(self._schema.get_field_index, names) if at >= 0]
+        for start in range(0, len(positions), _JOINED_AT_ONCE):
+            (batch,) = (
+                self.batch.select(positions[start : start + _JOINED_AT_ONCE])
+                .combine_chunks()
+                .to_batches()
+            )
+            alike: dict[type, dict[str, pa.Array]] = defaultdict(dict)
+            for name, column in zip(batch.schema.names, batch.columns, strict=True):
+                alike[type(column)][name] = column
+            for group in (alike[kind] for kind in _JOINABLE if kind in alike):
+                read = read_numbers(pa.concat_arrays([*group.values()]))
+                self._keep([*group], Numbers(*(part.reshape(len(group), -1) for part in read)))
+
+    def numbers(self, name: str, lenient: bool = False, boolean: bool = False) -> np.ndarray:
+        """NaN where missing. Words are refused, or count as missing if `lenient`.
+
+        If the column is `boolean`, the likes of true and false are 1 and 0.
+        """
+        column, (values, forms) = self.column(name), self.parsed(name)
+        words = forms == UNREADABLE
+        if boolean and words.any():
+            truths = read_numbers(as_categories(column, ["boolean"])).values
+            values, words = np.where(words, truths, values), words & np.isnan(truths)
+        bad = (np.abs(values) > LARGEST_NUMBER) | (words & (not lenient))
         if bad.any():
             raise CellError(name, cell_start(column, int(bad.argmax())), A_NUMBER)
-        return numbers.values
+        return values
 
     def dates(self, name: str, day_first: bool | None) -> Dates:
         return self.once(("dates", name, day_first), lambda: self._dates(name, day_first))

@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 from numba import njit
-from pydantic import BaseModel, ConfigDict
+from pydantic import ConfigDict
 
 from lassoflow.configs.features import Weighting
+from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import mix, salted
 from lassoflow.solvers.rows.csr import frozen
@@ -74,7 +75,7 @@ class CsrRows(NamedTuple):
         return self._replace(values=values / np.where(lengths, lengths, 1)[rows])
 
 
-class Spec(BaseModel):
+class Spec(Value):
     """A value that is saved as JSON."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)

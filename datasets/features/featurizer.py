@@ -15,12 +15,19 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import Content, Manifest
 from lassoflow.datasets.features.cells import Cells, even_slices
-from lassoflow.datasets.features.family import CsrRows, Terms, side_by_side, to_scipy
+from lassoflow.datasets.features.family import CsrRows, Family, Terms, side_by_side, to_scipy
 from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.names import NAMES_FILE, BucketNames, Names
-from lassoflow.datasets.features.plan import AnyFamily, plan_stream
-from lassoflow.datasets.features.quantities import MISSING_KEY, VALUE_KEY, Quantity
+from lassoflow.datasets.features.plan import plan_stream
+from lassoflow.datasets.features.planner import AnyFamily, Families
+from lassoflow.datasets.features.quantities import (
+    KEYS_A_COLUMN,
+    MISSING_KEY,
+    VALUE_KEY,
+    Quantities,
+    Quantity,
+)
 
 Columns = Sequence[int] | np.ndarray
 
@@ -39,10 +46,41 @@ def expected_terms(families: Sequence[AnyFamily], batch: pa.Table) -> int:
     return sum(family.expected_terms(cells) for family in families)
 
 
+class Group(NamedTuple):
+    """Families that are computed as one, by their positions: all numeric columns, or any other."""
+
+    family: Family
+    members: np.ndarray
+
+    def keys(self, positions: np.ndarray, keys: np.ndarray) -> np.ndarray:
+        """The group's keys for those of the families at `positions`."""
+        return keys + np.searchsorted(self.members, positions).astype(np.uint64) * KEYS_A_COLUMN
+
+    def owners(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The reverse of `keys`."""
+        if len(self.members) == 1:
+            return np.full(len(keys), self.members[0]), keys
+        return self.members[keys // KEYS_A_COLUMN], keys % KEYS_A_COLUMN
+
+
+def grouped(families: Sequence[AnyFamily]) -> list[Group]:
+    """So that a wide table does not pay Python for each of its columns in each block."""
+    numeric = {at: family for at, family in enumerate(families) if type(family) is Quantity}
+    groups = [
+        Group(family, np.array([at], np.int32))
+        for at, family in enumerate(families)
+        if at not in numeric
+    ]
+    if numeric:
+        together = Quantities(members=tuple(numeric.values()))
+        groups.insert(min(numeric), Group(together, np.array(list(numeric), np.int32)))
+    return groups
+
+
 class FeaturizerManifest(Manifest):
     FILE = "featurizer.json"
 
-    families: tuple[AnyFamily, ...]
+    families: Families
     n_features: int
     stream_bits: int | None = None
 
@@ -68,7 +106,7 @@ class Featurizer(ABC):
     families: tuple[AnyFamily, ...]
     n_features: int
 
-    @property
+    @cached_property
     def input_columns(self) -> dict[str, str]:
         """The kind of each column that `transform` reads."""
         kinds: dict[str, str] = {}
@@ -162,7 +200,7 @@ class Vocabulary(NamedTuple):
 class Match(NamedTuple):
     """A family's terms in a batch, and the entry of each in the vocabulary, or -1."""
 
-    family: AnyFamily
+    family: Family
     terms: Terms
     entries: np.ndarray
 
@@ -184,15 +222,26 @@ class FittedFeaturizer(Featurizer):
         self._names = names
 
     @cached_property
-    def _tables(self) -> list[KeyTable]:
-        order = np.argsort(self.vocabulary.family, kind="stable")
-        members = np.split(order, np.cumsum(np.bincount(self.vocabulary.family)))[:-1]
-        return [KeyTable(self.vocabulary.key, entries) for entries in members]
+    def _groups(self) -> list[tuple[Family, KeyTable]]:
+        groups, group_of = grouped(self.families), np.empty(len(self.families), np.int32)
+        for at, group in enumerate(groups):
+            group_of[group.members] = at
+        owners, keys = self.vocabulary.family, self.vocabulary.key
+        order = np.argsort(group_of[owners], kind="stable")
+        members = np.split(order, np.cumsum(np.bincount(group_of[owners])))[:-1]
+        tables = []
+        for group, entries in zip(groups, members, strict=True):
+            own = keys
+            if len(group.members) > 1:
+                own = keys.copy()
+                own[entries] = group.keys(owners[entries], keys[entries])
+            tables.append((group.family, KeyTable(own, entries)))
+        return tables
 
     def matches(self, batch: pa.Table) -> Iterator[Match]:
         """Each family's terms in the batch, looked up in the vocabulary."""
         cells = Cells(batch)
-        for family, table in zip(self.families, self._tables, strict=True):
+        for family, table in self._groups:
             terms = family.terms(cells)
             yield Match(family, terms, table.find(terms.keys))
 

@@ -1,7 +1,8 @@
 """Infers what kind of data a column holds, from counts of its cells and a sample of its rows."""
 
 import re
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -9,24 +10,18 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
 from lassoflow.core.errors import shown
-from lassoflow.datasets.features.categories import as_categories
-from lassoflow.datasets.features.cells import (
-    Cells,
-    cell_start,
-    fitting_orders,
-    read_dates,
-    share_like_dates,
-)
+from lassoflow.datasets.dates import fitting_orders, read_dates, share_like_dates
+from lassoflow.datasets.features.cells import Cells, cell_start
+from lassoflow.datasets.features.items import UnreadableRow, kind_of_items, read_items
+from lassoflow.datasets.features.spellings import as_categories
+from lassoflow.datasets.features.stats import CellStats, NumberSummary
 from lassoflow.datasets.numbers import (
-    FORMATTED,
-    LARGEST_NUMBER,
-    MISSING,
-    N_FORMS,
     UNREADABLE,
-    ZERO_PADDED,
     read_numbers,
 )
-from lassoflow.datasets.strings import as_bytes, cell_buffers, is_binary, is_stringlike
+from lassoflow.datasets.readers.columns import positional_name
+from lassoflow.datasets.readers.layout import CONTENT
+from lassoflow.datasets.strings import as_bytes, is_binary
 
 STRAY_WORDS_SHARE = 0.02  # of a column's cells, before it stops being numeric
 ENOUGH_ROWS = 20  # to call a column unique per row
@@ -35,75 +30,20 @@ _SUBSAMPLE = 500  # cells that the slower tests read
 
 _ID_NAME = re.compile(
     r"id .*|(.* )?(id|uid|uuid|guid|key|idx|code|zip|zipcode|postcode|sku|isbn|ean|phone)"
-    r"|(user|item|customer|product|store|account|campaign|session|shop)(id)?|.* (no|nr|number)"
+    r"|(user|item|customer|product|store|account|campaign|session|shop)id|.* (no|nr|number)"
 )
+# A number under one of these names may as well count such things.
+_ENTITY_NAME = re.compile(r"user|item|customer|product|store|account|campaign|session|shop")
+_LARGEST_COUNT = 99
+_INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__\w*index\w*__|\.\.\.1")
+_FORMULA_ERROR = re.compile(r"#[A-ZÜ_/0-9]+[!?]|Err:\d+")
+_BRACKETED = r"(?s)^(\[.*\]|\{.*\}|NA|null|None|nan)$"
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
 _DATE_NAME = re.compile(r"(.* )?(date|day|time|datetime|timestamp|at|on)|date .*")
 _SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
 _MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[a-zA-Zµ°/²³€$%]{0,6}$"
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
-
-
-@dataclass(frozen=True)
-class CellExample:
-    cell: bytes
-    place: str
-
-    def __str__(self) -> str:
-        return f"{shown(self.cell)} in {self.place}"
-
-
-@dataclass
-class CellStats:
-    """Each `first_` field describes a cell: no number, too large, or the likes of `$5`."""
-
-    forms: np.ndarray = field(default_factory=lambda: np.zeros(N_FORMS, np.int64))
-    first_word: CellExample | None = None
-    first_huge: CellExample | None = None
-    first_formatted: CellExample | None = None
-    longest: int = 0
-
-    @classmethod
-    def of(cls, batch: Cells, name: str, source: str, first_row: int = 0) -> "CellStats":
-        cells, read = batch.column(name), batch.parsed(name)
-
-        def first(found: np.ndarray) -> CellExample | None:
-            if not found.any():
-                return None
-            row = int(found.argmax())
-            return CellExample(
-                cell_start(cells, row), f"data row {first_row + row + 1} of {source}"
-            )
-
-        return cls(
-            np.array([np.count_nonzero(read.forms == form) for form in range(N_FORMS)]),
-            first(read.forms == UNREADABLE),
-            first(np.abs(read.values) > LARGEST_NUMBER),
-            first(read.forms == FORMATTED),
-            int(np.diff(cell_buffers(cells)[0]).max(initial=0)) if is_stringlike(cells.type) else 0,
-        )
-
-    def __add__(self, later: "CellStats") -> "CellStats":
-        return CellStats(
-            self.forms + later.forms,
-            self.first_word or later.first_word,
-            self.first_huge or later.first_huge,
-            self.first_formatted or later.first_formatted,
-            max(self.longest, later.longest),
-        )
-
-    @property
-    def filled(self) -> int:
-        return int(self.forms.sum() - self.forms[MISSING])
-
-    @property
-    def words(self) -> int:
-        return int(self.forms[UNREADABLE])
-
-    @property
-    def zero_padded(self) -> bool:
-        return bool(self.forms[ZERO_PADDED])
 
 
 @dataclass(frozen=True)
@@ -115,24 +55,51 @@ class InferredKind:
     identifier: bool = False
 
 
-def infer_kind(name: str, cells: pa.Array, stats: CellStats) -> InferredKind:
+_NUMERIC = InferredKind("numeric")
+
+
+def infer_kind(
+    name: str, sample: Cells, stats: CellStats, numbers: NumberSummary, has_header: bool
+) -> InferredKind:
+    if not stats.filled:
+        return InferredKind("ignore", "is empty, so it is left out")
+    is_unnamed = has_header and name == positional_name(0) and numbers.size == sample.n_rows
+    if (is_unnamed or _INDEX_NAME.fullmatch(name)) and numbers.whole and not stats.words:
+        return InferredKind(
+            "ignore", "looks like the row numbers of pandas or R, so it is left out"
+        )
+    if not stats.words and name != CONTENT:  # raw files are never numbers
+        return _infer_number(name, sample, stats, numbers)
+    cells = sample.column(name)
     if is_binary(cells.type):
         return InferredKind("text" if _is_prose(cells) else "bytes")
     if pa.types.is_nested(cells.type):
-        return _infer_nested(cells.type)
-    if not stats.filled:
-        return InferredKind("ignore", "is empty, so it is left out")
-    if stats.words <= STRAY_WORDS_SHARE * stats.filled:
-        numbers = read_numbers(cells).values
-        numbers = numbers[np.isfinite(numbers)]
-        if not stats.words or len(np.unique(numbers)) > ENOUGH_ROWS:
-            return _infer_number(name, numbers, stats)
+        left_out = InferredKind("ignore", f"holds nested values ({cells.type}), so it is left out")
+        return _infer_items(cells) or left_out
+    if not stats.words or _are_strays(cells, stats, numbers):
+        return _infer_number(name, sample, stats, numbers)
     text = as_categories(cells)
     text = text.filter(pc.not_equal(text, ""))
+    if len(text) and pc.match_substring_regex(_subsample(text), _BRACKETED).false_count == 0:
+        if listed := _infer_items(text):
+            return listed
+        doubt: str | None = "holds lists or objects that cannot be read as a vector or as tags"
+    else:
+        doubt = _near_miss(text, stats)
     inferred = _infer_string(name, text)
-    if inferred.kind != "date" and (doubt := _near_miss(text, stats)):
+    if inferred.kind != "date" and doubt:
         return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
     return inferred
+
+
+def _are_strays(cells: pa.Array, stats: CellStats, numbers: NumberSummary) -> bool:
+    """Whether the words among a column's numbers are slips or errors, and no categories."""
+    if stats.words <= STRAY_WORDS_SHARE * stats.filled and numbers.distinct > ENOUGH_ROWS:
+        return True
+    if stats.first_word is None or 2 * stats.words > stats.filled:
+        return False
+    words = as_categories(cells.filter(read_numbers(cells).forms == UNREADABLE)).to_pylist()
+    return all(map(_FORMULA_ERROR.fullmatch, words or [stats.first_word.cell.decode("latin-1")]))
 
 
 def _near_miss(text: pa.Array, stats: CellStats) -> str | None:
@@ -166,41 +133,41 @@ def _is_prose(files: pa.Array) -> bool:
     return spaces > letters / 12 and letters > 0.6 * len(content) and odd < len(content) / 100
 
 
-def _infer_nested(kind: pa.DataType) -> InferredKind:
-    items = getattr(kind, "value_type", pa.null())
-    if pa.types.is_string(items) or pa.types.is_large_string(items) or pa.types.is_integer(items):
-        return InferredKind("text")
-    return InferredKind("ignore", f"holds nested values ({kind}), so it is left out")
+def _infer_items(cells: pa.Array) -> InferredKind | None:
+    with suppress(UnreadableRow):
+        if kind := kind_of_items(read_items(cells)):
+            return InferredKind(kind)
+    return None
 
 
-def _infer_number(name: str, numbers: np.ndarray, stats: CellStats) -> InferredKind:
-    if _DATE_NAME.fullmatch(_words(name)) and len(numbers):
-        first, last = _SERIAL_DAYS
-        if first < numbers.min() and numbers.max() < last:
-            return InferredKind(
-                "numeric", "may hold a spreadsheet's dates, but is read as a number"
-            )
-    if not len(numbers) or (numbers != np.floor(numbers)).any():
-        return InferredKind("numeric")
-    distinct = np.unique(numbers)
-    unique = len(distinct) == len(numbers) >= ENOUGH_ROWS
-    counts_rows = unique and distinct[-1] - distinct[0] < 2 * stats.filled
+def _infer_number(
+    name: str, sample: Cells, stats: CellStats, numbers: NumberSummary
+) -> InferredKind:
+    words = _words(name)
+    if _SERIAL_DAYS[0] < numbers.low <= numbers.high < _SERIAL_DAYS[1] and _DATE_NAME.fullmatch(
+        words
+    ):
+        return InferredKind("numeric", "may hold a spreadsheet's dates, but is read as a number")
+    if not (numbers.size and numbers.whole):
+        return _NUMERIC
+    unique = numbers.distinct == numbers.size >= ENOUGH_ROWS
+    counts_rows = unique and numbers.high - numbers.low < 2 * stats.filled
+    is_entity = bool(_ENTITY_NAME.fullmatch(words))
     if stats.zero_padded:
         sign = "has leading zeros"
-    elif _ID_NAME.fullmatch(_words(name)):
+    elif _ID_NAME.fullmatch(words) or (is_entity and numbers.high > _LARGEST_COUNT):
         sign = "is named like an ID"
-    elif counts_rows and (distinct[0] >= 1e4 or _COUNTER_NAME.fullmatch(_words(name))):
+    elif counts_rows and (numbers.low >= 1e4 or _COUNTER_NAME.fullmatch(words)):
         sign = "counts the rows"
-    elif _shaped_like_id(distinct, len(numbers)):
+    elif _shaped_like_id(sample, name, numbers):
         sign = "holds long integers of one length"
-    elif counts_rows:
-        return InferredKind(
-            "numeric", "is unique per row and may be an ID, but is read as a number"
-        )
+    elif counts_rows or is_entity:
+        doubt = "is unique per row and may be" if counts_rows else "may be a count or"
+        return InferredKind("numeric", f"{doubt} an ID, but is read as a number")
     else:
-        return InferredKind("numeric")
+        return _NUMERIC
     reason = f"{sign}{' and is unique per row' if unique else ''}, so it is read as categories"
-    return InferredKind("categorical", reason, identifier=len(distinct) > len(numbers) / 4 > 5)
+    return InferredKind("categorical", reason, identifier=numbers.distinct > numbers.size / 4 > 5)
 
 
 def _words(name: str) -> str:
@@ -208,13 +175,18 @@ def _words(name: str) -> str:
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
 
 
-def _shaped_like_id(distinct: np.ndarray, n_rows: int) -> bool:
+def _shaped_like_id(sample: Cells, name: str, numbers: NumberSummary) -> bool:
     """Quantities vary in length, are often round, and seldom repeat when they are large."""
-    if len(distinct) < ENOUGH_ROWS or distinct[0] < 1e4 or np.mean(distinct % 10 == 0) > 0.5:
+    if numbers.low < 1e4 or not ENOUGH_ROWS <= numbers.distinct < numbers.size / 3:
         return False
-    one_length = len(f"{distinct[0]:.0f}") == len(f"{distinct[-1]:.0f}")
-    scattered = distinct[-1] - distinct[0] > 5 * len(distinct)
-    return one_length and scattered and len(distinct) < n_rows / 3
+    values = sample.parsed(name).values
+    one_length = len(f"{numbers.low:.0f}") == len(f"{numbers.high:.0f}")
+    scattered = numbers.high - numbers.low > 5 * numbers.distinct
+    return (
+        one_length
+        and scattered
+        and np.mean(np.unique(values[np.isfinite(values)]) % 10 == 0) <= 0.5
+    )
 
 
 def _infer_string(name: str, text: pa.Array) -> InferredKind:

@@ -1,15 +1,17 @@
 """Finds a column that gives the label away."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from lassoflow.datasets.features.categories import category_keys
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.spellings import category_keys
 from lassoflow.datasets.numbers import MISSING
 
 TOLERATED_SHARE = 0.01  # of the errors made by always guessing the commonest class
 ENOUGH_ERRORS = 10  # for that guess to make, before a column is suspected
+_MOST_OF = 0.8  # a class's rows, in which a column must be filled to give it away
 _BY_CHANCE = 1e-9  # the odds at which a coincidence is ruled out
 
 
@@ -63,10 +65,24 @@ def find_leak(cells: Cells, name: str, kind: str, labels: np.ndarray) -> Leak | 
     return found or leak_by_presence(filled, labels) or leak_by_presence(~filled, labels)
 
 
+def innocent_numbers(cells: Cells, names: Sequence[str], labels: np.ndarray) -> set[str]:
+    """Numeric columns in which `find_leak` would find nothing, told for all of them at once."""
+    values, forms = cells.parsed_together(names)
+    order = np.argsort(values, axis=1)
+    ordered, changes = np.take_along_axis(values, order, 1), np.diff(labels[order], axis=1) != 0
+    tied = (ordered[:, 1:] == ordered[:, :-1]) | np.isnan(ordered[:, :-1])
+    # In order of value, each row that a rule gets wrong adds at most two changes of class.
+    most, missing = 2 * TOLERATED_SHARE * len(labels), (forms == MISSING).sum(axis=1)
+    by_value = (tied.sum(axis=1) >= len(labels) / 4) & ((changes & tied).sum(axis=1) <= most)
+    by_presence = np.minimum(missing, len(labels) - missing) >= _MOST_OF * np.bincount(labels).min()
+    suspect = by_value | by_presence | (changes.sum(axis=1) <= most + 1)
+    return {name for name, found in zip(names, suspect.tolist(), strict=True) if not found}
+
+
 def leak_by_presence(present: np.ndarray, labels: np.ndarray) -> Leak | None:
     """Test whether only one of two classes has it, and in nearly all of its rows, however few."""
     if labels.max() != 1 or len(classes := np.unique(labels[present])) != 1:
         return None
     own, count = np.count_nonzero(labels == classes[0]), np.count_nonzero(present)
     is_sure = (own / len(labels)) ** count < _BY_CHANCE
-    return Leak(len(labels), int(own - count), 2) if is_sure and count >= 0.8 * own else None
+    return Leak(len(labels), int(own - count), 2) if is_sure and count >= _MOST_OF * own else None

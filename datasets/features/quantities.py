@@ -1,5 +1,6 @@
 """Numeric columns: a scaled value, a bin and an indicator for missing."""
 
+from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar, Literal
 
@@ -8,9 +9,11 @@ import pyarrow as pa
 
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec, Terms
+from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 VALUE_KEY, MISSING_KEY, FIRST_BIN_KEY = range(3)
+KEYS_A_COLUMN = 2048  # more than any column has bins
 
 
 class NumberColumn(Spec):
@@ -18,10 +21,11 @@ class NumberColumn(Spec):
 
     name: str
     lenient: bool = False
+    boolean: bool = False
     edges: tuple[float, ...] = ()
 
     def read(self, cells: Cells) -> np.ndarray:
-        return cells.numbers(self.name, self.lenient)
+        return cells.numbers(self.name, self.lenient, self.boolean)
 
     def bins(self, numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, numbers, side="right")
@@ -72,29 +76,64 @@ class Quantity(Family):
 
     def key_names(self) -> list[str]:
         name = self.column.name
-        bins = (f"{name}={interval}" for interval in self.column.bin_names())
-        return [name, f"{name}=(missing)", *bins]
+        bins = self.column.bin_names() if self.column.edges else []
+        return [name, f"{name}=(missing)", *(f"{name}={interval}" for interval in bins)]
 
     def occurrences(self, cells: Cells) -> Terms:
-        numbers = self.column.read(cells)
-        missing = np.isnan(numbers)
-        values = np.ones((len(numbers), 2), np.float32)
-        values[:, 0] = np.where(missing, 1, self._scale(numbers) if self.scaled else 0)
-        keys = np.empty(values.shape, np.uint64)
-        keys[:, 0] = np.where(missing, MISSING_KEY, VALUE_KEY)
-        keys[:, 1] = FIRST_BIN_KEY + self.column.bins(numbers)
-        values[:, 1] = bool(self.column.edges) & ~missing & ((numbers != 0) | (not self.skip_zeros))
-        stored = np.flatnonzero(values)
-        ends = np.cumsum(values.ravel() != 0)[1::2]
-        found = keys.ravel()[stored]
-        return Terms(
-            np.concatenate([[0], ends]),
-            found,
-            values.ravel()[stored],
-            lambda at: pa.array(self.key_names(), pa.large_string()).take(found[at]),
-        )
+        return Quantities(members=(self,)).occurrences(cells)
 
-    def _scale(self, numbers: np.ndarray) -> np.ndarray:
-        if self.logarithmic:
-            return np.sign(numbers) * np.log1p(np.abs(numbers))
-        return np.clip((numbers - self.center) / self.scale, -LARGEST_VALUE, LARGEST_VALUE)
+
+class Quantities(Family):
+    """Numeric columns, computed as one matrix. Member m's key k is m * KEYS_A_COLUMN + k."""
+
+    open_ended: ClassVar[bool] = False
+
+    members: tuple[Quantity, ...]
+
+    @property
+    def title(self) -> str:
+        return "numbers"
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        return {member.column.name: "numeric" for member in self.members}
+
+    @cached_property
+    def _settings(self) -> np.ndarray:
+        own = [
+            (m.center, m.scale, m.scaled, m.logarithmic, m.skip_zeros, len(m.column.edges))
+            for m in self.members
+        ]
+        return np.array(own, np.float64).T[:, :, None]
+
+    def occurrences(self, cells: Cells) -> Terms:
+        center, scale, scaled, logarithmic, skip_zeros, n_edges = self._settings
+        numbers, binned = self._numbers(cells), np.flatnonzero(n_edges)
+        missing = np.isnan(numbers)
+        own = np.clip((numbers - center) / scale, -LARGEST_VALUE, LARGEST_VALUE)
+        if logarithmic.any():
+            own = np.where(logarithmic, np.sign(numbers) * np.log1p(np.abs(numbers)), own)
+        # By row, column, and then the value and the bin.
+        values = np.zeros((cells.n_rows, len(numbers), 1 + bool(len(binned))), np.float32)
+        keys = np.empty(values.shape, np.uint64)
+        firsts = np.arange(len(numbers)) * KEYS_A_COLUMN
+        values[:, :, 0] = np.where(missing, 1, own * scaled).T
+        keys[:, :, 0] = firsts + np.where(missing.T, MISSING_KEY, VALUE_KEY)
+        for at in binned:
+            keys[:, at, 1] = firsts[at] + FIRST_BIN_KEY + self.members[at].column.bins(numbers[at])
+            values[:, at, 1] = ~missing[at] & ((numbers[at] != 0) | (not skip_zeros[at, 0]))
+        stored = values != 0
+        indptr, found = np.append(0, stored.sum(axis=(1, 2)).cumsum()), keys[stored]
+        return Terms(indptr, found, values[stored], lambda at: self._names(found[at]))
+
+    def _numbers(self, cells: Cells) -> np.ndarray:
+        values, forms = cells.parsed_together(list(self.inputs))
+        odd = ((forms == UNREADABLE) | (np.abs(values) > LARGEST_NUMBER)).any(axis=1)
+        for at in np.flatnonzero(odd):
+            values[at] = self.members[at].column.read(cells)
+        return values
+
+    def _names(self, keys: np.ndarray) -> pa.Array:
+        members, own = (part.tolist() for part in np.divmod(keys, KEYS_A_COLUMN))
+        names = {member: self.members[member].key_names() for member in set(members)}
+        return pa.array([names[m][k] for m, k in zip(members, own, strict=True)], pa.large_string())

@@ -12,13 +12,15 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
-from lassoflow.datasets.features.kinds import CellStats
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
+    column_and_part,
     exact_name,
     plan_features,
     with_exact_names,
 )
+from lassoflow.datasets.features.stats import NO_CELLS
 from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
 from lassoflow.datasets.ingestion.routing import (
     SplitPlan,
@@ -32,9 +34,9 @@ from lassoflow.datasets.ingestion.routing import (
     plan_splits,
     sample_rate,
 )
-from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.labels import LabelRule, check_not_a_quantity, label_doubts
 from lassoflow.datasets.source import Data, open_data
-from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule
+from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule, hash_rows
 
 
 def data_fingerprint(data: DataConfig) -> str:
@@ -95,8 +97,8 @@ class Ingestion:
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
             self._open_sources()
-            self._run().write(self.folder)
-        return Ingested.open(self.folder)
+            (manifest := self._run()).write(self.folder)
+        return Ingested(self.folder.absolute(), manifest)
 
     def _open_sources(self) -> None:
         data, self.warnings = self.opened, list[str]()
@@ -112,8 +114,8 @@ class Ingestion:
                 exact_name(name, self.layout.feature_columns, setting)
 
     def _run(self) -> IngestedManifest:
-        scratch, config = self.folder / "spool", self.opened.config
-        spools = {s: Spool.read(at, scratch / s, config) for s, at in self.sources.items()}
+        scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
+        spools = {s: Spool.read(at, scratch / s, config, wanted) for s, at in self.sources.items()}
         labels = self._label_rule(spools["train"])
         split_plan = self._plan_splits(spools, labels)
         writer = self._route(spools, split_plan)
@@ -124,14 +126,20 @@ class Ingestion:
         shutil.rmtree(scratch)
         summary = {
             **self._row_counts(spools.values(), writer, labels),
-            "format": self.layout.format,
+            "format": self.sources["train"].format,
             "split_method": split_plan.rule.method,
             "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
-            "columns": plan.kinds,
+            "columns": dict.fromkeys(self.layout.feature_columns, "ignore") | plan.kinds,
         }
+        if versions := self.sources["train"].table_versions:
+            summary["versions"] = versions
         if split_plan.rule.method == "time":
             summary["newest"] = split_plan.newest
-        read = [warning for source in self.sources.values() for warning in source.warnings]
+        read = [
+            warning
+            for source in self.sources.values()
+            for warning in source.warnings + source.gaps(plan.inputs)
+        ]
         return IngestedManifest(
             layout=self.layout,
             label_rule=labels,
@@ -139,8 +147,25 @@ class Ingestion:
             families=tuple(plan.families),
             parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
             summary=summary,
+            usual=plan.usual,
             warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
         )
+
+    def _wanted(self) -> set[str]:
+        """The columns that features or the split may use."""
+        names, features = dict.fromkeys(self.layout.feature_columns), self.features
+        ignored = {name for name, column in features.columns.items() if column.kind == "ignore"}
+        named = features.columns.keys() - ignored
+        named |= {column_and_part(m, names)[0] for cross in features.crosses for m in cross}
+        keys = {exact_name(k, names, "split") for k in (self.split.group, self.split.time) if k}
+        if features.other_columns == "ignore" and (keys or self._tell_rows_apart(named)):
+            return named | keys
+        return named | keys | (names.keys() - ignored)
+
+    def _tell_rows_apart(self, columns: set[str]) -> bool:
+        """Else a split by a hash of them alone would hold out whole combinations of values."""
+        first = next(self.sources["train"].batches(columns))
+        return len(np.unique(hash_rows(Cells(first), [*columns]))) > 0.9 * len(first)
 
     def _label_rule(self, spool: Spool) -> LabelRule:
         data = self.opened.config
@@ -151,11 +176,9 @@ class Ingestion:
             )
         if self.split.negative_rate < 1 and len(rule.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
-        if data.positive is None:
-            for label in spool.labels.keys() - set(rule.classes):
-                if (code := rule.code(label)) >= 0:
-                    self.warnings.append(f"the label {label!r} is read as {rule.classes[code]!r}")
-            self.warnings.sort()
+        if self.trainable:
+            check_not_a_quantity(rule, spool.rows)
+        self.warnings += label_doubts(rule, spool.labels, data)
         return rule
 
     def _plan_splits(self, spools: dict[str, Spool], labels: LabelRule) -> SplitPlan:
@@ -199,24 +222,27 @@ class Ingestion:
             self.warnings.append(lack)
 
     def _plan(self, writer: SplitWriter, spools: Collection[Spool], rule: SplitRule) -> FeaturePlan:
-        column_stats = dict.fromkeys(self.layout.feature_columns, CellStats())
+        column_stats = dict.fromkeys(next(iter(spools)).columns, NO_CELLS)
         for spool in spools:
             column_stats = {
-                n: s + spool.column_stats.get(n, CellStats()) for n, s in column_stats.items()
+                n: s + spool.column_stats.get(n, NO_CELLS) for n, s in column_stats.items()
             }
+        settings = {
+            name: own for name, own in self.features.columns.items() if name in column_stats
+        }
         plan = plan_features(
-            writer.sample(),
-            writer.leak_sample(),
+            *writer.samples(),
             column_stats,
-            self.features,
+            self.features.model_copy(update={"columns": settings}),
             n_rows=int(writer.counts[TRAIN].sum()),
             first_id=min(spool.first_id for spool in spools),
             group=rule.key if rule.method == "group" else None,
         )
         for spool in spools:
-            for name in plan.inputs:
-                if name in column_stats and name not in spool.columns:
-                    raise InputError(f"{spool.name} has no column {name!r}, which training uses")
+            if lacking := (column_stats.keys() & plan.inputs) - set(spool.columns):
+                raise InputError(
+                    f"{spool.name} has no column {min(lacking)!r}, which training uses"
+                )
         return plan
 
     def _row_counts(

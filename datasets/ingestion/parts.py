@@ -8,19 +8,13 @@ import pyarrow as pa
 
 from lassoflow.core.storage import Manifest, read_checked, write_checked
 from lassoflow.datasets.features.cells import even_slices
-from lassoflow.datasets.features.plan import AnyFamily
+from lassoflow.datasets.features.planner import Families
+from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
 
 PART_BYTES = 12 << 20
-
-
-class _Chunks(list[bytes | pa.Buffer]):
-    """Stands in for a file, so that Arrow hands over its buffers without copying them."""
-
-    closed = False
-    write = list.append
 
 
 class Part(NamedTuple):
@@ -34,15 +28,15 @@ class Part(NamedTuple):
 
     @classmethod
     def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        sink = _Chunks()
+        sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, table.schema) as writer:
             writer.write_table(table.combine_chunks())
-        checksum = write_checked(folder / file, *sink)
-        return cls(file, checksum, 0, table.num_rows, table.nbytes)
+        checksum = write_checked(folder / file, content := sink.getvalue())
+        return cls(file, checksum, 0, table.num_rows, content.size)
 
     def read(self, folder: Path) -> pa.Table:
         table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
-        return table.slice(self.start, self.rows)
+        return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
     def divided(self, pieces: int) -> list["Part"]:
         return [
@@ -74,7 +68,7 @@ class PartWriter:
         return self._parts
 
     def _flush(self) -> None:
-        table = pa.concat_tables(self._waiting)
+        table = pa.concat_tables(self._waiting) if self._waiting[1:] else self._waiting[0]
         for start, size in even_slices(table.num_rows, round(self._bytes / PART_BYTES)):
             file = f"{self._prefix}-{len(self._parts):05}.arrow"
             self._parts.append(Part.write(self._folder, file, table.slice(start, size)))
@@ -87,10 +81,11 @@ class IngestedManifest(Manifest):
     layout: Layout
     label_rule: LabelRule
     split_rule: SplitRule
-    families: tuple[AnyFamily, ...]
+    families: Families
     parts: dict[str, list[Part]]
     summary: dict[str, Any]
     warnings: list[str]
+    usual: Usual | None = None
 
 
 class Ingested:
@@ -106,7 +101,7 @@ class Ingested:
     def __init__(self, folder: Path, manifest: IngestedManifest) -> None:
         self.folder, self.layout, self.parts = folder, manifest.layout, manifest.parts
         self.label_rule, self.split_rule = manifest.label_rule, manifest.split_rule
-        self.families = manifest.families
+        self.families, self.usual = manifest.families, manifest.usual
         self.summary, self.warnings = manifest.summary, manifest.warnings
 
     @classmethod

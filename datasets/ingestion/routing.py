@@ -15,24 +15,26 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
+from lassoflow.datasets.dates import SECONDS_A_DAY, fitting_orders
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.datasets.features.cells import SECONDS_A_DAY, CellError, Cells, fitting_orders
+from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
 from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.ids import has_id_zero
-from lassoflow.datasets.features.kinds import CellStats
-from lassoflow.datasets.features.plan import AnyFamily, exact_name, settle_day_first, table_columns
+from lassoflow.datasets.features.plan import exact_name, table_columns
+from lassoflow.datasets.features.planner import AnyFamily, settle_day_first
+from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
 from lassoflow.datasets.ingestion.parts import Part, PartWriter
 from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
 from lassoflow.datasets.numbers import UNREADABLE
 from lassoflow.datasets.readers.layout import IDS, LABEL, WEIGHT
 from lassoflow.datasets.readers.opening import Source
+from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule, hash_rows
 
 # What splitting needs to know of each row.
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
-_WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
 @dataclass
@@ -47,15 +49,17 @@ class Spool:
     unlabelled: int = 0
 
     @classmethod
-    def read(cls, source: Source, folder: Path, config: DataConfig) -> "Spool":
+    def read(cls, source: Source, folder: Path, config: DataConfig, wanted: Wanted) -> "Spool":
         writer, labels = PartWriter(folder, "rows"), Counter[str]()
         from_zero = source.layout.format == "npz"
-        for batch in source.batches():
-            writer.add(_plain(batch))
+        for batch in source.batches(wanted):
+            writer.add(batch)
             from_zero = from_zero or has_id_zero(batch)
             if config.threshold is None:
                 _count_labels(batch, labels, config.positive)
-        columns = source.layout.feature_columns
+        columns = [
+            name for name in source.layout.feature_columns if wanted is None or name in wanted
+        ]
         return cls(source.name, folder, writer.close(), labels, columns, 0 if from_zero else 1)
 
     @property
@@ -69,7 +73,7 @@ class Spool:
         calls = list(zip(self.parts, starts, strict=False))
         for column_stats in ThreadEngine(n_jobs).map_blocks(mark, calls):
             for name, stats in column_stats.items():
-                self.column_stats[name] = self.column_stats.get(name, CellStats()) + stats
+                self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
         self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())
 
     def _mark_part(
@@ -85,9 +89,7 @@ class Spool:
         except InputError as error:
             raise InputError(f"{self.name}: {error}") from None
         write_checked(self.folder / f"{part.file}.marks", marks.tobytes())
-        return {
-            n: CellStats.of(cells, n, self.name, first_row) for n in table_columns(table.schema)
-        }
+        return cell_stats(cells, table_columns(table.schema), self.name, first_row)
 
     def marks(self) -> Iterator[np.ndarray]:
         return (np.frombuffer(mapped(self.folder / f"{p.file}.marks"), MARK) for p in self.parts)
@@ -97,16 +99,6 @@ class Spool:
         for part, marks in zip(self.parts, self.marks(), strict=True):
             yield part.read(self.folder), marks
             (self.folder / part.file).unlink()
-
-
-def _plain(batch: pa.Table) -> pa.Table:
-    """Without dictionaries and views, which would follow a few rows into every part."""
-    fields = []
-    for column in batch.schema:
-        kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-        fields.append(pa.field(column.name, _WITHOUT_VIEWS.get(kind, kind)))
-    schema = pa.schema(fields)
-    return batch if schema == batch.schema else batch.cast(schema)
 
 
 def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -> None:
@@ -123,7 +115,7 @@ SAMPLE_ROWS = 30_000
 SAMPLE_BYTES = 8 << 20
 _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
 _FEW_BLOCKS = 4
-_LEAST_BLOCK_TERMS = 50_000
+_LEAST_BLOCK_TERMS, _LEAST_BLOCK_ROWS = 50_000, 200
 
 
 def initial_rule(
@@ -308,7 +300,7 @@ class SplitWriter:
         drawn = self._random.random(len(rows)) < self._sample_rate
         drawn[0] |= not self._sample
         drawn &= IDS not in table.column_names  # sparse rows have no kinds to infer
-        self._sample.append(table.filter(drawn))
+        self._sample.append(table if drawn.all() else table.filter(drawn))
         if IDS not in table.column_names:
             self._by_class.add(table, codes)
 
@@ -320,13 +312,15 @@ class SplitWriter:
     def close(self) -> dict[str, list[Part]]:
         return {split: writer.close() for split, writer in zip(SPLITS, self._writers, strict=True)}
 
-    def sample(self) -> pa.Table:
-        """Training rows from all over the data."""
-        return joined_table(self._sample)
-
-    def leak_sample(self) -> Sample | None:
-        """Likewise, with their class codes, and with enough rows of a rare class."""
-        return self._by_class.sample()
+    def samples(self) -> tuple[Cells, Sample | None]:
+        """Training rows from all over the data; and such rows with enough of a rare class."""
+        by_class = self._by_class.sample()
+        if (
+            by_class
+            and len(by_class.codes) == sum(map(len, self._sample)) == self.counts[TRAIN].sum()
+        ):
+            return by_class.cells, by_class
+        return Cells(joined_table(self._sample)), by_class
 
 
 def sample_rate(spool: Spool, training_rows: float) -> float:
@@ -338,7 +332,8 @@ def sample_rate(spool: Spool, training_rows: float) -> float:
 def as_blocks(folder: Path, parts: list[Part], families: Sequence[AnyFamily]) -> list[Part]:
     """The parts, cut so that each gives a bounded block and even small data gives a few."""
     terms = [expected_terms(families, part.read(folder)) for part in parts]
-    limit = np.clip(sum(terms) // _FEW_BLOCKS + 1, _LEAST_BLOCK_TERMS, TERMS_AT_ONCE)
+    least = max(_LEAST_BLOCK_TERMS, _LEAST_BLOCK_ROWS * len(families))
+    limit = np.clip(sum(terms) // _FEW_BLOCKS + 1, least, TERMS_AT_ONCE)
     pieces = (part.divided(math.ceil(n / limit)) for part, n in zip(parts, terms, strict=True))
     return [block for blocks in pieces for block in blocks]
 

@@ -1,10 +1,8 @@
-"""A table's columns: their names, which are the label and the weight, and their order."""
+"""A table's columns: their names, and which are the label and the weight."""
 
 import difflib
-import math
 import re
 import unicodedata
-import zlib
 from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
@@ -16,24 +14,25 @@ import pyarrow.compute as pc
 from lassoflow.configs.data import Format
 from lassoflow.core.errors import InputError, listed, shown
 from lassoflow.datasets.numbers import (
-    MISSING_WORDS,
     canonical_number,
-    finite_number,
     read_plain_numbers,
 )
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout, Profile
-from lassoflow.datasets.readers.reader import NoRows, Request
+from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
+from lassoflow.datasets.readers.order import FirstValues, profiles_of
+from lassoflow.datasets.readers.reader import NoRows, Request, Wanted
+from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
-# Gives the first values of the column at a position.
-FirstValues = Callable[[int], Sequence[object]]
+# In a code such as 250.10, the last zero may mean something.
+_PADDED_DECIMAL = re.compile(r"\d+\.\d*[1-9]0+")
+_SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
 def folded(name: str) -> str:
     """A name without the differences that people ignore: case, spacing and Unicode form."""
-    return re.sub(r"[\s_\-\u200b\ufeff]+", "", unicodedata.normalize("NFKC", name).casefold())
+    return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
 def positional_name(position: int) -> str:
@@ -53,6 +52,8 @@ def known_spellings(names: Sequence[str], known: Layout | None) -> list[str]:
     if known is None:
         return list(names)
     absent = {folded(name): name for name in set(known.columns).difference(names)}
+    if not absent:
+        return list(names)
     exact = set(known.columns)
     return [name if name in exact else absent.pop(folded(name), name) for name in names]
 
@@ -85,16 +86,42 @@ def table_layout(
         label = known.label if known.label in names else None
         weight = known.weight if known.weight in names else None
     profiles = {} if known else profiles_of(names, sample)
+    cells = sample(names.index(label)) if label and not known and format == "parquet" else []
     return Layout(
-        format=format, columns=tuple(names), label=label, weight=weight, profiles=profiles
+        format=format,
+        columns=tuple(names),
+        label=label,
+        weight=weight,
+        profiles=profiles,
+        text_labels=any(isinstance(cell, str) for cell in cells),
+        exact_labels=known.exact_labels if known else config.merge_labels is False,
+        durations_in_seconds=known.durations_in_seconds if known else True,
     )
+
+
+def kept_columns(layout: Layout, wanted: Wanted) -> list[int]:
+    """The positions of the columns to read: at least one, so that rows can be counted."""
+    if wanted is None:
+        return list(range(len(layout.columns)))
+    needed = {*wanted, layout.label, layout.weight}
+    return [at for at, name in enumerate(layout.columns) if name in needed] or [0]
+
+
+def partitions_beside(names: Sequence[str], file: DataFile) -> dict[str, Any]:
+    """The file's partition columns, less those that it holds itself."""
+    own = set(map(folded, names)) if file.partitions else ()
+    return {name: value for name, value in file.partitions.items() if folded(name) not in own}
+
+
+def repeated(value: Any, count: int) -> pa.Array:
+    return pa.repeat(pa.scalar(value, pa.string() if value is None else None), count)
 
 
 def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]) -> pa.Table:
     """Move the label and weight to their reserved columns. `reject(row, cause)` takes bad rows."""
     labels = pa.nulls(len(table), pa.string())
     if layout.label is not None:
-        labels = canonical_labels(table[layout.label])
+        labels = canonical_labels(table[layout.label], exact=layout.exact_labels)
     roles = [name for name in (layout.label, layout.weight) if name is not None]
     batch = table.append_column(LABEL, labels).drop_columns(roles)
     if layout.weight is None:
@@ -190,8 +217,10 @@ def _default_label(file: str, names: list[str], request: Request, sample: FirstV
     return candidates[0]
 
 
-def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None = None) -> pa.Array:
     """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null.
+
+    With `exact`, they stay as written. If it is false, only the likes of 250.10 do.
 
     Examples
     --------
@@ -205,7 +234,12 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
     encoded = text.dictionary_encode()
-    spellings = [canonical_label(label) or None for label in encoded.dictionary.to_pylist()]
+
+    def spelt(label: str) -> str | None:
+        is_kept = exact or (exact is False and _PADDED_DECIMAL.fullmatch(label))
+        return (label if is_kept else canonical) if (canonical := canonical_label(label)) else None
+
+    spellings = [spelt(label.strip()) for label in encoded.dictionary.to_pylist()]
     return pa.array(spellings, pa.string()).take(encoded.indices)
 
 
@@ -215,103 +249,3 @@ def canonical_label(label: str) -> str:
     if label.lower() in ("", "nan"):
         return ""
     return label.lower() if label.lower() in ("true", "false") else canonical_number(label)
-
-
-_MOST_COLUMNS = 200
-_FEWEST_CELLS, _MOST_CELLS = 20, 300
-_MOST_CATEGORIES = 30
-_FAR_NARROWER = 20
-_CLEAR_GAIN = 0.5  # in the share of a column's cells that fit
-
-
-def profiles_of(names: Sequence[str], sample: FirstValues) -> dict[str, Profile]:
-    columns = ((name, _filled_cells(sample(at))) for at, name in enumerate(names[:_MOST_COLUMNS]))
-    # In sorted data, a column that is constant at the top says nothing of the rest.
-    return {n: _profile(c) for n, c in columns if len(c) >= _FEWEST_CELLS and len(set(c)) > 1}
-
-
-def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Layout) -> None:
-    """Refuse if two columns fit far better in another order. Drift in one column is not that."""
-    from scipy.optimize import linear_sum_assignment
-
-    columns = {
-        at: _filled_cells(sample(at)) for at, name in enumerate(names) if name in known.profiles
-    }
-    positions = [at for at, cells in columns.items() if cells]
-    profiles = [known.profiles[names[at]] for at in positions]
-    if len(positions) < 2:
-        return
-    fits = np.array([_fits(columns[at], profiles) for at in positions])
-    rows, best = linear_sum_assignment(fits, maximize=True)
-    gains = fits[rows, best] - fits.diagonal()
-    if np.count_nonzero(gains >= _CLEAR_GAIN) >= 2 and gains.sum() >= 2 * _CLEAR_GAIN:
-        at, other = positions[gains.argmax()], positions[best[gains.argmax()]]
-        raise InputError(
-            f"{file} has no header, and its columns seem to be in another order than in training: "
-            f"position {at} holds {shown(columns[at][0])}, which looks like {names[other]!r} "
-            f"rather than {names[at]!r}; add a header line, or restore the order"
-        )
-
-
-def check_shift(
-    file: str,
-    names: Sequence[str],
-    sample: FirstValues,
-    used_width: Callable[[], int],
-    request: Request,
-) -> None:
-    """Trailing delimiters can make rows without their label as wide as rows with it."""
-    known = request.known
-    assert known is not None
-    # Where label and weight come last, their absence moves no other column.
-    leading = names[: len(known.feature_columns)]
-    role = next((name for name in leading if name in (known.label, known.weight)), None)
-    if role is None or used_width() == len(names):
-        return
-    cells, profile = _filled_cells(sample(names.index(role))), known.profiles.get(role)
-    doubt = f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}"
-    remedy = "add a header line, or remove the trailing delimiters"
-    if cells and profile and _fits(cells, [profile])[0] < _CLEAR_GAIN:
-        raise InputError(f"{doubt}, whose position holds {shown(cells[0])}; {remedy}")
-    request.warn(f"{doubt}; it was read with {names[-1]!r} empty. If that is wrong, {remedy}")
-
-
-def _filled_cells(values: Sequence[object]) -> list[str]:
-    cells = (str(value).strip().lower() for value in values if value is not None)
-    return list(islice((cell for cell in cells if cell not in MISSING_WORDS), _MOST_CELLS))
-
-
-def _checksum(cell: str) -> int:
-    return zlib.crc32(cell.encode(errors="replace"))
-
-
-def _spread(numbers: Sequence[float]) -> float:
-    return float(np.ptp(np.quantile(numbers, [0.1, 0.9])))
-
-
-def _profile(cells: list[str]) -> Profile:
-    numbers = [number for number in map(finite_number, cells) if not math.isnan(number)]
-    if len(numbers) > len(cells) / 2:
-        return Profile(numbers=(min(numbers), max(numbers)), spread=_spread(numbers))
-    if len(distinct := set(cells)) <= min(_MOST_CATEGORIES, len(cells) / 2):
-        return Profile(categories=tuple(sorted(map(_checksum, distinct))))
-    return Profile(lengths=(min(map(len, cells)), max(map(len, cells))))
-
-
-def _fits(cells: list[str], profiles: Sequence[Profile]) -> list[float]:
-    """The share of the cells that each profile could have been made from."""
-    numbers, checksums = np.array([*map(finite_number, cells)]), np.array([*map(_checksum, cells)])
-    lengths = np.where(np.isnan(numbers), [*map(len, cells)], np.nan)
-
-    finite = numbers[~np.isnan(numbers)].tolist()
-    spread = _spread(finite) if len(finite) >= _FEWEST_CELLS else 0
-
-    def fitting(profile: Profile) -> np.ndarray:
-        if 0 < spread < profile.spread / _FAR_NARROWER:  # ages lie within the range of prices
-            return np.zeros(1)
-        if span := profile.numbers or profile.lengths:
-            measured = numbers if profile.numbers else lengths
-            return (span[0] <= measured) & (measured <= span[1])
-        return np.isin(checksums, profile.categories)
-
-    return [float(fitting(profile).mean()) for profile in profiles]

@@ -1,6 +1,7 @@
 """CSV, TSV and other delimited text."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -9,17 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, shown
-from lassoflow.datasets.numbers import MISSING_WORDS
+from lassoflow.datasets.numbers import MISSING_WORDS, NumberStyle
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import (
     as_batch,
-    check_order,
-    check_shift,
     check_width,
+    kept_columns,
+    partitions_beside,
+    repeated,
     table_layout,
 )
+from lassoflow.datasets.readers.decimals import sniff_numbers
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Request
+from lassoflow.datasets.readers.order import check_order, check_shift
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Wanted
 from lassoflow.datasets.readers.sniffing import (
     MOST_TITLE_LINES,
     find_table_start,
@@ -28,9 +32,9 @@ from lassoflow.datasets.readers.sniffing import (
     relies_on_quotes,
     settle_quoting,
     sniff_dialect,
-    sniff_numbers,
     without_declaration,
 )
+from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.datasets.readers.tokenizer import Quoting, Tokenized, tokenize
 
 _SNIFFED_CELLS = 50_000
@@ -39,6 +43,8 @@ _ROWS_THAT_SHOW_A_PATTERN = 300
 
 class DelimitedReader:
     def __init__(self, text: TextFile, request: Request) -> None:
+        # The first lines are judged by the columns that the file itself should hold.
+        whole, request = request, _without_partitions(request, text.file)
         self._text, self._request = text, request
         sample = sniff_dialect(text, request)
         cells, self._dialect = sample.cells, sample.dialect
@@ -52,14 +58,14 @@ class DelimitedReader:
 
         examined = sample.rows[: max(2 * MOST_TITLE_LINES, _SNIFFED_CELLS // sample.width)]
         names = self._read_start(cells, examined[:_ROWS_THAT_SHOW_A_PATTERN], sample.width)
+        self._partitions = partitions_beside(names, text.file)
         body = examined[(self._well_formed(cells) & (cells.line >= self._first_line))[examined]]
-        columns = cells.columns(body, self._width)
-        self._numbers = self._sniff_numbers(columns, cells.line[body])
+        self._numbers = self._sniff_numbers(cells.grid(body, self._width), cells.line[body])
 
         def first_values(at: int) -> list[object]:
-            return self._numbers.plain(at, columns[at]).to_pylist()
+            return self._columns(cells, body, [at], self._numbers)[0].to_pylist()
 
-        layout = table_layout(text.name, "csv", names, request, first_values)
+        layout = table_layout(text.name, "csv", [*names, *self._partitions], whole, first_values)
         if request.known and not self._header:
             used = partial(self._used_width, cells, self._width)
             check_shift(text.name, names, first_values, used, request)
@@ -77,9 +83,12 @@ class DelimitedReader:
         top = find_table_start(name, [cells.row(row) for row in rows], width, self._request)
         lines = [*cells.line[rows].tolist(), int(cells.line[rows[-1]]) + 1]
         if notes := [str(lines[at]) for at in range(top.first_data) if at != top.header]:
-            self._request.warn(f"{name}: skipped a title or units on line {', '.join(notes)}")
+            self._request.warn(
+                f"{name}: skipped a title, units or second header on line {', '.join(notes)}"
+            )
         names = top.names
         self._first_line = lines[top.first_data - 1] + 1 if top.first_data else 1
+        self._width = len(names)
         if top.header is None and self._request.known is None:
             names = names[: max(2, self._used_width(cells, len(names)))]
         self._width = len(names)
@@ -98,23 +107,35 @@ class DelimitedReader:
                 break
         return used
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
-        numbers = self._numbers
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
+        numbers, kept = self._numbers, kept_columns(self.layout, wanted)
         for cells in self._cells():
             rows = self._data_rows(cells, bad_rows)
-            columns = cells.columns(rows, self._width)
-            if numbers.is_put_in_doubt_by(columns):
-                numbers = self._sniff_numbers(columns, cells.line[rows])
-            columns = [numbers.plain(position, column) for position, column in enumerate(columns)]
-            table, reject = self._table(columns), partial(self._reject_among, bad_rows, cells, rows)
+            if numbers.decimal is None and cells.holds(b","):
+                grid = cells.grid(rows, self._width)
+                if numbers.is_put_in_doubt_by(grid):
+                    numbers = self._sniff_numbers(grid, cells.line[rows])
+            table = self._table(self._columns(cells, rows, kept, numbers), kept)
+            reject = partial(self._reject_among, bad_rows, cells, rows)
             bad_rows.screen(table, reject)
             yield as_batch(table, self.layout, reject)
+
+    def _columns(
+        self, cells: Tokenized, rows: np.ndarray, positions: list[int], numbers: NumberStyle
+    ) -> list[pa.Array]:
+        own, constants = [at for at in positions if at < self._width], [*self._partitions.values()]
+        columns = cells.columns(rows, own)
+        if any(cells.holds(mark.encode()) for mark in numbers.marks):
+            columns = list(map(numbers.plain, own, columns))
+        return columns + [
+            repeated(constants[at - self._width], len(rows)) for at in positions[len(own) :]
+        ]
 
     def _cells(self) -> Iterator[Tokenized]:
         """A file's first quote may come late, so quoting stays in question until it shows."""
         dialect, settled = self._dialect, self._quoting_is_settled
         unread, line = b"", 1
-        for chunk in map(without_declaration, self._text.chunks()):
+        for chunk in map(without_declaration, self._text.chunks(limits.batch_bytes(self._width))):
             if unread:
                 n_lines = chunk.first_line - line + chunk.n_lines
                 chunk = Chunk(unread + chunk.data, line, n_lines, chunk.is_last)
@@ -158,18 +179,21 @@ class DelimitedReader:
         header = self._header
         if len(header) < 2 or all(name.isdigit() for name in header):
             return rows
-        leading = cells.columns(rows, 1)[0].fill_null("")
+        leading = cells.columns(rows, [0])[0].fill_null("")
         alike = rows[pc.equal(leading, header[0]).to_numpy(zero_copy_only=False)]
         repeats = [row for row in alike if cells.row(row)[: len(header)] == header]
         return np.setdiff1d(rows, repeats) if repeats else rows
 
-    def _table(self, columns: list[pa.Array]) -> pa.Table:
-        if self.layout.label is not None:
-            at = self.layout.columns.index(self.layout.label)
-            if at in self._numbers.columns:  # among numeric labels, NA is no class
-                missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_WORDS)))
-                columns[at] = pc.if_else(missing, None, columns[at])
-        return pa.Table.from_arrays(columns, list(self.layout.columns))
+    def _table(self, columns: list[pa.Array], positions: list[int]) -> pa.Table:
+        names = [self.layout.columns[at] for at in positions]
+        # Among numeric labels, NA is no class.
+        if (
+            self.layout.label
+            and positions[at := names.index(self.layout.label)] in self._numbers.columns
+        ):
+            missing = pc.is_in(pc.utf8_lower(columns[at]), pa.array(sorted(MISSING_WORDS)))
+            columns[at] = pc.if_else(missing, None, columns[at])
+        return pa.Table.from_arrays(columns, names)
 
     def _reject_among(
         self, bad_rows: BadRows, cells: Tokenized, rows: np.ndarray, at: int, cause: str
@@ -185,3 +209,10 @@ class DelimitedReader:
             f"expected {self._width} cells separated by {self._dialect.delimiter!r}, "
             f"found {cells.width[row]} in {shown(cells.text(row))}"
         )
+
+
+def _without_partitions(request: Request, file: DataFile) -> Request:
+    if not (request.known and file.partitions):
+        return request
+    columns = tuple(name for name in request.known.columns if name not in file.partitions)
+    return replace(request, known=request.known.model_copy(update={"columns": columns}))

@@ -3,6 +3,7 @@
 import pkgutil
 import re
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -13,8 +14,9 @@ from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import canonical_labels
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, Layout
 from lassoflow.datasets.readers.lines import TextFile
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.datasets.readers.workbooks import AS_CSV
 
 # Each format's module and class. They load on demand, so that Parquet does not wait for numba.
 _READERS = {
@@ -27,16 +29,20 @@ _READERS = {
 }
 _BINARY_FORMATS: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "npz"}
 _UNSUPPORTED = [
-    (rb"\xd0\xcf\x11\xe0", "an Excel workbook; save it as CSV"),
+    (rb"\xd0\xcf\x11\xe0", "an old Excel workbook; save it as .xlsx or CSV"),
     (rb".{257}ustar", "a tar archive; unpack it first"),
     (rb"7z\xbc\xaf|Rar!\x1a", "a 7z or RAR archive; unpack it first"),
     (rb"\x93NUMPY", "a dense NumPy array; save a SciPy sparse .npz, or CSV"),
     (rb"\x80[\x02-\x05]", "a pickle, which is never loaded; save it as Parquet or CSV"),
     (rb"ARROW1", "an Arrow (Feather) file; save it as Parquet"),
-    (rb"SQLite format 3", "a SQLite database; export a table as CSV"),
+    (rb"SQLite format 3", "a SQLite database; set data.query to a SELECT"),
     (rb"version https://git-lfs", "a Git LFS pointer; fetch the data with `git lfs pull`"),
-    (rb"(?i)(%[^\n]*\n|\s)*@relation", "an ARFF file; save it as CSV"),
     (rb"(?i)\s*<(!doctype html|html)", "a web page, not data"),
+]
+_UNSUPPORTED_TEXT = [
+    (rb"(?i)(%[^\n]*+\n|\s)*+@relation", "an ARFF file; save it as CSV"),
+    (rb"(?i)%%MatrixMarket", "a Matrix Market file, which has no labels; save it as a SciPy .npz"),
+    (rb"__label__[^\s,;]+[ \t]", "in fastText's format; save it as CSV, with a label and a text"),
 ]
 SUFFIXES: dict[str, Format] = {
     **dict.fromkeys([".svm", ".svmlight", ".libsvm"], "svmlight"),
@@ -44,6 +50,7 @@ SUFFIXES: dict[str, Format] = {
     **dict.fromkeys([".jsonl", ".ndjson"], "jsonl"),
     **dict.fromkeys([".parquet", ".pq"], "parquet"),
     ".npz": "npz",
+    ".xlsx": "csv",
     ".vw": "vw",
 }
 
@@ -56,7 +63,10 @@ _PAIR = re.compile(rb"[^:]+:[^:]*")
 _BARE_NUMBER = re.compile(rb"\s*[+-]?[\d.]+\s*")
 # Pipe-separated tables look alike, but have bars with a space on both sides or on neither.
 _VW_ROW = re.compile(rb" *([-+.\d:,e]+ +){0,3}('[^\s|]* *|[^\s|,;]*)\|")
-_VW_BAR = re.compile(rb"(^| )\|[^ |]|[^ |]\| |^[^|]*( |^)\|[^|]*$|^[^|]* [^|]*\|[^|]* [^|]*$")
+_VW_BAR = re.compile(
+    rb"(^| )\|[^ |]|[^ |]\| |^[^|]*( |^)\|[^|]*$|^[^|]* [^|]*\|[^|]* [^|]*$"
+    rb"|\|( +([a-zA-Z_][^\s:|]*)?:[-+.\de]+)+ +\|"
+)
 _FEW_FILES_PER_CLASS = 30
 _SPLIT_NAMES = {"train", "test", "val", "valid", "validation", "dev"}
 
@@ -66,6 +76,9 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     head = file.head
     if not head:
         raise NoRows(f"{file.name} is empty")
+    if file.made_from:  # then it is not what the settings describe
+        settings = {"format": None, **(AS_CSV if file.made_from == "xlsx" else {})}
+        request = replace(request, config=request.config.model_copy(update=settings))
     given = request.config.format
     if request.known and request.known.format in ("svmlight", "vw"):
         given = request.known.format  # a few short rows may not show it
@@ -76,6 +89,9 @@ def open_reader(file: DataFile, request: Request) -> Reader:
         if re.match(magic, head, re.DOTALL):
             raise InputError(f"{file.name} is {what}")
     text = TextFile(file, request)
+    for pattern, what in _UNSUPPORTED_TEXT if format is None else []:
+        if re.match(pattern, text.sample.data):
+            raise InputError(f"{file.name} is {what}")
     start = text.sample.data[:4096]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)) > len(start) / 50:
         raise InputError(f"{file.name} is not text, Parquet or .npz, or it is damaged")
@@ -120,6 +136,8 @@ def _is_svmlight(line: bytes) -> bool:
 def holds_raw_files(files: list[DataFile], request: Request) -> bool:
     """Whether each file is one row, rather than a part of a table."""
     parts = sum(f.suffix in SUFFIXES or f.relative.name.startswith("part-") for f in files)
+    if any(file.made_from for file in files):
+        return False
     mostly_tables = 2 * parts > len(files)
     if request.config.format:
         return request.config.format == "files"
@@ -159,7 +177,7 @@ class RawFilesReader:
         if loose := [file.name for file in files if not _folder(file)]:
             request.warn(f"ignored {len(loose):,} files outside the class folders: {loose[0]}")
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         labels: list[str | None] = []
         contents: list[bytes] = []
         size = 0

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -13,9 +13,18 @@ import pyarrow.json
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, listed, shown
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.columns import as_batch, check_width, known_spellings, table_layout
+from lassoflow.datasets.readers.arrow import SPARK_VECTOR
+from lassoflow.datasets.readers.columns import (
+    as_batch,
+    check_width,
+    kept_columns,
+    known_spellings,
+    partitions_beside,
+    repeated,
+    table_layout,
+)
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Request
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Wanted
 
 _DOCUMENT_START = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
@@ -29,23 +38,31 @@ class JsonLinesReader:
     def __init__(self, text: TextFile, request: Request) -> None:
         self._text = text
         self._request = request
+        self._whole = frozenset(request.known.columns if request.known else ())
         self._is_document = bool(_DOCUMENT_START.match(text.sample.data))
         sample = self._sample()
         self._keys = keys_of(sample)
         check_width(text.name, len(self._keys))
         self._schema = to_table(sample, self._keys).schema
         # A record may leave out any key, so one that the sample lacks may yet come.
-        names = known_spellings(self._keys, request.known)
+        partitions = partitions_beside(self._keys, text.file)
+        names = known_spellings([*self._keys, *partitions], request.known)
+        self._partitions = dict(zip(names[len(self._keys) :], partitions.values(), strict=True))
         if request.known and set(names) & set(request.known.feature_columns):
             optional = set(request.known.columns) - set(names) - {request.known.weight}
             names += [name for name in request.known.columns if name in optional]
         self.layout = table_layout(
-            text.name, "jsonl", names, request, lambda at: [r.get(names[at]) for r in sample]
+            text.name,
+            "jsonl",
+            names,
+            request,
+            lambda at: [r.get(names[at], self._partitions.get(names[at])) for r in sample],
         )
         self._expected = set(self.layout.columns)
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
-        seen: set[str] = set()
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
+        seen = set(self._partitions)
+        names = [self.layout.columns[at] for at in kept_columns(self.layout, wanted)]
         for lines, table in self._tables(bad_rows):
             if not lines:
                 continue
@@ -56,8 +73,10 @@ class JsonLinesReader:
                 )
             present = set(table.column_names)
             seen |= present
-            absent = pa.nulls(len(table), pa.string())
-            table = pa.table({n: table[n] if n in present else absent for n in self.layout.columns})
+            absent = {
+                n: repeated(self._partitions.get(n), len(table)) for n in names if n not in present
+            }
+            table = pa.table({n: absent[n] if n in absent else table[n] for n in names})
 
             def reject(row: int, cause: str, table: pa.Table = table, at: list = lines) -> None:
                 cells = json.dumps(table.slice(row, 1).to_pylist()[0], ensure_ascii=False)
@@ -65,7 +84,11 @@ class JsonLinesReader:
 
             bad_rows.screen(table, reject)
             yield as_batch(table, self.layout, reject)
-        if never := [name for name in self.layout.feature_columns if name not in seen]:
+        if never := [
+            name
+            for name in self.layout.feature_columns
+            if name not in seen and (wanted is None or name in wanted)
+        ]:
             self._request.warn(f"{self._text.name}: no row has {listed(never)}; read as missing")
 
     def _sample(self) -> list[Record]:
@@ -120,7 +143,7 @@ class JsonLinesReader:
             if not bare or bare.startswith((b"#", b"//")):
                 continue
             try:
-                record = flatten(DECODER.decode(without_closing_commas(bare.decode())))
+                record = flatten(DECODER.decode(without_closing_commas(bare.decode())), self._whole)
             except (ValueError, RecursionError) as error:
                 bad_rows.reject(self._text.name, line, _cause(error), text)
             else:
@@ -137,7 +160,7 @@ class JsonLinesReader:
                 return
             try:
                 value, position = DECODER.raw_decode(text, position)
-                record = flatten(value)
+                record = flatten(value, self._whole)
             except (ValueError, RecursionError) as error:
                 line = getattr(error, "lineno", line)
                 raise InputError(f"{self._text.name}, line {line}: {_cause(error)}") from None
@@ -191,8 +214,8 @@ def without_closing_commas(text: str) -> str:
     return _STRING_OR_CLOSING_COMMA.sub(lambda found: found[1] or " ", text)
 
 
-def flatten(value: object, prefix: str = "", depth: int = 0) -> Record:
-    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`. Raises ValueError with the cause."""
+def flatten(value: object, whole: Collection[str] = (), prefix: str = "", depth: int = 0) -> Record:
+    """`{"a": {"b": 1}}` becomes `{"a.b": 1}`, unless `a` is to stay `whole`. Raises ValueError."""
     if not isinstance(value, dict):
         raise ValueError("expected a JSON object")
     if depth > limits.MAX_JSON_DEPTH:
@@ -202,8 +225,11 @@ def flatten(value: object, prefix: str = "", depth: int = 0) -> Record:
     pairs: list[tuple[str, Any]] = []
     for key, item in value.items():
         name = prefix + _encodable(key)
-        if isinstance(item, dict):
-            pairs.extend(flatten(item, name + ".", depth + 1).items())
+        is_vector = (
+            isinstance(item, dict) and item.keys() == SPARK_VECTOR and f"{name}.values" not in whole
+        )
+        if isinstance(item, dict) and name not in whole and not is_vector:
+            pairs.extend(flatten(item, whole, name + ".", depth + 1).items())
         else:
             pairs.append((name, item))
     return _without_repeats(pairs)
@@ -220,7 +246,7 @@ def to_table(records: list[Record], keys: list[str]) -> pa.Table:
 def _column(values: list[Any]) -> pa.Array:
     """Values keep their type where they share one, and otherwise become text."""
     kinds = set(map(type, values)) - {type(None)}
-    if kinds == {list}:
+    if kinds == {list} and not any(isinstance(v[0], list) for v in values if v):
         items = [None if value is None else list(map(_text, value)) for value in values]
         return pa.array(items, pa.list_(pa.string()))
     if kinds in ({str}, {bool}, {int}, {float}, {int, float}):

@@ -1,8 +1,9 @@
 """What a batch holds, and the record of how a data set was read."""
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import Field
 
 from lassoflow.configs.data import Format
+from lassoflow.core.storage import Value
 
 # A file with a column of this prefix is refused, so these names never clash with a user's.
 RESERVED_PREFIX = "__lassoflow_"
@@ -17,10 +18,8 @@ CONTENT = "content"  # binary; the one column of a folder of raw files
 SPARSE_FORMATS = ("svmlight", "npz", "vw")
 
 
-class Dialect(BaseModel):
+class Dialect(Value):
     """How a delimited file was written. Batches look the same whatever it was."""
-
-    model_config = ConfigDict(frozen=True)
 
     delimiter: str = ","
     quoted: bool = True
@@ -29,10 +28,8 @@ class Dialect(BaseModel):
     decimal: str | None = None
 
 
-class Profile(BaseModel):
+class Profile(Value):
     """A column's first cells in brief: the range of numbers, categories, or text's lengths."""
-
-    model_config = ConfigDict(frozen=True)
 
     numbers: tuple[float, float] | None = None
     spread: float = 0.0
@@ -42,10 +39,8 @@ class Profile(BaseModel):
     lengths: tuple[int, int] | None = None
 
 
-class Layout(BaseModel):
+class Layout(Value):
     """How a data set was read. Stored in the model, so that later files are read alike."""
-
-    model_config = ConfigDict(frozen=True)
 
     format: Format
     columns: tuple[str, ...] = ()
@@ -55,7 +50,13 @@ class Layout(BaseModel):
     header: bool = True
     encoding: str | None = None
     dialect: Dialect | None = None
-    profiles: dict[str, Profile] = {}
+    profiles: dict[str, Profile] = Field(default_factory=dict)
+    text_labels: bool = False
+    """Whether a format that has types gave the labels as text."""
+    exact_labels: bool = False
+    """Whether labels are taken as they are written."""
+    durations_in_seconds: bool = False
+    """Release 0.1.0 read them in each file's own unit."""
 
     @property
     def is_sparse(self) -> bool:

@@ -16,3 +16,8 @@ MAX_BATCH_NAME_BYTES = 512 * MIB
 # Small files may compress as well as they like: the ratio counts only past this much output.
 EXPANSION_GRACE_BYTES = 256 * MIB
 MAX_EXPANSION = 1000
+
+
+def batch_bytes(n_columns: int) -> int:
+    """Each column of each batch costs some Python, so a wide table's batches are larger."""
+    return BATCH_BYTES * min(1 + n_columns // 2000, 8)

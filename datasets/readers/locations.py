@@ -5,7 +5,6 @@ import glob
 import os
 import posixpath
 import re
-import tempfile
 import weakref
 import zipfile
 from collections.abc import Callable
@@ -14,76 +13,59 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
+from urllib.parse import unquote
 
 import fsspec
 from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
-from lassoflow.configs.data import Location, paths_of
+from lassoflow.configs.data import DataConfig, Location, paths_of
 from lassoflow.core.errors import InputError
 from lassoflow.core.redaction import NotFound, is_absence, is_web, reaching, redact
 from lassoflow.core.storage import PENDING
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.reader import NoRows
-from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding
+from lassoflow.datasets.readers.copies import Copies, Info, stamp_of
+from lassoflow.datasets.readers.databases import DATABASE_URL, query_rows
+from lassoflow.datasets.readers.lakes import current_files
+from lassoflow.datasets.readers.reader import NoRows, Request
+from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding, open_naming
+from lassoflow.datasets.readers.workbooks import WORKBOOK, as_sheet
 
 LABELS_SUFFIX = ".labels.npy"
 
-_CLUTTER = re.compile(r"\..*|~\$.*|__MACOSX|_temporary|_delta_log|Thumbs\.db|desktop\.ini")
+_CLUTTER = re.compile(
+    r"\..*|~\$.*|__MACOSX|Thumbs\.db|desktop\.ini|.*_\$folder\$"
+    r"|_(SUCCESS|temporary|delta_log|(common_|spark_)?metadata|started_.*|committed_.*)"
+)
+# In a folder of raw files, these may be rows like any other.
 _NOT_DATA = re.compile(
-    r"_(SUCCESS|(common_)?metadata|started_.*|committed_.*)|.*\.(md|crc|names)"
-    r"|(readme|licen[cs]e|notice|source|changelog)(\.(txt|rst))?",
+    r"_success|.*\.(md|crc|names)|(readme|licen[cs]e|notice|source|changelog)(\.(txt|rst))?",
     re.IGNORECASE,
 )
+_NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 _MODEL_FILES = {"model.json", "weights.npy"}
 
-Info = dict[str, Any]  # what fsspec tells of a path
 
-
-class Downloads:
-    """Temporary copies of files on the web, whose servers may not send the same bytes twice."""
-
-    def __init__(self) -> None:
-        self._files: dict[str, DataFile | InputError] = {}
-        self._deletions: list[weakref.finalize] = []
-
-    def get(self, url: str) -> DataFile:
-        """Asks the server only once, whatever it answers."""
-        if url not in self._files:
-            try:
-                with reaching(url):
-                    self._files[url] = self._fetch(url)
-            except InputError as error:
-                self._files[url] = error
-        if isinstance(found := self._files[url], InputError):
-            raise found
-        return found
-
-    def close(self) -> None:
-        """Delete the copies now, and not only once nothing refers to them."""
-        for delete in self._deletions:
-            delete()
-
-    def _fetch(self, url: str) -> DataFile:
-        from aiohttp import ClientTimeout
-
-        # Give up on a silent server, but never on a long download.
-        timeout = ClientTimeout(total=None, sock_connect=30, sock_read=120)
-        web = fsspec.filesystem("http", client_kwargs={"timeout": timeout, "trust_env": True})
-        with tempfile.NamedTemporaryFile(prefix="lassoflow-", delete=False) as copy:
-            opener = partial(_open, open, copy.name, url)
-            self._deletions.append(weakref.finalize(opener, Path(copy.name).unlink, True))
-            web.get_file(url, copy.file)
-            name = redact(url)
-            return DataFile(name, PurePosixPath(posixpath.basename(name)), copy.tell(), opener)
-
-
-def files_at(path: str, downloads: Downloads | None = None) -> list[DataFile]:
+def files_at(path: str, config: DataConfig, copies: Copies | None = None) -> list[DataFile]:
     """The data files at one path, in name order, each `NAME.npz` with its `NAME.labels.npy`."""
     if not path:
         raise InputError("the path of the data is empty")
+    copies = copies or Copies()
+    if config.query and path in paths_of(config.path or path):
+        return copies.of_tables((path, config.query), path, "sql", query_rows(path, config.query))
+    if DATABASE_URL.match(path):
+        raise InputError(f"{redact(path)} is a database: give it as data.path, and set data.query")
     with reaching(path):
-        files = [(downloads or Downloads()).get(path)] if is_web(path) else _listed(path)
+        if is_web(path):
+            files = [
+                replace(
+                    file := copies.of_url(path), partitions=_partitions(file.name, file.relative)
+                )
+            ]
+        else:
+            files = _listed(
+                path, current=partial(current_files, version=config.version, copies=copies)
+            )
     labels = {file.name: file for file in files if file.name.endswith(LABELS_SUFFIX)}
 
     def with_labels(file: DataFile) -> DataFile:
@@ -93,15 +75,13 @@ def files_at(path: str, downloads: Downloads | None = None) -> list[DataFile]:
         place = path.replace(".npz", LABELS_SUFFIX) if "://" in path else name
         if name not in labels and place != path:
             with suppress(InputError):  # a signed URL gives access to its own file alone
-                labels.update((found.name, found) for found in files_at(place, downloads))
+                labels.update((found.name, found) for found in files_at(place, config, copies))
         return replace(file, labels_file=labels.get(name))
 
     return [with_labels(file) for file in files if file.name not in labels] or files
 
 
-def find_files(
-    location: Location, list_path: Callable[[str], list[DataFile]] = files_at
-) -> list[DataFile]:
+def find_files(location: Location, list_path: Callable[[str], list[DataFile]]) -> list[DataFile]:
     """The files of each path in turn. A file that two paths hold counts once."""
     files: dict[str, DataFile] = {}
     for path in paths_of(location):
@@ -110,7 +90,7 @@ def find_files(
         except NotFound as error:
             raise NotFound(f"{error}{'' if '://' in path else _near_miss(path)}") from None
         for file in found:
-            # Names lack a URL's query, which may be all that tells two downloads apart.
+            # Names lack a URL's query, which may be all that tells two copies apart.
             files.setdefault(path if is_web(path) else os.path.abspath(file.name), file)
     if not files:
         raise NoRows(f"{location_name(location)} holds no data files")
@@ -185,8 +165,10 @@ def _may_hold_data(name: str) -> bool:
     return not folder.is_symlink() or folder.resolve() not in map(Path.resolve, folder.parents)
 
 
-def _listed(location: str, planned: Path | None = None) -> list[DataFile]:
-    """A file, a folder's files or a glob's, on any fsspec file system."""
+def _listed(
+    location: str, planned: Path | None = None, current: Callable[..., list[DataFile]] | None = None
+) -> list[DataFile]:
+    """A file, a folder's files or a glob's, on any fsspec file system. See `current_files`."""
     if is_url := "://" in location:
         (system, root), here = fsspec.core.url_to_fs(location), ""
     else:  # not parsed as a URL, since a name may hold "::"
@@ -209,12 +191,28 @@ def _listed(location: str, planned: Path | None = None) -> list[DataFile]:
         name = redact(url) if is_url else path.removeprefix(here)
         # Some file systems read tens of megabytes ahead by default, even for the first bytes.
         open_path = partial(system.open, block_size=limits.BATCH_BYTES)
-        opener = partial(_open, open_path, path, location if is_url else name)
-        return DataFile(name, relative, found[path].get("size") or 0, opener)
+        opener = partial(open_naming, open_path, path, location if is_url else name)
+        size, stamp = found[path].get("size") or 0, stamp_of(found[path]) if is_url else None
+        return DataFile(name, relative, size, opener, None, _partitions(path, relative), stamp)
 
     if info.get("type") == "file":
         return [as_file(top, PurePosixPath(posixpath.basename(top)))]
-    return [as_file(*at) for at in _data_paths([*found], top if info else _common_folder([*found]))]
+    folder = top.rstrip("/") or top if info else _common_folder([*found])
+    files = {path: as_file(path, relative) for path, relative in _data_paths([*found], folder)}
+    return current(system, folder, [*found], files) if current and found else [*files.values()]
+
+
+def _partitions(path: str, relative: PurePosixPath) -> dict[str, Any]:
+    """From folders such as `day=3`: those below the one that was named, and those just above."""
+    folders, depth = PurePosixPath(path).parts[:-1], len(relative.parts) - 1
+    while depth < len(folders) and "=" in folders[-depth - 1]:
+        depth += 1
+    pairs = (
+        map(unquote, name.partition("=")[::2])
+        for name in folders[len(folders) - depth :]
+        if "=" in name[1:]
+    )
+    return {key: None if value in _NO_PARTITION else value for key, value in pairs}
 
 
 def _files_in(system: AbstractFileSystem, path: str, info: Info) -> dict[str, Info]:
@@ -225,13 +223,13 @@ def _files_in(system: AbstractFileSystem, path: str, info: Info) -> dict[str, In
 
 
 def _matching(system: AbstractFileSystem, pattern: str, location: str) -> dict[str, Info]:
-    """As in a shell, no wildcard matches a leading dot. In a URL, none matches a folder."""
+    """As in a shell, no wildcard matches a leading dot."""
     found: dict[str, Info] = {}
     matches, is_url = system.glob(pattern, detail=True), "://" in location
     if not (matches or is_url):
         raise NoRows(f"no file matches {location}")
     for path, info in matches.items():
-        if path.count("/.") <= pattern.count("/.") and (info["type"] == "file" or not is_url):
+        if path.count("/.") <= pattern.count("/."):
             found |= _files_in(system, path, info)
     return found
 
@@ -249,13 +247,8 @@ def _labels_name(name: str) -> str | None:
     return name.removesuffix(".npz") + LABELS_SUFFIX if name.endswith(".npz") else None
 
 
-def _open(opener: Callable[[str, str], IO[bytes]], path: str, location: str) -> IO[bytes]:
-    with reaching(location):
-        return opener(path, "rb")
-
-
-def unzipped(file: DataFile) -> list[DataFile]:
-    """The members of a zip archive. Any other file, `.npz` included, stands for itself."""
+def unzipped(file: DataFile, request: Request) -> list[DataFile]:
+    """A zip archive's members, or a workbook's sheet. Any other file, even `.npz`, stays."""
     if file.magic[:4] not in (b"PK\x03\x04", b"PK\x05\x06"):
         return [file]
     with ExitStack() as stack, decoding(file.name):
@@ -264,10 +257,14 @@ def unzipped(file: DataFile) -> list[DataFile]:
     names = archive.namelist()
     if names and all(name.endswith(".npy") for name in names):
         return [file]
-    if "[Content_Types].xml" in names or "content.xml" in names:
-        raise InputError(f"{file.name} is a spreadsheet or office document; save it as CSV")
     members = {info.filename: info for info in archive.infolist() if not info.is_dir()}
     check_expansion(file.name, sum(info.file_size for info in members.values()), file.stored_bytes)
+    if WORKBOOK in names:
+        return [as_sheet(file, request)]
+    if "[Content_Types].xml" in names or "content.xml" in names:
+        raise InputError(
+            f"{file.name} is a spreadsheet or office document; save it as .xlsx or CSV"
+        )
     chosen = _data_paths(list(members), _common_folder(_without_clutter(list(members), "")))
     if not chosen:
         raise NoRows(f"{file.name} holds no data files")
@@ -277,6 +274,7 @@ def unzipped(file: DataFile) -> list[DataFile]:
             relative,
             members[path].compress_size,
             partial(_open_member, archive, members[path], name),
+            partitions=file.partitions | _partitions(path, relative),
         )
         for path, relative in chosen
     ]
@@ -305,4 +303,8 @@ def _data_paths(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
     """Each path that may hold data, with its part below the root."""
     inside = [path for path in paths if PurePosixPath(path).is_relative_to(root)]
     pairs = [(p, PurePosixPath(p).relative_to(root)) for p in _without_clutter(inside, root)]
-    return sorted(p for p in pairs if len(p[1].parts) > 1 or not _NOT_DATA.fullmatch(p[1].name))
+    return sorted(
+        (path, below)
+        for path, below in pairs
+        if not (_NOT_DATA.fullmatch(below.name) and all("=" in name for name in below.parts[:-1]))
+    )

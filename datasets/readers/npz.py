@@ -17,7 +17,7 @@ from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import LABELS_SUFFIX
-from lassoflow.datasets.readers.reader import BadRows, Request
+from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.sparse_rows import SparseRows
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
@@ -72,7 +72,7 @@ class NpzReader:
         weight = str(weight) if weight in arrays else None
         self.layout = Layout(format="npz", label=label, weight=weight)
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         with self._open() as archive:
             n_rows, width = map(int, _member(archive, "shape").read())
             labels, weights = self._labels(archive, n_rows), self._weights(archive, n_rows)

@@ -2,19 +2,23 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig, Location
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.readers.columns import known_spellings, repeated
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
-from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, RowSearch
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, RowSearch, Wanted
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
@@ -25,7 +29,9 @@ class Source:
 
     Attributes
     ----------
-    layout : how the first file is read. Its `label` is None if a table has no label column.
+    layout : how the first file is read, with the columns of all files. Its `label` is None if a
+        table has no label column.
+    format, table_versions : the layout's format, or `sql`, `xlsx` or `delta`, and then its version.
     files : the files' names, without credentials.
     warnings : guesses that the user should hear of; reading may add to them.
     skipped_rows : the malformed rows set aside by the latest pass.
@@ -42,31 +48,38 @@ class Source:
         self.warnings = request.warnings
         self.skipped_rows = 0
         self._first: Reader
+        self._first_name = name
         self._others: list[DataFile] = []
         if holds_raw_files(self._files, request):
             self._first = RawFilesReader(self._files, request)
         else:
             # Jobs that write in parts leave empty ones.
             first, *self._others = [f for f in self._files if f.head] or self._files[:1]
-            self._first = open_reader(first, request)
+            self._first, self._first_name = open_reader(first, request), first.name
             _warn_of_test_files(self._files, request)
             _check_kind(first, self._first.layout, request.known)
-        self.layout = self._first.layout
+        self.layout = self._joined_layout()
+        self.format = files[0].made_from or self.layout.format
+        self.table_versions = sorted(
+            {f.table_version for f in files if f.table_version is not None}
+        )
+        self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
 
     def fingerprint(self) -> str:
         """A hash of the files' bytes and of their folders, which may be labels or columns."""
         return fingerprinted(self._files)[0]
 
-    def batches(self) -> Iterator[pa.Table]:
-        """Tables of bounded size, none of them empty."""
-        n_rows = 0
+    def batches(self, columns: Wanted = None) -> Iterator[pa.Table]:
+        """Tables of bounded size, none of them empty. Of a table, only `columns` need be read."""
+        n_rows, wanted = 0, None if self.layout.is_sparse else columns
+        names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
         with closing(BadRows(self._request.config, self._rejects)) as bad_rows:
-            for reader in self._readers():
-                for batch in reader.batches(bad_rows):
+            for file, reader in self._readers():
+                for batch in reader.batches(bad_rows, wanted):
                     self.skipped_rows = bad_rows.count
                     n_rows += len(batch)
                     if len(batch):
-                        yield batch
+                        yield self._conformed(file, batch, names)
             self.skipped_rows = bad_rows.count
             bad_rows.check_share(n_rows)
         if not n_rows:
@@ -75,25 +88,66 @@ class Source:
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
         """The file and line of the first row that `find` picks from a batch of a table."""
         search = RowSearch(find)
-        for reader in self._readers():
+        for _, reader in self._readers():
             for _ in reader.batches(search):
                 if search.place:
                     return search.place
         return None
 
-    def _readers(self) -> Iterator[Reader]:
-        yield self._first
-        request = replace(self._request, known=self._request.known or self.layout)
+    def gaps(self, columns: Iterable[str]) -> list[str]:
+        """A warning for each of these columns that some files lacked, once they have been read."""
+        warnings = []
+        for name in filter(self._lacking.__contains__, columns):
+            first, *others = self._lacking[name]
+            files = (
+                f"{len(others) + 1:,} of {len(self.files):,} files, from {first} to {others[-1]}"
+                if others
+                else first
+            )
+            warnings.append(f"column {name!r} is absent from {files}, and counts as missing there")
+        return warnings
+
+    def _readers(self) -> Iterator[tuple[str, Reader]]:
+        yield self._first_name, self._first
         for file in self._others:
-            reader = open_reader(file, request)
-            _check_kind(file, reader.layout, self.layout)
-            differing = sorted(set(reader.layout.columns) ^ set(self.layout.columns))
-            if differing and reader.layout.format != "jsonl":
+            yield file.name, self._open(file)
+
+    def _open(self, file: DataFile) -> Reader:
+        first = self._first.layout
+        reader = open_reader(file, replace(self._request, known=self._request.known or first))
+        _check_kind(file, reader.layout, first)
+        needed = [first.weight] if self._request.known else [first.label, first.weight]
+        for name in filter(None, needed):
+            if name not in reader.layout.columns and reader.layout.format != "jsonl":
                 raise InputError(
                     f"{file.name} and {self.files[0]} have different columns: only one of "
-                    f"them has {listed(differing)}"
+                    f"them has {name!r}"
                 )
-            yield reader
+        return reader
+
+    def _joined_layout(self) -> Layout:
+        """Files that start alike have the same columns, so only one of them is opened."""
+        layout = self._first.layout
+        if layout.is_sparse or not layout.header:
+            return layout
+        for file in {_start_of(file): file for file in self._others}.values():
+            own = known_spellings(self._open(file).layout.feature_columns, layout)
+            layout = layout.model_copy(
+                update={"columns": tuple(dict.fromkeys([*layout.columns, *own]))}
+            )
+        return layout
+
+    def _conformed(self, file: str, batch: pa.Table, names: list[str]) -> pa.Table:
+        """With just these feature columns, in this order."""
+        own = batch.column_names
+        reserved = [name for name in own[-5:] if name.startswith(RESERVED_PREFIX)]
+        if self.layout.is_sparse or own == names + reserved:
+            return batch
+        columns = dict(zip(known_spellings(own, self.layout), batch.columns, strict=True))
+        for name in names:
+            if name not in columns:
+                columns[name], self._lacking[name][file] = repeated(None, len(batch)), None
+        return pa.table({name: columns[name] for name in names + reserved})
 
 
 def open_source(
@@ -127,10 +181,19 @@ def data_files(
     return unpacked(stored_files(location, config), Request(config, known))
 
 
-def unpacked(files: list[DataFile], request: Request) -> tuple[list[DataFile], bool]:
-    """The files with each archive replaced by its members, and whether each file is one row."""
+def unpacked(
+    files: list[DataFile], request: Request, is_known: Callable[[DataFile], bool] = lambda _: False
+) -> tuple[list[DataFile], bool]:
+    """The files with each archive replaced by its members, and whether each file is one row.
+
+    A file that `is_known` is not opened.
+    """
     if len(files) == 1 or not holds_raw_files(files, request):
-        files = [member for file in files for member in unzipped(file)]
+        files = [
+            member
+            for file in files
+            for member in ([file] if is_known(file) else unzipped(file, request))
+        ]
     return files, holds_raw_files(files, request)
 
 
@@ -146,9 +209,10 @@ def open_files(
 
 
 def stored_files(
-    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]] = files_at
+    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]] | None = None
 ) -> list[DataFile]:
     """A location's files, less the validation and test files that a training folder holds."""
+    list_path = list_path or partial(files_at, config=config)
     files = find_files(location, list_path)
     if location != config.path or len(files) == 1:
         return files
@@ -170,3 +234,14 @@ def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:
     """Tables stand in for each other; each sparse format numbers its features in its own way."""
     if known and (layout.is_sparse or known.is_sparse) and layout.format != known.format:
         raise InputError(f"{file.name} is {layout.format} data, but {known.format} is expected")
+
+
+def _start_of(file: DataFile) -> Any:
+    """A delimited file's header, or the keys of JSON. Any other file is like no other."""
+    line, is_whole, _ = file.head.partition(b"\n")
+    if line.startswith(b"{"):
+        return frozenset(re.findall(rb'"([^"]*)" *:', file.head)), *file.partitions
+    is_header = (
+        is_whole and file.suffix in (".csv", ".tsv") and re.search(rb"[^,;\t][,;\t][^,;\t\r]", line)
+    )
+    return (line, *file.partitions) if is_header else file.name

@@ -1,17 +1,24 @@
-"""Parquet files, with the columns that partition folders (`day=3/`) stand for."""
+"""Parquet files."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from urllib.parse import unquote
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.columns import as_batch, table_layout
-from lassoflow.datasets.readers.reader import BadRows, Request
+from lassoflow.datasets.readers.arrow import plain_columns
+from lassoflow.datasets.readers.columns import (
+    as_batch,
+    kept_columns,
+    partitions_beside,
+    repeated,
+    table_layout,
+)
+from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
 
 _SAMPLE_ROWS = 10_000
@@ -19,18 +26,28 @@ _SAMPLE_ROWS = 10_000
 
 class ParquetReader:
     def __init__(self, file: DataFile, request: Request) -> None:
-        self._file = file
+        self._file, self._known = file, request.known
         with self._open() as parquet:
+            schema = parquet.schema_arrow
             # pandas stores an unnamed index as a column; it is not data.
-            stored = parquet.schema_arrow.names
-            self._stored = [name for name in stored if not name.startswith("__index_level_")]
-            empty = self._flat(parquet.schema_arrow.empty_table().select(self._stored))
-        self.layout = table_layout(file.name, "parquet", empty.column_names, request, self._sample)
+            self._stored = [name for name in schema.names if not name.startswith("__index_level_")]
+            has_bytes = any(map(pa.types.is_fixed_size_binary, schema.types))
+            leaves = map(parquet.schema.column, range(len(parquet.schema) * has_bytes))
+            self._intervals = {leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"}
+            empty = pa.Table.from_batches([], schema).select(self._stored)
+            self._names = plain_columns(empty, self._known, self._intervals).column_names
+        self._partitions = partitions_beside(self._names, file)
+        self._names += self._partitions
+        self.layout = table_layout(file.name, "parquet", self._names, request, self._sample)
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         first_row = 1
-        for table in self._tables():
-            table = table.rename_columns(self.layout.columns)
+        kept = {
+            self._names[at]: self.layout.columns[at] for at in kept_columns(self.layout, wanted)
+        }
+        parents = {name[: dot.start()] for name in kept for dot in re.finditer(r"\.|$", name)}
+        for table in self._tables([name for name in self._stored if name in parents]):
+            table = table.select(list(kept)).rename_columns(list(kept.values()))
 
             def reject(row: int, cause: str, table: pa.Table = table, at: int = first_row) -> None:
                 cells = str(table.slice(row, 1).to_pylist()[0])
@@ -42,31 +59,32 @@ class ParquetReader:
 
     @cached_property
     def _first_rows(self) -> pa.Table | None:
-        first = next(self._tables(), None)
-        return None if first is None else first.slice(0, _SAMPLE_ROWS)
+        return next(self._tables(self._stored, _SAMPLE_ROWS), None)
 
     def _sample(self, position: int) -> list[object]:
-        return [] if self._first_rows is None else self._first_rows.column(position).to_pylist()
+        column = None if self._first_rows is None else self._first_rows.column(position)
+        if column is None or pa.types.is_nested(column.type):
+            return []
+        # Python's dates end with the year 9999, which another time zone may pass.
+        is_time = pa.types.is_temporal(column.type)
+        return (column.cast(pa.string()) if is_time else column).to_pylist()
 
-    def _tables(self) -> Iterator[pa.Table]:
+    def _tables(self, stored: list[str], most_rows: int = limits.BATCH_ROWS) -> Iterator[pa.Table]:
         with self._open() as parquet:
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)
             row_bytes = max(row_bytes, 4 * len(self._stored), 1)
-            rows = min(limits.BATCH_ROWS, int(limits.BATCH_BYTES / row_bytes) + 1)
-            for batch in parquet.iter_batches(rows, columns=self._stored, use_threads=False):
+            rows = min(
+                most_rows,
+                limits.BATCH_ROWS,
+                int(limits.batch_bytes(len(self._stored)) / row_bytes) + 1,
+            )
+            for batch in parquet.iter_batches(rows, columns=stored, use_threads=False):
                 batch.validate(full=True)
-                yield self._flat(pa.Table.from_batches([batch]))
-
-    def _flat(self, table: pa.Table) -> pa.Table:
-        while any(pa.types.is_struct(column.type) for column in table.schema):
-            table = table.flatten()
-        for folder in self._file.relative.parts[:-1]:
-            key, equals, value = map(unquote, folder.partition("="))
-            if equals and key not in table.column_names:
-                cell = None if value == "__HIVE_DEFAULT_PARTITION__" else value
-                table = table.append_column(key, pa.repeat(pa.scalar(cell, "string"), len(table)))
-        return table
+                table = plain_columns(pa.Table.from_batches([batch]), self._known, self._intervals)
+                for name, value in self._partitions.items():
+                    table = table.append_column(name, repeated(value, len(batch)))
+                yield table
 
     @contextmanager
     def _open(self) -> Iterator[pq.ParquetFile]:
@@ -77,6 +95,7 @@ class ParquetReader:
                     buffer_size=limits.MIB,
                     pre_buffer=False,
                     page_checksum_verification=True,
+                    coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 wraps round
                 )
             except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
                 raise InputError(

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from collections.abc import Set as AbstractSet
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -105,9 +106,13 @@ class Request:
             self.warnings.append(message)
 
 
+# The feature columns that the caller uses, or None for all. A reader may give others too.
+Wanted = AbstractSet[str] | None
+
+
 class Reader(Protocol):
     """Reads one file. Creating it looks at a sample only."""
 
     layout: Layout
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]: ...
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]: ...

@@ -1,13 +1,12 @@
-"""Works out a delimited file's delimiter, quoting, header and decimal mark from its first lines."""
+"""Works out a delimited file's delimiter, quoting and header from its first lines."""
 
 import re
 from dataclasses import dataclass, replace
 
 import numpy as np
-import pyarrow as pa
 
 from lassoflow.core.errors import InputError, shown
-from lassoflow.datasets.numbers import MISSING_WORDS, SPELLINGS, NumberStyle
+from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import USUAL_LABEL_NAMES, folded, positional_name
 from lassoflow.datasets.readers.layout import Dialect, Layout
@@ -27,11 +26,10 @@ TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}
 
 _NUMBER_OR_DATE = re.compile(r"[+\-−(]?[$€£]?[.,]?\d[\d.,:/\-+eETZ '\u00a0\u202f]*[%)€]?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?", re.I)
+_TELLING_CELLS = 250
 _LONGEST_NAME = 80
 _LONGEST_UNIT = 12
 _FEWEST_ROWS_FOR_A_PATTERN = 8
-_SHARE_OF_NUMBERS = 0.9
-_MOST_CELLS_SNIFFED = 2000
 
 Row = list[str]
 
@@ -166,7 +164,7 @@ def _rank(sample: DialectFit, request: Request) -> tuple[bool, bool, bool, float
     names = expected_names(request)
     if not names and request.known is None:
         names, top = TELLING_NAMES, [row for row in top if row == sample.rows[0]]
-    named = bool(names) and any(folded(cell) in names for row in top for cell in cells.row(row))
+    named = any(_named_in(cells.row(row), names) for row in top)
     # Any delimiter that the file lacks gives one column, which therefore proves nothing.
     expected = sample.width in known_widths(request.known) and sample.width > 1
     is_table = even and sample.width > 1
@@ -218,7 +216,7 @@ def known_widths(known: Layout | None) -> dict[int, list[str]]:
 
 def find_table_start(file: str, rows: list[Row], width: int, request: Request) -> TableStart:
     """`rows` are the first rows that hold anything, and `width` is their commonest width."""
-    rows = [[cell.strip() for cell in row] for row in rows]
+    rows = [list(map(str.strip, row)) for row in rows]
     known = request.known
     header = None if request.config.header is False else _header_row(rows, width, request)
     if header is None:
@@ -248,7 +246,7 @@ def find_table_start(file: str, rows: list[Row], width: int, request: Request) -
 def _warn_if_like_data(file: str, rows: list[Row], request: Request) -> None:
     if request.known or request.config.header or _votes(rows).above_numbers:
         return
-    for position, cell in enumerate(rows[0]):
+    for position, cell in _telling(rows[0]):
         if cell.casefold() in map(str.casefold, _values(_others(rows, 0), position)):
             request.warn(
                 f"{file}: the row with {shown(cell)} was taken as the header, though that is also "
@@ -302,10 +300,10 @@ class _Votes:
 
 def _votes(rows: list[Row]) -> _Votes:
     row, body = rows[0], _others(rows, 0)
-    numbers = [cell for cell in row if _is_number(cell)]
+    numbers = [cell for _, cell in _telling(row) if _is_number(cell)]
     years = len(numbers) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
     votes = _Votes()
-    for position, cell in enumerate(row):
+    for position, cell in _telling(row):
         below = _values(body, position)
         if cell.lower() in MISSING_WORDS or (years and cell in numbers and cell not in below):
             continue
@@ -318,11 +316,26 @@ def _votes(rows: list[Row]) -> _Votes:
     return votes
 
 
+def _telling(row: Row) -> list[tuple[int, str]]:
+    """The cells at each end of a row, which are enough to judge it by, with their positions."""
+    ends = {*range(len(row))[:_TELLING_CELLS], *range(len(row))[-_TELLING_CELLS:]}
+    return [(position, row[position]) for position in sorted(ends)]
+
+
+def _named_in(row: Row, names: set[str]) -> set[str]:
+    # Most cells of a wide table are numbers, which no name is.
+    cells = (cell for cell in set(row) if not cell.lstrip("-").replace(".", "", 1).isdigit())
+    return {cell for cell in cells if folded(cell) in names} if names else set()
+
+
 def _count_names(rows: list[Row], at: int, names: set[str]) -> int:
     """A cell that comes again in its column is a value, whatever it says."""
-    matches = [(position, cell) for position, cell in enumerate(rows[at]) if folded(cell) in names]
-    others = _others(rows, at) if matches else []
-    return sum(cell not in _values(others, position) for position, cell in matches)
+    if not (named := _named_in(rows[at], names)):
+        return 0
+    others = _others(rows, at)
+    doubtful = set().union(*map(named.intersection, others))
+    matches = [(position, cell) for position, cell in enumerate(rows[at]) if cell in named]
+    return sum(cell not in doubtful or cell not in _values(others, at) for at, cell in matches)
 
 
 def _others(rows: list[Row], at: int) -> list[Row]:
@@ -363,12 +376,13 @@ def _is_note(rows: list[Row], width: int) -> bool:
 
 
 def _starts_with_units(body: list[Row], known: Layout | None) -> bool:
-    if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN or max(map(len, body[0])) > _LONGEST_UNIT:
+    """Or with a second header, whose words may be longer, but stand above several numbers."""
+    if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN:
         return False
     if known is None and set(body[0]) <= {"", "-"}:  # in a file to be scored, that is a row
         return True
-    votes = _votes(body)
-    return votes.above_numbers > 0 and not votes.data
+    votes, is_long = _votes(body), max(map(len, body[0])) > _LONGEST_UNIT
+    return votes.above_numbers > is_long and not votes.data
 
 
 def _names(header: Row, body: list[Row], width: int) -> list[str]:
@@ -383,45 +397,3 @@ def _names(header: Row, body: list[Row], width: int) -> list[str]:
     while len(names) > 1 and not names[-1] and is_blank(len(names) - 1):
         names.pop()
     return [name or positional_name(position) for position, name in enumerate(names)]
-
-
-def sniff_numbers(
-    file: str, request: Request, delimiter: str, columns: list[pa.Array], lines: np.ndarray
-) -> NumberStyle:
-    """Decide the decimal mark by the values that can be read in only one way."""
-    numeric: dict[str, set[int]] = {".": set(), ",": set()}
-    evidence = dict.fromkeys(numeric, 0)
-    examples: dict[str, str] = {}
-    for position, column in enumerate(columns):
-        distinct = column.unique().drop_null()[:_MOST_CELLS_SNIFFED].to_pylist()
-        cells = {cell for cell in distinct if cell.strip().lower() not in MISSING_WORDS}
-        read = {mark: set(filter(SPELLINGS[mark].match, cells)) for mark in numeric}
-        for mark, other in ((".", ","), (",", ".")):
-            if len(read[mark]) < _SHARE_OF_NUMBERS * len(cells):
-                continue
-            numeric[mark].add(position)
-            evidence[mark] += len(read[mark] - read[other])
-            marked = (cell for cell in distinct if mark in cell and cell in read[mark])
-            if mark not in examples and (cell := next(marked, None)):
-                line = lines[column.index(cell).as_py()]
-                examples[mark] = f"{file}, line {line}: the {mark!r} in {shown(cell)}"
-    decimal = request.config.decimal or _decimal_mark(request, delimiter, evidence, examples)
-    return NumberStyle(decimal, frozenset(numeric[decimal or "."]))
-
-
-def _decimal_mark(
-    request: Request, delimiter: str, evidence: dict[str, int], examples: dict[str, str]
-) -> str | None:
-    if any(evidence.values()):
-        return max(evidence, key=lambda mark: evidence[mark])
-    usual = request.known.dialect if request.known else None
-    if examples and usual and usual.delimiter == delimiter and usual.decimal:
-        return usual.decimal
-    if "," in examples and delimiter != ",":
-        raise InputError(
-            f"{examples[',']} may mark decimals or thousands; set data.decimal to ',' or '.'"
-        )
-    if "." in examples and delimiter == ";":
-        request.warn(f"{examples['.']} was read as a decimal point; data.decimal changes that")
-    # Locales with a decimal comma do not separate cells by commas.
-    return "." if examples else None

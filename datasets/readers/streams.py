@@ -12,7 +12,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
 from typing import IO, Any, Protocol
@@ -21,7 +21,7 @@ import pyarrow as pa
 import xxhash
 
 from lassoflow.core.errors import InputError, first_line
-from lassoflow.core.redaction import NotFound
+from lassoflow.core.redaction import NotFound, reaching
 from lassoflow.datasets.readers import limits
 
 _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
@@ -50,6 +50,13 @@ class DataFile:
     open_stored: Callable[[], IO[bytes]]
     labels_file: "DataFile | None" = None
     """The labels that go with a `.npz` matrix."""
+    partitions: dict[str, Any] = field(default_factory=dict)
+    """The columns that its place stands for, as the folder `day=3` does."""
+    stamp: str | None = None
+    """Of a remote file, what its server says of it that changes when it does."""
+    made_from: str | None = None
+    """What it is a copy or a part of, if that is no plain file: `sql`, `delta` or `xlsx`."""
+    table_version: int | None = None
 
     @property
     def suffix(self) -> str:
@@ -176,6 +183,8 @@ def fingerprinted(files: list[DataFile]) -> tuple[str, list[DataFile]]:
     for file in files:
         pins.append(pinned(file, content := xxhash.xxh3_128()))
         digest.update(os.fsencode(file.relative.parent) + b"\0" + content.digest())
+        if file.partitions or file.made_from:
+            digest.update(ascii([file.partitions, file.table_version]).encode())
     return digest.hexdigest(), pins
 
 
@@ -230,3 +239,9 @@ class _PinnedStream(io.RawIOBase):
         buffer[: len(piece)] = piece
         self._position += len(piece)
         return len(piece)
+
+
+def open_naming(opener: Callable[[str, str], IO[bytes]], path: str, location: str) -> IO[bytes]:
+    """A failure names `location`, without its credentials."""
+    with reaching(location):
+        return opener(path, "rb")

@@ -14,7 +14,7 @@ from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.numbers import is_digit, scan_number
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.lines import Chunk, TextFile
-from lassoflow.datasets.readers.reader import BadRows, Request
+from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.sparse_rows import (
     END,
     FAULT,
@@ -60,7 +60,7 @@ class SvmlightReader:
             )
         self.layout = Layout(format="svmlight", weight=None if weight is None else str(weight))
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         return (rows.to_batch() for rows in self.rows(bad_rows))
 
     def rows(self, bad_rows: BadRows) -> Iterator[SparseRows]:

@@ -4,8 +4,10 @@ Arrow's CSV reader cannot give a bad row's line, and lets one stray quote swallo
 it, so the tokenizer is our own.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -54,31 +56,54 @@ class Tokenized:
 
     def row(self, row: int) -> list[str]:
         first = self.first_cell[row]
-        bounds = self.offsets[first : first + self.width[row] + 1].tolist()
-        data = self.content[bounds[0] : bounds[-1]].tobytes()
-        return [
-            data[start - bounds[0] : end - bounds[0]].decode(errors="replace")
-            for start, end in pairwise(bounds)
-        ]
+        own = self.offsets[first : first + self.width[row] + 1]
+        data, bounds = self.content[own[0] : own[-1]].tobytes(), (own - own[0]).tolist()
+        if data.isascii():
+            text = data.decode()
+            return [text[start:end] for start, end in pairwise(bounds)]
+        return [data[start:end].decode(errors="replace") for start, end in pairwise(bounds)]
 
     def text(self, row: int) -> bytes:
         return self.chunk.data[self.start[row] : self.start[row + 1]].rstrip(b"\n")
 
-    def columns(self, rows: np.ndarray, width: int) -> list[pa.Array]:
-        """The first `width` cells of these rows as string columns, null where empty."""
-        content = np.empty(self.offsets[-1], np.uint8)
-        offsets = np.empty((width, len(rows) + 1), np.int32)
-        _transpose(self.content, self.offsets, self.first_cell[rows], content, offsets)
+    def holds(self, mark: bytes) -> bool:
+        """Whether any cell may."""
+        return bool(self._present[list(mark)].all())
+
+    @cached_property
+    def _present(self) -> np.ndarray:
+        return _bytes_in(self.content[: self.offsets[-1]])
+
+    def grid(self, rows: np.ndarray, width: int) -> pa.ListArray:
+        """The first `width` columns of these rows as one array, with a list for each column."""
+        content, offsets = self._transposed(rows, range(width))
+        bounds = pa.py_buffer(np.append(np.int32(0), offsets[:, 1:]))
+        cells = pa.StringArray.from_buffers(width * len(rows), bounds, pa.py_buffer(content))
+        return pa.ListArray.from_arrays(np.arange(width + 1) * len(rows), cells)
+
+    def columns(self, rows: np.ndarray, positions: Sequence[int]) -> list[pa.Array]:
+        """These rows' cells at those positions as string columns, null where empty."""
+        content, offsets = self._transposed(rows, positions)
         present = np.packbits(offsets[:, 1:] > offsets[:, :-1], axis=1, bitorder="little")
+        data, own = pa.py_buffer(content), offsets - offsets[:, :1]
+        spans = zip(offsets[:, 0].tolist(), own[:, -1].tolist(), strict=True)
         return [
             pa.StringArray.from_buffers(
-                len(rows),
-                pa.py_buffer(bounds - bounds[0]),
-                pa.py_buffer(content[bounds[0] : bounds[-1]]),
-                pa.py_buffer(bits),
+                len(rows), pa.py_buffer(bounds), data.slice(*span), pa.py_buffer(bits)
             )
-            for bounds, bits in zip(offsets, present, strict=True)
+            for bounds, span, bits in zip(own, spans, present, strict=True)
         ]
+
+    def _transposed(
+        self, rows: np.ndarray, positions: Sequence[int]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        content = np.empty(self.offsets[-1], np.uint8)
+        offsets, wanted = (
+            np.empty((len(positions), len(rows) + 1), np.int32),
+            np.array(positions, int),
+        )
+        _transpose(self.content, self.offsets, self.first_cell[rows], wanted, content, offsets)
+        return content, offsets
 
 
 def tokenize(chunk: Chunk, dialect: Dialect) -> Tokenized:
@@ -195,6 +220,7 @@ def _transpose(
     content: np.ndarray,
     offsets: np.ndarray,
     first_cells: np.ndarray,
+    positions: np.ndarray,
     by_column: np.ndarray,
     column_offsets: np.ndarray,
 ) -> None:
@@ -202,9 +228,17 @@ def _transpose(
     for column in range(len(column_offsets)):
         column_offsets[column, 0] = size
         for row in range(len(first_cells)):
-            cell = np.uint64(first_cells[row] + column)
+            cell = np.uint64(first_cells[row] + positions[column])
             position, end = np.int64(offsets[cell]), offsets[cell + np.uint64(1)]
             while position < end:
                 by_column[np.uint64(size)] = content[np.uint64(position)]
                 size, position = size + 1, position + 1
             column_offsets[column, row + 1] = size
+
+
+@njit(nogil=True, cache=True)
+def _bytes_in(content: np.ndarray) -> np.ndarray:
+    present = np.zeros(256, np.bool_)
+    for byte in content:
+        present[byte] = True
+    return present

@@ -14,7 +14,7 @@ from lassoflow.datasets.numbers import scan_number
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8
-from lassoflow.datasets.readers.reader import BadRows, Request
+from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.sparse_rows import (
     END,
     FAULT,
@@ -35,7 +35,8 @@ from lassoflow.datasets.readers.sparse_rows import (
 from lassoflow.datasets.strings import COLON, NEWLINE, byte_at
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
-_BAR, _CARET, _APOSTROPHE, _HASH = map(ord, "|^'#")
+_BAR, _CARET, _APOSTROPHE, _HASH, _ZERO = map(ord, "|^'#0")
+_MOST_DIGITS = 10
 # A feature's id is the 64-bit FNV-1a hash of its name. Saved models depend on that.
 _FNV_BASIS, _FNV_PRIME = np.uint64(0xCBF29CE484222325), np.uint64(0x100000001B3)
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
@@ -46,9 +47,8 @@ class Fault(IntEnum):
     NONE = 0
     NO_BAR = 1
     BAD_VALUE = 2
-    NO_NAME = 3
-    NOT_TEXT = 4
-    NO_ROOM = 5  # not the row's fault: the buffer of names must grow
+    NOT_TEXT = 3
+    NO_ROOM = 4  # not the row's fault: the buffer of names must grow
 
 
 class VwReader:
@@ -58,7 +58,7 @@ class VwReader:
         if request.config.weight is not None and request.known is None:
             raise InputError(f"{text.name} carries weights after its labels; unset data.weight")
 
-    def batches(self, bad_rows: BadRows) -> Iterator[pa.Table]:
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         return (self._parse(chunk, bad_rows).to_batch() for chunk in self._text.chunks())
 
     def _parse(self, chunk: Chunk, bad_rows: BadRows) -> SparseRows:
@@ -78,7 +78,7 @@ class VwReader:
         rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
         longest = _no_line_is_longer(chunk.data)
         # Each name repeats its namespace, so the names may be far longer than the text.
-        for room in (4 * len(chunk.data), limits.MAX_BATCH_NAME_BYTES):
+        for room in (4 * len(chunk.data) + _MOST_DIGITS, limits.MAX_BATCH_NAME_BYTES):
             names = np.empty(room, np.uint8)
             slots = np.full(1 << longest.bit_length(), -1, np.int32)
             n_rows = parse_lines(chunk.array, rows, ids, values, names, offsets, slots)
@@ -119,7 +119,7 @@ def _describe(chunk: Chunk, row: np.ndarray) -> str:
     if fault == Fault.NO_BAR:
         return f"expected a | before the features in {shown(chunk.line_at(position))}"
     token = re.split(rb"[ \t|]", chunk.rest_of_line(position).removeprefix(b"|"), maxsplit=1)[0]
-    return value_problem(token) if fault == Fault.BAD_VALUE else f"{shown(token)} has no name"
+    return value_problem(token)
 
 
 @njit(nogil=True, cache=True)
@@ -203,7 +203,7 @@ def _parse_features(
     first: int,
 ) -> tuple[Fault, int, int]:
     """Returns the fault, where parsing stopped, and the end of the row's features."""
-    end, fault = first, Fault.NONE
+    end, fault, unnamed = first, Fault.NONE, 0
     space_start, space_end, space_hash, scale = position, position, _FNV_BASIS, 1.0
     while byte_at(text, position) != NEWLINE:
         is_namespace = byte_at(text, position) == _BAR
@@ -211,7 +211,7 @@ def _parse_features(
         feature = _FNV_BASIS if is_namespace else space_hash
         # The name is copied as it is scanned, and kept only if the feature is new to the row.
         size = np.int64(name_offsets[np.uint64(end)])
-        if size + (space_end - space_start) + (len(text) - start) >= len(names):
+        if size + (space_end - space_start) + (len(text) - start) + _MOST_DIGITS >= len(names):
             fault = Fault.NO_ROOM
             break
         if space_end > space_start:
@@ -222,6 +222,15 @@ def _parse_features(
             byte = byte_at(text, name_end)
             feature, names[np.uint64(size)] = _hashed(feature, byte), byte
             name_end, size = name_end + 1, size + 1
+        if name_end == start and not is_namespace:  # named by its place, as in Vowpal Wabbit
+            power = 1
+            while power * 10 <= unnamed:
+                power *= 10
+            while power:
+                byte = _ZERO + unnamed // power % 10
+                feature, names[np.uint64(size)] = _hashed(feature, byte), byte
+                size, power = size + 1, power // 10
+            unnamed += 1
         value, after = 1.0, name_end
         if byte_at(text, name_end) == COLON:
             value, after = scan_number(text, name_end + 1, len(text), True)
@@ -230,11 +239,8 @@ def _parse_features(
             fault = Fault.BAD_VALUE
             break
         if is_namespace:
-            space_start, space_end, scale = start, name_end, value
+            space_start, space_end, scale, unnamed = start, name_end, value, 0
             space_hash = _hashed(feature, _CARET) if name_end > start else _FNV_BASIS
-        elif name_end == start:
-            fault = Fault.NO_NAME
-            break
         else:
             slot = _find_slot(slots, ids, feature, first)
             if slots[slot] >= first:  # a repeated feature adds up, as it does in Vowpal Wabbit

@@ -5,11 +5,12 @@ merged into the vocabulary one range of keys at a time, so rare keys never meet 
 each block is written as CSR.
 """
 
+import re
 import shutil
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,12 +23,10 @@ from lassoflow.core.errors import InputError, listed
 from lassoflow.core.storage import filling, mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import side_by_side
-from lassoflow.datasets.features.featurizer import Vocabulary
-from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
+from lassoflow.datasets.features.family import Family, side_by_side
+from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match, Vocabulary, grouped
 from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
-from lassoflow.datasets.features.plan import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.labels import LabelRule
@@ -71,7 +70,8 @@ class Tally(NamedTuple):
 
 
 def learn_vocabulary(ingested: Ingested, scratch: Path, engine: Engine) -> tuple[Vocabulary, Tally]:
-    families, parts = ingested.families, ingested.parts["train"]
+    groups, parts = grouped(ingested.families), ingested.parts["train"]
+    families = [group.family for group in groups]
     calls = [
         (ingested.folder, part, families, scratch / f"keys-{i}") for i, part in enumerate(parts)
     ]
@@ -79,19 +79,22 @@ def learn_vocabulary(ingested: Ingested, scratch: Path, engine: Engine) -> tuple
     tallies = engine.map_blocks(merge_runs, list(zip(families, runs_by_family, strict=True)))
     for *_, path in calls:
         path.unlink()
-    sizes = [len(tally.keys) for tally in tallies]
-    _check_size(sum(sizes))
-    tally = Tally.join(tallies)
-    family = np.repeat(np.arange(len(families), dtype=np.int32), sizes)
-    weighted = np.array([f.weighting == "tfidf" for f in families], bool)[family]
+    _check_size(sum(len(tally.keys) for tally in tallies))
+    owners = [np.empty(0, np.int32)]
+    for at, group in enumerate(groups):
+        positions, keys = group.owners(tallies[at].keys)
+        owners.append(positions)
+        tallies[at] = tallies[at]._replace(keys=keys)
+    tally, family = Tally.join(tallies), np.concatenate(owners)
+    if (family[1:] < family[:-1]).any():
+        tally, family = tally.take(order := np.argsort(family, kind="stable")), family[order]
+    weighted = np.array([f.weighting == "tfidf" for f in ingested.families], bool)[family]
     idf = np.ones(len(family), np.float32)
     idf[weighted] += np.log((1 + sum(part.rows for part in parts)) / (1 + tally.counts[weighted]))
     return Vocabulary(family, tally.keys, idf), tally
 
 
-def count_part(
-    folder: Path, part: Part, families: Sequence[AnyFamily], path: Path
-) -> list[SortedRun]:
+def count_part(folder: Path, part: Part, families: Sequence[Family], path: Path) -> list[SortedRun]:
     cells = Cells(part.read(folder))
     runs, chunks, start = [], [], 0
     for family in families:
@@ -105,7 +108,7 @@ def count_part(
     return runs
 
 
-def merge_runs(family: AnyFamily, runs: Sequence[SortedRun]) -> Tally:
+def merge_runs(family: Family, runs: Sequence[SortedRun]) -> Tally:
     kept: list[Tally] = []
     for tally in _ranges(runs):
         kept.append(tally.take(np.flatnonzero(tally.counts >= family.min_count)))
@@ -154,6 +157,7 @@ def _check_size(n_features: int) -> None:
 
 
 _HOMES_FILE = "homes.bin"
+_PUNCTUATION = re.compile(r"[=:\[&.]")  # what features' names put after a column's
 
 
 @dataclass(frozen=True)
@@ -210,7 +214,12 @@ def build_store(
             featurizer = _featurizer(scratch)
         finally:
             _loaded.pop(scratch, None)
-        write_names((r.names.read(scratch) for r in results if r.names), scratch / "all-names")
+        names: Iterable[pa.Table] = (r.names.read(scratch) for r in results if r.names)
+        if _PUNCTUATION.search(" ".join(featurizer.input_columns)):
+            names = [
+                _told_apart(pa.concat_tables([NAMES_SCHEMA.empty_table(), *names]), featurizer)
+            ]
+        write_names(names, scratch / "all-names")
         featurizer = featurizer.named(Names(mapped(scratch / "all-names")))
         featurizer.save(folder / FEATURIZER_FOLDER)
         shutil.rmtree(scratch)
@@ -231,9 +240,12 @@ def build_store(
 
 def _save_unnamed_featurizer(ingested: Ingested, scratch: Path, engine: Engine) -> None:
     vocabulary, tally = learn_vocabulary(ingested, scratch, engine)
-    no_names = Names.of(np.empty(0), [])
-    FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names).save(scratch)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
+    no_names = Names.of(np.empty(0), [])
+    featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names)
+    if not isinstance(engine, ThreadEngine):  # other processes load it from there
+        featurizer.save(scratch)
+    _loaded[scratch] = featurizer
 
 
 _loaded: dict[Path, FittedFeaturizer] = {}
@@ -277,6 +289,17 @@ def _names(match: Match, wanted: np.ndarray) -> pa.Table:
     keys = terms.keys if terms.unhashed is None else terms.unhashed
     positions = positions[commonest_in_groups(match.entries[positions], keys[positions])]
     return pa.table([match.entries[positions], terms.name(positions)], schema=NAMES_SCHEMA)
+
+
+def _told_apart(names: pa.Table, featurizer: FittedFeaturizer) -> pa.Table:
+    """Where two features are spelt alike, as `a=b=c` may be, each names its column too."""
+    codes = names["name"].combine_chunks().dictionary_encode().indices.to_numpy()
+    shared = np.bincount(codes)[codes] > 1
+    owners = featurizer.vocabulary.family[names["column"].to_numpy()[shared]]
+    pairs = zip(names["name"].filter(shared).to_pylist(), owners, strict=True)
+    longer = [f"{name} (of {featurizer.families[at].title})" for name, at in pairs]
+    apart = pa.table([names["column"].filter(shared), longer], schema=NAMES_SCHEMA)
+    return pa.concat_tables([names.filter(~shared), apart])
 
 
 def _summary(featurizer: FittedFeaturizer, built: dict[str, list[Built]]) -> dict[str, Any]:

@@ -45,9 +45,11 @@ def write_liblinear(model: Model, file: BinaryIO, *, reduced: bool = False) -> l
 def integer_labels(model: Model) -> tuple[list[int], list[str]]:
     """Each class's label in LIBLINEAR's files, and a note if those are not the user's own."""
     classes = model.classes.tolist()
-    if all(isinstance(label, int) and abs(label) < 2**31 for label in classes):
+    if all(type(label) is int and abs(label) < 2**31 for label in classes):
         return classes, []
-    meanings = ", ".join(f"{code} is {label}" for code, label in enumerate(classes))
+    meanings = ", ".join(
+        f"{code} is {label}" for code, label in enumerate(model.origin.label_rule.classes)
+    )
     return list(range(len(classes))), [f"labels are written as integers: {meanings}"]
 
 

@@ -87,7 +87,7 @@ def _write_npz(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str
     if (codes >= 0).all():
         arrays["y"] = model.classes[codes]
     elif (codes >= 0).any():
-        arrays["y"] = np.append(model.classes.astype(str), "")[codes]
+        arrays["y"] = np.array([*model.origin.label_rule.classes, ""])[codes]
     if all(part is not None for part in weights):
         arrays["sample_weight"] = np.concatenate(weights)
     np.savez_compressed(file, **arrays)

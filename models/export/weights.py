@@ -50,7 +50,7 @@ def export_model(
 
 def _write_csv(model: Model, file: BinaryIO) -> None:
     """A line for each feature in the reduced matrix's order, and then the intercept."""
-    by_class = [as_spreadsheet_text(f"weight_{label}") for label in model.classes]
+    by_class = [as_spreadsheet_text(f"weight_{label}") for label in model.origin.label_rule.classes]
     with as_text(file) as text:
         writer = csv_writer(text, quote_text=True)
         writer.writerow(["feature", *(by_class if len(model.weights) > 1 else ["weight"])])

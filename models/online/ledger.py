@@ -9,6 +9,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import Self
 
@@ -108,7 +109,7 @@ class Ledger(BaseModel):
     names: dict[str, str] = Field(default_factory=dict)
     """Each consumed file's name, by the digest of its bytes."""
     stamps: dict[str, str] = Field(default_factory=dict)
-    """Local files' sizes and times by name, which spare reading them again."""
+    """Files' sizes and times or ETags by name, which spare reading them again."""
     contents: list[FileSketch] = Field(default_factory=list)
 
     def add(self, entry: LedgerEntry) -> None:
@@ -180,9 +181,13 @@ class NewFiles:
 
 def find_new(data: DataConfig, layout: Layout | None, ledger: Ledger, model: Path) -> NewFiles:
     """Call it inside an `open_data` block, which keeps downloads until the files are read."""
+
+    def is_known(file: DataFile) -> bool:
+        return bool(stamp := _stamp(file)) and ledger.stamps.get(full_name(file)) == stamp
+
     try:
         with open_data(data, trained=layout) as opened:
-            files, raw = opened.files()
+            files, raw = opened.files(is_known=is_known)
     except NoRows:
         if not ledger.names:
             raise
@@ -192,11 +197,9 @@ def find_new(data: DataConfig, layout: Layout | None, ledger: Ledger, model: Pat
         files = [file for file in files if len(file.relative.parts) > 1] or files
     new: dict[str, DataFile] = {}
     stamps: dict[str, dict[str, str]] = defaultdict(dict)  # by digest
-    for file in files:
+    for file in filterfalse(is_known, files):
         name, stamp = full_name(file), _stamp(file)
-        if stamp and ledger.stamps.get(name) == stamp:
-            continue
-        digest, file = _digested(file, raw)
+        digest, file = _digested(file, raw, layout)
         stamps[digest] |= {name: stamp} if stamp else {}
         if digest not in ledger.names:
             new.setdefault(digest, file)
@@ -218,20 +221,23 @@ def full_name(file: DataFile) -> str:
 
 
 def _stamp(file: DataFile) -> str | None:
-    if file.labels_file or not os.path.isfile(file.name):
+    if file.labels_file or file.made_from == "sql":
         return None
+    if not os.path.isfile(file.name):
+        return file.stamp
     status = os.stat(file.name)
     settled = time.time() - max(status.st_mtime, status.st_ctime) > SETTLED_SECONDS
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if settled else None
 
 
-def _digested(file: DataFile, raw: bool) -> tuple[str, DataFile]:
+def _digested(file: DataFile, raw: bool, layout: Layout | None) -> tuple[str, DataFile]:
     """A digest, and the file pinned to the bytes that went into it.
 
     It also covers the folders that are data: a raw file's class, or `column=value`.
     """
     folders = file.relative.parts[:-1]
-    meaningful = folders[:1] if raw else [folder for folder in folders if "=" in folder]
+    used = [f"{k}={v}" for k, v in file.partitions.items() if not layout or k in layout.columns]
+    meaningful = folders[:1] if raw else used
     digest = xxhash.xxh3_128(os.fsencode("/".join(meaningful)) + b"\0")
     file = pinned(file, digest, may_grow=True)
     return digest.hexdigest(), file

@@ -13,10 +13,12 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn, listed
 from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Terms
 from lassoflow.datasets.features.featurizer import DEFAULT_BITS
 from lassoflow.datasets.features.names import BucketNames
-from lassoflow.datasets.features.plan import AnyFamily
+from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import LABEL, Layout, NoRows
 from lassoflow.datasets.readers.columns import canonical_label, folded
@@ -82,10 +84,13 @@ def _begin(
         lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
+    usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
     setup = Setup(
         online=config.online.model_copy(update={"start": None}),
         features=config.features,
-        origin=Origin(layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS),
+        origin=Origin(
+            layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS, usual=usual
+        ),
         threshold=parent.threshold if parent else 0.5,
     )
     return OnlineLearner(setup, namer, lanes)

@@ -126,12 +126,14 @@ class TrainingProblem:
         featurizer = self.data.store.featurizer
         numbered = rows.layout.format in ("svmlight", "npz") and not self.config.features.hashing
         keys = featurizer.vocabulary.key
+        featurizer = featurizer.select(selected)
         origin = Origin(
             layout=rows.layout,
             label_rule=rows.label_rule,
             split_rule=rows.split_rule,
             trained_on=trained_on,
             last_id=int(keys.max()) if numbered and len(keys) else None,
+            usual=rows.usual.only(featurizer.input_columns) if rows.usual else None,
         )
         fit = Fit(
             C=solution.penalty.C,
@@ -141,7 +143,7 @@ class TrainingProblem:
             gap=solution.gap,
             outcome=solution.outcome,
         )
-        return Model(featurizer.select(selected), weights, self._intercepts(solution), origin, fit)
+        return Model(featurizer, weights, self._intercepts(solution), origin, fit)
 
     def validate(self, solutions: Sequence[Solution]) -> Iterator[Scored]:
         """The validation rows under each solution. One pass over the store serves several."""

@@ -29,13 +29,6 @@ def open_mlflow(page, stack, route):
     page.get_by_role("button", name="Close", exact=True).click()  # the assistant's panel
 
 
-def wait_for_points(chart, count):
-    points = chart.locator(".scatterlayer .point")
-    points.nth(count - 1).wait_for(state="attached")
-    points.nth(count).wait_for(state="detached")
-    return points
-
-
 def test_the_view_draws_a_line_and_a_chosen_point_for_each_night(page, stack, nights):
     open_mlflow(page, stack, "experiments")
     page.get_by_role("button", name="Model training").click()
@@ -45,8 +38,9 @@ def test_the_view_draws_a_line_and_a_chosen_point_for_each_night(page, stack, ni
     page.locator("label", has=page.locator("input[value=CHART]")).click()
     page.get_by_text("by_nnz/auc vs by_nnz/chosen_auc").wait_for()
     chart = page.locator(".js-plotly-plot").first
-    points = wait_for_points(chart, 2)
-    assert len(set(points.evaluate_all("all => all.map(point => point.style.fill)"))) == 2
+    chart.locator(".scatterlayer .point").nth(1).wait_for(state="attached")
+    drawn = "chart => chart.data.filter(line => line.uuid).map(line => [line.mode, line.x.length])"
+    assert chart.evaluate(drawn).count(["lines+markers", 1]) == 2
     assert chart.evaluate("chart => chart.layout.xaxis.type") == "log"
 
 

@@ -80,7 +80,7 @@ def test_labels(shop, trained, spell):
     labels = [*map(spell, COLUMNS["label"][:3]), *COLUMNS["label"][3:]]
     ingested = shop.ingest(COLUMNS | {"label": labels}, split=NO_SPLIT)
     assert np.array_equal(shop.build(ingested).labels("train"), trained[1].labels("train"))
-    assert f"the label {labels[0]!r} is read as {COLUMNS['label'][0]!r}" in ingested.warnings
+    assert f"the label {labels[0]!r} is read as {COLUMNS['label'][0]!r}" in str(ingested.warnings)
 
 
 def test_rows_pasted_with_their_code_fence(shop, trained):

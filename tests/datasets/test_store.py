@@ -68,7 +68,7 @@ def test_files_may_type_a_column_differently(shop):
     (folder / "a.jsonl").write_text('{"label": 0, "c": 1, "tags": ["x", "y"]}\n')
     (folder / "b.jsonl").write_text('{"label": 1, "c": "one", "tags": null}\n')
     store = shop.store(folder, {"min_count": 1})
-    assert sorted(store.featurizer.names()) == ["c=1", "c=one", "tags:x", "tags:x y", "tags:y"]
+    assert sorted(store.featurizer.names()) == ["c=1", "c=one", "tags=x", "tags=y"]
 
 
 def test_raw_batches_are_in_the_stores_order(shop, small_parts):

@@ -1,52 +1,24 @@
 """The compose stack's own commands, as local processes on a real PostgreSQL.
 
-Opt in by setting LASSOFLOW_TEST_POSTGRES to the folder that holds `initdb`; it needs `psycopg`.
+Opt in by setting LASSOFLOW_TEST_POSTGRES to the folder that holds `initdb`.
 """
 
 import os
 import shlex
-import shutil
-import subprocess
-import tempfile
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
 import yaml
 
 from lassoflow.cli.servers.service import HOST, Service, answers, free_port
 from support.pipeline import additive_table
+from support.postgres import INFRA, PASSWORD
+from support.postgres import postgres as postgres
 from support.stack import CONFIG, NEVER, Servers
 
-PROGRAMS = os.environ.get("LASSOFLOW_TEST_POSTGRES")
-INFRA = Path(__file__).parents[2] / "infra"
-PASSWORD = "hunter2"
-
-pytestmark = pytest.mark.skipif(not PROGRAMS, reason="set LASSOFLOW_TEST_POSTGRES to opt in")
-
-
-@pytest.fixture
-def postgres():
-    """Its port. PostgreSQL refuses to run as root, and no other user may enter pytest's folders."""
-    folder, port = Path(tempfile.mkdtemp()), free_port()
-    user = "nobody" if os.geteuid() == 0 else None
-    if user:
-        shutil.chown(folder, user)
-
-    def run(program, *arguments):
-        command = [Path(PROGRAMS, program), *arguments]
-        subprocess.run(command, cwd=folder, user=user, check=True, stdout=subprocess.DEVNULL)
-
-    (folder / "password").write_text(PASSWORD)
-    run("initdb", "-D", "data", "-U", "lassoflow", "--pwfile=password", "--auth-host=scram-sha-256")
-    run("pg_ctl", "-D", "data", "-l", "log", "-o", f"-h {HOST} -p {port} -k {folder}", "start")
-    try:
-        shutil.copy(INFRA / "databases.sql", folder)
-        run("psql", "-h", folder, "-p", str(port), "-f", "databases.sql", "postgres", "lassoflow")
-        yield port
-    finally:
-        run("pg_ctl", "-D", "data", "-m", "fast", "stop")
-        shutil.rmtree(folder)
+pytestmark = pytest.mark.skipif(
+    not os.environ.get("LASSOFLOW_TEST_POSTGRES"), reason="set LASSOFLOW_TEST_POSTGRES to opt in"
+)
 
 
 def test_a_deployment_trains_and_registers_on_postgres_and_dask(postgres, tmp_path):

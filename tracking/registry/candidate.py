@@ -1,6 +1,6 @@
 """The two sides of a decision: the model that asks for the alias, and the one that holds it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.source import Data, open_data
+from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model
 from lassoflow.models.online.feed import Published
 from lassoflow.models.online.folder import Holdout
@@ -28,7 +29,8 @@ class Candidate:
     Attributes
     ----------
     uri : where `model` is logged.
-    held_out : gives raw labelled rows that the judged model has not trained on.
+    held_out : gives raw labelled rows that the judged model has not trained on, with the
+        given columns too, even if that model has no use for them.
     label_counts, observed : its training rows by label, and all of the run's rows over time.
     marks : hashes of every row that `model` trained on, unless its split rule tells them.
     vocabulary : every feature of the training rows, selected or not.
@@ -39,7 +41,7 @@ class Candidate:
 
     model: Model
     uri: str
-    held_out: Callable[[], Iterable[pa.Table]]
+    held_out: Callable[[Collection[str]], Iterable[pa.Table]]
     label_counts: Mapping[str, float]
     observed: Observed
     marks: np.ndarray | None = None
@@ -63,8 +65,16 @@ def trained_candidate(
 
     tested_marks = None if rule_tells else marks(tested)
 
-    def held_out() -> Iterable[pa.Table]:
-        batches = rows.batches("test" if rows.parts["test"] else "validation")
+    split, read = "test" if rows.parts["test"] else "validation", set(data.sample().column_names)
+
+    def held_out(columns: Collection[str]) -> Iterable[pa.Table]:
+        batches = rows.batches(split)
+        unread = set(rows.layout.feature_columns).intersection(columns) - read
+        if unread and split in opened.splits:
+            batches = opened.source(split).batches(read | unread)
+        elif unread and rule.stable:
+            every = opened.source().batches(read | unread)
+            batches = (batch.filter(rule.assign(batch) == SPLITS.index(split)) for batch in every)
         if tested_marks is None:
             return batches
         return (batch.filter(unseen_by(tested.origin, tested_marks, batch)) for batch in batches)
@@ -96,7 +106,7 @@ def online_candidate(
     model, lane, marks = published.model, published.lane, learner.all_marks()
     judged = holdout and learner.model(holdout.coefs[lane], holdout.intercepts[lane])
 
-    def held_out() -> Iterator[pa.Table]:
+    def held_out(_columns: Collection[str]) -> Iterator[pa.Table]:
         if not config.data.test:
             yield from holdout.tables if holdout else []
             return

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.categories import as_categories
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import exact_name
+from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.models.assessment import joined, labelled
 from lassoflow.models.curve import Scored
 from lassoflow.models.model import Model, Origin
@@ -49,15 +49,16 @@ def score_held_out(config: Config, candidate: Candidate, holder: CurrentChampion
     model, columns = candidate.judged or candidate.model, candidate.model.origin.layout.columns
     by = {f.by: exact_name(f.by, columns, "gates.floors") for f in config.gates.floors if f.by}
     obstacle = difference_in_task(model.origin, holder.model.origin) if holder else None
+    needed = {*by.values(), *(_columns_of(holder.model) if holder else ())}
     new, old, shared = [], [np.empty((0, len(model.classes)))], [np.empty(0, bool)]
     groups = {name: [as_categories(pa.nulls(0))] for name in by}
-    for batch, part in labelled(model, candidate.held_out()):
+    for batch, part in labelled(model, candidate.held_out(needed)):
         new.append(part)
         for name, values in groups.items():
             values.append(as_categories(Cells(batch).column(by[name])))
         try:
             if holder and not obstacle:
-                _check_recognisable(candidate.model, holder.model)
+                _check_recognisable(candidate.model, holder.model, batch)
                 probabilities, is_fair = _holders_scores(holder, batch)
                 old.append(probabilities)
                 shared.append(is_fair)
@@ -127,13 +128,18 @@ def difference_in_task(newcomer: Origin, holder: Origin) -> str | None:
     return None
 
 
-def _check_recognisable(newcomer: Model, holder: Model) -> None:
+def _check_recognisable(newcomer: Model, holder: Model, batch: pa.Table) -> None:
     """A row that lost a column has another hash, and would pass for one that the holder never saw.
 
     In JSON Lines an absent key is an empty cell, which no hash counts.
     """
     rule, layout = holder.origin.split_rule, newcomer.origin.layout
-    if rule.key is None and not layout.is_sparse and layout.format != "jsonl":
-        for name in rule.columns:
-            if name not in layout.columns:
-                raise InputError(f"without the column {name!r} its training rows cannot be told")
+    lacking = set(rule.columns) - set(batch.column_names)
+    if lacking and rule.key is None and not layout.is_sparse and layout.format != "jsonl":
+        raise InputError(f"without the column {min(lacking)!r} its training rows cannot be told")
+
+
+def _columns_of(model: Model) -> list[str]:
+    """Those that it takes to score a row, and to tell whether the model trained on it."""
+    rule = model.origin.split_rule
+    return [*model.featurizer.input_columns, *rule.columns, *filter(None, [rule.key])]

@@ -61,5 +61,5 @@ def unseen_terms(profile: Profile, candidate: Candidate) -> dict[str, tuple[int,
 
 def _sample(candidate: Candidate) -> Iterator[pa.Table]:
     """Evenly spaced, since rows are often in order of time."""
-    stride = sum(batch.num_rows for batch in candidate.held_out()) // SAMPLED_ROWS + 1
-    return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out() if len(b))
+    stride = sum(batch.num_rows for batch in candidate.held_out(())) // SAMPLED_ROWS + 1
+    return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out(()) if len(b))

@@ -214,7 +214,8 @@ def columns(evidence: Evidence, limit: float) -> Iterator[str]:
     # Fewer rows than a period of the holder's may rightly agree, as an hour's do on the hour.
     period_rows = np.median(np.sum(usual.counts, axis=1)) if usual.counts else 0
     periods: list[int | None] = [*newest] if newest else [None]
-    for name in sorted(kinds.keys() - {IDS, VALUES}):
+    ignored = set(models[0].origin.layout.columns) - set(sample.cells.batch.column_names)
+    for name in sorted(kinds.keys() - {IDS, VALUES} - ignored):
         cells, was = ColumnCells.of(sample, name), usual.columns.get(name)
         if not was and cells.missing.all() and name not in models[0].featurizer.input_columns:
             was = ColumnProfile(missing=0, variety=0)  # the holder could not have used it empty

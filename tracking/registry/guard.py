@@ -124,7 +124,11 @@ def _baseline(evidence: Evidence, profile: Profile) -> Baseline:
         *model.origin.layout.feature_columns[:PROFILED_COLUMNS],
         *model.featurizer.input_columns,
     }
-    found = {name: seen.column_profile(name) for name in sorted(wanted - {IDS, VALUES})}
+    found = {
+        name: seen.column_profile(name)
+        for name in sorted(wanted - {IDS, VALUES})
+        if seen.sample and seen.sample.cells.has(name)
+    }
     columns, newest, clock = (
         {name: own for name, own in found.items() if own},
         seen.newest,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.sampling import Sample
 from lassoflow.models.model import Model
@@ -13,7 +14,7 @@ from lassoflow.tracking.registry.profile import Profile, score_of
 
 SAMPLED_ROWS = 20_000
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
-_LEAST_RISE = 0.2  # in a share of rows or terms
+_LEAST_RISE = 0.2  # in a share of terms
 _FURTHEST_SCORES = 0.4  # between two distribution functions; a stormy day stays within it
 
 
@@ -35,19 +36,17 @@ def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> Batc
     missing = {name: float(ColumnCells.of(sample, name).missing.mean()) for name in used}
     if profile is None:
         return BatchFigures(figures, missing, {}, [])
-    titles, usual = {family.title for family in model.featurizer.families}, profile.baseline
+    # The model itself watches its missing cells and its categories.
+    titles = {f.title for f in model.featurizer.families if type(f) is not Categories}
+    usual = profile.baseline
     counts = profile.unseen_terms([batch])
     unseen = {name: n / total for name, (n, total) in counts.items()}
     warnings = [
-        f"column {name!r} is missing in {now:.0%} of the rows, against {was:.0%} in training"
-        for name, now in missing.items()
-        if name in usual.columns and _rose(now, was := usual.columns[name].missing, len(batch))
-    ]
-    warnings += [
-        f"{now:.0%} of the values of {name!r} were not in training, against a usual {was:.0%}"
+        f"{now:.0%} of the terms of {name!r} were not in training, against a usual {was:.0%}"
         for name, now in unseen.items()
         if name in titles & usual.unseen.keys()
-        and _rose(now, was := usual.unseen[name], counts[name][1])
+        and counts[name][1] >= FEWEST_ROWS
+        and now - (was := usual.unseen[name]) > _LEAST_RISE
     ]
     if usual.scores and len(scores) >= FEWEST_ROWS:
         distance = figures["distance"] = _distance(scores, np.array(usual.scores))
@@ -57,10 +56,6 @@ def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> Batc
                 f"{np.median(usual.scores):.3g} on the model's held-out rows"
             )
     return BatchFigures(figures, missing, unseen, warnings)
-
-
-def _rose(now: float, was: float, count: int) -> bool:
-    return count >= FEWEST_ROWS and now - was > _LEAST_RISE
 
 
 def _distance(ours: np.ndarray, theirs: np.ndarray) -> float:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.datasets.features.cells import SECONDS_A_DAY, Cells
+from lassoflow.datasets.dates import SECONDS_A_DAY
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.numbers import MISSING, read_numbers
@@ -55,6 +56,10 @@ class ColumnCells(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, name: str) -> "ColumnCells":
+        return sample.cells.once(("profiled", name), lambda: cls._read(sample, name))
+
+    @classmethod
+    def _read(cls, sample: Sample, name: str) -> "ColumnCells":
         column = (
             sample.cells.column(name) if sample.cells.has(name) else pa.nulls(len(sample.codes))
         )

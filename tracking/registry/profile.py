@@ -14,7 +14,7 @@ from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
-from lassoflow.datasets.features.plan import AnyFamily
+from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.models.download import download
 from lassoflow.models.seen_rows import among, short_hashes
 from lassoflow.tracking.registry.observed import ColumnProfile
@@ -56,7 +56,7 @@ class _ProfileManifest(Manifest):
     FILE = "profile.json"
 
     label_rates: dict[str, float]
-    families: tuple[AnyFamily, ...]
+    families: Families
     highest_hash: int
     baseline: Baseline = Baseline()
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lassoflow.datasets import numbers
-from lassoflow.datasets.features.categories import as_categories, category_keys
-from lassoflow.datasets.features.cells import fitting_orders, read_dates
+from lassoflow.datasets.dates import fitting_orders, read_dates
 from lassoflow.datasets.features.hashing import KeyTable, commonest_in_groups, hash_strings, salted
+from lassoflow.datasets.features.spellings import as_categories, category_keys
 from lassoflow.datasets.strings import as_text
 
 

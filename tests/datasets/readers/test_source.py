@@ -60,8 +60,8 @@ def test_folders_and_globs_read_parts_in_name_order(file, tmp_path):
     (tmp_path / "in [1]/loop").symlink_to(tmp_path / "in [1]")
     expected = [{"n": "1", LABEL: "1"}, {"n": "2", LABEL: "0"}]
     assert read(tmp_path / "in [1]") == read(tmp_path / "*/*.csv*") == expected
-    file("label,n,m\n1,2,3\n", "in [1]/d.csv")
-    with pytest.raises(InputError, match=r"d\.csv and .* different columns.*'m'"):
+    file("n,m\n2,3\n", "in [1]/d.csv")
+    with pytest.raises(InputError, match=r"d\.csv and .* different columns.*'label'"):
         read(tmp_path / "in [1]")
 
 
@@ -136,7 +136,7 @@ def test_skipped_rows_are_counted_and_written_out(file, tmp_path):
         (b"<!DOCTYPE html>", "web page"),
         (b"version https://git-lfs", "Git LFS"),
         (bytes(range(256)), "is not text"),
-        (zipped({"[Content_Types].xml": ""}), "save it as CSV"),
+        (zipped({"[Content_Types].xml": ""}), "save it as .xlsx or CSV"),
         (zipped({}), "holds no data files"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -49,7 +49,6 @@ def test_pipe_separated_tables_are_told_apart(file, text, format):
         (b"1 |f a:x", "not a number"),
         (b"1 |f:nan a", "not finite"),
         (b"1 |f a:1e15 a:1e15", "beyond the limit"),
-        (b"1 |f :2", "has no name"),
         (b"1 -2 |f a", "weight '-2'"),
         (b"1 1 0.7 |f a", "initial prediction"),
         (b"1:0.5 |f a", "cost or bandit"),

@@ -1,0 +1,71 @@
+"""Times wide tables: the prostate genes against pandas.read_csv, and growth with the columns."""
+
+import logging
+import os
+import shutil
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.support.places import PUBLIC
+from lassoflow.configs import load_config
+from lassoflow.datasets import build_store, ingest
+from lassoflow.flows.pipeline import train
+from lassoflow.models import load_model
+
+PROSTATE = PUBLIC / "prostate" / "singh.csv.gz"
+ROWS, WIDTHS, REPEATS = 60, (2000, 20_000), 3
+_numbers = count()
+
+
+def seconds(work):
+    """The least of a few runs, after one that loads the kernels."""
+    times = []
+    for _ in range(REPEATS + 1):
+        started = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - started)
+    return min(times[1:])
+
+
+def prepare(path, scratch):
+    config, folder = load_config(data=str(path)), scratch / str(next(_numbers))
+    rows = ingest(config.data, config.features, config.split, 0, folder / "rows")
+    build_store(rows, folder / "store")
+
+
+def train_afresh(path, scratch):
+    shutil.rmtree(scratch / "home" / "cache", ignore_errors=True)
+    return train(load_config(data=str(path)), scratch / "model")
+
+
+def growth(width, scratch):
+    values = np.random.default_rng(0).normal(size=(ROWS, width)).round(3)
+    table = pd.DataFrame(values).add_prefix("g")
+    table = pd.concat([(table["g0"] + table["g1"] / 2 > 0).rename("label") * 1, table], axis=1)
+    table.to_csv(path := scratch / f"{width}.csv", index=False)
+    training = seconds(lambda: train_afresh(path, scratch))
+    return training, seconds(lambda: load_model(scratch / "model").predict_proba(path))
+
+
+def main():
+    logging.getLogger("lassoflow").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as name:
+        scratch = Path(name)
+        os.environ["LASSOFLOW_HOME"] = str(scratch / "home")
+        if PROSTATE.exists():
+            ours = seconds(lambda: prepare(PROSTATE, scratch))
+            theirs = seconds(lambda: pd.read_csv(PROSTATE))
+            print(f"prostate: ready in {ours:.2f} s, {ours / theirs:.1f} times pandas.read_csv")
+        narrow, wide = (growth(width, scratch) for width in WIDTHS)
+    for command, few, many in zip(("train", "predict"), narrow, wide, strict=True):
+        widths = f"{WIDTHS[0]:,} columns {few:.2f} s, {WIDTHS[1]:,} columns {many:.2f} s"
+        print(f"{command}: {widths}, {many / few:.1f} times as long")
+
+
+if __name__ == "__main__":
+    main()
