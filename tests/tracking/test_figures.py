@@ -54,7 +54,7 @@ def test_every_place_names_the_positive_class_and_gives_the_same_figures(train, 
     ("n", "target", "value", "is_supported"),
     [
         (2000, "false_positive_rate", 0.001, False),
-        (100, "precision", 0.5, False),
+        (100, "precision", 0.3, False),
         (6000, "recall", 0.7, True),
     ],
 )
