@@ -11,6 +11,7 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 
 import requests
@@ -28,6 +29,9 @@ from lassoflow.core.storage import atomic, draft_in, filling, locked
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
 STORE_ERRORS = (MlflowException, requests.RequestException, SQLAlchemyError)
+# The embedded database is marked with the version of MLflow that it was last made ready for.
+_MARK, _THIS_MLFLOW = "PRAGMA user_version", xxhash.xxh32_intdigest(version("mlflow").encode()) >> 1
+_REVISION = "SELECT version_num FROM alembic_version"
 _NO_URLS, _ending = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", threading.Lock()
 
 
@@ -53,28 +57,35 @@ def open_client(uri: str) -> MlflowClient:
     with locked(home() / "mlflow.lock"):
         if is_embedded:
             _create_unless_whole(database)
-            try:
-                return MlflowClient(uri, registry_uri(uri))
-            except MlflowException as error:
-                if "out-of-date database schema" not in error.message:
-                    raise
-            _upgrade(database)
+            if _first_value(database, _MARK) != _THIS_MLFLOW:
+                _upgrade(database)
         return MlflowClient(uri, registry_uri(uri))
 
 
 def _upgrade(database: Path) -> None:
-    """For a newer MLflow. A copy is migrated, so a kill does no harm, and the old one is kept."""
-    backup = database.with_suffix(".db.before-upgrade")
-    log.info(f"upgrading {database} for this MLflow; the old one is kept as {backup.name}")
-    with atomic(backup) as old, draft_in(database.parent) as folder, filling(folder):
-        _copy_database(database, old)
+    """For another MLflow, which would itself migrate in place, or refuse.
+
+    A copy is migrated, so a kill does no harm, and the old one is kept.
+    """
+    with draft_in(database.parent) as folder, filling(folder):
         _copy_database(database, copy := folder / database.name)
         command = [sys.executable, "-Pm", "mlflow", "db", "upgrade", f"sqlite:///{copy.as_posix()}"]
+        revision = _first_value(copy, _REVISION)
         ended = subprocess.run(command, capture_output=True, text=True)
         if ended.returncode:
             cause = ended.stderr.strip().rpartition("\n")[2]
             raise InputError(f"this MLflow cannot upgrade {database}: {cause}")
-        _copy_database(copy, database)
+        if _first_value(copy, _REVISION) != revision:
+            with atomic(backup := database.with_suffix(".db.before-upgrade")) as old:
+                _copy_database(database, old)
+            _copy_database(copy, database)
+            log.info(f"upgraded {database} for this MLflow; the old one is kept as {backup.name}")
+    _first_value(database, f"{_MARK} = {_THIS_MLFLOW}")
+
+
+def _first_value(database: Path, statement: str) -> object:
+    with closing(sqlite3.connect(database, timeout=60)) as opened:
+        return (opened.execute(statement).fetchone() or [None])[0]
 
 
 def _copy_database(source: Path, target: Path) -> None:
@@ -95,6 +106,7 @@ def _create_unless_whole(database: Path) -> None:
         # In a folder of its own, since SQLite keeps a journal beside the file.
         with draft_in(database.parent) as folder, filling(folder), atomic(database) as draft:
             MlflowClient(f"sqlite:///{(folder / database.name).as_posix()}").search_experiments()
+            _first_value(folder / database.name, f"{_MARK} = {_THIS_MLFLOW}")
             (folder / database.name).rename(draft)
 
 

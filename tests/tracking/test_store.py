@@ -70,6 +70,13 @@ def test_a_database_of_an_older_mlflow_is_upgraded_and_kept(new_home):
     assert (new_home / "mlflow.db.before-upgrade").exists()
 
 
+def test_a_database_with_the_newest_schema_is_left_as_it_is(new_home):
+    open_client(f"sqlite:///{new_home / 'first.db'}").create_experiment("mine")
+    (new_home / "first.db").rename(new_home / "mlflow.db")
+    assert sorted(experiments()) == ["Default", "mine"]
+    assert not (new_home / "mlflow.db.before-upgrade").exists()
+
+
 def test_a_home_that_a_database_url_would_misread_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "a%20b"))
     with pytest.raises(InputError, match="LASSOFLOW_HOME"):
