@@ -1,6 +1,6 @@
 """The stages that score files with a registered model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lassoflow.core.errors import InputError
@@ -44,11 +44,14 @@ def champion_version(run: Run, name: str | None) -> str:
 def score(run: Run, source: str, out: Path) -> Scores:
     uri, run_id = resolved(source)
     model, sampler, profile = load_model(uri), RowSampler(most_rows=SAMPLED_ROWS), None
-    count = save_predictions(model, run.data, out, watch=sampler.add, warn=run.warn)
+    strays: list[str] = []
+    count = save_predictions(model, run.data, out, watch=sampler.add, warn=strays.append)
+    run.warn(*strays)
     try:
         profile = Profile.of_run(run_id) if run_id else None
     except InputError as error:  # the scores stand without it
         run.warn(f"the rows cannot be compared with training's: {error}")
     figures = measure_batch(model, sample, profile) if (sample := sampler.sample()) else None
+    figures = figures and replace(figures, warnings=[*strays, *figures.warnings])
     run.warn(*figures.warnings if figures else [])
     return Scores(uri, out.absolute(), count, figures)

@@ -36,7 +36,7 @@ def test_ordinary_rows_are_measured_and_draw_no_warning(shop, tmp_path):
     ("change", "warning"),
     [
         ({"size": np.nan}, "column 'size' is missing in 100%"),
-        ({"colour": "mauve"}, "100% of the values of 'colour' were not in training"),
+        ({"colour": "mauve"}, "'colour' has values that training never saw, such as 'mauve'"),
         ({"size": ROWS["size"] + 3}, "the scores have moved"),
     ],
 )
