@@ -69,7 +69,7 @@ def compare(name: str, config: Config) -> bool:
     print(f"{name}: {len(store.labels('train')):,} training rows, {store.n_features:,} features")
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
     with open_run(config) as run:
-        ours = [champion, refitted(run, data, result.selection, champion, SEEN)]
+        ours = [champion, refitted(run, data, result.selection.candidate, champion, SEEN)]
 
     def auc(probabilities: np.ndarray) -> Estimate:
         return estimate(Metric.AUC, store.labels("test"), probabilities, store.weights("test"))

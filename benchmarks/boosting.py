@@ -20,7 +20,7 @@ from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
 
 if TYPE_CHECKING:
-    from lassoflow.models.training.problem import Dataset
+    from lassoflow.models.training.dataset import Dataset
     from lassoflow.tracking.results import Selection
 
 SETTINGS = ["xgboost.rounds=100", "xgboost.learning_rate=0.3", "xgboost.patience=10"]
@@ -54,7 +54,7 @@ def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> 
 
 
 def build_store(config: Config) -> "Dataset":
-    from lassoflow.models.training.problem import Dataset
+    from lassoflow.models.training.dataset import Dataset
     from lassoflow.tasks.build import build
     from lassoflow.tasks.ingest import ingest
     from lassoflow.tasks.stage import open_run

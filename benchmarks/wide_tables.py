@@ -40,7 +40,7 @@ def prepare(path, scratch):
 
 def train_afresh(path, scratch):
     shutil.rmtree(scratch / "home" / "cache", ignore_errors=True)
-    return train(load_config(data=str(path)), scratch / "model")
+    return train(load_config("plain", str(path)), scratch / "model")
 
 
 def growth(width, scratch):

@@ -162,6 +162,10 @@ class SplitConfig(Section):
     """Drop rows this close before each later split: days for dates, else the column's units."""
     negative_rate: float = Field(default=1, gt=0, le=1)
     """Keep this share of negative training rows, weighted up so that probabilities stay right."""
+    folds: int | None = Field(default=None, ge=0, le=50)
+    """Cross-validate in this many folds, 0 for one split. Default: 5 under 1,000 rows, else 0."""
+    repeats: int = Field(default=2, ge=1, le=50)
+    """How many times the folds are drawn."""
 
     @model_validator(mode="after")
     def _check_together(self) -> Self:
@@ -169,6 +173,10 @@ class SplitConfig(Section):
             raise ValueError("validation and test leave no rows for training")
         if self.group is not None and self.time is not None:
             raise ValueError("set group or time, not both")
+        if self.folds == 1:
+            raise ValueError("folds must be 0, or at least 2")
+        if self.folds and self.negative_rate < 1:
+            raise ValueError("set folds or negative_rate, not both")
         if self.gap and self.time is None:
             raise ValueError("gap needs a time column")
         return self

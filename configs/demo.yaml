@@ -16,27 +16,6 @@ features:
     flight: categorical
     origin: categorical
     dest: categorical
-  crosses:
-    - [date, origin]
-    - [date, carrier]
-    - [date, dest]
-    - [date, hour]
-    - [date, day_part]
-    - [date, arrival_hour]
-    - [date, origin, hour]
-    - [date, origin, day_part]
-    - [date, carrier, day_part]
-    - [date, dest, day_part]
-    - [date, carrier, origin]
-    - [date, carrier, hour]
-    - [date, carrier, dest]
-    - [week, dest]
-    - [month, carrier, flight]
-    - [month, carrier]
-    - [weekday, hour]
-    - [carrier, flight]
-    - [carrier, origin, dest]
-    - [dest, block_time]
 split:
   validation: 0.1
   test: 0.1

@@ -13,7 +13,7 @@ from lassoflow.configs.section import Section
 
 Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "vector", "tags", "ignore"]
 DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
-Weighting = Literal["binary", "count", "tfidf"]
+Weighting = Literal["binary", "count", "tfidf", "sublinear"]
 
 LONGEST_NGRAM = 8
 MOST_FEATURES = 2**27
@@ -69,7 +69,7 @@ class ColumnConfig(Section):
     lowercase: bool | None = None
     """text, url: ignore letter case. Default: true."""
     weighting: Weighting | None = None
-    """n-grams: binary (the default), count or tfidf."""
+    """n-grams: binary, count, tfidf or sublinear. Default: binary; see `discover.weighting`."""
     normalize: bool | None = None
     """n-grams: scale each row to unit length. The model then keeps the whole vocabulary."""
     min_count: int | None = Field(default=None, ge=1)

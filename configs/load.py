@@ -30,7 +30,7 @@ def load_config(
 
     Parameters
     ----------
-    config : a YAML file, or the name of a shipped one: demo, dev or prod.
+    config : a YAML file, or the name of a shipped one: demo, dev, plain or prod.
     data, label : replace `data.path` and `data.label`.
     overrides : settings of the form `KEY=VALUE`, which win over all else.
     dev : lay the shipped `dev` settings over the file's, and end the experiment's and the
@@ -83,7 +83,7 @@ def ignored_settings(config: Config, reason: str, *patterns: str) -> list[str]:
         for key in _dotted(config.model_dump(exclude_defaults=True))
         # What is switched off stays off, as asked.
         if any(fnmatchcase(key, p) for p in patterns)
-        and not key.endswith(".enabled")
+        and not key.endswith((".enabled", ".prune"))
         and is_changed(key)
     ]
     verb = "was" if len(keys) == 1 else "were"

@@ -25,6 +25,7 @@ from lassoflow.solvers.penalty import PenaltyName
 
 MOST_CS = 256
 _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
+_OBJECTIVE = "Cs", "min_C", "max_C", "count", "penalty", "l1_ratio"
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -36,8 +37,12 @@ OneOrMore = BeforeValidator(
 
 
 class SearchConfig(Section):
-    """The search solves every value of C at once."""
+    """The search solves every value of C at once, and then looks for smaller models."""
 
+    plain: bool = False
+    """One path and nothing more: no pruning, found crosses, steps or weighting, and no folds."""
+    prune: bool = True
+    """Add elastic net, label-aware factors and pruning. Off if values of C or a penalty are set."""
     min_C: Positive = 0.01
     """The grid's smallest C, which gives the sparsest model."""
     max_C: Positive = 100.0
@@ -88,9 +93,10 @@ class SearchConfig(Section):
     @model_validator(mode="before")
     @classmethod
     def _complete_penalty(cls, given: Any) -> Any:
-        """Either of `penalty` and `l1_ratio` implies the other."""
+        """Either of `penalty` and `l1_ratio` implies the other. A set objective stays as it is."""
         if not isinstance(given, dict):
             return given
+        given = {"prune": all(given.get(key) is None for key in _OBJECTIVE)} | given
         try:
             ratio = float(given["l1_ratio"])
         except (KeyError, TypeError, ValueError):
@@ -101,13 +107,30 @@ class SearchConfig(Section):
     def _check_agreement(self) -> Self:
         if self.penalty != "elasticnet" and self.l1_ratio != _L1_RATIOS[self.penalty]:
             raise ValueError(f"l1_ratio {self.l1_ratio:g} needs elasticnet, not {self.penalty}")
+        if self.prunes and self.penalty == "l0":
+            raise ValueError("prune needs a convex penalty, not l0")
         if self.min_C > self.max_C:
             raise ValueError(f"min_C ({self.min_C:g}) is above max_C ({self.max_C:g})")
         return self
 
+    @property
+    def prunes(self) -> bool:
+        return self.prune and not self.plain
+
     def grid(self) -> np.ndarray:
         """The distinct values of C, rising."""
         return np.unique(self.Cs or np.geomspace(self.min_C, self.max_C, self.count))
+
+
+class DiscoverConfig(Section):
+    """Features that a run finds by itself, from the training rows' labels."""
+
+    crosses: int = Field(default=24, ge=0, le=256)
+    """The most crosses of two or three columns to add. None are sought if any are written."""
+    steps: bool = True
+    """Give a number steps, such as `age ≥ 28`, in place of its bins, where its shape needs them."""
+    weighting: bool = True
+    """Weight n-grams as `sublinear` if that validates better. Only while `search.prune` is on."""
 
 
 class ChoiceConfig(Section):
@@ -335,6 +358,7 @@ class Config(Section):
     data: DataConfig = Field(default_factory=DataConfig)
     features: FeaturesConfig = FeaturesConfig()
     split: SplitConfig = SplitConfig()
+    discover: DiscoverConfig = DiscoverConfig()
     search: SearchConfig = SearchConfig()
     choice: ChoiceConfig = ChoiceConfig()
     refine: RefineConfig = RefineConfig()

@@ -31,7 +31,7 @@ def inspect_data(
         ingestion = Ingestion(opened, features, no_split, 0, n_jobs, trainable=False)
         rows = ingestion.write(Path(at, "rows"))
         with explaining_no_room(rows.folder):
-            _, tally = learn_vocabulary(rows, Path(at), ThreadEngine(n_jobs))
+            _, tally = learn_vocabulary(rows, rows.parts["train"], Path(at), ThreadEngine(n_jobs))
     summary = rows.summary
     report = {
         **{key: summary[key] for key in ("format", "rows")},

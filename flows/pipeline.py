@@ -11,16 +11,20 @@ from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.online.start import continued
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
 from lassoflow.tasks.assess import assess
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
+from lassoflow.tasks.columns import columns
+from lassoflow.tasks.discover import discover
 from lassoflow.tasks.evaluate import evaluate
+from lassoflow.tasks.folds import folds
 from lassoflow.tasks.follow import follow
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.log import log_result, log_update
+from lassoflow.tasks.prune import prune
 from lassoflow.tasks.publish import publish
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.refit import refit
@@ -35,7 +39,7 @@ from lassoflow.tracking.tracker import beside_run, tracked_run
 
 _NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (
-    *("refit", "split.*", "search.*", "refine.*", "xgboost.*", "compute.scheduler"),
+    *("refit", "split.*", "discover.*", "search.*", "refine.*", "xgboost.*", "compute.scheduler"),
     *("data.validation", "features.*min_count", "features.*max_features"),
 )
 
@@ -52,7 +56,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     """
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         run.warn_of_ignored("only update reads the online settings", "online.*")
-        data, passes, selection = _select_features(run)
+        data, passes, selection = select_stages(run)
         comparison = boost(run, data, selection)
         evaluated = evaluate(run, data, selection, comparison)
         winner, tested = comparison.winner, evaluated[comparison.winner]
@@ -82,7 +86,7 @@ def select(config: Config, out: Path | None = None) -> Result:
     """
     with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
-        data, passes, selection = _select_features(run)
+        data, passes, selection = select_stages(run)
         evaluated: dict[Kind, EvaluatedModel] = {
             "linear": EvaluatedModel(selection.folder, selection.key)
         }
@@ -96,10 +100,15 @@ def select(config: Config, out: Path | None = None) -> Result:
     return result
 
 
-def _select_features(run: Run) -> tuple[Dataset, int, Selection]:
-    data = build(run, ingest(run))
-    searched = search(run, data)
-    return data, searched.path.passes, refine(run, data, searched, choose(run, data, searched))
+def select_stages(run: Run) -> tuple[Dataset, int, Selection]:
+    """The stages that `train` and `select` share. Gives the search's count of passes too."""
+    rows = ingest(run)
+    data = build(run, rows, found := discover(run, rows))
+    searched = prune(run, data, search(run, data))
+    selection = refine(run, data, searched, choose(run, data, searched))
+    outer = folds(run, data, searched, selection.curve) if rows.folding else None
+    uses = columns(run, data, selection)
+    return data, searched.passes, replace(selection, found=found, outer=outer, columns=uses)
 
 
 def update(config: Config, model: Path) -> Update:

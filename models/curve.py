@@ -22,6 +22,7 @@ from lassoflow.solvers.evaluation.metrics import (
 )
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.pruning import Candidate
 
 HEADLINE_METRICS = ("auc", "accuracy", "log_loss")
 
@@ -96,7 +97,7 @@ class CurvePoint:
     strength : its value of the curve's parameter.
     C, nnz : its C, or the equivalent of an online strength; and the features that it uses.
     over_budget : the size or latency budget that it breaks, in words.
-    solution : of a searched point, its weights and how the search left them.
+    candidate : of a searched point, its method, its weights and how the search left them.
     details : further numbers to log.
     """
 
@@ -105,8 +106,16 @@ class CurvePoint:
     nnz: int
     figures: Figures
     over_budget: str | None
-    solution: Solution | None = None
+    candidate: Candidate | None = None
     details: Figures = field(default_factory=dict)
+
+    @property
+    def solution(self) -> Solution | None:
+        return self.candidate.solution if self.candidate else None
+
+    @property
+    def method(self) -> str:
+        return str(self.candidate.method) if self.candidate else ""
 
     @property
     def outcome(self) -> Outcome | None:
@@ -130,7 +139,8 @@ class Table(NamedTuple):
 class Curve:
     """Points from the strongest penalty to the weakest, and the one that was chosen.
 
-    `edge` names the end of the grid past which a better choice may lie.
+    `edge` names the end of the grid past which a better choice may lie. With pruning, the points
+    are the best found at each size, the smallest first, and `plain` holds the plain path.
     """
 
     parameter: Literal["C", "l1"]
@@ -138,6 +148,7 @@ class Curve:
     chosen: CurvePoint
     best: CurvePoint
     edge: Literal["smallest", "largest"] | None = None
+    plain: Sequence[CurvePoint] = ()
 
     @classmethod
     def choose(
@@ -160,6 +171,7 @@ class Curve:
         """A point as `--json` gives it."""
         known = {self.parameter: point.strength, "C": point.C, "nnz": point.nnz}
         ending = {"outcome": str(point.outcome)} if point.outcome else {}
+        ending |= {"method": point.method} if self.plain else {}
         return known | defined(point.figures, HEADLINE_METRICS) | defined(point.details) | ending
 
     def table(self, metrics: Sequence[str], title: str) -> Table:
@@ -172,12 +184,25 @@ class Curve:
 
     def _note(self, point: CurvePoint) -> str:
         notes = {
+            point.method: bool(self.plain),
             "<- chosen": point is self.chosen,
             "best": point is self.best and point is not self.chosen,
             "over budget": bool(point.over_budget),
             str(point.outcome): point.outcome not in (None, Outcome.CONVERGED),
         }
         return ", ".join(note for note, applies in notes.items() if applies)
+
+
+def frontier(points: Sequence[CurvePoint], merits: Sequence[float]) -> list[int]:
+    """The positions of the points that no smaller one matches, the smallest first."""
+    kept: list[int] = []
+    for k in sorted(range(len(points)), key=lambda k: (points[k].nnz, -merits[k])):
+        rivals = (merits[j] for j in kept if points[j].eligible or not points[k].eligible)
+        if points[k].outcome != Outcome.STOPPED_EARLY and merits[k] > max(
+            rivals, default=-math.inf
+        ):
+            kept.append(k)
+    return kept
 
 
 def defined(figures: Mapping[str, float], names: Sequence[str] | None = None) -> dict[str, Any]:

@@ -45,9 +45,9 @@ def open_rows(
     elif sp.issparse(rows) or isinstance(rows, np.ndarray):
         yield _matrix_batches(rows, layout, first_id)
     elif not layout.is_sparse:
-        table = _as_table(rows, layout, needed)
+        table = as_table(rows, layout, needed)
         yield (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
-    elif LINE in (table := _as_table(rows, layout, {LINE})).column_names:
+    elif LINE in (table := as_table(rows, layout, {LINE})).column_names:
         yield _line_batches(table[LINE].to_pylist(), layout)
     else:
         raise InputError(
@@ -70,7 +70,7 @@ def _file_batches(
         warn(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")
 
 
-def _as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
+def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
     if isinstance(rows, pa.Table | pa.RecordBatch) or not hasattr(rows, "iloc"):
         try:
             table = plain_columns(pa.table(rows), layout)

@@ -40,7 +40,13 @@ class Origin(Value):
 
 
 class Fit(Value):
-    """The problem that the weights solve, and how well. Under L0 there is no gap."""
+    """The problem that the weights solve, and how well. Under L0 there is no gap.
+
+    Attributes
+    ----------
+    label_aware : each feature's penalty is divided by its association with the training labels.
+    pruned : the problem holds only the features that pruning kept.
+    """
 
     C: float
     l1_ratio: float
@@ -48,6 +54,18 @@ class Fit(Value):
     gap: float | None
     outcome: str
     penalty: PenaltyName = "l1"
+    label_aware: bool = False
+    pruned: bool = False
+
+    @property
+    def problem(self) -> str:
+        """In words, what the gap is a bound for."""
+        kind = f"elastic net with l1_ratio {self.l1_ratio:g}"
+        kind = kind if self.penalty == "elasticnet" else self.penalty.upper()
+        scope = "the kept features alone" if self.pruned else "all features"
+        return (
+            f"{kind}{' and label-aware factors' * self.label_aware} at C={self.C:.3g}, over {scope}"
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,7 +3,6 @@
 import warnings
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -11,17 +10,14 @@ import scipy.sparse as sp
 from scipy.special import log_softmax, softmax
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lassoflow.core.errors import InputError
-from lassoflow.solvers.dispatch import ArrayRows, open_solver
-from lassoflow.solvers.evaluation.choice import choose_C
-from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
-from lassoflow.solvers.interface import Progress, Solution, SolutionPath, Solver, SolverSettings
+from lassoflow.solvers.dispatch import open_solver
+from lassoflow.solvers.interface import Progress, Solution, Solver, SolverSettings
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.validation import check_penalty_factors, check_sample_weight, check_structure
 
 
@@ -95,11 +91,6 @@ def warn_unless_converged(solution: Solution, stacklevel: int) -> None:
         warnings.warn(message, ConvergenceWarning, stacklevel=stacklevel)
 
 
-_SKLEARN_METRICS = {
-    "neg_log_loss": Metric.LOG_LOSS,
-    "roc_auc": Metric.AUC,
-    "average_precision": Metric.PR_AUC,
-}
 _SIZE_GRID_SPAN, _SIZE_GRID_POINTS = 1e6, 16
 # A gradient counts as zero below this share of the sizes of its terms.
 _ROUNDING = 1e-13
@@ -129,32 +120,6 @@ class Training:
     def solver(self, rows: ArrayRows | None = None) -> AbstractContextManager[Solver]:
         """On all rows, or on a subset."""
         return open_solver(rows or self.rows, self.penalty, self.settings)
-
-
-def cross_validate(
-    estimator: Any, training: Training, solver: Solver, groups: Any
-) -> tuple[SolutionPath, np.ndarray, Solution]:
-    """The path on all rows, each C's score on the folds' held-out rows, and the rule's choice."""
-    rows, rule = training.rows, estimator.rule
-    grid, metric = _grid(estimator.Cs), _metric(estimator.scoring)
-    if rule not in ("best", "one_standard_error"):
-        raise InputError(f"rule must be 'best' or 'one_standard_error', not {rule!r}")
-    held_out, margins = [], []
-    every_row = np.arange(len(rows.codes))
-    for train, test in _folds(estimator.cv, rows, groups):
-        with training.solver(rows.subset(every_row[train])) as fold:
-            path = fold.path(training.penalty, grid)
-        margins.append([(rows.X @ fit.coef.toarray().T + fit.intercept)[test] for fit in path])
-        held_out.append(test)
-    scored = np.concatenate(held_out)
-    labels, weights = rows.codes[scored], training.sample_weights[scored]
-    estimates = [
-        estimate(metric, labels, to_probabilities(np.concatenate(by_fold)), weights)
-        for by_fold in zip(*margins, strict=True)
-    ]
-    path = solver.path(training.penalty, grid)
-    choice = choose_C(grid, [len(fit.support) for fit in path], estimates, rule=rule)
-    return path, np.array([score.value for score in estimates]), path[choice.index]
 
 
 def fit_for_size(training: Training, solver: Solver, n_features: int) -> Solution:
@@ -188,27 +153,13 @@ def smallest_useful_C(training: Training) -> float | None:
     return max(training.penalty.l1_ratio, 1e-3) / steepest if steepest else None
 
 
-def _grid(Cs: Any) -> np.ndarray:
-    grid = np.geomspace(0.01, 100, max(int(Cs), 0)) if isinstance(Cs, Integral) else np.unique(Cs)
-    if not grid.size:
-        raise InputError("Cs must be a positive count, or hold at least one value")
-    return grid
-
-
-def _metric(scoring: str) -> Metric:
-    known = {metric.value: metric for metric in Metric} | _SKLEARN_METRICS
-    if scoring not in known:
-        raise InputError(f"scoring must be one of {', '.join(known)}, not {scoring!r}")
-    return known[scoring]
-
-
-def _folds(cv: Any, rows: ArrayRows, groups: Any) -> Any:
-    if isinstance(cv, Integral):
-        # Rows are often sorted by time or label; a fixed shuffle keeps fits repeatable.
-        fewest = int(np.sort(np.bincount(rows.codes))[-2])
-        if fewest < 2:
-            raise InputError("a class has only 1 sample, too few to validate on; give C instead")
-        kind = StratifiedKFold if groups is None else StratifiedGroupKFold
-        cv = kind(min(int(cv), fewest), shuffle=True, random_state=0)
-    grouping = {} if groups is None else {"groups": groups}
-    return check_cv(cv, rows.codes, classifier=True).split(rows.X, rows.codes, **grouping)
+def warn_if_empty(training: Training, fit: Solution) -> None:
+    if fit.coef.nnz:
+        return
+    first = smallest_useful_C(training)
+    advice = (
+        f"the first enters above C={first:.3g}"
+        if first
+        else "no C would, since none is correlated with the labels"
+    )
+    warnings.warn(f"C={fit.penalty.C:.3g} selects no feature; {advice}", stacklevel=3)

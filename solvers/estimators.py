@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from lassoflow.solvers.estimator_base import LinearClassifier, Training, cross_validate
+from lassoflow.solvers.cross_validation import CrossValidation
+from lassoflow.solvers.estimator_base import LinearClassifier, Training, warn_if_empty
 from lassoflow.solvers.evaluation.choice import Rule
 
 
@@ -64,11 +65,13 @@ class L1LogisticRegression(LinearClassifier):
 class L1LogisticRegressionCV(LinearClassifier):
     """`L1LogisticRegression` with C chosen by cross-validation. Each fold is one search.
 
-    Parameters and attributes not listed here mean what they do there.
+    It warns if it chooses an end of the grid, or no feature. Parameters and attributes not listed
+    here mean what they do there.
 
     Parameters
     ----------
-    Cs : values of C, or how many to spread over 0.01 to 100.
+    Cs : values of C; how many to spread over 0.01 to 100; or "auto" for 20 that rise 100,000-fold
+        from the C at which the first feature enters.
     cv : a number of stratified, shuffled folds, or any scikit-learn splitter or list of splits.
     scoring : "log_loss", "auc", "pr_auc", "accuracy" or "recall_at_fpr" (at 1%).
         scikit-learn's "neg_log_loss", "roc_auc" and "average_precision" mean the first three.
@@ -78,12 +81,13 @@ class L1LogisticRegressionCV(LinearClassifier):
     ----------
     C_ : the chosen value.
     Cs_, scores_, nnz_ : each value, rising, with its held-out metric and number of features.
+    fold_scores_ : (folds, values of C). The metric on each fold's held-out rows alone.
 
     Examples
     --------
     >>> from sklearn.datasets import load_digits
     >>> X, digit = load_digits(return_X_y=True)
-    >>> L1LogisticRegressionCV(Cs=[1e-4, 1e-3, 0.1], cv=3).fit(X, digit == 8).C_
+    >>> L1LogisticRegressionCV(Cs=[1e-3, 0.1, 100], cv=3).fit(X, digit == 8).C_
     0.1
     """
 
@@ -103,8 +107,10 @@ class L1LogisticRegressionCV(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to `X` (rows, features) and `y` (rows,). Rows of one of `groups` share a fold."""
         training = Training.of(self, X, y, sample_weight)
-        with training.solver() as solver:
-            path, self.scores_, chosen = cross_validate(self, training, solver, groups)
-            self.Cs_, self.C_ = path.Cs, chosen.penalty.C
-            self.nnz_ = np.array([len(fit.support) for fit in path])
-            return self._keep(training.rows.classes, solver.refine(chosen.penalty, chosen.weights))
+        validation = CrossValidation(self, training, groups)
+        candidates, self.scores_, fit = validation.plain()
+        self.Cs_, self.C_ = validation.grid, fit.penalty.C
+        self.nnz_ = np.array([candidate.nnz for candidate in candidates])
+        self.fold_scores_ = validation.fold_scores(candidates)
+        warn_if_empty(training, fit)
+        return self._keep(training.rows.classes, fit)

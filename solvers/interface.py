@@ -238,3 +238,18 @@ class Solver(Protocol):
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         """Solve at one C, until a duality gap proves how near the optimum the result is."""
+
+    def restrict(self, columns: np.ndarray) -> "Solver":
+        """The same solver on a copy of only these rising columns, renumbered from 0."""
+
+    def curvatures(self, weights: Weights) -> np.ndarray:
+        """The loss's second derivative in each weight, less what the intercept would take up."""
+
+    def hessian(self, weights: Weights) -> np.ndarray | None:
+        """The matrix whose diagonal is `curvatures`, for few features. A solver may give None."""
+
+    def associations(self) -> np.ndarray | None:
+        """For each feature, the size of its weight in a model of it alone.
+
+        None from a solver that takes no penalty factors.
+        """

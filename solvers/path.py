@@ -7,10 +7,11 @@ from typing import Any, Literal
 import numpy as np
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, SolutionPath, SolverSettings
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.csr import LARGEST_WHOLE, CsrBlock, poorly_resolved
 from lassoflow.solvers.validation import as_one_row, check_penalty_factors
 

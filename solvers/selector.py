@@ -1,9 +1,8 @@
 """The scikit-learn transformer that keeps the features an L1 logistic model uses."""
 
-import warnings
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,15 +13,16 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
+from lassoflow.solvers.cross_validation import CrossValidation
 from lassoflow.solvers.estimator_base import (
     NoFeatures,
     Training,
-    cross_validate,
     fit_for_size,
-    smallest_useful_C,
+    warn_if_empty,
     warn_unless_converged,
 )
 from lassoflow.solvers.evaluation.choice import Rule
+from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.validation import check_structure
 
 
@@ -37,6 +37,9 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
     C : the inverse of the penalty's strength. If None, it is the smallest that selects
         `max_features` or, without that, it is chosen by cross-validation.
     max_features : keep at most this many: those whose weights move the margin most.
+    prune : also try elastic net, label-aware factors and pruning, as `lassoflow select` does, and
+        let cross-validation choose. That takes longer, and needs fewer features for the same loss.
+        `dual_gap_` is then a bound for the problem on the kept features alone.
     penalty_factors : multiplies each feature's penalty; a feature with 0 is always kept.
     n_subsamples : for stability selection, how many random halves of the rows to refit on.
     min_frequency : keep the features chosen in at least this share of those refits instead.
@@ -73,21 +76,14 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
     max_iter: int = 200
     n_jobs: int | None = None
     random_state: Any = None
+    prune: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Select from `X` (rows, features) by `y` (rows,). Rows of one of `groups` share a fold."""
         training = Training.of(self, X, y, sample_weight)
         forced = training.penalty.factors_of(np.arange(training.rows.X.shape[1])) == 0
         self._check_parameters(int(forced.sum()))
-        with training.solver() as solver:
-            if self.C is not None:
-                fit = solver.refine(training.penalty.at(self.C))
-            else:
-                if self.max_features is not None:
-                    found = fit_for_size(training, solver, self.max_features)
-                else:
-                    *_, found = cross_validate(self, training, solver, groups)
-                fit = solver.refine(found.penalty, found.weights)
+        fit = self._solve(training, groups)
         warn_unless_converged(fit, stacklevel=3)
         self.C_, self.coef_, self.intercept_ = fit.penalty.C, fit.coef.toarray(), fit.intercept
         self.dual_gap_, self.n_iter_ = fit.gap, fit.steps
@@ -98,14 +94,8 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
                 self.support_ = forced | (self.selection_frequencies_ >= self.min_frequency)
         if self.max_features is not None and self.support_.sum() > self.max_features:
             self._drop_weakest(training.rows.X, forced, self.max_features)
-        if not (fit.coef.nnz or forced.any()):
-            first = smallest_useful_C(training)
-            advice = (
-                f"the first enters above C={first:.3g}"
-                if first
-                else "no C would, since none is correlated with the labels"
-            )
-            warnings.warn(f"C={self.C_:.3g} selects no feature; {advice}", stacklevel=2)
+        if not forced.any():
+            warn_if_empty(training, fit)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -121,7 +111,20 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         check_structure(X)
         return super().inverse_transform(X)
 
+    def _solve(self, training: Training, groups: Any) -> Solution:
+        if self.prune:
+            return CrossValidation(self, training, groups).pruned(self.max_features).fit
+        if self.C is None and self.max_features is None:
+            return CrossValidation(self, training, groups).plain().fit
+        with training.solver() as solver:
+            if self.C is None and self.max_features:
+                found = fit_for_size(training, solver, self.max_features)
+                return solver.refine(found.penalty, found.weights)
+            return solver.refine(training.penalty.at(cast(float, self.C)))
+
     def _check_parameters(self, n_forced: int) -> None:
+        if self.prune and (self.C is not None or self.n_subsamples):
+            raise InputError("prune chooses C and the features, so it takes no C or n_subsamples")
         most = self.max_features
         if most is not None and (not isinstance(most, Integral) or most < max(1, n_forced)):
             raise InputError(

@@ -1,16 +1,20 @@
 """The stage in which boosted trees challenge the linear model."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from lassoflow.configs.schema import Config, Start
 from lassoflow.core.cache import Output
+from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
+from lassoflow.models.curve import Scored
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.outer_loop import OuterLoop
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Comparison, Selection
@@ -22,28 +26,36 @@ STOPPING_STRIDE = 3
 FEWEST_STOPPING_ROWS = 1000
 # On separable data both losses near zero, where a lead can be certain and still worth nothing.
 LEAST_LEAD = 1e-4
+OUT_OF_FOLD = "out-of-fold.npz"
 
 
 @stage("xgboost", "boosting trees on the selected features")
 def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
-    config, linear = run.config, selection.model()
+    config, linear, outer = run.config, selection.model(), selection.outer
     stopping = _stopping_rows(data, config.seed)
-    if obstacle := _obstacle(config, data, linear, stopping):
-        return Comparison("linear", f"XGBoost did not run: {obstacle}", None, {})
-    n_rows = len(data.store.labels("train"))
-    most = min(n_rows, affordable_tree_rows(config, linear, data))
-    if most < min(n_rows, config.xgboost.max_rows):
-        run.warn(f"XGBoost saw {most:,} of {n_rows:,} rows; raise compute.memory_budget for more")
-    output = run.output(
-        "xgboost",
-        [selection.key, config.xgboost, most],
-        lambda folder: _train_each_start(config, data, linear, stopping, most, folder),
-    )
+    folded: dict[Kind, Scored] = {"linear": outer.linear()} if outer else {}
+    if obstacle := _obstacle(config, linear, bool(outer or (data.can_validate and stopping.any()))):
+        return Comparison("linear", f"XGBoost did not run: {obstacle}", None, {}, folded)
+    if outer:
+        write = partial(_train_in_folds, config, outer, linear)
+        output = run.output("xgboost", [selection.key, config.xgboost, config.choice], write)
+    else:
+        n_rows = len(data.store.labels("train"))
+        most = min(n_rows, affordable_tree_rows(config, linear, data))
+        if most < min(n_rows, config.xgboost.max_rows):
+            run.warn(
+                f"XGBoost saw {most:,} of {n_rows:,} rows; raise compute.memory_budget for more"
+            )
+        write = partial(_train_each_start, config, data, linear, stopping, most)
+        output = run.output("xgboost", [selection.key, config.xgboost, most], write)
     boosted = {start: read_model(output.folder / start) for start in config.xgboost.starts}
-    models = {"linear": linear} | {f"xgboost_{start}": model for start, model in boosted.items()}
-    scored = {
-        name: data.score(model, "validation").subset(~stopping) for name, model in models.items()
-    }
+    if outer:
+        chances = unpack_arrays(mapped(output.folder / OUT_OF_FOLD))
+        scored = {"linear": folded["linear"]}
+        scored |= {f"xgboost_{start}": outer.pooled(chances[start]) for start in boosted}
+    else:
+        models = {"linear": linear} | {f"xgboost_{start}": m for start, m in boosted.items()}
+        scored = {n: data.score(m, "validation").subset(~stopping) for n, m in models.items()}
     estimates = {name: rows.estimate(config.choice) for name, rows in scored.items()}
     excess = {start: exceeded_budget(m, config.choice, data.sample) for start, m in boosted.items()}
     baseline = estimates["linear"]
@@ -54,6 +66,8 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
 
     start = max(boosted, key=lambda s: (not excess[s], wins(s), estimates[f"xgboost_{s}"].merit))
     best = estimates[f"xgboost_{start}"]
+    if outer:
+        folded["xgboost"] = scored[f"xgboost_{start}"]
 
     winner: Kind = "linear"
     if excess[start]:
@@ -68,7 +82,7 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
     )
     figures = {name: rows.figures(config.choice) for name, rows in scored.items()}
     return Comparison(
-        winner, reason, Output(output.folder / start, f"{output.key}/{start}"), figures
+        winner, reason, Output(output.folder / start, f"{output.key}/{start}"), figures, folded
     )
 
 
@@ -82,12 +96,12 @@ def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:
     return marks
 
 
-def _obstacle(config: Config, data: Dataset, linear: Model, stopping: np.ndarray) -> str | None:
+def _obstacle(config: Config, linear: Model, can_validate: bool) -> str | None:
     if not config.xgboost.enabled:
         return "xgboost.enabled is false"
     if linear.nnz == 0:
         return "no feature was selected"
-    if not data.can_validate or not stopping.any():
+    if not can_validate:
         return "there are too few validation rows"
     return None
 
@@ -104,3 +118,13 @@ def _train_each_start(
     for start in dict.fromkeys(config.xgboost.starts):
         trees = grow_trees(config, start, rows, config.xgboost.rounds, stopping_rows)
         write_model(replace(linear, trees=trees), folder / start)
+
+
+def _train_in_folds(config: Config, outer: OuterLoop, linear: Model, folder: Path) -> None:
+    from lassoflow.models.training.boosting import cross_validated_trees  # loads XGBoost
+
+    held_out: dict[str, np.ndarray] = {}
+    for trees, chances in cross_validated_trees(config, outer, linear):
+        write_model(replace(linear, trees=trees), folder / trees.start)
+        held_out[trees.start] = chances
+    write_checked(folder / OUT_OF_FOLD, pack_arrays(held_out))

@@ -3,19 +3,23 @@
 from functools import partial
 
 from lassoflow.core.errors import log
-from lassoflow.datasets import Ingested, build_store
+from lassoflow.datasets import build_store
 from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES
-from lassoflow.models.training.problem import Dataset, Rows
+from lassoflow.models.discovery.discover import Discovery
+from lassoflow.models.training.dataset import Dataset, Rows
 from lassoflow.tasks.stage import Run, stage
 
 
 @stage("build", "building the sparse matrix")
-def build(run: Run, rows: Rows) -> Dataset:
-    write = partial(build_store, Ingested.open(rows.folder), engine=run.engine)
-    output = run.output("build", [rows.key], write)
+def build(run: Run, rows: Rows, found: Discovery | None = None) -> Dataset:
+    changed = found if found and found.families != rows.ingested.families else None
+    ingested = rows.ingested.changed(families=changed.families) if changed else rows.ingested
+    write = partial(build_store, ingested, engine=run.engine, training=rows.training)
+    output = run.output("build", [rows.key, changed, bool(rows.folding)], write)
     data = Dataset(output.folder, output.key, rows)
     run.warn(*data.store.warnings)
-    n_rows, n_classes = len(data.store.labels("train")), len(data.store.classes)
+    n_rows = sum(len(data.store.labels(split)) for split in rows.training)
+    n_classes = len(data.store.classes)
     if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
         run.warn(
             f"the label has {n_classes:,} classes in {n_rows:,} training rows; if it is a "

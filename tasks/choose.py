@@ -1,39 +1,43 @@
-"""The stage that measures every C on the validation rows, and chooses one."""
+"""The stage that measures every model on the validation rows, and chooses one."""
 
-import numpy as np
-
-from lassoflow.models.curve import Curve, CurvePoint
-from lassoflow.models.training.budgets import exceeded_budget, has_budget, nothing_fits
-from lassoflow.models.training.problem import Dataset, TrainingProblem
+from lassoflow.models.curve import Curve
+from lassoflow.models.training.choosing import chosen_curve
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.problem import TrainingProblem
+from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run, stage
-from lassoflow.tracking import names
+
+NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a perfect score
 
 
-@stage("choose", "scoring every C on the validation rows")
+@stage("choose", "scoring every model on the validation rows")
 def choose(run: Run, data: Dataset, searched: Searched) -> Curve:
-    choice, problem = run.config.choice, TrainingProblem(run.config, data)
-    solutions, points, estimates = list(searched.path), [], []
-    for solution, scored in zip(solutions, problem.validate(solutions), strict=True):
-        C, excess = solution.penalty.C, None
-        if has_budget(choice) and solution.outcome != Outcome.STOPPED_EARLY:
-            excess = exceeded_budget(problem.model(solution), choice, data.sample)
-        figures, details = scored.figures(choice), {names.OBJECTIVE: solution.objective}
-        points.append(CurvePoint(C, C, len(solution.support), figures, excess, solution, details))
-        estimates.append(scored.estimate(choice))
-    if not (eligible := [point for point in points if point.eligible]):
-        raise nothing_fits(points[0], points[0].over_budget)
-    nearest_one = min(eligible, key=lambda point: (point.nnz == 0, abs(np.log(point.strength))))
-    curve = Curve.choose(
-        "C", points, estimates if data.can_validate else None, choice.rule, nearest_one
-    )
-    C = curve.chosen.strength
-    if not data.can_validate and len(points) > 1:
+    problem = TrainingProblem(run.config, data)
+    curve = chosen_curve(problem, searched.plain, searched.smaller)
+    C, path = curve.chosen.strength, curve.plain or curve.points
+    if not data.can_validate and len(path) > 1:
         run.warn(f"with no validation rows of two classes, C={C:.3g} is a default")
     if edge := curve.edge:
         advice = "raise search.max_C" if edge == "largest" else "lower search.min_C"
         run.warn(f"the chosen C={C:.3g} is the grid's {edge}: {advice} to look further")
-    if short := [f"{p.C:.3g}" for p in points if p.outcome == Outcome.OUT_OF_STEPS]:
+    if short := [f"{p.C:.3g}" for p in path if p.outcome == Outcome.OUT_OF_STEPS]:
         run.warn(f"the search reached search.max_passes at C={', '.join(short)}")
+    if searched.dense and curve.chosen.candidate:
+        run.warn(*_cost_of_sparsity(problem, curve.chosen.candidate, searched.dense))
     return curve
+
+
+def _cost_of_sparsity(problem: TrainingProblem, chosen: Candidate, dense: Candidate) -> list[str]:
+    sparse, full = map(problem.estimate, problem.validate([chosen, dense]))
+    room = 1 - sparse.value if sparse.higher_is_better else sparse.value
+    is_notable = full.merit - sparse.merit >= max(NOTABLE_LEAD * room, 1e-3)
+    if not (dense.nnz > 2 * chosen.nnz and is_notable and full.beats(sparse, CLEARLY)):
+        return []
+    return [
+        f"sparsity has a cost: a dense model of {dense.nnz:,} features validates clearly better "
+        f"than these {chosen.nnz:,}, with {problem.config.choice.metric} {full.value:.4f} against "
+        f"{sparse.value:.4f}; search.penalty=l2 trains one"
+    ]

@@ -1,11 +1,12 @@
 """The stage that sets each model's threshold, and takes its figures on the test rows."""
 
+from dataclasses import replace
 from functools import partial
 
 from lassoflow.models.assessment import Assessment, miscalibration, with_threshold
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Kind
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Comparison, EvaluatedModel, Selection
 
@@ -17,9 +18,15 @@ def evaluate(
     config, evaluated = run.config, {}
     for output in filter(None, [selection, comparison.trees]):
         model = read_model(output.folder)
-        validation = partial(data.score, model, "validation")
+        folded = comparison.out_of_fold.get(model.kind)
+        validation = (
+            partial(replace, folded) if folded else partial(data.score, model, "validation")
+        )
         model = with_threshold(model, config.threshold, validation, run.warn)
-        rows = data.score(model, "test")
+        if folded and not config.data.test:
+            rows = replace(folded, threshold=model.threshold)
+        else:
+            rows = data.score(model, "test")
         test = Assessment.of(model, rows, config.choice, data.sample())
         evaluated[model.kind] = EvaluatedModel(
             output.folder, output.key, model.threshold, test, rows

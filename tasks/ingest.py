@@ -4,7 +4,8 @@ from datetime import date, timedelta
 
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.models.training.problem import Rows
+from lassoflow.models.training.dataset import Rows
+from lassoflow.models.training.folding import folding_for, reading_warnings
 from lassoflow.tasks.stage import Run, stage
 
 COMMONER = 0.55  # the share from which a class is clearly the commoner of two
@@ -17,7 +18,8 @@ def ingest(run: Run) -> Rows:
     write = Ingestion(run.data, *settings, config.compute.n_jobs).write
     output = run.output("ingest", [fingerprint, config.data, *settings], write)
     rows = Ingested.open(output.folder)
-    run.warn(*rows.warnings)
+    folding = folding_for(config, rows)
+    run.warn(*reading_warnings(rows, folding))
     if skipped := rows.summary["skipped_rows"]:
         run.warn(f"skipped {skipped:,} malformed rows; see {', '.join(map(str, rows.rejects))}")
     if (newest := rows.summary.get("newest")) is not None and rows.split_rule.dates:
@@ -30,4 +32,4 @@ def ingest(run: Run) -> Rows:
             f"the positive class is {classes[1]!r}, which {share:.0%} of the rows have; "
             f"to look for {classes[0]!r} instead, set data.positive"
         )
-    return Rows(output.folder, output.key, fingerprint)
+    return Rows(output.folder, output.key, fingerprint, folding)

@@ -11,7 +11,8 @@ from lassoflow.models.curve import Curve, CurvePoint
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Fit
 from lassoflow.models.training.budgets import exceeded_budget, nothing_fits
-from lassoflow.models.training.problem import Dataset, TrainingProblem
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run, stage
@@ -23,16 +24,19 @@ def refine(run: Run, data: Dataset, searched: Searched, curve: Curve) -> Selecti
     config, problem = run.config, TrainingProblem(run.config, data)
 
     def write(point: CurvePoint, folder: Path) -> None:
-        solution = problem.refined(run.engine, point)
-        write_model(problem.model(solution), folder)
-        names, copies = data.store.featurizer.names(solution.aliases.ravel()), defaultdict(list)
+        assert point.candidate
+        refined = problem.refined(run.engine, point.candidate)
+        write_model(problem.model(refined), folder)
+        names = data.store.featurizer.names(refined.solution.aliases.ravel())
+        copies = defaultdict(list)
         for selected, copy in zip(names[::2], names[1::2], strict=True):
             copies[selected].append(copy)
         (folder / ALIASES).write_text(json.dumps(copies, indent=1))
 
-    # Refinement can add features; a model that outgrows a budget gives way to a smaller C.
+    # Refinement can add features; a model that outgrows a budget gives way to a smaller one.
     for point in curve.points[curve.points.index(curve.chosen) :: -1]:
-        output = run.output("refine", [searched.key, point.C, config.refine], partial(write, point))
+        inputs = [searched.key, point.C, point.method, point.nnz, config.refine]
+        output = run.output("refine", inputs, partial(write, point))
         model = read_model(output.folder)
         excess = exceeded_budget(model, config.choice, data.sample)
         if excess is None and model.fit:
@@ -59,6 +63,7 @@ def fit_warnings(fit: Fit, config: Config) -> list[str]:
 
 def _explain_empty(curve: Curve, chosen: CurvePoint) -> str:
     message = "no feature was selected, so the model gives every row the same probability"
-    if first := next((p for p in curve.points if p.nnz and p.strength > chosen.strength), None):
+    points = curve.plain or curve.points
+    if first := next((p for p in points if p.nnz and p.strength > chosen.strength), None):
         return f"{message}; features enter at C={first.C:.3g}"
     return f"{message}; no C in the grid selects any"

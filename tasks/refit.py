@@ -7,7 +7,9 @@ from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Model
 from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
-from lassoflow.models.training.problem import Dataset, TrainingProblem
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.problem import TrainingProblem
+from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.refine import fit_warnings
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import EvaluatedModel, Selection
@@ -20,7 +22,7 @@ def refit(run: Run, data: Dataset, selection: Selection, winner: EvaluatedModel)
 
     def write(folder: Path) -> None:
         splits = tuple(split for split in SPLITS if data.store.n_blocks(split))
-        write_model(refitted(run, data, selection, winner.model(), splits), folder)
+        write_model(refitted(run, data, selection.candidate, winner.model(), splits), folder)
 
     output = run.output("refit", [winner.key], write)
     model = read_model(output.folder)
@@ -32,11 +34,11 @@ def refit(run: Run, data: Dataset, selection: Selection, winner: EvaluatedModel)
 
 
 def refitted(
-    run: Run, data: Dataset, selection: Selection, like: Model, splits: tuple[str, ...]
+    run: Run, data: Dataset, found: Candidate, like: Model, splits: tuple[str, ...]
 ) -> Model:
     """A model of the same kind as `like`, trained on `splits`."""
     config, problem = run.config, TrainingProblem(run.config, data)
-    model = problem.model(problem.refined(run.engine, selection.curve.chosen, splits), splits)
+    model = problem.model(problem.refined(run.engine, found, splits), splits)
     if like.trees is None or model.nnz == 0:
         return model
     from lassoflow.models.training.boosting import grow_trees, training_sample  # loads XGBoost

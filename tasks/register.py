@@ -1,7 +1,10 @@
 """The stages that register a model, which takes the `champion` alias if it is no worse."""
 
+from dataclasses import replace
+
 from lassoflow.core.storage import discard
 from lassoflow.models.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
+from lassoflow.tasks.refit import refitted
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.prefect_ui import emit_decision
 from lassoflow.tracking.registry.candidate import Candidate, online_candidate, trained_candidate
@@ -20,6 +23,9 @@ def register(run: Run, tracker: Tracker, result: Result, tested: EvaluatedModel)
     """`tested` is the winning model before any refit."""
     final, judged = result.evaluated[result.champion], tested.model()
     model, uri = judged if final is tested else final.model(), tracker.model_uris[result.champion]
+    if (outer := result.selection.outer) and outer.stand_in:
+        stand_in = refitted(run, result.data, outer.stand_in, judged, outer.folding.splits[:-1])
+        judged = replace(stand_in, threshold=judged.threshold)
     candidate = trained_candidate(run.config, run.data, result.data, model, judged, uri)
     return _submitted(run, tracker, candidate)
 

@@ -1,19 +1,21 @@
 """The stage that solves every value of C."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from lassoflow.configs.schema import solver_settings
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.storage import mapped, pack_arrays, remove, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.models.training.problem import Dataset, TrainingProblem
-from lassoflow.models.training.progress import Checkpoint, hopeless
+from lassoflow.models.training.choosing import plain_paths
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.problem import TrainingProblem
+from lassoflow.models.training.progress import Checkpoint
 from lassoflow.solvers.dispatch import needs_block_solver
-from lassoflow.solvers.interface import Progress, SolutionPath
+from lassoflow.solvers.interface import SolutionPath
+from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.stage import Run, key_of, stage
 
 PATH = "path.npz"
@@ -21,7 +23,12 @@ PATH = "path.npz"
 
 @dataclass(frozen=True)
 class Searched(Output):
-    path: SolutionPath
+    """The plain path, and what pruning adds: `smaller` models, and a `dense` one to compare."""
+
+    passes: int
+    plain: Sequence[Candidate]
+    smaller: Sequence[Candidate] = ()
+    dense: Candidate | None = None
 
 
 @stage("search", "solving every C (the first run also compiles the kernels)")
@@ -34,25 +41,22 @@ def search(run: Run, data: Dataset) -> Searched:
         run.leased("checkpoint", key_of(inputs)), config.compute.checkpoint_seconds
     )
 
-    def follow(progress: Progress) -> list[int]:
-        done = f"{np.count_nonzero(progress.finished)} of {len(progress.finished)} values of C"
-        log.info(f"search: pass {progress.passes}, {done} finished", extra={"transient": True})
-        if not (given_up := hopeless(problem, progress)):  # else it would resume with those running
-            checkpoint.save_if_due(progress.to_arrays)
-        return given_up
+    n_paths = 1 + len(problem.folds.folds if problem.folds else ())
+    files = [PATH, *(f"fold-{k}.npz" for k in range(1, n_paths))]
 
     def write(folder: Path) -> None:
-        with problem.solver(run.engine) as solver:
-            grid, saved = config.search.grid(), checkpoint.load()
-            path = solver.path(problem.penalty, grid, resume=saved, callback=follow)
-        if len(path) < len(grid):
-            log.info(f"search: no C above {path.Cs[-1]:.3g} can be chosen, so it ends there")
-        write_checked(folder / PATH, pack_arrays(path.to_arrays()))
+        with problem.pruner(run.engine) as pruner:
+            paths = plain_paths(problem, pruner, checkpoint)
+        if len(paths[0]) < len(config.search.grid()):
+            log.info(f"search: no C above {paths[0].Cs[-1]:.3g} can be chosen, so it ends there")
+        for file, path in zip(files, paths, strict=True):
+            write_checked(folder / file, pack_arrays(path.to_arrays()))
 
     output = run.output("search", inputs, write)
     remove(checkpoint.folder)
-    arrays = unpack_arrays(mapped(output.folder / PATH))
-    return Searched(output.folder, output.key, SolutionPath.from_arrays(arrays, problem.penalty))
+    saved = (unpack_arrays(mapped(output.folder / file)) for file in files)
+    paths = [SolutionPath.from_arrays(arrays, problem.penalty) for arrays in saved]
+    return Searched(output.folder, output.key, paths[0].passes, problem.candidates(paths))
 
 
 def _warn_of_ignored(run: Run, problem: TrainingProblem) -> None:

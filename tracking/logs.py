@@ -57,7 +57,11 @@ def write_result(tracker: Tracker, result: Result) -> None:
         names.VALIDATION: result.comparison.figures if result.comparison else {},
         names.TEST: {kind: m.test.metrics() for kind, m in result.evaluated.items() if m.test},
     }
-    tags = {names.WINNER: result.champion, names.REFINEMENT: fit.outcome}
+    tags = {
+        names.WINNER: result.champion,
+        names.REFINEMENT: fit.outcome,
+        names.PROBLEM: fit.problem,
+    }
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
     tags |= {names.POSITIVE: result.positive} if result.positive else {}
     if versions := ingest.get("versions"):
@@ -68,6 +72,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
     tracker.log(_flat(groups) | {names.SEARCH_PASSES: result.passes}, tags=tags, series=history)
     tracker.log_json("data.json", redact_all({"ingest": ingest, "build": build}))
     tracker.log_json(ALIASES, selection.aliases())
+    _log_findings(tracker, result)
     # Labels are users' text, which MLflow may refuse in a metric's name.
     if per_class := result.summary().get("per_class"):
         tracker.log_json("per_class.json", per_class)
@@ -141,17 +146,34 @@ def log_record(tracker: Tracker, run: RunRecord) -> None:
         tracker.log_text("warnings.txt", redact_all("\n".join(run.warnings)))
 
 
+def _log_findings(tracker: Tracker, result: Result) -> None:
+    selection = result.selection
+    if found := selection.found:
+        tracker.log_json("found.json", found.model_dump(exclude={"families"}))
+    if found and found.crosses:
+        config = result.run.config
+        pinned = config.features.model_copy(update={"crosses": tuple(map(tuple, result.crosses))})
+        tracker.log_config(config.model_copy(update={"features": pinned}))
+    if selection.columns:
+        used = [use.model_dump() for use in selection.columns]
+        tracker.log_json("columns.json", {"used": used, "unused": result.unused_columns})
+    if selection.outer:
+        tracker.log_json("frequencies.json", selection.outer.frequencies())
+
+
 def _log_curve(tracker: Tracker, curve: Curve) -> None:
     """A child run for each point, and the parent's curve with the number of features as its step.
 
-    Every night's children have the same names, so the parent's start and a colour tell them apart.
+    Nights can give their children one name, so the parent's start and a colour tell them apart.
     """
     milliseconds = tracker.client.get_run(tracker.run_id).info.start_time
     started = f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%S}"
     colour = {names.COLOUR: next_colour(tracker)}
     for point in curve.points:
-        child = tracker.child(f"{curve.parameter}={point.strength:.3g}")
+        name = f"{point.nnz} features" if curve.plain else f"{curve.parameter}={point.strength:.3g}"
+        child = tracker.child(name)
         ending = {names.OUTCOME: str(point.outcome)} if point.outcome else {}
+        ending |= {names.METHOD: point.method} if point.method else {}
         child.log(
             metrics=_own_numbers(curve, point) | point.figures,
             params={curve.parameter: point.strength, names.SEARCH: started},
@@ -159,13 +181,11 @@ def _log_curve(tracker: Tracker, curve: Curve) -> None:
             series={names.CONVERGENCE: _history(point)},
         )
         child.end()
-    solved = {p.nnz: p for p in reversed(curve.points) if p.outcome != Outcome.STOPPED_EARLY}
-    series = {
-        names.BY_NNZ + name: [(nnz, p.figures[name]) for nnz, p in solved.items()]
-        for name in HEADLINE_METRICS
-    }
-    chosen = {f"chosen_{name}": curve.chosen.figures[name] for name in HEADLINE_METRICS}
-    series |= {names.BY_NNZ + name: [(curve.chosen.nnz, value)] for name, value in chosen.items()}
+    series = {}
+    for prefix, points in ("", curve.points), ("plain_", curve.plain), ("chosen_", [curve.chosen]):
+        solved = {p.nnz: p for p in reversed(points) if p.outcome != Outcome.STOPPED_EARLY}
+        for name in HEADLINE_METRICS:
+            series[names.BY_NNZ + prefix + name] = [(n, p.figures[name]) for n, p in solved.items()]
     tracker.log(tags=colour, series=series)
 
 

@@ -6,7 +6,7 @@ A name that ends in a slash or a dot is a prefix. Figures go by the names of `Me
 # Metrics of a parent run
 DATA = "data/"
 CHOSEN = "chosen/"
-BY_NNZ = "by_nnz/"  # stepped by the number of features
+BY_NNZ = "by_nnz/"  # stepped by the number of features; then a figure, `chosen_` or `plain_` one
 VALIDATION, TEST, THRESHOLD = "validation/", "test/", "threshold/"  # then the kind of model
 SEARCH_PASSES, SEARCH_CONVERGENCE = "search/passes", "search/convergence"
 REGISTRY, DRIFT = "registry/", "drift/"
@@ -22,14 +22,14 @@ C, NNZ, GAP, OBJECTIVE, STREAM_LOSS = "C", "nnz", "gap", "objective", "stream_lo
 CONVERGENCE = "convergence"
 
 # A child run's parameter and tags
-SEARCH, OUTCOME, IS_CHOSEN = "search", "outcome", "chosen"
+SEARCH, OUTCOME, IS_CHOSEN, METHOD = "search", "outcome", "chosen", "method"
 
 # Tags of a parent run
 FLOW = "lassoflow.flow"
 DATA_FINGERPRINT, POSITIVE = "lassoflow.data_fingerprint", "lassoflow.positive"
 DATA_VERSION = "lassoflow.data_version"  # of a Delta table
 WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
-REFINEMENT = "lassoflow.refinement"
+REFINEMENT, PROBLEM = "lassoflow.refinement", "lassoflow.problem"
 REUSED, WARNINGS, ERROR = "lassoflow.reused", "lassoflow.warnings", "lassoflow.error"
 MODEL = "model"  # what score-batch or evaluate used
 REGISTERED_VERSION = "lassoflow.version"

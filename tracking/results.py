@@ -1,6 +1,7 @@
 """What a finished run found, and how people and `--json` are told."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
@@ -21,10 +22,14 @@ from lassoflow.models.curve import (
     as_cells,
     defined,
 )
+from lassoflow.models.discovery.discover import Discovery
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Fit, Kind, Model
 from lassoflow.models.online.feed import Published, UpdateResult
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.importance import ColumnUse
+from lassoflow.models.training.outer_loop import OuterLoop
+from lassoflow.solvers.pruning import Candidate
 from lassoflow.tracking.registry.versions import Decision
 
 ALIASES = "aliases.json"
@@ -59,11 +64,26 @@ class RunRecord:
 
 @dataclass(frozen=True)
 class Selection(Output):
-    """The refined linear model, and the curve with its point as the chosen one."""
+    """The refined linear model, and the curve with its point as the chosen one.
+
+    Attributes
+    ----------
+    found, columns : the features that the run found by itself, and what each column is worth.
+    outer : of small data, what each fold chose.
+    """
 
     curve: Curve
     nnz: int
     fit: Fit
+    found: Discovery | None = None
+    outer: OuterLoop | None = None
+    columns: Sequence[ColumnUse] = ()
+
+    @property
+    def candidate(self) -> Candidate:
+        """The model as the search left it."""
+        assert self.curve.chosen.candidate
+        return self.curve.chosen.candidate
 
     def model(self) -> Model:
         return read_model(self.folder)
@@ -81,6 +101,7 @@ class Comparison:
     reason: str
     trees: Output | None
     figures: dict[str, Figures]  # on the deciding rows: `linear`, and `xgboost_<start>`
+    out_of_fold: dict[Kind, Scored] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -130,6 +151,18 @@ class Result:
         return self.data.store.classes[1] if len(self.data.store.classes) == 2 else None
 
     @property
+    def crosses(self) -> list[list[str]]:
+        """Those that were written, or else those that were found."""
+        found = self.selection.found.crosses if self.selection.found else ()
+        return [*map(list, self.run.config.features.crosses or [c.columns for c in found])]
+
+    @property
+    def unused_columns(self) -> list[str]:
+        """The table's columns that no selected feature reads."""
+        used, layout = self.selection.model().featurizer.input_columns, self.data.ingested.layout
+        return [] if layout.is_sparse else [n for n in layout.feature_columns if n not in used]
+
+    @property
     def model(self) -> Path:
         return self.folders[self.champion]
 
@@ -144,7 +177,17 @@ class Result:
             "run_id": self.run_id,
             "model": str(self.model),
             "path": [self.curve.summary(point) for point in self.curve.points],
-            "chosen": {"C": fit.C, "nnz": self.selection.nnz, "gap": fit.gap},
+            "plain_path": [
+                self.curve.summary(point) for point in self.curve.plain or self.curve.points
+            ],
+            "chosen": {
+                "C": fit.C,
+                "nnz": self.selection.nnz,
+                "gap": fit.gap,
+                "problem": fit.problem,
+            },
+            "crosses": self.crosses,
+            "folds": outer.folding.count if (outer := self.selection.outer) else 0,
             "positive": self.positive,
             "warnings": redact_all(self.run.warnings),
         }
@@ -168,11 +211,24 @@ class Result:
         """What the terminal and Prefect's UI show."""
         metrics, fit = self.run.shown_metrics, self.selection.fit
         proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
+        proof += f" for {fit.problem}" * (fit.gap is not None)
         chosen = [
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
             f"{self.data.store.n_features:,} features; {proof}."
         ]
-        parts: Overview = [self.curve.table(metrics, "Validation"), chosen]
+        outer, found = self.selection.outer, self.selection.found
+        parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
+        if found and found.crosses:
+            rows = [[" & ".join(cross.columns), f"{cross.gain:.4f}"] for cross in found.crosses]
+            parts.append(Table(["Crosses found", "gain in log_loss"], rows, "<>"))
+        if outer:
+            tested = self.comparison and not self.run.config.data.test
+            chosen.append(
+                f"The model learned from all {len(outer.folding.codes):,} rows"
+                + f"; the test figures come from {len(outer.by_fold)} outer folds" * bool(tested)
+                + "."
+            )
+        parts.append(chosen)
         if self.comparison:
             chosen.append(f"{self.comparison.reason}.")
             marks = {self.champion: "<- champion"}

@@ -125,6 +125,10 @@ class Tracker:
             flow = self.client.get_run(self.run_id).data.tags[names.FLOW]
             self.client.update_run(self.run_id, name=config.tracking.run_name or f"{day} {flow}")
 
+    def log_config(self, config: Config) -> None:
+        values = redact_all(config.model_dump(mode="json"))
+        self.log_text("config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+
     def log_json(self, name: str, values: Any) -> None:
         self.log_text(name, json.dumps(values, indent=1, ensure_ascii=False))
 
@@ -231,7 +235,7 @@ def _log_config(tracker: Tracker, config: Config) -> None:
         section, _, name = key.rpartition(".")
         params[key] = (values[section] if section else values)[name]
     tracker.log(params={key: value for key, value in params.items() if value is not None})
-    tracker.log_text("config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+    tracker.log_config(config)
 
 
 def _as_text(value: Any) -> str:

@@ -20,11 +20,11 @@ _SECTION = {"uuid": "trade-off", "name": VIEW_NAME, "display": True, "isReordere
 _RELEASED_FILTER = "tags.outcome != 'stopped early'"  # by which 0.1.0's view of children is known
 
 
-def _curves(metric: str) -> dict[str, Any]:
-    """A line for each night, and its chosen point as a line of one point."""
-    keys = [names.BY_NNZ + metric, f"{names.BY_NNZ}chosen_{metric}"]
+def _curves(metric: str, beside: str = "chosen") -> dict[str, Any]:
+    """A line for each night, beside its chosen point (a line of one point) or its plain path."""
+    keys = [names.BY_NNZ + metric, f"{names.BY_NNZ}{beside}_{metric}"]
     return {
-        "uuid": f"curves-{metric}",
+        "uuid": f"curves-{metric}-{beside}",
         "type": "LINE",
         "metricSectionId": _SECTION["uuid"],
         "runsCountToCompare": 100,
@@ -56,7 +56,7 @@ _VIEW = {
     ],
     "isAccordionReordered": True,
     "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 600}],
-    "compareRunCharts": [_curves("auc"), _curves("log_loss")],
+    "compareRunCharts": [_curves("auc"), _curves("log_loss"), _curves("log_loss", "plain")],
 }
 
 

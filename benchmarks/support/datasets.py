@@ -13,7 +13,7 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from benchmarks.support.places import PUBLIC, WORK
+from benchmarks.support.places import FLIGHTS, PUBLIC, WORK
 from lassoflow import datasets
 from lassoflow.configs import load_config
 
@@ -38,7 +38,7 @@ class Dataset:
 
 
 def flights() -> Matrix:
-    config = load_config("demo")
+    config = load_config(FLIGHTS)
     with tempfile.TemporaryDirectory() as folder:
         rows, blocks = Path(folder, "rows"), Path(folder, "blocks")
         rows.mkdir(), blocks.mkdir()

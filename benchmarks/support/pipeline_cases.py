@@ -6,24 +6,38 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.support.places import PUBLIC
+from benchmarks.support.places import FLIGHTS, PUBLIC
 from lassoflow.cli.main import ENVIRONMENT_DEFAULTS
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
 
-IMDB = PUBLIC / "imdb"
+
+def _published_split(folder: str, suffix: str) -> list[str]:
+    train, test = (PUBLIC / folder / f"{name}.{suffix}" for name in ("train", "test"))
+    return [f"data.path={train}", f"data.test={test}"]
+
+
+_CONFIGS = {"flights": FLIGHTS, "demo": "demo"}
+_SETTINGS = {
+    "imdb": _published_split("imdb", "parquet"),
+    "urls": [f"data.path={PUBLIC / 'phishing-urls' / 'urls.tsv.gz'}"],
+    "adult": _published_split("adult", "csv.gz"),
+    "20news": [*_published_split("20news", "parquet"), "features.columns.id=ignore"],
+    "prostate": [f"data.path={PUBLIC / 'prostate' / 'singh.csv.gz'}"],
+}
+
+
+def case(name: str, *overrides: str) -> Config:
+    """The flights have written crosses, and the demo has none. The others have no settings."""
+    return load_config(_CONFIGS.get(name), overrides=[*_SETTINGS.get(name, []), *overrides])
 
 
 def cases(*overrides: str) -> Iterator[tuple[str, Config]]:
-    """The demo as shipped, and IMDb with no setting but its published test file."""
-    parser = argparse.ArgumentParser()
-    parser.add_argument("--only", choices=["flights", "imdb"])
+    """The flights and IMDb, or the one that the command line names."""
+    parser, names = argparse.ArgumentParser(), ["flights", "imdb"]
+    parser.add_argument("--only", choices=names)
     only = parser.parse_args().only
-    if only != "imdb":
-        yield "flights", load_config("demo", overrides=overrides)
-    if only != "flights":
-        test = f"data.test={IMDB / 'test.parquet'}"
-        yield "imdb", load_config(data=str(IMDB / "train.parquet"), overrides=[test, *overrides])
+    return ((name, case(name, *overrides)) for name in names if only in (None, name))
 
 
 @contextmanager

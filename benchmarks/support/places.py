@@ -6,3 +6,4 @@ ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "benchmarks" / ".work"
 PUBLIC = ROOT.parent / "shared" / "data"
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
+FLIGHTS = ROOT / "benchmarks" / "flights.yaml"

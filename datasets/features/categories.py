@@ -45,7 +45,7 @@ class Field(Spec):
     def text(self, cells: Cells) -> pa.Array:
         return as_categories(self._values(cells))
 
-    def keys(self, cells: Cells) -> np.ndarray:
+    def hashes(self, cells: Cells) -> np.ndarray:
         return cells.once(("keys", self), lambda: category_keys(self._values(cells), self.ignored))
 
     def names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
@@ -80,7 +80,7 @@ class Categories(Family):
         return {field.column: field.kind for field in self.fields}
 
     def occurrences(self, cells: Cells) -> Terms:
-        keys = reduce(chained, (field.keys(cells) for field in self.fields))
+        keys = reduce(chained, (field.hashes(cells) for field in self.fields))
         return Terms(np.arange(len(keys) + 1), keys, None, lambda at: self._names(cells, at))
 
     def _names(self, cells: Cells, rows: np.ndarray) -> pa.Array:

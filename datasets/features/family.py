@@ -112,6 +112,10 @@ class Family(Spec):
         """Whether a row can hold a key twice."""
         return False
 
+    @property
+    def uses_idf(self) -> bool:
+        return self.weighting in ("tfidf", "sublinear")
+
     def expected_terms(self, cells: Cells) -> int:
         """Roughly how many occurrences a batch has, found at no cost."""
         return cells.n_rows
@@ -123,7 +127,12 @@ class Family(Spec):
             terms = replace(terms, keys=terms.buckets(self.bits, ""), unhashed=terms.keys)
         if not self.repeats:
             return terms
-        return terms.merged(add=terms.values is not None or self.weighting != "binary")
+        terms = terms.merged(add=terms.values is not None or self.weighting != "binary")
+        if self.weighting != "sublinear" or terms.values is None:
+            return terms
+        # Over all of a row's terms, known or not, so that a model needs only its own vocabulary.
+        damped = CsrRows(terms.indptr, np.zeros(len(terms.keys), np.int8), 1 + np.log(terms.values))
+        return replace(terms, values=damped.normalized().values)
 
 
 def _or_ones(values: np.ndarray | None) -> np.ndarray:

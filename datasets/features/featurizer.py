@@ -249,7 +249,7 @@ class FittedFeaturizer(Featurizer):
         """A family's terms as weighted rows of the matrix."""
         family, terms, entries = match
         values = terms.values
-        if family.weighting == "tfidf":
+        if family.uses_idf:
             values = self.vocabulary.idf[entries] * (1 if values is None else values)
         placed = CsrRows(terms.indptr, entries, values)
         if not family.normalize:

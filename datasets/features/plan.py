@@ -29,6 +29,7 @@ from lassoflow.datasets.strings import without_typing
 ROWS_TO_PROVE_LEAK = 1000
 MOST_VALUES_OF_A_RATING = 20
 MOST_VALUES_COMPARED = 2000
+MOST_CROSSABLE_COLUMNS = 2000
 
 
 @dataclass
@@ -38,6 +39,7 @@ class FeaturePlan:
     warnings: list[str] = field(default_factory=list)
     identifiers: set[str] = field(default_factory=set)
     usual: Usual | None = None
+    crossable: list[Field] = field(default_factory=list)
 
     @property
     def inputs(self) -> list[str]:
@@ -97,6 +99,8 @@ def plan_features(
         plan.warnings += _warnings(column, leak)
         if column.inference.identifier:
             plan.identifiers.add(column.name)
+        elif not streaming and len(used) <= MOST_CROSSABLE_COLUMNS:
+            plan.crossable += column.crossable()
     plan.families += _crosses(crosses, columns, config, streaming)
     plan.usual = None if streaming else Usual.of(plan.families, cells, with_values=True)
     return plan
@@ -136,16 +140,18 @@ def _crosses(
     config: FeaturesConfig,
     streaming: bool,
 ) -> list[Categories]:
-    limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
     families: dict[frozenset[Field], Categories] = {}
     for cross in crosses:
         fields = tuple(dict.fromkeys(columns[name].field(part) for name, part in cross))
         if len(fields) < 2:
             raise InputError(f"features.crosses: {cross[0][0]!r} is crossed only with itself")
-        families.setdefault(
-            frozenset(fields), Categories.model_validate({"fields": fields, **limits})
-        )
+        family = Categories(fields=fields) if streaming else cross_of(fields, config)
+        families.setdefault(frozenset(fields), family)
     return list(families.values())
+
+
+def cross_of(fields: tuple[Field, ...], config: FeaturesConfig) -> Categories:
+    return Categories(fields=fields, min_count=config.min_count or 1, bits=config.hashing)
 
 
 def _is_rating(column: ColumnPlanner, leak: Leak) -> bool:

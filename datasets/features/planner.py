@@ -127,6 +127,12 @@ class ColumnPlanner:
             return self._plain_field
         return Field(column=self.name, binned=self._binned(self.options.bins or DEFAULT_BINS))
 
+    def crossable(self) -> list[Field]:
+        """What a written cross could name of this column."""
+        if self.inference.kind == "date":
+            return [self.field(part) for part in dict.fromkeys([*self._parts(), "date"])]
+        return [self.field()] if self.inference.kind in ("numeric", "categorical") else []
+
     @cached_property
     def _plain_field(self) -> Field:
         return Field(column=self.name, ignored=harmless_respellings(self.cells))
@@ -193,8 +199,10 @@ class ColumnPlanner:
 
     def _ngrams(self, kind: Kind) -> list[AnyFamily]:
         options = self.options
-        if self.streaming and options.weighting == "tfidf":
-            raise InputError(f"features.columns.{self.name}: a stream cannot be weighted by tfidf")
+        if self.streaming and options.weighting in ("tfidf", "sublinear"):
+            raise InputError(
+                f"features.columns.{self.name}: a stream cannot be weighted by {options.weighting}"
+            )
         limits = self._limits(2, DEFAULT_BYTE_NGRAMS if kind == "bytes" else None)
         lengths = {u: getattr(options, u) or usual for u, usual in DEFAULT_NGRAMS[kind].items()}
         return [

@@ -1,4 +1,4 @@
-"""Numeric columns: a scaled value, a bin and an indicator for missing."""
+"""Numeric columns: a scaled value, a bin or steps, and an indicator for missing."""
 
 from functools import cached_property
 from itertools import pairwise
@@ -50,7 +50,10 @@ def quantile_edges(numbers: np.ndarray, bins: int) -> tuple[float, ...]:
 
 
 class Quantity(Family):
-    """With `logarithmic`, the value is sign(x) log(1 + |x|), which needs no fitted scale."""
+    """With `logarithmic`, the value is sign(x) log(1 + |x|), which needs no fitted scale.
+
+    With `stepped`, each edge t gives a feature x ≥ t, and there are no bins.
+    """
 
     open_ended: ClassVar[bool] = False
 
@@ -61,6 +64,7 @@ class Quantity(Family):
     scale: float = 1.0
     logarithmic: bool = False
     skip_zeros: bool = False
+    stepped: bool = False
 
     @property
     def title(self) -> str:
@@ -74,10 +78,19 @@ class Quantity(Family):
         """The number as it was written."""
         return Quantity(column=self.column.model_copy(update={"edges": ()}))
 
+    def with_edges(self, edges: tuple[float, ...], *, stepped: bool) -> "Quantity":
+        column = self.column.model_copy(update={"edges": edges})
+        return self.model_copy(update={"column": column, "stepped": stepped})
+
     def key_names(self) -> list[str]:
         name = self.column.name
+        if self.stepped:
+            return [name, f"{name}=(missing)", *(f"{name} ≥ {t:.15g}" for t in self.column.edges)]
         bins = self.column.bin_names() if self.column.edges else []
         return [name, f"{name}=(missing)", *(f"{name}={interval}" for interval in bins)]
+
+    def expected_terms(self, cells: Cells) -> int:
+        return cells.n_rows * (1 + self.stepped * len(self.column.edges) // 2)
 
     def occurrences(self, cells: Cells) -> Terms:
         return Quantities(members=(self,)).occurrences(cells)
@@ -119,12 +132,19 @@ class Quantities(Family):
         firsts = np.arange(len(numbers)) * KEYS_A_COLUMN
         values[:, :, 0] = np.where(missing, 1, own * scaled).T
         keys[:, :, 0] = firsts + np.where(missing.T, MISSING_KEY, VALUE_KEY)
+        counts = np.ones(values.shape, np.int16)
         for at in binned:
-            keys[:, at, 1] = firsts[at] + FIRST_BIN_KEY + self.members[at].column.bins(numbers[at])
-            values[:, at, 1] = ~missing[at] & ((numbers[at] != 0) | (not skip_zeros[at, 0]))
-        stored = values != 0
-        indptr, found = np.append(0, stored.sum(axis=(1, 2)).cumsum()), keys[stored]
-        return Terms(indptr, found, values[stored], lambda at: self._names(found[at]))
+            bins, stepped = self.members[at].column.bins(numbers[at]), self.members[at].stepped
+            keys[:, at, 1] = firsts[at] + FIRST_BIN_KEY + (0 if stepped else bins)
+            is_kept = (numbers[at] != 0) | (stepped or not skip_zeros[at, 0])
+            values[:, at, 1], counts[:, at, 1] = ~missing[at] & is_kept, bins if stepped else 1
+        counts *= values != 0
+        indptr, counts = np.append(0, counts.sum(axis=(1, 2)).cumsum()), counts.ravel()
+        found = np.repeat(keys, counts)
+        if counts.max(initial=0) > 1:  # a number's steps take the keys from its first one on
+            starts = np.repeat(counts.cumsum() - counts, counts)
+            found += (np.arange(len(found)) - starts).astype(np.uint64)
+        return Terms(indptr, found, np.repeat(values, counts), lambda at: self._names(found[at]))
 
     def _numbers(self, cells: Cells) -> np.ndarray:
         values, forms = cells.parsed_together(list(self.inputs))

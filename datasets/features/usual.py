@@ -46,7 +46,7 @@ class CommonValues(Spec):
 
     @classmethod
     def of(cls, field: Field, cells: Cells) -> Self:
-        keys = field.keys(cells)
+        keys = field.hashes(cells)
         keys = keys[filled := keys != _blank_key()]
         distinct, counts = np.unique(keys, return_counts=True)
         if len(distinct) > COMMON_VALUES:
@@ -117,7 +117,7 @@ class Watch:
             self._note_zones(name, zones, cells)
 
     def _note_values(self, name: str, common: CommonValues, cells: Cells, weight: float) -> None:
-        keys, column = common.field.keys(cells), cells.column(name)
+        keys, column = common.field.hashes(cells), cells.column(name)
         filled = keys != _blank_key()
         rows = np.flatnonzero(filled & ~_among(keys, common.hashes))
         self._filled[name] += round(weight * filled.sum())
@@ -185,7 +185,7 @@ def _missing(kinds: dict[str, str], fields: dict[str, Field], cells: Cells) -> n
     missing = forms == MISSING
     for at, (name, kind) in enumerate(kinds.items()):
         if name in fields and fields[name].kind == "categorical":
-            missing[at] = fields[name].keys(cells) == _blank_key()
+            missing[at] = fields[name].hashes(cells) == _blank_key()
         elif kind == "numeric" and UNREADABLE in forms[at].tobytes():
             missing[at] = np.isnan(cells.numbers(name, lenient=True, boolean=True))
     return missing

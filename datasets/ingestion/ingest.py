@@ -148,6 +148,7 @@ class Ingestion:
             parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
             summary=summary,
             usual=plan.usual,
+            crossable=tuple(plan.crossable),
             warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
         )
 

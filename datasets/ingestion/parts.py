@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from lassoflow.core.storage import Manifest, read_checked, write_checked
+from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.usual import Usual
@@ -86,6 +87,7 @@ class IngestedManifest(Manifest):
     summary: dict[str, Any]
     warnings: list[str]
     usual: Usual | None = None
+    crossable: tuple[Field, ...] = ()
 
 
 class Ingested:
@@ -103,11 +105,16 @@ class Ingested:
         self.label_rule, self.split_rule = manifest.label_rule, manifest.split_rule
         self.families, self.usual = manifest.families, manifest.usual
         self.summary, self.warnings = manifest.summary, manifest.warnings
+        self.crossable, self._manifest = manifest.crossable, manifest
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":
         """The rows that `ingest` wrote in `folder`."""
         return cls(Path(folder).absolute(), IngestedManifest.read(folder))
+
+    def changed(self, folder: Path | None = None, **fields: Any) -> "Ingested":
+        """With other `families`, or other `parts` in another folder. Nothing is written."""
+        return Ingested(folder or self.folder, self._manifest.model_copy(update=fields))
 
     @property
     def rejects(self) -> list[Path]:

@@ -110,6 +110,10 @@ def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -
 
 
 FEW_DISTINCT_ROWS = 200
+STRATIFIED = (
+    "so the split is stratified by class: equal rows may fall on both sides, and a row may change "
+    "sides when the data changes"
+)
 _TIMES_SAMPLED = 1_000_000
 SAMPLE_ROWS = 30_000
 SAMPLE_BYTES = 8 << 20
@@ -185,8 +189,7 @@ def plan_splits(spool: Spool, rule: SplitRule, config: SplitConfig, n_classes: i
     return SplitPlan(
         rule.model_copy(update={"method": "stratified"}),
         np.array([_quotas(int(total), config) for total in counts.sum(axis=0)]).T,
-        f"{flaw}, so the split is stratified by class: equal rows may fall on both sides, and a "
-        "row may change sides when the data changes",
+        f"{flaw}, {STRATIFIED}",
     )
 
 

@@ -69,8 +69,10 @@ class Tally(NamedTuple):
         return self.take(np.sort(np.argsort(-self.counts, kind="stable")[:k]))
 
 
-def learn_vocabulary(ingested: Ingested, scratch: Path, engine: Engine) -> tuple[Vocabulary, Tally]:
-    groups, parts = grouped(ingested.families), ingested.parts["train"]
+def learn_vocabulary(
+    ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
+) -> tuple[Vocabulary, Tally]:
+    groups = grouped(ingested.families)
     families = [group.family for group in groups]
     calls = [
         (ingested.folder, part, families, scratch / f"keys-{i}") for i, part in enumerate(parts)
@@ -88,7 +90,7 @@ def learn_vocabulary(ingested: Ingested, scratch: Path, engine: Engine) -> tuple
     tally, family = Tally.join(tallies), np.concatenate(owners)
     if (family[1:] < family[:-1]).any():
         tally, family = tally.take(order := np.argsort(family, kind="stable")), family[order]
-    weighted = np.array([f.weighting == "tfidf" for f in ingested.families], bool)[family]
+    weighted = np.array([f.uses_idf for f in ingested.families], bool)[family]
     idf = np.ones(len(family), np.float32)
     idf[weighted] += np.log((1 + sum(part.rows for part in parts)) / (1 + tally.counts[weighted]))
     return Vocabulary(family, tally.keys, idf), tally
@@ -178,7 +180,12 @@ class Built(NamedTuple):
 
 
 def build_store(
-    ingested: Ingested, folder: Path, *, n_jobs: int | None = None, engine: Engine | None = None
+    ingested: Ingested,
+    folder: Path,
+    *,
+    n_jobs: int | None = None,
+    engine: Engine | None = None,
+    training: Sequence[str] = ("train",),
 ) -> BlockStore:
     """Learn the features from the training rows, and write every split as CSR blocks.
 
@@ -188,6 +195,7 @@ def build_store(
     folder : an empty or new folder for the store.
     n_jobs : threads; by default, one for each core.
     engine : where to work instead. A cluster's workers must see both folders at the same paths.
+    training : the splits whose rows count as training rows.
 
     Examples
     --------
@@ -203,9 +211,11 @@ def build_store(
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
         job = Job(ingested.folder, folder, scratch, ingested.label_rule)
-        _save_unnamed_featurizer(ingested, scratch, engine)
+        learned = [part for split in training for part in ingested.parts[split]]
+        _save_unnamed_featurizer(ingested, learned, scratch, engine)
+        homes = {part: home for home, part in enumerate(learned)}
         calls = [
-            (job, split, i, part)
+            (job, split, i, part, homes.get(part))
             for split, parts in ingested.parts.items()
             for i, part in enumerate(parts)
         ]
@@ -238,8 +248,10 @@ def build_store(
     return BlockStore.open(folder)
 
 
-def _save_unnamed_featurizer(ingested: Ingested, scratch: Path, engine: Engine) -> None:
-    vocabulary, tally = learn_vocabulary(ingested, scratch, engine)
+def _save_unnamed_featurizer(
+    ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
+) -> None:
+    vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
     no_names = Names.of(np.empty(0), [])
     featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names)
@@ -262,8 +274,8 @@ def _featurizer(scratch: Path) -> FittedFeaturizer:
         return _loaded[scratch]
 
 
-def build_block(job: Job, split: str, index: int, part: Part) -> Built:
-    """Write one block. A training block also names the features that it holds most often."""
+def build_block(job: Job, split: str, index: int, part: Part, home: int | None) -> Built:
+    """Write one block. A training block, numbered `home`, names the features it holds most."""
     featurizer, table = _featurizer(job.scratch), part.read(job.rows)
     homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
     placed, names, unseen, terms = [], [], Counter[str](), Counter[str]()
@@ -271,13 +283,13 @@ def build_block(job: Job, split: str, index: int, part: Part) -> Built:
         placed.append(featurizer.place(match))
         if match.family.open_ended:
             unseen[match.family.title], terms[match.family.title] = match.unseen()
-        if split == "train":
-            names.append(_names(match, (match.entries >= 0) & (homes[match.entries] == index)))
+        if home is not None:
+            names.append(_names(match, (match.entries >= 0) & (homes[match.entries] == home)))
     rows = side_by_side(placed, table.num_rows)
     block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))
     return Built(
         BlockFile.write(job.store, f"{split}-{index:05}.csr", block),
-        Part.write(job.scratch, f"names-{index}", pa.concat_tables(names)) if names else None,
+        Part.write(job.scratch, f"names-{home}", pa.concat_tables(names)) if names else None,
         unseen,
         terms,
     )

@@ -158,7 +158,7 @@ def _inherited(
     if parent.trees:
         warn("an online model is linear: it starts from the weights, without the trees")
     if isinstance(old, FittedFeaturizer) and any(
-        family.normalize or family.weighting == "tfidf" for family in old.families
+        family.normalize or family.uses_idf for family in old.families
     ):
         warn("the starting model scales by its vocabulary, so no new feature can join it")
         return FeatureNamer(old), sp.csr_matrix(parent.weights)

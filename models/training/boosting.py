@@ -12,8 +12,10 @@ import xgboost
 from lassoflow.configs.schema import Config, Start
 from lassoflow.core.errors import log
 from lassoflow.models.model import Model
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.outer_loop import OuterLoop
 from lassoflow.models.trees import Trees, base_margin
+from lassoflow.solvers.evaluation.metrics import to_probabilities
 
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 
@@ -26,6 +28,10 @@ class TreeRows:
     linear_margins: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "TreeRows":
+        arrays = self.features, self.linear_margins, self.labels, self.weights
+        return TreeRows(*(array[rows] for array in arrays))
 
     def matrix(self, start: Start, n_jobs: int | None) -> xgboost.DMatrix:
         return xgboost.DMatrix(
@@ -97,6 +103,33 @@ def grow_trees(
         callbacks=[_Progress(start)],
     )
     return Trees(booster[: booster.best_iteration + 1] if stopping else booster, start)
+
+
+def cross_validated_trees(
+    config: Config, outer: OuterLoop, linear: Model
+) -> Iterator[tuple[Trees, np.ndarray]]:
+    """For each start: trees on all rows, as many as the folds needed, and the folds' predictions.
+
+    The linear margin has seen a fold's stopping rows, so trees that start on it may grow too long.
+    The held-out rows then show that.
+    """
+    data, folding = outer.problem.data, outer.folding
+    everything, *by_fold = (
+        training_sample(model, data, len(folding.codes), config.seed)
+        for model in [linear, *outer.models()]
+    )
+    for start in dict.fromkeys(config.xgboost.starts):
+        rounds, chances = [], []
+        for (train, held), rows in zip(folding.outer, by_fold, strict=True):
+            margins = rows.linear_margins[held]
+            if rows.features.shape[1]:
+                grown, stopping = map(rows.take, folding.draw(train)[-1])
+                trees = grow_trees(config, start, grown, config.xgboost.rounds, stopping)
+                margins = trees.margins(rows.features[held], margins)
+                rounds.append(trees.rounds)
+            chances.append(to_probabilities(margins))
+        trees = grow_trees(config, start, everything, int(np.median(rounds or 1)))
+        yield trees, np.concatenate(chances)
 
 
 def _marked(batches: Iterable[pa.Table], marks: np.ndarray) -> Iterator[pa.Table]:

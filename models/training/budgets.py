@@ -11,7 +11,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.models.curve import CurvePoint
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
 
 TIMED_ROWS = 21
 MEASURED_ROWS = 2000
@@ -23,8 +23,8 @@ def exceeded_budget(
     model: Model, choice: ChoiceConfig, sample: Callable[[], pa.Table | None]
 ) -> str | None:
     """The first budget that `model` breaks, in words. `sample` gives raw rows to time it on."""
-    if choice.max_nnz is not None and model.nnz > choice.max_nnz:
-        return f"{model.nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
+    if excess := too_many(model.nnz, choice):
+        return excess
     if choice.max_bytes and (size := saved_bytes(model)) > choice.max_bytes:
         return f"{size:,} bytes exceed choice.max_bytes ({choice.max_bytes:,})"
     if choice.max_latency_ms is None or (batch := sample()) is None:
@@ -32,6 +32,12 @@ def exceeded_budget(
     if (latency := latency_ms(model, batch)) > choice.max_latency_ms:
         return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
     return None
+
+
+def too_many(nnz: int, choice: ChoiceConfig) -> str | None:
+    if choice.max_nnz is None or nnz <= choice.max_nnz:
+        return None
+    return f"{nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
 
 
 def nothing_fits(point: CurvePoint, excess: str | None) -> InputError:

@@ -1,78 +1,50 @@
 """A built data set under a run's settings, as the problem that a solver is given."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 
 from lassoflow.configs.schema import Config, solver_settings
-from lassoflow.core.cache import Output
 from lassoflow.core.errors import InputError, listed
-from lassoflow.datasets import BlockStore, Ingested
-from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.models.curve import CurvePoint, Scored
+from lassoflow.models.curve import Scored
 from lassoflow.models.model import Fit, Model, Origin
+from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.folding import SMALL_ROWS
 from lassoflow.solvers.dispatch import open_solver
-from lassoflow.solvers.evaluation.metrics import to_probabilities
-from lassoflow.solvers.interface import Solution, Solver
+from lassoflow.solvers.evaluation.folds import Folds
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, to_probabilities
+from lassoflow.solvers.interface import SolutionPath, Solver
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
+from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.shard import margins
+from lassoflow.solvers.validation import as_csr
 
 MARGINS_AT_ONCE = 32  # for each row
 
 
 @dataclass(frozen=True)
-class Rows(Output):
-    """The ingested rows, and the fingerprint of the files that they came from."""
-
-    fingerprint: str
-
-
-@dataclass(frozen=True)
-class Dataset(Output):
-    """The block store, and the raw rows that it was built from."""
-
-    rows: Rows
-
-    @cached_property
-    def store(self) -> BlockStore:
-        return BlockStore.open(self.folder)
-
-    @cached_property
-    def ingested(self) -> Ingested:
-        return Ingested.open(self.rows.folder)
-
-    @cached_property
-    def can_validate(self) -> bool:
-        labels, weights = self.store.labels("validation"), self.store.weights("validation")
-        return len(np.unique(labels[weights > 0])) > 1
-
-    def sample(self) -> pa.Table:
-        """Some raw training rows."""
-        return next(self.ingested.batches("train"))
-
-    def score(self, model: Model, split: str) -> Scored:
-        """A split's rows under a model: from the raw rows, by the code that serves it."""
-        parts = [model.batch_proba(batch) for batch in self.ingested.batches(split)]
-        probabilities = np.concatenate([np.empty((0, len(model.classes))), *parts])
-        return Scored(
-            self.store.labels(split), probabilities, self.store.weights(split), model.threshold
-        )
-
-
-@dataclass(frozen=True)
 class TrainingProblem:
-    """Translates between a run's settings and data, and the solvers' penalties and solutions."""
+    """Translates between a run's settings and data, and the solvers' penalties and solutions.
+
+    Within an outer fold, `seen` holds the only rows that it may use.
+    """
 
     config: Config
     data: Dataset
+    seen: np.ndarray | None = None
+
+    @property
+    def prunes(self) -> bool:
+        return self.config.search.prunes and self.data.can_validate
 
     @cached_property
     def penalty(self) -> Penalty:
@@ -102,22 +74,52 @@ class TrainingProblem:
                 ) from None
         return weights
 
-    def solver(
-        self, engine: Engine, splits: Sequence[str] = ("train",)
-    ) -> AbstractContextManager[Solver]:
+    @cached_property
+    def in_memory(self) -> ArrayRows:
+        """The rows that folds are drawn from. Threads would only slow a pass over few."""
+        store = self.data.store
+        stored = StoredRows(store, self.data.rows.training, ThreadEngine(), self.class_weights)
+        X, codes, weights = stored.in_memory()
+        n_jobs = 1 if len(codes) < SMALL_ROWS else self.config.compute.n_jobs
+        return ArrayRows(as_csr(X), np.arange(len(store.classes)), codes, weights, n_jobs)
+
+    @cached_property
+    def folds(self) -> Folds | None:
+        if (folding := self.data.rows.folding) is None:
+            return None
+        if self.seen is not None:
+            return Folds(self.in_memory.subset(self.seen), folding.draw(self.seen))
+        return Folds(self.in_memory, folding.draw(np.arange(len(folding.codes)), folding.repeats))
+
+    def solver(self, engine: Engine, splits: Sequence[str]) -> AbstractContextManager[Solver]:
         rows = StoredRows(self.data.store, splits, engine, self.class_weights)
         return open_solver(rows, self.penalty, solver_settings(self.config))
 
-    def refined(
-        self, engine: Engine, point: CurvePoint, splits: Sequence[str] = ("train",)
-    ) -> Solution:
-        """The certified optimum on `splits`, under the penalty of a point that the search found."""
-        assert point.solution is not None
-        with self.solver(engine, splits) as solver:
-            return solver.refine(point.solution.penalty, point.solution.weights)
+    @contextmanager
+    def pruner(self, engine: Engine) -> Iterator[Pruner]:
+        """Solvers on the training rows and on any folds, with the rows that validate them."""
+        if self.folds:
+            with self.folds.problems(self.penalty, solver_settings(self.config)) as problems:
+                yield Pruner(problems, self.losses)
+        else:
+            with self.solver(engine, self.data.rows.training) as solver:
+                yield Pruner([Problem(solver, self.penalty)], self.losses)
 
-    def model(self, solution: Solution, trained_on: tuple[str, ...] = ("train",)) -> Model:
+    def candidates(self, paths: Sequence[SolutionPath]) -> list[Candidate]:
+        """Each C of paths under the user's own penalty: of the training rows, and of any folds."""
+        return [Candidate(Method(self.penalty.l1_ratio), fits) for fits in zip(*paths, strict=True)]
+
+    def refined(
+        self, engine: Engine, found: Candidate, splits: Sequence[str] | None = None
+    ) -> Candidate:
+        """The certified optimum of a candidate's own problem, on the training rows or `splits`."""
+        with self.solver(engine, splits or self.data.rows.training) as solver:
+            solution = Problem(solver, self.penalty).refine(found.method, found.solution)
+        return Candidate(found.method, (solution,))
+
+    def model(self, candidate: Candidate, trained_on: tuple[str, ...] | None = None) -> Model:
         """A solution over all features as a model over those that it uses."""
+        solution, method = candidate.solution, candidate.method
         selected, entries = solution.support, solution.coef.tocoo(copy=True)
         entries.eliminate_zeros()
         weights = np.zeros((entries.shape[0], len(selected)))
@@ -131,40 +133,61 @@ class TrainingProblem:
             layout=rows.layout,
             label_rule=rows.label_rule,
             split_rule=rows.split_rule,
-            trained_on=trained_on,
+            trained_on=trained_on or self.data.rows.training,
             last_id=int(keys.max()) if numbered and len(keys) else None,
             usual=rows.usual.only(featurizer.input_columns) if rows.usual else None,
         )
         fit = Fit(
             C=solution.penalty.C,
-            penalty=search.penalty,
-            l1_ratio=search.l1_ratio,
+            penalty=search.penalty if method.l1_ratio == search.l1_ratio else "elasticnet",
+            l1_ratio=method.l1_ratio,
+            label_aware=method.label_aware,
+            pruned=method.pruned,
             objective=solution.objective,
             gap=solution.gap,
             outcome=solution.outcome,
         )
-        return Model(featurizer, weights, self._intercepts(solution), origin, fit)
+        return Model(featurizer, weights, solution.intercept + self._shifts, origin, fit)
 
-    def validate(self, solutions: Sequence[Solution]) -> Iterator[Scored]:
-        """The validation rows under each solution. One pass over the store serves several."""
-        store = self.data.store
+    def validate(self, candidates: Sequence[Candidate]) -> Iterator[Scored]:
+        """The validation rows, or those that the folds hold out, under each candidate."""
+        store, folding = self.data.store, self.data.rows.folding
+        if self.folds and folding:
+            labels, weights = (a[self.folds.held_out] for a in (folding.codes, folding.weights))
+            for candidate in candidates:
+                scores = self.folds.margins(candidate.fits[1:])
+                yield Scored(labels, self.probabilities(scores), weights)
+            return
         labels, weights = store.labels("validation"), store.weights("validation")
-        together = max(1, MARGINS_AT_ONCE // len(solutions[0].intercept))
-        for first in range(0, len(solutions), together):
-            group = solutions[first : first + together]
+        together = max(1, MARGINS_AT_ONCE // len(candidates[0].solution.intercept))
+        for first in range(0, len(candidates), together):  # one pass over the store serves several
+            group = [candidate.solution for candidate in candidates[first : first + together]]
             coefs = sp.vstack([solution.coef for solution in group])
-            intercepts = np.concatenate([self._intercepts(solution) for solution in group])
+            intercepts = np.concatenate([solution.intercept for solution in group])
             for part in np.hsplit(
                 margins(store.blocks("validation"), coefs, intercepts), len(group)
             ):
-                yield Scored(labels, to_probabilities(part), weights)
+                yield Scored(labels, self.probabilities(part), weights)
 
-    def _intercepts(self, solution: Solution) -> np.ndarray:
-        """Corrected, so that class weights leave the probabilities true to the data."""
+    def estimate(self, validated: Scored, metric: Metric | None = None) -> Estimate:
+        """Of `metric`, else of the metric that chooses, on rows from `validate`."""
+        found = validated.estimate(self.config.choice, metric)
+        return self.folds.by_row(found) if self.folds else found
+
+    def losses(self, candidates: Sequence[Candidate]) -> list[float]:
+        return [self.estimate(rows, Metric.LOG_LOSS).value for rows in self.validate(candidates)]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        """From the margins of a solution."""
+        return to_probabilities(scores + self._shifts)
+
+    @cached_property
+    def _shifts(self) -> np.ndarray | float:
+        """Added to the intercepts, so that class weights leave probabilities true to the data."""
         if self.class_weights is None:
-            return solution.intercept
+            return 0.0
         shifts = -np.log(self.class_weights)
-        return solution.intercept + (np.diff(shifts) if len(shifts) == 2 else shifts)
+        return np.diff(shifts) if len(shifts) == 2 else shifts
 
     def _factors(self) -> np.ndarray | None:
         """`search.penalty_factors` by feature. A feature's own entry wins over its column's."""

@@ -13,15 +13,17 @@ from lassoflow.core.storage import pack_arrays, unpack_arrays, write_checked
 from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.metrics import Metric
-from lassoflow.solvers.interface import Arrays, Progress, Solution
+from lassoflow.solvers.interface import Arrays, Progress
+from lassoflow.solvers.pruning import Candidate
 
 
 @dataclass
 class Checkpoint:
-    """Only the builder of the search's cache entry writes it, so it needs no lock of its own."""
+    """Only the builder of the stage's cache entry writes it, so it needs no lock of its own."""
 
     folder: Path
     every_seconds: float
+    stage: str = "search"
     _saved_at: float = field(default_factory=time.monotonic)
 
     def load(self) -> Arrays | None:
@@ -29,9 +31,9 @@ class Checkpoint:
             return None
         with suppress(Exception):  # its CRCs find damage, which fails in many ways
             arrays = unpack_arrays(file.read_bytes())
-            log.info("search: resuming from a checkpoint")
+            log.info(f"{self.stage}: resuming from a checkpoint")
             return arrays
-        log.warning("the search's checkpoint is damaged, so the search starts again")
+        log.warning(f"the {self.stage}'s checkpoint is damaged, so the {self.stage} starts again")
         return None
 
     def save_if_due(self, state: Callable[[], dict[str, np.ndarray]]) -> None:
@@ -58,11 +60,12 @@ def hopeless(problem: TrainingProblem, progress: Progress) -> list[int]:
     n_classes, nnz = len(store.classes), store.summary["splits"]["train"]["nnz"]
     is_cheap = progress.passes * nnz * (n_classes if n_classes > 2 else 1) < PATIENCE_NNZ
     is_due = progress.passes % PASSES_BETWEEN_CHECKS == 0 or not progress.running.any()
-    if is_cheap or not is_due or not config.search.stop_early or finished.all():
+    if is_cheap or not is_due or not config.search.stop_early or finished.all() or problem.folds:
         return []
     path, budget, sizes = progress.path(), config.choice.max_nnz, progress.nnz
     settled = [k for k in range(len(path)) if finished[k] or _has_settled(path.histories[k])]
-    limits = [settled[k] for k in _overfitted(problem, [path[k] for k in settled])]
+    candidates = problem.candidates([path])
+    limits = [settled[k] for k in _overfitted(problem, [candidates[k] for k in settled])]
     if budget is not None:
         limits += [k for k in settled if sizes[k] > budget * (1 if finished[k] else SIZE_MARGIN)]
     return [
@@ -76,7 +79,7 @@ def _has_settled(objectives: np.ndarray) -> bool:
     return objectives[-1 - SETTLED_STEPS] - objectives[-1] < SETTLED_FALL * objectives[-1]
 
 
-def _overfitted(problem: TrainingProblem, solutions: list[Solution]) -> set[int]:
+def _overfitted(problem: TrainingProblem, solutions: list[Candidate]) -> set[int]:
     """The positions past the best that are clearly worse, in loss and in the choosing metric."""
     if len(solutions) < 2 or not problem.data.can_validate:
         return set()

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import expit
 
 from lassoflow.solvers.binary.refine.driver import refine
 from lassoflow.solvers.binary.search.driver import search
@@ -48,3 +49,37 @@ class BinarySolver:
             tol = max(_SEARCH_SHARE * self.settings.gap, _TIGHTEST_SEARCH)
             start = search(self.rows, [penalty], replace(self.settings, tol=tol))[0].weights
         return refine(self.rows, penalty, start, self.settings)
+
+    def restrict(self, columns: np.ndarray) -> "BinarySolver":
+        return BinarySolver(self.rows.restrict(columns), self.settings)
+
+    def curvatures(self, weights: Weights) -> np.ndarray:
+        by_row, shared = self._bends(weights)
+        return np.maximum(self.rows.squared_correlations(by_row) - shared**2, 0)[None]
+
+    def hessian(self, weights: Weights) -> np.ndarray:
+        by_row, shared = self._bends(weights)
+        return self.rows.gram(by_row) - np.outer(shared, shared)
+
+    def _bends(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+        """The loss's curvature in each row, and the root of the intercept's part of a feature's."""
+        chances = expit(self.rows.margins(*weights)[:, 0])
+        by_row = np.abs(self.rows.signed_weights) * chances * (1 - chances)
+        return by_row, self.rows.correlations(by_row) / np.sqrt(max(by_row.sum(), 1e-300))
+
+    def associations(self) -> np.ndarray:
+        """Of a sparse feature, the log ratio of its rates in the classes; else one Newton step."""
+        signed, (negative, positive) = self.rows.signed_weights, self.rows.class_totals
+        hits, misses = (self.rows.correlations(np.maximum(sign * signed, 0)) for sign in (1, -1))
+        squares, total = self.rows.squared_correlations(np.abs(signed)), negative + positive
+        sums, share = hits + misses, positive / total
+        variances = np.maximum(squares - sums**2 / total, 0)
+        steps = (hits - share * sums) / (share * (1 - share) * variances + 1)
+        # As if its values were all equal: their size, and two more rows shared out by class.
+        is_sparse = (np.minimum(hits, misses) >= 0) & (sums > 0) & (sums**2 < squares * total / 2)
+        prior = np.divide(2 * squares, sums, out=np.ones_like(sums), where=is_sparse)
+        rates = [
+            np.abs(own) / count + prior / total
+            for own, count in ((hits, positive), (misses, negative))
+        ]
+        return np.abs(np.where(is_sparse, np.log(rates[0] / rates[1]), steps))

@@ -7,10 +7,11 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.utils import check_random_state
 
-from lassoflow.solvers.dispatch import ArrayRows, open_solver
+from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.estimator_base import LinearClassifier, validated
 from lassoflow.solvers.interface import SolverSettings, Weights
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.arrays import ArrayRows
 
 
 @dataclass(repr=False, eq=False, kw_only=True)

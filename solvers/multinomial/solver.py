@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
+from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.solvers.interface import (
     Arrays,
     Callback,
@@ -23,6 +24,7 @@ from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProbl
 from lassoflow.solvers.multinomial.working_set import ROUNDING, WorkingSet, evaluate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 FEWEST_NEWCOMERS = 500
@@ -99,8 +101,10 @@ class BlockSolver:
         # Of two classes the first is the reference, so that one row of weights scores the second.
         count, self.settings = rows.n_classes, settings
         reference = 0 if count == 2 else count - 1 if settings.form == "reference" else None
+        X, codes, weights = rows.in_memory()
+        self.rows = ArrayRows(X, np.arange(count), codes, weights)
         self.problem = MultinomialProblem(
-            *rows.in_memory(),
+            *self.rows.in_memory(),
             n_classes=count,
             fit_intercept=settings.fit_intercept,
             reference=reference,
@@ -127,6 +131,22 @@ class BlockSolver:
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         return self._solve(penalty, start, certify=True)
+
+    def restrict(self, columns: np.ndarray) -> "BlockSolver":
+        return BlockSolver(replace(self.rows, X=self.rows.X[:, columns]), self.settings)
+
+    def curvatures(self, weights: Weights) -> np.ndarray:
+        X, coef = self.rows.X, weights[0].toarray().T
+        chances = to_probabilities(X @ coef + weights[1])[:, -coef.shape[1] :]
+        by_row = self.rows.weights[:, None] * chances * (1 - chances)
+        shared = (X.T @ by_row) ** 2 / np.maximum(by_row.sum(axis=0), 1e-300)
+        return np.maximum(X.power(2).T @ by_row - shared, 0).T
+
+    def hessian(self, weights: Weights) -> None:
+        return None
+
+    def associations(self) -> None:
+        return None
 
     def _solve(self, penalty: Penalty, start: Weights | None, *, certify: bool) -> Solution:
         first = int(self.problem.n_classes == 2)  # the reference's row of zeros is left out

@@ -138,6 +138,19 @@ class RowBlocks:
         """Xᵀ·by_row over all columns, in float64."""
         return self._within_budget(8).total(Shard.correlations, ByRow(by_row))
 
+    def squared_correlations(self, by_row: np.ndarray) -> np.ndarray:
+        """The same for the squares of X's entries."""
+        return self._within_budget(8).total(Shard.squared_correlations, ByRow(by_row))
+
+    def gram(self, by_row: np.ndarray) -> np.ndarray:
+        """Xᵀ·diag(by_row)·X, which is dense, and so for few columns only."""
+        return self.executor.total(Shard.gram, ByRow(by_row))
+
+    def restrict(self, columns: np.ndarray) -> "RowBlocks":
+        """A copy with only these columns, renumbered from 0."""
+        executor = self.executor.derive(Shard.restrict, columns)
+        return RowBlocks(executor, len(columns), self.run, self.allocate, self.memory_budget)
+
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate(self.executor.collect(Shard.margins, coefs, intercepts))
 

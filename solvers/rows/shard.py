@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -67,6 +67,36 @@ class Shard:
         for first_row, block in self._numbered():
             products.add_correlations(*_arrays(block), by_row.of(first_row, block.n_rows), out)
         return out
+
+    def squared_correlations(self, by_row: ByRow) -> np.ndarray:
+        out = np.zeros(self.n_features)
+        for first_row, block in self._numbered():
+            squares = None if block.values is None else frozen(np.square(block.values))
+            own = by_row.of(first_row, block.n_rows)
+            products.add_correlations(block.indptr, block.indices, squares, own, out)
+        return out
+
+    def gram(self, by_row: ByRow) -> np.ndarray:
+        out = np.zeros((self.n_features, self.n_features))
+        for first_row, block in self._numbered():
+            values = np.ones(block.nnz) if block.values is None else block.values.astype(np.float64)
+            X = sp.csr_matrix((values, block.indices, block.indptr), (block.n_rows, len(out)))
+            out += (X.T @ (sp.diags(by_row.of(first_row, block.n_rows)) @ X)).toarray()
+        return out
+
+    def restrict(self, columns: np.ndarray) -> "Shard":
+        position, blocks = positions(columns, self.n_features), []
+        for block in self.blocks:
+            places = position[block.indices]
+            kept = np.flatnonzero(places >= 0)
+            indices, values = self.allocate(len(kept), np.int32), None
+            indices[:] = places[kept]
+            if block.values is not None:
+                values = self.allocate(len(kept), block.values.dtype)
+                values[:] = block.values[kept]
+            indptr = np.searchsorted(kept, block.indptr)
+            blocks.append(CsrBlock(indptr, indices, values, block.labels, block.weights))
+        return replace(self, blocks=blocks, n_features=len(columns))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return margins(self.blocks, coefs, intercepts)

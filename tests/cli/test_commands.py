@@ -35,7 +35,7 @@ def test_train_prints_json_alone_on_standard_output(command, data):
     assert set(result) >= {"run_id", "model", "path", "chosen", "champion", "test", "seconds"}
     keys = {"C", "nnz", "objective", "outcome", *METRICS}
     assert [set(point) for point in result["path"]] == [keys] * 4
-    assert set(result["chosen"]) == {"C", "nnz", "gap"}
+    assert set(result["chosen"]) == {"C", "nnz", "gap", "problem"}
     assert set(result["test"]["linear"]) == set(result["test"]["xgboost"]) >= METRICS
     assert {"ingest", "build", "search", "choose", "refine", "xgboost"} <= set(result["seconds"])
     assert load_model(result["model"]).kind == result["champion"]

@@ -25,7 +25,7 @@ def test_the_default_grid_has_sixteen_values_from_a_hundredth_to_a_hundred():
     np.testing.assert_allclose(load_config().search.grid(), np.logspace(-2, 2, 16))
 
 
-@pytest.mark.parametrize("name", ["demo", "dev", "prod"])
+@pytest.mark.parametrize("name", ["demo", "dev", "plain", "prod"])
 def test_shipped_configurations_load_by_name(name):
     assert load_config(name) == load_config(SHIPPED[name]) != Config()
 
@@ -125,7 +125,7 @@ def test_a_bad_file_gets_one_line_naming_the_cause(load_text, text, message):
 
 
 def test_a_missing_file_lists_the_shipped_names():
-    with pytest.raises(InputError, match="demo, dev, prod"):
+    with pytest.raises(InputError, match="demo, dev, plain, prod"):
         load_config("staging")
 
 

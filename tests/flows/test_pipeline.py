@@ -227,7 +227,7 @@ def test_the_demo_reaches_its_accuracy():
     result = select(load_config("demo"))
     test = result.data.score(load_model(result.model), "test")
     assert metrics.roc_auc_score(test.labels, test.probabilities[:, 1]) >= 0.8
-    assert result.data.store.n_features > 300_000
+    assert len(result.selection.found.crosses) >= 5
     assert result.selection.fit.gap <= 1e-3
     searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)

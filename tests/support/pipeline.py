@@ -10,7 +10,8 @@ from scipy.special import expit
 from lassoflow.configs import load_config
 from support.processes import clean_env
 
-QUICK = ["search.Cs=[0.01, 0.1, 1, 10]", "xgboost.rounds=25", "compute.n_jobs=1"]
+BRIEF = ["xgboost.rounds=25", "compute.n_jobs=1"]
+QUICK = ["search.Cs=[0.01, 0.1, 1, 10]", "search.plain=true", *BRIEF]
 
 
 def additive_table(n=3000, seed=0):
@@ -52,6 +53,28 @@ def pets_table(n=2000, seed=0):
     )
 
 
+def shaped_table(n=6000, seed=0):
+    """The label follows the pair of `shop` and `day`, and jumps at the `age` of 40."""
+    rng = np.random.default_rng(seed)
+    (shop, day, till), age = rng.integers(6, size=(3, n)), rng.integers(18, 80, n)
+    chance = expit(2.0 * ((shop + day) % 2) + 2.0 * (age >= 40) - 2.5)
+    names = np.array(list("abcdef"))
+    columns = {"shop": names[shop], "day": names[day], "till": names[till], "age": age}
+    noise = rng.normal(size=n).round(4)
+    return pd.DataFrame({"label": (rng.random(n) < chance) * 1, **columns, "noise": noise})
+
+
+def wide_file(folder, n=2000):
+    """Far more features than rows can pin down, so that a large C overfits."""
+    rng, lines = np.random.default_rng(0), []
+    for _ in range(n):
+        ids = np.unique(rng.zipf(1.2, 30) % 3000 + 1)
+        label = int(np.sum(np.sin(ids[ids < 30])) + rng.logistic() > 0)
+        lines.append(" ".join([str(label), *(f"{j}:1" for j in ids)]))
+    (folder / "wide.svm").write_text("\n".join(lines))
+    return folder / "wide.svm"
+
+
 def as_csv(table, folder, name="rows.csv"):
     table.to_csv(folder / name, index=False)
     return str(folder / name)
@@ -59,6 +82,11 @@ def as_csv(table, folder, name="rows.csv"):
 
 def quick_config(data, *overrides, label=None):
     return load_config(None, str(data), label, [*QUICK, *overrides])
+
+
+def default_config(data, *overrides, label=None):
+    """With all that a run does unasked."""
+    return load_config(None, str(data), label, [*BRIEF, *overrides])
 
 
 def as_flags(overrides):

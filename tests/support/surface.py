@@ -19,7 +19,7 @@ import typer
 from lassoflow.cli.main import app, run
 from lassoflow.configs.features import ColumnConfig
 from lassoflow.configs.schema import settings
-from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table
+from support.pipeline import BRIEF, additive_table, as_csv, as_flags, pets_table
 
 PACKAGES = [
     "configs",
@@ -104,7 +104,7 @@ def outputs(folder):
     """The keys, columns, metrics, tags and artifacts that the commands give on small data."""
     nights = [as_csv(additive_table(1500, seed), folder, f"{seed}.csv") for seed in range(2)]
     pets, model, found = as_csv(pets_table(600), folder, "pets.csv"), folder / "model", {}
-    training = ["--no-prefect", "--json", *as_flags([*QUICK, "search.Cs=[1, 10]"])]
+    training = ["--no-prefect", "--json", *as_flags([*BRIEF, "search.Cs=[1, 10]"])]
     learning = ["--no-prefect", "--json", "--model", folder / "online"]
     learning += as_flags(["registry.name=online", "online.trace=[colour=red]"])
     named = as_flags(["registry.name=nightly"])

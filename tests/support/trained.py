@@ -4,20 +4,20 @@ import numpy as np
 import scipy.sparse as sp
 from sklearn.datasets import dump_svmlight_file
 
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
-from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.search import search
+from lassoflow.flows.pipeline import select_stages
 from lassoflow.tasks.stage import open_run
 from support.pipeline import quick_config
 
 
-def selection_of(config):
+def selected(config):
+    """The run, its data and its selection."""
     with open_run(config) as run:
-        rows = build(run, ingest(run))
-        searched = search(run, rows)
-        return refine(run, rows, searched, choose(run, rows, searched))
+        data, _, selection = select_stages(run)
+    return run, data, selection
+
+
+def selection_of(config):
+    return selected(config)[2]
 
 
 def linear_model_of(data, *overrides, label=None):

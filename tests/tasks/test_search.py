@@ -3,27 +3,19 @@ import pytest
 
 from lassoflow.models.training import progress
 from lassoflow.models.training.progress import Checkpoint
+from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
-from support.pipeline import quick_config
+from support.pipeline import quick_config, wide_file
 
 
 @pytest.fixture(scope="module")
 def wide(tmp_path_factory):
-    """Far more features than rows can pin down, so that a large C overfits."""
-    rng = np.random.default_rng(0)
-    lines = []
-    for _ in range(2000):
-        ids = np.unique(rng.zipf(1.2, 30) % 3000 + 1)
-        label = int(np.sum(np.sin(ids[ids < 30])) + rng.logistic() > 0)
-        lines.append(" ".join([str(label), *(f"{j}:1" for j in ids)]))
-    file = tmp_path_factory.mktemp("data") / "wide.svm"
-    file.write_text("\n".join(lines))
-    return file
+    return wide_file(tmp_path_factory.mktemp("data"))
 
 
 def searched(file, *overrides):
@@ -31,7 +23,9 @@ def searched(file, *overrides):
     with open_run(config) as run:
         data = build(run, ingest(run))
         found = search(run, data)
-        return found.path, choose(run, data, found)
+        return SolutionPath.of([c.solution for c in found.plain], found.passes), choose(
+            run, data, found
+        )
 
 
 def test_small_data_is_solved_at_every_C(wide):

@@ -61,7 +61,8 @@ def test_every_place_names_the_positive_class_and_gives_the_same_figures(train, 
 def test_a_target_that_the_rows_cannot_support_draws_a_warning(
     train, n, target, value, is_supported
 ):
-    result = train(additive_table(n), f"threshold.target={target}", f"threshold.value={value}")
+    settings = f"threshold.target={target}", f"threshold.value={value}", "split.folds=0"
+    result = train(additive_table(n), *settings)
     assert any("cannot support" in warning for warning in result["warnings"]) != is_supported
 
 

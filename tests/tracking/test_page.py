@@ -9,12 +9,20 @@ import pytest
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import average_precision_score, roc_auc_score
 
+from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models.curve import Scored
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
-from support.pipeline import additive_table, as_csv, pets_table, quick_config
+from support.pipeline import (
+    additive_table,
+    as_csv,
+    default_config,
+    pets_table,
+    quick_config,
+    shaped_table,
+)
 
 MARKUP = r"</table><script>x()</script> $\no{$ {{ 7*7 }} 猫"
 
@@ -60,7 +68,7 @@ def test_it_shows_the_runs_figures(result):
     text, summary = page_of(result).text, result.summary()
     assert result.run.warnings
     for expected in [
-        f"chosen: C = {summary['chosen']['C']:.3g}",
+        f"chosen: {result.curve.chosen.nnz} features",
         "budget: 12 features",
         "over budget",
         f"{summary['chosen']['gap']:.1e}",
@@ -132,3 +140,28 @@ def test_the_curves_agree_with_scikit_learn(n_classes):
     )
     unweighted = diagnostics(Scored(labels, chances, np.ones(3000)))
     np.testing.assert_allclose(unweighted.calibration, [predicted, observed])
+
+
+def test_what_a_run_finds_is_reported_as_text_and_can_be_pinned(tmp_path):
+    table = shaped_table().rename(columns={"shop": MARKUP}).assign(empty="same")
+    result = select(default_config(as_csv(table, tmp_path)))
+    page, (cross,) = page_of(result), result.selection.found.crosses
+    assert "script" not in page.tags
+    assert "empty" in page.text.partition("Unused:")[2].splitlines()[0]
+    for expected in (
+        "plain L1",
+        f"{MARKUP} & day",
+        f"{cross.gain:.4f}",
+        result.selection.fit.problem,
+    ):
+        assert expected in page.text
+    client = mlflow.MlflowClient(tracking_uri())
+    logged = client.get_metric_history(result.run_id, "by_nnz/plain_auc")
+    assert {point.step for point in logged} <= {point.nnz for point in result.curve.plain}
+    assert len(logged) > 5
+
+    artifact(result, "config.yaml", tmp_path)
+    pinned = select(load_config(tmp_path / "config.yaml"))
+    assert pinned.summary()["crosses"] == result.summary()["crosses"] == [[MARKUP, "day"]]
+    assert not pinned.selection.found.crosses
+    assert pinned.curve.best.figures["auc"] == pytest.approx(result.curve.best.figures["auc"], 0.01)

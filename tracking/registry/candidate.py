@@ -17,7 +17,7 @@ from lassoflow.models.online.folder import Holdout
 from lassoflow.models.online.learner import OnlineLearner
 from lassoflow.models.seen_rows import marks_of, unseen_by
 from lassoflow.models.training.budgets import exceeded_budget
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
 from lassoflow.tracking.registry.observed import Observed, observe_training
 from lassoflow.tracking.registry.profile import Profile
 
@@ -75,6 +75,8 @@ def trained_candidate(
         elif unread and rule.stable:
             every = opened.source().batches(read | unread)
             batches = (batch.filter(rule.assign(batch) == SPLITS.index(split)) for batch in every)
+        if split in tested.origin.trained_on:  # too few rows to make a stand-in without them
+            return []
         if tested_marks is None:
             return batches
         return (batch.filter(unseen_by(tested.origin, tested_marks, batch)) for batch in batches)

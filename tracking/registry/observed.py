@@ -19,7 +19,7 @@ from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.strings import as_bytes
 from lassoflow.models.online.feed import UpdateResult
 from lassoflow.models.online.folder import Holdout
-from lassoflow.models.training.problem import Dataset
+from lassoflow.models.training.dataset import Dataset
 
 CHUNKS = 20  # periods, where the rows have no dates
 FEWEST_DAYS, MOST_DAYS = 4, 400

@@ -47,6 +47,7 @@ def render_report(result: Result, name: str) -> str:
             dict.fromkeys(["auc", "pr_auc", "accuracy", "log_loss", config.choice.metric])
         ),
         plain_figures=PLAIN_FIGURES,
+        frequencies=result.selection.outer.frequencies() if result.selection.outer else {},
         top=_top_features(model, result.selection.aliases()),
         largest_weight=np.abs(model.weights).max(initial=0),
     )
@@ -68,7 +69,7 @@ def _paths(result: Result) -> dict[str, Any] | None:
         return None
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
     return {
-        "svg": plots.paths(weights, result.selection.fit.C),
+        "svg": plots.paths(weights),
         "legend": list(zip(plots.PALETTE, names, weights.rows.tolist(), strict=False)),
         "count": len(weights.columns),
     }

@@ -14,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lassoflow.models.curve import Curve, Scored
+from lassoflow.models.curve import Curve, CurvePoint, Scored
 from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
 
@@ -56,9 +56,11 @@ class Diagnostics(NamedTuple):
 
 
 class WeightPaths(NamedTuple):
-    """`values[:, i]` follows the weight in row `rows[i]` of feature `columns[i]` along `Cs`."""
+    """`values[:, i]` follows the weight in row `rows[i]` of feature `columns[i]` over `places`."""
 
-    Cs: np.ndarray
+    along: str
+    places: np.ndarray
+    chosen: float
     rows: np.ndarray
     columns: np.ndarray
     values: np.ndarray
@@ -78,7 +80,12 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     y = np.array([point.figures[metric] for point in points])
     unsolved = np.array([point.outcome == Outcome.STOPPED_EARLY for point in points])
     over = np.array([bool(point.over_budget) for point in points])
-    axes.plot(x[~unsolved], y[~unsolved], "o-", color=BLUE)
+    plain = [point for point in curve.plain if point.outcome != Outcome.STOPPED_EARLY]
+    axes.plot(x[~unsolved], y[~unsolved], "o-", color=BLUE, label="best found" if plain else None)
+    if plain := _within_range(plain, metric, y):
+        figures = [point.figures[metric] for point in plain]
+        look: dict[str, Any] = {"color": FAINT, "zorder": 1.5, "label": f"plain {plain[0].method}"}
+        axes.plot([point.nnz for point in plain], figures, "o--", **look)
     # A hopeless C far off the curve would flatten it.
     shown = unsolved & (np.abs(y - y[chosen]) <= 2 * np.ptp(y[~unsolved]))
     if shown.any():
@@ -88,8 +95,9 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     if max_nnz is not None:
         axes.axvline(max_nnz, color=RED, ls="--", lw=1, label=f"budget: {max_nnz:,} features")
     ring: dict[str, Any] = {"color": ORANGE, "mfc": "none", "markersize": 12, "mew": 2}
-    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: C = {curve.chosen.C:.3g}")
+    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: {x[chosen]:,} features")
     counts = np.append(x[shown | ~unsolved], [] if max_nnz is None else max_nnz)
+    counts = np.append(counts, [point.nnz for point in plain])
     if counts.max() < 30 * max(counts.min(), 1):
         axes.xaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     elif counts.min():
@@ -104,14 +112,20 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     return _svg(axes)
 
 
-def paths(weights: WeightPaths, chosen_C: float) -> str:
+def _within_range(points: list[CurvePoint], metric: str, shown: np.ndarray) -> list[CurvePoint]:
+    """Less the overfitted ones, which would flatten the curve."""
+    slack = 0.1 * np.ptp(shown)
+    return [p for p in points if shown.min() - slack <= p.figures[metric] <= shown.max() + slack]
+
+
+def paths(weights: WeightPaths) -> str:
     """The first weights take the palette's colours, in order."""
-    axes = _axes(6.4, 3.6, "C", "weight")
-    axes.plot(weights.Cs, weights.values[:, len(PALETTE) :], color="#d5d9df", lw=0.7)
+    axes = _axes(6.4, 3.6, weights.along, "weight")
+    axes.plot(weights.places, weights.values[:, len(PALETTE) :], color="#d5d9df", lw=0.7)
     for values, colour in zip(weights.values.T, PALETTE, strict=False):
-        axes.plot(weights.Cs, values, "o-", color=colour, markersize=2.5)
-    axes.axvline(chosen_C, color=INK, ls=":", lw=1.2, label="chosen")
-    _log_scale(axes, weights.Cs)
+        axes.plot(weights.places, values, "o-", color=colour, markersize=2.5)
+    axes.axvline(weights.chosen, color=INK, ls=":", lw=1.2, label="chosen")
+    _log_scale(axes, weights.places)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(loc="upper left")
@@ -215,12 +229,16 @@ def _calibration(chances: np.ndarray, happened: np.ndarray, weights: np.ndarray)
 
 
 def weight_paths(curve: Curve, count: int) -> WeightPaths:
-    """The `count` largest weights at the chosen C, largest first, over the solved values of C."""
+    """The `count` largest weights of the chosen model, largest first, along the curve."""
     solved = [p.solution for p in curve.points if p.solution and p.outcome != Outcome.STOPPED_EARLY]
+    solved = [fit for fit in solved if fit.coef.nnz or not curve.plain]
     assert curve.chosen.solution is not None
     at_choice = curve.chosen.solution.coef.tocoo(copy=True)
     at_choice.eliminate_zeros()
     largest = np.argsort(-np.abs(at_choice.data), kind="stable")[:count]
     rows, columns = at_choice.row[largest], at_choice.col[largest]
     values = [np.ravel(solution.coef[rows, columns]) for solution in solved if len(largest)]
-    return WeightPaths(np.array([s.penalty.C for s in solved]), rows, columns, np.array(values))
+    every = [*solved, curve.chosen.solution]
+    *places, chosen = (len(fit.support) if curve.plain else fit.penalty.C for fit in every)
+    along = "features used" if curve.plain else "C"
+    return WeightPaths(along, np.array(places), chosen, rows, columns, np.array(values))

@@ -26,10 +26,11 @@ from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
 from support.blocks import CS, certified, row_blocks, store_of
 from support.clusters import impatient, running_cluster
-from support.pipeline import additive_table, as_csv, quick_config
+from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table
 from support.problems import scipy_optimum, sparse_case
 from support.processes import wait_for
 from support.stores import Workshop, same_matrix
+from support.trained import selected
 
 CASE = sparse_case(n_rows=3000, n_features=300, density=0.05, C=CS[-1])
 
@@ -219,6 +220,19 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
     assert not tasks.any()
     assert (remote.fit.C, remote.nnz) == (local.fit.C, local.nnz)
     assert remote.fit.objective == pytest.approx(local.fit.objective, rel=1e-8)
+
+
+def test_pruning_on_workers_finds_what_threads_find(cluster, tmp_path, monkeypatch):
+    config = default_config(as_csv(shaped_table(), tmp_path), "choice.max_nnz=12")
+    monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "remote"))
+    run, _, remote = selected(config)
+    assert isinstance(run.engine, ClusterEngine)
+    monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")
+    monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "local"))
+    local = selected(config)[2]
+    assert remote.fit.pruned
+    assert (remote.nnz, remote.found) == (local.nnz, local.found)
+    assert remote.curve.chosen.figures == pytest.approx(local.curve.chosen.figures, abs=0.02)
 
 
 def test_the_build_on_workers_gives_the_same_store(cluster, tmp_path):

@@ -1,0 +1,155 @@
+"""scikit-learn estimators that featurize and select on a raw table, with no server or cache."""
+
+import json
+import tempfile
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted
+
+from lassoflow.configs import load_config
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.readers import Layout
+from lassoflow.models.inputs import as_table
+from lassoflow.models.training.chain import linear_model
+from lassoflow.solvers.validation import check_sample_weight, encode_labels
+
+_LABEL, _WEIGHT, _GROUP = "(label)", "(sample_weight)", "(groups)"
+_SECTIONS = "features", "split", "discover", "search", "choice", "refine", "compute"
+
+
+@dataclass(repr=False, eq=False)
+class _TableEstimator(BaseEstimator):
+    max_features: int | None = None
+    _: KW_ONLY
+    settings: Mapping[str, Any] | None = None
+    random_state: int = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit to a pandas, Polars or Arrow table. Rows of one of `groups` are held out together."""
+        table, y = as_table(X, Layout(format="parquet"), None), column_or_1d(y, warn=True)
+        check_consistent_length(range(len(table)), y, groups)
+        check_classification_targets(y)
+        self.classes_, codes = encode_labels(y, len(table))
+        self.feature_names_in_ = np.array(table.column_names, object)
+        self.n_features_in_ = table.num_columns
+        # These sort as the codes do, and are not taken for a quantity.
+        extra: dict[str, Any] = {_LABEL: np.char.mod("class %06d", codes)}
+        given: dict[str, Any] = {"choice.max_nnz": self.max_features, "seed": self.random_state}
+        if sample_weight is not None:
+            extra[_WEIGHT] = check_sample_weight(sample_weight, len(table))
+            given |= {"data.weight": _WEIGHT}
+        if groups is not None:
+            extra[_GROUP] = np.unique(groups, return_inverse=True)[1]
+            given |= {"split.group": _GROUP, f"features.columns.{_GROUP}": "ignore"}
+        for name, values in extra.items():
+            table = table.append_column(name, pa.array(values))
+        with tempfile.TemporaryDirectory(prefix="lassoflow-") as scratch:
+            pq.write_table(table, file := Path(scratch, "X.parquet"))
+            config = load_config(None, str(file), _LABEL, self._overrides(given))
+            try:
+                self.model_ = linear_model(config, Path(scratch))
+            except InputError as error:
+                raise InputError(str(error).replace(str(file), "X")) from None
+        return self
+
+    def _overrides(self, given: Mapping[str, Any]) -> list[str]:
+        settings = dict(self.settings or {})
+        if foreign := [key for key in settings if key.partition(".")[0] not in _SECTIONS]:
+            raise InputError(
+                f"settings takes keys under {', '.join(_SECTIONS)}, not {foreign[0]!r}"
+            )
+        settings |= {key: value for key, value in given.items() if value is not None}
+        return [
+            f"{key}={json.dumps(value, default=lambda array: array.tolist())}"
+            for key, value in settings.items()
+        ]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string = tags.input_tags.categorical = tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
+        return tags
+
+
+@dataclass(repr=False, eq=False)
+class TableSelector(TransformerMixin, _TableEstimator):
+    """Learns features from a raw table as `lassoflow select` does, and keeps the few that matter.
+
+    It holds out rows of its own to choose on, and then fits the chosen model on all of them.
+
+    Parameters
+    ----------
+    max_features : keep at most this many.
+    settings : as for `--set`, such as `{"features.columns.zip": "categorical"}`.
+    random_state : seeds the rows that are held out.
+    sparse_output : give a CSR matrix, or else an array, which `set_output` needs.
+
+    Attributes
+    ----------
+    model_ : the linear `Model` that selects.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.read_csv("shop.csv")
+    >>> y = X.pop("bought")
+    >>> selector = TableSelector(max_features=2).fit(X, y)
+    >>> selector.get_feature_names_out().tolist(), selector.transform(X).shape
+    (['colour=black', 'size'], (3000, 2))
+    """
+
+    _: KW_ONLY
+    sparse_output: bool = True
+
+    def transform(self, X: Any) -> Any:
+        """The selected features of each row of the table `X`."""
+        check_is_fitted(self, "model_")
+        matrix = self.model_.transform(X)
+        matrix.sort_indices()
+        return matrix if self.sparse_output else matrix.toarray()
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives."""
+        check_is_fitted(self, "model_")
+        return np.array(self.model_.feature_names, object)
+
+
+class TableClassifier(ClassifierMixin, _TableEstimator):
+    """The linear model that `lassoflow train` makes, fitted on a raw table.
+
+    Parameters
+    ----------
+    max_features, settings, random_state : as in `TableSelector`.
+
+    Attributes
+    ----------
+    classes_ : the labels, in the order of `predict_proba`'s columns.
+    model_ : the `Model`, with its `feature_names` and `weights`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> X = pd.read_csv("shop.csv")
+    >>> y = X.pop("bought")
+    >>> TableClassifier().fit(X, y).score(X, y) > 0.75
+    True
+    """
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities of shape (rows, classes) for the table `X`."""
+        check_is_fitted(self, "model_")
+        return self.model_.predict_proba(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The likeliest label of each row."""
+        best = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[best]

@@ -1,0 +1,309 @@
+"""Models that are smaller than plain L1's at equal loss: by label-aware factors, and by pruning.
+
+L1 shrinks what it keeps, and spends features to make up for that. So the best elastic net is fitted
+again and again under a light penalty, each time without its least important features.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.solvers.interface import Solution, Solver, Weights
+from lassoflow.solvers.penalty import Penalty
+
+START_RATIO, WIDE_RATIO = 0.7, 0.3  # of L1 in the penalty
+# The share of the features that a round keeps, and the same while there are many.
+KEPT_SHARE, KEPT_OF_MANY, MANY = 0.85, 0.7, 4000
+EXACT = 512  # up to so many features, pruning allows for how they stand in for each other
+FEW = 10  # below this, pruning goes on only while the loss stays this near the best:
+_NEAR = 1.02
+# Under 1, since the fit of a rare feature flattens the loss at its own weight.
+_CURVATURE_POWER = 0.85
+_LEAST_ASSOCIATION = (
+    0.3  # added to each, so that a feature that tells nothing alone can still enter
+)
+_C_STEP, _MOST_STEPS = 2.0, 12
+_FLAT = 1e-4  # in log loss
+_BISECTIONS = 4
+_SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the weights, and then of C
+_COSTLY_WEIGHTS = 1000
+
+
+class Method(NamedTuple):
+    """How a model was found, which says what problem its weights solve, apart from C."""
+
+    l1_ratio: float
+    label_aware: bool = False
+    pruned: bool = False
+
+    def __str__(self) -> str:
+        names: dict[float, str] = {1: "L1", 0: "L2"}
+        kind = "pruned" if self.pruned else names.get(self.l1_ratio, "elastic net")
+        return f"{kind}, label-aware" if self.label_aware else kind
+
+
+DENSE = Method(0.0)
+
+
+class Candidate(NamedTuple):
+    """A model, followed in `fits` by the same one fitted on the rows of each fold, if any."""
+
+    method: Method
+    fits: tuple[Solution, ...]
+    loss: float = np.nan  # on held-out rows
+
+    @property
+    def solution(self) -> Solution:
+        return self.fits[0]
+
+    @property
+    def nnz(self) -> int:
+        return len(self.solution.support)
+
+
+class Budget(NamedTuple):
+    """The most features that a model may have, and any further test that it must pass."""
+
+    max_nnz: int | None = None
+    test: Callable[[Candidate], bool] | None = None
+
+    def allows(self, candidate: Candidate) -> bool:
+        is_small = self.max_nnz is None or candidate.nnz <= self.max_nnz
+        return is_small and (self.test is None or self.test(candidate))
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A solver with the user's own penalty. One that it leaves unpenalised is never pruned."""
+
+    solver: Solver
+    penalty: Penalty
+
+    @cached_property
+    def label_factors(self) -> np.ndarray | None:
+        """Light for a feature that tells the classes apart by itself."""
+        if (associations := self.solver.associations()) is None:
+            return None
+        own = 1 if self.penalty.factors is None else self.penalty.factors
+        return own / (associations + _LEAST_ASSOCIATION)
+
+    def under(self, method: Method) -> "_View":
+        factors = self.label_factors if method.label_aware else self.penalty.factors
+        return _View(self.solver, replace(self.penalty, l1_ratio=method.l1_ratio, factors=factors))
+
+    def refine(self, method: Method, found: Solution) -> Solution:
+        """The certified optimum: over all features or, once pruned, over those that were kept."""
+        view = self.under(method)
+        view = view.only(found.support, found) if method.pruned and found.coef.nnz else view
+        penalty = view.penalty.at(found.penalty.C)
+        return view.widened(view.solver.refine(penalty, view.narrowed(found)))
+
+
+@dataclass(frozen=True)
+class _View:
+    """A problem over some of the `width` features. Solutions come and go at the full width."""
+
+    solver: Solver
+    penalty: Penalty
+    columns: np.ndarray | None = None
+    width: int = 0
+
+    def only(self, columns: np.ndarray, like: Solution) -> "_View":
+        places = columns if self.columns is None else np.searchsorted(self.columns, columns)
+        factors = None if self.penalty.factors is None else self.penalty.factors[places]
+        penalty = replace(self.penalty, factors=factors)
+        return _View(self.solver.restrict(places), penalty, columns, like.coef.shape[1])
+
+    def strongest(self, fit: Solution, size: int) -> "_View":
+        """Only the features without which the loss of `fit` would rise most."""
+        if not fit.coef.nnz:
+            return self
+        view = self.only(fit.support, fit) if self.columns is None else self
+        assert view.columns is not None
+        weights, size = view.narrowed(fit), min(size, len(fit.support))
+        coef, factors = weights[0].toarray(), view.penalty.factors_of(np.arange(len(view.columns)))
+        if len(factors) <= EXACT and (hessian := view.solver.hessian(weights)) is not None:
+            hessian += np.diag(view.penalty.at(fit.penalty.C).l2 * factors)
+            kept = survivors(coef[0], hessian, factors == 0, size)
+        else:
+            importances = np.sum(coef**2 * view.solver.curvatures(weights) ** _CURVATURE_POWER, 0)
+            kept = np.argsort(np.where(factors == 0, -np.inf, -importances), kind="stable")[:size]
+        return view.only(view.columns[np.sort(kept)], fit)
+
+    def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
+        weights = self.narrowed(start) if start else None
+        return [self.widened(fit) for fit in self.solver.path(self.penalty, Cs, start=weights)]
+
+    def narrowed(self, fit: Solution) -> Weights:
+        return fit.weights if self.columns is None else (fit.coef[:, self.columns], fit.intercept)
+
+    def widened(self, fit: Solution) -> Solution:
+        if self.columns is None:
+            return fit
+        entries = fit.coef.data, self.columns[fit.coef.indices], fit.coef.indptr
+        coef = sp.csr_matrix(entries, (fit.coef.shape[0], self.width))
+        return replace(fit, coef=coef, aliases=self.columns[fit.aliases])
+
+
+@dataclass(frozen=True)
+class Pruner:
+    """Finds candidates, on all training rows and on each fold's in step.
+
+    Attributes
+    ----------
+    problems : that of all training rows, and then each fold's.
+    losses : gives each candidate's loss on rows that it, or its fits on the folds, did not see.
+    """
+
+    problems: Sequence[Problem]
+    losses: Callable[[Sequence[Candidate]], Sequence[float]]
+
+    def extend(self, found: list[Candidate], C: float, budget: Budget) -> Iterator[Candidate]:
+        """Adds the starts, sought around `C`, and then ever smaller models, to those `found`.
+
+        It yields each, and goes on from wherever `found` ends, so an interrupted run can resume.
+        """
+        has_factors = self.problems[0].label_factors is not None
+        starts = (
+            Method(START_RATIO),
+            Method(START_RATIO, True) if has_factors else Method(WIDE_RATIO),
+        )
+        for method in starts[len(found) :]:
+            # Under other factors the same C means something else, and the weights are far off.
+            near = found[0] if found and not method.label_aware else None
+            found.append(self.best(method, near.solution.penalty.C if near else C, near))
+            yield found[-1]
+        start = min(found[: len(starts)], key=lambda candidate: candidate.loss)
+        method = start.method._replace(pruned=True)
+        views, highest = self._views(method), start.solution.penalty.C * _C_STEP**4
+        factors = self.problems[0].penalty.factors
+        fewest = max(1, 0 if factors is None else np.count_nonzero(factors == 0))
+
+        def smaller(
+            views: list[_View], last: Candidate, size: int
+        ) -> tuple[list[_View], Candidate]:
+            views = [view.strongest(fit, size) for view, fit in zip(views, last.fits, strict=True)]
+            if _is_costly(last):
+                return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
+            return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
+
+        last = found[-1] if found[len(starts) :] else start
+        allowed = budget.allows(last)
+        while (size := _next_size(last)) >= fewest:
+            if size < FEW and allowed and last.loss > _NEAR * min(c.loss for c in found):
+                return
+            size = (
+                size
+                if allowed or (budget.max_nnz or 0) >= last.nnz
+                else max(size, budget.max_nnz or 0)
+            )
+            following_views, following = smaller(views, last, size)
+            if not allowed and (allowed := budget.allows(following)) and budget.test:
+                low, high, fullest = size, min(last.nnz, (budget.max_nnz or last.nnz) + 1), None
+                for _ in range(min(_BISECTIONS, (high - low - 1).bit_length())):
+                    _, between = smaller(views, last, middle := (low + high + 1) // 2)
+                    if budget.allows(between):
+                        low, fullest = middle, between
+                    else:
+                        high = middle
+                found += [fullest] if fullest else []
+            views, last = following_views, following
+            found.append(last)
+            yield last
+
+    def path(self, method: Method, Cs: Sequence[float]) -> list[Candidate]:
+        """Over all features, at each of rising `Cs`."""
+        return self._solve(method, self._views(method), Cs, None)
+
+    def best(self, method: Method, C: float, start: Candidate | None = None) -> Candidate:
+        """Over all features, at the value of C that validates best, sought from `C` outwards."""
+        return self._climb(method, self._views(method), C, start)
+
+    def without(self, model: Candidate, groups: Sequence[np.ndarray]) -> Iterator[Candidate]:
+        """The model fitted again on its own features: all, and then less each group of columns."""
+        pairs = zip(self._views(model.method), model.fits, strict=True)
+        views = [view.only(fit.support, fit) for view, fit in pairs]
+        for group in [np.empty(0, int), *groups]:
+            pairs = zip(views, model.fits, strict=True)
+            rest = [view.only(np.setdiff1d(fit.support, group), fit) for view, fit in pairs]
+            yield self._solve(model.method, rest, [model.solution.penalty.C], model)[0]
+
+    def _views(self, method: Method) -> list[_View]:
+        return [problem.under(method) for problem in self.problems]
+
+    def _solve(
+        self, method: Method, views: list[_View], Cs: Sequence[float], start: Candidate | None
+    ) -> list[Candidate]:
+        paths = [view.path(Cs, start and start.fits[k]) for k, view in enumerate(views)]
+        found = [Candidate(method, fits) for fits in zip(*paths, strict=True)]
+        return [c._replace(loss=loss) for c, loss in zip(found, self.losses(found), strict=True)]
+
+    def _climb(
+        self, method: Method, views: list[_View], C: float, start: Candidate | None
+    ) -> Candidate:
+        """Solves values of C around `C`, and then further ones while the best is at an end."""
+        tried: dict[int, Candidate] = {}
+        steps = range(-1, 2)
+        while True:
+            Cs = [C * _C_STEP**step for step in steps]
+            tried |= zip(steps, self._solve(method, views, Cs, start), strict=True)
+            low, high = min(tried), max(tried)
+            best = min(sorted(tried), key=lambda step: tried[step].loss)
+            best = best if tried[high].nnz else high
+            start = tried[best]
+            if low < best < high or len(tried) >= _MOST_STEPS:
+                return start
+            # On separable rows the loss falls for ever, by ever less.
+            if (
+                start.nnz
+                and tried[best - 1 if best == high else best + 1].loss - start.loss < _FLAT
+            ):
+                return start
+            more = 1 if _is_costly(start) else 2
+            steps = range(high + 1, high + 1 + more) if best == high else range(low - more, low)
+
+    def _suggested_C(self, model: Candidate) -> float:
+        """With no solve: lower if the model validates better with smaller weights, and so on."""
+        scaled = [
+            model._replace(fits=tuple(replace(fit, coef=fit.coef * scale) for fit in model.fits))
+            for scale in _SCALES
+        ]
+        return model.solution.penalty.C * [*_SCALES.values()][np.argmin(self.losses(scaled))]
+
+
+def _is_costly(model: Candidate) -> bool:
+    """Many classes have no lanes, so every further value of C costs as much as the first."""
+    return len(model.solution.intercept) > 1 and model.solution.coef.nnz > _COSTLY_WEIGHTS
+
+
+def _next_size(last: Candidate) -> int:
+    share = KEPT_OF_MANY if last.nnz > MANY else KEPT_SHARE
+    return int(last.nnz * (KEPT_OF_MANY**2 if _is_costly(last) else share))
+
+
+def survivors(
+    weights: np.ndarray, hessian: np.ndarray, forced: np.ndarray, size: int
+) -> np.ndarray:
+    """The `size` features left by dropping, one by one, that which a quadratic model misses least.
+
+    After each, the other weights move to make up for it, as in Optimal Brain Surgeon.
+    """
+    left = np.flatnonzero((weights != 0) | forced)
+    scales = np.sqrt(np.maximum(hessian.diagonal()[left], 1e-300))
+    correlations = hessian[np.ix_(left, left)] / scales / scales[:, None]
+    inverse = np.linalg.inv(correlations + 1e-9 * np.eye(len(left)))  # copies make it singular
+    weights, is_kept = weights[left] * scales, np.ones(len(left), bool)
+    for _ in range(len(left) - max(size, int(forced.sum()))):
+        free = np.flatnonzero(is_kept & ~forced[left])
+        weakest = free[np.argmin(weights[free] ** 2 / inverse[free, free])]
+        moves = inverse[weakest] / inverse[weakest, weakest]
+        weights, inverse = (
+            weights - weights[weakest] * moves,
+            inverse - np.outer(inverse[weakest], moves),
+        )
+        is_kept[weakest] = False
+    return left[is_kept]
