@@ -23,7 +23,12 @@ if TYPE_CHECKING:
     from lassoflow.models.training.dataset import Dataset
     from lassoflow.tracking.results import Selection
 
-SETTINGS = ["xgboost.rounds=100", "xgboost.learning_rate=0.3", "xgboost.patience=10"]
+SETTINGS = [
+    "search.plain=true",
+    "xgboost.rounds=100",
+    "xgboost.learning_rate=0.3",
+    "xgboost.patience=10",
+]
 HEADER = ["", "features", "trees", "auc", "accuracy", "log_loss", "seconds", "CPU s", "peak MB"]
 
 

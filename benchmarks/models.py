@@ -30,6 +30,13 @@ SIZES = 100, 300, 1000, 3000
 WIDE = "imdb", "urls", "flights"
 # Twice as fine as the default grid, and reaching below 100 features.
 PLAIN = "search.plain=true", "search.min_C=0.001", "search.max_C=10", "search.count=32"
+NARROW = {
+    name: (
+        f"features.columns.{column}={{words: 1, max_features: 2000}}",
+        "features.other_columns=ignore",
+    )
+    for name, column in (("imdb", "text"), ("sms", "column_1"))
+}
 SEEDS, SHUFFLED_ROWS = 5, 10_000
 
 
@@ -63,21 +70,17 @@ def curves(split: str) -> None:
 
 
 def subsets(split: str) -> None:
-    """The peer gets our own matrix, text weighting included."""
-    sizes = SIZES[:3]
-    header("Times fewer than fastsparsegams with", *(f"{size:,}" for size in sizes), "Its seconds")
-    for name in WIDE:
-        result, started = selected(name), time.perf_counter()
-        models = rivals.best_subsets(result.data.store, max(sizes))
-        seconds, theirs = (
-            time.perf_counter() - started,
-            LossCurve.of(result.data.store, split, models),
-        )
-        ratios = times_fewer(curve_of(result, split), theirs, sizes)
-        cells = (
-            f"{r:.2f} at {theirs.at(size)[0]:,.0f}" for r, size in zip(ratios, sizes, strict=True)
-        )
-        row(name, *cells, f"{seconds:.0f}")
+    """Both sides get our matrix. It is narrow, since the peer takes minutes on a wide one."""
+    sizes = 30, 100, 300
+    header("Times fewer than fastsparsegams with", *sizes, "Our seconds", "Its seconds")
+    for name in "imdb", "sms":
+        result, started = selected(name, *NARROW[name]), time.perf_counter()
+        store, own = result.data.store, sum(result.run.seconds.values())
+        models = rivals.best_subsets(store, max(sizes))
+        seconds, theirs = time.perf_counter() - started, LossCurve.of(store, split, models)
+        ratios = zip(times_fewer(curve_of(result, split), theirs, sizes), sizes, strict=True)
+        cells = (f"{ratio:.2f} at {theirs.at(size)[0]:,.0f}" for ratio, size in ratios)
+        row(name, *cells, f"{own:.0f}", f"{seconds:.0f}")
 
 
 def accuracy(split: str) -> None:

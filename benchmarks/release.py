@@ -13,6 +13,7 @@ from collections.abc import Callable
 from functools import partial
 
 from benchmarks.support import datasets
+from benchmarks.support.places import FLIGHTS
 from benchmarks.support.tables import header, row
 
 TIME_PATH = """
@@ -39,9 +40,9 @@ def path_seconds(file: object, python: str) -> float:
     return float(output_of(python, "-c", TIME_PATH, file))
 
 
-def command_seconds(arguments: str, python: str) -> float:
+def command_seconds(arguments: list[object], python: str) -> float:
     started = time.perf_counter()
-    output_of(python, "-m", "lassoflow.cli", *arguments.split())
+    output_of(python, "-m", "lassoflow.cli", *arguments)
     return time.perf_counter() - started
 
 
@@ -55,8 +56,11 @@ def main() -> None:
         f"logistic_path, {name}": partial(path_seconds, datasets.load(name).file)
         for name in chosen.sets
     }
-    for arguments in "--help", "train --config demo --no-prefect", "train --config demo":
-        cases[arguments] = partial(command_seconds, arguments)
+    cases["--help"] = partial(command_seconds, ["--help"])
+    # A set grid is solved as given, by this checkout as by 0.1.0.
+    train = ["train", "--config", FLIGHTS, "--set", "search.count=16"]
+    cases["train the flights, without Prefect"] = partial(command_seconds, [*train, "--no-prefect"])
+    cases["train the flights"] = partial(command_seconds, train)
     header("Work, best of the rounds", "Ours, s", "Other, s", "Ours ÷ other")
     for name, measure in cases.items():
         rounds = [(measure(sys.executable), measure(chosen.other)) for _ in range(chosen.rounds)]

@@ -21,6 +21,7 @@ _CONFIGS = {"flights": FLIGHTS, "demo": "demo"}
 _SETTINGS = {
     "imdb": _published_split("imdb", "parquet"),
     "urls": [f"data.path={PUBLIC / 'phishing-urls' / 'urls.tsv.gz'}"],
+    "sms": [f"data.path={PUBLIC / 'sms-spam' / 'SMSSpamCollection'}"],
     "adult": _published_split("adult", "csv.gz"),
     "20news": [*_published_split("20news", "parquet"), "features.columns.id=ignore"],
     "prostate": [f"data.path={PUBLIC / 'prostate' / 'singh.csv.gz'}"],

@@ -28,11 +28,11 @@ def best_subsets(store: BlockStore, most: int) -> list[tuple]:
         for k, intercept in enumerate(intercepts)
         if coefs[:, k].count_nonzero()
     ]
-    kept, least = [], np.inf
+    kept, least = {}, np.inf
     for model in sorted(models, key=lambda model: model[0].count_nonzero()):
         if (loss := LossCurve.of(store, "validation", [model]).losses[0]) < least:
-            kept, least = [*kept, model], loss
-    return kept
+            kept[model[0].count_nonzero()], least = model, loss
+    return list(kept.values())
 
 
 def tuned_trees(data: Dataset, categorical: list[str], split: str) -> tuple[np.ndarray, int]:
