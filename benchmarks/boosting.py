@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 SETTINGS = [
     "search.plain=true",
+    "xgboost.max_features=1000000",
     "xgboost.rounds=100",
     "xgboost.learning_rate=0.3",
     "xgboost.patience=10",

@@ -18,7 +18,7 @@ from benchmarks.support.tables import header, row
 from lassoflow.configs import load_config
 from lassoflow.flows.pipeline import select
 
-SIZES, SAMPLES = (250, 500, 1000, 2000, 4000), 6
+SIZES, SAMPLES = (250, 500, 1000, 2000), 6
 
 
 def measure(file: Path, rest: pd.DataFrame, folds: int) -> tuple[float, float, float]:

@@ -22,14 +22,14 @@ ROWS, WIDTHS, REPEATS = 60, (2000, 20_000), 3
 _numbers = count()
 
 
-def seconds(work):
-    """The least of a few runs, after one that loads the kernels."""
-    times = []
-    for _ in range(REPEATS + 1):
+def seconds(*works):
+    """For each, the least of a few runs in turns, after one that loads the kernels."""
+    times = np.zeros((REPEATS + 1, len(works)))
+    for turn, at in np.ndindex(times.shape):
         started = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - started)
-    return min(times[1:])
+        works[at]()
+        times[turn, at] = time.perf_counter() - started
+    return times[1:].min(axis=0)
 
 
 def prepare(path, scratch):
@@ -48,8 +48,10 @@ def growth(width, scratch):
     table = pd.DataFrame(values).add_prefix("g")
     table = pd.concat([(table["g0"] + table["g1"] / 2 > 0).rename("label") * 1, table], axis=1)
     table.to_csv(path := scratch / f"{width}.csv", index=False)
-    training = seconds(lambda: train_afresh(path, scratch))
-    return training, seconds(lambda: load_model(scratch / "model").predict_proba(path))
+    return seconds(
+        lambda: train_afresh(path, scratch),
+        lambda: load_model(scratch / "model").predict_proba(path),
+    )
 
 
 def main():
@@ -58,8 +60,9 @@ def main():
         scratch = Path(name)
         os.environ["LASSOFLOW_HOME"] = str(scratch / "home")
         if PROSTATE.exists():
-            ours = seconds(lambda: prepare(PROSTATE, scratch))
-            theirs = seconds(lambda: pd.read_csv(PROSTATE))
+            ours, theirs = seconds(
+                lambda: prepare(PROSTATE, scratch), lambda: pd.read_csv(PROSTATE)
+            )
             print(f"prostate: ready in {ours:.2f} s, {ours / theirs:.1f} times pandas.read_csv")
         narrow, wide = (growth(width, scratch) for width in WIDTHS)
     for command, few, many in zip(("train", "predict"), narrow, wide, strict=True):

@@ -180,6 +180,8 @@ class XgboostConfig(Section):
     """The share of the rows that each tree sees."""
     colsample: float | None = Field(default=None, gt=0, le=1)
     """The share of the features that each split tries. Default: 200 of them, or a tenth if more."""
+    max_features: int = Field(default=4000, ge=1)
+    """Of a wider selection, the trees see this many: those that differ most between classes."""
     max_rows: int = Field(default=2_000_000, ge=1)
     """Train on a random sample of at most this many rows, or as fit `compute.memory_budget`."""
 

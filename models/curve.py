@@ -184,8 +184,8 @@ class Curve:
 
     def _note(self, point: CurvePoint) -> str:
         notes = {
-            point.method: bool(self.plain),
             "<- chosen": point is self.chosen,
+            point.method: bool(self.plain),
             "best": point is self.best and point is not self.chosen,
             "over budget": bool(point.over_budget),
             str(point.outcome): point.outcome not in (None, Outcome.CONVERGED),

@@ -1,6 +1,8 @@
 """Boosted trees over a model's selected features."""
 
+import json
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from lassoflow.configs.schema import Start
 
 # Saved models with the start `shrunk` depend on it.
 SHRUNK_SHARE = 0.75
+COLUMNS = "columns"  # the booster's attribute that lists, as JSON, the only features that it saw
 
 
 def base_margin(start: Start, linear_margins: np.ndarray) -> np.ndarray | None:
@@ -38,10 +41,16 @@ class Trees:
     def rounds(self) -> int:
         return self.booster.num_boosted_rounds()
 
+    @cached_property
+    def columns(self) -> np.ndarray | None:
+        """The model's features that the booster numbers from 0; None if it takes them all."""
+        listed = self.booster.attr(COLUMNS)
+        return None if listed is None else np.array(json.loads(listed))
+
     def margins(self, features: sp.csr_matrix, linear_margins: np.ndarray) -> np.ndarray:
         """(n, 1) or (n, K), like `linear_margins`."""
         margins = self.booster.inplace_predict(
-            features,
+            features if self.columns is None else features[:, self.columns],
             predict_type="margin",
             missing=0.0,
             base_margin=base_margin(self.start, linear_margins),

@@ -28,5 +28,5 @@ def _discover(run: Run, rows: Rows, discoverer: Discoverer) -> Discovery:
     sought = discoverer.texts, discoverer.numbers, discoverer.most_crosses
     output = run.output("discover", [rows.key, sought], write)
     found = Discovery.model_validate_json((output.folder / FOUND).read_bytes())
-    log.info(f"discover: {len(found.crosses)} crosses, and steps in {len(found.steps)} columns")
+    log.info(f"discover: crosses: {len(found.crosses)}; columns with steps: {len(found.steps)}")
     return found

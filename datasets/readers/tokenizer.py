@@ -57,10 +57,9 @@ class Tokenized:
     def row(self, row: int) -> list[str]:
         first = self.first_cell[row]
         own = self.offsets[first : first + self.width[row] + 1]
-        data, bounds = self.content[own[0] : own[-1]].tobytes(), (own - own[0]).tolist()
-        if data.isascii():
-            text = data.decode()
-            return [text[start:end] for start, end in pairwise(bounds)]
+        content, bounds = self.content[own[0] : own[-1]], own - own[0]
+        if (data := content.tobytes()).isascii() and len(own) > 1:  # one split beats many slices
+            return np.insert(content, bounds[1:-1], 0xFF).tobytes().decode("latin-1").split("\xff")
         return [data[start:end].decode(errors="replace") for start, end in pairwise(bounds)]
 
     def text(self, row: int) -> bytes:

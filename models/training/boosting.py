@@ -1,7 +1,8 @@
 """Trains XGBoost on the features that a linear model selected."""
 
+import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from lassoflow.core.errors import log
 from lassoflow.models.model import Model
 from lassoflow.models.training.dataset import Dataset
 from lassoflow.models.training.outer_loop import OuterLoop
-from lassoflow.models.trees import Trees, base_margin
+from lassoflow.models.trees import COLUMNS, Trees, base_margin
 from lassoflow.solvers.evaluation.metrics import to_probabilities
 
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
+# Every node has a histogram, so features with many values share out so many bins.
+ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,18 @@ class TreeRows:
     def take(self, rows: np.ndarray) -> "TreeRows":
         arrays = self.features, self.linear_margins, self.labels, self.weights
         return TreeRows(*(array[rows] for array in arrays))
+
+    def strongest(self, count: int) -> np.ndarray:
+        """The features, rising, whose variance the classes explain best."""
+        X, sizes = self.features.astype(np.float64), np.bincount(self.labels)
+        sums = (sp.eye(len(sizes), format="csr")[self.labels].T @ X).toarray()
+        offsets = sums.sum(axis=0) ** 2 / sizes.sum()
+        between = (1 / np.maximum(sizes, 1)) @ sums**2 - offsets
+        overall = np.ravel(X.power(2).sum(axis=0)) - offsets
+        return np.sort(np.argsort(-between / np.maximum(overall, 1e-12), kind="stable")[:count])
+
+    def only(self, columns: np.ndarray) -> "TreeRows":
+        return replace(self, features=self.features[:, columns])
 
     def matrix(self, start: Start, n_jobs: int | None) -> xgboost.DMatrix:
         return xgboost.DMatrix(
@@ -80,7 +95,11 @@ def grow_trees(
 ) -> Trees:
     """Up to `rounds` trees; given `stopping` rows, as many as gave them the least loss."""
     settings, n_jobs = config.xgboost, config.compute.n_jobs
-    n_outputs = rows.linear_margins.shape[1]
+    n_outputs, columns = rows.linear_margins.shape[1], None
+    if rows.features.shape[1] > settings.max_features:
+        columns = rows.strongest(settings.max_features)
+        rows, stopping = rows.only(columns), stopping and stopping.only(columns)
+    n_varied = np.count_nonzero(np.bincount(rows.features.indices[rows.features.data != 1]))
     objective: dict[str, Any] = {"objective": "binary:logistic"}
     if n_outputs > 1:
         objective = {"objective": "multi:softprob", "num_class": n_outputs}
@@ -90,6 +109,7 @@ def grow_trees(
         "max_depth": settings.max_depth,
         "subsample": settings.subsample,
         "colsample_bynode": settings.colsample or colsample,
+        "max_bin": min(max(ALL_BINS // max(n_varied, 1), FEWEST_BINS), MOST_BINS),
         "seed": config.seed,
         "nthread": n_jobs or 0,
     }
@@ -102,7 +122,10 @@ def grow_trees(
         verbose_eval=False,
         callbacks=[_Progress(start)],
     )
-    return Trees(booster[: booster.best_iteration + 1] if stopping else booster, start)
+    booster = booster[: booster.best_iteration + 1] if stopping else booster
+    if columns is not None:
+        booster.set_attr(**{COLUMNS: json.dumps(columns.tolist())})
+    return Trees(booster, start)
 
 
 def cross_validated_trees(

@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 from sklearn import metrics
+from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 
 from lassoflow.configs import load_config
@@ -14,6 +15,7 @@ from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.curve import HEADLINE_METRICS
 from lassoflow.models.folder import saved_bytes
+from lassoflow.models.training.boosting import training_sample
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
@@ -54,6 +56,16 @@ def test_the_linear_model_keeps_the_title_on_additive_data(additive):
     assert 0 <= result.selection.fit.gap <= 1e-3
     assert any("colour" in name for name in names)
     assert sum("shop" in name for name in names) <= 5
+
+
+def test_trees_on_a_wide_selection_see_the_features_that_the_f_test_ranks_first(additive):
+    result = train(additive("search.Cs=10", "xgboost.max_features=3"))
+    model, rows = load_model(result.folders["xgboost"]), additive_table(500, seed=1)
+    seen = training_sample(model, result.data, 10**6, 0)
+    strongest = SelectKBest(k=3).fit(seen.features, seen.labels).get_support(indices=True)
+    assert model.nnz > 20
+    assert model.trees.columns.tolist() == strongest.tolist()
+    assert metrics.roc_auc_score(rows["bought"], model.predict_proba(rows)[:, 1]) > 0.8
 
 
 def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(additive):

@@ -121,11 +121,11 @@ def _within_range(points: list[CurvePoint], metric: str, shown: np.ndarray) -> l
 def paths(weights: WeightPaths) -> str:
     """The first weights take the palette's colours, in order."""
     axes = _axes(6.4, 3.6, weights.along, "weight")
+    _log_scale(axes, weights.places)
     axes.plot(weights.places, weights.values[:, len(PALETTE) :], color="#d5d9df", lw=0.7)
     for values, colour in zip(weights.values.T, PALETTE, strict=False):
         axes.plot(weights.places, values, "o-", color=colour, markersize=2.5)
     axes.axvline(weights.chosen, color=INK, ls=":", lw=1.2, label="chosen")
-    _log_scale(axes, weights.places)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.legend(loc="upper left")
