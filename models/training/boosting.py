@@ -99,7 +99,7 @@ def grow_trees(
     if rows.features.shape[1] > settings.max_features:
         columns = rows.strongest(settings.max_features)
         rows, stopping = rows.only(columns), stopping and stopping.only(columns)
-    n_varied = np.count_nonzero(np.bincount(rows.features.indices[rows.features.data != 1]))
+    n_varied = int(np.bincount(rows.features.indices[rows.features.data != 1]).astype(bool).sum())
     objective: dict[str, Any] = {"objective": "binary:logistic"}
     if n_outputs > 1:
         objective = {"objective": "multi:softprob", "num_class": n_outputs}
