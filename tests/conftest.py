@@ -21,10 +21,17 @@ SLOWEST_FILES = ["test_up", "test_processes", "test_faults", "test_cluster", "te
 # These start servers or processes, or train many models, so `make test-quick` leaves them out.
 SLOW = {
     *SLOWEST_FILES,
+    "cli",
     "examples",
     "flows",
     "tracking",
     "sources",
+    "formats",
+    "released",
+    "test_ledger",
+    "test_prune",
+    "test_pruning",
+    "test_table_estimators",
     "test_folder",
     "test_docstrings",
 }
