@@ -14,6 +14,7 @@ from lassoflow.configs.section import Section
 Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "vector", "tags", "ignore"]
 DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
 Weighting = Literal["binary", "count", "tfidf", "sublinear"]
+IDF_WEIGHTINGS = "tfidf", "sublinear"
 
 LONGEST_NGRAM = 8
 MOST_FEATURES = 2**27

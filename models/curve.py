@@ -198,9 +198,8 @@ def frontier(points: Sequence[CurvePoint], merits: Sequence[float]) -> list[int]
     kept: list[int] = []
     for k in sorted(range(len(points)), key=lambda k: (points[k].nnz, -merits[k])):
         rivals = (merits[j] for j in kept if points[j].eligible or not points[k].eligible)
-        if points[k].outcome != Outcome.STOPPED_EARLY and merits[k] > max(
-            rivals, default=-math.inf
-        ):
+        to_beat = max(rivals, default=-math.inf)
+        if points[k].outcome != Outcome.STOPPED_EARLY and merits[k] > to_beat:
             kept.append(k)
     return kept
 

@@ -196,11 +196,8 @@ class Pruner:
         while (size := _next_size(last)) >= fewest:
             if size < FEW and allowed and last.loss > _NEAR * min(c.loss for c in found):
                 return
-            size = (
-                size
-                if allowed or (budget.max_nnz or 0) >= last.nnz
-                else max(size, budget.max_nnz or 0)
-            )
+            if not allowed and budget.max_nnz and budget.max_nnz < last.nnz:
+                size = max(size, budget.max_nnz)
             following_views, following = smaller(views, last, size)
             if not allowed and (allowed := budget.allows(following)) and budget.test:
                 low, high, fullest = size, min(last.nnz, (budget.max_nnz or last.nnz) + 1), None

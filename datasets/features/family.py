@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from numba import njit
 from pydantic import ConfigDict
 
-from lassoflow.configs.features import Weighting
+from lassoflow.configs.features import IDF_WEIGHTINGS, Weighting
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import mix, salted
@@ -114,7 +114,7 @@ class Family(Spec):
 
     @property
     def uses_idf(self) -> bool:
-        return self.weighting in ("tfidf", "sublinear")
+        return self.weighting in IDF_WEIGHTINGS
 
     def expected_terms(self, cells: Cells) -> int:
         """Roughly how many occurrences a batch has, found at no cost."""

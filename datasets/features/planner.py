@@ -9,7 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pydantic
 
-from lassoflow.configs.features import OPTIONS_BY_KIND, ColumnConfig, DatePart, FeaturesConfig, Kind
+from lassoflow.configs.features import (
+    IDF_WEIGHTINGS,
+    OPTIONS_BY_KIND,
+    ColumnConfig,
+    DatePart,
+    FeaturesConfig,
+    Kind,
+)
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.dates import fitting_orders
 from lassoflow.datasets.features.categories import Categories, Field
@@ -199,7 +206,7 @@ class ColumnPlanner:
 
     def _ngrams(self, kind: Kind) -> list[AnyFamily]:
         options = self.options
-        if self.streaming and options.weighting in ("tfidf", "sublinear"):
+        if self.streaming and options.weighting in IDF_WEIGHTINGS:
             raise InputError(
                 f"features.columns.{self.name}: a stream cannot be weighted by {options.weighting}"
             )

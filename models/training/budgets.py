@@ -56,7 +56,12 @@ def affordable_tree_rows(config: Config, linear: Model, data: Dataset) -> int:
 
 
 def has_budget(choice: ChoiceConfig) -> bool:
-    return (choice.max_nnz, choice.max_bytes, choice.max_latency_ms) != (None, None, None)
+    return choice.max_nnz is not None or has_cost_budget(choice)
+
+
+def has_cost_budget(choice: ChoiceConfig) -> bool:
+    """One in bytes or time, which takes a whole model to check."""
+    return choice.max_bytes is not None or choice.max_latency_ms is not None
 
 
 def latency_ms(model: Model, batch: pa.Table) -> float:

@@ -10,7 +10,12 @@ import numpy as np
 from lassoflow.core.errors import log
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.models.curve import Curve, CurvePoint, frontier
-from lassoflow.models.training.budgets import exceeded_budget, nothing_fits, too_many
+from lassoflow.models.training.budgets import (
+    exceeded_budget,
+    has_cost_budget,
+    nothing_fits,
+    too_many,
+)
 from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.models.training.progress import Checkpoint, hopeless
 from lassoflow.solvers.interface import Progress, SolutionPath
@@ -54,8 +59,8 @@ def smaller_models(
 ) -> list[Candidate]:
     """`found`, completed with the elastic nets and the models pruned from the better of them."""
     choice = problem.config.choice
-    is_costed = choice.max_bytes or choice.max_latency_ms
-    budget = Budget(choice.max_nnz, (lambda c: not _excess(problem, c)) if is_costed else None)
+    fits = (lambda c: not _excess(problem, c)) if has_cost_budget(choice) else None
+    budget = Budget(choice.max_nnz, fits)
     C = plain[int(np.argmin(problem.losses(plain)))].solution.penalty.C
     for candidate in pruner.extend(found, C, budget):
         on_each(candidate)
@@ -88,8 +93,6 @@ def _excess(problem: TrainingProblem, candidate: Candidate) -> str | None:
     choice = problem.config.choice
     if candidate.solution.outcome == Outcome.STOPPED_EARLY:
         return None
-    if (excess := too_many(candidate.nnz, choice)) or not (
-        choice.max_bytes or choice.max_latency_ms
-    ):
+    if (excess := too_many(candidate.nnz, choice)) or not has_cost_budget(choice):
         return excess
     return exceeded_budget(problem.model(candidate), choice, problem.data.sample)

@@ -79,13 +79,13 @@ def _has_settled(objectives: np.ndarray) -> bool:
     return objectives[-1 - SETTLED_STEPS] - objectives[-1] < SETTLED_FALL * objectives[-1]
 
 
-def _overfitted(problem: TrainingProblem, solutions: list[Candidate]) -> set[int]:
+def _overfitted(problem: TrainingProblem, candidates: list[Candidate]) -> set[int]:
     """The positions past the best that are clearly worse, in loss and in the choosing metric."""
-    if len(solutions) < 2 or not problem.data.can_validate:
+    if len(candidates) < 2 or not problem.data.can_validate:
         return set()
-    choice, worse = problem.config.choice, set(range(len(solutions)))
+    choice, worse = problem.config.choice, set(range(len(candidates)))
     metrics = {Metric.LOG_LOSS, choice.metric}
-    found = [[rows.estimate(choice, m) for m in metrics] for rows in problem.validate(solutions)]
+    found = [[rows.estimate(choice, m) for m in metrics] for rows in problem.validate(candidates)]
     for estimates in zip(*found, strict=True):
         best = int(np.argmax([estimate.merit for estimate in estimates]))
         worse = {k for k in worse if k > best and estimates[best].beats(estimates[k], CLEARLY)}
