@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.strings import as_text, byte_at, cell_buffers, short_word, trimmed
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n")
@@ -72,7 +73,7 @@ def _peek(text: np.ndarray, position: int, end: int) -> np.int64:
     return byte_at(text, position) if position < end else np.int64(0)
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def scan_number(text: np.ndarray, start: int, end: int, exact: bool) -> tuple[float, int]:
     """The decimal number that `text[start:end]` starts with, or NaN, and the position after it.
 
@@ -108,7 +109,7 @@ def scan_number(text: np.ndarray, start: int, end: int, exact: bool) -> tuple[fl
     return (-value if sign == _MINUS else value), position
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _scan_exponent(text: np.ndarray, letter: int, end: int, exact: bool) -> tuple[int, int]:
     sign = _peek(text, letter + 1, end)
     position = first = letter + 1 + int((sign == _MINUS) | (sign == _PLUS))
@@ -119,7 +120,7 @@ def _scan_exponent(text: np.ndarray, letter: int, end: int, exact: bool) -> tupl
     return (-exponent if sign == _MINUS else exponent), (letter if position == first else position)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _times_power_of_ten(mantissa: np.int64, power: int) -> float:
     """Multiplies in about 106 bits (Dekker's product), so that only the last addition rounds."""
     if mantissa == 0 or power < 2 * _LOWEST_POWER:
@@ -171,7 +172,7 @@ def read_plain_numbers(cells: pa.Array) -> np.ndarray:
     return _parse_cells(*cell_buffers(cells), True)[0]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _parse_cells(
     offsets: np.ndarray, data: np.ndarray, exact: bool
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -203,7 +204,7 @@ def _parse_cells(
     return values, forms
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _letterless_words(offsets: np.ndarray, data: np.ndarray, forms: np.ndarray) -> np.ndarray:
     """The rows of unreadable cells that hold no letter, and so may be formatted numbers."""
     found = forms == UNREADABLE

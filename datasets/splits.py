@@ -5,9 +5,9 @@ from typing import Literal
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
@@ -100,7 +100,7 @@ def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
     return keys
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _add_cell_keys(
     numbers: np.ndarray, forms: np.ndarray, words: np.ndarray, salt: np.uint64, keys: np.ndarray
 ) -> None:
@@ -113,7 +113,7 @@ def _add_cell_keys(
             keys[row] += chain(np.float64(rough + 0.0).view(np.uint64), salt)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _sparse_row_keys(indptr: np.ndarray, ids: np.ndarray, value_bits: np.ndarray) -> np.ndarray:
     keys = np.zeros(len(indptr) - 1, np.uint64)
     for row in range(len(keys)):

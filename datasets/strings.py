@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.csr import frozen
 
 NEWLINE, TAB, SPACE, HASH, COLON = map(ord, "\n\t #:")
@@ -87,7 +88,7 @@ def _nested_text(value: object) -> str | None:
     return None if value is None else json.dumps(value, default=str, ensure_ascii=False)
 
 
-@njit(nogil=True, cache=True, inline="always")
+@kernel(inline="always")
 def trimmed(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
     while start < end and data[start] <= SPACE:
         start += 1
@@ -96,7 +97,7 @@ def trimmed(data: np.ndarray, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-@njit(nogil=True, cache=True, inline="always")
+@kernel(inline="always")
 def short_word(data: np.ndarray, start: int, end: int) -> int:
     """Up to eight bytes as one integer, with ASCII letters in lower case; else -1."""
     if end - start > 8:

@@ -1,9 +1,10 @@
 """Boosted trees over a model's selected features."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,8 +12,8 @@ import xgboost
 
 from lassoflow.configs.schema import Start
 
-# Saved models with the start `shrunk` depend on it.
-SHRUNK_SHARE = 0.75
+# Of the linear margin. Saved models depend on these.
+_SHARES = {"scratch": 0.0, "shrunk": 0.75, "linear": 1.0}
 COLUMNS = "columns"  # the booster's attribute that lists, as JSON, the only features that it saw
 
 
@@ -22,9 +23,7 @@ def base_margin(start: Start, linear_margins: np.ndarray) -> np.ndarray | None:
     The whole linear margin has fitted the training rows' noise too, and leaves the trees little
     to learn. Shrinking it makes the result a blend of two models that err differently.
     """
-    if start == "scratch":
-        return None
-    return SHRUNK_SHARE * linear_margins if start == "shrunk" else linear_margins
+    return None if start == "scratch" else _SHARES[start] * linear_margins
 
 
 @dataclass(frozen=True)
@@ -57,9 +56,53 @@ class Trees:
         )
         return np.asarray(margins, np.float64).reshape(linear_margins.shape)
 
+    def contributions(self, features: sp.csr_matrix) -> np.ndarray:
+        """(n, 1 or K, columns): the SHAP values of the features that the booster saw."""
+        own = features if self.columns is None else features[:, self.columns]
+        amounts = self.booster.predict(xgboost.DMatrix(own, missing=0.0), pred_contribs=True)
+        return amounts.reshape(own.shape[0], -1, own.shape[1] + 1)[:, :, :-1]
+
+    @property
+    def linear_share(self) -> float:
+        """How much of the linear margin the trees add to."""
+        return _SHARES[self.start]
+
+    def described(self, feature_of: Callable[[int], int]) -> dict[str, Any]:
+        """As plain data. `feature_of` numbers the columns of the model's matrix for trees."""
+
+        def node(tree: dict[str, list], at: int) -> float | list:
+            value, left = tree["split_conditions"][at], tree["left_children"][at]
+            if left < 0:
+                return float(value)
+            column = tree["split_indices"][at]
+            feature = feature_of(column if self.columns is None else int(self.columns[column]))
+            below, others = node(tree, left), node(tree, tree["right_children"][at])
+            return [feature, float(value), below, others, bool(tree["default_left"][at])]
+
+        forest = _forest(json.loads(self.booster.save_raw("json")))
+        return {
+            "linear_share": self.linear_share,
+            "base": None if self.linear_share else self._base(),
+            "outputs": forest["tree_info"],
+            "roots": [node(tree, 0) for tree in forest["trees"]],
+        }
+
+    def _base(self) -> list[float]:
+        """The margins that trees from scratch add to, to the bit: those of trees of zeros."""
+        saved = json.loads(self.booster[:1].save_raw("json"))
+        for tree in _forest(saved)["trees"]:
+            tree["split_conditions"] = [0.0] * len(tree["split_conditions"])
+        empty = xgboost.Booster(model_file=bytearray(json.dumps(saved).encode()))
+        row = sp.csr_matrix((1, empty.num_features()), dtype=np.float32)
+        return np.ravel(empty.inplace_predict(row, predict_type="margin")).tolist()
+
     def to_bytes(self) -> bytes:
         return bytes(self.booster.save_raw("ubj"))
 
     @classmethod
     def from_bytes(cls, content: bytes, start: Start) -> Self:
         return cls(xgboost.Booster(model_file=bytearray(content)), start)
+
+
+def _forest(saved: dict[str, Any]) -> dict[str, Any]:
+    return saved["learner"]["gradient_booster"]["model"]

@@ -14,6 +14,7 @@ from numba import njit
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import entr, expit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.kernels.simd import (
     absolute,
     load,
@@ -66,7 +67,7 @@ def dual_probabilities(signed_weights: np.ndarray, slopes: np.ndarray) -> np.nda
     return np.clip(q, 0, SLOPE_BOUND)
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def loss_and_error(margin: float, label: int) -> tuple[float, float]:
     """One row's loss, and its derivative p − y."""
     against = -margin if label else margin
@@ -85,7 +86,7 @@ _EXP2 = _fitted(np.exp2, 6, (-0.5, 0.5))
 _LOG1P_OVER_X = _fitted(lambda x: np.log1p(x) / x, 9, (0, 1))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def apply_logistic(
     scores: np.ndarray, signed_weights: np.ndarray, count: int, curvature: bool, sums: np.ndarray
 ) -> None:

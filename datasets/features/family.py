@@ -8,10 +8,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
-from numba import njit
 from pydantic import ConfigDict
 
 from lassoflow.configs.features import IDF_WEIGHTINGS, Weighting
+from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import mix, salted
@@ -131,7 +131,8 @@ class Family(Spec):
         if self.weighting != "sublinear" or terms.values is None:
             return terms
         # Over all of a row's terms, known or not, so that a model needs only its own vocabulary.
-        damped = CsrRows(terms.indptr, np.zeros(len(terms.keys), np.int8), 1 + np.log(terms.values))
+        logs = 1 + np.log(terms.values, dtype=np.float64)  # float32's differ between libraries
+        damped = CsrRows(terms.indptr, np.zeros(len(terms.keys), np.int8), logs)
         return replace(terms, values=damped.normalized().values)
 
 
@@ -139,7 +140,7 @@ def _or_ones(values: np.ndarray | None) -> np.ndarray:
     return _ONES if values is None else frozen(values, np.float32)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _merge_rows(
     indptr: np.ndarray, keys: np.ndarray, values: np.ndarray, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -171,7 +172,7 @@ def _merge_repeats(
     return _merge_rows(frozen(indptr), frozen(keys, np.uint64), _or_ones(values), slots)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _sum_cells(
     indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -197,14 +198,14 @@ def _sum_cells(
     return new_indptr, kept[:size], sums[:size]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _count(indptr: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> None:
     for row in range(len(counts)):
         for i in range(indptr[row], indptr[row + 1]):
             counts[row] += columns[i] >= 0
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _append(
     indptr: np.ndarray,
     columns: np.ndarray,

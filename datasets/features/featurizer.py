@@ -19,6 +19,7 @@ from lassoflow.datasets.features.family import CsrRows, Family, Terms, side_by_s
 from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.names import NAMES_FILE, BucketNames, Names
+from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.plan import plan_stream
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.datasets.features.quantities import (
@@ -28,6 +29,7 @@ from lassoflow.datasets.features.quantities import (
     Quantities,
     Quantity,
 )
+from lassoflow.datasets.features.scanning import Scanner, grams_named, is_scannable
 
 Columns = Sequence[int] | np.ndarray
 
@@ -204,6 +206,10 @@ class Match(NamedTuple):
     terms: Terms
     entries: np.ndarray
 
+    @classmethod
+    def of(cls, family: Family, table: KeyTable, cells: Cells) -> "Match":
+        return cls(family, terms := family.terms(cells), table.find(terms.keys))
+
     def unseen(self) -> tuple[int, int]:
         return int(np.count_nonzero(self.entries < 0)), len(self.entries)
 
@@ -241,17 +247,18 @@ class FittedFeaturizer(Featurizer):
     def matches(self, batch: pa.Table) -> Iterator[Match]:
         """Each family's terms in the batch, looked up in the vocabulary."""
         cells = Cells(batch)
-        for family, table in self._groups:
-            terms = family.terms(cells)
-            yield Match(family, terms, table.find(terms.keys))
+        return (Match.of(family, table, cells) for family, table in self._groups)
 
     def place(self, match: Match) -> CsrRows:
         """A family's terms as weighted rows of the matrix."""
         family, terms, entries = match
-        values = terms.values
+        return self._weighted(family, CsrRows(terms.indptr, entries, terms.values))
+
+    def _weighted(self, family: Family, found: CsrRows) -> CsrRows:
+        _, entries, values = found
         if family.uses_idf:
             values = self.vocabulary.idf[entries] * (1 if values is None else values)
-        placed = CsrRows(terms.indptr, entries, values)
+        placed = found._replace(values=values)
         if not family.normalize:
             return placed
         return placed.normalized()._replace(
@@ -259,8 +266,24 @@ class FittedFeaturizer(Featurizer):
         )
 
     def _rows(self, batch: pa.Table) -> CsrRows:
-        parts = [self.place(match) for match in self.matches(batch)]
+        cells, parts = Cells(batch), []
+        for family, table in self._groups:
+            if scanners := self.scanners.get(family.title):
+                parts += [self._weighted(family, scanner.rows(cells)) for scanner in scanners]
+            else:
+                parts.append(self.place(Match.of(family, table, cells)))
         return side_by_side(parts, batch.num_rows)
+
+    @cached_property
+    def scanners(self) -> dict[str, list[Scanner]]:
+        """By a family's title, those that find its byte n-grams without hashing."""
+        found = {}
+        for at, family in enumerate(self.families):
+            if isinstance(family, Ngrams) and is_scannable(family):
+                entries = np.flatnonzero(self.vocabulary.family == at)
+                grams = grams_named(self.names(entries), self.vocabulary.key[entries], entries)
+                found[family.title] = [Scanner(family, own) for own in grams or []]
+        return found
 
     def unseen(self, batch: pa.Table) -> dict[str, tuple[int, int]]:
         """By column, cross or kind of n-gram: the terms that have no feature, and all terms."""

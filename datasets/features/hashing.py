@@ -6,32 +6,32 @@ Saved models hold these keys, so a change to any hash here needs a new featurize
 import numpy as np
 import pyarrow as pa
 import xxhash
-from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.strings import string_buffers
 from lassoflow.solvers.rows.csr import frozen
 
-_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DENSE_RANGE = 8  # times the number of keys
 _CACHED_KEYS = 1 << 14  # tables this small stay in cache even when spread out to avoid collisions
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def mix(x: np.uint64) -> np.uint64:
     """SplitMix64's output function: a bijection in which each bit affects all others."""
-    x += _GOLDEN
+    x += GOLDEN
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return x ^ (x >> np.uint64(31))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def chain(key: np.uint64, following: np.uint64) -> np.uint64:
     """The key of a sequence, from the key of its start and of its last item."""
-    return mix(key * _GOLDEN + following)
+    return mix(key * GOLDEN + following)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """Chains each span's length and its bytes, eight at a time as big-endian integers."""
     keys = np.empty(len(starts), np.uint64)
@@ -53,7 +53,7 @@ def hash_spans(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.nda
     return keys
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _chain_all(keys: np.ndarray, following: np.ndarray) -> np.ndarray:
     chained = np.empty(len(keys), np.uint64)
     for i in range(len(keys)):
@@ -79,7 +79,7 @@ def salt_key(salt: str) -> np.uint64:
     return np.uint64(xxhash.xxh64_intdigest(salt.encode()))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _fill_slots(keys: np.ndarray, members: np.ndarray, slots: np.ndarray) -> None:
     mask = len(slots) - 1
     for member in members:
@@ -89,7 +89,24 @@ def _fill_slots(keys: np.ndarray, members: np.ndarray, slots: np.ndarray) -> Non
         slots[slot] = member
 
 
-@njit(nogil=True, cache=True)
+def slots_of(keys: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """An open-addressing table of `keys[members]`: each slot holds a member, or -1."""
+    room = len(members) * (8 if len(members) < _CACHED_KEYS else 2)
+    slots = np.full(1 << room.bit_length(), -1, np.int32)
+    _fill_slots(keys, frozen(members, np.int64), slots)
+    return slots
+
+
+@kernel(inline="always")
+def find_key(keys: np.ndarray, slots: np.ndarray, wanted: np.uint64) -> int:
+    mask = len(slots) - 1
+    slot = np.int64(mix(wanted)) & mask
+    while slots[slot] >= 0 and keys[slots[slot]] != wanted:
+        slot = (slot + 1) & mask
+    return slots[slot]
+
+
+@kernel()
 def _find(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     mask = len(slots) - 1
     found = np.empty(len(wanted), np.int32)
@@ -98,14 +115,11 @@ def _find(keys: np.ndarray, slots: np.ndarray, wanted: np.ndarray) -> np.ndarray
         found[i] = slots[np.int64(mix(wanted[i])) & mask]
     for i in range(len(wanted)):
         if found[i] >= 0 and keys[found[i]] != wanted[i]:
-            slot = (np.int64(mix(wanted[i])) + 1) & mask
-            while slots[slot] >= 0 and keys[slots[slot]] != wanted[i]:
-                slot = (slot + 1) & mask
-            found[i] = slots[slot]
+            found[i] = find_key(keys, slots, wanted[i])
     return found
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _look_up(places: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     found = np.empty(len(wanted), np.int32)
     for i in range(len(wanted)):
@@ -124,9 +138,7 @@ class KeyTable:
             self._slots = np.full(largest + 2, -1, np.int32)
             self._slots[held] = members
         else:
-            room = len(members) * (8 if len(members) < _CACHED_KEYS else 2)
-            self._slots = np.full(1 << room.bit_length(), -1, np.int32)
-            _fill_slots(self._keys, frozen(members, np.int64), self._slots)
+            self._slots = slots_of(self._keys, members)
 
     def find(self, wanted: np.ndarray) -> np.ndarray:
         """Each wanted key's position in `keys`, or -1."""

@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Terms
 from lassoflow.datasets.features.hashing import chain, hash_spans
@@ -37,6 +37,17 @@ _FIRST_POINTS, _ROLES = (np.array(column) for column in zip(*_ROLES_FROM, strict
 _BASIC_ROLES = np.repeat(_ROLES, np.diff(_FIRST_POINTS, append=0x10001)).astype(np.uint8)
 
 
+def word_pattern() -> str:
+    """A regular expression that finds the words which `cut_words` does."""
+    ends = [*(point - 1 for point, _ in _ROLES_FROM[1:]), 0x10FFFF]
+    spans = list(zip(_ROLES_FROM, ends, strict=True))
+    letter, alone = (
+        "".join(f"\\U{first:08x}-\\U{last:08x}" for (first, role), last in spans if role == wanted)
+        for wanted in (_LETTER, _ALONE)
+    )
+    return f"[{letter}]+(?:'[{letter}]+)*|[{alone}]"
+
+
 class Ngrams(Family):
     type: Literal["ngrams"] = "ngrams"
     column: str
@@ -63,7 +74,7 @@ class Ngrams(Family):
         return tokens * (self.longest - self.shortest + 1)
 
     def occurrences(self, cells: Cells) -> Terms:
-        offsets, data = string_buffers(self._strings(cells.column(self.column)))
+        offsets, data = string_buffers(self.strings(cells))
         tokens = cut(offsets, data, self.unit)
         lengths = np.arange(self.shortest, self.longest + 1)
         # One run of keys for each row and length of n-gram.
@@ -83,7 +94,9 @@ class Ngrams(Family):
 
         return Terms(indptr, ngram_keys(tokens, self.shortest, self.longest, indptr), None, name)
 
-    def _strings(self, column: pa.Array) -> pa.Array:
+    def strings(self, cells: Cells) -> pa.Array:
+        """The text or bytes that are cut into n-grams."""
+        column = cells.column(self.column)
         if self.unit == "bytes":
             return pc.binary_slice(as_bytes(column), 0, self.max_bytes)
         text = as_typed_text(column)
@@ -99,7 +112,7 @@ class Tokens(NamedTuple):
     ends: np.ndarray
 
 
-@njit(nogil=True, cache=True, inline="always")
+@kernel(inline="always")
 def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
     """The code point at i in valid UTF-8, and its length."""
     point: Any = np.int64(data[i])
@@ -112,7 +125,7 @@ def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
     return point, length
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tokens) -> None:
     """Leaves the keys unset."""
     indptr, _, starts, ends = out
@@ -146,7 +159,7 @@ def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tok
         indptr[row + 1] = size
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def cut_characters(offsets: np.ndarray, data: np.ndarray, as_bytes: bool, out: Tokens) -> None:
     """A run of white space is one character, unless `as_bytes`."""
     indptr, keys, starts, ends = out
@@ -179,7 +192,7 @@ def cut(offsets: np.ndarray, data: np.ndarray, unit: str) -> Tokens:
     return out
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def ngram_keys(tokens: Tokens, shortest: int, longest: int, indptr: np.ndarray) -> np.ndarray:
     """Each row's n-grams, the shortest first, then in reading order."""
     keys = np.empty(indptr[-1], np.uint64)
@@ -197,7 +210,7 @@ def ngram_keys(tokens: Tokens, shortest: int, longest: int, indptr: np.ndarray) 
     return keys
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def spell(
     data: np.ndarray,
     tokens: Tokens,

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.hashing import hash_spans, hash_strings
 from lassoflow.datasets.numbers import MISSING_CODES, scan_number
 from lassoflow.datasets.strings import (
@@ -68,7 +68,7 @@ def harmless_respellings(values: pa.Array) -> tuple[Respelling, ...]:
     return tuple(found)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _tidy(offsets: np.ndarray, data: np.ndarray, flags: int) -> tuple[np.ndarray, np.ndarray]:
     new_offsets = np.zeros(len(offsets), np.int64)
     # Pages that are never written cost no memory.
@@ -93,7 +93,7 @@ def _tidy(offsets: np.ndarray, data: np.ndarray, flags: int) -> tuple[np.ndarray
     return new_offsets, text[:size]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _plain_number(
     data: np.ndarray, start: int, end: int, text: np.ndarray, size: int
 ) -> tuple[int, int, int]:
@@ -121,7 +121,7 @@ def _plain_number(
     return size, start, end
 
 
-@njit(nogil=True, cache=True, inline="always")
+@kernel(inline="always")
 def _end_of_integer(data: np.ndarray, start: int, end: int) -> int:
     """Where the point is in the likes of `12.00`; `end` for anything else."""
     point = end - 1
@@ -135,7 +135,7 @@ def _end_of_integer(data: np.ndarray, start: int, end: int) -> int:
     return point
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _maybe_untidy(offsets: np.ndarray, data: np.ndarray) -> np.ndarray:
     """The cells that `_tidy` might change."""
     found = np.zeros(len(offsets) - 1, np.bool_)

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import shown
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import finite_number, read_plain_numbers
 from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
 from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
@@ -137,14 +138,14 @@ def is_blank(byte: np.int64) -> np.bool_:
     return (byte == SPACE) | (byte == TAB)
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def skip_blanks(text: np.ndarray, position: int) -> int:
     while is_blank(byte_at(text, position)):
         position += 1
     return position
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def end_of_line(text: np.ndarray, position: int) -> int:
     while byte_at(text, position) != NEWLINE:
         position += 1

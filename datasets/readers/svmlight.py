@@ -11,6 +11,7 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import InputError, shown
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import is_digit, scan_number
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.lines import Chunk, TextFile
@@ -100,7 +101,7 @@ def _describe(chunk: Chunk, row: np.ndarray) -> str:
     return f"expected id:value with a whole id from 0 up, found {shown(token)}"
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def parse_lines(
     text: np.ndarray, weighted: bool, rows: np.ndarray, ids: np.ndarray, values: np.ndarray
 ) -> int:
@@ -141,7 +142,7 @@ def _ends_token(byte: np.int64) -> np.bool_:
     return is_blank(byte) | _ends_row(byte)
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _parse_pairs(
     text: np.ndarray, position: int, ids: np.ndarray, values: np.ndarray, first: int
 ) -> tuple[Fault, int, int]:
@@ -166,7 +167,7 @@ def _parse_pairs(
     return fault, position, end
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _scan_id(text: np.ndarray, position: int) -> tuple[np.uint64, int]:
     """Stops at the digit that would take the id past 64 bits."""
     feature = np.uint64(0)
@@ -181,7 +182,7 @@ def _scan_id(text: np.ndarray, position: int) -> tuple[np.uint64, int]:
     return feature, position
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _skip_query_id(text: np.ndarray, position: int) -> int:
     for offset, letter in enumerate((_Q, _I, _D, COLON)):
         if byte_at(text, position + offset) | 32 != letter:
@@ -191,7 +192,7 @@ def _skip_query_id(text: np.ndarray, position: int) -> int:
     return skip_blanks(text, position)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _sort_distinct(ids: np.ndarray, values: np.ndarray) -> bool:
     """Heapsort the pairs by id, in place, and tell whether the ids all differ."""
     size = len(ids)

@@ -12,8 +12,8 @@ from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
-from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.readers.layout import Dialect
 from lassoflow.datasets.readers.lines import Chunk
 from lassoflow.datasets.strings import NEWLINE, SPACE, TAB, byte_at
@@ -126,7 +126,7 @@ def tokenize(chunk: Chunk, dialect: Dialect) -> Tokenized:
     )
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _split(
     text: np.ndarray,
     delimiter: int,
@@ -180,14 +180,14 @@ def _split(
         n_rows, line = n_rows + 1, line + 1
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _skip_padding(text: np.ndarray, position: int, delimiter: int) -> int:
     while byte_at(text, position) == SPACE or byte_at(text, position) == TAB != delimiter:
         position += 1
     return position
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _copy_quoted(
     text: np.ndarray, position: int, delimiter: int, escapes: bool, content: np.ndarray, size: int
 ) -> tuple[Quoting, int, int, int]:
@@ -214,7 +214,7 @@ def _copy_quoted(
     return Quoting.UNCLOSED, position, size, breaks
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _transpose(
     content: np.ndarray,
     offsets: np.ndarray,
@@ -235,7 +235,7 @@ def _transpose(
             column_offsets[column, row + 1] = size
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _bytes_in(content: np.ndarray) -> np.ndarray:
     present = np.zeros(256, np.bool_)
     for byte in content:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import InputError, shown
+from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import scan_number
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.layout import Layout
@@ -122,7 +123,7 @@ def _describe(chunk: Chunk, row: np.ndarray) -> str:
     return value_problem(token)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def parse_lines(
     text: np.ndarray,
     rows: np.ndarray,
@@ -177,7 +178,7 @@ def _hashed(state: np.uint64, byte: np.int64) -> np.uint64:
     return (state ^ np.uint64(byte)) * _FNV_PRIME
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _scan_head(text: np.ndarray, position: int) -> tuple[int, int]:
     """Where the head ends, and the first bar. A tag touches the bar or starts with `'`."""
     head_end = position
@@ -191,7 +192,7 @@ def _scan_head(text: np.ndarray, position: int) -> tuple[int, int]:
     return head_end, position
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _parse_features(
     text: np.ndarray,
     position: int,
@@ -256,7 +257,7 @@ def _parse_features(
     return fault, position, end
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _append(names: np.ndarray, size: int, text: np.ndarray, start: int, end: int) -> int:
     while start < end:
         names[np.uint64(size)] = text[np.uint64(start)]
@@ -264,7 +265,7 @@ def _append(names: np.ndarray, size: int, text: np.ndarray, start: int, end: int
     return size
 
 
-@njit(nogil=True, cache=True, forceinline=True)
+@kernel(forceinline=True)
 def _find_slot(slots: np.ndarray, ids: np.ndarray, feature: np.uint64, first: int) -> np.uint64:
     """Linear probing. An entry below `first` is an earlier row's, so its slot is free."""
     mask = np.uint64(len(slots) - 1)
@@ -274,7 +275,7 @@ def _find_slot(slots: np.ndarray, ids: np.ndarray, feature: np.uint64, first: in
     return slot
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _forget(slots: np.ndarray, ids: np.ndarray, first: int, end: int) -> None:
     """Free a faulty row's slots, last first so that each is still found."""
     for at in range(end - 1, first - 1, -1):

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import scipy.sparse as sp
-from numba import njit
 from scipy.special import expit
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import OnlineConfig
 from lassoflow.core.errors import InputError
+from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features.cells import even_slices
@@ -96,7 +96,7 @@ class FeatureNamer:
         np.bitwise_or.at(self._named, columns >> 3, (1 << (columns & 7)).astype(np.uint8))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _unnamed(buckets: np.ndarray, named: np.ndarray) -> np.ndarray:
     places, count = np.empty(len(buckets), np.int64), np.uint64(0)
     for place, bucket in enumerate(buckets):

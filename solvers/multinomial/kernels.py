@@ -8,12 +8,11 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from lassoflow.core.kernels import kernel
 
 # Sums may be reordered so that they vectorise; infinities and NaN keep their meaning.
-kernel = njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"}
-)
+vectorised = kernel(error_model="numpy", fastmath={"reassoc", "contract", "arcp", "nsz"})
 
 SERIES_RANGE = 0.25  # up to here, ten terms give expm1 to float64 precision
 SUFFICIENT_DECREASE = 0.25  # of what the step's quadratic model promises
@@ -41,13 +40,13 @@ class Strengths(NamedTuple):
     l2: float
 
 
-@kernel
+@vectorised
 def _prox(point: float, metric: float, strengths: Strengths) -> float:
     size = max(abs(point) * metric - strengths.l1, 0.0) / (metric + strengths.l2)
     return math.copysign(size, point) if metric * size * size > 2 * strengths.l0 else 0.0
 
 
-@kernel
+@vectorised
 def _penalty_change(old: float, new: float, strengths: Strengths) -> float:
     return (
         strengths.l0 * (int(new != 0) - int(old != 0))
@@ -56,7 +55,7 @@ def _penalty_change(old: float, new: float, strengths: Strengths) -> float:
     )
 
 
-@kernel
+@vectorised
 def _grow(
     step: float, reach: float, x: np.ndarray, p: np.ndarray, factor: np.ndarray, rise: np.ndarray
 ) -> None:
@@ -74,7 +73,7 @@ def _grow(
         rise[t] += p[t] * expm1
 
 
-@kernel
+@vectorised
 def _log_rise(rise: np.ndarray, s: np.ndarray, reach: float) -> float:
     """An upper bound on Σ s·log(1 + rise), tight enough to judge a step."""
     total = 0.0
@@ -88,7 +87,7 @@ def _log_rise(rise: np.ndarray, s: np.ndarray, reach: float) -> float:
     return total
 
 
-@kernel
+@vectorised
 def _renormalise(odds: np.ndarray, scales: np.ndarray, rows: np.ndarray, rise: np.ndarray) -> None:
     for t in range(len(rows)):
         i = rows[t]
@@ -102,7 +101,7 @@ def _renormalise(odds: np.ndarray, scales: np.ndarray, rows: np.ndarray, rise: n
             scales[i] = 1.0
 
 
-@kernel
+@vectorised
 def sweep(
     columns: Columns,
     keys: np.ndarray,
@@ -181,7 +180,7 @@ def sweep(
             _renormalise(odds, scales, rows, rise)
 
 
-@kernel
+@vectorised
 def add_margins(columns: Columns, keys: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     """Add the weights' scores to `out`, of shape (K, rows)."""
     for at in range(len(keys)):
@@ -195,7 +194,7 @@ def add_margins(columns: Columns, keys: np.ndarray, weights: np.ndarray, out: np
                 scores[rows[t]] += weight * x[t]
 
 
-@kernel
+@vectorised
 def column_sums(columns: Columns, keys: np.ndarray, terms: np.ndarray, squared: bool) -> np.ndarray:
     """For each key, Σ x·terms[class] over its column, or Σ x²·terms[class]."""
     out = np.empty(len(keys))
@@ -210,7 +209,7 @@ def column_sums(columns: Columns, keys: np.ndarray, terms: np.ndarray, squared: 
     return out
 
 
-@kernel
+@vectorised
 def class_sums(columns: Columns, keys: np.ndarray, n_classes: int) -> np.ndarray:
     """For each key, Σ s·x over the rows of its class: the constant part of the gradient."""
     out, sums, summed = np.empty(len(keys)), np.empty(n_classes), -1
@@ -226,7 +225,7 @@ def class_sums(columns: Columns, keys: np.ndarray, n_classes: int) -> np.ndarray
     return out
 
 
-@kernel
+@vectorised
 def steep_weights(
     columns: Columns, features: np.ndarray, thresholds: np.ndarray, residuals: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lassoflow.solvers.multinomial import kernels
-from lassoflow.solvers.multinomial.kernels import Columns, Strengths, kernel
+from lassoflow.solvers.multinomial.kernels import Columns, Strengths, vectorised
 from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
 
 ROUNDING = 1e-14  # of the objective; gradients still improve by steps that it cannot resolve
@@ -197,7 +197,7 @@ class NewtonSystem:
         return kernels.column_sums(self._columns, self._keys, scores, False) + self._ridge * vector
 
 
-@kernel
+@vectorised
 def _heavy_entries(
     columns: Columns, keys: np.ndarray, variances: np.ndarray, floors: np.ndarray, room: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

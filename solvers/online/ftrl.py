@@ -12,8 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.loss import loss_and_error
-from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead, kernel
+from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead
 from lassoflow.solvers.rows.csr import CsrBlock
 
 
@@ -174,12 +175,12 @@ class FTRLState(OnlineState):
         return {**super()._small_arrays(), "steps": self.steps}
 
 
-@kernel
+@kernel(error_model="numpy")
 def _weight(z: float, l1: float, stiffness: float) -> float:
     return (min(max(z, -l1), l1) - z) / stiffness if stiffness > 0 else 0.0
 
 
-@kernel
+@kernel(error_model="numpy")
 def _outside_band(table: np.ndarray, features: np.ndarray, l1s: np.ndarray) -> np.ndarray:
     outside = np.zeros(len(features), np.bool_)
     for t in range(len(features)):
@@ -189,7 +190,7 @@ def _outside_band(table: np.ndarray, features: np.ndarray, l1s: np.ndarray) -> n
     return outside
 
 
-@kernel
+@kernel(error_model="numpy")
 def _learn(
     rows: Rows,
     alpha: float,

@@ -13,8 +13,9 @@ from typing import Any, Self
 import numpy as np
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.loss import loss_and_error
-from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead, kernel
+from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead
 from lassoflow.solvers.rows.csr import CsrBlock
 
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}  # the power of 1/t
@@ -102,12 +103,12 @@ class LazyState(OnlineState):
         return {**super()._small_arrays(), "clock": self.clock}
 
 
-@kernel
+@kernel(error_model="numpy")
 def _beyond(stored: float, shrinkage: float) -> float:
     return stored - min(max(stored, -shrinkage), shrinkage)
 
 
-@kernel
+@kernel(error_model="numpy")
 def _learn(
     rows: Rows,
     fobos: bool,

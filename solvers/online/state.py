@@ -9,17 +9,15 @@ from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
 
 from lassoflow.core.errors import InputError, check_version
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.csr import LARGEST_VALUE, CsrBlock, frozen
 from lassoflow.solvers.rows.kernels.simd import prefetch
 from lassoflow.solvers.validation import as_csr, as_one_row, check_sample_weight
 
 FORMAT_VERSION = 1
 AHEAD = 64  # entries between asking for a feature's state and using it
-
-kernel = njit(nogil=True, cache=True, error_model="numpy")
 
 
 class Rows(NamedTuple):
@@ -205,13 +203,13 @@ def check_rate(name: str, value: Any, *, positive: bool = False) -> None:
         raise InputError(f"{name} must be a finite number, {bound}, not {value!r}")
 
 
-@kernel
+@kernel(error_model="numpy")
 def fetch_ahead(table: np.ndarray, indices: np.ndarray, at: int, entry_size: int) -> None:
     """Start to load the table entry that will be needed a little after indices[at]."""
     prefetch(table, indices[min(at + AHEAD, len(indices) - 1)] * entry_size)
 
 
-@kernel
+@kernel(error_model="numpy")
 def _any_in_row(table: np.ndarray) -> np.ndarray:
     """numpy's `any` is slow along a short axis."""
     found = np.zeros(len(table), np.bool_)
@@ -221,7 +219,7 @@ def _any_in_row(table: np.ndarray) -> np.ndarray:
     return found
 
 
-@kernel
+@kernel(error_model="numpy")
 def _count_wild(values: np.ndarray) -> int:
     count = 0
     for t in range(len(values)):

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 from numba import njit, uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.executor import Map, over_ranges
 from lassoflow.solvers.rows.kernels.simd import prefetch
 
@@ -110,7 +111,7 @@ def _mix(bits: np.uint64) -> np.uint64:
     return bits ^ (bits >> uint64(31))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_absolute_sums(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -125,7 +126,7 @@ def add_absolute_sums(
             sums[uint64(indices[k])] += weight if values is None else weight * abs(values[k])
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_column_sums(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -162,7 +163,7 @@ def add_column_sums(
             sums[j, 7] += fourth * x
 
 
-@njit(nogil=True, cache=True, error_model="numpy")
+@kernel(error_model="numpy")
 def _unpack(
     sums: np.ndarray,
     total_weight: float,
@@ -185,7 +186,7 @@ def _unpack(
         signatures[first + j] = signature
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _cheapest_copies(signatures: np.ndarray, cost: np.ndarray) -> np.ndarray:
     size = 2
     while size < 2 * len(signatures):

@@ -56,8 +56,8 @@ def fused_pass(
     folded = np.zeros(frequent.shape)
     sums = np.zeros((2, STRIDE))
     for block in blocks:
-        for kernel in _kernels(block, len(lanes)):
-            kernel(W, out, sums, curvature, lanes)
+        for run in _kernels(block, len(lanes)):
+            run(W, out, sums, curvature, lanes)
             folded += frequent
             frequent.fill(0)
     frequent[:] = folded

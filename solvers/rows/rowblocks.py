@@ -9,8 +9,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 import scipy.sparse as sp
-from numba import njit
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.penalty import Penalty
@@ -183,7 +183,7 @@ class RowBlocks:
         )
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _append(indptr: np.ndarray, entries: np.ndarray, ends: np.ndarray, out: np.ndarray) -> None:
     for column, end in enumerate(ends):
         for k in range(indptr[column + 1] - indptr[column]):

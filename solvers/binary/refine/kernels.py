@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit, uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.kernels.simd import REORDER
 
 _OVER_RELAXATION = 1.5
@@ -42,7 +43,7 @@ def _dot(
     return total
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _value(values: np.ndarray | None, k: int) -> float:
     return 1.0 if values is None else np.float64(values[k])
 
@@ -61,7 +62,7 @@ def _move(
         slopes[rows[k]] += step * _value(values, k) * curvatures[rows[k]]
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def column_dots(
     indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
 ) -> np.ndarray:
@@ -72,7 +73,7 @@ def column_dots(
     return out
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def column_moments(
     indptr: np.ndarray, rows: np.ndarray, values: np.ndarray | None, by_row: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -88,7 +89,7 @@ def column_moments(
     return firsts, seconds
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def add_product(
     indptr: np.ndarray,
     rows: np.ndarray,
@@ -103,7 +104,7 @@ def add_product(
                 out[rows[k]] += weight * _value(values, k)
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def descent_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,
@@ -138,7 +139,7 @@ def descent_sweep(
     return shift, decrease, agreement
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def extrapolate(current: np.ndarray, last: np.ndarray, momentum: float) -> None:
     """Carry `current` on in its direction from `last`, which becomes the old `current`."""
     for i, value in enumerate(current):
@@ -146,7 +147,7 @@ def extrapolate(current: np.ndarray, last: np.ndarray, momentum: float) -> None:
         last[i] = value
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def repair_sweep(
     indptr: np.ndarray,
     rows: np.ndarray,

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numba import float32, njit, uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.executor import Map, over_ranges, serial_map
 from lassoflow.solvers.rows.kernels.simd import REORDER
 from lassoflow.solvers.rows.packed import WIDTHS
@@ -26,7 +27,7 @@ def _subgradient(weight: float, gradient: float, l1: float) -> float:
     return gradient - min(max(gradient, -l1), l1)
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def subgradient(
     weights: np.ndarray, gradient: np.ndarray, l1: np.ndarray
 ) -> tuple[np.ndarray, float]:
@@ -38,7 +39,7 @@ def subgradient(
     return slope, residual
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def take_step(
     weights: np.ndarray,
     slope: np.ndarray,
@@ -62,7 +63,7 @@ def take_step(
     return predicted
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def penalty_and_shift(
     weights: np.ndarray, l1: np.ndarray, l2: np.ndarray, means: np.ndarray
 ) -> tuple[float, float]:
@@ -75,7 +76,7 @@ def penalty_and_shift(
     return penalty, shift
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def smooth_gradient(
     gradient: np.ndarray, weights: np.ndarray, l2: np.ndarray, means: np.ndarray
 ) -> None:
@@ -85,7 +86,7 @@ def smooth_gradient(
         gradient[j] += l2[j] * weights[j] - means[j] * by_intercept
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def steep_features(
     G: np.ndarray, means: np.ndarray, factors: np.ndarray, bounds: np.ndarray, start: int, stop: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +103,7 @@ def steep_features(
     return features[:count], lanes[:count]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def join_steep(
     members: np.ndarray, weights: np.ndarray, steep: np.ndarray, lanes: np.ndarray, column: int
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -122,7 +123,7 @@ def join_steep(
     return joined[:count].copy(), source[:count]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def regroup(table: np.ndarray, source: np.ndarray) -> np.ndarray:
     """table[:, source], with zeros where the source is −1."""
     out = np.empty((len(table), len(source)), np.float32)
@@ -133,7 +134,7 @@ def regroup(table: np.ndarray, source: np.ndarray) -> np.ndarray:
     return out
 
 
-@njit(nogil=True, cache=True, fastmath=REORDER)
+@kernel(fastmath=REORDER)
 def recentre(
     shift: np.ndarray,
     weights: np.ndarray,
@@ -151,7 +152,7 @@ def recentre(
         point[-1] += moved
 
 
-@njit(nogil=True, cache=True, error_model="numpy", fastmath=REORDER)
+@kernel(error_model="numpy", fastmath=REORDER)
 def lbfgs_direction(
     weights: np.ndarray,
     slope: np.ndarray,
@@ -341,7 +342,7 @@ def _exchange_all(
     over_ranges(run, len(matrix), lambda start, stop: _exchange(*arguments, start, stop))
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _exchange(
     matrix: np.ndarray,
     slots: tuple[np.ndarray, ...],

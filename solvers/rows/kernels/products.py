@@ -4,14 +4,15 @@
 """
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.kernels.simd import prefetch
 
 _AHEAD = 48
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def copy_columns(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -40,7 +41,7 @@ def copy_columns(
         new_indptr[row + 1] = end
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def transpose_columns(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -66,7 +67,7 @@ def transpose_columns(
                 ends[uint64(column)] += 1
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def count_columns(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -81,7 +82,7 @@ def count_columns(
                 counts[position[uint64(indices[k])]] += 1
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_correlations(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -96,7 +97,7 @@ def add_correlations(
             out[uint64(indices[k])] += factor if values is None else factor * values[k]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def add_margins(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.loss import STRIDE, apply_logistic
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.simd import load, prefetch, splat, store
@@ -47,7 +48,7 @@ class SparseRows:
             yield piece
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def pass_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -150,7 +151,7 @@ class DenseRows:
         return DenseRows(position[self.columns[kept]], values, self.signed_weights)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def pass_dense_rows(
     columns: np.ndarray,
     rows: np.ndarray,

@@ -9,8 +9,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numba import njit, uint64
+from numba import uint64
 
+from lassoflow.core.kernels import kernel
 from lassoflow.solvers.loss import apply_logistic
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.row_major import SparseRows
@@ -121,7 +122,7 @@ def _build_tile(
     return len(keys), _close_runs(runs[: len(keys)], counts, rows, values)
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Count each column's entries. Returns keys that sort the columns into their runs' order."""
     keys = np.empty(min(len(indices), len(counts)) + 1, np.int64)
@@ -138,7 +139,7 @@ def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return keys[:n_runs]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _place_runs(keys: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
     """Fill `runs`, and replace each count by its run's start."""
     start = 0
@@ -149,7 +150,7 @@ def _place_runs(keys: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
         counts[column], start = start, stop
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _transpose(
     indptr: np.ndarray,
     indices: np.ndarray,
@@ -174,7 +175,7 @@ def _transpose(
                 new_values[at] = values[k]
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _close_runs(
     runs: np.ndarray, counts: np.ndarray, rows: np.ndarray, values: np.ndarray | None
 ) -> int:
@@ -189,7 +190,7 @@ def _close_runs(
     return n_singles
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def _keep_runs(
     runs: np.ndarray, position: np.ndarray, firsts: np.ndarray, kept: np.ndarray
 ) -> None:
@@ -204,7 +205,7 @@ def _keep_runs(
             firsts[tile, mark] = n_kept
 
 
-@njit(nogil=True, cache=True)
+@kernel()
 def pass_tiles(
     firsts: np.ndarray,
     runs: np.ndarray,
