@@ -43,9 +43,10 @@ class Grams(NamedTuple):
     words: np.ndarray
     entries: np.ndarray
 
-    @property
-    def filter_bits(self) -> int:
-        return min(max(len(self.words).bit_length() + _SPARE_BITS, _FEWEST_BITS), _MOST_BITS)
+
+def filter_bits(n_grams: int) -> int:
+    """The size of a filter that few other n-grams pass, and that still fits a processor's cache."""
+    return min(max(n_grams.bit_length() + _SPARE_BITS, _FEWEST_BITS), _MOST_BITS)
 
 
 def grams_named(names: list[str], keys: np.ndarray, entries: np.ndarray) -> list[Grams] | None:
@@ -73,9 +74,9 @@ class Scanner:
         self._slots = slots_of(self._words, np.arange(len(grams.words)))
         # Its low zeros push the older bytes of a word out of the product.
         self._factor = GOLDEN << np.uint64(64 - 8 * grams.length)
-        self._shift = np.uint64(64 - grams.filter_bits)
+        self._shift = np.uint64(64 - (bits := filter_bits(len(grams.words))))
         places = (grams.words * self._factor >> self._shift).astype(np.int64)
-        sharing = np.bincount(places, minlength=1 << grams.filter_bits)
+        sharing = np.bincount(places, minlength=1 << bits)
         self._filter = np.minimum(sharing, _SHARED).astype(np.uint8)
 
     def rows(self, cells: Cells) -> CsrRows:

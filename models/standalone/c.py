@@ -1,0 +1,181 @@
+"""Writes a model as one C file: its description as constants, amid the files of `c_runtime`."""
+
+import re
+import textwrap
+from collections import deque
+from collections.abc import Iterable, Sequence
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.hashing import GOLDEN
+from lassoflow.datasets.features.scanning import filter_bits
+from lassoflow.models.standalone.letters import letters_for
+from lassoflow.models.standalone.runtime import Description, as_text, text_key
+
+TREES_AT_ONCE = 8
+_WIDTH = 100
+
+
+def c_source(description: Description, names: Sequence[str]) -> str:
+    """`names` are the features'. A model whose one column is bytes also gets a `main`."""
+    families = description["families"]
+    for family in families:
+        if family["type"] == "ngrams" and family["unit"] != "bytes":
+            raise InputError(
+                f"C cannot cut column {family['column']!r} into {family['unit']}, as this model "
+                "does; export it as Python"
+            )
+    is_hashed = any(family["hashing"] or family["buckets"] for family in families)
+    has_categories = description["fields"] or any("ignored" in family for family in families)
+    constants = _Constants(description)
+    constants.add_letters(None if is_hashed and has_categories else names if has_categories else [])
+    parts = [_runtime("interface.h"), "#ifndef LASSOFLOW_DECLARATIONS_ONLY"]
+    parts += [_runtime("description.h"), "/* The model */", *constants.lines]
+    parts += [_runtime("cells.c"), _runtime("scoring.c")]
+    if len(description["columns"]) == 1 and all("max_bytes" in family for family in families):
+        most = max(family["max_bytes"] or np.inf for family in families)
+        parts += [f"#define MOST_BYTES ((size_t){0 if most == np.inf else most})"]
+        parts += [_runtime("scanner.c")]
+    return "\n\n".join([*parts, "#endif\n"])
+
+
+def _runtime(name: str) -> str:
+    return files(__package__).joinpath("c_runtime", name).read_text(encoding="utf-8").rstrip()
+
+
+class _Constants:
+    """The lines of C that define a description."""
+
+    def __init__(self, model: Description) -> None:
+        self.lines: list[str] = []
+        self._columns = {name: at for at, name in enumerate(model["columns"])}
+        self._tables = [self._table(table) for table in model["tables"]]
+        self._sizes = [len(table["keys"]) for table in model["tables"]]
+        for kind in "columns", "classes":
+            texts = ",\n    ".join([*(_string(as_text(text)) for text in model[kind]), "NULL"])
+            self.lines.append(
+                f"const int lassoflow_n_{kind} = {len(model[kind])};\n"
+                f"const char *const lassoflow_{kind}[] = {{\n    {texts}}};"
+            )
+        numbers = [_struct(n | {"column": self._columns[n["column"]]}) for n in model["numbers"]]
+        self._counted("number_reading", "NUMBERS", numbers)
+        self._counted("field", "FIELDS", [*map(self._field, model["fields"])])
+        self._counted("family", "FAMILIES", [*map(self._family, model["families"])])
+        weights = np.array(model["weights"])
+        self._array("double", weights.T.ravel().tolist(), "WEIGHTS")
+        self._array("double", model["intercepts"], "INTERCEPTS")
+        n_features = 1 + max((f for t in model["tables"] for f in t["features"]), default=0)
+        self._add_trees(model["trees"] or {}, n_features, len(weights))
+        self.lines += [
+            f"enum {{ N_MARGINS = {len(weights)}, N_WEIGHTED = {weights.shape[1]}, "
+            f"N_FEATURES = {n_features}, IS_SPARSE = {model['rows'] != 'table':d} }};\n"
+            f"static const double THRESHOLD = {model['threshold']!r};"
+        ]
+
+    def add_letters(self, texts: Iterable[str] | None) -> None:
+        composed, lowered = letters_for(texts)
+        pairs = {ord(pair[0]) << 32 | ord(pair[1]): to for pair, to in composed.items()}
+        pairs |= {ord(capital): small for capital, small in lowered.items()}
+        items = [f"{{{key:#x},{ord(pairs[key]):#x}}}" for key in sorted(pairs)]
+        self._counted("letter", "LETTERS", items)
+
+    def _array(self, kind: str, items: Sequence[Any], name: str = "") -> str:
+        """Defines it, and returns its name. C has no empty arrays."""
+        name = name or f"PART_{len(self.lines)}"
+        nothing = "0" if kind in ("double", "float", "int", "int32_t") else "{0}"
+        text = ", ".join(map(str, items)) or nothing
+        wrapped = textwrap.wrap(text, _WIDTH - 4, break_long_words=False, break_on_hyphens=False)
+        self.lines.append("\n    ".join([f"static const {kind} {name}[] = {{", *wrapped]) + "};")
+        return name
+
+    def _counted(self, kind: str, name: str, items: Sequence[str]) -> None:
+        self._array(kind, items, name)
+        self.lines[-1] += f"\nenum {{ N_{name} = {len(items)} }};"
+
+    def _table(self, table: Description) -> str:
+        keys = table["keys"]
+        bits = len(keys).bit_length() + 1
+        slots = [0] * (1 << bits)
+        starts = np.array(keys, np.uint64) * GOLDEN >> np.uint64(64 - bits)
+        for position, at in enumerate(starts.tolist(), 1):
+            while slots[at]:
+                at = (at + 1) % len(slots)
+            slots[at] = position
+        columns = zip(keys, table["features"], table["idf"] or [1.0] * len(keys), strict=True)
+        entries = self._array("entry", [f"{{{key:#x},{f},{idf!r}f}}" for key, f, idf in columns])
+        return f"{{{entries}, {self._array('int32_t', slots)}, {len(keys)}, {bits}}}"
+
+    def _reading(self, part: Description) -> dict[str, Any]:
+        """The members that fields and families share."""
+        edges = part.get("edges")
+        return {
+            "column": self._columns.get(part.get("column")),
+            "ignored": " | ".join(part.get("ignored", ())).upper(),
+            "number": part.get("number"),
+            "edges": edges and self._array("double", edges),
+            "n_edges": edges and len(edges),
+        }
+
+    def _field(self, field: Description) -> str:
+        members = {"type": field.get("part", field["type"]).upper(), **self._reading(field)}
+        if field["type"] == "bin":
+            keys = [hex(text_key(label)) for label in [*field["labels"], ""]]
+            members["keys"] = self._array("uint64_t", keys)
+        return _struct(members | {"has_zone": (z := field.get("zone")) is not None, "zone": z})
+
+    def _family(self, family: Description) -> str:
+        members = {name: family[name].upper() for name in ("type", "weighting")}
+        members |= {"table": self._tables[family["table"]], **self._reading(family)}
+        for name in "hashing", "buckets":
+            members[name] = family[name] and "{{{salt:#x}, {bits}}}".format(**family[name])
+        plain = "normalize scaled logarithmic skip_zeros stepped center scale"
+        members |= {n: family.get(n) for n in [*plain.split(), "shortest", "longest", "max_bytes"]}
+        if fields := family.get("fields"):
+            members |= {"fields": self._array("int", fields), "n_fields": len(fields)}
+        if length := family.get("length"):
+            bits = filter_bits(self._sizes[family["table"]])
+            members |= {"shortest": length, "longest": length, "filter_bits": bits}
+        return _struct(members)
+
+    def _add_trees(self, trees: Description, n_features: int, n_margins: int) -> None:
+        """Breadth first, so that a node's children stand together. Empty trees fill a group."""
+        spare = -len(trees.get("roots", ())) % TREES_AT_ONCE
+        nodes: list[str] = []
+        roots, depths = [], []
+        for tree in trees.get("roots", []) + [0.0] * spare:
+            roots.append(len(nodes))
+            waiting = deque([(tree, 0)])
+            while waiting:
+                node, depth = waiting.popleft()
+                if not isinstance(node, list):
+                    nodes.append(f"{{{n_features},{node!r}f,0,{len(nodes)}}}")
+                    continue
+                feature, threshold, below, others, absent_is_below = node
+                first = len(nodes) + 1 + len(waiting)
+                nodes.append(f"{{{feature},{threshold!r}f,{first},{first + 1 - absent_is_below}}}")
+                waiting += [(below, depth + 1), (others, depth + 1)]
+            depths.append(depth)
+        self._array("node", nodes, "NODES")
+        self._array("int32_t", roots or [0] * TREES_AT_ONCE, "ROOTS")
+        self._array("int", np.reshape(depths, (-1, TREES_AT_ONCE)).max(axis=1).tolist(), "DEPTHS")
+        self._array("int", trees.get("outputs", [0] * TREES_AT_ONCE) + [0] * spare, "OUTPUTS")
+        self._array("float", [f"{v!r}f" for v in trees.get("base") or [0.0] * n_margins], "BASE")
+        self.lines.append(
+            f"enum {{ N_TREES = {len(roots)}, TREES_AT_ONCE = {TREES_AT_ONCE} }};\n"
+            f"static const double LINEAR_SHARE = {trees.get('linear_share', 0.0)!r};"
+        )
+
+
+def _struct(members: dict[str, Any]) -> str:
+    """Members that are left out are zero."""
+    own = (f".{name}={1 if value is True else value}" for name, value in members.items() if value)
+    return f"{{{', '.join(own) or 0}}}"
+
+
+def _string(text: str) -> str:
+    """A literal in which no character can end the string, or start a comment or a trigraph."""
+    escaped = re.sub(rb"[^\w .-]", lambda found: b"\\%03o" % found[0][0], text.encode())
+    return f'"{escaped.decode()}"'

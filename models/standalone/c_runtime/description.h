@@ -1,0 +1,44 @@
+/* The types in which the model's description is written. */
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { CASE = 1, NUMBER = 2, MISSING = 4, BOOLEAN = 8 }; /* respellings that may be ignored */
+enum { TEXT, BIN, YEAR, MONTH, DAY, WEEKDAY, HOUR, DATE };
+enum { CATEGORIES, QUANTITY, NGRAMS, GRAMS, VECTOR, TAGS, IDS };
+enum { BINARY, COUNT, TFIDF, SUBLINEAR };
+
+typedef struct { int column, lenient, boolean; } number_reading;
+
+typedef struct {
+    int type, column, ignored, has_zone, zone, number, n_edges;
+    const double *edges;
+    const uint64_t *keys; /* of the bins, and last of a missing number */
+} field;
+
+typedef struct { uint64_t key; int32_t feature; float idf; } entry;
+
+/* Open addressing. A slot holds 1 + the position of an entry, or 0. */
+typedef struct { const entry *entries; const int32_t *slots; int size, bits; } table;
+
+typedef struct { uint64_t salt; int bits; } hashing;
+
+typedef struct {
+    int type, weighting, normalize, column, ignored;
+    table table;
+    hashing hashing, buckets;
+    int n_fields, n_edges, number, scaled, logarithmic, skip_zeros, stepped;
+    const int *fields;
+    const double *edges;
+    double center, scale;
+    int shortest, longest, filter_bits;
+    size_t max_bytes; /* 0 for no limit */
+} family;
+
+/* Its children are `below` and the next node. A leaf leads to itself, and holds its value. */
+typedef struct { int32_t feature; float value; int32_t below, absent; } node;
+
+/* Sorted by `from`: a capital, or a letter << 32 | the accent after it. */
+typedef struct { uint64_t from; uint32_t to; } letter;

@@ -1,0 +1,154 @@
+"""Lowers a whole model to lists, numbers and text. docs/exporting.md describes the result."""
+
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from lassoflow.datasets.features.categories import Categories, Field
+from lassoflow.datasets.features.featurizer import Featurizer, FittedFeaturizer, StreamFeaturizer
+from lassoflow.datasets.features.hashing import salt_key
+from lassoflow.datasets.features.items import ItemFeatures
+from lassoflow.datasets.features.ngrams import Ngrams, word_pattern
+from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.features.quantities import NumberColumn, Quantity
+from lassoflow.datasets.features.scanning import Grams
+from lassoflow.datasets.readers.layout import Layout
+from lassoflow.models.standalone.runtime import VERSION, Description
+
+if TYPE_CHECKING:
+    from lassoflow.models.trees import Trees
+
+Part = dict[str, Any]
+
+
+def describe(
+    featurizer: Featurizer,
+    weights: np.ndarray,
+    intercepts: np.ndarray,
+    trees: "Trees | None",
+    layout: Layout,
+    classes: Sequence[Any],
+    threshold: float,
+) -> Description:
+    """The features from `len(weights[0])` on have no weight, and are for the trees alone."""
+    parts = _Parts(featurizer)
+    return {
+        "version": VERSION,
+        "rows": "vw" if layout.format == "vw" else "svmlight" if layout.is_sparse else "table",
+        "classes": list(classes),
+        "threshold": threshold,
+        "trees": trees and trees.described(parts.tree_feature),  # which may add to the parts
+        "columns": [] if layout.is_sparse else list(featurizer.input_columns),
+        "numbers": parts.numbers,
+        "fields": parts.fields,
+        "families": parts.families,
+        "tables": parts.tables,
+        "weights": weights.tolist(),
+        "intercepts": intercepts.tolist(),
+    }
+
+
+class _Parts:
+    """The featurizer's side of a description. Equal readings of a column are listed once."""
+
+    def __init__(self, featurizer: Featurizer) -> None:
+        self.numbers: list[Part] = []
+        self.fields: list[Part] = []
+        self.families: list[Part] = []
+        self.tables: list[Part] = []
+        self._featurizer, self._n_features = featurizer, featurizer.n_features
+        self._places: dict[Any, int] = {}
+        self._tree_features: dict[int, int] = {}
+        self._of_trees: FittedFeaturizer | None = None
+        self._known: dict[tuple[AnyFamily, int], int] = {}
+        if isinstance(featurizer, StreamFeaturizer):
+            table = self._table(featurizer.buckets, np.arange(featurizer.n_features))
+            for family in featurizer.families:
+                buckets = {"salt": int(salt_key(family.title)), "bits": featurizer.bits}
+                self._add(family, table, buckets=buckets)
+        elif isinstance(featurizer, FittedFeaturizer):
+            self._add_fitted(featurizer)
+
+    def _add_fitted(self, featurizer: FittedFeaturizer) -> None:
+        owners, keys, idf = featurizer.vocabulary
+        members = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners)))
+        for family, entries in zip(featurizer.families, members, strict=False):
+            scanners = featurizer.scanners.get(family.title, [])
+            whole = Grams(0, keys[entries], entries)
+            for length, words, own in [s.grams for s in scanners] or [whole]:
+                features = np.where(own < featurizer.n_features, own, -1)
+                table = self._table(words, features, idf[own] if family.uses_idf else None)
+                self._add(family, table, **({"type": "grams", "length": length} if length else {}))
+
+    def tree_feature(self, column: int) -> int:
+        """The feature that a column of the trees' matrix is. A raw number is added on first use."""
+        if not isinstance(self._featurizer, FittedFeaturizer):
+            return column
+        if self._of_trees is None:
+            self._of_trees = self._featurizer.for_trees()
+            own = range(self._featurizer.n_features)
+            self._known = {_entry(self._featurizer, at): at for at in own}
+        if column not in self._tree_features:
+            family, key = entry = _entry(self._of_trees, column)
+            if entry not in self._known:
+                self._known[entry], self._n_features = self._n_features, self._n_features + 1
+                self._add(family, self._table(np.array([key]), np.array([self._known[entry]])))
+            self._tree_features[column] = self._known[entry]
+        return self._tree_features[column]
+
+    def _table(self, keys: np.ndarray, features: np.ndarray, idf: np.ndarray | None = None) -> int:
+        table = {"keys": keys.tolist(), "features": features.tolist()}
+        self.tables.append(table | {"idf": None if idf is None else short_floats(idf)})
+        return len(self.tables) - 1
+
+    def _add(self, family: AnyFamily, table: int, **more: Any) -> None:
+        hashing = family.bits and {"salt": int(salt_key("")), "bits": family.bits}
+        shared = family.model_dump(include={"type", "weighting", "normalize"})
+        shared |= {"table": table, "hashing": hashing, "buckets": None}
+        self.families.append(shared | self._own(family) | more)
+
+    def _own(self, family: AnyFamily) -> Part:
+        match family:
+            case Categories():
+                return {"fields": [self._field(field) for field in family.fields]}
+            case Quantity():
+                own = {"scaled", "center", "scale", "logarithmic", "skip_zeros", "stepped"}
+                number = {"number": self._number(family.column), "edges": [*family.column.edges]}
+                return number | family.model_dump(include=own)
+            case Ngrams():
+                own = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}
+                pattern = word_pattern() if family.unit == "words" else None
+                return family.model_dump(include=own) | {"pattern": pattern}
+            case ItemFeatures():
+                return {"column": family.column, "ignored": list(family.ignored)}
+        return {}
+
+    def _field(self, field: Field) -> int:
+        part: Part = {"type": "text", "column": field.column, "ignored": list(field.ignored)}
+        if field.part:
+            part = {"type": "date", "column": field.column, "part": field.part, "zone": field.zone}
+        elif binned := field.binned:
+            part = {"type": "bin", "number": self._number(binned), "edges": list(binned.edges)}
+            part["labels"] = binned.bin_names()
+        return self._listed(self.fields, part)
+
+    def _number(self, column: NumberColumn) -> int:
+        part = {"column": column.name, "lenient": column.lenient, "boolean": column.boolean}
+        return self._listed(self.numbers, part)
+
+    def _listed(self, parts: list[Part], part: Part) -> int:
+        if (place := self._places.setdefault(json.dumps(part), len(parts))) == len(parts):
+            parts.append(part)
+        return place
+
+
+def _entry(featurizer: FittedFeaturizer, column: int) -> tuple[AnyFamily, int]:
+    vocabulary = featurizer.vocabulary
+    return featurizer.families[vocabulary.family[column]], int(vocabulary.key[column])
+
+
+def short_floats(values: np.ndarray) -> list[float]:
+    """float32 values in the fewest digits that round back to them."""
+    return values.astype(np.float32).astype(str).astype(np.float64).tolist()

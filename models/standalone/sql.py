@@ -1,0 +1,274 @@
+"""Writes a model of a table as one SQL query."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from lassoflow.core.errors import InputError
+from lassoflow.models.standalone.runtime import (
+    LARGEST_VALUE,
+    Description,
+    as_text,
+    category,
+    chain,
+    text_key,
+)
+from lassoflow.models.standalone.sql_cells import (
+    MISSING_CODE,
+    Steps,
+    case,
+    date_code,
+    double,
+    number,
+    text,
+)
+
+OUTPUTS = ("probability", "prediction")
+_TERMS_A_SUM = 40  # databases limit the depth of an expression
+_LARGEST_MARGIN = 700  # PostgreSQL raises an error where EXP overflows
+_MISSING_NAMES = {"(missing)": "", '"(missing)"': "(missing)"}
+# Without the limit, a planner would compute the probability again for each use.
+_QUERY = """\
+-- A lassoflow model. It scores each row of the table or view named input.
+SELECT scored.*{after}
+FROM (
+  SELECT input.*, {columns}
+  FROM input LIMIT 1000000000000000000 OFFSET 0
+) AS scored;
+"""
+
+Texts = tuple[str, ...]
+
+
+def sql_query(description: Description, names: Sequence[str]) -> str:
+    """A SELECT of `input`'s columns, `probability` and `prediction`. `names` are the features'."""
+    _check(description)
+    steps = Steps()
+    margins = [steps.let(double(m)) for m in _Margins(description, names, steps).expressions()]
+    refused = [(_joined([*steps.refusals], " OR "), "NULL")] if steps.refusals else []
+    classes = [_label(label) for label in description["classes"]]
+    if len(margins) == 1:
+        chance = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
+        threshold = number(description["threshold"])
+        label = case(
+            (f"probability > {threshold}", classes[1]), (f"probability <= {threshold}", classes[0])
+        )
+        probability = steps.subquery(case(*refused, otherwise=chance))
+        return _QUERY.format(
+            after=f", {label} AS prediction", columns=f"{probability} AS probability"
+        )
+    top = _largest(margins, steps)
+    total = _joined([f"EXP({_clipped(f'{m} - {top}', _LARGEST_MARGIN)})" for m in margins], " + ")
+    label = case(*refused, *((f"{m} = {top}", c) for m, c in zip(margins, classes, strict=True)))
+    results = zip([case(*refused, otherwise=f"1 / {total}"), label], OUTPUTS, strict=True)
+    columns = ", ".join(f"{steps.subquery(result)} AS {name}" for result, name in results)
+    return _QUERY.format(after="", columns=columns)
+
+
+def _check(model: Description) -> None:
+    def refuse(reason: str) -> InputError:
+        return InputError(f"SQL cannot score this model, since {reason}; export it as Python")
+
+    if model["rows"] != "table":
+        raise refuse("its rows are numbered features, and no table")
+    for family in model["families"]:
+        if family["hashing"] or family["buckets"]:
+            raise refuse("its features are hashed")
+        if family["type"] not in ("categories", "quantity"):
+            kind = "n-grams" if "unit" in family else "lists or maps"
+            raise refuse(f"it reads column {family['column']!r} as {kind}")
+    seen = {name: f"the query's own {name}" for name in OUTPUTS}
+    for name in model["columns"]:
+        if (other := seen.setdefault(name.lower(), repr(name))) != repr(name):
+            raise refuse(f"a database cannot tell column {name!r} from {other}")
+
+
+class _Margins:
+    """The SQL of each feature, and of the sums and trees over them."""
+
+    def __init__(self, model: Description, names: Sequence[str], steps: Steps) -> None:
+        self._model, self._steps = model, steps
+        self._conditions: dict[int, str] = {}  # of the features that are 0 or 1
+        self._values: dict[int, str] = {}  # of the others
+        self._lookups: list[tuple[list[str], dict[Texts, int]]] = []
+        self._sums: list[list[int]] = []
+        crosses, known = [], defaultdict(set)
+        for family in model["families"]:
+            table = model["tables"][family["table"]]
+            features = dict(zip(table["keys"], table["features"], strict=True))
+            if family["type"] == "quantity":
+                self._add_quantity(family, features)
+                continue
+            fields = [model["fields"][at] for at in family["fields"]]
+            found = {self._texts(names[f], key, fields): f for key, f in features.items()}
+            crosses.append((family["fields"], found))
+            for texts, (place, at) in product(found, enumerate(family["fields"])):
+                known[at].add(texts[place])
+        read = {at: self._field(model["fields"][at], texts) for at, texts in known.items()}
+        for places, found in crosses:
+            self._add_cross(places, [read[at] for at in places], found)
+
+    def expressions(self) -> list[str]:
+        """One for two classes, else one for each class."""
+        model = self._model
+        margins = [*map(self._linear, model["weights"], model["intercepts"])]
+        if not (trees := model["trees"]):
+            return margins
+        share = number(trees["linear_share"])
+        sums = [[number(np.float32(base))] for base in trees["base"] or []]
+        sums = sums or [[f"{share} * {self._steps.let(double(margin))}"] for margin in margins]
+        for output, root in zip(trees["outputs"], trees["roots"], strict=True):
+            sums[output].append(self._tree(root))
+        return [_joined(terms, "\n        + ") for terms in sums]
+
+    def _texts(self, name: str, key: int, fields: list[Description]) -> Texts:
+        """A description holds a category's key alone, so its text comes from the feature's name."""
+        for pieces in _splits(name, [self._title(field) for field in fields]):
+            for texts in product(*({piece, _MISSING_NAMES.get(piece, piece)} for piece in pieces)):
+                pairs = zip(texts, fields, strict=True)
+                own = tuple(category(t, f["ignored"]) if "ignored" in f else t for t, f in pairs)
+                if reduce(chain, map(text_key, own)) == key:
+                    return own
+        raise InputError(f"SQL cannot score this model: the name {name!r} does not spell its value")
+
+    def _title(self, field: Description) -> str:
+        if field["type"] == "bin":
+            return self._model["numbers"][field["number"]]["column"]
+        return f"{field['column']}.{field['part']}" if "part" in field else field["column"]
+
+    def _field(self, field: Description, known: set[str]) -> str:
+        if field["type"] == "text":
+            return self._steps.category(field, known)
+        if field["type"] == "date":
+            return self._steps.date_part(field)
+        value = self._steps.number(self._model["numbers"][field["number"]])
+        bins = [(f"{value} < {number(edge)}", str(at)) for at, edge in enumerate(field["edges"])]
+        missing = (f"{value} IS NULL", str(MISSING_CODE))
+        return self._steps.let(case(missing, *bins, otherwise=str(len(bins))))
+
+    def _add_cross(self, places: list[int], values: list[str], found: dict[Texts, int]) -> None:
+        fields = [self._model["fields"][at] for at in places]
+        literals = {tuple(map(_literal, fields, texts)): at for texts, at in found.items()}
+        self._lookups.append((values, literals))
+        for own, feature in literals.items():
+            self._conditions[feature] = " AND ".join(map("{} = {}".format, values, own))
+
+    def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
+        value = self._steps.number(self._model["numbers"][family["number"]])
+        edges = [*map(number, family["edges"])]
+        self._sums.append([*features.values()])
+        for key, feature in features.items():
+            if key == 0:
+                scaled = f"({value} - {number(family['center'])}) / {number(family['scale'])}"
+                is_raw = (family["center"], family["scale"]) == (0, 1)
+                own = _clipped(value if is_raw else scaled, LARGEST_VALUE)
+                self._values[feature] = self._steps.let(f"COALESCE({own}, 0)")
+            elif key == 1:
+                self._conditions[feature] = f"{value} IS NULL"
+            elif family["stepped"]:
+                self._conditions[feature] = f"{value} >= {edges[key - 2]}"
+            else:
+                bounds = [f"{value} >= {edges[key - 3]}"] if key > 2 else []
+                bounds += [f"{value} < {edge}" for edge in edges[key - 2 : key - 1]]
+                bounds += [f"{value} <> 0"] * family["skip_zeros"]
+                self._conditions[feature] = " AND ".join(bounds)
+
+    def _linear(self, weights: list[float], intercept: float) -> str:
+        used = {feature: number(weight) for feature, weight in enumerate(weights) if weight}
+        terms = [number(intercept)]
+        for feature in (at for features in self._sums for at in features if at in used):
+            if feature in self._values:
+                terms.append(f"{used[feature]} * {self._values[feature]}")
+            else:
+                terms.append(case((self._conditions[feature], used[feature]), otherwise="0"))
+        for values, features in self._lookups:
+            if own := {literals: used[at] for literals, at in features.items() if at in used}:
+                terms.append(_lookup(values, own))
+        return _joined(terms, "\n        + ")
+
+    def _tree(self, node: Any) -> str:
+        """Only the shallower child of a node nests, so that deep trees parse."""
+        branches = []
+        while isinstance(node, list):
+            condition, chosen, node = self._split(*node)
+            if _depth(chosen) > _depth(node):
+                condition, chosen, node = f"({condition}) IS NOT TRUE", node, chosen
+            branches.append((condition, self._tree(chosen)))
+        return case(*branches, otherwise=number(np.float32(node)))
+
+    def _split(
+        self, feature: int, threshold: float, below: Any, others: Any, absent_is_below: bool
+    ) -> tuple[str, Any, Any]:
+        """A condition, the child where it holds, and the other. Zero counts as absent."""
+        if feature in self._conditions:
+            absent = below if absent_is_below else others
+            return self._conditions[feature], below if threshold > 1 else others, absent
+        # Trees compare in single precision, so the bound lies halfway to the next such number.
+        value, edge = self._values[feature], np.float32(threshold)
+        bound = (float(edge) + float(np.nextafter(edge, np.float32("-inf")))) / 2
+        condition = f"{value} {'<=' if np.float32(bound) < edge else '<'} {number(bound)}"
+        if absent_is_below != (edge > 0):
+            condition += f" OR {value} = 0" if absent_is_below else f" AND {value} <> 0"
+        return condition, below, others
+
+
+def _splits(name: str, titles: list[str]) -> Iterator[Texts]:
+    """Each way to read `a=x & b=y`, since a value may itself hold such marks."""
+    if not name.startswith(start := f"{titles[0]}="):
+        return
+    rest, mark = name.removeprefix(start), " & " if titles[1:] else " (of "
+    if not titles[1:]:
+        yield (rest,)
+    for at in (at for at in range(len(rest)) if rest.startswith(mark, at)):
+        tails = _splits(rest[at + len(mark) :], titles[1:]) if titles[1:] else [()]
+        yield from ((rest[:at], *tail) for tail in tails)
+
+
+def _literal(field: Description, value: str) -> str:
+    if field["type"] == "bin":
+        return str(field["labels"].index(value) if value else MISSING_CODE)
+    return text(value) if field["type"] == "text" else str(date_code(field["part"], value))
+
+
+def _label(label: Any) -> str:
+    return text(label) if isinstance(label, str) else as_text(label).upper()
+
+
+def _lookup(values: list[str], weights: dict[Texts, str]) -> str:
+    """The weight of the values' combination, or 0."""
+    if not values:
+        return weights[()]
+    by_first: dict[str, dict[Texts, str]] = defaultdict(dict)
+    for (first, *others), weight in weights.items():
+        by_first[first][tuple(others)] = weight
+    branches = (f"WHEN {first} THEN {_lookup(values[1:], own)}" for first, own in by_first.items())
+    return f"CASE {values[0]} {' '.join(branches)} ELSE 0 END"
+
+
+def _depth(node: Any) -> int:
+    return 1 + max(_depth(node[2]), _depth(node[3])) if isinstance(node, list) else 0
+
+
+def _clipped(value: str, limit: float) -> str:
+    low, high = number(-limit), number(limit)
+    return case((f"{value} < {low}", low), (f"{value} > {high}", high), otherwise=value)
+
+
+def _largest(values: list[str], steps: Steps) -> str:
+    """SQLite has no GREATEST."""
+    if len(values) == 1:
+        return values[0]
+    half = len(values) // 2
+    first, second = _largest(values[:half], steps), _largest(values[half:], steps)
+    return steps.let(case((f"{first} > {second}", first), otherwise=second))
+
+
+def _joined(terms: list[str], operator: str) -> str:
+    if len(terms) <= _TERMS_A_SUM:
+        return f"({operator.join(terms)})"
+    starts = range(0, len(terms), _TERMS_A_SUM)
+    return _joined([_joined(terms[at : at + _TERMS_A_SUM], operator) for at in starts], operator)
