@@ -1,7 +1,7 @@
 """The commands that use a saved model: predict, evaluate, transform and export."""
 
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -18,15 +18,28 @@ if TYPE_CHECKING:
     from lassoflow.models import Model
 
 ModelSource = Annotated[str, Argument(metavar="MODEL", help="A model's folder or MLflow URI.")]
-CsvFile = Annotated[Path | None, Option(metavar="FILE", help="Write here, not to standard output.")]
+TableFile = Annotated[
+    Path | None,
+    Option(metavar="FILE", help="Write a .csv, .parquet or .jsonl file, not standard output."),
+]
 Explain = Annotated[
-    int | None, Option(metavar="N", help="Add each row's N largest linear contributions, by name.")
+    int | None, Option(metavar="N", help="Add each row's N largest contributions, by name.")
+]
+Keep = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Copy this column of DATA. May be repeated.")
 ]
 MatrixFile = Annotated[
     Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")
 ]
 ExportAs = Annotated[
-    Literal["liblinear", "onnx", "csv"], Option(metavar="NAME", help="liblinear, onnx or csv.")
+    Literal["python", "c", "sql", "liblinear", "onnx", "csv"],
+    Option(
+        metavar="NAME",
+        help="python, c or sql for the whole model; liblinear, onnx or csv for its weights.",
+    ),
+]
+Check = Annotated[
+    str | None, Option(metavar="DATA", help="Run the export on these rows, and compare its scores.")
 ]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
@@ -38,23 +51,24 @@ Reduced = Annotated[
 def predict(
     model: ModelSource,
     data: DataPath,
-    out: CsvFile = None,
+    out: TableFile = None,
     explain: Explain = None,
     overrides: Overrides = None,
+    keep: Keep = None,
 ) -> None:
-    """Write a prediction and probability for each row, as CSV."""
+    """Write a prediction and probability for each row."""
     from lassoflow.models.output import as_spreadsheet_text
-    from lassoflow.models.predictions import save_predictions, write_predictions
+    from lassoflow.models.predictions import prediction_tables, save_predictions
+    from lassoflow.models.tables import write_csv
 
     loaded = models.load_model(model)
-    if explain and loaded.trees:
-        log.warning("the trees make these predictions; the contributions are the linear model's")
     with _opened(data, overrides) as opened:
         if out is None:
             escape = printable if sys.stdout.isatty() else as_spreadsheet_text
-            write_predictions(loaded, opened.config, sys.stdout, explain, escape)
+            tables = prediction_tables(loaded, opened.config, explain, keep or [])
+            write_csv(tables, sys.stdout, escape)
         else:
-            count = save_predictions(loaded, opened, out, explain=explain)
+            count = save_predictions(loaded, opened, out, explain=explain, keep=keep or [])
             log.info(f"wrote {count:,} predictions to {out}")
 
 
@@ -75,13 +89,26 @@ def transform(
         write_matrix(models.load_model(model), opened, out)
 
 
-def export(model: ModelSource, format: ExportAs, out: ExportFile, reduced: Reduced = False) -> None:
-    """Write the linear model for LIBLINEAR, ONNX or a spreadsheet."""
+def export(
+    model: ModelSource,
+    format: ExportAs,
+    out: ExportFile,
+    reduced: Reduced = False,
+    check: Check = None,
+    overrides: Overrides = None,
+) -> None:
+    """Write the model as Python, C or SQL that stands alone, or its weights for other tools."""
+    from lassoflow.models.export.formats import STANDALONE
+    from lassoflow.models.output import check_output
 
     loaded = models.load_model(model)
-    for note in models.export_model(loaded, format, out, reduced=reduced):
-        log.warning(note)
-    log.info(f"wrote the weights of {loaded.nnz:,} features to {out}")
+    with _opened(check, overrides) if check else nullcontext() as opened:
+        check_output(out, opened)
+        rows = opened and opened.config
+        for note in models.export_model(loaded, format, out, reduced=reduced, check=rows):
+            log.warning(note)
+    what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
+    log.info(f"wrote {what} of {loaded.nnz:,} features to {out}")
 
 
 def write_matrix(model: "Model", data: "Data", out: Path) -> None:

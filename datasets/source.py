@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import xxhash
@@ -18,8 +19,9 @@ from lassoflow.core.redaction import NotFound, redact
 from lassoflow.datasets.demo import DEMO_PATH, demo_file
 from lassoflow.datasets.features.cells import CellError, MissingColumn
 from lassoflow.datasets.readers.copies import Copies
+from lassoflow.datasets.readers.formats import holds_raw_files
 from lassoflow.datasets.readers.layout import Layout
-from lassoflow.datasets.readers.locations import files_at, location_name, would_list
+from lassoflow.datasets.readers.locations import files_at, find_files, location_name, would_list
 from lassoflow.datasets.readers.opening import Source, stored_files, unpacked
 from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
@@ -128,6 +130,19 @@ class Data:
         if split == "train":
             self._layout = source.layout
         return source
+
+    def scored_source(self) -> Source:
+        """`source`, except that a model of raw files is given every file, even a hidden one."""
+        request, usual = self._request("train"), []
+        if self._trained and self._trained.format == "files":
+            with suppress(NoRows):
+                usual = self._stored("train")
+            every = partial(files_at, config=self.config, copies=self._copies, every_file=True)
+            if holds_raw_files(usual, request):
+                files = find_files(self._locations["train"], every)
+                if len(files) > len(usual):
+                    return Source(self.name(), files, request, None)
+        return self.source()
 
     def files(
         self, split: str = "train", is_known: Callable[[DataFile], bool] | None = None

@@ -23,15 +23,18 @@ def score_batch(
     out: str | None = None,
     model: str | None = None,
     overrides: list[str] | None = None,
+    keep: list[str] | None = None,
 ) -> Scores:
     """Score files with the champion. The output appears whole or not at all.
 
     Args:
         config: The training configuration, which names the registered model.
         data: A file, folder, glob or URL, which may hold {date}. Default: data.path.
-        out: The CSV file to write, which may hold {date}. Default: one under the home's scores.
+        out: The .csv, .parquet or .jsonl file to write, which may hold {date}. Default: a CSV
+            file under the home's scores.
         model: A model's folder or MLflow URI, to use instead of the champion.
         overrides: Settings of the form KEY=VALUE, such as registry.name=churn.
+        keep: Columns of the data to copy into the output, such as an id.
 
     Examples:
         >>> score_batch(data="shop.csv", model="model", out="scores.csv").rows
@@ -51,7 +54,7 @@ def score_batch(
     with open_run(settings.model_copy(update={"data": reading.for_scoring()})) as run:
         source = model or champion_version(run, settings.registered_name if is_named else None)
         with tracked_run(run.config, "score-batch") as tracker:
-            scores = score(run, source, target)
+            scores = score(run, source, target, keep or [])
             params = {names.MODEL: scores.model, "out": str(scores.out)}
             tracker.log({names.ROWS: scores.rows}, params)
             if scores.figures:

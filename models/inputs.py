@@ -1,9 +1,11 @@
 """Turns the rows that callers hold into the batches that readers give."""
 
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,46 +16,86 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, Warn
+from lassoflow.datasets.features.cells import CellError, cell_start
+from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
 from lassoflow.datasets.readers.arrow import plain_columns
-from lassoflow.datasets.readers.columns import known_spellings, positional_name
+from lassoflow.datasets.readers.columns import folded, known_spellings, positional_name, repeated
 from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.source import open_data
+from lassoflow.models.records import LINE, as_records, records_table, sparse_table
 from lassoflow.solvers.validation import as_csr
 
-# In a table given to a model of a sparse format, the column that holds each row as text.
-LINE = "line"
 BATCH_ROWS = 65_536
+_WORD = re.compile(r"[^ \t\r\n]+")  # a no-break space is a letter, as it is in a file
 
 
-@contextmanager
-def open_rows(
-    rows: Any, layout: Layout, needed: Wanted, first_id: int, last_id: int | None, warn: Warn
-) -> Iterator[Iterator[pa.Table]]:
-    """The batches of a table, a matrix, a path, several paths or a `DataConfig`.
+@dataclass(frozen=True)
+class Inputs:
+    """How a model takes rows.
 
-    Of a table only the `needed` columns are read. A matrix's first column is `first_id`, and files
-    draw a warning for ids past `last_id`.
+    Attributes
+    ----------
+    kinds : those of the columns that it reads.
+    optional : the columns that a row in a dict may leave out, as missing.
+    first_id : of a matrix's first column.
+    last_id : files draw a warning for ids past it.
     """
-    if isinstance(rows, str | os.PathLike) or (
-        isinstance(rows, tuple) and all(isinstance(path, str) for path in rows)
-    ):
-        rows = DataConfig.model_construct(path=rows if isinstance(rows, tuple) else os.fspath(rows))
-    if isinstance(rows, DataConfig):
-        with open_data(rows, trained=layout) as data:
-            yield _file_batches(data.source(), needed, last_id, warn)
-    elif sp.issparse(rows) or isinstance(rows, np.ndarray):
-        yield _matrix_batches(rows, layout, first_id)
-    elif not layout.is_sparse:
-        table = as_table(rows, layout, needed)
-        yield (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
-    elif LINE in (table := as_table(rows, layout, {LINE})).column_names:
-        yield _line_batches(table[LINE].to_pylist(), layout)
-    else:
-        raise InputError(
-            f"this model reads {layout.format} data: give a path, a matrix, or a table whose "
-            f"column {LINE!r} holds each row as text"
-        )
+
+    layout: Layout
+    kinds: Mapping[str, str]
+    optional: Collection[str]
+    first_id: int
+    last_id: int | None
+
+    @contextmanager
+    def open(
+        self, rows: Any, needed: Wanted, warn: Warn, every_file: bool
+    ) -> Iterator[Iterator[pa.Table]]:
+        """The batches of rows, a table, a matrix, a path, several paths or a `DataConfig`.
+
+        Of a table only the `needed` columns are read.
+        """
+        is_paths = isinstance(rows, tuple) and all(isinstance(path, str) for path in rows)
+        if is_paths or isinstance(rows, str | os.PathLike):
+            rows = DataConfig.model_construct(path=rows if is_paths else os.fspath(rows))
+        if isinstance(rows, DataConfig):
+            with open_data(rows, trained=self.layout) as data:
+                source = data.scored_source() if every_file else data.source()
+                yield _file_batches(source, needed, self.last_id, warn)
+        elif sp.issparse(rows) or isinstance(rows, np.ndarray):
+            yield _matrix_batches(rows, self.layout, self.first_id)
+        elif self.layout.is_sparse:
+            yield self._sparse_batches(rows)
+        else:
+            table = self._table(rows, needed)
+            yield (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
+
+    def _table(self, rows: Any, needed: Wanted) -> pa.Table:
+        if (records := as_records(rows, self.kinds)) is None:
+            return as_table(rows, self.layout, needed)
+        table = records_table(records, self.layout, needed)
+        names = {folded(str(key)) for record in records for key in record}
+        roots = {folded(name.partition(".")[0]) for name in self.layout.columns}
+        if not names or names & roots:  # else they are rows of something else
+            for name in {*self.optional}.difference(table.column_names):
+                table = table.append_column(name, repeated(None, len(table)))
+        return table
+
+    def _sparse_batches(self, rows: Any) -> Iterator[pa.Table]:
+        layout = self.layout
+        if (records := as_records(rows, {})) is None:
+            table = as_table(rows, layout, {LINE})
+        elif any(isinstance(record.get(LINE), str) for record in records):
+            table = records_table(records, layout, {LINE})
+        else:
+            return iter([sparse_table(records, layout)])
+        if LINE not in table.column_names:
+            raise InputError(
+                f"this model reads {layout.format} data: give a path, a matrix, or a table whose "
+                f"column {LINE!r} holds each row as text"
+            )
+        return _line_batches(table[LINE].to_pylist(), layout)
 
 
 def _file_batches(
@@ -76,7 +118,9 @@ def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
             table = plain_columns(pa.table(rows), layout)
         except (TypeError, ValueError):
             kind = type(rows).__name__
-            raise InputError(f"rows must be a DataFrame, Arrow table or path, not {kind}") from None
+            raise InputError(
+                f"rows must be a DataFrame, Arrow table, dict or path, not {kind}"
+            ) from None
         return table.rename_columns(known_spellings(table.column_names, layout))
     names = [positional_name(c) if isinstance(c, int) else str(c) for c in rows.columns]
     names = known_spellings(names, layout)
@@ -123,7 +167,9 @@ def _line_batches(lines: list[Any], layout: Layout) -> Iterator[pa.Table]:
         text = "".join(f"{_whole_row(line, text_layout)}\n" for line in lines)
         file.write_text(text, encoding="utf-8")
         try:
-            with open_data(DataConfig(path=str(file), format=text_layout.format)) as data:
+            with open_data(
+                DataConfig(path=str(file), format=text_layout.format, encoding="utf-8")
+            ) as data:
                 yield from data.source().batches()
         except InputError as error:
             raise InputError(str(error).replace(str(file), f"column {LINE!r}")) from None
@@ -131,8 +177,30 @@ def _line_batches(lines: list[Any], layout: Layout) -> Iterator[pa.Table]:
 
 def _whole_row(line: Any, layout: Layout) -> str:
     """Exactly one row, even where a file's reader would skip the line or want a label."""
-    words = str(line or "").split()
+    words = _WORD.findall(str(line or ""))
     if layout.format == "vw":
         return " ".join(words) or "|"
     has_label = bool(words) and ":" not in words[0] and not words[0].startswith("#")
     return " ".join(words if has_label else ["0", *words])
+
+
+def exact_id_columns(featurizer: Featurizer) -> list[str]:
+    """The categorical columns that hold an id which a float cannot."""
+    columns = [name for name, kind in featurizer.input_columns.items() if kind == "categorical"]
+    names = "\n".join(featurizer.names()) if columns else ""
+    ends = [
+        found.start()
+        for found in re.finditer(r"=(-?\d{16,20})\b", names)
+        if int(float(found[1])) != int(found[1])
+    ]
+    return [name for name in columns if any(names.endswith(name, 0, end) for end in ends)]
+
+
+def refuse_rounded_ids(batch: pa.Table, columns: Collection[str]) -> None:
+    """One null makes pandas hold a column of 64-bit ids as floats, which lose the last digits."""
+    for name in columns:
+        if name in batch.column_names and pa.types.is_floating(batch[name].type):
+            column = batch[name].combine_chunks()
+            for row in np.flatnonzero(np.abs(column.to_numpy(False)) >= 2.0**53)[:1]:
+                doubt = ", a float that has lost its last digits,"
+                raise CellError(name, cell_start(column, row), "an id as text", doubt)

@@ -1,8 +1,8 @@
 """A trained model: raw rows in, probabilities out."""
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -16,8 +16,11 @@ from lassoflow.datasets import Featurizer, LabelRule, SplitRule
 from lassoflow.datasets.features.usual import Usual, Watch
 from lassoflow.datasets.numbers import canonical_number
 from lassoflow.datasets.readers import Layout
-from lassoflow.datasets.readers.reader import Wanted
-from lassoflow.models.inputs import open_rows
+from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
+from lassoflow.models.one_row import OneRow
+from lassoflow.models.records import as_records
+from lassoflow.models.standalone.description import describe
+from lassoflow.models.standalone.runtime import Description
 from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
 from lassoflow.solvers.penalty import PenaltyName
 
@@ -73,7 +76,8 @@ class Model:
     """A trained model: selected features, their weights and, optionally, trees on top.
 
     `load_model` opens one. Its methods take `rows` as a DataFrame, an Arrow table, a dict of
-    columns, or a path. A model trained on numbered features (svmlight, say) also takes a matrix.
+    columns, a list of dicts, or a path. One row may be a dict, a Series or a file's bytes, and is
+    scored in microseconds. A model of numbered features (svmlight, say) also takes a matrix.
 
     Attributes
     ----------
@@ -135,7 +139,18 @@ class Model:
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """(n, K) probabilities, in the order of `classes`."""
+        if found := self.single_proba(rows):
+            return np.array([found])
         return np.concatenate([np.empty((0, len(self.classes))), *self.stream_proba(rows)])
+
+    def single_proba(self, rows: Any) -> list[float] | None:
+        """None unless `rows` is one row that needs no batch."""
+        is_plain = type(rows) is dict and type(next(iter(rows.values()), None)) in (str, int, float)
+        if is_plain and (found := self._one_row.predict_proba(rows)):
+            return found
+        is_many = isinstance(rows, list) and len(rows) != 1
+        records = None if is_many else as_records(rows, self.inputs.kinds)
+        return self._one_row.predict_proba(records[0]) if records else None
 
     def predict(self, rows: Any) -> np.ndarray:
         """The (n,) predicted labels."""
@@ -163,30 +178,57 @@ class Model:
 
     def batches(self, rows: Any) -> Iterator[pa.Table]:
         """`rows` as the readers would give them."""
-        with self._opened(rows, None, log.warning) as read:
+        with self.inputs.open(rows, None, log.warning, every_file=False) as read:
             yield from read
 
     def map_batches(
-        self, function: Callable[[pa.Table], T], rows: Any, warn: Warn = log.warning
+        self,
+        function: Callable[[pa.Table], T],
+        rows: Any,
+        warn: Warn = log.warning,
+        also: Iterable[str] = (),
+        every_file: bool = True,
     ) -> Iterator[T]:
         """`function` of each batch. If it refuses a cell of a file, the error names the line.
 
-        In the end, `warn` hears of each column that was unlike training's.
+        Batches hold the model's columns, and `also` those. Without `every_file`, a folder of raw
+        files is listed as in training. In the end, `warn` hears of each column that was unlike
+        training's.
         """
-        usual = self.origin.usual
+        usual, needed = self.origin.usual, {*self.featurizer.input_columns, *also}
         watch = Watch(self.featurizer.families, usual) if usual else None
-        with self._opened(rows, self.featurizer.input_columns.keys(), warn) as read:
+        with self.inputs.open(rows, needed, warn, every_file) as read:
             for batch in read:
+                refuse_rounded_ids(batch, self._exact_ids)
                 yield function(batch)
                 if watch:
                     watch.add(batch)
         for warning in watch.warnings() if watch else []:
             warn(warning)
 
-    def _opened(
-        self, rows: Any, needed: Wanted, warn: Warn
-    ) -> AbstractContextManager[Iterator[pa.Table]]:
-        origin = self.origin
-        return open_rows(
-            rows, origin.layout, needed, self.featurizer.first_id, origin.last_id, warn
+    @cached_property
+    def inputs(self) -> Inputs:
+        origin, kinds = self.origin, self.featurizer.input_columns
+        optional = (
+            kinds if origin.layout.format == "jsonl" else getattr(origin.usual, "missing", {})
         )
+        own = [name for name in kinds if name in optional]
+        return Inputs(origin.layout, kinds, own, self.featurizer.first_id, origin.last_id)
+
+    @cached_property
+    def description(self) -> Description:
+        """The whole model as lists, numbers and text, from which exports are written."""
+        parts = self.featurizer, self.weights, self.intercepts, self.trees, self.origin.layout
+        return describe(*parts, self.classes.tolist(), float(self.threshold))
+
+    @cached_property
+    def _one_row(self) -> OneRow:
+        return OneRow(self.description, self.featurizer, self.origin.usual, self._exact_ids)
+
+    @cached_property
+    def _exact_ids(self) -> list[str]:
+        return exact_id_columns(self.featurizer)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, some of which cannot be pickled."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}

@@ -57,3 +57,13 @@ def as_spreadsheet_text(text: str) -> str:
         return text
     text = _FORMULA_START.sub(r"\g<0>'", text)
     return text.replace("\r", "\n")  # which `csv` quotes in every version of Python
+
+
+def distinct(names: list[str]) -> list[str]:
+    """Names for columns, which cannot share one."""
+    taken: dict[str, None] = {}
+    for name in names:
+        while name in taken:
+            name += "_"
+        taken[name] = None
+    return list(taken)

@@ -1,21 +1,28 @@
-"""The table of predictions that `predict` writes and MLflow serves, and their explanations."""
+"""The table of predictions that `predict` writes and MLflow serves."""
 
-from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, pairwise
-from numbers import Integral
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, Warn, log
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.scanning import gram_in, readable
+from lassoflow.datasets.readers.columns import folded, known_spellings
+from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, WEIGHT
 from lassoflow.datasets.source import Data
+from lassoflow.models.explanations import Contribution, Explainer
 from lassoflow.models.model import Model
-from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
+from lassoflow.models.output import distinct
+from lassoflow.models.tables import save_tables
 from lassoflow.solvers.evaluation.metrics import decide
 
-MOST_CONTRIBUTIONS = 1000
+Columns = list[tuple[str, Any]]
 
 
 def prediction_columns(model: Model, probabilities: np.ndarray) -> dict[str, np.ndarray]:
@@ -32,104 +39,82 @@ def empty_prediction_columns(model: Model) -> dict[str, np.ndarray]:
     return prediction_columns(model, np.empty((0, len(model.classes))))
 
 
-def write_predictions(
+def prediction_tables(
     model: Model,
     rows: Any,
-    file: TextIO,
     explain: int | None = None,
-    escape: Callable[[str], str] = as_spreadsheet_text,
+    keep: Sequence[str] = (),
     watch: Callable[[pa.Table], None] = lambda batch: None,
     warn: Warn = log.warning,
-) -> int:
-    """Stream CSV, one line for each of `rows` in order, and return their number.
+) -> Iterator[pa.Table]:
+    """A row for each of `rows` in order: its prediction, explanation, kept columns and path.
 
-    `explain` adds that many pairs of columns: a feature's name and its contribution. `escape`
-    makes the user's labels and names harmless for whatever will show them. `watch` is shown each
-    batch of raw rows.
+    `explain` is how many contributions to give. `watch` is shown each batch of raw rows.
     """
-    header = list(map(escape, empty_prediction_columns(model)))
-    if explain is not None:
-        check_count(explain)
-        header += [f"{c}_{k + 1}" for k in range(explain) for c in ("feature", "contribution")]
-    written = map(escape, model.origin.label_rule.classes)
-    cells = dict(zip(model.classes.tolist(), written, strict=True))
-    names = list(map(escape, model.feature_names)) if explain else []
+    explainer = None if explain is None else Explainer(model, explain)
+    kept = {name: _name_in_batch(name, model) for name in keep}
+    scanned = [f for f in model.featurizer.families if isinstance(f, Ngrams) and f.unit == "bytes"]
 
-    def lines_of(batch: pa.Table) -> Iterable[tuple[Any, ...]]:
+    def table_of(batch: pa.Table) -> pa.Table:
         probabilities = model.batch_proba(batch)
         watch(batch)
-        labels, *numbers = (c.tolist() for c in prediction_columns(model, probabilities).values())
-        lines = zip(map(cells.get, labels), *numbers, strict=True)
-        if not explain:
-            return lines
-        explained = explain_batch(model, batch, probabilities, names, explain)
-        return (
-            (*line, *chain.from_iterable(found), *[""] * (2 * (explain - len(found))))
-            for line, found in zip(lines, explained, strict=True)
-        )
+        columns: Columns = [*prediction_columns(model, probabilities).items()]
+        if explainer and explain:
+            found = explainer.of(batch, probabilities)
+            ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]
+            columns += _explanation(ranked) + (_offsets(ranked, scanned, batch) if scanned else [])
+        for name, own in kept.items():
+            if own not in batch.column_names:
+                raise InputError(f"the rows have no column {name!r} to keep")
+            columns.append((name, batch[own]))
+        if PATH in batch.column_names:
+            most = min(f.max_bytes or np.inf for f in scanned) if scanned else np.inf
+            sizes = pc.binary_length(batch[CONTENT]).to_numpy()
+            columns += [("truncated", sizes > most), ("path", batch[PATH])]
+        return pa.table([values for _, values in columns], distinct([n for n, _ in columns]))
 
-    writer, count = csv_writer(file), 0
-    for count, line in enumerate(chain.from_iterable(model.map_batches(lines_of, rows, warn)), 1):
-        if count == 1:  # the header waits for a row, so that unreadable input prints nothing
-            writer.writerow(header)
-        writer.writerow(line)
-    if not count:
-        writer.writerow(header)
-    return count
+    return model.map_batches(table_of, rows, warn, also={PATH, *kept.values()})
 
 
-def save_predictions(model: Model, data: Data, out: Path, **options: Any) -> int:
-    """`write_predictions` to a file, which appears whole or not at all."""
-    with whole_file(out, data) as file, as_text(file) as text:
-        return write_predictions(model, data.config, text, **options)
+def save_predictions(
+    model: Model, data: Data, out: Path, about: dict[str, str] | None = None, **options: Any
+) -> int:
+    """`prediction_tables` as a file, which appears whole or not at all. Returns its rows."""
+    return save_tables(prediction_tables(model, data.config, **options), out, data, about)
 
 
-class Contribution(NamedTuple):
-    """A feature's value times its weight."""
-
-    feature: str
-    amount: float
-
-
-def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
-    """For each row, its `n` largest linear contributions by size, or as many as it has.
-
-    They add to the positive class's log-odds or, with more than two classes, to the predicted
-    class's score. Trees are not explained.
-
-    Examples
-    --------
-    >>> from lassoflow.models import load_model
-    >>> (row,) = explain(load_model("model"), {"colour": ["red"], "size": [2.0]}, n=1)
-    >>> row[0].feature, row[0].amount > 0
-    ('size', True)
-    """
-    check_count(n)
-    names = model.feature_names
-
-    def explained(batch: pa.Table) -> list[list[Contribution]]:
-        return explain_batch(model, batch, model.batch_proba(batch), names, n)
-
-    return list(chain.from_iterable(model.map_batches(explained, rows)))
+def _name_in_batch(name: str, model: Model) -> str:
+    layout = model.origin.layout
+    roles = {folded(layout.label or "label"): LABEL, folded(layout.weight or ""): WEIGHT}
+    if name in layout.feature_columns or not name:
+        return name
+    return roles.get(folded(name)) or known_spellings([name], layout)[0]
 
 
-def check_count(n: int) -> None:
-    if not isinstance(n, Integral) or not 1 <= n <= MOST_CONTRIBUTIONS:
-        raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
+def _explanation(ranked: list[list[Contribution | None]]) -> Columns:
+    columns: Columns = []
+    shown = cache(readable)
+    for k, own in enumerate(ranked, 1):
+        columns += [
+            (f"feature_{k}", pa.array([c and shown(c.feature) for c in own], pa.string())),
+            (f"contribution_{k}", pa.array([c and c.amount for c in own], pa.float64())),
+        ]
+    return columns
 
 
-def explain_batch(
-    model: Model, batch: pa.Table, probabilities: np.ndarray, names: Sequence[str], n: int
-) -> list[list[Contribution]]:
-    entries = model.featurizer.transform(batch).tocoo()
-    weight_row = probabilities.argmax(axis=1)[entries.row] if len(model.weights) > 1 else 0
-    amounts = entries.data * model.weights[weight_row, entries.col]
-    order = np.lexsort((entries.col, -np.abs(amounts), entries.row))
-    order = order[amounts[order] != 0]
-    rows = entries.row[order]
-    ranks = np.arange(len(order)) - np.searchsorted(rows, rows)
-    kept = order[ranks < n]
-    features = [names[column] for column in entries.col[kept].tolist()]
-    found = list(map(Contribution, features, amounts[kept].tolist()))
-    bounds = np.searchsorted(entries.row[kept], np.arange(batch.num_rows + 1))
-    return [found[start:end] for start, end in pairwise(bounds.tolist())]
+def _offsets(
+    ranked: list[list[Contribution | None]], families: list[Ngrams], batch: pa.Table
+) -> Columns:
+    """Where each byte n-gram first stands in its cell."""
+    contents = {f"{f.title}[": f.strings(Cells(batch)).to_pylist() for f in families}
+
+    def offset(row: int, found: Contribution | None) -> int | None:
+        for start, cells in contents.items():
+            if found and found.feature.startswith(start) and (gram := gram_in(found.feature)):
+                return at if (at := cells[row].find(gram)) >= 0 else None
+        return None
+
+    return [
+        (f"offset_{k}", pa.array(map(offset, range(len(own)), own), pa.int64()))
+        for k, own in enumerate(ranked, 1)
+    ]

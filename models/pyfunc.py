@@ -1,5 +1,6 @@
 """A model as MLflow serves it. Logged models name this module, so it must not move."""
 
+import base64
 from typing import Any
 
 import pandas as pd
@@ -7,10 +8,12 @@ from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import AnyType
 
-from lassoflow.models.inputs import LINE
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.readers.layout import CONTENT
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.models.predictions import empty_prediction_columns, prediction_columns
+from lassoflow.models.records import LINE
 
 _OUTPUT_TYPES = {
     "b": DataType.boolean,
@@ -22,11 +25,34 @@ _OUTPUT_TYPES = {
 
 class ServedModel:
     def __init__(self, model: Model) -> None:
-        self.model = model
+        self.model, layout = model, model.origin.layout
+        self._needed = {LINE} if layout.is_sparse else {*model.featurizer.input_columns}
+        self._binary = {CONTENT} if layout.format == "files" else {*layout.binary_columns}
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        columns = prediction_columns(self.model, self.model.predict_proba(model_input))
+        rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
+        columns = prediction_columns(self.model, self.model.predict_proba(rows))
         return pd.DataFrame(columns, index=getattr(model_input, "index", None))
+
+    def _rows(self, frame: pd.DataFrame) -> Any:
+        """As dicts where that is quicker, or where the request nests or leaves out a column."""
+        for name in self._binary & self._needed & {*frame.columns}:
+            frame = frame.copy()
+            frame[name] = [_decoded(cell, name) for cell in frame[name]]
+        is_single = len(frame) == 1 and "float32" not in map(str, frame.dtypes)
+        if not is_single and self._needed <= {*frame.columns}:
+            return frame
+        return [dict(zip(frame.columns, row, strict=True)) for row in frame.to_numpy(object)]
+
+
+def _decoded(cell: Any, name: str) -> Any:
+    """JSON has no bytes, so MLflow's clients send them in base64."""
+    if not isinstance(cell, str):
+        return cell
+    try:
+        return base64.b64decode("".join(cell.splitlines()), validate=True)
+    except ValueError:
+        raise InputError(f"column {name!r} holds bytes, so send it in base64") from None
 
 
 def _load_pyfunc(path: str) -> ServedModel:
@@ -40,7 +66,11 @@ def signature(model: Model) -> ModelSignature:
         inputs = [ColSpec(DataType.string, LINE)]
     else:
         names = list(model.featurizer.input_columns) or layout.feature_columns[:1]
-        inputs = [ColSpec(AnyType(), name) for name in names]
+        nested = [name for name in names if "." in name[1:] and layout.format != "csv"]
+        optional = {*model.inputs.optional, *nested}
+        parents = {name[:at] for name in nested for at in range(1, len(name)) if name[at] == "."}
+        inputs = [ColSpec(AnyType(), name, required=name not in optional) for name in names]
+        inputs += [ColSpec(AnyType(), name, required=False) for name in sorted(parents - {*names})]
     outputs = [
         ColSpec(_OUTPUT_TYPES[values.dtype.kind], name)
         for name, values in empty_prediction_columns(model).items()

@@ -49,16 +49,19 @@ class Trees:
     def margins(self, features: sp.csr_matrix, linear_margins: np.ndarray) -> np.ndarray:
         """(n, 1) or (n, K), like `linear_margins`."""
         margins = self.booster.inplace_predict(
-            features if self.columns is None else features[:, self.columns],
+            self.seen(features),
             predict_type="margin",
             missing=0.0,
             base_margin=base_margin(self.start, linear_margins),
         )
         return np.asarray(margins, np.float64).reshape(linear_margins.shape)
 
-    def contributions(self, features: sp.csr_matrix) -> np.ndarray:
-        """(n, 1 or K, columns): the SHAP values of the features that the booster saw."""
-        own = features if self.columns is None else features[:, self.columns]
+    def seen(self, features: sp.csr_matrix) -> sp.csr_matrix:
+        """The columns that the booster saw."""
+        return features if self.columns is None else features[:, self.columns]
+
+    def contributions(self, own: sp.csr_matrix) -> np.ndarray:
+        """(n, 1 or K, columns): the SHAP values of the features that were `seen`."""
         amounts = self.booster.predict(xgboost.DMatrix(own, missing=0.0), pred_contribs=True)
         return amounts.reshape(own.shape[0], -1, own.shape[1] + 1)[:, :, :-1]
 

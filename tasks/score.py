@@ -1,9 +1,11 @@
 """The stages that score files with a registered model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.redaction import redact
 from lassoflow.datasets.sampling import RowSampler
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
@@ -22,7 +24,7 @@ class Scores:
     Attributes
     ----------
     model : the very version that scored, wherever the alias moves later.
-    out, rows : the CSV file, and how many rows it holds.
+    out, rows : the file, and how many rows it holds.
     figures : the scores' distribution, each column's missing and unseen rates, and warnings.
     """
 
@@ -41,11 +43,14 @@ def champion_version(run: Run, name: str | None) -> str:
 
 
 @stage("score", "scoring the rows")
-def score(run: Run, source: str, out: Path) -> Scores:
+def score(run: Run, source: str, out: Path, keep: Sequence[str] = ()) -> Scores:
     uri, run_id = resolved(source)
     model, sampler, profile = load_model(uri), RowSampler(most_rows=SAMPLED_ROWS), None
     strays: list[str] = []
-    count = save_predictions(model, run.data, out, watch=sampler.add, warn=strays.append)
+    about = {"model": redact(uri)} | ({"run_id": run_id} if run_id else {})
+    count = save_predictions(
+        model, run.data, out, about, keep=keep, watch=sampler.add, warn=strays.append
+    )
     run.warn(*strays)
     try:
         profile = Profile.of_run(run_id) if run_id else None

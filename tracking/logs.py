@@ -5,7 +5,6 @@ import tempfile
 import warnings
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from lassoflow.models.load import MLFLOW_DATA
 from lassoflow.models.model import Model
 from lassoflow.models.online.feed import Published
 from lassoflow.models.online.learner import OnlineLearner
+from lassoflow.models.standalone.python import python_source
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.online import plot_trace
 from lassoflow.solvers.outcome import Outcome
@@ -34,6 +34,7 @@ from lassoflow.tracking.results import ALIASES, Evaluation, Result, RunRecord, U
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
+from lassoflow.tracking.wheel import add_wheel, serving_requirements
 
 MOST_STEPS = 100
 PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100
@@ -237,18 +238,20 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
         warnings.filterwarnings("ignore", ".*An input example was not provided")
         data, packaged = Path(scratch, MLFLOW_DATA.name), Path(scratch, "packaged")
         write_model(model, data)
-        # A loader module, unlike a Python model, stores neither code nor pickle.
+        # A loader module, unlike a Python model, needs no pickle.
         mlflow.pyfunc.save_model(
             packaged,
             loader_module=pyfunc.__name__,
             data_path=str(data),
             signature=pyfunc.signature(model),
-            pip_requirements=[f"lassoflow=={version('lassoflow')}"],
+            pip_requirements=serving_requirements(),
             mlflow_model=mlflow.models.Model(run_id=tracker.run_id, model_id=logged.model_id),
         )
+        add_wheel(packaged)
         with storing_artifacts():
             client.log_model_artifacts(logged.model_id, str(packaged))
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
+    tracker.log_text(f"export/{name}.py", python_source(model.description))
     tracker.model_uris[name] = str(logged.model_uri)
     return tracker.model_uris[name]

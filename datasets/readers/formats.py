@@ -12,7 +12,7 @@ from lassoflow.configs.data import Format
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import canonical_labels
-from lassoflow.datasets.readers.layout import CONTENT, LABEL, Layout
+from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, Layout
 from lassoflow.datasets.readers.lines import TextFile
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
@@ -178,18 +178,19 @@ class RawFilesReader:
             request.warn(f"ignored {len(loose):,} files outside the class folders: {loose[0]}")
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
-        labels: list[str | None] = []
-        contents: list[bytes] = []
-        size = 0
+        files, contents, size = [], [], 0
         for file in self._files:
+            files.append(file)
             contents.append(_content(file))
-            labels.append(_folder(file))
             size += len(contents[-1])
-            full = size >= limits.BATCH_BYTES or len(labels) == limits.BATCH_ROWS
+            full = size >= limits.BATCH_BYTES or len(files) == limits.BATCH_ROWS
             if full or file is self._files[-1]:
-                classes = canonical_labels(pa.array(labels, pa.string()))
-                yield pa.table({CONTENT: pa.array(contents, pa.binary()), LABEL: classes})
-                labels, contents, size = [], [], 0
+                classes = canonical_labels(pa.array(map(_folder, files), pa.string()))
+                batch = {CONTENT: pa.array(contents, pa.binary()), LABEL: classes}
+                if PATH in (wanted or ()):  # a name on disk need not be UTF-8
+                    batch[PATH] = [f.name.encode(errors="backslashreplace").decode() for f in files]
+                yield pa.table(batch)
+                files, contents, size = [], [], 0
 
 
 def _content(file: DataFile) -> bytes:

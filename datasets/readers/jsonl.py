@@ -240,10 +240,10 @@ def keys_of(records: Iterable[Record]) -> list[str]:
 
 
 def to_table(records: list[Record], keys: list[str]) -> pa.Table:
-    return pa.table({key: _column([record.get(key) for record in records]) for key in keys})
+    return pa.table({key: json_column([record.get(key) for record in records]) for key in keys})
 
 
-def _column(values: list[Any]) -> pa.Array:
+def json_column(values: list[Any]) -> pa.Array:
     """Values keep their type where they share one, and otherwise become text."""
     kinds = set(map(type, values)) - {type(None)}
     if kinds == {list} and not any(isinstance(v[0], list) for v in values if v):

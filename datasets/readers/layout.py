@@ -12,6 +12,7 @@ WEIGHT = RESERVED_PREFIX + "weight"  # float64
 IDS = RESERVED_PREFIX + "ids"  # list<uint64>, each at most once in a row
 VALUES = RESERVED_PREFIX + "values"  # list<float32>, aligned with IDS
 NAMES = RESERVED_PREFIX + "names"  # list<string>, aligned with IDS; Vowpal Wabbit only
+PATH = RESERVED_PREFIX + "path"  # string; of a raw file, if it is asked for
 
 CONTENT = "content"  # binary; the one column of a folder of raw files
 
@@ -57,6 +58,8 @@ class Layout(Value):
     """Whether labels are taken as they are written."""
     durations_in_seconds: bool = False
     """Release 0.1.0 read them in each file's own unit."""
+    binary_columns: tuple[str, ...] = ()
+    """Those of a table that held bytes, and no text."""
 
     @property
     def is_sparse(self) -> bool:

@@ -46,8 +46,13 @@ _NO_PARTITION = ("__HIVE_DEFAULT_PARTITION__", "NULL", "")
 _MODEL_FILES = {"model.json", "weights.npy"}
 
 
-def files_at(path: str, config: DataConfig, copies: Copies | None = None) -> list[DataFile]:
-    """The data files at one path, in name order, each `NAME.npz` with its `NAME.labels.npy`."""
+def files_at(
+    path: str, config: DataConfig, copies: Copies | None = None, every_file: bool = False
+) -> list[DataFile]:
+    """The data files at one path, in name order, each `NAME.npz` with its `NAME.labels.npy`.
+
+    With `every_file`, hidden files and the likes of LICENSE count as data.
+    """
     if not path:
         raise InputError("the path of the data is empty")
     copies = copies or Copies()
@@ -62,6 +67,8 @@ def files_at(path: str, config: DataConfig, copies: Copies | None = None) -> lis
                     file := copies.of_url(path), partitions=_partitions(file.name, file.relative)
                 )
             ]
+        elif every_file:
+            return _listed(path, every_file=True)
         else:
             files = _listed(
                 path, current=partial(current_files, version=config.version, copies=copies)
@@ -166,7 +173,10 @@ def _may_hold_data(name: str) -> bool:
 
 
 def _listed(
-    location: str, planned: Path | None = None, current: Callable[..., list[DataFile]] | None = None
+    location: str,
+    planned: Path | None = None,
+    current: Callable[..., list[DataFile]] | None = None,
+    every_file: bool = False,
 ) -> list[DataFile]:
     """A file, a folder's files or a glob's, on any fsspec file system. See `current_files`."""
     if is_url := "://" in location:
@@ -198,7 +208,8 @@ def _listed(
     if info.get("type") == "file":
         return [as_file(top, PurePosixPath(posixpath.basename(top)))]
     folder = top.rstrip("/") or top if info else _common_folder([*found])
-    files = {path: as_file(path, relative) for path, relative in _data_paths([*found], folder)}
+    paths = (_paths_below if every_file else _data_paths)([*found], folder)
+    files = {path: as_file(path, relative) for path, relative in paths}
     return current(system, folder, [*found], files) if current and found else [*files.values()]
 
 
@@ -299,12 +310,17 @@ def _without_clutter(paths: list[str], root: str) -> list[str]:
     ]
 
 
-def _data_paths(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
-    """Each path that may hold data, with its part below the root."""
+def _paths_below(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
+    """In order, each path with its part below the root."""
     inside = [path for path in paths if PurePosixPath(path).is_relative_to(root)]
-    pairs = [(p, PurePosixPath(p).relative_to(root)) for p in _without_clutter(inside, root)]
-    return sorted(
+    return sorted((path, PurePosixPath(path).relative_to(root)) for path in inside)
+
+
+def _data_paths(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
+    """Those of `_paths_below` that may hold data."""
+    return [
         (path, below)
-        for path, below in pairs
-        if not (_NOT_DATA.fullmatch(below.name) and all("=" in name for name in below.parts[:-1]))
-    )
+        for path, below in _paths_below(paths, root)
+        if not any(map(_CLUTTER.fullmatch, below.parts))
+        and not (_NOT_DATA.fullmatch(below.name) and all("=" in name for name in below.parts[:-1]))
+    ]

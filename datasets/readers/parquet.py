@@ -22,6 +22,7 @@ from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
 
 _SAMPLE_ROWS = 10_000
+_BINARY = (pa.binary(), pa.large_binary())
 
 
 class ParquetReader:
@@ -35,10 +36,14 @@ class ParquetReader:
             leaves = map(parquet.schema.column, range(len(parquet.schema) * has_bytes))
             self._intervals = {leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"}
             empty = pa.Table.from_batches([], schema).select(self._stored)
-            self._names = plain_columns(empty, self._known, self._intervals).column_names
+            schema = plain_columns(empty, self._known, self._intervals).schema
+        self._names = schema.names
         self._partitions = partitions_beside(self._names, file)
         self._names += self._partitions
         self.layout = table_layout(file.name, "parquet", self._names, request, self._sample)
+        pairs = zip(self.layout.columns, schema.types, strict=False)
+        if binary := tuple(name for name, kind in pairs if kind in _BINARY):
+            self.layout = self.layout.model_copy(update={"binary_columns": binary})
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         first_row = 1

@@ -2,14 +2,12 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
@@ -18,7 +16,8 @@ from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.datasets.source import Data
 from lassoflow.models.export.liblinear import integer_labels
 from lassoflow.models.model import Model
-from lassoflow.models.output import check_output, whole_file
+from lassoflow.models.output import check_output, distinct, whole_file
+from lassoflow.models.tables import write_parquet
 
 # Past this, a column for each feature makes Parquet slow to write and its footer huge.
 MOST_PARQUET_COLUMNS = 5000
@@ -54,7 +53,7 @@ def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
 
     with whole_file(out) as file:
         write = _WRITERS[SUFFIXES[out.suffix.lower()]]
-        notes = write(model, model.map_batches(part_of, data.config), file)
+        notes = write(model, model.map_batches(part_of, data.config, every_file=False), file)
     return sum(sizes), notes
 
 
@@ -97,11 +96,7 @@ def _write_npz(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str
 def _write_parquet(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str]:
     names, dense = model.feature_names, model.nnz <= MOST_PARQUET_COLUMNS
     tables = (table for part in parts for table in _tables(model, names, part, dense))
-    first = next(tables)
-    schema = first.schema.with_metadata({"feature_names": json.dumps(names)})
-    with pq.ParquetWriter(file, schema, compression="zstd", write_statistics=False) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
+    write_parquet(tables, file, {"feature_names": json.dumps(names)})
     note = f"with over {MOST_PARQUET_COLUMNS:,} features, a row holds lists of indices and values"
     return [] if dense else [note]
 
@@ -121,18 +116,8 @@ def _tables(model: Model, names: list[str], part: _Part, dense: bool) -> Iterato
             columns = [pa.ListArray.from_arrays(rows.indptr, a) for a in (rows.indices, rows.data)]
         yield pa.table(
             [*(column.slice(start, step) for column in beside.values()), *columns],
-            _distinct([*beside, *(names if dense else ["indices", "values"])]),
+            distinct([*beside, *(names if dense else ["indices", "values"])]),
         )
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """Features can share a name, and columns cannot."""
-    taken: dict[str, None] = {}
-    for name in names:
-        while name in taken:
-            name += "_"
-        taken[name] = None
-    return list(taken)
 
 
 _WRITERS: dict[str, _Writer] = {

@@ -106,7 +106,7 @@ class Scorer:
     def features(self, row: Row) -> dict[int, float]:
         """The row's features that are not zero, with their values in single precision."""
         if self._model["rows"] != "table":
-            row = {"ids": _sparse_terms(row, self._model["rows"])}
+            row = {"ids": sparse_terms(row, self._model["rows"])}
         numbers = [read_number(cell(row, n), n, lax, truths) for n, lax, truths in self._numbers]
         keys = [read(row, numbers) for read in self._fields]
         values: dict[int, float] = {}
@@ -330,7 +330,7 @@ def _value(value: Any, name: Any) -> float:
     return number
 
 
-def _sparse_terms(row: Row, format: str) -> Terms:
+def sparse_terms(row: Row, format: str) -> Terms:
     """Of `{"line": text}`, or of values by id (svmlight) or by name (Vowpal Wabbit)."""
     pairs: Any = row.items()
     if row.keys() == {"line"} and not isinstance(row["line"], (int, float)):

@@ -32,10 +32,14 @@ def text(value: str) -> str:
     return "'" + _without_nul(value).replace("'", "''") + "'"
 
 
-def column(name: str) -> str:
+def identifier(name: str) -> str:
     if not name:
         raise InputError("SQL cannot name a column whose name is empty")
-    return 'input."' + _without_nul(name).replace('"', '""') + '"'
+    return '"' + _without_nul(name).replace('"', '""') + '"'
+
+
+def column(name: str) -> str:
+    return f"input.{identifier(name)}"
 
 
 def number(value: float) -> str:

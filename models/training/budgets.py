@@ -3,6 +3,7 @@
 import statistics
 import time
 from collections.abc import Callable
+from itertools import cycle, islice
 
 import pyarrow as pa
 
@@ -11,6 +12,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.models.curve import CurvePoint
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
+from lassoflow.models.records import typed_rows
 from lassoflow.models.training.dataset import Dataset
 
 TIMED_ROWS = 21
@@ -65,12 +67,12 @@ def has_cost_budget(choice: ChoiceConfig) -> bool:
 
 
 def latency_ms(model: Model, batch: pa.Table) -> float:
-    """The median time to score one raw row."""
-    needed, seconds = model.featurizer.input_columns, []
-    batch = batch.select([name for name in batch.column_names if name in needed] or [0])
-    for index in range(TIMED_ROWS):
-        row = batch.take([index % batch.num_rows])
+    """The median time that `predict_proba` takes for one raw row, as a dict."""
+    rows = typed_rows(batch.slice(0, TIMED_ROWS), model.featurizer, model.origin.layout)
+    seconds = []
+    for row in islice(cycle(rows), TIMED_ROWS):
         started = time.perf_counter()
-        model.batch_proba(row)
+        if not model.single_proba(row):  # then as a batch, without a warning about the row
+            list(model.map_batches(model.batch_proba, [row], warn=lambda _: None))
         seconds.append(time.perf_counter() - started)
     return 1000 * statistics.median(seconds)

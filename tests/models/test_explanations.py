@@ -5,7 +5,8 @@ import pytest
 
 from lassoflow.core.errors import InputError
 from lassoflow.models import explain
-from lassoflow.models.predictions import write_predictions
+from lassoflow.models.predictions import prediction_tables
+from lassoflow.models.tables import write_csv
 from support.pipeline import additive_table, as_csv, pets_table
 from support.trained import linear_model_of
 
@@ -32,7 +33,7 @@ def test_the_csv_gains_pairs_of_columns_and_is_otherwise_the_same(case):
     model, rows = case
     tables = []
     for n in [None, 8]:
-        write_predictions(model, rows, text := io.StringIO(), n)
+        write_csv(prediction_tables(model, rows, n), text := io.StringIO())
         tables.append(pd.read_csv(io.StringIO(text.getvalue())))
     plain, explained = tables
     pd.testing.assert_frame_equal(explained.iloc[:, :-16], plain)

@@ -17,7 +17,8 @@ from lassoflow.datasets import LabelRule, read_svmlight
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
-from lassoflow.models.predictions import write_predictions
+from lassoflow.models.predictions import prediction_tables
+from lassoflow.models.tables import write_csv
 from support.pipeline import additive_table, as_csv, quick_config
 
 
@@ -39,7 +40,7 @@ def with_classes(model, *classes):
 
 def predictions(model, rows):
     text = io.StringIO()
-    write_predictions(model, rows, text)
+    write_csv(prediction_tables(model, rows), text)
     return list(csv.DictReader(io.StringIO(text.getvalue())))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.redaction import redact_all
+from lassoflow.datasets.features.scanning import readable
 from lassoflow.models.assessment import COUNTS
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import plots
@@ -70,7 +71,9 @@ def _paths(result: Result) -> dict[str, Any] | None:
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
     return {
         "svg": plots.paths(weights),
-        "legend": list(zip(plots.PALETTE, names, weights.rows.tolist(), strict=False)),
+        "legend": list(
+            zip(plots.PALETTE, map(readable, names), weights.rows.tolist(), strict=False)
+        ),
         "count": len(weights.columns),
     }
 
@@ -105,7 +108,8 @@ def _top_features(model: Model, aliases: dict[str, list[str]]) -> list[list[dict
     sides = [order[sign * weights[order] > 0][:TOP_FEATURES] for sign in (1, -1)]
     return [
         [
-            {"name": name, "row": rows[k], "weight": weights[k], "copies": aliases.get(name, [])}
+            {"name": readable(name), "row": rows[k], "weight": weights[k]}
+            | {"copies": [*map(readable, aliases.get(name, []))]}
             for k, name in zip(side, model.featurizer.names(side), strict=True)
         ]
         for side in sides

@@ -1,0 +1,162 @@
+"""Runs an export on real rows, and compares it with the model."""
+
+import ctypes
+import os
+import runpy
+import shlex
+import sqlite3
+import subprocess
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.errors import InputError
+from lassoflow.models.model import Model
+from lassoflow.models.records import Record, typed_rows
+from lassoflow.models.standalone.runtime import as_text, sparse_terms
+from lassoflow.models.standalone.sql_cells import identifier
+
+TOLERANCE = 1e-6
+_NULL, _NUMBER, _INTEGER, _TEXT, _LIST = range(5)
+
+# From typed rows to each one's probabilities, which are NaN where the export refuses the row.
+Runner = Callable[[Sequence[Record]], np.ndarray]
+
+
+def check_export(model: Model, format: str, source: str, rows: Any) -> tuple[int, float]:
+    """The number of rows and the largest difference. One beyond `TOLERANCE` is an InputError."""
+    count, largest = 0, 0.0
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        run = RUNNERS[format](model, source, Path(scratch))
+
+        def compared(batch: pa.Table) -> np.ndarray:
+            expected = model.batch_proba(batch)
+            found = run(typed_rows(batch, model.featurizer, model.origin.layout))
+            if format == "sql":  # which gives one probability
+                expected = expected[:, 1:] if expected.shape[1] == 2 else expected.max(1)[:, None]
+            return np.abs(found - expected).max(axis=1)
+
+        for differences in model.map_batches(compared, rows):
+            for row in np.flatnonzero(~(differences <= TOLERANCE))[:1]:
+                gap = f"differs from predict by {differences[row]:.2g} on"
+                problem = "refuses" if np.isnan(differences[row]) else gap
+                raise InputError(
+                    f"the export {problem} row {count + row + 1:,}; nothing is written"
+                )
+            count, largest = count + len(differences), max(largest, differences.max(initial=0))
+    return count, largest
+
+
+def python_runner(model: Model, source: str, folder: Path) -> Runner:
+    (file := folder / "model.py").write_text(source, encoding="utf-8")
+    predict_proba = runpy.run_path(str(file))["predict_proba"]
+
+    def scored(row: Record) -> list[float]:
+        try:
+            return predict_proba(row)
+        except ValueError:
+            return [np.nan] * len(model.classes)
+
+    return lambda rows: np.array([*map(scored, rows)])
+
+
+def sql_runner(model: Model, source: str, folder: Path) -> Runner:
+    """On SQLite."""
+    names = model.description["columns"] or ["unused"]
+
+    def run(rows: Sequence[Record]) -> np.ndarray:
+        cells = [[_sql_cell(row.get(name)) for name in names] for row in rows]
+        with closing(sqlite3.connect(":memory:")) as database:
+            try:
+                database.execute(f"CREATE TABLE input ({', '.join(map(identifier, names))})")
+                marks = ", ".join("?" * len(names))
+                database.executemany(f"INSERT INTO input VALUES ({marks})", cells)
+                return np.array([[row[-2]] for row in database.execute(source)], float)
+            except sqlite3.Error as error:
+                raise InputError(f"SQLite cannot run the query: {error}") from None
+
+    return run
+
+
+def _sql_cell(value: Any) -> Any:
+    is_own = type(value) in (str, float) or (type(value) is int and abs(value) < 2**63)
+    return value if is_own or value is None else as_text(value)
+
+
+class Cell(ctypes.Structure):
+    """The C export's `lassoflow_cell`."""
+
+
+Cell._fields_ = [
+    ("type", ctypes.c_int),
+    ("number", ctypes.c_double),
+    ("integer", ctypes.c_int64),
+    ("text", ctypes.c_char_p),
+    ("size", ctypes.c_size_t),
+    ("items", ctypes.POINTER(Cell)),
+    ("labels", ctypes.POINTER(Cell)),
+]
+
+
+def c_runner(model: Model, source: str, folder: Path) -> Runner:
+    """Compiled by the program that CC names, or else by cc."""
+    (folder / "model.c").write_text(source, encoding="ascii")
+    command = shlex.split(os.environ.get("CC", "cc"))
+    command += ["-std=c99", "-O1", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"]
+    try:
+        subprocess.run(command, cwd=folder, check=True)
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise InputError(f"checking C needs a compiler; set CC to one ({error})") from None
+    library, layout = ctypes.CDLL(str(folder / "model.so")), model.origin.layout
+
+    def scored(row: Record) -> list[float]:
+        out = (ctypes.c_double * len(model.classes))()
+        if not layout.is_sparse:
+            return _unless(library.lassoflow_predict_proba(c_row(model, row), out), out)
+        terms = sparse_terms(row, layout.format)
+        ids = (ctypes.c_uint64 * len(terms))(*(key for key, _ in terms))
+        values = (ctypes.c_double * len(terms))(*(value for _, value in terms))
+        count = ctypes.c_size_t(len(terms))
+        return _unless(library.lassoflow_predict_proba_sparse(ids, values, count, out), out)
+
+    return lambda rows: np.array([*map(scored, rows)])
+
+
+def _unless(status: int, probabilities: Any) -> list[float]:
+    return [np.nan if status else value for value in probabilities]
+
+
+def c_row(model: Model, row: Record) -> Any:
+    """The array of cells that `lassoflow_predict_proba` takes."""
+    cells = []
+    for name, kind in model.featurizer.input_columns.items():
+        if isinstance(value := row.get(name), dict) and kind == "tags":
+            value = [f"{label}:{item}" for label, item in value.items()]
+        cells.append(value)
+    return _cells(cells)
+
+
+def _cells(values: Sequence[Any]) -> Any:
+    return (Cell * len(values))(*map(_cell, values))
+
+
+def _cell(value: Any) -> Cell:
+    if isinstance(value, dict):
+        items, labels = _cells([*value.values()]), _cells([*value])
+        return Cell(_LIST, size=len(value), items=items, labels=labels)
+    if isinstance(value, list):
+        return Cell(_LIST, size=len(value), items=_cells(value))
+    if isinstance(value, float):
+        return Cell(_NUMBER, number=value)
+    if type(value) is int and abs(value) < 2**63:
+        return Cell(_INTEGER, integer=value)
+    data = value if isinstance(value, bytes) else as_text(value).encode()
+    return Cell(_NULL if value is None else _TEXT, text=data, size=len(data))
+
+
+RUNNERS = {"python": python_runner, "c": c_runner, "sql": sql_runner}

@@ -1,0 +1,160 @@
+"""Rows that are held as dicts: from callers to a batch, and from a batch to typed values."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import UTC, datetime, timedelta, timezone
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.featurizer import Featurizer
+from lassoflow.datasets.features.items import read_items
+from lassoflow.datasets.readers.arrow import plain_columns
+from lassoflow.datasets.readers.columns import known_spellings
+from lassoflow.datasets.readers.jsonl import flatten, json_column, keys_of
+from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES, Layout
+from lassoflow.datasets.strings import as_text, is_binary
+from lassoflow.models.standalone.runtime import sparse_terms
+
+# In a table given to a model of a sparse format, the column that holds each row as text.
+LINE = "line"
+LISTS = ("vector", "tags")
+_BYTES = bytes | bytearray | memoryview
+_JSON_TYPES = {str, int, float, bool, list, dict, type(None)}
+
+Record = dict[Any, Any]
+
+
+def as_records(rows: Any, kinds: Mapping[str, str]) -> list[Record] | None:
+    """The rows of a dict, a Series, bytes, or a list of those; None for a table or anything else.
+
+    `kinds` are those of the model's columns.
+    """
+    if isinstance(rows, list):
+        records = [_as_record(row, kinds) for row in rows]
+        return None if None in records else [record for record in records if record is not None]
+    if isinstance(rows, Mapping) and _holds_columns(rows, kinds):
+        return None
+    return None if (record := _as_record(rows, kinds)) is None else [record]
+
+
+def _as_record(row: Any, kinds: Mapping[str, str]) -> Record | None:
+    if isinstance(row, _BYTES):
+        if [*kinds.values()] not in (["bytes"], []):
+            raise InputError("bare bytes are a row only for a model that reads nothing else")
+        return dict.fromkeys(kinds, bytes(row))
+    is_series = hasattr(row, "iloc") and row.ndim == 1
+    return {k: _plain(v) for k, v in row.items()} if is_series or isinstance(row, Mapping) else None
+
+
+def _holds_columns(rows: Mapping, kinds: Mapping[str, str]) -> bool:
+    """Whether a dict holds whole columns, and not one row's cells."""
+    if not rows or not all(map(_is_sequence, rows.values())):
+        return False
+    own = [value for name, value in rows.items() if kinds.get(name) in LISTS]
+    if len(own) < len(kinds) or not own:
+        return True
+    return any(hasattr(item, "__len__") and not isinstance(item, str) for v in own for item in v)
+
+
+def _is_sequence(value: Any) -> bool:
+    return hasattr(value, "__len__") and not isinstance(value, str | _BYTES | Mapping)
+
+
+def _plain(value: Any) -> Any:
+    """Python's own type for NumPy's, and None for pandas' missing values."""
+    if isinstance(value, np.float32 | np.datetime64 | np.timedelta64):  # `item` changes their text
+        return value
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        return [item.item() if isinstance(item, np.float32) else _plain(item) for item in value]
+    is_missing = type(value).__name__ in ("NAType", "NaTType") or value != value
+    return None if is_missing else bytes(value) if isinstance(value, _BYTES) else value
+
+
+def records_table(
+    records: Sequence[Record], layout: Layout, needed: Collection[str] | None
+) -> pa.Table:
+    """As a file of JSON Lines would be read."""
+    whole = frozenset(layout.columns)
+    try:
+        flat = [flatten({str(k): v for k, v in record.items()}, whole) for record in records]
+    except ValueError as error:
+        raise InputError(f"a row cannot be read: {error}") from None
+    flat = [dict(zip(known_spellings([*own], layout), own.values(), strict=True)) for own in flat]
+    names = [name for name in keys_of(flat) if needed is None or name in needed]
+    columns = {name: _column([record.get(name) for record in flat]) for name in names}
+    return plain_columns(pa.table(columns or {"": pa.nulls(len(flat))}), layout)
+
+
+def _column(values: list[Any]) -> pa.Array:
+    if {*map(type, values)} <= _JSON_TYPES:
+        return json_column(values)
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # mixed types
+        return json_column([v if type(v) in _JSON_TYPES else str(v) for v in values])
+
+
+def sparse_table(records: Sequence[Record], layout: Layout) -> pa.Table:
+    """Of values by id or, for Vowpal Wabbit, by name."""
+    try:
+        rows = [dict(sparse_terms(record, layout.format)) for record in records]
+        ids = pa.array([[*row] for row in rows], pa.list_(pa.uint64()))
+    except (ValueError, TypeError, AttributeError, OverflowError) as error:
+        raise InputError(f"a row of {layout.format} data cannot be read: {error}") from None
+    values = pa.array([[*row.values()] for row in rows], pa.list_(pa.float32()))
+    return pa.table({IDS: ids, VALUES: values})
+
+
+def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[Record]:
+    """As an export takes them: numbers, ISO dates and lists, however the file spelt them."""
+    if layout.is_sparse:
+        ids = batch[NAMES if layout.format == "vw" else IDS].to_pylist()
+        pairs = zip(ids, batch[VALUES].to_pylist(), strict=True)
+        return [dict(zip(own, values, strict=True)) for own, values in pairs]
+    kinds: dict[str, set[str]] = {name: set() for name in featurizer.input_columns}
+    day_first = {}
+    for family in featurizer.families:
+        fields = family.fields if isinstance(family, Categories) else ()
+        day_first |= {field.column: field.day_first for field in fields if field.part}
+        for name, kind in [(f.column, f.kind) for f in fields] or family.inputs.items():
+            kinds[name].add(kind)
+    cells = Cells(batch)
+    columns = {name: _typed(cells, name, own, day_first.get(name)) for name, own in kinds.items()}
+    return [{name: own[row] for name, own in columns.items()} for row in range(len(batch))]
+
+
+def _typed(cells: Cells, name: str, kinds: set[str], day_first: bool | None) -> list[Any]:
+    column = cells.column(name)
+    if kinds == {"numeric"}:
+        numbers = cells.parsed(name).values
+        words = as_text(column).to_pylist()
+        return [n if n == n else w or None for n, w in zip(numbers.tolist(), words, strict=True)]
+    if kinds == {"date"}:
+        dates = cells.dates(name, day_first)
+        return [*map(_iso, dates.local.tolist(), dates.utc.tolist(), dates.zoned.tolist())]
+    if kinds & {*LISTS}:
+        indptr, keys, values = read_items(column)
+        items = as_text(values).to_pylist()
+        spans = [*map(slice, indptr[:-1], indptr[1:])]
+        if keys is None:
+            return [items[span] for span in spans]
+        labels = as_text(keys).to_pylist()
+        return [dict(zip(labels[span], items[span], strict=True)) for span in spans]
+    is_plain = is_binary(column.type) or pa.types.is_integer(column.type)
+    return (column if is_plain else as_text(column)).to_pylist()
+
+
+def _iso(local: float, utc: float, zoned: bool) -> str | None:
+    if local != local:
+        return None
+    clock = datetime.fromtimestamp(0, UTC) + timedelta(seconds=local // 1)
+    zone = timezone(timedelta(seconds=round(local - utc))) if zoned else None
+    return clock.replace(tzinfo=zone).isoformat()

@@ -1,0 +1,61 @@
+"""What MLflow installs to serve a model. No index is ever asked for a package of our name."""
+
+import base64
+import hashlib
+import io
+import zipfile
+from functools import cache
+from importlib.metadata import requires, version
+from importlib.resources import files
+from pathlib import Path
+
+from packaging.requirements import Requirement
+
+_PACKAGES = ("configs", "core", "datasets", "models", "solvers")
+_ONLY_FOR_TRAINING = {"dask", "prefect"}
+_FOLDER = "wheels"
+
+
+def serving_requirements() -> list[str]:
+    """The libraries at today's versions, and the wheel by its path in the model."""
+    needed = [
+        requirement.name
+        for requirement in map(Requirement, requires("lassoflow") or [])
+        if requirement.name not in _ONLY_FOR_TRAINING
+        and (not requirement.marker or requirement.marker.evaluate({"extra": ""}))
+    ]
+    return [*(f"{name}=={version(name)}" for name in needed), f"./{_FOLDER}/{_wheel()[0]}"]
+
+
+def add_wheel(model_folder: Path) -> None:
+    name, content = _wheel()
+    (model_folder / _FOLDER).mkdir()
+    (model_folder / _FOLDER / name).write_bytes(content)
+
+
+@cache
+def _wheel() -> tuple[str, bytes]:
+    """The scoring code as it runs now. MLflow reuses environments, so its name holds its hash."""
+    contents = {
+        f"lassoflow/{package}/{path.relative_to(root).as_posix()}": path.read_bytes()
+        for package in _PACKAGES
+        for root in [Path(str(files(f"lassoflow.{package}")))]
+        for path in sorted(root.rglob("*"))
+        if path.suffix in (".py", ".pyi", ".yaml", ".c", ".h")
+    }
+    own = f"{version('lassoflow')}+{hashlib.sha256(b''.join(contents.values())).hexdigest()[:12]}"
+    info = f"lassoflow-{own}.dist-info"
+    contents[f"{info}/METADATA"] = (
+        f"Metadata-Version: 2.1\nName: lassoflow\nVersion: {own}\n".encode()
+    )
+    contents[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+    record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in contents.items()]
+    contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in contents.items():
+            archive.writestr(name, data)
+    return f"lassoflow-{own}-py3-none-any.whl", buffer.getvalue()
+
+
+def _digest(data: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
