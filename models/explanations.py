@@ -42,12 +42,16 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     return list(chain.from_iterable(parts))
 
 
+def _check_count(n: object) -> None:
+    if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_CONTRIBUTIONS:
+        raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
+
+
 class Explainer:
     """Finds each row's `n` largest contributions. A number that trees also use counts once."""
 
     def __init__(self, model: Model, n: int) -> None:
-        if not isinstance(n, Integral) or not 1 <= n <= MOST_CONTRIBUTIONS:
-            raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
+        _check_count(n)
         self._model, self._n, self._names = model, n, model.feature_names
         if model.trees is None:
             return

@@ -20,10 +20,17 @@ from lassoflow.datasets.features.cells import CellError, cell_start
 from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
 from lassoflow.datasets.readers.arrow import plain_columns
-from lassoflow.datasets.readers.columns import folded, known_spellings, positional_name, repeated
+from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.source import open_data
-from lassoflow.models.records import LINE, as_records, records_table, sparse_table
+from lassoflow.models.records import (
+    LINE,
+    Record,
+    as_records,
+    flat_record,
+    records_table,
+    sparse_table,
+)
 from lassoflow.solvers.validation import as_csr
 
 BATCH_ROWS = 65_536
@@ -71,23 +78,24 @@ class Inputs:
             table = self._table(rows, needed)
             yield (table.slice(start, BATCH_ROWS) for start in range(0, len(table), BATCH_ROWS))
 
+    def records(self, rows: Any) -> list[Record] | None:
+        """Rows that are held as dicts, or as the like; None for any others."""
+        records = as_records(rows, self.kinds)
+        if records is None or self.layout.is_sparse:
+            return records
+        return [flat_record(record, self.layout, self.optional) for record in records]
+
     def _table(self, rows: Any, needed: Wanted) -> pa.Table:
-        if (records := as_records(rows, self.kinds)) is None:
+        if (records := self.records(rows)) is None:
             return as_table(rows, self.layout, needed)
-        table = records_table(records, self.layout, needed)
-        names = {folded(str(key)) for record in records for key in record}
-        roots = {folded(name.partition(".")[0]) for name in self.layout.columns}
-        if not names or names & roots:  # else they are rows of something else
-            for name in {*self.optional}.difference(table.column_names):
-                table = table.append_column(name, repeated(None, len(table)))
-        return table
+        return records_table(records, self.layout, needed)
 
     def _sparse_batches(self, rows: Any) -> Iterator[pa.Table]:
         layout = self.layout
-        if (records := as_records(rows, {})) is None:
+        if (records := self.records(rows)) is None:
             table = as_table(rows, layout, {LINE})
-        elif any(isinstance(record.get(LINE), str) for record in records):
-            table = records_table(records, layout, {LINE})
+        elif all(isinstance(record.get(LINE, 0), str | None) for record in records):
+            table = pa.table({LINE: pa.array([r[LINE] for r in records], pa.string())})
         else:
             return iter([sparse_table(records, layout)])
         if LINE not in table.column_names:

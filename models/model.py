@@ -18,7 +18,6 @@ from lassoflow.datasets.numbers import canonical_number
 from lassoflow.datasets.readers import Layout
 from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
-from lassoflow.models.records import as_records
 from lassoflow.models.standalone.description import describe
 from lassoflow.models.standalone.runtime import Description
 from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
@@ -149,7 +148,7 @@ class Model:
         if is_plain and (found := self._one_row.predict_proba(rows)):
             return found
         is_many = isinstance(rows, list) and len(rows) != 1
-        records = None if is_many else as_records(rows, self.inputs.kinds)
+        records = None if is_many else self.inputs.records(rows)
         return self._one_row.predict_proba(records[0]) if records else None
 
     def predict(self, rows: Any) -> np.ndarray:

@@ -78,16 +78,23 @@ def _plain(value: Any) -> Any:
     return None if is_missing else bytes(value) if isinstance(value, _BYTES) else value
 
 
-def records_table(
-    records: Sequence[Record], layout: Layout, needed: Collection[str] | None
-) -> pa.Table:
-    """As a file of JSON Lines would be read."""
-    whole = frozenset(layout.columns)
+def flat_record(record: Record, layout: Layout, optional: Collection[str]) -> Record:
+    """As a line of JSON would be read: flat, spelt as in training, and with `optional` keys."""
     try:
-        flat = [flatten({str(k): v for k, v in record.items()}, whole) for record in records]
+        flat = flatten({str(key): value for key, value in record.items()}, layout.columns)
     except ValueError as error:
         raise InputError(f"a row cannot be read: {error}") from None
-    flat = [dict(zip(known_spellings([*own], layout), own.values(), strict=True)) for own in flat]
+    names = known_spellings([*flat], layout)
+    roots = {name.partition(".")[0] for name in layout.columns}
+    is_foreign = names and roots.isdisjoint(name.partition(".")[0] for name in names)
+    return dict.fromkeys(() if is_foreign else optional) | dict(
+        zip(names, flat.values(), strict=True)
+    )
+
+
+def records_table(
+    flat: Sequence[Record], layout: Layout, needed: Collection[str] | None
+) -> pa.Table:
     names = [name for name in keys_of(flat) if needed is None or name in needed]
     columns = {name: _column([record.get(name) for record in flat]) for name in names}
     return plain_columns(pa.table(columns or {"": pa.nulls(len(flat))}), layout)
@@ -120,7 +127,7 @@ def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[
         pairs = zip(ids, batch[VALUES].to_pylist(), strict=True)
         return [dict(zip(own, values, strict=True)) for own, values in pairs]
     kinds: dict[str, set[str]] = {name: set() for name in featurizer.input_columns}
-    day_first = {}
+    day_first: dict[str, bool | None] = {}
     for family in featurizer.families:
         fields = family.fields if isinstance(family, Categories) else ()
         day_first |= {field.column: field.day_first for field in fields if field.part}

@@ -18,7 +18,7 @@ import pyarrow as pa
 from lassoflow.core.errors import InputError
 from lassoflow.models.model import Model
 from lassoflow.models.records import Record, typed_rows
-from lassoflow.models.standalone.runtime import as_text, sparse_terms
+from lassoflow.models.standalone.runtime import as_text, cell, sparse_terms
 from lassoflow.models.standalone.sql_cells import identifier
 
 TOLERANCE = 1e-6
@@ -135,7 +135,7 @@ def c_row(model: Model, row: Record) -> Any:
     """The array of cells that `lassoflow_predict_proba` takes."""
     cells = []
     for name, kind in model.featurizer.input_columns.items():
-        if isinstance(value := row.get(name), dict) and kind == "tags":
+        if isinstance(value := cell(row, name), dict) and kind == "tags":
             value = [f"{label}:{item}" for label, item in value.items()]
         cells.append(value)
     return _cells(cells)

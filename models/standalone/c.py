@@ -68,7 +68,8 @@ class _Constants:
         self._array("double", weights.T.ravel().tolist(), "WEIGHTS")
         self._array("double", model["intercepts"], "INTERCEPTS")
         n_features = 1 + max((f for t in model["tables"] for f in t["features"]), default=0)
-        self._add_trees(model["trees"] or {}, n_features, len(weights))
+        if model["trees"]:
+            self._add_trees(model["trees"], n_features, len(weights))
         self.lines += [
             f"enum {{ N_MARGINS = {len(weights)}, N_WEIGHTED = {weights.shape[1]}, "
             f"N_FEATURES = {n_features}, IS_SPARSE = {model['rows'] != 'table':d} }};\n"
@@ -120,7 +121,8 @@ class _Constants:
         }
 
     def _field(self, field: Description) -> str:
-        members = {"type": field.get("part", field["type"]).upper(), **self._reading(field)}
+        kind = field["part"] if field["type"] == "date" else field["type"]
+        members = {"type": kind.upper(), **self._reading(field)}
         if field["type"] == "bin":
             keys = [hex(text_key(label)) for label in [*field["labels"], ""]]
             members["keys"] = self._array("uint64_t", keys)
@@ -142,10 +144,10 @@ class _Constants:
 
     def _add_trees(self, trees: Description, n_features: int, n_margins: int) -> None:
         """Breadth first, so that a node's children stand together. Empty trees fill a group."""
-        spare = -len(trees.get("roots", ())) % TREES_AT_ONCE
+        spare = -len(trees["roots"]) % TREES_AT_ONCE
         nodes: list[str] = []
         roots, depths = [], []
-        for tree in trees.get("roots", []) + [0.0] * spare:
+        for tree in trees["roots"] + [0.0] * spare:
             roots.append(len(nodes))
             waiting = deque([(tree, 0)])
             while waiting:
@@ -159,13 +161,13 @@ class _Constants:
                 waiting += [(below, depth + 1), (others, depth + 1)]
             depths.append(depth)
         self._array("node", nodes, "NODES")
-        self._array("int32_t", roots or [0] * TREES_AT_ONCE, "ROOTS")
+        self._array("int32_t", roots, "ROOTS")
         self._array("int", np.reshape(depths, (-1, TREES_AT_ONCE)).max(axis=1).tolist(), "DEPTHS")
-        self._array("int", trees.get("outputs", [0] * TREES_AT_ONCE) + [0] * spare, "OUTPUTS")
-        self._array("float", [f"{v!r}f" for v in trees.get("base") or [0.0] * n_margins], "BASE")
+        self._array("int", trees["outputs"] + [0] * spare, "OUTPUTS")
+        self._array("float", [f"{v!r}f" for v in trees["base"] or [0.0] * n_margins], "BASE")
         self.lines.append(
-            f"enum {{ N_TREES = {len(roots)}, TREES_AT_ONCE = {TREES_AT_ONCE} }};\n"
-            f"static const double LINEAR_SHARE = {trees.get('linear_share', 0.0)!r};"
+            f"#define N_TREES {len(roots)}\n#define TREES_AT_ONCE {TREES_AT_ONCE}\n"
+            f"static const double LINEAR_SHARE = {trees['linear_share']!r};"
         )
 
 

@@ -15,6 +15,7 @@ from lassoflow.models.standalone.runtime import (
     as_text,
     category,
     chain,
+    single,
     text_key,
 )
 from lassoflow.models.standalone.sql_cells import (
@@ -119,7 +120,7 @@ class _Margins:
         if not (trees := model["trees"]):
             return margins
         share = number(trees["linear_share"])
-        sums = [[number(np.float32(base))] for base in trees["base"] or []]
+        sums = [[number(single(base))] for base in trees["base"] or []]
         sums = sums or [[f"{share} * {self._steps.let(double(margin))}"] for margin in margins]
         for output, root in zip(trees["outputs"], trees["roots"], strict=True):
             sums[output].append(self._tree(root))
@@ -198,7 +199,7 @@ class _Margins:
             if _depth(chosen) > _depth(node):
                 condition, chosen, node = f"({condition}) IS NOT TRUE", node, chosen
             branches.append((condition, self._tree(chosen)))
-        return case(*branches, otherwise=number(np.float32(node)))
+        return case(*branches, otherwise=number(single(node)))
 
     def _split(
         self, feature: int, threshold: float, below: Any, others: Any, absent_is_below: bool

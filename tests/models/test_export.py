@@ -139,9 +139,20 @@ def test_the_csv_holds_every_weight_exactly(tables, name, tmp_path):
     export_model(model, "csv", tmp_path / "weights.csv")
     table = pd.read_csv(tmp_path / "weights.csv", index_col="feature")
     assert list(table.index) == [*model.feature_names, "(intercept)"]
-    np.testing.assert_array_equal(table, np.vstack([model.weights.T, model.intercepts]))
+    weights = table.iloc[:, : len(model.weights)]
+    np.testing.assert_array_equal(weights, np.vstack([model.weights.T, model.intercepts]))
     by_class = [f"weight_{label}" for label in model.classes]
-    assert list(table) == (by_class if name == "three classes" else ["weight"])
+    assert list(weights) == (by_class if name == "three classes" else ["weight"])
+
+
+def test_an_odds_ratio_is_for_one_unit_of_the_column_itself(tmp_path):
+    rows = additive_table().eval("size = 29 * size + 100")
+    model = linear_model_of(as_csv(rows, tmp_path), "features.columns.size.bins=0")
+    export_model(model, "csv", tmp_path / "weights.csv")
+    line = pd.read_csv(tmp_path / "weights.csv", index_col="feature").loc["size"]
+    no, yes = model.predict_proba(rows.iloc[[0, 0]].assign(size=[90, 91])).T
+    assert line["odds_ratio"] == pytest.approx((yes / no)[1] / (yes / no)[0])
+    assert (line["center"], line["scale"]) == pytest.approx((100, 29), rel=0.05)
 
 
 def test_a_name_that_is_a_formula_stays_text_in_the_csv(tmp_path):

@@ -214,6 +214,7 @@ static int add_row(scoring *s) {
     return OK;
 }
 
+#if N_TREES
 /* In single precision, as XGBoost adds them. Several trees descend at once, without branches. */
 static void add_trees(scoring *s) {
     float sums[N_MARGINS];
@@ -233,14 +234,19 @@ static void add_trees(scoring *s) {
     }
     for (int k = 0; k < N_MARGINS; k++) s->margins[k] = sums[k];
 }
+#endif
 
 static int score(scoring *s, double *probabilities) {
     double top = -INFINITY, total = 0;
     memcpy(s->margins, INTERCEPTS, sizeof s->margins);
-    if (N_TREES && !(s->features = calloc(N_FEATURES + 1, sizeof(float)))) return NO_MEMORY;
+#if N_TREES
+    if (!(s->features = calloc(N_FEATURES + 1, sizeof(float)))) return NO_MEMORY;
     int status = add_row(s);
-    if (N_TREES && !status) add_trees(s);
+    add_trees(s);
     free(s->features);
+#else
+    int status = add_row(s);
+#endif
     if (status) return status;
     if (N_MARGINS == 1) {
         probabilities[1] = 1 / (1 + exp(-s->margins[0]));
