@@ -154,15 +154,13 @@ def main() -> None:
         sizes = np.cumsum([file.stat().st_size for file in files])
         files = linked(files[: np.searchsorted(sizes, SCANNED_BYTES)], Path("scanned"))
         run("train", "--config", "demo", "--out", "demo")
-        run("train", "--config", "demo", "--out", "linear", "--set", "xgboost.enabled=false")
         # The commonest n-grams are the hardest to skip.
         grams = f"features.columns.content={{bytes: 6, max_features: {GRAMS}}}"
         settings = [grams, "search.penalty=l2", "search.Cs=[1]", "xgboost.enabled=false"]
         run("train", "classes", "--out", "bytes", *(f"--set={own}" for own in settings))
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         header("Work", "Ours", "Other", "Times faster")
-        for folder in Path("demo"), Path("linear"):
-            one_row(python, folder)
+        one_row(python, Path("demo"))
         scan(python, Path("bytes"), files)
 
 

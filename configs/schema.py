@@ -147,7 +147,7 @@ class ChoiceConfig(Section):
     max_bytes: Annotated[ByteSize, Field(gt=0)] | None = None
     """Budget: the largest saved model, such as `2MB`."""
     max_latency_ms: Positive | None = None
-    """Budget: the longest time to score one raw row, as a median on the training machine."""
+    """Budget: the longest time that `predict_proba` takes for one dict, as a median."""
 
 
 class RefineConfig(Section):

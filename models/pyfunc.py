@@ -4,6 +4,7 @@ import base64
 from typing import Any
 
 import pandas as pd
+from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
 from mlflow.types import ColSpec, DataType, Schema
 from mlflow.types.schema import AnyType
@@ -23,26 +24,35 @@ _OUTPUT_TYPES = {
 }
 
 
+class BadRequest(MlflowException, InputError):
+    """MLflow's server shows its client the message of no other kind of error."""
+
+
 class ServedModel:
     def __init__(self, model: Model) -> None:
         self.model, layout = model, model.origin.layout
         self._needed = {LINE} if layout.is_sparse else {*model.featurizer.input_columns}
         self._binary = {CONTENT} if layout.format == "files" else {*layout.binary_columns}
+        self._parents = _parents(model)
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
-        rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
-        columns = prediction_columns(self.model, self.model.predict_proba(rows))
+        try:
+            rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
+            columns = prediction_columns(self.model, self.model.predict_proba(rows))
+        except InputError as error:
+            raise BadRequest.invalid_parameter_value(str(error)) from None
         return pd.DataFrame(columns, index=getattr(model_input, "index", None))
 
     def _rows(self, frame: pd.DataFrame) -> Any:
         """As dicts where that is quicker, or where the request nests or leaves out a column."""
-        for name in self._binary & self._needed & {*frame.columns}:
+        names = list(frame.columns)
+        for name in self._binary & self._needed & {*names}:
             frame = frame.copy()
             frame[name] = [_decoded(cell, name) for cell in frame[name]]
         is_single = len(frame) == 1 and "float32" not in map(str, frame.dtypes)
-        if not is_single and self._needed <= {*frame.columns}:
+        if not is_single and self._needed <= {*names} and self._parents.isdisjoint(names):
             return frame
-        return [dict(zip(frame.columns, row, strict=True)) for row in frame.to_numpy(object)]
+        return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object)]
 
 
 def _decoded(cell: Any, name: str) -> Any:
@@ -59,6 +69,18 @@ def _load_pyfunc(path: str) -> ServedModel:
     return ServedModel(load_model(path))
 
 
+def _parents(model: Model) -> set[str]:
+    """The keys under which a request may nest a column, such as `user` for `user.age`."""
+    names = {*model.featurizer.input_columns} if model.origin.layout.format != "csv" else set()
+    return {name[:at] for name in names for at in range(1, len(name)) if name[at] == "."} - names
+
+
+def _optional(model: Model) -> set[str]:
+    starts = tuple(f"{parent}." for parent in _parents(model))
+    nested = (name for name in model.featurizer.input_columns if name.startswith(starts))
+    return {*model.inputs.optional, *nested, *_parents(model)}
+
+
 def signature(model: Model) -> ModelSignature:
     """Raw columns in, of any type: MLflow would refuse integers for a double or a string."""
     layout = model.origin.layout
@@ -66,11 +88,9 @@ def signature(model: Model) -> ModelSignature:
         inputs = [ColSpec(DataType.string, LINE)]
     else:
         names = list(model.featurizer.input_columns) or layout.feature_columns[:1]
-        nested = [name for name in names if "." in name[1:] and layout.format != "csv"]
-        optional = {*model.inputs.optional, *nested}
-        parents = {name[:at] for name in nested for at in range(1, len(name)) if name[at] == "."}
+        optional = _optional(model)
+        names += sorted(_parents(model))
         inputs = [ColSpec(AnyType(), name, required=name not in optional) for name in names]
-        inputs += [ColSpec(AnyType(), name, required=False) for name in sorted(parents - {*names})]
     outputs = [
         ColSpec(_OUTPUT_TYPES[values.dtype.kind], name)
         for name, values in empty_prediction_columns(model).items()

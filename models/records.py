@@ -80,8 +80,10 @@ def _plain(value: Any) -> Any:
 
 def flat_record(record: Record, layout: Layout, optional: Collection[str]) -> Record:
     """As a line of JSON would be read: flat, spelt as in training, and with `optional` keys."""
-    try:
-        flat = flatten({str(key): value for key, value in record.items()}, layout.columns)
+    nulls = {str(key): None for key, value in record.items() if value is None}
+    try:  # a null may stand beside the same key in a nested dict
+        filled = {str(key): value for key, value in record.items() if value is not None}
+        flat = nulls | flatten(filled, layout.columns)
     except ValueError as error:
         raise InputError(f"a row cannot be read: {error}") from None
     names = known_spellings([*flat], layout)

@@ -27,12 +27,14 @@ SLOW = {
     "tracking",
     "sources",
     "formats",
+    "standalone",
     "released",
     "test_ledger",
     "test_prune",
     "test_pruning",
     "test_table_estimators",
     "test_folder",
+    "test_serving",
     "test_docstrings",
 }
 

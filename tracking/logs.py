@@ -8,8 +8,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-import mlflow.models
-import mlflow.pyfunc
 import numpy as np
 import xxhash
 from mlflow.entities import LoggedModelOutput
@@ -17,10 +15,8 @@ from mlflow.entities import LoggedModelOutput
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
 from lassoflow.datasets.source import Data
-from lassoflow.models import pyfunc
 from lassoflow.models.curve import HEADLINE_METRICS, Curve, CurvePoint
-from lassoflow.models.folder import read_model, write_model
-from lassoflow.models.load import MLFLOW_DATA
+from lassoflow.models.folder import read_model
 from lassoflow.models.model import Model
 from lassoflow.models.online.feed import Published
 from lassoflow.models.online.learner import OnlineLearner
@@ -29,12 +25,12 @@ from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.online import plot_trace
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
+from lassoflow.tracking.packaging import package_model
 from lassoflow.tracking.registry.monitor import BatchFigures
 from lassoflow.tracking.results import ALIASES, Evaluation, Result, RunRecord, Update
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
-from lassoflow.tracking.wheel import add_wheel, serving_requirements
 
 MOST_STEPS = 100
 PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100
@@ -233,23 +229,10 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
     """Returns the model's URI. `runs:/RUN_ID/NAME` finds it too."""
     client = tracker.client
     logged = client.create_logged_model(tracker.experiment_id, name, source_run_id=tracker.run_id)
-    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
-        # An example would copy a row of the user's data into the model.
-        warnings.filterwarnings("ignore", ".*An input example was not provided")
-        data, packaged = Path(scratch, MLFLOW_DATA.name), Path(scratch, "packaged")
-        write_model(model, data)
-        # A loader module, unlike a Python model, needs no pickle.
-        mlflow.pyfunc.save_model(
-            packaged,
-            loader_module=pyfunc.__name__,
-            data_path=str(data),
-            signature=pyfunc.signature(model),
-            pip_requirements=serving_requirements(),
-            mlflow_model=mlflow.models.Model(run_id=tracker.run_id, model_id=logged.model_id),
-        )
-        add_wheel(packaged)
+    with tempfile.TemporaryDirectory() as scratch:
+        package_model(model, Path(scratch), run_id=tracker.run_id, model_id=logged.model_id)
         with storing_artifacts():
-            client.log_model_artifacts(logged.model_id, str(packaged))
+            client.log_model_artifacts(logged.model_id, scratch)
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
     tracker.log_text(f"export/{name}.py", python_source(model.description))

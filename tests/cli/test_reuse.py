@@ -1,9 +1,8 @@
-"""The commands export, transform and predict --explain."""
+"""The commands export and transform."""
 
-import io
+import runpy
 from dataclasses import replace
 
-import pandas as pd
 import pytest
 import scipy.sparse as sp
 import xgboost
@@ -40,11 +39,11 @@ def test_export_says_when_it_leaves_trees_out(command, folder, format):
     assert (folder / "new/linear").read_bytes() == (folder / "new/boosted").read_bytes() != b""
 
 
-def test_explain_says_when_trees_make_the_predictions(command):
-    for name in ["linear", "boosted"]:
-        status, out, err = command(f"predict {name} rows.svm --explain 2")
-        assert (status, "the linear model's" in err) == (0, name == "boosted")
-        assert pd.read_csv(io.StringIO(out)).shape == (400, 6)
+@pytest.mark.parametrize("name", ["linear", "boosted"])
+def test_a_whole_model_is_exported_and_checked(command, folder, name):
+    status, out, err = command(f"export {name} --format python --out {name}.py --check rows.svm")
+    assert (status, out, "on 400 rows" in err, "without the trees" in err) == (0, "", True, False)
+    assert runpy.run_path(f"{name}.py")["CLASSES"] == [-1, 1]
 
 
 def test_transform_writes_the_reduced_matrix(command, folder):
@@ -61,6 +60,9 @@ def test_transform_writes_the_reduced_matrix(command, folder):
         ("transform linear rows.svm --out rows.svm/reduced.svm", "cannot write"),
         ("export linear --format csv --out linear", "is a folder"),
         ("export linear --format pmml --out model.pmml", "'liblinear', 'onnx', 'csv'"),
+        ("export linear --format sql --out model.sql", "numbered features"),
+        ("export linear --format c --out rows.svm --check rows.svm", "the data itself"),
+        ("export linear --format csv --out w.csv --check rows.svm", "can be checked"),
         ("predict linear rows.svm --explain 0", "1 to 1,000"),
     ],
 )

@@ -1,12 +1,15 @@
 import io
 
+import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import logit
 
 from lassoflow.core.errors import InputError
 from lassoflow.models import explain
 from lassoflow.models.predictions import prediction_tables
 from lassoflow.models.tables import write_csv
+from support.awkward import randomised
 from support.pipeline import additive_table, as_csv, pets_table
 from support.trained import linear_model_of
 
@@ -53,3 +56,16 @@ def test_the_csv_gains_pairs_of_columns_and_is_otherwise_the_same(case):
 def test_a_count_out_of_range_is_refused(case, n):
     with pytest.raises(InputError, match="1 to 1,000"):
         explain(*case, n)
+
+
+@pytest.mark.parametrize("start", ["scratch", "shrunk"])
+def test_with_trees_the_contributions_add_up_to_the_score(tmp_path, start):
+    model = linear_model_of(path := as_csv(additive_table(600), tmp_path), label="bought")
+    model = randomised(model, path, np.random.default_rng(0), start)
+    found = explain(model, path, 1000)
+    rest = logit(model.predict_proba(path)[:, 1]) - [sum(c.amount for c in row) for row in found]
+    assert np.ptp(rest) < 1e-4
+    for colour, row in zip(pd.read_csv(path)["colour"], map(dict, found), strict=True):
+        assert "colour=red" not in row or colour == "red"
+        assert ("not colour=red" in row) <= (colour != "red")
+    assert any(name.startswith("not colour=") for row in found for name, _ in row)

@@ -168,3 +168,16 @@ def test_pickled_weights_are_never_loaded(copy):
     (copy / "model.json").write_text(json.dumps(manifest))
     with pytest.raises(InputError, match="allow_pickle"):
         load_model(copy)
+
+
+@pytest.mark.parametrize("kind", ["linear", "xgboost"])
+def test_one_row_may_be_a_dict_or_a_series(folders, kind):
+    model, rows = load_model(folders[kind]), additive_table(40, seed=1)
+    expected = model.predict_proba(rows)
+    for at, series in rows.iterrows():
+        shouted = {name.upper(): value for name, value in series.items()}
+        for row in series, series.to_dict(), shouted:
+            assert model.single_proba(row) == pytest.approx(expected[at], abs=1e-6)
+    assert model.predict(rows.iloc[0]).tolist() == model.predict(rows)[:1].tolist()
+    with pytest.raises(InputError, match="no column 'colour'"):
+        model.predict_proba(rows.iloc[0].drop("colour"))

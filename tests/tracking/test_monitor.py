@@ -1,9 +1,15 @@
 """What score-batch says of the rows that it scored."""
 
+import json
+import runpy
+
 import numpy as np
+import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from lassoflow.flows import score_batch
+from lassoflow.models import load_model
 from support.nights import Nights, rows_of
 from support.pipeline import as_csv
 
@@ -30,6 +36,24 @@ def test_ordinary_rows_are_measured_and_draw_no_warning(shop, tmp_path):
     assert metrics["score/p90"] == pytest.approx(np.percentile(chances, 90))
     assert metrics["missing/size"] == pytest.approx(ROWS["size"].isna().mean())
     assert (metrics["unseen/colour"], scores.figures.warnings) == (0, [])
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "jsonl"])
+def test_the_output_names_its_model_whose_run_holds_the_export(shop, tmp_path, suffix):
+    out, named = tmp_path / f"p.{suffix}", ["registry.name=shop"]
+    score_batch.fn(data=as_csv(ROWS, tmp_path), out=str(out), overrides=named, keep=["colour"])
+    if suffix == "parquet":
+        table = pd.read_parquet(out)
+        about = {k.decode(): v.decode() for k, v in pq.read_schema(out).metadata.items()}
+    else:
+        table = pd.read_json(out, lines=True)
+        about = json.loads((tmp_path / "p.jsonl.meta.json").read_text())
+    assert about["model"] == "models:/shop/1"
+    assert table["colour"].tolist() == ROWS["colour"].tolist()
+    kind = load_model(about["model"]).kind
+    export = shop.client.download_artifacts(about["run_id"], f"export/{kind}.py", str(tmp_path))
+    chances = runpy.run_path(export)["predict_proba"](ROWS.iloc[0].to_dict())
+    assert chances[1] == pytest.approx(table["probability"][0], abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -19,15 +19,18 @@ import pytest
 
 from lassoflow.cli.servers.service import HOST
 from lassoflow.core.errors import InputError
-from lassoflow.models import export_model
+from lassoflow.flows.pipeline import train
+from lassoflow.models import export_model, load_model
 from lassoflow.models.export import formats
-from lassoflow.models.export.check import RUNNERS, Cell, c_row
+from lassoflow.models.export.check import RUNNERS, Cell, c_row, check_export
 from lassoflow.models.export.formats import standalone_source
 from lassoflow.models.standalone.runtime import as_text, sparse_terms
 from lassoflow.models.standalone.sql import OUTPUTS
 from lassoflow.models.standalone.sql_cells import identifier
+from support.pipeline import quick_config
 from support.postgres import PASSWORD
 from support.postgres import postgres as postgres
+from support.shared_data import shared_path
 
 SQL = ["table", "table steps shrunk", "table classes scratch"]
 C = [*SQL, "table hashed", "table online", "ids classes linear", "vw", "lists scratch"]
@@ -203,3 +206,16 @@ def test_the_check_passes_a_true_export_and_stops_another(case, format, tmp_path
     with pytest.raises(InputError, match=r"differs from predict by .* on row 1; nothing"):
         export_model(model, format, tmp_path / "other", check=rows)
     assert [file.name for file in tmp_path.iterdir()] == ["true"]
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("file", "targets"),
+    [("adult/test.csv.gz", ["python", "c", "sql"]), ("sms-spam/SMSSpamCollection", ["python"])],
+)
+def test_real_rows(file, targets):
+    path = str(shared_path(file))
+    model = load_model(train(quick_config(path, "registry.enabled=false")).folders["xgboost"])
+    for format in targets:
+        count, difference = check_export(model, format, standalone_source(model, format), path)
+        assert (count > 5000, difference < 1e-6) == (True, True)

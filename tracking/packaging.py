@@ -1,22 +1,51 @@
-"""What MLflow installs to serve a model. No index is ever asked for a package of our name."""
+"""Packs a model for MLflow with a wheel, so that no index is asked for a package of our name."""
 
 import base64
 import hashlib
 import io
+import tempfile
+import warnings
 import zipfile
 from functools import cache
 from importlib.metadata import requires, version
 from importlib.resources import files
 from pathlib import Path
 
+import mlflow.models
+import mlflow.pyfunc
 from packaging.requirements import Requirement
+
+from lassoflow.models import pyfunc
+from lassoflow.models.folder import write_model
+from lassoflow.models.load import MLFLOW_DATA
+from lassoflow.models.model import Model
 
 _PACKAGES = ("configs", "core", "datasets", "models", "solvers")
 _ONLY_FOR_TRAINING = {"dask", "prefect"}
 _FOLDER = "wheels"
 
 
-def serving_requirements() -> list[str]:
+def package_model(model: Model, folder: Path, **ids: str) -> None:
+    """Write it as MLflow serves it. `ids` are the `run_id` and the `model_id`."""
+    with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
+        # An example would copy a row of the user's data into the model.
+        warnings.filterwarnings("ignore", ".*An input example was not provided")
+        write_model(model, data := Path(scratch, MLFLOW_DATA.name))
+        # A loader module, unlike a Python model, needs no pickle.
+        mlflow.pyfunc.save_model(
+            folder,
+            loader_module=pyfunc.__name__,
+            data_path=str(data),
+            signature=pyfunc.signature(model),
+            pip_requirements=_requirements(),
+            mlflow_model=mlflow.models.Model(**ids),
+        )
+    name, content = _wheel()
+    (folder / _FOLDER).mkdir()
+    (folder / _FOLDER / name).write_bytes(content)
+
+
+def _requirements() -> list[str]:
     """The libraries at today's versions, and the wheel by its path in the model."""
     needed = [
         requirement.name
@@ -25,12 +54,6 @@ def serving_requirements() -> list[str]:
         and (not requirement.marker or requirement.marker.evaluate({"extra": ""}))
     ]
     return [*(f"{name}=={version(name)}" for name in needed), f"./{_FOLDER}/{_wheel()[0]}"]
-
-
-def add_wheel(model_folder: Path) -> None:
-    name, content = _wheel()
-    (model_folder / _FOLDER).mkdir()
-    (model_folder / _FOLDER / name).write_bytes(content)
 
 
 @cache
