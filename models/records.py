@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, timezone
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,13 +52,11 @@ def _as_record(row: Any, kinds: Mapping[str, str]) -> Record | None:
 
 
 def _holds_columns(rows: Mapping, kinds: Mapping[str, str]) -> bool:
-    """Whether a dict holds whole columns, and not one row's cells."""
+    """Whether a dict holds whole columns. A column of lists never holds bare numbers."""
     if not rows or not all(map(_is_sequence, rows.values())):
         return False
-    own = [value for name, value in rows.items() if kinds.get(name) in LISTS]
-    if len(own) < len(kinds) or not own:
-        return True
-    return any(hasattr(item, "__len__") and not isinstance(item, str) for v in own for item in v)
+    items = (item for name, own in rows.items() if kinds.get(name) in LISTS for item in own)
+    return not any(isinstance(item, Real) and item == item for item in items)
 
 
 def _is_sequence(value: Any) -> bool:

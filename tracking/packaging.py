@@ -25,8 +25,10 @@ _ONLY_FOR_TRAINING = {"dask", "prefect"}
 _FOLDER = "wheels"
 
 
-def package_model(model: Model, folder: Path, **ids: str) -> None:
-    """Write it as MLflow serves it. `ids` are the `run_id` and the `model_id`."""
+def package_model(
+    model: Model, folder: Path, run_id: str | None = None, model_id: str | None = None
+) -> None:
+    """Write it as MLflow serves it."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # An example would copy a row of the user's data into the model.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
@@ -38,7 +40,7 @@ def package_model(model: Model, folder: Path, **ids: str) -> None:
             data_path=str(data),
             signature=pyfunc.signature(model),
             pip_requirements=_requirements(),
-            mlflow_model=mlflow.models.Model(**ids),
+            mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
         )
     name, content = _wheel()
     (folder / _FOLDER).mkdir()

@@ -41,7 +41,8 @@ def export_model(
     >>> export_model(load_model("model"), "python", "shop_model.py", check="shop.csv")
     []
     >>> import runpy
-    >>> runpy.run_path("shop_model.py")["predict"]({"colour": "black", "size": 2.0})
+    >>> predict = runpy.run_path("shop_model.py")["predict"]
+    >>> predict({"colour": "black", "size": 2.0})
     'yes'
     """
     if format not in get_args(ExportFormat):

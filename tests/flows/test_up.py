@@ -146,7 +146,7 @@ def test_a_worse_model_is_refused_while_the_champion_scores_a_window(stack, nigh
     assert champion(stack).version == best
 
     monkeypatch.setenv("LASSOFLOW_HOME", str(stack.home))
-    (scores,) = (stack.folder / "out").iterdir()
+    (scores,) = (stack.folder / "out").glob("*.csv")
     assert scores.name == "2026-03-02.csv"
     expected = load_model("models:/shop@champion").predict_proba(rows)[:, 1]
     assert pd.read_csv(scores)["probability"].tolist() == pytest.approx(expected)
