@@ -88,7 +88,7 @@ def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
 def boost(
     config: Config, data: "Dataset", selection: "Selection | None", start: Start
 ) -> list[str]:
-    from lassoflow.models.training.boosting import TreeRows, grow_trees, tree_rows
+    from lassoflow.models.training.boosting import Grower, TreeRows, tree_rows
     from lassoflow.solvers.evaluation.metrics import to_probabilities
 
     store, linear = data.store, selection.model() if selection else None
@@ -101,7 +101,7 @@ def boost(
         return TreeRows(store.matrix(split), no_margins, labels, store.weights(split))
 
     meter = Meter()
-    trees = grow_trees(config, start, rows("train"), config.xgboost.rounds, rows("validation"))
+    trees, _ = Grower(config, rows("train"), rows("validation")).grow(start, config.xgboost.rounds)
     cost, test = meter.cells(), rows("test")
     probabilities = to_probabilities(trees.margins(test.features, test.linear_margins))
     sizes = [f"{test.features.shape[1]:,}", str(trees.rounds)]

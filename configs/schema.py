@@ -25,7 +25,8 @@ from lassoflow.solvers.penalty import PenaltyName
 
 MOST_CS = 256
 _L1_RATIOS = {"l1": 1.0, "elasticnet": 0.5, "l2": 0.0, "l0": 1.0}
-_OBJECTIVE = "Cs", "min_C", "max_C", "count", "penalty", "l1_ratio"
+_GRID = "Cs", "min_C", "max_C", "count"
+_OBJECTIVE = *_GRID, "penalty", "l1_ratio"
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -43,6 +44,8 @@ class SearchConfig(Section):
     """One path and nothing more: no pruning, found crosses, steps or weighting, and no folds."""
     prune: bool = True
     """Add elastic net, label-aware factors and pruning. Off if values of C or a penalty are set."""
+    adaptive: bool = True
+    """Let the grid follow the data and the validation curve. Off if values of C are set."""
     min_C: Positive = 0.01
     """The grid's smallest C, which gives the sparsest model."""
     max_C: Positive = 100.0
@@ -97,6 +100,7 @@ class SearchConfig(Section):
         if not isinstance(given, dict):
             return given
         given = {"prune": all(given.get(key) is None for key in _OBJECTIVE)} | given
+        given = {"adaptive": all(given.get(key) is None for key in _GRID)} | given
         try:
             ratio = float(given["l1_ratio"])
         except (KeyError, TypeError, ValueError):
@@ -168,6 +172,8 @@ class XgboostConfig(Section):
         default=("scratch", "linear", "shrunk"), min_length=1
     )
     """Boost from `scratch`, the `linear` margin, or that `shrunk` to 3/4. Validation decides."""
+    drop_hopeless: bool = True
+    """End a start as soon as its trend shows that it cannot catch the best model so far."""
     rounds: int = Field(default=500, ge=1)
     """The most boosting rounds."""
     patience: int = Field(default=40, ge=1)

@@ -19,6 +19,7 @@ from filelock import FileLock, Timeout
 from pydantic import BaseModel, ConfigDict
 
 from lassoflow.core.errors import InputError, check_version
+from lassoflow.core.memory import noted_map
 
 # In a folder that `replace_entries` is changing: the whole of the new version.
 PENDING = ".lassoflow-pending"
@@ -224,7 +225,7 @@ def mapped(path: Path) -> pa.Buffer:
     """A read-only map that holds no file descriptor, so that thousands can be open."""
     try:
         with pa.memory_map(str(path)) as file:
-            return file.read_buffer()
+            return noted_map(file.read_buffer())
     except FileNotFoundError:
         raise damaged(path) from None
 

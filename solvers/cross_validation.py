@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.estimator_base import Training, smallest_useful_C
+from lassoflow.solvers.estimator_base import Training, first_C
 from lassoflow.solvers.evaluation.choice import choose_C
 from lassoflow.solvers.evaluation.folds import Folds
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
@@ -124,9 +124,7 @@ class CrossValidation:
         if isinstance(Cs, str):
             if Cs != "auto":
                 raise InputError(f"Cs must be 'auto', a count or values of C, not {Cs!r}")
-            return (smallest_useful_C(self.training) or 1.0) * np.geomspace(
-                1, AUTO_SPAN, AUTO_COUNT
-            )
+            return (first_C(self.training) or 1.0) * np.geomspace(1, AUTO_SPAN, AUTO_COUNT)
         is_count = isinstance(Cs, Integral)
         grid = np.geomspace(0.01, 100, max(int(Cs), 0)) if is_count else np.unique(Cs)
         if not grid.size:

@@ -14,7 +14,13 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lassoflow.solvers.dispatch import open_solver
-from lassoflow.solvers.interface import Progress, Solution, Solver, SolverSettings
+from lassoflow.solvers.interface import (
+    Progress,
+    Solution,
+    Solver,
+    SolverSettings,
+    smallest_useful_C,
+)
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.arrays import ArrayRows
@@ -92,8 +98,6 @@ def warn_unless_converged(solution: Solution, stacklevel: int) -> None:
 
 
 _SIZE_GRID_SPAN, _SIZE_GRID_POINTS = 1e6, 16
-# A gradient counts as zero below this share of the sizes of its terms.
-_ROUNDING = 1e-13
 
 
 @dataclass(frozen=True)
@@ -129,7 +133,7 @@ def fit_for_size(training: Training, solver: Solver, n_features: int) -> Solutio
         enough = np.flatnonzero(progress.finished & (progress.nnz >= n_features))
         return range(enough[0] + 1 if len(enough) else _SIZE_GRID_POINTS, _SIZE_GRID_POINTS)
 
-    low = smallest_useful_C(training) or 1.0
+    low = smallest_useful_C(solver, training.penalty) or 1.0
     high = low * _SIZE_GRID_SPAN
     for _ in range(2):
         grid = np.geomspace(low, high, _SIZE_GRID_POINTS + 1)
@@ -141,22 +145,15 @@ def fit_for_size(training: Training, solver: Solver, n_features: int) -> Solutio
     return found
 
 
-def smallest_useful_C(training: Training) -> float | None:
-    """Below this C, no gradient at the base rate reaches the penalty. None if none ever does."""
-    rows, factors = training.rows, training.penalty.factors_of(np.arange(training.rows.X.shape[1]))
-    is_class = rows.codes[:, None] == np.arange(rows.n_classes)
-    shares = np.average(is_class, axis=0, weights=rows.weights)
-    base_rate = shares if training.settings.fit_intercept else 1 / len(shares)
-    gradient = np.abs(rows.X.T @ ((is_class - base_rate) * rows.weights[:, None])).max(axis=1)
-    is_real = (factors > 0) & (gradient > _ROUNDING * (abs(rows.X).T @ rows.weights))
-    steepest = np.max(gradient[is_real] / factors[is_real], initial=0)
-    return max(training.penalty.l1_ratio, 1e-3) / steepest if steepest else None
+def first_C(training: Training) -> float | None:
+    with training.solver() as solver:
+        return smallest_useful_C(solver, training.penalty)
 
 
 def warn_if_empty(training: Training, fit: Solution) -> None:
     if fit.coef.nnz:
         return
-    first = smallest_useful_C(training)
+    first = first_C(training)
     advice = (
         f"the first enters above C={first:.3g}"
         if first

@@ -15,6 +15,7 @@ from lassoflow.solvers.penalty import Penalty
 DEFAULT_MEMORY_BUDGET = 4 << 30
 MOST_LANES = 16
 PATH_VERSION = 1
+SLOPE_ROUNDING = 1e-13  # a slope below this share of its column's absolute sum counts as none
 
 Arrays = Mapping[str, np.ndarray]
 # Coefficients and intercepts, in the shapes that `Solution` gives them.
@@ -239,6 +240,9 @@ class Solver(Protocol):
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         """Solve at one C, until a duality gap proves how near the optimum the result is."""
 
+    def first_slopes(self) -> np.ndarray:
+        """For each feature, the size of the loss's steepest slope in the model without features."""
+
     def restrict(self, columns: np.ndarray) -> "Solver":
         """The same solver on a copy of only these rising columns, renumbered from 0."""
 
@@ -253,3 +257,11 @@ class Solver(Protocol):
 
         None from a solver that takes no penalty factors.
         """
+
+
+def smallest_useful_C(solver: Solver, penalty: Penalty) -> float | None:
+    """Below this C, no slope at the base rate reaches the penalty. None if none ever does."""
+    slopes = solver.first_slopes()
+    factors = penalty.factors_of(np.arange(len(slopes)))
+    steepest = np.max(slopes[factors > 0] / factors[factors > 0], initial=0)
+    return float(max(penalty.l1_ratio, 1e-3) / steepest) if steepest else None

@@ -110,14 +110,13 @@ def _train_each_start(
     config: Config, data: Dataset, linear: Model, stopping: np.ndarray, most: int, folder: Path
 ) -> None:
     # Imported here, since it loads XGBoost.
-    from lassoflow.models.training.boosting import grow_trees, thinned, training_sample, tree_rows
+    from lassoflow.models.training.boosting import raced_trees, thinned, training_sample, tree_rows
 
     rows = training_sample(linear, data, most, config.seed)
     stopping = thinned(stopping, max(most // 4, FEWEST_STOPPING_ROWS), config.seed)
     stopping_rows = tree_rows(linear, data, {"validation": stopping})
-    for start in dict.fromkeys(config.xgboost.starts):
-        trees = grow_trees(config, start, rows, config.xgboost.rounds, stopping_rows)
-        write_model(replace(linear, trees=trees), folder / start)
+    for trees in raced_trees(config, rows, stopping_rows):
+        write_model(replace(linear, trees=trees), folder / trees.start)
 
 
 def _train_in_folds(config: Config, outer: OuterLoop, linear: Model, folder: Path) -> None:

@@ -41,7 +41,7 @@ def refitted(
     model = problem.model(problem.refined(run.engine, found, splits), splits)
     if like.trees is None or model.nnz == 0:
         return model
-    from lassoflow.models.training.boosting import grow_trees, training_sample  # loads XGBoost
+    from lassoflow.models.training.boosting import Grower, training_sample  # loads XGBoost
 
     rows = training_sample(model, data, affordable_tree_rows(config, model, data), config.seed)
-    return replace(model, trees=grow_trees(config, like.trees.start, rows, like.trees.rounds))
+    return replace(model, trees=Grower(config, rows).grow(like.trees.start, like.trees.rounds)[0])

@@ -9,8 +9,8 @@ from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.storage import mapped, pack_arrays, remove, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.models.training.choosing import plain_paths
 from lassoflow.models.training.dataset import Dataset
+from lassoflow.models.training.grid import plain_paths
 from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.models.training.progress import Checkpoint
 from lassoflow.solvers.dispatch import needs_block_solver
@@ -36,7 +36,11 @@ def search(run: Run, data: Dataset) -> Searched:
     config, problem = run.config, TrainingProblem(run.config, data)
     _warn_of_ignored(run, problem)
     stopping = config.choice.model_dump(include={"metric", "false_positive_rate", "max_nnz"})
-    inputs = [data.key, config.search, config.search.stop_early and stopping]
+    inputs = [
+        data.key,
+        config.search,
+        (config.search.stop_early or config.search.adaptive) and stopping,
+    ]
     checkpoint = Checkpoint(
         run.leased("checkpoint", key_of(inputs)), config.compute.checkpoint_seconds
     )
@@ -47,7 +51,7 @@ def search(run: Run, data: Dataset) -> Searched:
     def write(folder: Path) -> None:
         with problem.pruner(run.engine) as pruner:
             paths = plain_paths(problem, pruner, checkpoint)
-        if len(paths[0]) < len(config.search.grid()):
+        if not config.search.adaptive and len(paths[0]) < len(config.search.grid()):
             log.info(f"search: no C above {paths[0].Cs[-1]:.3g} can be chosen, so it ends there")
         for file, path in zip(files, paths, strict=True):
             write_checked(folder / file, pack_arrays(path.to_arrays()))

@@ -4,10 +4,11 @@ import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib.metadata import version
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import dask.config
 from dask.utils import parse_timedelta
@@ -19,7 +20,14 @@ T = TypeVar("T")
 
 POLL_SECONDS = 0.25
 _BUSY_SCHEDULER_SECONDS = 60
-MEMORY_ADVICE = "Dask counts mapped files as memory, so start workers with --memory-limit 0"
+MEMORY_ADVICE = "Give workers more memory, or lower compute.memory_budget"
+
+
+class Worker(NamedTuple):
+    """`memory_limit` is in bytes, and 0 for none."""
+
+    threads: int
+    memory_limit: int
 
 
 @contextmanager
@@ -39,26 +47,28 @@ def connect(address: str, shared: Path) -> Iterator[Client]:
         yield client
 
 
-def running_workers(client: Client) -> dict[str, int]:
-    """Each worker's threads, by address. Paused and retiring workers are left out."""
-    seconds = max(_patience(), _BUSY_SCHEDULER_SECONDS)
-    try:
-        if client.scheduler is not None:
-            return client.sync(client.scheduler.ncores_running, callback_timeout=seconds)
-    except (OSError, RuntimeError):
-        pass
+def running_workers(client: Client) -> dict[str, Worker]:
+    """By address. Paused and retiring workers are left out."""
+    seconds = max(patience(), _BUSY_SCHEDULER_SECONDS)
+    with suppress(OSError, RuntimeError, AttributeError):  # the last once it has disconnected
+        client.nthreads(callback_timeout=seconds)  # `scheduler_info` would give its last answer
+        return {
+            address: Worker(found["nthreads"], found["memory_limit"] or 0)
+            for address, found in client.scheduler_info(n_workers=-1)["workers"].items()
+            if found["status"] == "running"
+        }
     raise InputError("the Dask scheduler stopped answering; run again to resume")
 
 
-def await_workers(client: Client) -> dict[str, int]:
-    deadline = time.monotonic() + _patience()
+def await_workers(client: Client) -> dict[str, Worker]:
+    deadline = time.monotonic() + patience()
     while not (workers := running_workers(client)):
         if time.monotonic() > deadline:
             address = client.scheduler.address
             if client.nthreads():
                 raise InputError(f"every Dask worker of {address} is paused. {MEMORY_ADVICE}")
             raise InputError(
-                f"the Dask scheduler has had no workers for {_patience():g} s; "
+                f"the Dask scheduler has had no workers for {patience():g} s; "
                 f"start some with `dask worker {address}`"
             )
         time.sleep(POLL_SECONDS)
@@ -67,13 +77,14 @@ def await_workers(client: Client) -> dict[str, int]:
 
 def await_tasks(futures: Sequence[Future], check: Callable[[], object]) -> None:
     """Wait until all have ended. `check` is called now and then, and raises if they never will."""
-    checked = time.monotonic()
     for future in futures:
         while not future.done():
-            time.sleep(0.01)
-            if time.monotonic() > checked + POLL_SECONDS:
+            try:
+                future.exception(timeout=POLL_SECONDS)
+            except TimeoutError:
                 check()
-                checked = time.monotonic()
+            except CancelledError:
+                break
 
 
 def run_tasks(client: Client, tasks: Sequence[Callable[[], T]]) -> list[T]:
@@ -98,16 +109,22 @@ def not_shared(worker: str, folder: Path) -> InputError:
     )
 
 
-def _patience() -> float:
+def patience() -> float:
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
 def _check_versions(client: Client) -> None:
-    ours = version("lassoflow")
-    for worker, theirs in _ask_workers(client, version, "lassoflow").items():
+    """The scheduler needs lassoflow too, since it unpacks the tasks."""
+    ours, answers = version("lassoflow"), _ask_workers(client, version, "lassoflow")
+    versions = {f"worker {address}": answer for address, answer in answers.items()}
+    try:
+        versions["scheduler"] = client.run_on_scheduler(version, "lassoflow")
+    except PackageNotFoundError:
+        versions["scheduler"] = None
+    for place, theirs in versions.items():
         if theirs != ours:
             found = f"lassoflow {theirs}" if isinstance(theirs, str) else "no lassoflow"
-            raise InputError(f"the Dask worker {worker} has {found}; install lassoflow {ours}")
+            raise InputError(f"the Dask {place} has {found}; install lassoflow {ours}")
 
 
 def _check_sharing(client: Client, folder: Path) -> None:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.memory import noted_map
 
 _ALIGNMENT = 64
 # Each map keeps a file open. So arrays share files, of which a new one adds an eighth to the rest.
@@ -63,7 +64,7 @@ class Scratch:
                 # Reserved now, a full disk is an error; found while writing, it kills the process.
                 if hasattr(os, "posix_fallocate"):
                     os.posix_fallocate(file.fileno(), 0, size)
-                return np.frombuffer(mmap.mmap(file.fileno(), size), np.uint8)
+                return np.frombuffer(noted_map(mmap.mmap(file.fileno(), size)), np.uint8)
         except OSError as error:
             raise InputError(
                 f"{self.folder}: no room for {size:,} bytes of working data ({error.strerror})"

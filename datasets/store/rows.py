@@ -7,10 +7,10 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import psutil
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.memory import memory_limit
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
@@ -44,10 +44,10 @@ class StoredRows:
     def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
         lazy, per_row = self._blocks(), BYTES_PER_SCORE * self.n_classes
         needed = sum(BYTES_PER_ENTRY * block.nnz + per_row * block.n_rows for block in lazy)
-        if needed > (total := psutil.virtual_memory().total):
+        if needed > (total := memory_limit()):
             raise InputError(
                 f"the block solver works in memory and needs about {needed / 1e9:.3g} GB for these "
-                f"rows and {self.n_classes} classes, but the machine has {total / 1e9:.3g} GB: "
+                f"rows and {self.n_classes} classes, but this process may use {total / 1e9:.3g} GB: "
                 "use fewer rows, or set data.positive to train one class against the rest"
             )
         blocks = [block.load() for block in lazy]

@@ -1,7 +1,8 @@
 """Trains XGBoost on the features that a linear model selected."""
 
 import json
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,17 +11,20 @@ import pyarrow as pa
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.schema import Config, Start
+from lassoflow.configs.schema import Config, Start, XgboostConfig
 from lassoflow.core.errors import log
 from lassoflow.models.model import Model
 from lassoflow.models.training.dataset import Dataset
 from lassoflow.models.training.outer_loop import OuterLoop
 from lassoflow.models.trees import COLUMNS, Trees, base_margin
-from lassoflow.solvers.evaluation.metrics import to_probabilities
+from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 # Every node has a histogram, so features with many values share out so many bins.
 ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
+LIKELIEST_FIRST: tuple[Start, ...] = ("linear", "shrunk", "scratch")
+FEWEST_TRIAL_ROUNDS, DOUBLINGS_AHEAD = 6, 3
+WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
 
 
 @dataclass(frozen=True)
@@ -48,16 +52,16 @@ class TreeRows:
     def only(self, columns: np.ndarray) -> "TreeRows":
         return replace(self, features=self.features[:, columns])
 
-    def matrix(self, start: Start, n_jobs: int | None) -> xgboost.DMatrix:
+    def matrix(self, n_jobs: int | None) -> xgboost.DMatrix:
+        # XGBoost's regularisation assumes weights near 1.
+        weights = self.weights / self.weights.mean()
         return xgboost.DMatrix(
-            self.features,
-            self.labels,
-            # XGBoost's regularisation assumes weights near 1.
-            weight=self.weights / self.weights.mean(),
-            base_margin=base_margin(start, self.linear_margins),
-            missing=0.0,
-            nthread=n_jobs,
+            self.features, self.labels, weight=weights, missing=0.0, nthread=n_jobs
         )
+
+    def linear_loss(self) -> float:
+        chances = to_probabilities(self.linear_margins)
+        return estimate(Metric.LOG_LOSS, self.labels, chances, self.weights).value
 
 
 def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
@@ -90,42 +94,69 @@ def training_sample(linear: Model, data: Dataset, most: int, seed: int) -> TreeR
     return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
 
 
-def grow_trees(
-    config: Config, start: Start, rows: TreeRows, rounds: int, stopping: TreeRows | None = None
-) -> Trees:
-    """Up to `rounds` trees; given `stopping` rows, as many as gave them the least loss."""
-    settings, n_jobs = config.xgboost, config.compute.n_jobs
-    n_outputs, columns = rows.linear_margins.shape[1], None
-    if rows.features.shape[1] > settings.max_features:
-        columns = rows.strongest(settings.max_features)
-        rows, stopping = rows.only(columns), stopping and stopping.only(columns)
-    n_varied = int(np.bincount(rows.features.indices[rows.features.data != 1]).astype(bool).sum())
-    objective: dict[str, Any] = {"objective": "binary:logistic"}
-    if n_outputs > 1:
-        objective = {"objective": "multi:softprob", "num_class": n_outputs}
-    colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / rows.features.shape[1]))
-    parameters = objective | {
-        "learning_rate": settings.learning_rate,
-        "max_depth": settings.max_depth,
-        "subsample": settings.subsample,
-        "colsample_bynode": settings.colsample or colsample,
-        "max_bin": min(max(ALL_BINS // max(n_varied, 1), FEWEST_BINS), MOST_BINS),
-        "seed": config.seed,
-        "nthread": n_jobs or 0,
-    }
-    booster = xgboost.train(
-        parameters,
-        rows.matrix(start, n_jobs),
-        rounds,
-        evals=[(stopping.matrix(start, n_jobs), "stopping")] if stopping else None,
-        early_stopping_rounds=settings.patience if stopping else None,
-        verbose_eval=False,
-        callbacks=[_Progress(start)],
+class Grower:
+    """Grows trees from any start on the same rows, whose matrix it builds once.
+
+    Given `stopping` rows, it keeps as many trees as gave those the least loss.
+    """
+
+    def __init__(self, config: Config, rows: TreeRows, stopping: TreeRows | None = None) -> None:
+        settings, n_jobs = config.xgboost, config.compute.n_jobs
+        self._settings, self._columns = settings, None
+        if rows.features.shape[1] > settings.max_features:
+            self._columns = columns = rows.strongest(settings.max_features)
+            rows, stopping = rows.only(columns), stopping and stopping.only(columns)
+        features, n_outputs = rows.features, rows.linear_margins.shape[1]
+        n_varied = np.count_nonzero(np.bincount(features.indices[features.data != 1]))
+        objective: dict[str, Any] = {"objective": "binary:logistic"}
+        if n_outputs > 1:
+            objective = {"objective": "multi:softprob", "num_class": n_outputs}
+        colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / features.shape[1]))
+        self._parameters = objective | {
+            "learning_rate": settings.learning_rate,
+            "max_depth": settings.max_depth,
+            "subsample": settings.subsample,
+            "colsample_bynode": settings.colsample or colsample,
+            "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),
+            "seed": config.seed,
+            "nthread": n_jobs or 0,
+        }
+        self._sets = [(own.matrix(n_jobs), own.linear_margins) for own in (rows, stopping) if own]
+
+    def grow(self, start: Start, rounds: int, to_beat: float = math.inf) -> tuple[Trees, float]:
+        """The trees, and their loss on the stopping rows. It gives up if `to_beat` is too low."""
+        for matrix, margins in self._sets:
+            margin = base_margin(start, margins)
+            matrix.set_base_margin(np.empty(0) if margin is None else margin)
+        training, *stopping = (matrix for matrix, _ in self._sets)
+        follower = _Follower(start, self._settings, to_beat)
+        booster = xgboost.train(
+            self._parameters,
+            training,
+            rounds,
+            evals=[(matrix, "stopping") for matrix in stopping],
+            verbose_eval=False,
+            callbacks=[follower],
+        )
+        losses = follower.losses
+        booster = booster[: int(np.argmin(losses)) + 1] if losses else booster
+        if self._columns is not None:
+            booster.set_attr(**{COLUMNS: json.dumps(self._columns.tolist())})
+        return Trees(booster, start), min(losses, default=math.inf)
+
+
+def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[Trees]:
+    """For each start. The likeliest go first, and set the loss that the others must reach."""
+    grower, settings, to_beat = (
+        Grower(config, rows, stopping),
+        config.xgboost,
+        stopping.linear_loss(),
     )
-    booster = booster[: booster.best_iteration + 1] if stopping else booster
-    if columns is not None:
-        booster.set_attr(**{COLUMNS: json.dumps(columns.tolist())})
-    return Trees(booster, start)
+    for start in (start for start in LIKELIEST_FIRST if start in settings.starts):
+        needed = (1 - WORTHWHILE) * to_beat if settings.drop_hopeless else math.inf
+        trees, loss = grower.grow(start, settings.rounds, needed)
+        to_beat = min(to_beat, loss)
+        yield trees
 
 
 def cross_validated_trees(
@@ -141,18 +172,23 @@ def cross_validated_trees(
         training_sample(model, data, len(folding.codes), config.seed)
         for model in [linear, *outer.models()]
     )
-    for start in dict.fromkeys(config.xgboost.starts):
-        rounds, chances = [], []
-        for (train, held), rows in zip(folding.outer, by_fold, strict=True):
+    starts = list(dict.fromkeys(config.xgboost.starts))
+    rounds: dict[Start, list[int]] = {start: [] for start in starts}
+    chances: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
+    for (train, held), rows in zip(folding.outer, by_fold, strict=True):
+        has_features = rows.features.shape[1] > 0
+        grower = Grower(config, *map(rows.take, folding.draw(train)[-1])) if has_features else None
+        for start in starts:
             margins = rows.linear_margins[held]
-            if rows.features.shape[1]:
-                grown, stopping = map(rows.take, folding.draw(train)[-1])
-                trees = grow_trees(config, start, grown, config.xgboost.rounds, stopping)
+            if grower:
+                trees, _ = grower.grow(start, config.xgboost.rounds)
                 margins = trees.margins(rows.features[held], margins)
-                rounds.append(trees.rounds)
-            chances.append(to_probabilities(margins))
-        trees = grow_trees(config, start, everything, int(np.median(rounds or 1)))
-        yield trees, np.concatenate(chances)
+                rounds[start].append(trees.rounds)
+            chances[start].append(to_probabilities(margins))
+    grower = Grower(config, everything)
+    for start in starts:
+        trees, _ = grower.grow(start, int(np.median(rounds[start] or 1)))
+        yield trees, np.concatenate(chances[start])
 
 
 def _marked(batches: Iterable[pa.Table], marks: np.ndarray) -> Iterator[pa.Table]:
@@ -164,10 +200,27 @@ def _marked(batches: Iterable[pa.Table], marks: np.ndarray) -> Iterator[pa.Table
             yield batch if keep.all() else batch.filter(pa.array(keep))
 
 
-class _Progress(xgboost.callback.TrainingCallback):
-    def __init__(self, start: Start) -> None:
-        self._start = start
+def within_reach(losses: Sequence[float]) -> float:
+    """A hopeful guess at the least loss that more rounds could give.
+
+    Each doubling of the rounds tends to gain less than the one before.
+    """
+    best = min(losses)
+    return best - DOUBLINGS_AHEAD * (min(losses[: len(losses) // 2]) - best)
+
+
+class _Follower(xgboost.callback.TrainingCallback):
+    """Shows progress, and ends the boosting once it has stalled or cannot reach `to_beat`."""
+
+    def __init__(self, start: Start, settings: XgboostConfig, to_beat: float) -> None:
+        self._start, self._patience, self._to_beat = start, settings.patience, to_beat
+        self._trial = max(FEWEST_TRIAL_ROUNDS, round(1 / settings.learning_rate))
+        self.losses: list[float] = []
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         log.info(f"xgboost: round {epoch + 1} from {self._start}", extra={"transient": True})
-        return False
+        if not evals_log:
+            return False
+        (self.losses,) = evals_log["stopping"].values()
+        is_hopeless = len(self.losses) >= self._trial and within_reach(self.losses) > self._to_beat
+        return is_hopeless or epoch - int(np.argmin(self.losses)) >= self._patience

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lassoflow.core.errors import log
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.models.curve import Curve, CurvePoint, frontier
 from lassoflow.models.training.budgets import (
@@ -16,9 +15,8 @@ from lassoflow.models.training.budgets import (
     nothing_fits,
     too_many,
 )
+from lassoflow.models.training.grid import plain_paths
 from lassoflow.models.training.problem import TrainingProblem
-from lassoflow.models.training.progress import Checkpoint, hopeless
-from lassoflow.solvers.interface import Progress, SolutionPath
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Budget, Candidate, Pruner
 
@@ -28,26 +26,6 @@ def best_curve(problem: TrainingProblem, engine: Engine) -> Curve:
         plain = problem.candidates(plain_paths(problem, pruner))
         smaller = smaller_models(problem, pruner, plain, []) if problem.prunes else []
     return chosen_curve(problem, plain, smaller)
-
-
-def plain_paths(
-    problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None = None
-) -> list[SolutionPath]:
-    """The grid under the user's own penalty: on the training rows, and then on each fold's."""
-    grid, (whole, *folds) = problem.config.search.grid(), pruner.problems
-
-    def follow(progress: Progress) -> list[int]:
-        given_up = hopeless(problem, progress)
-        if checkpoint:
-            done = f"{np.count_nonzero(progress.finished)} of {len(progress.finished)} values of C"
-            log.info(f"search: pass {progress.passes}, {done} finished", extra={"transient": True})
-            if not given_up:  # else it would resume with those running
-                checkpoint.save_if_due(progress.to_arrays)
-        return given_up
-
-    saved = checkpoint.load() if checkpoint else None
-    path = whole.solver.path(problem.penalty, grid, resume=saved, callback=follow)
-    return [path, *(fold.solver.path(problem.penalty, grid) for fold in folds)]
 
 
 def smaller_models(

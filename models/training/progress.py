@@ -1,7 +1,7 @@
 """What follows a search as it runs: its checkpoint, and giving up values of C that cannot win."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -49,23 +49,30 @@ PATIENCE_NNZ = 200_000_000
 SETTLED_FALL, SETTLED_STEPS = 2e-3, 10
 # One that has settled may still shed weights, so it must be this far over the budget.
 SIZE_MARGIN = 1.5
+_EARLIER_RIVALS = 2
 
 
-def hopeless(problem: TrainingProblem, progress: Progress) -> list[int]:
+def hopeless(
+    problem: TrainingProblem, progress: Progress, earlier: Sequence[Candidate], earlier_passes: int
+) -> list[int]:
     """The unfinished values of C beyond the first that is over the size budget or overfits.
 
-    It depends on `progress` alone, which a checkpoint holds.
+    It depends only on `progress` and on the `earlier` rounds, which a checkpoint holds.
     """
     config, store, finished = problem.config, problem.data.store, progress.finished
     n_classes, nnz = len(store.classes), store.summary["splits"]["train"]["nnz"]
-    is_cheap = progress.passes * nnz * (n_classes if n_classes > 2 else 1) < PATIENCE_NNZ
+    work = (earlier_passes + progress.passes) * nnz * (n_classes if n_classes > 2 else 1)
     is_due = progress.passes % PASSES_BETWEEN_CHECKS == 0 or not progress.running.any()
-    if is_cheap or not is_due or not config.search.stop_early or finished.all() or problem.folds:
+    may_stop = config.search.stop_early and not problem.folds and not finished.all()
+    if work < PATIENCE_NNZ or not is_due or not may_stop:
         return []
     path, budget, sizes = progress.path(), config.choice.max_nnz, progress.nnz
+    if earlier and path.Cs[0] < earlier[-1].solution.penalty.C:  # it is filling in
+        return []
     settled = [k for k in range(len(path)) if finished[k] or _has_settled(path.histories[k])]
-    candidates = problem.candidates([path])
-    limits = [settled[k] for k in _overfitted(problem, [candidates[k] for k in settled])]
+    candidates, before = problem.candidates([path]), earlier[-_EARLIER_RIVALS:]
+    worse = overfitted(problem, [*before, *(candidates[k] for k in settled)])
+    limits = [settled[k - len(before)] for k in worse if k >= len(before)]
     if budget is not None:
         limits += [k for k in settled if sizes[k] > budget * (1 if finished[k] else SIZE_MARGIN)]
     return [
@@ -79,7 +86,7 @@ def _has_settled(objectives: np.ndarray) -> bool:
     return objectives[-1 - SETTLED_STEPS] - objectives[-1] < SETTLED_FALL * objectives[-1]
 
 
-def _overfitted(problem: TrainingProblem, candidates: list[Candidate]) -> set[int]:
+def overfitted(problem: TrainingProblem, candidates: list[Candidate]) -> set[int]:
     """The positions past the best that are clearly worse, in loss and in the choosing metric."""
     if len(candidates) < 2 or not problem.data.can_validate:
         return set()

@@ -9,6 +9,7 @@ from scipy.special import expit
 from lassoflow.solvers.binary.refine.driver import refine
 from lassoflow.solvers.binary.search.driver import search
 from lassoflow.solvers.interface import (
+    SLOPE_ROUNDING,
     Arrays,
     Callback,
     Solution,
@@ -49,6 +50,12 @@ class BinarySolver:
             tol = max(_SEARCH_SHARE * self.settings.gap, _TIGHTEST_SEARCH)
             start = search(self.rows, [penalty], replace(self.settings, tol=tol))[0].weights
         return refine(self.rows, penalty, start, self.settings)
+
+    def first_slopes(self) -> np.ndarray:
+        signed, (negative, positive) = self.rows.signed_weights, self.rows.class_totals
+        rate = positive / (negative + positive) if self.settings.fit_intercept else 0.5
+        slopes = np.abs(self.rows.correlations(np.abs(signed) * ((signed > 0) - rate)))
+        return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "BinarySolver":
         return BinarySolver(self.rows.restrict(columns), self.settings)

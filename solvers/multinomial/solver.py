@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.solvers.interface import (
+    SLOPE_ROUNDING,
     Arrays,
     Callback,
     Solution,
@@ -131,6 +132,16 @@ class BlockSolver:
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         return self._solve(penalty, start, certify=True)
+
+    def first_slopes(self) -> np.ndarray:
+        X, codes, weights = self.rows.in_memory()
+        totals, slopes = self.problem.class_mass, np.zeros(X.shape[1])
+        rates = (
+            totals / totals.sum() if self.settings.fit_intercept else totals * 0 + 1 / len(totals)
+        )
+        for code, rate in enumerate(rates):
+            np.maximum(slopes, np.abs(X.T @ (((codes == code) - rate) * weights)), out=slopes)
+        return np.where(slopes > SLOPE_ROUNDING * (abs(X).T @ weights), slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "BlockSolver":
         return BlockSolver(replace(self.rows, X=self.rows.X[:, columns]), self.settings)

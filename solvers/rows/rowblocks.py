@@ -32,6 +32,8 @@ _NNZ_PER_THREAD = 500_000
 # A large matrix in memory has no disk to spill to, so its copy stays under half its own 12 bytes.
 LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 4.7
 _BYTES_PER_FETCHED_ENTRY = 12
+# A pass over so few entries takes less time here than a cluster takes to schedule one.
+NEARBY_WORK = 10_000_000
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
 _LEAST_CHUNK = 1 << 18
@@ -105,6 +107,11 @@ class RowBlocks:
         signed = self.signed_weights
         return -float(signed[signed < 0].sum()), float(signed[signed > 0].sum())
 
+    @cached_property
+    def absolute_sums(self) -> np.ndarray:
+        """Σ weight·|x| of each column."""
+        return self._within_budget(8).total(Shard.absolute_sums)
+
     def stats(self, penalty: Penalty) -> ColumnStats:
         """Statistics of at least the columns whose gradient could pass their penalty.
 
@@ -118,7 +125,7 @@ class RowBlocks:
         return self._known_stats[0]
 
     def _measure(self, floor: float) -> ColumnStats:
-        columns = np.flatnonzero(self._within_budget(8).total(Shard.absolute_sums) > floor)
+        columns = np.flatnonzero(self.absolute_sums > floor)
         # Past the budget, the sums take several reads.
         fitting = self.memory_budget // (8 * N_SUMS * (self.executor.n_buffers + 1))
         chunk = max(fitting, _LEAST_CHUNK)
@@ -149,6 +156,10 @@ class RowBlocks:
     def restrict(self, columns: np.ndarray) -> "RowBlocks":
         """A copy with only these columns, renumbered from 0."""
         executor = self.executor.derive(Shard.restrict, columns)
+        if not isinstance(executor, LocalExecutor) and executor.total(Shard.work) <= NEARBY_WORK:
+            pieces = executor.collect(Shard.contents)
+            shards = [Shard(blocks, len(columns), row, self.allocate) for blocks, row in pieces]
+            executor = LocalExecutor(shards, self.run, len(shards))
         return RowBlocks(executor, len(columns), self.run, self.allocate, self.memory_budget)
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:

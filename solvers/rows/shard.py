@@ -47,6 +47,13 @@ class Shard:
             yield first_row, block
             first_row += block.n_rows
 
+    def work(self) -> np.ndarray:
+        """Its non-zeros and its rows."""
+        return np.array([sum(block.nnz + block.n_rows for block in self.blocks)])
+
+    def contents(self) -> tuple[Sequence[CsrBlock], int]:
+        return self.blocks, self.first_row
+
     def signed_weights(self) -> np.ndarray:
         return np.concatenate([_signed_weights(block) for block in self.blocks])
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.datasets.engines.worker import decode, encode
+from lassoflow.datasets.engines.wire import decode, encode
 
 
 def mostly_zero(shape, dtype):
