@@ -1,5 +1,6 @@
 """The entry point: its commands, and how their errors reach the user."""
 
+import gc
 import io
 import os
 import signal
@@ -13,6 +14,7 @@ from lassoflow.cli.terminal import show_error, showing_progress
 from lassoflow.core.errors import InputError
 
 BAD_INPUT, FAILURE = 2, 1
+OBJECTS_BETWEEN_COLLECTIONS = 100_000
 ENVIRONMENT_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -83,7 +85,11 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels must survive any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     signal.signal(signal.SIGTERM, _unwind)
-    sys.exit(run(sys.argv[1:]))
+    # The libraries make millions of lasting objects, which each collection would search again.
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
+    status = run(sys.argv[1:])
+    gc.freeze()
+    sys.exit(status)
 
 
 def _unwind(number: int, _frame: Any) -> None:

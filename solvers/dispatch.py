@@ -7,6 +7,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import Solver, SolverSettings
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.executor import count_threads, thread_map
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 
@@ -30,4 +31,5 @@ def open_solver(rows: TrainingRows, penalty: Penalty, settings: SolverSettings) 
         )
     from lassoflow.solvers.multinomial.solver import BlockSolver  # most runs never need it
 
-    yield BlockSolver(rows, settings)
+    with thread_map(count_threads(rows.n_jobs)) as run:
+        yield BlockSolver(rows, settings, run)

@@ -21,8 +21,8 @@ from lassoflow.models.model import Model
 from lassoflow.models.online.feed import Published
 from lassoflow.models.online.learner import OnlineLearner
 from lassoflow.models.standalone.python import python_source
+from lassoflow.solvers import online
 from lassoflow.solvers.evaluation.metrics import Metric
-from lassoflow.solvers.online import plot_trace
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
 from lassoflow.tracking.packaging import package_model
@@ -215,7 +215,7 @@ def _log_features(tracker: Tracker, learner: OnlineLearner, published: Published
     traced = {learner.traced[n]: n for n in learner.setup.online.trace if n in learner.traced}
     trace = learner.trace and learner.trace.take(np.isin(learner.trace.features, list(traced)))
     if trace and len(trace.steps):
-        figure = plot_trace(trace, published.curve.chosen.strength, lane, traced)
+        figure = online.plot_trace(trace, published.curve.chosen.strength, lane, traced)
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")  # names may be in any script
             with storing_artifacts():

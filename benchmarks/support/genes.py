@@ -1,7 +1,7 @@
 """A large real set, as svmlight: `python -m benchmarks.support.genes markers.fasta`.
 
-The sequences are MetaPhlAn2's markers (MIT), from Debian's package `metaphlan2-data`. A row holds the
-distinct 10-mers of a gene's first 300 bases, and its label is whether it has a GeneID.
+The sequences are MetaPhlAn2's markers (MIT), from Debian's package `metaphlan2-data`. A row holds
+the distinct 10-mers of a gene's first 300 bases, and its label is whether it has a GeneID.
 """
 
 import sys

@@ -15,7 +15,7 @@ _SAMPLED_ROWS = 251
 
 
 def encode(value: Any, alignment: int = _MALLOC_ALIGNMENT) -> list[np.ndarray]:
-    """Frames that Dask moves without a copy. Arrays arrive writable, at a multiple of `alignment`."""
+    """Frames for Dask to move. Arrays arrive writable, at a multiple of `alignment`."""
     buffers: list[Any] = []
     stream = io.BytesIO()
     pickler = _Pickler(stream, protocol=5, buffer_callback=buffers.append)

@@ -36,6 +36,10 @@ class StoredRows:
     def n_classes(self) -> int:
         return len(self.store.classes)
 
+    @property
+    def n_jobs(self) -> int | None:
+        return self.engine.n_jobs
+
     def row_blocks(
         self, memory_budget: int = DEFAULT_MEMORY_BUDGET
     ) -> AbstractContextManager[RowBlocks]:
@@ -47,7 +51,7 @@ class StoredRows:
         if needed > (total := memory_limit()):
             raise InputError(
                 f"the block solver works in memory and needs about {needed / 1e9:.3g} GB for these "
-                f"rows and {self.n_classes} classes, but this process may use {total / 1e9:.3g} GB: "
+                f"rows and {self.n_classes} classes, but there are {total / 1e9:.3g} GB: "
                 "use fewer rows, or set data.positive to train one class against the rest"
             )
         blocks = [block.load() for block in lazy]

@@ -8,9 +8,10 @@ import scipy.sparse as sp
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.multinomial import kernels
+from lassoflow.solvers.rows.executor import Map, serial_map
 from lassoflow.solvers.validation import as_csr, check_sample_weight
 
-SCAN_CELLS = 1 << 22  # gradient entries held at once
+SCAN_CELLS = 1 << 19  # gradient entries that a thread holds at once
 ABSENT_CLASS_SHARE = 1e-15  # a class without rows has no finite optimal intercept
 
 
@@ -31,6 +32,7 @@ class MultinomialProblem:
     sample_weight : row weights, already multiplied by any class weights.
     n_classes : K; by default the largest code plus one.
     reference : the class whose weights and intercept stay 0, or None for the symmetric form.
+    run : calls a function on each item of a list, perhaps in threads.
 
     Examples
     --------
@@ -48,6 +50,7 @@ class MultinomialProblem:
         n_classes: int | None = None,
         fit_intercept: bool = True,
         reference: int | None = None,
+        run: Map = serial_map,
     ) -> None:
         X = as_csr(X)
         self.n_rows, self.n_features = X.shape
@@ -55,7 +58,7 @@ class MultinomialProblem:
         self.n_classes = _count_classes(labels, self.n_rows, n_classes)
         if reference is not None and reference not in range(self.n_classes):
             raise InputError(f"reference must be a class code below {self.n_classes}")
-        self.fit_intercept, self.reference = fit_intercept, reference
+        self.fit_intercept, self.reference, self.run = fit_intercept, reference, run
 
         weights = check_sample_weight(sample_weight, self.n_rows)
         self.class_mass = np.bincount(labels, weights, self.n_classes)
@@ -130,10 +133,13 @@ class MultinomialProblem:
         residuals = np.ascontiguousarray(residuals.T)
         thresholds = np.broadcast_to(threshold, self._mass.shape)
         possible = np.flatnonzero(SLOPE_BOUND * self._mass > thresholds)
-        parts = []
-        for part in np.array_split(possible, 1 + len(possible) * self.n_classes // SCAN_CELLS):
+
+        def scan(part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             keys, sizes = kernels.steep_weights(self.columns, part, thresholds[part], residuals)
-            parts.append((keys.copy(), sizes.copy()))  # views would keep the whole buffer alive
+            return keys.copy(), sizes.copy()  # views would keep the whole buffer alive
+
+        count = 1 + len(possible) * self.n_classes // SCAN_CELLS
+        parts = self.run(scan, np.array_split(possible, count))
         return KeyedWeights(*map(np.concatenate, zip(*parts, strict=True)))
 
     def toward_labels(self, probabilities: np.ndarray, kept_share: float) -> np.ndarray:

@@ -26,6 +26,7 @@ from lassoflow.solvers.multinomial.working_set import ROUNDING, WorkingSet, eval
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.arrays import ArrayRows
+from lassoflow.solvers.rows.executor import Map, serial_map
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 FEWEST_NEWCOMERS = 500
@@ -96,9 +97,9 @@ class _SolvedSoFar:
 
 
 class BlockSolver:
-    """A `Solver` for any number of classes, and for L0. It works in memory, on one thread."""
+    """A `Solver` for any number of classes, and for L0. It works in memory."""
 
-    def __init__(self, rows: TrainingRows, settings: SolverSettings) -> None:
+    def __init__(self, rows: TrainingRows, settings: SolverSettings, run: Map = serial_map) -> None:
         # Of two classes the first is the reference, so that one row of weights scores the second.
         count, self.settings = rows.n_classes, settings
         reference = 0 if count == 2 else count - 1 if settings.form == "reference" else None
@@ -109,6 +110,7 @@ class BlockSolver:
             n_classes=count,
             fit_intercept=settings.fit_intercept,
             reference=reference,
+            run=run,
         )
 
     def path(
@@ -144,7 +146,9 @@ class BlockSolver:
         return np.where(slopes > SLOPE_ROUNDING * (abs(X).T @ weights), slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "BlockSolver":
-        return BlockSolver(replace(self.rows, X=self.rows.X[:, columns]), self.settings)
+        return BlockSolver(
+            replace(self.rows, X=self.rows.X[:, columns]), self.settings, self.problem.run
+        )
 
     def curvatures(self, weights: Weights) -> np.ndarray:
         X, coef = self.rows.X, weights[0].toarray().T

@@ -287,6 +287,9 @@ class TrainingRows(Protocol):
     @property
     def n_classes(self) -> int: ...
 
+    @property
+    def n_jobs(self) -> int | None: ...
+
     def row_blocks(self, memory_budget: int) -> AbstractContextManager[RowBlocks]: ...
 
     def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:

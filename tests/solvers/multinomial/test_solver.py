@@ -13,8 +13,8 @@ from lassoflow.solvers.multinomial import (
     L0Penalty,
     MultinomialProblem,
     multinomial_path,
+    newton,
     solve_multinomial,
-    working_set,
 )
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.kernels import Strengths
@@ -158,8 +158,8 @@ def test_unscaled_collinear_columns_converge_in_few_steps(load):
     assert fit.outcome == Outcome.CONVERGED
 
 
-def test_text_meets_the_optimality_conditions_with_a_thinned_hessian(monkeypatch):
-    monkeypatch.setattr(working_set, "THIN_ABOVE", 0)
+def test_text_meets_the_optimality_conditions_with_a_banded_hessian(monkeypatch):
+    monkeypatch.setattr(newton, "BANDS_ABOVE", 0)
     X, y = load_svmlight_file(shared_path("news20-sample/news20-multiclass.gz"))
     y = y.astype(int) - 1
     settings = BlockSettings(tol=1e-5, max_iter=40)
