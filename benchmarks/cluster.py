@@ -47,7 +47,6 @@ def two_workers() -> Iterator[str]:
     with LocalCluster(
         n_workers=2,
         threads_per_worker=1,
-        memory_limit=0,
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
@@ -118,22 +117,17 @@ def race_searches(executors: list[RowBlocks]) -> None:
 
 
 def show_traffic(rows: RowBlocks) -> None:
-    """By our own count, and by the system's, which includes all other loopback traffic."""
+    """By the system's count, which includes all other loopback traffic."""
 
-    def counters() -> np.ndarray:
+    def sent() -> int:
         devices = psutil.net_io_counters(pernic=True)
-        loopback = sum(devices[name].bytes_sent for name in ("lo", "lo0") if name in devices)
-        return np.array([rows.executor.scheduler.bytes_moved, loopback])
+        return sum(devices[name].bytes_sent for name in ("lo", "lo0") if name in devices)
 
     packed, W = packed_whole(rows), dense_weights(rows.n_features, LANES)
-    before = counters()
+    before = sent()
     packed.gradient(W)
-    counted, loopback = counters() - before
-    wall, cpu = np.median([timed(packed.gradient, W)[0] for _ in range(REPEATS)], axis=0)
-    print(
-        f"  {rows.n_rows:9,} rows: {counted:,} bytes a pass, {counted / W.nbytes:.2f} times W "
-        f"(loopback counted {loopback:,}); wall {wall:.3f} s, CPU {cpu:.3f} s"
-    )
+    moved = sent() - before
+    print(f"  {rows.n_rows:9,} rows: {moved:,} bytes a pass, {moved / W.nbytes:.2f} times W")
 
 
 def main() -> None:

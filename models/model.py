@@ -166,14 +166,20 @@ class Model:
 
     def batch_proba(self, batch: pa.Table) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""
-        margins = self.linear_margins(batch)
-        if self.trees is not None and batch.num_rows:
-            margins = self.trees.margins(self.tree_featurizer.transform(batch), margins)
-        return to_probabilities(margins)
+        if self.trees is None or not batch.num_rows:
+            return to_probabilities(self.linear_margins(batch))
+        return to_probabilities(self.trees.margins(*self.tree_inputs(batch)))
 
     def linear_margins(self, batch: pa.Table) -> np.ndarray:
         """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""
         return self.featurizer.transform(batch) @ self.weights.T + self.intercepts
+
+    def tree_inputs(self, batch: pa.Table) -> tuple[sp.csr_matrix, np.ndarray]:
+        """One batch's features as trees see them, and its `linear_margins`."""
+        features = self.tree_featurizer.transform(batch)
+        if self.tree_featurizer is self.featurizer:
+            return features, features @ self.weights.T + self.intercepts
+        return features, self.linear_margins(batch)
 
     def batches(self, rows: Any) -> Iterator[pa.Table]:
         """`rows` as the readers would give them."""

@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
 from lassoflow.configs.schema import Config, Start
 from lassoflow.core.cache import Output
@@ -16,6 +17,7 @@ from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_bud
 from lassoflow.models.training.dataset import Dataset
 from lassoflow.models.training.outer_loop import OuterLoop
 from lassoflow.solvers.evaluation.choice import CLEARLY
+from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Comparison, Selection
 
@@ -54,8 +56,7 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
         scored = {"linear": folded["linear"]}
         scored |= {f"xgboost_{start}": outer.pooled(chances[start]) for start in boosted}
     else:
-        models = {"linear": linear} | {f"xgboost_{start}": m for start, m in boosted.items()}
-        scored = {n: data.score(m, "validation").subset(~stopping) for n, m in models.items()}
+        scored = _validated(data, linear, boosted, ~stopping)
     estimates = {name: rows.estimate(config.choice) for name, rows in scored.items()}
     excess = {start: exceeded_budget(m, config.choice, data.sample) for start, m in boosted.items()}
     baseline = estimates["linear"]
@@ -84,6 +85,27 @@ def boost(run: Run, data: Dataset, selection: Selection) -> Comparison:
     return Comparison(
         winner, reason, Output(output.folder / start, f"{output.key}/{start}"), figures, folded
     )
+
+
+def _validated(
+    data: Dataset, linear: Model, boosted: dict[Start, Model], marks: np.ndarray
+) -> dict[str, Scored]:
+    """The marked validation rows under each model. Their features are computed once."""
+    forests = {f"xgboost_{start}": model.trees for start, model in boosted.items() if model.trees}
+
+    def margins_of(batch: pa.Table) -> list[np.ndarray]:
+        features, margins = linear.tree_inputs(batch)
+        return [margins, *(trees.margins(features, margins) for trees in forests.values())]
+
+    by_model = zip(*data.map_batches(margins_of, "validation", marks), strict=True)
+    labels, weights = (
+        data.store.labels("validation")[marks],
+        data.store.weights("validation")[marks],
+    )
+    return {
+        name: Scored(labels, to_probabilities(np.concatenate(own)), weights)
+        for name, own in zip(["linear", *forests], by_model, strict=True)
+    }
 
 
 def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:

@@ -317,6 +317,8 @@ class FittedFeaturizer(Featurizer):
         Trees take an absent value for a missing one; the indicator tells that from a zero.
         """
         numeric = {i: f.raw() for i, f in enumerate(self.families) if isinstance(f, Quantity)}
+        if not numeric:
+            return self
         keys = (VALUE_KEY, MISSING_KEY)
         raw = Vocabulary(
             np.repeat(np.array(list(numeric), np.int32), len(keys)),

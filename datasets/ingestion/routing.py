@@ -32,6 +32,7 @@ from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule, hash_rows
+from lassoflow.solvers.rows.executor import read_ahead
 
 # What splitting needs to know of each row.
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
@@ -52,7 +53,7 @@ class Spool:
     def read(cls, source: Source, folder: Path, config: DataConfig, wanted: Wanted) -> "Spool":
         writer, labels = PartWriter(folder, "rows"), Counter[str]()
         from_zero = source.layout.format == "npz"
-        for batch in source.batches(wanted):
+        for batch in read_ahead(source.batches(wanted)):
             writer.add(batch)
             from_zero = from_zero or has_id_zero(batch)
             if config.threshold is None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -69,7 +69,7 @@ class Source:
         """A hash of the files' bytes and of their folders, which may be labels or columns."""
         return fingerprinted(self._files)[0]
 
-    def batches(self, columns: Wanted = None) -> Iterator[pa.Table]:
+    def batches(self, columns: Wanted = None) -> Generator[pa.Table, None, None]:
         """Tables of bounded size, none of them empty. Of a table, only `columns` need be read."""
         n_rows, wanted = 0, None if self.layout.is_sparse else columns
         names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]

@@ -2,12 +2,12 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 import xgboost
 
@@ -23,7 +23,10 @@ FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 # Every node has a histogram, so features with many values share out so many bins.
 ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
 LIKELIEST_FIRST: tuple[Start, ...] = ("linear", "shrunk", "scratch")
-FEWEST_TRIAL_ROUNDS, DOUBLINGS_AHEAD = 6, 3
+# By start: the rounds of its trial, times the learning rate; and how many times the gain of the
+# latest half of the rounds may still lie ahead. On a fitted margin, gains are slow but last.
+OUTLOOK: dict[Start, tuple[int, int]] = {"linear": (2, 12), "shrunk": (2, 12), "scratch": (1, 3)}
+FEWEST_TRIAL_ROUNDS = 6
 WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
 
 
@@ -66,11 +69,8 @@ class TreeRows:
 
 def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
     """The rows that `keep` marks in each split."""
-    features, margins = [], []
-    for split, marks in keep.items():
-        for batch in _marked(data.ingested.batches(split), marks):
-            features.append(linear.tree_featurizer.transform(batch))
-            margins.append(linear.linear_margins(batch))
+    parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
+    features, margins = zip(*chain.from_iterable(parts), strict=True)
     return TreeRows(
         sp.vstack(features, format="csr"),
         np.concatenate(margins),
@@ -191,30 +191,13 @@ def cross_validated_trees(
         yield trees, np.concatenate(chances[start])
 
 
-def _marked(batches: Iterable[pa.Table], marks: np.ndarray) -> Iterator[pa.Table]:
-    offset = 0
-    for batch in batches:
-        keep = marks[offset : offset + batch.num_rows]
-        offset += batch.num_rows
-        if keep.any():
-            yield batch if keep.all() else batch.filter(pa.array(keep))
-
-
-def within_reach(losses: Sequence[float]) -> float:
-    """A hopeful guess at the least loss that more rounds could give.
-
-    Each doubling of the rounds tends to gain less than the one before.
-    """
-    best = min(losses)
-    return best - DOUBLINGS_AHEAD * (min(losses[: len(losses) // 2]) - best)
-
-
 class _Follower(xgboost.callback.TrainingCallback):
     """Shows progress, and ends the boosting once it has stalled or cannot reach `to_beat`."""
 
     def __init__(self, start: Start, settings: XgboostConfig, to_beat: float) -> None:
         self._start, self._patience, self._to_beat = start, settings.patience, to_beat
-        self._trial = max(FEWEST_TRIAL_ROUNDS, round(1 / settings.learning_rate))
+        trial, self._ahead = OUTLOOK[start]
+        self._trial = max(FEWEST_TRIAL_ROUNDS, round(trial / settings.learning_rate))
         self.losses: list[float] = []
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
@@ -222,5 +205,10 @@ class _Follower(xgboost.callback.TrainingCallback):
         if not evals_log:
             return False
         (self.losses,) = evals_log["stopping"].values()
-        is_hopeless = len(self.losses) >= self._trial and within_reach(self.losses) > self._to_beat
-        return is_hopeless or epoch - int(np.argmin(self.losses)) >= self._patience
+        return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._patience
+
+    def _is_hopeless(self) -> bool:
+        if len(losses := self.losses) < self._trial:
+            return False
+        gain = min(losses[: len(losses) // 2]) - min(losses)
+        return min(losses) - self._ahead * gain > self._to_beat

@@ -1,16 +1,22 @@
 """A run's rows: as they were read, and as a sparse matrix."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.cache import Output
 from lassoflow.datasets import BlockStore, Ingested
+from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.curve import Scored
 from lassoflow.models.model import Model
 from lassoflow.models.training.folding import Folding
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class Dataset(Output):
     """The block store, and the raw rows that it was built from."""
 
     rows: Rows
+    n_jobs: int | None = None
 
     @cached_property
     def store(self) -> BlockStore:
@@ -53,9 +60,26 @@ class Dataset(Output):
         """Some raw training rows."""
         return next(self.ingested.batches("train"))
 
+    def map_batches(
+        self, function: Callable[[pa.Table], T], split: str, marks: np.ndarray | None = None
+    ) -> list[T]:
+        """`function` of each batch of a split's raw rows, or of the marked ones, on threads."""
+        folder, parts = self.ingested.folder, self.ingested.parts[split]
+        ends = np.cumsum([part.rows for part in parts], dtype=int)
+        marks = np.ones(ends[-1] if parts else 0, bool) if marks is None else marks
+        calls = [
+            (p, own) for p, own in zip(parts, np.split(marks, ends), strict=False) if own.any()
+        ]
+
+        def work(part: Part, own: np.ndarray) -> T:
+            batch = part.read(folder)
+            return function(batch if own.all() else batch.filter(pa.array(own)))
+
+        return ThreadEngine(self.n_jobs).map_blocks(work, calls)
+
     def score(self, model: Model, split: str) -> Scored:
         """A split's rows under a model: from the raw rows, by the code that serves it."""
-        parts = [model.batch_proba(batch) for batch in self.ingested.batches(split)]
+        parts = self.map_batches(model.batch_proba, split)
         probabilities = np.concatenate([np.empty((0, len(model.classes))), *parts])
         return Scored(
             self.store.labels(split), probabilities, self.store.weights(split), model.threshold

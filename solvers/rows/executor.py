@@ -1,9 +1,9 @@
 """Runs work on shards of rows, in threads here or on a cluster's workers."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Protocol
@@ -108,6 +108,15 @@ def _share_out(
     for helper in started:
         helper.result()
     return results
+
+
+def read_ahead(items: Generator[Any, None, None]) -> Iterator[Any]:
+    """The items, none of which is None. A thread makes the next while the caller uses one."""
+    with closing(items), ThreadPoolExecutor(1, thread_name_prefix="lassoflow") as pool:
+        following = pool.submit(next, items, None)
+        while (item := following.result()) is not None:
+            following = pool.submit(next, items, None)
+            yield item
 
 
 @dataclass(frozen=True)

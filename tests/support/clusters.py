@@ -13,8 +13,8 @@ from support.processes import wait_for
 ON_LOOPBACK = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-def impatient():
-    return dask.config.set({"distributed.comm.timeouts.connect": "2s"})
+def impatient(seconds=2):
+    return dask.config.set({"distributed.comm.timeouts.connect": f"{seconds}s"})
 
 
 class Cluster:
@@ -37,8 +37,8 @@ class Cluster:
         self.address = json.loads(self._file.read_text())["address"]
         self.client = Client(self.address, set_as_default=False)
 
-    def add_workers(self, *threads):
-        options = ["--no-nanny", "--memory-limit", "0", "--local-directory", self.folder]
+    def add_workers(self, *threads, memory_limit="0"):
+        options = ["--no-nanny", "--memory-limit", memory_limit, "--local-directory", self.folder]
         self.workers += [self._start("worker", *options, "--nthreads", str(n)) for n in threads]
         wait_for(lambda: len(self.client.nthreads()) == len(self.workers))
 

@@ -110,7 +110,7 @@ class Profile:
             for count, family, known in zip(counts, self.families, self.terms, strict=True):
                 if all(map(cells.has, family.inputs)):
                     hashes = short_hashes(family.terms(cells).keys)
-                    hashes = hashes[hashes <= self.highest_hash]
+                    hashes = np.sort(hashes[hashes <= self.highest_hash])  # for a quicker search
                     count += [int(np.count_nonzero(~among(hashes, known))), len(hashes)]
         pairs = zip(self.families, counts.tolist(), strict=True)
         return {family.title: (unseen, total) for family, (unseen, total) in pairs if total}

@@ -1,23 +1,28 @@
-"""On real processes: three workers, so that one of them relays to another."""
+"""On real processes: three workers, so that one of them adds up another's result."""
 
 import os
 import signal
 import socket
 import sys
 import threading
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 import scipy.sparse as sp
+from distributed import get_task_stream
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.engines.cluster import ClusterEngine, ClusterExecutor, ShardScheduler
 from lassoflow.datasets.engines.worker import ShardSource
+from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.datasets.store.build import build_store
+from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
+from lassoflow.solvers.rows.rowblocks import LazyBlock
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
@@ -114,16 +119,17 @@ def test_more_threads_than_rows(cluster, tmp_path):
         assert rows.signed_weights.tolist() == [-1, 1]
 
 
-def test_a_pass_moves_two_weight_matrices_for_each_worker_whatever_the_rows(cluster, tmp_path):
+def test_each_pass_is_a_task_on_each_worker_however_large_its_weights(cluster, store):
     W = lane_array(300, 16) + np.float32(0.01)
-    for n_rows in (300, 3000):
-        with cluster_rows(store_of(CASE, tmp_path / str(n_rows), [0, 100, n_rows])) as rows:
-            packed = rows.pack(np.arange(300), np.zeros(300, np.float32), 2)
-            before = rows.executor.scheduler.bytes_moved
-            packed.gradient(W)
-            assert rows.executor.scheduler.bytes_moved - before == pytest.approx(
-                6 * W.nbytes, rel=0.05
-            )
+    with row_blocks(store, ["train", "validation"]) as local, cluster_rows(store) as rows:
+        here, there = (r.pack(np.arange(300), np.zeros(300, np.float32), 2) for r in (local, rows))
+        with get_task_stream(cluster.client) as stream:
+            np.testing.assert_allclose(there.gradient(W)[1], here.gradient(W)[1], atol=1e-3)
+        passes = [task["worker"] for task in stream.data if task["key"].startswith("work_on_rows")]
+        assert {*passes} == {*cluster.client.nthreads()}
+        large = np.arange(100_000.0)
+        total = rows.executor.total(lambda shard, own: own + 1, large)
+        assert total.tolist() == (len(holders(rows)) * (large + 1)).tolist()
 
 
 def test_workers_free_the_shards_of_an_executor_that_is_dropped(cluster, store):
@@ -131,10 +137,28 @@ def test_workers_free_the_shards_of_an_executor_that_is_dropped(cluster, store):
         for _ in range(4):
             derived = rows.executor.derive(lambda shard: 1).derive(lambda one: np.array([one + 1]))
         assert derived.total(np.copy) == 2 * len(holders(rows))
-        counts = cluster.client.run(
-            lambda dask_worker: [len(held.executors) for held in dask_worker.data.values()]
-        )
-        assert list(counts.values()) == [[2]] * 3
+        wait_for(lambda: [*map(len, cluster.client.has_what().values())] == [2] * 3)
+
+
+def test_a_few_columns_are_brought_to_the_driver(cluster, store):
+    with cluster_rows(store) as rows:
+        narrow = rows.restrict(np.array([3, 7]))
+        assert {*holders(narrow)} == {os.getpid()}
+        assert narrow.correlations(np.ones(3000)) == pytest.approx(CASE.X[:, [3, 7]].sum(0).A1)
+
+
+@pytest.mark.skipif(not psutil.LINUX, reason="gives back mapped pages")
+def test_a_worker_reads_more_than_its_memory_limit(tmp_path):
+    indices = np.tile(np.arange(1000, dtype=np.int32), 5000)
+    block = CsrBlock(np.arange(5001) * 1000, indices, None, np.arange(5000) % 2, np.ones(5000))
+    file = BlockFile.write(tmp_path, "block", block)
+    blocks = [LazyBlock(file.rows, file.nnz, partial(file.read, tmp_path, check=True))] * 75
+    with running_cluster(tmp_path) as cluster:
+        cluster.add_workers(1, memory_limit="1GB")
+        with ClusterEngine(cluster.address, tmp_path).row_blocks(blocks, 1000, 10**9) as rows:
+            assert rows.absolute_sums.tolist() == [75 * 5000] * 1000
+            assert psutil.Process(cluster.workers[0].pid).memory_info().rss < 8e8
+    assert "Pausing" not in (tmp_path / "log").read_text()
 
 
 def test_an_error_on_a_worker_is_raised_as_it_is(cluster, store):
@@ -255,15 +279,17 @@ def test_a_store_that_the_workers_cannot_see(cluster, store, monkeypatch):
         ClusterExecutor(late).collect(len)
 
 
-def test_a_worker_with_another_version(cluster, tmp_path):
+@pytest.mark.parametrize("place", ["worker", "scheduler"])
+def test_a_process_with_another_version(cluster, tmp_path, place):
     (tmp_path / "lassoflow-0.0.1.dist-info").mkdir()
     (tmp_path / "lassoflow-0.0.1.dist-info" / "METADATA").write_text("Version: 0.0.1")
-    cluster.client.run(lambda: sys.path.insert(0, str(tmp_path)))
+    run = cluster.client.run if place == "worker" else cluster.client.run_on_scheduler
+    run(lambda: sys.path.insert(0, str(tmp_path)))
     try:
-        with pytest.raises(InputError, match=r"has lassoflow 0\.0\.1"):
+        with pytest.raises(InputError, match=rf"Dask {place} .*has lassoflow 0\.0\.1"):
             pids(tmp_path)
     finally:
-        cluster.client.run(lambda: sys.path.pop(0))
+        run(lambda: sys.path.pop(0))
 
 
 @pytest.mark.parametrize("form", ["tcp://127.0.0.1:{}", "http://127.0.0.1:{}", "127.0.0.1:{}x"])
@@ -278,7 +304,7 @@ def test_a_scheduler_that_does_not_answer(form, monkeypatch, tmp_path):
 def test_a_cluster_that_loses_every_worker_and_then_its_scheduler(store, tmp_path, monkeypatch):
     with running_cluster(tmp_path, 1) as cluster:
         monkeypatch.setenv("DASK_SCHEDULER_ADDRESS", cluster.address)
-        with cluster_rows(store) as rows:
+        with impatient(seconds=8), cluster_rows(store) as rows:
             cluster.kill_worker(holders(rows)[0])
             with impatient():
                 for use in (lambda: holders(rows), lambda: pids(tmp_path)):
