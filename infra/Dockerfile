@@ -10,12 +10,13 @@ RUN python -m venv /opt/lassoflow \
 
 FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 lassoflow \
-    && install --directory --owner lassoflow --group lassoflow /lassoflow /artifacts /data
+    && install --directory --owner lassoflow --group lassoflow /lassoflow /artifacts /data \
+    && install --directory --owner lassoflow --group lassoflow /var/cache/numba
 COPY --from=build /opt/lassoflow /opt/lassoflow
 # The installed package is read-only, so compiled kernels and Prefect's UI go elsewhere.
 ENV PATH=/opt/lassoflow/bin:$PATH \
     LASSOFLOW_HOME=/lassoflow \
-    NUMBA_CACHE_DIR=/lassoflow/numba \
+    NUMBA_CACHE_DIR=/var/cache/numba \
     PREFECT_UI_STATIC_DIRECTORY=/home/lassoflow/prefect-ui \
     OMP_WAIT_POLICY=passive \
     DO_NOT_TRACK=1 \
@@ -23,4 +24,7 @@ ENV PATH=/opt/lassoflow/bin:$PATH \
     PREFECT_SERVER_ANALYTICS_ENABLED=false
 USER 10001
 WORKDIR /data
+# The kernels are compiled for the builder's CPU. Another kind compiles its own on first use.
+RUN --mount=source=infra/compile_kernels.py,target=/tmp/compile_kernels.py \
+    python /tmp/compile_kernels.py
 CMD ["lassoflow", "--help"]

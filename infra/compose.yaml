@@ -99,10 +99,9 @@ services:
 
   dask-worker:
     <<: *lassoflow
-    # No memory limit: Dask would count the mapped blocks of the store against it.
     command: >-
       dask worker tcp://dask-scheduler:8786 --nthreads ${DASK_THREADS:-2}
-      --memory-limit 0 --no-dashboard
+      --no-dashboard
     volumes: *shared
     depends_on: [dask-scheduler]
     deploy:

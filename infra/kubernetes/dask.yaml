@@ -49,13 +49,12 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: scheduler
-          image: lassoflow:0.1.0
+          image: lassoflow:0.2.0
           command: [dask, scheduler]
           args: [--port=8786, --no-dashboard, "--dashboard-address=127.0.0.1:8787"]
           env:
             # A search waits this long for a worker whose node has vanished.
             - { name: DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL, value: 2 minutes }
-            - { name: NUMBA_CACHE_DIR, value: /tmp/numba }
           ports:
             - { name: dask, containerPort: 8786 }
           readinessProbe:
@@ -93,20 +92,17 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: worker
-          image: lassoflow:0.1.0
+          image: lassoflow:0.2.0
           command: [dask, worker]
           args:
             - tcp://lassoflow-scheduler:8786
             - --nthreads=4
             - --worker-port=8788
             - --local-directory=/scratch
-            # Dask would count mapped blocks against a limit, though the kernel can drop them.
-            - --memory-limit=0
+            - --memory-limit=16GiB
             - --no-nanny
             - --no-dashboard
             - --dashboard-address=127.0.0.1:8790
-          env:
-            - { name: NUMBA_CACHE_DIR, value: /scratch/numba }
           ports:
             - { name: dask, containerPort: 8788 }
           resources:

@@ -24,14 +24,13 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: driver
-          image: lassoflow:0.1.0
+          image: lassoflow:0.2.0
           command: [lassoflow, train]
           args: [--config=demo, --no-prefect]
           env:
             - { name: DASK_SCHEDULER_ADDRESS, value: "tcp://lassoflow-scheduler:8786" }
             # Your MLflow server. The embedded one uses SQLite, which is unsafe on network storage.
             - { name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000" }
-            - { name: NUMBA_CACHE_DIR, value: /tmp/numba }
           resources:
             requests: { cpu: "4", memory: 16Gi }
             limits: { memory: 16Gi }
