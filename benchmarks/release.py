@@ -1,21 +1,31 @@
-"""This checkout against another install of lassoflow, such as the last release, in turns.
+"""Whole commands in this checkout against another install, such as the last release.
 
-python -m benchmarks.release OTHER/.venv/bin/python [SET]...
+python -m benchmarks.release OTHER/.venv/bin/python [CASE]...
+
+A case is a data set, `small`, `path` or `liblinear`. Each ends within ten minutes.
 """
 
 import argparse
+import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
-from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 from benchmarks.support import datasets
-from benchmarks.support.places import FLIGHTS
+from benchmarks.support.genes import ROWS
+from benchmarks.support.pipeline_cases import flags
+from benchmarks.support.places import GENES
 from benchmarks.support.tables import header, row
+from lassoflow.configs.data import SplitConfig
 
+SETS = ["flights", "imdb", "20news", "genes"]
+PLAIN = "--set=search.plain=true"
 TIME_PATH = """
 import sys, time, numpy as np, scipy.sparse as sp
 from lassoflow.solvers import logistic_path
@@ -28,44 +38,83 @@ print(min(seconds))
 """
 
 
-def output_of(python: str, *arguments: object) -> str:
-    """With a new home, so that no stage is reused."""
+def timed(*command: object, **env: str) -> tuple[float, Any]:
+    """Its seconds and its output. It gets a new home, so that no stage is reused."""
     with tempfile.TemporaryDirectory() as home:
-        env = os.environ | {"LASSOFLOW_HOME": home}
-        command = [python, *map(str, arguments)]
-        return subprocess.check_output(command, env=env, cwd=home, stderr=subprocess.PIPE).decode()
+        env, started = os.environ | env | {"LASSOFLOW_HOME": home}, time.perf_counter()
+        done = subprocess.run([*map(str, command)], env=env, cwd=home, capture_output=True)
+        if done.returncode:
+            sys.exit(done.stderr.decode())
+        return time.perf_counter() - started, done.stdout.decode()
 
 
-def path_seconds(file: object, python: str) -> float:
-    return float(output_of(python, "-c", TIME_PATH, file))
+def lassoflow(python: str, *arguments: str, **env: str) -> tuple[float, dict[str, Any]]:
+    seconds, output = timed(python, "-m", "lassoflow.cli", *arguments, "--json", **env)
+    return seconds, json.loads(output)
 
 
-def command_seconds(arguments: list[object], python: str) -> float:
-    started = time.perf_counter()
-    output_of(python, "-m", "lassoflow.cli", *arguments)
-    return time.perf_counter() - started
+def show(work: str, ours: float, other: float, note: str = "") -> None:
+    row(work, f"{ours:.3g}", f"{other:.3g}", f"{other / ours:.2f}", note)
+
+
+def trainings(python: str, name: str) -> None:
+    train = ["train", *flags(name), "--no-prefect"]
+    other, theirs = lassoflow(python, *train)
+    for kind, more in ("plain", [PLAIN]), ("default", []):
+        seconds, ours = lassoflow(sys.executable, *train, *more)
+        losses = (f"{r['test'][r['champion']]['log_loss']:.4f}" for r in (ours, theirs))
+        show(f"{name}, {kind}", seconds, other, f"test log loss {' against '.join(losses)}")
+
+
+def small_file(python: str) -> None:
+    train, pythons = ["train", *flags("sms")], (sys.executable, python)
+    show("small file", *(lassoflow(own, *train)[0] for own in pythons))
+    show("without Prefect", *(lassoflow(own, *train, "--no-prefect")[0] for own in pythons))
+
+    def compiling(own: str) -> float:
+        with tempfile.TemporaryDirectory() as cache:
+            first, second = (
+                lassoflow(own, *train, "--no-prefect", NUMBA_CACHE_DIR=cache)[0] for _ in range(2)
+            )
+        return first - second
+
+    show("compiling on a first run", *map(compiling, pythons))
+
+
+def paths(python: str) -> None:
+    for name in "flights", "imdb", "urls":
+        file = datasets.load(name).file
+        seconds = (float(timed(own, "-c", TIME_PATH, file)[1]) for own in (sys.executable, python))
+        show(f"logistic_path, {name}", *seconds)
+
+
+def liblinear() -> None:
+    """LIBLINEAR's command gets the chosen C, and as many of the shuffled rows as we train on."""
+    seconds, result = lassoflow(sys.executable, "select", str(GENES), PLAIN, "--no-prefect")
+    split = SplitConfig()
+    C, count = result["chosen"]["C"], round(ROWS * (1 - split.validation - split.test))
+    with tempfile.TemporaryDirectory() as scratch, GENES.open("rb") as lines:
+        with (file := Path(scratch, "train.svm")).open("wb") as training:
+            training.writelines(islice(lines, count))
+        other, _ = timed("liblinear-train", "-s", 6, "-B", 1, "-c", C, "-q", file, "model")
+    show("genes: select, against LIBLINEAR at one C", seconds, other)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("other", type=os.path.abspath, help="the other install's Python")
-    parser.add_argument("sets", nargs="*", default=["flights"])
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("cases", nargs="*", default=["flights"], help=", ".join(SETS))
     chosen = parser.parse_args()
-    cases: dict[str, Callable[[str], float]] = {
-        f"logistic_path, {name}": partial(path_seconds, datasets.load(name).file)
-        for name in chosen.sets
-    }
-    cases["--help"] = partial(command_seconds, ["--help"])
-    # A set grid is solved as given, by this checkout as by 0.1.0.
-    train = ["train", "--config", FLIGHTS, "--set", "search.count=16"]
-    cases["train the flights, without Prefect"] = partial(command_seconds, [*train, "--no-prefect"])
-    cases["train the flights"] = partial(command_seconds, train)
-    header("Work, best of the rounds", "Ours, s", "Other, s", "Ours ÷ other")
-    for name, measure in cases.items():
-        rounds = [(measure(sys.executable), measure(chosen.other)) for _ in range(chosen.rounds)]
-        ours, other = map(min, zip(*rounds, strict=True))
-        row(name, f"{ours:.3g}", f"{other:.3g}", f"{ours / other:.2f}")
+    if "liblinear" in chosen.cases and not shutil.which("liblinear-train"):
+        parser.error("liblinear needs the command liblinear-train, of Debian's liblinear-tools")
+    header("Work", "Ours, s", "Other, s", "Other ÷ ours", "")
+    for case in chosen.cases:
+        if case == "liblinear":
+            liblinear()
+        elif case in ("small", "path"):
+            (small_file if case == "small" else paths)(chosen.other)
+        else:
+            trainings(chosen.other, case)
 
 
 if __name__ == "__main__":

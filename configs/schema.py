@@ -121,6 +121,12 @@ class SearchConfig(Section):
     def prunes(self) -> bool:
         return self.prune and not self.plain
 
+    @property
+    def adapts(self) -> bool:
+        """A value of C that is set later wins over the `adaptive` of a saved config."""
+        fields = type(self).model_fields
+        return self.adaptive and all(getattr(self, key) == fields[key].default for key in _GRID)
+
     def grid(self) -> np.ndarray:
         """The distinct values of C, rising."""
         return np.unique(self.Cs or np.geomspace(self.min_C, self.max_C, self.count))

@@ -39,7 +39,7 @@ def search(run: Run, data: Dataset) -> Searched:
     inputs = [
         data.key,
         config.search,
-        (config.search.stop_early or config.search.adaptive) and stopping,
+        (config.search.stop_early or config.search.adapts) and stopping,
     ]
     checkpoint = Checkpoint(
         run.leased("checkpoint", key_of(inputs)), config.compute.checkpoint_seconds
@@ -51,7 +51,7 @@ def search(run: Run, data: Dataset) -> Searched:
     def write(folder: Path) -> None:
         with problem.pruner(run.engine) as pruner:
             paths = plain_paths(problem, pruner, checkpoint)
-        if not config.search.adaptive and len(paths[0]) < len(config.search.grid()):
+        if not config.search.adapts and len(paths[0]) < len(config.search.grid()):
             log.info(f"search: no C above {paths[0].Cs[-1]:.3g} can be chosen, so it ends there")
         for file, path in zip(files, paths, strict=True):
             write_checked(folder / file, pack_arrays(path.to_arrays()))

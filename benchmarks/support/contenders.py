@@ -114,6 +114,19 @@ def adelie(X: Any, y: np.ndarray, tol: float) -> Fit:
     )
 
 
+def snap_ml(X: Any, y: np.ndarray, tol: float) -> Fit:
+    from snapml import LogisticRegression
+
+    rows = X.astype(np.float32)
+    options = {"penalty": "l1", "dual": False, "tol": tol, "max_iter": 10**6, "n_jobs": CORES}
+
+    def fit_one(C: float) -> sp.csr_matrix:
+        model = LogisticRegression(regularizer=1 / C, fit_intercept=False, **options)
+        return sp.csr_matrix(model.fit(rows, y.astype(np.float32)).coef_)
+
+    return lambda Cs: sp.vstack([fit_one(C) for C in Cs])
+
+
 def saga(X: Any, y: np.ndarray, tol: float) -> Fit:
     from sklearn.linear_model import LogisticRegression
 
@@ -173,6 +186,7 @@ PEERS = {
         partial(liblinear, options=f"-m {CORES}"), 1e-1, "threads", own_environment=True
     ),
     "adelie": Contender(adelie, 1e-4, "threads", own_environment=True),
+    "Snap ML": Contender(snap_ml, 1e-2, "threads", own_environment=True),
     "OWL-QN": Contender(owlqn, 1e-2, "paths"),
     "skglm": Contender(skglm, 1e-3, "paths"),
     "celer": Contender(celer, 1e-2, "paths"),

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from benchmarks.support.places import FLIGHTS, PUBLIC
+from benchmarks.support.places import FLIGHTS, GENES, PUBLIC
 from lassoflow.cli.main import ENVIRONMENT_DEFAULTS
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
@@ -24,6 +24,7 @@ _SETTINGS = {
     "sms": [f"data.path={PUBLIC / 'sms-spam' / 'SMSSpamCollection'}"],
     "adult": _published_split("adult", "csv.gz"),
     "20news": [*_published_split("20news", "parquet"), "features.columns.id=ignore"],
+    "genes": [f"data.path={GENES}"],
     "prostate": [f"data.path={PUBLIC / 'prostate' / 'singh.csv.gz'}"],
 }
 
@@ -31,6 +32,12 @@ _SETTINGS = {
 def case(name: str, *overrides: str) -> Config:
     """The flights have written crosses, and the demo has none. The others have no settings."""
     return load_config(_CONFIGS.get(name), overrides=[*_SETTINGS.get(name, []), *overrides])
+
+
+def flags(name: str) -> list[str]:
+    """The same case, for the command line."""
+    config = [f"--config={_CONFIGS[name]}"] if name in _CONFIGS else []
+    return config + [f"--set={setting}" for setting in _SETTINGS.get(name, [])]
 
 
 def cases(*overrides: str) -> Iterator[tuple[str, Config]]:

@@ -28,7 +28,7 @@ def plain_paths(
     search, penalty, rounds = problem.config.search, problem.penalty, _Rounds(problem, pruner)
     can_adapt = problem.data.can_validate and penalty.l1_ratio > 0 and not penalty.is_l0
     solver = pruner.problems[0].solver
-    first = smallest_useful_C(solver, penalty) if search.adaptive and can_adapt else None
+    first = smallest_useful_C(solver, penalty) if search.adapts and can_adapt else None
     rounds.resume(checkpoint)
     if first is None:
         return rounds.solve(search.grid())

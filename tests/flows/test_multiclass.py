@@ -6,12 +6,12 @@ import json
 import mlflow.pyfunc
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 from sklearn import metrics
 from sklearn.linear_model import LogisticRegression
 
 from lassoflow.cli.main import run
+from lassoflow.core import memory
 from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
@@ -173,8 +173,9 @@ def test_a_quantity_taken_for_classes_draws_a_warning(tmp_path):
     assert any("30 classes" in text and "data.threshold" in text for text in run.warnings)
 
 
-def test_rows_that_cannot_fit_in_memory_are_refused(pets, monkeypatch):
-    config, small = pets("search.Cs=0.123"), psutil.virtual_memory()._replace(total=100_000)
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: small)
+def test_rows_that_cannot_fit_in_the_containers_memory_are_refused(pets, monkeypatch, tmp_path):
+    config, limits = pets("search.Cs=0.123"), [tmp_path / name for name in ("none", "v1", "v2")]
+    limits[1].write_text("100000\n"), limits[2].write_text("max\n")
+    monkeypatch.setattr(memory, "CGROUP_LIMITS", limits)
     with pytest.raises(InputError, match=r"works in memory.*data\.positive"):
         select(config)

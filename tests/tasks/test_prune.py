@@ -33,7 +33,8 @@ def test_the_curve_is_nowhere_above_the_plain_path_and_well_below_it_when_small(
 def test_a_problem_that_the_user_sets_is_solved_as_given(wide, setting):
     run, _, selection = selected(wide(setting))
     assert "prune" not in run.seconds
-    assert [point.C for point in selection.curve.points] == list(run.config.search.grid())
+    is_given = [point.C for point in selection.curve.points] == list(run.config.search.grid())
+    assert is_given == ("count" in setting)
     assert selection.fit.problem.endswith("over all features")
 
 
