@@ -66,7 +66,8 @@ def test_it_resumes_in_a_later_round(wide, tmp_path, monkeypatch, caplog):
 
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoint, "save_if_due", dying)
-        pytest.raises(KeyboardInterrupt, selected, config)
+        with pytest.raises(KeyboardInterrupt):
+            selected(config)
     with caplog.at_level("INFO", "lassoflow"):
         resumed = selection_of(config).curve
     assert "resuming" in caplog.text
