@@ -23,9 +23,13 @@ FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 # Every node has a histogram, so features with many values share out so many bins.
 ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
 LIKELIEST_FIRST: tuple[Start, ...] = ("linear", "shrunk", "scratch")
-# By start: the rounds of its trial, times the learning rate; and how many times the gain of the
-# latest half of the rounds may still lie ahead. On a fitted margin, gains are slow but last.
-OUTLOOK: dict[Start, tuple[int, int]] = {"linear": (2, 12), "shrunk": (2, 12), "scratch": (1, 3)}
+# By start: the rounds of its trial, times the learning rate; and the most that each doubling of
+# the rounds is taken to gain, in gains of the last one. On a fitted margin, gains start slowly.
+OUTLOOK: dict[Start, tuple[int, float]] = {
+    "linear": (2, 2.5),
+    "shrunk": (2, 2.5),
+    "scratch": (1, 1.25),
+}
 FEWEST_TRIAL_ROUNDS = 6
 WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
 
@@ -195,8 +199,8 @@ class _Follower(xgboost.callback.TrainingCallback):
     """Shows progress, and ends the boosting once it has stalled or cannot reach `to_beat`."""
 
     def __init__(self, start: Start, settings: XgboostConfig, to_beat: float) -> None:
-        self._start, self._patience, self._to_beat = start, settings.patience, to_beat
-        trial, self._ahead = OUTLOOK[start]
+        self._start, self._settings, self._to_beat = start, settings, to_beat
+        trial, self._growth = OUTLOOK[start]
         self._trial = max(FEWEST_TRIAL_ROUNDS, round(trial / settings.learning_rate))
         self.losses: list[float] = []
 
@@ -205,10 +209,11 @@ class _Follower(xgboost.callback.TrainingCallback):
         if not evals_log:
             return False
         (self.losses,) = evals_log["stopping"].values()
-        return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._patience
+        return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._settings.patience
 
     def _is_hopeless(self) -> bool:
         if len(losses := self.losses) < self._trial:
             return False
         gain = min(losses[: len(losses) // 2]) - min(losses)
-        return min(losses) - self._ahead * gain > self._to_beat
+        doublings = math.log2(self._settings.rounds / len(losses))
+        return min(losses) - self._growth * doublings * gain > self._to_beat
