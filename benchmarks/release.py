@@ -64,6 +64,8 @@ def trainings(python: str, name: str) -> None:
         seconds, ours = lassoflow(sys.executable, *train, *more)
         losses = (f"{r['test'][r['champion']]['log_loss']:.4f}" for r in (ours, theirs))
         show(f"{name}, {kind}", seconds, other, f"test log loss {' against '.join(losses)}")
+        for stage in ("search", "xgboost") if more else ():
+            show(f"its {stage} stage", ours["seconds"][stage], theirs["seconds"][stage])
 
 
 def small_file(python: str) -> None:
