@@ -15,7 +15,7 @@ import time
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.support.pipeline_cases import cases, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
@@ -94,7 +94,7 @@ def compare(name: str, config: Config) -> bool:
 
 def main() -> None:
     with empty_home():
-        worse = [name for name, config in cases() if not compare(name, config)]
+        worse = [name for name, config in cases(FIXED_GRID) if not compare(name, config)]
     if worse:
         raise SystemExit(f"worse than the peer by over one standard error on: {', '.join(worse)}")
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from benchmarks.support.pipeline_cases import cases, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
 from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
 
@@ -110,7 +110,7 @@ def boost(
 
 def main() -> None:
     with empty_home():
-        for name, config in cases(*SETTINGS):
+        for name, config in cases(*SETTINGS, FIXED_GRID):
             data = alone(build_store, config)
             selection, cells = alone(select, config, data)
             table = [["selection (the linear model)", *cells]]

@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.support import rivals
 from benchmarks.support.curves import LossCurve
-from benchmarks.support.pipeline_cases import case, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, case, empty_home
 from benchmarks.support.places import PUBLIC
 from benchmarks.support.tables import header, row
 from lassoflow.configs.schema import Config
@@ -74,7 +74,7 @@ def subsets(split: str) -> None:
     sizes = 30, 100, 300
     header("Times fewer than fastsparsegams with", *sizes, "Our seconds", "Its seconds")
     for name in "imdb", "sms":
-        result, started = selected(name, *NARROW[name]), time.perf_counter()
+        result, started = selected(name, *NARROW[name], FIXED_GRID), time.perf_counter()
         store, own = result.data.store, sum(result.run.seconds.values())
         models = rivals.best_subsets(store, max(sizes))
         seconds, theirs = time.perf_counter() - started, LossCurve.of(store, split, models)

@@ -17,6 +17,7 @@ def _published_split(folder: str, suffix: str) -> list[str]:
     return [f"data.path={train}", f"data.test={test}"]
 
 
+FIXED_GRID = "search.adaptive=false"  # where both sides of a comparison need the same values of C
 _CONFIGS = {"flights": FLIGHTS, "demo": "demo"}
 _SETTINGS = {
     "imdb": _published_split("imdb", "parquet"),
