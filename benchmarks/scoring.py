@@ -14,13 +14,13 @@ import runpy
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.kernel import best_seconds
 from benchmarks.support.tables import header, row
 from lassoflow.datasets.demo import demo_file
 from lassoflow.models import Model, export_model, load_model
@@ -57,13 +57,8 @@ int main(void) {
 """
 
 
-def best_seconds(work: Callable[[], object]) -> float:
-    seconds = []
-    for _ in range(ROUNDS):
-        started = time.perf_counter()
-        work()
-        seconds.append(time.perf_counter() - started)
-    return min(seconds)
+def ours(work: Callable[[], object]) -> float:
+    return best_seconds(work, rounds=ROUNDS)[0]
 
 
 def other_seconds(python: str, model: Path, inputs: list) -> float:
@@ -95,8 +90,8 @@ def one_row(python: str, folder: Path) -> None:
     exported = runpy.run_path("model.py")["predict_proba"]
     other = other_seconds(python, folder, [{k: [v] for k, v in r.items()} for r in rows[:300]])
     for name, seconds in {
-        "predict_proba": best_seconds(lambda: [*map(model.predict_proba, rows)]) / ROWS,
-        "Python export": best_seconds(lambda: [*map(exported, rows)]) / ROWS,
+        "predict_proba": ours(lambda: [*map(model.predict_proba, rows)]) / ROWS,
+        "Python export": ours(lambda: [*map(exported, rows)]) / ROWS,
         "C export": c_seconds(model, rows),
     }.items():
         figures = f"{seconds * 1e6:.3g} µs", f"{other * 1e6:,.0f} µs", f"{other / seconds:,.0f}"
@@ -129,8 +124,8 @@ def scan(python: str, folder: Path, files: list[Path]) -> None:
     np.testing.assert_allclose(printed, model.predict_proba("scanned")[:, 1], atol=1e-6)
     other = other_seconds(python, folder, ["scanned"])
     for name, seconds in {
-        "predict": best_seconds(lambda: model.predict_proba("scanned")),
-        "C export": best_seconds(lambda: subprocess.check_output(["./scanner", *files])),
+        "predict": ours(lambda: model.predict_proba("scanned")),
+        "C export": ours(lambda: subprocess.check_output(["./scanner", *files])),
     }.items():
         figures = f"{size / seconds:.0f} MB/s", f"{size / other:.3g} MB/s", f"{other / seconds:.0f}"
         row(f"{size:.0f} MB of binaries, {model.nnz:,} 6-grams, {name}", *figures)

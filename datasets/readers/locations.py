@@ -276,7 +276,8 @@ def unzipped(file: DataFile, request: Request) -> list[DataFile]:
         raise InputError(
             f"{file.name} is a spreadsheet or office document; save it as .xlsx or CSV"
         )
-    chosen = _data_paths(list(members), _common_folder(_without_clutter(list(members), "")))
+    root = _common_folder([path for path in members if not _is_clutter(path)])
+    chosen = _data_paths(list(members), root)
     if not chosen:
         raise NoRows(f"{file.name} holds no data files")
     return [
@@ -302,12 +303,8 @@ def _common_folder(paths: list[str]) -> str:
     return os.path.commonpath([os.path.dirname(path) for path in paths]) if paths else ""
 
 
-def _without_clutter(paths: list[str], root: str) -> list[str]:
-    return [
-        path
-        for path in paths
-        if not any(map(_CLUTTER.fullmatch, PurePosixPath(path).relative_to(root).parts))
-    ]
+def _is_clutter(path: str | PurePosixPath) -> bool:
+    return any(map(_CLUTTER.fullmatch, PurePosixPath(path).parts))
 
 
 def _paths_below(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
@@ -321,6 +318,6 @@ def _data_paths(paths: list[str], root: str) -> list[tuple[str, PurePosixPath]]:
     return [
         (path, below)
         for path, below in _paths_below(paths, root)
-        if not any(map(_CLUTTER.fullmatch, below.parts))
+        if not _is_clutter(below)
         and not (_NOT_DATA.fullmatch(below.name) and all("=" in name for name in below.parts[:-1]))
     ]

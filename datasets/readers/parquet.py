@@ -20,9 +20,9 @@ from lassoflow.datasets.readers.columns import (
 )
 from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.datasets.strings import is_binary
 
 _SAMPLE_ROWS = 10_000
-_BINARY = (pa.binary(), pa.large_binary())
 
 
 class ParquetReader:
@@ -42,7 +42,7 @@ class ParquetReader:
         self._names += self._partitions
         self.layout = table_layout(file.name, "parquet", self._names, request, self._sample)
         pairs = zip(self.layout.columns, schema.types, strict=False)
-        if binary := tuple(name for name, kind in pairs if kind in _BINARY):
+        if binary := tuple(name for name, kind in pairs if is_binary(kind)):
             self.layout = self.layout.model_copy(update={"binary_columns": binary})
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:

@@ -151,11 +151,8 @@ class Grower:
 
 def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[Trees]:
     """For each start. The likeliest go first, and set the loss that the others must reach."""
-    grower, settings, to_beat = (
-        Grower(config, rows, stopping),
-        config.xgboost,
-        stopping.linear_loss(),
-    )
+    grower, settings = Grower(config, rows, stopping), config.xgboost
+    to_beat = stopping.linear_loss()
     for start in (start for start in LIKELIEST_FIRST if start in settings.starts):
         needed = (1 - WORTHWHILE) * to_beat if settings.drop_hopeless else math.inf
         trees, loss = grower.grow(start, settings.rounds, needed)

@@ -25,11 +25,11 @@ def plain_paths(
     problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None = None
 ) -> list[SolutionPath]:
     """Under the user's own penalty: on the training rows, and then on each fold's."""
-    search, penalty, rounds = problem.config.search, problem.penalty, _Rounds(problem, pruner)
+    search, penalty = problem.config.search, problem.penalty
     can_adapt = problem.data.can_validate and penalty.l1_ratio > 0 and not penalty.is_l0
     solver = pruner.problems[0].solver
     first = smallest_useful_C(solver, penalty) if search.adapts and can_adapt else None
-    rounds.resume(checkpoint)
+    rounds = _Rounds(problem, pruner, checkpoint)
     if first is None:
         return rounds.solve(search.grid())
     found = rounds.found
@@ -70,17 +70,17 @@ def _next_values(problem: TrainingProblem, found: list[Candidate], lowest: float
 class _Rounds:
     """Solves groups of values, each from the nearest smaller one that was `found` before."""
 
-    def __init__(self, problem: TrainingProblem, pruner: Pruner) -> None:
-        self._problem, self._pruner = problem, pruner
+    def __init__(
+        self, problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None
+    ) -> None:
+        self._problem, self._pruner, self._checkpoint = problem, pruner, checkpoint
         self.found: list[Candidate] = []
         self.passes = 0
-
-    def resume(self, checkpoint: Checkpoint | None) -> None:
         saved = (checkpoint.load() if checkpoint else None) or {}
         earlier = {k.removeprefix(_FOUND): v for k, v in saved.items() if k.startswith(_FOUND)}
         if earlier:
             self.found, self.passes = from_arrays(earlier), int(earlier["passes"])
-        self._checkpoint, self._saved = checkpoint, saved or None
+        self._saved = saved or None
 
     def solve(self, Cs: Sequence[float] | np.ndarray) -> list[SolutionPath]:
         below = [c for c in self.found if _C(c) < Cs[0] and _is_finished(c)]

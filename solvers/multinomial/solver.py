@@ -137,11 +137,9 @@ class BlockSolver:
 
     def first_slopes(self) -> np.ndarray:
         X, codes, weights = self.rows.in_memory()
-        totals, slopes = self.problem.class_mass, np.zeros(X.shape[1])
-        rates = (
-            totals / totals.sum() if self.settings.fit_intercept else totals * 0 + 1 / len(totals)
-        )
-        for code, rate in enumerate(rates):
+        slopes, totals = np.zeros(X.shape[1]), self.problem.class_mass
+        totals = totals if self.settings.fit_intercept else np.ones_like(totals)
+        for code, rate in enumerate(totals / totals.sum()):
             np.maximum(slopes, np.abs(X.T @ (((codes == code) - rate) * weights)), out=slopes)
         return np.where(slopes > SLOPE_ROUNDING * (abs(X).T @ weights), slopes, 0)
 
