@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ByteSize,
     Field,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -305,7 +306,7 @@ Share = Annotated[float, Field(gt=0, le=1)]
 
 
 class GatesConfig(Section):
-    """Checks that tonight's data is sound. Each holds the alias; null or false switches it off."""
+    """Checks that tonight's data is sound. Each holds the alias; false switches it off."""
 
     class_rows: int | None = Field(default=5, ge=0)
     """The fewest rows of any class among those that the models are compared on."""
@@ -327,11 +328,13 @@ class GatesConfig(Section):
     """Bounds of your own, such as `{metric: auc, at_least: 0.8, by: country}`."""
 
     @field_validator(
-        "class_rows", "label_shift", "collapse", "columns", "missing_days", "task", mode="before"
+        *("class_rows", "label_shift", "collapse", "columns", "missing_days", "task", "floors"),
+        mode="before",
     )
     @classmethod
-    def _false_is_off(cls, value: Any) -> Any:
-        return None if str(value).lower() in ("false", "off") else value
+    def _false_is_off(cls, value: Any, info: ValidationInfo) -> Any:
+        off = () if info.field_name == "floors" else None
+        return off if str(value).lower() in ("false", "off") else value
 
 
 class TrackingConfig(Section):

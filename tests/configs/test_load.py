@@ -3,7 +3,7 @@ import pytest
 
 from lassoflow.configs import Config, load_config
 from lassoflow.configs.load import SHIPPED
-from lassoflow.configs.schema import solver_settings
+from lassoflow.configs.schema import GatesConfig, solver_settings
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.dispatch import needs_block_solver
 from lassoflow.solvers.penalty import Penalty
@@ -59,6 +59,11 @@ def test_overrides_beat_arguments_which_beat_the_file():
 def test_override_values(override, expected):
     section, name = override.partition("=")[0].split(".")
     assert getattr(getattr(load_config("demo", overrides=[override]), section), name) == expected
+
+
+@pytest.mark.parametrize("gate", GatesConfig.model_fields)
+def test_false_switches_any_gate_off(gate):
+    assert getattr(load_config(overrides=[f"gates.{gate}=false"]).gates, gate) in (None, False, ())
 
 
 def test_an_override_keeps_a_columns_kind(load_text):
