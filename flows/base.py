@@ -31,8 +31,8 @@ class DiscreetFlow(Flow):
         return dict(redact_all(super().serialize_parameters(parameters)))
 
 
-def lassoflow_flow(name: str, stages: int = 3) -> Callable[[Callable[..., Any]], Flow]:
-    """`stages` is the length of the progress bar."""
+def lassoflow_flow(name: str, stages: int) -> Callable[[Callable[..., Any]], Flow]:
+    """`stages` is how many a usual run has: the length of the progress bar."""
 
     def decorate(function: Callable[..., Any]) -> Flow:
         @functools.wraps(function)

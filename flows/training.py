@@ -9,7 +9,7 @@ from lassoflow.tracking.prefect_ui import show_in_prefect
 from lassoflow.tracking.results import Result
 
 
-@lassoflow_flow("train-l1", stages=11)
+@lassoflow_flow("train-l1", stages=14)
 def train_l1(
     config: str | None = None,
     data: str | None = None,
@@ -37,7 +37,7 @@ def train_l1(
     return _shown(pipeline.train(settings, Path(out) if out else None))
 
 
-@lassoflow_flow("select-features", stages=8)
+@lassoflow_flow("select-features", stages=11)
 def select_features(
     config: str | None = None,
     data: str | None = None,
