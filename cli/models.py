@@ -84,7 +84,6 @@ def transform(
     model: ModelSource, data: DataPath, out: MatrixFile, overrides: Overrides = None
 ) -> None:
     """Write the matrix of a selector's or model's features."""
-
     with _opened(data, overrides) as opened:
         write_matrix(models.load_model(model), opened, out)
 

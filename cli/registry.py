@@ -8,6 +8,7 @@ from typer import Argument, Option
 from lassoflow.cli.options import AsJson
 from lassoflow.cli.terminal import show_json, show_table
 from lassoflow.core.errors import log, printable
+from lassoflow.tracking.names import ALIAS
 
 LISTED_VERSIONS = 20
 
@@ -72,4 +73,4 @@ def rollback(name: Name = None, to: To = None) -> None:
 
 def _show_move(name: str, before: int | None, now: int) -> None:
     earlier = f"; it was version {before}" if before not in (None, now) else ""
-    print(printable(f"models:/{name}@champion is version {now}{earlier}"))
+    print(printable(f"models:/{name}@{ALIAS} is version {now}{earlier}"))

@@ -104,9 +104,7 @@ def _opened(
     lazy: bool = False,
 ) -> Iterator[tuple["Config", "Data"]]:
     """The data stays open around the whole command, so that it is downloaded only once."""
-
     config = configs.load_config(source, data, label, overrides)
-
     with datasets.open_data(config.data, lazy=lazy) as opened:
         yield config, opened
 
@@ -140,7 +138,6 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show how the data is read: its rows, labels, columns and features."""
-
     settings = configs.load_config(config, data, label, overrides)
     report = datasets.inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
     for warning in report.pop("warnings"):

@@ -15,7 +15,6 @@ from lassoflow.configs.section import Section
 Format = Literal["svmlight", "csv", "parquet", "jsonl", "npz", "vw", "files"]
 
 Location = str | tuple[str, ...]
-
 """A file, folder, glob or fsspec URL, or several that are read as one data set."""
 
 READING_SETTINGS = (

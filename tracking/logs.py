@@ -77,7 +77,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
     tracker.log_data(name, result.data.rows.fingerprint, "training", ingest["rows"])
     _log_curve(tracker, result.curve)
     for kind, folder in result.folders.items():
-        log_model(tracker, kind, read_model(folder))
+        _log_model(tracker, kind, read_model(folder))
     log_record(tracker, result.run)
 
 
@@ -110,7 +110,7 @@ def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
     tracker.log(_flat(groups), tags=tags, series={names.PROGRESSIVE_LOSS: losses})
     _log_curve(tracker, curve)
     _log_features(tracker, learned.learner, published)
-    log_model(tracker, model.kind, model)
+    _log_model(tracker, model.kind, model)
 
 
 def write_evaluation(tracker: Tracker, evaluation: Evaluation, data: Data) -> None:
@@ -225,8 +225,8 @@ def _log_features(tracker: Tracker, learner: OnlineLearner, published: Published
         tracker.log_json("trace.json", events | columns)
 
 
-def log_model(tracker: Tracker, name: str, model: Model) -> str:
-    """Returns the model's URI. `runs:/RUN_ID/NAME` finds it too."""
+def _log_model(tracker: Tracker, name: str, model: Model) -> None:
+    """Its URI goes into `tracker.model_uris`. `runs:/RUN_ID/NAME` finds it too."""
     client = tracker.client
     logged = client.create_logged_model(tracker.experiment_id, name, source_run_id=tracker.run_id)
     with tempfile.TemporaryDirectory() as scratch:
@@ -237,4 +237,3 @@ def log_model(tracker: Tracker, name: str, model: Model) -> str:
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
     tracker.log_text(f"export/{name}.py", python_source(model.description))
     tracker.model_uris[name] = str(logged.model_uri)
-    return tracker.model_uris[name]

@@ -25,6 +25,7 @@ from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import database_home, embedded_tracking_uri, home, registry_uri
 from lassoflow.core.redaction import is_web, redact_all
 from lassoflow.core.storage import atomic, draft_in, filling, locked
+from lassoflow.tracking import names
 
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
@@ -189,7 +190,7 @@ def end_unfinished(client: MlflowClient, run_id: str, status: str) -> None:
     run = client.get_run(run_id).info
     if run.lifecycle_stage != "active" or run.status != "RUNNING":
         return
-    running = f"tags.mlflow.parentRunId = '{run_id}' and attributes.status = 'RUNNING'"
+    running = f"tags.{names.PARENT_RUN} = '{run_id}' and attributes.status = 'RUNNING'"
     for child in client.search_runs([run.experiment_id], running):
         end_run(client, child.info.run_id, status)
     end_run(client, run_id, status)

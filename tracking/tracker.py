@@ -132,8 +132,8 @@ class Tracker:
     def log_json(self, name: str, values: Any) -> None:
         self.log_text(name, json.dumps(values, indent=1, ensure_ascii=False))
 
-    def end(self, status: str = "FINISHED") -> None:
-        end_run(self.client, self.run_id, status)
+    def end(self) -> None:
+        end_run(self.client, self.run_id, "FINISHED")
 
 
 @contextmanager

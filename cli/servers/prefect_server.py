@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port
 from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import database_home, embedded_tracking_uri, home, tracking_uri
+from lassoflow.core.redaction import redact_all
 from lassoflow.core.storage import is_locked, locked
 
 # Our own progress and errors replace Prefect's console output; its UI still gets everything.
@@ -37,8 +38,6 @@ def use_running_server(advice: str) -> bool:
     if urlsplit(url).hostname in (HOST, "localhost"):
         bypass_proxy()
     from prefect.client.orchestration import get_client
-
-    from lassoflow.core.redaction import redact_all
 
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:

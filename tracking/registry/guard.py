@@ -26,7 +26,7 @@ from lassoflow.tracking.registry.drift import Drift, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, Profile, score_of
-from lassoflow.tracking.registry.versions import Decision, Versions
+from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 
@@ -61,7 +61,10 @@ def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
         reason = f"{verdict.reason}, but {veto}" if verdict.passed and veto else verdict.reason
         failures = "; ".join(f"gate {name}: {complaint}" for name, complaint in gates.items())
         reason, seen = redact_all(failures or reason), candidate.observed
-        tags = {names.DECISION: "promoted" if promoted else "held", names.REASON: reason[:4900]}
+        tags = {
+            names.DECISION: "promoted" if promoted else "held",
+            names.REASON: reason[:LONGEST_REASON],
+        }
         tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
         day = None if seen.newest is None or seen.clock else str(as_date(seen.newest))
         tags |= {names.DATA_DATE: day} if day else {}

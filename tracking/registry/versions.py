@@ -20,6 +20,8 @@ from lassoflow.core.storage import locked
 from lassoflow.tracking import names
 from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
 
+LONGEST_REASON = 4900  # so that it fits a tag
+
 
 @dataclass(frozen=True)
 class Decision:
@@ -169,7 +171,9 @@ class Versions:
         tags, now = self.get(version).tags, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
         before = f"{tags.get(names.DECISION, 'registered')}: {tags.get(names.REASON, 'by hand')}"
         self._tag(version, names.DECISION, decision)
-        self._tag(version, names.REASON, f"at {now}, {detail}; before that, {before}"[:4900])
+        self._tag(
+            version, names.REASON, f"at {now}, {detail}; before that, {before}"[:LONGEST_REASON]
+        )
 
     def _tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)

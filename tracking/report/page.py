@@ -10,7 +10,6 @@ from lassoflow.datasets.features.scanning import readable
 from lassoflow.models.assessment import COUNTS
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import plots
-from lassoflow.tracking.report.plots import diagnostics, weight_paths
 from lassoflow.tracking.report.templates import TITLES, render
 from lassoflow.tracking.results import Result
 
@@ -65,7 +64,7 @@ def _trade_offs(result: Result) -> list[str]:
 
 
 def _paths(result: Result) -> dict[str, Any] | None:
-    weights = weight_paths(result.curve, PATHS)
+    weights = plots.weight_paths(result.curve, PATHS)
     if not len(weights.columns):
         return None
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
@@ -82,7 +81,7 @@ def _comparisons(result: Result) -> dict[str, str]:
     curves = {
         TITLES[kind]: found
         for kind, tested in result.evaluated.items()
-        if tested.test_rows and (found := diagnostics(tested.test_rows))
+        if tested.test_rows and (found := plots.diagnostics(tested.test_rows))
     }
     if not curves:
         return {}
