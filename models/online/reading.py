@@ -1,7 +1,7 @@
 """Reads new files as one stream: each one's unlearned rows, shuffled if sorted by label."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -17,7 +17,8 @@ from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import chained
 from lassoflow.datasets.ingestion.routing import row_weights
-from lassoflow.datasets.readers import NoRows, Source, limits
+from lassoflow.datasets.readers import WEIGHT, NoRows, Source, limits
+from lassoflow.datasets.sampling import joined_table
 from lassoflow.models.model import Origin
 from lassoflow.models.online.ledger import (
     FileSketch,
@@ -30,6 +31,8 @@ from lassoflow.models.online.ledger import (
 
 # Sorted rows change class this many times less often than shuffled ones would.
 SORTED_RATIO = 10
+ITEMS_AHEAD = 3
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class LabelledRows:
 
 
 def mixed(
-    batches: Iterable[LabelledRows], most_bytes: int, seed: int, warn: Callable[[str], object]
+    batches: Iterable[LabelledRows], most_bytes: int, seed: int, warn: Warn
 ) -> Iterator[LabelledRows]:
     """Holds rows back, up to `most_bytes`, while they could be the start of a sorted file."""
     held: list[LabelledRows] = []
@@ -92,9 +95,7 @@ class _Order:
         return SORTED_RATIO * self.changes < by_chance
 
 
-def _shuffled(
-    held: list[LabelledRows], seed: int, warn: Callable[[str], object]
-) -> Iterator[LabelledRows]:
+def _shuffled(held: list[LabelledRows], seed: int, warn: Warn) -> Iterator[LabelledRows]:
     """Each new batch takes a random share of every old one, so the rows are never held twice."""
     warn(f"{held[0].file} is sorted by label, so its rows were shuffled (online.shuffle_sorted)")
     random = np.random.default_rng(seed)
@@ -104,7 +105,7 @@ def _shuffled(
         parts = [batch.take(rows) for batch, rows in zip(held, picks, strict=True)]
         joined = LabelledRows(
             held[0].file,
-            stacked([part.table for part in parts]),
+            _stacked([part.table for part in parts]),
             np.concatenate([part.codes for part in parts]),
             np.concatenate([part.keys for part in parts]),
         )
@@ -112,12 +113,12 @@ def _shuffled(
             yield joined.take(random.permutation(len(joined)))
 
 
-def stacked(tables: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables, promote_options="permissive")
-
-
-ITEMS_AHEAD = 3
-T = TypeVar("T")
+def _stacked(tables: list[pa.Table]) -> pa.Table:
+    """`joined_table`, with the rows' weights."""
+    table = joined_table(tables)
+    if WEIGHT not in tables[0].column_names:
+        return table
+    return table.append_column(WEIGHT, pa.array(np.concatenate([*map(row_weights, tables)])))
 
 
 class BadFile(InputError):

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -157,6 +159,21 @@ def test_rows_sorted_by_label_are_shuffled(inbox, model, monkeypatch):
     assert losses[0] < 0.5 < losses[1]
     assert "sorted by label" in mixed.warnings
     np.testing.assert_equal(mixed.learner.all_marks(), in_order.learner.all_marks())
+
+
+def test_a_shuffled_file_may_change_a_columns_type_and_keeps_its_weights(inbox, model, monkeypatch):
+    monkeypatch.setattr(limits, "BATCH_BYTES", 8192)
+    table = clicks(1000).sort_values("label").assign(weight=np.arange(1000) % 3 + 1.0)
+    table["shop"] = [k % 7 if k < 500 else f"s{k % 7}" for k in range(1000)]
+    rows = table.to_dict("records")
+    for row in rows[700:]:
+        del row["page"]
+    (inbox / "rows.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
+    fed = Updated(inbox, model, "data.weight=weight", "features.columns.shop=categorical")
+    assert "sorted by label" in fed.warnings
+    labels, weights = fed.learner.window().T[:2]
+    assert len(labels) == 1000
+    assert labels @ weights == table["weight"][table["label"] == "yes"].sum()
 
 
 def test_traces_go_on_across_updates_and_stay_small(inbox, model):
