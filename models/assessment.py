@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
+from lassoflow.core.errors import Warn
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.models.curve import Figures, Scored, Table, as_cells, defined
 from lassoflow.models.folder import saved_bytes
@@ -97,7 +98,7 @@ class Assessment:
 
 
 def with_threshold(
-    model: Model, wanted: ThresholdConfig, score: Callable[[], Scored], warn: Callable[[str], None]
+    model: Model, wanted: ThresholdConfig, score: Callable[[], Scored], warn: Warn
 ) -> Model:
     """`model` with the threshold that the settings ask for, or else the one that it has.
 
@@ -124,7 +125,7 @@ def with_threshold(
     return replace(model, threshold=found)
 
 
-def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Callable[[str], None]) -> None:
+def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
     if (name := str(wanted.target)) not in rows.shares():
         return
     low, high = rows.interval(name, rows.figure(ChoiceConfig(), name))

@@ -1,1 +1,1 @@
-"""Writes a model's weights, or the matrix of its features, for other tools."""
+"""Writes a whole model, its weights, or the matrix of its features, for other tools."""

@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import missing_extra
 from lassoflow.models.model import Model
 
 # Old enough for any maintained runtime.
@@ -18,7 +18,7 @@ def write_onnx(model: Model, file: BinaryIO) -> None:
     try:
         from onnx import TensorProto, helper, numpy_helper
     except ImportError:
-        raise InputError("exporting to ONNX needs the package onnx: pip install onnx") from None
+        raise missing_extra("onnx", "exporting to ONNX", "onnx") from None
 
     node, tensor = helper.make_node, helper.make_tensor_value_info
     weights, intercepts = model.weights, model.intercepts

@@ -62,10 +62,9 @@ def feed(config: Config, warn: Warn, folder: OnlineFolder) -> UpdateResult:
         save_model(replaced, folder.replaced)
         log.info(f"the model that was in {folder.path} is kept in {folder.replaced}")
     files, saved, bad = new.files, list[ConsumedFile](), None
-    online = config.online.model_copy(update={"start": None})
     while True:
         if folder.state:
-            learner = OnlineLearner.open(folder.state, online)
+            learner = OnlineLearner.open(folder.state, config.online)
         else:
             learner = begin(config, warn, new.files, parent)
         learner.ledger.stamps.update(new.stamps)

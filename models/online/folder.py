@@ -85,12 +85,16 @@ class OnlineFolder:
     def published(self) -> Model | None:
         return read_model(self.path) if holds_model(self.path) else None
 
+    def _undamaged(self) -> Model | None:
+        """A damaged model counts as none, since the state gives it anew."""
+        try:
+            return self.published()
+        except InputError:
+            return None
+
     def check_own(self) -> None:
         """Refuses to go on if the next model would replace one that came from elsewhere."""
-        try:
-            model = self.published()
-        except InputError:
-            return  # damaged, and the state gives it anew
+        model = self._undamaged()
         if not (model and self.state) or model.origin == Setup.read(self.state).origin:
             return
         if not self.replaced.exists() or digest(read_model(self.replaced)) != digest(model):
@@ -100,10 +104,7 @@ class OnlineFolder:
             )
 
     def publish(self, model: Model) -> None:
-        try:
-            current = self.published()
-        except InputError:
-            current = None
+        current = self._undamaged()
         if current is None or current.origin != model.origin or digest(current) != digest(model):
             save_model(model, self.path)
 

@@ -36,7 +36,11 @@ from lassoflow.solvers.online import (
 )
 from lassoflow.solvers.rows.csr import CsrBlock
 
+ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
 MOST_EVENTS = 2000  # of one feature's trace
+SQUARED_GRADIENT = 0.25  # of one row, at even odds
+
+Pause = tuple[int, Callable[[], object]]
 
 
 class FeatureNamer:
@@ -118,10 +122,9 @@ def extended(trace: FTRLTrace | None, further: FTRLTrace) -> FTRLTrace:
     return whole.take(kept)
 
 
-ARRAYS, FEATURIZER = "arrays.npz", "featurizer"
-
-Pause = tuple[int, Callable[[], object]]
-SQUARED_GRADIENT = 0.25  # of one row, at even odds
+def remembered(config: OnlineConfig) -> OnlineConfig:
+    """The settings that a state keeps: all but `start`, which counts only on first use."""
+    return config.model_copy(update={"start": None})
 
 
 def learner_settings(config: OnlineConfig) -> list[FTRLSettings] | list[LazySettings]:
@@ -320,7 +323,7 @@ class OnlineLearner:
             arrays[key] for part in fields(FTRLTrace) if (key := f"trace.{part.name}") in arrays
         ]
         return cls(
-            setup.model_copy(update={"online": online}),
+            setup.model_copy(update={"online": remembered(online)}),
             FeatureNamer(Featurizer.load(folder / FEATURIZER), names),
             Lanes.from_arrays(online, arrays),
             progress.ledger,

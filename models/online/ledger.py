@@ -27,6 +27,9 @@ from lassoflow.datasets.source import open_data
 LONGEST_RUN, SAMPLED_RUNS = 16, 32
 # Files of different names may begin alike by chance, so they must agree on more rows.
 ROWS_OF_A_COPY, ROWS_OF_AN_EDITED_COPY = 8, 4 * LONGEST_RUN
+RAW_FILES_AT_ONCE = 1000
+# A file that changed more recently could change again without its times showing it.
+SETTLED_SECONDS = 2
 
 
 class RowKeys:
@@ -146,11 +149,6 @@ def _runs(keys: np.ndarray, length: int) -> np.ndarray:
     for offset in range(1, length):
         runs = chained(runs, keys[offset : offset + count])
     return runs
-
-
-RAW_FILES_AT_ONCE = 1000
-# A file that changed more recently could change again without its times showing it.
-SETTLED_SECONDS = 2
 
 
 @dataclass(frozen=True)

@@ -33,6 +33,7 @@ from lassoflow.models.online.learner import (
     OnlineLearner,
     Setup,
     learner_settings,
+    remembered,
 )
 from lassoflow.models.online.ledger import InputFile
 
@@ -86,7 +87,7 @@ def _begin(
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
     usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
     setup = Setup(
-        online=config.online.model_copy(update={"start": None}),
+        online=remembered(config.online),
         features=config.features,
         origin=Origin(
             layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS, usual=usual
@@ -177,10 +178,9 @@ def _inherited(
 def restart(config: Config, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
     """Replace what the learner has learned by `parent`'s weights. Consumed files stay consumed."""
     assert folder.state is not None
-    online = config.online.model_copy(update={"start": None})
-    old = OnlineLearner.open(folder.state, online)
+    old = OnlineLearner.open(folder.state, config.online)
     namer, coef = _inherited(parent, lambda: old.namer.featurizer, warn)
-    lanes = Lanes.start(online, coef.shape[1], coef, float(parent.intercepts[0]))
+    lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
     setup = old.setup.model_copy(update={"threshold": parent.threshold})
     folder.commit(OnlineLearner(setup, namer, lanes, old.ledger, marks=[old.all_marks()]).save)
 
