@@ -116,9 +116,9 @@ class Source:
         first = self._first.layout
         reader = open_reader(file, replace(self._request, known=self._request.known or first))
         _check_kind(file, reader.layout, first)
-        needed = [first.weight] if self._request.known else [first.label, first.weight]
-        for name in filter(None, needed):
-            if name not in reader.layout.columns and reader.layout.format != "jsonl":
+        own, needs_label = reader.layout, not (self._request.known or first.is_sparse)
+        for name in filter(None, [first.label if needs_label else None, first.weight]):
+            if name not in (own.label, own.weight) and own.format != "jsonl":
                 raise InputError(
                     f"{file.name} and {self.files[0]} have different columns: only one of "
                     f"them has {name!r}"

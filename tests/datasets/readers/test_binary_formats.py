@@ -61,6 +61,14 @@ def test_npz_with_labels_inside_it(tmp_path):
     assert read_sparse(save_parts(tmp_path, shape=(3, 2**40))) == SPARSE_ROWS
 
 
+def test_npz_parts_each_hold_their_labels_and_need_their_weights(tmp_path):
+    save_parts(tmp_path, w=[1, 2, 3]).rename(tmp_path / "a.npz")
+    save_parts(tmp_path)
+    assert read_sparse(tmp_path) == SPARSE_ROWS * 2
+    with pytest.raises(InputError, match="only one of them has 'w'"):
+        read_sparse(tmp_path, weight="w")
+
+
 @pytest.mark.parametrize(
     ("changes", "message"),
     [

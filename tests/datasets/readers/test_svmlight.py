@@ -82,6 +82,13 @@ def test_weights_may_follow_labels(file):
     assert [row[WEIGHT] for row in read(file("1:0.5 1:1\n0 2:1\n"), weight="label")] == [0.5, 1]
 
 
+def test_each_part_may_carry_weights(file):
+    file("1:0.5 1:1\n", "parts/a.svm")
+    folder = file("0:2 2:1\n", "parts/b.svm").parent
+    for options in {"weight": "label"}, {"trained": source_of(folder, weight="label").layout}:
+        assert [row[WEIGHT] for row in read(folder, **options)] == [0.5, 2]
+
+
 def test_the_base_is_decided_once_for_all_files(file):
     file("1 1:5\n", "parts/a.svm")
     X, _ = read_svmlight(file("0 0:7\n", "parts/b.svm").parent)
