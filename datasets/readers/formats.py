@@ -1,6 +1,5 @@
 """Tell a file's format from its content, and open the reader for it."""
 
-import pkgutil
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -12,20 +11,25 @@ from lassoflow.configs.data import Format
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import canonical_labels
+from lassoflow.datasets.readers.delimited import DelimitedReader
+from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, Layout
 from lassoflow.datasets.readers.lines import TextFile
+from lassoflow.datasets.readers.npz import NpzReader
+from lassoflow.datasets.readers.parquet import ParquetReader
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
+from lassoflow.datasets.readers.svmlight import SvmlightReader
+from lassoflow.datasets.readers.vw import VwReader
 from lassoflow.datasets.readers.workbooks import AS_CSV
 
-# Each format's module and class. They load on demand, so that Parquet does not wait for numba.
-_READERS = {
-    "csv": "delimited:DelimitedReader",
-    "jsonl": "jsonl:JsonLinesReader",
-    "npz": "npz:NpzReader",
-    "parquet": "parquet:ParquetReader",
-    "svmlight": "svmlight:SvmlightReader",
-    "vw": "vw:VwReader",
+_READERS: dict[Format, Callable[[Any, Request], Reader]] = {
+    "csv": DelimitedReader,
+    "jsonl": JsonLinesReader,
+    "npz": NpzReader,
+    "parquet": ParquetReader,
+    "svmlight": SvmlightReader,
+    "vw": VwReader,
 }
 _BINARY_FORMATS: dict[bytes, Format] = {b"PAR1": "parquet", b"PK\x03\x04": "npz"}
 _UNSUPPORTED = [
@@ -83,8 +87,8 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     if request.known and request.known.format in ("svmlight", "vw"):
         given = request.known.format  # a few short rows may not show it
     format = _BINARY_FORMATS.get(head[:4]) or given
-    if format in _BINARY_FORMATS.values():
-        return _reader_of(format)(file, request)
+    if format and format in _BINARY_FORMATS.values():
+        return _READERS[format](file, request)
     for magic, what in _UNSUPPORTED:
         if re.match(magic, head, re.DOTALL):
             raise InputError(f"{file.name} is {what}")
@@ -95,11 +99,7 @@ def open_reader(file: DataFile, request: Request) -> Reader:
     start = text.sample.data[:4096]
     if len(re.findall(rb"[\x00\x02-\x08\x0e-\x19]", start)) > len(start) / 50:
         raise InputError(f"{file.name} is not text, Parquet or .npz, or it is damaged")
-    return _reader_of(format or _text_format(text, request))(text, request)
-
-
-def _reader_of(format: str | None) -> Callable[[Any, Request], Reader]:
-    return pkgutil.resolve_name(f"{__package__}.{_READERS.get(format or '', _READERS['csv'])}")
+    return _READERS.get(format or _text_format(text, request), DelimitedReader)(text, request)
 
 
 def _text_format(text: TextFile, request: Request) -> Format:
