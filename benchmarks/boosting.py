@@ -6,8 +6,6 @@ Trees on the selection also need the selection, whose cost is the first row.
 """
 
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -15,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from benchmarks.support.measuring import peak_bytes
 from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
 from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
@@ -43,11 +42,10 @@ class Meter:
         self._wall, self._cpu = time.perf_counter(), time.process_time()
 
     def cells(self) -> list[str]:
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return [
             f"{time.perf_counter() - self._wall:.1f}",
             f"{time.process_time() - self._cpu:.1f}",
-            f"{peak / (1e6 if sys.platform == 'darwin' else 1e3):,.0f}",
+            f"{peak_bytes() / 1e6:,.0f}",
         ]
 
 

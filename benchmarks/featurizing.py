@@ -6,7 +6,6 @@ split the rows, infer kinds, name every feature and write checksummed blocks to 
 
 import argparse
 import multiprocessing
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -17,6 +16,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from benchmarks.parsing import race, report
+from benchmarks.support.measuring import peak_bytes
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets import build_store, ingest
@@ -90,12 +90,8 @@ def speed_ratio(kind: str, path: Path) -> float:
 
 
 def peak_megabytes(path: Path) -> float:
-    """Of a fresh process. A child's `ru_maxrss` starts at its parent's, so the kernel is asked."""
     build(path, FeaturesConfig(hashing=BITS))
-    status = Path("/proc/self/status")
-    if not status.exists():  # macOS counts bytes
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
-    return int(status.read_text().partition("VmHWM:")[2].split()[0]) / 1e3
+    return peak_bytes() / 1e6
 
 
 def memory_growth(folder: Path, n_rows: int) -> float:

@@ -3,12 +3,12 @@
 import subprocess
 import sys
 from collections.abc import Callable
-from timeit import timeit
 
 import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.support import datasets
+from benchmarks.support.measuring import best_seconds
 from benchmarks.support.race import Ratio, geometric_mean
 from benchmarks.support.tables import header, row
 from lassoflow.solvers.rows.packed import lane_array
@@ -26,11 +26,6 @@ SMALL_FITS = {
         f"from sklearn.linear_model import LogisticRegression as M; M(C=10).fit({SMALL})"
     ),
 }
-
-
-def best_seconds(*works: Callable[[], object], rounds: int = ROUNDS) -> np.ndarray:
-    """They take turns, so that a busy spell on the machine falls on all alike."""
-    return np.min([[timeit(work, number=1) for work in works] for _ in range(rounds)], axis=0)
 
 
 def fused_pass(X: sp.csr_matrix, y: np.ndarray) -> Callable[[], object]:
@@ -61,7 +56,7 @@ def main() -> None:
     for name in filter(datasets.available().__contains__, SETS):
         data = datasets.load(name)
         passes = fused_pass(data.X, data.y), fused_pass(data.X[::10], data.y[::10])
-        seconds, tenth, peer = best_seconds(*passes, scipy_products(data.X))
+        seconds, tenth, peer = best_seconds(*passes, scipy_products(data.X), rounds=ROUNDS)
         ratios.append(Ratio(peer / seconds))
         growths.append(Ratio(seconds / tenth))
         row(name, f"{data.X.nnz:,}", f"{seconds * 1000:.0f} ms", ratios[-1], growths[-1])

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.out_of_core import train
+from benchmarks.out_of_core import show_run, train
 from benchmarks.support.wide_rows import wide_rows
 from lassoflow.datasets import BlockStore
 
@@ -54,9 +54,7 @@ def main() -> None:
         result, peaks = train(data, home, options.heap * 10**6, SETTINGS)
         n_features = BlockStore.open(next(home.glob("cache/build/*/store.json")).parent).n_features
     print(f"{n_rows:,} rows, {n_features:,} features")
-    print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
-    print(f"chosen: {result['chosen']}\ntest: {result['test']}")
-    print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
+    show_run(result, peaks)
     if n_features < options.features:
         sys.exit(f"the store has under {options.features:,} features")
 

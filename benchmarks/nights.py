@@ -83,6 +83,7 @@ def main():
     logging.getLogger("lassoflow").setLevel(logging.ERROR)
     folder = WORK / f"nights-{arguments.first}-{arguments.config or 'default'}"
     shutil.rmtree(folder, ignore_errors=True)
+    os.environ.pop("MLFLOW_TRACKING_URI", None)  # or the nights would fill the user's registry
     os.environ["LASSOFLOW_HOME"] = str(folder / "home")
     flights, decisions = flights_table().to_pandas(), []
     days = (arguments.first + timedelta(k) for k in range(365))

@@ -14,6 +14,7 @@ from numba import njit
 from sklearn.linear_model import SGDClassifier
 from sklearn.metrics import log_loss
 
+from benchmarks.support.measuring import best_seconds
 from benchmarks.support.vowpal import against_vowpal_wabbit
 from lassoflow.solvers.online import FTRLClassifier, LazySGDClassifier
 
@@ -56,13 +57,7 @@ def dense_sgd(
 
 
 def least_seconds(run: Callable[[], object]) -> float:
-    """The least CPU time of a few runs. Only the first compiles."""
-    seconds = []
-    for _ in range(REPEATS):
-        start = time.process_time()
-        run()
-        seconds.append(time.process_time() - start)
-    return min(seconds)
+    return best_seconds(run, rounds=REPEATS, clock=time.process_time)[0]
 
 
 def lazy_model() -> LazySGDClassifier:

@@ -74,7 +74,7 @@ def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict,
             stdout=output,
             stderr=subprocess.PIPE,
             text=True,
-            env=os.environ | {"LASSOFLOW_HOME": str(home)},
+            env=os.environ | {"LASSOFLOW_HOME": str(home), "MLFLOW_TRACKING_URI": ""},
             preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (heap, heap)),
         )
         peaks = heap_by_stage(process)
@@ -82,6 +82,12 @@ def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict,
             sys.exit(f"train failed with status {process.returncode}")
         output.seek(0)
         return json.load(output), peaks
+
+
+def show_run(result: dict, peaks: dict[str, int]) -> None:
+    print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
+    print(f"chosen: {result['chosen']}\ntest: {result['test']}")
+    print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
 
 
 def main() -> None:
@@ -98,9 +104,7 @@ def main() -> None:
         stored = sum(file.stat().st_size for file in home.glob("cache/build/*/*.csr"))
     print(f"{n_rows:,} rows, {N_FEATURES:,} features, {n_rows * ROW_LENGTH:,} non-zeros")
     print(f"store {stored / 1e6:,.0f} MB, heap limit {options.heap:,} MB: {stored / heap:.2f}×")
-    print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
-    print(f"chosen: {result['chosen']}\ntest: {result['test']}")
-    print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
+    show_run(result, peaks)
     if stored < REQUIRED_RATIO * heap:
         sys.exit(f"the store is under {REQUIRED_RATIO} times the heap limit")
 

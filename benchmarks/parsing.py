@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 from sklearn.datasets import load_svmlight_file
 
+from benchmarks.support.measuring import best_seconds
 from lassoflow.datasets.readers import open_source, read_svmlight
 
 REPEATS = 3
@@ -20,18 +21,11 @@ REQUIRED_SVMLIGHT_RATIO = 5
 VALUE_STYLES = {"all ones": "1", "6 digits": "{:.6g}", "16 digits": "{:.16g}"}
 
 
-def race(ours: Callable[[], object], peer: Callable[[], object]) -> tuple[float, float]:
-    """The least CPU time of each, run in turn. Only a first run compiles."""
-    seconds = np.empty((REPEATS, 2))
-    for repeat in range(REPEATS):
-        for side, run in enumerate((ours, peer)):
-            start = time.process_time()
-            run()
-            seconds[repeat, side] = time.process_time() - start
-    return seconds[:, 0].min(), seconds[:, 1].min()
+def race(ours: Callable[[], object], peer: Callable[[], object]) -> np.ndarray:
+    return best_seconds(ours, peer, rounds=REPEATS, clock=time.process_time)
 
 
-def report(case: str, path: Path, peer: str, seconds: tuple[float, float]) -> float:
+def report(case: str, path: Path, peer: str, seconds: np.ndarray) -> float:
     megabytes, ratio = path.stat().st_size / 1e6, seconds[1] / seconds[0]
     print(
         f"{case:22} {megabytes:5.0f} MB {megabytes / seconds[0]:5.0f} MB/s {ratio:5.1f}x {peer}",

@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.kernel import best_seconds
+from benchmarks.support.measuring import best_seconds
 from benchmarks.support.tables import header, row
 from lassoflow.datasets.demo import demo_file
 from lassoflow.models import Model, export_model, load_model
@@ -142,6 +142,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
+        os.environ.pop("MLFLOW_TRACKING_URI", None)
         os.environ["LASSOFLOW_HOME"] = str(Path(scratch, "home"))
         for name, folder in FOLDERS.items():
             linked(binaries(folder, range(100_000))[:200], Path("classes", name))

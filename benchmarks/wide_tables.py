@@ -1,35 +1,26 @@
 """Times wide tables: the prostate genes against pandas.read_csv, and growth with the columns."""
 
 import logging
-import os
 import shutil
 import tempfile
-import time
 from itertools import count
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from benchmarks.support.measuring import best_seconds
+from benchmarks.support.pipeline_cases import empty_home
 from benchmarks.support.places import PUBLIC
 from lassoflow.configs import load_config
+from lassoflow.core.home import cache_root
 from lassoflow.datasets import build_store, ingest
 from lassoflow.flows.pipeline import train
 from lassoflow.models import load_model
 
 PROSTATE = PUBLIC / "prostate" / "singh.csv.gz"
-ROWS, WIDTHS, REPEATS = 60, (2000, 20_000), 3
+ROWS, WIDTHS, ROUNDS = 60, (2000, 20_000), 4
 _numbers = count()
-
-
-def seconds(*works):
-    """For each, the least of a few runs in turns, after one that loads the kernels."""
-    times = np.zeros((REPEATS + 1, len(works)))
-    for turn, at in np.ndindex(times.shape):
-        started = time.perf_counter()
-        works[at]()
-        times[turn, at] = time.perf_counter() - started
-    return times[1:].min(axis=0)
 
 
 def prepare(path, scratch):
@@ -39,7 +30,7 @@ def prepare(path, scratch):
 
 
 def train_afresh(path, scratch):
-    shutil.rmtree(scratch / "home" / "cache", ignore_errors=True)
+    shutil.rmtree(cache_root(), ignore_errors=True)
     return train(load_config("plain", str(path)), scratch / "model")
 
 
@@ -48,20 +39,20 @@ def growth(width, scratch):
     table = pd.DataFrame(values).add_prefix("g")
     table = pd.concat([(table["g0"] + table["g1"] / 2 > 0).rename("label") * 1, table], axis=1)
     table.to_csv(path := scratch / f"{width}.csv", index=False)
-    return seconds(
+    return best_seconds(
         lambda: train_afresh(path, scratch),
         lambda: load_model(scratch / "model").predict_proba(path),
+        rounds=ROUNDS,
     )
 
 
 def main():
     logging.getLogger("lassoflow").setLevel(logging.ERROR)
-    with tempfile.TemporaryDirectory() as name:
+    with empty_home(), tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        os.environ["LASSOFLOW_HOME"] = str(scratch / "home")
         if PROSTATE.exists():
-            ours, theirs = seconds(
-                lambda: prepare(PROSTATE, scratch), lambda: pd.read_csv(PROSTATE)
+            ours, theirs = best_seconds(
+                lambda: prepare(PROSTATE, scratch), lambda: pd.read_csv(PROSTATE), rounds=ROUNDS
             )
             print(f"prostate: ready in {ours:.2f} s, {ours / theirs:.1f} times pandas.read_csv")
         narrow, wide = (growth(width, scratch) for width in WIDTHS)

@@ -18,6 +18,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.support.contenders import CONTENDERS, CORES, Contender, Fit
+from benchmarks.support.measuring import peak_bytes
 
 FORK = multiprocessing.get_context("fork")
 # A fit quicker than this is repeated, and its best time kept.
@@ -67,9 +68,7 @@ def timed_fit(contender: Contender, request: dict, parent: Connection) -> None:
         coefs = fit_on_all_cores(fit, request["Cs"], contender.cores)
         times.append(time.perf_counter() - start)
     sp.save_npz(request["out"], coefs, compressed=False)
-    with open("/proc/self/status") as status:  # getrusage would count the parent's size at fork
-        own = next(int(line.split()[1]) for line in status if line.startswith("VmHWM"))
-    peak = max(own, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss) * 1024
+    peak = max(peak_bytes(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
     parent.send({"seconds": min(times), "peak_bytes": peak})
 
 
