@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine import kernels
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel
-from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem
+from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, solve_scaled
 from lassoflow.solvers.loss import dual_probabilities, logistic_dual
 from lassoflow.solvers.penalty import Penalty
 
@@ -90,10 +90,7 @@ def _balance(problem: Subproblem, slopes: np.ndarray) -> np.ndarray:
 
 
 def _project_out_unpenalised(problem: Subproblem, slopes: np.ndarray) -> np.ndarray:
-    signed, X = problem.signed_weights, problem.X
-    values = np.broadcast_to(1.0, X.rows.shape) if X.values is None else X.values
-    free = sp.csc_matrix((values, X.rows, X.indptr), (len(signed), len(problem.factors)))
-    free = free[:, problem.factors == 0].astype(np.float64)
+    signed, free = problem.signed_weights, problem.matrix(problem.factors == 0)
     if problem.fit_intercept:
         free = sp.hstack([free, np.ones((len(signed), 1))], format="csc")
     for _ in range(_PROJECTIONS):
@@ -102,8 +99,6 @@ def _project_out_unpenalised(problem: Subproblem, slopes: np.ndarray) -> np.ndar
             return slopes
         q = dual_probabilities(signed, slopes)
         room = np.abs(signed) * q * (1 - q)
-        gram = (free.T @ sp.diags(room) @ free).toarray()
-        units = 1 / np.sqrt(np.diag(gram) + 1e-300)
-        step = np.linalg.lstsq(gram * units * units[:, None], residuals * units, rcond=1e-14)[0]
-        slopes = -signed * dual_probabilities(signed, slopes - room * (free @ (step * units)))
+        step = solve_scaled((free.T @ sp.diags(room) @ free).toarray(), residuals)
+        slopes = -signed * dual_probabilities(signed, slopes - room * (free @ step))
     return np.zeros_like(slopes)

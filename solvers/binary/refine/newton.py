@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine import kernels
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel
@@ -23,6 +24,8 @@ _MOST_HALVINGS = 40
 # Between full sweeps, zero weights whose gradient is well inside its bound are left out.
 _FULL_SWEEP_EVERY, _NEAR_BOUND = 10, 0.95
 _NEGLIGIBLE = 1e-9
+# Where so many sweeps do not settle so few weights, they are all but collinear.
+_MANY_SWEEPS, _FEW_WEIGHTS = 256, 256
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,11 @@ class Subproblem:
     @cached_property
     def l2(self) -> np.ndarray:
         return self.penalty.l2 * self.factors
+
+    def matrix(self, chosen: np.ndarray) -> sp.csc_matrix:
+        values = np.broadcast_to(1.0, self.X.rows.shape) if self.X.values is None else self.X.values
+        shape = len(self.signed_weights), len(self.factors)
+        return sp.csc_matrix((values, self.X.rows, self.X.indptr), shape)[:, chosen].astype(float)
 
     def objective(self, point: Iterate) -> float:
         loss = logistic_loss(self.signed_weights, point.margins)
@@ -127,4 +135,26 @@ def _minimise_model(
         total_decrease += decrease
         if full and decrease <= _NEGLIGIBLE * total_decrease:
             break
+    if sweeps >= _MANY_SWEEPS and 0 < np.count_nonzero(weights) <= _FEW_WEIGHTS:
+        _solve_directly(problem, model, weights, slopes)
     return weights
+
+
+def _solve_directly(
+    problem: Subproblem, model: QuadraticModel, weights: np.ndarray, slopes: np.ndarray
+) -> None:
+    """Move the non-zero weights towards the model's minimum, until one of them reaches zero."""
+    used = weights != 0
+    X, own, couplings = problem.matrix(used), weights[used], model.couplings[used]
+    hessian = (X.T @ sp.diags(model.curvatures) @ X).toarray() + np.diag(problem.l2[used])
+    hessian -= np.outer(couplings, couplings) * model.inverse_total
+    gradient = X.T @ slopes + problem.l1[used] * np.sign(own) + problem.l2[used] * own
+    step = -solve_scaled(hessian, gradient)
+    shares = np.where((step / own < -1) & (problem.l1[used] > 0), -step / own, 1)
+    weights[used] = np.where(shares == shares.max(initial=1 + 1e-15), 0, own + step / shares.max())
+
+
+def solve_scaled(gram: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """Least squares on a Gram matrix whose columns may differ hugely in size, or repeat."""
+    units = 1 / np.sqrt(np.abs(np.diag(gram)) + 1e-300)
+    return units * np.linalg.lstsq(gram * units * units[:, None], target * units, rcond=1e-14)[0]

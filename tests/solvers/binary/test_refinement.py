@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
@@ -113,6 +113,7 @@ def imbalanced(rng):
 @pytest.mark.parametrize("draw", [unscaled, repeated_and_constant, separable, imbalanced])
 @settings(max_examples=12)
 @given(st.integers(0, 10**6), st.sampled_from([0.01, 1, 100]), st.booleans())
+@example(4096, 100, False)  # two huge columns that are all but constant
 def test_hard_data_reaches_the_certificate(draw, seed, C, fit_intercept):
     X, y = draw(np.random.default_rng(seed))
     case = Case(sp.csr_matrix(X), y.astype(int), C, fit_intercept=fit_intercept)
