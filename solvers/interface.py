@@ -28,11 +28,12 @@ class SolverSettings:
 
     Attributes
     ----------
-    solver : "block" asks for the block proximal solver even where the binary one would do.
+    solver : "block" asks for block proximal steps even where LBFGS* would do.
     tol, max_passes : each C of a path stops this near its optimum, or after this many steps.
     gap, max_steps : refinement stops at this relative duality gap, or after this many steps.
     variant : binary solver. "paper" runs LBFGS* as published.
-    memory_budget, max_lanes : binary solver. Bound the values of C that share a pass.
+    memory_budget : bytes for the buffers whose size depends on the features.
+    max_lanes : binary solver. Bounds the values of C that share a pass.
     interpolate : binary solver. Every other C of a long grid waits, and starts between its
         neighbours' results. That takes more passes but less work, so it pays in memory.
     order, seed : block solver. Visit the features in "cyclic" or seeded "random" order.
@@ -67,6 +68,10 @@ class SolverSettings:
         ]:
             if (given := getattr(self, name)) not in (first, second):
                 raise InputError(f"{name} must be {first!r} or {second!r}, not {given!r}")
+
+    def wants_blocks(self, penalty: Penalty) -> bool:
+        """Whether the path takes block steps, where it would otherwise take LBFGS*."""
+        return self.solver == "block" or self.order == "random" or penalty.is_l0
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import njit
+from numba import float32, njit, uint64
 from numpy.polynomial import Chebyshev, Polynomial
 from scipy.special import entr, expit
 
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.kernels.simd import (
+    REORDER,
     absolute,
     load,
     low_bits_as_exponent,
@@ -116,6 +117,52 @@ def apply_logistic(
     for k in range(STRIDE):
         sums[0, k] += signed_weights[k]
         sums[1, k] += signed_weights[STRIDE + k]
+
+
+@kernel(error_model="numpy", fastmath=REORDER)
+def apply_softmax(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, curvature: bool, sums: np.ndarray
+) -> float:
+    """The same for many classes. Returns the summed loss, and takes the weights' sizes only.
+
+    `sums` has a place for each class, in rows of some width. Each row of `scores` holds those
+    classes' scores, for one row of the data after another, and a multiple of STRIDE in all.
+    """
+    (n_bands, width), loss = sums.shape, 0.0
+    for row in range(len(labels)):
+        at, top = uint64(row * width), scores[0, row * width]
+        for band in range(n_bands):
+            for lane in range(uint64(width)):
+                top = max(top, scores[band, at + lane])
+        for band in range(n_bands):
+            for lane in range(uint64(width)):
+                scores[band, at + lane] = top - scores[band, at + lane]
+        band, lane = divmod(labels[row], width)
+        loss += abs(weights[row]) * np.float64(scores[band, row * width + lane])
+    for own in scores:
+        for k in range(0, len(labels) * width, STRIDE):
+            store(own, k, _exp_of_minus(absolute(load(own, k, _LANES))))
+    for row in range(len(labels)):
+        at, weight = uint64(row * width), abs(weights[row])
+        true_band, true_at = labels[row] // width, row * width + labels[row] % width
+        # Summed apart, the other classes' share keeps its digits where it is tiny.
+        true, others = scores[true_band, true_at], float32(0)
+        scores[true_band, true_at] = 0
+        for band in range(n_bands):
+            for lane in range(uint64(width)):
+                others += scores[band, at + lane]
+        loss += weight * math.log(np.float64(true) + others)
+        scale = float32(1) / (true + others)
+        for band in range(n_bands):
+            for lane in range(uint64(width)):
+                chance = scores[band, at + lane] * scale
+                bend = max(float32(1) - chance, float32(1e-7)) if curvature else float32(1)
+                scores[band, at + lane] = weight * chance * bend
+        scores[true_band, true_at] = weight * others * scale * (true * scale if curvature else -1)
+        for band in range(n_bands):
+            for lane in range(uint64(width)):
+                sums[band, lane] += scores[band, at + lane]
+    return loss
 
 
 @njit(inline="always")

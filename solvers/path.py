@@ -86,7 +86,7 @@ def logistic_path(
     ]
     # A column that matters shows among the first entries, so most data is spared the closer look.
     has_large = np.abs(rows.X.data[: 1 << 16]).max(initial=0) >= LARGEST_WHOLE
-    blocks = [CsrBlock.from_scipy(*rows.in_memory())] if has_large else []
+    blocks = [CsrBlock.from_scipy(rows.X, rows.codes, rows.weights)] if has_large else []
     # The search centres such a column itself only where the intercept can absorb the shift.
     doubts += [
         f"column {column} varies too little for its size, so its weight may be wrong: shift it"

@@ -8,12 +8,11 @@ from lassoflow.configs.schema import solver_settings
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.storage import mapped, pack_arrays, remove, unpack_arrays, write_checked
-from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.models.training.dataset import Dataset
 from lassoflow.models.training.grid import plain_paths
 from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.models.training.progress import Checkpoint
-from lassoflow.solvers.dispatch import needs_block_solver
+from lassoflow.solvers.dispatch import is_multinomial
 from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.stage import Run, key_of, stage
@@ -67,10 +66,6 @@ def _warn_of_ignored(run: Run, problem: TrainingProblem) -> None:
     n_classes = len(problem.data.store.classes)
     if n_classes == 2:
         run.warn_of_ignored("two classes have only one form", "search.form")
-    if needs_block_solver(n_classes, problem.penalty, solver_settings(run.config)):
+    if is_multinomial(n_classes, problem.penalty, solver_settings(run.config)):
         options = "search.variant", "search.max_lanes", "search.interpolate"
-        run.warn_of_ignored("the block solver has no such option", *options)
-        if not isinstance(run.engine, ThreadEngine):
-            run.warn(
-                "the block solver runs on this machine, in memory, and not on the Dask cluster"
-            )
+        run.warn_of_ignored("only the two-class LBFGS* has such an option", *options)

@@ -9,18 +9,11 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError
-from lassoflow.core.memory import memory_limit
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
-
-# At the block solver's peak: the rows, their column-major copy in float64, and its scratch.
-BYTES_PER_ENTRY = 44
-# Its probabilities, their trial copies and the sweeps' scratch, for each row and class.
-BYTES_PER_SCORE = 64
 
 
 @dataclass(frozen=True)
@@ -36,25 +29,14 @@ class StoredRows:
     def n_classes(self) -> int:
         return len(self.store.classes)
 
-    @property
-    def n_jobs(self) -> int | None:
-        return self.engine.n_jobs
-
     def row_blocks(
         self, memory_budget: int = DEFAULT_MEMORY_BUDGET
     ) -> AbstractContextManager[RowBlocks]:
         return self.engine.row_blocks(self._blocks(), self.store.n_features, memory_budget)
 
     def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
-        lazy, per_row = self._blocks(), BYTES_PER_SCORE * self.n_classes
-        needed = sum(BYTES_PER_ENTRY * block.nnz + per_row * block.n_rows for block in lazy)
-        if needed > (total := memory_limit()):
-            raise InputError(
-                f"the block solver works in memory and needs about {needed / 1e9:.3g} GB for these "
-                f"rows and {self.n_classes} classes, but there are {total / 1e9:.3g} GB: "
-                "use fewer rows, or set data.positive to train one class against the rest"
-            )
-        blocks = [block.load() for block in lazy]
+        """The matrix, the class codes and the row weights."""
+        blocks = [block.load() for block in self._blocks()]
         return (
             sp.vstack([block.to_scipy(self.store.n_features) for block in blocks], format="csr"),
             np.concatenate([block.labels for block in blocks]),

@@ -1,7 +1,6 @@
 """Products with the softmax loss's Hessian, in float32 and on threads.
 
-A *band* is eight classes, whose weights for one feature fill a vector. A frequent feature has
-weights for most classes, so one read of its column serves several.
+A frequent feature has weights for most classes, so one read of its column serves a band of them.
 """
 
 from typing import NamedTuple
@@ -11,12 +10,11 @@ from numba import float32, uint64
 
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.multinomial.kernels import Columns
-from lassoflow.solvers.multinomial.problem import MultinomialProblem
+from lassoflow.solvers.multinomial.packed import BAND, LANES
+from lassoflow.solvers.multinomial.problem import BlockProblem
 from lassoflow.solvers.rows.kernels.simd import load, splat, store
 
-BAND = 8
 PIECES = 2  # of a band's features; fixed, so that the sums do not depend on the threads
-_LANES = (0,) * BAND
 
 
 class _Piece(NamedTuple):
@@ -33,9 +31,7 @@ class _Piece(NamedTuple):
 class BandedHessian:
     """The Hessian in the weights with these keys, at these (K, rows) probabilities."""
 
-    def __init__(
-        self, problem: MultinomialProblem, keys: np.ndarray, probabilities: np.ndarray
-    ) -> None:
+    def __init__(self, problem: BlockProblem, keys: np.ndarray, probabilities: np.ndarray) -> None:
         self._problem, (n_classes, n_rows) = problem, probabilities.shape
         n_bands = -(-n_classes // BAND)
         padded = np.zeros((n_bands * BAND, n_rows), np.float32)
@@ -72,10 +68,10 @@ class BandedHessian:
             _sums_of(columns, piece.features, bent[piece.band].ravel(), piece.vectors)
             product[piece.positions] = piece.vectors[piece.places]
 
-        self._problem.run(spread, self._pieces)
+        self._problem.rows.run(spread, self._pieces)
         bent = self._scores.sum(axis=1)
         _bend(bent, self._chances, columns.row_weights)
-        self._problem.run(gather, self._pieces)
+        self._problem.rows.run(gather, self._pieces)
         return product * size
 
 
@@ -86,19 +82,19 @@ def _scores_of(
     indptr, rows, values = columns.indptr, columns.rows, columns.values
     out[:] = 0
     for at, j in enumerate(features):
-        weights = load(vectors, at * BAND, _LANES)
+        weights = load(vectors, at * BAND, LANES)
         for t in range(uint64(indptr[j]), uint64(indptr[j + 1])):
             place = rows[t] * BAND
-            store(out, place, load(out, place, _LANES) + weights * float32(values[t]))
+            store(out, place, load(out, place, LANES) + weights * float32(values[t]))
 
 
 @kernel()
 def _sums_of(columns: Columns, features: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
     indptr, rows, values = columns.indptr, columns.rows, columns.values
     for at, j in enumerate(features):
-        even = odd = splat(0.0, _LANES)  # they take turns, so that neither waits for its last sum
+        even = odd = splat(0.0, LANES)  # they take turns, so that neither waits for its last sum
         for t in range(uint64(indptr[j]), uint64(indptr[j + 1])):
-            even, odd = odd, even + load(terms, rows[t] * BAND, _LANES) * float32(values[t])
+            even, odd = odd, even + load(terms, rows[t] * BAND, LANES) * float32(values[t])
         store(out, at * BAND, even + odd)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import entr
 
 from lassoflow.solvers.multinomial.kernels import Strengths
-from lassoflow.solvers.multinomial.problem import MultinomialProblem
+from lassoflow.solvers.multinomial.problem import BlockProblem
 from lassoflow.solvers.multinomial.working_set import WorkingSet
 
 REPAIR_ROUNDS = 4
@@ -22,7 +22,7 @@ NEAR_THE_BOUND = 0.7  # share of l1 past which a repair elsewhere may push a gra
 
 
 def lower_bound(
-    problem: MultinomialProblem, strengths: Strengths, probabilities: np.ndarray, wanted: float
+    problem: BlockProblem, strengths: Strengths, probabilities: np.ndarray, wanted: float
 ) -> float:
     """A bound made from a model's probabilities. Works harder only while it is below `wanted`."""
     bound = _bound_at(problem, strengths, probabilities)
@@ -39,7 +39,7 @@ def lower_bound(
     return bound
 
 
-def _bound_at(problem: MultinomialProblem, strengths: Strengths, dual: np.ndarray) -> float:
+def _bound_at(problem: BlockProblem, strengths: Strengths, dual: np.ndarray) -> float:
     dual = dual / dual.sum(axis=0)
     if problem.fit_intercept:
         dual = _balanced(problem, dual)
@@ -53,11 +53,11 @@ def _bound_at(problem: MultinomialProblem, strengths: Strengths, dual: np.ndarra
     return float(bound)
 
 
-def _entropy(problem: MultinomialProblem, dual: np.ndarray) -> float:
+def _entropy(problem: BlockProblem, dual: np.ndarray) -> float:
     return float(np.sum(entr(dual).sum(axis=0) * problem.columns.row_weights))
 
 
-def _balanced(problem: MultinomialProblem, dual: np.ndarray) -> np.ndarray:
+def _balanced(problem: BlockProblem, dual: np.ndarray) -> np.ndarray:
     """Move probability from classes with too much weight to those with too little, exactly."""
     mass = np.einsum("kn,n->k", dual, problem.columns.row_weights)
     excess = np.maximum(mass - problem.class_mass, 0)
@@ -68,9 +68,7 @@ def _balanced(problem: MultinomialProblem, dual: np.ndarray) -> np.ndarray:
     return dual - taken + np.outer(deficit / deficit.sum(), taken.sum(axis=0))
 
 
-def _repaired(
-    problem: MultinomialProblem, strengths: Strengths, probabilities: np.ndarray
-) -> np.ndarray:
+def _repaired(problem: BlockProblem, strengths: Strengths, probabilities: np.ndarray) -> np.ndarray:
     """Pull each gradient that passes l1 back under it, by changing only its feature's rows.
 
     Without this, one frequent feature's harmless violation would shrink every row. A block step

@@ -1,4 +1,4 @@
-"""Compiled loops over the columns of X: block steps, margins and the search for violators.
+"""Compiled loops over the columns of X: block steps, margins and sums.
 
 A weight is named by its key, feature · K + class. Keys are sorted, so that the weights of a
 feature, its block, lie together.
@@ -223,25 +223,3 @@ def class_sums(columns: Columns, keys: np.ndarray, n_classes: int) -> np.ndarray
                 sums[columns.labels[i]] += columns.row_weights[i] * columns.values[t]
         out[at] = sums[k]
     return out
-
-
-@vectorised
-def steep_weights(
-    columns: Columns, features: np.ndarray, thresholds: np.ndarray, residuals: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The keys of `features` whose |Xᵀ·residuals| passes the feature's threshold, and its size."""
-    n_classes = residuals.shape[1]
-    keys = np.empty(len(features) * n_classes, np.int64)
-    sizes, sums, found = np.empty(len(keys)), np.empty(n_classes), 0
-    for at in range(len(features)):
-        j = features[at]
-        sums[:] = 0.0
-        for t in range(columns.indptr[j], columns.indptr[j + 1]):
-            x, i = columns.values[t], columns.rows[t]
-            for k in range(n_classes):
-                sums[k] += x * residuals[i, k]
-        for k in range(n_classes):
-            if abs(sums[k]) > thresholds[at]:
-                keys[found], sizes[found] = j * n_classes + k, abs(sums[k])
-                found += 1
-    return keys[:found], sizes[:found]

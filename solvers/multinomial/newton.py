@@ -5,7 +5,7 @@ import numpy as np
 from lassoflow.solvers.multinomial import kernels
 from lassoflow.solvers.multinomial.bands import BandedHessian
 from lassoflow.solvers.multinomial.kernels import Strengths
-from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
+from lassoflow.solvers.multinomial.problem import BlockProblem, KeyedWeights
 from lassoflow.solvers.rows.executor import serial_map
 
 RESIDUAL_SHARE = 0.1
@@ -23,7 +23,7 @@ class NewtonSystem:
 
     def __init__(
         self,
-        problem: MultinomialProblem,
+        problem: BlockProblem,
         strengths: Strengths,
         support: KeyedWeights,
         targets: np.ndarray,
@@ -38,7 +38,7 @@ class NewtonSystem:
         self._keeps_sign = penalised & (strengths.l1 > 0)
         variances = self._weighted * np.maximum(1 - probabilities, 1e-16)
         is_large = np.diff(columns.indptr)[keys // problem.n_classes].sum() >= BANDS_ABOVE
-        sums, squares = (problem.run if is_large else serial_map)(
+        sums, squares = (problem.rows.run if is_large else serial_map)(
             lambda own: kernels.column_sums(columns, keys, *own),
             [(self._weighted, False), (variances, True)],
         )

@@ -1,4 +1,4 @@
-"""The data of a multinomial fit, arranged once for any number of solves."""
+"""The data of a multinomial fit, as the block solver reads it."""
 
 from typing import Any, NamedTuple
 
@@ -6,13 +6,13 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.multinomial import kernels
-from lassoflow.solvers.rows.executor import Map, serial_map
-from lassoflow.solvers.validation import as_csr, check_sample_weight
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import RowBlocks
+from lassoflow.solvers.validation import as_csr
 
-SCAN_CELLS = 1 << 19  # gradient entries that a thread holds at once
 ABSENT_CLASS_SHARE = 1e-15  # a class without rows has no finite optimal intercept
+_EXTREMES = np.minimum, np.maximum
 
 
 class KeyedWeights(NamedTuple):
@@ -22,64 +22,71 @@ class KeyedWeights(NamedTuple):
     values: np.ndarray
 
 
-class MultinomialProblem:
-    """Rows, labels and the model's form. Holds a column-major copy of X, 12 bytes a non-zero.
+def base_intercepts(class_mass: np.ndarray) -> np.ndarray:
+    """Those of the model that predicts the class shares."""
+    return np.log(np.maximum(class_mass / class_mass.sum(), ABSENT_CLASS_SHARE))
 
-    Parameters
-    ----------
-    X : array or sparse matrix of shape (n, d).
-    labels : class codes from 0.
-    sample_weight : row weights, already multiplied by any class weights.
-    n_classes : K; by default the largest code plus one.
-    reference : the class whose weights and intercept stay 0, or None for the symmetric form.
-    run : calls a function on each item of a list, perhaps in threads.
 
-    Examples
-    --------
-    >>> problem = MultinomialProblem([[1, 0], [0, 1], [1, 1]], [0, 1, 2])
-    >>> problem.n_classes, problem.n_features
-    (3, 2)
+class BlockProblem:
+    """Row blocks and the model's form, for penalties as strong as `weakest` or stronger.
+
+    `features` are those that could enter. `columns` is a column-major copy, 12 bytes a non-zero,
+    that is empty for each until `hold` asks for it.
     """
 
     def __init__(
         self,
-        X: Any,
-        labels: np.ndarray,
-        sample_weight: Any = None,
-        *,
-        n_classes: int | None = None,
-        fit_intercept: bool = True,
-        reference: int | None = None,
-        run: Map = serial_map,
+        rows: RowBlocks,
+        weakest: Penalty,
+        n_classes: int,
+        fit_intercept: bool,
+        reference: int | None,
     ) -> None:
-        X = as_csr(X)
-        self.n_rows, self.n_features = X.shape
-        labels = np.asarray(labels)
-        self.n_classes = _count_classes(labels, self.n_rows, n_classes)
-        if reference is not None and reference not in range(self.n_classes):
-            raise InputError(f"reference must be a class code below {self.n_classes}")
-        self.fit_intercept, self.reference, self.run = fit_intercept, reference, run
-
-        weights = check_sample_weight(sample_weight, self.n_rows)
-        self.class_mass = np.bincount(labels, weights, self.n_classes)
-        if np.count_nonzero(self.class_mass) < 2:
-            raise InputError("training needs two or more classes with weight above zero")
-        if not weights.all():
-            X, labels, weights = X[weights > 0], labels[weights > 0], weights[weights > 0]
-        self.features, self.columns, self._mass = _arrange(X, labels, weights)
-        self._true_class = (self.columns.labels, np.arange(len(labels)))
+        self.rows, self.n_rows, self.n_features = rows, rows.n_rows, rows.n_features
+        self.n_classes, self.fit_intercept, self.reference = n_classes, fit_intercept, reference
+        stats, weights = rows.stats(weakest), np.abs(rows.signed_weights)
+        self.features, self._counts = stats.columns, stats.counts
+        self.class_mass = np.bincount(rows.labels, weights, n_classes)
+        self._true_class = (rows.labels, np.arange(self.n_rows))
+        self._lipschitz = np.append(stats.variances + stats.means**2, 1) * weights.sum() / 2
+        self._is_held = np.append(np.zeros(len(self.features), bool), True)
+        self.columns = self._copy()
 
         free = np.array([k for k in range(self.n_classes) if k != reference])
         self.first_intercept_key = len(self.features) * self.n_classes
         self.intercept_keys = self.first_intercept_key + free[: None if fit_intercept else 0]
+
+    def hold(self, keys: np.ndarray) -> None:
+        """Add the columns of these weights to the copy."""
+        if not self._is_held[wanted := keys // self.n_classes].all():
+            self._is_held[wanted] = True
+            del self.columns  # the old copy makes room for the new
+            self.columns = self._copy()
+
+    def _copy(self) -> kernels.Columns:
+        """The held columns, followed by one of ones."""
+        held, allocate = np.flatnonzero(self._is_held[:-1]), self.rows.allocate
+        indptr = np.cumsum(np.concatenate([[0], self._counts * self._is_held[:-1], [self.n_rows]]))
+        rows, values = allocate(indptr[-1], np.uint32), allocate(indptr[-1], np.float64)
+        rows[indptr[-2] :], values[indptr[-2] :] = np.arange(self.n_rows), 1
+        largest = np.ones(len(self._is_held))
+        if len(held):
+            fetched = self.rows.fetch(self.features[held], self._counts[held])
+            rows[: indptr[-2]] = fetched.rows
+            values[: indptr[-2]] = 1 if fetched.values is None else fetched.values
+            extremes = (f.reduceat(values[: indptr[-2]], indptr[held]) for f in _EXTREMES)
+            largest[held] = np.maximum(*map(np.abs, extremes))
+        weights = np.abs(self.rows.signed_weights)
+        return kernels.Columns(
+            indptr, rows, values, largest, self._lipschitz, self.rows.labels, weights
+        )
 
     def pack(self, coef: Any = None, intercept: np.ndarray | None = None) -> KeyedWeights:
         """A starting point as keyed weights. The default predicts the class shares."""
         shape = (self.n_classes, self.n_features)
         start = sp.csr_matrix(shape) if coef is None else as_csr(coef)
         if intercept is None:
-            share = self.class_mass / self.class_mass.sum()
-            intercept = np.log(np.maximum(share, ABSENT_CLASS_SHARE))
+            intercept = base_intercepts(self.class_mass)
         intercept = np.asarray(intercept, np.float64)
         if start.shape != shape or intercept.shape != shape[:1] or not np.isfinite(intercept).all():
             raise InputError(
@@ -111,7 +118,8 @@ class MultinomialProblem:
 
     def evaluate(self, weights: KeyedWeights) -> tuple[float, np.ndarray]:
         """The summed loss, and the probabilities, of shape (K, rows)."""
-        scores = np.zeros((self.n_classes, len(self.columns.labels)))
+        self.hold(weights.keys)
+        scores = np.zeros((self.n_classes, self.n_rows))
         kernels.add_margins(self.columns, *weights, scores)
         scores -= scores.max(axis=0)
         true_scores = scores[self._true_class]
@@ -130,16 +138,16 @@ class MultinomialProblem:
         residuals *= self.columns.row_weights
         if self.reference is not None:
             residuals[self.reference] = 0
-        residuals = np.ascontiguousarray(residuals.T)
-        thresholds = np.broadcast_to(threshold, self._mass.shape)
-        possible = np.flatnonzero(SLOPE_BOUND * self._mass > thresholds)
-
-        def scan(part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            keys, sizes = kernels.steep_weights(self.columns, part, thresholds[part], residuals)
-            return keys.copy(), sizes.copy()  # views would keep the whole buffer alive
-
-        count = 1 + len(possible) * self.n_classes // SCAN_CELLS
-        parts = self.run(scan, np.array_split(possible, count))
+        thresholds = np.broadcast_to(threshold, self.features.shape)
+        # One cheap read rules out most features, whose rows are few or fitted well.
+        most = self.rows.absolute_correlations(np.abs(residuals).max(axis=0))[self.features]
+        possible, parts = np.flatnonzero(most > thresholds), []
+        by_row = np.ascontiguousarray(residuals.T)
+        for span, sizes in self.rows.products(self.features[possible], by_row):
+            own = possible[span]
+            steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[own, None])
+            places, classes = np.divmod(steep, self.n_classes)
+            parts.append((own[places] * self.n_classes + classes, sizes.ravel()[steep]))
         return KeyedWeights(*map(np.concatenate, zip(*parts, strict=True)))
 
     def toward_labels(self, probabilities: np.ndarray, kept_share: float) -> np.ndarray:
@@ -147,40 +155,3 @@ class MultinomialProblem:
         mixed = probabilities * kept_share
         mixed[self._true_class] += 1 - kept_share
         return mixed
-
-
-def _count_classes(labels: np.ndarray, n_rows: int, n_classes: int | None) -> int:
-    if n_rows == 0:
-        raise InputError("X has no rows")
-    if labels.shape != (n_rows,) or labels.dtype.kind not in "iu" or labels.min() < 0:
-        raise InputError(f"labels must hold one class code, from 0, for each of {n_rows} rows")
-    needed = int(labels.max()) + 1
-    if n_classes is not None and n_classes < needed:
-        raise InputError(f"labels hold the code {needed - 1}, but n_classes is {n_classes}")
-    return n_classes or needed
-
-
-def _arrange(
-    X: sp.csr_matrix, labels: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, kernels.Columns, np.ndarray]:
-    """The features in use, their columns followed by one of ones, and their Σ s·|x|."""
-    matrix = X.tocsc()
-    matrix.data[np.abs(matrix.data) < 1e-100] = 0  # their squares would underflow
-    matrix.eliminate_zeros()
-    features = np.flatnonzero(np.diff(matrix.indptr))
-    n_rows = len(labels)
-    indptr = np.append(matrix.indptr[features].astype(np.int64), [matrix.nnz, matrix.nnz + n_rows])
-    rows = np.concatenate([matrix.indices, np.arange(n_rows)], dtype=np.uint32, casting="unsafe")
-    values = np.concatenate([matrix.data, np.ones(n_rows)])
-    del matrix
-
-    terms = np.abs(values)
-    largest = np.maximum.reduceat(terms, indptr[:-1])
-    terms *= weights[rows]
-    mass = np.add.reduceat(terms, indptr[:-1])
-    terms *= values
-    lipschitz = np.add.reduceat(np.abs(terms, out=terms), indptr[:-1]) / 2
-    columns = kernels.Columns(
-        indptr, rows, values, largest, lipschitz, labels.astype(np.int32), weights.copy()
-    )
-    return features, columns, mass[:-1]

@@ -1,4 +1,4 @@
-"""Release 0.1.0's functions over a `MultinomialProblem`. Nothing else in lassoflow uses them."""
+"""Release 0.1.0's `MultinomialProblem` and its functions. Nothing else in lassoflow uses them."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -8,11 +8,64 @@ import numpy as np
 
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.interface import Solution, SolverSettings
-from lassoflow.solvers.multinomial.problem import MultinomialProblem
-from lassoflow.solvers.multinomial.solver import solve
+from lassoflow.solvers.multinomial.descent import solve
+from lassoflow.solvers.multinomial.problem import BlockProblem
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import array_row_blocks
+from lassoflow.solvers.validation import as_csr, check_sample_weight
 
 MultinomialFit = Solution
+
+
+class MultinomialProblem(BlockProblem):
+    """Rows, labels and the model's form, arranged once for any number of solves.
+
+    Parameters
+    ----------
+    X : array or sparse matrix of shape (n, d).
+    labels : class codes from 0.
+    sample_weight : row weights, already multiplied by any class weights.
+    n_classes : K; by default the largest code plus one.
+    reference : the class whose weights and intercept stay 0, or None for the symmetric form.
+
+    Examples
+    --------
+    >>> problem = MultinomialProblem([[1, 0], [0, 1], [1, 1]], [0, 1, 2])
+    >>> problem.n_classes, problem.n_features
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        X: Any,
+        labels: np.ndarray,
+        sample_weight: Any = None,
+        *,
+        n_classes: int | None = None,
+        fit_intercept: bool = True,
+        reference: int | None = None,
+    ) -> None:
+        X, labels = as_csr(X), np.asarray(labels)
+        n_classes = _count_classes(labels, X.shape[0], n_classes)
+        if reference is not None and reference not in range(n_classes):
+            raise InputError(f"reference must be a class code below {n_classes}")
+        weights = check_sample_weight(sample_weight, len(labels))
+        if np.count_nonzero(np.bincount(labels, weights)) < 2:
+            raise InputError("training needs two or more classes with weight above zero")
+        # With one thread the row blocks hold nothing to close, and so outlive their context.
+        with array_row_blocks(X, labels, weights, n_jobs=1) as rows:
+            super().__init__(rows, Penalty(1.0, 0.0), n_classes, fit_intercept, reference)
+
+
+def _count_classes(labels: np.ndarray, n_rows: int, n_classes: int | None) -> int:
+    if n_rows == 0:
+        raise InputError("X has no rows")
+    if labels.shape != (n_rows,) or labels.dtype.kind not in "iu" or labels.min() < 0:
+        raise InputError(f"labels must hold one class code, from 0, for each of {n_rows} rows")
+    needed = int(labels.max()) + 1
+    if n_classes is not None and n_classes < needed:
+        raise InputError(f"labels hold the code {needed - 1}, but n_classes is {n_classes}")
+    return n_classes or needed
 
 
 class L0Penalty(Penalty):

@@ -1,14 +1,13 @@
-"""Block proximal gradient: grow a working set, descend on it, and certify the result.
+"""The solver for any number of classes: LBFGS* for the path, and block steps for the proof."""
 
-Here a *block* is one feature's weights for all classes.
-"""
-
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
+from lassoflow.core.errors import InputError
+from lassoflow.core.memory import memory_limit
 from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.solvers.interface import (
     SLOPE_ROUNDING,
@@ -19,50 +18,14 @@ from lassoflow.solvers.interface import (
     SolverSettings,
     Weights,
 )
-from lassoflow.solvers.multinomial.certificate import lower_bound
-from lassoflow.solvers.multinomial.kernels import Strengths
-from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
-from lassoflow.solvers.multinomial.working_set import ROUNDING, WorkingSet, evaluate
-from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.multinomial.descent import solve
+from lassoflow.solvers.multinomial.problem import BlockProblem, base_intercepts
+from lassoflow.solvers.multinomial.search import SoftmaxSearch
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.rows.arrays import ArrayRows
-from lassoflow.solvers.rows.executor import Map, serial_map
-from lassoflow.solvers.rows.rowblocks import TrainingRows
+from lassoflow.solvers.rows.rowblocks import RowBlocks
 
-FEWEST_NEWCOMERS = 500
-SWEEPS_PER_STEP = 3
-FIRST_DAMPING = 1e-3
-STALL_STEPS = 5
-L0_LONGEST_STEP = 64  # times 1/L: a weight is tried if such a step would move it off zero
-
-
-def solve(
-    problem: MultinomialProblem,
-    penalty: Penalty,
-    start: KeyedWeights,
-    settings: SolverSettings,
-    *,
-    certify: bool,
-) -> Solution:
-    """Minimise the summed softmax loss plus `penalty`. Every class gets a row of the result.
-
-    With `certify` it runs to the duality gap `settings.gap`. Otherwise it stops once an iteration
-    lowers the objective by less than `settings.tol` of itself, which takes under half the time.
-    L0 has no gap, and stops when that share falls below the square of either.
-    """
-    descent, outcome = _Descent(problem, penalty, start, settings, certify), None
-    while outcome is None:
-        descent.step()
-        outcome = descent.outcome()
-    return Solution(
-        *problem.unpack(descent.point.weights),
-        objective=descent.point.objective / problem.n_rows,
-        gap=descent.gap if descent.certifies else None,
-        outcome=outcome,
-        steps=len(descent.history) - 1,
-        history=np.array(descent.history) / problem.n_rows,
-        penalty=penalty,
-    )
+# The block steps' probabilities, their trial copies and scratch, for each row and class.
+BYTES_PER_SCORE = 64
 
 
 @dataclass(frozen=True)
@@ -96,22 +59,22 @@ class _SolvedSoFar:
         return self.path().to_arrays()
 
 
-class BlockSolver:
-    """A `Solver` for any number of classes, and for L0. It works in memory."""
+class MultinomialSolver:
+    """A `Solver` for any number of classes, and for L0. Its rows may lie on disk or on a cluster.
 
-    def __init__(self, rows: TrainingRows, settings: SolverSettings, run: Map = serial_map) -> None:
-        # Of two classes the first is the reference, so that one row of weights scores the second.
-        count, self.settings = rows.n_classes, settings
-        reference = 0 if count == 2 else count - 1 if settings.form == "reference" else None
-        X, codes, weights = rows.in_memory()
-        self.rows = ArrayRows(X, np.arange(count), codes, weights)
-        self.problem = MultinomialProblem(
-            *self.rows.in_memory(),
-            n_classes=count,
-            fit_intercept=settings.fit_intercept,
-            reference=reference,
-            run=run,
-        )
+    Of two classes the first is the reference, so that one row of weights scores the second.
+    """
+
+    def __init__(self, rows: RowBlocks, n_classes: int, settings: SolverSettings) -> None:
+        self.rows, self.n_classes, self.settings = rows, n_classes, settings
+        if (needed := BYTES_PER_SCORE * n_classes * rows.n_rows) > (total := memory_limit()):
+            raise InputError(
+                f"{rows.n_rows:,} rows of {n_classes} classes need about {needed / 1e9:.3g} GB for "
+                f"their probabilities, but there are {total / 1e9:.3g} GB: "
+                "use fewer rows, or set data.positive to train one class against the rest"
+            )
+        self._weights = np.abs(rows.signed_weights)
+        self._class_mass = np.bincount(rows.labels, self._weights, n_classes)
 
     def path(
         self,
@@ -125,35 +88,39 @@ class BlockSolver:
         penalties = penalty.along(Cs)
         solutions = list(SolutionPath.from_arrays(resume, penalty)) if resume else []
         progress = _SolvedSoFar(solutions, len(penalties))
+        weakest = max(penalties, key=lambda own: own.C)
+        takes_lbfgs = self._takes_lbfgs(penalty)
+        solve_at = self._search(weakest) if takes_lbfgs else self._descent(weakest, certify=False)
         for k in range(len(solutions), len(penalties)):
             if solutions and callback and k in (callback(progress) or ()):
                 break
-            start = solutions[-1].weights if solutions else start
-            solutions.append(self._solve(penalties[k], start, certify=False))
+            solutions.append(solve_at(penalties[k], solutions[-1].weights if solutions else start))
         return progress.path()
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
-        return self._solve(penalty, start, certify=True)
+        if start is None and self._takes_lbfgs(penalty):
+            start = self._search(penalty)(penalty, None).weights
+        return self._descent(penalty, certify=True)(penalty, start)
 
     def first_slopes(self) -> np.ndarray:
-        X, codes, weights = self.rows.in_memory()
-        slopes, totals = np.zeros(X.shape[1]), self.problem.class_mass
-        totals = totals if self.settings.fit_intercept else np.ones_like(totals)
-        for code, rate in enumerate(totals / totals.sum()):
-            np.maximum(slopes, np.abs(X.T @ (((codes == code) - rate) * weights)), out=slopes)
-        return np.where(slopes > SLOPE_ROUNDING * (abs(X).T @ weights), slopes, 0)
+        totals = self._class_mass if self.settings.fit_intercept else np.ones(self.n_classes)
+        errors = (self.rows.labels[:, None] == np.arange(self.n_classes)) - totals / totals.sum()
+        spans = self.rows.products(np.arange(self.rows.n_features), errors * self._weights[:, None])
+        slopes = np.concatenate([np.abs(own, out=own).max(axis=1) for _, own in spans])
+        return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
 
-    def restrict(self, columns: np.ndarray) -> "BlockSolver":
-        return BlockSolver(
-            replace(self.rows, X=self.rows.X[:, columns]), self.settings, self.problem.run
-        )
+    def restrict(self, columns: np.ndarray) -> "MultinomialSolver":
+        return MultinomialSolver(self.rows.restrict(columns), self.n_classes, self.settings)
 
     def curvatures(self, weights: Weights) -> np.ndarray:
-        X, coef = self.rows.X, weights[0].toarray().T
-        chances = to_probabilities(X @ coef + weights[1])[:, -coef.shape[1] :]
-        by_row = self.rows.weights[:, None] * chances * (1 - chances)
-        shared = (X.T @ by_row) ** 2 / np.maximum(by_row.sum(axis=0), 1e-300)
-        return np.maximum(X.power(2).T @ by_row - shared, 0).T
+        chances = to_probabilities(self.rows.margins(*weights))[:, -len(weights[1]) :]
+        by_row = self._weights[:, None] * chances * (1 - chances)
+        every = np.arange(self.rows.n_features)
+        sums, squares = (
+            np.vstack([own for _, own in self.rows.products(every, by_row, squared=squared)])
+            for squared in (False, True)
+        )
+        return np.maximum(squares - sums**2 / np.maximum(by_row.sum(axis=0), 1e-300), 0).T
 
     def hessian(self, weights: Weights) -> None:
         return None
@@ -161,97 +128,28 @@ class BlockSolver:
     def associations(self) -> None:
         return None
 
-    def _solve(self, penalty: Penalty, start: Weights | None, *, certify: bool) -> Solution:
-        first = int(self.problem.n_classes == 2)  # the reference's row of zeros is left out
-        if first and start:
-            start = sp.vstack([0 * start[0], start[0]]), np.append(0, start[1])
-        fit = solve(
-            self.problem, penalty, self.problem.pack(*start or ()), self.settings, certify=certify
-        )
-        return replace(fit, coef=fit.coef[first:], intercept=fit.intercept[first:])
+    def _takes_lbfgs(self, penalty: Penalty) -> bool:
+        """Whether LBFGS* can solve it, and has not been turned down."""
+        return self.settings.fit_intercept and not self.settings.wants_blocks(penalty)
 
+    def _search(self, weakest: Penalty) -> Callable[[Penalty, Weights | None], Solution]:
+        search = SoftmaxSearch(self.rows, self.n_classes, weakest, self.settings)
+        empty = sp.csr_matrix((self.n_classes, self.rows.n_features))
+        cold = empty, base_intercepts(self._class_mass)
+        return lambda penalty, start: search.solve(penalty, start or cold)
 
-class _Descent:
-    """The state of one solve."""
+    def _descent(
+        self, weakest: Penalty, *, certify: bool
+    ) -> Callable[[Penalty, Weights | None], Solution]:
+        count, settings = self.n_classes, self.settings
+        reference = 0 if count == 2 else count - 1 if settings.form == "reference" else None
+        problem = BlockProblem(self.rows, weakest, count, settings.fit_intercept, reference)
+        first = int(count == 2)  # the reference's row of zeros is left out
 
-    def __init__(
-        self,
-        problem: MultinomialProblem,
-        penalty: Penalty,
-        start: KeyedWeights,
-        settings: SolverSettings,
-        certify: bool,
-    ) -> None:
-        self.problem, self.order = problem, settings.order
-        self.strengths = Strengths(float(penalty.l0), float(penalty.l1), float(penalty.l2))
-        self.tol = settings.gap if certify else settings.tol
-        self.max_steps = settings.max_steps if certify else settings.max_passes
-        # A start that is worse than predicting the class shares is ignored.
-        starts = (evaluate(problem, self.strengths, weights) for weights in (start, problem.pack()))
-        self.point = min(starts, key=lambda point: point.objective)
-        self.history = [self.point.objective]
-        self.certifies = certify and not penalty.is_l0
-        self.bound = 0.0
-        self.damping = FIRST_DAMPING
-        self.random = np.random.default_rng(settings.seed)
+        def solve_at(penalty: Penalty, start: Weights | None) -> Solution:
+            if first and start:
+                start = sp.vstack([0 * start[0], start[0]]), np.append(0, start[1])
+            fit = solve(problem, penalty, problem.pack(*start or ()), settings, certify=certify)
+            return replace(fit, coef=fit.coef[first:], intercept=fit.intercept[first:])
 
-    @property
-    def gap(self) -> float:
-        return max(1 - self.bound / self.point.objective, 0.0) if self.point.objective else 0.0
-
-    def step(self) -> None:
-        """Choose a working set, sweep its blocks, and take a Newton step."""
-        point = self.point._replace(weights=self._widened())
-        working = WorkingSet(self.problem, self.strengths, point.weights.keys)
-        order = self.random.permutation if self.order == "random" else np.arange
-        point = working.descend(point, [order(working.n_blocks) for _ in range(SWEEPS_PER_STEP)])
-        self.point, in_full = working.accelerate(point, self.damping)
-        self.damping = float(np.clip(self.damping * (0.25 if in_full else 8), 1e-12, 1.0))
-        self.history.append(self.point.objective)
-
-    def outcome(self) -> Outcome | None:
-        """How the solve ends, or None to go on."""
-        tol, out_of_steps = self.tol, len(self.history) > self.max_steps
-        before, objective = self.history[-2:]
-        settled = before - objective <= max(tol**2 if self.strengths.l0 else tol, ROUNDING) * before
-        if settled and not self.certifies:
-            return Outcome.CONVERGED
-        if self.certifies and (settled or out_of_steps):
-            wanted = (1 - tol) * objective
-            bound = lower_bound(self.problem, self.strengths, self.point.probabilities, wanted)
-            improved, self.bound = bound > self.bound, max(bound, self.bound)
-            if self.gap <= tol:
-                return Outcome.CONVERGED
-            if not improved and self.history[-STALL_STEPS:][0] <= objective * (1 + ROUNDING):
-                return Outcome.STALLED
-        return Outcome.OUT_OF_STEPS if out_of_steps else None
-
-    def _widened(self) -> KeyedWeights:
-        """The non-zero weights and the intercepts, joined by the zeros that most want to move."""
-        problem, (keys, values) = self.problem, self.point.weights
-        kept = (values != 0) | (keys >= problem.first_intercept_key)
-        keys, values = keys[kept], values[kept]
-        parts = [keys, self._newcomers(keys)]
-        if problem.reference is None and not self.strengths.l0:
-            # A block that is mostly non-zero may gain from a shift, which needs all its classes.
-            crowded = np.flatnonzero(2 * np.bincount(keys // problem.n_classes) > problem.n_classes)
-            parts.append(np.ravel(crowded[:, None] * problem.n_classes + range(problem.n_classes)))
-        merged = np.sort(np.concatenate(parts))
-        merged = merged[np.diff(merged, prepend=-1) > 0]
-        widened = np.zeros(len(merged))
-        widened[np.searchsorted(merged, keys)] = values
-        return KeyedWeights(merged, widened)
-
-    def _newcomers(self, support: np.ndarray) -> np.ndarray:
-        (l0, l1, _), lipschitz = self.strengths, self.problem.columns.lipschitz[:-1]
-        threshold = np.sqrt(2 * l0 * lipschitz / L0_LONGEST_STEP) if l0 else l1
-        keys, sizes = self.problem.steep_weights(self.point.probabilities, threshold)
-        if not l1:
-            return keys
-        outside = ~np.isin(keys, support, assume_unique=True)
-        keys, sizes = keys[outside], sizes[outside]
-        room = max(len(support), FEWEST_NEWCOMERS)
-        if len(keys) <= room:
-            return keys
-        gains = (sizes - l1) ** 2 / lipschitz[keys // self.problem.n_classes]
-        return keys[np.argpartition(gains, -room)[-room:]]
+        return solve_at

@@ -12,7 +12,7 @@ import numpy as np
 from lassoflow.solvers.multinomial import kernels
 from lassoflow.solvers.multinomial.kernels import Strengths
 from lassoflow.solvers.multinomial.newton import NewtonSystem
-from lassoflow.solvers.multinomial.problem import KeyedWeights, MultinomialProblem
+from lassoflow.solvers.multinomial.problem import BlockProblem, KeyedWeights
 
 ROUNDING = 1e-14  # of the objective; gradients still improve by steps that it cannot resolve
 
@@ -26,7 +26,7 @@ class EvaluatedWeights(NamedTuple):
 
 
 def evaluate(
-    problem: MultinomialProblem, strengths: Strengths, weights: KeyedWeights
+    problem: BlockProblem, strengths: Strengths, weights: KeyedWeights
 ) -> EvaluatedWeights:
     loss, probabilities = problem.evaluate(weights)
     w = weights.values[: np.searchsorted(weights.keys, problem.first_intercept_key)]
@@ -38,8 +38,9 @@ def evaluate(
 class WorkingSet:
     """The weights that may move, grouped into one block for each feature."""
 
-    def __init__(self, problem: MultinomialProblem, strengths: Strengths, keys: np.ndarray) -> None:
+    def __init__(self, problem: BlockProblem, strengths: Strengths, keys: np.ndarray) -> None:
         self.problem, self.strengths, self.keys = problem, strengths, keys
+        problem.hold(keys)
         firsts = np.flatnonzero(np.diff(keys // problem.n_classes, prepend=-1))
         self.n_blocks = len(firsts)
         self._starts = np.append(firsts, len(keys))

@@ -39,9 +39,6 @@ class ArrayRows:
     def row_blocks(self, memory_budget: int) -> AbstractContextManager[RowBlocks]:
         return array_row_blocks(self.X, self.codes, self.weights, self.n_jobs, memory_budget)
 
-    def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
-        return self.X, self.codes, self.weights
-
     def subset(self, rows: np.ndarray, scale: float = 1.0) -> "ArrayRows":
         """These rows alone, with scaled weights. Solvers skip the others, so X needs no copy."""
         weights = self.weights * scale * np.bincount(rows, minlength=len(self.codes))

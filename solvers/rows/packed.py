@@ -26,7 +26,7 @@ from lassoflow.solvers.rows.kernels.tiles import TILE_ENTRIES, TILE_ROWS, Tiles,
 WIDTHS = (1, 2, 4, 8, MOST_LANES)
 _CACHE_LINE = 64
 # Columns come most frequent first. Sums for the first few move to float64 every so often.
-_FREQUENT_COLUMNS = 512
+FREQUENT_COLUMNS = 512
 _FOLD_ROWS, _FOLD_TILES = 16384, 32
 
 PackedBlock = Tiles | DenseRows | SparseRows
@@ -52,7 +52,7 @@ def fused_pass(
 ) -> np.ndarray:
     """Each lane's summed loss. `out`, all zeros, receives the gradient or Hessian's diagonal."""
     lanes = (0,) * W.shape[1]
-    frequent = out[:_FREQUENT_COLUMNS]
+    frequent = out[:FREQUENT_COLUMNS]
     folded = np.zeros(frequent.shape)
     sums = np.zeros((2, STRIDE))
     for block in blocks:
@@ -117,9 +117,12 @@ class Conversion:
             rows, *rest = rows.split(room / np.float32().nbytes)
             pieces = map(self, rows.pieces(_CACHED_ENTRIES))
             return DenseRows.from_rows(rows, pieces, self.position, self.allocate), rest
-        pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
-        tiles = Tiles.from_rows(rows, pieces, self.n_features, self.allocate, room)
+        tiles = self.tiles(rows, room)
         return tiles, rows.split(math.inf, len(tiles.signed_weights))[1:]
+
+    def tiles(self, rows: SparseRows, room: float) -> Tiles:
+        pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
+        return Tiles.from_rows(rows, pieces, self.n_features, self.allocate, room)
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class PackedShards:
 
 @dataclass(frozen=True)
 class RowBlocks:
-    """Two-class rows, in shards that an executor works on.
+    """Labelled rows, in shards that an executor works on.
 
     `run` spreads the solvers' own work over local threads, `allocate` gives room for a copy of
     columns, and `memory_budget` bounds the buffers whose size depends on the features.
@@ -96,6 +96,10 @@ class RowBlocks:
     def signed_weights(self) -> np.ndarray:
         """Each row's weight, negated in the negative class."""
         return np.concatenate(self.executor.collect(Shard.signed_weights))
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return np.concatenate(self.executor.collect(Shard.labels)).astype(np.int32)
 
     @property
     def n_rows(self) -> int:
@@ -148,6 +152,20 @@ class RowBlocks:
     def squared_correlations(self, by_row: np.ndarray) -> np.ndarray:
         """The same for the squares of X's entries."""
         return self._within_budget(8).total(Shard.squared_correlations, ByRow(by_row))
+
+    def absolute_correlations(self, by_row: np.ndarray) -> np.ndarray:
+        """The same for their sizes."""
+        return self._within_budget(8).total(Shard.absolute_sums, ByRow(by_row))
+
+    def products(
+        self, columns: np.ndarray, by_row: np.ndarray, *, squared: bool = False
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """X[:, columns]ᵀ·by_row for a matrix `by_row`, in spans of them that fit the budget."""
+        fitting = self.memory_budget // (by_row[0].nbytes * (self.executor.n_buffers + 1))
+        chunk, sent = max(fitting, _LEAST_CHUNK // by_row.shape[1]), ByRow(by_row)
+        for start in range(0, max(len(columns), 1), chunk):
+            span = slice(start, start + chunk)
+            yield span, self.executor.total(Shard.products, columns[span], sent, squared)
 
     def gram(self, by_row: np.ndarray) -> np.ndarray:
         """Xᵀ·diag(by_row)·X, which is dense, and so for few columns only."""
@@ -274,7 +292,7 @@ def array_row_blocks(
     n_jobs: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
 ) -> AbstractContextManager[RowBlocks]:
-    """A checked matrix in memory, with labels 0 and 1, as row blocks."""
+    """A checked matrix in memory, with its class codes, as row blocks."""
     block = CsrBlock.from_scipy(X, labels, weights)
     bytes_per_entry = COPY_BYTES_PER_ENTRY if X.nnz > LARGE_ENTRIES else math.inf
     lazy = LazyBlock(block.n_rows, block.nnz, lambda: block)
@@ -282,15 +300,9 @@ def array_row_blocks(
 
 
 class TrainingRows(Protocol):
-    """Labelled, weighted rows, in whichever form a solver asks for."""
+    """Labelled, weighted rows, wherever they are kept."""
 
     @property
     def n_classes(self) -> int: ...
 
-    @property
-    def n_jobs(self) -> int | None: ...
-
     def row_blocks(self, memory_budget: int) -> AbstractContextManager[RowBlocks]: ...
-
-    def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
-        """The matrix, the class codes and the row weights."""

@@ -57,10 +57,14 @@ class Shard:
     def signed_weights(self) -> np.ndarray:
         return np.concatenate([_signed_weights(block) for block in self.blocks])
 
-    def absolute_sums(self) -> np.ndarray:
+    def labels(self) -> np.ndarray:
+        return np.concatenate([block.labels for block in self.blocks])
+
+    def absolute_sums(self, by_row: ByRow | None = None) -> np.ndarray:
         sums = np.zeros(self.n_features)
-        for block in self.blocks:
-            add_absolute_sums(*_arrays(block), block.weights, sums)
+        for first_row, block in self._numbered():
+            weights = frozen(by_row.of(first_row, block.n_rows)) if by_row else block.weights
+            add_absolute_sums(*_arrays(block), weights, sums)
         return sums
 
     def column_sums(self, columns: np.ndarray) -> np.ndarray:
@@ -81,6 +85,14 @@ class Shard:
             squares = None if block.values is None else frozen(np.square(block.values))
             own = by_row.of(first_row, block.n_rows)
             products.add_correlations(block.indptr, block.indices, squares, own, out)
+        return out
+
+    def products(self, columns: np.ndarray, by_row: ByRow, squared: bool) -> np.ndarray:
+        position = positions(columns, self.n_features)
+        out = np.zeros((len(columns), by_row.values.shape[1]))
+        for first_row, block in self._numbered():
+            own = frozen(by_row.of(first_row, block.n_rows))
+            products.add_products(*_arrays(block), position, own, squared, out)
         return out
 
     def gram(self, by_row: ByRow) -> np.ndarray:
@@ -108,15 +120,16 @@ class Shard:
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return margins(self.blocks, coefs, intercepts)
 
-    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
-        blocks = [
-            SparseRows(*_arrays(block), _signed_weights(block).astype(np.float32))
-            for block in self.blocks
-        ]
+    def sparse_rows(self) -> list[SparseRows]:
+        return [SparseRows(*_arrays(b), _signed_weights(b).astype(np.float32)) for b in self.blocks]
+
+    def conversion(self, columns: np.ndarray, offsets: np.ndarray) -> Conversion:
         position, shifts = positions(columns, self.n_features), offsets if offsets.any() else None
-        conversion = Conversion(position, shifts, len(columns), self.allocate)
+        return Conversion(position, shifts, len(columns), self.allocate)
+
+    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
         room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
-        return PackedShard.of(blocks, conversion, room)
+        return PackedShard.of(self.sparse_rows(), self.conversion(columns, offsets), room)
 
     def fetch(self, columns: np.ndarray) -> Columns:
         position = positions(columns, self.n_features)

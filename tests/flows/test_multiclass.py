@@ -177,5 +177,5 @@ def test_rows_that_cannot_fit_in_the_containers_memory_are_refused(pets, monkeyp
     config, limits = pets("search.Cs=0.123"), [tmp_path / name for name in ("none", "v1", "v2")]
     limits[1].write_text("100000\n"), limits[2].write_text("max\n")
     monkeypatch.setattr(memory, "CGROUP_LIMITS", limits)
-    with pytest.raises(InputError, match=r"works in memory.*data\.positive"):
+    with pytest.raises(InputError, match=r"3 classes need about.*data\.positive"):
         select(config)

@@ -24,8 +24,9 @@ def store_of(case, folder, edges):
         for a, b in pairwise(edges)
     ]
     blocks = {"train": files[:-1], "validation": files[-1:], "test": []}
+    classes = [*map(str, range(case.y.max() + 1))]
     StoreManifest(
-        n_features=X.shape[1], classes=["0", "1"], blocks=blocks, summary={}, warnings=[]
+        n_features=X.shape[1], classes=classes, blocks=blocks, summary={}, warnings=[]
     ).write(folder)
     return BlockStore.open(folder)
 

@@ -5,6 +5,7 @@ A *lane* is the solver's state for one C, and its column in the weight matrix W 
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -38,8 +39,8 @@ def search(
     )
     width, n_buffers = plan_buffers(len(candidates), rows.executor.n_buffers, settings)
     packed = rows.pack(candidates.columns, candidates.offsets, n_buffers)
-    problem = Problem(rows, candidates, packed, settings.fit_intercept, settings.tol)
-    kind = ProjectedLane if improved else PaperLane
+    problem = Problem(rows, candidates, settings.fit_intercept, settings.tol)
+    kind = ProjectedLane if improved else partial(PaperLane, packed=packed)
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
     if resume is not None:
         state.restore(resume)
@@ -47,7 +48,7 @@ def search(
         for lane in state.lanes:
             state.start(lane, start[0].indices, start[0].data, start[1][0])
     for group in lane_groups(state.lanes, width, improved and settings.interpolate):
-        LaneGroup(state, group, settings.max_passes, callback).run()
+        LaneGroup(state, packed, group, settings.max_passes, callback).run()
     return state.path()
 
 

@@ -6,6 +6,7 @@ A full pass shows each lane its gradient over all candidates, from which it pick
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -16,6 +17,7 @@ from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
 from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
 from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
 from lassoflow.solvers.rows.packed import lane_array, positions
 from lassoflow.solvers.rows.rowblocks import PackedRows
@@ -107,11 +109,28 @@ class SearchState:
         return len(order) == len(members)
 
 
+def full_gradient(
+    problem: Problem, losses: np.ndarray, G: np.ndarray, penalties: Sequence[Penalty]
+) -> FullGradient:
+    """Finds the steep features in G's first columns, each of which has one of `penalties`."""
+    bounds = np.array([_NEAR_BOUND * penalty.l1 for penalty in penalties], np.float32)
+    means, factors = problem.candidates.means, problem.candidates.factors
+    find_steep = partial(kernels.steep_features, G, means, factors, bounds)
+    found = zip(*over_ranges(problem.rows.run, len(G), find_steep), strict=True)
+    return FullGradient(losses, G, *map(np.concatenate, found))
+
+
+def epoch_length(age: int, max_passes: int) -> int:
+    """How many steps a lane that has taken `age` of them takes before its next full pass."""
+    return max(min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, max_passes - age), 1)
+
+
 @dataclass
 class LaneGroup:
-    """Lanes that fit side by side in one W."""
+    """Lanes that fit side by side in one W. `packed` holds every candidate."""
 
     state: SearchState
+    packed: PackedRows
     lanes: list[Lane]
     max_passes: int
     callback: Callable[[SearchState], Iterable[int] | None] | None
@@ -141,15 +160,8 @@ class LaneGroup:
         for lane in self.lanes:
             lane.slots = lane.members
             lane.propose_current()
-        losses, G = self._pass(self.problem.packed, self._lay_out(self.lanes, len(candidates)))
-        bounds = np.array([_NEAR_BOUND * lane.penalty.l1 for lane in self.lanes], np.float32)
-
-        def find_steep(start: int, stop: int) -> tuple[np.ndarray, np.ndarray]:
-            means, factors = candidates.means, candidates.factors
-            return kernels.steep_features(G, means, factors, bounds, start, stop)
-
-        found = zip(*over_ranges(self.run_all, len(G), find_steep), strict=True)
-        full = FullGradient(losses, G, *map(np.concatenate, found))
+        losses, G = self._pass(self.packed, self._lay_out(self.lanes, len(candidates)))
+        full = full_gradient(self.problem, losses, G, [lane.penalty for lane in self.lanes])
         self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
 
     def _run_epoch(self) -> None:
@@ -157,8 +169,7 @@ class LaneGroup:
         W = self._lay_out(self.lanes, packed.n_features)
         self._begin_epoch(packed, W)
         age = max(len(lane.objectives) for lane in self.lanes)
-        length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
-        for _ in range(max(length, 1)):
+        for _ in range(epoch_length(age, self.max_passes)):
             moving = self._drop_converged(W.shape[1])
             if not moving or any(lane.needs_full_gradient for lane in moving):
                 break
@@ -231,8 +242,8 @@ class LaneGroup:
 
     def _restricted(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
         if self._is_reusable(everything := np.ones_like(needed), needed):
-            return self.problem.packed, everything
-        return self.problem.packed.restrict(np.flatnonzero(needed[:-1])), needed
+            return self.packed, everything
+        return self.packed.restrict(np.flatnonzero(needed[:-1])), needed
 
     def _lay_out(self, lanes: list[Lane], n_features: int) -> np.ndarray:
         """The narrowest W that holds the lanes' proposed points."""

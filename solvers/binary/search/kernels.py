@@ -64,26 +64,32 @@ def take_step(
 
 
 @kernel(fastmath=REORDER)
-def penalty_and_shift(
-    weights: np.ndarray, l1: np.ndarray, l2: np.ndarray, means: np.ndarray
-) -> tuple[float, float]:
-    """A centred point's penalty, and how much of its last weight is not the intercept."""
-    penalty, shift = 0.0, 0.0
-    for j in range(len(weights)):
-        weight = np.float64(weights[j])
-        penalty += l1[j] * abs(weight) + 0.5 * l2[j] * weight * weight
-        shift += means[j] * weight
-    return penalty, shift
+def penalty_and_shifts(
+    weights: np.ndarray, l1: np.ndarray, l2: np.ndarray, means: np.ndarray, ends: np.ndarray
+) -> tuple[float, np.ndarray]:
+    """A centred point's penalty, and how much of each part's last weight is not its intercept."""
+    penalty, shifts, start = 0.0, np.empty(len(ends)), 0
+    for part, end in enumerate(ends):
+        shift = 0.0
+        for j in range(uint64(start), uint64(end)):
+            weight = np.float64(weights[j])
+            penalty += l1[j] * abs(weight) + 0.5 * l2[j] * weight * weight
+            shift += means[j] * weight
+        shifts[part], start = shift, end
+    return penalty, shifts
 
 
 @kernel(fastmath=REORDER)
 def smooth_gradient(
-    gradient: np.ndarray, weights: np.ndarray, l2: np.ndarray, means: np.ndarray
+    gradient: np.ndarray, weights: np.ndarray, l2: np.ndarray, means: np.ndarray, ends: np.ndarray
 ) -> None:
     """Turn the loss's gradient into that of loss and L2 penalty, for centred features."""
-    by_intercept = gradient[-1]
-    for j in range(len(gradient)):
-        gradient[j] += l2[j] * weights[j] - means[j] * by_intercept
+    start = 0
+    for end in ends:
+        by_intercept = gradient[end - 1]
+        for j in range(uint64(start), uint64(end)):
+            gradient[j] += l2[j] * weights[j] - means[j] * by_intercept
+        start = end
 
 
 @kernel()
@@ -141,15 +147,19 @@ def recentre(
     gradient: np.ndarray,
     steps: np.ndarray,
     changes: np.ndarray,
+    ends: np.ndarray,
 ) -> None:
     """Change variables, in place, for means that grow by `shift`."""
     for row in range(-1, len(steps)):
         point, slope = (weights, gradient) if row < 0 else (steps[row], changes[row])
-        moved, by_intercept = 0.0, slope[-1]
-        for j in range(len(shift)):
-            moved += np.float64(shift[j]) * point[j]
-            slope[j] -= shift[j] * by_intercept
-        point[-1] += moved
+        start = 0
+        for end in ends:
+            moved, by_intercept = 0.0, slope[end - 1]
+            for j in range(uint64(start), uint64(end)):
+                moved += np.float64(shift[j]) * point[j]
+                slope[j] -= shift[j] * by_intercept
+            point[end - 1] += moved
+            start = end
 
 
 @kernel(error_model="numpy", fastmath=REORDER)
@@ -300,13 +310,13 @@ _NO_SLOTS, _NO_VALUES = np.empty(0, np.int32), np.empty(0, np.float32)
 class LaneView(Protocol):
     """What an exchange needs of a lane: its column and sorted rows in W, and its next point.
 
-    `shift` is what centring the features has added to the point's intercept.
+    `shifts[0]` is what centring the features has added to the point's intercept.
     """
 
     column: int
     slots: np.ndarray
     proposed: np.ndarray
-    shift: float
+    shifts: np.ndarray
 
 
 def write_lanes(W: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) -> None:
@@ -315,7 +325,7 @@ def write_lanes(W: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map)
     else:
         _exchange_all(W, lanes, [lane.proposed for lane in lanes], True, run)
     for lane in lanes:
-        W[-1, lane.column] = float(lane.proposed[-1]) - lane.shift
+        W[-1, lane.column] = float(lane.proposed[-1]) - lane.shifts[0]
 
 
 def read_lanes(G: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) -> list[np.ndarray]:
@@ -329,12 +339,12 @@ def read_lanes(G: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) 
 def _exchange_all(
     matrix: np.ndarray, lanes: Sequence[LaneView], own: list[np.ndarray], write: bool, run: Map
 ) -> None:
-    # Tuples of one length, so that the kernel is compiled once.
     """Copy the lanes' compact vectors into W, or out of a matrix of its shape.
 
     Lane by lane, each would drag the whole matrix through the cache for one float a line, and
     threads would fight over those lines. So all lanes take their turn on one run of rows at a time.
     """
+    # Tuples of one length, so that the kernel is compiled once.
     slots, values = [_NO_SLOTS] * WIDTHS[-1], [_NO_VALUES] * WIDTHS[-1]
     for lane, vector in zip(lanes, own, strict=True):
         slots[lane.column], values[lane.column] = lane.slots, vector

@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lassoflow.solvers.binary.search import kernels
-from lassoflow.solvers.binary.search.kernels import lbfgs_direction, read_lanes
+from lassoflow.solvers.binary.search.kernels import lbfgs_direction
 from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
@@ -85,11 +85,10 @@ _LEAST_SPREAD = np.float32(1e-3)
 
 @dataclass(frozen=True)
 class Problem:
-    """What all lanes of a search share. `packed` holds every candidate."""
+    """What all lanes of a search share."""
 
     rows: RowBlocks
     candidates: Candidates
-    packed: PackedRows
     fit_intercept: bool
     tol: float
 
@@ -113,7 +112,9 @@ class Lane(ABC):
 
     Attributes
     ----------
-    members : the working set, sorted, and then the intercept.
+    members : the working set, sorted, and then the intercept. That is one *part*; a model of many
+        classes has a part for each.
+    ends : where each part ends.
     weights, means : features count as centred on `means`, so the last weight is the intercept
         plus means·weights.
     proposed : the point that the next pass evaluates.
@@ -133,7 +134,7 @@ class Lane(ABC):
     length: float
     predicted: float
 
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, start: Any = None) -> None:
         self.problem = problem
         self.penalty = penalty
         self.outcome: Outcome | None = None
@@ -143,29 +144,43 @@ class Lane(ABC):
         self.gamma = 1.0
         self.shared = np.empty(0, np.float32)
         self.column = 0
-        negative, positive = problem.rows.class_totals
-        intercept = np.log(positive / negative) * problem.fit_intercept
-        self.start_at(np.empty(0, np.int64), np.empty(0), intercept)
+        if start is None:
+            negative, positive = problem.rows.class_totals
+            intercept = np.log(positive / negative) * problem.fit_intercept
+            start = np.empty(0, np.int64), np.empty(0), intercept
+        self.start_at(*start)
 
     def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
         """Move to a point over sorted candidates, forgetting the history."""
-        self.members = self.slots = np.append(members, len(self.problem.candidates)).astype(
-            np.int32
-        )
-        shift = np.sum(self.problem.candidates.offsets[members] * weights.astype(np.float64))
-        self.weights = np.append(weights, intercept + shift).astype(np.float32)
+        self._forget(*self._with_intercept(members, weights, intercept))
+
+    def _with_intercept(
+        self, members: np.ndarray, weights: np.ndarray, intercept: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        candidates = self.problem.candidates
+        shift = np.sum(candidates.offsets[members] * weights.astype(np.float64))
+        return np.append(members, len(candidates)), np.append(weights, intercept + shift)
+
+    def _forget(self, members: np.ndarray, weights: np.ndarray) -> None:
+        self.weights = weights.astype(np.float32)
         self.means = np.zeros_like(self.weights)
-        self.steps, self.changes = np.zeros((2, _MEMORY, len(self.members)), np.float32)
+        self.steps, self.changes = np.zeros((2, _MEMORY, len(members)), np.float32)
         self.newest_first: list[int] = []
-        self._size_buffers()
-        self.propose_current()
+        self._set_members(members.astype(np.int32))
 
     def point(self) -> tuple[np.ndarray, np.ndarray, float]:
         """The candidates in use, their weights and the intercept, as `start_at` takes them."""
-        used = np.flatnonzero(self.weights[:-1])
+        return self._part_point(0)
+
+    def _part_point(self, part: int) -> tuple[np.ndarray, np.ndarray, float]:
+        own = self._part(part)
+        used = own.start + np.flatnonzero(self.weights[own][:-1])
         members, weights = self.members[used], self.weights[used].astype(np.float64)
         shifts = self.means[used].astype(np.float64) + self.problem.candidates.offsets[members]
-        return members, weights, float(self.weights[-1] - np.sum(shifts * weights))
+        return members, weights, float(self.weights[own][-1] - np.sum(shifts * weights))
+
+    def _part(self, part: int) -> slice:
+        return slice(self.ends[part - 1] if part else 0, self.ends[part])
 
     def finish(self, outcome: Outcome) -> None:
         self.outcome = outcome
@@ -241,25 +256,26 @@ class Lane(ABC):
         self.weights, self.means = kernels.regroup(np.stack([self.weights, self.means]), source)
         self.steps = kernels.regroup(self.steps, source)
         self.changes = kernels.regroup(self.changes, source)
-        self.members = self.slots = members
-        self._size_buffers()
-        self.propose_current()
+        self._set_members(members)
 
-    def _size_buffers(self) -> None:
+    def _set_members(self, members: np.ndarray) -> None:
+        self.members = self.slots = members
+        self.ends = np.flatnonzero(members == len(self.problem.candidates)) + 1
         factors = self.problem.candidates.factors.take(self.members)
         self.l1 = factors * np.float32(self.penalty.l1)
         self.l2 = factors * np.float32(self.penalty.l2)
         self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
+        self.propose_current()
 
     def _propose(self, weights: np.ndarray) -> None:
         self.proposed = weights
-        self.proposed_penalty, self.shift = kernels.penalty_and_shift(
-            weights, self.l1, self.l2, self.means
+        self.proposed_penalty, self.shifts = kernels.penalty_and_shifts(
+            weights, self.l1, self.l2, self.means, self.ends
         )
 
     def _take_gradient(self, loss: float, gradient: np.ndarray) -> None:
         """From a pass at the proposed point, which is now the lane's own."""
-        kernels.smooth_gradient(gradient, self.weights, self.l2, self.means)
+        kernels.smooth_gradient(gradient, self.weights, self.l2, self.means, self.ends)
         self.objective, self.gradient = float(loss) + self.proposed_penalty, gradient
         self.slope, self.residual = kernels.subgradient(self.weights, gradient, self.l1)
 
@@ -302,15 +318,21 @@ class ProjectedLane(Lane):
 
     projects = True
 
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
-        super().__init__(problem, penalty)
+    def __init__(self, problem: Problem, penalty: Penalty, start: Any = None) -> None:
+        super().__init__(problem, penalty, start)
         self.gamma = _FIRST_GAMMA
         self.ending = Outcome.CONVERGED
 
     def update_working_set(self, full: FullGradient) -> None:
-        members, source = self._next_members(full)
+        members, source = self.next_members(full, self.column)
+        self.adopt(members, source, full.losses[self.column], full.G[members, self.column])
+
+    def adopt(
+        self, members: np.ndarray, source: np.ndarray, loss: float, gradient: np.ndarray
+    ) -> None:
+        """Move to the working set from `next_members`, whose gradient this is, or else finish."""
         self._change_working_set(members, source)
-        self._take_gradient(full.losses[self.column], *read_lanes(full.G, [self]))
+        self._take_gradient(loss, gradient)
         if self.stopped:
             # Features outside the working set must promise less decrease than those in it.
             promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
@@ -318,17 +340,22 @@ class ProjectedLane(Lane):
                 self.finish(self.ending)
         self.within_tol, self.stopped, self.ending = False, False, Outcome.CONVERGED
 
-    def _next_members(self, full: FullGradient) -> tuple[np.ndarray, np.ndarray]:
-        """The support, the intercept and the steepest other features, with their old places."""
+    def next_members(
+        self, full: FullGradient, column: int, part: int = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """A part's support, intercept and steepest other features, with their old places."""
+        own = self._part(part)
         members, source = kernels.join_steep(
-            self.members, self.weights, full.steep, full.steep_lanes, self.column
+            self.members[own], self.weights[own], full.steep, full.steep_lanes, column
         )
-        support = int(np.count_nonzero(self.weights[:-1])) + 1
+        if own.start:
+            source[source >= 0] += own.start
+        support = int(np.count_nonzero(self.weights[own][:-1])) + 1
         by_rows = int(_GROWTH_PER_ROW * self.problem.rows.n_rows)
         surplus = len(members) - support - max(_GROWTH * support, _LEAST_GROWTH, by_rows)
         if surplus <= 0:
             return members, source
-        candidates, gradient = self.problem.candidates, full.G[:, self.column]
+        candidates, gradient = self.problem.candidates, full.G[:, column]
         zeros = np.flatnonzero(np.append(self.weights, 0).take(source[:-1]) == 0)
         newcomers = members[zeros]
         excess = np.abs(gradient[newcomers] - candidates.means[newcomers] * gradient[-1])
@@ -340,7 +367,8 @@ class ProjectedLane(Lane):
         assert squares is not None
         candidates, members = self.problem.candidates, self.members.astype(np.intp)
         # The mean under the Hessian's row weights: exact for 0/1 columns, close for others.
-        reweighting = squares / candidates.mean_squares[members] / max(squares[-1], 1e-30)
+        totals = np.repeat(np.maximum(squares[self.ends - 1], 1e-30), np.diff(self.ends, prepend=0))
+        reweighting = squares / candidates.mean_squares[members] / totals
         spreads = candidates.spreads[members]
         means = candidates.means[members] * np.where(spreads > 0.1, reweighting, 1)
         if self.problem.fit_intercept:
@@ -354,7 +382,8 @@ class ProjectedLane(Lane):
 
     def _recentre(self, means: np.ndarray) -> None:
         """Express the point, its gradient and its history with features centred on `means`."""
-        kernels.recentre(means - self.means, self.weights, self.gradient, self.steps, self.changes)
+        changed = self.weights, self.gradient, self.steps, self.changes
+        kernels.recentre(means - self.means, *changed, self.ends)
         self.means = means
         self.slope, _ = kernels.subgradient(self.weights, self.gradient, self.l1)
 

@@ -10,6 +10,7 @@ from lassoflow.solvers.loss import logistic_loss
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import lane_array, positions
+from lassoflow.solvers.rows.rowblocks import PackedRows
 
 # The paper's stopping thresholds are 1e-7 and 1e-3; here they scale with `tol`, which is 1e-3.
 _CHANGE_PER_TOL = 1e-4
@@ -22,8 +23,9 @@ _MOST_HALVINGS = 30
 class PaperLane(Lane):
     projects = False
 
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, packed: PackedRows) -> None:
         super().__init__(problem, penalty)
+        self.packed = packed
         self.n_steps = 0
         self.average_change = np.inf
         self.prune_below = 1e-2
@@ -95,7 +97,7 @@ class PaperLane(Lane):
         self.column = 0
         self.propose_current()
         write_lanes(W, [self])
-        losses, G = self.problem.gradient(self.problem.packed, W)
+        losses, G = self.problem.gradient(self.packed, W)
         self._take_gradient(losses[0], *read_lanes(G, [self]))
 
     def begin_epoch(self, squares: np.ndarray | None) -> None:

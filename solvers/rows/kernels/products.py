@@ -98,6 +98,27 @@ def add_correlations(
 
 
 @kernel()
+def add_products(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    position: np.ndarray,
+    by_row: np.ndarray,
+    squared: bool,
+    out: np.ndarray,
+) -> None:
+    """out += X[:, chosen]ᵀ·by_row for a matrix `by_row`, or the same for X's squared entries."""
+    for row in range(len(by_row)):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            column = position[uint64(indices[k])]
+            if column >= 0:
+                x = 1.0 if values is None else np.float64(values[k])
+                x *= x if squared else 1.0
+                for lane in range(uint64(by_row.shape[1])):
+                    out[uint64(column), lane] += x * by_row[row, lane]
+
+
+@kernel()
 def add_margins(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -7,6 +7,7 @@ import sys
 import threading
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import psutil
@@ -19,6 +20,10 @@ from lassoflow.datasets.engines.cluster import ClusterEngine, ClusterExecutor, S
 from lassoflow.datasets.engines.worker import ShardSource
 from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.datasets.store.build import build_store
+from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.solvers.dispatch import open_solver
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
@@ -34,6 +39,7 @@ from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table
 from support.problems import scipy_optimum, sparse_case
 from support.processes import wait_for
+from support.softmax import oracle, softmax_rows
 from support.stores import Workshop, same_matrix
 from support.trained import selected
 
@@ -98,6 +104,18 @@ def test_workers_reach_the_optimum_and_the_driver_opens_no_block(cluster, store)
     with cluster_rows(store, memory_budget=30_000) as rows:
         assert np.array_equal(certified(rows)[0].coefs.data, path.coefs.data)
     wait_for(lambda: not any(cluster.client.has_what().values()))
+
+
+def test_many_classes_are_searched_and_certified_on_the_workers(cluster, tmp_path):
+    (X, y, s), penalty = softmax_rows(900, 15, 11), Penalty(0.5)
+    store = store_of(SimpleNamespace(X=X, y=y, weights=s), tmp_path / "store", [0, 400, 700, 900])
+    rows = StoredRows(store, ["train", "validation"], engine(tmp_path))
+    with open_solver(rows, penalty, SolverSettings(gap=1e-7, memory_budget=3000)) as solver:
+        found = solver.path(penalty, [0.05, 0.5])[1]
+        refined = solver.refine(penalty, found.weights)
+        assert set(holders(solver.rows)) == {worker.pid for worker in cluster.workers}
+    assert found.objective == pytest.approx(best := oracle(X, y, s, penalty), rel=1e-3)
+    assert refined.objective == pytest.approx(best, rel=2e-7)
 
 
 def test_every_row_is_loaded_once_in_order(cluster, store):

@@ -3,8 +3,7 @@ import pytest
 import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.optimize import minimize
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 from sklearn.datasets import load_breast_cancer, load_svmlight_file, load_wine
 
 from lassoflow.core.errors import InputError
@@ -22,32 +21,9 @@ from lassoflow.solvers.multinomial.working_set import WorkingSet, evaluate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from support.shared_data import shared_path
+from support.softmax import loss_and_residuals, oracle
 
 TIGHT = BlockSettings(tol=1e-8)
-
-
-def loss_and_residuals(X, y, s, W, b):
-    scores = X @ W.T + b
-    loss = s @ (logsumexp(scores, axis=1) - scores[np.arange(len(y)), y])
-    return loss, s[:, None] * (softmax(scores, axis=1) - np.eye(len(b))[y])
-
-
-def oracle(X, y, s, penalty, reference=None, fit_intercept=True):
-    """The optimum over the rows, by L-BFGS-B on W = U − V with U, V ≥ 0."""
-    K, d = y.max() + 1, X.shape[1]
-
-    def objective(point):
-        (U, V), b = point[:-K].reshape(2, K, d), point[-K:]
-        loss, residuals = loss_and_residuals(X, y, s, U - V, b)
-        slope = (X.T @ residuals).T + penalty.l2 * (U - V)
-        value = loss + penalty.l1 * (U + V).sum() + penalty.l2 / 2 * ((U - V) ** 2).sum()
-        return value, np.r_[(penalty.l1 + slope).flat, (penalty.l1 - slope).flat, residuals.sum(0)]
-
-    bounds = 2 * [(0, 0 if k == reference else None) for k in range(K) for _ in range(d)]
-    bounds += [(None, None) if fit_intercept and k != reference else (0, 0) for k in range(K)]
-    options = {"ftol": 1e-15, "gtol": 1e-9, "maxiter": 5000}
-    start = np.zeros(len(bounds))
-    return minimize(objective, start, jac=True, bounds=bounds, options=options).fun / len(y)
 
 
 @pytest.mark.parametrize("l1_ratio", [1.0, 0.95, 0.5, 0.0])
