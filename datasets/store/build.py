@@ -10,8 +10,9 @@ import shutil
 import threading
 import uuid
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from lassoflow.configs.features import MOST_FEATURES
 from lassoflow.core.errors import InputError, listed
 from lassoflow.core.storage import filling, mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family, side_by_side
 from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match, Vocabulary, grouped
 from lassoflow.datasets.features.hashing import commonest_in_groups
@@ -35,18 +36,12 @@ from lassoflow.solvers.rows.csr import CsrBlock, poorly_resolved
 
 RANGE_KEYS = 1 << 19
 _PROBES_A_RANGE = 256
+_MERGES_A_FAMILY = 16  # each may give back `max_features` keys
+_DENSE = 4  # keys that span at most this many times their number are counted without a sort
 
-
-class SortedRun(NamedTuple):
-    """Where a block's file holds one family's keys, followed by their counts."""
-
-    path: Path
-    start: int
-    size: int
-
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
-        pairs = np.frombuffer(mapped(self.path), np.uint64, 2 * self.size, 16 * self.start)
-        return pairs[: self.size], pairs[self.size :].view(np.int64)
+# The keys from the first up to the second, or to the end.
+KeyRange = tuple[np.uint64, np.uint64 | None]
+_ALL_KEYS: KeyRange = np.uint64(0), None
 
 
 class Tally(NamedTuple):
@@ -69,6 +64,25 @@ class Tally(NamedTuple):
         return self.take(np.sort(np.argsort(-self.counts, kind="stable")[:k]))
 
 
+class SortedRun(NamedTuple):
+    """Where a block's file holds one family's keys, followed by their counts."""
+
+    path: Path
+    start: int
+    size: int
+
+    def read(self) -> tuple[np.ndarray, np.ndarray]:
+        pairs = np.frombuffer(mapped(self.path), np.uint64, 2 * self.size, 16 * self.start)
+        return pairs[: self.size], pairs[self.size :].view(np.int64)
+
+    def within(self, low: np.uint64, high: np.uint64 | None, block: int) -> Tally:
+        """A copy, so that the file need not stay mapped."""
+        keys, counts = self.read()
+        span = slice(keys.searchsorted(low), self.size if high is None else keys.searchsorted(high))
+        homes = np.full(span.stop - span.start, block, np.int32)
+        return Tally(keys[span].copy(), counts[span].copy(), homes)
+
+
 def learn_vocabulary(
     ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
 ) -> tuple[Vocabulary, Tally]:
@@ -78,7 +92,7 @@ def learn_vocabulary(
         (ingested.folder, part, families, scratch / f"keys-{i}") for i, part in enumerate(parts)
     ]
     runs_by_family = zip(*engine.map_blocks(count_part, calls), strict=True)
-    tallies = engine.map_blocks(merge_runs, list(zip(families, runs_by_family, strict=True)))
+    tallies = _merged(families, runs_by_family, engine)
     for *_, path in calls:
         path.unlink()
     _check_size(sum(len(tally.keys) for tally in tallies))
@@ -101,8 +115,8 @@ def count_part(folder: Path, part: Part, families: Sequence[Family], path: Path)
     runs, chunks, start = [], [], 0
     for family in families:
         terms = family.terms(cells)
-        stored = terms.keys if terms.values is None else terms.keys[terms.values != 0]
-        keys, counts = np.unique(stored, return_counts=True)
+        has_zeros = terms.values is not None and (terms.values == 0).any()
+        keys, counts = _counted(terms.keys[terms.values != 0] if has_zeros else terms.keys)
         chunks += [keys.data, counts.astype(np.int64, copy=False).data]
         runs.append(SortedRun(path, start, len(keys)))
         start += len(keys)
@@ -110,44 +124,74 @@ def count_part(folder: Path, part: Part, families: Sequence[Family], path: Path)
     return runs
 
 
-def merge_runs(family: Family, runs: Sequence[SortedRun]) -> Tally:
+def _counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if keys.max(initial=0) >= _DENSE * len(keys):
+        return np.unique(keys, return_counts=True)
+    counts = np.bincount(keys.view(np.int64))
+    held = np.flatnonzero(counts > 0)
+    return held.view(np.uint64), counts[held]
+
+
+def _merged(
+    families: Sequence[Family], runs_by_family: Iterable[Sequence[SortedRun]], engine: Engine
+) -> list[Tally]:
+    """Each family's vocabulary. A large one is merged by several tasks, a stretch of keys each."""
+    calls, n_calls = [], []
+    for family, runs in zip(families, runs_by_family, strict=True):
+        shares = even_slices(len(ranges := _ranges(runs)), _MERGES_A_FAMILY)
+        calls += [(family, runs, ranges[start : start + size]) for start, size in shares]
+        n_calls.append(len(shares))
+    tallies = iter(engine.map_blocks(merge_runs, calls))
+    return [_limited(f, [*islice(tallies, n)]) for f, n in zip(families, n_calls, strict=True)]
+
+
+def _ranges(runs: Sequence[SortedRun]) -> list[KeyRange]:
+    """Ranges that each hold about RANGE_KEYS of the runs' entries."""
+    stride = RANGE_KEYS // _PROBES_A_RANGE
+    probes = [run.read()[0][stride::stride].copy() for run in runs if run.size > stride]
+    if not probes:
+        return [_ALL_KEYS]
+    # Every range visits every run, so thousands of runs need longer ranges.
+    step = max(_PROBES_A_RANGE, len(runs))
+    limits = np.unique(np.sort(np.concatenate(probes))[step::step])
+    return list(zip([np.uint64(0), *limits], [*limits, None], strict=True))
+
+
+def merge_runs(
+    family: Family, runs: Sequence[SortedRun], ranges: Sequence[KeyRange] = (_ALL_KEYS,)
+) -> Tally:
     kept: list[Tally] = []
-    for tally in _ranges(runs):
+    for ends in ranges:
+        pieces = [run.within(*ends, block) for block, run in enumerate(runs) if run.size]
+        tally = _summed(Tally.join(pieces))
         kept.append(tally.take(np.flatnonzero(tally.counts >= family.min_count)))
         if family.max_features is not None:
-            kept = [Tally.join(kept).top(family.max_features)]
+            kept = [_limited(family, kept)]
         _check_size(sum(len(tally.keys) for tally in kept))
     return Tally.join(kept)
 
 
-def _ranges(runs: Sequence[SortedRun]) -> Iterator[Tally]:
-    """The merged runs, about RANGE_KEYS entries at a time."""
-    filled = {block: run for block, run in enumerate(runs) if run.size}
-    if not filled:
-        return
-    stride = RANGE_KEYS // _PROBES_A_RANGE
-    probes = np.concatenate([run.read()[0][stride::stride].copy() for run in filled.values()])
-    # Every range visits every run, so thousands of runs need longer ranges.
-    step = max(_PROBES_A_RANGE, len(filled))
-    limits = np.unique(np.sort(probes)[step::step])
-    starts = dict.fromkeys(filled, 0)
-    for limit in [*limits, None]:
-        pieces = []
-        for block, run in filled.items():
-            keys, counts = run.read()
-            span = slice(starts[block], run.size if limit is None else keys.searchsorted(limit))
-            homes = np.full(span.stop - span.start, block, np.int32)
-            pieces.append(Tally(keys[span].copy(), counts[span].copy(), homes))
-            starts[block] = span.stop
-        if len((joined := Tally.join(pieces)).keys):
-            yield _summed(joined)
+def _limited(family: Family, tallies: Sequence[Tally]) -> Tally:
+    tally = Tally.join(tallies)
+    return tally if family.max_features is None else tally.top(family.max_features)
 
 
 def _summed(entries: Tally) -> Tally:
-    keys, counts, homes = entries.take(np.argsort(entries.keys, kind="stable"))  # merges the runs
-    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-    busiest = np.maximum.reduceat(counts << 32 | homes, firsts)
-    return Tally(keys[firsts], np.add.reduceat(counts, firsts), busiest.astype(np.int32))
+    """Each key once. Keys between those of the entries may come too, with a count of 0."""
+    if not len(entries.keys):
+        return entries
+    low, high = entries.keys.min(), entries.keys.max()
+    if high - low < _DENSE * len(entries.keys):
+        keys = low + np.arange(int(high - low) + 1, dtype=np.uint64)
+        places = (entries.keys - low).view(np.int64)
+    else:
+        entries = entries.take(np.argsort(entries.keys, kind="stable"))  # merges the runs
+        is_first = np.concatenate([[True], entries.keys[1:] != entries.keys[:-1]])
+        keys, places = entries.keys[is_first], np.cumsum(is_first) - 1
+    counts, busiest = np.zeros((2, len(keys)), np.int64)
+    np.add.at(counts, places, entries.counts)
+    np.maximum.at(busiest, places, entries.counts << 32 | entries.homes)
+    return Tally(keys, counts, busiest.astype(np.int32))
 
 
 def _check_size(n_features: int) -> None:
@@ -284,7 +328,7 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
         if match.family.open_ended:
             unseen[match.family.title], terms[match.family.title] = match.unseen()
         if home is not None:
-            names.append(_names(match, (match.entries >= 0) & (homes[match.entries] == home)))
+            names.append(_names(match, (match.entries >= 0) & (homes.take(match.entries) == home)))
     rows = side_by_side(placed, table.num_rows)
     block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))
     return Built(
