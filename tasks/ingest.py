@@ -1,6 +1,7 @@
 """The stage that turns files into rows, labelled and split."""
 
 from datetime import date, timedelta
+from functools import partial
 
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.ingestion.ingest import Ingestion
@@ -15,7 +16,7 @@ COMMONER = 0.55  # the share from which a class is clearly the commoner of two
 def ingest(run: Run) -> Rows:
     config, fingerprint = run.config, run.data.fingerprint()
     settings = config.features, config.split, config.seed
-    write = Ingestion(run.data, *settings, config.compute.n_jobs).write
+    write = partial(Ingestion(run.data, *settings).write, engine=run.engine)
     output = run.output("ingest", [fingerprint, config.data, *settings], write)
     rows = Ingested.open(output.folder)
     folding = folding_for(config, rows)

@@ -12,6 +12,7 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
+from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
@@ -21,19 +22,17 @@ from lassoflow.datasets.features.plan import (
     with_exact_names,
 )
 from lassoflow.datasets.features.stats import NO_CELLS
+from lassoflow.datasets.ingestion.overlap import count_overlap
 from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
 from lassoflow.datasets.ingestion.routing import (
     SplitPlan,
-    SplitWriter,
-    Spool,
     all_in_split,
     as_blocks,
-    count_overlap,
     initial_rule,
-    lacking_classes,
     plan_splits,
-    sample_rate,
 )
+from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
+from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule, check_not_a_quantity, label_doubts
 from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule, hash_rows
@@ -94,7 +93,9 @@ class Ingestion:
     n_jobs: int | None = None
     trainable: bool = True
 
-    def write(self, folder: Path) -> Ingested:
+    def write(self, folder: Path, engine: Engine | None = None) -> Ingested:
+        """On `n_jobs` threads, or on an `engine` whose workers see the folder."""
+        self.engine = engine or ThreadEngine(self.n_jobs)
         with filling(folder) as self.folder, self.opened.tracing():
             self._open_sources()
             (manifest := self._run()).write(self.folder)
@@ -115,20 +116,23 @@ class Ingestion:
 
     def _run(self) -> IngestedManifest:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
-        spools = {s: Spool.read(at, scratch / s, config, wanted) for s, at in self.sources.items()}
+        spools = {
+            split: Spool.read(source, scratch / split, config, wanted, self.engine)
+            for split, source in self.sources.items()
+        }
         labels = self._label_rule(spools["train"])
         split_plan = self._plan_splits(spools, labels)
         writer = self._route(spools, split_plan)
         if self.trainable:
             self._check_classes(writer, labels, split_plan.rule)
         plan = self._plan(writer, spools.values(), split_plan.rule)
-        parts = writer.close()
+        overlap = self._overlap(writer.parts, plan, scratch)
         shutil.rmtree(scratch)
         summary = {
             **self._row_counts(spools.values(), writer, labels),
             "format": self.sources["train"].format,
             "split_method": split_plan.rule.method,
-            "overlap": {split: self._overlap(parts, split, plan) for split in self.held_out},
+            "overlap": overlap,
             "columns": dict.fromkeys(self.layout.feature_columns, "ignore") | plan.kinds,
         }
         if versions := self.sources["train"].table_versions:
@@ -145,7 +149,10 @@ class Ingestion:
             label_rule=labels,
             split_rule=split_plan.rule,
             families=tuple(plan.families),
-            parts={s: as_blocks(self.folder, parts[s], plan.families) for s in SPLITS},
+            parts={
+                split: as_blocks(self.folder, parts, plan.families, self.engine)
+                for split, parts in writer.parts.items()
+            },
             summary=summary,
             usual=plan.usual,
             crossable=tuple(plan.crossable),
@@ -185,7 +192,7 @@ class Ingestion:
     def _plan_splits(self, spools: dict[str, Spool], labels: LabelRule) -> SplitPlan:
         rule = initial_rule(spools["train"], self.split, self.features, self.seed)
         for split, spool in spools.items():
-            spool.mark(labels, rule if split == "train" else None, self.n_jobs)
+            spool.mark(labels, rule if split == "train" else None, self.engine)
             if spool.unlabelled == spool.rows:
                 raise InputError(f"no row of {spool.name} has a label")
             if spool.unlabelled:
@@ -197,23 +204,29 @@ class Ingestion:
             self.warnings.append(split_plan.warning)
         return split_plan
 
-    def _overlap(self, parts: dict[str, list[Part]], split: str, plan: FeaturePlan) -> int:
-        shared = count_overlap(self.folder, parts["train"], parts[split], plan.content_columns)
-        if shared:
-            self.warnings.append(
-                f"{shared:,} rows of {self.sources[split].name} also occur among the "
-                f"training rows, which may flatter the {split} figures"
-            )
-        return shared
+    def _overlap(
+        self, parts: dict[str, list[Part]], plan: FeaturePlan, scratch: Path
+    ) -> dict[str, int]:
+        columns = plan.content_columns
+        overlap = count_overlap(self.folder, parts, self.held_out, columns, scratch, self.engine)
+        self.warnings += [
+            f"{shared:,} rows of {self.sources[split].name} also occur among the "
+            f"training rows, which may flatter the {split} figures"
+            for split, shared in overlap.items()
+            if shared
+        ]
+        return overlap
 
     def _route(self, spools: dict[str, Spool], split_plan: SplitPlan) -> SplitWriter:
         training, counts = spools["train"], split_plan.counts[TRAIN]
         expected = counts.sum() - counts[0] * (1 - self.split.negative_rate)
         rate = sample_rate(training, expected)
         writer = SplitWriter(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
-        writer.route(training, split_plan.splits(training.marks()))
+        writer.route(training, split_plan.splits(training.marks()), self.engine)
         for split in self.held_out:
-            writer.route(spools[split], all_in_split(spools[split], SPLITS.index(split)))
+            writer.route(
+                spools[split], all_in_split(spools[split], SPLITS.index(split)), self.engine
+            )
         return writer
 
     def _check_classes(self, writer: SplitWriter, labels: LabelRule, rule: SplitRule) -> None:

@@ -1,8 +1,9 @@
 """Ingested rows on disk: labelled raw rows by split, in Arrow files, and their feature plan."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -11,15 +12,19 @@ from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.usual import Usual
+from lassoflow.datasets.ingestion.sparse_lists import narrowed, widened
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
 
 PART_BYTES = 12 << 20
 
+Piece = TypeVar("Piece")
+T = TypeVar("T")
+
 
 class Part(NamedTuple):
-    """The `rows` from `start` on in a file, which take about `bytes`."""
+    """The `rows` from `start` on in a file, which take about `bytes` once they are read."""
 
     file: str
     checksum: str
@@ -35,49 +40,77 @@ class Part(NamedTuple):
         checksum = write_checked(folder / file, content := sink.getvalue())
         return cls(file, checksum, 0, table.num_rows, content.size)
 
+    @classmethod
+    def write_narrow(cls, folder: Path, file: str, table: pa.Table) -> "Part":
+        """`write`, in a smaller form that only `read` restores."""
+        part = cls.write(folder, file, narrow := narrowed(table))
+        saved = 0 if narrow is table else table.nbytes - narrow.nbytes
+        return part._replace(bytes=part.bytes + saved)
+
     def read(self, folder: Path) -> pa.Table:
         table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
-        return table if self.rows == len(table) else table.slice(self.start, self.rows)
+        return widened(table if self.rows == len(table) else table.slice(self.start, self.rows))
+
+    def slice(self, start: int, rows: int) -> "Part":
+        size = self.bytes * rows // self.rows
+        return self._replace(start=self.start + start, rows=rows, bytes=size)
 
     def divided(self, pieces: int) -> list["Part"]:
-        return [
-            self._replace(start=self.start + start, rows=rows, bytes=self.bytes * rows // self.rows)
-            for start, rows in even_slices(self.rows, pieces)
-        ]
+        return [self.slice(*rows) for rows in even_slices(self.rows, pieces)]
 
 
-class PartWriter:
+class Gatherer(ABC, Generic[Piece, T]):
+    """Gathers pieces of rows as they come into parts of about PART_BYTES."""
+
+    def __init__(self) -> None:
+        self._parts: list[T] = []
+        self._waiting: list[Piece] = []
+        self._rows = self._bytes = 0
+
+    @abstractmethod
+    def _part(self, pieces: list[Piece], start: int, rows: int) -> T:
+        """The next part: a run of the pieces' rows."""
+
+    def gather(self, piece: Piece, rows: int, size: int) -> None:
+        self._waiting.append(piece)
+        self._rows, self._bytes = self._rows + rows, self._bytes + size
+        if self._bytes >= PART_BYTES:
+            self._flush()
+
+    def close(self) -> list[T]:
+        if self._waiting:
+            self._flush()
+        return self._parts
+
+    def _flush(self) -> None:
+        for start, rows in even_slices(self._rows, round(self._bytes / PART_BYTES)):
+            self._parts.append(self._part(self._waiting, start, rows))
+        self._waiting, self._rows, self._bytes = [], 0, 0
+
+
+class PartWriter(Gatherer[pa.Table, Part]):
+    """Writes tables as parts, a file for each."""
+
     def __init__(self, folder: Path, prefix: str) -> None:
+        super().__init__()
         self._folder, self._prefix = folder, prefix
-        self._parts: list[Part] = []
-        self._waiting: list[pa.Table] = []
-        self._bytes = 0
 
     def add(self, table: pa.Table) -> None:
         if not table.num_rows:
             return
         if self._waiting and table.schema != self._waiting[0].schema:
             self._flush()
-        self._waiting.append(table)
-        self._bytes += table.nbytes
-        if self._bytes >= PART_BYTES:
-            self._flush()
+        self.gather(table, table.num_rows, table.nbytes)
 
-    def close(self) -> list[Part]:
-        if self._waiting:
-            self._flush()
-        return self._parts
-
-    def _flush(self) -> None:
-        table = pa.concat_tables(self._waiting) if self._waiting[1:] else self._waiting[0]
-        for start, size in even_slices(table.num_rows, round(self._bytes / PART_BYTES)):
-            file = f"{self._prefix}-{len(self._parts):05}.arrow"
-            self._parts.append(Part.write(self._folder, file, table.slice(start, size)))
-        self._waiting, self._bytes = [], 0
+    def _part(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
+        table = pa.concat_tables(pieces) if pieces[1:] else pieces[0]
+        file = f"{self._prefix}-{len(self._parts):05}.arrow"
+        return Part.write_narrow(self._folder, file, table.slice(start, rows))
 
 
 class IngestedManifest(Manifest):
     FILE = "ingested.json"
+    VERSION = 3
 
     layout: Layout
     label_rule: LabelRule

@@ -12,7 +12,7 @@ from lassoflow.cli.models import write_matrix
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets import inspect_data, open_data
 from lassoflow.datasets.features.cells import CellError, Cells
-from lassoflow.datasets.ingestion import routing
+from lassoflow.datasets.ingestion import split_writer
 from lassoflow.datasets.readers import limits
 from lassoflow.models.predictions import save_predictions
 from lassoflow.solvers import InputError
@@ -48,7 +48,7 @@ def many_batches(monkeypatch):
 
 
 def test_a_word_among_dates_outside_the_sample(shop, monkeypatch, home):
-    monkeypatch.setattr(routing, "SAMPLE_ROWS", 30)
+    monkeypatch.setattr(split_writer, "SAMPLE_ROWS", 30)
     path = shop.file(spoiled("day", "soon"))
     with refusal(path, "line 502", "'day' holds 'soon' where a date"):
         inspect_data(DataConfig(path=path))

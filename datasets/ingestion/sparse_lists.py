@@ -1,0 +1,58 @@
+"""Sparse rows' lists of ids and values: their narrow form on disk, and taking some rows."""
+
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.datasets.readers.layout import IDS, VALUES
+
+
+def narrowed(table: pa.Table) -> pa.Table:
+    """With ids in 32 bits if they fit, and without values if all are 1."""
+    if IDS not in table.column_names:
+        return table
+    with suppress(pa.ArrowInvalid):
+        table = _with_ids_as(table, pa.uint32())
+    if all((values.to_numpy() == 1).all() for values in pc.list_flatten(table[VALUES]).chunks):
+        table = table.drop_columns(VALUES)
+    return table
+
+
+def widened(table: pa.Table) -> pa.Table:
+    """The reverse of `narrowed`."""
+    if IDS not in table.column_names:
+        return table
+    if VALUES not in table.column_names:
+        ones = pa.chunked_array(map(_ones_beside, table[IDS].chunks), pa.list_(pa.float32()))
+        table = table.add_column(table.column_names.index(IDS) + 1, VALUES, ones)
+    return _with_ids_as(table, pa.uint64())
+
+
+def _with_ids_as(table: pa.Table, kind: pa.DataType) -> pa.Table:
+    return table.set_column(table.column_names.index(IDS), IDS, table[IDS].cast(pa.list_(kind)))
+
+
+def _ones_beside(ids: pa.ListArray) -> pa.ListArray:
+    offsets = ids.offsets.to_numpy()
+    ones = np.ones(offsets[-1] - offsets[0], np.float32)
+    return pa.ListArray.from_arrays(offsets - offsets[0], ones)
+
+
+def taken(table: pa.Table, rows: np.ndarray) -> pa.Table:
+    """`table.take(rows)`."""
+    if IDS not in table.column_names:
+        return table.take(rows)
+    columns = [column.chunk(0) for column in table.combine_chunks().columns]
+    return pa.table([_taken(column, rows) for column in columns], schema=table.schema)
+
+
+def _taken(column: pa.Array, rows: np.ndarray) -> pa.Array:
+    """Arrow takes lists item by item, but flattens a view of them in whole runs."""
+    if not isinstance(column, pa.ListArray):
+        return column.take(rows)
+    offsets = column.offsets.to_numpy()
+    sizes = np.diff(offsets)[rows]
+    items = pa.ListViewArray.from_arrays(offsets[rows], sizes, column.values).flatten()
+    return pa.ListArray.from_arrays(np.append(0, sizes.cumsum()).astype(np.int32), items)

@@ -1,0 +1,158 @@
+"""Writes spooled rows to their splits. The driver makes the random draws; tasks move the rows."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.configs.data import SplitConfig
+from lassoflow.core.storage import mapped, write_checked
+from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.ingestion.parts import Part, PartWriter
+from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.ingestion.sparse_lists import taken
+from lassoflow.datasets.ingestion.spool import Span, Spool
+from lassoflow.datasets.ingestion.waves import map_in_waves
+from lassoflow.datasets.readers.layout import WEIGHT
+from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
+from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule
+
+SAMPLE_ROWS = 30_000
+SAMPLE_BYTES = 8 << 20
+_LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
+_SPANS_A_TASK = 8  # enough that even a small split gets parts of about the full size
+
+
+class SplitWriter:
+    """`parts`, and `counts` and `weights` (splits x classes), say what has been written so far."""
+
+    def __init__(
+        self, folder: Path, n_classes: int, negative_rate: float, sample_rate: float, seed: int
+    ) -> None:
+        self._folder, self._negative_rate, self._sample_rate = folder, negative_rate, sample_rate
+        self._random = np.random.default_rng([seed, 1])
+        self._sample: list[pa.Table] = []
+        self._by_class = RowSampler(n_classes, SAMPLE_ROWS, SAMPLE_BYTES)
+        self._n_tasks = 0
+        self.parts: dict[str, list[Part]] = {split: [] for split in SPLITS}
+        self.counts = np.zeros((len(SPLITS), n_classes), np.int64)
+        self.weights = np.zeros(self.counts.shape)
+        self.sampled_out = 0
+
+    def route(self, spool: Spool, splits_by_span: Iterator[np.ndarray], engine: Engine) -> None:
+        """Write the spool's rows, freeing its disk space as they go."""
+        starts = range(0, len(spool.spans), _SPANS_A_TASK)
+        runs = [spool.spans[start : start + _SPANS_A_TASK] for start in starts]
+
+        def calls() -> Iterator[tuple]:
+            for spans in runs:
+                for span in spans:
+                    self._settle(span, next(splits_by_span).astype(np.int8), spool.is_sparse)
+                yield self._folder, self._n_tasks, spans, self.counts.shape[1], self._negative_rate
+                self._n_tasks += 1
+
+        last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
+        with closing(map_in_waves(engine, route_spans, calls())) as results:
+            for spans, (parts, weights) in zip(runs, results, strict=True):
+                self.weights += weights
+                for split, own in zip(SPLITS, parts, strict=True):
+                    self.parts[split] += own
+                for file in {p.file for span in spans for p in span.pieces}:
+                    if last_run[file] is spans:
+                        (spans[0].folder / file).unlink()
+
+    def _settle(self, span: Span, splits: np.ndarray, is_sparse: bool) -> None:
+        """Note each row's split, once negatives are sampled out, and add to the samples."""
+        codes, rows = span.marks()["code"], np.flatnonzero(splits == TRAIN)
+        if self._negative_rate < 1:
+            kept = (codes[rows] == 1) | (self._random.random(len(rows)) < self._negative_rate)
+            self.sampled_out += int(np.count_nonzero(~kept))
+            splits[rows[~kept]], rows = DROPPED, rows[kept]
+        write_checked(span.path("splits"), splits.data)
+        for split, counts in enumerate(self.counts):
+            counts += np.bincount(codes[splits == split], minlength=len(counts))
+        drawn = self._random.random(len(rows)) < self._sample_rate
+        if len(rows) and is_sparse:  # such rows have no kinds to infer
+            self._sample = self._sample or [span.read().schema.empty_table()]
+        elif len(rows):
+            table = _reweighted(span.read().take(rows), codes[rows], self._negative_rate)
+            drawn[0] |= not self._sample
+            self._sample.append(table if drawn.all() else table.filter(drawn))
+            self._by_class.add(table, codes[rows])
+
+    def samples(self) -> tuple[Cells, Sample | None]:
+        """Training rows from all over the data; and such rows with enough of a rare class."""
+        by_class = self._by_class.sample()
+        if (
+            by_class
+            and len(by_class.codes) == sum(map(len, self._sample)) == self.counts[TRAIN].sum()
+        ):
+            return by_class.cells, by_class
+        return Cells(joined_table(self._sample)), by_class
+
+
+def route_spans(
+    folder: Path, task: int, spans: Sequence[Span], n_classes: int, negative_rate: float
+) -> tuple[list[list[Part]], np.ndarray]:
+    """Write the spans' rows, and return each split's parts and its weight in each class."""
+    writers = [PartWriter(folder, f"{split}-{task:05}") for split in SPLITS]
+    weights = np.zeros((len(SPLITS), n_classes))
+    for span in spans:
+        whole, codes = span.read().combine_chunks(), span.marks()["code"]
+        splits = np.frombuffer(mapped(span.path("splits")), np.int8)
+        for split, writer in enumerate(writers):
+            if len(rows := np.flatnonzero(splits == split)):
+                rate = negative_rate if split == TRAIN else 1
+                writer.add(table := _reweighted(taken(whole, rows), codes[rows], rate))
+                weights[split] += np.bincount(codes[rows], row_weights(table), n_classes)
+    return [writer.close() for writer in writers], weights
+
+
+def _reweighted(table: pa.Table, codes: np.ndarray, negative_rate: float) -> pa.Table:
+    """With each negative row standing for those that were sampled out."""
+    if negative_rate == 1:
+        return table
+    weights = row_weights(table) / np.where(codes == 0, negative_rate, 1)
+    others = [name for name in table.column_names if name != WEIGHT]
+    return table.select(others).append_column(WEIGHT, pa.array(weights))
+
+
+def sample_rate(spool: Spool, training_rows: float) -> float:
+    fitting = SAMPLE_BYTES * spool.rows / spool.bytes
+    wanted = min(SAMPLE_ROWS, max(fitting, min(_LEAST_SAMPLE_ROWS, 8 * fitting)))
+    return wanted / max(training_rows, 1)
+
+
+def lacking_classes(
+    writer: SplitWriter,
+    classes: Sequence[str],
+    rule: SplitRule,
+    config: SplitConfig,
+    held_out: Collection[str],
+) -> Iterator[tuple[str, str]]:
+    """Each such split with its message. The `held_out` ones come from files of their own."""
+    for split, counts, weights in zip(SPLITS, writer.counts, writer.weights, strict=True):
+        wanted = split == "train" or split in held_out or getattr(config, split) > 0
+        if not wanted or weights.all():
+            continue
+        code = int(weights.argmin())
+        if counts[code]:
+            cause = "all its rows have weight 0"
+        elif split in held_out:
+            cause = "its file holds none"
+        elif split == "train" and config.negative_rate < 1 and rule.key is None:
+            cause = "split.negative_rate is too low"
+        else:
+            cause = _why_missed(rule, writer.counts[:, code].sum())
+        yield split, f"the {split} split has no row of class {classes[code]!r}: {cause}"
+
+
+def _why_missed(rule: SplitRule, class_rows: int) -> str:
+    if rule.method == "time":
+        return f"none falls in its span of {rule.key!r}{', less the gap' if rule.gap else ''}"
+    if rule.method == "group":
+        return f"too few groups of {rule.key!r} hold that class"
+    return f"the data has only {class_rows}" if class_rows else "the data has only one class"
