@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.binary.search.epochs import epoch_length, full_gradient
+from lassoflow.solvers.binary.search.epochs import full_gradient
 from lassoflow.solvers.binary.search.lane import Problem, ProjectedLane, find_candidates
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
 from lassoflow.solvers.multinomial.packed import BAND, SoftmaxShard
@@ -15,6 +15,7 @@ from lassoflow.solvers.rows.packed import aligned_zeros
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 _NO_CLASS = -1e30  # the intercept of a column of W past the last class
+_EPOCH = 20  # steps between full passes, each of which costs as much as five
 
 
 class SoftmaxLane(ProjectedLane):
@@ -58,10 +59,11 @@ class SoftmaxSearch:
                 return self._solution(lane, lane.outcome)
             self._narrow(lane)
             lane.begin_epoch(self._pass(lane, curvature=True)[1])
-            for _ in range(epoch_length(len(lane.objectives), self.max_passes)):
+            for _ in range(min(_EPOCH, self.max_passes - len(lane.objectives))):
                 lane.propose()
-                if not lane.stopped:
-                    lane.advance(*self._pass(lane))
+                if lane.stopped:
+                    break
+                lane.advance(*self._pass(lane))
                 lane.stopped |= lane.within_tol
 
     def _narrow(self, lane: SoftmaxLane) -> None:
@@ -75,7 +77,7 @@ class SoftmaxSearch:
         self.held = [np.flatnonzero(own[:-1]) for own in needed]
         self.narrowed = self.packed  # the old runs make room for the new
         self.narrowed = self.packed.derive(SoftmaxShard.narrow, self.held)
-        lane.slots = (np.cumsum(needed, dtype=np.int64)[places] - 1) * BAND + classes % BAND
+        lane.slots = np.flatnonzero(needed).searchsorted(places) * BAND + classes % BAND
         self.edges = np.cumsum([len(own) + 1 for own in self.held])
         self.W = aligned_zeros(self.edges[-1], BAND, np.float32)
         self.W[-1, (self.n_classes - 1) % BAND + 1 :] = _NO_CLASS

@@ -26,6 +26,7 @@ from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 # The block steps' probabilities, their trial copies and scratch, for each row and class.
 BYTES_PER_SCORE = 64
+_FORESIGHT = 0.8  # of the way along the line through two results; the path bends away from it
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,18 @@ class _SolvedSoFar:
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         return self.path().to_arrays()
+
+
+def _predicted(earlier: list[Solution], C: float) -> Weights:
+    """A start at `C`, from the one or two results before it. No weight changes its sign."""
+    first, last = earlier[0], earlier[-1]
+    before, ahead = np.diff(np.log([first.penalty.C, last.penalty.C, C]))
+    if before <= 0 or ahead <= 0:
+        return last.weights
+    share = _FORESIGHT * min(ahead / before, 1)
+    coef = last.coef + share * (last.coef - first.coef)
+    intercept = last.intercept + share * (last.intercept - first.intercept)
+    return coef.multiply(coef.multiply(last.coef) > 0).tocsr(), intercept
 
 
 class MultinomialSolver:
@@ -94,7 +107,11 @@ class MultinomialSolver:
         for k in range(len(solutions), len(penalties)):
             if solutions and callback and k in (callback(progress) or ()):
                 break
-            solutions.append(solve_at(penalties[k], solutions[-1].weights if solutions else start))
+            if solutions:
+                start = _predicted(
+                    solutions[-2:] if takes_lbfgs else solutions[-1:], penalties[k].C
+                )
+            solutions.append(solve_at(penalties[k], start))
         return progress.path()
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:

@@ -120,11 +120,6 @@ def full_gradient(
     return FullGradient(losses, G, *map(np.concatenate, found))
 
 
-def epoch_length(age: int, max_passes: int) -> int:
-    """How many steps a lane that has taken `age` of them takes before its next full pass."""
-    return max(min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, max_passes - age), 1)
-
-
 @dataclass
 class LaneGroup:
     """Lanes that fit side by side in one W. `packed` holds every candidate."""
@@ -169,7 +164,8 @@ class LaneGroup:
         W = self._lay_out(self.lanes, packed.n_features)
         self._begin_epoch(packed, W)
         age = max(len(lane.objectives) for lane in self.lanes)
-        for _ in range(epoch_length(age, self.max_passes)):
+        length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
+        for _ in range(max(length, 1)):
             moving = self._drop_converged(W.shape[1])
             if not moving or any(lane.needs_full_gradient for lane in moving):
                 break
