@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from types import ModuleType
@@ -86,7 +86,7 @@ def update(
     no_prefect: NoPrefect = False,
 ) -> None:
     """Feed new files to an online model. Each file counts once."""
-    with _opened(config, data, label, overrides, lazy=True) as (settings, opened):
+    with _opened(config, data, label, overrides, online=True) as (settings, opened):
         flows.preflight.check_update(settings, opened, model)
         if no_prefect:
             return _finish(partial(flows.pipeline.update, settings, model), as_json)
@@ -101,11 +101,16 @@ def _opened(
     data: str | None,
     label: str | None,
     overrides: list[str] | None,
-    lazy: bool = False,
+    online: bool = False,
 ) -> Iterator[tuple["Config", "Data"]]:
     """The data stays open around the whole command, so that it is downloaded only once."""
+    from lassoflow.cli.compiling import compiling_ahead
+
     config = configs.load_config(source, data, label, overrides)
-    with datasets.open_data(config.data, lazy=lazy) as opened:
+    with (
+        nullcontext() if online else compiling_ahead(config.compute.n_jobs),
+        datasets.open_data(config.data, lazy=online) as opened,
+    ):
         yield config, opened
 
 

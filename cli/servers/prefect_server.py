@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 from contextlib import AbstractContextManager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -95,8 +96,11 @@ def _start_temporary_server() -> None:
         )
         # Registered before Prefect is imported, it runs after Prefect has sent its last events.
         atexit.register(server.stop)
+        is_ready = partial(answers, f"{os.environ['PREFECT_API_URL']}/health")
         _warm_up()
-        server.wait_until(lambda: answers(f"{os.environ['PREFECT_API_URL']}/health"))
+        if not is_ready():  # there is time for what only `train` needs, too
+            importlib.import_module("lassoflow.models.training.boosting")
+        server.wait_until(is_ready)
 
 
 def _warm_up() -> None:

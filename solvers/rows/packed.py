@@ -70,9 +70,9 @@ def _kernels(block: PackedBlock, width: int) -> Iterator[Callable[..., None]]:
     weights = block.signed_weights
     if isinstance(block, Tiles):
         scores = aligned_zeros(min(TILE_ROWS, len(weights)) + STRIDE, width, np.float32).ravel()
-        for first in range(0, len(block.firsts) - 1, _FOLD_TILES):
-            firsts = block.firsts[first : first + _FOLD_TILES + 1]
-            yield partial(pass_tiles, firsts, block.runs, block.rows, block.values, weights, scores)
+        every = range(len(block.firsts) - 1)
+        for first in every[::_FOLD_TILES]:
+            yield partial(pass_tiles, block, every[first:][:_FOLD_TILES], scores)
         return
     for first in range(0, len(weights), _FOLD_ROWS):
         own = slice(first, first + _FOLD_ROWS)

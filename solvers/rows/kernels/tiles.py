@@ -12,6 +12,7 @@ import numpy as np
 from numba import uint64
 
 from lassoflow.core.kernels import kernel
+from lassoflow.solvers.interface import MOST_LANES
 from lassoflow.solvers.loss import apply_logistic
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.row_major import SparseRows
@@ -35,6 +36,7 @@ RUN = np.dtype(
 )
 
 _SCORES_AT_ONCE = 1024
+_WIDEST = (0,) * MOST_LANES
 _RUNS_AHEAD = 32
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
 
@@ -209,13 +211,9 @@ def _keep_runs(
             firsts[tile, mark] = n_kept
 
 
-@kernel()
 def pass_tiles(
-    firsts: np.ndarray,
-    runs: np.ndarray,
-    rows: np.ndarray,
-    values: np.ndarray | None,
-    signed_weights: np.ndarray,
+    tiles: Tiles,
+    which: range,
     scores: np.ndarray,
     W: np.ndarray,
     out: np.ndarray,
@@ -223,18 +221,33 @@ def pass_tiles(
     curvature: bool,
     lanes: tuple[int, ...],
 ) -> None:
-    """The first arguments are `Tiles`' fields. `scores` has room for a tile's, and to spare."""
-    width = len(lanes)
-    weights = np.empty(_SCORES_AT_ONCE, np.float32)
-    for tile in range(len(firsts) - 1):
-        signed = signed_weights[firsts[tile, 0] : firsts[tile + 1, 0]]
-        tile_scores(firsts, runs, rows, values, tile, W, scores, lanes)
-        for first in range(0, len(signed), _SCORES_AT_ONCE // width):
-            own = signed[first : first + _SCORES_AT_ONCE // width]
-            for row in range(len(own)):
-                store(weights, row * width, splat(own[row], lanes))
-            apply_logistic(scores[first * width :], weights, len(own) * width, curvature, sums)
-        add_sums(firsts, runs, rows, values, tile, scores, out, curvature, lanes)
+    """`scores` has room for a tile's, and to spare. As one kernel, it would compile slowly."""
+    arrays = tiles.arrays
+    for tile in which:
+        tile_scores(*arrays, tile, W, scores, lanes)
+        _apply_logistic(
+            tiles.firsts, tile, tiles.signed_weights, scores, sums, curvature, len(lanes)
+        )
+        add_sums(*arrays, tile, scores, out, curvature, lanes)
+
+
+@kernel()
+def _apply_logistic(
+    firsts: np.ndarray,
+    tile: int,
+    signed_weights: np.ndarray,
+    scores: np.ndarray,
+    sums: np.ndarray,
+    curvature: bool,
+    width: int,
+) -> None:
+    signed = signed_weights[firsts[tile, 0] : firsts[tile + 1, 0]]
+    weights = np.empty(_SCORES_AT_ONCE + MOST_LANES, np.float32)
+    for first in range(0, len(signed), _SCORES_AT_ONCE // width):
+        own = signed[first : first + _SCORES_AT_ONCE // width]
+        for row in range(len(own)):  # the next row overwrites what a narrower one spills
+            store(weights, row * width, splat(own[row], _WIDEST))
+        apply_logistic(scores[first * width :], weights, len(own) * width, curvature, sums)
 
 
 @kernel()
