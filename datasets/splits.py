@@ -23,6 +23,7 @@ SPLITS = ("train", "validation", "test")
 TRAIN, VALIDATION, TEST = range(3)
 DROPPED = -1
 _NO_WORDS = np.empty(0, np.uint64)
+_NO_BITS, _BITS_OF_ONE = np.empty(0, np.uint32), np.float32(1).view(np.uint32)
 
 
 class SplitRule(Spec):
@@ -86,7 +87,7 @@ def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
     """Sums, so that the order of columns or ids does not matter, nor do empty cells."""
     if cells.has(IDS):
         terms = SparseIds().occurrences(cells)
-        bits = np.asarray(terms.values).view(np.uint32)
+        bits = _NO_BITS if terms.values is None else terms.values.view(np.uint32)
         return _sparse_row_keys(frozen(terms.indptr), frozen(terms.keys), frozen(bits))
     keys = np.zeros(cells.n_rows, np.uint64)
     names = list(filter(cells.has, columns))
@@ -118,6 +119,7 @@ def _sparse_row_keys(indptr: np.ndarray, ids: np.ndarray, value_bits: np.ndarray
     keys = np.zeros(len(indptr) - 1, np.uint64)
     for row in range(len(keys)):
         for i in range(indptr[row], indptr[row + 1]):
-            if value_bits[i] & 0x7FFFFFFF:
-                keys[row] += chain(ids[i], np.uint64(value_bits[i]))
+            bits = value_bits[i] if len(value_bits) else _BITS_OF_ONE
+            if bits & 0x7FFFFFFF:
+                keys[row] += chain(ids[i], np.uint64(bits))
     return keys

@@ -34,13 +34,16 @@ class SparseIds(Family):
         return self.bits is not None
 
     def expected_terms(self, cells: Cells) -> int:
-        return cells.column(IDS).nbytes // 8
+        return len(cells.column(IDS).flatten()) + cells.n_rows // 2
 
     def occurrences(self, cells: Cells) -> Terms:
         rows = cells.column(IDS)
         sizes = rows.value_lengths().fill_null(0).to_numpy()
         ids = rows.flatten().cast(pa.uint64())
-        values = cells.column(VALUES).flatten().cast(pa.float32()).to_numpy()
+        if cells.has(VALUES):
+            values = cells.column(VALUES).flatten().cast(pa.float32()).to_numpy()
+        else:  # as ingested rows leave out ones, which add up where ids share a bucket
+            values = np.ones(len(ids), np.float32) if self.repeats else None
 
         def name(positions: np.ndarray) -> pa.Array:
             names = cells.column(NAMES).flatten() if cells.has(NAMES) else ids

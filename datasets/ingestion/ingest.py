@@ -117,7 +117,7 @@ class Ingestion:
     def _run(self) -> IngestedManifest:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
         spools = {
-            split: Spool.read(source, scratch / split, config, wanted, self.engine)
+            split: Spool(source, scratch / split, config, wanted, self.engine)
             for split, source in self.sources.items()
         }
         labels = self._label_rule(spools["train"])

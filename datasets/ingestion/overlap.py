@@ -41,4 +41,4 @@ def count_overlap(
 
 
 def hash_part(folder: Path, part: Part, columns: Sequence[str], scratch: Path) -> None:
-    write_checked(scratch / part.file, hash_rows(Cells(part.read(folder)), columns).data)
+    write_checked(scratch / part.file, hash_rows(Cells(part.read_narrow(folder)), columns).data)

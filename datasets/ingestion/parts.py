@@ -12,9 +12,9 @@ from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.usual import Usual
-from lassoflow.datasets.ingestion.sparse_lists import narrowed, widened
+from lassoflow.datasets.ingestion.sparse_lists import narrowed, wide_bytes, widened
 from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.layout import IDS, Layout
 from lassoflow.datasets.splits import SplitRule
 
 PART_BYTES = 12 << 20
@@ -42,14 +42,18 @@ class Part(NamedTuple):
 
     @classmethod
     def write_narrow(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        """`write`, in a smaller form that only `read` restores."""
+        """`write`, in a smaller form for sparse rows."""
         part = cls.write(folder, file, narrow := narrowed(table))
-        saved = 0 if narrow is table else table.nbytes - narrow.nbytes
+        saved = wide_bytes(narrow) - narrow.nbytes if IDS in table.column_names else 0
         return part._replace(bytes=part.bytes + saved)
 
     def read(self, folder: Path) -> pa.Table:
+        return widened(self.read_narrow(folder))
+
+    def read_narrow(self, folder: Path) -> pa.Table:
+        """As stored, which is enough for finding features."""
         table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
-        return widened(table if self.rows == len(table) else table.slice(self.start, self.rows))
+        return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
     def slice(self, start: int, rows: int) -> "Part":
         size = self.bytes * rows // self.rows
@@ -100,7 +104,7 @@ class PartWriter(Gatherer[pa.Table, Part]):
             return
         if self._waiting and table.schema != self._waiting[0].schema:
             self._flush()
-        self.gather(table, table.num_rows, table.nbytes)
+        self.gather(table, table.num_rows, wide_bytes(table))
 
     def _part(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
         table = pa.concat_tables(pieces) if pieces[1:] else pieces[0]

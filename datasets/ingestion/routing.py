@@ -186,7 +186,7 @@ def as_blocks(
 
 
 def _terms(folder: Path, part: Part, families: Sequence[AnyFamily]) -> int:
-    return expected_terms(families, part.read(folder))
+    return expected_terms(families, part.read_narrow(folder))
 
 
 def all_in_split(spool: Spool, split: int) -> Iterator[np.ndarray]:

@@ -1,10 +1,7 @@
 """Sparse rows' lists of ids and values: their narrow form on disk, and taking some rows."""
 
-from contextlib import suppress
-
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lassoflow.datasets.readers.layout import IDS, VALUES
 
@@ -13,9 +10,9 @@ def narrowed(table: pa.Table) -> pa.Table:
     """With ids in 32 bits if they fit, and without values if all are 1."""
     if IDS not in table.column_names:
         return table
-    with suppress(pa.ArrowInvalid):
+    if all(ids.max(initial=0) < 2**32 for ids in _items(table, IDS)):
         table = _with_ids_as(table, pa.uint32())
-    if all((values.to_numpy() == 1).all() for values in pc.list_flatten(table[VALUES]).chunks):
+    if VALUES in table.column_names and all((own == 1).all() for own in _items(table, VALUES)):
         table = table.drop_columns(VALUES)
     return table
 
@@ -30,14 +27,27 @@ def widened(table: pa.Table) -> pa.Table:
     return _with_ids_as(table, pa.uint64())
 
 
+def wide_bytes(table: pa.Table) -> int:
+    """`widened(table).nbytes`."""
+    if IDS not in table.column_names:
+        return table.nbytes
+    n_ids, id_bytes = sum(map(len, _items(table, IDS))), table[IDS].type.value_type.byte_width
+    ones = 0 if VALUES in table.column_names else 4 * (n_ids + table.num_rows)
+    return table.nbytes + (8 - id_bytes) * n_ids + ones
+
+
+def _items(table: pa.Table, name: str) -> list[np.ndarray]:
+    return [lists.flatten().to_numpy() for lists in table[name].chunks]
+
+
 def _with_ids_as(table: pa.Table, kind: pa.DataType) -> pa.Table:
-    return table.set_column(table.column_names.index(IDS), IDS, table[IDS].cast(pa.list_(kind)))
+    ids = table[IDS].cast(pa.list_(kind), safe=False)
+    return table.set_column(table.column_names.index(IDS), IDS, ids)
 
 
 def _ones_beside(ids: pa.ListArray) -> pa.ListArray:
-    offsets = ids.offsets.to_numpy()
-    ones = np.ones(offsets[-1] - offsets[0], np.float32)
-    return pa.ListArray.from_arrays(offsets - offsets[0], ones)
+    offsets = ids.offsets.to_numpy() - ids.offsets[0].as_py()
+    return pa.ListArray.from_arrays(offsets, np.ones(offsets[-1], np.float32))
 
 
 def taken(table: pa.Table, rows: np.ndarray) -> pa.Table:

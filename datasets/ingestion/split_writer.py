@@ -24,6 +24,7 @@ SAMPLE_ROWS = 30_000
 SAMPLE_BYTES = 8 << 20
 _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
 _SPANS_A_TASK = 8  # enough that even a small split gets parts of about the full size
+_TASKS_A_WAVE = 32
 
 
 class SplitWriter:
@@ -55,7 +56,7 @@ class SplitWriter:
                 self._n_tasks += 1
 
         last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
-        with closing(map_in_waves(engine, route_spans, calls())) as results:
+        with closing(map_in_waves(engine, route_spans, calls(), _TASKS_A_WAVE)) as results:
             for spans, (parts, weights) in zip(runs, results, strict=True):
                 self.weights += weights
                 for split, own in zip(SPLITS, parts, strict=True):

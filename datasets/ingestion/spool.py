@@ -1,26 +1,26 @@
 """Keeps a source's rows on disk as they come, so that all are known before any is split."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Generator, Iterator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import CellError, Cells
-from lassoflow.datasets.features.ids import has_id_zero
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
-from lassoflow.datasets.ingestion.parts import Part, PartWriter
+from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
+from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter
+from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
-from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.splits import SplitRule
@@ -42,8 +42,10 @@ class Span(NamedTuple):
         return sum(piece.rows for piece in self.pieces)
 
     def read(self) -> pa.Table:
-        tables = [piece.read(self.folder) for piece in self.pieces]
-        return pa.concat_tables(tables) if tables[1:] else tables[0]
+        first, *others = tables = [piece.read_narrow(self.folder) for piece in self.pieces]
+        if any(table.schema != first.schema for table in others):
+            tables = [*map(widened, tables)]
+        return pa.concat_tables(tables) if others else first
 
     def path(self, notes: str) -> Path:
         """Of a file that has an entry for each row."""
@@ -53,35 +55,57 @@ class Span(NamedTuple):
         return np.frombuffer(mapped(self.path("marks")), MARK)
 
 
-@dataclass
-class Spool:
-    name: str
-    spans: list[Span]
-    labels: Counter[str]
-    columns: list[str]
-    first_id: int
-    is_sparse: bool
-    column_stats: dict[str, CellStats] = field(default_factory=dict)
-    unlabelled: int = 0
+class SpanGatherer(Gatherer[Part, list[Part]]):
+    """Cuts rows that are already on disk where a `PartWriter` would."""
 
-    @classmethod
-    def read(
-        cls, source: Source, folder: Path, config: DataConfig, wanted: Wanted, engine: Engine
-    ) -> "Spool":
-        writer, labels = PartWriter(folder, "rows"), Counter[str]()
-        from_zero = source.layout.format == "npz"
-        for batch in read_ahead(source.batches(wanted)):
+    def _part(self, pieces: list[Part], start: int, rows: int) -> list[Part]:
+        slices, end = [], start + rows
+        for piece in pieces:
+            if (first := max(start, 0)) < (last := min(end, piece.rows)):
+                slices.append(piece.slice(first, last - first))
+            start, end = start - piece.rows, end - piece.rows
+        return slices
+
+
+class Spool:
+    """A source's rows in `spans`, whose bounds the random draws of splitting depend on."""
+
+    def __init__(
+        self, source: Source, folder: Path, config: DataConfig, wanted: Wanted, engine: Engine
+    ) -> None:
+        self.name, self.is_sparse, self._config = source.name, source.layout.is_sparse, config
+        self.columns = [n for n in source.layout.feature_columns if wanted is None or n in wanted]
+        self.labels, self.unlabelled = Counter[str](), 0
+        self.column_stats: dict[str, CellStats] = {}
+        self.first_id = 0 if source.layout.format == "npz" else 1
+        if chunks := source.chunks():
+            pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
+        else:
+            pieces = self._write(source.batches(wanted), folder)
+        self.spans = [Span(folder, at, own) for at, own in enumerate(pieces)]
+
+    def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
+        gatherer = SpanGatherer()
+        with closing(chunks):
+            for parsed in chunks:
+                gatherer.gather(parsed.part, len(parsed), parsed.nbytes)
+                self.first_id = 0 if parsed.has_id_zero else self.first_id
+                if self._config.threshold is None:
+                    self._add_labels(parsed.labels)
+        return gatherer.close()
+
+    def _write(self, batches: Generator[pa.Table, None, None], folder: Path) -> list[list[Part]]:
+        writer = PartWriter(folder, "rows")
+        for batch in read_ahead(batches):
             writer.add(batch)
-            from_zero = from_zero or has_id_zero(batch)
-            if config.threshold is None:
-                _count_labels(batch, labels, config.positive)
-        columns = [
-            name for name in source.layout.feature_columns if wanted is None or name in wanted
-        ]
-        spans = [Span(folder, at, [part]) for at, part in enumerate(writer.close())]
-        return cls(
-            source.name, spans, labels, columns, 0 if from_zero else 1, source.layout.is_sparse
-        )
+            if self._config.threshold is None:
+                self._add_labels(label_counts(batch))
+        return [[part] for part in writer.close()]
+
+    def _add_labels(self, counts: dict[str, int]) -> None:
+        self.labels.update(counts)
+        if self._config.positive is None or len(self.labels) > 1000 * MOST_CLASSES:
+            check_class_count(self.labels)
 
     @property
     def rows(self) -> int:
@@ -118,11 +142,3 @@ def mark_span(
         raise InputError(f"{source}: {error}") from None
     write_checked(span.path("marks"), marks.tobytes())
     return cell_stats(cells, table_columns(table.schema), source, first_row)
-
-
-def _count_labels(batch: pa.Table, labels: Counter[str], positive: str | None) -> None:
-    counts = pc.value_counts(batch[LABEL].drop_null())
-    found = zip(counts.field("values").to_pylist(), counts.field("counts").to_pylist(), strict=True)
-    labels.update(dict(found))
-    if positive is None or len(labels) > 1000 * MOST_CLASSES:
-        check_class_count(labels)

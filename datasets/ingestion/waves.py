@@ -9,23 +9,21 @@ from lassoflow.solvers.rows.executor import read_ahead
 
 T = TypeVar("T")
 
-WAVE_CALLS = 32
-
 
 def map_in_waves(
-    engine: Engine, work: Callable[..., T], calls: Iterable[tuple]
+    engine: Engine, work: Callable[..., T], calls: Iterable[tuple], size: int
 ) -> Generator[T, None, None]:
-    """`map_blocks`, for calls that take time and disk space to make. Close it to stop that."""
-    for wave in filter(None, read_ahead(_waves(calls))):
+    """`map_blocks` of `size` calls at a time, as a thread makes the next. Close it to stop that."""
+    for wave in filter(None, read_ahead(_waves(calls, size))):
         yield from engine.map_blocks(work, wave)
 
 
-def _waves(calls: Iterable[tuple]) -> Generator[list[tuple], None, None]:
+def _waves(calls: Iterable[tuple], size: int) -> Generator[list[tuple], None, None]:
     wave: list[tuple] = []
     try:
         for call in calls:
             wave.append(call)
-            if len(wave) == WAVE_CALLS:
+            if len(wave) == size:
                 yield wave
                 wave = []
     except InputError:

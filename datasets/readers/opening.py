@@ -3,12 +3,12 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
@@ -17,9 +17,13 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.columns import known_spellings, repeated
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
+from lassoflow.datasets.readers.lines import Chunk
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, RowSearch, Wanted
+from lassoflow.datasets.readers.sparse_rows import ChunkParser, LineReader
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
+
+Rows = TypeVar("Rows", bound=Sized)
 
 _HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
 
@@ -71,19 +75,37 @@ class Source:
 
     def batches(self, columns: Wanted = None) -> Generator[pa.Table, None, None]:
         """Tables of bounded size, none of them empty. Of a table, only `columns` need be read."""
-        n_rows, wanted = 0, None if self.layout.is_sparse else columns
+        wanted = None if self.layout.is_sparse else columns
         names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
-        with closing(BadRows(self._request.config, self._rejects)) as bad_rows:
-            for file, reader in self._readers():
-                for batch in reader.batches(bad_rows, wanted):
-                    self.skipped_rows = bad_rows.count
-                    n_rows += len(batch)
-                    if len(batch):
-                        yield self._conformed(file, batch, names)
+        return self.one_pass(
+            lambda bad_rows: (
+                self._conformed(file, batch, names)
+                for file, reader in self._readers()
+                for batch in reader.batches(bad_rows, wanted)
+                if len(batch)
+            )
+        )
+
+    def one_pass(
+        self, read: Callable[[BadRows], Generator[Rows, None, None]]
+    ) -> Generator[Rows, None, None]:
+        # What `read` gives, under the settings for malformed rows.
+        n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects)
+        with closing(bad_rows), closing(read(bad_rows)) as batches:
+            for batch in batches:
+                self.skipped_rows, n_rows = bad_rows.count, n_rows + len(batch)
+                yield batch
             self.skipped_rows = bad_rows.count
             bad_rows.check_share(n_rows)
         if not n_rows:
             raise NoRows(f"{self.name} has no rows")
+
+    def chunks(self) -> Iterator[tuple[ChunkParser, Chunk]] | None:
+        # Each chunk of text with its parser, or None unless the format has a row on each line.
+        if not isinstance(self._first, LineReader):
+            return None
+        readers = (cast(LineReader, reader) for _, reader in self._readers())
+        return ((reader.parse, chunk) for reader in readers for chunk in reader.text.chunks())
 
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
         """The file and line of the first row that `find` picks from a batch of a table."""

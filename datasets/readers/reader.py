@@ -41,20 +41,29 @@ class BadRows:
         if self._rejects is not None:
             if isinstance(text, bytes):
                 text = text.decode(errors="backslashreplace")
-            self._write(
-                self._rejects, {"file": file, unit: int(number), "cause": cause, "text": text}
-            )
+            record = {"file": file, unit: int(number), "cause": cause, "text": text}
+            line = json.dumps(record, ensure_ascii=False) + "\n"
+            self._write(self._rejects, line.encode(errors="backslashreplace"))
 
     def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
         """Readers of tables show each batch here, with the means to reject one of its rows."""
 
-    def _write(self, path: Path, record: dict[str, object]) -> None:
-        line = json.dumps(record, ensure_ascii=False) + "\n"
+    def apart(self, rejects: Path) -> "BadRows":
+        """For a piece of the pass that is made elsewhere. Once closed, it goes to `absorb`."""
+        return BadRows(self._config, self._rejects and rejects)
+
+    def absorb(self, later: "BadRows") -> None:
+        self.count += later.count
+        self._first = self._first or later._first
+        if later.count and self._rejects and later._rejects:
+            self._write(self._rejects, later._rejects.read_bytes())
+
+    def _write(self, path: Path, lines: bytes) -> None:
         try:
             if self._stream is None:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 self._stream = path.open("wb")
-            self._stream.write(line.encode(errors="backslashreplace"))
+            self._stream.write(lines)
             self._stream.flush()
         except OSError as error:
             raise InputError(f"cannot write rejected rows to {path}: {error.strerror}") from None
@@ -71,6 +80,7 @@ class BadRows:
         if self._stream is not None:
             with suppress(OSError):  # every write was flushed, and any failure reported
                 self._stream.close()
+            self._stream = None  # so that it can be pickled
 
 
 class RowSearch(BadRows):

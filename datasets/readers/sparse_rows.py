@@ -3,7 +3,7 @@
 A kernel's text always ends in a line feed, at which every scan stops, so few check bounds.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,9 @@ from lassoflow.core.errors import shown
 from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import finite_number, read_plain_numbers
 from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
-from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
-from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk
-from lassoflow.datasets.readers.reader import BadRows
+from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT, Layout
+from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile
+from lassoflow.datasets.readers.reader import BadRows, Wanted
 from lassoflow.datasets.strings import NEWLINE, SPACE, TAB, byte_at
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
@@ -53,6 +53,25 @@ class SparseRows:
             columns[WEIGHT] = pa.array(self.weights, pa.float64())
         batch = pa.table(columns)
         return batch if self.usable.all() else batch.filter(self.usable)
+
+
+# It can be pickled, and holds no file, so another process can call it.
+ChunkParser = Callable[[Chunk, BadRows], SparseRows]
+
+
+@dataclass
+class LineReader:
+    """The reader of a format with a row on each line, whose chunks can each be parsed alone."""
+
+    text: TextFile
+    layout: Layout
+    parse: ChunkParser
+
+    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
+        return (rows.to_batch() for rows in self.rows(bad_rows))
+
+    def rows(self, bad_rows: BadRows) -> Iterator[SparseRows]:
+        return (self.parse(chunk, bad_rows) for chunk in self.text.chunks())
 
 
 def parsed_rows(

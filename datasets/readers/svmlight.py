@@ -2,12 +2,11 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
-import pyarrow as pa
 from numba import njit
 
 from lassoflow.core.errors import InputError, shown
@@ -15,7 +14,7 @@ from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import is_digit, scan_number
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.lines import Chunk, TextFile
-from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
+from lassoflow.datasets.readers.reader import BadRows, Request
 from lassoflow.datasets.readers.sparse_rows import (
     END,
     FAULT,
@@ -24,6 +23,7 @@ from lassoflow.datasets.readers.sparse_rows import (
     HEAD_START,
     LINE,
     ROW_FIELDS,
+    LineReader,
     SparseRows,
     check_label,
     end_of_line,
@@ -49,43 +49,39 @@ class Fault(IntEnum):
     REPEATED_ID = 4
 
 
-class SvmlightReader:
+class SvmlightReader(LineReader):
     def __init__(self, text: TextFile, request: Request) -> None:
-        self._text = text
-        self._needs_labels = request.known is None
         weight = request.known.weight if request.known else request.config.weight
         if weight not in (None, _WEIGHT_IN_LABEL):
             raise InputError(
                 f"{text.name} is svmlight, which has no column {weight!r}; "
                 f"for rows that start with label:weight, set data.weight to {_WEIGHT_IN_LABEL}"
             )
-        self.layout = Layout(format="svmlight", weight=None if weight is None else str(weight))
+        layout = Layout(format="svmlight", weight=None if weight is None else str(weight))
+        parse = partial(_parse, text.name, weight is not None, request.known is None)
+        super().__init__(text, layout, parse)
 
-    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
-        return (rows.to_batch() for rows in self.rows(bad_rows))
 
-    def rows(self, bad_rows: BadRows) -> Iterator[SparseRows]:
-        return (self._parse(chunk, bad_rows) for chunk in self._text.chunks())
+def _parse(
+    file: str, weighted: bool, needs_labels: bool, chunk: Chunk, bad_rows: BadRows
+) -> SparseRows:
+    most_pairs = len(chunk.data) // len(b"1:1 ") + 1
+    ids, values = np.empty(most_pairs, np.uint64), np.empty(most_pairs)
+    rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
+    rows = rows[: parse_lines(chunk.array, weighted, rows, ids, values)]
+    read_head = partial(_read_head, needs_labels)
+    parsed = parsed_rows(file, chunk, rows, ids, values, read_head, _describe, bad_rows)
+    return parsed if weighted else replace(parsed, weights=None)
 
-    def _parse(self, chunk: Chunk, bad_rows: BadRows) -> SparseRows:
-        weighted = self.layout.weight is not None
-        most_pairs = len(chunk.data) // len(b"1:1 ") + 1
-        ids, values = np.empty(most_pairs, np.uint64), np.empty(most_pairs)
-        rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
-        rows = rows[: parse_lines(chunk.array, weighted, rows, ids, values)]
-        parsed = parsed_rows(
-            self._text.name, chunk, rows, ids, values, self._read_head, _describe, bad_rows
+
+def _read_head(needs_labels: bool, head: str) -> tuple[str, float]:
+    label, colon, weight = head.partition(":")
+    if not label and needs_labels:
+        raise ValueError(
+            "the row has no label; if rows start with label:weight, "
+            f"set data.weight to {_WEIGHT_IN_LABEL}"
         )
-        return parsed if weighted else replace(parsed, weights=None)
-
-    def _read_head(self, head: str) -> tuple[str, float]:
-        label, colon, weight = head.partition(":")
-        if not label and self._needs_labels:
-            raise ValueError(
-                "the row has no label; if rows start with label:weight, "
-                f"set data.weight to {_WEIGHT_IN_LABEL}"
-            )
-        return check_label(label), parse_weight(weight) if colon else 1.0
+    return check_label(label), parse_weight(weight) if colon else 1.0
 
 
 def _describe(chunk: Chunk, row: np.ndarray) -> str:
@@ -154,7 +150,11 @@ def _parse_pairs(
         if colon == position or byte_at(text, colon) != COLON:
             fault = Fault.ID_TOO_LARGE if is_digit(byte_at(text, colon)) else Fault.NOT_A_PAIR
             break
-        value, after = scan_number(text, colon + 1, len(text), True)
+        # Most values are ones or small counts, and this halves the time for them.
+        if is_digit(byte_at(text, colon + 1)) and _ends_token(byte_at(text, colon + 2)):
+            value, after = float(byte_at(text, colon + 1) - _ZERO), colon + 2
+        else:
+            value, after = scan_number(text, colon + 1, len(text), True)
         if not (abs(value) <= LARGEST_VALUE) & _ends_token(byte_at(text, after)):
             fault = Fault.BAD_VALUE
             break

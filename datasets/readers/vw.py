@@ -1,9 +1,9 @@
 """Vowpal Wabbit text: `label [weight] ['tag]|namespace feature[:value] ...`."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from enum import IntEnum
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from lassoflow.datasets.numbers import scan_number
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8
-from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
+from lassoflow.datasets.readers.reader import BadRows, Request
 from lassoflow.datasets.readers.sparse_rows import (
     END,
     FAULT,
@@ -24,6 +24,7 @@ from lassoflow.datasets.readers.sparse_rows import (
     HEAD_START,
     LINE,
     ROW_FIELDS,
+    LineReader,
     SparseRows,
     check_label,
     end_of_line,
@@ -52,45 +53,42 @@ class Fault(IntEnum):
     NO_ROOM = 4  # not the row's fault: the buffer of names must grow
 
 
-class VwReader:
+class VwReader(LineReader):
     def __init__(self, text: TextFile, request: Request) -> None:
-        self._text = text
-        self.layout = Layout(format="vw")
         if request.config.weight is not None and request.known is None:
             raise InputError(f"{text.name} carries weights after its labels; unset data.weight")
+        super().__init__(text, Layout(format="vw"), partial(_parse, text.name))
 
-    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
-        return (self._parse(chunk, bad_rows).to_batch() for chunk in self._text.chunks())
 
-    def _parse(self, chunk: Chunk, bad_rows: BadRows) -> SparseRows:
-        rows, ids, values, names = self._run_kernel(chunk)
-        if not is_utf8(chunk.data):
-            for row in rows:
-                if not is_utf8(chunk.line_at(row[HEAD_START])):
-                    row[FAULT] = Fault.NOT_TEXT
-        name = self._text.name
-        parsed = parsed_rows(name, chunk, rows, ids, values, _read_head, _describe, bad_rows)
-        return replace(parsed, names=names)
+def _parse(file: str, chunk: Chunk, bad_rows: BadRows) -> SparseRows:
+    rows, ids, values, names = _run_kernel(file, chunk)
+    if not is_utf8(chunk.data):
+        for row in rows:
+            if not is_utf8(chunk.line_at(row[HEAD_START])):
+                row[FAULT] = Fault.NOT_TEXT
+    parsed = parsed_rows(file, chunk, rows, ids, values, _read_head, _describe, bad_rows)
+    return replace(parsed, names=names)
 
-    def _run_kernel(self, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Array]:
-        most = len(chunk.data) // len(b"a ") + 1
-        ids, values = np.empty(most, np.uint64), np.empty(most, np.float32)
-        offsets = np.empty(most + 1, np.int32)
-        rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
-        longest = _no_line_is_longer(chunk.data)
-        # Each name repeats its namespace, so the names may be far longer than the text.
-        for room in (4 * len(chunk.data) + _MOST_DIGITS, limits.MAX_BATCH_NAME_BYTES):
-            names = np.empty(room, np.uint8)
-            slots = np.full(1 << longest.bit_length(), -1, np.int32)
-            n_rows = parse_lines(chunk.array, rows, ids, values, names, offsets, slots)
-            if n_rows >= 0:
-                n = int(rows[n_rows - 1, END]) if n_rows else 0
-                buffers = pa.py_buffer(offsets[: n + 1]), pa.py_buffer(names[: offsets[n]])
-                return rows[:n_rows], ids, values, pa.StringArray.from_buffers(n, *buffers)
-        raise InputError(
-            f"{self._text.name}, from line {chunk.first_line}: the feature names of one batch pass "
-            f"the limit of {room // limits.MIB} MiB; shorten the namespaces"
-        )
+
+def _run_kernel(file: str, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Array]:
+    most = len(chunk.data) // len(b"a ") + 1
+    ids, values = np.empty(most, np.uint64), np.empty(most, np.float32)
+    offsets = np.empty(most + 1, np.int32)
+    rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
+    longest = _no_line_is_longer(chunk.data)
+    # Each name repeats its namespace, so the names may be far longer than the text.
+    for room in (4 * len(chunk.data) + _MOST_DIGITS, limits.MAX_BATCH_NAME_BYTES):
+        names = np.empty(room, np.uint8)
+        slots = np.full(1 << longest.bit_length(), -1, np.int32)
+        n_rows = parse_lines(chunk.array, rows, ids, values, names, offsets, slots)
+        if n_rows >= 0:
+            n = int(rows[n_rows - 1, END]) if n_rows else 0
+            buffers = pa.py_buffer(offsets[: n + 1]), pa.py_buffer(names[: offsets[n]])
+            return rows[:n_rows], ids, values, pa.StringArray.from_buffers(n, *buffers)
+    raise InputError(
+        f"{file}, from line {chunk.first_line}: the feature names of one batch pass "
+        f"the limit of {room // limits.MIB} MiB; shorten the namespaces"
+    )
 
 
 def _no_line_is_longer(data: bytes, stride: int = 8192) -> int:

@@ -9,10 +9,10 @@ import re
 import shutil
 import threading
 import uuid
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ import pyarrow as pa
 
 from lassoflow.configs.features import MOST_FEATURES
 from lassoflow.core.errors import InputError, listed
-from lassoflow.core.storage import filling, mapped, write_checked
+from lassoflow.core.storage import filling, mapped, remove, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family, side_by_side
@@ -37,7 +37,8 @@ from lassoflow.solvers.rows.csr import CsrBlock, poorly_resolved
 RANGE_KEYS = 1 << 19
 _PROBES_A_RANGE = 256
 _MERGES_A_FAMILY = 16  # each may give back `max_features` keys
-_DENSE = 4  # keys that span at most this many times their number are counted without a sort
+_DENSE = 4  # keys below this many times their number are counted by index
+_SPARSE_BLOCKS_A_TASK = 8  # their ids recur so much that it pays to add them up before writing
 
 # The keys from the first up to the second, or to the end.
 KeyRange = tuple[np.uint64, np.uint64 | None]
@@ -65,22 +66,42 @@ class Tally(NamedTuple):
 
 
 class SortedRun(NamedTuple):
-    """Where a block's file holds one family's keys, followed by their counts."""
+    """Where a file holds one family's keys, followed by each one's `count << 32 | home`."""
 
     path: Path
     start: int
     size: int
 
-    def read(self) -> tuple[np.ndarray, np.ndarray]:
+    def read(self) -> np.ndarray:
+        """Of shape (2, size)."""
         pairs = np.frombuffer(mapped(self.path), np.uint64, 2 * self.size, 16 * self.start)
-        return pairs[: self.size], pairs[self.size :].view(np.int64)
+        return pairs.reshape(2, self.size)
 
-    def within(self, low: np.uint64, high: np.uint64 | None, block: int) -> Tally:
+    def within(self, low: np.uint64, high: np.uint64 | None) -> np.ndarray:
         """A copy, so that the file need not stay mapped."""
-        keys, counts = self.read()
-        span = slice(keys.searchsorted(low), self.size if high is None else keys.searchsorted(high))
-        homes = np.full(span.stop - span.start, block, np.int32)
-        return Tally(keys[span].copy(), counts[span].copy(), homes)
+        keys = (pairs := self.read())[0]
+        end = self.size if high is None else keys.searchsorted(high)
+        return pairs[:, keys.searchsorted(low) : end].copy()
+
+
+class DenseCounts:
+    """Adds up several blocks' counts of keys that are small enough to serve as indices."""
+
+    def __init__(self) -> None:
+        self._counts, self._busiest = np.zeros((2, 0), np.int64)
+
+    def add(self, keys: np.ndarray, block: int) -> None:
+        counts = np.bincount(keys.view(np.int64), minlength=len(self._counts))
+        if more := len(counts) - len(self._counts):
+            self._counts, self._busiest = np.pad([self._counts, self._busiest], ((0, 0), (0, more)))
+        self._counts += counts
+        counts <<= 32
+        counts |= block
+        np.maximum(self._busiest, counts, out=self._busiest)
+
+    def run(self) -> tuple[np.ndarray, np.ndarray]:
+        keys = np.flatnonzero(self._counts > 0)
+        return keys, self._counts[keys] << 32 | self._busiest[keys] & 0xFFFFFFFF
 
 
 def learn_vocabulary(
@@ -88,13 +109,14 @@ def learn_vocabulary(
 ) -> tuple[Vocabulary, Tally]:
     groups = grouped(ingested.families)
     families = [group.family for group in groups]
+    step = _SPARSE_BLOCKS_A_TASK if ingested.layout.is_sparse else 1
     calls = [
-        (ingested.folder, part, families, scratch / f"keys-{i}") for i, part in enumerate(parts)
+        (ingested.folder, parts[first : first + step], first, families, scratch / "keys")
+        for first in range(0, len(parts), step)
     ]
-    runs_by_family = zip(*engine.map_blocks(count_part, calls), strict=True)
-    tallies = _merged(families, runs_by_family, engine)
-    for *_, path in calls:
-        path.unlink()
+    found = zip(*engine.map_blocks(count_parts, calls), strict=True)
+    tallies = _merged(families, [[*chain(*runs)] for runs in found], engine)
+    remove(scratch / "keys")
     _check_size(sum(len(tally.keys) for tally in tallies))
     owners = [np.empty(0, np.int32)]
     for at, group in enumerate(groups):
@@ -110,26 +132,34 @@ def learn_vocabulary(
     return Vocabulary(family, tally.keys, idf), tally
 
 
-def count_part(folder: Path, part: Part, families: Sequence[Family], path: Path) -> list[SortedRun]:
-    cells = Cells(part.read(folder))
-    runs, chunks, start = [], [], 0
-    for family in families:
-        terms = family.terms(cells)
-        has_zeros = terms.values is not None and (terms.values == 0).any()
-        keys, counts = _counted(terms.keys[terms.values != 0] if has_zeros else terms.keys)
-        chunks += [keys.data, counts.astype(np.int64, copy=False).data]
-        runs.append(SortedRun(path, start, len(keys)))
-        start += len(keys)
-    write_checked(path, *chunks)
+def count_parts(
+    folder: Path, parts: Sequence[Part], first: int, families: Sequence[Family], scratch: Path
+) -> list[list[SortedRun]]:
+    """Each family's runs, from the blocks that are numbered from `first` on."""
+    runs: list[list[SortedRun]] = [[] for _ in families]
+    dense = defaultdict[int, DenseCounts](DenseCounts)
+
+    def write(path: Path, found: dict[int, tuple[np.ndarray, np.ndarray]]) -> None:
+        start = 0
+        for at, (keys, _) in found.items():
+            runs[at].append(SortedRun(path, start, len(keys)))
+            start += len(keys)
+        if found:
+            write_checked(path, *(array.data for run in found.values() for array in run))
+
+    for block, part in enumerate(parts, first):
+        cells, found = Cells(part.read_narrow(folder)), {}
+        for at, family in enumerate(families):
+            terms = family.terms(cells)
+            keys = terms.keys if terms.values is None else terms.keys[terms.values != 0]
+            if keys.max(initial=0) < _DENSE * len(keys):
+                dense[at].add(keys, block)
+            elif len(keys):
+                keys, counts = np.unique(keys, return_counts=True)
+                found[at] = keys, counts.astype(np.int64, copy=False) << 32 | block
+        write(scratch / f"sorted-{block}", found)
+    write(scratch / f"dense-{first}", {at: own.run() for at, own in dense.items()})
     return runs
-
-
-def _counted(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    if keys.max(initial=0) >= _DENSE * len(keys):
-        return np.unique(keys, return_counts=True)
-    counts = np.bincount(keys.view(np.int64))
-    held = np.flatnonzero(counts > 0)
-    return held.view(np.uint64), counts[held]
 
 
 def _merged(
@@ -162,8 +192,8 @@ def merge_runs(
 ) -> Tally:
     kept: list[Tally] = []
     for ends in ranges:
-        pieces = [run.within(*ends, block) for block, run in enumerate(runs) if run.size]
-        tally = _summed(Tally.join(pieces))
+        pieces = [np.empty((2, 0), np.uint64), *(run.within(*ends) for run in runs)]
+        tally = _summed(*np.concatenate(pieces, axis=1))
         kept.append(tally.take(np.flatnonzero(tally.counts >= family.min_count)))
         if family.max_features is not None:
             kept = [_limited(family, kept)]
@@ -176,22 +206,14 @@ def _limited(family: Family, tallies: Sequence[Tally]) -> Tally:
     return tally if family.max_features is None else tally.top(family.max_features)
 
 
-def _summed(entries: Tally) -> Tally:
-    """Each key once. Keys between those of the entries may come too, with a count of 0."""
-    if not len(entries.keys):
-        return entries
-    low, high = entries.keys.min(), entries.keys.max()
-    if high - low < _DENSE * len(entries.keys):
-        keys = low + np.arange(int(high - low) + 1, dtype=np.uint64)
-        places = (entries.keys - low).view(np.int64)
-    else:
-        entries = entries.take(np.argsort(entries.keys, kind="stable"))  # merges the runs
-        is_first = np.concatenate([[True], entries.keys[1:] != entries.keys[:-1]])
-        keys, places = entries.keys[is_first], np.cumsum(is_first) - 1
-    counts, busiest = np.zeros((2, len(keys)), np.int64)
-    np.add.at(counts, places, entries.counts)
-    np.maximum.at(busiest, places, entries.counts << 32 | entries.homes)
-    return Tally(keys, counts, busiest.astype(np.int32))
+def _summed(keys: np.ndarray, entries: np.ndarray) -> Tally:
+    if not len(keys):
+        return Tally.join([])
+    order = np.argsort(keys, kind="stable")  # merges the runs
+    keys, entries = keys[order], entries[order].view(np.int64)
+    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
+    homes = np.maximum.reduceat(entries, firsts).astype(np.int32)
+    return Tally(keys[firsts], np.add.reduceat(entries >> 32, firsts), homes)
 
 
 def _check_size(n_features: int) -> None:
@@ -320,7 +342,7 @@ def _featurizer(scratch: Path) -> FittedFeaturizer:
 
 def build_block(job: Job, split: str, index: int, part: Part, home: int | None) -> Built:
     """Write one block. A training block, numbered `home`, names the features it holds most."""
-    featurizer, table = _featurizer(job.scratch), part.read(job.rows)
+    featurizer, table = _featurizer(job.scratch), part.read_narrow(job.rows)
     homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
     placed, names, unseen, terms = [], [], Counter[str](), Counter[str]()
     for match in featurizer.matches(table):

@@ -15,7 +15,8 @@ from support.stores import alternating
 
 
 def test_a_feature_may_be_held_by_more_rows_than_32_bits_count(tmp_path):
-    write_checked(path := tmp_path / "keys", np.array([7, 2**64 - 1, 2**30, 1], np.uint64).data)
+    run = np.array([7, 2**64 - 1, 2**30 << 32, 1 << 32], np.uint64)
+    write_checked(path := tmp_path / "keys", run.data)
     tally = build.merge_runs(SparseIds(min_count=6), [build.SortedRun(path, 0, 2)] * 5)
     assert (tally.keys.tolist(), tally.counts.tolist()) == ([7], [5 * 2**30])
 
