@@ -1,7 +1,7 @@
 """Ingested rows on disk: labelled raw rows by split, in Arrow files, and their feature plan."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -61,6 +61,24 @@ class Part(NamedTuple):
 
     def divided(self, pieces: int) -> list["Part"]:
         return [self.slice(*rows) for rows in even_slices(self.rows, pieces)]
+
+
+def rows_among(parts: Iterable[Part], start: int, rows: int) -> list[Part]:
+    """The slices that hold a run of the rows of consecutive parts."""
+    slices, end = [], start + rows
+    for part in parts:
+        if (first := max(start, 0)) < (last := min(end, part.rows)):
+            slices.append(part.slice(first, last - first))
+        start, end = start - part.rows, end - part.rows
+    return slices
+
+
+def read_together(folder: Path, parts: Iterable[Part]) -> pa.Table:
+    """Parts with the same columns as one table, which is narrow if all are alike."""
+    first, *others = tables = [part.read_narrow(folder) for part in parts]
+    if any(table.schema != first.schema for table in others):
+        tables = [*map(widened, tables)]
+    return pa.concat_tables(tables) if others else first
 
 
 class Gatherer(ABC, Generic[Piece, T]):

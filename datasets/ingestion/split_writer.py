@@ -1,5 +1,6 @@
 """Writes spooled rows to their splits. The driver makes the random draws; tasks move the rows."""
 
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -11,7 +12,7 @@ from lassoflow.configs.data import SplitConfig
 from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.ingestion.parts import Part, PartWriter
+from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, rows_among
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.ingestion.sparse_lists import taken
 from lassoflow.datasets.ingestion.spool import Span, Spool
@@ -25,6 +26,9 @@ SAMPLE_BYTES = 8 << 20
 _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
 _SPANS_A_TASK = 8  # enough that even a small split gets parts of about the full size
 _TASKS_A_WAVE = 32
+
+# Of a span's training rows: their class codes, and which of them are in the sample.
+Draws = tuple[np.ndarray, np.ndarray]
 
 
 class SplitWriter:
@@ -47,11 +51,11 @@ class SplitWriter:
         """Write the spool's rows, freeing its disk space as they go."""
         starts = range(0, len(spool.spans), _SPANS_A_TASK)
         runs = [spool.spans[start : start + _SPANS_A_TASK] for start in starts]
+        draws = deque[list[Draws]]()  # of the tasks that are under way
 
         def calls() -> Iterator[tuple]:
             for spans in runs:
-                for span in spans:
-                    self._settle(span, next(splits_by_span).astype(np.int8), spool.is_sparse)
+                draws.append([self._settle(span, next(splits_by_span)) for span in spans])
                 yield self._folder, self._n_tasks, spans, self.counts.shape[1], self._negative_rate
                 self._n_tasks += 1
 
@@ -61,13 +65,15 @@ class SplitWriter:
                 self.weights += weights
                 for split, own in zip(SPLITS, parts, strict=True):
                     self.parts[split] += own
+                self._add_to_samples(parts[TRAIN], draws.popleft(), spool.is_sparse)
                 for file in {p.file for span in spans for p in span.pieces}:
                     if last_run[file] is spans:
                         (spans[0].folder / file).unlink()
 
-    def _settle(self, span: Span, splits: np.ndarray, is_sparse: bool) -> None:
-        """Note each row's split, once negatives are sampled out, and add to the samples."""
-        codes, rows = span.marks()["code"], np.flatnonzero(splits == TRAIN)
+    def _settle(self, span: Span, splits: np.ndarray) -> Draws:
+        """Note each row's split, once negatives are sampled out."""
+        splits, codes = splits.astype(np.int8), span.marks()["code"]
+        rows = np.flatnonzero(splits == TRAIN)
         if self._negative_rate < 1:
             kept = (codes[rows] == 1) | (self._random.random(len(rows)) < self._negative_rate)
             self.sampled_out += int(np.count_nonzero(~kept))
@@ -75,14 +81,20 @@ class SplitWriter:
         write_checked(span.path("splits"), splits.data)
         for split, counts in enumerate(self.counts):
             counts += np.bincount(codes[splits == split], minlength=len(counts))
-        drawn = self._random.random(len(rows)) < self._sample_rate
-        if len(rows) and is_sparse:  # such rows have no kinds to infer
-            self._sample = self._sample or [span.read().schema.empty_table()]
-        elif len(rows):
-            table = _reweighted(span.read().take(rows), codes[rows], self._negative_rate)
-            drawn[0] |= not self._sample
-            self._sample.append(table if drawn.all() else table.filter(drawn))
-            self._by_class.add(table, codes[rows])
+        return codes[rows], self._random.random(len(rows)) < self._sample_rate
+
+    def _add_to_samples(self, parts: list[Part], draws: list[Draws], is_sparse: bool) -> None:
+        if is_sparse:  # such rows have no kinds to infer
+            self._sample = self._sample or [p.read_narrow(self._folder)[:0] for p in parts[:1]]
+            return
+        start = 0
+        for codes, drawn in draws:
+            if len(codes):
+                table = read_together(self._folder, rows_among(parts, start, len(codes)))
+                drawn[0] |= not self._sample
+                self._sample.append(table if drawn.all() else table.filter(drawn))
+                self._by_class.add(table, codes)
+                start += len(codes)
 
     def samples(self) -> tuple[Cells, Sample | None]:
         """Training rows from all over the data; and such rows with enough of a rare class."""

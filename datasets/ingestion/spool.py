@@ -18,8 +18,7 @@ from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
-from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter
-from lassoflow.datasets.ingestion.sparse_lists import widened
+from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
 from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Wanted
@@ -42,10 +41,7 @@ class Span(NamedTuple):
         return sum(piece.rows for piece in self.pieces)
 
     def read(self) -> pa.Table:
-        first, *others = tables = [piece.read_narrow(self.folder) for piece in self.pieces]
-        if any(table.schema != first.schema for table in others):
-            tables = [*map(widened, tables)]
-        return pa.concat_tables(tables) if others else first
+        return read_together(self.folder, self.pieces)
 
     def path(self, notes: str) -> Path:
         """Of a file that has an entry for each row."""
@@ -59,12 +55,7 @@ class SpanGatherer(Gatherer[Part, list[Part]]):
     """Cuts rows that are already on disk where a `PartWriter` would."""
 
     def _part(self, pieces: list[Part], start: int, rows: int) -> list[Part]:
-        slices, end = [], start + rows
-        for piece in pieces:
-            if (first := max(start, 0)) < (last := min(end, piece.rows)):
-                slices.append(piece.slice(first, last - first))
-            start, end = start - piece.rows, end - piece.rows
-        return slices
+        return rows_among(pieces, start, rows)
 
 
 class Spool:
