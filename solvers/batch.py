@@ -90,7 +90,8 @@ def search(
     """Fit every C on row blocks, from a checkpoint (`resume`) or from weights (`start`)."""
     penalties = Penalty(1.0, settings.l1_ratio, factors).along(Cs)
     weights = start and (as_one_row(start[0], rows.n_features, "start"), np.array([start[1]]))
-    return lbfgs.search(rows, penalties, settings._converted(), weights, resume, callback)
+    starts = [weights] * len(penalties)
+    return lbfgs.search(rows, penalties, settings._converted(), starts, resume, callback)
 
 
 def refine(

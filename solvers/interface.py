@@ -237,10 +237,14 @@ class Solver(Protocol):
         Cs: Iterable[float],
         *,
         start: Weights | None = None,
+        known: Sequence[Solution] = (),
         resume: Arrays | None = None,
         callback: Callback | None = None,
     ) -> SolutionPath:
-        """Solve at each of rising `Cs`. One that is given up before it begins is left out."""
+        """Solve at each of rising `Cs`. One that is given up before it begins is left out.
+
+        Results that are `known` at other rising values give each C a better start than one `start`.
+        """
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         """Solve at one C, until a duality gap proves how near the optimum the result is."""

@@ -68,7 +68,7 @@ def _next_values(problem: TrainingProblem, found: list[Candidate], lowest: float
 
 
 class _Rounds:
-    """Solves groups of values, each from the nearest smaller one that was `found` before."""
+    """Solves groups of values, each from its neighbours among those `found` before."""
 
     def __init__(
         self, problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None
@@ -83,13 +83,13 @@ class _Rounds:
         self._saved = saved or None
 
     def solve(self, Cs: Sequence[float] | np.ndarray) -> list[SolutionPath]:
-        below = [c for c in self.found if _C(c) < Cs[0] and _is_finished(c)]
+        finished = [c for c in self.found if _is_finished(c)]
         paths: list[SolutionPath] = []
         for at, own in enumerate(self._pruner.problems):
-            start = below[-1].fits[at].weights if below else None
+            known = [candidate.fits[at] for candidate in finished]
             resume, follow = (None, None) if at else (self._saved, self._follow)
             penalty = self._problem.penalty
-            paths.append(own.solver.path(penalty, Cs, start=start, resume=resume, callback=follow))
+            paths.append(own.solver.path(penalty, Cs, known=known, resume=resume, callback=follow))
         self._saved, self.passes = None, self.passes + paths[0].passes
         return paths
 

@@ -1,13 +1,13 @@
 """The two-class solver: LBFGS* for the path, and coordinate descent for the proof."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import expit
 
 from lassoflow.solvers.binary.refine.driver import refine
-from lassoflow.solvers.binary.search.driver import search
+from lassoflow.solvers.binary.search.driver import Packing, search
 from lassoflow.solvers.interface import (
     SLOPE_ROUNDING,
     Arrays,
@@ -19,6 +19,7 @@ from lassoflow.solvers.interface import (
 )
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import RowBlocks
+from lassoflow.solvers.starts import predicted
 
 # Passes cost less than coordinate descent, so a cold start is searched past the gap to be proved.
 _SEARCH_SHARE, _TIGHTEST_SEARCH = 0.1, 1e-6
@@ -30,6 +31,7 @@ class BinarySolver:
 
     rows: RowBlocks
     settings: SolverSettings
+    _kept: list[Packing] = field(default_factory=list, init=False, repr=False)
 
     def path(
         self,
@@ -37,15 +39,19 @@ class BinarySolver:
         Cs: Iterable[float],
         *,
         start: Weights | None = None,
+        known: Sequence[Solution] = (),
         resume: Arrays | None = None,
         callback: Callback | None = None,
     ) -> SolutionPath:
-        path = search(self.rows, penalty.along(Cs), self.settings, start, resume, callback)
+        penalties = penalty.along(Cs)
+        starts = [predicted(known, own.C) if known else start for own in penalties]
+        path = search(self.rows, penalties, self.settings, starts, resume, callback, self._kept)
         if not (unbegun := np.isnan(path.objectives)).any():
             return path
         return SolutionPath.of([path[int(k)] for k in np.flatnonzero(~unbegun)], path.passes)
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
+        self._kept.clear()  # refinement needs the room
         if start is None:
             tol = max(_SEARCH_SHARE * self.settings.gap, _TIGHTEST_SEARCH)
             start = search(self.rows, [penalty], replace(self.settings, tol=tol))[0].weights
@@ -58,6 +64,7 @@ class BinarySolver:
         return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "BinarySolver":
+        self._kept.clear()
         return BinarySolver(self.rows.restrict(columns), self.settings)
 
     def curvatures(self, weights: Weights) -> np.ndarray:

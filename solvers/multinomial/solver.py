@@ -1,6 +1,6 @@
 """The solver for any number of classes: LBFGS* for the path, and block steps for the proof."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,10 +23,10 @@ from lassoflow.solvers.multinomial.problem import BlockProblem, base_intercepts
 from lassoflow.solvers.multinomial.search import SoftmaxSearch
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import RowBlocks
+from lassoflow.solvers.starts import predicted
 
 # The block steps' probabilities, their trial copies and scratch, for each row and class.
 BYTES_PER_SCORE = 64
-_FORESIGHT = 0.8  # of the way along the line through two results; the path bends away from it
 
 
 @dataclass(frozen=True)
@@ -60,18 +60,6 @@ class _SolvedSoFar:
         return self.path().to_arrays()
 
 
-def _predicted(earlier: list[Solution], C: float) -> Weights:
-    """A start at `C`, from the one or two results before it. No weight changes its sign."""
-    first, last = earlier[0], earlier[-1]
-    before, ahead = np.diff(np.log([first.penalty.C, last.penalty.C, C]))
-    if before <= 0 or ahead <= 0:
-        return last.weights
-    share = _FORESIGHT * min(ahead / before, 1)
-    coef = last.coef + share * (last.coef - first.coef)
-    intercept = last.intercept + share * (last.intercept - first.intercept)
-    return coef.multiply(coef.multiply(last.coef) > 0).tocsr(), intercept
-
-
 class MultinomialSolver:
     """A `Solver` for any number of classes, and for L0. Its rows may lie on disk or on a cluster.
 
@@ -95,6 +83,7 @@ class MultinomialSolver:
         Cs: Iterable[float],
         *,
         start: Weights | None = None,
+        known: Sequence[Solution] = (),
         resume: Arrays | None = None,
         callback: Callback | None = None,
     ) -> SolutionPath:
@@ -107,10 +96,9 @@ class MultinomialSolver:
         for k in range(len(solutions), len(penalties)):
             if solutions and callback and k in (callback(progress) or ()):
                 break
-            if solutions:
-                start = _predicted(
-                    solutions[-2:] if takes_lbfgs else solutions[-1:], penalties[k].C
-                )
+            if near := sorted([*known, *solutions], key=lambda fit: fit.penalty.C):
+                # L0's weights jump along the path, so a line through them leads nowhere.
+                start = predicted(solutions[-1:] or near if penalty.is_l0 else near, penalties[k].C)
             solutions.append(solve_at(penalties[k], start))
         return progress.path()
 

@@ -6,30 +6,55 @@ A *lane* is the solver's state for one C, and its column in the weight matrix W 
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
-from lassoflow.solvers.binary.search.lane import Lane, Problem, ProjectedLane, find_candidates
+from lassoflow.solvers.binary.search.lane import (
+    Candidates,
+    Lane,
+    Problem,
+    ProjectedLane,
+    find_candidates,
+)
 from lassoflow.solvers.binary.search.paper_lane import PaperLane
 from lassoflow.solvers.interface import Arrays, SolutionPath, SolverSettings, Weights
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import WIDTHS
-from lassoflow.solvers.rows.rowblocks import RowBlocks
+from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
 
 # Of fewer values, neighbours tend to lie too far apart to tell where one between them ends.
 _FEWEST_TO_INTERPOLATE = 9
+
+
+class Packing(NamedTuple):
+    """The rows as they were packed for a search whose weakest penalty was `weakest`."""
+
+    weakest: Penalty
+    candidates: Candidates
+    rows: PackedRows
+
+    def serves(self, weakest: Penalty, n_candidates: int) -> bool:
+        """Whether it holds every candidate of another search, and not too many more."""
+        own = self.weakest
+        is_alike = own.l1_ratio == weakest.l1_ratio and own.factors is weakest.factors
+        return is_alike and own.C >= weakest.C and len(self.candidates) < 2 * n_candidates
 
 
 def search(
     rows: RowBlocks,
     penalties: Sequence[Penalty],
     settings: SolverSettings,
-    start: Weights | None = None,
+    starts: Sequence[Weights | None] = (),
     resume: Arrays | None = None,
     callback: Callable[[SearchState], Iterable[int] | None] | None = None,
+    kept: list[Packing] | None = None,
 ) -> SolutionPath:
-    """Solve under each of `penalties`, which differ only in C. `callback` follows each pass."""
+    """Solve under each of `penalties`, which differ only in C. `callback` follows each pass.
+
+    The packed rows are left in `kept`, from which a later search may take them.
+    """
     weakest, improved = max(penalties, key=lambda penalty: penalty.C), settings.variant == "default"
     candidates = find_candidates(
         rows,
@@ -37,16 +62,23 @@ def search(
         merge=improved and weakest.l1_ratio == 1,
         centre=improved and settings.fit_intercept,
     )
+    kept = [] if kept is None else kept
+    kept[:] = [packing for packing in kept if packing.serves(weakest, len(candidates))]
+    candidates = kept[0].candidates if kept else candidates
     width, n_buffers = plan_buffers(len(candidates), rows.executor.n_buffers, settings)
-    packed = rows.pack(candidates.columns, candidates.offsets, n_buffers)
+    if not kept:
+        packed = rows.pack(candidates.columns, candidates.offsets, n_buffers)
+        kept.append(Packing(weakest, candidates, packed))
+    packed = kept[0].rows
     problem = Problem(rows, candidates, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else partial(PaperLane, packed=packed)
     state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
     if resume is not None:
         state.restore(resume)
-    elif start is not None:
-        for lane in state.lanes:
-            state.start(lane, start[0].indices, start[0].data, start[1][0])
+    else:
+        for lane, start in zip(state.lanes, starts, strict=False):
+            if start is not None:
+                state.start(lane, start[0].indices, start[0].data, start[1][0])
     for group in lane_groups(state.lanes, width, improved and settings.interpolate):
         LaneGroup(state, packed, group, settings.max_passes, callback).run()
     return state.path()

@@ -24,7 +24,7 @@ from lassoflow.solvers.rows.rowblocks import PackedRows
 
 # A feature joins a working set when its gradient reaches this share of the L1 penalty.
 _NEAR_BOUND = 0.9
-_SHORTEST_EPOCH, _LONGEST_EPOCH = 5, 25
+_SHORTEST_EPOCH, _LONGEST_EPOCH = 10, 25
 # Smaller lanes spend their time in Python, where threads only get in each other's way.
 _MEMBERS_WORTH_THREADS = 8000
 # Narrowing anew pays if it leaves out more than these shares of the columns, or of the entries.
