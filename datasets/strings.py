@@ -48,7 +48,8 @@ def as_typed_text(values: pa.Array) -> pa.Array:
     offsets, data = string_buffers(text)
     if is_ascii(offsets, data):
         return text
-    content = data[offsets[0] : offsets[-1]].tobytes()
+    data = data[offsets[0] : offsets[-1]]
+    content = data[data >= 0x80].tobytes()  # mostly a tiny share, and so quick to search
     for fancy, plain in ("’", "'"), ("\u00a0", " "):
         if fancy.encode() in content:
             text = pc.replace_substring(text, fancy, plain)

@@ -16,7 +16,7 @@ def build(run: Run, rows: Rows, found: Discovery | None = None) -> Dataset:
     ingested = rows.ingested.changed(families=changed.families) if changed else rows.ingested
     write = partial(build_store, ingested, engine=run.engine, training=rows.training)
     output = run.output("build", [rows.key, changed, bool(rows.folding)], write)
-    data = Dataset(output.folder, output.key, rows, run.config.compute.n_jobs)
+    data = Dataset(output.folder, output.key, rows, run.engine)
     run.warn(*data.store.warnings)
     n_rows = sum(len(data.store.labels(split)) for split in rows.training)
     n_classes = len(data.store.classes)

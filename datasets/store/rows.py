@@ -1,4 +1,4 @@
-"""Splits of a block store as the solvers' training rows."""
+"""Splits of a block store as the rows that solvers train and validate on."""
 
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -14,6 +14,7 @@ from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
+from lassoflow.solvers.rows.shard import margins
 
 
 @dataclass(frozen=True)
@@ -43,10 +44,23 @@ class StoredRows:
             np.concatenate([block.weights for block in blocks]),
         )
 
+    def margins(self, coefs: sp.spmatrix, intercepts: np.ndarray) -> np.ndarray:
+        """X·coefsᵀ + intercepts, computed on the engine."""
+        blocks = self._blocks()
+        # Each task indexes all the features, so it gets at least as many entries to read.
+        worthwhile = sum(block.nnz for block in blocks) // max(1, self.store.n_features)
+        shares = np.array_split(range(len(blocks)), max(1, min(len(blocks), worthwhile)))
+        calls = [([blocks[at] for at in share], coefs, intercepts) for share in shares]
+        return np.concatenate(self.engine.map_blocks(_margins, calls))
+
     def _blocks(self) -> list[LazyBlock]:
         load = partial(_load, self.store.folder, self.class_weights)
         files = [file for split in self.splits for file in self.store.files(split)]
         return [LazyBlock(file.rows, file.nnz, partial(load, file)) for file in files]
+
+
+def _margins(blocks: list[LazyBlock], coefs: sp.spmatrix, intercepts: np.ndarray) -> np.ndarray:
+    return margins([block.load() for block in blocks], coefs, intercepts)
 
 
 def _load(folder: Path, class_weights: np.ndarray | None, file: BlockFile) -> CsrBlock:

@@ -27,7 +27,7 @@ def linear_model(config: Config, scratch: Path) -> Model:
     store = build_store(found, scratch / "store", engine=engine, training=rows.training)
     for warning in [*reading_warnings(read, rows.folding), *store.warnings]:
         log.warning(warning)
-    data = Dataset(scratch / "store", "", rows, n_jobs)
+    data = Dataset(scratch / "store", "", rows, engine)
     problem = TrainingProblem(config, data)
     curve, splits = best_curve(problem, engine), tuple(filter(store.n_blocks, SPLITS))
     # More rows can add features; a model that outgrows a budget gives way to a smaller one.

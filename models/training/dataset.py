@@ -1,7 +1,7 @@
 """A run's rows: as they were read, and as a sparse matrix."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lassoflow.core.cache import Output
 from lassoflow.datasets import BlockStore, Ingested
-from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.curve import Scored
 from lassoflow.models.model import Model
@@ -38,10 +38,10 @@ class Rows(Output):
 
 @dataclass(frozen=True)
 class Dataset(Output):
-    """The block store, and the raw rows that it was built from."""
+    """The block store, the raw rows that it was built from, and where both are scored."""
 
     rows: Rows
-    n_jobs: int | None = None
+    engine: Engine = field(default_factory=ThreadEngine)
 
     @cached_property
     def store(self) -> BlockStore:
@@ -63,7 +63,7 @@ class Dataset(Output):
     def map_batches(
         self, function: Callable[[pa.Table], T], split: str, marks: np.ndarray | None = None
     ) -> list[T]:
-        """`function` of each batch of a split's raw rows, or of the marked ones, on threads."""
+        """`function` of each batch of a split's raw rows, or of the marked ones."""
         folder, parts = self.ingested.folder, self.ingested.parts[split]
         ends = np.cumsum([part.rows for part in parts], dtype=int)
         marks = np.ones(ends[-1] if parts else 0, bool) if marks is None else marks
@@ -75,7 +75,7 @@ class Dataset(Output):
             batch = part.read(folder)
             return function(batch if own.all() else batch.filter(pa.array(own)))
 
-        return ThreadEngine(self.n_jobs).map_blocks(work, calls)
+        return self.engine.map_blocks(work, calls)
 
     def score(self, model: Model, split: str) -> Scored:
         """A split's rows under a model: from the raw rows, by the code that serves it."""

@@ -25,7 +25,6 @@ from lassoflow.solvers.interface import SolutionPath, Solver
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
 from lassoflow.solvers.rows.arrays import ArrayRows
-from lassoflow.solvers.rows.shard import margins
 from lassoflow.solvers.validation import as_csr
 
 MARGINS_AT_ONCE = 32  # for each row
@@ -159,14 +158,13 @@ class TrainingProblem:
                 yield Scored(labels, self.probabilities(scores), weights)
             return
         labels, weights = store.labels("validation"), store.weights("validation")
+        rows = StoredRows(store, ["validation"], self.data.engine)
         together = max(1, MARGINS_AT_ONCE // len(candidates[0].solution.intercept))
         for first in range(0, len(candidates), together):  # one pass over the store serves several
             group = [candidate.solution for candidate in candidates[first : first + together]]
             coefs = sp.vstack([solution.coef for solution in group])
             intercepts = np.concatenate([solution.intercept for solution in group])
-            for part in np.hsplit(
-                margins(store.blocks("validation"), coefs, intercepts), len(group)
-            ):
+            for part in np.hsplit(rows.margins(coefs, intercepts), len(group)):
                 yield Scored(labels, self.probabilities(part), weights)
 
     def estimate(self, validated: Scored, metric: Metric | None = None) -> Estimate:

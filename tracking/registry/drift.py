@@ -13,6 +13,8 @@ from lassoflow.tracking.registry.profile import Profile
 SAMPLED_ROWS = 20_000
 LISTED_FEATURES = 100
 
+Unseen = dict[str, tuple[int, int]]  # by family: the terms that a profile lacks, and all terms
+
 
 @dataclass(frozen=True)
 class Drift:
@@ -22,7 +24,9 @@ class Drift:
     details: dict[str, Any]
 
 
-def measure_drift(candidate: Candidate, profile: Profile, holder: CurrentChampion) -> Drift:
+def measure_drift(
+    candidate: Candidate, profile: Profile, own_unseen: Unseen, holder: CurrentChampion
+) -> Drift:
     new_rates, old_rates = profile.label_rates, holder.profile.label_rates
     changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
     figures = {"label_shift": sum(changes) / 2}
@@ -32,10 +36,7 @@ def measure_drift(candidate: Candidate, profile: Profile, holder: CurrentChampio
 
     # Some terms are new on any held-out rows, so the newcomer's own rate is the yardstick.
     unseen = unseen_terms(holder.profile, candidate)
-    for name, counts in (
-        ("unseen_rate", unseen),
-        ("own_unseen_rate", unseen_terms(profile, candidate)),
-    ):
+    for name, counts in ("unseen_rate", unseen), ("own_unseen_rate", own_unseen):
         if counts:
             missing, total = map(sum, zip(*counts.values(), strict=True))
             figures[name] = missing / total
@@ -52,7 +53,7 @@ def measure_drift(candidate: Candidate, profile: Profile, holder: CurrentChampio
     return Drift(figures, figures | details)
 
 
-def unseen_terms(profile: Profile, candidate: Candidate) -> dict[str, tuple[int, int]]:
+def unseen_terms(profile: Profile, candidate: Candidate) -> Unseen:
     try:
         return profile.unseen_terms(_sample(candidate)) if profile.families else {}
     except InputError:  # a column changed its kind, which the comparison reports

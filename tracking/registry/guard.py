@@ -22,7 +22,7 @@ from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
 from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
-from lassoflow.tracking.registry.drift import Drift, measure_drift, unseen_terms
+from lassoflow.tracking.registry.drift import Drift, Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, Profile, score_of
@@ -95,9 +95,10 @@ def _judge(
         verdict = Verdict(False, f"version {version} cannot be compared with: {error}")
     profile = Profile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
     rows, leaks = score_held_out(config, candidate, holder), find_leaks(candidate)
-    drift = measure_drift(candidate, profile, holder) if holder else None
+    unseen = unseen_terms(profile, candidate)
+    drift = measure_drift(candidate, profile, unseen, holder) if holder else None
     evidence = Evidence(config, candidate, holder, rows, drift, leaks)
-    profile = replace(profile, baseline=_baseline(evidence, profile), forecasts=candidate.forecasts)
+    profile = replace(profile, baseline=_baseline(evidence, unseen), forecasts=candidate.forecasts)
     verdict = compare(config, candidate, holder, rows) if holder else verdict
     return _Judgement(verdict, failed_gates(evidence), drift, profile)
 
@@ -115,7 +116,7 @@ def load_holder(versions: Versions, version: int) -> CurrentChampion:
     return CurrentChampion(version, model, profile)
 
 
-def _baseline(evidence: Evidence, profile: Profile) -> Baseline:
+def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     """What later candidates, and batches to score, are held to if this one gets the alias."""
     candidate, seen, rows = evidence.candidate, evidence.candidate.observed, evidence.rows.new
     model, usual, auc = (
@@ -150,7 +151,7 @@ def _baseline(evidence: Evidence, profile: Profile) -> Baseline:
         leaks=[*evidence.leaks],
         auc=None if math.isnan(auc.value) else auc.value,
         scores=np.quantile(scores, np.linspace(0, 1, 101)).tolist() if len(scores) else [],
-        unseen={name: n / total for name, (n, total) in unseen_terms(profile, candidate).items()},
+        unseen={name: n / total for name, (n, total) in unseen.items()},
     )
 
 

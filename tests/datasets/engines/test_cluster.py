@@ -5,6 +5,7 @@ import signal
 import socket
 import sys
 import threading
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -17,10 +18,12 @@ from distributed import get_task_stream
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.engines.cluster import ClusterEngine, ClusterExecutor, ShardScheduler
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.engines.worker import ShardSource
 from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -28,6 +31,7 @@ from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.solvers.rows.rowblocks import LazyBlock
+from lassoflow.tasks.boost import boost
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
@@ -239,20 +243,21 @@ def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
         cluster.kill_worker(frozen)
 
 
-def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypatch):
-    def tasks_run():
-        return cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+def tasks_run(cluster):
+    return cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
+
+def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypatch):
     def fit(home):
         monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / home))
         with open_run(config) as run:
-            counts = [tasks_run()]
+            counts = [tasks_run(cluster)]
             data = build(run, ingest(run))
-            counts.append(tasks_run())
+            counts.append(tasks_run(cluster))
             searched = search(run, data)
-            counts.append(tasks_run())
+            counts.append(tasks_run(cluster))
             selection = refine(run, data, searched, choose(run, data, searched))
-        return selection, np.diff([*counts, tasks_run()])
+        return selection, np.diff([*counts, tasks_run(cluster)])
 
     config = quick_config(as_csv(additive_table(), tmp_path), "refine.tol=1e-8", label="bought")
     remote, tasks = fit("remote")
@@ -262,6 +267,27 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
     assert not tasks.any()
     assert (remote.fit.C, remote.nnz) == (local.fit.C, local.nnz)
     assert remote.fit.objective == pytest.approx(local.fit.objective, rel=1e-8)
+
+
+def test_validation_and_scoring_run_on_the_workers(cluster, tmp_path, monkeypatch):
+    def validated(data):
+        (rows,) = TrainingProblem(config, data).validate([selection.curve.chosen.candidate])
+        return rows
+
+    def scored(data):
+        return data.score(selection.model(), "validation")
+
+    monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "home"))
+    config = quick_config(as_csv(additive_table(), tmp_path), label="bought")
+    run, data, selection = selected(config)
+    here = replace(data, engine=ThreadEngine())
+    for work in validated, scored:
+        before = tasks_run(cluster)
+        expected = work(here).probabilities
+        assert tasks_run(cluster) == before
+        np.testing.assert_array_equal(work(data).probabilities, expected)
+        assert tasks_run(cluster) > before
+    assert boost(run, data, selection).figures == boost(run, here, selection).figures
 
 
 def test_pruning_on_workers_finds_what_threads_find(cluster, tmp_path, monkeypatch):
