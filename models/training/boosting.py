@@ -22,7 +22,8 @@ from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilit
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 # Every node has a histogram, so features with many values share out so many bins.
 ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
-LIKELIEST_FIRST: tuple[Start, ...] = ("linear", "shrunk", "scratch")
+# Trees from scratch either fail their short trial, or win by enough to end the others' early.
+RACE_ORDER: tuple[Start, ...] = ("scratch", "linear", "shrunk")
 # By start: the rounds of its trial, times the learning rate; and the most that each doubling of
 # the rounds is taken to gain, in gains of the last one. On a fitted margin, gains start slowly.
 OUTLOOK: dict[Start, tuple[int, float]] = {
@@ -150,10 +151,10 @@ class Grower:
 
 
 def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[Trees]:
-    """For each start. The likeliest go first, and set the loss that the others must reach."""
+    """For each start in turn. The best so far sets the loss that the next must reach."""
     grower, settings = Grower(config, rows, stopping), config.xgboost
     to_beat = stopping.linear_loss()
-    for start in (start for start in LIKELIEST_FIRST if start in settings.starts):
+    for start in (start for start in RACE_ORDER if start in settings.starts):
         needed = (1 - WORTHWHILE) * to_beat if settings.drop_hopeless else math.inf
         trees, loss = grower.grow(start, settings.rounds, needed)
         to_beat = min(to_beat, loss)
