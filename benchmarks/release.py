@@ -2,7 +2,7 @@
 
 python -m benchmarks.release OTHER/.venv/bin/python [CASE]...
 
-A case is a data set, `small`, `path` or `liblinear`. Each ends within ten minutes.
+A case is a data set, `small`, `path`, `rows` or `liblinear`. Each ends within ten minutes.
 """
 
 import argparse
@@ -17,6 +17,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from sklearn.datasets import dump_svmlight_file
+
 from benchmarks.support import datasets
 from benchmarks.support.genes import ROWS
 from benchmarks.support.pipeline_cases import flags
@@ -25,6 +27,7 @@ from benchmarks.support.tables import header, row
 from lassoflow.configs.data import SplitConfig
 
 SETS = ["flights", "imdb", "20news", "genes"]
+WIDE_SETS = ["flights", "imdb", "urls", "synthetic-clicks", "synthetic-long-rows"]
 PLAIN = "--set=search.plain=true"
 TIME_PATH = """
 import sys, time, numpy as np, scipy.sparse as sp
@@ -84,10 +87,27 @@ def small_file(python: str) -> None:
 
 
 def paths(python: str) -> None:
-    for name in "flights", "imdb", "urls":
+    for name in WIDE_SETS:
         file = datasets.load(name).file
         seconds = (float(timed(own, "-c", TIME_PATH, file)[1]) for own in (sys.executable, python))
         show(f"logistic_path, {name}", *seconds)
+
+
+def growth() -> None:
+    """Ours alone: the other is the same command on ten times the rows."""
+    X, y = datasets.counts(1_000_000)
+    with tempfile.TemporaryDirectory() as scratch:
+        files = {n_rows: f"{scratch}/{n_rows}.svm" for n_rows in (len(y) // 10, len(y))}
+        for n_rows, file in files.items():
+            dump_svmlight_file(X[:n_rows], y[:n_rows], file, zero_based=False)
+        for kind, more in ("plain", [PLAIN]), ("default", []):
+            (few_seconds, few), (many_seconds, many) = (
+                lassoflow(sys.executable, "train", file, *more, "--no-prefect")
+                for file in files.values()
+            )
+            sizes = f"{few['chosen']['nnz']:,} and {many['chosen']['nnz']:,} features"
+            show(f"100,000 rows against a million, {kind}", few_seconds, many_seconds, sizes)
+            show("its xgboost stage", few["seconds"]["xgboost"], many["seconds"]["xgboost"])
 
 
 def liblinear() -> None:
@@ -113,6 +133,8 @@ def main() -> None:
     for case in chosen.cases:
         if case == "liblinear":
             liblinear()
+        elif case == "rows":
+            growth()
         elif case in ("small", "path"):
             (small_file if case == "small" else paths)(chosen.other)
         else:

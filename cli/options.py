@@ -12,7 +12,8 @@ Label = Annotated[
     str | None, Option(metavar="COLUMN", help="The label's column: its name, or position from 0.")
 ]
 ConfigSource = Annotated[
-    str | None, Option(metavar="FILE|NAME", help="A YAML file, or one of demo, dev and prod.")
+    str | None,
+    Option(metavar="FILE|NAME", help="A YAML file, or demo, dev, plain or prod."),
 ]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")

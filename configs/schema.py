@@ -68,7 +68,7 @@ class SearchConfig(Section):
     penalty_factors: dict[Text, Strength] = Field(default_factory=dict)
     """Multiplies the penalty of a column's features, a cross's or one feature; 0 removes it."""
     solver: Literal["auto", "block"] = "auto"
-    """`auto` takes the block solver for over two classes, `l0` or random order."""
+    """`auto` searches by LBFGS*, and takes the block solver only for `l0` or random order."""
     order: Literal["cyclic", "random"] = "cyclic"
     """The order in which the block solver visits features: `cyclic` (CBPG) or `random` (RBPG)."""
     form: Literal["symmetric", "reference"] = "symmetric"

@@ -20,7 +20,7 @@ def update_online(
     """Learn from each file that the model has not consumed, and register the result.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
+        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as online.learner=fobos.

@@ -21,7 +21,7 @@ def train_l1(
     """Search over C, choose one, refine it, let XGBoost challenge it, and register the winner.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
+        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
@@ -48,7 +48,7 @@ def select_features(
     """Search over C, choose one, refine it, and save its features as a selector.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev or prod.
+        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.

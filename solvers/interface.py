@@ -37,7 +37,7 @@ class SolverSettings:
     interpolate : binary solver. Every other C of a long grid waits, and starts between its
         neighbours' results. That takes more passes but less work, so it pays in memory.
     order, seed : block solver. Visit the features in "cyclic" or seeded "random" order.
-    form : block solver. "reference" fixes the last class's weights at 0.
+    form : many classes. "reference" fixes the last class's weights at 0.
     """
 
     solver: Literal["auto", "block"] = "auto"

@@ -6,8 +6,9 @@ import numpy as np
 
 from lassoflow.models.assessment import Assessment, with_threshold
 from lassoflow.models.curve import Curve, CurvePoint, Scored
-from lassoflow.models.online.feed import Published, UpdateResult
+from lassoflow.models.online.feed import UpdateResult
 from lassoflow.models.online.folder import OnlineFolder
+from lassoflow.models.online.published import Published
 from lassoflow.models.training.budgets import exceeded_budget, has_budget
 from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
 from lassoflow.tasks.stage import Run, stage

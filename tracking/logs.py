@@ -18,8 +18,8 @@ from lassoflow.datasets.source import Data
 from lassoflow.models.curve import HEADLINE_METRICS, Curve, CurvePoint
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Model
-from lassoflow.models.online.feed import Published
 from lassoflow.models.online.learner import OnlineLearner
+from lassoflow.models.online.published import Published
 from lassoflow.models.standalone.python import python_source
 from lassoflow.solvers import online
 from lassoflow.solvers.evaluation.metrics import Metric

@@ -25,7 +25,8 @@ from lassoflow.models.curve import (
 from lassoflow.models.discovery.discover import Discovery
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Fit, Kind, Model
-from lassoflow.models.online.feed import Published, UpdateResult
+from lassoflow.models.online.feed import UpdateResult
+from lassoflow.models.online.published import Published
 from lassoflow.models.training.dataset import Dataset
 from lassoflow.models.training.importance import ColumnUse
 from lassoflow.models.training.outer_loop import OuterLoop

@@ -66,9 +66,11 @@ def _zipf(rng: np.random.Generator, levels: int, size: int, exponent: float = 1.
     return np.searchsorted(shares, rng.random(size) * shares[-1]).astype(np.int32)
 
 
-def _labels(rng: np.random.Generator, X: sp.csr_matrix, spread: float, bias: float) -> np.ndarray:
-    """Drawn from a logistic model in which one feature in twenty matters."""
-    margins = X @ (rng.standard_normal(X.shape[1]) * (rng.random(X.shape[1]) < 0.05))
+def _labels(
+    rng: np.random.Generator, X: sp.csr_matrix, spread: float, bias: float, useful: float = 0.05
+) -> np.ndarray:
+    """Drawn from a logistic model in which a `useful` share of the features matter."""
+    margins = X @ (rng.standard_normal(X.shape[1]) * (rng.random(X.shape[1]) < useful))
     margins = (margins - margins.mean()) / margins.std() * spread + bias
     return rng.random(len(margins)) < expit(margins)
 
@@ -96,6 +98,15 @@ def long_rows(n_rows: int = 55_000, words: int = 600, n_features: int = 300_000)
     X.sum_duplicates()
     X = normalize(X)
     return X, _labels(rng, X, spread=4, bias=0)
+
+
+def counts(n_rows: int, words: int = 50, n_features: int = 500_000) -> Matrix:
+    """Counts of Zipf words. The more rows, the more of the words a model can use."""
+    rng = np.random.default_rng(0)
+    indices = _zipf(rng, n_features, n_rows * words)
+    X = sp.csr_matrix((np.ones(len(indices)), indices, np.arange(0, len(indices) + 1, words)))
+    X.sum_duplicates()
+    return X, _labels(rng, X, spread=4, bias=0, useful=0.5)
 
 
 def dense() -> Matrix:

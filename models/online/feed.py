@@ -15,10 +15,7 @@ from lassoflow.core.errors import Warn, log
 from lassoflow.datasets.readers import Source
 from lassoflow.datasets.sampling import RowSampler
 from lassoflow.datasets.source import tracing_cells
-from lassoflow.models.assessment import Assessment
-from lassoflow.models.curve import Curve, Scored
 from lassoflow.models.folder import save_model
-from lassoflow.models.model import Model
 from lassoflow.models.online.folder import Holdout, OnlineFolder
 from lassoflow.models.online.learner import OnlineLearner, Pause, Setup, saved_ledger
 from lassoflow.models.online.ledger import InputFile, Ledger, find_new
@@ -28,11 +25,12 @@ from lassoflow.models.online.reading import (
     LabelledRows,
     NewRows,
     attributed_to,
-    read_ahead,
 )
 from lassoflow.models.online.start import begin, starting_model
+from lassoflow.solvers.rows.executor import read_ahead
 
 HOLDOUT_SHARE = 0.2
+BATCHES_AHEAD = 3
 
 
 @dataclass
@@ -82,20 +80,6 @@ def feed(config: Config, warn: Warn, folder: OnlineFolder) -> UpdateResult:
         del learner, result
 
 
-@dataclass(frozen=True)
-class Published:
-    """The learner's curve, and the chosen point's model and figures on the newest rows."""
-
-    curve: Curve
-    model: Model
-    scored: Scored
-    assessment: Assessment
-
-    @property
-    def lane(self) -> int:
-        return self.curve.points.index(self.curve.chosen)
-
-
 @dataclass
 class _UpdateLoop:
     """Learns a holdout's worth of rows behind the reader, since any rows may be the last."""
@@ -119,7 +103,9 @@ class _UpdateLoop:
             self.config, warn, learner.setup.origin, learner.ledger, self.folder.rejects
         )
         items = reading.of(self.files)
-        with closing(items if compute.n_jobs == 1 else read_ahead(items)) as arriving:
+        with closing(
+            items if compute.n_jobs == 1 else read_ahead(items, BATCHES_AHEAD)
+        ) as arriving:
             for item in arriving:
                 self.waiting.append(item)
                 self._count(item, +1)

@@ -1,13 +1,11 @@
 """Reads new files as one stream: each one's unlearned rows, shuffled if sorted by label."""
 
-from collections import deque
 from collections.abc import Generator, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,8 +29,6 @@ from lassoflow.models.online.ledger import (
 
 # Sorted rows change class this many times less often than shuffled ones would.
 SORTED_RATIO = 10
-ITEMS_AHEAD = 3
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -248,15 +244,3 @@ def _outside(
         wanted = (batch.codes >= 0) & ((places < start) | (places >= end))
         if wanted.any():
             yield batch if wanted.all() else batch.take(np.flatnonzero(wanted))
-
-
-def read_ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:
-    """`items`, with the next few made in a thread while the caller works on this one."""
-    pool = ThreadPoolExecutor(1)
-    coming = deque(pool.submit(next, items, None) for _ in range(ITEMS_AHEAD))
-    try:
-        while (item := coming.popleft().result()) is not None:
-            coming.append(pool.submit(next, items, None))
-            yield item
-    finally:
-        pool.shutdown(cancel_futures=True)

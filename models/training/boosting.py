@@ -32,7 +32,8 @@ OUTLOOK: dict[Start, tuple[int, float]] = {
     "scratch": (1, 1.25),
 }
 FEWEST_TRIAL_ROUNDS = 6
-WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
+# By the matrix's non-zeros, the share of the loss that a start must be able to gain.
+WORTHWHILE = {5e6: 0.002, 15e6: 0.005}
 
 
 @dataclass(frozen=True)
@@ -154,8 +155,9 @@ def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[
     """For each start in turn. The best so far sets the loss that the next must reach."""
     grower, settings = Grower(config, rows, stopping), config.xgboost
     to_beat = stopping.linear_loss()
+    worthwhile = float(np.interp(rows.features.nnz, [*WORTHWHILE], [*WORTHWHILE.values()]))
     for start in (start for start in RACE_ORDER if start in settings.starts):
-        needed = (1 - WORTHWHILE) * to_beat if settings.drop_hopeless else math.inf
+        needed = (1 - worthwhile) * to_beat if settings.drop_hopeless else math.inf
         trees, loss = grower.grow(start, settings.rounds, needed)
         to_beat = min(to_beat, loss)
         yield trees

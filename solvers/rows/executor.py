@@ -110,13 +110,17 @@ def _share_out(
     return results
 
 
-def read_ahead(items: Generator[Any, None, None]) -> Iterator[Any]:
-    """The items, none of which is None. A thread makes the next while the caller uses one."""
-    with closing(items), ThreadPoolExecutor(1, thread_name_prefix="lassoflow") as pool:
-        following = pool.submit(next, items, None)
-        while (item := following.result()) is not None:
-            following = pool.submit(next, items, None)
-            yield item
+def read_ahead(items: Generator[Any, None, None], count: int = 1) -> Generator[Any, None, None]:
+    """The items, none of which is None. A thread makes the next `count` while one is in use."""
+    with closing(items):
+        pool = ThreadPoolExecutor(1, thread_name_prefix="lassoflow")
+        coming = deque(pool.submit(next, items, None) for _ in range(count))
+        try:
+            while (item := coming.popleft().result()) is not None:
+                coming.append(pool.submit(next, items, None))
+                yield item
+        finally:
+            pool.shutdown(cancel_futures=True)
 
 
 @dataclass(frozen=True)

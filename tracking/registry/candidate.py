@@ -12,9 +12,9 @@ from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model
-from lassoflow.models.online.feed import Published
 from lassoflow.models.online.folder import Holdout
 from lassoflow.models.online.learner import OnlineLearner
+from lassoflow.models.online.published import Published
 from lassoflow.models.seen_rows import marks_of, unseen_by
 from lassoflow.models.training.budgets import exceeded_budget
 from lassoflow.models.training.dataset import Dataset
