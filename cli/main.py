@@ -21,8 +21,10 @@ ENVIRONMENT_DEFAULTS = {
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "MLFLOW_LOGGING_LEVEL": "WARNING",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
-    # XGBoost's threads otherwise spin while they wait, which crawls on a busy machine.
+    # XGBoost's threads otherwise spin long while they wait, which crawls on a busy machine. A few
+    # microseconds of it spare them most of their waking.
     "OMP_WAIT_POLICY": "passive",
+    "GOMP_SPINCOUNT": "300",
 }
 
 app = typer.Typer(

@@ -19,6 +19,7 @@ ENV PATH=/opt/lassoflow/bin:$PATH \
     NUMBA_CACHE_DIR=/var/cache/numba \
     PREFECT_UI_STATIC_DIRECTORY=/home/lassoflow/prefect-ui \
     OMP_WAIT_POLICY=passive \
+    GOMP_SPINCOUNT=300 \
     DO_NOT_TRACK=1 \
     MLFLOW_DISABLE_TELEMETRY=true \
     PREFECT_SERVER_ANALYTICS_ENABLED=false

@@ -103,9 +103,8 @@ class _UpdateLoop:
             self.config, warn, learner.setup.origin, learner.ledger, self.folder.rejects
         )
         items = reading.of(self.files)
-        with closing(
-            items if compute.n_jobs == 1 else read_ahead(items, BATCHES_AHEAD)
-        ) as arriving:
+        arriving = items if compute.n_jobs == 1 else read_ahead(items, BATCHES_AHEAD)
+        with closing(arriving):
             for item in arriving:
                 self.waiting.append(item)
                 self._count(item, +1)

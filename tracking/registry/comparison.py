@@ -46,7 +46,8 @@ class Verdict:
 
 
 def score_held_out(config: Config, candidate: Candidate, holder: CurrentChampion | None) -> HeldOut:
-    model, columns = candidate.judged or candidate.model, candidate.model.origin.layout.columns
+    model = candidate.judged or candidate.model
+    columns = candidate.model.origin.layout.feature_columns
     by = {f.by: exact_name(f.by, columns, "gates.floors") for f in config.gates.floors if f.by}
     obstacle = difference_in_task(model.origin, holder.model.origin) if holder else None
     needed = {*by.values(), *(_columns_of(holder.model) if holder else ())}
