@@ -24,8 +24,10 @@ def fit(rows: RowBlocks) -> None:
 
 def peak_heaps(address: str, n_rows: int, n_features: int) -> tuple[int, int]:
     """The most that the driver, and that a worker, has allocated at once."""
-    with both_engines(address, n_rows * ROW_LENGTH, n_features) as (_, rows):
-        client = Client.current()
+    with (
+        both_engines(address, n_rows * ROW_LENGTH, n_features) as (_, rows),
+        Client(address, set_as_default=False) as client,
+    ):
         client.run(tracemalloc.start)
         tracemalloc.start()
         fit(rows)

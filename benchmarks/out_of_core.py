@@ -86,7 +86,7 @@ def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict,
 
 def show_run(result: dict, peaks: dict[str, int]) -> None:
     print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
-    print(f"chosen: {result['chosen']}\ntest: {result['test']}")
+    print(f"chosen: {result['chosen']}\ntest AUC: {result['test'][result['champion']]['auc']:.4f}")
     print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
 
 

@@ -13,6 +13,7 @@ from lassoflow.solvers.multinomial.kernels import Columns
 from lassoflow.solvers.multinomial.packed import BAND, LANES
 from lassoflow.solvers.multinomial.problem import BlockProblem
 from lassoflow.solvers.rows.kernels.simd import load, splat, store
+from lassoflow.solvers.rows.packed import aligned_zeros
 
 PIECES = 2  # of a band's features; fixed, so that the sums do not depend on the threads
 
@@ -39,7 +40,10 @@ class BandedHessian:
         # So small a probability adds nothing, and its products would be slow subnormal numbers.
         padded[padded < 1e-15] = 0
         self._chances = padded.reshape(n_bands, BAND, n_rows).transpose(0, 2, 1).copy()
-        self._scores = np.zeros((n_bands, PIECES, n_rows, BAND), np.float32)
+        # Aligned, so that no row's vector straddles two cache lines.
+        scores = aligned_zeros(n_bands * PIECES * n_rows, BAND, np.float32)
+        self._scores = scores.reshape(n_bands, PIECES, n_rows, BAND)
+        self._bent = aligned_zeros(n_bands * n_rows, BAND, np.float32).reshape(self._chances.shape)
         columns, classes = np.divmod(keys, n_classes)
         bands, lengths = classes // BAND, np.diff(problem.columns.indptr)
         self._pieces = []
@@ -69,7 +73,7 @@ class BandedHessian:
             product[piece.positions] = piece.vectors[piece.places]
 
         self._problem.rows.run(spread, self._pieces)
-        bent = self._scores.sum(axis=1)
+        bent = self._scores.sum(axis=1, out=self._bent)
         _bend(bent, self._chances, columns.row_weights)
         self._problem.rows.run(gather, self._pieces)
         return product * size
