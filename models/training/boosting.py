@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -32,8 +32,16 @@ OUTLOOK: dict[Start, tuple[int, float]] = {
     "scratch": (1, 1.25),
 }
 FEWEST_TRIAL_ROUNDS = 6
-# By the matrix's non-zeros, the share of the loss that a start must be able to gain.
-WORTHWHILE = {5e6: 0.002, 15e6: 0.005}
+WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
+# Rounds are dear on a large matrix. By its non-zeros, the share that more must be able to gain.
+LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
+
+
+class Goal(NamedTuple):
+    """To go on, a start must be able to reach `loss`, and to gain that share of its own so far."""
+
+    loss: float
+    further_gain: float
 
 
 @dataclass(frozen=True)
@@ -129,13 +137,13 @@ class Grower:
         }
         self._sets = [(own.matrix(n_jobs), own.linear_margins) for own in (rows, stopping) if own]
 
-    def grow(self, start: Start, rounds: int, to_beat: float = math.inf) -> tuple[Trees, float]:
-        """The trees, and their loss on the stopping rows. It gives up if `to_beat` is too low."""
+    def grow(self, start: Start, rounds: int, goal: Goal | None = None) -> tuple[Trees, float]:
+        """The trees, and their loss on the stopping rows. It gives up a goal out of its reach."""
         for matrix, margins in self._sets:
             margin = base_margin(start, margins)
             matrix.set_base_margin(np.empty(0) if margin is None else margin)
         training, *stopping = (matrix for matrix, _ in self._sets)
-        follower = _Follower(start, self._settings, to_beat)
+        follower = _Follower(start, self._settings, goal)
         booster = xgboost.train(
             self._parameters,
             training,
@@ -155,10 +163,10 @@ def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[
     """For each start in turn. The best so far sets the loss that the next must reach."""
     grower, settings = Grower(config, rows, stopping), config.xgboost
     to_beat = stopping.linear_loss()
-    worthwhile = float(np.interp(rows.features.nnz, [*WORTHWHILE], [*WORTHWHILE.values()]))
+    further = np.interp(rows.features.nnz, [*LEAST_FURTHER_GAIN], [*LEAST_FURTHER_GAIN.values()])
     for start in (start for start in RACE_ORDER if start in settings.starts):
-        needed = (1 - worthwhile) * to_beat if settings.drop_hopeless else math.inf
-        trees, loss = grower.grow(start, settings.rounds, needed)
+        goal = Goal((1 - WORTHWHILE) * to_beat, float(further)) if settings.drop_hopeless else None
+        trees, loss = grower.grow(start, settings.rounds, goal)
         to_beat = min(to_beat, loss)
         yield trees
 
@@ -196,10 +204,10 @@ def cross_validated_trees(
 
 
 class _Follower(xgboost.callback.TrainingCallback):
-    """Shows progress, and ends the boosting once it has stalled or cannot reach `to_beat`."""
+    """Shows progress, and ends the boosting once it has stalled or cannot reach its goal."""
 
-    def __init__(self, start: Start, settings: XgboostConfig, to_beat: float) -> None:
-        self._start, self._settings, self._to_beat = start, settings, to_beat
+    def __init__(self, start: Start, settings: XgboostConfig, goal: Goal | None) -> None:
+        self._start, self._settings, self._goal = start, settings, goal
         trial, self._growth = OUTLOOK[start]
         self._trial = max(FEWEST_TRIAL_ROUNDS, round(trial / settings.learning_rate))
         self.losses: list[float] = []
@@ -212,8 +220,9 @@ class _Follower(xgboost.callback.TrainingCallback):
         return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._settings.patience
 
     def _is_hopeless(self) -> bool:
-        if len(losses := self.losses) < self._trial:
+        if not self._goal or len(losses := self.losses) < self._trial:
             return False
         gain = min(losses[: len(losses) // 2]) - min(losses)
         doublings = math.log2(self._settings.rounds / len(losses))
-        return min(losses) - self._growth * doublings * gain > self._to_beat
+        needed = min(self._goal.loss, (1 - self._goal.further_gain) * min(losses))
+        return min(losses) - self._growth * doublings * gain > needed

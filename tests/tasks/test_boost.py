@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
+import scipy.sparse as sp
 
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
+from lassoflow.models.training.boosting import Goal, Grower, TreeRows
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.stage import open_run
 from support.pipeline import as_csv, interacting_table, quick_config
@@ -21,3 +23,17 @@ def test_a_start_that_cannot_catch_up_is_dropped_and_one_that_can_is_not(tmp_pat
     assert rounds(linear) <= 10 < 50 < rounds(linear, "xgboost.drop_hopeless=false")
     crossed = as_csv(interacting_table(), tmp_path, "crossed.csv")
     assert rounds(crossed) == rounds(crossed, "xgboost.drop_hopeless=false") > 10
+
+
+def test_a_start_ends_once_more_rounds_cannot_gain_enough():
+    def rows(n_rows):
+        X = rng.normal(size=(n_rows, 2))
+        labels = X[:, 0] * X[:, 1] + rng.normal(size=n_rows) > 0
+        return TreeRows(sp.csr_matrix(X), np.zeros((n_rows, 1)), labels, np.ones(n_rows))
+
+    rng = np.random.default_rng(0)
+    config = quick_config("rows.csv", "xgboost.rounds=200", "xgboost.max_depth=2")
+    grower = Grower(config, rows(3000), rows(1000))
+    (whole, least), (brief, loss) = (grower.grow("scratch", 200, Goal(1, g)) for g in (0, 0.05))
+    assert brief.rounds < whole.rounds
+    assert least < loss < least / 0.95
