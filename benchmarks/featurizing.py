@@ -110,13 +110,13 @@ def memory_growth(folder: Path, n_rows: int) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a fifth of the rows")
+    parser.add_argument("--quick", action="store_true", help="a fifth of the table's rows")
     n_rows = 100_000 if parser.parse_args().quick else 500_000
     pa.set_cpu_count(1)
     with tempfile.TemporaryDirectory() as name:
         table, text = Path(name, "table.csv"), Path(name, "text.csv")
         write_table(table, n_rows)
-        write_text(text, n_rows // 10)
+        write_text(text, 50_000)  # of fewer rows, too many held-out terms would be new
         ratios = {"table": speed_ratio("table", table), "text": speed_ratio("text", text)}
         growth = memory_growth(Path(name), n_rows)
     missed = [f"{k} is under {REQUIRED[k]:g}x" for k in ratios if ratios[k] < REQUIRED[k]]

@@ -68,7 +68,7 @@ def is_digit(byte: np.int64) -> np.bool_:
     return np.uint64(byte - _ZERO) < np.uint64(10)
 
 
-@njit(inline="always")
+@kernel(forceinline=True)  # inlined by numba instead, it makes parsing three times as slow
 def _peek(text: np.ndarray, position: int, end: int) -> np.int64:
     return byte_at(text, position) if position < end else np.int64(0)
 
