@@ -14,7 +14,6 @@ from benchmarks.support.tables import header, row
 from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
-SETS = ("synthetic-clicks", "synthetic-long-rows", "flights", "imdb", "urls")
 LANES, ROUNDS = 16, 7
 SMALL = "[[1, 0], [0, 2], [3, 1], [1, 4]], [0, 1, 0, 1]"
 SMALL_FITS = {
@@ -53,7 +52,7 @@ def in_new_process(program: str) -> Callable[[], object]:
 def main() -> None:
     header("Data", "Non-zeros", "16-lane pass", "scipy ÷ ours", "Ten times the rows")
     ratios, growths = [], []
-    for name in filter(datasets.available().__contains__, SETS):
+    for name in filter(datasets.available().__contains__, datasets.WIDE):
         data = datasets.load(name)
         passes = fused_pass(data.X, data.y), fused_pass(data.X[::10], data.y[::10])
         seconds, tenth, peer = best_seconds(*passes, scipy_products(data.X), rounds=ROUNDS)

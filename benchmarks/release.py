@@ -27,7 +27,6 @@ from benchmarks.support.tables import header, row
 from lassoflow.configs.data import SplitConfig
 
 SETS = ["flights", "imdb", "20news", "genes"]
-WIDE_SETS = ["flights", "imdb", "urls", "synthetic-clicks", "synthetic-long-rows"]
 PLAIN = "--set=search.plain=true"
 TIME_PATH = """
 import sys, time, numpy as np, scipy.sparse as sp
@@ -87,7 +86,7 @@ def small_file(python: str) -> None:
 
 
 def paths(python: str) -> None:
-    for name in WIDE_SETS:
+    for name in datasets.WIDE:
         file = datasets.load(name).file
         seconds = (float(timed(own, "-c", TIME_PATH, file)[1]) for own in (sys.executable, python))
         show(f"logistic_path, {name}", *seconds)

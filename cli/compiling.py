@@ -9,7 +9,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -39,25 +39,19 @@ class _BeforeCompiling(Listener):
 @contextmanager
 def compiling_ahead(n_jobs: int | None) -> Iterator[None]:
     """The other process starts only if a kernel is missing here, and there is a core for it."""
-    others: list[Service] = []
-    may_start = count_threads(n_jobs) > 1
+    other, may_start = ExitStack(), count_threads(n_jobs) > 1
 
     def react(kernel: Any) -> None:
         nonlocal may_start
         if kernel.py_func.__module__.startswith("lassoflow.solvers."):
             may_start = False
-            while others:
-                others.pop().stop()
+            other.close()
         elif may_start and kernel.stats.cache_path:
             may_start = False
-            others.append(Service("the compiler", [__name__], {}, Path(os.devnull)))
+            other.callback(Service("the compiler", [__name__], {}, Path(os.devnull)).stop)
 
-    try:
-        with install_listener(_COMPILING, _BeforeCompiling(react)):
-            yield
-    finally:
-        while others:
-            others.pop().stop()
+    with other, install_listener(_COMPILING, _BeforeCompiling(react)):
+        yield
 
 
 def compile_solvers() -> None:

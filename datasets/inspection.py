@@ -28,7 +28,7 @@ def inspect_data(
     data = data.model_copy(update={"validation": None, "test": None})
     features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
     with open_data(data) as opened, tempfile.TemporaryDirectory(prefix="lassoflow-") as at:
-        ingestion = Ingestion(opened, features, no_split, 0, n_jobs, trainable=False)
+        ingestion = Ingestion(opened, features, no_split, 0, ThreadEngine(n_jobs), trainable=False)
         rows = ingestion.write(Path(at, "rows"))
         with explaining_no_room(rows.folder):
             _, tally = learn_vocabulary(rows, rows.parts["train"], Path(at), ThreadEngine(n_jobs))

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import NoRows
@@ -28,7 +29,8 @@ def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool
     size = sum(file.stored_bytes for split in data.splits for file in data.files(split)[0])
     if rehearse and 0 < size <= REHEARSAL_BYTES:
         with tempfile.TemporaryDirectory() as scratch:
-            Ingestion(data, config.features, config.split, config.seed, 1).write(Path(scratch))
+            settings = config.features, config.split, config.seed
+            Ingestion(data, *settings, ThreadEngine(1)).write(Path(scratch))
 
 
 def check_update(config: Config, data: Data, path: Path) -> None:

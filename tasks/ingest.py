@@ -1,7 +1,6 @@
 """The stage that turns files into rows, labelled and split."""
 
 from datetime import date, timedelta
-from functools import partial
 
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.ingestion.ingest import Ingestion
@@ -16,7 +15,7 @@ COMMONER = 0.55  # the share from which a class is clearly the commoner of two
 def ingest(run: Run) -> Rows:
     config, fingerprint = run.config, run.data.fingerprint()
     settings = config.features, config.split, config.seed
-    write = partial(Ingestion(run.data, *settings).write, engine=run.engine)
+    write = Ingestion(run.data, *settings, run.engine).write
     output = run.output("ingest", [fingerprint, config.data, *settings], write)
     rows = Ingested.open(output.folder)
     folding = folding_for(config, rows)

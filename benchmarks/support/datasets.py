@@ -132,6 +132,7 @@ RECIPES: dict[str, Callable[[], Matrix]] = {
     "synthetic-long-rows": long_rows,
     "synthetic-dense": dense,
 }
+WIDE = ("synthetic-clicks", "synthetic-long-rows", "flights", "imdb", "urls")
 
 
 # Too large to race on: for the benchmarks of memory and of scaling.

@@ -16,10 +16,6 @@ T = TypeVar("T")
 
 
 class Engine(Protocol):
-    @property
-    def n_jobs(self) -> int | None:
-        """The threads of this process."""
-
     def map_blocks(self, work: Callable[..., T], calls: Sequence[tuple]) -> list[T]:
         """`work(*call)` for each call, in order. Arguments and results should be small."""
 

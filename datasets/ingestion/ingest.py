@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -79,23 +79,21 @@ def ingest(
     (3000, ('no', 'yes'))
     """
     with open_data(data) as rows:
-        return Ingestion(rows, features, split, seed, n_jobs, trainable).write(folder)
+        return Ingestion(rows, features, split, seed, ThreadEngine(n_jobs), trainable).write(folder)
 
 
 @dataclass
 class Ingestion:
-    """`ingest`, for data that is already open."""
+    """`ingest`, for data that is already open. The engine's workers must see the folder."""
 
     opened: Data
     features: FeaturesConfig
     split: SplitConfig
     seed: int
-    n_jobs: int | None = None
+    engine: Engine = field(default_factory=ThreadEngine)
     trainable: bool = True
 
-    def write(self, folder: Path, engine: Engine | None = None) -> Ingested:
-        """On `n_jobs` threads, or on an `engine` whose workers see the folder."""
-        self.engine = engine or ThreadEngine(self.n_jobs)
+    def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
             self._open_sources()
             (manifest := self._run()).write(self.folder)

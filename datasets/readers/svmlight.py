@@ -150,7 +150,7 @@ def _parse_pairs(
         if colon == position or byte_at(text, colon) != COLON:
             fault = Fault.ID_TOO_LARGE if is_digit(byte_at(text, colon)) else Fault.NOT_A_PAIR
             break
-        # Most values are ones or small counts, and this halves the time for them.
+        # Most values are ones or small counts, and this reads them faster.
         if is_digit(byte_at(text, colon + 1)) and _ends_token(byte_at(text, colon + 2)):
             value, after = float(byte_at(text, colon + 1) - _ZERO), colon + 2
         else:

@@ -10,6 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.rows.csr import CsrBlock
@@ -49,8 +50,8 @@ class StoredRows:
         blocks = self._blocks()
         # Each task indexes all the features, so it gets at least as many entries to read.
         worthwhile = sum(block.nnz for block in blocks) // max(1, self.store.n_features)
-        shares = np.array_split(range(len(blocks)), max(1, min(len(blocks), worthwhile)))
-        calls = [([blocks[at] for at in share], coefs, intercepts) for share in shares]
+        shares = even_slices(len(blocks), worthwhile)
+        calls = [(blocks[start : start + size], coefs, intercepts) for start, size in shares]
         return np.concatenate(self.engine.map_blocks(_margins, calls))
 
     def _blocks(self) -> list[LazyBlock]:

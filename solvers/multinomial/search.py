@@ -45,7 +45,6 @@ class SoftmaxSearch:
         executor = rows.executor.limited(affordable - 1)
         self.bands_at_once = max(1, affordable // (executor.n_buffers + 1))
         self.packed = executor.derive(SoftmaxShard.of, candidates.columns, candidates.offsets)
-        self.held: list[np.ndarray] = []
         self.narrowed = self.packed
 
     def solve(self, penalty: Penalty, start: Weights) -> Solution:
@@ -74,11 +73,11 @@ class SoftmaxSearch:
         classes = np.repeat(np.arange(self.n_free), np.diff(lane.ends, prepend=0))
         places = classes // BAND * size + lane.members
         needed.ravel()[places] = True
-        self.held = [np.flatnonzero(own[:-1]) for own in needed]
+        held = [np.flatnonzero(own[:-1]) for own in needed]
         self.narrowed = self.packed  # the old runs make room for the new
-        self.narrowed = self.packed.derive(SoftmaxShard.narrow, self.held)
+        self.narrowed = self.packed.derive(SoftmaxShard.narrow, held)
         lane.slots = np.flatnonzero(needed).searchsorted(places) * BAND + classes % BAND
-        self.edges = np.cumsum([len(own) + 1 for own in self.held])
+        self.edges = np.cumsum([len(own) + 1 for own in held])
         self.W = aligned_zeros(self.edges[-1], BAND, np.float32)
         self.W[-1, (self.n_classes - 1) % BAND + 1 :] = _NO_CLASS
 
