@@ -268,7 +268,7 @@ class Manifest(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     FILE: ClassVar[str]
-    VERSION: ClassVar[int] = 2
+    VERSION: ClassVar[int] = 3
     INDENT: ClassVar[int | None] = None
 
     checksums: dict[str, str] = {}

@@ -132,7 +132,7 @@ class PartWriter(Gatherer[pa.Table, Part]):
 
 class IngestedManifest(Manifest):
     FILE = "ingested.json"
-    VERSION = 3
+    VERSION = 4
 
     layout: Layout
     label_rule: LabelRule

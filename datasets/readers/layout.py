@@ -60,6 +60,8 @@ class Layout(Value):
     """Release 0.1.0 read them in each file's own unit."""
     binary_columns: tuple[str, ...] = ()
     """Those of a table that held bytes, and no text."""
+    category_columns: tuple[str, ...] = ()
+    """Those that the source's own types declare to be categories."""
 
     @property
     def is_sparse(self) -> bool:

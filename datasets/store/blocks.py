@@ -71,7 +71,7 @@ def _row_sum(block: CsrBlock) -> str:
 
 class StoreManifest(Manifest):
     FILE = "store.json"
-    VERSION = 3
+    VERSION = 4
 
     n_features: int
     classes: list[str]

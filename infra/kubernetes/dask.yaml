@@ -49,7 +49,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: scheduler
-          image: lassoflow:0.2.0
+          image: lassoflow:0.3.0
           command: [dask, scheduler]
           args: [--port=8786, --no-dashboard, "--dashboard-address=127.0.0.1:8787"]
           env:
@@ -92,7 +92,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: worker
-          image: lassoflow:0.2.0
+          image: lassoflow:0.3.0
           command: [dask, worker]
           args:
             - tcp://lassoflow-scheduler:8786

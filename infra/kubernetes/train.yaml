@@ -24,7 +24,7 @@ spec:
         seccompProfile: { type: RuntimeDefault }
       containers:
         - name: driver
-          image: lassoflow:0.2.0
+          image: lassoflow:0.3.0
           command: [lassoflow, train]
           args: [--config=demo, --no-prefect]
           env:
