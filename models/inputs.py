@@ -121,9 +121,13 @@ def _file_batches(
 
 
 def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
+    return plain_columns(typed_table(rows, layout, needed), layout)
+
+
+def typed_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
     if isinstance(rows, pa.Table | pa.RecordBatch) or not hasattr(rows, "iloc"):
         try:
-            table = plain_columns(pa.table(rows), layout)
+            table = pa.table(rows)
         except (TypeError, ValueError):
             kind = type(rows).__name__
             raise InputError(
@@ -137,7 +141,7 @@ def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
     own = (at for at, name in enumerate(names) if parents is None or name in parents)
     columns = {names[at]: _as_array(rows.iloc[:, at]) for at in own}
     # A model that needs no column must still know how many rows there are.
-    return plain_columns(pa.table(columns or {"": pa.nulls(len(rows))}), layout)
+    return pa.table(columns or {"": pa.nulls(len(rows))})
 
 
 def _as_array(series: Any) -> pa.Array:

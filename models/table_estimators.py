@@ -18,7 +18,8 @@ from sklearn.utils.validation import check_is_fitted
 from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import Layout
-from lassoflow.models.inputs import as_table
+from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
+from lassoflow.models.inputs import typed_table
 from lassoflow.models.training.chain import linear_model
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
 
@@ -35,7 +36,11 @@ class _TableEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a pandas, Polars or Arrow table. Rows of one of `groups` are held out together."""
-        table, y = as_table(X, Layout(format="parquet"), None), column_or_1d(y, warn=True)
+        typed, y = typed_table(X, Layout(format="parquet"), None), column_or_1d(y, warn=True)
+        table = plain_columns(typed, None)
+        for name in dictionary_columns(typed.schema):  # the file must declare them too
+            at = table.column_names.index(name)
+            table = table.set_column(at, name, table[name].dictionary_encode())
         check_consistent_length(range(len(table)), y, groups)
         check_classification_targets(y)
         self.classes_, codes = encode_labels(y, len(table))

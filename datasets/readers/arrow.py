@@ -1,7 +1,7 @@
 """Typed tables from any writer, brought to the few column types that features read."""
 
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -50,6 +50,15 @@ def plain_columns(
         for pair in flat(*named)
     ]
     return pa.table([column for _, column in found], [name for name, _ in found])
+
+
+def dictionary_columns(fields: Iterable[pa.Field]) -> Iterator[str]:
+    """The columns whose type is a category, as `plain_columns` names them."""
+    for field in fields:
+        if pa.types.is_struct(field.type):
+            yield from dictionary_columns(field.flatten())
+        elif pa.types.is_dictionary(field.type):
+            yield field.name
 
 
 def _plain(column: pa.ChunkedArray, known: Layout | None) -> pa.ChunkedArray | pa.Array:

@@ -1,5 +1,6 @@
 """Parquet files."""
 
+import base64
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.arrow import plain_columns
+from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
 from lassoflow.datasets.readers.columns import (
     as_batch,
     kept_columns,
@@ -37,13 +38,18 @@ class ParquetReader:
             self._intervals = {leaf.path for leaf in leaves if leaf.converted_type == "INTERVAL"}
             empty = pa.Table.from_batches([], schema).select(self._stored)
             schema = plain_columns(empty, self._known, self._intervals).schema
+            declared = _declared_categories(parquet)
         self._names = schema.names
         self._partitions = partitions_beside(self._names, file)
         self._names += self._partitions
         self.layout = table_layout(file.name, "parquet", self._names, request, self._sample)
         pairs = zip(self.layout.columns, schema.types, strict=False)
-        if binary := tuple(name for name, kind in pairs if is_binary(kind)):
-            self.layout = self.layout.model_copy(update={"binary_columns": binary})
+        binary = tuple(name for name, kind in pairs if is_binary(kind))
+        spellings = zip(self.layout.columns, self._names, strict=True)
+        categories = tuple(name for name, stored in spellings if stored in declared)
+        self.layout = self.layout.model_copy(
+            update={"binary_columns": binary, "category_columns": categories}
+        )
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         first_row = 1
@@ -107,3 +113,15 @@ class ParquetReader:
                     f"{self._file.name} is truncated or damaged, or is not Parquet: "
                     f"{first_line(error)}"
                 ) from None
+
+
+def _declared_categories(parquet: pq.ParquetFile) -> set[str]:
+    """The columns that the writer held as categories. Dictionary pages are only compression."""
+    leaves = map(parquet.schema.column, range(len(parquet.schema)))
+    names = {leaf.path for leaf in leaves if leaf.converted_type == "ENUM"}
+    # Arrow restores only the dictionaries of text, so the writer's own schema is read.
+    if stored := (parquet.metadata.metadata or {}).get(b"ARROW:schema"):
+        names.update(dictionary_columns(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))))
+    # pandas also lists the columns that it turned into partition folders.
+    columns = (parquet.schema_arrow.pandas_metadata or {}).get("columns", [])
+    return names | {own["name"] for own in columns if own["pandas_type"] == "categorical"}

@@ -55,3 +55,9 @@ def test_mistakes_are_named():
         TableSelector(settings={"xgboost.rounds": 3}).fit(X, y)
     with pytest.raises(ValueError, match="inconsistent numbers of samples"):
         TableSelector().fit(X, y[:-1])
+
+
+def test_a_frames_categories_are_declared_to_training():
+    X, y = split(pets_table(100))
+    X["code"] = (X.index % 7).astype("category")
+    assert TableClassifier().fit(X, y).model_.origin.layout.category_columns == ("code",)
