@@ -13,11 +13,13 @@ from lassoflow.configs.features import ColumnConfig
 from lassoflow.configs.schema import Config, settings
 from lassoflow.configs.yaml_text import parse_value, read_yaml
 from lassoflow.core.errors import InputError
+from lassoflow.core.redaction import redact, redact_settings, redacting_errors
 
 DEV_SUFFIX = "-dev"
 SHIPPED = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 
 
+@redacting_errors()
 def load_config(
     config: str | Path | None = None,
     data: str | None = None,
@@ -46,8 +48,8 @@ def load_config(
     given = [(["data", k], v) for k, v in [("path", data), ("label", label)] if v is not None]
     for override in overrides or []:
         key, equals, text = override.partition("=")
-        if not equals or not key.strip():
-            raise InputError(f"an override has the form KEY=VALUE, unlike {override!r}")
+        if not equals or not key.strip() or "://" in key:
+            raise InputError(f"an override has the form KEY=VALUE, unlike {redact(override)!r}")
         given.append((key.strip().split("."), parse_value(text, f"the value of {key}")))
 
     def layered(*layer: tuple[list[str], Any]) -> Config:
@@ -119,7 +121,9 @@ def _find(config: str | Path) -> Path:
         return path
     if str(config) in SHIPPED:
         return SHIPPED[str(config)]
-    raise InputError(f"{config}: no such config file; the shipped ones are {', '.join(SHIPPED)}")
+    raise InputError(
+        f"{redact(str(config))}: no such config file; the shipped ones are {', '.join(SHIPPED)}"
+    )
 
 
 def _assign(values: dict[str, Any], key: list[str], value: Any) -> None:
@@ -136,7 +140,7 @@ def _assign(values: dict[str, Any], key: list[str], value: Any) -> None:
 
 def _explain(error: Mapping[str, Any]) -> str:
     parts = [str(part) for part in error["loc"]]
-    key, given = ".".join(parts), error["input"]
+    key, given = ".".join(parts), redact_settings(error["input"])
     if error["type"] == "extra_forbidden":
         if isinstance(given, dict) and given and not _nearest(parts):
             parts.append(str(next(iter(given))))

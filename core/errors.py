@@ -8,6 +8,14 @@ from typing import Any
 
 log = logging.getLogger("lassoflow")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+URL_IN_TEXT = re.compile(
+    r"""(?<![\w+]) [\w+]+ ://
+    # A password may hold spaces. It runs from "user:" to an @, and does not look like a port.
+    (?: [^\s/:]* : (?: \d+ \ \S* | (?! \d+ (?: / | [:,;.)'"]* (?: \s | $ ))) (?: (?!://) . )* ) @ )?
+    # The rest ends at a space, or at the next URL of a list.
+    (?: (?! [,'"]+ [\w+]+ :// ) \S )+""",
+    re.VERBOSE,
+)
 # Takes any number of warnings for the user.
 Warn = Callable[..., None]
 
@@ -38,7 +46,7 @@ def check_version(what: str, found: int, newest: int) -> None:
 def first_line(error: BaseException) -> str:
     """A library's complaint as one line, without URLs, which may hold credentials."""
     lines = str(error).strip().splitlines() or [type(error).__name__]
-    return printable(re.sub(r"\w+://\S+", "<url>", lines[0])[:200])
+    return printable(URL_IN_TEXT.sub("<url>", lines[0])[:200])
 
 
 def shown(text: str | bytes, limit: int = 40) -> str:

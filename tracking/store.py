@@ -23,7 +23,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import database_home, embedded_tracking_uri, home, registry_uri
-from lassoflow.core.redaction import is_web, redact_all
+from lassoflow.core.redaction import is_web, redact
 from lassoflow.core.storage import atomic, draft_in, filling, locked
 from lassoflow.tracking import names
 
@@ -145,7 +145,7 @@ def run_url(uri: str, experiment_id: str, run_id: str) -> str | None:
     if not is_web(server):
         return None
     page = f"experiments/{experiment_id}/runs/{run_id}"
-    return f"{redact_all(server).rstrip('/')}/#/{page}?workflowType=machine_learning"
+    return f"{redact(server).rstrip('/')}/#/{page}?workflowType=machine_learning"
 
 
 @contextmanager
@@ -197,4 +197,4 @@ def end_unfinished(client: MlflowClient, run_id: str, status: str) -> None:
 
 
 def _folder(client: MlflowClient) -> Path:
-    return home() / "open-runs" / xxhash.xxh3_64_hexdigest(redact_all(client.tracking_uri).encode())
+    return home() / "open-runs" / xxhash.xxh3_64_hexdigest(redact(client.tracking_uri).encode())

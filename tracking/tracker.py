@@ -20,7 +20,7 @@ from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
 from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import callers_run, tracking_uri
-from lassoflow.core.redaction import redact_all
+from lassoflow.core.redaction import redact, redact_all, redact_settings
 from lassoflow.tracking import names, prefect_ui
 from lassoflow.tracking.store import (
     STORE_ERRORS,
@@ -126,7 +126,7 @@ class Tracker:
             self.client.update_run(self.run_id, name=config.tracking.run_name or f"{day} {flow}")
 
     def log_config(self, config: Config) -> None:
-        values = redact_all(config.model_dump(mode="json"))
+        values = redact_settings(config.model_dump(mode="json"))
         self.log_text("config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
     def log_json(self, name: str, values: Any) -> None:
@@ -158,9 +158,7 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
         tracker = Tracker(create)
         try:
             if is_down(uri):
-                log.warning(
-                    f"MLflow does not answer at {redact_all(uri)}; logging will wait for it"
-                )
+                log.warning(f"MLflow does not answer at {redact(uri)}; logging will wait for it")
             else:
                 _open_now(tracker, uri)
             yield tracker
@@ -190,7 +188,7 @@ def _open_now(tracker: Tracker, uri: str) -> None:
     try:
         _ = tracker.opened
     except STORE_ERRORS as error:
-        raise InputError(redact_all(f"MLflow at {uri}: {first_line(error)}")) from None
+        raise InputError(f"MLflow at {redact(uri)}: {first_line(error)}") from None
 
 
 def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
@@ -198,7 +196,7 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
     tags |= {names.LIBRARY_VERSION + library: version(library) for library in LIBRARIES}
     tags |= prefect_ui.flow_run_tags()
     now = datetime.now(UTC)
-    data_name = PurePosixPath(redact_all(paths_of(config.data.path or "")[-1])).name
+    data_name = PurePosixPath(redact(paths_of(config.data.path or "")[-1])).name
     name = config.tracking.run_name or f"{now:%Y-%m-%d %H:%M} {flow_name} {data_name}"[:200]
     if parent is None:
         experiment_id = open_experiment(client, config.tracking.experiment)
@@ -222,14 +220,14 @@ def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
 
 def _store_failure(uri: str, error: BaseException, saved: Path | None) -> OSError:
     problem = "does not answer" if is_down(uri) else f"failed: {first_line(error)}"
-    message = redact_all(f"MLflow at {uri} {problem}")
+    message = f"MLflow at {redact(uri)} {problem}"
     if saved:
         message += f"; the model is safe in {saved}, and a rerun logs it without training again"
     return OSError(message)
 
 
 def _log_config(tracker: Tracker, config: Config) -> None:
-    values = redact_all(config.model_dump(mode="json"))
+    values = redact_settings(config.model_dump(mode="json"))
     params = {}
     for key, _ in settings():
         section, _, name = key.rpartition(".")
@@ -239,5 +237,6 @@ def _log_config(tracker: Tracker, config: Config) -> None:
 
 
 def _as_text(value: Any) -> str:
+    value = redact_all(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return str(redact_all(text))[:LONGEST_VALUE]
+    return text[:LONGEST_VALUE]
