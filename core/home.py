@@ -2,7 +2,9 @@
 
 import os
 import re
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,21 @@ def cache_root() -> Path:
 
 def scratch_folder() -> Path:
     return home() / "scratch"
+
+
+def private_folder(folder: Path) -> Path:
+    """Create a folder for raw rows if need be, and close it to other users.
+
+    A folder that its group may write to, and that has the setgid bit, is shared on purpose, as a
+    Kubernetes volume with `fsGroup` is. It stays open to that group.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    mode, shared = stat.S_IMODE(folder.stat().st_mode), stat.S_ISGID | stat.S_IWGRP
+    strangers = stat.S_IRWXO if mode & shared == shared else stat.S_IRWXO | stat.S_IRWXG
+    if mode & strangers:
+        with suppress(OSError):  # it is another user's, or its file system has no permissions
+            folder.chmod(mode & ~strangers)
+    return folder
 
 
 def tracking_uri() -> str:

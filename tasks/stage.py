@@ -18,7 +18,7 @@ from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
 from lassoflow.core.cache import Output, lease
 from lassoflow.core.errors import log
-from lassoflow.core.home import cache_root
+from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
 from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets import keyed_folder
@@ -51,6 +51,7 @@ class Run(RunRecord):
     def leased(self, name: str, key: str) -> Path:
         """The path of a cache entry, which pruning spares until the run ends."""
         with explaining_no_room(root := cache_root() / name):
+            private_folder(cache_root())
             self._leases.enter_context(lease(root, key))
         return root / key
 

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 import xxhash
 
 from lassoflow.core.errors import InputError, log
+from lassoflow.core.home import private_folder
 from lassoflow.core.storage import (
     Manifest,
     atomic,
@@ -64,6 +65,7 @@ class OnlineFolder:
     def locked(self) -> Iterator[None]:
         """One update at a time."""
         check_destination(self.path)
+        private_folder(self._own)  # rejected rows and the holdout lie there
         if is_locked(lock := self._own / "lock"):
             log.info(f"waiting for another update of {self.path}")
         with locked(lock):
