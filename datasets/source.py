@@ -201,7 +201,7 @@ class Data:
         return self._listed[path]
 
     def _dated_query(self, query: str) -> str:
-        """With `{date-1}` as `{date=2026-03-07}`, which is bound as a parameter."""
+        """With `{date-1}` as `{date=2026-03-07}`, which `as_statement` writes as SQL."""
 
         def pin(found: re.Match[str]) -> str:
             if found[2]:

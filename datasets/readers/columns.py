@@ -65,7 +65,7 @@ def table_layout(
     config, known = request.config, request.known
     check_width(file, len(names))
     names = known_spellings(names, known)
-    _check_names(file, names)
+    check_names(file, names)
     if known is None:
         weight = None if config.weight is None else _find(file, names, config.weight, "weight")
         label: str | None = (
@@ -153,7 +153,8 @@ def _weights(column: pa.ChunkedArray) -> np.ndarray:
     return read_plain_numbers(text.combine_chunks())
 
 
-def _check_names(file: str, names: Sequence[str]) -> None:
+def check_names(file: str, names: Sequence[str]) -> None:
+    """Refuse a name that occurs twice, or that is one of ours."""
     seen: set[str] = set()
     for name in names:
         if name.startswith(RESERVED_PREFIX):
@@ -230,7 +231,9 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None =
     try:
         text = pc.cast(column, pa.string())
     except pa.ArrowException:
-        raise InputError(f"labels must be numbers or text, not {column.type}") from None
+        raise InputError(
+            f"a row takes one label, which must be a number or text, not {column.type}"
+        ) from None
     if isinstance(text, pa.ChunkedArray):
         text = text.combine_chunks()
     encoded = text.dictionary_encode()

@@ -5,38 +5,47 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from lassoflow.core.errors import first_line, missing_extra
 from lassoflow.core.redaction import reaching, redact
 from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.columns import check_names
+from lassoflow.datasets.readers.queries import as_statement
+
+if TYPE_CHECKING:
+    from sqlalchemy import URL, Engine
 
 DATABASE_URL = re.compile(r"(postgres(ql)?|sqlite|mysql|mariadb|mssql|oracle|\w+\+\w+)://")
-# What `open_data` makes of {date}. Quotes that the user put around it are no part of the query.
-_DATE = re.compile(r"('?)\{date=([^{}]*)\}\1")
 _CELLS_AT_ONCE = 250_000
+_MYSQL = ("mysql", "mariadb")
+# MySQL commits a change of schema at once, so there the whole session is made read-only.
+_READ_ONLY = {
+    "postgresql": "SET TRANSACTION READ ONLY",
+    "oracle": "SET TRANSACTION READ ONLY",
+    **dict.fromkeys(_MYSQL, "SET SESSION TRANSACTION READ ONLY"),
+}
 
 
 def query_rows(url: str, query: str) -> Iterator[pa.Table]:
-    """Streamed from the server. Nothing that the query may change is committed."""
+    """The rows, streamed from a read-only connection whose transaction is never committed."""
     import sqlalchemy
 
-    dates: dict[str, str] = {}
-
-    def bound(found: re.Match[str]) -> str:
-        dates[name := f"date{len(dates)}"] = found[2].replace("\\:", ":")
-        return f"(:{name})"
-
-    # Any other colon, as in ::int or '12:30', is the database's to read.
-    statement = sqlalchemy.text(_DATE.sub(bound, query.replace(":", "\\:")))
     with reaching(url):
         try:
-            engine = sqlalchemy.create_engine(_address(url), poolclass=sqlalchemy.NullPool)
+            engine = _engine(url)
+            statement = as_statement(query, backslash_escapes=engine.name in _MYSQL)
             with engine.connect() as connection:
-                result = connection.execution_options(stream_results=True).execute(statement, dates)
+                if engine.name in _READ_ONLY:
+                    connection.exec_driver_sql(_READ_ONLY[engine.name])
+                # Without parameters, a colon or a percent sign is the database's to read.
+                options = {"stream_results": True, "no_parameters": True}
+                result = connection.exec_driver_sql(statement, execution_options=options)
                 names = list(result.keys())
+                check_names(f"the result of data.query on {redact(url)}", names)
                 for rows in result.partitions(
                     min(limits.BATCH_ROWS, _CELLS_AT_ONCE // len(names) + 1)
                 ):
@@ -49,13 +58,28 @@ def query_rows(url: str, query: str) -> Iterator[pa.Table]:
             raise OSError(first_line(error.orig or error)) from None
 
 
-def _address(url: str) -> str:
-    """A plain path is an SQLite file, which SQLite would create if it were not there."""
-    if "://" not in url:
-        url = f"sqlite:///{os.path.expanduser(url)}"
-    if url.startswith("sqlite:///") and "?" not in url:
-        os.stat(url.removeprefix("sqlite:///"))
-    return re.sub(r"^postgres://", "postgresql://", url)
+def _engine(url: str) -> "Engine":
+    """A plain path is an SQLite file. The engines that are files are opened read-only."""
+    import sqlalchemy
+
+    if "://" in url:
+        address = sqlalchemy.make_url(re.sub(r"^postgres://", "postgresql://", url))
+    else:
+        address = sqlalchemy.URL.create("sqlite", database=os.path.expanduser(url))
+    backend, is_file = address.get_backend_name(), address.database not in (None, "", ":memory:")
+    return sqlalchemy.create_engine(
+        _read_only_sqlite(address) if is_file and backend == "sqlite" else address,
+        connect_args={"read_only": True} if is_file and backend == "duckdb" else {},
+        poolclass=sqlalchemy.NullPool,
+    )
+
+
+def _read_only_sqlite(address: "URL") -> "URL":
+    """SQLite takes a mode only in a `file:` URI. In this mode it never creates the file."""
+    file = str(address.database)
+    if not file.startswith("file:"):
+        file = Path(file).resolve(strict=True).as_uri()
+    return address.set(database=file).update_query_dict({"mode": "ro", "uri": "true"})
 
 
 def _column(values: Sequence[Any]) -> pa.Array:
