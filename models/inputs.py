@@ -21,7 +21,7 @@ from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
 from lassoflow.datasets.readers.arrow import plain_columns
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
-from lassoflow.datasets.readers.reader import Wanted
+from lassoflow.datasets.readers.reader import Scoring, Wanted
 from lassoflow.datasets.source import open_data
 from lassoflow.models.records import (
     LINE,
@@ -69,7 +69,8 @@ class Inputs:
         if isinstance(rows, DataConfig):
             with open_data(rows, trained=self.layout) as data:
                 source = data.scored_source() if every_file else data.source()
-                yield _file_batches(source, needed, self.last_id, warn)
+                scoring = Scoring(frozenset(self.kinds).difference(self.optional))
+                yield _file_batches(source, needed, scoring, self.last_id, warn)
         elif sp.issparse(rows) or isinstance(rows, np.ndarray):
             yield _matrix_batches(rows, self.layout, self.first_id)
         elif self.layout.is_sparse:
@@ -107,10 +108,10 @@ class Inputs:
 
 
 def _file_batches(
-    source: Source, needed: Wanted, last_id: int | None, warn: Warn
+    source: Source, needed: Wanted, scoring: Scoring, last_id: int | None, warn: Warn
 ) -> Iterator[pa.Table]:
     n_new = 0
-    for batch in source.batches(needed):
+    for batch in source.batches(needed, scoring):
         if last_id is not None:
             n_new += int(np.sum(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id)))
         yield batch

@@ -1,6 +1,7 @@
 """The stage that judges a saved model on labels that arrived later."""
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.readers.reader import Scoring
 from lassoflow.models.assessment import Assessment, joined, labelled
 from lassoflow.models.model import Model
 from lassoflow.tasks.stage import Run, stage
@@ -10,7 +11,9 @@ from lassoflow.tasks.stage import Run, stage
 def assess(run: Run, model: Model) -> Assessment:
     run.data.fingerprint()  # so that the rows are those of the fingerprint that is logged
     source, parts, first, n_rows = run.data.source(), [], None, 0
-    for batch in source.batches(model.featurizer.input_columns.keys()):
+    needed = frozenset(model.featurizer.input_columns)
+    scoring = Scoring(needed.difference(model.inputs.optional), every_row=False)
+    for batch in source.batches(needed, scoring):
         n_rows += len(batch)
         for raw, scored in labelled(model, [batch]):
             first = raw if first is None else first

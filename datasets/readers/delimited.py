@@ -23,7 +23,7 @@ from lassoflow.datasets.readers.columns import (
 from lassoflow.datasets.readers.decimals import sniff_numbers
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.datasets.readers.order import check_order, check_shift
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Wanted
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Scoring, Wanted
 from lassoflow.datasets.readers.sniffing import (
     MOST_TITLE_LINES,
     find_table_start,
@@ -109,6 +109,7 @@ class DelimitedReader:
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         numbers, kept = self._numbers, kept_columns(self.layout, wanted)
+        self._check_formulas(kept, bad_rows.scoring)
         for cells in self._cells():
             rows = self._data_rows(cells, bad_rows)
             if numbers.decimal is None and cells.holds(b","):
@@ -119,6 +120,17 @@ class DelimitedReader:
             reject = partial(self._reject_among, bad_rows, cells, rows)
             bad_rows.screen(table, reject)
             yield as_batch(table, self.layout, reject)
+
+    def _check_formulas(self, kept: list[int], scoring: Scoring | None) -> None:
+        """A formula without a value must not pass for an empty cell."""
+        names = {at: self.layout.columns[at] for at in kept}
+        used = {at for at, name in names.items() if not scoring or name in scoring.required}
+        for line, at, cell in self._text.file.uncomputed():
+            if line >= self._first_line and at in used:
+                raise InputError(
+                    f"{self._text.name}, cell {cell}: the formula in column {names[at]!r} has no "
+                    "stored value; open the workbook in a spreadsheet program, and save it"
+                )
 
     def _columns(
         self, cells: Tokenized, rows: np.ndarray, positions: list[int], numbers: NumberStyle
@@ -158,15 +170,16 @@ class DelimitedReader:
 
     def _data_rows(self, cells: Tokenized, bad_rows: BadRows) -> np.ndarray:
         good, wanted = self._well_formed(cells), cells.line >= self._first_line
+        every_row = bad_rows.scoring is not None and bad_rows.scoring.every_row
         # In a file to be scored, `,,` is a row of missing values and is owed a prediction.
-        wanted &= (cells.used > 0) | (good & (self.layout.label is None))
+        wanted &= (cells.used > 0) | (good & (every_row or self.layout.label is None))
         for row in np.flatnonzero(wanted & ~good).tolist():
             is_comment = cells.width[row] == 1 and cells.text(row).startswith(b"# ")
             if not is_comment:
                 cause = self._describe(cells, row)
                 bad_rows.reject(self._text.name, cells.line[row], cause, cells.text(row))
         rows = self._without_repeated_headers(cells, np.flatnonzero(wanted & good))
-        if cells.chunk.is_last and len(rows) > 2 and self._width > 2:
+        if cells.chunk.is_last and len(rows) > 2 and self._width > 2 and not every_row:
             *above, last = map(cells.row, rows[-2 - _SNIFFED_CELLS // 10 // self._width :])
             if is_total_row(last, above):
                 line = cells.line[rows[-1]]

@@ -4,7 +4,8 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import lru_cache, partial
+from itertools import chain, islice
 from typing import Any
 
 import pyarrow as pa
@@ -17,18 +18,21 @@ from lassoflow.datasets.readers.arrow import SPARK_VECTOR
 from lassoflow.datasets.readers.columns import (
     as_batch,
     check_width,
+    folded,
     kept_columns,
     known_spellings,
     partitions_beside,
     repeated,
     table_layout,
 )
+from lassoflow.datasets.readers.json_keys import KeyScan
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Wanted
+from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Wanted, lacks_column
 
 _DOCUMENT_START = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 _BETWEEN_OBJECTS = re.compile(r"[\s,]*")
 _DOCUMENT_BATCH_ROWS = 4096
+_NESTING = frozenset([dict, list])
 
 Record = dict[str, Any]
 NumberedRecord = tuple[int, Record]  # with its line
@@ -39,9 +43,13 @@ class JsonLinesReader:
         self._text = text
         self._request = request
         self._whole = frozenset(request.known.columns if request.known else ())
+        self._spelt = lru_cache(1024)(partial(known_spellings, known=request.known))
         self._is_document = bool(_DOCUMENT_START.match(text.sample.data))
         sample = self._sample()
         self._keys = keys_of(sample)
+        if request.known is None:  # then this file decides which columns there are
+            sample += self._records_with_late_keys()
+            self._keys = keys_of(sample)
         check_width(text.name, len(self._keys))
         self._schema = to_table(sample, self._keys).schema
         # A record may leave out any key, so one that the sample lacks may yet come.
@@ -58,19 +66,20 @@ class JsonLinesReader:
             request,
             lambda at: [r.get(names[at], self._partitions.get(names[at])) for r in sample],
         )
-        self._expected = set(self.layout.columns)
+
+    def late_keys(self) -> list[str]:
+        """The keys of the rows that bring one which the first rows lack."""
+        return keys_of(self._records_with_late_keys())
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
         seen = set(self._partitions)
-        names = [self.layout.columns[at] for at in kept_columns(self.layout, wanted)]
+        kept = [self.layout.columns[at] for at in kept_columns(self.layout, wanted)]
         for lines, table in self._tables(bad_rows):
             if not lines:
                 continue
             table = table.rename_columns(known_spellings(table.column_names, self.layout))
-            if late := [name for name in table.column_names if name not in self._expected]:
-                self._request.warn(
-                    f"{self._text.name}: ignored keys that its first rows lack: {listed(late)}"
-                )
+            late = [name for name in table.column_names if wanted is None or name in wanted]
+            names = list(dict.fromkeys([*kept, *late]))
             present = set(table.column_names)
             seen |= present
             absent = {
@@ -103,21 +112,67 @@ class JsonLinesReader:
             raise NoRows(f"{self._text.name} has no rows")
         return [record for _, record in located]
 
-    def _tables(self, bad_rows: BadRows) -> Iterator[tuple[list[int], pa.Table]]:
+    def _records_with_late_keys(self) -> list[Record]:
+        """For each key that the sample lacks, the first row that has it."""
+        keys, found = set(self._keys), []
+        for record in self._unusual_records():
+            if not keys.issuperset(record):
+                keys.update(record)
+                check_width(self._text.name, len(keys))
+                found.append(record)
+        return found
+
+    def _unusual_records(self) -> Iterator[Record]:
+        """Every row that may be the first to have some key, and few others."""
         if self._is_document:
-            records = self._document()
+            yield from (record for _, record in self._document())
+            return
+        scan = KeyScan()
+        for chunk in self._text.chunks():
+            if chunk.first_line > 1 or not chunk.is_last:  # else the sample was the whole file
+                yield from scan.first_uses(chunk, self._record)
+
+    def _tables(self, bad_rows: BadRows) -> Iterator[tuple[list[int], pa.Table]]:
+        required = bad_rows.scoring.required if bad_rows.scoring else frozenset()
+        required = required.difference(self._partitions)
+        if self._is_document:
+            records = self._complete(self._document(), required, bad_rows)
             while located := list(islice(records, _DOCUMENT_BATCH_ROWS)):
                 yield self._table(located)
             return
+        spelt = dict(zip(self.layout.columns, self._keys, strict=False))
+        # Where rows spell one known key in several ways, each row's keys are matched on their own.
+        is_regular = not self._request.known or len({*map(folded, self._keys)}) == len(self._keys)
         for chunk in self._text.chunks():
-            if (table := self._regular_table(chunk)) is not None:
+            table = self._regular_table(chunk) if is_regular else None
+            # Arrow gives null for an absent key too, so only the lines can tell the two apart.
+            if table is not None and all(
+                name in spelt and not table[spelt[name]].null_count for name in required
+            ):
                 yield list(range(chunk.first_line, chunk.first_line + chunk.n_lines)), table
             else:
-                yield self._table(list(self._records(chunk, bad_rows)))
+                records = self._complete(self._records(chunk, bad_rows), required, bad_rows)
+                yield self._table(list(records))
+
+    def _complete(
+        self, located: Iterable[NumberedRecord], required: frozenset[str], bad_rows: BadRows
+    ) -> Iterator[NumberedRecord]:
+        """The rows, with keys spelt as in training, unless they lack a `required` one."""
+        for line, record in located:
+            if self._whole and not self._whole.issuperset(record):
+                record = dict(zip(self._spelt(tuple(record)), record.values(), strict=True))
+            if not record.keys() >= required:
+                # A null object says that all its fields are missing.
+                nulls = tuple(f"{name}." for name, value in record.items() if value is None)
+                if lacking := [n for n in required - record.keys() if not n.startswith(nulls)]:
+                    cause = f"the row {lacks_column(min(lacking))}"
+                    bad_rows.reject(self._text.name, line, cause, json.dumps(record))
+                    continue
+            yield line, record
 
     def _table(self, located: list[NumberedRecord]) -> tuple[list[int], pa.Table]:
         records = [record for _, record in located]
-        keys = list(dict.fromkeys([*self._keys, *keys_of(records)]))
+        keys = keys_of(records) or self._keys
         check_width(self._text.name, len(keys))
         return [line for line, _ in located], to_table(records, keys)
 
@@ -139,15 +194,20 @@ class JsonLinesReader:
 
     def _records(self, chunk: Chunk, bad_rows: BadRows) -> Iterator[NumberedRecord]:
         for line, text in enumerate(chunk.data.split(b"\n"), chunk.first_line):
-            bare = text.strip(b" \t\r\x1e").removesuffix(b",")
-            if not bare or bare.startswith((b"#", b"//")):
-                continue
             try:
-                record = flatten(DECODER.decode(without_closing_commas(bare.decode())), self._whole)
+                record = self._record(text)
             except (ValueError, RecursionError) as error:
                 bad_rows.reject(self._text.name, line, _cause(error), text)
             else:
-                yield line, record
+                if record is not None:
+                    yield line, record
+
+    def _record(self, text: bytes) -> Record | None:
+        """The row on one line, or None for a blank line or a comment."""
+        bare = text.strip(b" \t\r\x1e").removesuffix(b",")
+        if not bare or bare.startswith((b"#", b"//")):
+            return None
+        return flatten(DECODER.decode(without_closing_commas(bare.decode())), self._whole)
 
     def _document(self) -> Iterator[NumberedRecord]:
         text = without_closing_commas(self._whole_text())
@@ -214,14 +274,16 @@ def without_closing_commas(text: str) -> str:
     return _STRING_OR_CLOSING_COMMA.sub(lambda found: found[1] or " ", text)
 
 
-def flatten(value: object, whole: Collection[str] = (), prefix: str = "", depth: int = 0) -> Record:
+def flatten(value: object, whole: Collection[str] = (), prefix: str = "") -> Record:
     """`{"a": {"b": 1}}` becomes `{"a.b": 1}`, unless `a` is to stay `whole`. Raises ValueError."""
     if not isinstance(value, dict):
         raise ValueError("expected a JSON object")
-    if depth > limits.MAX_JSON_DEPTH:
-        raise ValueError(f"objects are nested beyond the limit of {limits.MAX_JSON_DEPTH}")
-    if not prefix and dict not in set(map(type, value.values())) and "".join(value).isascii():
-        return value
+    if not prefix:
+        kinds = set(map(type, value.values()))
+        if kinds & _NESTING:
+            _check_depth(value)
+        if dict not in kinds and "".join(value).isascii():
+            return value
     pairs: list[tuple[str, Any]] = []
     for key, item in value.items():
         name = prefix + _encodable(key)
@@ -229,10 +291,21 @@ def flatten(value: object, whole: Collection[str] = (), prefix: str = "", depth:
             isinstance(item, dict) and item.keys() == SPARK_VECTOR and f"{name}.values" not in whole
         )
         if isinstance(item, dict) and name not in whole and not is_vector:
-            pairs.extend(flatten(item, whole, name + ".", depth + 1).items())
+            pairs.extend(flatten(item, whole, name + ".").items())
         else:
             pairs.append((name, item))
     return _without_repeats(pairs)
+
+
+def _check_depth(record: Record) -> None:
+    """The row itself is the first level, and each object or array inside it is one more."""
+    level: list[Any] = [record]
+    for _ in range(limits.MAX_JSON_DEPTH):
+        items = [*chain.from_iterable(own.values() if type(own) is dict else own for own in level)]
+        if _NESTING.isdisjoint(map(type, items)):
+            return
+        level = [item for item in items if type(item) in _NESTING]
+    raise ValueError(f"the row is nested beyond the limit of {limits.MAX_JSON_DEPTH} levels")
 
 
 def keys_of(records: Iterable[Record]) -> list[str]:

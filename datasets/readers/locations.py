@@ -271,7 +271,7 @@ def unzipped(file: DataFile, request: Request) -> list[DataFile]:
     members = {info.filename: info for info in archive.infolist() if not info.is_dir()}
     check_expansion(file.name, sum(info.file_size for info in members.values()), file.stored_bytes)
     if WORKBOOK in names:
-        return [as_sheet(file, request)]
+        return [as_sheet(file, archive, request)]
     if "[Content_Types].xml" in names or "content.xml" in names:
         raise InputError(
             f"{file.name} is a spreadsheet or office document; save it as .xlsx or CSV"

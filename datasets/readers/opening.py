@@ -16,10 +16,20 @@ from lassoflow.configs.data import DataConfig, Location
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.columns import known_spellings, repeated
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
+from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
 from lassoflow.datasets.readers.lines import Chunk
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
-from lassoflow.datasets.readers.reader import BadRows, NoRows, Reader, Request, RowSearch, Wanted
+from lassoflow.datasets.readers.reader import (
+    BadRows,
+    NoRows,
+    Reader,
+    Request,
+    RowSearch,
+    Scoring,
+    Wanted,
+    lacks_column,
+)
 from lassoflow.datasets.readers.sparse_rows import ChunkParser, LineReader
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
@@ -73,24 +83,27 @@ class Source:
         """A hash of the files' bytes and of their folders, which may be labels or columns."""
         return fingerprinted(self._files)[0]
 
-    def batches(self, columns: Wanted = None) -> Generator[pa.Table, None, None]:
+    def batches(
+        self, columns: Wanted = None, scoring: Scoring | None = None
+    ) -> Generator[pa.Table, None, None]:
         """Tables of bounded size, none of them empty. Of a table, only `columns` need be read."""
         wanted = None if self.layout.is_sparse else columns
         names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
         return self.one_pass(
             lambda bad_rows: (
-                self._conformed(file, batch, names)
+                self._conformed(file, batch, names, scoring)
                 for file, reader in self._readers()
                 for batch in reader.batches(bad_rows, wanted)
                 if len(batch)
-            )
+            ),
+            scoring,
         )
 
     def one_pass(
-        self, read: Callable[[BadRows], Generator[Rows, None, None]]
+        self, read: Callable[[BadRows], Generator[Rows, None, None]], scoring: Scoring | None = None
     ) -> Generator[Rows, None, None]:
         # What `read` gives, under the settings for malformed rows.
-        n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects)
+        n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects, scoring)
         with closing(bad_rows), closing(read(bad_rows)) as batches:
             for batch in batches:
                 self.skipped_rows, n_rows = bad_rows.count, n_rows + len(batch)
@@ -153,13 +166,16 @@ class Source:
         if layout.is_sparse or not layout.header:
             return layout
         for file in {_start_of(file): file for file in self._others}.values():
-            own = known_spellings(self._open(file).layout.feature_columns, layout)
-            layout = layout.model_copy(
-                update={"columns": tuple(dict.fromkeys([*layout.columns, *own]))}
-            )
+            own = (reader := self._open(file)).layout.feature_columns
+            if isinstance(reader, JsonLinesReader) and self._request.known is None:
+                own += reader.late_keys()
+            columns = dict.fromkeys([*layout.columns, *known_spellings(own, layout)])
+            layout = layout.model_copy(update={"columns": tuple(columns)})
         return layout
 
-    def _conformed(self, file: str, batch: pa.Table, names: list[str]) -> pa.Table:
+    def _conformed(
+        self, file: str, batch: pa.Table, names: list[str], scoring: Scoring | None
+    ) -> pa.Table:
         """With just these feature columns, in this order."""
         own = batch.column_names
         reserved = [name for name in own[-5:] if name.startswith(RESERVED_PREFIX)]
@@ -168,6 +184,8 @@ class Source:
         columns = dict(zip(known_spellings(own, self.layout), batch.columns, strict=True))
         for name in names:
             if name not in columns:
+                if scoring and name in scoring.required:
+                    raise InputError(f"{file} {lacks_column(name)}")
                 columns[name], self._lacking[name][file] = repeated(None, len(batch)), None
         return pa.table({name: columns[name] for name in names + reserved})
 
@@ -259,11 +277,9 @@ def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:
 
 
 def _start_of(file: DataFile) -> Any:
-    """A delimited file's header, or the keys of JSON. Any other file is like no other."""
+    """A delimited file's header. Any other file is like no other."""
     line, is_whole, _ = file.head.partition(b"\n")
-    if line.startswith(b"{"):
-        return frozenset(re.findall(rb'"([^"]*)" *:', file.head)), *file.partitions
     is_header = (
         is_whole and file.suffix in (".csv", ".tsv") and re.search(rb"[^,;\t][,;\t][^,;\t\r]", line)
     )
-    return (line, *file.partitions) if is_header else file.name
+    return (line, *file.partitions) if is_header and not line.startswith(b"{") else file.name

@@ -19,11 +19,28 @@ class NoRows(InputError):
     """A file or folder with nothing in it, which is normal for an inbox."""
 
 
-class BadRows:
-    """Applies `on_bad_rows` during one pass over a source."""
+@dataclass(frozen=True)
+class Scoring:
+    """What a model asks of the rows that it is to score."""
 
-    def __init__(self, config: DataConfig, rejects: Path | None = None) -> None:
+    required: frozenset[str] = frozenset()
+    """The columns that training never had missing, so that no file or row may leave them out."""
+    every_row: bool = True
+    """Whether each row is owed a prediction, even a blank one or one that looks like totals."""
+
+
+def lacks_column(name: str) -> str:
+    return f"has no column {name!r}, which the model needs and training never had missing"
+
+
+class BadRows:
+    """Applies `on_bad_rows` during one pass over a source, which may be for `scoring`."""
+
+    def __init__(
+        self, config: DataConfig, rejects: Path | None = None, scoring: Scoring | None = None
+    ) -> None:
         self.count = 0
+        self.scoring = scoring
         self._config = config
         self._rejects = rejects
         self._stream: BinaryIO | None = None
@@ -87,7 +104,7 @@ class RowSearch(BadRows):
     """A pass that notes the place of the first row that `find` picks, and minds no other."""
 
     def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
-        super().__init__(DataConfig())
+        super().__init__(DataConfig(), scoring=Scoring())
         self._find = find
         self._latest = ""
         self.place: str | None = None

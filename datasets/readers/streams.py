@@ -10,7 +10,7 @@ import re
 import shutil
 import tempfile
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -57,6 +57,10 @@ class DataFile:
     made_from: str | None = None
     """What it is a copy or a part of, if that is no plain file: `sql`, `delta` or `xlsx`."""
     table_version: int | None = None
+    table_columns: tuple[str, ...] = ()
+    """The columns of the Delta table that it is a part of. It may hold others, or lack some."""
+    uncomputed: Callable[[], Sequence[tuple[int, int, str]]] = tuple
+    """Gives the line, position and name (such as D2) of a sheet's formulas that have no value."""
 
     @property
     def suffix(self) -> str:
