@@ -61,11 +61,13 @@ def select(
     matrix: Matrix = None,
 ) -> None:
     """Select features, and save them as a selector."""
+    from lassoflow.models.destinations import check_output
     from lassoflow.models.export.matrix import check_matrix_path
 
     with _opened(config, data, label, overrides) as (settings, opened):
         if matrix:
             check_matrix_path(matrix, opened)
+            check_output(matrix, config)
         flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
         if no_prefect:
             result = flows.pipeline.select(settings, out)

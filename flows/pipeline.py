@@ -6,6 +6,7 @@ from pathlib import Path
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
+from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
@@ -25,12 +26,12 @@ from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.log import log_result, log_update
 from lassoflow.tasks.prune import prune
-from lassoflow.tasks.publish import publish
+from lassoflow.tasks.publish import publish, publish_if_sound
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.refit import refit
 from lassoflow.tasks.register import register, register_update
 from lassoflow.tasks.report import report
-from lassoflow.tasks.save import save
+from lassoflow.tasks.save import check_out, deliver, save
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.tracking.logs import write_evaluation
@@ -54,6 +55,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     >>> train(config, Path("trained")).summary()["test"]["linear"]["auc"] > 0.8
     True
     """
+    check_out(out)
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         run.warn_of_ignored("only update reads the online settings", "online.*")
         data, passes, selection = select_stages(run)
@@ -62,7 +64,7 @@ def train(config: Config, out: Path | None = None) -> Result:
         winner, tested = comparison.winner, evaluated[comparison.winner]
         if config.refit:
             evaluated[winner] = refit(run, data, selection, tested)
-        folders = save(run, evaluated, winner, out)
+        folders = save(run, evaluated)
         tracker.saved = folders[winner]
         result = Result(
             tracker.run_id, run, data, passes, selection, evaluated, folders, comparison
@@ -70,6 +72,7 @@ def train(config: Config, out: Path | None = None) -> Result:
         log_result(run, tracker, result)
         if config.registry.enabled:
             result = replace(result, decision=register(run, tracker, result, tested))
+        result = deliver(run, tracker, result, out)
         report(run, tracker, result)
     return result
 
@@ -84,6 +87,7 @@ def select(config: Config, out: Path | None = None) -> Result:
     >>> select(load_config(data="rows.svm")).selection.nnz
     1
     """
+    check_out(out)
     with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
         data, passes, selection = select_stages(run)
@@ -92,10 +96,11 @@ def select(config: Config, out: Path | None = None) -> Result:
         }
         if config.refit:
             evaluated["linear"] = refit(run, data, selection, evaluated["linear"])
-        folders = save(run, evaluated, "linear", out)
+        folders = save(run, evaluated)
         tracker.saved = folders["linear"]
         result = Result(tracker.run_id, run, data, passes, selection, evaluated, folders)
         log_result(run, tracker, result)
+        result = deliver(run, tracker, result, out)
         report(run, tracker, result)
     return result
 
@@ -114,6 +119,7 @@ def select_stages(run: Run) -> tuple[Dataset, int, Selection]:
 def update(config: Config, model: Path) -> Update:
     """Run the stages of `update_online` on a `Config`, for the online model in a folder."""
     folder = OnlineFolder(model)
+    check_model_folder(folder.path)
     with (
         folder.locked(),
         open_run(continued(config, folder), lazy=True) as run,
@@ -122,7 +128,7 @@ def update(config: Config, model: Path) -> Update:
         run.warn(*ignored_settings(config, "online learning has no such step", *_NOT_IN_UPDATE))
         restarted = follow(run, tracker, folder)
         learned = learn(run, folder)
-        published = publish(run, folder, learned)
+        published = publish(run, folder, learned, gated=config.registry.enabled)
         if restarted and not learned.rows:  # it is the champion's own model
             folder.mark_logged(published.model)
         tracker.saved = folder.path
@@ -130,6 +136,8 @@ def update(config: Config, model: Path) -> Update:
         log_update(run, tracker, folder, result)
         if tracker.model_uris:
             result = replace(result, decision=register_update(run, tracker, folder, result))
+        if config.registry.enabled:
+            publish_if_sound(run, tracker, folder, result)
         if learned.bad:
             raise InputError(f"{learned.bad}; the files before it are learned and saved")
     return result

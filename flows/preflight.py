@@ -10,10 +10,11 @@ from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import NoRows
 from lassoflow.datasets.source import Data
-from lassoflow.models.folder import check_destination
+from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.online.ledger import Ledger, find_new
 from lassoflow.models.online.start import begin, continued, starting_model
+from lassoflow.tasks.save import check_out
 
 # Data this small is read faster than Prefect starts.
 REHEARSAL_BYTES = 1_000_000
@@ -22,7 +23,7 @@ REHEARSAL_BYTES = 1_000_000
 def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool) -> None:
     """Open the start of each data set. To `rehearse` is to ingest small data whole as well."""
     if out is not None:
-        check_destination(out)
+        check_out(out)
     layout, *_ = [data.source(split).layout for split in data.splits]
     for column in filter(None, (floor.by for floor in config.gates.floors)):
         exact_name(column, layout.feature_columns, "gates.floors")
@@ -35,7 +36,7 @@ def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool
 
 def check_update(config: Config, data: Data, path: Path) -> None:
     if (folder := OnlineFolder(path)).state is None:
-        check_destination(folder.path)
+        check_model_folder(folder.path)
         settings, parent = continued(config, folder), starting_model(config, folder)
         new = find_new(data.config, parent.origin.layout if parent else None, Ledger(), folder.path)
         begin(settings, lambda *_: None, new.files, parent)  # the real run gives the warnings

@@ -8,6 +8,7 @@ from lassoflow.core.home import home
 from lassoflow.datasets.source import fill_dates
 from lassoflow.flows.base import flow_config, lassoflow_flow
 from lassoflow.models.curve import Table
+from lassoflow.models.destinations import check_output
 from lassoflow.tasks.score import Scores, champion_version, score
 from lassoflow.tasks.stage import open_run, run_day
 from lassoflow.tracking import names
@@ -51,6 +52,7 @@ def score_batch(
     is_named = config or settings.registry.name or "tracking" in settings.model_fields_set
     default = home() / "scores" / f"{run_day()}-{getattr(prefect_flow_run(), 'id', 'scores')}.csv"
     target = Path(fill_dates(out, run_day())[-1]).expanduser() if out else default
+    check_output(target, config)
     with open_run(settings.model_copy(update={"data": reading.for_scoring()})) as run:
         source = model or champion_version(run, settings.registered_name if is_named else None)
         with tracked_run(run.config, "score-batch") as tracker:

@@ -34,7 +34,7 @@ def train_l1(
         ('linear', True)
     """
     settings = flow_config(config, data, label, overrides, dev)
-    return _shown(pipeline.train(settings, Path(out) if out else None))
+    return _shown(pipeline.train(settings, Path(out).expanduser() if out else None))
 
 
 @lassoflow_flow("select-features", stages=11)
@@ -60,7 +60,7 @@ def select_features(
         2
     """
     settings = flow_config(config, data, label, overrides)
-    return _shown(pipeline.select(settings, Path(out) if out else None))
+    return _shown(pipeline.select(settings, Path(out).expanduser() if out else None))
 
 
 def _shown(result: Result) -> Result:

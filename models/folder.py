@@ -25,7 +25,7 @@ from lassoflow.models.model import Fit, Model, Origin
 
 FORMAT = "lassoflow-model"
 MANIFEST, WEIGHTS, FEATURIZER, TREES = "model.json", "weights.npy", "featurizer", "trees.ubj"
-_ENTRIES = [WEIGHTS, FEATURIZER, TREES, MANIFEST]
+ENTRIES = [WEIGHTS, FEATURIZER, TREES, MANIFEST]
 
 
 class _ModelManifest(Manifest):
@@ -48,7 +48,7 @@ def save_model(model: Model, folder: Path) -> None:
     """
     check_destination(folder)
     with writing_to(folder):
-        replace_entries(folder, _ENTRIES, partial(write_model, model))
+        replace_entries(folder, ENTRIES, partial(write_model, model))
         for leftover in _interrupted_saves(folder):
             remove(leftover)
 
@@ -80,7 +80,7 @@ def check_destination(folder: Path) -> None:
         tempfile.TemporaryFile(dir=existing).close()
     except OSError as error:
         raise InputError(f"cannot save a model in {folder}: {error.strerror}") from None
-    taken = [entry for entry in _ENTRIES if (folder / entry).exists()]
+    taken = [entry for entry in ENTRIES if (folder / entry).exists()]
     if taken and not holds_model(folder) and not _interrupted_saves(folder):
         raise InputError(f"{folder / taken[-1]} is not part of a lassoflow model; move it away")
 

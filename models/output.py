@@ -10,25 +10,16 @@ from typing import Any, BinaryIO, TextIO
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import atomic
-from lassoflow.datasets.source import Data
+from lassoflow.models.destinations import Input, check_output
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 # Spreadsheets may also start a cell after a semicolon, a tab or a line break.
 _FORMULA_START = re.compile(r'^(?=[\t\r])|(?:^|[;\t\r\n])(?=[ "]*[=+\-@])')
 
 
-def check_output(out: Path, source: Data | None = None) -> None:
-    """Refuse a folder, and any place from which `source` is read."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file to write")
-    if source and source.would_read(out):
-        problem = "is the data itself" if out.exists() else "would be read as data by the next run"
-        raise InputError(f"{out} {problem}; name a file to write that lies outside {source.name()}")
-
-
 @contextmanager
-def whole_file(out: Path, source: Data | None = None) -> Iterator[BinaryIO]:
-    """A file that replaces `out` once it is complete."""
+def whole_file(out: Path, source: Input = None) -> Iterator[BinaryIO]:
+    """A file that replaces `out` once it is complete. `source` is what the command reads."""
     check_output(out, source)
     with ExitStack() as stack:
         try:

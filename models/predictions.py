@@ -1,6 +1,8 @@
 """The table of predictions that `predict` writes and MLflow serves."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,7 +21,7 @@ from lassoflow.datasets.source import Data
 from lassoflow.models.explanations import Contribution, Explainer
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
-from lassoflow.models.tables import save_tables
+from lassoflow.models.tables import ABOUT_SUFFIX, save_tables
 from lassoflow.solvers.evaluation.metrics import decide
 
 Columns = list[tuple[str, Any]]
@@ -80,7 +82,19 @@ def save_predictions(
     model: Model, data: Data, out: Path, about: dict[str, str] | None = None, **options: Any
 ) -> int:
     """`prediction_tables` as a file, which appears whole or not at all. Returns its rows."""
-    return save_tables(prediction_tables(model, data.config, **options), out, data, about)
+    beside = out.with_name(out.name + ABOUT_SUFFIX) if out.name else out
+    if about and beside.exists() and not _describes_predictions(beside):
+        raise InputError(f"{beside} is not lassoflow's; move it away, or name another output")
+    count = save_tables(prediction_tables(model, data.config, **options), out, data, about)
+    if not about and _describes_predictions(beside):  # it names the model of the earlier output
+        beside.unlink()
+    return count
+
+
+def _describes_predictions(file: Path) -> bool:
+    with suppress(OSError, ValueError, TypeError):
+        return {*json.loads(file.read_bytes())} - {"run_id"} == {"model", "rows"}
+    return False
 
 
 def _name_in_batch(name: str, model: Model) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from lassoflow.models.assessment import Assessment, with_threshold
 from lassoflow.models.curve import Curve, CurvePoint, Scored
+from lassoflow.models.folder import holds_model
 from lassoflow.models.online.feed import UpdateResult
 from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.models.online.published import Published
@@ -13,10 +14,17 @@ from lassoflow.models.training.budgets import exceeded_budget, has_budget
 from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking import names
+from lassoflow.tracking.registry.gates import BAD_DATA
+from lassoflow.tracking.registry.guard import newly_failed_gates
+from lassoflow.tracking.results import Update
+from lassoflow.tracking.tracker import Tracker
 
 
 @stage("publish", "choosing a lane and saving its model")
-def publish(run: Run, folder: OnlineFolder, learned: UpdateResult) -> Published:
+def publish(
+    run: Run, folder: OnlineFolder, learned: UpdateResult, *, gated: bool = False
+) -> Published:
+    """If the model is `gated`, it does not yet replace an earlier one: `publish_if_sound` does."""
     config, choice, learner = run.config, run.config.choice, learned.learner
     coefs, intercepts = learner.lanes.weights()
     labels, weights, *margins = learner.window().T
@@ -45,6 +53,21 @@ def publish(run: Run, folder: OnlineFolder, learned: UpdateResult) -> Published:
     model = with_threshold(
         learner.model(coefs[k], intercepts[k]), config.threshold, lambda: scored[k], run.warn
     )
-    folder.publish(model)
+    if not (gated and holds_model(folder.path)):
+        folder.publish(model)
     newest = replace(scored[k], threshold=model.threshold)
     return Published(curve, model, newest, Assessment.of(model, newest, choice, learned.newest))
+
+
+def publish_if_sound(run: Run, tracker: Tracker, folder: OnlineFolder, update: Update) -> None:
+    """The folder keeps its earlier model if the gates found that the new one learned bad rows."""
+    model, last = update.published.model, folder.standing()
+    if last and last.spoilt:
+        failed = newly_failed_gates(tracker, last.name, model, folder.path)
+        if gates := [gate for gate in failed if gate in BAD_DATA]:
+            run.warn(
+                f"the model in {folder.path} stays, since the new one is held by the gates "
+                f"({', '.join(gates)}); the held model is models:/{last.name}/{last.version}"
+            )
+            return
+    folder.publish(model)

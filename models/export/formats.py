@@ -51,7 +51,7 @@ def export_model(
         raise InputError(f"only an export as {', '.join(STANDALONE)} can be checked on raw rows")
     is_cut = model.trees and format not in STANDALONE
     notes = ["the file holds the linear model alone, without the trees"] if is_cut else []
-    with whole_file(Path(out)) as file:
+    with whole_file(Path(out), check) as file:
         if format in STANDALONE:
             file.write((source := standalone_source(model, format)).encode())
             if check is not None:

@@ -15,7 +15,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.models.download import Unreachable
-from lassoflow.models.folder import saved_bytes
+from lassoflow.models.folder import read_model, saved_bytes
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -83,6 +83,22 @@ def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
     # Losing a fair comparison is an ordinary night. Being unable to have one is not.
     held = bool(gates) or not (verdict.passed or verdict.figures)
     return Decision(versions.name, version, promoted, reason, holder, drift, [*gates], held, day)
+
+
+def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) -> list[str]:
+    """The gates that hold a registered model, and that did not hold the model in `folder`.
+
+    A model that the registry does not know counts as sound. An empty folder has nothing to lose.
+    """
+    try:
+        earlier = _digest(read_model(folder))
+    except InputError:
+        return []
+    versions = Versions(tracker.client, name)
+    if (digest := _digest(model)) == earlier or not (failed := versions.gates_holding(digest)):
+        return []
+    known = versions.gates_holding(earlier)
+    return [gate for gate in failed if gate not in known]
 
 
 def _judge(

@@ -121,6 +121,14 @@ class Versions:
     def is_withdrawn(self, digest: str) -> bool:
         return bool((model := self._model()) and names.WITHDRAWN + digest in model.tags)
 
+    def gates_holding(self, digest: str) -> list[str]:
+        """The gates by which the model with this digest was held, when it was last registered."""
+        found = self.client.search_model_versions(f"tags.`{names.DIGEST}` = '{digest}'")
+        own = [version for version in found if version.name == self.name] or found
+        tags = max(own, key=lambda version: version.creation_timestamp).tags if own else {}
+        is_held = tags.get(names.DECISION) == "held"
+        return tags.get(names.FAILED_GATES, "").replace(",", " ").split() if is_held else []
+
     def move(self, version: int, before: int | None, how: str) -> None:
         """Give it the alias, and note when and how. The caller holds the lock."""
         if before is not None and how != "restored":
