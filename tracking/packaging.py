@@ -1,4 +1,4 @@
-"""Packs a model for MLflow with a wheel, so that no index is asked for a package of our name."""
+"""Packs a model for MLflow with a wheel of the scoring code, since no index has lassoflow."""
 
 import base64
 import hashlib
@@ -14,6 +14,7 @@ from pathlib import Path
 import mlflow.models
 import mlflow.pyfunc
 from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
 
 from lassoflow.models import pyfunc
 from lassoflow.models.folder import write_model
@@ -45,17 +46,29 @@ def package_model(
     name, content = _wheel()
     (folder / _FOLDER).mkdir()
     (folder / _FOLDER / name).write_bytes(content)
+    # pip looks for a wheel's path from where it runs, which in `mlflow models build-docker` is not
+    # the model's folder, but for a link from the file. PyPI takes no version with a "+" in it.
+    by_link = f"--find-links {_FOLDER}\nlassoflow=={name.split('-')[1]}"
+    listed = folder / "requirements.txt"
+    listed.write_text(listed.read_text().replace(f"./{_FOLDER}/{name}", by_link))
 
 
 def _requirements() -> list[str]:
-    """The libraries at today's versions, and the wheel by its path in the model."""
+    """The libraries at today's versions, for any platform, and the wheel by its path."""
     needed = [
-        requirement.name
-        for requirement in map(Requirement, requires("lassoflow") or [])
-        if requirement.name not in _ONLY_FOR_TRAINING
-        and (not requirement.marker or requirement.marker.evaluate({"extra": ""}))
+        library
+        for library in map(Requirement, requires("lassoflow") or [])
+        if library.name not in _ONLY_FOR_TRAINING and "extra" not in str(library.marker)
     ]
-    return [*(f"{name}=={version(name)}" for name in needed), f"./{_FOLDER}/{_wheel()[0]}"]
+    # xgboost and xgboost-cpu, of which each platform has one, share their version.
+    installed = {
+        library.name.removesuffix("-cpu"): version(library.name)
+        for library in needed
+        if not library.marker or library.marker.evaluate()
+    }
+    for library in needed:
+        library.specifier = SpecifierSet(f"=={installed[library.name.removesuffix('-cpu')]}")
+    return [*map(str, needed), f"./{_FOLDER}/{_wheel()[0]}"]
 
 
 @cache

@@ -5,7 +5,6 @@ import json
 import os
 import subprocess
 import sys
-import zipfile
 
 import mlflow.pyfunc
 import numpy as np
@@ -13,6 +12,7 @@ import pandas as pd
 import pytest
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc.scoring_server import invocations
+from packaging.requirements import Requirement
 
 from lassoflow.core.errors import InputError
 from lassoflow.tracking.packaging import package_model
@@ -105,9 +105,16 @@ def test_a_no_break_space_is_part_of_a_word(served, tmp_path):
 def test_the_wheel_scores_by_itself_where_nothing_is_writable(tmp_path):
     model = linear_model_of(as_csv(additive_table(500), tmp_path), label="bought")
     package_model(model, packaged := tmp_path / "packaged")
-    *pins, wheel = (packaged / "requirements.txt").read_text().split()
+    *pins, links, own = (packaged / "requirements.txt").read_text().splitlines()
     assert all("==" in pin and "lassoflow" not in pin for pin in pins)
-    zipfile.ZipFile(packaged / wheel).extractall(site := tmp_path / "site")
+    for platform, name in ("linux", "xgboost-cpu"), ("darwin", "xgboost"):
+        boosters = [Requirement(pin) for pin in pins if "xgboost" in pin]
+        assert [b.name for b in boosters if b.marker.evaluate({"sys_platform": platform})] == [name]
+    # As `mlflow models build-docker` runs pip: outside the model's folder.
+    (packaged / "own.txt").write_text(f"{links}\n{own}")
+    install = ["install", "--no-index", "--no-compile", "--target", site := tmp_path / "site"]
+    pip = [sys.executable, "-m", "pip", *install, "-r", packaged / "own.txt"]
+    subprocess.run(pip, cwd=tmp_path, check=True)
     for folder in [path for path in site.rglob("*") if path.is_dir()]:
         (folder / "__pycache__").touch()  # so that no folder can take this name
     script = (
