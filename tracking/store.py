@@ -111,13 +111,13 @@ def _create_unless_whole(database: Path) -> None:
             (folder / database.name).rename(draft)
 
 
-def open_experiment(client: MlflowClient, name: str) -> str:
-    """Its id. It is created if need be."""
+def open_experiment(client: MlflowClient, name: str, artifacts: str | None = None) -> str:
+    """Its id. It is created if need be, with its files in `artifacts` or the store's own place."""
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         embedded = client.tracking_uri == embedded_tracking_uri()
         with ignoring("RESOURCE_ALREADY_EXISTS"):  # another process was first
-            client.create_experiment(name, embedded_artifacts() if embedded else None)
+            client.create_experiment(name, embedded_artifacts() if embedded else artifacts)
         experiment = client.get_experiment_by_name(name)
     if experiment is None or experiment.lifecycle_stage != "active":
         raise InputError(

@@ -19,7 +19,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
 from lassoflow.core.errors import InputError, first_line, log
-from lassoflow.core.home import callers_run, tracking_uri
+from lassoflow.core.home import callers_run, registry_uri, tracking_uri
 from lassoflow.core.redaction import redact, redact_all, redact_settings
 from lassoflow.tracking import names, prefect_ui
 from lassoflow.tracking.store import (
@@ -219,8 +219,9 @@ def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
 
 
 def _store_failure(uri: str, error: BaseException, saved: Path | None) -> OSError:
-    problem = "does not answer" if is_down(uri) else f"failed: {first_line(error)}"
-    message = f"MLflow at {redact(uri)} {problem}"
+    down = next(filter(is_down, dict.fromkeys([uri, registry_uri(uri)])), None)
+    problem = "does not answer" if down else f"failed: {first_line(error)}"
+    message = f"MLflow at {redact(down or uri)} {problem}"
     if saved:
         message += f"; the model is safe in {saved}, and a rerun logs it without training again"
     return OSError(message)

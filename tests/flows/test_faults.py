@@ -3,10 +3,11 @@
 import json
 import os
 import re
+import shutil
 import signal
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import httpx
 import mlflow
@@ -121,6 +122,27 @@ def test_mlflow_serves_the_champion_on_raw_rows(rows, server, tmp_path):
     served, model = pd.DataFrame(answer.json()["predictions"]), load_model(result.model)
     assert served["probability"].tolist() == pytest.approx(model.predict_proba(new)[:, 1])
     assert served["prediction"].tolist() == model.predict(new).tolist()
+
+
+@pytest.mark.parametrize("runs_are", ["in the home", "on a server"])
+def test_the_registry_may_be_on_a_second_server(rows, running_server, runs_are, home, tmp_path):
+    name, url = runs_are.replace(" ", "-"), running_server.url
+    with ExitStack() as held:
+        patch = held.enter_context(pytest.MonkeyPatch.context())
+        if runs_are == "on a server":
+            shutil.copy(home / "mlflow.db", tmp_path / "server.db")  # it starts sooner
+            patch.setenv(
+                "MLFLOW_TRACKING_URI", held.enter_context(MlflowServer(tmp_path)).wait().url
+            )
+        patch.setenv("MLFLOW_REGISTRY_URI", url)
+        settings = [f"registry.name={name}", f"tracking.experiment={name}", "search.Cs=1"]
+        config = quick_config(rows, *settings, "xgboost.enabled=false", label="bought")
+        _, second = (pipeline.train(config) for _ in range(2))
+        assert "no worse than version 1" in second.decision.reason
+        champion = mlflow.MlflowClient(url, url).get_model_version_by_alias(name, "champion")
+        assert (champion.version, champion.run_id) == ("2", second.run_id)
+        weights = load_model(f"models:/{name}@champion").weights
+        np.testing.assert_array_equal(weights, load_model(second.model).weights)
 
 
 def test_two_runs_that_start_together_on_a_new_home_both_finish(rows, tmp_path):

@@ -14,10 +14,11 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, first_line, listed
-from lassoflow.core.home import check_store_exists, home, tracking_uri
-from lassoflow.core.redaction import redact_all
+from lassoflow.core.home import check_store_exists, home, registry_uri, tracking_uri
+from lassoflow.core.redaction import redact
 from lassoflow.core.storage import locked
 from lassoflow.tracking import names
+from lassoflow.tracking.registry.second_server import known_to_registry
 from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
 
 LONGEST_REASON = 4900  # so that it fits a tag
@@ -45,6 +46,10 @@ class Decision:
 
     def summary(self) -> dict[str, Any]:
         return asdict(self)
+
+    def event(self) -> dict[str, Any]:
+        """What Prefect's event and the webhook carry."""
+        return {"text": str(self), **self.summary()}
 
     def __str__(self) -> str:
         outcome = "takes" if self.promoted else "is HELD from" if self.held else "does not take"
@@ -85,11 +90,10 @@ class Versions:
     def add(self, uri: str, run_id: str, tags: dict[str, str]) -> int:
         with ignoring("RESOURCE_ALREADY_EXISTS"):
             self.client.create_registered_model(self.name, {names.OWN_MODEL: "true"})
-        model_id = uri.removeprefix("models:/")
+        model = known_to_registry(self.client, uri.removeprefix("models:/"))
         # Given the URI itself, MLflow would look it up in its global store instead of ours.
-        source = self.client.get_logged_model(model_id).artifact_location
         added = self.client.create_model_version(
-            self.name, source, run_id, tags=tags, model_id=model_id
+            self.name, model.artifact_location, run_id, tags=tags, model_id=model.model_id
         )
         return int(added.version)
 
@@ -198,7 +202,7 @@ def registered_model(name: str | None) -> Iterator[Versions]:
         client.get_registered_model(name)
         yield Versions(client, name)
     except STORE_ERRORS as error:
-        raise InputError(redact_all(f"MLflow at {uri}: {first_line(error)}")) from None
+        raise InputError(f"MLflow at {redact(registry_uri(uri))}: {first_line(error)}") from None
 
 
 def _only_name(client: MlflowClient) -> str:
