@@ -1,6 +1,7 @@
 """From the labels in a file to class codes."""
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
@@ -8,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError, listed, shown
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
@@ -19,6 +20,10 @@ from lassoflow.datasets.strings import without_typing
 MOST_CLASSES = 1000
 MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
 _YES_NO = {"true", "false", "yes", "no"}
+# Of the words for a missing value, these are also ordinary answers and signs.
+_POSSIBLE_CLASSES = ("none", "-", ".")
+_BETWEEN_TAGS = re.compile(r"[,;|]")
+_FEWEST_SPACED_TAGS = 3
 
 
 class LabelRule(Spec):
@@ -37,6 +42,8 @@ class LabelRule(Spec):
     """Whether every label but the positive one is of class 0."""
     missing_words: bool = False
     """Whether the likes of NA mean no label."""
+    missing: tuple[str, ...] = ()
+    """Otherwise, those of them that do, in lower case."""
 
     @classmethod
     def for_labels(cls, labels: Collection[str], config: DataConfig) -> "LabelRule":
@@ -45,15 +52,20 @@ class LabelRule(Spec):
             classes = (f"<={threshold:.15g}", f">{threshold:.15g}")
             return cls(classes=classes, threshold=threshold, missing_words=True)
         real = [label for label in labels if label.lower() not in MISSING_WORDS]
-        # Among words, NA may be a class of its own: North America, say.
         missing_words = len(real) > 1 and all(
             _is_number(label) or label.lower() in _YES_NO for label in real
         )
-        labels = _without_respellings(real if missing_words else list(labels), config.merge_labels)
+        is_exact = config.merge_labels is False
+        missing = () if missing_words or is_exact else _missing_among_words(real, config.positive)
+        kept = real if missing_words else [own for own in labels if own.lower() not in missing]
+        if not is_exact:
+            _check_one_label_each(kept)
+        kept = _without_respellings(kept, config.merge_labels)
         if config.positive is not None:
-            return cls._one_against_rest(labels, config.positive, missing_words)
-        check_class_count(labels)
-        return cls(classes=tuple(_rising(labels)), missing_words=missing_words)
+            rule = cls._one_against_rest(kept, config.positive, missing_words)
+            return rule.model_copy(update={"missing": missing})
+        check_class_count(kept)
+        return cls(classes=tuple(_rising(kept)), missing_words=missing_words, missing=missing)
 
     @classmethod
     def _one_against_rest(cls, labels: list[str], wanted: str, missing_words: bool) -> "LabelRule":
@@ -82,7 +94,7 @@ class LabelRule(Spec):
 
     def code(self, label: str) -> int:
         """One label's position in `classes`, or -1 if it is missing."""
-        if not label or (self.missing_words and label.lower() in MISSING_WORDS):
+        if not label or label.lower() in (MISSING_WORDS if self.missing_words else self.missing):
             return -1
         if self.threshold is not None:
             if math.isnan(number := finite_number(label)):
@@ -102,6 +114,34 @@ def check_class_count(labels: Collection[str]) -> None:
         raise InputError(
             f"the label has more than {MOST_CLASSES:,} distinct values ({listed([*labels][:3])}, "
             "...); name another column, or set data.threshold to cut a number into two classes"
+        )
+
+
+def _missing_among_words(real: list[str], positive: str | None) -> tuple[str, ...]:
+    """The words that mean no label beside these labels. Among codes, NA is North America, say."""
+    if len(real) < 2:
+        return ()
+    are_codes = any(len(label) == 2 and label.isupper() for label in real)
+    classes = {*_POSSIBLE_CLASSES, "na" if are_codes else "", (positive or "").lower()}
+    return tuple(word for word in MISSING_WORDS if word and word not in classes)
+
+
+def _check_one_label_each(labels: list[str]) -> None:
+    """Refuse lists of tags. Unlike the parts of `Salem, OR`, tags stand alone or in any place."""
+    split = {
+        label: [tag.strip(" []{}'\"").casefold() for tag in _BETWEEN_TAGS.split(label)]
+        for label in labels
+    }
+    alone = {tags[0] for tags in split.values() if len(tags) == 1}
+    lists = {label: tags for label, tags in split.items() if len({*tags} - {""}) > 1}
+    first = alone | {tags[0] for tags in lists.values()}
+    found = [label for label, tags in lists.items() if first.issuperset(tags)]
+    spaced = [label for label in labels if " " in label and alone >= {*label.casefold().split()}]
+    if found := found or (spaced if len(spaced) >= _FEWEST_SPACED_TAGS else []):
+        raise InputError(
+            f"the label {shown(found[0])} is a list of labels, but a row takes one label; make a "
+            "yes/no column for each and train on one at a time, or set data.merge_labels=false "
+            "if each list is a class of its own"
         )
 
 
@@ -161,11 +201,7 @@ def label_doubts(rule: LabelRule, counts: Mapping[str, int], config: DataConfig)
         for alike in alike_labels(rule.classes)
         if len(alike) > 1 and config.merge_labels is None
     ]
-    return doubts + [
-        f"the label {label!r} is a class of its own; if it means no label, leave those cells empty"
-        for label in rule.classes
-        if label.lower() in MISSING_WORDS and len(rule.classes) > 2
-    ]
+    return doubts
 
 
 def check_not_a_quantity(rule: LabelRule, n_rows: int) -> None:

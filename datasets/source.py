@@ -20,6 +20,7 @@ from lassoflow.datasets.demo import DEMO_PATH, demo_file
 from lassoflow.datasets.features.cells import CellError, MissingColumn
 from lassoflow.datasets.readers.copies import Copies
 from lassoflow.datasets.readers.formats import holds_raw_files
+from lassoflow.datasets.readers.held_out import refuse_held_out
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, would_list
 from lassoflow.datasets.readers.opening import Source, stored_files, unpacked
@@ -152,11 +153,20 @@ class Data:
         A file that `is_known` is only listed, and not opened.
         """
         if is_known:
-            return unpacked(self._stored(split), self._request(split), is_known)
+            files, raw = unpacked(self._stored(split), self._request(split), is_known)
+            if self._trained is None and not raw:  # an online model is about to start from them
+                refuse_held_out(files, self.config)
+            return files, raw
         if split not in self._unpacked:
             stored = self._pinned[split][1] if self._pinned else self._stored(split)
             self._unpacked[split] = unpacked(stored, self._request(split))
         return self._unpacked[split]
+
+    def check_training_files(self) -> None:
+        """Refuse training data among which some files are named as test or validation data."""
+        files, raw = self.files()
+        if not raw:  # else the names are those of single rows
+            refuse_held_out(files, self.config)
 
     def days(self, split: str = "train") -> list[date]:
         """The day of each of a split's paths or files in turn, if their names all tell it."""

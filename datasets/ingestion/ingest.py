@@ -101,6 +101,8 @@ class Ingestion:
 
     def _open_sources(self) -> None:
         data, self.warnings = self.opened, list[str]()
+        if self.trainable:
+            data.check_training_files()
         self.sources = {
             s: data.source(s, rejects=self.folder / f"rejects-{s}.jsonl") for s in data.splits
         }

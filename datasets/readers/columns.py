@@ -4,7 +4,6 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -18,13 +17,13 @@ from lassoflow.datasets.numbers import (
     read_plain_numbers,
 )
 from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.label_column import USUAL_LABEL_NAMES, label_candidates
 from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.order import FirstValues, profiles_of
 from lassoflow.datasets.readers.reader import NoRows, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
-USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
 # In a code such as 250.10, the last zero may mean something.
 _PADDED_DECIMAL = re.compile(r"\d+\.\d*[1-9]0+")
 _SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
@@ -108,9 +107,31 @@ def kept_columns(layout: Layout, wanted: Wanted) -> list[int]:
 
 
 def partitions_beside(names: Sequence[str], file: DataFile) -> dict[str, Any]:
-    """The file's partition columns, less those that it holds itself."""
-    own = set(map(folded, names)) if file.partitions else ()
-    return {name: value for name, value in file.partitions.items() if folded(name) not in own}
+    """The columns that a file stands for but does not hold, with their values.
+
+    They are its partitions and, as missing, those that its Delta table gained after it was written.
+    """
+    if not (file.partitions or file.table_columns):
+        return {}
+    own = set(map(folded, names))
+    added = [name for name in file.table_columns if not _is_among(name, own)]
+    columns = file.partitions | {name: None for name in added if name not in file.partitions}
+    return {name: value for name, value in columns.items() if folded(name) not in own}
+
+
+def without_hidden(layout: Layout, file: DataFile) -> Layout:
+    """Less the columns that a Delta table's writer keeps in its files, such as `_change_type`."""
+    if not file.table_columns:
+        return layout
+    structs = (name.partition(".")[0] for name in file.table_columns)
+    own = {*map(folded, [*file.table_columns, *structs, *file.partitions])}
+    shown_columns = tuple(name for name in layout.columns if _is_among(name, own))
+    return layout.model_copy(update={"columns": shown_columns})
+
+
+def _is_among(name: str, folded_names: set[str]) -> bool:
+    """Whether the column is there, or the struct that it is a field of."""
+    return any(folded(name[: dot.start()]) in folded_names for dot in re.finditer(r"\.|$", name))
 
 
 def repeated(value: Any, count: int) -> pa.Array:
@@ -190,32 +211,22 @@ def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
 
 
 def _default_label(file: str, names: list[str], request: Request, sample: FirstValues) -> str:
-    """A column with a usual name; failing that, the only end column that looks like classes."""
-    by_folded = {folded(name): name for name in names}
-    usual = [by_folded[name] for name in USUAL_LABEL_NAMES if name in by_folded]
-    if "x" in by_folded and len(usual) > 1:  # beside an x, y is a coordinate
-        usual = [name for name in usual if folded(name) != "y"]
-    if usual:
-        if len(usual) > 1:
-            request.warn(f"took {usual[0]!r} as the label, not {usual[1]!r}; --label changes that")
-        return usual[0]
-    ends: dict[str, list[str]] = {}
-    for inwards in (range(len(names)), reversed(range(len(names)))):
-        columns = ((at, [str(v) for v in sample(at) if v is not None]) for at in inwards)
-        ends.update(islice(((names[at], values) for at, values in columns if values), 1))
-    if not ends:
+    """The only column that can be the label. With several, a guess could learn the wrong one."""
+    weight = request.config.weight
+    weight = None if weight is None else _find(file, names, weight, "weight")
+    columns = {folded(name): at for at, name in enumerate(names) if name != weight}
+    found = [names[at] for at in label_candidates(columns, sample, request.config)]
+    if len(found) == 1:
+        if folded(found[0]) not in USUAL_LABEL_NAMES:
+            request.warn(f"took {found[0]!r} as the label; --label changes that")
+        return found[0]
+    if not any(value is not None for at in range(len(names)) for value in sample(at)):
         raise NoRows(f"{file} has no rows")
-    classes = {name: len(set(values)) for name, values in ends.items()}
-    candidates = [name for name in ends if 1 < classes[name] <= min(100, len(ends[name]) / 2)]
-    if len(candidates) != 1:
-        candidates = [name for name in ends if classes[name] == 2]
-    if len(candidates) != 1:
-        raise InputError(
-            f"{file}: cannot tell which column is the label; give its name or position with "
-            f"--label (the columns are {listed(names)})"
-        )
-    request.warn(f"took {candidates[0]!r} as the label; --label changes that")
-    return candidates[0]
+    choices = f"it could be {listed(found)}" if found else f"the columns are {listed(names)}"
+    raise InputError(
+        f"{file}: cannot tell which column is the label ({choices}); "
+        "give its name or position with --label"
+    )
 
 
 def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None = None) -> pa.Array:

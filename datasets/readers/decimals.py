@@ -59,11 +59,11 @@ def _decimal_mark(
     usual = request.known.dialect if request.known else None
     if examples and usual and usual.delimiter == delimiter and usual.decimal:
         return usual.decimal
-    if "," in examples and delimiter != ",":
-        raise InputError(
-            f"{examples[',']} may mark decimals or thousands; set data.decimal to ',' or '.'"
-        )
-    if "." in examples and delimiter == ";":
-        request.warn(f"{examples['.']} was read as a decimal point; data.decimal changes that")
+    # Semicolons are the delimiter of the locales in which 1.234 is a thousand and more.
+    for mark, is_doubtful in (",", delimiter != ","), (".", delimiter == ";"):
+        if mark in examples and is_doubtful:
+            raise InputError(
+                f"{examples[mark]} may mark decimals or thousands; set data.decimal to ',' or '.'"
+            )
     # Locales with a decimal comma do not separate cells by commas.
     return "." if examples else None

@@ -68,7 +68,7 @@ class DelimitedReader:
         layout = table_layout(text.name, "csv", [*names, *self._partitions], whole, first_values)
         if request.known and not self._header:
             used = partial(self._used_width, cells, self._width)
-            check_shift(text.name, names, first_values, used, request)
+            check_shift(text.name, names, first_values, used, request.known)
         if request.known and not self._header and request.config.header is None:
             check_order(text.name, names, first_values, request.known)
             if request.known.header:

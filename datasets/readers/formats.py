@@ -168,10 +168,11 @@ class RawFilesReader:
                 f"the folders {', '.join(sorted(folders))} look like splits, not classes; "
                 "give the training folder as the data, and the test folder as data.test"
             )
-        if request.config.format is None and len(files) < _FEW_FILES_PER_CLASS * len(folders):
-            request.warn(
-                "read each file as one row, labelled by its folder; "
-                "if the files are parts of a table, set data.format"
+        is_few = len(files) < _FEW_FILES_PER_CLASS * len(folders)
+        if request.config.format is None and is_few and all(map(_looks_like_rows, files)):
+            raise InputError(
+                f"{files[0].name} and the files beside it may be parts of a table, or each one row "
+                "labelled by its folder; set data.format to their format (csv, say), or to files"
             )
         self._files = [file for file in files if _folder(file)]
         if loose := [file.name for file in files if not _folder(file)]:
@@ -191,6 +192,21 @@ class RawFilesReader:
                     batch[PATH] = [f.name.encode(errors="backslashreplace").decode() for f in files]
                 yield pa.table(batch)
                 files, contents, size = [], [], 0
+
+
+def _looks_like_rows(file: DataFile) -> bool:
+    """Whether it starts as Parquet does, or with several lines that are built alike."""
+    with file.open(decompress=False) as stream:
+        head = stream.read(4096)
+    lines = head.splitlines()[:-1]
+    counts = [{line.count(mark) for line in lines} for mark in (b",", b";", b"\t", b"|")]
+    return head.startswith(b"PAR1") or (
+        len(lines) > 2
+        and (
+            any(len(own) == 1 and 0 not in own for own in counts)
+            or all(_is_svmlight(line) or _JSON_START.match(line) for line in lines)
+        )
+    )
 
 
 def _content(file: DataFile) -> bytes:

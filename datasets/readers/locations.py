@@ -26,7 +26,7 @@ from lassoflow.core.storage import PENDING
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.copies import Copies, Info, stamp_of
 from lassoflow.datasets.readers.databases import DATABASE_URL, query_rows
-from lassoflow.datasets.readers.lakes import current_files
+from lassoflow.datasets.readers.lakes import current_files, refuse_zipped_table, table_folder
 from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, check_expansion, decoding, open_naming
 from lassoflow.datasets.readers.workbooks import WORKBOOK, as_sheet
@@ -70,9 +70,9 @@ def files_at(
         elif every_file:
             return _listed(path, every_file=True)
         else:
-            files = _listed(
-                path, current=partial(current_files, version=config.version, copies=copies)
-            )
+            trained_on = map(table_folder, paths_of(config.path or path))
+            version = config.version if table_folder(path) in trained_on else None
+            files = _listed(path, current=partial(current_files, version=version, copies=copies))
     labels = {file.name: file for file in files if file.name.endswith(LABELS_SUFFIX)}
 
     def with_labels(file: DataFile) -> DataFile:
@@ -185,13 +185,15 @@ def _listed(
         system, root = LocalFileSystem(), Path(os.path.expanduser(location)).as_posix()
         here = "" if os.path.isabs(root) else posixpath.join(Path.cwd().as_posix(), "")
     system = _Disk(planned) if isinstance(system, LocalFileSystem) else system
+    system.invalidate_cache()  # fsspec keeps a file system, and its listings, for the process
     top = Path(root).absolute().as_posix() if here else root
+    pattern = None
     try:
         found = _files_in(system, top, info := system.info(top))
     except OSError as error:
         if not (is_absence(error) and glob.has_magic(root)):
             raise
-        found, info = _matching(system, glob.escape(here) + root, location), {}
+        found, info = _matching(system, pattern := glob.escape(here) + root, location), {}
     if info.get("type") == "other":
         problem = "is a pipe or device; data is read twice, so save it first"
         raise InputError(f"{redact(location)} {problem}")
@@ -210,7 +212,9 @@ def _listed(
     folder = top.rstrip("/") or top if info else _common_folder([*found])
     paths = (_paths_below if every_file else _data_paths)([*found], folder)
     files = {path: as_file(path, relative) for path, relative in paths}
-    return current(system, folder, [*found], files) if current and found else [*files.values()]
+    if current and folder:
+        return current(system, folder, pattern, [*found], files)
+    return [*files.values()]
 
 
 def _partitions(path: str, relative: PurePosixPath) -> dict[str, Any]:
@@ -276,6 +280,7 @@ def unzipped(file: DataFile, request: Request) -> list[DataFile]:
         raise InputError(
             f"{file.name} is a spreadsheet or office document; save it as .xlsx or CSV"
         )
+    refuse_zipped_table(file.name, names)
     root = _common_folder([path for path in members if not _is_clutter(path)])
     chosen = _data_paths(list(members), root)
     if not chosen:

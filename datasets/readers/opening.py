@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig, Location
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers.columns import known_spellings, repeated
+from lassoflow.datasets.readers.columns import known_spellings, repeated, without_hidden
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
@@ -34,8 +34,6 @@ from lassoflow.datasets.readers.sparse_rows import ChunkParser, LineReader
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 Rows = TypeVar("Rows", bound=Sized)
-
-_HELD_OUT_NAME = re.compile(r"(?<![a-z])(test|val|valid|validation|dev)(?![a-z])|\.t\b", re.I)
 
 
 class Source:
@@ -66,11 +64,12 @@ class Source:
         self._others: list[DataFile] = []
         if holds_raw_files(self._files, request):
             self._first = RawFilesReader(self._files, request)
+            self._first_layout = self._first.layout
         else:
             # Jobs that write in parts leave empty ones.
             first, *self._others = [f for f in self._files if f.head] or self._files[:1]
             self._first, self._first_name = open_reader(first, request), first.name
-            _warn_of_test_files(self._files, request)
+            self._first_layout = without_hidden(self._first.layout, first)
             _check_kind(first, self._first.layout, request.known)
         self.layout = self._joined_layout()
         self.format = files[0].made_from or self.layout.format
@@ -162,11 +161,11 @@ class Source:
 
     def _joined_layout(self) -> Layout:
         """Files that start alike have the same columns, so only one of them is opened."""
-        layout = self._first.layout
+        layout = self._first_layout
         if layout.is_sparse or not layout.header:
             return layout
         for file in {_start_of(file): file for file in self._others}.values():
-            own = (reader := self._open(file)).layout.feature_columns
+            own = without_hidden((reader := self._open(file)).layout, file).feature_columns
             if isinstance(reader, JsonLinesReader) and self._request.known is None:
                 own += reader.late_keys()
             columns = dict.fromkeys([*layout.columns, *known_spellings(own, layout)])
@@ -259,15 +258,6 @@ def stored_files(
     held_out = (find_files(at, list_path) for at in (config.validation, config.test) if at)
     names = {os.path.abspath(file.name) for found in held_out for file in found}
     return [file for file in files if os.path.abspath(file.name) not in names] or files
-
-
-def _warn_of_test_files(files: list[DataFile], request: Request) -> None:
-    held_out = [file.name for file in files if _HELD_OUT_NAME.search(str(file.relative))]
-    if request.known is None and 0 < len(held_out) < len(files):
-        request.warn(
-            f"{held_out[0]} is read as training data with the other files; "
-            "name it as data.test or data.validation to hold it out"
-        )
 
 
 def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:

@@ -13,7 +13,6 @@ from lassoflow.datasets.numbers import (
     finite_number,
 )
 from lassoflow.datasets.readers.layout import Layout, Profile
-from lassoflow.datasets.readers.reader import Request
 
 _MOST_COLUMNS = 200
 _FEWEST_CELLS, _MOST_CELLS = 20, 300
@@ -59,22 +58,32 @@ def check_shift(
     names: Sequence[str],
     sample: FirstValues,
     used_width: Callable[[], int],
-    request: Request,
+    known: Layout,
 ) -> None:
     """Trailing delimiters can make rows without their label as wide as rows with it."""
-    known = request.known
-    assert known is not None
     # Where label and weight come last, their absence moves no other column.
     leading = names[: len(known.feature_columns)]
     role = next((name for name in leading if name in (known.label, known.weight)), None)
     if role is None or used_width() == len(names):
         return
-    cells, profile = _filled_cells(sample(names.index(role))), known.profiles.get(role)
-    doubt = f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}"
-    remedy = "add a header line, or remove the trailing delimiters"
-    if cells and profile and _fits(cells, [profile])[0] < _CLEAR_GAIN:
-        raise InputError(f"{doubt}, whose position holds {shown(cells[0])}; {remedy}")
-    request.warn(f"{doubt}; it was read with {names[-1]!r} empty. If that is wrong, {remedy}")
+    # Without that column, its position would hold the first feature that follows it.
+    at, profiles = names.index(role), known.profiles
+    follower = next(name for name in names[at:] if name in known.feature_columns)
+    if (cells := _filled_cells(sample(at))) and role in profiles:
+        own, *other = _fits(
+            cells, [profiles[name] for name in (role, follower) if name in profiles]
+        )
+        if own - sum(other) >= _CLEAR_GAIN:
+            return
+    raise InputError(
+        f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}; "
+        "add a header line, or remove the trailing delimiters"
+    )
+
+
+def is_category(cell: str, profile: Profile) -> bool:
+    """Whether the first rows of training had this value in the column."""
+    return _checksum(cell.strip().lower()) in profile.categories
 
 
 def _filled_cells(values: Sequence[object]) -> list[str]:

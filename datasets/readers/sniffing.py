@@ -8,9 +8,11 @@ import numpy as np
 from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.columns import USUAL_LABEL_NAMES, folded, positional_name
+from lassoflow.datasets.readers.columns import folded, positional_name
+from lassoflow.datasets.readers.label_column import USUAL_LABEL_NAMES
 from lassoflow.datasets.readers.layout import Dialect, Layout
 from lassoflow.datasets.readers.lines import Chunk, TextFile
+from lassoflow.datasets.readers.order import is_category
 from lassoflow.datasets.readers.reader import Request
 from lassoflow.datasets.readers.tokenizer import Quoting, Tokenized, tokenize
 
@@ -26,6 +28,9 @@ TELLING_NAMES = {name for name in USUAL_LABEL_NAMES if len(name) > 1}
 
 _NUMBER_OR_DATE = re.compile(r"[+\-−(]?[$€£]?[.,]?\d[\d.,:/\-+eETZ '\u00a0\u202f]*[%)€]?")
 _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итого|合计|合計):?", re.I)
+# What SurveyMonkey writes below its questions, and how the third header of Qualtrics starts.
+_SURVEY_SUBHEADINGS = {"Response", "Open-Ended Response"}
+_QUALTRICS_IDS = '{"ImportId":'
 _TELLING_CELLS = 250
 _LONGEST_NAME = 80
 _LONGEST_UNIT = 12
@@ -224,10 +229,12 @@ def find_table_start(file: str, rows: list[Row], width: int, request: Request) -
         while first < min(len(rows) - 1, MOST_TITLE_LINES) and _is_note(rows[first:], width):
             first += 1
     else:
-        first = header + 1 + _starts_with_units(rows[header + 1 :], known)
+        first = header + 1 + _further_headers(rows[header], rows[header + 1 :], known)
         names = _names(rows[header], rows[header + 1 :], width)
+        if first > header + 1:
+            names = _with_subheadings(names, rows[header + 1], known)
         if known is None or known.header or set(names) <= set(known.columns):
-            _warn_if_like_data(file, rows[header:], request)
+            _check_unlike_data(file, rows[header:], request)
             return TableStart(names, header, first)
     if known is None:
         return TableStart([positional_name(position) for position in range(width)], None, first)
@@ -243,16 +250,18 @@ def find_table_start(file: str, rows: list[Row], width: int, request: Request) -
     return TableStart(widths[width], header, first)
 
 
-def _warn_if_like_data(file: str, rows: list[Row], request: Request) -> None:
+def _check_unlike_data(file: str, rows: list[Row], request: Request) -> None:
     if request.known or request.config.header or _votes(rows).above_numbers:
         return
+    if _named_in(rows[0], expected_names(request) | TELLING_NAMES):
+        return
     for position, cell in _telling(rows[0]):
-        if cell.casefold() in map(str.casefold, _values(_others(rows, 0), position)):
-            request.warn(
-                f"{file}: the row with {shown(cell)} was taken as the header, though that is also "
-                "a value below it; data.header changes that"
+        below = _values(_others(rows, 0), position)
+        if _are_categories(below) and cell.casefold() in map(str.casefold, below):
+            raise InputError(
+                f"{file}: cannot tell whether the first row is a header, since {shown(cell)} is "
+                "also a value below it; set data.header to true or false"
             )
-            return
 
 
 def is_total_row(row: Row, above: list[Row]) -> bool:
@@ -268,8 +277,10 @@ def is_total_row(row: Row, above: list[Row]) -> bool:
 
 def _header_row(rows: list[Row], width: int, request: Request) -> int | None:
     top = range(min(len(rows), MOST_TITLE_LINES + 1))
-    spanning = [at for at in top if not _is_title(rows[at], width)] or list(top)
     expected, known = expected_names(request), request.known
+    spanning = [at for at in top if not _is_title(rows[at], width)] or list(top)
+    if spanning[0] and _are_merged_headings(rows[spanning[0] - 1 :], expected, known):
+        return spanning[0] - 1
     found = {at: _count_names(rows, at, expected) for at in spanning}
     named = max(spanning, key=lambda at: found[at])
     if found[named] and (not known or 2 * found[named] > width or not _votes(rows[named:]).data):
@@ -375,14 +386,66 @@ def _is_note(rows: list[Row], width: int) -> bool:
     return row[0] not in below and (all(map(_is_number, below)) or _are_categories(below))
 
 
-def _starts_with_units(body: list[Row], known: Layout | None) -> bool:
-    """Or with a second header, whose words may be longer, but stand above several numbers."""
-    if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN:
+def _are_merged_headings(rows: list[Row], expected: set[str], known: Layout | None) -> bool:
+    """Whether a row as empty as a title is the header, since the row below it cannot be."""
+    headings, below = rows[:2]
+    if sum(map(bool, headings)) < 2 or not _further_headers(headings, rows[1:], known):
         return False
-    if known is None and set(body[0]) <= {"", "-"}:  # in a file to be scored, that is a row
-        return True
-    votes, is_long = _votes(body), max(map(len, body[0])) > _LONGEST_UNIT
-    return votes.above_numbers > is_long and not votes.data
+    if found := _named_in(headings, expected):
+        return len(found) > len(_named_in(below, expected))
+    names = [cell for cell in below if cell]
+    return len(set(names)) < len(names) or not _SURVEY_SUBHEADINGS.isdisjoint(names)
+
+
+def _further_headers(header: Row, body: list[Row], known: Layout | None) -> int:
+    """How many rows below the header hold units or more names, and no data."""
+    if len(body) > 2 and body[1][0].startswith(_QUALTRICS_IDS):
+        return 2
+    if len(body) < 2:
+        return 0
+    row, rest = body[0], _others(body, 0)
+    if known is None and set(row) <= {"", "-"}:  # in a file to be scored, that is a row
+        return int(len(body) > _FEWEST_ROWS_FOR_A_PATTERN)
+    words, gaps = [], 0
+    for at, cell in _telling(row):
+        below, name = _values(rest, at), header[at] if at < len(header) else ""
+        gaps += (bool(cell) and not name) or (not cell and len(below) == len(rest))
+        if cell.lower() in MISSING_WORDS:
+            continue
+        # A question with several answers has a column for each, which holds that answer or none.
+        is_option = set(below) == {cell} and len(below) < len(rest)
+        if _is_number(cell) or (cell in below and not is_option):
+            return 0
+        if not is_option:
+            if known and name in known.profiles and is_category(cell, known.profiles[name]):
+                return 0
+            words.append((cell, below))
+    if any(cell in _SURVEY_SUBHEADINGS for cell, _ in words):
+        return 1
+    if len(body) <= _FEWEST_ROWS_FOR_A_PATTERN or max(map(len, row)) > _LONGEST_NAME:
+        return 0
+    above_numbers = sum(bool(below) and all(map(_is_number, below)) for _, below in words)
+    above_categories = sum(_are_categories(below) for _, below in words)
+    # One word above numbers may be a row's stray cell, and new categories may just be rare.
+    is_unit = max(map(len, row)) <= _LONGEST_UNIT and (known is None or len(words) == 1)
+    if above_numbers:
+        return int(above_numbers + above_categories > 1 or is_unit)
+    is_repeated = len({cell for cell, _ in words}) < len(words)
+    if known:
+        return int(above_categories > 1 and gaps > 0 and (is_repeated or "" in header))
+    return int(above_categories > 1 and (gaps > 0 or is_repeated or above_categories == len(row)))
+
+
+def _with_subheadings(names: list[str], subheadings: Row, known: Layout | None) -> list[str]:
+    """A column under a merged heading is named by both, unless a model knows it by position."""
+    heading, joined = "", list(names)
+    for at, (name, subheading) in enumerate(zip(names, subheadings, strict=False)):
+        if name != positional_name(at):
+            heading = name
+        elif heading and subheading and not (known and name in known.columns):
+            both = " ".join([heading, *subheading.split()])
+            joined[at] = name if both in joined else both
+    return joined
 
 
 def _names(header: Row, body: list[Row], width: int) -> list[str]:

@@ -98,12 +98,12 @@ def test_a_row_of_dashes_for_units(shop, trained):
 def test_trailing_delimiters_without_a_header(shop, copies):
     text = headerless(shop, ["label", "city", "age", "blank"], blank=[""] * N).read_text() * copies
     assert copies == 1 or len(text) > limits.SAMPLE_BYTES
-    layout = open_source(shop.file(text)).layout
+    layout = open_source(shop.file(text), DataConfig(label=0)).layout
     assert layout.columns == ("column_0", "column_1", "column_2")
     (batch,) = open_source(headerless(shop, ["city", "age"]), trained=layout).batches()
     assert batch["column_1"].to_pylist() == COLUMNS["city"]
     # A column is no trailing delimiter if only the last row fills it.
-    *_, batch = open_source(shop.file(text + "ham,Oslo,40,late\n")).batches()
+    *_, batch = open_source(shop.file(text + "ham,Oslo,40,late\n"), DataConfig(label=0)).batches()
     assert batch["column_3"][-1].as_py() == "late"
 
 
@@ -114,16 +114,17 @@ def test_trailing_delimiters_do_not_pass_for_a_missing_label(shop):
 
     with pytest.raises(InputError, match="ends in a delimiter, so it may lack 'column_0'"):
         opened(["label", "city", "age"], ["city", "age"])
-    assert (
-        "with 'column_2' empty" in opened(["label", "city", "age"], ["label", "city"]).warnings[0]
-    )
+    (batch,) = opened(["label", "city", "age"], ["label", "city"]).batches()
+    assert (batch["column_1"].to_pylist(), batch["column_2"].null_count) == (COLUMNS["city"], N)
     assert not opened(["label", "city", "age"], ["label", "city", "age"]).warnings
     assert not opened(["city", "age", "label"], ["city", "age"], label=-1).warnings
 
 
-def test_a_first_row_that_may_be_data_draws_a_warning(shop):
+def test_a_first_row_that_may_be_data_is_asked_about(shop):
     path = shop.file("HAM,HELLO\n" + headerless(shop, ["label", "note"]).read_text())
-    assert "'HAM' was taken as the header" in open_source(path).warnings[0]
+    with pytest.raises(InputError, match=r"'HAM' is also a value below it; set data\.header"):
+        open_source(path)
+    assert open_source(path, DataConfig(header=True)).layout.columns == ("HAM", "HELLO")
 
 
 def test_new_dates_that_read_both_ways_are_refused(shop, trained):

@@ -110,8 +110,16 @@ def test_words_are_merged_unless_a_setting_keeps_them_apart(tmp_path):
     assert classes_of(tmp_path, labels, "data.merge_labels=false")[0] == labels
 
 
-def test_na_among_word_labels_draws_a_warning(tmp_path):
-    assert "the label 'NA' is a class of its own" in classes_of(tmp_path, ["ham", "spam", "NA"])[1]
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["ham", "spam", "NA", "null", "?"], ["ham", "spam"]),
+        (["APAC", "EU", "NA", "N/A"], ["APAC", "EU", "NA"]),
+        (["mild", "none", "severe", "NA"], ["mild", "none", "severe"]),
+    ],
+)
+def test_words_for_no_label_are_no_class(tmp_path, labels, classes):
+    assert classes_of(tmp_path, labels)[0] == classes
 
 
 def test_a_quantity_is_refused_as_a_label(tmp_path):

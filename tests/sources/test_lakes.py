@@ -1,6 +1,7 @@
 """Folders as real writers leave them give the rows that their own readers give."""
 
 import json
+import shutil
 import sys
 
 import deltalake
@@ -9,10 +10,13 @@ import fsspec
 import mlflow
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import tracking_uri
+from lassoflow.datasets import open_data
 from lassoflow.flows import pipeline
 from support.online import Updated
 from support.pipeline import quick_config
@@ -51,6 +55,58 @@ def test_a_table_with_renamed_columns_is_read_by_its_library(tmp_path):
     mapped = {"delta.columnMapping.mode": "name"}
     deltalake.write_deltalake(tmp_path, pa.table(FIRST), configuration=mapped)
     assert rows_at(tmp_path) == as_text_rows(FIRST)
+
+
+def test_a_glob_over_several_tables_lacks_their_deleted_rows(tmp_path):
+    tables = [delta_table(tmp_path / name) for name in ("north", "south")]
+    assert len(rows_at(tmp_path / "*" / "*.parquet")) - 1 == sum(len(own_rows(t)) for t in tables)
+
+
+def test_a_zipped_table_is_refused(tmp_path):
+    archive = shutil.make_archive(tmp_path / "zipped", "zip", delta_table(tmp_path / "table"))
+    with pytest.raises(InputError, match="holds a Delta table; unpack it"):
+        rows_at(archive)
+
+
+def test_columns_that_a_writer_hides_in_its_files_are_not_read(tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table(FIRST))
+    deltalake.write_deltalake(tmp_path, pa.table(ROWS[200:]), mode="append")
+    for file in tmp_path.glob("*.parquet"):
+        table = pq.read_table(file)
+        for hidden in "_change_type", f"_row-id-col-{file.stem[-20:]}":
+            table = table.append_column(hidden, table["label"])
+        pq.write_table(table, file)
+    assert rows_at(tmp_path) == as_text_rows(ROWS)
+
+
+def test_a_label_that_the_table_gained_later_is_missing_in_its_older_rows(tmp_path):
+    deltalake.write_deltalake(tmp_path, pa.table(FIRST.drop(columns="label")))
+    deltalake.write_deltalake(tmp_path, pa.table(LATER), mode="append", schema_mode="merge")
+    assert rows_at(tmp_path) == as_text_rows(own_rows(tmp_path))
+    assert "200 rows" in fit(tmp_path).warnings
+
+
+@pytest.mark.parametrize("below", ["", "country=US", "country=U*", "*/*.parquet"])
+def test_a_version_whose_files_were_vacuumed_is_refused(tmp_path, below):
+    for rows in ROWS[:200], ROWS[200:]:
+        deltalake.write_deltalake(tmp_path, pa.table(rows), mode="append", partition_by=["country"])
+    table = deltalake.DeltaTable(tmp_path)
+    table.delete("country = 'US' AND id = 0")
+    table.vacuum(retention_hours=0, enforce_retention_duration=False, dry_run=False)
+    with pytest.raises(InputError, match=r"version 1 .* which is gone"):
+        rows_at(tmp_path / below, "data.version=1")
+    french = as_text_rows(ROWS.query("country == 'FR'"))
+    assert rows_at(tmp_path / "country=FR", "data.version=1") == french
+
+
+def test_a_version_pins_only_the_training_table(tmp_path):
+    train = delta_table(tmp_path / "env=a" / "train", partition_by=["country"])
+    other = delta_table(tmp_path / "env=a" / "other")
+    LATER.to_csv(plain := tmp_path / "plain.csv", index=False)
+    for test, count in (other, len(own_rows(other))), (plain, 100), (train / "country=US", 67):
+        with open_data(DataConfig(path=train, test=test, version=0)) as data:
+            counts = [sum(map(len, data.source(split).batches())) for split in data.splits]
+        assert counts == [200 - count * (train in test.parents), count]
 
 
 def test_the_version_is_logged_and_keys_the_cache(tmp_path):

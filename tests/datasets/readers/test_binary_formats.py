@@ -113,7 +113,6 @@ def test_a_folder_per_class_gives_files_byte_for_byte(file, tmp_path):
         {CONTENT: b"", LABEL: "good"},
     ]
     assert read(file(b"1,2", "new"), trained=source.layout) == [{CONTENT: b"1,2", LABEL: None}]
-    assert "each file as one row" in source.warnings[0]
     before = source.fingerprint()
     (tmp_path / "set/good").rename(tmp_path / "set/fine")
     assert source_of(tmp_path / "set").fingerprint() != before

@@ -65,10 +65,9 @@ def test_folders_and_globs_read_parts_in_name_order(file, tmp_path):
         read(tmp_path / "in [1]")
 
 
-def test_a_test_file_in_the_training_folder_is_held_out_or_warned_of(file, tmp_path):
+def test_a_test_file_in_the_training_folder_is_held_out(file, tmp_path):
     file(TEXT, "train.csv")
     test = file(TEXT, "test.csv")
-    assert "test.csv is read as training data" in source_of(tmp_path).warnings[0]
     source = open_source(tmp_path, DataConfig(path=tmp_path, test=test))
     assert (rows_of(source), source.warnings) == (ROWS, [])
 

@@ -1,0 +1,68 @@
+"""Which columns of a table could be its label, when the user has not said."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
+from lassoflow.datasets.readers.order import FirstValues
+
+USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
+_ALSO_FEATURES = ("class", "outcome")  # a passenger's class, or an earlier call's outcome
+_YES_NO = {"0", "1", "-1", "true", "false", "yes", "no"}
+_MOST_CLASSES, _MOST_NUMBERED_CLASSES = 100, 20
+_COLUMNS_AT_EACH_END = 250
+
+
+def label_candidates(
+    columns: Mapping[str, int], sample: FirstValues, config: DataConfig
+) -> list[int]:
+    """Their positions, with the likeliest first. `columns` gives each folded name's position."""
+
+    @cache
+    def cells(at: int) -> list[str]:
+        words = (str(value).strip().lower() for value in sample(at) if value is not None)
+        return [word for word in words if word not in MISSING_WORDS]
+
+    def values(at: int) -> set[str]:
+        return {*map(canonical_number, set(cells(at)))}
+
+    usual = {name: columns[name] for name in USUAL_LABEL_NAMES if name in columns}
+    if "x" in columns and "y" in usual:  # then y may be a coordinate
+        is_quantity = config.threshold is None and len(values(usual["y"])) > _MOST_NUMBERED_CLASSES
+        if len(usual) > 1 or is_quantity:
+            del usual["y"]
+    named = [*usual.values()]
+    if len(named) > 1 or usual.keys() - _ALSO_FEATURES or (named and values(named[0]) <= _YES_NO):
+        return named
+    if config.threshold is not None:  # it cuts a quantity, which no count of values can point out
+        return named
+
+    positions = [*columns.values()]
+    examined = {*positions[:_COLUMNS_AT_EACH_END], *positions[-_COLUMNS_AT_EACH_END:]}
+    filled = [at for at in sorted(examined) if cells(at)]
+    ends = filled[:1] + filled[-1:]
+    found = [at for at in filled if _are_classes(cells(at), is_last=at == filled[-1])]
+    if config.positive is not None:
+        positive = canonical_number(config.positive.lower())
+        found = [at for at in found if positive in values(at)]
+    if named:  # its name outweighs a column of several categories, unless that comes last
+        rivals = [at for at in found if len(values(at)) == 2 or at == filled[-1]]
+        return list(dict.fromkeys(named + rivals))
+    likeliest = sorted(found, key=lambda at: (len(values(at)) != 2, at not in ends))
+    if found and {*found}.isdisjoint(ends):  # a label seldom stands in the middle
+        return likeliest + ends[-1:]
+    # In data that is sorted by its label, the first rows show only one class.
+    return likeliest + [at for at in ends if found and len({*cells(at)}) == 1]
+
+
+def _are_classes(cells: Sequence[str], is_last: bool) -> bool:
+    """Many different numbers are a quantity, unless they stand where labels usually do."""
+    distinct = set(cells)
+    if not 1 < len(distinct) <= max(2, min(_MOST_CLASSES, len(cells) / 2)):
+        return False
+    numbers = [*map(finite_number, distinct)]
+    if any(map(math.isnan, numbers)) or len(distinct) <= _MOST_NUMBERED_CLASSES:
+        return True
+    return is_last and all(number.is_integer() for number in numbers)
