@@ -31,7 +31,8 @@ class BlockProblem:
     """Row blocks and the model's form, for penalties as strong as `weakest` or stronger.
 
     `features` are those that could enter. `columns` is a column-major copy, 12 bytes a non-zero,
-    that is empty for each until `hold` asks for it.
+    that is empty for each until `hold` asks for it. A column that lies far from zero is centred
+    there, and `pack` and `unpack` move its mean into the intercepts and out again.
     """
 
     def __init__(
@@ -48,7 +49,9 @@ class BlockProblem:
         self.features, self._counts = stats.columns, stats.counts
         self.class_mass = np.bincount(rows.labels, weights, n_classes)
         self._true_class = (rows.labels, np.arange(self.n_rows))
-        self._lipschitz = np.append(stats.variances + stats.means**2, 1) * weights.sum() / 2
+        self._offsets = stats.offsets(np.arange(len(self.features))) * fit_intercept
+        squares = stats.variances + (stats.means - self._offsets) ** 2
+        self._lipschitz = np.append(squares, 1) * weights.sum() / 2
         self._is_held = np.append(np.zeros(len(self.features), bool), True)
         self.columns = self._copy()
 
@@ -74,6 +77,8 @@ class BlockProblem:
             fetched = self.rows.fetch(self.features[held], self._counts[held])
             rows[: indptr[-2]] = fetched.rows
             values[: indptr[-2]] = 1 if fetched.values is None else fetched.values
+            for at in held[self._offsets[held] != 0]:
+                values[indptr[at] : indptr[at + 1]] -= self._offsets[at]
             extremes = (f.reduceat(values[: indptr[-2]], indptr[held]) for f in _EXTREMES)
             largest[held] = np.maximum(*map(np.abs, extremes))
         weights = np.abs(self.rows.signed_weights)
@@ -93,6 +98,7 @@ class BlockProblem:
                 f"a warm start needs weights of shape {shape} and {shape[0]} finite intercepts"
             )
         start = start[:, self.features]
+        intercept = intercept + start @ self._offsets
         if self.reference is not None:
             start = start - start[[self.reference] * self.n_classes]
             intercept = intercept - intercept[self.reference]
@@ -109,9 +115,11 @@ class BlockProblem:
         is_intercept = columns == len(self.features)
         intercept = np.zeros(self.n_classes)
         intercept[classes[is_intercept]] = weights.values[is_intercept]
+        kept = ~is_intercept & (weights.values != 0)
+        moved = weights.values[kept] * self._offsets[columns[kept]]
+        intercept -= np.bincount(classes[kept], moved, self.n_classes)
         if self.reference is None:
             intercept -= intercept.mean()
-        kept = ~is_intercept & (weights.values != 0)
         places = (classes[kept], self.features[columns[kept]])
         shape = (self.n_classes, self.n_features)
         return sp.csr_matrix((weights.values[kept], places), shape), intercept
@@ -141,10 +149,12 @@ class BlockProblem:
         thresholds = np.broadcast_to(threshold, self.features.shape)
         # One cheap read rules out most features, whose rows are few or fitted well.
         most = self.rows.absolute_correlations(np.abs(residuals).max(axis=0))[self.features]
-        possible, parts = np.flatnonzero(most > thresholds), []
-        by_row = np.ascontiguousarray(residuals.T)
+        possible, parts = np.flatnonzero((most > thresholds) | (self._offsets != 0)), []
+        by_row, totals = np.ascontiguousarray(residuals.T), residuals.sum(axis=1)
         for span, sizes in self.rows.products(self.features[possible], by_row):
             own = possible[span]
+            centred = np.flatnonzero(self._offsets[own])
+            sizes[centred] -= np.outer(self._offsets[own[centred]], totals)
             steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[own, None])
             places, classes = np.divmod(steep, self.n_classes)
             parts.append((own[places] * self.n_classes + classes, sizes.ravel()[steep]))
