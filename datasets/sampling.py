@@ -71,6 +71,8 @@ def joined_table(tables: list[pa.Table]) -> pa.Table:
 
 def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
     kinds = {piece.type for piece in pieces if piece.null_count < len(piece)} or {pa.string()}
+    if kinds == {pa.list_(pa.float32()), pa.list_(pa.float64())}:
+        return pa.concat_arrays([p.combine_chunks().cast(pa.list_(pa.float64())) for p in pieces])
     if len(kinds) > 1:
         return pa.concat_arrays([as_text(piece.combine_chunks()) for piece in pieces])
     (kind,) = kinds

@@ -16,6 +16,7 @@ from lassoflow.datasets.features.spellings import category_keys
 from lassoflow.datasets.numbers import MISSING, UNREADABLE
 from lassoflow.datasets.readers.columns import folded
 from lassoflow.datasets.readers.layout import IDS
+from lassoflow.datasets.readers.sparse_rows import need_doubles
 from lassoflow.datasets.strings import as_bytes, is_binary
 from lassoflow.solvers.rows.csr import frozen
 
@@ -43,6 +44,8 @@ class SplitRule(Spec):
     validation_from: float | None = None
     test_from: float | None = None
     gap: float = 0.0
+    exact_values: bool = False
+    """Whether a sparse row's hash takes in large values whole. Up to 0.2.0 it rounded them."""
 
     @property
     def stable(self) -> bool:
@@ -74,7 +77,8 @@ class SplitRule(Spec):
 
     def row_keys(self, cells: Cells) -> np.ndarray:
         """A hash of each row, without its label and weight."""
-        return cells.once(("row keys", self.columns), lambda: hash_rows(cells, self.columns))
+        reading = self.columns, self.exact_values
+        return cells.once(("row keys", reading), lambda: hash_rows(cells, *reading))
 
     def _times(self, cells: Cells, name: str) -> np.ndarray:
         times = cells.dates(name, self.day_first).utc if self.dates else cells.numbers(name)
@@ -83,11 +87,11 @@ class SplitRule(Spec):
         return times
 
 
-def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
+def hash_rows(cells: Cells, columns: Sequence[str], exact_values: bool = True) -> np.ndarray:
     """Sums, so that the order of columns or ids does not matter, nor do empty cells."""
     if cells.has(IDS):
-        terms = SparseIds().occurrences(cells)
-        bits = _NO_BITS if terms.values is None else terms.values.view(np.uint32)
+        terms = SparseIds().as_written(cells)
+        bits = _NO_BITS if terms.values is None else _value_bits(terms.values, exact_values)
         return _sparse_row_keys(frozen(terms.indptr), frozen(terms.keys), frozen(bits))
     keys = np.zeros(cells.n_rows, np.uint64)
     names = list(filter(cells.has, columns))
@@ -99,6 +103,15 @@ def hash_rows(cells: Cells, columns: Sequence[str]) -> np.ndarray:
             words = hash_strings(as_bytes(column)) if is_raw else category_keys(column)
         _add_cell_keys(values[at], forms[at], words, salt_key(folded(names[at])), keys)
     return keys
+
+
+def _value_bits(values: np.ndarray, exact: bool) -> np.ndarray:
+    """32 bits for each value, which do not depend on the type that its batch holds it in."""
+    bits = (narrow := values.astype(np.float32, copy=False)).view(np.uint32)
+    if exact and values.dtype == np.float64:
+        large = need_doubles(values, narrow)
+        bits[large] = salted(values[large].view(np.uint64), "value") | np.uint64(1)
+    return bits
 
 
 @kernel()

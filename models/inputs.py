@@ -22,6 +22,7 @@ from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
 from lassoflow.datasets.readers.arrow import plain_columns
 from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.datasets.readers.reader import Scoring, Wanted
+from lassoflow.datasets.readers.sparse_rows import narrow_values
 from lassoflow.datasets.source import open_data
 from lassoflow.models.records import (
     LINE,
@@ -165,7 +166,7 @@ def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Tab
         yield pa.table(
             {
                 IDS: pa.ListArray.from_arrays(offsets, ids),
-                VALUES: pa.ListArray.from_arrays(offsets, part.data.astype(np.float32)),
+                VALUES: pa.ListArray.from_arrays(offsets, narrow_values(part.data)),
             }
         )
 

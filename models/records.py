@@ -117,7 +117,7 @@ def sparse_table(records: Sequence[Record], layout: Layout) -> pa.Table:
         ids = pa.array([[*row] for row in rows], pa.list_(pa.uint64()))
     except (ValueError, TypeError, AttributeError, OverflowError) as error:
         raise InputError(f"a row of {layout.format} data cannot be read: {error}") from None
-    values = pa.array([[*row.values()] for row in rows], pa.list_(pa.float32()))
+    values = pa.array([[*row.values()] for row in rows], pa.list_(pa.float64()))
     return pa.table({IDS: ids, VALUES: values})
 
 
@@ -150,7 +150,9 @@ def _typed(cells: Cells, name: str, kinds: set[str], day_first: bool | None) -> 
         return [*map(_iso, dates.local.tolist(), dates.utc.tolist(), dates.zoned.tolist())]
     if kinds & {*LISTS}:
         indptr, keys, values = read_items(column)
-        items = as_text(values).to_pylist()
+        # The text of a float32 is not its exact value, which a vector's offset would show.
+        is_exact = "vector" in kinds and pa.types.is_floating(values.type)
+        items = (values if is_exact else as_text(values)).to_pylist()
         spans = [*map(slice, indptr[:-1], indptr[1:])]
         if keys is None:
             return [items[span] for span in spans]

@@ -30,6 +30,7 @@ from lassoflow.datasets.features.quantities import (
     Quantity,
 )
 from lassoflow.datasets.features.scanning import Scanner, grams_named, is_scannable
+from lassoflow.datasets.features.shifts import Shiftable
 
 Columns = Sequence[int] | np.ndarray
 
@@ -284,6 +285,17 @@ class FittedFeaturizer(Featurizer):
                 grams = grams_named(self.names(entries), self.vocabulary.key[entries], entries)
                 found[family.title] = [Scanner(family, own) for own in grams or []]
         return found
+
+    def offsets(self) -> np.ndarray:
+        """What is subtracted from each feature of a vector or of sparse rows; mostly 0."""
+        offsets = {
+            (at, shift.key): shift.offset
+            for at, family in enumerate(self.families)
+            if isinstance(family, Shiftable) and family.bits is None
+            for shift in family.shifts
+        }
+        owners, keys, _ = (part[: self.n_features].tolist() for part in self.vocabulary)
+        return np.array([offsets.get(entry, 0.0) for entry in zip(owners, keys, strict=True)])
 
     def unseen(self, batch: pa.Table) -> dict[str, tuple[int, int]]:
         """By column, cross or kind of n-gram: the terms that have no feature, and all terms."""

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Family, Terms
+from lassoflow.datasets.features.family import Terms
+from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES
 
 
@@ -15,7 +16,7 @@ def has_id_zero(batch: pa.Table) -> bool:
     return IDS in batch.column_names and pc.min(pc.list_flatten(batch[IDS])).as_py() == 0
 
 
-class SparseIds(Family):
+class SparseIds(Shiftable):
     """The key is the id as written, so columns follow the ids' order and no base is guessed."""
 
     type: Literal["ids"] = "ids"
@@ -37,11 +38,14 @@ class SparseIds(Family):
         return len(cells.column(IDS).flatten()) + cells.n_rows // 2
 
     def occurrences(self, cells: Cells) -> Terms:
+        return self.shifted(self.as_written(cells))
+
+    def as_written(self, cells: Cells) -> Terms:
         rows = cells.column(IDS)
         sizes = rows.value_lengths().fill_null(0).to_numpy()
         ids = rows.flatten().cast(pa.uint64())
         if cells.has(VALUES):
-            values = cells.column(VALUES).flatten().cast(pa.float32()).to_numpy()
+            values = cells.column(VALUES).flatten().to_numpy()
         else:  # as ingested rows leave out ones, which add up where ids share a bucket
             values = np.ones(len(ids), np.float32) if self.repeats else None
 

@@ -10,13 +10,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import CellError, Cells, cell_start
-from lassoflow.datasets.features.family import Family, Terms
+from lassoflow.datasets.features.family import Terms
+from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.features.spellings import Respelling, as_categories, category_keys
 from lassoflow.datasets.numbers import MISSING, MISSING_WORDS, UNREADABLE, read_numbers
 from lassoflow.datasets.readers.arrow import SPARK_VECTOR
 from lassoflow.datasets.strings import as_text, joined
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
+_ENOUGH_ROWS, _LEAST_TIMESTAMP = 20, 1e8
 _EXPECTED = {
     "vector": f"a list or map of numbers up to {LARGEST_VALUE:g}, such as [0.5, 2]",
     "tags": 'a list such as ["a", "b"]',
@@ -92,11 +94,21 @@ def kind_of_items(items: Items) -> Literal["vector", "tags"] | None:
         return "vector"
     if len(widths := np.unique(sizes[sizes > 0])) > 1 or len(values) < items.indptr[-1]:
         return "tags"
-    repeats = np.diff(np.sort(values.reshape(-1, widths[0])), axis=1) == 0
+    rows = values.reshape(-1, widths[0])
+    if len(rows) >= _ENOUGH_ROWS and _has_timestamps(rows):
+        return "vector"
+    repeats = np.diff(np.sort(rows), axis=1) == 0
     return "vector" if repeats.any(axis=1).mean() > 0.1 else "tags"
 
 
-class ItemFeatures(Family):
+def _has_timestamps(rows: np.ndarray) -> bool:
+    """Whether some position holds large numbers that seldom recur, and so are no tags."""
+    large = rows[:, rows.min(axis=0) >= _LEAST_TIMESTAMP]
+    distinct = 1 + np.count_nonzero(np.diff(np.sort(large, axis=0), axis=0), axis=0)
+    return bool((distinct > len(rows) / 2).any())
+
+
+class ItemFeatures(Shiftable):
     """A vector's numbers as they are, by position or key; or a 1 for each tag of a row."""
 
     type: Literal["vector", "tags"]
@@ -119,6 +131,9 @@ class ItemFeatures(Family):
         return cells.column(self.column).nbytes // 4
 
     def occurrences(self, cells: Cells) -> Terms:
+        return self.shifted(self.as_written(cells))
+
+    def as_written(self, cells: Cells) -> Terms:
         try:
             items = read_items(column := cells.column(self.column))
             values = self._values(items) if self.type == "vector" else None
@@ -149,4 +164,4 @@ class ItemFeatures(Family):
         values, forms = read_numbers(items.values)
         if (bad := (forms == UNREADABLE) | (np.abs(values) > LARGEST_VALUE)).any():
             raise UnreadableRow(int(np.searchsorted(items.indptr, bad.argmax(), "right")) - 1)
-        return np.nan_to_num(values).astype(np.float32)
+        return np.nan_to_num(values)

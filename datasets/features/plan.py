@@ -67,7 +67,8 @@ def plan_features(
     config = with_exact_names(config, column_stats)
     if cells.has(IDS):
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
-        return FeaturePlan([SparseIds.model_validate({"first_id": first_id, **limits})])
+        ids = SparseIds.model_validate({"first_id": first_id, **limits})
+        return FeaturePlan([ids.with_shifts_for(ids.as_written(cells))])
     names = list(column_stats)
     # Without a header, a first column has no name either.
     has_header = not all(re.fullmatch(r"column_\d+", name) for name in names)

@@ -149,7 +149,8 @@ class ColumnPlanner:
         family.occurrences(self.sample)  # refuses cells that are no lists
         labels = family.labels(read_items(self.cells))
         ignored = tuple(name for name in harmless_respellings(labels) if name in ("case", "number"))
-        return family.model_copy(update={"ignored": ignored})
+        family = family.model_copy(update={"ignored": ignored})
+        return family.with_shifts_for(family.as_written(self.sample))
 
     def _limits(self, min_count: int, max_features: int | None = None) -> dict[str, Any]:
         if self.streaming:

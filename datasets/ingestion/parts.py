@@ -78,7 +78,7 @@ def read_together(folder: Path, parts: Iterable[Part]) -> pa.Table:
     first, *others = tables = [part.read_narrow(folder) for part in parts]
     if any(table.schema != first.schema for table in others):
         tables = [*map(widened, tables)]
-    return pa.concat_tables(tables) if others else first
+    return pa.concat_tables(tables, promote_options="permissive") if others else first
 
 
 class Gatherer(ABC, Generic[Piece, T]):

@@ -41,6 +41,7 @@ def initial_rule(
     rule = SplitRule(
         method="hash",
         seed=seed,
+        exact_values=True,
         columns=tuple(name for name in spool.columns if name not in ignored),
         validation_from=1 - config.test - config.validation if config.validation else None,
         test_from=1 - config.test if config.test else None,

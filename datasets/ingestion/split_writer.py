@@ -14,7 +14,7 @@ from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, rows_among
 from lassoflow.datasets.ingestion.routing import row_weights
-from lassoflow.datasets.ingestion.sparse_lists import taken
+from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
 from lassoflow.datasets.readers.layout import WEIGHT
@@ -84,8 +84,11 @@ class SplitWriter:
         return codes[rows], self._random.random(len(rows)) < self._sample_rate
 
     def _add_to_samples(self, parts: list[Part], draws: list[Draws], is_sparse: bool) -> None:
-        if is_sparse:  # such rows have no kinds to infer
-            self._sample = self._sample or [p.read_narrow(self._folder)[:0] for p in parts[:1]]
+        if is_sparse:  # such rows have no kinds to infer, so two parts of each task are enough
+            wanted = 1 + sum(int(drawn.sum()) for _, drawn in draws) // min(len(parts) or 1, 2)
+            for part in parts[:1] + parts[1:][-1:]:
+                rows = np.linspace(0, part.rows - 1, min(wanted, part.rows)).astype(np.int64)
+                self._sample.append(widened(taken(part.read_narrow(self._folder), rows)))
             return
         start = 0
         for codes, drawn in draws:

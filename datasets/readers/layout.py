@@ -10,7 +10,7 @@ RESERVED_PREFIX = "__lassoflow_"
 LABEL = RESERVED_PREFIX + "label"  # string; null where missing
 WEIGHT = RESERVED_PREFIX + "weight"  # float64
 IDS = RESERVED_PREFIX + "ids"  # list<uint64>, each at most once in a row
-VALUES = RESERVED_PREFIX + "values"  # list<float32>, aligned with IDS
+VALUES = RESERVED_PREFIX + "values"  # list<float32>, or float64 if need be; aligned with IDS
 NAMES = RESERVED_PREFIX + "names"  # list<string>, aligned with IDS; Vowpal Wabbit only
 PATH = RESERVED_PREFIX + "path"  # string; of a raw file, if it is asked for
 

@@ -23,6 +23,22 @@ from lassoflow.solvers.rows.csr import LARGEST_VALUE
 # The columns of the table in which a kernel describes each row. A FAULT of 0 is none.
 ROW_FIELDS = 6
 LINE, HEAD_START, HEAD_END, END, FAULT, FAULT_AT = range(ROW_FIELDS)
+# Rounding a smaller value to float32 moves it by 0.00003 at most.
+LARGE = 1024
+
+
+def narrow_values(values: np.ndarray) -> np.ndarray:
+    """As float32, unless that would change a large value, such as a timestamp."""
+    with np.errstate(over="ignore"):  # only in rows that are dropped
+        narrow = values.astype(np.float32, copy=False)
+    if narrow.min(initial=0) > -LARGE and narrow.max(initial=0) < LARGE:
+        return narrow
+    return values if need_doubles(values, narrow).any() else narrow
+
+
+def need_doubles(values: np.ndarray, narrow: np.ndarray) -> np.ndarray:
+    """Which of the values are large, and differ from their float32 copy."""
+    return (np.abs(narrow) >= LARGE) & (narrow != values)
 
 
 @dataclass(frozen=True)
@@ -40,12 +56,10 @@ class SparseRows:
     def to_batch(self) -> pa.Table:
         """The usable rows."""
         offsets = pa.array(self.indptr.astype(np.int32))
-        with np.errstate(over="ignore"):  # only in rows that are dropped
-            values = self.values.astype(np.float32, copy=False)
         columns = {
             LABEL: self.labels,
             IDS: pa.ListArray.from_arrays(offsets, pa.array(self.ids, pa.uint64())),
-            VALUES: pa.ListArray.from_arrays(offsets, pa.array(values)),
+            VALUES: pa.ListArray.from_arrays(offsets, pa.array(narrow_values(self.values))),
         }
         if self.names is not None:
             columns[NAMES] = pa.ListArray.from_arrays(offsets, self.names)

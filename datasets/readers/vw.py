@@ -72,7 +72,7 @@ def _parse(file: str, chunk: Chunk, bad_rows: BadRows) -> SparseRows:
 
 def _run_kernel(file: str, chunk: Chunk) -> tuple[np.ndarray, np.ndarray, np.ndarray, pa.Array]:
     most = len(chunk.data) // len(b"a ") + 1
-    ids, values = np.empty(most, np.uint64), np.empty(most, np.float32)
+    ids, values = np.empty(most, np.uint64), np.empty(most)
     offsets = np.empty(most + 1, np.int32)
     rows = np.empty((chunk.n_lines, ROW_FIELDS), np.int64)
     longest = _no_line_is_longer(chunk.data)
@@ -243,7 +243,7 @@ def _parse_features(
         else:
             slot = _find_slot(slots, ids, feature, first)
             if slots[slot] >= first:  # a repeated feature adds up, as it does in Vowpal Wabbit
-                values[slots[slot]] += value
+                values[slots[slot]] = np.float32(values[slots[slot]]) + value
                 if abs(values[slots[slot]]) > LARGEST_VALUE:
                     fault = Fault.BAD_VALUE
                     break

@@ -20,7 +20,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.features import MOST_FEATURES
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, mapped, remove, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells, even_slices
@@ -32,7 +32,7 @@ from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest
-from lassoflow.solvers.rows.csr import CsrBlock, poorly_resolved
+from lassoflow.solvers.rows.csr import CsrBlock
 
 RANGE_KEYS = 1 << 19
 _PROBES_A_RANGE = 256
@@ -308,8 +308,7 @@ def build_store(
             classes=list(ingested.label_rule.classes),
             blocks=blocks,
             summary=_summary(featurizer, built),
-            warnings=_warnings(ingested, featurizer)
-            + _rounding_warnings(folder, blocks["train"], featurizer),
+            warnings=_warnings(ingested, featurizer),
         ).write(folder)
     return BlockStore.open(folder)
 
@@ -409,16 +408,4 @@ def _warnings(ingested: Ingested, featurizer: FittedFeaturizer) -> list[str]:
         f"{family.title!r} gives no features: no value occurs in {family.min_count} training rows"
         for family in ingested.families
         if family.title not in used and family.min_count > 1
-    ]
-
-
-def _rounding_warnings(
-    folder: Path, files: list[BlockFile], featurizer: FittedFeaturizer
-) -> list[str]:
-    found = poorly_resolved(file.read(folder, check=False) for file in files)
-    if not (columns := [column for column, _, _ in found]):
-        return []
-    return [
-        f"the values of the feature {listed(featurizer.names(columns))} are so large and so close "
-        "that storing them as float32 may lose their differences: subtract a constant from them"
     ]

@@ -137,6 +137,12 @@ class _Constants:
         members |= {n: family.get(n) for n in [*plain.split(), "shortest", "longest", "max_bytes"]}
         if fields := family.get("fields"):
             members |= {"fields": self._array("int", fields), "n_fields": len(fields)}
+        if shifts := family.get("shifts"):
+            items = [
+                f"{{{int(key):#x},{presence or 0:#x},{offset!r},{presence is not None:d}}}"
+                for key, (offset, presence) in shifts.items()
+            ]
+            members |= {"shifts": self._array("shift", items), "n_shifts": len(items)}
         if length := family.get("length"):
             bits = filter_bits(self._sizes[family["table"]])
             members |= {"shortest": length, "longest": length, "filter_bits": bits}

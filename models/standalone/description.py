@@ -14,6 +14,7 @@ from lassoflow.datasets.features.ngrams import Ngrams, word_pattern
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.scanning import Grams
+from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.models.standalone.runtime import VERSION, Description
 
@@ -122,8 +123,8 @@ class _Parts:
                 pattern = word_pattern() if family.unit == "words" else None
                 return family.model_dump(include=own) | {"pattern": pattern}
             case ItemFeatures():
-                return {"column": family.column, "ignored": list(family.ignored)}
-        return {}
+                return {"column": family.column, "ignored": list(family.ignored)} | _shifts(family)
+        return _shifts(family)
 
     def _field(self, field: Field) -> int:
         part: Part = {"type": "text", "column": field.column, "ignored": list(field.ignored)}
@@ -142,6 +143,11 @@ class _Parts:
         if (place := self._places.setdefault(json.dumps(part), len(parts))) == len(parts):
             parts.append(part)
         return place
+
+
+def _shifts(family: Shiftable) -> Part:
+    """By key, as text since JSON's keys are: the offset, and the key of a presence feature."""
+    return {"shifts": {str(s.key): [s.offset, s.presence_key] for s in family.shifts}}
 
 
 def _entry(featurizer: FittedFeaturizer, column: int) -> tuple[AnyFamily, int]:

@@ -429,8 +429,9 @@ def _grams(family: Description, row: Row, numbers: list, keys: list[int]) -> Ter
 def _vector(family: Description, row: Row, numbers: list, keys: list[int]) -> Terms:
     items = _items(cell(row, name := family["column"]), name)
     pairs = items.items() if isinstance(items, dict) else enumerate(items)
-    values = ((label, single(_value(item, name))) for label, item in pairs)
-    return [(text_key(category(at, family["ignored"])), value) for at, value in values if value]
+    values = ((label, _value(item, name)) for label, item in pairs)
+    terms = [(text_key(category(at, family["ignored"])), value) for at, value in values if value]
+    return [(key, single(value)) for key, value in _shifted(family, terms)]
 
 
 def _tags(family: Description, row: Row, numbers: list, keys: list[int]) -> Terms:
@@ -441,7 +442,20 @@ def _tags(family: Description, row: Row, numbers: list, keys: list[int]) -> Term
 
 
 def _ids(family: Description, row: Row, numbers: list, keys: list[int]) -> Terms:
-    return row["ids"]
+    return _shifted(family, row["ids"])
+
+
+def _shifted(family: Description, terms: Terms) -> Terms:
+    """With large values less their offsets, which single precision then keeps apart."""
+    if not (shifts := family["shifts"]):
+        return terms
+    found, sums = [], dict.fromkeys((key for key, _ in terms), 0.0)
+    for key, value in terms:
+        sums[key] = single(sums[key]) + value
+    for key, value in sums.items():
+        offset, presence_key = shifts.get(str(key), (0.0, None)) if value else (0.0, None)
+        found += [(presence_key, 1.0)] * (presence_key is not None) + [(key, value - offset)]
+    return found
 
 
 _FINDERS = {

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,6 +12,7 @@ import scipy.sparse as sp
 from lassoflow.configs.schema import Config, solver_settings
 from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
+from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
@@ -127,6 +129,8 @@ class TrainingProblem:
         featurizer = self.data.store.featurizer
         numbered = rows.layout.format in ("svmlight", "npz") and not self.config.features.hashing
         keys = featurizer.vocabulary.key
+        if numbered and (shifts := cast(SparseIds, rows.families[0]).shifts):
+            keys = np.setdiff1d(keys, np.array([s.presence_key or 0 for s in shifts], np.uint64))
         featurizer = featurizer.select(selected)
         origin = Origin(
             layout=rows.layout,

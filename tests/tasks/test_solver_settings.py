@@ -15,7 +15,7 @@ from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
-from support.trained import as_svmlight, linear_model_of, selection_of
+from support.trained import linear_model_of, selection_of
 
 TOL = 1e-9
 COLOURS = [f"colour={name}" for name in ("red", "green", "blue", "black")]
@@ -91,11 +91,3 @@ def test_class_weights_name_labels_as_the_data_does(tmp_path):
         for weights in ("{1: 5}", "{+1: 5}", "")
     )
     assert plain.fit.objective == signed.fit.objective > unweighted.fit.objective
-
-
-def test_close_timestamps_in_a_sparse_file_draw_a_warning_that_names_them(tmp_path):
-    seconds = np.random.default_rng(0).integers(60, size=400)
-    X = np.column_stack([seconds % 3, 1.7e9 + seconds])
-    with open_run(quick_config(as_svmlight(X, seconds > 30, tmp_path / "rows.svm"))) as run:
-        build(run, ingest(run))
-    assert [w for w in run.warnings if "feature '2' are so large and so close" in w]

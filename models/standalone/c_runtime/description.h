@@ -25,6 +25,9 @@ typedef struct { const entry *entries; const int32_t *slots; int size, bits; } t
 
 typedef struct { uint64_t salt; int bits; } hashing;
 
+/* Sorted by key. The offset is subtracted before the key's value is rounded to a float. */
+typedef struct { uint64_t key, presence_key; double offset; int has_presence; } shift;
+
 typedef struct {
     int type, weighting, normalize, column, ignored;
     table table;
@@ -35,6 +38,8 @@ typedef struct {
     double center, scale;
     int shortest, longest, filter_bits;
     size_t max_bytes; /* 0 for no limit */
+    const shift *shifts;
+    size_t n_shifts;
 } family;
 
 /* Its children are `below` and the next node. A leaf leads to itself, and holds its value. */

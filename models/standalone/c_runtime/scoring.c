@@ -57,19 +57,19 @@ static void add_quantity(scoring *s, const family *f) {
 /* Looks for the table's byte n-grams. Most positions get no further than a small filter. */
 static int add_grams(scoring *s, const family *f, span bytes) {
     const unsigned char *data = (const unsigned char *)bytes.at;
-    const int shift = 64 - f->filter_bits, unused = 64 - 8 * f->longest;
+    const int dropped = 64 - f->filter_bits, unused = 64 - 8 * f->longest;
     const uint64_t factor = GOLDEN << unused; /* its low zeros push older bytes out */
     size_t *counts = calloc(1, f->table.size * sizeof *counts + ((size_t)1 << f->filter_bits));
     if (!counts) return NO_MEMORY;
     unsigned char *wanted = (unsigned char *)(counts + f->table.size);
     for (int i = 0; i < f->table.size; i++) {
-        uint64_t spot = f->table.entries[i].key * factor >> shift;
+        uint64_t spot = f->table.entries[i].key * factor >> dropped;
         wanted[spot] += wanted[spot] < 255;
     }
     uint64_t word = 0;
     for (size_t i = 0; i < bytes.size; i++) {
         word = word << 8 | data[i];
-        uint64_t spot = word * factor >> shift;
+        uint64_t spot = word * factor >> dropped;
         if (!wanted[spot] || i + 1 < (size_t)f->longest) continue;
         const entry *found = find(&f->table, word << unused >> unused);
         if (found && !counts[found - f->table.entries]++ && f->weighting == BINARY)
@@ -85,7 +85,7 @@ static int add_grams(scoring *s, const family *f, span bytes) {
 }
 
 static int by_key(const void *a, const void *b) {
-    uint64_t first = ((const term *)a)->key, second = ((const term *)b)->key;
+    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b; /* terms or shifts */
     return (first > second) - (first < second);
 }
 
@@ -131,6 +131,15 @@ static size_t list_ngrams(const family *f, span bytes, term *terms) {
     return count;
 }
 
+/* Lists a value less its offset, and the feature that says it is present if it has one. */
+static void list_value(const family *f, term found, term *terms, size_t *count) {
+    if (!found.value || isnan(found.value)) return;
+    const shift *own =
+        f->n_shifts ? bsearch(&found, f->shifts, f->n_shifts, sizeof *own, by_key) : NULL;
+    if (own && own->has_presence) terms[(*count)++] = (term){own->presence_key, 1};
+    terms[(*count)++] = (term){found.key, (float)(found.value - (own ? own->offset : 0))};
+}
+
 static int list_items(const family *f, const lassoflow_cell *list, term *terms, size_t *count) {
     for (size_t i = 0; i < list->size; i++) {
         lassoflow_cell position = {.type = LASSOFLOW_INTEGER, .integer = (int64_t)i};
@@ -143,16 +152,15 @@ static int list_items(const family *f, const lassoflow_cell *list, term *terms, 
         } else if (read_number(&list->items[i], 0, 0, &found.value)) return REFUSED;
         if (fabs(found.value) > LARGEST_VALUE) return REFUSED;
         if ((status = category_key(label, f->ignored, &found.key))) return status;
-        found.value = (float)found.value;
-        if (found.value && !isnan(found.value)) terms[(*count)++] = found;
+        list_value(f, found, terms, count);
     }
     return OK;
 }
 
-static int list_ids(const scoring *s, term *terms, size_t *count) {
+static int list_ids(const scoring *s, const family *f, term *terms, size_t *count) {
     for (size_t i = 0; i < s->n_ids; i++) {
         if (fabs(s->id_values[i]) > LARGEST_VALUE) return REFUSED;
-        if (!isnan(s->id_values[i])) terms[(*count)++] = (term){s->ids[i], (float)s->id_values[i]};
+        list_value(f, (term){s->ids[i], s->id_values[i]}, terms, count);
     }
     return OK;
 }
@@ -172,10 +180,10 @@ static int add_many(scoring *s, const family *f) {
         if (f->type == GRAMS) return add_grams(s, f, bytes);
         most = bytes.size * (size_t)(f->longest - f->shortest + 1);
     } else if (!is_list && !among(trimmed(bytes), MISSING_WORDS)) return REFUSED;
-    term *terms = calloc(most + 1, sizeof *terms);
+    term *terms = calloc((f->n_shifts ? 2 : 1) * most + 1, sizeof *terms);
     if (!terms) return NO_MEMORY;
     if (f->type == NGRAMS) count = list_ngrams(f, bytes, terms);
-    else if (f->type == IDS) status = list_ids(s, terms, &count);
+    else if (f->type == IDS) status = list_ids(s, f, terms, &count);
     else if (is_list) status = list_items(f, cell, terms, &count);
     add_terms(s, f, terms, count);
     free(terms);

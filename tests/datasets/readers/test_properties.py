@@ -77,14 +77,17 @@ def rows_or_clean_error(path, **options):
     return None
 
 
+def as_held(pairs):
+    """Large values must be exact, and the others may be rounded to float32."""
+    return [(i, v if abs(np.float32(v)) >= 1024 else float(np.float32(v))) for i, v in pairs]
+
+
 @fuzzed
 @given(svmlight_rows, line_ends)
 def test_svmlight_round_trip(tmp_path, rows, end):
     path = write(tmp_path / "data.svm", svmlight_text(rows, end))
-    assert read_sparse(path) == [
-        (label, sorted((i, float(np.float32(v))) for i, v in features.items()))
-        for label, features in rows
-    ]
+    found = [(label, as_held(pairs)) for label, pairs in read_sparse(path)]
+    assert found == [(label, as_held(sorted(features.items()))) for label, features in rows]
 
 
 @fuzzed
@@ -101,7 +104,7 @@ def test_values_are_parsed_to_the_same_bits_as_python_gives(tmp_path, seed, styl
 def plainly_parsed(line):
     """An independent reading of one svmlight line."""
     tokens = [token for token in line.partition(b"#")[0].split()[1:] if token[:4] != b"qid:"]
-    return sorted((int(i), float(np.float32(float(v)))) for i, v in (t.split(b":") for t in tokens))
+    return as_held(sorted((int(i), float(v)) for i, v in (t.split(b":") for t in tokens)))
 
 
 @fuzzed
@@ -112,7 +115,7 @@ def test_damaged_svmlight_is_refused_or_read_as_written(tmp_path, rows, edits):
     found = rows_or_clean_error(path, format="svmlight", encoding="utf-8")
     if found is not None and data.replace(b"\n", b"").decode("latin-1").isprintable():
         lines = [line for line in data.split(b"\n") if line.partition(b"#")[0].strip()]
-        pairs = [list(zip(row[IDS], row[VALUES], strict=True)) for row in found]
+        pairs = [as_held(zip(row[IDS], row[VALUES], strict=True)) for row in found]
         assert pairs == list(map(plainly_parsed, lines))
 
 
