@@ -1,6 +1,7 @@
 """Infers what kind of data a column holds, from counts of its cells and a sample of its rows."""
 
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,6 +16,7 @@ from lassoflow.datasets.features.cells import Cells, cell_start
 from lassoflow.datasets.features.items import UnreadableRow, kind_of_items, read_items
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.features.stats import CellStats, NumberSummary
+from lassoflow.datasets.features.words import count_unspaced
 from lassoflow.datasets.numbers import (
     UNREADABLE,
     read_numbers,
@@ -125,10 +127,11 @@ def _subsample(text: pa.Array) -> pa.Array:
 
 
 def _is_prose(files: pa.Array) -> bool:
-    """Whether files are mostly short words between spaces."""
+    """Whether files are mostly short words between spaces, or in a script that has none."""
     heads = pc.binary_slice(as_bytes(files[:_SUBSAMPLE]), 0, 1000)
     content = b"".join(heads.to_pylist()).decode(errors="replace")
-    letters, spaces = sum(map(str.isalpha, content)), content.count(" ")
+    letters = sum(unicodedata.category(character)[0] in "LM" for character in content)
+    spaces = content.count(" ") + count_unspaced(content) / 4
     odd = content.count("\ufffd") + content.count("\0")
     return spaces > letters / 12 and letters > 0.6 * len(content) and odd < len(content) / 100
 

@@ -10,42 +10,13 @@ from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Terms
 from lassoflow.datasets.features.hashing import chain, hash_spans
+from lassoflow.datasets.features.words import BREAK, LAST_POINT, LETTER, MARK, WordRules, word_roles
 from lassoflow.datasets.strings import as_bytes, as_typed_text, joined, string_buffers, strings_from
 from lassoflow.solvers.rows.csr import frozen
 
 Unit = Literal["words", "chars", "bytes"]
-_BREAK, _LETTER, _ALONE = range(3)
 _SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-
-# From each code point on, its role in a word. Fixed here, not taken from Python's Unicode
-# tables, so that a model cuts words alike on every interpreter.
-_ROLES_FROM = (
-    (0x00, _BREAK), (0x24, _ALONE), (0x25, _BREAK), (0x30, _LETTER), (0x3A, _BREAK),
-    (0x41, _LETTER), (0x5B, _BREAK), (0x5F, _LETTER), (0x60, _BREAK), (0x61, _LETTER),
-    (0x7B, _BREAK), (0xA2, _ALONE), (0xA6, _BREAK), (0xC0, _LETTER),  # Latin, with currencies
-    (0x60C, _BREAK), (0x60D, _LETTER), (0x61F, _BREAK), (0x620, _LETTER),  # Arabic marks
-    (0x964, _BREAK), (0x966, _LETTER),  # dandas
-    (0xE00, _ALONE), (0xF00, _LETTER),  # Thai and Lao, which have no spaces
-    (0x2000, _BREAK), (0x200C, _LETTER), (0x200D, _BREAK), (0x20A0, _ALONE),  # symbols
-    (0x2C00, _LETTER), (0x2E00, _BREAK), (0x3040, _ALONE), (0xA000, _LETTER),  # kana and Han
-    (0xF900, _ALONE), (0xFB00, _LETTER), (0xFE00, _BREAK), (0xFE70, _LETTER), (0xFEFF, _BREAK),
-    (0xFF10, _LETTER), (0xFF1A, _BREAK), (0xFF21, _LETTER), (0xFFE0, _BREAK),  # full width
-    (0x10000, _ALONE),  # emoji and rare Han
-)  # fmt: skip
-_FIRST_POINTS, _ROLES = (np.array(column) for column in zip(*_ROLES_FROM, strict=True))
-_BASIC_ROLES = np.repeat(_ROLES, np.diff(_FIRST_POINTS, append=0x10001)).astype(np.uint8)
-
-
-def word_pattern() -> str:
-    """A regular expression that finds the words which `cut_words` does."""
-    ends = [*(point - 1 for point, _ in _ROLES_FROM[1:]), 0x10FFFF]
-    spans = list(zip(_ROLES_FROM, ends, strict=True))
-    letter, alone = (
-        "".join(f"\\U{first:08x}-\\U{last:08x}" for (first, role), last in spans if role == wanted)
-        for wanted in (_LETTER, _ALONE)
-    )
-    return f"[{letter}]+(?:'[{letter}]+)*|[{alone}]"
 
 
 class Ngrams(Family):
@@ -56,6 +27,7 @@ class Ngrams(Family):
     longest: int
     lowercase: bool = True
     max_bytes: int | None = None
+    word_rules: WordRules = 1
 
     @property
     def title(self) -> str:
@@ -75,7 +47,7 @@ class Ngrams(Family):
 
     def occurrences(self, cells: Cells) -> Terms:
         offsets, data = string_buffers(self.strings(cells))
-        tokens = cut(offsets, data, self.unit)
+        tokens = cut(offsets, data, self.unit, self.word_rules)
         lengths = np.arange(self.shortest, self.longest + 1)
         # One run of keys for each row and length of n-gram.
         run_sizes = np.maximum(np.diff(tokens.indptr)[:, None] - lengths + 1, 0)
@@ -138,22 +110,27 @@ def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tok
             length = 1
             if point >= 0x80:
                 point, length = _decode(data, i)
-            role = roles[min(point, 0x10000)]
+            role = roles[min(point, LAST_POINT)]
             i += length
-            if role == _BREAK:
+            if role == BREAK:
                 continue
-            while role == _LETTER and i < row_end:
+            while role == LETTER and i < row_end:
                 byte = data[np.uint64(i)]
                 if byte < 0x80 and byte != _APOSTROPHE:  # most text, without decoding
-                    if roles[byte] != _LETTER:
+                    if roles[byte] != LETTER:
                         break
                     i += 1
                     continue
                 inner = np.int64(data[i] == _APOSTROPHE and i + 1 < row_end)
                 point, length = _decode(data, i + inner)
-                if roles[min(point, 0x10000)] != _LETTER:
+                if roles[min(point, LAST_POINT)] != LETTER:
                     break
                 i += inner + length
+            while role != LETTER and i < row_end:
+                point, length = _decode(data, i)
+                if roles[min(point, LAST_POINT)] != MARK:
+                    break
+                i += length
             starts[size], ends[size] = start, i
             size += 1
         indptr[row + 1] = size
@@ -176,7 +153,7 @@ def cut_characters(offsets: np.ndarray, data: np.ndarray, as_bytes: bool, out: T
         indptr[row + 1] = size
 
 
-def cut(offsets: np.ndarray, data: np.ndarray, unit: str) -> Tokens:
+def cut(offsets: np.ndarray, data: np.ndarray, unit: str, rules: WordRules) -> Tokens:
     most = offsets[-1] - offsets[0]  # pages that are never written cost no memory
     out = Tokens(
         np.zeros(len(offsets), np.int64),
@@ -185,7 +162,7 @@ def cut(offsets: np.ndarray, data: np.ndarray, unit: str) -> Tokens:
         np.empty(most, np.int64),
     )
     if unit == "words":
-        cut_words(offsets, data, _BASIC_ROLES, out)
+        cut_words(offsets, data, word_roles(rules), out)
         starts, ends = (frozen(bounds[: out.indptr[-1]]) for bounds in (out.starts, out.ends))
         return out._replace(keys=hash_spans(data, starts, ends))
     cut_characters(offsets, data, unit == "bytes", out)

@@ -28,6 +28,7 @@ from lassoflow.datasets.features.ngrams import Ngrams, Unit
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity, quantile_edges
 from lassoflow.datasets.features.spellings import harmless_respellings
 from lassoflow.datasets.features.stats import CellStats, NumberSummary
+from lassoflow.datasets.features.words import NEWEST_RULES
 
 AnyFamily = Annotated[
     Categories | ItemFeatures | Ngrams | Quantity | SparseIds, pydantic.Field(discriminator="type")
@@ -221,6 +222,7 @@ class ColumnPlanner:
                 longest=longest,
                 lowercase=options.lowercase is not False,
                 max_bytes=self.max_bytes if unit == "bytes" else None,
+                word_rules=NEWEST_RULES,
                 weighting=options.weighting or "binary",
                 normalize=bool(options.normalize),
                 **limits,

@@ -10,11 +10,12 @@ from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.featurizer import Featurizer, FittedFeaturizer, StreamFeaturizer
 from lassoflow.datasets.features.hashing import salt_key
 from lassoflow.datasets.features.items import ItemFeatures
-from lassoflow.datasets.features.ngrams import Ngrams, word_pattern
+from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.scanning import Grams
 from lassoflow.datasets.features.shifts import Shiftable
+from lassoflow.datasets.features.words import word_pattern
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.models.standalone.runtime import VERSION, Description
 
@@ -120,7 +121,7 @@ class _Parts:
                 return number | family.model_dump(include=own)
             case Ngrams():
                 own = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}
-                pattern = word_pattern() if family.unit == "words" else None
+                pattern = word_pattern(family.word_rules) if family.unit == "words" else None
                 return family.model_dump(include=own) | {"pattern": pattern}
             case ItemFeatures():
                 return {"column": family.column, "ignored": list(family.ignored)} | _shifts(family)
