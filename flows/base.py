@@ -1,25 +1,22 @@
 """What all of our Prefect flows share."""
 
 import functools
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from typing import Any
 
-from prefect import Flow, runtime
+from prefect import Flow
 from prefect.states import Completed, Failed
 
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import log
-from lassoflow.core.home import home, tracking_uri
+from lassoflow.core.home import tracking_uri
 from lassoflow.core.redaction import redact_all, redacting_errors
-from lassoflow.core.storage import is_locked, locked
+from lassoflow.flows.turns import taking_turn
 from lassoflow.tracking.prefect_ui import own_flow_run, showing_progress
 from lassoflow.tracking.results import ModelHeld
 from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
 
 HELD = "Held"
-IN_TURN = ("train-l1", "update-online")
 
 
 class DiscreetFlow(Flow):
@@ -37,7 +34,7 @@ def lassoflow_flow(name: str, stages: int) -> Callable[[Callable[..., Any]], Flo
     def decorate(function: Callable[..., Any]) -> Flow:
         @functools.wraps(function)
         def shown(*args: Any, **kwargs: Any) -> Any:
-            with showing_progress(stages), redacting_errors(), _turn_of_deployment():
+            with showing_progress(stages), redacting_errors(), taking_turn():
                 return _with_state(function(*args, **kwargs))
 
         hooks: list[Any] = [end_mlflow_run]
@@ -72,22 +69,6 @@ def flow_config(
     if config is None and not loaded.data.path:
         return load_config("demo", data, label, overrides, dev=dev)
     return loaded
-
-
-@contextmanager
-def _turn_of_deployment() -> Iterator[None]:
-    """One run of a deployment at a time. Prefect's own limit expires; see `deployments`."""
-    deployment = getattr(own_flow_run(), "deployment_id", None)
-    with ExitStack() as stack:
-        if (
-            deployment
-            and runtime.deployment.name == "prod"
-            and runtime.flow_run.flow_name in IN_TURN
-        ):
-            if is_locked(lock := home() / f"deployment-{deployment}.lock"):
-                log.info("waiting for the run before this one")
-            stack.enter_context(locked(lock))
-        yield
 
 
 def _with_state(result: Any) -> Any:

@@ -2,29 +2,22 @@
 
 from typing import Any
 
-from prefect.automations import AutomationCore
-from prefect.blocks.webhook import Webhook
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import GlobalConcurrencyLimitUpdate, WorkPoolCreate
 from prefect.client.schemas.filters import FlowRunFilter, WorkPoolFilter
 from prefect.deployments.runner import EntrypointType
-from prefect.events.actions import CallWebhook
-from prefect.events.schemas.automations import EventTrigger, Posture
 from prefect.exceptions import ObjectNotFound
 from prefect.schedules import Cron, Schedule
 from prefect.states import Crashed
 from prefect.workers.process import ProcessWorker
-from pydantic import SecretStr
 
 from lassoflow.configs.schedule import DEFAULT_CRON, TIMEZONE_VARIABLE, Plan
 from lassoflow.core.errors import InputError
-from lassoflow.flows.base import IN_TURN
 from lassoflow.flows.online import update_online
 from lassoflow.flows.scoring import score_batch
 from lassoflow.flows.training import select_features, train_l1
-
-SLOT_SECONDS = 90
-HELD_HOOK = "lassoflow-held"
+from lassoflow.flows.turns import IN_TURN, renew_slot
+from lassoflow.tracking.webhook import set_webhook
 
 
 def deploy(plan: Plan) -> list[str]:
@@ -49,9 +42,10 @@ def deploy(plan: Plan) -> list[str]:
             entrypoint_type=EntrypointType.MODULE_PATH,
             **options,
         ).apply()
-    _let_slots_expire([f"{flow}/prod" for flow in IN_TURN])
+    for name in IN_TURN:
+        renew_slot(name)
     if plan.webhook:
-        _call_when_held(plan.webhook)
+        set_webhook(plan.webhook)
     return [f"{flow.name}/{name}" for flow, name, *_ in table]
 
 
@@ -99,32 +93,3 @@ def _ensure_pool(name: str) -> None:
             kind = client.create_work_pool(pool).type
     if kind != "process":
         raise InputError(f"the work pool {name!r} is of type {kind}; --pool needs a process pool")
-
-
-def _let_slots_expire(deployments: list[str]) -> None:
-    """A server that is killed keeps a run's slot and forgets its lease, so nothing would free it.
-
-    A run that is let in while the last one still lives waits for that one's lock.
-    """
-    with get_client(sync_client=True) as client:
-        for name in deployments:
-            if limit := client.read_deployment_by_name(name).global_concurrency_limit:
-                decay = GlobalConcurrencyLimitUpdate(slot_decay_per_second=1 / SLOT_SECONDS)
-                client.update_global_concurrency_limit(limit.name, decay)
-
-
-def _call_when_held(url: str) -> None:
-    """An automation that posts a held run's event as JSON. Prefect keeps the URL as a secret."""
-    headers: Any = {"Content-Type": "application/json"}
-    block: Any = Webhook(url=SecretStr(url), headers=headers).save(HELD_HOOK, overwrite=True)
-    held = EventTrigger(expect={"lassoflow.model.held"}, posture=Posture.Reactive, threshold=1)
-    automation = AutomationCore(
-        name=HELD_HOOK,
-        trigger=held,
-        actions=[CallWebhook(block_document_id=block, payload="{{ event.payload | tojson }}")],
-    )
-    with get_client(sync_client=True) as client:
-        if known := client.read_automations_by_name(HELD_HOOK):
-            client.update_automation(known[0].id, automation)
-        else:
-            client.create_automation(automation)

@@ -25,6 +25,7 @@ from lassoflow.tasks.follow import follow
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.log import log_result, log_update
+from lassoflow.tasks.notify import notify_if_held
 from lassoflow.tasks.prune import prune
 from lassoflow.tasks.publish import publish, publish_if_sound
 from lassoflow.tasks.refine import refine
@@ -72,6 +73,7 @@ def train(config: Config, out: Path | None = None) -> Result:
         log_result(run, tracker, result)
         if config.registry.enabled:
             result = replace(result, decision=register(run, tracker, result, tested))
+        notify_if_held(run, result.decision)
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
     return result
@@ -136,6 +138,7 @@ def update(config: Config, model: Path) -> Update:
         log_update(run, tracker, folder, result)
         if tracker.model_uris:
             result = replace(result, decision=register_update(run, tracker, folder, result))
+        notify_if_held(run, result.decision)
         if config.registry.enabled:
             publish_if_sound(run, tracker, folder, result)
         if learned.bad:

@@ -56,8 +56,7 @@ def emit_decision(decision: Decision) -> None:
 
         outcome = "promoted" if decision.promoted else "held" if decision.held else "kept"
         resource = {"prefect.resource.id": f"lassoflow.model.{decision.name}"}
-        payload = {"text": str(decision), **decision.summary()}
-        emit_event(f"lassoflow.model.{outcome}", resource, payload=payload)
+        emit_event(f"lassoflow.model.{outcome}", resource, payload=decision.event())
 
 
 def flow_run_tags() -> dict[str, str]:

@@ -5,8 +5,10 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 
+import httpx
 import pandas as pd
 import psutil
 import pytest
@@ -22,6 +24,7 @@ from support.stack import NEVER, receiver
 from support.stack import stack as stack
 
 POOR = ["search.Cs=[0.004]", "xgboost.enabled=false"]
+QUIET = ["--config", "config.yaml", "--cron", NEVER]
 FOREIGN_FLOW = """
 import logging, os, mlflow, prefect
 import sklearn  # importing it sets variables for OpenMP
@@ -174,9 +177,7 @@ def test_a_held_run_has_its_own_state_and_its_event_reaches_a_webhook(stack):
         stack.folder / "leak.csv", index=False
     )
     with receiver() as (url, received):
-        deploy = ["--config", "config.yaml", "--cron", NEVER, "--webhook", url]
-        stack.python("-m", "lassoflow.cli", "deploy", *deploy[:-1], f"{url}/replaced")
-        stack.python("-m", "lassoflow.cli", "deploy", *deploy)
+        stack.python("-m", "lassoflow.cli", "deploy", *QUIET, "--webhook", url)
         settings = [*POOR[1:], "split.time=date", "registry.name=leaky"]
         held = stack.submit("train-l1/prod", data="leak.csv", overrides=settings)
         assert stack.final_state(held) == "COMPLETED"
@@ -197,7 +198,8 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     settings = as_flags([*POOR[1:], "search.Cs=1", "registry.fail_on_hold=true"])
     env = clean_env(PREFECT_HOME=profile, LASSOFLOW_HOME=stack.folder / "elsewhere")
     env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
-    with receiver() as (proxy, received):
+    with receiver() as (proxy, received), receiver(400) as (hook, refused):
+        stack.python("-m", "lassoflow.cli", "deploy", *QUIET, "--webhook", f"{hook}/hunter2")
         ended = subprocess.run(
             [sys.executable, "-m", "lassoflow.cli", "train", leak, "--label", "bought", *settings],
             env=env | {"HTTP_PROXY": proxy},
@@ -209,15 +211,32 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     failed = stack.api("flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": ["FAILED"]}}}})
     assert [run["state_name"] for run in failed] == ["Held"]
 
+    assert len(refused) == 1
+    assert "nobody was told of the hold: the webhook answered 400" in ended.stderr
 
-def test_the_next_run_starts_after_the_server_is_killed_mid_run(stack):
+    def failed_tasks():
+        tasks = of_flow_run(stack, "task_runs", failed[0]["id"])
+        return [task["name"] for task in tasks if task["state_type"] == "FAILED"]
+
+    assert wait_for(failed_tasks) == ["notify"]
+    assert "hunter2" not in str([ended.stderr, of_flow_run(stack, "logs", failed[0]["id"])])
+
+
+def test_a_long_run_keeps_its_slot_and_the_next_starts_after_the_server_is_killed(stack):
+    limit = stack.api("deployments/name/train-l1/prod")["global_concurrency_limit"]["id"]
+    slot = f"v2/concurrency_limits/{limit}"
+
     def server():
         children = psutil.Process(stack.process.pid).children(recursive=True)
         return [child for child in children if child.cmdline()[-6:-4] == ["server", "start"]][-1]
 
     with FileLock(stack.home / "registry.lock"):
+        brief = {"slot_decay_per_second": 0.5}
+        httpx.patch(f"{stack.prefect_url}/api/{slot}", json=brief).raise_for_status()
         interrupted = stack.submit("train-l1/prod", overrides=POOR)
         wait_for(lambda: stack.mlflow_run(interrupted))
+        time.sleep(2)  # by when a slot that nobody renews is free for good
+        wait_for(lambda: stack.api(slot)["active_slots"] == 1)
         (killed := server()).kill()
         killed.wait(PATIENCE)
         wait_for(lambda: answers(f"{stack.prefect_url}/api/health"))

@@ -135,7 +135,7 @@ class MlflowServer(Service):
 
 
 @contextmanager
-def receiver():
+def receiver(status=204):
     """The address of a server that notes the JSON of each request, and the list of those."""
     received = []
 
@@ -144,7 +144,7 @@ def receiver():
             received.append(
                 json.loads(self.rfile.read(int(self.headers["Content-Length"] or 0)) or "0")
             )
-            self.send_response(204)
+            self.send_response(status)
             self.end_headers()
 
         do_GET = do_POST
