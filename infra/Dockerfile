@@ -4,9 +4,9 @@
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY . .
-# psycopg is MLflow's driver for PostgreSQL; Prefect brings its own.
+# Every source and export. The extra sql also gives MLflow its driver for PostgreSQL.
 RUN python -m venv /opt/lassoflow \
-    && /opt/lassoflow/bin/pip install --no-cache-dir '.[demo]' 'psycopg[binary]==3.*'
+    && /opt/lassoflow/bin/pip install --no-cache-dir '.[azure,delta,demo,gcs,onnx,s3,sql,xlsx]'
 
 FROM python:3.11-slim
 RUN useradd --create-home --uid 10001 lassoflow \

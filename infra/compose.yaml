@@ -23,6 +23,21 @@ x-clients: &clients
   LASSOFLOW_MLFLOW_UI_URL: http://127.0.0.1:5000
   DASK_SCHEDULER_ADDRESS: tcp://dask-scheduler:8786
 
+# For the data's stores. Each is passed on from the shell that starts compose, if it is set there.
+x-credentials: &credentials
+  AWS_ACCESS_KEY_ID:
+  AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_REGION:
+  AWS_DEFAULT_REGION:
+  AWS_ENDPOINT_URL:
+  AZURE_STORAGE_ACCOUNT_NAME:
+  AZURE_STORAGE_ACCOUNT_KEY:
+  AZURE_STORAGE_SAS_TOKEN:
+  GOOGLE_APPLICATION_CREDENTIALS:
+  PGUSER:
+  PGPASSWORD:
+
 x-patience: &patience
   interval: 10s
   timeout: 10s
@@ -121,7 +136,8 @@ services:
   worker:
     <<: *lassoflow
     command: prefect worker start --pool lassoflow
-    environment: *clients
+    environment:
+      <<: [*clients, *credentials]
     volumes: *shared
     stop_grace_period: 45s
     depends_on:

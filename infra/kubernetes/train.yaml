@@ -31,6 +31,9 @@ spec:
             - { name: DASK_SCHEDULER_ADDRESS, value: "tcp://lassoflow-scheduler:8786" }
             # Your MLflow server. The embedded one uses SQLite, which is unsafe on network storage.
             - { name: MLFLOW_TRACKING_URI, value: "http://mlflow:5000" }
+          # For the data's stores and MLflow. Only the driver reads them.
+          envFrom:
+            - secretRef: { name: lassoflow-credentials, optional: true }
           resources:
             requests: { cpu: "4", memory: 16Gi }
             limits: { memory: 16Gi }

@@ -52,6 +52,7 @@ def test_a_deployment_trains_and_registers_on_postgres_and_dask(postgres, tmp_pa
 
     def start(name):
         command, env = shlex.split(services[name]["command"]), services[name].get("environment", {})
+        env = {key: value for key, value in env.items() if value is not None}
         return running.enter_context(Service(name, command, env | homes, tmp_path / f"{name}.log"))
 
     schema = services["mlflow-schema"]
