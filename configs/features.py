@@ -114,3 +114,5 @@ class FeaturesConfig(Section):
     """Drop features seen in fewer training rows. Default: 2 for n-grams and IDs, else 1."""
     hashing: int | None = Field(default=None, ge=1, le=26)
     """Hash each column and cross into 2**hashing buckets. Default: an exact vocabulary."""
+    mask_personal: bool = True
+    """Mask e-mail and IP addresses, and phone and card numbers, in the names of features."""

@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from lassoflow.core.personal import masked
+
 log = logging.getLogger("lassoflow")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 URL_IN_TEXT = re.compile(
@@ -50,9 +52,9 @@ def first_line(error: BaseException) -> str:
 
 
 def shown(text: str | bytes, limit: int = 40) -> str:
-    """A piece of the user's data, short and escaped enough for a one-line message."""
-    if isinstance(text, bytes):
-        text = text[: 4 * limit + 4].decode(errors="replace")
+    """A piece of the user's data, for a one-line message: short, escaped, and not personal."""
+    text = text[: 4 * limit + 4]
+    text = masked(text.decode(errors="replace") if isinstance(text, bytes) else text)
     return repr(text if len(text) <= limit else text[:limit] + "…")
 
 

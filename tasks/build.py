@@ -14,7 +14,10 @@ from lassoflow.tasks.stage import Run, stage
 def build(run: Run, rows: Rows, found: Discovery | None = None) -> Dataset:
     changed = found if found and found.families != rows.ingested.families else None
     ingested = rows.ingested.changed(families=changed.families) if changed else rows.ingested
-    write = partial(build_store, ingested, engine=run.engine, training=rows.training)
+    masks = run.config.features.mask_personal
+    write = partial(
+        build_store, ingested, engine=run.engine, training=rows.training, mask_personal=masks
+    )
     output = run.output("build", [rows.key, changed, bool(rows.folding)], write)
     data = Dataset(output.folder, output.key, rows, run.engine)
     run.warn(*data.store.warnings)

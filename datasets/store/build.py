@@ -27,6 +27,7 @@ from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family, side_by_side
 from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match, Vocabulary, grouped
 from lassoflow.datasets.features.hashing import commonest_in_groups
+from lassoflow.datasets.features.masking import with_masked_names
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import row_weights
@@ -236,6 +237,7 @@ class Job:
     store: Path
     scratch: Path
     label_rule: LabelRule
+    mask_personal: bool
 
 
 class Built(NamedTuple):
@@ -252,6 +254,7 @@ def build_store(
     n_jobs: int | None = None,
     engine: Engine | None = None,
     training: Sequence[str] = ("train",),
+    mask_personal: bool = True,
 ) -> BlockStore:
     """Learn the features from the training rows, and write every split as CSR blocks.
 
@@ -262,6 +265,7 @@ def build_store(
     n_jobs : threads; by default, one for each core.
     engine : where to work instead. A cluster's workers must see both folders at the same paths.
     training : the splits whose rows count as training rows.
+    mask_personal : as the setting `features.mask_personal`.
 
     Examples
     --------
@@ -276,7 +280,7 @@ def build_store(
     engine = engine or ThreadEngine(n_jobs)
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
-        job = Job(ingested.folder, folder, scratch, ingested.label_rule)
+        job = Job(ingested.folder, folder, scratch, ingested.label_rule, mask_personal)
         learned = [part for split in training for part in ingested.parts[split]]
         _save_unnamed_featurizer(ingested, learned, scratch, engine)
         homes = {part: home for home, part in enumerate(learned)}
@@ -344,11 +348,14 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
     featurizer, table = _featurizer(job.scratch), part.read_narrow(job.rows)
     homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
     placed, names, unseen, terms = [], [], Counter[str](), Counter[str]()
+    cells = Cells(table)
     for match in featurizer.matches(table):
         placed.append(featurizer.place(match))
         if match.family.open_ended:
             unseen[match.family.title], terms[match.family.title] = match.unseen()
         if home is not None:
+            if job.mask_personal:
+                match = match._replace(terms=with_masked_names(match.family, match.terms, cells))
             names.append(_names(match, (match.entries >= 0) & (homes.take(match.entries) == home)))
     rows = side_by_side(placed, table.num_rows)
     block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))

@@ -81,7 +81,8 @@ class Trials:
         engine, penalty = ThreadEngine(self.config.compute.n_jobs), Penalty(1.0)
         sample = self.rows.changed(self.scratch, families=tuple(families), parts=self._parts)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
-            store = build_store(sample, Path(folder), engine=engine)
+            # Nobody reads a trial's names, so no time goes into masking them.
+            store = build_store(sample, Path(folder), engine=engine, mask_personal=False)
 
             def losses(candidates: Sequence[Candidate]) -> list[float]:
                 blocks = store.blocks("validation")

@@ -17,9 +17,10 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import Featurizer, StreamFeaturizer
-from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import to_scipy
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, Hashed, expected_terms, names_at
+from lassoflow.datasets.features.masking import as_written, with_masked_names
 from lassoflow.datasets.features.names import NAMES_FILE, BucketNames
 from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.models.model import Model, Origin
@@ -80,7 +81,8 @@ class FeatureNamer:
     def find(self, hashed: Sequence[Hashed], names: Sequence[str]) -> dict[str, int]:
         """The columns of those `names` that are among these terms, or in a fixed vocabulary."""
         if not isinstance(self.featurizer, StreamFeaturizer):
-            return {name: at for at, name in enumerate(self.featurizer.names()) if name in names}
+            known = as_written(self.featurizer.names(), names)
+            return {name: at for at, name in enumerate(known) if name in names}
         found: dict[str, int] = {}
         for _, terms, buckets in hashed:
             firsts = np.unique(terms.keys, return_index=True)[1]
@@ -98,6 +100,11 @@ class FeatureNamer:
 
     def _mark(self, columns: np.ndarray) -> None:
         np.bitwise_or.at(self._named, columns >> 3, (1 << (columns & 7)).astype(np.uint8))
+
+
+def _masked(hashed: Sequence[Hashed], table: pa.Table) -> list[Hashed]:
+    cells = Cells(table)
+    return [(own, with_masked_names(own, terms, cells), buckets) for own, terms, buckets in hashed]
 
 
 @kernel()
@@ -253,14 +260,17 @@ class OnlineLearner:
             X, hashed = self.namer.transform(part.table)
             indptr, weights = X.indptr.astype(np.int64), row_weights(part.table)
             block, done = CsrBlock(indptr, X.indices, X.data, part.codes, weights), 0
-            if sought := [name for name in self.setup.online.trace if name not in self.traced]:
-                self.traced |= self.namer.find(hashed, sought)
+            named = _masked(hashed, part.table) if self.setup.features.mask_personal else hashed
+            # The user may write a name in clear, or copy it in its masked form.
+            for spelt in hashed, named:
+                if sought := [name for name in self.setup.online.trace if name not in self.traced]:
+                    self.traced |= self.namer.find(spelt, sought)
             if pause and 0 <= pause[0] - start < size:
                 done = pause[0] - start
                 self._step(block.slice_rows(0, done), part.keys[:done])
                 pause[1]()
             self._step(block.slice_rows(done, size), part.keys[done:])
-            self.namer.note(hashed, self.lanes.in_use)
+            self.namer.note(named, self.lanes.in_use)
 
     def _step(self, block: CsrBlock, keys: np.ndarray) -> None:
         settings, labels, weights = self.setup.online, block.labels, block.weights

@@ -24,7 +24,10 @@ def linear_model(config: Config, scratch: Path) -> Model:
     rows = Rows(read.folder, "", "", folding_for(config, read))
     (trials := scratch / "trials").mkdir()
     found = read.changed(families=Discoverer(config, rows).run(trials).families)
-    store = build_store(found, scratch / "store", engine=engine, training=rows.training)
+    masks = config.features.mask_personal
+    store = build_store(
+        found, scratch / "store", engine=engine, training=rows.training, mask_personal=masks
+    )
     for warning in [*reading_warnings(read, rows.folding), *store.warnings]:
         log.warning(warning)
     data = Dataset(scratch / "store", "", rows, engine)

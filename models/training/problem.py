@@ -13,6 +13,7 @@ from lassoflow.configs.schema import Config, solver_settings
 from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.ids import SparseIds
+from lassoflow.datasets.features.masking import as_written
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
@@ -203,7 +204,7 @@ class TrainingProblem:
             for name in filter(given.__contains__, own):
                 factors[featurizer.vocabulary.family == index] = given[name]
                 left.pop(name, None)
-        names = featurizer.names() if left else []
+        names = as_written(featurizer.names(), left) if left else []
         for column in (column for column, name in enumerate(names) if name in left):
             factors[column] = left[names[column]]
         if unknown := sorted(left.keys() - set(names)):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.core.personal import blurred_range
 from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
@@ -78,11 +79,12 @@ class ColumnCells(NamedTuple):
         totals = np.bincount(groups, self.weights[~self.missing], 1)
         numbers = self.numbers[np.isfinite(self.numbers)]
         is_numeric = 2 * len(numbers) > len(groups)
+        low, high = blurred_range(numbers.min(), numbers.max()) if is_numeric else (None, None)
         return ColumnProfile(
             missing=self.share(self.missing),
             variety=(totals.sum() - totals.max()) / self.weights.sum(),
-            low=numbers.min() if is_numeric else None,
-            high=numbers.max() if is_numeric else None,
+            low=low,
+            high=high,
         )
 
 
