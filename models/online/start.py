@@ -158,11 +158,13 @@ def _inherited(
     old = parent.featurizer
     if parent.trees:
         warn("an online model is linear: it starts from the weights, without the trees")
-    if isinstance(old, FittedFeaturizer) and any(
-        family.normalize or family.uses_idf for family in old.families
-    ):
-        warn("the starting model scales by its vocabulary, so no new feature can join it")
-        return FeatureNamer(old), sp.csr_matrix(parent.weights)
+    weights = parent.weights[0]
+    if isinstance(old, FittedFeaturizer):
+        if any(family.normalize for family in old.families):
+            warn("the starting model normalizes by its vocabulary, so no new feature can join it")
+            return FeatureNamer(old), sp.csr_matrix(parent.weights)
+        # Hashed features have no inverse document frequencies, so the weights take them over.
+        weights = weights * old.vocabulary.idf
     added, bits = tuple[AnyFamily, ...](), DEFAULT_BITS
     if isinstance(stream := further(), StreamFeaturizer):
         added, bits = stream.families, stream.bits
@@ -170,7 +172,7 @@ def _inherited(
     families = [*old.families, *(family for family in added if family.title not in titles)]
     bits = old.bits if isinstance(old, StreamFeaturizer) else bits
     buckets = _buckets(old, bits).astype(np.int64)
-    coef = sp.csr_matrix((parent.weights[0], (np.zeros_like(buckets), buckets)), (1, 1 << bits))
+    coef = sp.csr_matrix((weights, (np.zeros_like(buckets), buckets)), (1, 1 << bits))
     names = BucketNames.of(buckets, old.names())
     return FeatureNamer(StreamFeaturizer(families, bits), names), coef
 
