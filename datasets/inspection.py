@@ -9,7 +9,8 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.storage import explaining_no_room
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.datasets.source import open_data
+from lassoflow.datasets.readers.label_column import SeveralLabels
+from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.store.build import learn_vocabulary
 
 
@@ -26,8 +27,21 @@ def inspect_data(
     {'colour': 'categorical', 'size': 'numeric', 'noise': 'numeric', 'shop': 'categorical'}
     """
     data = data.model_copy(update={"validation": None, "test": None})
-    features, no_split = features or FeaturesConfig(), SplitConfig(validation=0, test=0)
-    with open_data(data) as opened, tempfile.TemporaryDirectory(prefix="lassoflow-") as at:
+    features = features or FeaturesConfig()
+    with open_data(data) as opened:
+        try:
+            return _described(opened, features, n_jobs)
+        except SeveralLabels as doubt:  # training would stop, but a look at the data need not
+            message, likeliest = doubt.args
+        with open_data(opened.config.model_copy(update={"label": likeliest})) as labelled:
+            report = _described(labelled, features, n_jobs)
+    report["warnings"].insert(0, f"{message}; this report takes {likeliest!r}")
+    return report
+
+
+def _described(opened: Data, features: FeaturesConfig, n_jobs: int | None) -> dict[str, Any]:
+    no_split = SplitConfig(validation=0, test=0)
+    with tempfile.TemporaryDirectory(prefix="lassoflow-") as at:
         ingestion = Ingestion(opened, features, no_split, 0, ThreadEngine(n_jobs), trainable=False)
         rows = ingestion.write(Path(at, "rows"))
         with explaining_no_room(rows.folder):

@@ -17,7 +17,11 @@ from lassoflow.datasets.numbers import (
     read_plain_numbers,
 )
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.label_column import USUAL_LABEL_NAMES, label_candidates
+from lassoflow.datasets.readers.label_column import (
+    USUAL_LABEL_NAMES,
+    SeveralLabels,
+    label_candidates,
+)
 from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.order import FirstValues, profiles_of
 from lassoflow.datasets.readers.reader import NoRows, Request, Wanted
@@ -223,10 +227,11 @@ def _default_label(file: str, names: list[str], request: Request, sample: FirstV
     if not any(value is not None for at in range(len(names)) for value in sample(at)):
         raise NoRows(f"{file} has no rows")
     choices = f"it could be {listed(found)}" if found else f"the columns are {listed(names)}"
-    raise InputError(
+    message = (
         f"{file}: cannot tell which column is the label ({choices}); "
         "give its name or position with --label"
     )
+    raise SeveralLabels(message, found[0]) if found else InputError(message)
 
 
 def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None = None) -> pa.Array:

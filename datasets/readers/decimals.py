@@ -1,6 +1,8 @@
 """Works out a delimited file's decimal mark from its numbers."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -49,6 +51,23 @@ def sniff_numbers(
             examples[mark] = f"{file}, line {lines[rows[at]]}: the {mark!r} in {cell}"
     decimal = request.config.decimal or _decimal_mark(request, delimiter, evidence, examples)
     return NumberStyle(decimal, frozenset(np.flatnonzero(numeric[decimal or "."]).tolist()))
+
+
+def typed_with_commas(
+    file: str,
+    request: Request,
+    names: Sequence[str],
+    columns: pa.ListArray,
+    lines: np.ndarray,
+    usual: NumberStyle,
+) -> NumberStyle:
+    """A sheet's numbers have a point, but some of its columns may be text such as `12,5`."""
+    config = request.config.model_copy(update={"decimal": ","})
+    found = sniff_numbers(file, replace(request, config=config), ",", columns, lines).columns
+    profiles = request.known.profiles if request.known else {}
+    # What a model learned as categories has to stay text.
+    text = {at for at, name in enumerate(names) if name in profiles and not profiles[name].numbers}
+    return NumberStyle(",", found - usual.columns - text)
 
 
 def _decimal_mark(

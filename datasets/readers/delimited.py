@@ -20,7 +20,7 @@ from lassoflow.datasets.readers.columns import (
     repeated,
     table_layout,
 )
-from lassoflow.datasets.readers.decimals import sniff_numbers
+from lassoflow.datasets.readers.decimals import sniff_numbers, typed_with_commas
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.datasets.readers.order import check_order, check_shift
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Scoring, Wanted
@@ -60,7 +60,10 @@ class DelimitedReader:
         names = self._read_start(cells, examined[:_ROWS_THAT_SHOW_A_PATTERN], sample.width)
         self._partitions = partitions_beside(names, text.file)
         body = examined[(self._well_formed(cells) & (cells.line >= self._first_line))[examined]]
-        self._numbers = self._sniff_numbers(cells.grid(body, self._width), cells.line[body])
+        first_rows = cells.grid(body, self._width), cells.line[body]
+        self._numbers, self._commas = self._sniff_numbers(*first_rows), None
+        if text.file.made_from == "xlsx":
+            self._commas = typed_with_commas(text.name, request, names, *first_rows, self._numbers)
 
         def first_values(at: int) -> list[object]:
             return self._columns(cells, body, [at], self._numbers)[0].to_pylist()
@@ -139,6 +142,8 @@ class DelimitedReader:
         columns = cells.columns(rows, own)
         if any(cells.holds(mark.encode()) for mark in numbers.marks):
             columns = list(map(numbers.plain, own, columns))
+        if self._commas:
+            columns = list(map(self._commas.plain, own, columns))
         return columns + [
             repeated(constants[at - self._width], len(rows)) for at in positions[len(own) :]
         ]
@@ -179,12 +184,15 @@ class DelimitedReader:
                 cause = self._describe(cells, row)
                 bad_rows.reject(self._text.name, cells.line[row], cause, cells.text(row))
         rows = self._without_repeated_headers(cells, np.flatnonzero(wanted & good))
-        if cells.chunk.is_last and len(rows) > 2 and self._width > 2 and not every_row:
+        if every_row and len(blank := cells.line[rows[cells.used[rows] == 0]]):
+            self._request.warn(f"{self._text.name}: scored empty rows, as on line {blank[0]}")
+        if cells.chunk.is_last and len(rows) > 2 and self._width > 2:
             *above, last = map(cells.row, rows[-2 - _SNIFFED_CELLS // 10 // self._width :])
             if is_total_row(last, above):
+                done = "scored what may be" if every_row else "skipped the"
                 line = cells.line[rows[-1]]
-                self._request.warn(f"{self._text.name}: skipped the totals on line {line}")
-                return rows[:-1]
+                self._request.warn(f"{self._text.name}: {done} totals on line {line}")
+                return rows if every_row else rows[:-1]
         return rows
 
     def _without_repeated_headers(self, cells: Tokenized, rows: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 
 from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError
 from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
 from lassoflow.datasets.readers.order import FirstValues
 
@@ -13,6 +14,13 @@ _ALSO_FEATURES = ("class", "outcome")  # a passenger's class, or an earlier call
 _YES_NO = {"0", "1", "-1", "true", "false", "yes", "no"}
 _MOST_CLASSES, _MOST_NUMBERED_CLASSES = 100, 20
 _COLUMNS_AT_EACH_END = 250
+
+
+class SeveralLabels(InputError):
+    """Its arguments are the message, and the name of the likeliest column."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 def label_candidates(
@@ -44,6 +52,8 @@ def label_candidates(
     filled = [at for at in sorted(examined) if cells(at)]
     ends = filled[:1] + filled[-1:]
     found = [at for at in filled if _are_classes(cells(at), is_last=at == filled[-1])]
+    ids = {at for name, at in columns.items() if name.endswith("id") and at not in filled[-1:]}
+    found = [at for at in found if at not in ids or len(values(at)) <= _MOST_NUMBERED_CLASSES]
     if config.positive is not None:
         positive = canonical_number(config.positive.lower())
         found = [at for at in found if positive in values(at)]

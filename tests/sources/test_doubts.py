@@ -48,6 +48,12 @@ def test_several_possible_labels_are_asked_about(tmp_path, columns, candidates):
         source_of(table(tmp_path, **columns))
 
 
+def test_inspect_shows_the_likeliest_label_and_says_that_there_are_others(tmp_path):
+    report = inspect_data(DataConfig(path=table(tmp_path, id=range(N), sex=SEX, bought=FLAG)))
+    assert (report["label"], report["labels"]) == ("bought", {"0": 20, "1": 40})
+    assert "it could be 'bought', 'sex'" in report["warnings"][0]
+
+
 @pytest.mark.parametrize(
     ("columns", "options", "label"),
     [
@@ -55,6 +61,7 @@ def test_several_possible_labels_are_asked_about(tmp_path, columns, candidates):
         ({"sex": SEX, "Class": FLAG}, {}, "Class"),
         ({"deck": DECK, "v": V, "class": DECK}, {}, "class"),
         ({"age": [*range(30)] * 2, "v": V, "bought": FLAG}, {}, "bought"),
+        ({"patient_id": [f"p{k // 2}" for k in range(N)], "sick": FLAG}, {}, "sick"),
         ({"x": V, "y": V, "kind": DECK}, {}, "kind"),
         ({"n": FLAG, "v": V, "kind": DECK}, {"weight": "n"}, "kind"),
         ({"sex": SEX, "v": V, "kind": DECK}, {"positive": "2nd"}, "kind"),

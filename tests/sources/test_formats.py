@@ -32,6 +32,12 @@ def test_a_sheet_is_read_as_its_table_whatever_stands_around_it(tmp_path):
     assert len(rows_at(path, "data.sheet=sales")) == 301
 
 
+def test_numbers_that_a_sheet_holds_as_text_may_have_a_decimal_comma(tmp_path):
+    rows = pd.DataFrame({"label": [0, 1], "own": [1.234, 5], "typed": ["1.234,5", "0,25"]})
+    rows.to_excel(path := tmp_path / "book.xlsx", index=False)
+    assert rows_at(path)[1:] == [["0", "1.234", "1234.5"], ["1", "5", "0.25"]]
+
+
 def test_uuids_intervals_and_far_dates(tmp_path):
     key = uuid.uuid5(uuid.NAMESPACE_DNS, "a")
     columns = f"1 AS label, '{key}'::UUID AS id, INTERVAL '1 day 90 seconds' AS wait"
