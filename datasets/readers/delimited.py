@@ -21,14 +21,12 @@ from lassoflow.datasets.readers.columns import (
     table_layout,
 )
 from lassoflow.datasets.readers.decimals import sniff_numbers, typed_with_commas
+from lassoflow.datasets.readers.headers import MOST_TITLE_LINES, find_table_start, is_total_row
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile, is_utf8, row_too_long
 from lassoflow.datasets.readers.order import check_order, check_shift
 from lassoflow.datasets.readers.reader import BadRows, NoRows, Request, Scoring, Wanted
 from lassoflow.datasets.readers.sniffing import (
-    MOST_TITLE_LINES,
-    find_table_start,
     fit_dialect,
-    is_total_row,
     relies_on_quotes,
     settle_quoting,
     sniff_dialect,

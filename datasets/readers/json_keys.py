@@ -47,7 +47,7 @@ def _hash_keys(
     text: np.ndarray, hashes: np.ndarray, starts: np.ndarray, parents: np.ndarray
 ) -> int:
     """Hash the path of each key outside arrays, note where its line starts, and count them."""
-    count = position = line = depth = arrays = first = last = np.int64(0)
+    count = position = line = depth = arrays = first = last = 0
     key = parents[0] = _FNV_START
     while position < len(text):
         byte = byte_at(text, position)

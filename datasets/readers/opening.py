@@ -164,9 +164,10 @@ class Source:
         layout = self._first_layout
         if layout.is_sparse or not layout.header:
             return layout
-        for file in {_start_of(file): file for file in self._others}.values():
+        is_training = self._request.known is None
+        for file in {_start_of(file, is_training): file for file in self._others}.values():
             own = without_hidden((reader := self._open(file)).layout, file).feature_columns
-            if isinstance(reader, JsonLinesReader) and self._request.known is None:
+            if isinstance(reader, JsonLinesReader) and is_training:
                 own += reader.late_keys()
             columns = dict.fromkeys([*layout.columns, *known_spellings(own, layout)])
             layout = layout.model_copy(update={"columns": tuple(columns)})
@@ -266,10 +267,13 @@ def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:
         raise InputError(f"{file.name} is {layout.format} data, but {known.format} is expected")
 
 
-def _start_of(file: DataFile) -> Any:
-    """A delimited file's header. Any other file is like no other."""
+def _start_of(file: DataFile, is_training: bool) -> Any:
+    """A delimited file's header, or the first keys of JSON. Any other file is like no other."""
     line, is_whole, _ = file.head.partition(b"\n")
+    if line.startswith(b"{"):  # training must see the later keys too
+        keys = frozenset(re.findall(rb'"([^"]*)" *:', file.head))
+        return file.name if is_training else (keys, *file.partitions)
     is_header = (
         is_whole and file.suffix in (".csv", ".tsv") and re.search(rb"[^,;\t][,;\t][^,;\t\r]", line)
     )
-    return (line, *file.partitions) if is_header and not line.startswith(b"{") else file.name
+    return (line, *file.partitions) if is_header else file.name
