@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import os
 import signal
 import sys
@@ -12,6 +13,7 @@ import typer
 from lassoflow.cli import cache, deployment, models, registry, training
 from lassoflow.cli.terminal import show_error, showing_progress
 from lassoflow.core.errors import InputError
+from lassoflow.core.room import complaint, lack_of_room
 
 BAD_INPUT, FAILURE = 2, 1
 OBJECTS_BETWEEN_COLLECTIONS = 100_000
@@ -64,7 +66,10 @@ def run(arguments: list[str]) -> int:
     """One command's exit status."""
     try:
         with showing_progress():
-            app(arguments, prog_name="lassoflow")
+            try:
+                app(arguments, prog_name="lassoflow")
+            finally:
+                _flush_results()
     except SystemExit as ending:
         return int(ending.code or 0)
     except InputError as error:
@@ -72,12 +77,27 @@ def run(arguments: list[str]) -> int:
         return BAD_INPUT
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
-        show_error(f"{place}{error.strerror or error}")
+        is_full = error.errno and lack_of_room(error)
+        show_error(f"{place}{complaint(error) if is_full else error.strerror or error}")
         return FAILURE
     except MemoryError:
         show_error("out of memory: lower compute.memory_budget, or give the process more")
         return FAILURE
+    except Exception as error:
+        if not lack_of_room(error):
+            raise
+        show_error(complaint(error))
+        return FAILURE
     return 0
+
+
+def _flush_results() -> None:
+    """Now, while a full disk can still be reported in one line."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        sys.stdout = io.StringIO()  # or Python would try again as it exits
+        raise
 
 
 def main() -> None:
@@ -86,6 +106,10 @@ def main() -> None:
         os.environ.setdefault(name, value)
     if isinstance(sys.stdout, io.TextIOWrapper):  # users' labels must survive any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    # MLflow logs a database's error with its traceback, and then raises it. Logging's handlers,
+    # Prefect's among them, print a traceback for each line that they cannot store.
+    logging.getLogger("mlflow.store.db.utils").addFilter(lambda record: not record.exc_info)
+    logging.raiseExceptions = False
     signal.signal(signal.SIGTERM, _unwind)
     # The libraries make millions of lasting objects, which each collection would search again.
     gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from types import ModuleType
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
@@ -46,7 +45,8 @@ def train(
         if no_prefect:
             return _finish(partial(flows.pipeline.train, settings, out), as_json)
         _finish(
-            partial(_flows().train_l1, config, data, label, overrides, out and str(out)), as_json
+            partial(_run_flow, "train_l1", config, data, label, overrides, out and str(out)),
+            as_json,
         )
 
 
@@ -72,7 +72,7 @@ def select(
         if no_prefect:
             result = flows.pipeline.select(settings, out)
         else:
-            result = _flows().select_features(config, data, label, overrides, out and str(out))
+            result = _run_flow("select_features", config, data, label, overrides, out and str(out))
         if matrix:
             write_matrix(models.load_model(result.model), opened, matrix)
     show_result(result, as_json)
@@ -93,7 +93,7 @@ def update(
         if no_prefect:
             return _finish(partial(flows.pipeline.update, settings, model), as_json)
         _finish(
-            partial(_flows().update_online, config, data, label, overrides, str(model)), as_json
+            partial(_run_flow, "update_online", config, data, label, overrides, str(model)), as_json
         )
 
 
@@ -116,12 +116,13 @@ def _opened(
         yield config, opened
 
 
-def _flows() -> ModuleType:
+def _run_flow(name: str, *parameters: Any) -> Any:
     """Prefect reads its settings once, so the flows are imported after its server is found."""
-    from lassoflow.cli.servers.prefect_server import connect
+    from lassoflow.cli.servers.prefect_server import connect, explaining_failures
 
     connect()
-    return flows
+    with explaining_failures():
+        return getattr(flows, name)(*parameters)
 
 
 def _finish(work: Callable[[], "Result | Update"], as_json: bool) -> None:

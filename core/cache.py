@@ -17,9 +17,9 @@ from pathlib import Path
 from filelock import Timeout
 
 from lassoflow.core.errors import log
+from lassoflow.core.room import explaining_no_room
 from lassoflow.core.storage import (
     checksums_in,
-    explaining_no_room,
     filling,
     is_locked,
     locked,

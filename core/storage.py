@@ -20,12 +20,12 @@ from pydantic import BaseModel, ConfigDict
 
 from lassoflow.core.errors import InputError, check_version
 from lassoflow.core.memory import noted_map
+from lassoflow.core.room import explaining_no_room
 
 # In a folder that `replace_entries` is changing: the whole of the new version.
 PENDING = ".lassoflow-pending"
 _DRAFT_LOCKS = ".lassoflow-" + "[0-9a-f]" * 32 + ".lock"
 _OWN_CHECKSUM = "manifest_checksum"
-_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 Content: TypeAlias = bytes | memoryview | pa.Buffer
 T = TypeVar("T")
@@ -190,19 +190,6 @@ def filling(folder: Path) -> Iterator[Path]:
             if existed:
                 folder.mkdir(exist_ok=True)
             raise
-
-
-@contextmanager
-def explaining_no_room(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno not in _NO_ROOM:
-            raise
-        raise InputError(
-            f"no room to write in {folder.parent} ({os.strerror(error.errno)}); free some disk "
-            "space with `lassoflow cache`, or set LASSOFLOW_HOME to a larger disk"
-        ) from error
 
 
 def damaged(path: Path) -> InputError:

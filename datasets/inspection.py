@@ -6,7 +6,7 @@ from typing import Any
 
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.core.storage import explaining_no_room
+from lassoflow.core.room import explaining_no_room
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers.label_column import SeveralLabels

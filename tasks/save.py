@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import home
-from lassoflow.core.storage import explaining_no_room
+from lassoflow.core.room import explaining_no_room
 from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.folder import holds_model, save_model
 from lassoflow.models.model import Kind

@@ -20,7 +20,7 @@ from lassoflow.core.cache import Output, lease
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
-from lassoflow.core.storage import explaining_no_room
+from lassoflow.core.room import explaining_no_room
 from lassoflow.datasets import keyed_folder
 from lassoflow.datasets.engines.engine import Engine, engine_for
 from lassoflow.datasets.source import Data, day_of, open_data

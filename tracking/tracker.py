@@ -18,9 +18,10 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
-from lassoflow.core.errors import InputError, first_line, log
+from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import callers_run, registry_uri, tracking_uri
 from lassoflow.core.redaction import redact, redact_all, redact_settings
+from lassoflow.core.room import complaint
 from lassoflow.tracking import names, prefect_ui
 from lassoflow.tracking.store import (
     STORE_ERRORS,
@@ -188,7 +189,7 @@ def _open_now(tracker: Tracker, uri: str) -> None:
     try:
         _ = tracker.opened
     except STORE_ERRORS as error:
-        raise InputError(f"MLflow at {redact(uri)}: {first_line(error)}") from None
+        raise InputError(f"MLflow at {redact(uri)}: {complaint(error)}") from None
 
 
 def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
@@ -208,7 +209,8 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
 def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
     """If the store is out of reach, the note stays for the next run to act on."""
     status = "FAILED" if isinstance(error, Exception) else "KILLED"
-    note.write_text(status)
+    with suppress(OSError):  # a full disk must not hide the error itself
+        note.write_text(status)
     if is_down(run.client.tracking_uri):
         return
     with suppress(*STORE_ERRORS):
@@ -220,7 +222,7 @@ def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
 
 def _store_failure(uri: str, error: BaseException, saved: Path | None) -> OSError:
     down = next(filter(is_down, dict.fromkeys([uri, registry_uri(uri)])), None)
-    problem = "does not answer" if down else f"failed: {first_line(error)}"
+    problem = "does not answer" if down else f"failed: {complaint(error)}"
     message = f"MLflow at {redact(down or uri)} {problem}"
     if saved:
         message += f"; the model is safe in {saved}, and a rerun logs it without training again"

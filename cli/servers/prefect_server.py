@@ -7,15 +7,17 @@ import os
 import re
 import subprocess
 import sys
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port
-from lassoflow.core.errors import InputError, log
+from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import database_home, embedded_tracking_uri, home, tracking_uri
 from lassoflow.core.redaction import redact_all
+from lassoflow.core.room import note_if_full
 from lassoflow.core.storage import is_locked, locked
 
 # Our own progress and errors replace Prefect's console output; its UI still gets everything.
@@ -27,6 +29,18 @@ def connect() -> None:
     """Call it before anything imports Prefect, which reads its settings once."""
     if not use_running_server("try --no-prefect"):
         _start_temporary_server()
+
+
+@contextmanager
+def explaining_failures() -> Iterator[None]:
+    """Around a flow, whose server may fail in the middle of it."""
+    import httpx
+
+    try:
+        yield
+    except httpx.HTTPError as error:
+        advice = note_if_full(home() / "prefect") or "; try --no-prefect"
+        raise OSError(f"Prefect's server failed: {first_line(error)}{advice}") from None
 
 
 def use_running_server(advice: str) -> bool:

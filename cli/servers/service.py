@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Self
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.room import note_if_full
 
 HOST = "127.0.0.1"
 START_SECONDS = 300
@@ -49,7 +50,8 @@ class Service:
         deadline = time.monotonic() + START_SECONDS
         while not is_ready():
             if not self.is_running or time.monotonic() > deadline:
-                raise OSError(f"{self.name} did not start; see {self.log}")
+                advice = note_if_full(self.log.parent) or f"; see {self.log}"
+                raise OSError(f"{self.name} did not start{advice}")
             time.sleep(0.1)
 
     def stop(self) -> None:

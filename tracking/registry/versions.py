@@ -13,9 +13,10 @@ from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from lassoflow.configs.load import DEV_SUFFIX
-from lassoflow.core.errors import InputError, first_line, listed
+from lassoflow.core.errors import InputError, listed
 from lassoflow.core.home import check_store_exists, home, registry_uri, tracking_uri
 from lassoflow.core.redaction import redact
+from lassoflow.core.room import complaint
 from lassoflow.core.storage import locked
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.second_server import known_to_registry
@@ -202,7 +203,7 @@ def registered_model(name: str | None) -> Iterator[Versions]:
         client.get_registered_model(name)
         yield Versions(client, name)
     except STORE_ERRORS as error:
-        raise InputError(f"MLflow at {redact(registry_uri(uri))}: {first_line(error)}") from None
+        raise InputError(f"MLflow at {redact(registry_uri(uri))}: {complaint(error)}") from None
 
 
 def _only_name(client: MlflowClient) -> str:
