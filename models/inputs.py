@@ -19,11 +19,10 @@ from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import CellError, cell_start
 from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
-from lassoflow.datasets.readers.arrow import plain_columns
-from lassoflow.datasets.readers.columns import known_spellings, positional_name
-from lassoflow.datasets.readers.reader import Scoring, Wanted
+from lassoflow.datasets.readers.reader import Scoring, Wanted, lacks_column
 from lassoflow.datasets.readers.sparse_rows import narrow_values
 from lassoflow.datasets.source import open_data
+from lassoflow.models.frames import as_table
 from lassoflow.models.records import (
     LINE,
     Record,
@@ -36,6 +35,14 @@ from lassoflow.solvers.validation import as_csr
 
 BATCH_ROWS = 65_536
 _WORD = re.compile(r"[^ \t\r\n]+")  # a no-break space is a letter, as it is in a file
+
+
+class LackingColumn(InputError):
+    """Its arguments are a row's position, and the column that it lacks."""
+
+    def __str__(self) -> str:
+        row, name = self.args
+        return f"row {row + 1:,} {lacks_column(name)}"
 
 
 @dataclass(frozen=True)
@@ -85,7 +92,13 @@ class Inputs:
         records = as_records(rows, self.kinds)
         if records is None or self.layout.is_sparse:
             return records
-        return [flat_record(record, self.layout, self.optional) for record in records]
+        flat = [flat_record(record, self.layout, self.optional) for record in records]
+        for row, record in enumerate(flat):
+            if not record.keys() >= self.kinds.keys():
+                if (name := next(n for n in self.kinds if n not in record)) in self.optional:
+                    raise InputError(f"row {row + 1:,} has none of the columns, such as {name!r}")
+                raise LackingColumn(row, name)
+        return flat
 
     def _table(self, rows: Any, needed: Wanted) -> pa.Table:
         if (records := self.records(rows)) is None:
@@ -120,37 +133,6 @@ def _file_batches(
         warn(warning)
     if n_new:
         warn(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")
-
-
-def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
-    return plain_columns(typed_table(rows, layout, needed), layout)
-
-
-def typed_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
-    if isinstance(rows, pa.Table | pa.RecordBatch) or not hasattr(rows, "iloc"):
-        try:
-            table = pa.table(rows)
-        except (TypeError, ValueError):
-            kind = type(rows).__name__
-            raise InputError(
-                f"rows must be a DataFrame, Arrow table, dict or path, not {kind}"
-            ) from None
-        return table.rename_columns(known_spellings(table.column_names, layout))
-    names = [positional_name(c) if isinstance(c, int) else str(c) for c in rows.columns]
-    names = known_spellings(names, layout)
-    # A column of dicts may hold what training knew as `user.age`.
-    parents = None if needed is None else {*needed, *(name.partition(".")[0] for name in needed)}
-    own = (at for at, name in enumerate(names) if parents is None or name in parents)
-    columns = {names[at]: _as_array(rows.iloc[:, at]) for at in own}
-    # A model that needs no column must still know how many rows there are.
-    return pa.table(columns or {"": pa.nulls(len(rows))})
-
-
-def _as_array(series: Any) -> pa.Array:
-    try:
-        return pa.array(series, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types, as in a column of 7 and "7a"
-        return pa.array(series.astype("string"), from_pandas=True)
 
 
 def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Table]:

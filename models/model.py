@@ -214,17 +214,20 @@ class Model:
     @cached_property
     def inputs(self) -> Inputs:
         origin, kinds = self.origin, self.featurizer.input_columns
-        optional = (
-            kinds if origin.layout.format == "jsonl" else getattr(origin.usual, "missing", {})
-        )
-        own = [name for name in kinds if name in optional]
+        usual = origin.usual
+        # Unless training noted every key that some row lacked, any may be one of them.
+        all_optional = origin.layout.format == "jsonl" and not (usual and usual.gaps is not None)
+        optional = {*usual.missing, *(usual.gaps or ())} if usual else set()
+        own = [name for name in kinds if all_optional or name in optional]
         return Inputs(origin.layout, kinds, own, self.featurizer.first_id, origin.last_id)
 
     @cached_property
     def description(self) -> Description:
         """The whole model as lists, numbers and text, from which exports are written."""
         parts = self.featurizer, self.weights, self.intercepts, self.trees, self.origin.layout
-        return describe(*parts, self.classes.tolist(), float(self.threshold))
+        description = describe(*parts, self.classes.tolist(), float(self.threshold))
+        optional = {*self.inputs.optional}
+        return description | {"required": [n for n in description["columns"] if n not in optional]}
 
     @cached_property
     def _one_row(self) -> OneRow:

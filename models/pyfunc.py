@@ -11,6 +11,7 @@ from mlflow.types.schema import AnyType
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.layout import CONTENT
+from lassoflow.models.inputs import LackingColumn
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.models.predictions import empty_prediction_columns, prediction_columns
@@ -34,11 +35,17 @@ class ServedModel:
         self._needed = {LINE} if layout.is_sparse else {*model.featurizer.input_columns}
         self._binary = {CONTENT} if layout.format == "files" else {*layout.binary_columns}
         self._parents = _parents(model)
+        self._required = self._needed - {*model.inputs.optional}
+        # Release 0.1.0 did not note which columns had missing cells, so any may be null.
+        self._refuses_nulls = layout.is_sparse or model.origin.usual is not None
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
             columns = prediction_columns(self.model, self.model.predict_proba(rows))
+        except LackingColumn as error:
+            advice = 'MLflow cannot tell null from an absent key, so send "" for a missing value'
+            raise BadRequest.invalid_parameter_value(f"{error}. {advice}") from None
         except InputError as error:
             raise BadRequest.invalid_parameter_value(str(error)) from None
         return pd.DataFrame(columns, index=getattr(model_input, "index", None))
@@ -50,9 +57,19 @@ class ServedModel:
             frame = frame.copy()
             frame[name] = [_decoded(cell, name) for cell in frame[name]]
         is_single = len(frame) == 1 and "float32" not in map(str, frame.dtypes)
+        is_single &= not (self.model.origin.layout.is_sparse and pd.isna(frame.to_numpy()).any())
         if not is_single and self._needed <= {*names} and self._parents.isdisjoint(names):
+            for name in sorted(self._required) if self._refuses_nulls else ():
+                if (is_null := frame[name].isna().to_numpy()).any():
+                    raise LackingColumn(int(is_null.argmax()), name)
             return frame
-        return [dict(zip(names, row, strict=True)) for row in frame.to_numpy(object)]
+        cells = frame.to_numpy(object)
+        # pandas fills a key that one row lacks with a null, so every null counts as an absent key.
+        absent = pd.isna(cells) & self._refuses_nulls
+        return [
+            {name: cell for name, cell, is_absent in zip(names, *row, strict=True) if not is_absent}
+            for row in zip(cells, absent, strict=True)
+        ]
 
 
 def _decoded(cell: Any, name: str) -> Any:

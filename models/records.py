@@ -1,8 +1,8 @@
 """Rows that are held as dicts: from callers to a batch, and from a batch to typed values."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta, timezone
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.items import read_items
 from lassoflow.datasets.readers.arrow import plain_columns
-from lassoflow.datasets.readers.columns import known_spellings
+from lassoflow.datasets.readers.columns import known_spellings, positional_name
 from lassoflow.datasets.readers.jsonl import flatten, json_column, keys_of
 from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES, Layout
 from lassoflow.datasets.strings import as_text, is_binary
@@ -79,18 +79,30 @@ def _plain(value: Any) -> Any:
 
 def flat_record(record: Record, layout: Layout, optional: Collection[str]) -> Record:
     """As a line of JSON would be read: flat, spelt as in training, and with `optional` keys."""
-    nulls = {str(key): None for key, value in record.items() if value is None}
+    record = {column_name(key, layout): value for key, value in record.items()}
+    nulls = {key: None for key, value in record.items() if value is None}
     try:  # a null may stand beside the same key in a nested dict
-        filled = {str(key): value for key, value in record.items() if value is not None}
+        filled = {key: value for key, value in record.items() if value is not None}
         flat = nulls | flatten(filled, layout.columns)
     except ValueError as error:
         raise InputError(f"a row cannot be read: {error}") from None
     names = known_spellings([*flat], layout)
     roots = {name.partition(".")[0] for name in layout.columns}
     is_foreign = names and roots.isdisjoint(name.partition(".")[0] for name in names)
-    return dict.fromkeys(() if is_foreign else optional) | dict(
-        zip(names, flat.values(), strict=True)
-    )
+    absent = dict.fromkeys(() if is_foreign else optional)
+    # A null object says that all its fields are missing.
+    if starts := tuple(f"{name}." for name, value in flat.items() if value is None):
+        absent |= dict.fromkeys(name for name in layout.columns if name.startswith(starts))
+    return absent | dict(zip(names, flat.values(), strict=True))
+
+
+def column_name(label: Any, layout: Layout | None) -> str:
+    """As a file's header would have it. For a file that had none, a number is a position."""
+    if type(label) is str:
+        return label
+    if isinstance(label, Integral) and layout and positional_name(int(label)) in layout.columns:
+        return positional_name(int(label))
+    return str(tuple(map(str, label)) if isinstance(label, tuple) else label)
 
 
 def records_table(
@@ -101,12 +113,20 @@ def records_table(
     return plain_columns(pa.table(columns or {"": pa.nulls(len(flat))}), layout)
 
 
+def values_column(values: Iterable[Any]) -> pa.Array:
+    """A list, array or Series as a column. Values of mixed or unknown types become text."""
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeEncodeError):
+        return _column([*map(_plain, values)])
+
+
 def _column(values: list[Any]) -> pa.Array:
     if {*map(type, values)} <= _JSON_TYPES:
         return json_column(values)
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed types
+    except (pa.ArrowException, OverflowError, TypeError):  # mixed types
         return json_column([v if type(v) in _JSON_TYPES else str(v) for v in values])
 
 

@@ -1,9 +1,10 @@
 """scikit-learn estimators that featurize and select on a raw table, with no server or cache."""
 
 import json
+import re
 import tempfile
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,15 +17,67 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.configs import load_config
-from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import Layout
+from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError, log
+from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
-from lassoflow.models.inputs import typed_table
+from lassoflow.datasets.readers.columns import canonical_label, check_names
+from lassoflow.datasets.readers.jsonl import keys_of
+from lassoflow.models.frames import typed_table
+from lassoflow.models.model import Model
+from lassoflow.models.output import distinct
 from lassoflow.models.training.chain import linear_model
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
 
-_LABEL, _WEIGHT, _GROUP = "(label)", "(sample_weight)", "(groups)"
+_WEIGHT, _GROUP = "(sample_weight)", "(groups)"
 _SECTIONS = "features", "split", "discover", "search", "choice", "refine", "compute"
+
+
+def _training_table(X: Any) -> pa.Table:
+    """With plain types, but for the categories, which the file must declare too."""
+    if isinstance(X, list) and X and all(isinstance(row, Mapping) for row in X):
+        X = {key: [row.get(key) for row in X] for key in keys_of(X)}
+    typed = typed_table(X, None, None)
+    table = plain_columns(typed, None)
+    check_names("X", table.column_names)
+    for name in dictionary_columns(typed.schema):
+        at = table.column_names.index(name)
+        table = table.set_column(at, name, table[name].dictionary_encode())
+    return table
+
+
+class _Classes:
+    """Training sees stand-ins for the labels, since a file's may be merged, sorted or missing."""
+
+    def __init__(self, labels: np.ndarray) -> None:
+        self._are_text = labels.dtype.kind not in "biuf"
+        self._names = [str(v) if self._are_text else canonical_label(str(v)) for v in labels]
+        self.stand_ins = np.char.mod("class %06d", np.arange(len(labels)))
+
+    def named_in(self, message: str) -> str:
+        def label(found: re.Match[str]) -> str:
+            return self._names[int(found[1])] if found[0] in self.stand_ins else found[0]
+
+        return re.sub(r"class (\d{6})", label, message)
+
+    def weighted(self, config: Config) -> Config:
+        """With `search.class_weight` keyed by the stand-ins."""
+        if not isinstance(weights := config.search.class_weight, dict):
+            return config
+        stand_ins = dict(zip(self._names, self.stand_ins.tolist(), strict=True))
+        weights = {
+            stand_ins.get(label if self._are_text else canonical_label(label), label): weight
+            for label, weight in weights.items()
+        }
+        search = config.search.model_copy(update={"class_weight": weights})
+        return config.model_copy(update={"search": search})
+
+    def given_to(self, model: Model) -> Model:
+        """The model with the user's labels."""
+        kinds = dict.fromkeys(["text_labels", "exact_labels"], self._are_text)
+        layout = model.origin.layout.model_copy(update=kinds)
+        own = {"layout": layout, "label_rule": LabelRule(classes=tuple(self._names))}
+        return replace(model, origin=model.origin.model_copy(update=own))
 
 
 @dataclass(repr=False, eq=False)
@@ -36,18 +89,17 @@ class _TableEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a pandas, Polars or Arrow table. Rows of one of `groups` are held out together."""
-        typed, y = typed_table(X, Layout(format="parquet"), None), column_or_1d(y, warn=True)
-        table = plain_columns(typed, None)
-        for name in dictionary_columns(typed.schema):  # the file must declare them too
-            at = table.column_names.index(name)
-            table = table.set_column(at, name, table[name].dictionary_encode())
+        table, label = _training_table(X), getattr(y, "name", None)
+        if not label or type(label) is not str or label in table.column_names:
+            label = distinct([*table.column_names, "label"])[-1]
+        y = column_or_1d(y, warn=True)
         check_consistent_length(range(len(table)), y, groups)
         check_classification_targets(y)
         self.classes_, codes = encode_labels(y, len(table))
         self.feature_names_in_ = np.array(table.column_names, object)
         self.n_features_in_ = table.num_columns
-        # These sort as the codes do, and are not taken for a quantity.
-        extra: dict[str, Any] = {_LABEL: np.char.mod("class %06d", codes)}
+        classes = _Classes(self.classes_)
+        extra: dict[str, Any] = {label: classes.stand_ins[codes]}
         given: dict[str, Any] = {"choice.max_nnz": self.max_features, "seed": self.random_state}
         if sample_weight is not None:
             extra[_WEIGHT] = check_sample_weight(sample_weight, len(table))
@@ -59,11 +111,16 @@ class _TableEstimator(BaseEstimator):
             table = table.append_column(name, pa.array(values))
         with tempfile.TemporaryDirectory(prefix="lassoflow-") as scratch:
             pq.write_table(table, file := Path(scratch, "X.parquet"))
-            config = load_config(None, str(file), _LABEL, self._overrides(given))
+            config = classes.weighted(load_config(None, str(file), label, self._overrides(given)))
+
+            def reworded(message: str) -> str:
+                return classes.named_in(message.replace(str(file), "X"))
+
             try:
-                self.model_ = linear_model(config, Path(scratch))
+                model = linear_model(config, Path(scratch), lambda m: log.warning(reworded(m)))
             except InputError as error:
-                raise InputError(str(error).replace(str(file), "X")) from None
+                raise InputError(reworded(str(error))) from None
+        self.model_ = classes.given_to(model)
         return self
 
     def _overrides(self, given: Mapping[str, Any]) -> list[str]:

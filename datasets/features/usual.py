@@ -67,6 +67,8 @@ class Usual(Spec):
     missing: dict[str, float]
     common: dict[str, CommonValues] = pydantic.Field(default_factory=dict)
     zones: dict[str, list[int | None]] = pydantic.Field(default_factory=dict)
+    gaps: tuple[str, ...] | None = None
+    """The columns that were null or absent in any row, even outside the sample; None if unknown."""
 
     @classmethod
     def of(cls, families: Sequence[Family], sample: Cells, *, with_values: bool) -> Self:
@@ -85,8 +87,10 @@ class Usual(Spec):
         )
 
     def only(self, columns: Collection[str]) -> Self:
+        parts = ((part, values) for part, values in self if isinstance(values, dict))
         return type(self)(
-            **{part: {n: v for n, v in values.items() if n in columns} for part, values in self}
+            **{part: {n: v for n, v in values.items() if n in columns} for part, values in parts},
+            gaps=self.gaps and tuple(name for name in self.gaps if name in columns),
         )
 
 

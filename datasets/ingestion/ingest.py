@@ -144,6 +144,7 @@ class Ingestion:
             for source in self.sources.values()
             for warning in source.warnings + source.gaps(plan.inputs)
         ]
+        gaps = {name for spool in spools.values() for name in spool.gaps}
         return IngestedManifest(
             layout=self.layout,
             label_rule=labels,
@@ -154,7 +155,7 @@ class Ingestion:
                 for split, parts in writer.parts.items()
             },
             summary=summary,
-            usual=plan.usual,
+            usual=plan.usual and plan.usual.model_copy(update={"gaps": tuple(sorted(gaps))}),
             crossable=tuple(plan.crossable),
             warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
         )

@@ -68,6 +68,7 @@ class Spool:
         self.columns = [n for n in source.layout.feature_columns if wanted is None or n in wanted]
         self.labels, self.unlabelled = Counter[str](), 0
         self.column_stats: dict[str, CellStats] = {}
+        self.gaps: set[str] = set()  # the columns that are null or absent in some row
         self.first_id = 0 if source.layout.format == "npz" else 1
         if chunks := source.chunks():
             pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
@@ -89,6 +90,8 @@ class Spool:
         writer = PartWriter(folder, "rows")
         for batch in read_ahead(batches):
             writer.add(batch)
+            columns = zip(batch.column_names, batch.columns, strict=True)
+            self.gaps.update(name for name, column in columns if column.null_count)
             if self._config.threshold is None:
                 self._add_labels(label_counts(batch))
         return [[part] for part in writer.close()]

@@ -1,5 +1,6 @@
 """Typed tables from any writer, brought to the few column types that features read."""
 
+import json
 import uuid
 from collections.abc import Collection, Iterable, Iterator
 
@@ -13,6 +14,7 @@ SPARK_VECTOR = {"type", "size", "indices", "values"}
 _TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 _INTERVAL_SECONDS = np.array([30 * 86_400, 86_400, 1e-3])  # of its months, days and milliseconds
 _WITHOUT_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
+_LISTS = pa.ListType, pa.LargeListType, pa.FixedSizeListType
 _PLAIN = {
     kind.id
     for kind in (pa.string(), pa.large_string(), pa.float64(), pa.float32(), pa.int64(), pa.int32())
@@ -22,7 +24,7 @@ _PLAIN = {
 def plain_columns(
     table: pa.Table, known: Layout | None, intervals: Collection[str] = ()
 ) -> pa.Table:
-    """With a struct's fields as columns, UUIDs as text, and lengths of time in seconds.
+    """With a struct's fields as columns, lengths of time in seconds, and rare types as text.
 
     `intervals` names the columns that hold Parquet's INTERVAL, which Arrow gives as bare bytes.
     """
@@ -31,25 +33,73 @@ def plain_columns(
     whole = set(known.columns if known else ())
 
     def flat(
-        name: str, column: pa.ChunkedArray
+        field: pa.Field, column: pa.ChunkedArray
     ) -> Iterator[tuple[str, pa.ChunkedArray | pa.Array]]:
-        kind = column.type
-        if not pa.types.is_struct(kind):
+        name, kind = field.name, column.type
+        if pa.types.is_dictionary(kind):  # it would follow a few rows into every part
+            yield from flat(field, _decoded(column))
+        elif reads_times_as_written(known) and (text := _as_written(field, column)) is not None:
+            yield name, text
+        elif not pa.types.is_struct(kind):
             yield name, _seconds_of_interval(column) if name in intervals else _plain(column, known)
         elif set(kind.names) == SPARK_VECTOR and f"{name}.values" not in whole:
             yield name, _as_map(column.combine_chunks())
         elif name in whole:  # a map, as pandas holds it
             yield name, column
         else:
-            for field, child in zip(kind.names, column.flatten(), strict=True):
-                yield from flat(f"{name}.{field}", child)
+            for child in zip(field.with_type(kind).flatten(), column.flatten(), strict=True):
+                yield from flat(*child)
 
-    found = [
-        pair
-        for named in zip(table.column_names, table.columns, strict=True)
-        for pair in flat(*named)
-    ]
+    found = [pair for own in zip(table.schema, table.columns, strict=True) for pair in flat(*own)]
     return pa.table([column for _, column in found], [name for name, _ in found])
+
+
+def reads_times_as_written(known: Layout | None) -> bool:
+    """False for a model that learned them from Parquet as releases up to 0.2.0 read them."""
+    return known is None or known.format != "parquet" or known.times_as_written
+
+
+def _as_written(field: pa.Field, column: pa.ChunkedArray) -> pa.ChunkedArray | pa.Array | None:
+    """Times of day, and pandas' periods and intervals, as its CSV files have them; else None."""
+    if pa.types.is_time(kind := column.type):
+        text = column.cast(pa.time64("ns")).cast(pa.string())
+        return pc.replace_substring_regex(text, r"\.0+$|(\.\d{6})000$", r"\1")
+    # Arrow knows pandas' types only once pandas has used one. Until then they are in the metadata.
+    about = field.metadata or {}
+    name, options = about.get(b"ARROW:extension:name"), about.get(b"ARROW:extension:metadata", b"")
+    if isinstance(kind, pa.ExtensionType):
+        name, options = kind.extension_name.encode(), kind.__arrow_ext_serialize__()
+    if name not in (b"pandas.period", b"pandas.interval"):
+        return None
+    import pandas as pd  # it loads slowly
+
+    stored, options = column.cast(getattr(kind, "storage_type", kind)), json.loads(options)
+    if name == b"pandas.period":
+        ordinals = stored.fill_null(0).to_numpy()
+        text = pd.PeriodIndex.from_ordinals(ordinals, freq=options["freq"]).astype(str).tolist()
+    else:
+        spans = (span or {"left": 0, "right": 0} for span in stored.to_pylist())
+        opening = "[" if options["closed"] in ("left", "both") else "("
+        closing = "]" if options["closed"] in ("right", "both") else ")"
+        text = [f"{opening}{span['left']}, {span['right']}{closing}" for span in spans]
+    return pa.array(text, pa.string(), mask=np.array(stored.is_null(), bool))
+
+
+def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    kind = _without_views(column.type.value_type)
+    chunks = [chunk.dictionary.cast(kind).take(chunk.indices) for chunk in column.chunks]
+    return pa.chunked_array(chunks, kind)
+
+
+def _without_views(kind: pa.DataType) -> pa.DataType:
+    """Arrow can do little with views, which Polars gives for all text."""
+    if pa.types.is_dictionary(kind):
+        return pa.dictionary(kind.index_type, _without_views(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_without_views(field.type)) for field in kind])
+    if isinstance(kind, _LISTS) and (items := _without_views(kind.value_type)) != kind.value_type:
+        return pa.large_list(items)
+    return _WITHOUT_VIEWS.get(kind, kind)
 
 
 def dictionary_columns(fields: Iterable[pa.Field]) -> Iterator[str]:
@@ -64,8 +114,10 @@ def dictionary_columns(fields: Iterable[pa.Field]) -> Iterator[str]:
 def _plain(column: pa.ChunkedArray, known: Layout | None) -> pa.ChunkedArray | pa.Array:
     if (kind := column.type).id in _PLAIN:
         return column
-    if pa.types.is_dictionary(kind):  # it would follow a few rows into every part
-        return _plain(column.cast(_WITHOUT_VIEWS.get(kind.value_type, kind.value_type)), known)
+    if pa.types.is_run_end_encoded(kind):
+        return _plain(pc.run_end_decode(column), known)
+    if pa.types.is_list_view(kind) or pa.types.is_large_list_view(kind):
+        return _plain(pa.array(column.to_pylist(), pa.large_list(kind.value_type)), known)
     if isinstance(kind, pa.BaseExtensionType):
         return _plain(column.cast(kind.storage_type), known)
     if kind == pa.binary(16):
@@ -78,7 +130,10 @@ def _plain(column: pa.ChunkedArray, known: Layout | None) -> pa.ChunkedArray | p
     if pa.types.is_duration(kind) and (known is None or known.durations_in_seconds):
         ticks = column.cast(pa.int64()).cast(pa.float64(), safe=False)
         return pc.divide(ticks, _TICKS_A_SECOND[kind.unit])
-    return column.cast(_WITHOUT_VIEWS[kind]) if kind in _WITHOUT_VIEWS else column
+    column = column.cast(kind := _without_views(kind))
+    if isinstance(kind, _LISTS) and pa.types.is_dictionary(kind.value_type):
+        return column.cast(pa.large_list(kind.value_type.value_type))
+    return column
 
 
 def _seconds_of_interval(column: pa.ChunkedArray) -> pa.Array:

@@ -58,6 +58,8 @@ class Layout(Value):
     """Whether labels are taken as they are written."""
     durations_in_seconds: bool = False
     """Release 0.1.0 read them in each file's own unit."""
+    times_as_written: bool = False
+    """Whether Parquet's periods, intervals and times of day are read as a CSV file has them."""
     binary_columns: tuple[str, ...] = ()
     """Those of a table that held bytes, and no text."""
     category_columns: tuple[str, ...] = ()

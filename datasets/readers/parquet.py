@@ -11,7 +11,11 @@ import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
+from lassoflow.datasets.readers.arrow import (
+    dictionary_columns,
+    plain_columns,
+    reads_times_as_written,
+)
 from lassoflow.datasets.readers.columns import (
     as_batch,
     kept_columns,
@@ -48,7 +52,11 @@ class ParquetReader:
         spellings = zip(self.layout.columns, self._names, strict=True)
         categories = tuple(name for name, stored in spellings if stored in declared)
         self.layout = self.layout.model_copy(
-            update={"binary_columns": binary, "category_columns": categories}
+            update={
+                "binary_columns": binary,
+                "category_columns": categories,
+                "times_as_written": reads_times_as_written(self._known),
+            }
         )
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
@@ -108,6 +116,11 @@ class ParquetReader:
                     page_checksum_verification=True,
                     coerce_int96_timestamp_unit="us",  # in nanoseconds, the year 9999 wraps round
                 )
+            except pa.ArrowNotImplementedError as error:
+                raise InputError(
+                    f"{self._file.name} has a type that cannot be read ({first_line(error)}); "
+                    "save that column as 64-bit numbers or as text"
+                ) from None
             except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
                 raise InputError(
                     f"{self._file.name} is truncated or damaged, or is not Parquet: "

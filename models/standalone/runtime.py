@@ -1,7 +1,8 @@
 """Scores raw rows by the description of a lassoflow model, with the standard library alone.
 
-A row is a dict of numbers, strings, ISO dates, bytes, lists and None. An absent key counts as None.
-A cell that its column cannot take raises ValueError.
+A row is a dict of numbers, strings, ISO dates, bytes, lists and None. It may leave out a column
+that was missing in training. Any other absent key, or a cell that its column cannot take, raises
+ValueError.
 """
 
 import json
@@ -31,6 +32,7 @@ LARGEST_NUMBER, LARGEST_VALUE = 1e30, 1e15
 COMBINING = re.compile("[\u0300-\u036f\u1161-\u11c2\u3099\u309a]")
 
 _MASK = 2**64 - 1
+_ABSENT = object()
 _REMEMBERED = 4096  # values of each column
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _WHOLE = re.compile(r"(-?\d+|-)\.0+", re.ASCII)
@@ -46,7 +48,7 @@ class Scorer:
 
     def __init__(self, description: Description) -> None:
         self.classes: list[Any] = description["classes"]
-        self._model = description
+        self._model, self._required = description, frozenset(description["required"])
         self._numbers = [(n["column"], n["lenient"], n["boolean"]) for n in description["numbers"]]
         self._fields = [self._field(field) for field in description["fields"]]
         tables = [
@@ -107,6 +109,9 @@ class Scorer:
         """The row's features that are not zero, with their values in single precision."""
         if self._model["rows"] != "table":
             row = {"ids": sparse_terms(row, self._model["rows"])}
+        for name in sorted(self._required.difference(row)):
+            if cell(row, name, _ABSENT) is _ABSENT:
+                raise ValueError(f"the row has no column {name!r}, which training always had")
         numbers = [read_number(cell(row, n), n, lax, truths) for n, lax, truths in self._numbers]
         keys = [read(row, numbers) for read in self._fields]
         values: dict[int, float] = {}
@@ -199,14 +204,14 @@ def _bucket(key: int, hashing: Description) -> int:
 # Cells
 
 
-def cell(row: Row, name: str) -> Any:
+def cell(row: Row, name: str, absent: Any = None) -> Any:
     """`user.age` may also stand as `age` in a dict under `user`."""
     if name in row:
         return row[name]
     for at in range(len(name)):
-        if name[at] == "." and isinstance(inner := row.get(name[:at]), Mapping):
-            return cell(inner, name[at + 1 :])
-    return None
+        if name[at] == "." and isinstance(inner := row.get(name[:at], ""), (Mapping, type(None))):
+            return None if inner is None else cell(inner, name[at + 1 :], absent)
+    return absent
 
 
 def as_text(value: Any) -> str:

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import log
+from lassoflow.core.errors import Warn, log
 from lassoflow.datasets import build_store, ingest
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.splits import SPLITS
@@ -16,7 +16,7 @@ from lassoflow.models.training.folding import folding_for, reading_warnings
 from lassoflow.models.training.problem import TrainingProblem
 
 
-def linear_model(config: Config, scratch: Path) -> Model:
+def linear_model(config: Config, scratch: Path, warn: Warn = log.warning) -> Model:
     """The chosen model, fitted again on all rows. Its files go in the folder `scratch`."""
     n_jobs, engine = config.compute.n_jobs, ThreadEngine(config.compute.n_jobs)
     settings = config.data, config.features, config.split, config.seed
@@ -29,7 +29,7 @@ def linear_model(config: Config, scratch: Path) -> Model:
         found, scratch / "store", engine=engine, training=rows.training, mask_personal=masks
     )
     for warning in [*reading_warnings(read, rows.folding), *store.warnings]:
-        log.warning(warning)
+        warn(warning)
     data = Dataset(scratch / "store", "", rows, engine)
     problem = TrainingProblem(config, data)
     curve, splits = best_curve(problem, engine), tuple(filter(store.n_blocks, SPLITS))

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import runpy
 import subprocess
 import sys
 
@@ -15,9 +16,10 @@ from mlflow.pyfunc.scoring_server import invocations
 from packaging.requirements import Requirement
 
 from lassoflow.core.errors import InputError
+from lassoflow.models import export_model
 from lassoflow.tracking.packaging import package_model
 from support.pipeline import additive_table, as_csv
-from support.trained import linear_model_of
+from support.trained import as_svmlight, linear_model_of, numbered_rows
 
 BIG_IDS = [1234567890123456789, 2234567890123456781]
 LABELS = np.random.default_rng(0).integers(2, size=300).tolist()
@@ -50,10 +52,10 @@ def test_an_id_that_has_lost_digits_is_refused(served, tmp_path):
     post, expected = served(model), model.predict_proba(rows.assign(user=BIG_IDS[1]))[0, 1]
     assert expected > 0.9
     assert post({"user": BIG_IDS[1]}) == pytest.approx([expected])
-    assert post({"user": str(BIG_IDS[1])}, {"user": None})[0] == pytest.approx(expected)
+    assert post({"user": str(BIG_IDS[1])}, {"user": ""})[0] == pytest.approx(expected)
     assert model.predict_proba([{"user": BIG_IDS[1]}, {"user": None}])[0, 1] == expected
     with pytest.raises(MlflowException, match=r"'user' .* lost its last digits"):
-        post({"user": BIG_IDS[1]}, {"user": None})
+        post({"user": BIG_IDS[1]}, {"user": 0.5})
     with pytest.raises(InputError, match="lost its last digits"):
         model.predict_proba({"user": float(BIG_IDS[1])})
 
@@ -85,10 +87,54 @@ def test_json_may_nest_and_leave_out_its_nulls(served, tmp_path):
     ]
     model = linear_model_of(as_jsonl(records, tmp_path / "train.jsonl"))
     assert {*model.featurizer.input_columns} == {"user.age", "coupon"}
-    new = [{"user": {"age": 60}}, {"coupon": "A"}, {"user.age": 31, "coupon": None}, {"user": None}]
+    new = [{"user": {"age": 60}}, {"user.age": 31, "coupon": None}, {"user": {"age": None}}]
     post, expected = served(model), model.predict_proba(as_jsonl(new, tmp_path / "new.jsonl"))[:, 1]
     assert post(*new) == pytest.approx(expected)
     assert [post(row)[0] for row in new] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("write", [as_csv, as_jsonl])
+def test_a_row_that_lacks_a_column_gets_one_answer_alone_and_beside_a_whole_one(
+    served, tmp_path, write
+):
+    records = [{"label": y, "size": y + at % 3, "shop": "ab"[y]} for at, y in enumerate(LABELS)]
+    del records[0]["shop"]
+    data = (pd.DataFrame(records), tmp_path) if write is as_csv else (records, tmp_path / "a.jsonl")
+    model = linear_model_of(write(*data), "search.Cs=[1]", "search.l1_ratio=0.1", "split.test=0")
+    post, whole = served(model), {"size": 1, "shop": "a"}
+    export_model(model, "python", tmp_path / "model.py")
+    exported = runpy.run_path(str(tmp_path / "model.py"))["predict_proba"]
+
+    for rows in [{"shop": "a"}], [whole, {"shop": "a"}], [{"shop": "a"}, whole]:
+        with pytest.raises(InputError, match=f"row {1 + (rows[0] is whole)} has no column 'size'"):
+            model.predict_proba(rows)
+        with pytest.raises(MlflowException, match="'size'"):
+            post(*rows)
+    with pytest.raises(ValueError, match="no column 'size'"):
+        exported({"shop": "a"})
+    for rows in [whole | {"size": None}], [whole, whole | {"size": None}]:
+        with pytest.raises(MlflowException, match=f'row {len(rows)} has no .*send ""'):
+            post(*rows)
+
+    for row in {"size": 1}, {"size": "", "shop": "a"}:
+        expected = model.predict_proba({"shop": None} | row | {"size": row["size"] or None})[0, 1]
+        found = [post(row)[0], post(whole, row)[1], model.predict_proba([whole, row])[1, 1]]
+        assert [*found, exported(row)[1]] == pytest.approx([expected] * 4)
+
+
+def test_a_key_that_one_row_outside_the_sample_lacked_is_optional(tmp_path, monkeypatch):
+    monkeypatch.setattr("lassoflow.datasets.ingestion.split_writer.SAMPLE_ROWS", 30)
+    records = [{"label": y, "size": y + at / 300} for at, y in enumerate(LABELS)] + [{"label": 1}]
+    model = linear_model_of(as_jsonl(records, tmp_path / "train.jsonl"))
+    assert not model.origin.usual.missing
+    assert model.predict_proba(records).shape == (301, 2)
+
+
+def test_a_request_without_its_line_is_refused_beside_a_whole_one(served, tmp_path):
+    post = served(linear_model_of(as_svmlight(*numbered_rows(), tmp_path / "rows.svm")))
+    for rows in [{"line": "1:1"}, {}], [{"line": None}]:
+        with pytest.raises(MlflowException, match="line"):
+            post(*rows)
 
 
 def test_a_no_break_space_is_part_of_a_word(served, tmp_path):

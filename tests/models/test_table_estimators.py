@@ -1,6 +1,8 @@
 import pickle
+import runpy
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.base import clone
@@ -9,8 +11,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from lassoflow.core.errors import InputError
-from lassoflow.models import TableClassifier, TableSelector
-from support.pipeline import pets_table, shaped_table
+from lassoflow.models import TableClassifier, TableSelector, export_model, load_model
+from lassoflow.models.folder import save_model
+from support.pipeline import as_csv, pets_table, shaped_table
 
 
 def split(table):
@@ -61,3 +64,34 @@ def test_a_frames_categories_are_declared_to_training():
     X, y = split(pets_table(100))
     X["code"] = (X.index % 7).astype("category")
     assert TableClassifier().fit(X, y).model_.origin.layout.category_columns == ("code",)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [["yes", "no"], [-1, 1], [True, False], [10, 9, 100], ["007", "7", "NA"], ["Spam", "spam"]],
+)
+def test_the_model_its_folder_and_its_export_predict_the_users_labels(tmp_path, labels):
+    codes = np.arange(90) % len(labels)
+    X = pd.DataFrame({"kind": np.array(["a", "b", "c"])[codes]})
+    y = pd.Series(np.array(labels)[codes], name="answer")
+    model = TableClassifier().fit(X, y).model_
+    save_model(model, tmp_path / "model")
+    export_model(model, "python", tmp_path / "model.py")
+    predict = runpy.run_path(str(tmp_path / "model.py"))["predict"]
+    for found in (
+        model.predict(X).tolist(),
+        load_model(tmp_path / "model").predict(X).tolist(),
+        [*map(predict, X.to_dict("records"))],
+    ):
+        assert [*map(repr, found)] == [*map(repr, y.tolist())]
+    (batch,) = model.batches(as_csv(X.assign(answer=y), tmp_path))
+    assert model.classes[model.origin.label_rule.encode(batch)].tolist() == y.tolist()
+
+
+def test_class_weights_and_messages_name_the_users_labels():
+    X, y = split(pets_table(200))
+    by_class = TableClassifier(settings={"search.Cs": [1], "search.class_weight": {"fish": 9}})
+    plain = TableClassifier(settings={"search.Cs": [1]})
+    assert by_class.fit(X, y).model_.fit.objective > plain.fit(X, y).model_.fit.objective
+    with pytest.raises(InputError, match="the labels are cat, dog, fish"):
+        TableClassifier(settings={"search.class_weight": {"cow": 2}}).fit(X, y)
