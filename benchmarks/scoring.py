@@ -24,8 +24,6 @@ from benchmarks.support.measuring import best_seconds
 from benchmarks.support.tables import header, row
 from lassoflow.datasets.demo import demo_file
 from lassoflow.models import Model, export_model, load_model
-from lassoflow.models.export.check import check_export
-from lassoflow.models.export.formats import standalone_source
 
 ROWS, GRAMS, SCANNED_BYTES, ROUNDS = 2000, 5000, 200e6, 5
 FOLDERS = {"program": Path("/usr/bin"), "library": Path("/usr/lib")}
@@ -86,7 +84,7 @@ def one_row(python: str, folder: Path) -> None:
         frame = pd.read_parquet(file).sample(ROWS, random_state=0)
     rows = json.loads(frame.to_json(orient="records"))
     export_model(model, "python", "model.py", check=rows)
-    check_export(model, "sql", standalone_source(model, "sql"), rows)
+    export_model(model, "sql", "model.sql", check=rows)
     exported = runpy.run_path("model.py")["predict_proba"]
     other = other_seconds(python, folder, [{k: [v] for k, v in r.items()} for r in rows[:300]])
     for name, seconds in {

@@ -41,6 +41,10 @@ ExportAs = Annotated[
 Check = Annotated[
     str | None, Option(metavar="DATA", help="Run the export on these rows, and compare its scores.")
 ]
+SqlDialect = Annotated[
+    Literal["sqlite", "duckdb", "postgres"] | None,
+    Option(metavar="NAME", help="sql: write and check it for sqlite, duckdb or postgres alone."),
+]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
     bool,
@@ -95,6 +99,7 @@ def export(
     reduced: Reduced = False,
     check: Check = None,
     overrides: Overrides = None,
+    dialect: SqlDialect = None,
 ) -> None:
     """Write the model as Python, C or SQL that stands alone, or its weights for other tools."""
     from lassoflow.models.export.formats import STANDALONE
@@ -104,7 +109,10 @@ def export(
     with _opened(check, overrides) if check else nullcontext() as opened:
         check_output(out, opened)
         rows = opened and opened.config
-        for note in models.export_model(loaded, format, out, reduced=reduced, check=rows):
+        notes = models.export_model(
+            loaded, format, out, reduced=reduced, check=rows, dialect=dialect
+        )
+        for note in notes:
             log.warning(note)
     what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
     log.info(f"wrote {what} of {loaded.nnz:,} features to {out}")

@@ -1,14 +1,12 @@
-"""Runs an export on real rows, and compares it with the model."""
+"""Runs a Python or C export on real rows, and compares it with the model."""
 
 import ctypes
 import os
 import runpy
 import shlex
-import sqlite3
 import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +17,6 @@ from lassoflow.core.errors import InputError
 from lassoflow.models.model import Model
 from lassoflow.models.records import Record, typed_rows
 from lassoflow.models.standalone.runtime import as_text, cell, sparse_terms
-from lassoflow.models.standalone.sql_cells import identifier
 
 TOLERANCE = 1e-6
 _NULL, _NUMBER, _INTEGER, _TEXT, _LIST = range(5)
@@ -37,19 +34,24 @@ def check_export(model: Model, format: str, source: str, rows: Any) -> tuple[int
         def compared(batch: pa.Table) -> np.ndarray:
             expected = model.batch_proba(batch)
             found = run(typed_rows(batch, model.featurizer, model.origin.layout))
-            if format == "sql":  # which gives one probability
-                expected = expected[:, 1:] if expected.shape[1] == 2 else expected.max(1)[:, None]
             return np.abs(found - expected).max(axis=1)
 
         for differences in model.map_batches(compared, rows):
-            for row in np.flatnonzero(~(differences <= TOLERANCE))[:1]:
-                gap = f"differs from predict by {differences[row]:.2g} on"
-                problem = "refuses" if np.isnan(differences[row]) else gap
-                raise InputError(
-                    f"the export {problem} row {count + row + 1:,}; nothing is written"
-                )
+            require_equal(differences, count)
             count, largest = count + len(differences), max(largest, differences.max(initial=0))
     return count, largest
+
+
+def require_equal(
+    differences: np.ndarray, rows_before: int, where: str = "", advice: str = ""
+) -> None:
+    """A difference is NaN where the export refuses the row."""
+    for row in np.flatnonzero(~(differences <= TOLERANCE))[:1]:
+        gap = f"differs from predict by {differences[row]:.2g} on"
+        problem = "refuses" if np.isnan(differences[row]) else gap
+        raise InputError(
+            f"{where}the export {problem} row {rows_before + row + 1:,}; nothing is written{advice}"
+        )
 
 
 def python_runner(model: Model, source: str, folder: Path) -> Runner:
@@ -63,29 +65,6 @@ def python_runner(model: Model, source: str, folder: Path) -> Runner:
             return [np.nan] * len(model.classes)
 
     return lambda rows: np.array([*map(scored, rows)])
-
-
-def sql_runner(model: Model, source: str, folder: Path) -> Runner:
-    """On SQLite."""
-    names = model.description["columns"] or ["unused"]
-
-    def run(rows: Sequence[Record]) -> np.ndarray:
-        cells = [[_sql_cell(row.get(name)) for name in names] for row in rows]
-        with closing(sqlite3.connect(":memory:")) as database:
-            try:
-                database.execute(f"CREATE TABLE input ({', '.join(map(identifier, names))})")
-                marks = ", ".join("?" * len(names))
-                database.executemany(f"INSERT INTO input VALUES ({marks})", cells)
-                return np.array([[row[-2]] for row in database.execute(source)], float)
-            except sqlite3.Error as error:
-                raise InputError(f"SQLite cannot run the query: {error}") from None
-
-    return run
-
-
-def _sql_cell(value: Any) -> Any:
-    is_own = type(value) in (str, float) or (type(value) is int and abs(value) < 2**63)
-    return value if is_own or value is None else as_text(value)
 
 
 class Cell(ctypes.Structure):
@@ -159,4 +138,4 @@ def _cell(value: Any) -> Cell:
     return Cell(_NULL if value is None else _TEXT, text=data, size=len(data))
 
 
-RUNNERS = {"python": python_runner, "c": c_runner, "sql": sql_runner}
+RUNNERS = {"python": python_runner, "c": c_runner}

@@ -8,18 +8,26 @@ from lassoflow.models.export.check import check_export
 from lassoflow.models.export.liblinear import write_liblinear
 from lassoflow.models.export.onnx import write_onnx
 from lassoflow.models.export.spreadsheet import write_weights
+from lassoflow.models.export.sql_check import check_query
 from lassoflow.models.model import Model
 from lassoflow.models.output import whole_file
 from lassoflow.models.standalone.c import c_source
 from lassoflow.models.standalone.python import python_source
 from lassoflow.models.standalone.sql import sql_query
+from lassoflow.models.standalone.sql_syntax import Dialect
 
 ExportFormat = Literal["python", "c", "sql", "liblinear", "onnx", "csv"]
 STANDALONE = ("python", "c", "sql")
 
 
 def export_model(
-    model: Model, format: ExportFormat, out: str | Path, *, reduced: bool = False, check: Any = None
+    model: Model,
+    format: ExportFormat,
+    out: str | Path,
+    *,
+    reduced: bool = False,
+    check: Any = None,
+    dialect: Dialect | None = None,
 ) -> list[str]:
     """Write a model to the file `out`, for use without lassoflow.
 
@@ -30,6 +38,8 @@ def export_model(
     reduced : number LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
     check : rows, as `predict` takes them. A whole model is run on these, and is written only if
         every probability is within 1e-6 of `predict_proba`'s.
+    dialect : "sqlite", "duckdb" or "postgres" for a query that is written for that engine, and
+        checked on it. By default the query runs on all three, and is checked on those at hand.
 
     Returns
     -------
@@ -49,14 +59,16 @@ def export_model(
         raise InputError(f"the format is one of {', '.join(get_args(ExportFormat))}: {format!r}")
     if check is not None and format not in STANDALONE:
         raise InputError(f"only an export as {', '.join(STANDALONE)} can be checked on raw rows")
+    if dialect not in (None, *get_args(Dialect)):
+        raise InputError(f"the dialect is one of {', '.join(get_args(Dialect))}: {dialect!r}")
+    if dialect and format != "sql":
+        raise InputError(f"only an export as sql has a dialect, and this one is {format}")
     is_cut = model.trees and format not in STANDALONE
     notes = ["the file holds the linear model alone, without the trees"] if is_cut else []
     with whole_file(Path(out), check) as file:
         if format in STANDALONE:
-            file.write((source := standalone_source(model, format)).encode())
-            if check is not None:
-                count, difference = check_export(model, format, source, check)
-                log.info(f"on {count:,} rows, it differs from predict by at most {difference:.1e}")
+            file.write((source := standalone_source(model, format, dialect)).encode())
+            notes += [] if check is None else _check(model, format, dialect, source, check)
         elif format == "liblinear":
             notes += write_liblinear(model, file, reduced=reduced)
         else:
@@ -64,7 +76,19 @@ def export_model(
     return notes
 
 
-def standalone_source(model: Model, format: str) -> str:
+def _check(model: Model, format: str, dialect: Dialect | None, source: str, rows: Any) -> list[str]:
+    if format == "sql":
+        count, difference, engines, notes = check_query(model, source, rows, dialect)
+        where = f" in {', '.join(engines)}"
+    else:
+        (count, difference), notes, where = check_export(model, format, source, rows), [], ""
+    log.info(f"on {count:,} rows{where}, it differs from predict by at most {difference:.1e}")
+    return notes
+
+
+def standalone_source(model: Model, format: str, dialect: Dialect | None = None) -> str:
     if format == "python":
         return python_source(model.description)
-    return (c_source if format == "c" else sql_query)(model.description, model.feature_names)
+    if format == "c":
+        return c_source(model.description, model.feature_names)
+    return sql_query(model.description, model.feature_names, dialect)

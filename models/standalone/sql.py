@@ -18,12 +18,16 @@ from lassoflow.models.standalone.runtime import (
     single,
     text_key,
 )
-from lassoflow.models.standalone.sql_cells import (
-    MISSING_CODE,
+from lassoflow.models.standalone.sql_categories import read_category
+from lassoflow.models.standalone.sql_cells import MISSING_CODE, date_code, date_part, read_number
+from lassoflow.models.standalone.sql_syntax import (
+    FENCE,
+    Dialect,
     Steps,
     case,
-    date_code,
     double,
+    either,
+    in_dialect,
     number,
     text,
 )
@@ -31,22 +35,29 @@ from lassoflow.models.standalone.sql_cells import (
 OUTPUTS = ("probability", "prediction")
 _TERMS_A_SUM = 40  # databases limit the depth of an expression
 _LARGEST_MARGIN = 700  # PostgreSQL raises an error where EXP overflows
+_SMALLEST_VALUE = 2.0**-150  # single precision rounds a smaller one to zero
 _MISSING_NAMES = {"(missing)": "", '"(missing)"': "(missing)"}
-# Without the limit, a planner would compute the probability again for each use.
+# Every name is qualified by its table, so no column of the user's can stand in for a result.
 _QUERY = """\
 -- A lassoflow model. It scores each row of the table or view named input.
-SELECT scored.*{after}
-FROM (
-  SELECT input.*, {columns}
-  FROM input LIMIT 1000000000000000000 OFFSET 0
-) AS scored;
+{remark}SELECT {columns}, chance.value AS probability, {label} AS prediction
+FROM input,
+  {results};
+"""
+_ALL_ENGINES = """\
+-- It runs on SQLite, DuckDB and PostgreSQL. Keep its comments: each engine skips the others' part.
 """
 
 Texts = tuple[str, ...]
 
 
-def sql_query(description: Description, names: Sequence[str]) -> str:
-    """A SELECT of `input`'s columns, `probability` and `prediction`. `names` are the features'."""
+def sql_query(
+    description: Description, names: Sequence[str], dialect: Dialect | None = None
+) -> str:
+    """A SELECT of `input`'s columns, `probability` and `prediction`. `names` are the features'.
+
+    Without a dialect, the query runs on all three engines.
+    """
     _check(description)
     steps = Steps()
     margins = [steps.let(double(m)) for m in _Margins(description, names, steps).expressions()]
@@ -54,20 +65,35 @@ def sql_query(description: Description, names: Sequence[str]) -> str:
     classes = [_label(label) for label in description["classes"]]
     if len(margins) == 1:
         chance = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
+        results = {"chance": case(*refused, otherwise=chance)}
         threshold = number(description["threshold"])
-        label = case(
-            (f"probability > {threshold}", classes[1]), (f"probability <= {threshold}", classes[0])
-        )
-        probability = steps.subquery(case(*refused, otherwise=chance))
-        return _QUERY.format(
-            after=f", {label} AS prediction", columns=f"{probability} AS probability"
-        )
-    top = _largest(margins, steps)
-    total = _joined([f"EXP({_clipped(f'{m} - {top}', _LARGEST_MARGIN)})" for m in margins], " + ")
-    label = case(*refused, *((f"{m} = {top}", c) for m, c in zip(margins, classes, strict=True)))
-    results = zip([case(*refused, otherwise=f"1 / {total}"), label], OUTPUTS, strict=True)
-    columns = ", ".join(f"{steps.subquery(result)} AS {name}" for result, name in results)
-    return _QUERY.format(after="", columns=columns)
+        above, below = f"chance.value > {threshold}", f"chance.value <= {threshold}"
+        label = case((above, classes[1]), (below, classes[0]))
+    else:
+        top = _largest(margins, steps)
+        powers = [f"EXP({_clipped(f'{m} - {top}', _LARGEST_MARGIN)})" for m in margins]
+        is_top = [(f"{m} = {top}", c) for m, c in zip(margins, classes, strict=True)]
+        results = {
+            "chance": case(*refused, otherwise=f"1 / {_joined(powers, ' + ')}"),
+            "likeliest": case(*refused, *is_top),
+        }
+        label = "likeliest.value"
+    # Only DuckDB can leave out a column that the table may not have.
+    others = f" NOT SIMILAR TO '(?i)^({'|'.join(OUTPUTS)})$'" if dialect == "duckdb" else ""
+    query = _QUERY.format(
+        remark="" if dialect else _ALL_ENGINES,
+        columns=f"input.*{others}",
+        label=label,
+        results=",\n  ".join(_beside(steps.subquery(own), name) for name, own in results.items()),
+    )
+    return in_dialect(query, dialect)
+
+
+def _beside(subquery: str, name: str) -> str:
+    """A table beside each row of the input, whose column `value` is computed once for that row."""
+    start = either(sqlite="JSON_EACH(JSON_ARRAY(", others="LATERAL (SELECT")
+    end = either(sqlite="))", others=f"AS value {FENCE})")
+    return f"{start} {subquery} {end} AS {name}"
 
 
 def _check(model: Description) -> None:
@@ -143,10 +169,10 @@ class _Margins:
 
     def _field(self, field: Description, known: set[str]) -> str:
         if field["type"] == "text":
-            return self._steps.category(field, known)
+            return read_category(self._steps, field, known)
         if field["type"] == "date":
-            return self._steps.date_part(field)
-        value = self._steps.number(self._model["numbers"][field["number"]])
+            return date_part(self._steps, field)
+        value = read_number(self._steps, self._model["numbers"][field["number"]], field["edges"])
         bins = [(f"{value} < {number(edge)}", str(at)) for at, edge in enumerate(field["edges"])]
         missing = (f"{value} IS NULL", str(MISSING_CODE))
         return self._steps.let(case(missing, *bins, otherwise=str(len(bins))))
@@ -159,15 +185,13 @@ class _Margins:
             self._conditions[feature] = " AND ".join(map("{} = {}".format, values, own))
 
     def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
-        value = self._steps.number(self._model["numbers"][family["number"]])
+        value = read_number(self._steps, self._model["numbers"][family["number"]], family["edges"])
         edges = [*map(number, family["edges"])]
         self._sums.append([*features.values()])
         for key, feature in features.items():
             if key == 0:
-                scaled = f"({value} - {number(family['center'])}) / {number(family['scale'])}"
-                is_raw = (family["center"], family["scale"]) == (0, 1)
-                own = _clipped(value if is_raw else scaled, LARGEST_VALUE)
-                self._values[feature] = self._steps.let(f"COALESCE({own}, 0)")
+                own = _scaled(value, family["center"], family["scale"])
+                self._values[feature] = self._steps.let(own)
             elif key == 1:
                 self._conditions[feature] = f"{value} IS NULL"
             elif family["stepped"]:
@@ -252,6 +276,18 @@ def _lookup(values: list[str], weights: dict[Texts, str]) -> str:
 
 def _depth(node: Any) -> int:
     return 1 + max(_depth(node[2]), _depth(node[3])) if isinstance(node, list) else 0
+
+
+def _scaled(value: str, center: float, scale: float) -> str:
+    """0 where it is missing. The bounds come first, since PostgreSQL stops at an underflow."""
+    distance = f"({value} - {number(center)})" if center else value
+    limit = LARGEST_VALUE * scale
+    return case(
+        (f"{distance} < {number(-limit)}", number(-LARGEST_VALUE)),
+        (f"{distance} > {number(limit)}", number(LARGEST_VALUE)),
+        (f"ABS({distance}) > {number(_SMALLEST_VALUE * scale)}", f"{distance} / {number(scale)}"),
+        otherwise="0",
+    )
 
 
 def _clipped(value: str, limit: float) -> str:

@@ -1,12 +1,14 @@
-"""SQL that reads cells as categories, numbers and dates, alike in SQLite, DuckDB and PostgreSQL."""
+"""SQL that reads a cell as a number or a date, whatever type the engine gave its column.
 
-import re
-from collections.abc import Collection, Iterable
+A cell is read through its text, which is checked before any cast. A cell that cannot be read
+therefore gives its row NULL, and never stops the query.
+"""
+
+from collections.abc import Iterable
 from datetime import date
-from itertools import count
 
-from lassoflow.core.errors import InputError
-from lassoflow.models.standalone.letters import letters_for
+import numpy as np
+
 from lassoflow.models.standalone.runtime import (
     LARGEST_NUMBER,
     MISSING_WORDS,
@@ -15,223 +17,147 @@ from lassoflow.models.standalone.runtime import (
     WEEKDAYS,
     Description,
 )
+from lassoflow.models.standalone.sql_syntax import (
+    Steps,
+    among,
+    case,
+    double,
+    either,
+    identifier,
+    number,
+)
 
-MOST_STEP_COLUMNS = 1600  # PostgreSQL's limit
 MISSING_CODE = -1  # of a bin or a part of a date
-# It keeps a planner from copying each expression into every place that uses it.
-FENCE = "LIMIT 1 OFFSET 0"
+SINGLE_TYPES = ("float", "real")  # in DuckDB and in PostgreSQL
+ZONED_TYPE = "timestamp with time zone"
 
-_NESTED_CALLS = 12  # SQLite's parser has a small stack
-_DIGITS = "'0123456789'"
-_BLANKS = "' \t\n\r'"
-_NAME = re.compile(r"\0(\d+)\0")  # no user's text holds a NUL
 _MARCH_OF_YEAR_0 = -305  # as an ordinal of `datetime`
+# PostgreSQL stops at a number that is too large or too small for a double, so the pattern
+# matches none of those. Its second form is how the engines print the smallest doubles.
+_LONGEST_NUMBER = 200
+_NUMBER = (
+    "^[+-]?(([0-9]+[.]?[0-9]*|[.][0-9]+)(e[+-]?0*[0-9][0-9]?)?"
+    "|[1-9]([.][0-9]+)?e-([12][0-9][0-9]|3[01][0-9]|32[0-3])|5e-324)$"
+)
+# The forms of an ISO date and of its zone, with each digit as 0.
+_DATE_SHAPES = ("0000-00-00", "0000-00-00 00:00", "0000-00-00t00:00")
+_ZONES = ("", "z", "utc", "gmt")
+_OFFSET_SHAPES = ("+00", "+0000", "+00:00", "-00", "-0000", "-00:00")
 
 
-def text(value: str) -> str:
-    return "'" + _without_nul(value).replace("'", "''") + "'"
+# Any cell
 
 
-def identifier(name: str) -> str:
-    if not name:
-        raise InputError("SQL cannot name a column whose name is empty")
-    return '"' + _without_nul(name).replace('"', '""') + '"'
+def cell(steps: Steps, column: str) -> str:
+    return steps.let(f"input.{identifier(column)}")
 
 
-def column(name: str) -> str:
-    return f"input.{identifier(name)}"
+def cell_type(steps: Steps, column: str) -> str:
+    """The engine's name for it, in lower case and without a size. SQLite's REAL is `double`."""
+    own = cell(steps, column)
+    # COALESCE gives the type that lies beneath a PostgreSQL domain.
+    name = f"RTRIM(CAST(pg_typeof(COALESCE({own}, NULL)) AS TEXT), '(0123456789,)')"
+    return steps.let(either(sqlite=f"REPLACE(TYPEOF({own}), 'real', 'double')", others=name))
 
 
-def number(value: float) -> str:
-    """With an exponent, or DuckDB would take it for a DECIMAL."""
-    return spelt if "e" in (spelt := repr(float(value))) else f"{spelt}e0"
+def cell_text(steps: Steps, column: str) -> str:
+    return f"COALESCE(CAST({cell(steps, column)} AS TEXT), '')"
 
 
-def double(expression: str) -> str:
-    return f"CAST({expression} AS DOUBLE PRECISION)"
+def cell_word(steps: Steps, column: str) -> str:
+    """Its text in lower case, without outer spaces."""
+    return steps.let(f"LOWER({trimmed(cell_text(steps, column))})")
 
 
-def case(*branches: tuple[str, str], otherwise: str = "NULL") -> str:
-    if not branches:
-        return otherwise
-    return f"CASE {' '.join(f'WHEN {c} THEN {v}' for c, v in branches)} ELSE {otherwise} END"
+def trimmed(value: str) -> str:
+    """Without the spaces and control characters at its ends."""
+    blanks = ", ".join(map(str, range(1, 33)))
+    start = either(sqlite="TRIM(", others="REGEXP_REPLACE(")
+    end = either(sqlite=f"CHAR({blanks}))", others=r"'^[\x01- ]+|[\x01- ]+$', '', 'g')")
+    return f"{start}{value}, {end}"
 
 
-def _among(expression: str, words: Iterable[str]) -> str:
-    return f"{expression} IN ({', '.join(map(text, words))})"
+def truths(word: str, form: str) -> list[tuple[str, str]]:
+    """The branches that give 1 or 0, written in this form, for the likes of yes and no."""
+    spellings = {digit: [own for own in TRUTHS if TRUTHS[own] == digit] for digit in "10"}
+    return [(among(word, own), form.format(digit)) for digit, own in spellings.items()]
 
 
-def _without_nul(value: str) -> str:
-    if "\0" in value:
-        raise InputError(f"SQL cannot hold the NUL character in {value!r}")
+# Numbers
+
+
+def read_number(steps: Steps, reading: Description, edges: Iterable[float]) -> str:
+    """The cell's number, or NULL where it is missing. It will be compared with the `edges`."""
+    column = reading["column"]
+    word, parsed = cell_word(steps, column), cell_number(steps, column)
+    branches = truths(word, "{}") if reading["boolean"] else []
+    value = steps.let(case(*branches, (f"ABS({parsed}) <= {number(LARGEST_NUMBER)}", parsed)))
+
+    is_missing = among(word, MISSING_WORDS)
+    if reading["lenient"]:  # a word counts as missing, but the likes of 1,200 and 1e999 do not
+        is_infinite = among(f"LTRIM({word}, '+-')", ["inf", "infinity"])
+        is_word = f"UPPER({word}) <> {word} AND LTRIM({word}, '0123456789+-.e') <> ''"
+        is_missing += f" OR ({is_word} AND NOT {is_infinite})"
+    steps.refuse(f"{value} IS NULL AND NOT ({is_missing})")
+
+    if doubtful := ", ".join(map(number, _doubtful_singles(edges))):
+        is_single = among(cell_type(steps, column), SINGLE_TYPES)
+        steps.refuse(f"{is_single} AND {value} IN ({doubtful})")
     return value
 
 
-class Steps:
-    """The named values of one row. Each is computed once, a step after those that it uses.
+def cell_number(steps: Steps, column: str) -> str:
+    """NULL unless the cell is a plain number, such as `-1.5e3`."""
+    own, word = cell(steps, column), cell_word(steps, column)
+    # SQLite prints too few digits of a number. It turns text into a number for a comparison
+    # only if all of the text is one.
+    sqlite = case(
+        (f"TYPEOF({own}) = 'real'", own), (f"CAST({word} AS NUMERIC) = {word}", double(word))
+    )
+    # A FLOAT of DuckDB's reaches `predict` as its bits, and a REAL of PostgreSQL's as its digits.
+    is_float = f"{cell_type(steps, column)} = 'float'"
+    cast = case((is_float, double(f"CAST({word} AS REAL)")), otherwise=double(word))
+    others = case((f"LENGTH({word}) < {_LONGEST_NUMBER} AND {word} ~ '{_NUMBER}'", cast))
+    return steps.let(either(sqlite=sqlite, others=others))
 
-    Attributes
-    ----------
-    refusals : conditions that hold where a cell is one that `predict` would refuse.
+
+def _doubtful_singles(edges: Iterable[float]) -> list[float]:
+    """The single-precision numbers whose bits lie on one side of an edge, and digits on the other.
+
+    A REAL 0.7 is 0.69999999. Whether it reaches an edge at 0.7 depends on where it came from.
     """
+    doubtful = []
+    for edge in edges:
+        bits, digits = float(single := np.float32(edge)), float(str(single))
+        doubtful += [bits, digits] if (bits >= edge) != (digits >= edge) else []
+    return doubtful
 
-    def __init__(self) -> None:
-        self.refusals: dict[str, None] = {}
-        self._names: dict[str, str] = {}
-        self._levels: list[int] = []
 
-    def let(self, expression: str) -> str:
-        """A name that stands for the expression."""
-        if _NAME.fullmatch(expression):
-            return expression
-        if expression not in self._names:
-            if len(self._levels) == MOST_STEP_COLUMNS:
-                raise InputError("this model reads too many columns for one SQL query")
-            self._names[expression] = f"\0{len(self._levels)}\0"
-            used = (self._levels[int(at)] for at in _NAME.findall(expression))
-            self._levels.append(1 + max(used, default=0))
-        return self._names[expression]
+# Dates
 
-    def subquery(self, result: str) -> str:
-        steps, earlier = [], ""
-        for level in range(1, max(self._levels) + 1):
-            pairs = zip(self._names.items(), self._levels, strict=True)
-            own = [f"{expression} AS {name}" for (expression, name), at in pairs if at == level]
-            values = ",\n        ".join(["*"] * bool(earlier) + own)
-            steps.append(f"step{level} AS (\n      SELECT {values}\n      {earlier}{FENCE})")
-            earlier = f"FROM step{level} "
-        query = "(\n    WITH " + ",\n    ".join(steps) + f"\n    SELECT {result} {earlier}\n  )"
-        return _NAME.sub(r"v\1", query)
 
-    def number(self, reading: Description) -> str:
-        """NULL where it is missing."""
-        word = self._word(reading["column"])
-        branches = [(_among(word, MISSING_WORDS), "NULL")]
-        is_other = f"(LTRIM({word}, '0123456789+-.e') <> '' OR LTRIM({word}, '+-.e') = '')"
-        refused = f"{is_other} AND NOT {_among(word, MISSING_WORDS)}"
-        if reading["boolean"]:
-            branches += self._truths(word, "{}")
-            refused += f" AND NOT {_among(word, TRUTHS)}"
-        if reading["lenient"]:  # a word counts as missing, but the likes of 1,200 do not
-            is_infinite = _among(f"LTRIM({word}, '+-')", ["inf", "infinity"])
-            refused += f" AND (UPPER({word}) = {word} OR {is_infinite})"
-        # As text, a number would lose digits; but PostgreSQL cannot cast a boolean.
-        own = double(word if reading["boolean"] else column(reading["column"]))
-        value = self.let(case(*branches, (is_other, "NULL"), otherwise=own))
-        self.refusals[f"({refused}) OR ABS({value}) > {number(LARGEST_NUMBER)}"] = None
-        return value
-
-    def category(self, field: Description, known: Collection[str]) -> str:
-        """The cell's text, respelt only in those ways that can lead to a `known` one."""
-        ignored, letters = field["ignored"], letters_for(known)
-        pairs = {"\u00a0": " "} | ({"\u2019": "'"} if "'" in "".join(known) else {})
-        pairs |= letters.composed | (letters.lowered if "case" in ignored else {})
-        value = f"COALESCE(CAST({column(field['column'])} AS TEXT), '')"
-        for done, (old, new) in zip(count(1), pairs.items()):
-            value = f"REPLACE({value}, {text(old)}, {text(new)})"
-            value = value if done % _NESTED_CALLS else self.let(value)
-        value = f"TRIM({value}, {_BLANKS})"
-        value = self.let(f"LOWER({value})" if "case" in ignored else value)
-        has_numbers = any(re.fullmatch(r"-?[\d.]+", own) for own in known)
-        if has_numbers or "-" in known:
-            body = self.let(f"RTRIM({value}, '0')")
-            rest = "LTRIM(" + _after(body, "'-'") + f", {_DIGITS})"
-            is_whole = f"{rest} = '.' AND {body} NOT IN ('.', {value})"
-            value = self.let(case((is_whole, f"RTRIM({body}, '.')"), otherwise=value))
-        word, branches = f"LOWER({value})", []
-        if "missing" in ignored and "" in known:
-            branches.append((_among(word, MISSING_WORDS), "''"))
-        if "boolean" in ignored:
-            branches += self._truths(word, "'{}'")
-        if {"true", "false"} & {*known}:
-            branches.append((_among(word, ["true", "false"]), word))
-        if "number" in ignored and has_numbers:
-            branches += self._plain_number(value)
-        return self.let(case(*branches, otherwise=value))
-
-    def _plain_number(self, value: str) -> list[tuple[str, str]]:
-        """The branches that give 7 for 007, +7 and 7e0."""
-        signs = "'+', '-'"
-        unsigned = self.let(_after(value, signs))
-        fraction = self.let(f"LTRIM({unsigned}, {_DIGITS})")
-        rest = self.let("LTRIM(" + _after(fraction, "'.'") + f", {_DIGITS})")
-        has_digit = f"{unsigned} NOT IN ({rest}, '.' || {rest})"
-        power = self.let(_after(f"SUBSTR({rest}, 2)", signs))
-        has_power = f"SUBSTR({rest}, 1, 1) IN ('e', 'E') AND {power} <> ''"
-        has_power += f" AND LTRIM({power}, {_DIGITS}) = '' AND LENGTH(LTRIM({power}, '0')) < 3"
-        own = self.let(case((f"{has_digit} AND {has_power}", double(value))))
-        digits = f"LTRIM({unsigned}, '0')"
-        digits = case(
-            (f"{digits} = ''", "'0'"),
-            (f"{fraction} = ''", digits),
-            otherwise=f"RTRIM({digits}, '0')",
-        )
-        is_negative = f"SUBSTR({value}, 1, 1) = '-' AND LTRIM({unsigned}, '0.') <> ''"
-        sign = case((is_negative, "'-'"), otherwise="''")
-        is_whole = f"ABS({own}) < {2**53} AND {own} = FLOOR({own})"
-        return [
-            (f"{has_digit} AND {rest} = ''", f"{sign} || {digits}"),
-            (is_whole, f"CAST(CAST({own} AS BIGINT) AS TEXT)"),
-        ]
-
-    def date_part(self, field: Description) -> str:
-        """As `date_code` numbers it. Days count from 1 March, so that a leap day ends its year."""
-        minutes = self._minutes(field)
-        days = self.let(f"FLOOR({minutes} / 1440e0)")
-        if (part := field["part"]) in ("hour", "weekday", "date"):
-            hour, weekday = f"FLOOR({minutes} / 60e0) - 24 * {days}", _rest(f"({days} + 2)", 7)
-            value = {"hour": hour, "weekday": weekday, "date": days}[part]
-        else:
-            guess = self.let(f"FLOOR({days} * 400e0 / 146097e0) + 1")
-            year = self.let(case((f"{_days(guess)} > {days}", f"{guess} - 1"), otherwise=guess))
-            passed = self.let(f"{days} - {_days(year)}")
-            month = self.let(f"FLOOR((5 * {passed} + 2) / 153e0)")
-            value = {
-                "year": f"{year} + FLOOR({month} / 10e0)",
-                "month": _rest(f"({month} + 2)", 12) + " + 1",
-                "day": f"{passed} - FLOOR((153 * {month} + 2) / 5e0) + 1",
-            }[part]
-        return self.let(f"COALESCE({value}, {MISSING_CODE})")
-
-    def _minutes(self, field: Description) -> str:
-        """Since the first of those days, on the field's clock."""
-        word = self._word(field["column"])
-
-        def digits(start: int, size: int = 2, of: str = word) -> str:
-            piece = f"SUBSTR({of}, {start}, {size})"
-            is_number = f"LENGTH({piece}) = {size} AND LTRIM({piece}, {_DIGITS}) = ''"
-            return self.let(case((is_number, double(piece))))
-
-        year, month, day = digits(1, 4), digits(6), digits(9)
-        clock = case((f"LENGTH({word}) = 10", "0"), otherwise=f"{digits(12)} * 60 + {digits(15)}")
-        zone = self.let(f"REPLACE(LTRIM(SUBSTR({word}, 17), '0123456789:. '), ':', '')")
-        span = f"({digits(2, of=zone)} * 60 + COALESCE({digits(4, of=zone)}, 0))"
-        offset = case(
-            (_among(zone, ["", "z", "utc", "gmt"]), "0"),
-            (f"{zone} LIKE '+%'", span),
-            (f"{zone} LIKE '-%'", f"-{span}"),
-        )
-        shift = "0" if field["zone"] is None else f"{number(field['zone'] / 60)} - {offset}"
-        clock += " + " + case((f"{zone} = ''", "0"), (f"{offset} IS NOT NULL", shift))
-        start = self.let(f"{year} + FLOOR(({month} - 3) / 12e0)")
-        days = f"{_days(start)} + FLOOR((153 * ({_rest(f'({month} + 9)', 12)}) + 2) / 5e0) + {day}"
-        is_date = f"{word} LIKE '____-__-__%' AND {year} > 999"
-        is_date += f" AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND 31"
-        minutes = self.let(case((is_date, f"({days} - 1) * 1440 + {clock}")))
-        self.refusals[f"({minutes} IS NULL AND NOT {_among(word, NO_DATES)})"] = None
-        return minutes
-
-    def _word(self, name: str) -> str:
-        return self.let(f"LOWER(TRIM(COALESCE(CAST({column(name)} AS TEXT), ''), {_BLANKS}))")
-
-    @staticmethod
-    def _truths(word: str, form: str) -> list[tuple[str, str]]:
-        spellings = {digit: [own for own in TRUTHS if TRUTHS[own] == digit] for digit in "10"}
-        return [(_among(word, own), form.format(digit)) for digit, own in spellings.items()]
+def date_part(steps: Steps, field: Description) -> str:
+    """As `date_code` numbers it. Days count from 1 March, so that a leap day ends its year."""
+    minutes = read_date(steps, field)
+    days = steps.let(f"FLOOR({minutes} / 1440e0)")
+    if (part := field["part"]) in ("hour", "weekday", "date"):
+        hour, weekday = f"FLOOR({minutes} / 60e0) - 24 * {days}", _rest(f"({days} + 2)", 7)
+        value = {"hour": hour, "weekday": weekday, "date": days}[part]
+    else:
+        guess = steps.let(f"FLOOR({days} * 400e0 / 146097e0) + 1")
+        year = steps.let(case((f"{_days(guess)} > {days}", f"{guess} - 1"), otherwise=guess))
+        passed = steps.let(f"{days} - {_days(year)}")
+        month = steps.let(f"FLOOR((5 * {passed} + 2) / 153e0)")
+        value = {
+            "year": f"{year} + FLOOR({month} / 10e0)",
+            "month": _rest(f"({month} + 2)", 12) + " + 1",
+            "day": f"{passed} - FLOOR((153 * {month} + 2) / 5e0) + 1",
+        }[part]
+    return steps.let(f"COALESCE({value}, {MISSING_CODE})")
 
 
 def date_code(part: str, value: str) -> int:
-    """The number that `Steps.date_part` gives for a part that a feature names."""
+    """The number that `date_part` gives for a part that a feature names."""
     if not value:
         return MISSING_CODE
     if part == "date":
@@ -239,9 +165,62 @@ def date_code(part: str, value: str) -> int:
     return WEEKDAYS.index(value) if part == "weekday" else int(value)
 
 
-def _after(value: str, firsts: str) -> str:
-    """The text without its first character, if that is one of these."""
-    return case((f"SUBSTR({value}, 1, 1) IN ({firsts})", f"SUBSTR({value}, 2)"), otherwise=value)
+def read_date(steps: Steps, field: Description) -> str:
+    """The minutes since 1 March of the year 0 on the field's clock, or NULL where it is missing."""
+    word = cell_word(steps, field["column"])
+    minutes = _iso_minutes(steps, word, field["zone"])
+    is_unread = f"{minutes} IS NULL"
+    if field["zone"] is None:  # the model reads the clock as written, which this type has lost
+        is_unread = f"({is_unread} OR {cell_type(steps, field['column'])} = '{ZONED_TYPE}')"
+    steps.refuse(f"{is_unread} AND NOT {among(word, NO_DATES)}")
+    return minutes
+
+
+def _iso_minutes(steps: Steps, word: str, zone: int | None) -> str:
+    """NULL unless the word is an ISO date or time that exists."""
+    clock, named_zone = _iso_pieces(steps, word)
+
+    def digits(of: str, start: int, size: int = 2) -> str:
+        return steps.let(double(f"'0' || SUBSTR({of}, {start}, {size})"))
+
+    year = digits(clock, 1, 4)
+    month, day, hour, minute, second = (digits(clock, start) for start in (6, 9, 12, 15, 18))
+    start = steps.let(f"{year} + FLOOR(({month} - 3) / 12e0)")
+    days = f"{_days(start)} + FLOOR((153 * ({_rest(f'({month} + 9)', 12)}) + 2) / 5e0) + {day} - 1"
+    minutes = f"({days}) * 1440 + {hour} * 60 + {minute} + FLOOR({second} / 60e0)"
+    if zone is not None:
+        offset = steps.let(case((f"SUBSTR({named_zone}, 1, 1) IN ('+', '-')", named_zone)))
+        span = f"({digits(offset, 2)} * 60 + {digits(offset, 4)})"
+        ahead = case((f"SUBSTR({offset}, 1, 1) = '-'", f"-{span}"), otherwise=span)
+        shift = f"{number(zone / 60)} - COALESCE({ahead}, 0)"
+        minutes += " + " + case((f"{named_zone} = ''", "0"), otherwise=shift)
+
+    last_day = case(
+        (f"{month} = 2", f"{_days(year)} - {_days(start)} - 337"),
+        (f"{month} IN (4, 6, 9, 11)", "30"),
+        otherwise="31",
+    )
+    exists = f"{year} > 999 AND {month} BETWEEN 1 AND 12 AND {day} BETWEEN 1 AND {last_day}"
+    return steps.let(case((f"{exists} AND {hour} <= 24 AND {minute} < 60", minutes)))
+
+
+def _iso_pieces(steps: Steps, word: str) -> tuple[str, str]:
+    """The word before its zone, and the zone without a colon. Both are NULL for another form."""
+    shape = word
+    for digit in "123456789":
+        shape = f"REPLACE({shape}, '{digit}', '0')"
+    shape = steps.let(shape)
+    after_seconds = case(
+        (f"SUBSTR({shape}, 17, 5) = ':00.0'", f"LTRIM(SUBSTR({shape}, 21), '0')"),
+        (f"SUBSTR({shape}, 17, 3) = ':00'", f"SUBSTR({shape}, 20)"),
+        otherwise=f"SUBSTR({shape}, 17)",
+    )
+    ending = steps.let(after_seconds)
+    endings = [space + own for own in (*_ZONES, *_OFFSET_SHAPES) for space in ("", " ")]
+    is_iso = f"{among(f'SUBSTR({shape}, 1, 16)', _DATE_SHAPES)} AND {among(ending, endings)}"
+    length = steps.let(case((is_iso, f"LENGTH({word}) - LENGTH({ending})")))
+    zone = f"REPLACE(LTRIM(SUBSTR({word}, {length} + 1)), ':', '')"
+    return steps.let(f"SUBSTR({word}, 1, {length})"), steps.let(zone)
 
 
 def _rest(value: str, divisor: int) -> str:

@@ -24,9 +24,10 @@ from lassoflow.models import export_model, load_model
 from lassoflow.models.export import formats
 from lassoflow.models.export.check import RUNNERS, Cell, c_row, check_export
 from lassoflow.models.export.formats import standalone_source
+from lassoflow.models.export.sql_check import check_query
 from lassoflow.models.standalone.runtime import as_text, sparse_terms
 from lassoflow.models.standalone.sql import OUTPUTS
-from lassoflow.models.standalone.sql_cells import identifier
+from lassoflow.models.standalone.sql_syntax import identifier
 from support.pipeline import quick_config
 from support.postgres import PASSWORD
 from support.postgres import postgres as postgres
@@ -170,7 +171,7 @@ def test_sql_on_postgresql(case, postgres):
             assert_query_agrees(own, case(kind), "%s")
 
 
-@pytest.mark.parametrize("format", ["python", pytest.param("c", marks=needs_compiler), "sql"])
+@pytest.mark.parametrize("format", ["python", pytest.param("c", marks=needs_compiler)])
 def test_a_cell_that_the_model_refuses_is_not_scored(case, format, tmp_path):
     model, (row, *_), _ = case("table")
     rows = [row | {"size": "1,2"}, row | {"count": np.inf}, row | {"when": "2024-13-01"}]
@@ -217,5 +218,10 @@ def test_real_rows(file, targets):
     path = str(shared_path(file))
     model = load_model(train(quick_config(path, "registry.enabled=false")).folders["xgboost"])
     for format in targets:
-        count, difference = check_export(model, format, standalone_source(model, format), path)
+        source = standalone_source(model, format)
+        if format == "sql":
+            count, difference, _, notes = check_query(model, source, path, "sqlite")
+            assert notes == []
+        else:
+            count, difference = check_export(model, format, source, path)
         assert (count > 5000, difference < 1e-6) == (True, True)

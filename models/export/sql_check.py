@@ -1,0 +1,142 @@
+"""Runs an SQL export on real rows in real databases, and compares it with the model."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.errors import InputError, listed, log
+from lassoflow.datasets import strings
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.models.export.check import TOLERANCE, require_equal
+from lassoflow.models.export.databases import Database, open_database
+from lassoflow.models.model import Model
+from lassoflow.models.output import distinct
+from lassoflow.models.records import Record, typed_rows
+from lassoflow.models.standalone.runtime import as_text
+from lassoflow.models.standalone.sql import OUTPUTS
+from lassoflow.models.standalone.sql_syntax import Dialect
+from lassoflow.solvers.evaluation.metrics import decide
+
+_MISREAD = (
+    ". The engine may have misread a date or rounded a time: write dates as 2024-12-31, "
+    "and give all of a column's times a zone, or none"
+)
+
+
+class Checked(NamedTuple):
+    """What a check that passed found. `notes` are for the user, such as which rows got NULL."""
+
+    n_rows: int
+    difference: float
+    engines: list[str]
+    notes: list[str]
+
+
+def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = None) -> Checked:
+    """Runs on the dialect's engine or, without a dialect, on each engine that is at hand.
+
+    The rows are loaded twice. As text, each must get the model's result. With the types that the
+    engine gives their columns, each must get that or NULL. Anything else is an InputError.
+    """
+    count, largest = 0, 0.0
+    nulls: Counter[str] = Counter()
+    first_nulls: dict[str, int] = {}
+    repeated: list[str] = []
+    with ExitStack() as stack:
+        databases = _at_hand(dialect, stack)
+
+        def read(batch: pa.Table) -> tuple[pa.Table, np.ndarray, pa.Table]:
+            expected = model.batch_proba(batch)
+            records = typed_rows(batch, model.featurizer, model.origin.layout)
+            return batch, expected, _as_text(model, records)
+
+        for batch, expected, texts in model.map_batches(read, rows, also=OUTPUTS):
+            repeated = [name for name in OUTPUTS if name in batch.column_names]
+            for database in databases if len(batch) else []:
+                name = database.name
+                exact = _differences(model, expected, database.run(query, texts))
+                require_equal(exact, count, f"on {name}, ")
+                loaded = _as_loaded(model, batch, database)
+                typed = _differences(model, expected, database.run(query, loaded))
+                is_null = np.isnan(typed)
+                typed[is_null] = 0
+                where = f"with the types that {name} gives the columns, "
+                require_equal(typed, count, where, _MISREAD)
+                if is_null.any():
+                    first_nulls.setdefault(name, count + int(is_null.argmax()) + 1)
+                    nulls[name] += int(is_null.sum())
+                largest = max(largest, exact.max(), typed.max())
+            count += len(batch)
+    notes = [
+        f"as {name} loads this data, the query gives NULL for {nulls[name]:,} of {count:,} rows, "
+        f"starting at row {row:,}. It scores them all if the columns are text, with plain numbers "
+        "and ISO dates"
+        for name, row in first_nulls.items()
+    ]
+    if repeated and dialect != "duckdb":
+        notes.append(
+            f"the data has its own column {listed(repeated)}, and the query repeats it. "
+            "The model's results are the last two columns"
+        )
+    return Checked(count, float(largest), [database.name for database in databases], notes)
+
+
+def _at_hand(dialect: Dialect | None, stack: ExitStack) -> list[Database]:
+    scratch, databases = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+    for own in [dialect] if dialect else get_args(Dialect):
+        try:
+            databases.append(stack.enter_context(open_database(own, scratch)))
+        except InputError as error:
+            if dialect:
+                raise
+            log.info(f"the query is not checked on {own}: {error}")
+    return databases
+
+
+def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ...]]) -> np.ndarray:
+    """NaN where the query gave NULL, and 1 where it predicted another class than the model."""
+    _, probabilities, labels = zip(*sorted(results), strict=True)
+    if len(model.classes) == 2:
+        wanted = expected[:, 1]
+        lead = np.abs(wanted - model.threshold)
+    else:
+        second, wanted = np.sort(expected)[:, -2:].T
+        lead = wanted - second
+    predicted = model.classes[decide(expected, model.threshold)].tolist()
+    # An engine may give a class that is a number as a Decimal.
+    is_other = [
+        label is None or type(own)(label) != own
+        for label, own in zip(labels, predicted, strict=True)
+    ]
+    differences = np.abs(np.array(probabilities, float) - wanted)
+    is_close = differences <= TOLERANCE
+    return np.where(is_close & is_other & (lead > 2 * TOLERANCE), 1.0, differences)
+
+
+def _as_text(model: Model, rows: Sequence[Record]) -> pa.Table:
+    names = model.description["columns"]
+    cells = {name: pa.array([as_text(row[name]) for row in rows], "string") for name in names}
+    return _numbered(cells, len(rows))
+
+
+def _as_loaded(model: Model, batch: pa.Table, database: Database) -> pa.Table:
+    """A column that has a type keeps it, and the engine chooses one for a column of text."""
+    cells = Cells(batch)
+    names = [*model.description["columns"], *filter(cells.has, OUTPUTS)]
+    columns = {name: cells.column(name) for name in names}
+    if texts := [name for name, own in columns.items() if strings.is_stringlike(own.type)]:
+        typed = database.typed(pa.table({name: columns[name] for name in texts}))
+        columns |= {name: typed[name] for name in texts}
+    return _numbered(columns, len(batch))
+
+
+def _numbered(columns: dict[str, Any], n_rows: int) -> pa.Table:
+    """A first column numbers the rows, since a query may give them in another order."""
+    name = distinct([*map(str.lower, columns), "row_number"])[-1]
+    return pa.table({name: pa.arange(0, n_rows)} | columns)
