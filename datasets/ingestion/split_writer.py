@@ -17,7 +17,7 @@ from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
-from lassoflow.datasets.readers.layout import WEIGHT
+from lassoflow.datasets.readers.layout import NAMES, WEIGHT
 from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule
 
@@ -88,7 +88,9 @@ class SplitWriter:
             wanted = 1 + sum(int(drawn.sum()) for _, drawn in draws) // min(len(parts) or 1, 2)
             for part in parts[:1] + parts[1:][-1:]:
                 rows = np.linspace(0, part.rows - 1, min(wanted, part.rows)).astype(np.int64)
-                self._sample.append(widened(taken(part.read_narrow(self._folder), rows)))
+                table = part.read_narrow(self._folder)
+                table = table.select([name for name in table.column_names if name != NAMES])
+                self._sample.append(widened(taken(table, rows)))
             return
         start = 0
         for codes, drawn in draws:

@@ -454,12 +454,15 @@ def _shifted(family: Description, terms: Terms) -> Terms:
     """With large values less their offsets, which single precision then keeps apart."""
     if not (shifts := family["shifts"]):
         return terms
-    found, sums = [], dict.fromkeys((key for key, _ in terms), 0.0)
+    sums = dict.fromkeys((key for key, _ in terms), 0.0)
     for key, value in terms:
         sums[key] = single(sums[key]) + value
+    found: Terms = []
     for key, value in sums.items():
         offset, presence_key = shifts.get(str(key), (0.0, None)) if value else (0.0, None)
-        found += [(presence_key, 1.0)] * (presence_key is not None) + [(key, value - offset)]
+        if presence_key is not None:
+            found.append((presence_key, 1.0))
+        found.append((key, value - offset))
     return found
 
 
