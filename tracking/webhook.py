@@ -5,6 +5,8 @@ The run posts by itself, because Prefect's action for webhooks counts any answer
 
 from typing import Any
 
+from pydantic import SecretStr
+
 from lassoflow.core.errors import first_line
 from lassoflow.tracking.prefect_ui import prefect_flow_run
 
@@ -15,7 +17,7 @@ def set_webhook(url: str) -> None:
     from prefect.blocks.system import Secret
     from prefect.client.orchestration import get_client
 
-    Secret(value=url).save(BLOCK, overwrite=True)
+    Secret(value=SecretStr(url)).save(BLOCK, overwrite=True)
     with get_client(sync_client=True) as client:
         for automation in client.read_automations_by_name(BLOCK):  # 0.2.0's would post as well
             client.delete_automation(automation.id)
