@@ -110,7 +110,7 @@ def test_a_long_outage_of_mlflow_loses_nothing_and_a_short_one_is_waited_out(
 def test_mlflow_serves_the_champion_on_raw_rows(rows, server, tmp_path):
     result = pipeline.train(quick_config(rows, "registry.name=served", label="bought"))
     new = additive_table(20, seed=3).drop(columns="bought")
-    new.loc[0, ["colour", "size"]] = None
+    new.loc[0, ["colour", "size"]] = "", None
     url = f"http://{HOST}:{(port := free_port())}"
     arguments = ["mlflow", "models", "serve", "-m", "models:/served@champion"]
     arguments += ["--env-manager", "local", "--host", HOST, "--port", str(port)]
