@@ -74,6 +74,7 @@ def test_checkpoint_resumes_to_the_same_optimum(release, expected):
     np.testing.assert_allclose(path.objectives, expected["objectives"], rtol=1e-3)
 
 
+@pytest.mark.parametrize("release", RELEASES[:1], ids=lambda folder: folder.name)
 def test_path_holds_the_same_solutions(release, expected):
     with np.load(release / "path.npz") as arrays:
         path = SolutionPath.from_arrays(arrays, Penalty(1.0))

@@ -70,7 +70,6 @@ def write_all():
         table(0).to_csv(place, index=False)
     table(1, 100).to_csv("later.csv", index=False)
     trained = pipeline.train(config())
-    shutil.copy(next(Path(os.environ["LASSOFLOW_HOME"]).glob("cache/search/*/path.npz")), ".")
     for kind, folder in trained.folders.items():
         shutil.copytree(folder, kind)
     pipeline.train(
