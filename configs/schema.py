@@ -139,7 +139,7 @@ class DiscoverConfig(Section):
     crosses: int = Field(default=24, ge=0, le=256)
     """The most crosses of two or three columns to add. None are sought if any are written."""
     steps: bool = True
-    """Give a number steps, such as `age ≥ 28`, in place of its bins, where its shape needs them."""
+    """Give a number steps, such as `age ≥ 27.5`, in place of bins, where its shape needs them."""
     weighting: bool = True
     """Weight n-grams as `sublinear` if that validates better. Only while `search.prune` is on."""
 

@@ -1,16 +1,16 @@
 """Reads dates and times from text, in the ways that people and programs write them."""
 
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import DatePart
-from lassoflow.datasets.numbers import (
-    MISSING_WORDS,
-)
-from lassoflow.datasets.strings import as_text
+from lassoflow.core.storage import Value
+from lassoflow.datasets.numbers import MISSING_WORDS, read_plain_numbers
+from lassoflow.datasets.strings import as_text, is_among
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = f"({'|'.join(_MONTHS)})[a-z]*\\.?"
@@ -26,10 +26,41 @@ _PATTERN = (
     r"(?:(?:[t:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
-_NO_DATE = (*MISSING_WORDS, "nat", "0000-00-00", "0000-00-00 00:00:00")
+NO_DATES = (*MISSING_WORDS, "nat", "0000-00-00", "0000-00-00 00:00:00")
 _FIRST_SHORT_YEAR = 69  # as in POSIX, 69 is 1969 and 68 is 2068
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1970-01-01
 SECONDS_A_DAY = 86_400
+
+# How a number stands for a time: as the digits YYYYMMDD[hh[mm[ss]]], or as a count of some unit.
+NumberForm = Literal["digits", "days", "s", "ms", "us", "ns"]
+# For each count: the ticks in a day, and the day of tick 0, counted from 1970.
+COUNTS: dict[NumberForm, tuple[float, int]] = {
+    "days": (1, -25_569),  # as spreadsheets count them
+    "s": (SECONDS_A_DAY, 0),
+    "ms": (SECONDS_A_DAY * 1e3, 0),
+    "us": (SECONDS_A_DAY * 1e6, 0),
+    "ns": (SECONDS_A_DAY * 1e9, 0),
+}
+_FIRST_SECOND, _LAST_SECOND = np.array(["1000-01-01", "10000-01-01"], "datetime64[s]").astype(float)
+
+
+class DateStyle(Value):
+    """What a column holds besides dates in text.
+
+    Attributes
+    ----------
+    form : how its numbers are read. Without one, a number is no date.
+    words, codes : the text and the numbers that stood among the dates in training, as missing.
+    placeholders : days that stand for "none", such as 9999-12-31, counted from 1970.
+    """
+
+    form: NumberForm | None = None
+    words: tuple[str, ...] = ()
+    codes: tuple[float, ...] = ()
+    placeholders: tuple[int, ...] = ()
+
+
+PLAIN_DATES = DateStyle()
 
 
 @dataclass(frozen=True)
@@ -77,7 +108,9 @@ def _part_names(ticks: np.ndarray, part: DatePart) -> np.ndarray:
             return days
 
 
-def read_dates(cells: pa.Array, day_first: bool | None = None) -> Dates:
+def read_dates(
+    cells: pa.Array, day_first: bool | None = None, style: DateStyle = PLAIN_DATES
+) -> Dates:
     """`day_first` is for the likes of 01/02/2024. With dots, the day is first by default."""
     encoded = as_text(cells).dictionary_encode()
     text = pc.ascii_lower(pc.ascii_trim_whitespace(encoded.dictionary))
@@ -86,10 +119,48 @@ def read_dates(cells: pa.Array, day_first: bool | None = None) -> Dates:
             text = pc.replace_substring_regex(text, pattern, year_first)
     local, offset = _seconds(fields := pc.extract_regex(text, _PATTERN), day_first)
     zoned = pc.binary_length(fields.field("zone")).fill_null(0).to_numpy() > 0
-    missing = pc.is_in(text, pa.array(_NO_DATE, text.type))
-    unreadable = np.isnan(local) & ~missing.to_numpy(zero_copy_only=False)
+    missing = is_among(encoded.dictionary, (*NO_DATES, *style.words))
+    if style.form:
+        numbers = read_plain_numbers(text)
+        missing |= np.isin(numbers, style.codes)
+        local = np.where(missing, np.nan, np.fmax(local, seconds_of_numbers(numbers, style.form)))
+    unreadable = np.isnan(local) & ~missing
+    local[np.isin(local // SECONDS_A_DAY, style.placeholders)] = np.nan
     rows = encoded.indices.to_numpy()
     return Dates(local[rows], (local - offset)[rows], unreadable[rows], zoned[rows])
+
+
+def seconds_of_numbers(numbers: np.ndarray, form: NumberForm) -> np.ndarray:
+    """The whole seconds since 1970 that numbers stand for, or NaN."""
+    numbers = np.where(np.abs(numbers) < 1e20, numbers, np.nan)
+    if form == "digits":
+        seconds = _seconds_of_digits(numbers)
+    else:
+        ticks, origin = COUNTS[form]
+        # A spreadsheet's fraction of a day may fall just short of the hour that it stands for.
+        seconds = numbers * SECONDS_A_DAY + 0.5 if ticks == 1 else numbers / (ticks / SECONDS_A_DAY)
+        seconds = np.floor(seconds) + origin * SECONDS_A_DAY
+    return np.where((seconds >= _FIRST_SECOND) & (seconds < _LAST_SECOND), seconds, np.nan)
+
+
+def _seconds_of_digits(numbers: np.ndarray) -> np.ndarray:
+    rest = np.where((numbers >= 1e7) & (numbers < 1e14) & (numbers % 1 == 0), numbers, 0)
+    for _ in range(3):  # the hour, minute and second that are not written are 0
+        rest = np.where(rest < 1e12, 100 * rest, rest)
+    rest, second = np.divmod(rest, 100)
+    rest, minute = np.divmod(rest, 100)
+    rest, hour = np.divmod(rest, 100)
+    rest, day = np.divmod(rest, 100)
+    seconds = _midnights(*np.divmod(rest, 100), day) + hour * 3600 + minute * 60 + second
+    return np.where((hour < 24) & (minute < 60) & (second < 60), seconds, np.nan)
+
+
+def _midnights(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarray:
+    """The seconds from 1970 to the start of each day, or NaN if the calendar has no such day."""
+    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
+    days = months.astype("datetime64[D]") + (day - 1).astype(np.int64)
+    valid = (year > 999) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
+    return np.where(valid, days.astype(np.int64) * SECONDS_A_DAY, np.nan)
 
 
 def share_like_dates(text: pa.Array) -> float:
@@ -97,11 +168,13 @@ def share_like_dates(text: pa.Array) -> float:
     return pc.match_substring_regex(text, r"\d[a-zA-Z]*[-/., ].*\d").true_count / len(text)
 
 
-def fitting_orders(cells: pa.Array) -> list[bool | None]:
+def fitting_orders(cells: pa.Array, style: DateStyle = PLAIN_DATES) -> list[bool | None]:
     """The values of `day_first` that read every cell: [None] if no order is needed."""
-    if not read_dates(cells).unreadable.any():
+    if not read_dates(cells, None, style).unreadable.any():
         return [None]
-    return [order for order in (True, False) if not read_dates(cells, order).unreadable.any()]
+    return [
+        order for order in (True, False) if not read_dates(cells, order, style).unreadable.any()
+    ]
 
 
 def _seconds(fields: pa.StructArray, day_first: bool | None) -> tuple[np.ndarray, np.ndarray]:
@@ -125,14 +198,13 @@ def _seconds(fields: pa.StructArray, day_first: bool | None) -> tuple[np.ndarray
     year = year + short * np.where(year < _FIRST_SHORT_YEAR, 2000, 1900)
     month = np.where(year_first | swapped, second, first)
     day = np.where(year_first, third, np.where(swapped, first, second))
-    months = ((year - 1970) * 12 + month - 1).astype(np.int64).astype("datetime64[M]")
-    days = months.astype("datetime64[D]") + (day - 1).astype(np.int64)
 
     hour, minute, afternoon = number("hour"), number("minute"), equals("half", "pm")
     hour = np.where(afternoon | equals("half", "am"), hour % 12 + 12 * afternoon, hour)
-    valid = (year > 999) & (month >= 1) & (month <= 12) & (days.astype("datetime64[M]") == months)
-    valid &= (hour <= 24) & (minute < 60) & (year_first | dotted | (day_first is not None))
-    clock = hour * 3600 + minute * 60 + number("seconds")
+    valid = (hour <= 24) & (minute < 60) & (year_first | dotted | (day_first is not None))
+    # A longer fraction could round up to the next hour once the day is added to it.
+    seconds = np.minimum(seconds := number("seconds"), np.floor(seconds) + 0.9999)
+    clock = hour * 3600 + minute * 60 + seconds
     zone = number("zone_hours")
     offset = zone * 3600 + np.copysign(number("zone_minutes") * 60, zone)
-    return np.where(valid, days.astype(np.int64) * SECONDS_A_DAY + clock, np.nan), offset
+    return np.where(valid, _midnights(year, month, day) + clock, np.nan), offset

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numba import njit
 
 from lassoflow.core.kernels import kernel
-from lassoflow.datasets.strings import as_text, byte_at, cell_buffers, short_word, trimmed
+from lassoflow.datasets.strings import as_text, as_words, byte_at, cell_buffers, short_word, trimmed
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", "\\n")
 # Larger numbers would overflow float32 features or the sums that scale them.
@@ -170,6 +170,13 @@ def read_numbers(cells: pa.Array) -> Numbers:
 def read_plain_numbers(cells: pa.Array) -> np.ndarray:
     """Text cells as exact numbers, with NaN for any other spelling."""
     return _parse_cells(*cell_buffers(cells), True)[0]
+
+
+def read_with_unit(cells: pa.Array, unit: str) -> np.ndarray:
+    """The plain numbers that have this unit before or after them, and NaN for other cells."""
+    pattern = f"^{re.escape(unit)}|{re.escape(unit)}$"
+    bare = pc.replace_substring_regex(as_words(cells), pattern, "", max_replacements=1)
+    return read_plain_numbers(bare)
 
 
 @kernel()

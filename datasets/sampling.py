@@ -60,6 +60,15 @@ class RowSampler:
         return Sample(Cells(joined_table(tables)), codes, periods, 1 / self._rates[codes])
 
 
+def row_weights(table: pa.Table) -> np.ndarray:
+    return table[WEIGHT].to_numpy() if WEIGHT in table.column_names else np.ones(table.num_rows)
+
+
+def with_weights(table: pa.Table, weights: np.ndarray) -> pa.Table:
+    others = [name for name in table.column_names if name != WEIGHT]
+    return table.select(others).append_column(WEIGHT, pa.array(weights))
+
+
 def joined_table(tables: list[pa.Table]) -> pa.Table:
     """One table, though the files of a data set may type a column differently."""
     names = [name for name in tables[0].column_names if name != WEIGHT]

@@ -2,6 +2,7 @@
 
 import json
 import unicodedata
+from collections.abc import Collection
 
 import numpy as np
 import pyarrow as pa
@@ -58,6 +59,17 @@ def as_typed_text(values: pa.Array) -> pa.Array:
     apart = pc.match_substring_regex(text, _COMBINING)
     composed = [unicodedata.normalize("NFC", cell) for cell in text.filter(apart).to_pylist()]
     return pc.replace_with_mask(text, apart, pa.array(composed, text.type))
+
+
+def as_words(values: pa.Array) -> pa.Array:
+    """The cells' text without outer blanks, and with its ASCII letters in lower case."""
+    return pc.ascii_lower(pc.ascii_trim(as_text(values), "".join(map(chr, range(SPACE + 1)))))
+
+
+def is_among(values: pa.Array, words: Collection[str]) -> np.ndarray:
+    """Whether each cell is one of these words, as `as_words` spells them."""
+    found = pc.is_in(as_words(values), pa.array(words, pa.large_string()))
+    return found.to_numpy(zero_copy_only=False)
 
 
 def is_ascii(offsets: np.ndarray, data: np.ndarray) -> bool:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
 from lassoflow.core.errors import Warn
-from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.curve import Figures, Scored, Table, as_cells, defined
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model

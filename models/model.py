@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Value
 from lassoflow.datasets import Featurizer, LabelRule, SplitRule
-from lassoflow.datasets.features.usual import Usual, Watch
+from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
 from lassoflow.datasets.numbers import canonical_number
 from lassoflow.datasets.readers import Layout
 from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
@@ -201,15 +201,19 @@ class Model:
         training's.
         """
         usual, needed = self.origin.usual, {*self.featurizer.input_columns, *also}
-        watch = Watch(self.featurizer.families, usual) if usual else None
+        families = self.featurizer.families
+        watches: list[Watch | RangeWatch] = (
+            [Watch(families, usual), RangeWatch(families)] if usual else []
+        )
         with self.inputs.open(rows, needed, warn, every_file) as read:
             for batch in read:
                 refuse_rounded_ids(batch, self._exact_ids)
                 yield function(batch)
-                if watch:
+                for watch in watches:
                     watch.add(batch)
-        for warning in watch.warnings() if watch else []:
-            warn(warning)
+        for watch in watches:
+            for warning in watch.warnings():
+                warn(warning)
 
     @cached_property
     def inputs(self) -> Inputs:

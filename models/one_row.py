@@ -17,7 +17,7 @@ LONGEST_CELL = 300
 _REMEMBERED = 1024
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _TYPES = {
-    "date": frozenset({str, date, datetime, type(None)}),
+    "date": frozenset({str, int, float, date, datetime, type(None)}),
     "bytes": frozenset({str, bytes, type(None)}),
     "text": frozenset({str, type(None)}),
     "vector": frozenset({list, dict, type(None)}),
@@ -83,7 +83,7 @@ def _doubter(name: str, featurizer: Featurizer, usual: Usual) -> Callable[[Any],
         return bool(watch.warnings())
 
     def zone_is_doubtful(value: Any) -> bool:
-        if (read := read_date(value, name)) is None:
+        if type(value) in (int, float) or (read := read_date(value, name)) is None:
             return False
         if read[1] not in by_zone:
             by_zone[read[1]] = is_doubtful(str(value))

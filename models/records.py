@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.items import read_items
@@ -148,25 +148,25 @@ def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[
         pairs = zip(ids, batch[VALUES].to_pylist(), strict=True)
         return [dict(zip(own, values, strict=True)) for own, values in pairs]
     kinds: dict[str, set[str]] = {name: set() for name in featurizer.input_columns}
-    day_first: dict[str, bool | None] = {}
+    dated: dict[str, Field] = {}
     for family in featurizer.families:
         fields = family.fields if isinstance(family, Categories) else ()
-        day_first |= {field.column: field.day_first for field in fields if field.part}
+        dated |= {field.column: field for field in fields if field.part}
         for name, kind in [(f.column, f.kind) for f in fields] or family.inputs.items():
             kinds[name].add(kind)
     cells = Cells(batch)
-    columns = {name: _typed(cells, name, own, day_first.get(name)) for name, own in kinds.items()}
+    columns = {name: _typed(cells, name, own, dated.get(name)) for name, own in kinds.items()}
     return [{name: own[row] for name, own in columns.items()} for row in range(len(batch))]
 
 
-def _typed(cells: Cells, name: str, kinds: set[str], day_first: bool | None) -> list[Any]:
+def _typed(cells: Cells, name: str, kinds: set[str], dated: Field | None) -> list[Any]:
     column = cells.column(name)
     if kinds == {"numeric"}:
         numbers = cells.parsed(name).values
         words = as_text(column).to_pylist()
         return [n if n == n else w or None for n, w in zip(numbers.tolist(), words, strict=True)]
-    if kinds == {"date"}:
-        dates = cells.dates(name, day_first)
+    if kinds == {"date"} and dated:
+        dates = dated.dates(cells)
         return [*map(_iso, dates.local.tolist(), dates.utc.tolist(), dates.zoned.tolist())]
     if kinds & {*LISTS}:
         indptr, keys, values = read_items(column)

@@ -19,6 +19,10 @@ def evaluate(
     for output in filter(None, [selection, comparison.trees]):
         model = read_model(output.folder)
         folded = comparison.out_of_fold.get(model.kind)
+        if folded and not model.nnz and not model.trees:
+            # A constant ranks no rows, whatever the folds selected.
+            constant = model.batch_proba(data.sample()[:1])
+            folded = replace(folded, probabilities=constant.repeat(len(folded.labels), axis=0))
         validation = (
             partial(replace, folded) if folded else partial(data.score, model, "validation")
         )

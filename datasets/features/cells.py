@@ -1,7 +1,7 @@
 """A batch of raw rows, whose columns are read as numbers or as dates, each reading made once."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import count, pairwise
 from typing import Any, TypeVar
 
@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, shown
-from lassoflow.datasets.dates import Dates, fitting_orders, read_dates
+from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle, fitting_orders, read_dates
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import (
     LARGEST_NUMBER,
     UNREADABLE,
     Numbers,
     read_numbers,
+    read_with_unit,
 )
-from lassoflow.datasets.strings import as_bytes
+from lassoflow.datasets.strings import as_bytes, is_among
 
 T = TypeVar("T")
 
@@ -142,33 +143,43 @@ class Cells:
                 read = read_numbers(pa.concat_arrays([*group.values()]))
                 self._keep([*group], Numbers(*(part.reshape(len(group), -1) for part in read)))
 
-    def numbers(self, name: str, lenient: bool = False, boolean: bool = False) -> np.ndarray:
-        """NaN where missing. Words are refused, or count as missing if `lenient`.
-
-        If the column is `boolean`, the likes of true and false are 1 and 0.
-        """
+    def numbers(
+        self,
+        name: str,
+        lenient: bool = False,
+        boolean: bool = False,
+        known_words: Collection[str] = (),
+        unit: str = "",
+    ) -> np.ndarray:
+        """The numbers, with NaN where they are missing. `NumberColumn` explains the arguments."""
         column, (values, forms) = self.column(name), self.parsed(name)
         words = forms == UNREADABLE
         if boolean and words.any():
             truths = read_numbers(as_categories(column, ["boolean"])).values
             values, words = np.where(words, truths, values), words & np.isnan(truths)
+        if unit and words.any():
+            measures = read_with_unit(column, unit)
+            values, words = np.where(words, measures, values), words & np.isnan(measures)
+        if known_words and not lenient and words.any():
+            words[words] = ~is_among(column.filter(words), known_words)
         bad = (np.abs(values) > LARGEST_NUMBER) | (words & (not lenient))
         if bad.any():
             raise CellError(name, cell_start(column, int(bad.argmax())), A_NUMBER)
         return values
 
-    def dates(self, name: str, day_first: bool | None) -> Dates:
-        return self.once(("dates", name, day_first), lambda: self._dates(name, day_first))
+    def dates(self, name: str, day_first: bool | None, style: DateStyle = PLAIN_DATES) -> Dates:
+        key = "dates", name, day_first, style
+        return self.once(key, lambda: self._dates(name, day_first, style))
 
-    def _dates(self, name: str, day_first: bool | None) -> Dates:
+    def _dates(self, name: str, day_first: bool | None, style: DateStyle) -> Dates:
         column = self.column(name)
-        dates = read_dates(column, day_first)
+        dates = read_dates(column, day_first, style)
         if not dates.unreadable.any():
             return dates
         # Where training needed no order, a spreadsheet may since have rewritten the dates.
-        orders = fitting_orders(column) if day_first is None else []
+        orders = fitting_orders(column, style) if day_first is None else []
         if len(orders) == 1:
-            return read_dates(column, orders[0])
+            return read_dates(column, orders[0], style)
         doubt = ", which reads both day first and month first," if orders else ""
         cell = cell_start(column, int(dates.unreadable.argmax()))
         raise CellError(name, cell, "a date such as 2024-12-31", doubt)

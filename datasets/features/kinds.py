@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -10,12 +11,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
-from lassoflow.core.errors import shown
-from lassoflow.datasets.dates import fitting_orders, read_dates, share_like_dates
-from lassoflow.datasets.features.cells import Cells, cell_start
+from lassoflow.datasets.dates import NumberForm, share_like_dates
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.date_columns import holds_dates, number_form
 from lassoflow.datasets.features.items import UnreadableRow, kind_of_items, read_items
 from lassoflow.datasets.features.spellings import as_categories
-from lassoflow.datasets.features.stats import CellStats, NumberSummary
+from lassoflow.datasets.features.stats import CellStats
+from lassoflow.datasets.features.summaries import NumberSummary
 from lassoflow.datasets.features.words import count_unspaced
 from lassoflow.datasets.numbers import (
     UNREADABLE,
@@ -23,17 +25,18 @@ from lassoflow.datasets.numbers import (
 )
 from lassoflow.datasets.readers.columns import positional_name
 from lassoflow.datasets.readers.layout import CONTENT
-from lassoflow.datasets.strings import as_bytes, is_binary
+from lassoflow.datasets.strings import as_bytes, as_words, is_binary, is_stringlike
 
 STRAY_WORDS_SHARE = 0.02  # of a column's cells, before it stops being numeric
 ENOUGH_ROWS = 20  # to call a column unique per row
-_LONGEST_DATE = 48
 _SUBSAMPLE = 500  # cells that the slower tests read
 
 _ID_NAME = re.compile(
     r"id .*|(.* )?(id|uid|uuid|guid|key|idx|code|zip|zipcode|postcode|sku|isbn|ean|phone)"
     r"|(user|item|customer|product|store|account|campaign|session|shop)id|.* (no|nr|number)"
 )
+# Numbers under these names may as well be quantities, even if each row has its own.
+_WEAK_ID_NAME = re.compile(r"(.* )?(no|nr|number|code|key|idx)")
 # A number under one of these names may as well count such things.
 _ENTITY_NAME = re.compile(r"user|item|customer|product|store|account|campaign|session|shop")
 _LARGEST_COUNT = 99
@@ -42,19 +45,34 @@ _FORMULA_ERROR = re.compile(r"#[A-ZÜ_/0-9]+[!?]|Err:\d+")
 _BRACKETED = r"(?s)^(\[.*\]|\{.*\}|NA|null|None|nan)$"
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
 _DATE_NAME = re.compile(r"(.* )?(date|day|time|datetime|timestamp|at|on)|date .*")
-_SERIAL_DAYS = (20_000, 60_000)  # 1954 to 2064
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
-_MEASURE = r"^(?:[A-Z]{3} |R\$ ?)?[-+]?\d+(?:[.,]\d+){0,3} ?[a-zA-Zµ°/²³€$%]{0,6}$"
+_MEASURE = (
+    r"^(?P<before>usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|rs\.?|r\$)? ?"
+    r"[-+]?\d+(?:\.\d+)? ?(?P<after>[a-zµ°/²³ł][a-zµ°/²³ł]{0,9}\.?)?$"
+)
+_UNIT_SHARE = 0.9  # of a column's cells, that must have the same unit
 _URL = r"^(?i:[a-z][a-z0-9+.-]*://|www\.)\S+$|^[\w-]+(\.[\w-]+)*\.[a-zA-Z]{2,}([:/?]\S*)?$"
 
 
 @dataclass(frozen=True)
 class InferredKind:
-    """`identifier` marks categories so many that those seen once are not worth a feature."""
+    """What a column holds.
+
+    Attributes
+    ----------
+    reason : what the user is told about the guess.
+    identifier : the categories are so many that those seen once are not worth a feature.
+    also : a second kind that is as plausible. Categories are offered as numbers too only if the
+        labels follow their order.
+    unit, form : the unit that stands beside its numbers, and the way in which they are dates.
+    """
 
     kind: Kind
     reason: str | None = None
     identifier: bool = False
+    also: Kind | None = None
+    unit: str = ""
+    form: NumberForm | None = None
 
 
 _NUMERIC = InferredKind("numeric")
@@ -80,46 +98,74 @@ def infer_kind(
         return _infer_items(cells) or left_out
     if not stats.words or _are_strays(cells, stats, numbers):
         return _infer_number(name, sample, stats, numbers)
-    text = as_categories(cells)
-    text = text.filter(pc.not_equal(text, ""))
+    text = _filled_text(cells)
     if len(text) and pc.match_substring_regex(_subsample(text), _BRACKETED).false_count == 0:
         if listed := _infer_items(text):
             return listed
-        doubt: str | None = "holds lists or objects that cannot be read as a vector or as tags"
-    else:
-        doubt = _near_miss(text, stats)
-    inferred = _infer_string(name, text)
-    if inferred.kind != "date" and doubt:
+        inferred = _infer_string(name, text)
+        doubt = "holds lists or objects that cannot be read as a vector or as tags"
         return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
-    return inferred
+    if not _ID_NAME.fullmatch(_words(name)) and (unit := unit_of(text, ENOUGH_ROWS)):
+        reason = f"holds numbers with the unit {unit!r}, so it is read as those numbers"
+        return InferredKind("numeric", reason, unit=unit)
+    inferred = _infer_string(name, text)
+    if inferred.kind != "categorical" or numbers.distinct <= ENOUGH_ROWS or stats.first_huge:
+        return inferred
+    if stats.words < stats.filled / 2:
+        reason = f"has many different words among its numbers, such as {stats.first_word}"
+        inferred = replace(inferred, reason=f"{reason}, so it is read as categories")
+    return replace(inferred, also="numeric")
+
+
+def declared_categories(name: str, cells: pa.Array) -> InferredKind:
+    """The kind of a column whose type says that it holds categories, which may be phrases."""
+    inferred = _infer_string(name, _filled_text(cells))
+    also = inferred.kind if inferred.kind in ("text", "url", "date") else None
+    return InferredKind("categorical", identifier=inferred.identifier, also=also)
+
+
+def declared_kind(
+    kind: Kind, cells: pa.Array, stats: CellStats, numbers: NumberSummary
+) -> InferredKind:
+    """A kind that the settings give, with the way in which the column writes it."""
+    unit = unit_of(cells, 0) if kind == "numeric" and stats.words else ""
+    form = number_form(cells, numbers, is_named=True) if kind == "date" else None
+    return InferredKind(kind, unit=unit, form=form)
+
+
+def _filled_text(cells: pa.Array) -> pa.Array:
+    text = as_categories(cells)
+    return text.filter(pc.not_equal(text, ""))
 
 
 def _are_strays(cells: pa.Array, stats: CellStats, numbers: NumberSummary) -> bool:
-    """Whether the words among a column's numbers are slips or errors, and no categories."""
-    if stats.words <= STRAY_WORDS_SHARE * stats.filled and numbers.distinct > ENOUGH_ROWS:
+    """Whether the words among a column's numbers are slips, errors or remarks such as `<5`."""
+    is_varied = numbers.distinct > ENOUGH_ROWS
+    if is_varied and stats.words <= STRAY_WORDS_SHARE * stats.filled:
         return True
     if stats.first_word is None or 2 * stats.words > stats.filled:
         return False
-    words = as_categories(cells.filter(read_numbers(cells).forms == UNREADABLE)).to_pylist()
-    return all(map(_FORMULA_ERROR.fullmatch, words or [stats.first_word.cell.decode("latin-1")]))
+    words = as_categories(cells.filter(read_numbers(cells).forms == UNREADABLE)).unique()
+    if is_varied and len(words) <= min(ENOUGH_ROWS, numbers.distinct / 4):
+        return True
+    found = words.to_pylist() or [stats.first_word.cell.decode("latin-1")]
+    return all(map(_FORMULA_ERROR.fullmatch, found))
 
 
-def _near_miss(text: pa.Array, stats: CellStats) -> str | None:
-    """Why a column that was probably meant as numbers or dates is not."""
+def unit_of(cells: pa.Array, fewest_values: int) -> str:
+    """The unit of the likes of `12 kg`, if nearly all cells have it and they vary enough."""
+    if not len(text := _filled_text(cells)):
+        return ""
     subsample = _subsample(text)
-    if pc.count_distinct(subsample).as_py() <= ENOUGH_ROWS:
-        return None
-    if stats.words < stats.filled / 2:
-        return f"is mostly numbers, but has {stats.words:,} cells such as {stats.first_word}"
-    if _mean(pc.match_substring_regex(subsample, _MEASURE)) > 0.9:
-        return f"holds numbers with units or commas, such as {stats.first_word}"
-    if share_like_dates(subsample) < 0.8 or _mean(pc.binary_length(subsample)) > _LONGEST_DATE:
-        return None
-    readings = (read_dates(text, day_first).unreadable for day_first in (True, False))
-    odd = min(readings, key=np.sum)
-    if not 0 < odd.mean() < 0.2:
-        return None
-    return f"is mostly dates, but has {shown(cell_start(text, int(odd.argmax())))}"
+    parts = pc.extract_regex(as_words(subsample), _MEASURE).drop_null()
+    if len(parts) < _UNIT_SHARE * len(subsample) or len(subsample.unique()) <= fewest_values:
+        return ""
+    pairs = zip(parts.field("before").to_pylist(), parts.field("after").to_pylist(), strict=True)
+    units = Counter(before or after for before, after in pairs)
+    bare = units.pop("", 0)
+    unit, count = max(units.items(), key=lambda item: item[1], default=("", 0))
+    # A few cells such as `90 kg` among bare numbers may be in any unit.
+    return unit if count > bare and count + bare >= _UNIT_SHARE * len(subsample) else ""
 
 
 def _subsample(text: pa.Array) -> pa.Array:
@@ -147,10 +193,14 @@ def _infer_number(
     name: str, sample: Cells, stats: CellStats, numbers: NumberSummary
 ) -> InferredKind:
     words = _words(name)
-    if _SERIAL_DAYS[0] < numbers.low <= numbers.high < _SERIAL_DAYS[1] and _DATE_NAME.fullmatch(
-        words
+    is_named_id, is_named_date = bool(_ID_NAME.fullmatch(words)), bool(_DATE_NAME.fullmatch(words))
+    if numbers.high > 1e4 and (
+        form := number_form(sample.column(name), numbers, is_named=is_named_date)
     ):
-        return InferredKind("numeric", "may hold a spreadsheet's dates, but is read as a number")
+        if is_named_date or form == "digits":
+            return InferredKind("date", also="numeric", form=form)
+        if not is_named_id:
+            return InferredKind("numeric", also="date", form=form)
     if not (numbers.size and numbers.whole):
         return _NUMERIC
     unique = numbers.distinct == numbers.size >= ENOUGH_ROWS
@@ -158,7 +208,9 @@ def _infer_number(
     is_entity = bool(_ENTITY_NAME.fullmatch(words))
     if stats.zero_padded:
         sign = "has leading zeros"
-    elif _ID_NAME.fullmatch(words) or (is_entity and numbers.high > _LARGEST_COUNT):
+    elif _are_codes_with_an_e(sample, name, stats, numbers):
+        return InferredKind("categorical", "holds codes such as 12E4, so it is read as categories")
+    elif is_named_id or (is_entity and numbers.high > _LARGEST_COUNT):
         sign = "is named like an ID"
     elif counts_rows and (numbers.low >= 1e4 or _COUNTER_NAME.fullmatch(words)):
         sign = "counts the rows"
@@ -170,7 +222,27 @@ def _infer_number(
     else:
         return _NUMERIC
     reason = f"{sign}{' and is unique per row' if unique else ''}, so it is read as categories"
-    return InferredKind("categorical", reason, identifier=numbers.distinct > numbers.size / 4 > 5)
+    # An ID that each row has to itself may follow the order of a file that is sorted by label.
+    is_serial = counts_rows or (unique and is_named_id and not _WEAK_ID_NAME.fullmatch(words))
+    return InferredKind(
+        "categorical",
+        reason,
+        identifier=numbers.distinct > numbers.size / 4 > 5,
+        also=None if is_serial or stats.first_huge else "numeric",
+    )
+
+
+def _are_codes_with_an_e(
+    sample: Cells, name: str, stats: CellStats, numbers: NumberSummary
+) -> bool:
+    """Whether cells of one length are digits, with an E among them that is no exponent."""
+    if not (stats.first_huge or numbers.high >= 1000) or numbers.low < 0:
+        return False
+    if not is_stringlike((cells := sample.column(name)).type):
+        return False
+    text = _filled_text(cells)
+    has_an_e = pc.match_substring_regex(text, r"^\d+[eE]\d+$").true_count > 0
+    return has_an_e and len(pc.binary_length(text).unique()) == 1
 
 
 def _words(name: str) -> str:
@@ -196,16 +268,8 @@ def _infer_string(name: str, text: pa.Array) -> InferredKind:
     if not len(text):
         return InferredKind("categorical")
     subsample = _subsample(text)
-    if (
-        share_like_dates(subsample)
-        and fitting_orders(subsample)
-        and (orders := fitting_orders(text))
-    ):
-        if len(orders) > 1:
-            advice = "set day_first to get their parts"
-            return InferredKind("categorical", f"holds dates that read both ways: {advice}")
-        if np.isfinite(read_dates(subsample, orders[0]).local).any():
-            return InferredKind("date")
+    if share_like_dates(subsample) and holds_dates(subsample) and holds_dates(text):
+        return InferredKind("date")
     distinct = pc.count_distinct(text).as_py()
     distinct_share = distinct / len(text)
     if (distinct_share > 0.1 or distinct > 1000) and _mean(

@@ -37,7 +37,7 @@ def with_masked_names(family: Family, terms: Terms, cells: Cells) -> Terms:
         match family:
             case Categories() if family.fields[1:] and _are_personal(names).any():
                 return _cross_names(family, cells, _rows_of(terms, positions))
-            case Categories(fields=[field]) if field.kind == "categorical":
+            case Categories(fields=[field]) if field.kind == "categorical" or field.decimals == 0:
                 return _masked(names, _are_personal(names), f"{field.title}=")
             case ItemFeatures(type="tags"):
                 return _masked(names, _are_personal(names), f"{family.column}=")

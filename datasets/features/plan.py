@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import cast, get_args
 
@@ -17,9 +17,10 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.ids import SparseIds, has_id_zero
 from lassoflow.datasets.features.leaks import Leak, find_leak, innocent_numbers
 from lassoflow.datasets.features.ngrams import Ngrams
-from lassoflow.datasets.features.planner import AnyFamily, ColumnPlanner
+from lassoflow.datasets.features.planner import AnyFamily, ColumnPlanner, TableSample
 from lassoflow.datasets.features.spellings import as_categories
-from lassoflow.datasets.features.stats import CellStats, cell_stats, number_summaries
+from lassoflow.datasets.features.stats import CellStats, cell_stats
+from lassoflow.datasets.features.summaries import number_summaries
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.readers.columns import folded, positional_name
 from lassoflow.datasets.readers.layout import IDS, RESERVED_PREFIX
@@ -53,17 +54,16 @@ class FeaturePlan:
 
 
 def plan_features(
-    cells: Cells,
-    labelled: Sample | None,
+    table: TableSample,
+    all_rows: Iterable[pa.Table],
     column_stats: Mapping[str, CellStats],
     config: FeaturesConfig,
     *,
-    n_rows: int,
     group: str | None = None,
     first_id: int = 1,
-    streaming: bool = False,
 ) -> FeaturePlan:
-    """Plan from a sample of the `n_rows` training rows. Leaks are sought among the `labelled`."""
+    """Plan from a sample. `all_rows` are read only to learn which stray cells a column has."""
+    cells, labelled, streaming = table.cells, table.labelled, table.streaming
     config = with_exact_names(config, column_stats)
     if cells.has(IDS):
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
@@ -72,15 +72,19 @@ def plan_features(
     names = list(column_stats)
     # Without a header, a first column has no name either.
     has_header = not all(re.fullmatch(r"column_\d+", name) for name in names)
+    summaries = number_summaries(cells.parsed_together(names).values)
     columns = {
-        name: ColumnPlanner(name, cells, stats, numbers, config, n_rows, streaming, has_header)
-        for (name, stats), numbers in zip(
-            column_stats.items(), number_summaries(cells, names).values(), strict=True
-        )
+        name: ColumnPlanner(name, table, stats, numbers, config, has_header)
+        for (name, stats), numbers in zip(column_stats.items(), summaries, strict=True)
     }
     crosses = [[column_and_part(member, columns) for member in cross] for cross in config.crosses]
     crossed = {name for cross in crosses for name, _ in cross}
     used = [column for column in columns.values() if _is_used(column, crossed, group)]
+    read = {column.name: column for column in used} | {name: columns[name] for name in crossed}
+    with_strays = [column for column in read.values() if column.may_have_strays]
+    for batch in map(Cells, all_rows if with_strays else ()):
+        for column in with_strays:
+            column.note_strays(batch)
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
     has_documents = any(column.inference.kind in ("text", "bytes") for column in used)
     numeric = [column.name for column in used if column.inference.kind == "numeric"]
@@ -115,15 +119,9 @@ def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | No
     cells = Cells(batch)
     column_stats = cell_stats(cells, table_columns(batch.schema), "the stream")
     first_id = 0 if has_id_zero(batch) else 1
-    return plan_features(
-        cells,
-        None if labels is None else Sample(cells, labels, 0 * labels, np.ones(len(labels))),
-        column_stats,
-        config,
-        n_rows=batch.num_rows,
-        first_id=first_id,
-        streaming=True,
-    )
+    labelled = None if labels is None else Sample(cells, labels, 0 * labels, np.ones(len(labels)))
+    table = TableSample(cells, labelled, batch.num_rows, streaming=True)
+    return plan_features(table, [batch], column_stats, config, first_id=first_id)
 
 
 def _is_used(column: ColumnPlanner, crossed: Collection[str], group: str | None) -> bool:
@@ -165,19 +163,29 @@ def _is_rating(column: ColumnPlanner, leak: Leak) -> bool:
 
 def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
     stats, notes = column.stats, []
-    if column.inference.reason:
+    if column.kinds[:2] == ["categorical", "numeric"]:
+        notes.append(
+            "may hold codes or quantities, so it is read both ways; "
+            f"features.columns.{column.name} sets its kind"
+        )
+    elif column.inference.reason:
         notes.append(f"{column.inference.reason}; features.columns.{column.name} sets its kind")
-    if column.inference.kind == "numeric" and stats.words:
+    if column.inference.kind == "numeric" and stats.words and not column.inference.unit:
         notes.append(
             f"has {stats.words:,} cells that are not numbers and count as missing, "
             f"such as {stats.first_word}"
+        )
+    elif column.inference.kind in ("numeric", "date") and column.strays:
+        what = "dates" if column.inference.kind == "date" else "numbers"
+        notes.append(
+            f"has cells that are not {what} and count as missing: {listed(column.strays, 4)}"
         )
     if column.inference.kind == "numeric" and stats.first_formatted:
         notes.append(
             f"has formatted numbers, such as {stats.first_formatted}; currency signs are "
             "dropped, (5) is -5 and 5% is 0.05"
         )
-    if column.inference.kind == "categorical" and (alike := _variants(column.cells)):
+    if column.inference.kind == "categorical" and (alike := _variants(column)):
         notes.append(f"has values that look alike, such as {listed(alike, 4)}; they are kept apart")
     if column.inference.kind == "bytes" and stats.longest > column.max_bytes:
         notes.append(
@@ -192,10 +200,11 @@ def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
     return [f"column {column.name!r} {note}" for note in notes]
 
 
-def _variants(cells: pa.Array) -> list[str]:
+def _variants(column: ColumnPlanner) -> list[str]:
     """The first few values that differ only as typing varies."""
     spellings = defaultdict(list)
-    for value in as_categories(cells).unique()[:MOST_VALUES_COMPARED].to_pylist():
+    values = as_categories(column.cells, column.field().ignored).unique()
+    for value in values[:MOST_VALUES_COMPARED].to_pylist():
         spellings[without_typing(value)].append(value)
     return next((alike for plain, alike in spellings.items() if len(plain) > 1 and alike[1:]), [])
 

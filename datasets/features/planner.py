@@ -1,5 +1,6 @@
 """The families of features that one column gets, from its kind, settings and sample."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -18,17 +19,27 @@ from lassoflow.configs.features import (
     Kind,
 )
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.dates import fitting_orders
+from lassoflow.datasets.dates import DateStyle
 from lassoflow.datasets.features.categories import Categories, Field
-from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.date_columns import date_style, settle_day_first, stray_cells
+from lassoflow.datasets.features.evidence import chance_of_roughness, chance_of_trend
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.items import ItemFeatures, read_items
-from lassoflow.datasets.features.kinds import InferredKind, infer_kind
+from lassoflow.datasets.features.kinds import (
+    InferredKind,
+    declared_categories,
+    declared_kind,
+    infer_kind,
+)
 from lassoflow.datasets.features.ngrams import Ngrams, Unit
-from lassoflow.datasets.features.quantities import NumberColumn, Quantity, quantile_edges
+from lassoflow.datasets.features.number_columns import MOST_WORDS, NumberPlanner, stray_words
+from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.spellings import harmless_respellings
-from lassoflow.datasets.features.stats import CellStats, NumberSummary
+from lassoflow.datasets.features.stats import CellStats
+from lassoflow.datasets.features.summaries import NumberSummary
 from lassoflow.datasets.features.words import NEWEST_RULES
+from lassoflow.datasets.sampling import Sample
 
 AnyFamily = Annotated[
     Categories | ItemFeatures | Ngrams | Quantity | SparseIds, pydantic.Field(discriminator="type")
@@ -46,8 +57,6 @@ _FAMILIES = pydantic.TypeAdapter(tuple[Any, ...])  # quicker than by the union
 Families = Annotated[tuple[AnyFamily, ...], pydantic.PlainSerializer(_in_brief)]
 
 _NO_OPTIONS = ColumnConfig()
-DEFAULT_BINS = 16
-ROWS_FOR_BINS = 1000
 DEFAULT_PARTS: tuple[DatePart, ...] = ("year", "month", "day", "weekday", "hour")
 DEFAULT_NGRAMS: dict[Kind, dict[Unit, tuple[int, int]]] = {
     "text": {"words": (1, 2), "chars": (0, 0)},
@@ -56,23 +65,44 @@ DEFAULT_NGRAMS: dict[Kind, dict[Unit, tuple[int, int]]] = {
 }
 DEFAULT_BYTE_NGRAMS = 100_000
 DEFAULT_MAX_BYTES = 8 << 20  # counting a value's n-grams takes about 60 times its size
-MOST_VALUES_TO_CROSS = 100  # integers with more distinct values are crossed by their bins
-_DOUBLING = [2.0**power for power in range(-4, 41)]
-DOUBLING_EDGES = (*(-edge for edge in reversed(_DOUBLING)), 0.0, *_DOUBLING)
+_BY_CHANCE = 0.01  # that any column of a table gets a second reading for which there is no cause
+_ROWS_A_LEVEL = 3  # on average, before numbers may be codes
+_ROWS_A_WORD = 5  # before a word among numbers is worth a feature
+
+
+@dataclass(frozen=True)
+class TableSample:
+    """What is known of a table when its features are planned.
+
+    Attributes
+    ----------
+    cells : a sample of the `n_rows` training rows.
+    labelled : another, which has enough rows of a rare class, with their labels.
+    categories : the columns whose type says that they hold categories.
+    streaming : more rows will come, so nothing but the kinds may depend on these.
+    """
+
+    cells: Cells
+    labelled: Sample | None
+    n_rows: int
+    categories: Collection[str] = ()
+    streaming: bool = False
 
 
 @dataclass
 class ColumnPlanner:
-    """With `streaming`, nothing but the kind may depend on the sample."""
+    """If the column `may_have_strays`, `note_strays` must see all rows before it is planned."""
 
     name: str
-    sample: Cells
+    table: TableSample
     stats: CellStats
     numbers: NumberSummary
     config: FeaturesConfig
-    n_rows: int
-    streaming: bool
     has_header: bool
+
+    def __post_init__(self) -> None:
+        self.sample, self.streaming = self.table.cells, self.table.streaming
+        self._strays: set[str] = set()
 
     @property
     def cells(self) -> pa.Array:
@@ -90,15 +120,22 @@ class ColumnPlanner:
     def inference(self) -> InferredKind:
         """What the column holds. One that is set to be ignored can still be crossed."""
         if self.options.kind not in (None, "ignore"):
-            return InferredKind(self.options.kind)
+            return declared_kind(self.options.kind, self.cells, self.stats, self.numbers)
         given = set() if self.options is _NO_OPTIONS else self.options.options()
         if given & OPTIONS_BY_KIND["date"]:
-            return InferredKind("date")
+            return declared_kind("date", self.cells, self.stats, self.numbers)
         if self.options.bytes or self.options.max_bytes:
             return InferredKind("bytes")
         if self.streaming and not self.stats.filled:
             return InferredKind("categorical")
+        is_declared = self.name in self.table.categories and self.stats.filled
+        if is_declared and given <= OPTIONS_BY_KIND["categorical"]:
+            return declared_categories(self.name, self.cells)
         inferred = infer_kind(self.name, self.sample, self.stats, self.numbers, self.has_header)
+        if inferred.also and given - OPTIONS_BY_KIND[inferred.kind]:
+            inferred = InferredKind(
+                inferred.also, form=inferred.form
+            )  # the options settle the doubt
         if stray := given - OPTIONS_BY_KIND[inferred.kind]:
             raise InputError(
                 f"features.columns.{self.name}: {min(stray)} does not apply to a column that "
@@ -106,34 +143,107 @@ class ColumnPlanner:
             )
         return inferred
 
+    @cached_property
+    def kinds(self) -> list[Kind]:
+        """The ways in which the column is read, the likeliest first."""
+        kind, also = self.inference.kind, self.inference.also
+        if (kind, also) == ("categorical", "numeric") and not self._labels_show(chance_of_trend):
+            return [kind]
+        return [kind, also] if also else [kind]
+
+    def _labels_show(self, chance_of: Callable[[np.ndarray, np.ndarray], float]) -> bool:
+        if not (rows := self.table.labelled):
+            return False
+        numbers = rows.cells.numbers(self.name, lenient=True, unit=self.inference.unit)
+        return chance_of(numbers, rows.codes) < _BY_CHANCE / rows.cells.batch.num_columns
+
+    @property
+    def may_have_strays(self) -> bool:
+        return "date" in self.kinds or ("numeric" in self.kinds and self.stats.words > 0)
+
+    def note_strays(self, cells: Cells) -> None:
+        """Remember the cells of these rows that the column's kind cannot read."""
+        if len(self._strays) <= MOST_WORDS and cells.has(self.name):
+            column, inference = cells.column(self.name), self.inference
+            if "date" in self.kinds:
+                found = stray_cells(column, inference.form)
+            else:
+                found = stray_words(column, inference.unit).unique()
+            self._strays.update(found[: MOST_WORDS + 1].to_pylist())
+
+    @property
+    def strays(self) -> list[str]:
+        """The cells that count as missing though they are filled."""
+        return sorted(self._strays)
+
     def families(self) -> list[AnyFamily]:
-        match self.inference.kind:
+        families = [family for kind in self.kinds for family in self._families(kind)]
+        if self.kinds == ["numeric"] and not self.options.kind and (levels := self._levels()):
+            families.append(levels)
+        return families
+
+    def _families(self, kind: Kind) -> list[AnyFamily]:
+        match kind:
             case "ignore":
                 return []
             case "numeric":
-                return [self._quantity()]
+                return [self._number.quantity()]
             case "categorical":
                 limits = self._limits(2 if self.inference.identifier else 1)
-                return [Categories(fields=(self._plain_field,), **limits)]
+                beside = "numeric" in self.kinds
+                return [Categories(fields=(self._plain_field,), beside_number=beside, **limits)]
             case "date":
                 return [Categories(fields=(self.field(part),)) for part in self._parts()]
-            case "vector" | "tags" as kind:
+            case "vector" | "tags":
                 return [self._items(kind)]
-            case kind:
+            case _:
                 return self._ngrams(kind)
+
+    def _levels(self) -> Categories | None:
+        """A numeric column as categories, if its words differ or its numbers may be codes."""
+        if self.options is not _NO_OPTIONS and self.options.options():
+            return None
+        number, field = self._number, None
+        rows = number.fewest_rows_of_a_word(_ROWS_A_WORD)
+        distinct, has_bins = number.summary.distinct, 0 if self.streaming else number.bins
+        repeats = max(2, has_bins) < distinct <= number.summary.size / _ROWS_A_LEVEL
+        if repeats and self._labels_show(chance_of_roughness):
+            field, rows = None if rows else number.levels(), 2
+        if rows is None:
+            return None
+        fields = (field or self._plain_field,)
+        return Categories(fields=fields, beside_number=True, **self._limits(rows))
+
+    @cached_property
+    def _number(self) -> NumberPlanner:
+        # A new word is a new category where the column is read as categories first, or in a stream.
+        is_open = self.kinds[0] == "categorical" or (self.streaming and self.stats.words > 0)
+        return NumberPlanner(
+            self.name,
+            self.sample,
+            self.stats,
+            self.numbers,
+            self.inference.unit,
+            None if is_open else self.strays,
+            self.options,
+            self.table.n_rows,
+            self.streaming,
+        )
 
     def field(self, part: DatePart | None = None) -> Field:
         """The column as one category a row."""
         if part or self.inference.kind == "date":
-            zone, *others = self.sample.dates(self.name, self._day_first).zones() or [None]
-            zone = None if others else zone
+            dates = self.sample.dates(self.name, self._day_first, self._date_style)
+            zone, *others = dates.zones() or [None]
             return Field(
-                column=self.name, part=part or "date", day_first=self._day_first, zone=zone
+                column=self.name,
+                part=part or "date",
+                day_first=self._day_first,
+                zone=None if others else zone,
+                style=self._date_style,
             )
-        few = self.numbers.distinct <= MOST_VALUES_TO_CROSS and self.numbers.whole
-        if self.inference.kind != "numeric" or (few and not self.options.bins):
-            return self._plain_field
-        return Field(column=self.name, binned=self._binned(self.options.bins or DEFAULT_BINS))
+        is_numeric = self.inference.kind == "numeric"
+        return (self._number.crossed() if is_numeric else None) or self._plain_field
 
     def crossable(self) -> list[Field]:
         """What a written cross could name of this column."""
@@ -162,43 +272,15 @@ class ColumnPlanner:
             "bits": self.config.hashing,
         }
 
-    def _binned(self, bins: int) -> NumberColumn:
-        stats, numbers = self.stats, self.numbers
-        mostly_words = stats.words > stats.filled / 2
-        if refused := stats.first_huge or (stats.first_word if mostly_words else None):
-            raise CellError(self.name, refused.cell, A_NUMBER)
-        edges: tuple[float, ...] = DOUBLING_EDGES if bins else ()
-        if bins and not self.streaming:
-            values = self.sample.parsed(self.name).values
-            edges = quantile_edges(values[~np.isnan(values)], bins)
-        boolean = numbers.whole and 0 <= numbers.low <= numbers.high <= 1 and not stats.words
-        return NumberColumn(name=self.name, lenient=stats.words > 0, boolean=boolean, edges=edges)
-
-    def _quantity(self) -> Quantity:
-        scaled, bins, numbers = self.options.scaled is not False, self.options.bins, self.numbers
-        if bins is None:
-            varied = self.n_rows >= ROWS_FOR_BINS and numbers.distinct > 2
-            bins = DEFAULT_BINS if varied or self.streaming or not scaled else 0
-        if not (scaled or bins > 1):
-            raise InputError(f"features.columns.{self.name}: with scaled off, bins must be over 1")
-        column = self._binned(bins)
-        if self.streaming:
-            return Quantity(column=column, scaled=scaled, logarithmic=True, skip_zeros=True)
-        # Centring a column of mostly zeros would make it dense.
-        sparse, varies = numbers.nonzero * 2 <= numbers.size, numbers.distinct > 1
-        return Quantity(
-            column=column,
-            scaled=scaled,
-            center=0.0 if sparse else numbers.mean if varies else numbers.low,
-            scale=numbers.deviation or 1.0 if varies else 1.0,
-            skip_zeros=sparse,
-        )
+    @cached_property
+    def _date_style(self) -> DateStyle:
+        return date_style(self.cells, self.inference.form, self.strays)
 
     @cached_property
     def _day_first(self) -> bool | None:
         if self.options.day_first is not None:
             return self.options.day_first
-        return settle_day_first(self.name, self.cells)
+        return settle_day_first(self.name, self.cells, self._date_style)
 
     def _parts(self) -> tuple[DatePart, ...]:
         if self.options.parts or self.streaming:
@@ -230,14 +312,3 @@ class ColumnPlanner:
             for unit, (shortest, longest) in lengths.items()
             if longest
         ]
-
-
-def settle_day_first(name: str, cells: pa.Array) -> bool | None:
-    """The one order of day and month that reads every cell."""
-    orders = fitting_orders(cells)
-    if len(orders) > 1:
-        raise InputError(
-            f"the dates in column {name!r} read both day first and month first: "
-            f"set features.columns.{name}.day_first"
-        )
-    return orders[0] if orders else None

@@ -8,24 +8,58 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.edges import FLOAT32_ERROR
 from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 VALUE_KEY, MISSING_KEY, FIRST_BIN_KEY = range(3)
-KEYS_A_COLUMN = 2048  # more than any column has bins
+FIRST_SPECIAL_KEY = 2000  # past the most bins that a column can have
+KEYS_A_COLUMN = 2048
+_LARGEST_CENTER = 1e4  # in scales; beyond it, float32 would lose the differences between rows
 
 
 class NumberColumn(Spec):
-    """How to read a column's numbers, and the edges of its bins."""
+    """How to read a column's numbers, and the edges of its bins.
+
+    Attributes
+    ----------
+    words : those that stood among the numbers in training. They count as missing.
+    lenient : whether every other word counts as missing too. If not, it is refused.
+    boolean : whether the likes of true and false are 1 and 0.
+    unit : text that may stand before or after a number, in lower case.
+    special : codes such as -999, which are no quantities.
+    low, high : the range of training's other numbers. One beyond it is read as the nearer end.
+    """
 
     name: str
+    words: tuple[str, ...] = ()
     lenient: bool = False
     boolean: bool = False
+    unit: str = ""
+    special: tuple[float, ...] = ()
+    low: float | None = None
+    high: float | None = None
     edges: tuple[float, ...] = ()
 
+    def as_written(self, cells: Cells) -> np.ndarray:
+        """The numbers, whatever their range. NaN stands for missing."""
+        return cells.numbers(self.name, self.lenient, self.boolean, self.words, self.unit)
+
     def read(self, cells: Cells) -> np.ndarray:
-        return cells.numbers(self.name, self.lenient, self.boolean)
+        numbers = self.as_written(cells)
+        read = numbers if self.low is None else np.clip(numbers, self.low, self.high)
+        for code, tolerance in zip(self.special, self.tolerances, strict=True):
+            read = np.where(np.abs(numbers - code) <= tolerance, code, read)
+        return read
+
+    @property
+    def tolerances(self) -> list[float]:
+        """How far float32 may have moved each special code, short of any other value."""
+        values = {*self.special, self.low or 0, self.high or 0}
+        gaps = (min((abs(v - code) for v in values - {code}), default=0) for code in self.special)
+        pairs = zip(self.special, gaps, strict=True)
+        return [min(FLOAT32_ERROR * abs(code), gap / 3) for code, gap in pairs]
 
     def bins(self, numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, numbers, side="right")
@@ -35,24 +69,14 @@ class NumberColumn(Spec):
         return [f"[{low}, {high})" for low, high in pairwise(edges)]
 
 
-def quantile_edges(numbers: np.ndarray, bins: int) -> tuple[float, ...]:
-    """Edges for bins of about equal size, rounded as far as keeps them apart."""
-    distinct = np.unique(numbers)
-    if bins < 2 or len(distinct) < 2:
-        return ()
-    if len(distinct) > bins:
-        distinct = np.unique(np.quantile(numbers, np.arange(bins) / bins, method="lower"))
-    for digits in range(4, 16):
-        rounded = np.unique([float(f"{edge:.{digits}g}") for edge in distinct])
-        if len(rounded) == len(distinct):
-            break
-    return tuple(rounded[1:].tolist())
-
-
 class Quantity(Family):
-    """With `logarithmic`, the value is sign(x) log(1 + |x|), which needs no fitted scale.
+    """The features of a numeric column. A special code has one of its own, and no other.
 
-    With `stepped`, each edge t gives a feature x ≥ t, and there are no bins.
+    Attributes
+    ----------
+    clip : the scaled value follows the number within this range, and is level outside it.
+    logarithmic : the value is sign(x) log(1 + |x|), which needs no fitted scale.
+    stepped : each edge t gives a feature x ≥ t, and there are no bins.
     """
 
     open_ended: ClassVar[bool] = False
@@ -65,6 +89,7 @@ class Quantity(Family):
     logarithmic: bool = False
     skip_zeros: bool = False
     stepped: bool = False
+    clip: tuple[float, float] | None = None
 
     @property
     def title(self) -> str:
@@ -75,19 +100,29 @@ class Quantity(Family):
         return {self.column.name: "numeric"}
 
     def raw(self) -> "Quantity":
-        """The number as it was written."""
-        return Quantity(column=self.column.model_copy(update={"edges": ()}))
+        """The number for trees: unscaled, and shifted only if float32 could not hold it."""
+        is_shifted = self.clip and abs(self.center) > _LARGEST_CENTER * self.scale
+        column = self.column.model_copy(update={"edges": ()})
+        return Quantity(column=column, center=self.center if is_shifted else 0.0)
+
+    @property
+    def special(self) -> tuple[float, ...]:
+        """The codes that have features. Trees can set a code apart by its value."""
+        return self.column.special if self.clip else ()
 
     def with_edges(self, edges: tuple[float, ...], *, stepped: bool) -> "Quantity":
         column = self.column.model_copy(update={"edges": edges})
         return self.model_copy(update={"column": column, "stepped": stepped})
 
-    def key_names(self) -> list[str]:
-        name = self.column.name
+    def key_names(self) -> dict[int, str]:
+        name, edges = self.column.name, self.column.edges
         if self.stepped:
-            return [name, f"{name}=(missing)", *(f"{name} ≥ {t:.15g}" for t in self.column.edges)]
-        bins = self.column.bin_names() if self.column.edges else []
-        return [name, f"{name}=(missing)", *(f"{name}={interval}" for interval in bins)]
+            ranges = [f"{name} ≥ {edge:.15g}" for edge in edges]
+        else:
+            ranges = [f"{name}={interval}" for interval in self.column.bin_names() if edges]
+        codes = (f"{name}={code:.15g} (special)" for code in self.special)
+        names = dict(enumerate([name, f"{name}=(missing)", *ranges]))
+        return names | dict(enumerate(codes, FIRST_SPECIAL_KEY))
 
     def expected_terms(self, cells: Cells) -> int:
         return cells.n_rows * (1 + self.stepped * len(self.column.edges) // 2)
@@ -119,11 +154,23 @@ class Quantities(Family):
         ]
         return np.array(own, np.float64).T[:, :, None]
 
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        """Of each column, the ends of training's range and then those of `clip`."""
+        own = [(m.column.low, m.column.high, *(m.clip or (None, None))) for m in self.members]
+        bounds = np.array(own, np.float64)
+        return np.where(np.isnan(bounds), [-np.inf, np.inf] * 2, bounds).T[:, :, None]
+
+    @cached_property
+    def _with_special(self) -> list[int]:
+        return [at for at, member in enumerate(self.members) if member.column.special]
+
     def occurrences(self, cells: Cells) -> Terms:
         center, scale, scaled, logarithmic, skip_zeros, n_edges = self._settings
-        numbers, binned = self._numbers(cells), np.flatnonzero(n_edges)
-        missing = np.isnan(numbers)
-        own = np.clip((numbers - center) / scale, -LARGEST_VALUE, LARGEST_VALUE)
+        numbers = self._read(cells, self._as_written(cells))
+        missing, binned = np.isnan(numbers), np.flatnonzero(n_edges)
+        own = (np.clip(numbers, *self._bounds[2:]) - center) / scale
+        own = np.clip(own, -LARGEST_VALUE, LARGEST_VALUE)
         if logarithmic.any():
             own = np.where(logarithmic, np.sign(numbers) * np.log1p(np.abs(numbers)), own)
         # By row, column, and then the value and the bin.
@@ -132,6 +179,13 @@ class Quantities(Family):
         firsts = np.arange(len(numbers)) * KEYS_A_COLUMN
         values[:, :, 0] = np.where(missing, 1, own * scaled).T
         keys[:, :, 0] = firsts + np.where(missing.T, MISSING_KEY, VALUE_KEY)
+        for member in self._with_special:
+            for key, code in enumerate(
+                self.members[member].special, firsts[member] + FIRST_SPECIAL_KEY
+            ):
+                rows = numbers[member] == code
+                keys[rows, member, 0], values[rows, member, 0] = key, 1
+                missing[member, rows] = True  # so that it gets no bin
         counts = np.ones(values.shape, np.int16)
         for at in binned:
             bins, stepped = self.members[at].column.bins(numbers[at]), self.members[at].stepped
@@ -146,11 +200,24 @@ class Quantities(Family):
             found += (np.arange(len(found)) - starts).astype(np.uint64)
         return Terms(indptr, found, np.repeat(values, counts), lambda at: self._names(found[at]))
 
-    def _numbers(self, cells: Cells) -> np.ndarray:
+    def beyond_range(self, cells: Cells) -> np.ndarray:
+        """Marks the cells, of shape (columns, rows), that lie outside training's range."""
+        written = self._as_written(cells)
+        # A float32 copy of the highest value is not beyond it.
+        return np.abs(written - self._read(cells, written)) > FLOAT32_ERROR * np.abs(written)
+
+    def _read(self, cells: Cells, written: np.ndarray) -> np.ndarray:
+        """`NumberColumn.read` of every column."""
+        numbers = np.clip(written, *self._bounds[:2])
+        for at in self._with_special:
+            numbers[at] = self.members[at].column.read(cells)
+        return numbers
+
+    def _as_written(self, cells: Cells) -> np.ndarray:
         values, forms = cells.parsed_together(list(self.inputs))
         odd = ((forms == UNREADABLE) | (np.abs(values) > LARGEST_NUMBER)).any(axis=1)
         for at in np.flatnonzero(odd):
-            values[at] = self.members[at].column.read(cells)
+            values[at] = self.members[at].column.as_written(cells)
         return values
 
     def _names(self, keys: np.ndarray) -> pa.Array:

@@ -20,10 +20,15 @@ from lassoflow.datasets.strings import (
     trimmed,
 )
 
-# What may be ignored besides: A for a, 007 or 7e+00 for 7, NA for blank, and true or yes for 1.
-Respelling = Literal["case", "number", "missing", "boolean"]
+# What may be ignored besides: A for a, 007 or 7e+00 for 7, NA for blank, true or yes for 1,
+# a closing full stop, and the full-width letters that an East Asian keyboard gives.
+Respelling = Literal["case", "number", "missing", "boolean", "stop", "width"]
 RESPELLINGS: tuple[Respelling, ...] = get_args(Respelling)
-_CASE, _NUMBER, _MISSING, _BOOLEAN = 1, 2, 4, 8
+# These are ignored unless they tell two of training's values apart.
+LOOSE: tuple[Respelling, ...] = "case", "number", "missing"
+_CASE, _NUMBER, _MISSING, _BOOLEAN, _STOP = 1, 2, 4, 8, 16
+_WIDE = "[\uff01-\uff5e]"
+_NARROWED = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 
 _TRUE, _FALSE = (int.from_bytes(word) for word in (b"true", b"false"))
 _YES = (_TRUE, *map(int.from_bytes, (b"t", b"yes", b"y")))
@@ -35,8 +40,11 @@ _MOST_DIGITS = 17  # of an integer that an exponent stands for, with its sign
 def as_categories(values: pa.Array, ignored: Collection[Respelling] = ()) -> pa.Array:
     """Text without outer spaces, `.0` on integers, `TRUE` for true, and what is `ignored`."""
     text = as_typed_text(values)
-    if "case" in ignored and not is_ascii(*string_buffers(text)):
-        text = pc.utf8_lower(text)
+    if not is_ascii(*string_buffers(text)):
+        if "width" in ignored and (wide := pc.match_substring_regex(text, _WIDE)).true_count:
+            narrow = [cell.translate(_NARROWED) for cell in text.filter(wide).to_pylist()]
+            text = pc.replace_with_mask(text, wide, pa.array(narrow, text.type))
+        text = pc.utf8_lower(text) if "case" in ignored else text
     flags = sum(1 << RESPELLINGS.index(name) for name in ignored)
     return strings_from(*_tidy(*string_buffers(text), flags))
 
@@ -55,10 +63,17 @@ def category_keys(values: pa.Array, ignored: Collection[Respelling] = ()) -> np.
 
 
 def harmless_respellings(values: pa.Array) -> tuple[Respelling, ...]:
-    """Those that can be ignored without merging any two of these values."""
-    distinct = as_categories(values).unique()
-    found: list[Respelling] = []
-    for name in RESPELLINGS:
+    """Those that can be ignored without merging two values that may differ in meaning."""
+    distinct = as_categories(as_categories(values).unique(), ["stop"]).unique()
+    found: list[Respelling] = ["stop"]
+    name: Respelling
+    # Where full-width letters are the usual spelling, an SQL export can match them as they are.
+    narrow = as_categories(distinct, ["width", "stop"]).unique()
+    if len(narrow) < len(distinct) or narrow.equals(distinct):
+        distinct, found = narrow, ["stop", "width"]
+    if _is_typed_in_any_case(distinct):
+        distinct = as_categories(distinct, ["case"]).unique()
+    for name in (*LOOSE, "boolean"):
         spellings = as_categories(distinct, [*found, name]).unique()
         # Else the grade F would be read as 0.
         fits = name != "boolean" or (
@@ -66,6 +81,16 @@ def harmless_respellings(values: pa.Array) -> tuple[Respelling, ...]:
         )
         found += [name] * (fits and len(spellings) == len(distinct))
     return tuple(found)
+
+
+def _is_typed_in_any_case(distinct: pa.Array) -> bool:
+    """Whether values differ in case only as `Paris` and `PARIS` do, and not as codes do."""
+    lower = pc.utf8_lower(distinct)
+    counts = pc.value_counts(lower)
+    shared = counts.field("values").filter(pc.greater(counts.field("counts"), 1))
+    alike = distinct.filter(pc.is_in(lower, shared)).to_pylist()
+    is_typed = (v in (v.lower(), v.upper(), v.title(), v.capitalize()) for v in alike)
+    return all(is_typed) and any(sum(map(str.isalpha, value)) >= 3 for value in alike)
 
 
 @kernel()
@@ -76,6 +101,9 @@ def _tidy(offsets: np.ndarray, data: np.ndarray, flags: int) -> tuple[np.ndarray
     size = 0
     for row in range(len(offsets) - 1):
         start, end = trimmed(data, offsets[row], offsets[row + 1])
+        if flags & _STOP and end - start > 1 and data[end - 1] == _POINT:
+            before = data[end - 2]
+            end -= not (_ZERO <= before <= _NINE or before in (_POINT, _SPACE))
         end = _end_of_integer(data, start, end)
         word = short_word(data, start, end) if end - start <= 5 else -1
         if flags & _MISSING:

@@ -12,11 +12,12 @@ import pydantic
 from scipy.special import rel_entr
 
 from lassoflow.core.errors import listed, shown
-from lassoflow.datasets.features.categories import Categories, Field
+from lassoflow.datasets.features.categories import Categories, Field, number_columns
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec
 from lassoflow.datasets.features.hashing import salted
-from lassoflow.datasets.features.spellings import RESPELLINGS, as_categories, category_keys
+from lassoflow.datasets.features.quantities import Quantities, Quantity
+from lassoflow.datasets.features.spellings import LOOSE, as_categories, category_keys
 from lassoflow.datasets.numbers import MISSING, UNREADABLE
 from lassoflow.datasets.readers.layout import IDS, VALUES
 
@@ -56,7 +57,7 @@ class CommonValues(Spec):
             share = np.isin(keys[1::2], common).mean()
             return cls(field=field, hashes=_packed(common), share=share, are_all=False)
         share, alike = 1 - np.sum(counts == 1) / max(len(keys), 1), ""  # Good and Turing's estimate
-        if not {*RESPELLINGS[:-1]} <= {*field.ignored}:
+        if not {*LOOSE} <= {*field.ignored}:
             alike = _packed(_loose_keys(cells.column(field.column))[filled])
         return cls(field=field, hashes=_packed(distinct), share=share, are_all=True, alike=alike)
 
@@ -74,13 +75,13 @@ class Usual(Spec):
     def of(cls, families: Sequence[Family], sample: Cells, *, with_values: bool) -> Self:
         """A stream goes on to learn new values, so its first ones say nothing."""
         kinds, fields = _columns_of(families)
-        missing = _missing(kinds, fields, sample).mean(axis=1).round(4).tolist()
+        missing = _missing(families, sample).mean(axis=1).round(4).tolist()
         plain = [f for f in fields.values() if f.kind == "categorical" and with_values]
         return cls(
             missing={name: share for name, share in zip(kinds, missing, strict=True) if share},
             common={field.column: CommonValues.of(field, sample) for field in plain},
             zones={
-                name: sorted(sample.dates(name, field.day_first).zones(), key=str)
+                name: sorted(field.dates(sample).zones(), key=str)
                 for name, field in fields.items()
                 if field.part
             },
@@ -99,7 +100,7 @@ class Watch:
 
     def __init__(self, families: Sequence[Family], usual: Usual) -> None:
         self._kinds, self._fields = _columns_of(families)
-        self._usual, self._rows, self._seen = usual, 0, 0
+        self._families, self._usual, self._rows, self._seen = families, usual, 0, 0
         self._missing = np.zeros(len(self._kinds))
         self._filled, self._others = Counter[str](), Counter[str]()
         self._examples: dict[str, list[str]] = {}
@@ -113,7 +114,7 @@ class Watch:
         cells, weight = Cells(batch), count / len(batch)
         self._rows, self._seen = self._rows + count, self._seen + len(batch)
         if count > 1:  # one row shows no rise, and is often waited for
-            self._missing += weight * _missing(self._kinds, self._fields, cells).sum(axis=1)
+            self._missing += weight * _missing(self._families, cells).sum(axis=1)
         for name, common in self._usual.common.items():
             if name in self._fields and (count > 1 or common.alike):
                 self._note_values(name, common, cells, weight)
@@ -137,7 +138,7 @@ class Watch:
     def _note_zones(self, name: str, usual: list[int | None], cells: Cells) -> None:
         if (field := self._fields.get(name)) is None or not usual:
             return
-        found = cells.dates(name, field.day_first).zones()
+        found = field.dates(cells).zones()
         found = found if field.zone is None else found & {None}
         if {zone or 0 for zone in found} - {zone or 0 for zone in usual}:
             doubt = "has another time zone than in training"
@@ -168,6 +169,32 @@ class Watch:
                 yield name, f"has values {what}, such as {listed(self._examples[name])}, {rise}"
 
 
+class RangeWatch:
+    """Counts the scored rows that hold a number beyond training's range."""
+
+    def __init__(self, families: Sequence[Family]) -> None:
+        bounded = {own.name: own for own in number_columns(families) if own.low is not None}
+        self._numbers = Quantities(members=tuple(Quantity(column=own) for own in bounded.values()))
+        self._by_column, self._beyond, self._rows = np.zeros(len(bounded), int), 0, 0
+
+    def add(self, batch: pa.Table) -> None:
+        if self._numbers.members:
+            is_beyond = self._numbers.beyond_range(Cells(batch))
+            self._by_column += is_beyond.sum(axis=1)
+            self._beyond += int(is_beyond.any(axis=0).sum())
+            self._rows += len(batch)
+
+    def warnings(self) -> list[str]:
+        if not self._beyond:
+            return []
+        counts = zip(self._numbers.inputs, self._by_column.tolist(), strict=True)
+        columns = [name for name, count in sorted(counts, key=lambda pair: -pair[1]) if count]
+        return [
+            f"{self._beyond:,} of {self._rows:,} rows hold a number beyond training's range, "
+            f"and are scored as at its edge: see {listed(columns, 4)}"
+        ]
+
+
 def _rose(now: float, was: float, count: float, least: float) -> bool:
     """By so much, and beyond chance."""
     usual = max(was, _LEAST_USUAL)
@@ -183,15 +210,19 @@ def _columns_of(families: Sequence[Family]) -> tuple[dict[str, str], dict[str, F
     return kinds, {field.column: field for field in fields if not field.binned}
 
 
-def _missing(kinds: dict[str, str], fields: dict[str, Field], cells: Cells) -> np.ndarray:
+def _missing(families: Sequence[Family], cells: Cells) -> np.ndarray:
     """Of shape (columns, rows): the cells that count as missing in the features."""
+    kinds, fields = _columns_of(families)
+    units = {column.name: column.unit for column in number_columns(families)}
     forms = cells.parsed_together(list(kinds)).forms
     missing = forms == MISSING
     for at, (name, kind) in enumerate(kinds.items()):
         if name in fields and fields[name].kind == "categorical":
             missing[at] = fields[name].hashes(cells) == _blank_key()
+        elif name in fields:
+            missing[at] = np.isnan(fields[name].dates(cells).local)
         elif kind == "numeric" and UNREADABLE in forms[at].tobytes():
-            missing[at] = np.isnan(cells.numbers(name, lenient=True, boolean=True))
+            missing[at] = np.isnan(cells.numbers(name, True, True, unit=units.get(name, "")))
     return missing
 
 
@@ -201,7 +232,7 @@ def _blank_key() -> np.uint64:
 
 
 def _loose_keys(values: pa.Array) -> np.ndarray:
-    return category_keys(values, RESPELLINGS[:-1])
+    return category_keys(values, LOOSE)
 
 
 def _short(keys: np.ndarray) -> np.ndarray:

@@ -21,6 +21,7 @@ from lassoflow.datasets.features.plan import (
     plan_features,
     with_exact_names,
 )
+from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
 from lassoflow.datasets.ingestion.overlap import count_overlap
 from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
@@ -124,7 +125,7 @@ class Ingestion:
         split_plan = self._plan_splits(spools, labels)
         writer = self._route(spools, split_plan)
         if self.trainable:
-            self._check_classes(writer, labels, split_plan.rule)
+            self._check_classes(writer, labels, split_plan.rule, spools["train"].weightless)
         plan = self._plan(writer, spools.values(), split_plan.rule)
         overlap = self._overlap(writer.parts, plan, scratch)
         shutil.rmtree(scratch)
@@ -200,6 +201,14 @@ class Ingestion:
                 self.warnings.append(
                     f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
                 )
+            if spool.unlabelled + spool.weightless.total() == spool.rows:
+                raise InputError(f"every labelled row of {spool.name} has weight 0")
+        n_rows = spools["train"].rows
+        if self.trainable and spools["train"].write_out_counts():
+            self.warnings.append(
+                f"the weights count cases, so the {n_rows:,} rows of {spools['train'].name} are "
+                f"written out as {spools['train'].rows:,}"
+            )
         split_plan = plan_splits(spools["train"], rule, self.split, len(labels.classes))
         if split_plan.warning:
             self.warnings.append(split_plan.warning)
@@ -230,8 +239,11 @@ class Ingestion:
             )
         return writer
 
-    def _check_classes(self, writer: SplitWriter, labels: LabelRule, rule: SplitRule) -> None:
-        for split, lack in lacking_classes(writer, labels.classes, rule, self.split, self.held_out):
+    def _check_classes(
+        self, writer: SplitWriter, labels: LabelRule, rule: SplitRule, weightless: Collection[int]
+    ) -> None:
+        lacks = lacking_classes(writer, labels.classes, rule, self.split, self.held_out, weightless)
+        for split, lack in lacks:
             if split == "train":
                 raise InputError(f"{self.sources[split].name}: {lack}")
             self.warnings.append(lack)
@@ -245,11 +257,12 @@ class Ingestion:
         settings = {
             name: own for name, own in self.features.columns.items() if name in column_stats
         }
+        n_rows = int(writer.counts[TRAIN].sum())
         plan = plan_features(
-            *writer.samples(),
+            TableSample(*writer.samples(), n_rows, self.layout.category_columns),
+            (part.read(self.folder) for parts in writer.parts.values() for part in parts),
             column_stats,
             self.features.model_copy(update={"columns": settings}),
-            n_rows=int(writer.counts[TRAIN].sum()),
             first_id=min(spool.first_id for spool in spools),
             group=rule.key if rule.method == "group" else None,
         )
@@ -268,6 +281,8 @@ class Ingestion:
 
         rows = sum(spool.rows for spool in spools)
         unlabelled = sum(spool.unlabelled for spool in spools)
+        weightless = sum(spool.weightless.total() for spool in spools)
+        left_out = unlabelled + weightless + writer.sampled_out
         splits = zip(SPLITS, writer.counts, strict=True)
         return {
             "rows": rows,
@@ -275,6 +290,7 @@ class Ingestion:
             "splits": {s: {"rows": int(row.sum()), "labels": by_label(row)} for s, row in splits},
             "skipped_rows": sum(source.skipped_rows for source in self.sources.values()),
             "unlabelled_rows": unlabelled,
-            "gap_rows": rows - unlabelled - writer.sampled_out - int(writer.counts.sum()),
+            "weightless_rows": weightless,
+            "gap_rows": rows - left_out - int(writer.counts.sum()),
             "sampled_out_rows": writer.sampled_out,
         }

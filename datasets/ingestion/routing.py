@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import pyarrow as pa
 
 from lassoflow.configs.data import SplitConfig
 from lassoflow.configs.features import FeaturesConfig
@@ -14,13 +13,13 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.dates import SECONDS_A_DAY, fitting_orders
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.date_columns import settle_day_first
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
 from lassoflow.datasets.features.plan import exact_name
-from lassoflow.datasets.features.planner import AnyFamily, settle_day_first
+from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.numbers import UNREADABLE
-from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule
 
 FEW_DISTINCT_ROWS = 200
@@ -193,7 +192,3 @@ def _terms(folder: Path, part: Part, families: Sequence[AnyFamily]) -> int:
 def all_in_split(spool: Spool, split: int) -> Iterator[np.ndarray]:
     """Every labelled row in one split."""
     return (np.where(marks["code"] < 0, DROPPED, split) for marks in spool.marks())
-
-
-def row_weights(table: pa.Table) -> np.ndarray:
-    return table[WEIGHT].to_numpy() if WEIGHT in table.column_names else np.ones(table.num_rows)

@@ -13,12 +13,11 @@ from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, rows_among
-from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
-from lassoflow.datasets.readers.layout import NAMES, WEIGHT
-from lassoflow.datasets.sampling import RowSampler, Sample, joined_table
+from lassoflow.datasets.readers.layout import NAMES
+from lassoflow.datasets.sampling import RowSampler, Sample, joined_table, row_weights, with_weights
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule
 
 SAMPLE_ROWS = 30_000
@@ -32,7 +31,7 @@ Draws = tuple[np.ndarray, np.ndarray]
 
 
 class SplitWriter:
-    """`parts`, and `counts` and `weights` (splits x classes), say what has been written so far."""
+    """`parts` and `counts` (splits x classes) say what has been written so far."""
 
     def __init__(
         self, folder: Path, n_classes: int, negative_rate: float, sample_rate: float, seed: int
@@ -44,7 +43,6 @@ class SplitWriter:
         self._n_tasks = 0
         self.parts: dict[str, list[Part]] = {split: [] for split in SPLITS}
         self.counts = np.zeros((len(SPLITS), n_classes), np.int64)
-        self.weights = np.zeros(self.counts.shape)
         self.sampled_out = 0
 
     def route(self, spool: Spool, splits_by_span: Iterator[np.ndarray], engine: Engine) -> None:
@@ -56,13 +54,12 @@ class SplitWriter:
         def calls() -> Iterator[tuple]:
             for spans in runs:
                 draws.append([self._settle(span, next(splits_by_span)) for span in spans])
-                yield self._folder, self._n_tasks, spans, self.counts.shape[1], self._negative_rate
+                yield self._folder, self._n_tasks, spans, self._negative_rate
                 self._n_tasks += 1
 
         last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
         with closing(map_in_waves(engine, route_spans, calls(), _TASKS_A_WAVE)) as results:
-            for spans, (parts, weights) in zip(runs, results, strict=True):
-                self.weights += weights
+            for spans, parts in zip(runs, results, strict=True):
                 for split, own in zip(SPLITS, parts, strict=True):
                     self.parts[split] += own
                 self._add_to_samples(parts[TRAIN], draws.popleft(), spool.is_sparse)
@@ -113,29 +110,25 @@ class SplitWriter:
 
 
 def route_spans(
-    folder: Path, task: int, spans: Sequence[Span], n_classes: int, negative_rate: float
-) -> tuple[list[list[Part]], np.ndarray]:
-    """Write the spans' rows, and return each split's parts and its weight in each class."""
+    folder: Path, task: int, spans: Sequence[Span], negative_rate: float
+) -> list[list[Part]]:
+    """Write the spans' rows, and return each split's parts."""
     writers = [PartWriter(folder, f"{split}-{task:05}") for split in SPLITS]
-    weights = np.zeros((len(SPLITS), n_classes))
     for span in spans:
         whole, codes = span.read().combine_chunks(), span.marks()["code"]
         splits = np.frombuffer(mapped(span.path("splits")), np.int8)
         for split, writer in enumerate(writers):
             if len(rows := np.flatnonzero(splits == split)):
                 rate = negative_rate if split == TRAIN else 1
-                writer.add(table := _reweighted(taken(whole, rows), codes[rows], rate))
-                weights[split] += np.bincount(codes[rows], row_weights(table), n_classes)
-    return [writer.close() for writer in writers], weights
+                writer.add(_reweighted(taken(whole, rows), codes[rows], rate))
+    return [writer.close() for writer in writers]
 
 
 def _reweighted(table: pa.Table, codes: np.ndarray, negative_rate: float) -> pa.Table:
     """With each negative row standing for those that were sampled out."""
     if negative_rate == 1:
         return table
-    weights = row_weights(table) / np.where(codes == 0, negative_rate, 1)
-    others = [name for name in table.column_names if name != WEIGHT]
-    return table.select(others).append_column(WEIGHT, pa.array(weights))
+    return with_weights(table, row_weights(table) / np.where(codes == 0, negative_rate, 1))
 
 
 def sample_rate(spool: Spool, training_rows: float) -> float:
@@ -150,14 +143,18 @@ def lacking_classes(
     rule: SplitRule,
     config: SplitConfig,
     held_out: Collection[str],
+    weightless: Collection[int],
 ) -> Iterator[tuple[str, str]]:
-    """Each such split with its message. The `held_out` ones come from files of their own."""
-    for split, counts, weights in zip(SPLITS, writer.counts, writer.weights, strict=True):
+    """Each such split with its message. The `held_out` ones come from files of their own.
+
+    `weightless` has the classes of which rows were left out for their weight of 0.
+    """
+    for split, counts in zip(SPLITS, writer.counts, strict=True):
         wanted = split == "train" or split in held_out or getattr(config, split) > 0
-        if not wanted or weights.all():
+        if not wanted or counts.all():
             continue
-        code = int(weights.argmin())
-        if counts[code]:
+        code = int(counts.argmin())
+        if code in weightless and not writer.counts[:, code].any():
             cause = "all its rows have weight 0"
         elif split in held_out:
             cause = "its file holds none"

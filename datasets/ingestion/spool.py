@@ -17,16 +17,22 @@ from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
+from lassoflow.datasets.ingestion.counted import MOST_COUNTED_ROWS, copies_of_rows
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
+from lassoflow.datasets.ingestion.sparse_lists import taken
 from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Wanted
+from lassoflow.datasets.sampling import row_weights, with_weights
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.solvers.rows.executor import read_ahead
 
-# What splitting needs to know of each row.
+# What splitting needs to know of each row. A row of weight 0 is left out as one without a label is,
+# so that it sets no scale and adds no feature. Its code is then WEIGHTLESS minus its class.
+UNLABELLED, WEIGHTLESS = -1, -2
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
+_COPIES_AT_ONCE = 16  # of a span, which bounds the memory that writing out cases takes
 
 
 class Span(NamedTuple):
@@ -66,7 +72,7 @@ class Spool:
     ) -> None:
         self.name, self.is_sparse, self._config = source.name, source.layout.is_sparse, config
         self.columns = [n for n in source.layout.feature_columns if wanted is None or n in wanted]
-        self.labels, self.unlabelled = Counter[str](), 0
+        self.labels, self.unlabelled, self.weightless = Counter[str](), 0, Counter[int]()
         self.column_stats: dict[str, CellStats] = {}
         self.gaps: set[str] = set()  # the columns that are null or absent in some row
         self.first_id = 0 if source.layout.format == "npz" else 1
@@ -116,7 +122,34 @@ class Spool:
         for column_stats in engine.map_blocks(mark_span, calls):
             for name, stats in column_stats.items():
                 self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
-        self.unlabelled = sum(int(np.count_nonzero(marks["code"] < 0)) for marks in self.marks())
+        for marks in self.marks():
+            codes = marks["code"][marks["code"] < 0]
+            self.unlabelled += int(np.count_nonzero(codes == UNLABELLED))
+            self.weightless.update((WEIGHTLESS - codes[codes != UNLABELLED]).tolist())
+
+    def write_out_counts(self) -> bool:
+        """If the marked rows' weights count cases, replace each row by its cases."""
+        if self._config.weight is None or self.rows > MOST_COUNTED_ROWS:
+            return False
+        marks = np.concatenate([*self.marks()])
+        weights = np.concatenate([row_weights(span.read()) for span in self.spans])
+        if (copies := copies_of_rows(marks["key"], marks["code"], weights)) is None:
+            return False
+        rows = np.repeat(np.arange(len(copies)), copies)
+        writer, start = PartWriter(folder := self.spans[0].folder, "cases"), 0
+        for span in self.spans:
+            table = span.read().combine_chunks()
+            own = rows[(rows >= start) & (rows < start + span.rows)]
+            for piece in np.array_split(own, 1 + len(own) // span.rows // _COPIES_AT_ONCE):
+                writer.add(
+                    with_weights(taken(table, piece - start), weights[piece] / copies[piece])
+                )
+            start += span.rows
+        self.spans, start = [Span(folder, at, [part]) for at, part in enumerate(writer.close())], 0
+        for span in self.spans:
+            write_checked(span.path("marks"), marks[rows[start : start + span.rows]].tobytes())
+            start += span.rows
+        return True
 
     def marks(self) -> Iterator[np.ndarray]:
         return (span.marks() for span in self.spans)
@@ -127,7 +160,8 @@ def mark_span(
 ) -> dict[str, CellStats]:
     cells, marks = Cells(table := span.read()), np.zeros(span.rows, MARK)
     try:
-        marks["code"] = labels.encode(table)
+        codes = labels.encode(table)
+        marks["code"] = np.where((codes < 0) | (row_weights(table) > 0), codes, WEIGHTLESS - codes)
         if split is not None:
             marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
     except CellError:
@@ -135,4 +169,6 @@ def mark_span(
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
     write_checked(span.path("marks"), marks.tobytes())
-    return cell_stats(cells, table_columns(table.schema), source, first_row)
+    return cell_stats(
+        cells, table_columns(table.schema), source, first_row, marks["code"] >= UNLABELLED
+    )

@@ -30,8 +30,8 @@ from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.masking import with_masked_names
 from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
 from lassoflow.datasets.ingestion.parts import Ingested, Part
-from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.labels import LabelRule
+from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest
 from lassoflow.solvers.rows.csr import CsrBlock
 

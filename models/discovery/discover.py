@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from lassoflow.configs.features import ColumnConfig
 from lassoflow.configs.schema import Config
 from lassoflow.core.storage import Value
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.number_columns import ROWS_FOR_BINS
 from lassoflow.datasets.features.plan import cross_of, with_exact_names
-from lassoflow.datasets.features.planner import ROWS_FOR_BINS, AnyFamily, Families
+from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.models.discovery.crosses import find_crosses
 from lassoflow.models.discovery.steps import find_steps
@@ -98,7 +101,9 @@ class Discoverer:
         straight = {at: family.with_edges((), stepped=False) for at, family in numbers.items()}
         residuals, steps = trials.fit([straight.get(at, f) for at, f in enumerate(families)]), {}
         for at, family in numbers.items():
-            edges, residuals = find_steps(family.column.read(trials.cells), residuals)
+            values = family.column.read(trials.cells)
+            values = np.where(np.isin(values, family.special), np.nan, values)
+            edges, residuals = find_steps(values, residuals)
             if edges:
                 families[at], steps[family.title] = family.with_edges(edges, stepped=True), edges
         return steps

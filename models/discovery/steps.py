@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lassoflow.datasets.features.quantities import quantile_edges
+from lassoflow.datasets.features.edges import HANDFUL, quantile_edges
 from lassoflow.models.discovery.residuals import Residuals
 
 QUANTILES = 128
@@ -17,7 +17,7 @@ def find_steps(numbers: np.ndarray, residuals: Residuals) -> tuple[tuple[float, 
     """The thresholds, if any pay, and the residuals once their effect is taken out."""
     known = numbers[~np.isnan(numbers)]
     # Quantiles of the distinct values too, or a column of mostly zeros would get none.
-    edges = np.union1d(*(quantile_edges(values, QUANTILES) for values in (known, np.unique(known))))
+    edges = np.union1d(*(quantile_edges(own, QUANTILES, 1) for own in (known, np.unique(known))))
     size = len(edges) + 1
     bins = np.where(np.isnan(numbers), size, np.searchsorted(edges, numbers, side="right"))
     slopes, curvatures = (
@@ -29,6 +29,8 @@ def find_steps(numbers: np.ndarray, residuals: Residuals) -> tuple[tuple[float, 
     gains = np.zeros((size + 1, size + 1))
     for slope, bend in zip(slopes, curvatures, strict=True):
         gains += (slope[:, None] - slope) ** 2 / (2 * (abs(bend[:, None] - bend) + _RIDGE))
+    rows = np.append(0, np.bincount(bins, minlength=size)[:size].cumsum())
+    gains[np.abs(rows[:, None] - rows) < HANDFUL] = -np.inf
     if gains.max() < LEAST_GAIN:  # which spares most of a wide table's columns the search
         return (), residuals
     cuts, gain = _partition(gains, price)

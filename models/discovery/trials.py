@@ -16,9 +16,9 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import expected_terms
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import PartWriter
-from lassoflow.datasets.ingestion.routing import as_blocks, row_weights
+from lassoflow.datasets.ingestion.routing import as_blocks
 from lassoflow.datasets.readers.layout import WEIGHT
-from lassoflow.datasets.sampling import joined_table
+from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.models.discovery.residuals import Residuals
 from lassoflow.solvers.dispatch import open_solver

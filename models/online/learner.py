@@ -22,7 +22,7 @@ from lassoflow.datasets.features.family import to_scipy
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, Hashed, expected_terms, names_at
 from lassoflow.datasets.features.masking import as_written, with_masked_names
 from lassoflow.datasets.features.names import NAMES_FILE, BucketNames
-from lassoflow.datasets.ingestion.routing import row_weights
+from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.models.online.ledger import Ledger
 from lassoflow.models.online.reading import LabelledRows

@@ -14,9 +14,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import chained
-from lassoflow.datasets.ingestion.routing import row_weights
 from lassoflow.datasets.readers import WEIGHT, NoRows, Source, limits
-from lassoflow.datasets.sampling import joined_table
+from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.models.model import Origin
 from lassoflow.models.online.ledger import (
     FileSketch,

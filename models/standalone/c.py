@@ -13,7 +13,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.hashing import GOLDEN
 from lassoflow.datasets.features.scanning import filter_bits
 from lassoflow.models.standalone.letters import letters_for
-from lassoflow.models.standalone.runtime import Description, as_text, text_key
+from lassoflow.models.standalone.runtime import TICKS_A_SECOND, Description, as_text, text_key
 
 TREES_AT_ONCE = 8
 _WIDTH = 100
@@ -60,8 +60,7 @@ class _Constants:
                 f"const int lassoflow_n_{kind} = {len(model[kind])};\n"
                 f"const char *const lassoflow_{kind}[] = {{\n    {texts}}};"
             )
-        numbers = [_struct(n | {"column": self._columns[n["column"]]}) for n in model["numbers"]]
-        self._counted("number_reading", "NUMBERS", numbers)
+        self._counted("number_reading", "NUMBERS", [*map(self._number, model["numbers"])])
         self._counted("field", "FIELDS", [*map(self._field, model["fields"])])
         self._counted("family", "FAMILIES", [*map(self._family, model["families"])])
         weights = np.array(model["weights"])
@@ -110,15 +109,23 @@ class _Constants:
         return f"{{{entries}, {self._array('int32_t', slots)}, {len(keys)}, {bits}}}"
 
     def _reading(self, part: Description) -> dict[str, Any]:
-        """The members that fields and families share."""
-        edges = part.get("edges")
-        return {
+        """The members that numbers, fields and families share."""
+        members = {
             "column": self._columns.get(part.get("column")),
             "ignored": " | ".join(part.get("ignored", ())).upper(),
             "number": part.get("number"),
-            "edges": edges and self._array("double", edges),
-            "n_edges": edges and len(edges),
         }
+        for name in "edges", "special", "tolerances", "codes", "placeholders":
+            if values := part.get(name):
+                members |= {name: self._array("double", values), f"n_{name}": len(values)}
+        if words := part.get("words"):
+            members["words"] = self._array("char *const", [*map(_string, words), "NULL"])
+        return members
+
+    def _number(self, number: Description) -> str:
+        members = {name: number[name] for name in ("lenient", "boolean", "low", "high")}
+        members |= {"has_range": number["low"] is not None, **self._reading(number)}
+        return _struct(members | {"unit": number["unit"] and _string(number["unit"])})
 
     def _field(self, field: Description) -> str:
         kind = field["part"] if field["type"] == "date" else field["type"]
@@ -126,6 +133,11 @@ class _Constants:
         if field["type"] == "bin":
             keys = [hex(text_key(label)) for label in [*field["labels"], ""]]
             members["keys"] = self._array("uint64_t", keys)
+        elif field["type"] == "level":
+            members["factor"] = 10.0 ** field["decimals"]
+        elif form := field.get("form"):
+            members["factor"] = TICKS_A_SECOND.get(form)
+            members["form"] = "TICKS" if form in TICKS_A_SECOND else form.upper()
         return _struct(members | {"has_zone": (z := field.get("zone")) is not None, "zone": z})
 
     def _family(self, family: Description) -> str:
@@ -135,6 +147,8 @@ class _Constants:
             members[name] = family[name] and "{{{salt:#x}, {bits}}}".format(**family[name])
         plain = "normalize scaled logarithmic skip_zeros stepped center scale"
         members |= {n: family.get(n) for n in [*plain.split(), "shortest", "longest", "max_bytes"]}
+        if clip := family.get("clip"):
+            members |= {"has_clip": True, "low": clip[0], "high": clip[1]}
         if fields := family.get("fields"):
             members |= {"fields": self._array("int", fields), "n_fields": len(fields)}
         if shifts := family.get("shifts"):
@@ -184,6 +198,6 @@ def _struct(members: dict[str, Any]) -> str:
 
 
 def _string(text: str) -> str:
-    """A literal in which no character can end the string, or start a comment or a trigraph."""
-    escaped = re.sub(rb"[^\w .-]", lambda found: b"\\%03o" % found[0][0], text.encode())
+    """A literal in which nothing can end the string or line, or start a comment or trigraph."""
+    escaped = re.sub(rb"[^\w.-]", lambda found: b"\\%03o" % found[0][0], text.encode())
     return f'"{escaped.decode()}"'

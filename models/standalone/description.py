@@ -118,6 +118,7 @@ class _Parts:
             case Quantity():
                 own = {"scaled", "center", "scale", "logarithmic", "skip_zeros", "stepped"}
                 number = {"number": self._number(family.column), "edges": [*family.column.edges]}
+                number |= {"clip": family.clip and [*family.clip], "special": [*family.special]}
                 return number | family.model_dump(include=own)
             case Ngrams():
                 own = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}
@@ -131,14 +132,19 @@ class _Parts:
         part: Part = {"type": "text", "column": field.column, "ignored": list(field.ignored)}
         if field.part:
             part = {"type": "date", "column": field.column, "part": field.part, "zone": field.zone}
+            part |= field.style.model_dump(mode="json")
+        elif field.binned and field.decimals is not None:
+            number = self._number(field.binned)
+            part = {"type": "level", "number": number, "decimals": field.decimals}
         elif binned := field.binned:
             part = {"type": "bin", "number": self._number(binned), "edges": list(binned.edges)}
             part["labels"] = binned.bin_names()
         return self._listed(self.fields, part)
 
     def _number(self, column: NumberColumn) -> int:
-        part = {"column": column.name, "lenient": column.lenient, "boolean": column.boolean}
-        return self._listed(self.numbers, part)
+        part = column.model_dump(exclude={"name", "edges"}, mode="json")
+        part |= {"tolerances": column.tolerances}
+        return self._listed(self.numbers, {"column": column.name} | part)
 
     def _listed(self, parts: list[Part], part: Part) -> int:
         if (place := self._places.setdefault(json.dumps(part), len(parts))) == len(parts):

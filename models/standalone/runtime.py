@@ -17,7 +17,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache
 from typing import Any
 
-VERSION = 1
+VERSION = 2
 Description = dict[str, Any]
 Row = Mapping[Any, Any]
 Terms = list[tuple[int, float]]  # keys and values
@@ -29,12 +29,21 @@ TRUTHS |= dict.fromkeys(["false", "f", "no", "n"], "0")
 WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 BLANKS = "".join(map(chr, range(33)))
 LARGEST_NUMBER, LARGEST_VALUE = 1e30, 1e15
+FIRST_SPECIAL_KEY = 2000
+TICKS_A_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
+SPREADSHEET_DAYS = 25_569  # from a spreadsheet's day 0 to 1970
+# Text of only these characters is no number that a spreadsheet has formatted, unless it ends in -.
+PLAIN_MARKS = "0123456789-/.:+<>=#_* "
+BEFORE_NO_STOP = "0123456789. "  # a point after one of these is no full stop
 COMBINING = re.compile("[\u0300-\u036f\u1161-\u11c2\u3099\u309a]")
 
 _MASK = 2**64 - 1
 _ABSENT = object()
 _REMEMBERED = 4096  # values of each column
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_EPOCH = datetime(1970, 1, 1)
+_ASCII_LOWER = {capital: capital + 32 for capital in range(65, 91)}
+_NARROWED = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _WHOLE = re.compile(r"(-?\d+|-)\.0+", re.ASCII)
 _DATE = re.compile(
     r"(\d{4})-(\d\d?)-(\d\d?)(?:[t ]([01]?\d|2[0-4]):([0-5]\d)(?::(\d\d)(?:\.\d+)?)?"
@@ -49,7 +58,7 @@ class Scorer:
     def __init__(self, description: Description) -> None:
         self.classes: list[Any] = description["classes"]
         self._model, self._required = description, frozenset(description["required"])
-        self._numbers = [(n["column"], n["lenient"], n["boolean"]) for n in description["numbers"]]
+        self._numbers = [*map(_number_reader, description["numbers"])]
         self._fields = [self._field(field) for field in description["fields"]]
         tables = [
             dict(zip(t["keys"], zip(t["features"], _idf(t), strict=False), strict=True))
@@ -112,7 +121,7 @@ class Scorer:
         for name in sorted(self._required.difference(row)):
             if cell(row, name, _ABSENT) is _ABSENT:
                 raise ValueError(f"the row has no column {name!r}, which training always had")
-        numbers = [read_number(cell(row, n), n, lax, truths) for n, lax, truths in self._numbers]
+        numbers = [read(row) for read in self._numbers]
         keys = [read(row, numbers) for read in self._fields]
         values: dict[int, float] = {}
         for first, others, table in self._crosses:  # the commonest kind of family, the short way
@@ -135,11 +144,16 @@ class Scorer:
             at, edges = field["number"], field["edges"]
             *keys, blank = map(text_key, [*field["labels"], ""])
             return lambda _, ns: blank if (n := ns[at]) is None else keys[bisect_right(edges, n)]
+        if field["type"] == "level":
+            at, factor = field["number"], 10.0 ** field["decimals"]
+            return lambda _, ns: text_key(
+                "" if (n := ns[at]) is None else str(math.floor(n * factor + 0.5))
+            )
 
         @lru_cache(_REMEMBERED, typed=True)
         def key_of(value: Any) -> int:
             if field["type"] == "date":
-                return text_key(date_part(value, field["column"], field["part"], field["zone"]))
+                return text_key(date_part(value, field))
             return text_key(category(value, field["ignored"]))
 
         def key(row: Row, _: object, name: str = field["column"]) -> int:
@@ -255,7 +269,11 @@ def lower(text: str) -> str:
 
 def category(value: Any, ignored: Sequence[str] = ()) -> str:
     """A cell's text without outer spaces, `.0` on an integer, and the `ignored` respellings."""
-    text = typed_text(value, "case" in ignored).strip(BLANKS)
+    text = typed_text(value, False)
+    text = text.translate(_NARROWED) if "width" in ignored else text
+    text = (lower(text) if "case" in ignored else text).strip(BLANKS)
+    if "stop" in ignored and text.endswith(".") and text[-2:-1] not in BEFORE_NO_STOP:
+        text = text[:-1]
     text = whole[1] if (whole := _WHOLE.fullmatch(text)) else text
     word = text.lower() if text.isascii() else text
     if "missing" in ignored and word in MISSING_WORDS:
@@ -271,17 +289,41 @@ def category(value: Any, ignored: Sequence[str] = ()) -> str:
     return word if word in ("true", "false") else text
 
 
-def read_number(
-    value: Any, column: str, lenient: bool = False, boolean: bool = False
-) -> float | None:
-    """None if it is missing, as a word is in a `lenient` column."""
-    number = value
+def _word(value: Any) -> str:
+    return as_text(value).strip(BLANKS).translate(_ASCII_LOWER)
+
+
+def _number_reader(reading: Description) -> Callable[[Row], float | None]:
+    """What gives a row's number, which is a special code or lies within training's range."""
+    name, low, high = reading["column"], reading["low"], reading["high"]
+    low, high = (-LARGEST_NUMBER, LARGEST_NUMBER) if low is None else (low, high)
+    codes = [*zip(reading["special"], reading["tolerances"], strict=True)]
+
+    def read(row: Row) -> float | None:
+        value = cell(row, name)
+        if type(value) in (int, float) and low <= value <= high and not codes:
+            return float(value)
+        if (number := read_number(value, name, reading)) is None:
+            return None
+        near = (code for code, tolerance in codes if abs(number - code) <= tolerance)
+        return next(near, max(low, min(number, high)))
+
+    return read
+
+
+def read_number(value: Any, column: str, reading: Description | None = None) -> float | None:
+    """The cell's number, or None if it is missing or is a word that the `reading` allows."""
+    number, reading = value, reading or {}
     if isinstance(value, bool) or not isinstance(value, (int, float)):
-        word = as_text(value).strip(BLANKS).lower()
-        word = TRUTHS.get(word, word) if boolean else word
-        if _NUMBER.fullmatch(word) or word.lstrip("+-") in ("inf", "infinity"):
-            number = float(word)
-        elif word in MISSING_WORDS or (lenient and re.search("[a-z]", word)):
+        word, unit = _word(value), reading.get("unit", "")
+        bare = word[len(unit) :] if word.startswith(unit) else word.removesuffix(unit)
+        bare = TRUTHS.get(bare, bare) if reading.get("boolean") else bare.strip(BLANKS)
+        is_word = re.search("[a-z]", word) or not (word.strip(PLAIN_MARKS) or word.endswith("-"))
+        if _NUMBER.fullmatch(bare) or bare.lstrip("+-") in ("inf", "infinity"):
+            number = float(bare)
+        elif word in (*MISSING_WORDS, *reading.get("words", ())) or (
+            reading.get("lenient") and is_word
+        ):
             return None
         else:
             number = math.inf
@@ -292,7 +334,7 @@ def read_number(
 
 def read_date(value: Any, column: str) -> tuple[datetime, int | None] | None:
     """The time on the clock, and its offset from UTC in seconds if it names one."""
-    text = as_text(value).strip().lower()
+    text = _word(value)
     if text in NO_DATES:
         return None
     if not (found := _DATE.fullmatch(text)) or text < "1":
@@ -303,12 +345,47 @@ def read_date(value: Any, column: str) -> tuple[datetime, int | None] | None:
     return clock, (-offset if found[8] == "-" else offset) if found[7] else None
 
 
-def date_part(value: Any, column: str, part: str, zone: int | None) -> str:
-    if (read := read_date(value, column)) is None:
+def _time_of_number(number: float, form: str) -> datetime:
+    if form == "digits":
+        digits = str(int(number)) if number.is_integer() else ""
+        if len(digits) not in (8, 10, 12, 14):
+            raise ValueError
+        pairs = (int(digits[at : at + 2]) for at in range(4, len(digits), 2))
+        return datetime(int(digits[:4]), *pairs)  # type: ignore[arg-type]
+    if form == "days":
+        return _EPOCH + timedelta(-SPREADSHEET_DAYS, math.floor(number * 86_400 + 0.5))
+    return _EPOCH + timedelta(0, math.floor(number / TICKS_A_SECOND[form]))
+
+
+def _clock(value: Any, field: Description) -> datetime | None:
+    """The time on the field's clock, or None if the cell is missing or is a placeholder."""
+    word, column, offset = _word(value), field["column"], None
+    if word in field["words"]:
+        return None
+    if field["form"] and _NUMBER.fullmatch(word):
+        if float(word) in field["codes"]:
+            return None
+        try:
+            clock = _time_of_number(float(word), field["form"])
+        except (ValueError, OverflowError):
+            clock = datetime.min
+        if clock.year < 1000:
+            raise ValueError(f"column {column!r} holds {value!r} where a date is expected")
+    elif read := read_date(value, column):
+        clock, offset = read
+    else:
+        return None
+    if (clock - _EPOCH).days in field["placeholders"]:
+        return None
+    if offset is not None and field["zone"] is not None:
+        clock += timedelta(seconds=field["zone"] - offset)
+    return clock
+
+
+def date_part(value: Any, field: Description) -> str:
+    if (clock := _clock(value, field)) is None:
         return ""
-    clock, offset = read
-    if offset is not None and zone is not None:
-        clock += timedelta(seconds=zone - offset)
+    part = field["part"]
     if part == "weekday":
         return WEEKDAYS[clock.weekday()]
     return clock.date().isoformat() if part == "date" else str(getattr(clock, part))
@@ -388,7 +465,10 @@ def _quantity(family: Description, row: Row, numbers: list, keys: list[int]) -> 
     """Key 0 is the value, 1 stands for missing, and the bins or steps start at 2."""
     if (number := numbers[family["number"]]) is None:
         return [(1, 1.0)]
-    value = max(-LARGEST_VALUE, min((number - family["center"]) / family["scale"], LARGEST_VALUE))
+    if number in family["special"]:
+        return [(FIRST_SPECIAL_KEY + family["special"].index(number), 1.0)]
+    value = max(clip[0], min(number, clip[1])) if (clip := family["clip"]) else number
+    value = max(-LARGEST_VALUE, min((value - family["center"]) / family["scale"], LARGEST_VALUE))
     value = math.copysign(math.log1p(abs(number)), number) if family["logarithmic"] else value
     terms, passed = [(0, value)] * family["scaled"], bisect_right(family["edges"], number)
     if family["stepped"]:

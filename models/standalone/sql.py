@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 from itertools import product
 from typing import Any
@@ -9,7 +10,9 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.masking import MASK
 from lassoflow.models.standalone.runtime import (
+    FIRST_SPECIAL_KEY,
     LARGEST_VALUE,
     Description,
     as_text,
@@ -19,7 +22,8 @@ from lassoflow.models.standalone.runtime import (
     text_key,
 )
 from lassoflow.models.standalone.sql_categories import read_category
-from lassoflow.models.standalone.sql_cells import MISSING_CODE, date_code, date_part, read_number
+from lassoflow.models.standalone.sql_cells import MISSING_CODE, beyond, read_number
+from lassoflow.models.standalone.sql_dates import date_code, date_part
 from lassoflow.models.standalone.sql_syntax import (
     FENCE,
     Dialect,
@@ -36,6 +40,7 @@ OUTPUTS = ("probability", "prediction")
 _TERMS_A_SUM = 40  # databases limit the depth of an expression
 _LARGEST_MARGIN = 700  # PostgreSQL raises an error where EXP overflows
 _SMALLEST_VALUE = 2.0**-150  # single precision rounds a smaller one to zero
+_MISSING_LEVEL = "0.5e0"  # the levels of a number are whole
 _MISSING_NAMES = {"(missing)": "", '"(missing)"': "(missing)"}
 # Every name is qualified by its table, so no column of the user's can stand in for a result.
 _QUERY = """\
@@ -156,14 +161,19 @@ class _Margins:
         """A description holds a category's key alone, so its text comes from the feature's name."""
         for pieces in _splits(name, [self._title(field) for field in fields]):
             for texts in product(*({piece, _MISSING_NAMES.get(piece, piece)} for piece in pieces)):
-                pairs = zip(texts, fields, strict=True)
-                own = tuple(category(t, f["ignored"]) if "ignored" in f else t for t, f in pairs)
-                if reduce(chain, map(text_key, own)) == key:
-                    return own
+                with suppress(ValueError):
+                    own = tuple(map(_keyed_text, fields, texts))
+                    if reduce(chain, map(text_key, own)) == key:
+                        return own
+        if MASK.search(name):
+            raise InputError(
+                f"SQL needs the values that this model masks as personal, as in {name!r}. "
+                "Export it as Python or C, or train it with features.mask_personal=false"
+            )
         raise InputError(f"SQL cannot score this model: the name {name!r} does not spell its value")
 
     def _title(self, field: Description) -> str:
-        if field["type"] == "bin":
+        if "number" in field:
             return self._model["numbers"][field["number"]]["column"]
         return f"{field['column']}.{field['part']}" if "part" in field else field["column"]
 
@@ -172,7 +182,11 @@ class _Margins:
             return read_category(self._steps, field, known)
         if field["type"] == "date":
             return date_part(self._steps, field)
-        value = read_number(self._steps, self._model["numbers"][field["number"]], field["edges"])
+        reading = self._model["numbers"][field["number"]]
+        value = read_number(self._steps, reading, field.get("edges", ()))
+        if field["type"] == "level":
+            level = f"FLOOR({value} * {number(10.0 ** field['decimals'])} + 0.5e0)"
+            return self._steps.let(f"COALESCE({level}, {_MISSING_LEVEL})")
         bins = [(f"{value} < {number(edge)}", str(at)) for at, edge in enumerate(field["edges"])]
         missing = (f"{value} IS NULL", str(MISSING_CODE))
         return self._steps.let(case(missing, *bins, otherwise=str(len(bins))))
@@ -185,15 +199,22 @@ class _Margins:
             self._conditions[feature] = " AND ".join(map("{} = {}".format, values, own))
 
     def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
-        value = read_number(self._steps, self._model["numbers"][family["number"]], family["edges"])
-        edges = [*map(number, family["edges"])]
+        reading = self._model["numbers"][family["number"]]
+        value = read = read_number(self._steps, reading, family["edges"])
+        edges, codes = [*map(number, family["edges"])], [*map(number, family["special"])]
+        if codes:  # they get no value, bin or step
+            value = self._steps.let(case((f"{read} NOT IN ({', '.join(codes)})", read)))
         self._sums.append([*features.values()])
         for key, feature in features.items():
             if key == 0:
-                own = _scaled(value, family["center"], family["scale"])
+                ends = beyond(value, *family["clip"]) if family["clip"] else []
+                clipped = self._steps.let(case(*ends, otherwise=value))
+                own = _scaled(clipped, family["center"], family["scale"])
                 self._values[feature] = self._steps.let(own)
             elif key == 1:
-                self._conditions[feature] = f"{value} IS NULL"
+                self._conditions[feature] = f"{read} IS NULL"
+            elif key >= FIRST_SPECIAL_KEY:
+                self._conditions[feature] = f"{read} = {codes[key - FIRST_SPECIAL_KEY]}"
             elif family["stepped"]:
                 self._conditions[feature] = f"{value} >= {edges[key - 2]}"
             else:
@@ -253,7 +274,16 @@ def _splits(name: str, titles: list[str]) -> Iterator[Texts]:
         yield from ((rest[:at], *tail) for tail in tails)
 
 
+def _keyed_text(field: Description, shown: str) -> str:
+    """The text that a field's key is made from, given how a feature's name shows it."""
+    if field["type"] == "level" and shown:
+        return str(round(float(shown) * 10 ** field["decimals"]))
+    return category(shown, field["ignored"]) if "ignored" in field else shown
+
+
 def _literal(field: Description, value: str) -> str:
+    if field["type"] == "level":
+        return value or _MISSING_LEVEL
     if field["type"] == "bin":
         return str(field["labels"].index(value) if value else MISSING_CODE)
     return text(value) if field["type"] == "text" else str(date_code(field["part"], value))
@@ -291,8 +321,7 @@ def _scaled(value: str, center: float, scale: float) -> str:
 
 
 def _clipped(value: str, limit: float) -> str:
-    low, high = number(-limit), number(limit)
-    return case((f"{value} < {low}", low), (f"{value} > {high}", high), otherwise=value)
+    return case(*beyond(value, -limit, limit), otherwise=value)
 
 
 def _largest(values: list[str], steps: Steps) -> str:

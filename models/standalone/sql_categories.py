@@ -13,7 +13,13 @@ from datetime import date, datetime, time
 from uuid import UUID
 
 from lassoflow.models.standalone.letters import letters_for
-from lassoflow.models.standalone.runtime import COMBINING, MISSING_WORDS, TRUTHS, Description
+from lassoflow.models.standalone.runtime import (
+    BEFORE_NO_STOP,
+    COMBINING,
+    MISSING_WORDS,
+    TRUTHS,
+    Description,
+)
 from lassoflow.models.standalone.sql_cells import (
     SINGLE_TYPES,
     ZONED_TYPE,
@@ -55,7 +61,7 @@ def read_category(steps: Steps, field: Description, known: Collection[str]) -> s
     value = _respelt(steps, field, known)
     is_blank = among(word, ["", "nan"] if "missing" in ignored else [""])
     is_escaped = f"REPLACE({word}, '\\x', '') <> {word}"
-    branches = [(doubt, "NULL") for doubt in _doubts(value, known)]
+    branches = [(doubt, "NULL") for doubt in _doubts(value, known, ignored)]
     branches += [
         (f"{among(kind, _TEXT_TYPES)} OR {is_blank}", value),
         (f"{among(kind, ['blob', 'bytea'])} AND {is_escaped}", "NULL"),
@@ -152,6 +158,11 @@ def _respelt(steps: Steps, field: Description, known: Collection[str]) -> str:
         value = value if done % _NESTED_CALLS else steps.let(value)
     value = trimmed(value)
     value = steps.let(f"LOWER({value})" if "case" in ignored else value)
+    if "stop" in ignored:
+        before = f"SUBSTR(' ' || {value}, LENGTH({value}), 1)"
+        has_stop = f"{value} LIKE '%.' AND NOT {among(before, BEFORE_NO_STOP)}"
+        without = f"SUBSTR({value}, 1, LENGTH({value}) - 1)"
+        value = steps.let(case((has_stop, without), otherwise=value))
     has_numbers = any(re.fullmatch(r"-?[\d.]+", own) for own in known)
     if has_numbers or "-" in known:
         body = steps.let(f"RTRIM({value}, '0')")
@@ -202,14 +213,19 @@ def _after(value: str, firsts: str) -> str:
     return case((f"SUBSTR({value}, 1, 1) IN ({firsts})", f"SUBSTR({value}, 2)"), otherwise=value)
 
 
-def _doubts(value: str, known: Collection[str]) -> Iterator[str]:
+def _doubts(value: str, known: Collection[str], ignored: Collection[str]) -> Iterator[str]:
     """The conditions under which text that matches no known category may yet be one."""
     mark, joined = COMBINING.pattern, " ".join(known)
     # Accents compose one by one here, which cannot put three of them, or a loose one, in order.
     if re.search(f"{mark}{{3}}", unicodedata.normalize("NFD", joined)) or re.search(mark, joined):
-        has_marks = either(sqlite=f"{value} GLOB '*{mark}*'", others=f"{value} ~ '{mark}'")
-        yield f"{has_marks} AND NOT {among(value, sorted(known))}"
+        yield f"{_has(value, mark)} AND NOT {among(value, sorted(known))}"
+    if "width" in ignored:  # narrowing each letter would slow every row down, for a rare one
+        yield _has(value, "[\uff01-\uff5e]")
     # `predict` drops the carriage return from a line break in a text file, and not in a table.
     if broken := sorted(own for own in known if "\n" in own):
         plain = "REPLACE({}, {}, '')".format(value, text("\r"))
         yield f"{among(plain, broken)} AND NOT {among(value, broken)}"
+
+
+def _has(value: str, letters: str) -> str:
+    return either(sqlite=f"{value} GLOB '*{letters}*'", others=f"{value} ~ '^.*{letters}.*$'")

@@ -10,7 +10,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.ingestion.routing import STRATIFIED, row_weights
+from lassoflow.datasets.ingestion.routing import STRATIFIED
+from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.solvers.evaluation.folds import Fold, dealt, forward
 

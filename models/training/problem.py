@@ -160,6 +160,8 @@ class TrainingProblem:
             labels, weights = (a[self.folds.held_out] for a in (folding.codes, folding.weights))
             for candidate in candidates:
                 scores = self.folds.margins(candidate.fits[1:])
+                if not candidate.nnz:  # a constant ranks no rows, whatever its folds selected
+                    scores[:] = candidate.solution.intercept
                 yield Scored(labels, self.probabilities(scores), weights)
             return
         labels, weights = store.labels("validation"), store.weights("validation")

@@ -47,12 +47,15 @@ def many_batches(monkeypatch):
     monkeypatch.setattr(limits, "BATCH_BYTES", 1024)
 
 
-def test_a_word_among_dates_outside_the_sample(shop, monkeypatch, home):
+def test_odd_cells_among_dates_outside_the_sample(shop, monkeypatch, home):
     monkeypatch.setattr(split_writer, "SAMPLE_ROWS", 30)
     path = shop.file(spoiled("day", "soon"))
-    with refusal(path, "line 502", "'day' holds 'soon' where a date"):
+    assert "'soon'" in " ".join(inspect_data(DataConfig(path=path))["warnings"])
+    assert linear_model_of(path).nnz
+    path = shop.file(spoiled("day", "03/04/2024"))
+    with refusal(path, "line 502", "'day' holds '03/04/2024'"):
         inspect_data(DataConfig(path=path))
-    with refusal(path, "line 502", "'day' holds 'soon' where a date"):
+    with refusal(path, "line 502", "'day' holds '03/04/2024'"):
         linear_model_of(path)
 
 

@@ -26,6 +26,7 @@ RESPELT = {
     "NA as NaN": (["NA", "red"], [np.nan, "red"]),
     "blank as NA": (["", "red"], ["NA", "red"]),
     "case": (["Zürich", "Lyon"], ["ZÜRICH", "lyon"]),
+    "typing": (["Lyon", "St. Jean Inc."], ["Ｌｙｏｎ.", "St. Jean Inc"]),
     "zone": ([NOON, NIGHT], ["2024-03-05T21:00:00+09:00", "2024-03-04T21:00:00-05:00"]),
 }
 

@@ -146,6 +146,7 @@ def test_many_columns_together_give_each_columns_own_features(tmp_path):
         assert len(own) > 1
         np.testing.assert_array_equal(alone, whole[:, own])
     known = rows["n1"].notna()
+    known &= rows["n1"].between(*rows["n1"].quantile([0.02, 0.98]))  # the tails are clipped
     assert np.corrcoef(whole[known, names.index("n1")], rows["n1"][known])[0, 1] > 0.999999
 
 

@@ -19,6 +19,7 @@ TEXTS += ["'; DROP TABLE input; --", "*/ #include", "%s {0}", "İz", "true", "-"
 CODES = ["007", "12", "-3", "1.50", "100000", "0", "1234567890123456789", "", "x1"]
 RESPELT = [" red ", "RED", "O’Hare", "e\u0301", "E\u0301cole", "\u1112\u1161\u11ab글", "a\u00a0b"]
 RESPELT += ["a\u030a\u0301", "TRUE", "NA", "null", "\tred\r\n", "iz", "-.0", "new", None]
+RESPELT += ["red.", "red..", "red .", "-.", ".", "é."]
 RECODED = ["7", "+7", "7.00", "1e+05", "-03", "-3.0", "1.5", "01.500", "-0", ".0", "1e", "1.2.3e4"]
 RECODED += ["NA", "1234567890123456788", None, 7, 12.0, 1.5, 1e5, 1234567890123456789]
 TIMES = [
@@ -58,6 +59,48 @@ def table(rng, n, classes):
         "count": drawn([0, 0, 0, *range(40), None]),
         "on": drawn(["1", "0", None]),
     }
+
+
+def odd_table(rng, n, classes):
+    """Columns whose numbers have codes, levels, units or words among them, or are dates."""
+
+    def drawn(values):
+        return [values[at] for at in rng.integers(len(values), size=n)]
+
+    times = pd.Timestamp("2023-12-25") + pd.to_timedelta(rng.integers(10**7, size=60), "s")
+    seconds, levels = times.as_unit("s").asi8.tolist(), rng.integers(-20, 20, n)
+    return {
+        "label": [classes[(k % 2 + (rng.random() < 0.3)) % len(classes)] for k in levels],
+        "level": (levels / 10).tolist(),
+        "coded": drawn([*range(20), -999.9, -999.9, 999, 999, None]),
+        "few": drawn([-1, 0, 1, 2, 98, None]),
+        "mass": drawn([*(f"{k / 2} kg" for k in range(60)), "light", "7"]),
+        "noted": drawn([*range(40), *["<5", "Über", "not known"] * 3, None]),
+        "ticket": drawn([*range(90), *(f"t{k}" for k in range(30))]),
+        "digits": drawn([*map(int, times.strftime("%Y%m%d")), 0, 99999999]),
+        "stamp": drawn([*map(int, times.strftime("%Y%m%d%H%M"))]),
+        "created_at": drawn([*(1000 * own for own in seconds), 0, None]),
+        "sheet_date": drawn([own / 86400 + 25569 for own in seconds]),
+        "due": drawn([*times.strftime("%Y-%m-%d %H:%M+02:00"), "9999-12-31", "Soon"]),
+    }
+
+
+def odd_row(rng):
+    odd = {
+        "level": [0.26, -9, 1e20, "0.30"],
+        "coded": [float(np.float32(-999.9)), -1e6, 500, 998.5, "999.0"],
+        "few": [0.4, 1.5, 50, -7],
+        "mass": ["3KG", " 12.5 kg ", 1e9, "kg 4", "LIGHT"],
+        "noted": [" <5", "NOT KNOWN", -3, 2.5],
+        "ticket": ["new", "12-34", "1.2.3", 1000],
+        "digits": ["20240229", 20240301.0, 99991231, 19000101, None],
+        "stamp": [2024022923, 20240229235959],
+        "created_at": [1709251199999, 86399999, -1, 2e12],
+        "sheet_date": [45355, 45355.041666666664, 0, 2],
+        "due": ["1900-01-01", "1970-01-01T00:00:00Z", "soon", "2024-01-01T23:30:00Z"],
+    }
+    row = {name: own[0] for name, own in odd_table(rng, 1, [0, 1]).items()}
+    return row | {n: own[rng.integers(len(own))] for n, own in odd.items() if rng.random() < 0.4}
 
 
 def table_row(rng, model):
@@ -131,6 +174,7 @@ def random_case(kind, folder, seed=0):
     draw = {
         "text": lambda: {"body": sentence(rng)},
         "bytes": lambda: {"body": content(rng)},
+        "odd": lambda: odd_row(rng),
         "lists": lambda: lists(rng),
         "vw": lambda: {"line": vw_line(rng)},
         "ids": lambda: {int(at): rng.normal() for at in rng.integers(1, 40, rng.integers(9))},
@@ -138,6 +182,10 @@ def random_case(kind, folder, seed=0):
     if words[0] == "table":
         pd.DataFrame(table(rng, n, classes)).to_csv(path := folder / "rows.csv", index=False)
         settings = TABLE
+    elif words[0] == "odd":
+        rows = pd.DataFrame(odd_table(rng, 2000, classes), dtype=object)
+        rows.to_csv(path := folder / "rows.csv", index=False)
+        settings = ["features.crosses=[[few, coded], [noted, mass]]", "search.l1_ratio=0.01"]
     elif words[0] == "ids":
         path = as_svmlight(*numbered_rows(range(len(classes))), folder / "rows.svm")
     elif words[0] == "vw":

@@ -27,9 +27,9 @@ def test_the_true_cross_and_step_are_found_and_served(tmp_path):
     assert 0.05 < selection.found.crosses[0].gain < 0.15  # the truth gains 0.10
     assert list(selection.found.steps) == ["age"]
     model = load_model(selection.folder)
-    weight = dict(zip(model.feature_names, model.weights[0], strict=True))["age ≥ 40"]
+    weight = dict(zip(model.feature_names, model.weights[0], strict=True))["age ≥ 39.5"]
     assert weight == pytest.approx(2, abs=0.3)
-    rows = shaped_table(3).assign(shop="a", day="b", till="a", noise=0, age=[39.99, 40, 40.01])
+    rows = shaped_table(3).assign(shop="a", day="b", till="a", noise=0, age=[39, 39.99, 40])
     below, at, above = model.predict_proba(rows)[:, 1]
     assert below + 0.3 < at == pytest.approx(above, abs=1e-3)
     assert data.score(model, "test").figures(default_config("").choice)["auc"] > 0.78

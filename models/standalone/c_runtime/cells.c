@@ -56,7 +56,7 @@ static span trimmed(span text) {
 
 /* The word that the text spells in any letter case, or NULL. */
 static const char *among(span text, const char *const *words) {
-    for (; *words; words++) {
+    for (; words && *words; words++) {
         size_t i = 0;
         while (i < text.size && (*words)[i] && lowered(text.at[i]) == (*words)[i]) i++;
         if (i == text.size && !(*words)[i]) return *words;
@@ -140,22 +140,51 @@ static double parsed(span text, int *has_exponent) {
     return (is_negative ? -1 : 1) * (count ? strtod(digits, NULL) : 0);
 }
 
-/* NaN stands for missing, as a word is in a lenient column. */
-static int read_number(const lassoflow_cell *cell, int lenient, int boolean, double *value) {
+static int position_of(double value, const double *values, int count) {
+    for (int i = 0; i < count; i++)
+        if (values[i] == value) return i;
+    return -1;
+}
+
+static span without_unit(span text, const char *unit) {
+    const char *const units[] = {unit, NULL};
+    size_t size = unit ? strlen(unit) : 0;
+    if (!size || size > text.size) return text;
+    if (among((span){text.at, size}, units)) return trimmed(after(text, size));
+    return among(after(text, text.size - size), units) ? trimmed((span){text.at, text.size - size})
+                                                       : text;
+}
+
+/* Whether the text cannot be a number that a spreadsheet has formatted, such as $5 or 5-. */
+static int is_word(span text) {
+    int is_plain = text.at[text.size - 1] != '-';
+    for (size_t i = 0; i < text.size; i++) {
+        if (lowered(text.at[i]) >= 'a' && lowered(text.at[i]) <= 'z') return 1;
+        is_plain &= text.at[i] && strchr("0123456789-/.:+<>=#_* ", text.at[i]);
+    }
+    return is_plain;
+}
+
+/* NaN stands for missing, as a word that the reading allows does. */
+static int read_number(const lassoflow_cell *cell, const number_reading *own, double *value) {
     *value = cell->type == LASSOFLOW_INTEGER ? (double)cell->integer : NAN;
     if (cell->type == LASSOFLOW_NUMBER) *value = cell->number;
     if (cell->type == LASSOFLOW_LIST) return REFUSED;
     if (cell->type == LASSOFLOW_TEXT && cell->size) {
-        span text = trimmed((span){cell->text, cell->size});
-        int has_exponent, is_word = 0;
-        *value = parsed(text, &has_exponent);
-        if (boolean && (among(text, YES) || among(text, NO))) *value = among(text, YES) != NULL;
-        for (size_t i = 0; lenient && i < text.size; i++)
-            is_word |= lowered(text.at[i]) >= 'a' && lowered(text.at[i]) <= 'z';
-        if (isnan(*value) && !among(text, MISSING_WORDS) && (!is_word || among(text, INFINITIES)))
+        span text = trimmed((span){cell->text, cell->size}), bare = without_unit(text, own->unit);
+        int has_exponent;
+        *value = parsed(bare, &has_exponent);
+        if (own->boolean && (among(text, YES) || among(text, NO))) *value = among(text, YES) != NULL;
+        if (among(bare, INFINITIES)) return REFUSED;
+        if (isnan(*value) && !among(text, MISSING_WORDS) && !among(text, own->words)
+            && !(own->lenient && is_word(text)))
             return REFUSED;
     }
-    return fabs(*value) > LARGEST_NUMBER ? REFUSED : OK;
+    if (fabs(*value) > LARGEST_NUMBER) return REFUSED;
+    for (int i = 0; i < own->n_special; i++)
+        if (fabs(*value - own->special[i]) <= own->tolerances[i]) return *value = own->special[i], OK;
+    if (own->has_range && !isnan(*value)) *value = fmax(own->low, fmin(*value, own->high));
+    return OK;
 }
 
 /* Categories */
@@ -190,7 +219,8 @@ static uint32_t respelt(uint64_t from) {
 }
 
 /* With straight apostrophes, plain spaces and composed accents. At most twice as long. */
-static span typed_text(span text, int lowercase, char *buffer) {
+static span typed_text(span text, int ignored, char *buffer) {
+    const int lowercase = ignored & CASE;
     char *out = buffer;
     while (text.size) {
         uint32_t point = take_letter(&text), other;
@@ -199,6 +229,7 @@ static span typed_text(span text, int lowercase, char *buffer) {
             if (!(other = respelt((uint64_t)point << 32 | take_letter(&rest)))) break;
             point = other;
         }
+        if (ignored & WIDTH && point >= 0xFF01 && point <= 0xFF5E) point -= 0xFEE0;
         if (lowercase && point < 0x80) point = (uint32_t)lowered((char)point);
         else if (lowercase && (other = respelt(point))) point = other;
         out = put_letter(out, point);
@@ -238,7 +269,10 @@ static int category_key(const lassoflow_cell *cell, int ignored, uint64_t *key) 
     if (cell->type == LASSOFLOW_LIST) return REFUSED;
     if (cell->type == LASSOFLOW_INTEGER) return *key = text_key(text), OK;
     if (text.size > SHORT_TEXT && !(buffer = malloc(2 * text.size))) return NO_MEMORY;
-    text = without_zero_fraction(trimmed(typed_text(text, ignored & CASE, buffer)));
+    text = trimmed(typed_text(text, ignored, buffer));
+    if (ignored & STOP && text.size > 1 && text.at[text.size - 1] == '.')
+        text.size -= !memchr("0123456789. ", text.at[text.size - 2], 12);
+    text = without_zero_fraction(text);
     if (ignored & MISSING && among(text, MISSING_WORDS)) text = whole("");
     else if (ignored & BOOLEAN && among(text, YES)) text = whole("1");
     else if (ignored & BOOLEAN && among(text, NO)) text = whole("0");
@@ -257,13 +291,36 @@ static int64_t days_of(int year, int month, int day) {
         + day - 1;
 }
 
-/* The seconds on the field's clock, or -1 for anything but an ISO date. */
-static int64_t read_date(span text, const field *own) {
+#define EPOCH days_of(1970, 1, 1)
+
+static int is_day(int year, int month, int day) {
+    return year >= 1000 && year <= 9999 && month >= 1 && month <= 12 && day >= 1
+        && days_of(year, month, day) < days_of(year + month / 12, month % 12 + 1, 1);
+}
+
+/* The seconds that a number stands for, or -1. */
+static int64_t time_of_number(double number, const field *own) {
+    if (own->form == DIGITS) {
+        if (number < 1e7 || number >= 1e14 || number != floor(number)) return -1;
+        int64_t n = (int64_t)number;
+        while (n < INT64_C(1000000000000)) n *= 100; /* what is not written of the time is 0 */
+        int year = (int)(n / INT64_C(10000000000)), month = (int)(n / 100000000 % 100);
+        int day = (int)(n / 1000000 % 100), hour = (int)(n / 10000 % 100), minute = n / 100 % 100;
+        if (!is_day(year, month, day) || hour > 23 || minute > 59 || n % 100 > 59) return -1;
+        return days_of(year, month, day) * 86400 + hour * 3600 + minute * 60 + n % 100;
+    }
+    double seconds = own->form == DAYS ? floor(number * 86400 + 0.5) + days_of(1899, 12, 30) * 86400.
+                                       : floor(number / own->factor) + EPOCH * 86400.;
+    int is_time = seconds >= days_of(1000, 1, 1) * 86400. && seconds < days_of(10000, 1, 1) * 86400.;
+    return is_time ? (int64_t)seconds : -1;
+}
+
+/* The seconds on the clock as written, or -1 for anything but an ISO date. `shift` then has the
+   seconds by which the field's clock is ahead of that one. */
+static int64_t read_date(span text, const field *own, int *shift) {
     int year, month, day, hour = 0, minute = 0, second = 0, offset = 0, zoned = 0, more;
     if (take_digits(&text, 4, &year) < 4 || !take(&text, '-') || !take_digits(&text, 2, &month)
-        || !take(&text, '-') || !take_digits(&text, 2, &day) || year < 1000 || month < 1
-        || month > 12 || day < 1
-        || days_of(year, month, day) >= days_of(year + month / 12, month % 12 + 1, 1))
+        || !take(&text, '-') || !take_digits(&text, 2, &day) || !is_day(year, month, day))
         return -1;
     if (take(&text, 't') || take(&text, ' ')) {
         if (!take_digits(&text, 2, &hour) || !take(&text, ':') || take_digits(&text, 2, &minute) < 2
@@ -278,7 +335,7 @@ static int64_t read_date(span text, const field *own) {
         if (sign) offset = sign * (offset * 3600 + more * 60);
         else if (among(text, UTC)) text.size = 0;
     }
-    second += zoned && own->has_zone ? own->zone - offset : 0;
+    *shift = zoned && own->has_zone ? own->zone - offset : 0;
     return text.size ? -1 : days_of(year, month, day) * 86400 + hour * 3600 + minute * 60 + second;
 }
 
@@ -286,11 +343,15 @@ static int date_key(const lassoflow_cell *cell, const field *own, uint64_t *key)
     char buffer[SHORT_TEXT];
     span text = trimmed(text_of(cell, buffer));
     if (cell->type == LASSOFLOW_LIST) return REFUSED;
-    int64_t seconds = read_date(text, own), days = seconds / 86400;
-    if (seconds < 0) {
-        *key = text_key(whole(""));
-        return among(text, MISSING_WORDS) || among(text, NO_DATES) ? OK : REFUSED;
-    }
+    int has_exponent, shift = 0;
+    double number = own->form ? parsed(text, &has_exponent) : NAN;
+    int64_t seconds = isnan(number) ? read_date(text, own, &shift) : time_of_number(number, own);
+    double day_as_written = (double)(seconds / 86400 - EPOCH);
+    *key = text_key(whole(""));
+    if (among(text, own->words) || position_of(number, own->codes, own->n_codes) >= 0) return OK;
+    if (seconds < 0) return among(text, MISSING_WORDS) || among(text, NO_DATES) ? OK : REFUSED;
+    if (position_of(day_as_written, own->placeholders, own->n_placeholders) >= 0) return OK;
+    int64_t days = (seconds += shift) / 86400;
     int year = (int)(days * 400 / 146097) + 1;
     while (days_of(year, 3, 1) > days) year--;
     int month = (int)((5 * (days - days_of(year, 3, 1)) + 2) / 153 + 2) % 12 + 1;

@@ -5,16 +5,26 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { CASE = 1, NUMBER = 2, MISSING = 4, BOOLEAN = 8 }; /* respellings that may be ignored */
-enum { TEXT, BIN, YEAR, MONTH, DAY, WEEKDAY, HOUR, DATE };
+/* The respellings that may be ignored. */
+enum { CASE = 1, NUMBER = 2, MISSING = 4, BOOLEAN = 8, STOP = 16, WIDTH = 32 };
+enum { NO_FORM, DIGITS, DAYS, TICKS }; /* how a number stands for a time */
+enum { TEXT, BIN, LEVEL, YEAR, MONTH, DAY, WEEKDAY, HOUR, DATE };
 enum { CATEGORIES, QUANTITY, NGRAMS, GRAMS, VECTOR, TAGS, IDS };
 enum { BINARY, COUNT, TFIDF, SUBLINEAR };
 
-typedef struct { int column, lenient, boolean; } number_reading;
+typedef struct {
+    int column, lenient, boolean, has_range, n_special, n_tolerances;
+    const char *const *words; /* those that count as missing, and then NULL */
+    const char *unit;
+    const double *special, *tolerances;
+    double low, high;
+} number_reading;
 
 typedef struct {
-    int type, column, ignored, has_zone, zone, number, n_edges;
-    const double *edges;
+    int type, column, ignored, has_zone, zone, number, n_edges, form, n_codes, n_placeholders;
+    const double *edges, *codes, *placeholders;
+    const char *const *words;
+    double factor; /* the levels in a unit, or the ticks in a second */
     const uint64_t *keys; /* of the bins, and last of a missing number */
 } field;
 
@@ -32,10 +42,10 @@ typedef struct {
     int type, weighting, normalize, column, ignored;
     table table;
     hashing hashing, buckets;
-    int n_fields, n_edges, number, scaled, logarithmic, skip_zeros, stepped;
+    int n_fields, n_edges, number, scaled, logarithmic, skip_zeros, stepped, has_clip, n_special;
     const int *fields;
-    const double *edges;
-    double center, scale;
+    const double *edges, *special;
+    double center, scale, low, high;
     int shortest, longest, filter_bits;
     size_t max_bytes; /* 0 for no limit */
     const shift *shifts;

@@ -41,10 +41,13 @@ static int edges_passed(const double *edges, int count, double number) {
     return passed;
 }
 
-/* Key 0 is the value, 1 stands for missing, and the bins or steps start at 2. */
+/* Key 0 is the value and 1 stands for missing. Bins or steps start at 2, and codes at 2000. */
 static void add_quantity(scoring *s, const family *f) {
-    double number = s->numbers[f->number], value = (number - f->center) / f->scale;
-    if (isnan(number)) { add_term(s, f, 1, 1); return; }
+    double number = s->numbers[f->number];
+    int code = position_of(number, f->special, f->n_special);
+    if (isnan(number) || code >= 0) { add_term(s, f, code < 0 ? 1 : 2000u + code, 1); return; }
+    double value = f->has_clip ? fmax(f->low, fmin(number, f->high)) : number;
+    value = (value - f->center) / f->scale;
     if (fabs(value) > LARGEST_VALUE) value = copysign(LARGEST_VALUE, value);
     if (f->logarithmic) value = copysign(log1p(fabs(number)), number);
     if (f->scaled) add_term(s, f, 0, value);
@@ -141,6 +144,7 @@ static void list_value(const family *f, term found, term *terms, size_t *count) 
 }
 
 static int list_items(const family *f, const lassoflow_cell *list, term *terms, size_t *count) {
+    static const number_reading plain = {0};
     for (size_t i = 0; i < list->size; i++) {
         lassoflow_cell position = {.type = LASSOFLOW_INTEGER, .integer = (int64_t)i};
         const lassoflow_cell *label = list->labels ? &list->labels[i] : &position;
@@ -149,7 +153,7 @@ static int list_items(const family *f, const lassoflow_cell *list, term *terms, 
         if (f->type == TAGS) {
             if ((status = category_key(label = &list->items[i], 0, &found.key))) return status;
             if (found.key == text_key(whole(""))) continue;
-        } else if (read_number(&list->items[i], 0, 0, &found.value)) return REFUSED;
+        } else if (read_number(&list->items[i], &plain, &found.value)) return REFUSED;
         if (fabs(found.value) > LARGEST_VALUE) return REFUSED;
         if ((status = category_key(label, f->ignored, &found.key))) return status;
         list_value(f, found, terms, count);
@@ -196,7 +200,7 @@ static int add_row(scoring *s) {
     int status = OK;
     for (int i = 0; i < N_NUMBERS; i++) {
         const number_reading *own = &NUMBERS[i];
-        status = read_number(&s->row[own->column], own->lenient, own->boolean, &s->numbers[i]);
+        status = read_number(&s->row[own->column], own, &s->numbers[i]);
         if (status) return failure(status, own->column);
     }
     for (int i = 0; i < N_FIELDS; i++) {
@@ -205,6 +209,10 @@ static int add_row(scoring *s) {
             double number = s->numbers[own->number];
             int bin = edges_passed(own->edges, own->n_edges, number);
             s->keys[i] = own->keys[isnan(number) ? own->n_edges + 1 : bin];
+        } else if (own->type == LEVEL) {
+            char buffer[SHORT_TEXT];
+            double level = floor(s->numbers[own->number] * own->factor + 0.5);
+            s->keys[i] = text_key(isnan(level) ? whole("") : integer_text((int64_t)level, buffer));
         } else if (own->type == TEXT)
             status = category_key(&s->row[own->column], own->ignored, &s->keys[i]);
         else status = date_key(&s->row[own->column], own, &s->keys[i]);

@@ -88,7 +88,7 @@ def test_trees_get_raw_numbers_in_place_of_bins(store):
     bins = [column for column, name in enumerate(names) if name.startswith("age=[")]
     trees = store.featurizer.select([names.index("color=red"), *bins[:3]]).for_trees()
     rows = named_rows(trees, {"age": [41, None, 0], "color": ["red", "blue", "blue"]})
-    assert rows == [{"age": 41, "color=red": 1}, {"age=(missing)": 1}, {}]
+    assert rows == [{"age": 41, "color=red": 1}, {"age=(missing)": 1}, {"age": 18}]
 
 
 def test_one_row_in_full(shop):
@@ -103,11 +103,11 @@ def test_one_row_in_full(shop):
     first, second, third = named_rows(store.featurizer, store.matrix("train"))
     assert first == {
         "n": -1,
-        "n=[-inf, 3)": 1,
+        "n=[-inf, 1.5)": 1,
         "c=NA": 1,
         "d.weekday=Mon": 1,
         "d.month=3": 1,
-        "c=NA & n=[-inf, 3)": 1,
+        "c=NA & n=[-inf, 1.5)": 1,
         "d.date=2024-03-04 & c=NA": 1,
     }
     assert {"c=(missing)", "n=[3, inf)"} < set(second)
@@ -154,8 +154,8 @@ def test_a_damaged_or_newer_featurizer_is_refused(store, tmp_path):
     (tmp_path / "names.parquet").write_bytes(b"PAR1")
     with pytest.raises(InputError, match=r"names\.parquet is missing or damaged"):
         Featurizer.load(tmp_path)
-    (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(InputError, match=r"format version 3.*upgrade"):
+    (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(InputError, match=r"format version 4.*upgrade"):
         Featurizer.load(tmp_path)
 
 

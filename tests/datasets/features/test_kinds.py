@@ -37,15 +37,15 @@ def warnings_about(ingested, name):
         ("rooms", drawn([1, 2, 3, "many"]), "categorical", ""),
         ("day", drawn(["2024-01-31", "2024-02-01", ""]), "date", ""),
         ("day", drawn(["31/01/2024", "01/02/2024"]), "date", ""),
-        ("day", drawn(["03/01/2024", "01/02/2024"]), "categorical", "day_first"),
+        ("day", drawn(["03/01/2024", "01/13/2024"]), "date", ""),
         ("note", [f"it took {i} days" for i in range(N)], "text", ""),
         ("note", [f"这部电影非常好看我看了{i}次" for i in range(N)], "text", ""),
         ("link", [f"https://example.org/{i}" for i in range(N)], "url", ""),
         ("cost", [f"${v:,.2f}" for v in RANDOM.random(N) * 5000], "numeric", "formatted numbers"),
-        ("mass", [f"{v} kg" for v in drawn(range(60))], "categorical", "with units"),
-        ("mass", drawn([*range(40), *["heavy"] * 8]), "categorical", "mostly numbers"),
-        ("day", drawn([*(f"2024-01-{d}" for d in range(1, 32)), "soon"]), "categorical", "'soon'"),
-        ("OrderDate", drawn(range(45_300, 45_600)), "numeric", "spreadsheet's dates"),
+        ("mass", [f"{v} kg" for v in drawn(range(60))], "numeric", "the unit 'kg'"),
+        ("mass", drawn([*range(40), *["heavy"] * 8]), "numeric", "'heavy'"),
+        ("day", drawn([*(f"2024-01-{d}" for d in range(1, 32)), "soon"]), "date", "'soon'"),
+        ("OrderDate", drawn(range(45_300, 45_600)), "date", ""),
         ("version", drawn(["1.2.10", "10.11.12"]), "categorical", ""),
         ("spare", [""] * N, "ignore", "is empty"),
         ("answer", np.array(["no", "yes"])[LABELS], "categorical", "gives the label away"),
@@ -58,6 +58,14 @@ def test_inference(shop, name, cells, kind, warning):
     assert ingested.summary["columns"] == {name: kind}
     assert warning in warnings_about(ingested, name)
     assert bool(warning) == bool(warnings_about(ingested, name))
+
+
+def test_dates_that_read_both_ways_are_refused_until_their_order_is_set(shop):
+    table = {"label": LABELS, "day": drawn(["03/01/2024", "01/02/2024"])}
+    with pytest.raises(InputError, match=r"set features\.columns\.day\.day_first to true or false"):
+        shop.ingest(table)
+    store = shop.store(table, {"columns": {"day": {"day_first": True, "parts": ["month"]}}})
+    assert sorted(store.featurizer.names()) == ["day.month=1", "day.month=2"]
 
 
 def test_a_kind_can_be_set_and_then_draws_no_warning(shop):

@@ -33,7 +33,7 @@ from support.postgres import PASSWORD
 from support.postgres import postgres as postgres
 from support.shared_data import shared_path
 
-SQL = ["table", "table steps shrunk", "table classes scratch"]
+SQL = ["table", "table steps shrunk", "table classes scratch", "odd", "odd classes shrunk"]
 C = [*SQL, "table hashed", "table online", "ids classes linear", "vw", "lists scratch"]
 C += ["bytes scratch", "bytes tfidf", "bytes sublinear normalized", "bytes count online"]
 PYTHON = [*C, "text classes", "text sublinear scratch", "text count normalized online"]
@@ -151,8 +151,13 @@ def queried(database, model, rows, mark="?"):
 
 def assert_query_agrees(database, case, mark="?"):
     model, rows, expected = case
-    refused = [rows[0] | {"size": 1e31}, rows[0] | {"count": "1,2"}, rows[0] | {"when": "soon"}]
-    *found, _, _, _ = scored = queried(database, model, rows + refused, mark)
+    cells = {"size": 1e31, "count": "1,2", "when": "soon", "mass": "9 lb", "noted": ">90"}
+    cells |= {"digits": 20230229, "stamp": 202401012460, "created_at": 1e17, "ticket": "5-"}
+    refused = [
+        rows[0] | {n: cell} for n, cell in cells.items() if n in model.description["columns"]
+    ]
+    scored = queried(database, model, rows + refused, mark)
+    found = scored[: len(rows)]
     assert_close([p for p, _ in found], [p[1] if len(p) == 2 else max(p) for p in expected])
     assert [label for _, label in found] == model.predict(rows).tolist()
     assert scored[len(rows) :] == [(None, None)] * len(refused)

@@ -1,0 +1,185 @@
+"""Plans the features of a column that is read as numbers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.configs.features import ColumnConfig
+from lassoflow.core.errors import InputError
+from lassoflow.core.personal import blurred_range, masked
+from lassoflow.datasets.features.categories import Field
+from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
+from lassoflow.datasets.features.edges import decimals_of, quantile_edges
+from lassoflow.datasets.features.quantities import NumberColumn, Quantity
+from lassoflow.datasets.features.stats import CellStats
+from lassoflow.datasets.features.summaries import NumberSummary, number_summaries
+from lassoflow.datasets.numbers import UNREADABLE, read_numbers, read_with_unit
+from lassoflow.datasets.strings import as_words
+
+DEFAULT_BINS = 16
+ROWS_FOR_BINS = 1000
+MOST_VALUES_TO_CROSS = 100  # integers with more distinct values are crossed by their bins
+MOST_WORDS = 200  # among a column's numbers, before any word counts as missing
+_LONGEST_WORD = 60
+_FEW_VALUES = 20
+# The scaled value reaches at most this. A larger one would escape the penalty on a few rows.
+_LARGEST_SCALED = 6.0
+_DOUBLING = [2.0**power for power in range(-4, 41)]
+DOUBLING_EDGES = (*(-edge for edge in reversed(_DOUBLING)), 0.0, *_DOUBLING)
+
+
+def stray_words(cells: pa.Array, unit: str) -> pa.Array:
+    """The cells that are neither numbers nor missing, as `NumberColumn.words` spells them."""
+    words = cells.filter(read_numbers(cells).forms == UNREADABLE)
+    return as_words(words.filter(np.isnan(read_with_unit(words, unit))) if unit else words)
+
+
+def may_be_kept(word: str) -> bool:
+    """Whether a model may hold this stray word, which is short and is nothing personal."""
+    return len(word) <= _LONGEST_WORD and word.isprintable() and masked(word) == word
+
+
+@dataclass
+class NumberPlanner:
+    """Plans from a sample of a column. In a stream, nothing may depend on the sample's numbers.
+
+    Attributes
+    ----------
+    plain : the summary of the cells that are numbers without a unit.
+    words : the stray words of all rows, or None if any word is to count as missing.
+    """
+
+    name: str
+    sample: Cells
+    stats: CellStats
+    plain: NumberSummary
+    unit: str
+    words: list[str] | None
+    options: ColumnConfig
+    n_rows: int
+    streaming: bool
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        return self.sample.numbers(self.name, lenient=True, unit=self.unit)
+
+    @cached_property
+    def summary(self) -> NumberSummary:
+        return number_summaries(self.values[None])[0] if self.unit else self.plain
+
+    @cached_property
+    def column(self) -> NumberColumn:
+        stats, numbers, words = self.stats, self.summary, self.words
+        are_words = stats.words > stats.filled / 2 and numbers.distinct <= _FEW_VALUES
+        if refused := stats.first_huge or (are_words and not self.unit and stats.first_word):
+            raise CellError(self.name, refused.cell, A_NUMBER)
+        known = [word for word in words or [] if may_be_kept(word)][:MOST_WORDS]
+        low, high = self._range() if numbers.size and not self.streaming else (None, None)
+        return NumberColumn(
+            name=self.name,
+            words=tuple(known),
+            lenient=known != words,
+            boolean=numbers.whole and 0 <= numbers.low <= numbers.high <= 1 and not stats.words,
+            unit=self.unit,
+            special=() if self.streaming else numbers.special,
+            low=low,
+            high=high,
+        )
+
+    def _range(self) -> tuple[float, float]:
+        """That of all rows or, at an end where special codes lie, of the sample's other numbers."""
+        special, low, high = self.summary.special, self.summary.low, self.summary.high
+        if special:
+            low, high = self._ordinary.min(), self._ordinary.max()
+        low = low if min(special, default=low) < low else min(low, self.stats.low)
+        high = high if max(special, default=high) > high else max(high, self.stats.high)
+        return blurred_range(float(low), float(high))
+
+    def _usual_range(self) -> tuple[float, float]:
+        """Its ends are blurred too, if that moves them little and passes no number."""
+        numbers = self.summary
+        low, high, near = numbers.usual_low, numbers.usual_high, numbers.deviation / 20
+        lower, higher = blurred_range(low, high)
+        return (
+            lower if lower >= max(numbers.low, low - near) else low,
+            higher if higher <= min(numbers.high, high + near) else high,
+        )
+
+    @property
+    def _ordinary(self) -> np.ndarray:
+        return self.values[self._known & ~np.isin(self.values, self.summary.special)]
+
+    @property
+    def bins(self) -> int:
+        if self.options.bins is not None:
+            return self.options.bins
+        varied = self.n_rows >= ROWS_FOR_BINS and self.summary.distinct > 2
+        return DEFAULT_BINS if varied or self.streaming or self.options.scaled is False else 0
+
+    def _binned(self, bins: int) -> NumberColumn:
+        if not bins:
+            return self.column
+        column, edges = self.column, DOUBLING_EDGES
+        if not self.streaming:
+            edges = quantile_edges(self._ordinary, bins)
+        return column.model_copy(update={"edges": edges})
+
+    @property
+    def _known(self) -> np.ndarray:
+        return ~np.isnan(self.values)
+
+    def quantity(self) -> Quantity:
+        scaled, numbers = self.options.scaled is not False, self.summary
+        if not (scaled or self.bins > 1):
+            raise InputError(f"features.columns.{self.name}: with scaled off, bins must be over 1")
+        if self.streaming:
+            column = self._binned(self.bins)
+            return Quantity(column=column, scaled=scaled, logarithmic=True, skip_zeros=True)
+        low, high = self._usual_range() if numbers.size else (0.0, 0.0)
+        # Centring a column of mostly zeros would make it dense.
+        center = 0.0 if numbers.mostly_zero else numbers.mean if low < high else low
+        scale = max(numbers.deviation, max(high - center, center - low) / _LARGEST_SCALED)
+        return Quantity(
+            column=self._binned(self.bins),
+            scaled=scaled,
+            center=center,
+            scale=scale if low < high else 1.0,
+            skip_zeros=numbers.mostly_zero,
+            clip=(low, high),
+        )
+
+    def levels(self) -> Field | None:
+        """The column with a level for each value, if a few decimals spell them all."""
+        decimals, column = decimals_of(self.values[self._known]), self.column
+        if decimals is None or column.low is None or column.high is None:
+            return None
+        if np.abs([column.low, column.high, *column.special]).max() * 10**decimals >= 2**52:
+            return None
+        return Field(column=self.name, binned=column, decimals=decimals)
+
+    def crossed(self) -> Field | None:
+        """The column as a cross reads it. None stands for its cells as they are written."""
+        few = self.summary.distinct <= MOST_VALUES_TO_CROSS and self.summary.whole
+        if few and not self.options.bins:
+            return self.levels()
+        column, special = self._binned(self.options.bins or DEFAULT_BINS), self.column.special
+        if special:  # the codes get bins of their own
+            values = np.array([column.low, column.high, *special])
+            apart = [
+                e for e in quantile_edges(values, len(values), 1) if not values[0] < e < values[1]
+            ]
+            column = column.model_copy(update={"edges": tuple(sorted([*column.edges, *apart]))})
+        return Field(column=self.name, binned=column)
+
+    def fewest_rows_of_a_word(self, least: int) -> int | None:
+        """Of the words in `least` rows or more, if the feature for missing would confuse them."""
+        if not self.stats.words:
+            return None
+        words = stray_words(self.sample.column(self.name), self.unit)
+        counts = pc.value_counts(words).field("counts").to_numpy()
+        has_blanks = np.count_nonzero(~self._known) > len(words)
+        common = counts[counts >= least]
+        return int(common.min()) if len(common) and len(counts) + has_blanks > 1 else None
