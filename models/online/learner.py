@@ -25,6 +25,7 @@ from lassoflow.datasets.features.names import NAMES_FILE, BucketNames
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.models.online.ledger import Ledger
+from lassoflow.models.online.ranges import with_ranges
 from lassoflow.models.online.reading import LabelledRows
 from lassoflow.models.seen_rows import short_hashes
 from lassoflow.solvers.online import (
@@ -254,6 +255,8 @@ class OnlineLearner:
 
     def learn(self, rows: LabelledRows, pause: Pause | None = None) -> None:
         """`pause` is a row, and what to call just before it. It changes nothing that is learned."""
+        # Widened first, so that no row is learned as at the edge of the earlier rows' range.
+        self.namer.featurizer = with_ranges(self.namer.featurizer, rows.table)
         terms = expected_terms(self.namer.featurizer.families, rows.table)
         for start, size in even_slices(len(rows), 1 + terms // TERMS_AT_ONCE):
             part = rows.slice(start, start + size)

@@ -36,6 +36,7 @@ from lassoflow.models.online.learner import (
     remembered,
 )
 from lassoflow.models.online.ledger import InputFile
+from lassoflow.models.online.ranges import with_ranges
 
 
 def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
@@ -71,6 +72,7 @@ def _begin(
         if (codes >= 0).any():
             sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
         featurizer = StreamFeaturizer.for_rows(sample, config.features, warn, codes.clip(0))
+        featurizer = with_ranges(featurizer, sample, first=True)
         if not featurizer.families:
             raise InputError(f"no column of {files[0].name} gives features; set their kinds")
         namer, lanes = FeatureNamer(featurizer), Lanes.start(config.online, featurizer.n_features)
@@ -78,9 +80,11 @@ def _begin(
         # Columns that the parent does not use may have been left out for good reason.
         others = {"other_columns": "ignore"} if parent.featurizer.families else {}
         asked = config.features.model_copy(update=others)
-        namer, coef = _inherited(
-            parent, lambda: StreamFeaturizer.for_rows(sample, asked, warn), warn
-        )
+
+        def further() -> Featurizer:
+            return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
+
+        namer, coef = _inherited(parent, further, warn)
         rule = parent.origin.label_rule
         lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.

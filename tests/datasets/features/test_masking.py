@@ -94,3 +94,10 @@ def test_vowpal_wabbits_names_are_masked_and_svmlights_ids_are_not(tmp_path):
     assert names["svm"] == ["1", "5550104477"]
     assert len(set(names["vw"])) == 14
     assert {name for name in names["vw"] if not MASK.fullmatch(name)} == {"user^new", "user^n"}
+
+
+def test_phone_numbers_that_are_crossed_as_whole_numbers_are_masked(tmp_path):
+    columns = {"x": [*map(int, PHONES)], "shop": WHO % 3}
+    masked, clear = names_of(tmp_path, columns, "features.crosses=[[x, shop]]")
+    assert "x=5550107700 & shop=0" in clear
+    assert all(re.fullmatch(rf"x={MASK.pattern} & shop=\d", name) for name in masked if "&" in name)
