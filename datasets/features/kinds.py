@@ -39,6 +39,7 @@ _ID_NAME = re.compile(
 _WEAK_ID_NAME = re.compile(r"(.* )?(no|nr|number|code|key|idx)")
 # A number under one of these names may as well count such things.
 _ENTITY_NAME = re.compile(r"user|item|customer|product|store|account|campaign|session|shop")
+_SHORTEST_DIALLED = 1e8
 _LARGEST_COUNT = 99
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__\w*index\w*__|\.\.\.1")
 _FORMULA_ERROR = re.compile(r"#[A-ZÜ_/0-9]+[!?]|Err:\d+")
@@ -192,6 +193,9 @@ def _infer_items(cells: pa.Array) -> InferredKind | None:
 def _infer_number(
     name: str, sample: Cells, stats: CellStats, numbers: NumberSummary
 ) -> InferredKind:
+    if numbers.low >= _SHORTEST_DIALLED and _are_dialled(sample.column(name)):
+        reason = "holds phone numbers, so it is read as categories"
+        return InferredKind("categorical", reason, identifier=True)
     words = _words(name)
     is_named_id, is_named_date = bool(_ID_NAME.fullmatch(words)), bool(_DATE_NAME.fullmatch(words))
     if numbers.high > 1e4 and (
@@ -230,6 +234,13 @@ def _infer_number(
         identifier=numbers.distinct > numbers.size / 4 > 5,
         also=None if is_serial or stats.first_huge else "numeric",
     )
+
+
+def _are_dialled(cells: pa.Array) -> bool:
+    """Whether they are written as +447700900123. As numbers, they would escape masking."""
+    if not is_stringlike(cells.type):
+        return False
+    return pc.match_substring_regex(_filled_text(cells), r"^\+\d{9,15}$").false_count == 0
 
 
 def _are_codes_with_an_e(

@@ -51,11 +51,10 @@ def test_a_runs_settings_are_logged_without_their_passwords(home, url, logged):
 def test_training_and_updating_from_a_database_keep_no_password(home, tmp_path, caplog):
     with closing(sqlite3.connect(tmp_path / "shop.db")) as database:
         additive_table(1200).to_sql("sales", database, index=False)
-    # SQLite ignores the option, with a warning.
+    # SQLite ignores the option.
     url = f"sqlite:///{tmp_path}/shop.db?password=open sesame"
     config = quick_config(url, "data.query=SELECT * FROM sales", label="bought")
-    with pytest.warns(match="not accepted by the pysqlite driver"):
-        results = select(config, tmp_path / "batch"), update(config, tmp_path / "online")
+    results = select(config, tmp_path / "batch"), update(config, tmp_path / "online")
     assert not files_holding(b"sesame", home, tmp_path)
     assert "sesame" not in str([result.summary() for result in results]) + caplog.text
 

@@ -101,3 +101,9 @@ def test_phone_numbers_that_are_crossed_as_whole_numbers_are_masked(tmp_path):
     masked, clear = names_of(tmp_path, columns, "features.crosses=[[x, shop]]")
     assert "x=5550107700 & shop=0" in clear
     assert all(re.fullmatch(rf"x={MASK.pattern} & shop=\d", name) for name in masked if "&" in name)
+
+
+def test_numbers_with_a_country_code_are_no_quantity(tmp_path):
+    masked, clear = names_of(tmp_path, {"x": [f"+4477009001{k:02}" for k in WHO]})
+    assert sorted(clear) == [f"x=+4477009001{k:02}" for k in range(12)]
+    assert all(map(MASK.search, masked))
