@@ -44,7 +44,7 @@ class ServedModel:
             rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
             columns = prediction_columns(self.model, self.model.predict_proba(rows))
         except LackingColumn as error:
-            advice = 'MLflow cannot tell null from an absent key, so send "" for a missing value'
+            advice = 'Among several rows MLflow reads null as an absent key, so send "" for missing'
             raise BadRequest.invalid_parameter_value(f"{error}. {advice}") from None
         except InputError as error:
             raise BadRequest.invalid_parameter_value(str(error)) from None
@@ -64,8 +64,9 @@ class ServedModel:
                     raise LackingColumn(int(is_null.argmax()), name)
             return frame
         cells = frame.to_numpy(object)
-        # pandas fills a key that one row lacks with a null, so every null counts as an absent key.
-        absent = pd.isna(cells) & self._refuses_nulls
+        # pandas fills a key that one of several rows lacks with a null, so that counts as absent.
+        in_doubt = len(frame) > 1 or self.model.origin.layout.is_sparse
+        absent = pd.isna(cells) & (self._refuses_nulls and in_doubt)
         return [
             {name: cell for name, cell, is_absent in zip(names, *row, strict=True) if not is_absent}
             for row in zip(cells, absent, strict=True)

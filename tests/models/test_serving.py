@@ -112,9 +112,10 @@ def test_a_row_that_lacks_a_column_gets_one_answer_alone_and_beside_a_whole_one(
             post(*rows)
     with pytest.raises(ValueError, match="no column 'size'"):
         exported({"shop": "a"})
-    for rows in [whole | {"size": None}], [whole, whole | {"size": None}]:
-        with pytest.raises(MlflowException, match=f'row {len(rows)} has no .*send ""'):
-            post(*rows)
+    null = whole | {"size": None}
+    assert post(null) == pytest.approx(model.predict_proba(null)[:, 1])
+    with pytest.raises(MlflowException, match=r'row 2 has no .*send ""'):
+        post(whole, null)
 
     for row in {"size": 1}, {"size": "", "shop": "a"}:
         expected = model.predict_proba({"shop": None} | row | {"size": row["size"] or None})[0, 1]
