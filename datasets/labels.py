@@ -98,12 +98,12 @@ class LabelRule(Spec):
             return -1
         if self.threshold is not None:
             if math.isnan(number := finite_number(label)):
-                raise InputError(f"data.threshold needs numeric labels, but one is {label!r}")
+                raise InputError(f"data.threshold needs numeric labels, but one is {shown(label)}")
             return int(number > self.threshold)
         found = _find(label, self.classes)
         if found is None and not self.rest_negative:
             raise InputError(
-                f"the label {label!r} is not among those of the training data "
+                f"the label {shown(label)} is not among those of the training data "
                 f"({listed(self.classes)})"
             )
         return found or 0

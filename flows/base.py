@@ -10,7 +10,7 @@ from prefect.states import Completed, Failed
 from lassoflow.configs.load import load_config
 from lassoflow.configs.schema import Config
 from lassoflow.core.home import tracking_uri
-from lassoflow.core.redaction import redact_all, redacting_errors
+from lassoflow.core.redaction import redact_settings, redacting_errors
 from lassoflow.flows.turns import taking_turn
 from lassoflow.tracking.prefect_ui import own_flow_run, showing_progress
 from lassoflow.tracking.results import ModelHeld
@@ -25,7 +25,7 @@ class DiscreetFlow(Flow):
     is_lassoflow = True
 
     def serialize_parameters(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        return dict(redact_all(super().serialize_parameters(parameters)))
+        return dict(redact_settings(super().serialize_parameters(parameters)))
 
 
 def lassoflow_flow(name: str, stages: int) -> Callable[[Callable[..., Any]], Flow]:

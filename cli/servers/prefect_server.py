@@ -15,8 +15,14 @@ from urllib.parse import urlsplit
 
 from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port
 from lassoflow.core.errors import InputError, first_line, log
-from lassoflow.core.home import database_home, embedded_tracking_uri, home, tracking_uri
-from lassoflow.core.redaction import redact_all
+from lassoflow.core.home import (
+    database_home,
+    embedded_tracking_uri,
+    home,
+    private_folder,
+    tracking_uri,
+)
+from lassoflow.core.redaction import redact
 from lassoflow.core.room import note_if_full
 from lassoflow.core.storage import is_locked, locked
 
@@ -56,14 +62,14 @@ def use_running_server(advice: str) -> bool:
 
     with get_client(sync_client=True) as client:
         if client.api_healthcheck() is not None:
-            raise InputError(f"Prefect does not answer at {redact_all(url)}; {advice}")
+            raise InputError(f"Prefect does not answer at {redact(url)}; {advice}")
     return True
 
 
 def local_settings(port: int) -> dict[str, str]:
     """For a server that keeps its database in our home, and for its clients."""
     bypass_proxy()
-    (folder := database_home() / "prefect").mkdir(parents=True, exist_ok=True)
+    folder = private_folder(database_home() / "prefect")  # it holds the webhook's URL
     return {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://{HOST}:{port}/api"}
 
 

@@ -15,6 +15,7 @@ from lassoflow.datasets.dates import (
     read_dates,
     seconds_of_numbers,
 )
+from lassoflow.datasets.features.number_columns import may_be_kept
 from lassoflow.datasets.features.summaries import NumberSummary
 from lassoflow.datasets.numbers import read_numbers
 from lassoflow.datasets.strings import as_text, as_words
@@ -106,7 +107,11 @@ def date_style(sample: pa.Array, form: NumberForm | None, strays: list[str]) -> 
     is_code = np.isfinite(codes) & bool(form)
     return DateStyle(
         form=form,
-        words=tuple(word for word, coded in zip(strays, is_code, strict=True) if not coded),
+        words=tuple(
+            word
+            for word, coded in zip(strays, is_code, strict=True)
+            if not coded and may_be_kept(word)
+        ),
         codes=tuple(np.unique(codes[is_code]).tolist()),
         placeholders=tuple(map(int, placeholders)),
     )

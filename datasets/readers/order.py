@@ -8,6 +8,7 @@ from itertools import islice
 import numpy as np
 
 from lassoflow.core.errors import InputError, shown
+from lassoflow.core.personal import blurred_range
 from lassoflow.datasets.numbers import (
     MISSING_WORDS,
     finite_number,
@@ -102,7 +103,7 @@ def _spread(numbers: Sequence[float]) -> float:
 def _profile(cells: list[str]) -> Profile:
     numbers = [number for number in map(finite_number, cells) if not math.isnan(number)]
     if len(numbers) > len(cells) / 2:
-        return Profile(numbers=(min(numbers), max(numbers)), spread=_spread(numbers))
+        return Profile(numbers=blurred_range(min(numbers), max(numbers)), spread=_spread(numbers))
     if len(distinct := set(cells)) <= min(_MOST_CATEGORIES, len(cells) / 2):
         return Profile(categories=tuple(sorted(map(_checksum, distinct))))
     return Profile(lengths=(min(map(len, cells)), max(map(len, cells))))

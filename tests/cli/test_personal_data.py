@@ -103,3 +103,12 @@ def test_a_profile_keeps_nobodys_phone_number_as_a_columns_range():
     numbers = np.array([5550104477.0, 5550187654.0])
     cells = ColumnCells(np.zeros(2, bool), np.arange(2), numbers, np.ones(2))
     assert (cells.profile().low, cells.profile().high) == (5550000000, 5551000000)
+
+
+def test_a_model_keeps_no_number_of_a_phone_column_and_sql_names_the_setting(command, tmp_path):
+    table = people()[["label", "email"]].assign(phone=5550104477 + np.arange(1500) % 40 * 131)
+    config = quick_config(as_csv(table, tmp_path), "registry.enabled=false")
+    select(config, model := tmp_path / "model")
+    assert not leaks_in(model)
+    refusal = command("export", model, "--format", "sql", "--out", tmp_path / "m.sql", status=2)
+    assert "features.mask_personal=false" in refusal.err
