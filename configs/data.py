@@ -55,7 +55,7 @@ class DataConfig(Section):
     query: str | None = None
     """An SQL query to run on the database whose URL is `path`. It may hold `{date}`."""
     version: int | None = Field(default=None, ge=0)
-    """The version of a Delta table. Default: the newest."""
+    """The version of the Delta table to train on. Default: the newest."""
     sheet: ColumnName | None = None
     """The sheet of an `.xlsx` workbook, if it has several."""
     format: Format | None = None

@@ -46,7 +46,7 @@ def test_a_lock_leaves_no_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [(":123", ":124", "missing or damaged"), ('version":2', 'version":3', "upgrade lassoflow")],
+    [(":123", ":124", "missing or damaged"), ('version":3', 'version":4', "upgrade lassoflow")],
 )
 def test_a_manifest_that_was_changed_is_refused(tmp_path, old, new, cause):
     Sample(size=123).write(tmp_path, {"a": b"content"})

@@ -147,7 +147,7 @@ def test_the_csv_holds_every_weight_exactly(tables, name, tmp_path):
 
 def test_an_odds_ratio_is_for_one_unit_of_the_column_itself(tmp_path):
     rows = additive_table().eval("size = 29 * size + 100")
-    model = linear_model_of(as_csv(rows, tmp_path), "features.columns.size.bins=0")
+    model = linear_model_of(as_csv(rows, tmp_path), "features.columns.size.bins=0", label="bought")
     export_model(model, "csv", tmp_path / "weights.csv")
     line = pd.read_csv(tmp_path / "weights.csv", index_col="feature").loc["size"]
     no, yes = model.predict_proba(rows.iloc[[0, 0]].assign(size=[90, 91])).T

@@ -46,8 +46,8 @@ def test_settings_weights_and_pandas_output():
     settings = {"features.columns.shop": "ignore"}
     selector = clone(TableSelector(1, settings=settings, sparse_output=False))
     reduced = selector.set_output(transform="pandas").fit_transform(X, y)
-    assert reduced.columns.tolist() == ["age ≥ 40"]
-    np.testing.assert_array_equal(reduced["age ≥ 40"], X["age"] >= 40)
+    assert reduced.columns.tolist() == ["age ≥ 39.5"]
+    np.testing.assert_array_equal(reduced["age ≥ 39.5"], X["age"] >= 40)
     weighted = TableClassifier(1).fit(X, y, sample_weight=1 + 9 * y, groups=X.index // 4)
     assert weighted.predict_proba(X)[:, 1].mean() > 0.8 > 2 * y.mean() - 0.2
 

@@ -76,11 +76,14 @@ def test_numbers_stay_numbers(tmp_path):
     assert (kinds["c"], kinds["campaign"], kinds["shop"]) == ("numeric", "numeric", "categorical")
 
 
-def test_spellings_of_one_category_draw_a_warning(tmp_path):
-    warnings = fit(
-        as_csv(labelled(["Paris", "PARIS", "Paris.", "Ｐａｒｉｓ", "Lyon"]), tmp_path)
-    ).warnings
-    assert "column 'c' has values that look alike" in warnings
+def test_spellings_of_one_word_are_one_category_and_those_of_a_code_draw_a_warning(tmp_path):
+    rows = labelled(["Paris", "PARIS", "Paris.", "Ｐａｒｉｓ", "Lyon"])
+    fitted = fit(as_csv(rows, tmp_path), "search.penalty=l2")
+    assert sum(name.startswith("c=") for name in fitted.model.feature_names) == 2
+    assert "column 'c'" not in fitted.warnings
+    fitted = fit(as_csv(labelled(["mW", "MW", "kW"]), tmp_path), "search.penalty=l2")
+    assert sum(name.startswith("c=") for name in fitted.model.feature_names) == 3
+    assert "column 'c' has values that look alike" in fitted.warnings
 
 
 def test_no_two_features_share_a_name(tmp_path):

@@ -69,14 +69,16 @@ def odd_table(rng, n, classes):
 
     times = pd.Timestamp("2023-12-25") + pd.to_timedelta(rng.integers(10**7, size=60), "s")
     seconds, levels = times.as_unit("s").asi8.tolist(), rng.integers(-20, 20, n)
+    codes = (levels % 2 + (rng.random(n) < 0.3)) % len(classes)
+    tickets = (500 * codes + rng.integers(900, size=n)).tolist()
     return {
-        "label": [classes[(k % 2 + (rng.random() < 0.3)) % len(classes)] for k in levels],
+        "label": [classes[code] for code in codes],
         "level": (levels / 10).tolist(),
         "coded": drawn([*range(20), -999.9, -999.9, 999, 999, None]),
         "few": drawn([-1, 0, 1, 2, 98, None]),
         "mass": drawn([*(f"{k / 2} kg" for k in range(60)), "light", "7"]),
         "noted": drawn([*range(40), *["<5", "Über", "not known"] * 3, None]),
-        "ticket": drawn([*range(90), *(f"t{k}" for k in range(30))]),
+        "ticket": [own if own % 4 else f"t{own}" for own in tickets],
         "digits": drawn([*map(int, times.strftime("%Y%m%d")), 0, 99999999]),
         "stamp": drawn([*map(int, times.strftime("%Y%m%d%H%M"))]),
         "created_at": drawn([*(1000 * own for own in seconds), 0, None]),

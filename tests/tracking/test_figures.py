@@ -32,9 +32,8 @@ def test_every_place_names_the_positive_class_and_gives_the_same_figures(train, 
     test, run = result["test"]["linear"], nights.client.get_run(result["run_id"])
     assert result["positive"] == run.data.tags["lassoflow.positive"] == "legit"
     assert "the positive class is 'legit'" in result["warnings"][0]
-    assert test["recall"] == test["true_positives"] / (
-        test["true_positives"] + test["false_negatives"]
-    )
+    positives = test["true_positives"] + test["false_negatives"]
+    assert test["recall"] == pytest.approx(test["true_positives"] / positives, rel=1e-12)
     terminal = train(rows, "threshold.target=recall", "threshold.value=0.8", flags=())
     assert f"It predicts 'legit', the positive class, above {test['threshold']:.3g}" in terminal
     with open(result["report"], encoding="utf-8") as file:

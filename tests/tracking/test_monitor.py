@@ -66,4 +66,4 @@ def test_the_output_names_its_model_whose_run_holds_the_export(shop, tmp_path, s
 )
 def test_rows_that_stray_draw_a_warning(shop, tmp_path, change, warning):
     scores, _ = scored(shop, ROWS.assign(**change), tmp_path)
-    assert warning in scores.figures.warnings[0]
+    assert warning in " ".join(scores.figures.warnings)

@@ -54,7 +54,7 @@ def artifact(result, name, folder):
 def result(tmp_path_factory):
     table = additive_table(1000).replace({"yes": "yes <b>", "black": MARKUP})
     path = as_csv(table, tmp_path_factory.mktemp("d"), "<img>.csv")
-    return train(quick_config(path, "choice.max_nnz=12"))
+    return train(quick_config(path, "choice.max_nnz=12", "online.l1=1", label="bought"))
 
 
 def test_the_report_is_logged_and_needs_no_other_file(result, tmp_path):

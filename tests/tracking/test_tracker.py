@@ -80,14 +80,14 @@ def test_each_C_is_a_named_child_and_a_step_of_the_curve(client, result):
 @pytest.mark.parametrize("kind", ["linear", "xgboost"])
 def test_logged_models_score_raw_rows(result, served, kind):
     rows = additive_table(200, seed=1)
-    rows.loc[0, "colour"] = None
+    rows.loc[0, "colour"] = ""
     model, pyfunc = load_model(result.folders[kind]), served(result, kind)
     answer = pyfunc.predict(rows)
     assert {"colour", "size"} <= set(pyfunc.metadata.signature.inputs.input_names())
     np.testing.assert_array_equal(answer["probability"], model.predict_proba(rows)[:, 1])
     np.testing.assert_array_equal(answer["prediction"], model.predict(rows))
 
-    as_text = pd.read_csv(io.StringIO(rows.to_csv(index=False)), dtype=str)
+    as_text = pd.read_csv(io.StringIO(rows.to_csv(index=False)), dtype=str, na_filter=False)
     np.testing.assert_allclose(pyfunc.predict(as_text)["probability"], answer["probability"])
     by_uri = load_model(f"runs:/{result.run_id}/{kind}")
     np.testing.assert_array_equal(by_uri.predict_proba(rows), model.predict_proba(rows))

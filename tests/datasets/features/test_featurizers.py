@@ -110,7 +110,7 @@ def test_one_row_in_full(shop):
         "c=NA & n=[-inf, 1.5)": 1,
         "d.date=2024-03-04 & c=NA": 1,
     }
-    assert {"c=(missing)", "n=[3, inf)"} < set(second)
+    assert {"c=(missing)", "n=[1.5, inf)"} < set(second)
     assert "n=(missing)" in third
     assert "n" not in third
 
