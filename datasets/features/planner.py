@@ -66,6 +66,7 @@ DEFAULT_NGRAMS: dict[Kind, dict[Unit, tuple[int, int]]] = {
 DEFAULT_BYTE_NGRAMS = 100_000
 DEFAULT_MAX_BYTES = 8 << 20  # counting a value's n-grams takes about 60 times its size
 _BY_CHANCE = 0.01  # that any column of a table gets a second reading for which there is no cause
+_MOST_TESTED_COLUMNS = 2000  # a wider table holds measurements, and would be slow to test
 _ROWS_A_LEVEL = 3  # on average, before numbers may be codes
 _ROWS_A_WORD = 5  # before a word among numbers is worth a feature
 
@@ -152,7 +153,8 @@ class ColumnPlanner:
         return [kind, also] if also else [kind]
 
     def _labels_show(self, chance_of: Callable[[np.ndarray, np.ndarray], float]) -> bool:
-        if not (rows := self.table.labelled):
+        rows = self.table.labelled
+        if not rows or rows.cells.batch.num_columns > _MOST_TESTED_COLUMNS:
             return False
         numbers = rows.cells.numbers(self.name, lenient=True, unit=self.inference.unit)
         return chance_of(numbers, rows.codes) < _BY_CHANCE / rows.cells.batch.num_columns
