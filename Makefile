@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
-LAYERS := cli flows tasks tracking models datasets configs solvers core
+LAYERS := cli flows tasks tracking training models datasets configs solvers core
 
 .PHONY: run test test-quick test-generic lint docs wheel-check fuzz bench
 

@@ -19,8 +19,8 @@ from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
 
 if TYPE_CHECKING:
-    from lassoflow.models.training.dataset import Dataset
     from lassoflow.tracking.results import Selection
+    from lassoflow.training.dataset import Dataset
 
 SETTINGS = [
     "search.plain=true",
@@ -50,7 +50,7 @@ class Meter:
 
 
 def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> list[str]:
-    from lassoflow.models.curve import Scored
+    from lassoflow.training.curve import Scored
 
     rows = Scored(data.store.labels("test"), probabilities, data.store.weights("test"))
     figures = rows.figures(config.choice)
@@ -58,10 +58,10 @@ def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> 
 
 
 def build_store(config: Config) -> "Dataset":
-    from lassoflow.models.training.dataset import Dataset
     from lassoflow.tasks.build import build
     from lassoflow.tasks.ingest import ingest
     from lassoflow.tasks.stage import open_run
+    from lassoflow.training.dataset import Dataset
 
     with open_run(config) as run:
         data = build(run, ingest(run))
@@ -86,8 +86,8 @@ def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
 def boost(
     config: Config, data: "Dataset", selection: "Selection | None", start: Start
 ) -> list[str]:
-    from lassoflow.models.training.boosting import Grower, TreeRows, tree_rows
     from lassoflow.solvers.evaluation.metrics import to_probabilities
+    from lassoflow.training.boosting import Grower, TreeRows, tree_rows
 
     store, linear = data.store, selection.model() if selection else None
 

@@ -21,10 +21,10 @@ from benchmarks.support.places import PUBLIC
 from benchmarks.support.tables import header, row
 from lassoflow.configs.schema import Config
 from lassoflow.flows.pipeline import select
-from lassoflow.models.curve import Scored
 from lassoflow.models.folder import saved_bytes
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking.results import Result
+from lassoflow.training.curve import Scored
 
 SIZES = 100, 300, 1000, 3000
 WIDE = "imdb", "urls", "flights"

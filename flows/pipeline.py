@@ -10,9 +10,6 @@ from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
-from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.start import continued
-from lassoflow.models.training.dataset import Dataset
 from lassoflow.tasks.assess import assess
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.build import build
@@ -38,6 +35,9 @@ from lassoflow.tasks.stage import Run, open_run
 from lassoflow.tracking.logs import write_evaluation
 from lassoflow.tracking.results import EvaluatedModel, Evaluation, Result, Selection, Update
 from lassoflow.tracking.tracker import beside_run, tracked_run
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.start import continued
 
 _NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (

@@ -11,10 +11,10 @@ from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import NoRows
 from lassoflow.datasets.source import Data
 from lassoflow.models.destinations import check_model_folder
-from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.ledger import Ledger, find_new
-from lassoflow.models.online.start import begin, continued, starting_model
 from lassoflow.tasks.save import check_out
+from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.ledger import Ledger, find_new
+from lassoflow.training.online.start import begin, continued, starting_model
 
 # Data this small is read faster than Prefect starts.
 REHEARSAL_BYTES = 1_000_000

@@ -7,7 +7,6 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.home import home
 from lassoflow.datasets.source import fill_dates
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.models.curve import Table
 from lassoflow.models.destinations import check_output
 from lassoflow.tasks.score import Scores, champion_version, score
 from lassoflow.tasks.stage import open_run, run_day
@@ -15,6 +14,7 @@ from lassoflow.tracking import names
 from lassoflow.tracking.logs import log_record, write_batch
 from lassoflow.tracking.prefect_ui import prefect_flow_run, show_in_prefect
 from lassoflow.tracking.tracker import tracked_run
+from lassoflow.training.curve import Table
 
 
 @lassoflow_flow("score-batch", stages=2)

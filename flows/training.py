@@ -4,9 +4,9 @@ from pathlib import Path
 
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
-from lassoflow.models.curve import Table
 from lassoflow.tracking.prefect_ui import show_in_prefect
 from lassoflow.tracking.results import Result
+from lassoflow.training.curve import Table
 
 
 @lassoflow_flow("train-l1", stages=14)

@@ -26,8 +26,8 @@ from lassoflow.datasets.readers.jsonl import keys_of
 from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
-from lassoflow.models.training.chain import linear_model
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
+from lassoflow.training.chain import linear_model
 
 _WEIGHT, _GROUP = "(sample_weight)", "(groups)"
 _SECTIONS = "features", "split", "discover", "search", "choice", "refine", "compute"

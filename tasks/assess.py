@@ -2,9 +2,9 @@
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.reader import Scoring
-from lassoflow.models.assessment import Assessment, joined, labelled
 from lassoflow.models.model import Model
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.assessment import Assessment, joined, labelled
 
 
 @stage("assess", "scoring the labelled rows")

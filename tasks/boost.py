@@ -10,16 +10,16 @@ import pyarrow as pa
 from lassoflow.configs.schema import Config, Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
-from lassoflow.models.curve import Scored
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
-from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.outer_loop import OuterLoop
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Comparison, Selection
+from lassoflow.training.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.training.curve import Scored
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.outer_loop import OuterLoop
 
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
@@ -132,7 +132,7 @@ def _train_each_start(
     config: Config, data: Dataset, linear: Model, stopping: np.ndarray, most: int, folder: Path
 ) -> None:
     # Imported here, since it loads XGBoost.
-    from lassoflow.models.training.boosting import raced_trees, thinned, training_sample, tree_rows
+    from lassoflow.training.boosting import raced_trees, thinned, training_sample, tree_rows
 
     rows = training_sample(linear, data, most, config.seed)
     stopping = thinned(stopping, max(most // 4, FEWEST_STOPPING_ROWS), config.seed)
@@ -142,7 +142,7 @@ def _train_each_start(
 
 
 def _train_in_folds(config: Config, outer: OuterLoop, linear: Model, folder: Path) -> None:
-    from lassoflow.models.training.boosting import cross_validated_trees  # loads XGBoost
+    from lassoflow.training.boosting import cross_validated_trees  # loads XGBoost
 
     held_out: dict[str, np.ndarray] = {}
     for trees, chances in cross_validated_trees(config, outer, linear):

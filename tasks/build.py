@@ -5,9 +5,9 @@ from functools import partial
 from lassoflow.core.errors import log
 from lassoflow.datasets import build_store
 from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES
-from lassoflow.models.discovery.discover import Discovery
-from lassoflow.models.training.dataset import Dataset, Rows
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.dataset import Dataset, Rows
+from lassoflow.training.discovery.discover import Discovery
 
 
 @stage("build", "building the sparse matrix")

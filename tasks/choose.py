@@ -1,14 +1,14 @@
 """The stage that measures every model on the validation rows, and chooses one."""
 
-from lassoflow.models.curve import Curve
-from lassoflow.models.training.choosing import chosen_curve
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.choosing import chosen_curve
+from lassoflow.training.curve import Curve
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.problem import TrainingProblem
 
 NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a perfect score
 

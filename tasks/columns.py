@@ -5,11 +5,11 @@ from pathlib import Path
 from pydantic import TypeAdapter
 
 from lassoflow.core.storage import write_checked
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.importance import ColumnUse, column_uses
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Selection
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.importance import ColumnUse, column_uses
+from lassoflow.training.problem import TrainingProblem
 
 USES = "columns.json"
 _LIST = TypeAdapter(list[ColumnUse])

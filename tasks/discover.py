@@ -5,9 +5,9 @@ from pathlib import Path
 
 from lassoflow.core.errors import log
 from lassoflow.core.storage import write_checked
-from lassoflow.models.discovery.discover import Discoverer, Discovery
-from lassoflow.models.training.dataset import Rows
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.dataset import Rows
+from lassoflow.training.discovery.discover import Discoverer, Discovery
 
 FOUND = "found.json"
 

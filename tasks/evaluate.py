@@ -3,12 +3,12 @@
 from dataclasses import replace
 from functools import partial
 
-from lassoflow.models.assessment import Assessment, miscalibration, with_threshold
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Kind
-from lassoflow.models.training.dataset import Dataset
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import Comparison, EvaluatedModel, Selection
+from lassoflow.training.assessment import Assessment, miscalibration, with_threshold
+from lassoflow.training.dataset import Dataset
 
 
 @stage("evaluate", "setting thresholds and scoring the test rows")

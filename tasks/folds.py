@@ -1,12 +1,12 @@
 """The stage that measures small data's accuracy, by making the whole choice again in each fold."""
 
-from lassoflow.models.curve import Curve
-from lassoflow.models.training.candidates import read_candidates, write_candidates
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.outer_loop import OuterLoop, outer_choices
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.candidates import read_candidates, write_candidates
+from lassoflow.training.curve import Curve
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.outer_loop import OuterLoop, outer_choices
+from lassoflow.training.problem import TrainingProblem
 
 CHOICES = "choices.npz"
 

@@ -3,9 +3,6 @@
 from lassoflow.core.errors import log
 from lassoflow.core.home import tracking_uri
 from lassoflow.datasets.readers.layout import IDS, VALUES
-from lassoflow.models.online.folder import OnlineFolder, Standing
-from lassoflow.models.online.learner import Setup
-from lassoflow.models.online.start import restart
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.comparison import difference_in_task
@@ -13,6 +10,9 @@ from lassoflow.tracking.registry.guard import load_holder
 from lassoflow.tracking.registry.versions import Versions
 from lassoflow.tracking.store import is_down
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.online.folder import OnlineFolder, Standing
+from lassoflow.training.online.learner import Setup
+from lassoflow.training.online.start import restart
 
 
 @stage("follow", "looking for a new champion to start from")

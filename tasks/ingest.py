@@ -4,9 +4,9 @@ from datetime import date, timedelta
 
 from lassoflow.datasets import Ingested
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.models.training.dataset import Rows
-from lassoflow.models.training.folding import folding_for, reading_warnings
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.dataset import Rows
+from lassoflow.training.folding import folding_for, reading_warnings
 
 COMMONER = 0.55  # the share from which a class is clearly the commoner of two
 

@@ -1,8 +1,8 @@
 """The stage that feeds new files to an online learner."""
 
-from lassoflow.models.online.feed import UpdateResult, feed
-from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.tasks.stage import Run, stage
+from lassoflow.training.online.feed import UpdateResult, feed
+from lassoflow.training.online.folder import OnlineFolder
 
 
 @stage("learn", "learning from the new files")

@@ -1,10 +1,10 @@
 """The stages that write a finished run to MLflow."""
 
-from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.logs import write_result, write_update
 from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.online.folder import OnlineFolder
 
 
 @stage("log", "logging to MLflow")

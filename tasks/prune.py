@@ -5,19 +5,19 @@ from pathlib import Path
 
 from lassoflow.core.errors import log
 from lassoflow.core.storage import remove
-from lassoflow.models.training.candidates import (
+from lassoflow.solvers.pruning import DENSE, Candidate
+from lassoflow.tasks.search import Searched
+from lassoflow.tasks.stage import Run, key_of, stage
+from lassoflow.training.candidates import (
     from_arrays,
     read_candidates,
     to_arrays,
     write_candidates,
 )
-from lassoflow.models.training.choosing import smaller_models
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.problem import TrainingProblem
-from lassoflow.models.training.progress import Checkpoint
-from lassoflow.solvers.pruning import DENSE, Candidate
-from lassoflow.tasks.search import Searched
-from lassoflow.tasks.stage import Run, key_of, stage
+from lassoflow.training.choosing import smaller_models
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.progress import Checkpoint
 
 PRUNED, DENSE_MODEL = "pruned.npz", "dense.npz"
 MOST_DENSE_WEIGHTS = 2_000_000

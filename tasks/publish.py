@@ -4,13 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lassoflow.models.assessment import Assessment, with_threshold
-from lassoflow.models.curve import Curve, CurvePoint, Scored
 from lassoflow.models.folder import holds_model
-from lassoflow.models.online.feed import UpdateResult
-from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.published import Published
-from lassoflow.models.training.budgets import exceeded_budget, has_budget
 from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking import names
@@ -18,6 +12,12 @@ from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import newly_failed_gates
 from lassoflow.tracking.results import Update
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.assessment import Assessment, with_threshold
+from lassoflow.training.budgets import exceeded_budget, has_budget
+from lassoflow.training.curve import Curve, CurvePoint, Scored
+from lassoflow.training.online.feed import UpdateResult
+from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.published import Published
 
 
 @stage("publish", "choosing a lane and saving its model")

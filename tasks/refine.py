@@ -7,16 +7,16 @@ from functools import partial
 from pathlib import Path
 
 from lassoflow.configs.schema import Config
-from lassoflow.models.curve import Curve, CurvePoint
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Fit
-from lassoflow.models.training.budgets import exceeded_budget, nothing_fits
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.search import Searched
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import ALIASES, Selection
+from lassoflow.training.budgets import exceeded_budget, nothing_fits
+from lassoflow.training.curve import Curve, CurvePoint
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.problem import TrainingProblem
 
 
 @stage("refine", "solving the chosen C to a certified optimum")

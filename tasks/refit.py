@@ -6,13 +6,13 @@ from pathlib import Path
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Model
-from lassoflow.models.training.budgets import affordable_tree_rows, exceeded_budget
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.refine import fit_warnings
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.results import EvaluatedModel, Selection
+from lassoflow.training.budgets import affordable_tree_rows, exceeded_budget
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.problem import TrainingProblem
 
 
 @stage("refit", "training the winning model again on every row")
@@ -41,7 +41,7 @@ def refitted(
     model = problem.model(problem.refined(run.engine, found, splits), splits)
     if like.trees is None or model.nnz == 0:
         return model
-    from lassoflow.models.training.boosting import Grower, training_sample  # loads XGBoost
+    from lassoflow.training.boosting import Grower, training_sample  # loads XGBoost
 
     rows = training_sample(model, data, affordable_tree_rows(config, model, data), config.seed)
     return replace(model, trees=Grower(config, rows).grow(like.trees.start, like.trees.rounds)[0])

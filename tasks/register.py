@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from lassoflow.core.storage import discard
-from lassoflow.models.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
 from lassoflow.tasks.refit import refitted
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.prefect_ui import emit_decision
@@ -14,6 +13,7 @@ from lassoflow.tracking.registry.observed import observe_update
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.results import EvaluatedModel, Result, Update
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
 
 _ACTIVITY = "comparing the model with the registry's champion"
 

@@ -8,14 +8,14 @@ from lassoflow.configs.schema import solver_settings
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.storage import mapped, pack_arrays, remove, unpack_arrays, write_checked
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.grid import plain_paths
-from lassoflow.models.training.problem import TrainingProblem
-from lassoflow.models.training.progress import Checkpoint
 from lassoflow.solvers.dispatch import is_multinomial
 from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.tasks.stage import Run, key_of, stage
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.grid import plain_paths
+from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.progress import Checkpoint
 
 PATH = "path.npz"
 

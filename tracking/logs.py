@@ -15,11 +15,8 @@ from mlflow.entities import LoggedModelOutput
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
 from lassoflow.datasets.source import Data
-from lassoflow.models.curve import HEADLINE_METRICS, Curve, CurvePoint
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Model
-from lassoflow.models.online.learner import OnlineLearner
-from lassoflow.models.online.published import Published
 from lassoflow.models.standalone.python import python_source
 from lassoflow.solvers import online
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -31,6 +28,9 @@ from lassoflow.tracking.results import ALIASES, Evaluation, Result, RunRecord, U
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
+from lassoflow.training.curve import HEADLINE_METRICS, Curve, CurvePoint
+from lassoflow.training.online.learner import OnlineLearner
+from lassoflow.training.online.published import Published
 
 MOST_STEPS = 100
 PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100

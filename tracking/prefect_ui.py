@@ -12,9 +12,9 @@ from typing import Any
 
 from lassoflow.core.errors import log
 from lassoflow.core.redaction import redact_all
-from lassoflow.models.curve import Table
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.versions import Decision
+from lassoflow.training.curve import Table
 
 SECONDS_BETWEEN_UPDATES = 5.0
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~!#]")

@@ -12,8 +12,12 @@ from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.home import home
 from lassoflow.core.redaction import redact_all
-from lassoflow.models.assessment import Assessment
-from lassoflow.models.curve import (
+from lassoflow.models.folder import read_model
+from lassoflow.models.model import Fit, Kind, Model
+from lassoflow.solvers.pruning import Candidate
+from lassoflow.tracking.registry.versions import Decision
+from lassoflow.training.assessment import Assessment
+from lassoflow.training.curve import (
     HEADLINE_METRICS,
     Curve,
     Figures,
@@ -22,16 +26,12 @@ from lassoflow.models.curve import (
     as_cells,
     defined,
 )
-from lassoflow.models.discovery.discover import Discovery
-from lassoflow.models.folder import read_model
-from lassoflow.models.model import Fit, Kind, Model
-from lassoflow.models.online.feed import UpdateResult
-from lassoflow.models.online.published import Published
-from lassoflow.models.training.dataset import Dataset
-from lassoflow.models.training.importance import ColumnUse
-from lassoflow.models.training.outer_loop import OuterLoop
-from lassoflow.solvers.pruning import Candidate
-from lassoflow.tracking.registry.versions import Decision
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.discovery.discover import Discovery
+from lassoflow.training.importance import ColumnUse
+from lassoflow.training.online.feed import UpdateResult
+from lassoflow.training.online.published import Published
+from lassoflow.training.outer_loop import OuterLoop
 
 ALIASES = "aliases.json"
 # Paragraphs, each a list of lines, and tables.

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from benchmarks.support.curves import LossCurve
 from lassoflow.datasets import BlockStore
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.models.training.dataset import Dataset
+from lassoflow.training.dataset import Dataset
 
 GAMMAS = {"num_gamma": 3, "gamma_max": 1e-2, "gamma_min": 1e-4}
 TREE_GRID = {"max_depth": [4, 7, 10], "min_child_weight": [1, 20], "colsample_bynode": [0.5]}

@@ -21,10 +21,10 @@ from sklearn.metrics import log_loss
 
 from lassoflow.configs import load_config
 from lassoflow.models import load_model
-from lassoflow.models.online.folder import OnlineFolder
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.publish import publish
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.online.folder import OnlineFolder
 
 BITS, ALPHA, BETA, L1, L2 = 22, 0.1, 1.0, 1.0, 1.0
 TEST_ROWS, REPEATS = 20_000, 3

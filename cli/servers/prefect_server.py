@@ -119,7 +119,7 @@ def _start_temporary_server() -> None:
         is_ready = partial(answers, f"{os.environ['PREFECT_API_URL']}/health")
         _warm_up()
         if not is_ready():  # there is time for what only `train` needs, too
-            importlib.import_module("lassoflow.models.training.boosting")
+            importlib.import_module("lassoflow.training.boosting")
         server.wait_until(is_ready)
 
 

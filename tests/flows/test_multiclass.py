@@ -15,11 +15,11 @@ from lassoflow.core import memory
 from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
-from lassoflow.models.curve import HEADLINE_METRICS
 from lassoflow.models.download import download
 from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.curve import HEADLINE_METRICS
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
 
 PETS = ["cat", "dog", "fish"]

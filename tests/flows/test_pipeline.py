@@ -13,15 +13,15 @@ from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
-from lassoflow.models.curve import HEADLINE_METRICS
 from lassoflow.models.folder import saved_bytes
-from lassoflow.models.training.boosting import training_sample
 from lassoflow.tasks.build import build
 from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.boosting import training_sample
+from lassoflow.training.curve import HEADLINE_METRICS
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
 

@@ -2,8 +2,8 @@ import pytest
 
 from lassoflow.flows import select_features, train_l1
 from lassoflow.flows.base import flow_config
-from lassoflow.models.curve import Table
 from lassoflow.tracking.prefect_ui import overview_markdown
+from lassoflow.training.curve import Table
 
 
 def test_flows_have_their_names_and_flat_parameters():

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
@@ -61,3 +62,18 @@ def test_saved_selector_carries_its_whole_model(file):
 def test_saved_selector_of_numbered_features_takes_a_matrix(file):
     selector, expected = opened(file)
     np.testing.assert_allclose(selector.transform(expected["X"]).toarray(), expected["numbered"])
+
+
+@pytest.mark.parametrize(
+    "folder", sorted(Path(__file__).parent.glob("*/tables")), ids=lambda f: f.parent.name
+)
+def test_table_estimators_predict_the_same_and_can_be_fitted_again(folder):
+    (classifier, expected), (selector, _) = (
+        opened(folder / f"{name}.pickle") for name in ("classifier", "selector")
+    )
+    later = pd.read_csv(folder.parent / "later.csv")
+    y = later.pop("label")
+    np.testing.assert_allclose(classifier.predict_proba(later), expected["classifier"])
+    np.testing.assert_array_equal(classifier.predict(later), expected["labels"])
+    np.testing.assert_allclose(selector.transform(later).toarray(), expected["reduced"])
+    assert {*clone(classifier).fit(later, y).predict(later)} <= {"no", "yes"}

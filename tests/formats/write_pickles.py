@@ -11,12 +11,13 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from sklearn.datasets import dump_svmlight_file
 
 from lassoflow import solvers
 from lassoflow.configs import load_config
 from lassoflow.flows.pipeline import select
-from lassoflow.models import SavedSelector
+from lassoflow.models import SavedSelector, TableClassifier, TableSelector
 
 MODELS = ["linear", "xgboost", "multiclass", "selector", "ftrl"]
 
@@ -49,8 +50,24 @@ def numbered_selector(X, y):
         return SavedSelector("selector").fit()
 
 
+def write_table_estimators():
+    rows, later = pd.read_csv("rows.csv"), pd.read_csv("later.csv").drop(columns="label")
+    X, y = rows.drop(columns="label"), rows["label"]
+    classifier = TableClassifier(settings={"search.Cs": [1, 10]}).fit(X, y)
+    selector = TableSelector(max_features=4).fit(X, y)
+    expected = {"classifier": classifier.predict_proba(later), "labels": classifier.predict(later)}
+    expected["labels"] = expected["labels"].astype(str)
+    Path("tables").mkdir()
+    for name, estimator in {"classifier": classifier, "selector": selector}.items():
+        Path("tables", f"{name}.pickle").write_bytes(pickle.dumps(estimator))
+    np.savez_compressed(
+        "tables/expected.npz", reduced=selector.transform(later).toarray(), **expected
+    )
+
+
 if __name__ == "__main__":
     os.chdir(Path(__file__).parent / version("lassoflow"))
+    write_table_estimators()
     Path("pickles").mkdir()
     X, two, three = rows()
     objects, expected = fitted(X, two, three), {"X": X, "two": two, "three": three}

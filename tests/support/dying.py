@@ -14,7 +14,7 @@ from lassoflow.flows.pipeline import train
 # What a run would otherwise import as it goes, in each process anew.
 PRELOADED = [
     "lassoflow.flows.pipeline",
-    "lassoflow.models.training.boosting",
+    "lassoflow.training.boosting",
     "mlflow.store.model_registry.sqlalchemy_store",
     "mlflow.store.tracking.sqlalchemy_store",
     "numba.np.arraymath",

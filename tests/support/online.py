@@ -5,12 +5,12 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.models.online.folder import OnlineFolder
-from lassoflow.models.online.learner import OnlineLearner, Setup
-from lassoflow.models.online.start import continued
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.publish import publish
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.learner import OnlineLearner, Setup
+from lassoflow.training.online.start import continued
 
 COLOURS = {"red": -2.5, "green": -1.0, "blue": 0.0, "black": 2.5}
 

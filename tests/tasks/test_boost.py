@@ -4,9 +4,9 @@ import scipy.sparse as sp
 
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
-from lassoflow.models.training.boosting import Goal, Grower, TreeRows
 from lassoflow.tasks.boost import boost
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.boosting import Goal, Grower, TreeRows
 from support.pipeline import as_csv, interacting_table, quick_config
 
 

@@ -4,10 +4,10 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.models import load_model
-from lassoflow.models.discovery import trials
 from lassoflow.tasks.discover import discover
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.discovery import trials
 from support.pipeline import as_csv, default_config, shaped_table
 from support.trained import selected
 

@@ -1,8 +1,6 @@
 import numpy as np
 import pytest
 
-from lassoflow.models.training import progress
-from lassoflow.models.training.progress import Checkpoint
 from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tasks.build import build
@@ -10,6 +8,8 @@ from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
+from lassoflow.training import progress
+from lassoflow.training.progress import Checkpoint
 from support.pipeline import quick_config, wide_file
 
 

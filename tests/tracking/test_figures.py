@@ -8,8 +8,8 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
-from lassoflow.models.assessment import miscalibration
-from lassoflow.models.curve import Scored
+from lassoflow.training.assessment import miscalibration
+from lassoflow.training.curve import Scored
 from support.pipeline import additive_table, as_csv, as_flags
 
 AT_THRESHOLD = ["precision", "recall", "false_positive_rate"]

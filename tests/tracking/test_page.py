@@ -12,9 +12,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import select, train
-from lassoflow.models.curve import Scored
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
+from lassoflow.training.curve import Scored
 from support.pipeline import (
     additive_table,
     as_csv,

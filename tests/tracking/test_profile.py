@@ -7,7 +7,6 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.models.folder import saved_bytes
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate, Method
@@ -16,6 +15,7 @@ from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.tracking.registry import profile
 from lassoflow.tracking.registry.profile import Profile
+from lassoflow.training.problem import TrainingProblem
 from support.pipeline import as_csv, quick_config
 
 N_SITES = 100_000

@@ -12,14 +12,14 @@ from lassoflow.datasets import FittedFeaturizer
 from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model
-from lassoflow.models.online.folder import Holdout
-from lassoflow.models.online.learner import OnlineLearner
-from lassoflow.models.online.published import Published
-from lassoflow.models.seen_rows import marks_of, unseen_by
-from lassoflow.models.training.budgets import exceeded_budget
-from lassoflow.models.training.dataset import Dataset
 from lassoflow.tracking.registry.observed import Observed, observe_training
 from lassoflow.tracking.registry.profile import Profile
+from lassoflow.training.budgets import exceeded_budget
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.online.folder import Holdout
+from lassoflow.training.online.learner import OnlineLearner
+from lassoflow.training.online.published import Published
+from lassoflow.training.seen_rows import marks_of, unseen_by
 
 
 @dataclass(frozen=True)

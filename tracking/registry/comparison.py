@@ -11,11 +11,11 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.features.spellings import as_categories
-from lassoflow.models.assessment import joined, labelled
-from lassoflow.models.curve import Scored
 from lassoflow.models.model import Model, Origin
-from lassoflow.models.seen_rows import among, row_marks, unseen_by
 from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.training.assessment import joined, labelled
+from lassoflow.training.curve import Scored
+from lassoflow.training.seen_rows import among, row_marks, unseen_by
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from typing import Any, Self
 from mlflow.entities import RunData
 from mlflow.entities.model_registry import ModelVersion
 
-from lassoflow.models.curve import Table
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.versions import Move, Versions, as_time, moves_to
 from lassoflow.tracking.store import ignoring
+from lassoflow.training.curve import Table
 
 
 @dataclass(frozen=True)

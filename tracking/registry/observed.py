@@ -18,9 +18,9 @@ from lassoflow.datasets.sampling import RowSampler, Sample
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.strings import as_bytes
-from lassoflow.models.online.feed import UpdateResult
-from lassoflow.models.online.folder import Holdout
-from lassoflow.models.training.dataset import Dataset
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.online.feed import UpdateResult
+from lassoflow.training.online.folder import Holdout
 
 CHUNKS = 20  # periods, where the rows have no dates
 FEWEST_DAYS, MOST_DAYS = 4, 400

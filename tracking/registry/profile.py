@@ -16,8 +16,8 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.models.download import download
-from lassoflow.models.seen_rows import among, short_hashes
 from lassoflow.tracking.registry.observed import ColumnProfile
+from lassoflow.training.seen_rows import among, short_hashes
 
 PROFILE, ARRAYS = "profile", "hashes.npz"
 _FORECASTS = ("forecast_marks", "forecasts")

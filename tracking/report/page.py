@@ -7,11 +7,11 @@ import numpy as np
 
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.features.scanning import readable
-from lassoflow.models.assessment import COUNTS
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.templates import TITLES, render
 from lassoflow.tracking.results import Result
+from lassoflow.training.assessment import COUNTS
 
 TOP_FEATURES = 15
 PATHS = 100

@@ -14,9 +14,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lassoflow.models.curve import Curve, CurvePoint, Scored
 from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.training.curve import Curve, CurvePoint, Scored
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")

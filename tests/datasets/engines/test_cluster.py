@@ -23,7 +23,6 @@ from lassoflow.datasets.engines.worker import ShardSource
 from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.models.training.problem import TrainingProblem
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -38,6 +37,7 @@ from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.refine import refine
 from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.problem import TrainingProblem
 from support.blocks import CS, certified, row_blocks, store_of
 from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table

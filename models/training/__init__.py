@@ -1,1 +1,0 @@
-"""What the training stages do to a data set: scoring, budgets, early stopping, boosting."""

@@ -1,0 +1,1 @@
+from support.homes import home as home

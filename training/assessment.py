@@ -1,0 +1,168 @@
+"""A model on held-out rows: its threshold, and the figures that people act on."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
+from lassoflow.core.errors import Warn
+from lassoflow.datasets.sampling import row_weights
+from lassoflow.models.folder import saved_bytes
+from lassoflow.models.model import Model
+from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold
+from lassoflow.solvers.evaluation.metrics import Metric, decide, weighted_mean
+from lassoflow.training.budgets import latency_ms
+from lassoflow.training.curve import Figures, Scored, Table, as_cells, defined
+
+COUNTS = ("true_negatives", "false_positives", "false_negatives", "true_positives")
+# A target is unsupported if its interval reaches further than this share of its way to 0 or 1.
+_WIDEST_REACH = 0.4
+_FEWEST_ROWS = 30  # or if it rests on fewer rows than this
+_MISCALIBRATED_RATIO = 1.25
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """`figures` holds the metrics, the threshold and counts at it, and the model's cost."""
+
+    figures: Figures
+    intervals: dict[str, tuple[float, float]]
+    per_class: dict[str, Figures] | None  # with more than two classes
+    classes: tuple[str, ...]
+
+    @classmethod
+    def of(
+        cls, model: Model, rows: Scored, choice: ChoiceConfig, raw: pa.Table | None
+    ) -> "Assessment":
+        """`raw` holds rows to time the model on."""
+        estimates = {str(name): rows.figure(choice, name) for name in [*Metric, *rows.shares()]}
+        figures = {name: found.value for name, found in estimates.items()}
+        intervals = {
+            n: rows.interval(n, e) for n, e in estimates.items() if not math.isnan(e.value)
+        }
+        classes = model.origin.label_rule.classes
+        if len(classes) == 2:
+            cells = 2 * rows.labels + decide(rows.probabilities, rows.threshold)
+            counts = np.bincount(cells[rows.weights > 0], minlength=4).tolist()
+            figures |= {"threshold": model.threshold, **dict(zip(COUNTS, counts, strict=True))}
+        figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
+        figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
+        return cls(
+            figures, intervals, rows.per_class(classes) if len(classes) > 2 else None, classes
+        )
+
+    def __getitem__(self, name: str) -> float:
+        return self.figures[name]
+
+    def summary(self) -> dict[str, Any]:
+        """As `--json` gives it."""
+        intervals = {name: list(ends) for name, ends in self.intervals.items()}
+        return defined(self.figures) | {"intervals": intervals}
+
+    def metrics(self) -> Figures:
+        """As MLflow gets it."""
+        sides = [zip(("low", "high"), ends, strict=True) for ends in self.intervals.values()]
+        pairs = zip(self.intervals, sides, strict=True)
+        return self.figures | {f"{name}_{side}": at for name, ends in pairs for side, at in ends}
+
+    def overview(self, title: str) -> list[list[str] | Table]:
+        """As people get it."""
+        figures, shown = self.figures, [*Metric, "precision", "recall", "false_positive_rate"]
+        rows = [
+            [
+                str(name),
+                *as_cells(figures, [name]),
+                "{:.4f} to {:.4f}".format(*self.intervals[name]),
+            ]
+            for name in shown
+            if name in self.intervals
+        ]
+        parts: list[list[str] | Table] = [Table([title, "value", "95% interval"], rows, "<><")]
+        latency = f", and {figures['latency_ms']:.2g} ms a row" * (figures["latency_ms"] > 0)
+        notes = [f"It takes {figures['bytes']:,} bytes{latency}."]
+        if self.per_class is None:
+            counts = [f"{figures[name]:,} {name.replace('_', ' ')}" for name in COUNTS[::-1]]
+            decides = f"It predicts {self.classes[1]!r}, the positive class, above "
+            notes.insert(0, f"{decides}{figures['threshold']:.3g}: {', '.join(counts)}.")
+        else:
+            names = ["precision", "recall", "f1", "auc"]
+            rows = [
+                [k, f"{of['rows']:,}", *as_cells(of, names)] for k, of in self.per_class.items()
+            ]
+            parts.append(Table(["By class", "rows", *names], rows, "<>>>>>"))
+        return [*parts[not rows :], notes]
+
+
+def with_threshold(
+    model: Model, wanted: ThresholdConfig, score: Callable[[], Scored], warn: Warn
+) -> Model:
+    """`model` with the threshold that the settings ask for, or else the one that it has.
+
+    `score` gives held-out rows under the model, and is called only if there is a target.
+    """
+    if len(model.classes) > 2:
+        if wanted.target or wanted.value != 0.5:
+            warn("threshold was ignored: of more than two classes, the likeliest is predicted")
+        return model
+    if wanted.target is None:
+        is_given = "value" in wanted.model_fields_set
+        return replace(model, threshold=wanted.value) if is_given else model
+    rows = score()
+    if len(np.unique(rows.labels[rows.weights > 0])) < 2:
+        warn(f"threshold.target needs validation rows of two classes; it stays {model.threshold:g}")
+        return model
+    positive = rows.probabilities[:, 1]
+    found = choose_threshold(rows.labels, positive, rows.weights, wanted.target, wanted.value)
+    if found is None:
+        goal = f"{wanted.target} {wanted.value:g}"
+        warn(f"no threshold gives the {model.kind} model {goal}, so it keeps {model.threshold:g}")
+        return model
+    _check_support(replace(rows, threshold=found), wanted, warn)
+    return replace(model, threshold=found)
+
+
+def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
+    if (name := str(wanted.target)) not in rows.shares():
+        return
+    low, high = rows.interval(name, rows.figure(ChoiceConfig(), name))
+    worst = high - wanted.value if name == "false_positive_rate" else wanted.value - low
+    count = np.count_nonzero(rows.weights * rows.shares()[name][1])
+    if count < _FEWEST_ROWS or worst > _WIDEST_REACH * min(wanted.value, 1 - wanted.value):
+        warn(
+            f"the validation rows cannot support {name} {wanted.value:g}: it rests on {count:,} "
+            f"of them, and may lie anywhere from {low:.3g} to {high:.3g}"
+        )
+
+
+def miscalibration(parts: Sequence[Scored]) -> str | None:
+    """In words, how far the mean probability of two-class rows is from their positive rate."""
+    chances = np.concatenate([rows.probabilities[:, 1] for rows in parts])
+    labels = np.concatenate([rows.labels for rows in parts])
+    weights = np.concatenate([rows.weights for rows in parts])
+    predicted, observed = (weighted_mean(values, weights).value for values in (chances, labels))
+    excess = weighted_mean(chances - labels, weights)
+    is_far = max(predicted, observed) > _MISCALIBRATED_RATIO * min(predicted, observed)
+    if not (is_far and abs(excess.value) > CLEARLY * excess.error):
+        return None
+    return f"a positive rate of {predicted:.3g} on held-out rows, whose own is {observed:.3g}"
+
+
+def labelled(model: Model, batches: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Scored]]:
+    """Each batch's rows that have a label, raw and as the model scores them."""
+    for batch in batches:
+        codes = model.origin.label_rule.encode(batch)
+        if len(batch := batch.filter(codes >= 0)):
+            scores = model.batch_proba(batch)
+            yield batch, Scored(codes[codes >= 0], scores, row_weights(batch), model.threshold)
+
+
+def joined(model: Model, parts: Iterable[Scored]) -> Scored:
+    """All the parts' rows, of which there may be none."""
+    empty = np.empty(0, np.int32), np.empty((0, len(model.classes))), np.empty(0)
+    arrays = zip(empty, *((p.labels, p.probabilities, p.weights) for p in parts), strict=True)
+    labels, probabilities, weights = map(np.concatenate, arrays)
+    return Scored(labels, probabilities, weights, model.threshold)

@@ -1,0 +1,228 @@
+"""Trains XGBoost on the features that a linear model selected."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+import xgboost
+
+from lassoflow.configs.schema import Config, Start, XgboostConfig
+from lassoflow.core.errors import log
+from lassoflow.models.model import Model
+from lassoflow.models.trees import COLUMNS, Trees, base_margin
+from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.outer_loop import OuterLoop
+
+FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
+# Every node has a histogram, so features with many values share out so many bins.
+ALL_BINS, FEWEST_BINS, MOST_BINS = 65_536, 16, 256
+# Trees from scratch either fail their short trial, or win by enough to end the others' early.
+RACE_ORDER: tuple[Start, ...] = ("scratch", "linear", "shrunk")
+# By start: the rounds of its trial, times the learning rate; and the most that each doubling of
+# the rounds is taken to gain, in gains of the last one. On a fitted margin, gains start slowly.
+OUTLOOK: dict[Start, tuple[int, float]] = {
+    "linear": (2, 2.5),
+    "shrunk": (2, 2.5),
+    "scratch": (1, 1.25),
+}
+FEWEST_TRIAL_ROUNDS = 6
+WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
+# Rounds are dear on a large matrix. By its non-zeros, the share that more must be able to gain.
+LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
+
+
+class Goal(NamedTuple):
+    """To go on, a start must be able to reach `loss`, and to gain that share of its own so far."""
+
+    loss: float
+    further_gain: float
+
+
+@dataclass(frozen=True)
+class TreeRows:
+    """Rows as trees see them. Class weights stay out, so probabilities need no correction."""
+
+    features: sp.csr_matrix
+    linear_margins: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def take(self, rows: np.ndarray) -> "TreeRows":
+        arrays = self.features, self.linear_margins, self.labels, self.weights
+        return TreeRows(*(array[rows] for array in arrays))
+
+    def strongest(self, count: int) -> np.ndarray:
+        """The features, rising, whose variance the classes explain best."""
+        X, sizes = self.features.astype(np.float64), np.bincount(self.labels)
+        sums = (sp.eye(len(sizes), format="csr")[self.labels].T @ X).toarray()
+        offsets = sums.sum(axis=0) ** 2 / sizes.sum()
+        between = (1 / np.maximum(sizes, 1)) @ sums**2 - offsets
+        overall = np.ravel(X.power(2).sum(axis=0)) - offsets
+        return np.sort(np.argsort(-between / np.maximum(overall, 1e-12), kind="stable")[:count])
+
+    def only(self, columns: np.ndarray) -> "TreeRows":
+        return replace(self, features=self.features[:, columns])
+
+    def matrix(self, n_jobs: int | None) -> xgboost.DMatrix:
+        # XGBoost's regularisation assumes weights near 1.
+        weights = self.weights / self.weights.mean()
+        return xgboost.DMatrix(
+            self.features, self.labels, weight=weights, missing=0.0, nthread=n_jobs
+        )
+
+    def linear_loss(self) -> float:
+        chances = to_probabilities(self.linear_margins)
+        return estimate(Metric.LOG_LOSS, self.labels, chances, self.weights).value
+
+
+def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
+    """The rows that `keep` marks in each split."""
+    parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
+    features, margins = zip(*chain.from_iterable(parts), strict=True)
+    return TreeRows(
+        sp.vstack(features, format="csr"),
+        np.concatenate(margins),
+        np.concatenate([data.store.labels(split)[marks] for split, marks in keep.items()]),
+        np.concatenate([data.store.weights(split)[marks] for split, marks in keep.items()]),
+    )
+
+
+def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most so many of the marks, drawn at random."""
+    kept = np.zeros(len(marks), bool)
+    kept[np.random.default_rng(seed).permutation(np.flatnonzero(marks))[:most]] = True
+    return kept
+
+
+def training_sample(linear: Model, data: Dataset, most: int, seed: int) -> TreeRows:
+    """At most so many of the rows that `linear` trained on."""
+    sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
+    marks = thinned(np.ones(sum(sizes.values()), bool), most, seed)
+    by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
+    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
+
+
+class Grower:
+    """Grows trees from any start on the same rows, whose matrix it builds once.
+
+    Given `stopping` rows, it keeps as many trees as gave those the least loss.
+    """
+
+    def __init__(self, config: Config, rows: TreeRows, stopping: TreeRows | None = None) -> None:
+        settings, n_jobs = config.xgboost, config.compute.n_jobs
+        self._settings, self._columns = settings, None
+        if rows.features.shape[1] > settings.max_features:
+            self._columns = columns = rows.strongest(settings.max_features)
+            rows, stopping = rows.only(columns), stopping and stopping.only(columns)
+        features, n_outputs = rows.features, rows.linear_margins.shape[1]
+        n_varied = np.count_nonzero(np.bincount(features.indices[features.data != 1]))
+        objective: dict[str, Any] = {"objective": "binary:logistic"}
+        if n_outputs > 1:
+            objective = {"objective": "multi:softprob", "num_class": n_outputs}
+        colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / features.shape[1]))
+        self._parameters = objective | {
+            "learning_rate": settings.learning_rate,
+            "max_depth": settings.max_depth,
+            "subsample": settings.subsample,
+            "colsample_bynode": settings.colsample or colsample,
+            "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),
+            "seed": config.seed,
+            "nthread": n_jobs or 0,
+        }
+        self._sets = [(own.matrix(n_jobs), own.linear_margins) for own in (rows, stopping) if own]
+
+    def grow(self, start: Start, rounds: int, goal: Goal | None = None) -> tuple[Trees, float]:
+        """The trees, and their loss on the stopping rows. It gives up a goal out of its reach."""
+        for matrix, margins in self._sets:
+            margin = base_margin(start, margins)
+            matrix.set_base_margin(np.empty(0) if margin is None else margin)
+        training, *stopping = (matrix for matrix, _ in self._sets)
+        follower = _Follower(start, self._settings, goal)
+        booster = xgboost.train(
+            self._parameters,
+            training,
+            rounds,
+            evals=[(matrix, "stopping") for matrix in stopping],
+            verbose_eval=False,
+            callbacks=[follower],
+        )
+        losses = follower.losses
+        booster = booster[: int(np.argmin(losses)) + 1] if losses else booster
+        if self._columns is not None:
+            booster.set_attr(**{COLUMNS: json.dumps(self._columns.tolist())})
+        return Trees(booster, start), min(losses, default=math.inf)
+
+
+def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[Trees]:
+    """For each start in turn. The best so far sets the loss that the next must reach."""
+    grower, settings = Grower(config, rows, stopping), config.xgboost
+    to_beat = stopping.linear_loss()
+    further = np.interp(rows.features.nnz, [*LEAST_FURTHER_GAIN], [*LEAST_FURTHER_GAIN.values()])
+    for start in (start for start in RACE_ORDER if start in settings.starts):
+        goal = Goal((1 - WORTHWHILE) * to_beat, float(further)) if settings.drop_hopeless else None
+        trees, loss = grower.grow(start, settings.rounds, goal)
+        to_beat = min(to_beat, loss)
+        yield trees
+
+
+def cross_validated_trees(
+    config: Config, outer: OuterLoop, linear: Model
+) -> Iterator[tuple[Trees, np.ndarray]]:
+    """For each start: trees on all rows, as many as the folds needed, and the folds' predictions.
+
+    The linear margin has seen a fold's stopping rows, so trees that start on it may grow too long.
+    The held-out rows then show that.
+    """
+    data, folding = outer.problem.data, outer.folding
+    everything, *by_fold = (
+        training_sample(model, data, len(folding.codes), config.seed)
+        for model in [linear, *outer.models()]
+    )
+    starts = list(dict.fromkeys(config.xgboost.starts))
+    rounds: dict[Start, list[int]] = {start: [] for start in starts}
+    chances: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
+    for (train, held), rows in zip(folding.outer, by_fold, strict=True):
+        has_features = rows.features.shape[1] > 0
+        grower = Grower(config, *map(rows.take, folding.draw(train)[-1])) if has_features else None
+        for start in starts:
+            margins = rows.linear_margins[held]
+            if grower:
+                trees, _ = grower.grow(start, config.xgboost.rounds)
+                margins = trees.margins(rows.features[held], margins)
+                rounds[start].append(trees.rounds)
+            chances[start].append(to_probabilities(margins))
+    grower = Grower(config, everything)
+    for start in starts:
+        trees, _ = grower.grow(start, int(np.median(rounds[start] or 1)))
+        yield trees, np.concatenate(chances[start])
+
+
+class _Follower(xgboost.callback.TrainingCallback):
+    """Shows progress, and ends the boosting once it has stalled or cannot reach its goal."""
+
+    def __init__(self, start: Start, settings: XgboostConfig, goal: Goal | None) -> None:
+        self._start, self._settings, self._goal = start, settings, goal
+        trial, self._growth = OUTLOOK[start]
+        self._trial = max(FEWEST_TRIAL_ROUNDS, round(trial / settings.learning_rate))
+        self.losses: list[float] = []
+
+    def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
+        log.info(f"xgboost: round {epoch + 1} from {self._start}", extra={"transient": True})
+        if not evals_log:
+            return False
+        (self.losses,) = evals_log["stopping"].values()
+        return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._settings.patience
+
+    def _is_hopeless(self) -> bool:
+        if not self._goal or len(losses := self.losses) < self._trial:
+            return False
+        gain = min(losses[: len(losses) // 2]) - min(losses)
+        doublings = math.log2(self._settings.rounds / len(losses))
+        needed = min(self._goal.loss, (1 - self._goal.further_gain) * min(losses))
+        return min(losses) - self._growth * doublings * gain > needed

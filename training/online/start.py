@@ -1,0 +1,247 @@
+"""Where an update starts: a new learner, another model's weights, or the saved settings."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.configs.schema import Config
+from lassoflow.core.errors import InputError, Warn, listed
+from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.family import Terms
+from lassoflow.datasets.features.featurizer import DEFAULT_BITS
+from lassoflow.datasets.features.names import BucketNames
+from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.features.usual import Usual
+from lassoflow.datasets.numbers import MISSING_WORDS
+from lassoflow.datasets.readers import LABEL, Layout, NoRows
+from lassoflow.datasets.readers.columns import canonical_label, folded
+from lassoflow.datasets.source import tracing_cells
+from lassoflow.datasets.splits import SPLITS
+from lassoflow.models.load import load_model
+from lassoflow.models.model import Model, Origin
+from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.learner import (
+    FeatureNamer,
+    Lanes,
+    OnlineLearner,
+    Setup,
+    learner_settings,
+    remembered,
+)
+from lassoflow.training.online.ledger import InputFile
+from lassoflow.training.online.ranges import with_ranges
+
+
+def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
+    """`online.start`, else a model that lies in the folder already."""
+    model = load_model(config.online.start) if config.online.start else folder.published()
+    if model is not None:
+        if len(model.classes) > 2:
+            raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
+        check_labelling(config.data, model.origin)
+    return model
+
+
+def begin(
+    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+) -> OnlineLearner:
+    """A new learner, whose columns and classes come from the first rows or from `parent`."""
+    layout = parent.origin.layout if parent else None
+    with tracing_cells(file.open(config.data, layout) for file in files):
+        return _begin(config, warn, files, parent)
+
+
+def _begin(
+    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+) -> OnlineLearner:
+    batches = _batches(config, warn, files, parent.origin.layout if parent else None)
+    layout, sample = next(batches, (None, None))
+    if layout is None or sample is None:
+        raise NoRows(f"{files[0].name if files else 'the data'} has no rows")
+    featurizer: Featurizer
+    if parent is None:
+        rule = _label_rule(config, chain([sample], (batch for _, batch in batches)))
+        codes = rule.encode(sample)
+        if (codes >= 0).any():
+            sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
+        featurizer = StreamFeaturizer.for_rows(sample, config.features, warn, codes.clip(0))
+        featurizer = with_ranges(featurizer, sample, first=True)
+        if not featurizer.families:
+            raise InputError(f"no column of {files[0].name} gives features; set their kinds")
+        namer, lanes = FeatureNamer(featurizer), Lanes.start(config.online, featurizer.n_features)
+    else:
+        # Columns that the parent does not use may have been left out for good reason.
+        others = {"other_columns": "ignore"} if parent.featurizer.families else {}
+        asked = config.features.model_copy(update=others)
+
+        def further() -> Featurizer:
+            return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
+
+        namer, coef = _inherited(parent, further, warn)
+        rule = parent.origin.label_rule
+        lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
+    # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
+    split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
+    usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
+    setup = Setup(
+        online=remembered(config.online),
+        features=config.features,
+        origin=Origin(
+            layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS, usual=usual
+        ),
+        threshold=parent.threshold if parent else 0.5,
+    )
+    return OnlineLearner(setup, namer, lanes)
+
+
+def _batches(
+    config: Config, warn: Warn, files: Sequence[InputFile], layout: Layout | None
+) -> Iterator[tuple[Layout, pa.Table]]:
+    for file in files:
+        with suppress(NoRows):
+            source = file.open(config.data, layout)
+            for batch in source.batches():
+                warn(*source.warnings)
+                layout = layout or source.layout
+                yield layout, batch
+
+
+def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
+    """Reads on only until both classes have occurred."""
+    data = config.data
+    if data.threshold is not None:
+        return LabelRule.for_labels([], data)
+    if config.online.classes:
+        return _given_classes(config.online.classes, data)
+    counts: Counter[str] = Counter()
+    positive = canonical_label(data.positive or "").casefold()
+    for batch in batches:
+        counts.update(batch[LABEL].drop_null().to_pylist())
+        real = {label.casefold() for label in counts} - set(MISSING_WORDS)
+        if len(real) > 1 and (not positive or positive in real):
+            break
+    if not counts:
+        raise InputError("no row of the data has a label")
+    rule = LabelRule.for_labels([label for label, _ in counts.most_common()], data)
+    if len(rule.classes) == 1:
+        raise InputError(
+            f"the data has only one class so far, {rule.classes[0]!r}: "
+            "name both with --set 'online.classes=[NEGATIVE, POSITIVE]'"
+        )
+    if len(rule.classes) > 2:
+        raise InputError(
+            f"online learners take two classes, and the labels are {listed(rule.classes)}: "
+            "set data.positive or data.threshold, or use `lassoflow train`"
+        )
+    # Later files may bring further labels.
+    return rule.model_copy(update={"rest_negative": bool(positive)})
+
+
+def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
+    negative, positive = map(canonical_label, classes)
+    if negative == positive or canonical_label(data.positive or positive) != positive:
+        raise InputError("online.classes takes two different labels, the positive one second")
+    return LabelRule(
+        classes=(negative, positive),
+        rest_negative=data.positive is not None,
+        missing_words=not {negative.lower(), positive.lower()} & set(MISSING_WORDS),
+    )
+
+
+def _inherited(
+    parent: Model, further: Callable[[], Featurizer], warn: Warn
+) -> tuple[FeatureNamer, sp.csr_matrix]:
+    """The parent's features in a hashed space, where new ones can join them, and its weights."""
+    old = parent.featurizer
+    if parent.trees:
+        warn("an online model is linear: it starts from the weights, without the trees")
+    weights = parent.weights[0]
+    if isinstance(old, FittedFeaturizer):
+        if any(family.normalize for family in old.families):
+            warn("the starting model normalizes by its vocabulary, so no new feature can join it")
+            return FeatureNamer(old), sp.csr_matrix(parent.weights)
+        # Hashed features have no inverse document frequencies, so the weights take them over.
+        weights = weights * old.vocabulary.idf
+    added, bits = tuple[AnyFamily, ...](), DEFAULT_BITS
+    if isinstance(stream := further(), StreamFeaturizer):
+        added, bits = stream.families, stream.bits
+    titles = {family.title for family in old.families}
+    families = [*old.families, *(family for family in added if family.title not in titles)]
+    bits = old.bits if isinstance(old, StreamFeaturizer) else bits
+    buckets = _buckets(old, bits).astype(np.int64)
+    coef = sp.csr_matrix((weights, (np.zeros_like(buckets), buckets)), (1, 1 << bits))
+    names = BucketNames.of(buckets, old.names())
+    return FeatureNamer(StreamFeaturizer(families, bits), names), coef
+
+
+def restart(config: Config, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
+    """Replace what the learner has learned by `parent`'s weights. Consumed files stay consumed."""
+    assert folder.state is not None
+    old = OnlineLearner.open(folder.state, config.online)
+    namer, coef = _inherited(parent, lambda: old.namer.featurizer, warn)
+    lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
+    setup = old.setup.model_copy(update={"threshold": parent.threshold})
+    folder.commit(OnlineLearner(setup, namer, lanes, old.ledger, marks=[old.all_marks()]).save)
+
+
+def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:
+    if isinstance(featurizer, StreamFeaturizer):
+        return featurizer.buckets
+    assert isinstance(featurizer, FittedFeaturizer)
+    vocabulary, buckets = featurizer.vocabulary, np.zeros(featurizer.n_features, np.uint64)
+    for index, family in enumerate(featurizer.families):
+        keys = vocabulary.key[own := vocabulary.family == index]
+        buckets[own] = Terms(np.array([0, len(keys)]), keys, None, str).buckets(bits, family.title)
+    return buckets
+
+
+def continued(config: Config, folder: OnlineFolder) -> Config:
+    """Refuses settings that the saved state cannot follow."""
+    if folder.state is not None:
+        setup = Setup.read(folder.state)
+        given = config.online.model_dump(exclude_unset=True)
+        online = setup.online.model_copy(update=given)
+        fixed = {
+            "online.learner": (setup.online.learner, online.learner),
+            "online.l1": (list(setup.online.l1s), list(online.l1s)),
+            "online.fit_intercept": (setup.online.fit_intercept, online.fit_intercept),
+        }
+        for key, (was, now) in fixed.items():
+            if was != now:
+                raise _cannot_change(f"{key} from {was} to {now}")
+        if config.features.model_fields_set and config.features != setup.features:
+            raise _cannot_change("its features settings")
+        check_labelling(config.data, setup.origin)
+        folder.check_own()
+        config = config.model_copy(update={"online": online, "features": setup.features})
+    learner_settings(config.online)
+    return config
+
+
+def check_labelling(data: DataConfig, origin: Origin) -> None:
+    """What `data` says of labels and weights must be what the model has learned by."""
+    layout, rule = origin.layout, origin.label_rule
+    roles = [("label", data.label, layout.label), ("weight", data.weight, layout.weight)]
+    for role, given, known in roles:
+        if given is None or (role == "label" and not layout.label):
+            continue
+        places = [at for at, name in enumerate(layout.columns) if name == known]
+        spellings = [known or "", *places, *(at - len(layout.columns) for at in places)]
+        if str(given) not in map(str, spellings) and folded(str(given)) != folded(known or ""):
+            raise _cannot_change(f"its {role} column from {known!r} to {given!r}")
+    if data.threshold not in (None, rule.threshold):
+        raise _cannot_change(f"data.threshold from {rule.threshold} to {data.threshold}")
+    positive = data.positive and canonical_label(data.positive)
+    if positive is not None and positive.lower() != rule.classes[1].lower():
+        raise _cannot_change(f"its positive label from {rule.classes[1]!r} to {data.positive!r}")
+
+
+def _cannot_change(what: str) -> InputError:
+    return InputError(f"a model that has learned cannot change {what}; name a new --model folder")
