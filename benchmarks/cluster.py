@@ -19,10 +19,12 @@ from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.solvers.batch import RowBlocks, SearchSettings, search
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolutionPath, SolverSettings
+from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.packed import lane_array
-from lassoflow.solvers.rows.rowblocks import PackedRows
+from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
 
 MOST_RATIO = 1.3
 ROW_LENGTH, LANES, REPEATS = 50, 16, 9
@@ -110,8 +112,12 @@ def race_passes(executors: list[RowBlocks], lanes: int) -> float:
     return workers[0] / threads[0]
 
 
+def search(rows: RowBlocks) -> SolutionPath:
+    return BinarySolver(rows, SolverSettings(interpolate=False)).path(Penalty(1.0), CS)
+
+
 def race_searches(executors: list[RowBlocks]) -> None:
-    (threads, path), (workers, other) = (timed(search, r, CS, SearchSettings()) for r in executors)
+    (threads, path), (workers, other) = (timed(search, r) for r in executors)
     np.testing.assert_allclose(path.objectives, other.objectives, rtol=1e-3)
     print(f"  whole search:   {compared(threads, workers)}; {other.passes} passes")
 
@@ -139,7 +145,7 @@ def main() -> None:
     with two_workers() as address:
         with both_engines(address, options.nnz // 100, 10_000) as executors:
             for rows in executors:
-                search(rows, CS, SearchSettings())  # every process compiles its kernels
+                search(rows)  # every process compiles its kernels
         for n_features in options.features:
             print(f"{options.nnz:,} non-zeros, {n_features:,} features, no weight zero")
             with both_engines(address, options.nnz, n_features) as executors:

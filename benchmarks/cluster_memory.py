@@ -8,8 +8,10 @@ from distributed import Client
 
 from benchmarks.cluster import ROW_LENGTH, both_engines, two_workers
 from lassoflow.datasets.engines.scratch import Scratch
-from lassoflow.solvers.batch import RowBlocks, SearchSettings, refine, search
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 C, BUDGET = 0.05, 10_000_000
 
@@ -18,8 +20,8 @@ def fit(rows: RowBlocks) -> None:
     """One C. A small budget keeps the fetched columns, which go to disk, out of the figures."""
     on_disk = Scratch(Path(rows.allocate.folder), 0)
     rows = replace(rows, allocate=on_disk, memory_budget=BUDGET)
-    path = search(rows, [C], SearchSettings())
-    refine(rows, Penalty(C, 1), path.coefs[0], path.intercepts[0])
+    solver = BinarySolver(rows, SolverSettings())
+    solver.refine(Penalty(C), solver.path(Penalty(C), [C])[0].weights)
 
 
 def peak_heaps(address: str, n_rows: int, n_features: int) -> tuple[int, int]:

@@ -23,11 +23,7 @@ from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from benchmarks.support.places import PUBLIC
-from lassoflow.solvers.multinomial import (
-    BlockProximalClassifier,
-    MultinomialProblem,
-    multinomial_path,
-)
+from lassoflow.solvers import BlockProximalClassifier, multinomial_path
 
 DISTANCE = 1e-3
 REQUIRED_RATIO = 5
@@ -77,9 +73,9 @@ def against_saga(name: str, X: sp.csr_matrix, codes: np.ndarray, C: float) -> fl
 
 def time_path(name: str, X: sp.csr_matrix, codes: np.ndarray) -> None:
     start = time.process_time()
-    path = multinomial_path(MultinomialProblem(X, codes), np.geomspace(0.01, 100, 16))
+    path = multinomial_path(X, codes, np.geomspace(0.01, 100, 16))
     seconds = time.process_time() - start
-    print(f"{name}: 16 values of C in {seconds:.1f} s, up to {path.nnz.max():,} features")
+    print(f"{name}: 16 values of C in {seconds:.1f} s, up to {len(path[-1].support):,} features")
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ from benchmarks.support import datasets, options
 from benchmarks.support.contenders import OURS
 from benchmarks.support.race import Race, Ratio, geometric_mean, objectives
 from benchmarks.support.tables import header, row
-from lassoflow.solvers.batch import SearchSettings, refine, search
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
@@ -28,11 +29,15 @@ def from_cold(data: datasets.Dataset, C: float, chosen: Namespace) -> Ratio:
 def refinement(data: datasets.Dataset, chosen: Namespace) -> Ratio:
     """From the default search's result to a gap of 1e-3; the peer must match the objective."""
     with array_row_blocks(data.X, data.y.astype(np.int32), np.ones(len(data.y))) as rows:
-        found = search(rows, [REFINED_C], SearchSettings(fit_intercept=False)).coefs
+        solver, penalty = (
+            BinarySolver(rows, SolverSettings(fit_intercept=False)),
+            Penalty(REFINED_C),
+        )
+        found = solver.path(penalty, [REFINED_C])[0].weights
         times = []
         for _ in range(2):  # the first may include loading the kernels
             start = time.perf_counter()
-            refined = refine(rows, Penalty(REFINED_C, 1), found, 0.0, fit_intercept=False)
+            refined = solver.refine(penalty, found)
             times.append(time.perf_counter() - start)
     race = Race(data, [REFINED_C])
     race.note(reached := objectives(data, [REFINED_C], refined.coef))

@@ -15,15 +15,12 @@ NOTICE = "<!-- Written by docs/generate.py from the source. Edit that, and run `
 PACKAGES = {
     "solvers": None,
     "solvers.online": None,
-    "solvers.multinomial": None,
-    "solvers.penalty": ["Penalty"],
     "models": None,
     "flows": ["train_l1", "select_features", "update_online", "score_batch"],
     "flows.pipeline": ["train", "select", "update"],
     "configs": None,
     "datasets": None,
     "datasets.readers": None,
-    "solvers.batch": None,
 }
 # What the flows return. Users get these, and never make them.
 RESULTS = ["tracking.results:Result", "tracking.results:Update", "tasks.score:Scores"]

@@ -3,6 +3,7 @@ from .estimators import L1LogisticRegressionCV as L1LogisticRegressionCV
 from .interface import Solution as Solution
 from .interface import SolutionPath as SolutionPath
 from .multinomial import BlockProximalClassifier as BlockProximalClassifier
+from .multinomial import multinomial_path as multinomial_path
 from .online import FTRLClassifier as FTRLClassifier
 from .online import LazySGDClassifier as LazySGDClassifier
 from .path import logistic_path as logistic_path

@@ -44,12 +44,15 @@ def lassoflow_separate_runs(X: Any, y: np.ndarray, tol: float) -> Fit:
 
 def lassoflow_one_lane(X: Any, y: np.ndarray, tol: float) -> Fit:
     """Warm starts as above, but with the set-up done once."""
-    from lassoflow.solvers.batch import SearchSettings, search
+    from lassoflow.solvers.binary.solver import BinarySolver
+    from lassoflow.solvers.interface import SolverSettings
+    from lassoflow.solvers.penalty import Penalty
     from lassoflow.solvers.rows.rowblocks import array_row_blocks
 
     def fit(Cs: list[float]) -> Any:
         with array_row_blocks(X, y.astype(np.int32), np.ones(len(y))) as rows:
-            return search(rows, Cs, SearchSettings(fit_intercept=False, tol=tol, max_lanes=1)).coefs
+            settings = SolverSettings(fit_intercept=False, tol=tol, max_lanes=1, interpolate=False)
+            return BinarySolver(rows, settings).path(Penalty(1.0), Cs).coefs
 
     return fit
 

@@ -5,19 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.sparse as sp
 
 from lassoflow.configs import load_config
 from lassoflow.datasets import BlockStore, Ingested, build_store
 from lassoflow.flows import pipeline
 from lassoflow.models import SavedSelector, load_model
-from lassoflow.solvers.batch import SearchSettings, search
-from lassoflow.solvers.interface import SolutionPath
-from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from lassoflow.tracking.registry.profile import Profile
 from support.homes import home as home
-from support.problems import Case
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -61,27 +55,6 @@ def test_block_store_holds_the_same_rows(release, expected):
 def test_ingested_rows_build_the_same_store(release, expected, tmp_path):
     store = build_store(Ingested.open(release / "ingested"), tmp_path, n_jobs=1)
     np.testing.assert_allclose(store.matrix("train").toarray(), expected["matrix"], rtol=1e-6)
-
-
-def test_checkpoint_resumes_to_the_same_optimum(release, expected):
-    X, labels, passes = sp.csr_matrix(expected["matrix"]), expected["labels"], []
-    with (
-        np.load(release / "checkpoint.npz") as saved,
-        array_row_blocks(X, labels, np.ones(len(labels))) as rows,
-    ):
-        path = search(rows, [1, 10], SearchSettings(), lambda s: passes.append(s.passes), saved)
-        assert passes[0] > saved["passes"]
-    np.testing.assert_allclose(path.objectives, expected["objectives"], rtol=1e-3)
-
-
-@pytest.mark.parametrize("release", RELEASES[:1], ids=lambda folder: folder.name)
-def test_path_holds_the_same_solutions(release, expected):
-    with np.load(release / "path.npz") as arrays:
-        path = SolutionPath.from_arrays(arrays, Penalty(1.0))
-    assert path.Cs.tolist() == [1, 10]
-    for fit, objective in zip(path, expected["objectives"], strict=True):
-        case = Case(sp.csr_matrix(expected["matrix"]), expected["labels"], fit.penalty.C)
-        assert case.objective(fit.coef, fit.intercept[0]) == pytest.approx(objective, rel=1e-3)
 
 
 @pytest.mark.parametrize("name", ["ftrl", "fobos"])

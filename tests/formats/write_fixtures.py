@@ -16,8 +16,6 @@ from scipy.special import expit
 from lassoflow.configs import load_config
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
-from lassoflow.solvers.batch import SearchSettings, search
-from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from lassoflow.tracking.registry.profile import Profile
 
 # Online state records where its files lay, and a fixture must name no real folder.
@@ -55,16 +53,6 @@ def config(*overrides, label="label"):
     return load_config(None, ROWS, label, [*SETTINGS, *overrides])
 
 
-def write_checkpoint(store, file):
-    states = []
-    with array_row_blocks(
-        store.matrix("train"), store.labels("train"), store.weights("train")
-    ) as r:
-        path = search(r, [1, 10], SearchSettings(), lambda state: states.append(state.to_arrays()))
-    np.savez(file, **states[len(states) // 2])
-    return path.objectives
-
-
 def write_all():
     for place in (ROWS, "rows.csv"):
         table(0).to_csv(place, index=False)
@@ -92,7 +80,6 @@ def write_all():
         "expected.npz",
         matrix=store.matrix("train").toarray(),
         labels=store.labels("train"),
-        objectives=write_checkpoint(store, "checkpoint.npz"),
         reduced=load_model("selector").transform("later.csv").toarray(),
         **{name: load_model(name).predict_proba("later.csv") for name in models},
     )

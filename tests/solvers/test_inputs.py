@@ -19,8 +19,8 @@ from lassoflow.solvers import (
     L1LogisticRegressionCV,
     LazySGDClassifier,
     logistic_path,
+    multinomial_path,
 )
-from lassoflow.solvers.multinomial import MultinomialProblem
 from support.problems import Case, scipy_optimum, sparse_case
 
 CASE = sparse_case(n_rows=120, n_features=8, density=0.5)
@@ -69,7 +69,7 @@ def test_indices_outside_the_matrix_are_refused_by_every_function(bad):
     for call in (
         lambda: logistic_path(bad, CASE.y, [1]),
         lambda: logistic_path(CASE.X, CASE.y, [1], coef_init=bad),
-        lambda: MultinomialProblem(bad, CASE.y),
+        lambda: multinomial_path(bad, CASE.y, [1]),
         lambda: state.margins(bad),
     ):
         with pytest.raises(InputError, match="X "):

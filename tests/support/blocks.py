@@ -7,7 +7,8 @@ import numpy as np
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.solvers import batch
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import CsrBlock
 
@@ -33,8 +34,9 @@ def store_of(case, folder, edges):
 
 def certified(rows, callback=None):
     """The search's path, and its last C refined to a gap of 1e-8."""
-    path = batch.search(rows, CS, batch.SearchSettings(), callback)
-    refined = batch.refine(rows, Penalty(CS[-1], 1), path.coefs[-1], path.intercepts[-1], tol=1e-8)
+    solver = BinarySolver(rows, SolverSettings(gap=1e-8))
+    path = solver.path(Penalty(1.0), CS, callback=callback)
+    refined = solver.refine(Penalty(CS[-1]), path[-1].weights)
     assert refined.gap <= 1e-8
     return path, refined
 

@@ -28,7 +28,6 @@ PACKAGES = [
     "flows",
     "models",
     "solvers",
-    "solvers.batch",
     "solvers.multinomial",
     "solvers.online",
 ]

@@ -9,7 +9,8 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import L1LogisticRegression, logistic_path
-from lassoflow.solvers.batch import refine
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
@@ -24,16 +25,10 @@ def fit(case, **options):
 
 
 def refine_from(case, coef, memory_budget=1 << 30, **options):
+    penalty = Penalty(case.C, case.l1_ratio, case.penalty_factors)
     with array_row_blocks(case.X, case.y, case.weights, None, memory_budget) as rows:
-        return refine(
-            rows,
-            Penalty(case.C, case.l1_ratio),
-            sp.csr_matrix(coef),
-            0.0,
-            fit_intercept=case.fit_intercept,
-            factors=case.penalty_factors,
-            **options,
-        )
+        solver = BinarySolver(rows, SolverSettings(fit_intercept=case.fit_intercept, **options))
+        return solver.refine(penalty, (sp.csr_matrix(coef), np.zeros(1)))
 
 
 @pytest.mark.parametrize("C", [0.01, 1, 100])
@@ -59,8 +54,8 @@ def test_objective_matches_scipy_with_elastic_net_weights_and_intercept(case):
 @given(cases(), st.sampled_from([0, 0.3, 3]), st.integers(1, 4), st.sampled_from([0, 0.01, 0.3]))
 def test_gap_is_never_below_the_true_distance(case, spread, steps, tol):
     start = spread * np.random.default_rng(0).standard_normal((1, case.X.shape[1]))
-    refined = refine_from(case, start, tol=tol, max_steps=steps)
-    distance = 1 - scipy_optimum(case) / case.objective(refined.coef, refined.intercept)
+    refined = refine_from(case, start, gap=tol, max_steps=steps)
+    distance = 1 - scipy_optimum(case) / case.objective(refined.coef, refined.intercept[0])
     assert refined.gap >= distance - 1e-11
 
 

@@ -7,9 +7,11 @@ from hypothesis import given
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import InputError, L1LogisticRegression, logistic_path
-from lassoflow.solvers.batch import SearchSettings, search
 from lassoflow.solvers.binary.search.driver import plan_buffers
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows import packed, rowblocks
 from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import cases, real_case, scipy_optimum, sparse_case
@@ -22,9 +24,13 @@ def run(case, Cs, **options):
     return logistic_path(case.X, case.y, Cs, sample_weight=weights, **case.options, **options)
 
 
+def search(rows, Cs, **options):
+    return BinarySolver(rows, SolverSettings(interpolate=False)).path(Penalty(1.0), Cs, **options)
+
+
 def search_at_once(case):
     with array_row_blocks(case.X, case.y, case.weights) as rows:
-        return search(rows, GRID, SearchSettings())
+        return search(rows, GRID)
 
 
 @given(cases())
@@ -119,7 +125,7 @@ def test_large_data_is_only_partly_copied_with_the_same_result(monkeypatch):
 
 @pytest.mark.parametrize("gibibytes", [2, 16, 64, 1024])
 def test_buffers_fit_the_budget_on_a_large_node(gibibytes):
-    lanes, buffers = plan_buffers(10**8, 128, SearchSettings(memory_budget=gibibytes << 30))
+    lanes, buffers = plan_buffers(10**8, 128, SolverSettings(memory_budget=gibibytes << 30))
     assert 4 * 10**8 * lanes * (buffers + 2) <= gibibytes << 30
     assert lanes == 1 or buffers == 128
 
@@ -161,7 +167,7 @@ def test_running_out_of_passes_is_reported():
 def test_callback_retires_lanes():
     case = sparse_case()
     with array_row_blocks(case.X, case.y, case.weights) as rows:
-        path = search(rows, [1, 100], SearchSettings(), lambda state: [1])
+        path = search(rows, [1, 100], callback=lambda state: [1])
     assert path.outcomes == [Outcome.CONVERGED, Outcome.STOPPED_EARLY]
     assert len(path.histories[1]) == 1
 
@@ -170,11 +176,11 @@ def test_search_resumes_from_a_checkpoint():
     case = sparse_case(n_features=400, density=0.05)
     saved = []
     with array_row_blocks(case.X, case.y, case.weights) as rows:
-        whole = search(rows, GRID, SearchSettings(), lambda state: saved.append(state.to_arrays()))
+        whole = search(rows, GRID, callback=lambda state: saved.append(state.to_arrays()))
         checkpoint, seen = saved[len(saved) // 2], []
-        resumed = search(rows, GRID, SearchSettings(), lambda _: seen.append(1), checkpoint)
+        resumed = search(rows, GRID, callback=lambda _: seen.append(1), resume=checkpoint)
         with pytest.raises(InputError, match="other values of C"):
-            search(rows, [1], SearchSettings(), resume=checkpoint)
+            search(rows, [1], resume=checkpoint)
     np.testing.assert_allclose(resumed.objectives, whole.objectives, rtol=1e-3)
     assert len(seen) < 0.8 * len(saved)
 
