@@ -49,9 +49,9 @@ class DataConfig(Section):
     path: Location | None = None
     """The training data: a file, folder, glob or fsspec URL, or a list of them."""
     validation: Location | None = None
-    """Explicit validation data, instead of a share of `path`."""
+    """Validation data, instead of a share of `path`."""
     test: Location | None = None
-    """Explicit test data, instead of a share of `path`."""
+    """Test data, instead of a share of `path`."""
     query: str | None = None
     """An SQL query to run on the database whose URL is `path`. It may hold `{date}`."""
     version: int | None = Field(default=None, ge=0)
@@ -67,7 +67,7 @@ class DataConfig(Section):
     threshold: float | None = Field(default=None, allow_inf_nan=False)
     """Labels above this number are positive, and the rest negative."""
     merge_labels: bool | None = None
-    """Whether labels such as `Ham` and `ham`, or `2.5` and `2.50`, are one. Default: a guess."""
+    """Whether labels such as `Ham` and `ham` are one class. Default: a guess."""
     weight: str | int | None = None
     """The name or position of a column of row weights."""
     delimiter: str | None = None
@@ -81,7 +81,7 @@ class DataConfig(Section):
     decimal: Literal[".", ","] | None = None
     """The decimal mark of numbers in a delimited file."""
     on_bad_rows: Literal["error", "skip"] = "error"
-    """Stop at the first malformed row, or set such rows aside in a rejects file."""
+    """`error` stops at the first malformed row; `skip` sets such rows aside."""
     max_bad_share: float = Field(default=0.01, ge=0, le=1)
     """With `on_bad_rows: skip`, fail when more than this share of rows is malformed."""
 
@@ -150,9 +150,9 @@ class SplitConfig(Section):
     """Rows are split by a stable hash of their content, unless `group` or `time` is set."""
 
     validation: float = Field(default=0.15, ge=0, lt=1)
-    """Share of rows for validation. Unused when `data.validation` names a file."""
+    """The share of rows for validation, unless `data.validation` is set."""
     test: float = Field(default=0.15, ge=0, lt=1)
-    """Share of rows for the final figures. Unused when `data.test` names a file."""
+    """The share of rows for the test figures, unless `data.test` is set."""
     group: ColumnName | None = None
     """Keep rows that share this column's value in the same split."""
     time: ColumnName | None = None
@@ -162,7 +162,7 @@ class SplitConfig(Section):
     negative_rate: float = Field(default=1, gt=0, le=1)
     """Keep this share of negative training rows, weighted up so that probabilities stay right."""
     folds: int | None = Field(default=None, ge=0, le=50)
-    """Cross-validate in this many folds, 0 for one split. Default: 5 under 1,000 rows, else 0."""
+    """The number of folds, or 0 for one split. Default: 5 under 1,000 rows, else 0."""
     repeats: int = Field(default=2, ge=1, le=50)
     """How many times the folds are drawn."""
 

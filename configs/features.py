@@ -107,7 +107,7 @@ class FeaturesConfig(Section):
     columns: dict[ColumnName, ColumnConfig] = Field(default_factory=dict)
     """Kinds and options by column name."""
     other_columns: Literal["infer", "ignore"] = "infer"
-    """What to do with columns that neither `columns` nor `crosses` names."""
+    """`infer` or `ignore` the columns that neither `columns` nor `crosses` names."""
     crosses: tuple[Annotated[tuple[ColumnName, ...], Field(min_length=2)], ...] = ()
     """Lists of columns whose combined values become features. `when.hour` is a date's part."""
     min_count: int | None = Field(default=None, ge=1)

@@ -42,9 +42,9 @@ class SearchConfig(Section):
     """The search solves every value of C at once, and then looks for smaller models."""
 
     plain: bool = False
-    """One path and nothing more: no pruning, found crosses, steps or weighting, and no folds."""
+    """Solve one path only, with no pruning, discovery or folds."""
     prune: bool = True
-    """Add elastic net, label-aware factors and pruning. Off if values of C or a penalty are set."""
+    """Also try elastic nets and pruned models. Default: off if C or the penalty is set."""
     adaptive: bool = True
     """Let the grid follow the data and the validation curve. Off if values of C are set."""
     min_C: Positive = 0.01
@@ -58,7 +58,7 @@ class SearchConfig(Section):
     ) = None
     """Exact values of C, in place of the grid."""
     penalty: PenaltyName = "l1"
-    """`l1`, `elasticnet`, `l2` (keeps every feature) or `l0` (a count; it has no certificate)."""
+    """`l1`, `elasticnet`, `l2` (keeps every feature) or `l0` (counts the weights)."""
     l1_ratio: float = Field(default=1.0, ge=0, le=1)
     """The L1 share of the penalty. Below 1 it implies `elasticnet`, whose own default is 0.5."""
     fit_intercept: bool = True
@@ -66,13 +66,13 @@ class SearchConfig(Section):
     class_weight: Literal["balanced"] | dict[Text, Positive] | None = None
     """`balanced`, or a weight for each label. Probabilities are corrected afterwards."""
     penalty_factors: dict[Text, Strength] = Field(default_factory=dict)
-    """Multiplies the penalty of a column's features, a cross's or one feature; 0 removes it."""
+    """Multiplies the penalty of a column, a cross or one feature; 0 removes the penalty."""
     solver: Literal["auto", "block"] = "auto"
-    """`auto` searches by LBFGS*, and takes the block solver only for `l0` or random order."""
+    """`block`, or `auto`, which uses LBFGS* except for `l0` or random order."""
     order: Literal["cyclic", "random"] = "cyclic"
     """The order in which the block solver visits features: `cyclic` (CBPG) or `random` (RBPG)."""
     form: Literal["symmetric", "reference"] = "symmetric"
-    """With over two classes, `symmetric` gives each weights; `reference` fixes the last's at 0."""
+    """With many classes, `symmetric` fits weights for all; `reference` fixes the last at 0."""
     variant: Literal["default", "paper"] = "default"
     """`paper` runs LBFGS* as published, which is slower and less sparse."""
     tol: Positive = 1e-3
@@ -137,9 +137,9 @@ class DiscoverConfig(Section):
     """Features that a run finds by itself, from the training rows' labels."""
 
     crosses: int = Field(default=24, ge=0, le=256)
-    """The most crosses of two or three columns to add. None are sought if any are written."""
+    """The most crosses of two or three columns to add. Off if `features.crosses` is set."""
     steps: bool = True
-    """Give a number steps, such as `age ≥ 27.5`, in place of bins, where its shape needs them."""
+    """Replace a number's bins by steps, such as `age ≥ 27.5`, where they fit better."""
     weighting: bool = True
     """Weight n-grams as `sublinear` if that validates better. Only while `search.prune` is on."""
 
@@ -150,7 +150,7 @@ class ChoiceConfig(Section):
     metric: Metric = Metric.LOG_LOSS
     """`log_loss`, `auc`, `pr_auc`, `accuracy` or `recall_at_fpr`."""
     rule: Rule = "one_standard_error"
-    """`one_standard_error` takes the sparsest model that close to the best; `best` the best."""
+    """`best`, or `one_standard_error` for the sparsest model that is about as good."""
     false_positive_rate: float = Field(default=0.01, gt=0, lt=1)
     """The rate at which `recall_at_fpr` is read."""
     max_nnz: int | None = Field(default=None, ge=0)
@@ -158,7 +158,7 @@ class ChoiceConfig(Section):
     max_bytes: Annotated[ByteSize, Field(gt=0)] | None = None
     """Budget: the largest saved model, such as `2MB`."""
     max_latency_ms: Positive | None = None
-    """Budget: the longest time that `predict_proba` takes for one dict, as a median."""
+    """Budget: the median time that `predict_proba` may take for one row."""
 
 
 class RefineConfig(Section):
@@ -167,20 +167,20 @@ class RefineConfig(Section):
     tol: Positive = 1e-3
     """Stop when the duality gap is at most this share of the objective."""
     max_steps: int = Field(default=500, ge=1)
-    """The most Newton steps that it may take."""
+    """The most Newton steps that refinement may take."""
 
 
 class XgboostConfig(Section):
     """Boosted trees on the selected features challenge the linear model."""
 
     enabled: bool = True
-    """Train the challenger."""
+    """Train trees to challenge the linear model."""
     starts: Annotated[tuple[Start, ...], OneOrMore] = Field(
         default=("scratch", "linear", "shrunk"), min_length=1
     )
-    """Boost from `scratch`, the `linear` margin, or that `shrunk` to 3/4. Validation decides."""
+    """Boost from `scratch`, from the `linear` model's score, or from 3/4 of it (`shrunk`)."""
     drop_hopeless: bool = True
-    """End a start as soon as its trend shows that it cannot catch the best model so far."""
+    """Abandon a start whose trend shows that it cannot beat the best model so far."""
     rounds: int = Field(default=500, ge=1)
     """The most boosting rounds."""
     patience: int = Field(default=40, ge=1)
@@ -192,20 +192,20 @@ class XgboostConfig(Section):
     subsample: float = Field(default=0.8, gt=0, le=1)
     """The share of the rows that each tree sees."""
     colsample: float | None = Field(default=None, gt=0, le=1)
-    """The share of the features that each split tries. Default: 200 of them, or a tenth if more."""
+    """The share of features that each split tries. Default: 200 features, or a tenth if more."""
     max_features: int = Field(default=4000, ge=1)
-    """Of a wider selection, the trees see this many: those that differ most between classes."""
+    """The most features that the trees see: those that differ most between the classes."""
     max_rows: int = Field(default=2_000_000, ge=1)
-    """Train on a random sample of at most this many rows, or as fit `compute.memory_budget`."""
+    """The most rows that the trees see, as a random sample."""
 
 
 class ThresholdConfig(Section):
     """The probability above which a row is predicted positive. It is stored in the model."""
 
     target: ThresholdTarget | None = None
-    """Set it on validation rows: `accuracy`, `f1`, `precision`, `recall`, `false_positive_rate`."""
+    """The aim: `accuracy`, `f1`, `precision`, `recall` or `false_positive_rate`."""
     value: float = Field(default=0.5, ge=0, le=1)
-    """The precision, recall or false-positive rate to hold. With no target, the threshold."""
+    """The precision, recall or false-positive rate to meet. With no target, the threshold."""
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:
@@ -229,7 +229,7 @@ class OnlineConfig(Section):
     learner: Literal["ftrl", "sgd", "fobos"] = "ftrl"
     """`ftrl`, or lazy `sgd` or `fobos`."""
     l1: Strengths | None = None
-    """L1 strengths, a lane each. Default: [0.3, 1, 3, 10] for `ftrl`, else [1e-5, 1e-4, 1e-3]."""
+    """The L1 strengths. Default: [0.3, 1, 3, 10] for `ftrl`, else [1e-5, 1e-4, 1e-3]."""
     l2: Strength | None = None
     """The L2 strength. Default: 1 for `ftrl`, else 1e-6."""
     alpha: Positive = 0.1
@@ -249,11 +249,11 @@ class OnlineConfig(Section):
     start_rows: int = Field(default=100, ge=0)
     """The starting weights move as slowly as if each had been learned from this many rows."""
     shuffle_sorted: bool = True
-    """Shuffle rows that are sorted by label, from which no online learner can learn."""
+    """Shuffle rows that are sorted by label."""
     window: int = Field(default=100_000, ge=1, le=10_000_000)
-    """Lanes are measured on this many of the newest rows, each scored before it was learned."""
+    """How many of the newest rows are used to compare the L1 strengths."""
     trial_rows: int = Field(default=10_000, ge=0)
-    """The registry judges on an update's newest rows: a fifth of them, and at most this many."""
+    """The registry judges on the newest fifth of an update's rows, up to this many."""
     trace: Annotated[tuple[Text, ...], Field(max_length=MOST_TRACED), OneOrMore] = ()
     """`ftrl`: names of features whose w, z and n to record and plot."""
 
@@ -277,13 +277,13 @@ class RegistryConfig(Section):
     name: Text | None = Field(default=None, pattern=r"^[^/:@]+$", max_length=200)
     """The registered model's name. Default: the experiment's."""
     promote: bool = True
-    """Move the alias to a newcomer that passes. If false, it is only compared."""
+    """Promote a new version that passes its checks. If false, it is only compared."""
     tolerance: float = Field(default=0.0, ge=0, allow_inf_nan=False)
-    """A newcomer may trail the holder in `choice.metric` by this many paired standard errors."""
+    """How many standard errors a new model may trail the champion by."""
     min_rows: int = Field(default=30, ge=1)
-    """With fewer rows that neither model trained on, the alias stays where it is."""
+    """The comparison needs this many rows that neither model trained on."""
     fail_on_hold: bool = False
-    """A held run fails: in Prefect, and with the exit status 3."""
+    """Make a held run fail in Prefect, and exit with status 3."""
 
 
 class Floor(Section):
@@ -309,19 +309,19 @@ class GatesConfig(Section):
     """Checks that tonight's data is sound. Each holds the alias; false switches it off."""
 
     class_rows: int | None = Field(default=5, ge=0)
-    """The fewest rows of any class among those that the models are compared on."""
+    """The fewest rows of each class that the comparison needs."""
     label_shift: Positive | None = 6.0
-    """How many times its usual spread a class's log odds may move, overall or in new rows."""
+    """How far a class's log odds may move, in multiples of their usual spread."""
     collapse: Share | None = 0.75
-    """The share of its recorded lead over chance, in AUC, that the holder may lose."""
+    """The share of its recorded lead over chance, in AUC, that the champion may lose."""
     columns: Share | None = 0.5
     """The share of a column's cells that may go missing or far out of range."""
     missing_days: int | None = Field(default=0, ge=0)
     """How many days at the end of a window of dates may be absent."""
     older_data: bool = True
-    """Hold a model whose newest data is older than the holder's."""
+    """Hold a model whose newest data is older than the champion's."""
     task: Share | None = 0.6
-    """The share of the terms known to the newcomer that may be new to the holder."""
+    """The share of the new model's terms that may be unknown to the champion."""
     leak: bool = True
     """Hold a model that uses a column or feature that gives the label away."""
     floors: tuple[Floor, ...] = ()
@@ -341,9 +341,9 @@ class TrackingConfig(Section):
     """Where a run appears in MLflow."""
 
     experiment: Text = "lassoflow"
-    """The experiment's name."""
+    """The MLflow experiment's name."""
     run_name: Text | None = None
-    """The run's name. Default: its data's date and the flow, or else its start and the data."""
+    """The run's name. Default: the data's date and the flow, or the start time and the data."""
 
 
 class ComputeConfig(Section):
@@ -352,11 +352,11 @@ class ComputeConfig(Section):
     n_jobs: int | None = Field(default=None, ge=1)
     """Threads. Default: one for each core."""
     scheduler: Text | None = None
-    """The address of a Dask scheduler to work on. Default: DASK_SCHEDULER_ADDRESS, else none."""
+    """The address of a Dask scheduler. Default: DASK_SCHEDULER_ADDRESS, else none."""
     memory_budget: Annotated[ByteSize, Field(gt=0)] = ByteSize(2_000_000_000)
     """The solvers' working copies go to disk beyond this size."""
     checkpoint_seconds: float = Field(default=60.0, ge=0, allow_inf_nan=False)
-    """Time between the search's checkpoints, from which an interrupted run resumes."""
+    """The time between checkpoints, from which an interrupted run resumes."""
 
 
 class Config(Section):
