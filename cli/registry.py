@@ -1,4 +1,4 @@
-"""The commands that show or move the champion alias."""
+"""The commands that show or change the champion: the registered version that is in service."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,19 +8,20 @@ from typer import Argument, Option
 from lassoflow.cli.options import AsJson
 from lassoflow.cli.terminal import show_json, show_table
 from lassoflow.core.errors import log, printable
-from lassoflow.tracking.names import ALIAS
 
 LISTED_VERSIONS = 20
 
 Name = Annotated[
     str | None, Argument(metavar="[NAME]", help="The registered model. Default: the only one.")
 ]
-To = Annotated[int | None, Option(metavar="VERSION", min=1, help="Move it to this version.")]
-Page = Annotated[Path | None, Option(metavar="FILE.html", help="Also write it as one page.")]
+To = Annotated[int | None, Option(metavar="VERSION", min=1, help="The version to put in service.")]
+Page = Annotated[
+    Path | None, Option(metavar="FILE.html", help="Also write an HTML page, with plots.")
+]
 
 
 def champion(name: Name = None, as_json: AsJson = False) -> None:
-    """Show which version is the champion, and why each was promoted or held."""
+    """Show which version is in service, and why each was promoted or not."""
     from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
@@ -33,7 +34,7 @@ def champion(name: Name = None, as_json: AsJson = False) -> None:
 
 
 def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> None:
-    """Show every version: its data's date, decision, size, figure against the holder, and drift."""
+    """List every version, with its size, drift, and score against the champion of its time."""
     from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
@@ -56,7 +57,7 @@ def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> Non
 
 
 def promote(name: Name = None, to: To = None) -> None:
-    """Give the champion alias to a version that was held: by default, the newest."""
+    """Put a version in service despite the checks: by default, the newest."""
     from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:
@@ -64,7 +65,7 @@ def promote(name: Name = None, to: To = None) -> None:
 
 
 def rollback(name: Name = None, to: To = None) -> None:
-    """Give the champion alias back to the version that held it before."""
+    """Put the previous champion back in service."""
     from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:
@@ -72,5 +73,5 @@ def rollback(name: Name = None, to: To = None) -> None:
 
 
 def _show_move(name: str, before: int | None, now: int) -> None:
-    earlier = f"; it was version {before}" if before not in (None, now) else ""
-    print(printable(f"models:/{name}@{ALIAS} is version {now}{earlier}"))
+    earlier = f" It replaces version {before}." if before not in (None, now) else ""
+    print(printable(f"Version {now} of {name} is now in service.{earlier}"))

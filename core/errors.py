@@ -46,7 +46,7 @@ def check_version(what: str, found: int, newest: int) -> None:
 
 
 def first_line(error: BaseException) -> str:
-    """A library's complaint as one line, without URLs, which may hold credentials."""
+    """A library's error message as one line, without URLs, which may hold credentials."""
     lines = str(error).strip().splitlines() or [type(error).__name__]
     return printable(URL_IN_TEXT.sub("<url>", lines[0])[:200])
 
@@ -63,13 +63,18 @@ def listed(names: Sequence[str], limit: int = 8) -> str:
     return ", ".join(map(shown, names[:limit])) + rest
 
 
+def counted(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" and "2,000 rows"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def printable(text: str) -> str:
     """Users' text on one line, with control and direction characters spelled out."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def optional(module: str, purpose: str, extra: str) -> Any:
-    """A module that only one of lassoflow's extras installs."""
+    """Import a module that one of lassoflow's extras installs, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError:

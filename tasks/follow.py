@@ -6,7 +6,7 @@ from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.comparison import difference_in_task
-from lassoflow.tracking.registry.guard import load_holder
+from lassoflow.tracking.registry.guard import load_champion
 from lassoflow.tracking.registry.versions import Versions
 from lassoflow.tracking.store import is_down
 from lassoflow.tracking.tracker import Tracker
@@ -24,10 +24,10 @@ def follow(run: Run, tracker: Tracker, folder: OnlineFolder) -> bool:
     if not config.registry.enabled or is_down(tracking_uri()):
         return False
     versions = Versions(tracker.client, last.name)
-    holder = versions.holder()
+    holder = versions.champion()
     if holder is None or holder == last.version or (holder == last.champion and not last.spoilt):
         return False
-    model, own = load_holder(versions, holder).model, Setup.read(folder.state).origin
+    model, own = load_champion(versions, holder).model, Setup.read(folder.state).origin
     by_hand = versions.get(holder).tags.get(names.DECISION) != "promoted"
     if model.fit is None and not (by_hand or last.spoilt):  # another learner's, fairly won
         return False

@@ -13,7 +13,7 @@ from lassoflow.models.predictions import save_predictions
 from lassoflow.tasks.stage import Run, stage
 from lassoflow.tracking.names import ALIAS
 from lassoflow.tracking.registry.monitor import SAMPLED_ROWS, BatchFigures, measure_batch
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.versions import registered_model
 
 
@@ -37,7 +37,7 @@ class Scores:
 @stage("resolve", "finding the champion")
 def champion_version(run: Run, name: str | None) -> str:
     with registered_model(name) as versions:
-        if (holder := versions.holder()) is None:
+        if (holder := versions.champion()) is None:
             raise InputError(f"no version of {versions.name} has the alias {ALIAS}")
         return f"models:/{versions.name}/{holder}"
 
@@ -53,7 +53,7 @@ def score(run: Run, source: str, out: Path, keep: Sequence[str] = ()) -> Scores:
     )
     run.warn(*strays)
     try:
-        profile = Profile.of_run(run_id) if run_id else None
+        profile = DataProfile.of_run(run_id) if run_id else None
     except InputError as error:  # the scores stand without it
         run.warn(f"the rows cannot be compared with training's: {error}")
     figures = measure_batch(model, sample, profile) if (sample := sampler.sample()) else None

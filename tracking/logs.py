@@ -12,6 +12,7 @@ import numpy as np
 import xxhash
 from mlflow.entities import LoggedModelOutput
 
+from lassoflow.core.errors import counted
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
 from lassoflow.datasets.source import Data
@@ -97,7 +98,7 @@ def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
     if not with_model:
         return
     groups = {
-        names.CHOSEN: _own_numbers(curve, curve.chosen),
+        names.CHOSEN: _point_metrics(curve, curve.chosen),
         names.VALIDATION: {model.kind: published.assessment.metrics()},
         names.THRESHOLD: {model.kind: model.threshold},
     }
@@ -125,11 +126,11 @@ def write_evaluation(tracker: Tracker, evaluation: Evaluation, data: Data) -> No
 
 
 def write_batch(tracker: Tracker, batch: BatchFigures) -> None:
-    """Metrics go by plain spellings of the columns' names, and `columns.json` by their own."""
+    """Log a scored batch. Metrics simplify the columns' names; `columns.json` keeps them."""
     rates = {names.MISSING_RATE: batch.missing, names.UNSEEN_RATE: batch.unseen}
     plain = {
-        prefix: {_NOT_IN_A_KEY.sub("_", name)[:200]: own[name] for name in [*own][:MOST_COLUMNS]}
-        for prefix, own in rates.items()
+        prefix: {_NOT_IN_A_KEY.sub("_", name)[:200]: rate[name] for name in [*rate][:MOST_COLUMNS]}
+        for prefix, rate in rates.items()
     }
     tracker.log(_flat(plain | {names.SCORE: batch.scores}))
     tracker.log_json("columns.json", {"missing": batch.missing, "unseen": batch.unseen})
@@ -167,12 +168,12 @@ def _log_curve(tracker: Tracker, curve: Curve) -> None:
     started = f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%S}"
     colour = {names.COLOUR: next_colour(tracker)}
     for point in curve.points:
-        name = f"{point.nnz} features" if curve.plain else f"{curve.parameter}={point.strength:.3g}"
-        child = tracker.child(name)
+        name = f"{curve.parameter}={point.strength:.3g}"
+        child = tracker.child(counted(point.nnz, "feature") if curve.plain else name)
         ending = {names.OUTCOME: str(point.outcome)} if point.outcome else {}
         ending |= {names.METHOD: point.method} if point.method else {}
         child.log(
-            metrics=_own_numbers(curve, point) | point.figures,
+            metrics=_point_metrics(curve, point) | point.figures,
             params={curve.parameter: point.strength, names.SEARCH: started},
             tags=ending | {names.IS_CHOSEN: point is curve.chosen} | colour,
             series={names.CONVERGENCE: _history(point)},
@@ -186,7 +187,7 @@ def _log_curve(tracker: Tracker, curve: Curve) -> None:
     tracker.log(tags=colour, series=series)
 
 
-def _own_numbers(curve: Curve, point: CurvePoint) -> dict[str, Any]:
+def _point_metrics(curve: Curve, point: CurvePoint) -> dict[str, Any]:
     return {curve.parameter: point.strength, names.C: point.C, names.NNZ: point.nnz} | point.details
 
 
@@ -226,7 +227,7 @@ def _log_features(tracker: Tracker, learner: OnlineLearner, published: Published
 
 
 def _log_model(tracker: Tracker, name: str, model: Model) -> None:
-    """Its URI goes into `tracker.model_uris`. `runs:/RUN_ID/NAME` finds it too."""
+    """Log a model, and put its URI in `tracker.model_uris`. `runs:/RUN_ID/NAME` finds it too."""
     client = tracker.client
     logged = client.create_logged_model(tracker.experiment_id, name, source_run_id=tracker.run_id)
     with tempfile.TemporaryDirectory() as scratch:

@@ -10,7 +10,7 @@ from lassoflow.configs import load_config
 from lassoflow.datasets import BlockStore, Ingested, build_store
 from lassoflow.flows import pipeline
 from lassoflow.models import SavedSelector, load_model
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 from support.homes import home as home
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -70,7 +70,7 @@ def test_online_state_remembers_its_files_and_learns_on(release, expected, name,
 
 
 def test_profile_still_knows_its_vocabulary(release):
-    profile = Profile.open(release / "profile")
+    profile = DataProfile.open(release / "profile")
     counts = profile.unseen_terms(Ingested.open(release / "ingested").batches("train"))
     assert profile.label_rates == {"no": 0.75, "yes": 0.25}
     assert profile.marks.tolist() == [0, 1, 2]

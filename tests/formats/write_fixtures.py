@@ -16,7 +16,7 @@ from scipy.special import expit
 from lassoflow.configs import load_config
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 
 # Online state records where its files lay, and a fixture must name no real folder.
 ROWS = "memory://rows.csv"
@@ -72,7 +72,7 @@ def write_all():
     store = trained.data.store
     shutil.copytree(store.folder, "store")
     shutil.copytree(trained.data.rows.folder, "ingested")
-    Profile.of({"no": 3, "yes": 1}, store.featurizer, np.arange(3, dtype=np.uint32)).save(
+    DataProfile.of({"no": 3, "yes": 1}, store.featurizer, np.arange(3, dtype=np.uint32)).save(
         Path("profile")
     )
     models = ["linear", "xgboost", "multiclass", "selector", "ftrl", "fobos"]

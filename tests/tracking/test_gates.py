@@ -32,15 +32,15 @@ def shuffled(rows):
 
 
 BROKEN = {
-    "no positives": (since(8, bought="no"), "class_rows", "only 0 of the"),
+    "no positives": (since(8, bought="no"), "class_rows", "'yes' is in 0 of the"),
     "one day of no positives": (since(14, bought="no"), "label_shift", "on 2026-01-15, 0.0%"),
-    "inverted": (inverted, "label_shift", "times the usual spread"),
-    "shuffled": (shuffled, "collapse", "against its own 0.8"),
+    "inverted": (inverted, "label_shift", "standard deviations"),
+    "shuffled": (shuffled, "collapse", "AUC fell from 0.8"),
     "null": (since(12, size=np.nan), "columns", "column 'size' is missing in 100%"),
     "dropped": (lambda rows: rows.drop(columns="size"), "columns", "'size' is missing"),
     "constant": (since(14, colour="red"), "columns", "column 'colour' is constant"),
-    "other unit": (since(14, size=lambda r: r["size"] * 100), "columns", "out of its range"),
-    "absent": (lambda rows: rows[rows["date"] < day(10)], "missing_days", "newest 5 days"),
+    "other unit": (since(14, size=lambda r: r["size"] * 100), "columns", "outside its usual range"),
+    "absent": (lambda rows: rows[rows["date"] < day(10)], "missing_days", "last 5 days"),
     "unrelated": (unrelated, "task", "set registry.name"),
     "leak": (leaking, "leak", "column 'refund' gives the label away"),
 }
@@ -83,7 +83,9 @@ def test_a_leak_is_found_among_rare_positives(nights):
 def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):
     decisions = [nights.train(last, "registry.tolerance=100").decision for last in (15, 17, 18, 16)]
     assert [d.failed_gates for d in decisions] == [[], [], [], ["older_data"]]
-    assert "ends at 2026-01-17, which is older than version 3's 2026-01-19" in decisions[3].reason
+    assert (
+        "ends at 2026-01-17, but that of version 3 ends later, at 2026-01-19" in decisions[3].reason
+    )
     assert nights.holder == 3
 
 
@@ -107,7 +109,7 @@ def test_floors_bound_all_rows_or_each_value_of_a_column(nights):
     def spoilt_for_red(rows):
         return rows.assign(size=rows["size"].mask(rows["colour"] == "red", -rows["size"]))
 
-    assert "below 0.99" in held("{metric: auc, at_least: 0.99}")
+    assert "below the minimum of 0.99" in held("{metric: auc, at_least: 0.99}")
     by_colour = "{metric: auc, at_least: 0.5, by: colour, min_rows: 20}"
     assert "where colour is 'red'" in held(by_colour, change=spoilt_for_red)
     assert held(by_colour) is None
@@ -118,7 +120,8 @@ def test_one_command_accepts_a_lasting_change(nights, command):
     change, *_ = BROKEN["other unit"]
     held = nights.train(14, change=change).decision
     assert f"lassoflow promote {nights.name} --to 2" in str(held)
-    assert "is version 2; it was version 1" in command("promote", nights.name, "--to", 2).out
+    promoted = command("promote", nights.name, "--to", 2).out
+    assert promoted == f"Version 2 of {nights.name} is now in service. It replaces version 1.\n"
     assert nights.train(15, change=change).decision.failed_gates == []
     assert "no version 9" in command("promote", nights.name, "--to", 9, status=2).err
 
@@ -127,5 +130,5 @@ def test_a_held_run_exits_with_0_unless_asked(nights, command):
     rows = as_csv(leaking(rows_of(0, 5)), nights.folder)
     settings = ["search.Cs=1", "xgboost.enabled=false", f"registry.name={nights.name}"]
     arguments = ["train", rows, "--label", "bought", "--no-prefect", *as_flags(settings)]
-    assert "is HELD from @champion: gate leak" in command(*arguments).out
+    assert "is HELD for review: column 'refund' gives the label away" in command(*arguments).out
     assert "HELD" in command(*arguments, "--set", "registry.fail_on_hold=true", status=3).out

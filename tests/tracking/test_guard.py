@@ -102,7 +102,7 @@ def test_a_better_model_on_an_overlapping_window_wins_on_rows_neither_trained_on
 def test_with_no_rows_that_neither_trained_on_the_alias_holds(night, client, name):
     night(ROWS[:1500], POOR, "refit=true")
     decision = night(ROWS[:1500]).decision
-    assert "no rows that neither it nor version 1 trained on" in decision.reason
+    assert "version 1: they share 0 rows that neither trained on" in decision.reason
     assert holder(client, name) == 1
 
 

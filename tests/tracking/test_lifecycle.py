@@ -45,7 +45,7 @@ def test_a_nightly_model_takes_the_alias_from_a_current_learner_which_restarts_f
         nights.update(number, "online.alpha=0.02")
     nightly = nights.train(13)
     assert nightly.decision.promoted
-    assert "predicted before it learned them" in nightly.decision.reason
+    assert "predicted those rows before it learned them" in nightly.decision.reason
     assert nights.update(None).decision is None
     np.testing.assert_allclose(scores(nights.folder / "learner"), scores(nightly.model), atol=1e-6)
     assert nights.update(14).summary()["rows"] == 200

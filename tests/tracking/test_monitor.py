@@ -61,7 +61,7 @@ def test_the_output_names_its_model_whose_run_holds_the_export(shop, tmp_path, s
     [
         ({"size": np.nan}, "column 'size' is missing in 100%"),
         ({"colour": "mauve"}, "'colour' has values that training never saw, such as 'mauve'"),
-        ({"size": ROWS["size"] + 3}, "the scores have moved"),
+        ({"size": ROWS["size"] + 3}, "the scores have shifted"),
     ],
 )
 def test_rows_that_stray_draw_a_warning(shop, tmp_path, change, warning):

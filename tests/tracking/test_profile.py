@@ -14,7 +14,7 @@ from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.tracking.registry import profile
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.training.problem import TrainingProblem
 from support.pipeline import as_csv, quick_config
 
@@ -45,8 +45,8 @@ def test_a_model_of_50_000_features_fits_in_2_MB(wide):
 def test_a_sample_of_a_large_vocabulary_still_gives_the_unseen_rate(wide, tmp_path, monkeypatch):
     _, data, sites = wide
     monkeypatch.setattr(profile, "MOST_TERMS", 10_000)
-    Profile.of({}, data.store.featurizer, None).save(tmp_path)
+    DataProfile.of({}, data.store.featurizer, None).save(tmp_path)
     assert sum(file.stat().st_size for file in tmp_path.iterdir()) < 50_000
     rows = pa.table({"site": sites[:30_000] + [f"new{k}" for k in range(10_000)]})
-    unseen, total = Profile.open(tmp_path).unseen_terms([rows])["site"]
+    unseen, total = DataProfile.open(tmp_path).unseen_terms([rows])["site"]
     assert unseen / total == pytest.approx(0.25, abs=0.03)

@@ -89,7 +89,7 @@ def test_every_page_of_registered_models_is_searched(nights, command):
     nights.train(13)
     for k in range(101):
         nights.client.create_registered_model(f"other-{k}")
-    assert "models:/zebra@champion is version 1" in command("champion").out
+    assert "Version 1 of zebra is in service" in command("champion").out
 
 
 def test_the_registry_may_be_another_store(nights, tmp_path, home, monkeypatch):

@@ -13,7 +13,7 @@ from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import Observed, observe_training
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.training.budgets import exceeded_budget
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.folder import Holdout
@@ -35,7 +35,7 @@ class Candidate:
     marks : hashes of every row that `model` trained on, unless its split rule tells them.
     vocabulary : every feature of the training rows, selected or not.
     judged : stands in for a `model` that went on to learn the held-out rows too.
-    forecasts : of an online model; see `Profile`.
+    forecasts : of an online model; see `DataProfile`.
     over_budget : the size or latency budget that `model` breaks.
     """
 
@@ -136,7 +136,7 @@ class CurrentChampion:
 
     version: int
     model: Model
-    profile: Profile
+    profile: DataProfile
 
     def __str__(self) -> str:
         return f"version {self.version}"

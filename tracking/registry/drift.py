@@ -1,4 +1,4 @@
-"""How a newcomer's data and features differ from the holder's."""
+"""How a new model's data and features differ from the champion's."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from lassoflow.core.errors import InputError
 from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
-from lassoflow.tracking.registry.profile import Profile
+from lassoflow.tracking.registry.profile import DataProfile
 
 SAMPLED_ROWS = 20_000
 LISTED_FEATURES = 100
@@ -18,33 +18,33 @@ Unseen = dict[str, tuple[int, int]]  # by family: the terms that a profile lacks
 
 @dataclass(frozen=True)
 class Drift:
-    """`details` is keyed by users' text, which MLflow may refuse as metric names."""
+    """`figures` are logged as metrics. `details` is logged as JSON, as users' text is its keys."""
 
     figures: dict[str, float]
     details: dict[str, Any]
 
 
 def measure_drift(
-    candidate: Candidate, profile: Profile, own_unseen: Unseen, holder: CurrentChampion
+    candidate: Candidate, profile: DataProfile, own_unseen: Unseen, champion: CurrentChampion
 ) -> Drift:
-    new_rates, old_rates = profile.label_rates, holder.profile.label_rates
+    new_rates, old_rates = profile.label_rates, champion.profile.label_rates
     changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
     figures = {"label_shift": sum(changes) / 2}
     if len(classes := candidate.model.origin.label_rule.classes) == 2 and classes[1] in old_rates:
         figures["label_rate"] = new_rates.get(classes[1], 0)
         figures["holder_label_rate"] = old_rates[classes[1]]
 
-    # Some terms are new on any held-out rows, so the newcomer's own rate is the yardstick.
-    unseen = unseen_terms(holder.profile, candidate)
+    # Some terms are new on any held-out rows, so the new model's rate is the one to expect.
+    unseen = unseen_terms(champion.profile, candidate)
     for name, counts in ("unseen_rate", unseen), ("own_unseen_rate", own_unseen):
         if counts:
             missing, total = map(sum, zip(*counts.values(), strict=True))
             figures[name] = missing / total
 
-    new, old = set(candidate.model.feature_names), set(holder.model.feature_names)
+    new, old = set(candidate.model.feature_names), set(champion.model.feature_names)
     figures["feature_overlap"] = len(new & old) / len(new | old) if new | old else 1.0
     details = {
-        "holder": holder.version,
+        "holder": champion.version,
         "label_rates": {"newcomer": new_rates, "holder": old_rates},
         "unseen_rates": {title: missing / total for title, (missing, total) in unseen.items()},
         "features_gained": sorted(new - old)[:LISTED_FEATURES],
@@ -53,7 +53,7 @@ def measure_drift(
     return Drift(figures, figures | details)
 
 
-def unseen_terms(profile: Profile, candidate: Candidate) -> Unseen:
+def unseen_terms(profile: DataProfile, candidate: Candidate) -> Unseen:
     try:
         return profile.unseen_terms(_sample(candidate)) if profile.families else {}
     except InputError:  # a column changed its kind, which the comparison reports
@@ -61,6 +61,6 @@ def unseen_terms(profile: Profile, candidate: Candidate) -> Unseen:
 
 
 def _sample(candidate: Candidate) -> Iterator[pa.Table]:
-    """Evenly spaced, since rows are often in order of time."""
+    """Held-out rows at even steps, since rows are often in order of time."""
     stride = sum(batch.num_rows for batch in candidate.held_out(())) // SAMPLED_ROWS + 1
     return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out(()) if len(b))

@@ -1,7 +1,7 @@
 """The gates: checks that a run's data is sound, whether or not its model fits that data.
 
-Each is named as its setting in `GatesConfig`, and yields its complaints. The holder's baseline says
-what is usual, so promoting a held version makes a lasting change the new normal.
+Each gate has the name of its setting in `GatesConfig`, and yields its complaints. The champion's
+baseline defines what is usual, so promoting a held version accepts a lasting change in the data.
 """
 
 import math
@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.configs.schema import Config, Floor
-from lassoflow.core.errors import listed, shown
+from lassoflow.core.errors import counted, listed, shown
 from lassoflow.datasets.features.leaks import Leak, find_leak, leak_by_presence, leak_by_threshold
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -40,31 +40,35 @@ class Evidence:
 
     config: Config
     candidate: Candidate
-    holder: CurrentChampion | None
+    champion: CurrentChampion | None
     rows: HeldOut
     drift: Drift | None
     leaks: dict[str, Leak]
 
     @property
     def same_task(self) -> CurrentChampion | None:
-        """The holder, unless it has other labels or data, and so says nothing of what is usual."""
-        return None if not self.holder or self.other_task else self.holder
+        """The champion, if it has the same task. Otherwise it says nothing of what is usual."""
+        return None if self.other_task else self.champion
 
     @cached_property
     def other_task(self) -> str | None:
-        if self.holder is None:
+        """How the champion's task differs, as the end of a sentence about the champion."""
+        if self.champion is None:
             return None
-        if difference := difference_in_task(self.candidate.model.origin, self.holder.model.origin):
+        if difference := difference_in_task(
+            self.candidate.model.origin, self.champion.model.origin
+        ):
             return difference
-        needed = self.holder.model.featurizer.input_columns.keys() - {IDS, VALUES}
+        needed = self.champion.model.featurizer.input_columns.keys() - {IDS, VALUES}
         lacking = sorted(needed - set(self.candidate.model.origin.layout.columns))
         if len(lacking) > max(1, len(needed) / 2):
             return f"reads other columns, such as {listed(lacking, 3)}"
         figures, limit = self.drift.figures if self.drift else {}, self.config.gates.task
-        unseen, own = figures.get("unseen_rate", 0), figures.get("own_unseen_rate", 0)
-        if limit and unseen - own > limit * (1 - own) + 0.02:
+        unseen, expected = figures.get("unseen_rate", 0), figures.get("own_unseen_rate", 0)
+        if limit and unseen - expected > limit * (1 - expected) + 0.02:
             return (
-                f"has never seen {unseen:.0%} of these rows' terms, against {own:.0%} for this one"
+                f"has never seen {unseen:.0%} of the categories and words in these rows, "
+                f"against {expected:.0%} for the new model"
             )
         return None
 
@@ -73,7 +77,7 @@ class Evidence:
         return self.same_task.profile.baseline if self.same_task else Baseline()
 
     def newest_periods(self) -> list[int]:
-        """Those that no promoted model has vouched for, last first."""
+        """The periods that are newer than the champion's data, the last one first."""
         seen, usual = self.candidate.observed, self.usual
         periods = list(range(len(seen.counts)))[::-1][: seen.n_newest]
         if seen.days is None or usual.newest is None or usual.clock:
@@ -96,70 +100,64 @@ def failed_gates(evidence: Evidence) -> dict[str, str]:
 
 def task(evidence: Evidence, _limit: float) -> Iterator[str]:
     if evidence.other_task:
-        yield f"{evidence.holder} {evidence.other_task}; set registry.name for another task"
+        yield f"{evidence.champion} {evidence.other_task}; if this is a new task, set registry.name"
 
 
 def missing_days(evidence: Evidence, allowed: int) -> Iterator[str]:
-    if len(absent := sorted(set(evidence.candidate.observed.absent_days))) > allowed:
-        span = (
-            f"day, {absent[0]}, is"
-            if len(absent) == 1
-            else f"{len(absent)} days, from {absent[0]}, are"
-        )
-        yield f"the newest {span} absent"
+    if len(absent := set(evidence.candidate.observed.absent_days)) > allowed:
+        yield f"there is no data for the last {counted(len(absent), 'day')}, from {min(absent)}"
 
 
 def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
-    seen, usual, holder = evidence.candidate.observed, evidence.usual, evidence.holder
-    if holder is None or seen.newest is None or usual.newest is None or seen.clock != usual.clock:
+    seen, usual, champion = evidence.candidate.observed, evidence.usual, evidence.champion
+    if champion is None or seen.newest is None or usual.newest is None or seen.clock != usual.clock:
         return
     # A night's data ends where the day does, by which time an online model is into the next.
-    lead = holder.model.fit is None and evidence.candidate.model.fit is not None and not seen.clock
+    lead = (
+        champion.model.fit is None and evidence.candidate.model.fit is not None and not seen.clock
+    )
     if seen.newest < usual.newest - lead:
         ours, theirs = (
             f"{seen.clock} {end:.15g}" if seen.clock else as_date(end)
             for end in (seen.newest, usual.newest)
         )
-        yield f"the data ends at {ours}, which is older than {holder}'s {theirs}"
+        yield f"the data ends at {ours}, but that of {champion} ends later, at {theirs}"
 
 
 def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
     rows, classes = evidence.rows.new, evidence.candidate.model.origin.label_rule.classes
-    counted = rows.weights > 0
-    if np.count_nonzero(counted & evidence.rows.shared) >= evidence.config.registry.min_rows:
-        counted &= evidence.rows.shared
-    counts = np.bincount(rows.labels[counted], minlength=len(classes))
+    used = rows.weights > 0
+    if np.count_nonzero(used & evidence.rows.shared) >= evidence.config.registry.min_rows:
+        used &= evidence.rows.shared
+    counts = np.bincount(rows.labels[used], minlength=len(classes))
     totals = evidence.candidate.observed.counts.sum(axis=0)
     expected = counts.sum() * totals / max(totals.sum(), 1)
     for label, count, usual in zip(classes, counts, expected, strict=True):
         # Among many classes some are always rare. And the user may have held no rows out.
         if count < needed and counts.any() and (len(classes) == 2 or usual >= 4 * needed):
             yield (
-                f"only {count} of the {counts.sum():,} comparison rows have the label {label!r}, "
-                f"and {needed} are needed"
+                f"the label {label!r} is in {count} of the {counts.sum():,} held-out rows, "
+                f"and judging a model takes at least {needed}"
             )
 
 
 def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
-    """Overall against the holder, and each new period against the earlier ones."""
-    seen, holder, newest = (
-        evidence.candidate.observed,
-        evidence.same_task,
-        evidence.newest_periods(),
-    )
+    """Compare all labels with the champion's, and each new period's with the earlier periods'."""
+    seen, champion = evidence.candidate.observed, evidence.same_task
+    newest = evidence.newest_periods()
     classes = evidence.candidate.model.origin.label_rule.classes
-    own = seen.counts[: min(newest, default=0)]
+    earlier = seen.counts[: min(newest, default=0)]
     theirs = np.reshape(evidence.usual.counts, (-1, len(classes)))
     # Without an order in time, periods differ only as the files happen to be sorted.
-    spread = np.maximum(_spread(own), _spread(theirs)) * bool(newest)
-    if holder and evidence.candidate.forecasts is None:
-        rates = np.array([holder.profile.label_rates.get(label, 0) for label in classes])
+    spread = np.maximum(_spread(earlier), _spread(theirs)) * bool(newest)
+    if champion and evidence.candidate.forecasts is None:
+        rates = np.array([champion.profile.label_rates.get(label, 0) for label in classes])
         usual = theirs.sum(axis=0) if len(theirs) else rates * seen.counts.sum()
         overall = np.maximum(spread / 3, _LEAST_OVERALL_SPREAD)
         if found := _shift(seen.counts.sum(axis=0), usual, overall, limit, classes):
             yield f"{seen.describe(None)}, {found}"
             return
-    history, spread = theirs if len(theirs) else own, np.maximum(spread, _LEAST_SPREAD)
+    history, spread = theirs if len(theirs) else earlier, np.maximum(spread, _LEAST_SPREAD)
     for period in newest if len(history) else []:
         counts = seen.counts[period]
         found = _shift(counts, history.sum(axis=0), spread, limit, classes)
@@ -173,7 +171,7 @@ def _log_odds(counts: np.ndarray) -> np.ndarray:
 
 
 def _spread(counts: np.ndarray) -> np.ndarray:
-    """The standard deviation of each class's log odds over periods, a fault or two aside."""
+    """The standard deviation of each class's log odds over periods, with outliers clipped."""
     odds = _log_odds(counts[counts.sum(axis=1) >= FEWEST_ROWS])
     if len(odds) < 2:
         return np.zeros(counts.shape[1])
@@ -184,7 +182,7 @@ def _spread(counts: np.ndarray) -> np.ndarray:
 def _shift(
     counts: np.ndarray, usual: np.ndarray, spread: np.ndarray, limit: float, classes: Sequence[str]
 ) -> str | None:
-    """In words, the class whose share has moved furthest, if that is past the limit and chance."""
+    """Describe the class whose share moved most, if it passed the limit by more than chance."""
     if not (counts.any() and usual.any()):
         return None
     shares, rates = counts / counts.sum(), (usual + 0.5) / (usual.sum() + 1)
@@ -193,7 +191,8 @@ def _shift(
     moves[np.abs(shares - rates) < _BEYOND_CHANCE * error] = 0
     k = 1 if len(classes) == 2 else int(moves.argmax())
     figures = f"{shares[k]:.1%} of the labels are {classes[k]!r}, against a usual {rates[k]:.1%}"
-    return f"{figures}: {moves[k]:.1f} times the usual spread" if moves[k] > limit else None
+    change = f"a change of {moves[k]:.1f} standard deviations"
+    return f"{figures}, {change}" if moves[k] > limit else None
 
 
 def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
@@ -202,7 +201,7 @@ def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
         return
     now = rows.estimate(evidence.config.choice, Metric.AUC)
     if record - now.value > max(limit * (record - 0.5), _LEAST_FALL, _BEYOND_CHANCE * now.error):
-        yield f"{evidence.holder} has AUC {now.value:.3f} here, against its own {record:.3f}"
+        yield f"{evidence.champion}'s AUC fell from {record:.3f} to {now.value:.3f} on these rows"
 
 
 def columns(evidence: Evidence, limit: float) -> Iterator[str]:
@@ -211,14 +210,14 @@ def columns(evidence: Evidence, limit: float) -> Iterator[str]:
         return
     models = [evidence.candidate.model, *([evidence.same_task.model] if evidence.same_task else [])]
     kinds = {name: kind for m in models for name, kind in m.featurizer.input_columns.items()}
-    # Fewer rows than a period of the holder's may rightly agree, as an hour's do on the hour.
+    # Fewer rows than a period of the champion's may rightly agree, as an hour's do on the hour.
     period_rows = np.median(np.sum(usual.counts, axis=1)) if usual.counts else 0
     periods: list[int | None] = [*newest] if newest else [None]
     ignored = set(models[0].origin.layout.columns) - set(sample.cells.batch.column_names)
     for name in sorted(kinds.keys() - {IDS, VALUES} - ignored):
         cells, was = ColumnCells.of(sample, name), usual.columns.get(name)
         if not was and cells.missing.all() and name not in models[0].featurizer.input_columns:
-            was = ColumnProfile(missing=0, variety=0)  # the holder could not have used it empty
+            was = ColumnProfile(missing=0, variety=0)  # the champion could not have used it empty
         if not (was := was or seen.column_profile(name, min(newest, default=0))):
             continue
         for period in periods:
@@ -237,21 +236,21 @@ def _fault(
 ) -> str | None:
     now = cells.profile()
     if now.missing - was.missing > max(_LEAST_RISE_IN_MISSING, limit * (1 - was.missing)):
-        return f"is missing in {now.missing:.0%} of the rows, against {was.missing:.0%}"
+        return f"is missing in {now.missing:.0%} of the rows, against a usual {was.missing:.0%}"
     if is_whole and now.variety == 0 and was.variety * len(cells.keys) >= FEWEST_ROWS:
-        return f"is constant, where at least {was.variety:.0%} of the rows used to differ"
+        return f"is constant, though it usually varies in at least {was.variety:.0%} of the rows"
     if has_range and was.low is not None and was.high is not None:
         width = was.high - was.low
         lowest = max(was.low - width, was.low / 10) if was.low > 0 else was.low - width
         outside = cells.share((cells.numbers < lowest) | (cells.numbers > was.high + width))
         if outside > limit * (1 - now.missing):
             usual = f"{was.low:g} to {was.high:g}"
-            return f"is far out of its range, {usual}, in {outside:.0%} of the rows"
+            return f"is far outside its usual range, {usual}, in {outside:.0%} of the rows"
     return None
 
 
 def find_leaks(candidate: Candidate) -> dict[str, Leak]:
-    """Among the model's columns, and its heaviest features, which need not be a column's all."""
+    """The model's columns that give the label away or, for sparse data, its strongest features."""
     model, sample, found = candidate.model, candidate.observed.sample, {}
     if sample is None or len(np.unique(sample.codes)) < 2:
         return {}
@@ -261,9 +260,9 @@ def find_leaks(candidate: Candidate) -> dict[str, Leak]:
     if model.origin.layout.is_sparse and model.nnz:
         heaviest = np.argsort(-np.abs(model.weights).max(axis=0))[:_FEATURES_TRIED_FOR_LEAKS]
         values = model.featurizer.transform(sample.cells.batch)[:, heaviest].toarray().T
-        for name, own in zip(model.featurizer.names(heaviest), values, strict=True):
-            by_threshold = leak_by_threshold(own, sample.codes)
-            found[f"feature {name!r}"] = by_threshold or leak_by_presence(own != 0, sample.codes)
+        for name, column in zip(model.featurizer.names(heaviest), values, strict=True):
+            by_threshold = leak_by_threshold(column, sample.codes)
+            found[f"feature {name!r}"] = by_threshold or leak_by_presence(column != 0, sample.codes)
     return {name: leak for name, leak in found.items() if leak}
 
 
@@ -286,16 +285,16 @@ def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
                 f" where {floor.by} is {shown(values[k])}": rows.subset(codes == k) for k in large
             }
         for where, part in parts.items():
-            is_defined = floor.metric in list(Metric) or part.shares()
-            value = (
-                part.figure(evidence.config.choice, floor.metric).value if is_defined else np.nan
-            )
+            value = math.nan
+            if floor.metric in list(Metric) or part.shares():
+                value = part.figure(evidence.config.choice, floor.metric).value
             if math.isnan(value) and not where:
                 yield f"{floor.metric} is undefined on the held-out rows"
+            found = f"{floor.metric} is {value:.4f}{where}"
             if floor.at_least is not None and value < floor.at_least:
-                yield f"{floor.metric} is {value:.4f}{where}, below {floor.at_least:g}"
+                yield f"{found}, below the minimum of {floor.at_least:g}"
             if floor.at_most is not None and value > floor.at_most:
-                yield f"{floor.metric} is {value:.4f}{where}, above {floor.at_most:g}"
+                yield f"{found}, above the maximum of {floor.at_most:g}"
 
 
 _GATES: list[Callable[[Evidence, Any], Iterator[str]]] = [

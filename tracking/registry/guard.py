@@ -1,9 +1,9 @@
-"""Registers a model, and guards the `champion` alias: first by the gates, then by comparison."""
+"""Registers a model, and makes it the champion if it passes the gates and the comparison."""
 
 import json
 import math
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,10 +22,10 @@ from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
 from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
-from lassoflow.tracking.registry.drift import Drift, Unseen, measure_drift, unseen_terms
+from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
 from lassoflow.tracking.registry.observed import as_date
-from lassoflow.tracking.registry.profile import PROFILE, Baseline, Profile, score_of
+from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile, score_of
 from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
@@ -33,60 +33,50 @@ from lassoflow.tracking.tracker import Tracker
 PROFILED_COLUMNS = 200  # besides those that the model uses
 
 
-@dataclass(frozen=True)
-class _Judgement:
-    verdict: Verdict
-    gates: dict[str, str]
-    drift: Drift | None
-    profile: Profile
-
-
 def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
-    """Register it as a new version, which takes the alias if it is sound and no worse."""
+    """Register a new version. It becomes the champion if its data is sound and it is no worse."""
     versions, digest = Versions(tracker.client, config.registered_name), _digest(candidate.model)
     with versions.lock():
-        holder = versions.holder()
+        champion = versions.champion()
         while True:
-            judged = _judge(config, candidate, versions, holder)
-            if (now := versions.holder()) == holder:
+            verdict, evidence, profile = _judge(config, candidate, versions, champion)
+            gates = failed_gates(evidence)
+            if (now := versions.champion()) == champion:
                 break
-            holder = now  # a run on another machine moved the alias meanwhile
+            champion = now  # a run on another machine moved the alias meanwhile
         with tempfile.TemporaryDirectory() as scratch:
-            judged.profile.save(Path(scratch))
+            profile.save(Path(scratch))
             with storing_artifacts():
                 tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
-        verdict, gates = judged.verdict, judged.gates
         veto = _veto(config, candidate, versions.is_withdrawn(digest))
         promoted = verdict.passed and not veto and not gates
         reason = f"{verdict.reason}, but {veto}" if verdict.passed and veto else verdict.reason
-        failures = "; ".join(f"gate {name}: {complaint}" for name, complaint in gates.items())
+        failures = "; ".join(f"{complaint} (gates.{name})" for name, complaint in gates.items())
         reason, seen = redact_all(failures or reason), candidate.observed
-        tags = {
-            names.DECISION: "promoted" if promoted else "held",
-            names.REASON: reason[:LONGEST_REASON],
-        }
-        tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
         day = None if seen.newest is None or seen.clock else str(as_date(seen.newest))
+        tags = {names.DECISION: "promoted" if promoted else "held"}
+        tags[names.REASON] = reason[:LONGEST_REASON]
+        tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
         tags |= {names.DATA_DATE: day} if day else {}
         version = versions.add(candidate.uri, tracker.run_id, tags | {names.DIGEST: digest})
         if promoted:
-            versions.move(version, holder, "promoted")
-    drift = judged.drift.figures if judged.drift else {}
+            versions.move(version, champion, "promoted")
+    drift = evidence.drift.figures if evidence.drift else {}
     figures = verdict.figures | {"bytes": saved_bytes(candidate.model)}
     tracker.log(
         metrics={names.REGISTRY + name: value for name, value in figures.items()}
         | {names.DRIFT + name: value for name, value in drift.items()},
         tags=tags | {names.REGISTERED_VERSION: f"{versions.name}/{version}"},
     )
-    if judged.drift:
-        tracker.log_json("drift.json", judged.drift.details)
+    if evidence.drift:
+        tracker.log_json("drift.json", evidence.drift.details)
     # Losing a fair comparison is an ordinary night. Being unable to have one is not.
     held = bool(gates) or not (verdict.passed or verdict.figures)
-    return Decision(versions.name, version, promoted, reason, holder, drift, [*gates], held, day)
+    return Decision(versions.name, version, promoted, reason, champion, drift, [*gates], held, day)
 
 
 def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) -> list[str]:
-    """The gates that hold a registered model, and that did not hold the model in `folder`.
+    """The gates that a registered model failed, and that the model in `folder` did not fail.
 
     A model that the registry does not know counts as sound. An empty folder has nothing to lose.
     """
@@ -95,35 +85,38 @@ def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) 
     except InputError:
         return []
     versions = Versions(tracker.client, name)
-    if (digest := _digest(model)) == earlier or not (failed := versions.gates_holding(digest)):
+    if (digest := _digest(model)) == earlier or not (failed := versions.gates_failed_by(digest)):
         return []
-    known = versions.gates_holding(earlier)
+    known = versions.gates_failed_by(earlier)
     return [gate for gate in failed if gate not in known]
 
 
 def _judge(
     config: Config, candidate: Candidate, versions: Versions, version: int | None
-) -> _Judgement:
-    holder, verdict = None, Verdict(True, "no version holds the alias")
+) -> tuple[Verdict, Evidence, DataProfile]:
+    champion, verdict = None, Verdict(True, "no version was in service before")
     try:
-        holder = None if version is None else load_holder(versions, version)
+        champion = None if version is None else load_champion(versions, version)
     except InputError as error:
-        verdict = Verdict(False, f"version {version} cannot be compared with: {error}")
-    profile = Profile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
-    rows, leaks = score_held_out(config, candidate, holder), find_leaks(candidate)
+        verdict = Verdict(False, f"version {version} cannot be loaded for the comparison: {error}")
+    profile = DataProfile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
+    rows, leaks = score_held_out(config, candidate, champion), find_leaks(candidate)
     unseen = unseen_terms(profile, candidate)
-    drift = measure_drift(candidate, profile, unseen, holder) if holder else None
-    evidence = Evidence(config, candidate, holder, rows, drift, leaks)
+    drift = measure_drift(candidate, profile, unseen, champion) if champion else None
+    evidence = Evidence(config, candidate, champion, rows, drift, leaks)
     profile = replace(profile, baseline=_baseline(evidence, unseen), forecasts=candidate.forecasts)
-    verdict = compare(config, candidate, holder, rows) if holder else verdict
-    return _Judgement(verdict, failed_gates(evidence), drift, profile)
+    verdict = compare(config, candidate, champion, rows) if champion else verdict
+    return verdict, evidence, profile
 
 
-def load_holder(versions: Versions, version: int) -> CurrentChampion:
-    """Files that are gone are an `InputError`; a store that fails just now is MLflow's error."""
+def load_champion(versions: Versions, version: int) -> CurrentChampion:
+    """Raises `InputError` if its files are gone, and MLflow's error if the store is down."""
     run_id = versions.get(version).run_id or ""
     try:
-        model, profile = load_model(f"models:/{versions.name}/{version}"), Profile.of_run(run_id)
+        model, profile = (
+            load_model(f"models:/{versions.name}/{version}"),
+            DataProfile.of_run(run_id),
+        )
     except Unreachable as error:
         raise MlflowException(str(error)) from None
     if not profile.baseline.counts:  # release 0.1.0 kept its figures only in the run
@@ -133,30 +126,20 @@ def load_holder(versions: Versions, version: int) -> CurrentChampion:
 
 
 def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
-    """What later candidates, and batches to score, are held to if this one gets the alias."""
+    """What later models and scored batches are compared with, if this one becomes the champion."""
     candidate, seen, rows = evidence.candidate, evidence.candidate.observed, evidence.rows.new
-    model, usual, auc = (
-        candidate.model,
-        evidence.usual,
-        rows.estimate(evidence.config.choice, Metric.AUC),
-    )
-    wanted = {
-        *model.origin.layout.feature_columns[:PROFILED_COLUMNS],
-        *model.featurizer.input_columns,
-    }
-    found = {
-        name: seen.column_profile(name)
+    model, usual, newest, clock = candidate.model, evidence.usual, seen.newest, seen.clock
+    auc = rows.estimate(evidence.config.choice, Metric.AUC)
+    wanted = set(model.origin.layout.feature_columns[:PROFILED_COLUMNS])
+    wanted.update(model.featurizer.input_columns)
+    columns = {
+        name: profile
         for name in sorted(wanted - {IDS, VALUES})
-        if seen.sample and seen.sample.cells.has(name)
+        if seen.sample and seen.sample.cells.has(name) and (profile := seen.column_profile(name))
     }
-    columns, newest, clock = (
-        {name: own for name, own in found.items() if own},
-        seen.newest,
-        seen.clock,
-    )
     if candidate.forecasts is not None:  # one update shows too little of what is usual
         known = {name: was for name, was in usual.columns.items() if name in wanted}
-        columns = known | {name: own.widened(known.get(name, own)) for name, own in columns.items()}
+        columns = known | {name: now.widened(known.get(name, now)) for name, now in columns.items()}
         newest, clock = (usual.newest, usual.clock) if newest is None else (newest, clock)
     scores = score_of(rows.probabilities)
     return Baseline(
@@ -180,7 +163,7 @@ def _veto(config: Config, candidate: Candidate, withdrawn: bool) -> str | None:
 
 
 def _digest(model: Model) -> str:
-    """Equal for the models of two runs on the same data and settings."""
+    """A hash of the model, which is equal for two runs on the same data and settings."""
     digest = xxhash.xxh3_64(json.dumps([model.feature_names, model.threshold]).encode())
     for part in model.weights.tobytes(), model.intercepts.tobytes():
         digest.update(part)

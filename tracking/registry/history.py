@@ -1,4 +1,4 @@
-"""A registered model night by night: each version, its figures, and the moves of the alias."""
+"""A registered model over time: each version, its figures, and the changes of champion."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Self
@@ -7,19 +7,26 @@ from mlflow.entities import RunData
 from mlflow.entities.model_registry import ModelVersion
 
 from lassoflow.tracking import names
-from lassoflow.tracking.registry.versions import Move, Versions, as_time, moves_to
+from lassoflow.tracking.registry.versions import (
+    Move,
+    Versions,
+    as_time,
+    failed_gates_of,
+    in_service,
+    moves_to,
+)
 from lassoflow.tracking.store import ignoring
 from lassoflow.training.curve import Table
 
 
 @dataclass(frozen=True)
 class Night:
-    """One version. What its run did not log, or a deleted run no longer tells, is None.
+    """One version. A figure is None if its run did not log it, or has been deleted.
 
     Attributes
     ----------
     nnz, bytes : the model's size, in features and on disk.
-    newcomer, holder : the `metric` of this version and of the holder, on rows new to both.
+    newcomer, holder : the `metric` of this version and of the champion, on rows new to both.
     """
 
     version: int
@@ -45,7 +52,7 @@ class Night:
             as_time(version.creation_timestamp, "seconds"),
             tags.get(names.DECISION),
             tags.get(names.REASON),
-            tags.get(names.FAILED_GATES, "").replace(",", " ").split(),
+            failed_gates_of(version),
             tags.get(names.DATA_DATE),
             version.run_id,
             **logged,
@@ -58,7 +65,7 @@ class Night:
             return self.decision or "-"
         if self.failed_gates:
             return f"HELD: {', '.join(self.failed_gates)}"
-        return "held" if self.holder is None else "holder kept"
+        return "held" if self.holder is None else "not promoted"
 
 
 def _logged(run: RunData) -> dict[str, Any]:
@@ -98,7 +105,7 @@ class History:
                 run = versions.client.get_run(version.run_id).data if version.run_id else None
             nights.append(Night.of(version, run))
             moves += moves_to(version)
-        return cls(versions.name, versions.holder(), nights, sorted(moves, reverse=True))
+        return cls(versions.name, versions.champion(), nights, sorted(moves, reverse=True))
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -111,12 +118,11 @@ class History:
 
     @property
     def headline(self) -> str:
-        holder = f"version {self.champion}" if self.champion else "not set"
-        return f"models:/{self.name}@{names.ALIAS} is {holder}"
+        return in_service(self.name, self.champion)
 
     def table(self) -> Table:
         header = ["data date", "version", "decision", "model", "features", "bytes", "metric"]
-        header += ["newcomer", "holder", "label shift", "unseen", "overlap"]
+        header += ["new", "champion", "label shift", "unseen values", "shared features"]
         rows = [
             [
                 *(n.data_date or "-", str(n.version), n.outcome, n.kind or "-"),
@@ -129,9 +135,7 @@ class History:
         return Table(header, rows, "<><<>><>>>>>")
 
     def reasons(self) -> Table:
-        rows = [
-            [str(n.version), n.created, n.decision or "-", n.reason or "-"] for n in self.nights
-        ]
+        rows = [[str(n.version), n.created, n.outcome, n.reason or "-"] for n in self.nights]
         return Table(["version", "created", "decision", "reason"], rows, "><<<")
 
     def table_of_moves(self, *, by_hand: bool = False) -> Table:
@@ -140,8 +144,8 @@ class History:
             [m.time[:19].replace("T", " "), _cell(m.before, "d"), str(m.version), m.how]
             for m in moves
         ]
-        title = "Moves of the alias" + " by hand" * by_hand
-        return Table(["time (UTC)", "from", "to", ""], rows, "<>><", title)
+        title = "Promotions and rollbacks by hand" if by_hand else "Changes of champion"
+        return Table(["time (UTC)", "from", "to", "how"], rows, "<>><", title)
 
 
 _DRIFT = ("label_shift", "unseen_rate", "feature_overlap")

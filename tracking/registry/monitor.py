@@ -10,7 +10,7 @@ from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.sampling import Sample
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells
-from lassoflow.tracking.registry.profile import Profile, score_of
+from lassoflow.tracking.registry.profile import DataProfile, score_of
 
 SAMPLED_ROWS = 20_000
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
@@ -28,7 +28,7 @@ class BatchFigures:
     warnings: list[str]
 
 
-def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> BatchFigures:
+def measure_batch(model: Model, sample: Sample, profile: DataProfile | None) -> BatchFigures:
     batch, used = sample.cells.batch, sorted(model.featurizer.input_columns.keys() - {IDS, VALUES})
     scores = np.sort(score_of(model.batch_proba(batch)))
     figures = {f"p{share:02}": float(np.percentile(scores, share)) for share in PERCENTILES}
@@ -42,7 +42,7 @@ def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> Batc
     counts = profile.unseen_terms([batch])
     unseen = {name: n / total for name, (n, total) in counts.items()}
     warnings = [
-        f"{now:.0%} of the terms of {name!r} were not in training, against a usual {was:.0%}"
+        f"{now:.0%} of the values in {name!r} were not seen in training, against a usual {was:.0%}"
         for name, now in unseen.items()
         if name in titles & usual.unseen.keys()
         and counts[name][1] >= FEWEST_ROWS
@@ -52,14 +52,14 @@ def measure_batch(model: Model, sample: Sample, profile: Profile | None) -> Batc
         distance = figures["distance"] = _distance(scores, np.array(usual.scores))
         if distance > _FURTHEST_SCORES + 1 / math.sqrt(len(scores)):
             warnings.append(
-                f"the scores have moved: their median is {figures['p50']:.3g}, against "
+                f"the scores have shifted: their median is {figures['p50']:.3g}, against "
                 f"{np.median(usual.scores):.3g} on the model's held-out rows"
             )
     return BatchFigures(figures, missing, unseen, warnings)
 
 
 def _distance(ours: np.ndarray, theirs: np.ndarray) -> float:
-    """Kolmogorov and Smirnov's, between two sorted samples."""
+    """The Kolmogorov-Smirnov distance between two sorted samples."""
     at = np.concatenate([ours, theirs])
     below = [np.searchsorted(side, at, "right") / len(side) for side in (ours, theirs)]
     return float(np.abs(below[0] - below[1]).max())

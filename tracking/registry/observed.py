@@ -37,7 +37,7 @@ class ColumnProfile(Spec):
     high: float | None = None
 
     def widened(self, other: "ColumnProfile") -> "ColumnProfile":
-        """One that allows whatever either does."""
+        """A profile that allows whatever this one or `other` allows."""
         ends = [end for end in (self.low, self.high, other.low, other.high) if end is not None]
         return ColumnProfile(
             missing=max(self.missing, other.missing),
@@ -57,16 +57,13 @@ class ColumnCells(NamedTuple):
 
     @classmethod
     def of(cls, sample: Sample, name: str) -> "ColumnCells":
-        return sample.cells.once(("profiled", name), lambda: cls._read(sample, name))
+        def read() -> ColumnCells:
+            cells = sample.cells
+            column = cells.column(name) if cells.has(name) else pa.nulls(len(sample.codes))
+            parsed, keys = read_numbers(column), hash_strings(as_bytes(column))
+            return cls(parsed.forms == MISSING, keys, parsed.values, sample.weights)
 
-    @classmethod
-    def _read(cls, sample: Sample, name: str) -> "ColumnCells":
-        column = (
-            sample.cells.column(name) if sample.cells.has(name) else pa.nulls(len(sample.codes))
-        )
-        parsed = read_numbers(column)
-        keys = hash_strings(as_bytes(column))
-        return cls(parsed.forms == MISSING, keys, parsed.values, sample.weights)
+        return sample.cells.once(("profiled", name), read)
 
     def take(self, rows: np.ndarray) -> "ColumnCells":
         return ColumnCells(*(array[rows] for array in self))
@@ -110,7 +107,7 @@ class Observed:
     absent_days: Sequence[date] = ()
 
     def column_profile(self, name: str, before: int | None = None) -> ColumnProfile | None:
-        """What a column looked like in its worst period; or, `before` one, in most earlier ones."""
+        """A column's state in its worst period or, given `before`, in most periods before that."""
         if (sample := self.sample) is None:
             return None
         cells, end = ColumnCells.of(sample, name), len(self.counts) if before is None else before
@@ -142,11 +139,8 @@ def as_day(day: date | None) -> float | None:
 
 def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Observed:
     rows, rule, store = data.ingested, data.ingested.split_rule, data.store
-    partitions = opened.days()
-    newest, clock = (
-        as_day(max((d for s in opened.splits for d in opened.days(s)), default=None)),
-        None,
-    )
+    partitions, clock = opened.days(), None
+    newest = as_day(max((d for s in opened.splits for d in opened.days(s)), default=None))
     # Explicit validation and test files may lie anywhere in time.
     splits = [split for split in SPLITS if split not in opened.splits[1:]]
     if rule.method == "time":
@@ -168,11 +162,10 @@ def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Obser
     np.add.at(counts, (periods, codes), np.where(is_thinned, 1 / negative_rate, 1))
     sampler, done = RowSampler(n_classes), 0
     for batch in (batch for split in splits for batch in rows.batches(split)):
-        own = slice(done, done := done + len(batch))
-        sampler.add(batch, codes[own], periods[own])
-    is_ordered = rule.method == "time" or (
-        partitions == sorted(partitions) and len({*partitions}) > 1
-    )
+        part = slice(done, done := done + len(batch))
+        sampler.add(batch, codes[part], periods[part])
+    has_ordered_files = partitions == sorted(partitions) and len({*partitions}) > 1
+    is_ordered = rule.method == "time" or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
     return Observed(counts, sampler.sample(), n_newest, days, newest, clock, opened.absent_days)
 
@@ -190,9 +183,7 @@ def observe_update(
     labels = learned.learner.window()[:, 0].astype(np.int64)
     earlier = labels[: max(0, len(labels) - int(latest.sum()))]
     chunks = np.array_split(earlier, np.clip(len(earlier) // max(latest.sum(), 200), 1, CHUNKS))
-    counts = np.array(
-        [*(np.bincount(chunk, minlength=2) for chunk in chunks if len(chunk)), latest]
-    )
+    counts = np.array([*(np.bincount(part, minlength=2) for part in chunks if len(part)), latest])
     sample = sampler.sample()
     sample = sample and replace(sample, periods=sample.periods + len(counts) - 1)
     return Observed(counts, sample, 1, newest=as_day(day), absent_days=opened.absent_days)

@@ -1,4 +1,4 @@
-"""A model's side artifact: what later runs need to know of the data that it was trained on."""
+"""What later runs need to know about the data that a model was trained on."""
 
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -69,11 +69,15 @@ class _ProfileManifest(Manifest):
 
 
 @dataclass(frozen=True)
-class Profile:
-    """`terms` holds each family's sorted hashes. For `marks`, see `seen_rows`.
+class DataProfile:
+    """A summary of a model's training data, which is logged beside the model.
 
-    An online model has learned every row, so `forecasts` holds what it said of the newest ones just
-    before it did: their sorted marks, and the positive class's probabilities.
+    Attributes
+    ----------
+    terms : the sorted hashes of each family's vocabulary.
+    marks : hashes of the training rows; see `seen_rows`.
+    forecasts : what an online model predicted for its newest rows just before it learned them:
+        their sorted hashes, and the positive class's probabilities.
     """
 
     label_rates: dict[str, float]

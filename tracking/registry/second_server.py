@@ -12,7 +12,7 @@ from lassoflow.tracking.store import open_experiment, storing_artifacts
 
 
 def known_to_registry(client: MlflowClient, model_id: str) -> LoggedModel:
-    """The logged model or, since a server registers only those logged with it, a copy that is.
+    """The logged model, or a copy on the registry's server, which registers only its own models.
 
     The copy's files lie beside the original's, because MLflow's clients fetch a version's files
     through their tracking server.
@@ -26,7 +26,7 @@ def known_to_registry(client: MlflowClient, model_id: str) -> LoggedModel:
     copy = registry.create_logged_model(experiment, model.name, model.source_run_id)
     with tempfile.TemporaryDirectory() as scratch, storing_artifacts():
         original, target = (
-            get_artifact_repository(own.artifact_location, tracking) for own in (model, copy)
+            get_artifact_repository(each.artifact_location, tracking) for each in (model, copy)
         )
         target.log_artifacts(original.download_artifacts("", scratch))
     return registry.finalize_logged_model(copy.model_id, "READY")

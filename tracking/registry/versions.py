@@ -27,12 +27,12 @@ LONGEST_REASON = 4900  # so that it fits a tag
 
 @dataclass(frozen=True)
 class Decision:
-    """What the registry made of a new version.
+    """Whether a new version was put in service, and why.
 
     Attributes
     ----------
-    holder, drift : the version that had the alias, and how the two differ in data and features.
-    held : a gate failed, or no comparison was possible. Merely being worse is not that.
+    holder, drift : the champion before this run, and how the two differ in data and features.
+    held : whether a gate failed or no comparison was possible. A worse model is not held.
     """
 
     name: str
@@ -53,14 +53,16 @@ class Decision:
         return {"text": str(self), **self.summary()}
 
     def __str__(self) -> str:
-        outcome = "takes" if self.promoted else "is HELD from" if self.held else "does not take"
-        said = f"Registry: {self.name} version {self.version} {outcome} @{names.ALIAS}"
+        version = f"Version {self.version} of {self.name}"
+        if not self.held:
+            outcome = "is now in service" if self.promoted else "is not put in service"
+            return f"{version} {outcome}: {self.reason}."
         command = shlex.join(["lassoflow", "promote", self.name, "--to", str(self.version)])
-        return f"{said}: {self.reason}." + f" If the data is right, run: {command}" * self.held
+        return f"{version} is HELD for review: {self.reason}. If the data is right, run: {command}"
 
 
 class Move(NamedTuple):
-    """The alias went to `version`: promoted, promoted by hand, or restored by a rollback."""
+    """A change of champion. `how` is "promoted", "promoted by hand" or "restored"."""
 
     time: str
     version: int
@@ -69,11 +71,22 @@ class Move(NamedTuple):
 
 
 def moves_to(version: ModelVersion) -> list[Move]:
-    own = [(key, value) for key, value in version.tags.items() if key.startswith(names.MOVE)]
     return [
         Move(as_time(int(key.removeprefix(names.MOVE))), int(version.version), *json.loads(value))
-        for key, value in own
+        for key, value in version.tags.items()
+        if key.startswith(names.MOVE)
     ]
+
+
+def failed_gates_of(version: ModelVersion) -> list[str]:
+    return str(version.tags.get(names.FAILED_GATES, "")).replace(",", " ").split()
+
+
+def in_service(name: str, version: int | None) -> str:
+    """A sentence that says which version is the champion."""
+    if version is None:
+        return f"No version of {name} is in service."
+    return f"Version {version} of {name} is in service, as models:/{name}@{names.ALIAS}."
 
 
 def as_time(milliseconds: int, precision: str = "milliseconds") -> str:
@@ -85,7 +98,7 @@ class Versions:
         self.client, self.name = client, name
 
     def lock(self) -> AbstractContextManager[None]:
-        """Held from reading the alias to moving it, since MLflow cannot compare and set."""
+        """Hold this from reading the alias to moving it: MLflow has no compare-and-set."""
         return locked(home() / "registry.lock")
 
     def add(self, uri: str, run_id: str, tags: dict[str, str]) -> int:
@@ -104,7 +117,7 @@ class Versions:
         raise InputError(f"{self.name} has no version {version}")
 
     def newest(self, count: int | None = None) -> list[ModelVersion]:
-        """By number, since a name with both kinds of quote cannot stand in a search filter."""
+        """The newest versions, fetched by number: a search filter cannot quote every name."""
         latest = self.client.get_registered_model(self.name).latest_versions
         found: list[ModelVersion] = []
         for number in range(max((int(v.version) for v in latest), default=0), 0, -1):
@@ -119,74 +132,74 @@ class Versions:
             return self.client.get_registered_model(self.name)
         return None
 
-    def holder(self) -> int | None:
+    def champion(self) -> int | None:
         version = model.aliases.get(names.ALIAS) if (model := self._model()) else None
         return None if version is None else int(version)
 
     def is_withdrawn(self, digest: str) -> bool:
         return bool((model := self._model()) and names.WITHDRAWN + digest in model.tags)
 
-    def gates_holding(self, digest: str) -> list[str]:
-        """The gates by which the model with this digest was held, when it was last registered."""
+    def gates_failed_by(self, digest: str) -> list[str]:
+        """The gates that hold the model with this digest, as it was last registered."""
         found = self.client.search_model_versions(f"tags.`{names.DIGEST}` = '{digest}'")
-        own = [version for version in found if version.name == self.name] or found
-        tags = max(own, key=lambda version: version.creation_timestamp).tags if own else {}
-        is_held = tags.get(names.DECISION) == "held"
-        return tags.get(names.FAILED_GATES, "").replace(",", " ").split() if is_held else []
+        ours = [version for version in found if version.name == self.name]
+        last = max(ours or found, key=lambda version: version.creation_timestamp, default=None)
+        return failed_gates_of(last) if last and last.tags.get(names.DECISION) == "held" else []
 
     def move(self, version: int, before: int | None, how: str) -> None:
-        """Give it the alias, and note when and how. The caller holds the lock."""
+        """Make a version the champion, and record when and how. The caller holds the lock."""
         if before is not None and how != "restored":
             self._tag(version, names.REPLACED, str(before))
         self.client.set_registered_model_alias(self.name, names.ALIAS, str(version))
         self._tag(version, f"{names.MOVE}{time.time_ns() // 10**6}", json.dumps([before, how]))
 
     def promote(self, to: int | None = None) -> tuple[int | None, int]:
-        """Overrides the guard, by default for the newest version. Returns old and new holder."""
+        """Promote `to`, or the newest version, unchecked. Returns the old and new champion."""
         with self.lock():
             if to is None and not (newest := self.newest(1)):
                 raise InputError(f"{self.name} has no versions")
-            holder, target = self.holder(), to or int(newest[0].version)
-            if target != holder:
-                self._move_by_hand(target, holder, "promoted by hand")
-        return holder, target
+            champion, target = self.champion(), to or int(newest[0].version)
+            if target != champion:
+                self._move_by_hand(target, champion, "promoted by hand")
+        return champion, target
 
     def roll_back(self, to: int | None = None) -> tuple[int | None, int]:
-        """To the version that the holder replaced, or `to` any. Returns old and new holder."""
+        """Restore `to`, or the previous champion. Returns the old and new champion."""
         with self.lock():
-            holder = self.holder()
-            tags = self.get(holder).tags if holder else {}
+            champion = self.champion()
+            tags = self.get(champion).tags if champion else {}
             if to is None and names.REPLACED not in tags:
-                raise InputError(f"no version of {self.name} held the alias earlier; use --to")
+                raise InputError(f"{self.name} has no earlier champion; name a version with --to")
             target = int(tags[names.REPLACED]) if to is None else to
-            if holder is None or (to is not None and target > holder):
-                self._move_by_hand(target, holder, "promoted by hand")
-            elif target != holder:
-                self._move_by_hand(target, holder, "restored")
-                self._revise(holder, "rolled back", f"in favour of version {target}")
+            if champion is None or (to is not None and target > champion):
+                self._move_by_hand(target, champion, "promoted by hand")
+            elif target != champion:
+                self._move_by_hand(target, champion, "restored")
+                self._revise(champion, "rolled back", f"in favour of version {target}")
                 # Else the next run on the same data would put the same model straight back.
                 withdrawn = tags.get(names.DIGEST)
                 if withdrawn and withdrawn != self.get(target).tags.get(names.DIGEST):
                     self.client.set_registered_model_tag(
-                        self.name, names.WITHDRAWN + withdrawn, holder
+                        self.name, names.WITHDRAWN + withdrawn, champion
                     )
-        return holder, target
+        return champion, target
 
-    def _move_by_hand(self, version: int, holder: int | None, how: str) -> None:
+    def _move_by_hand(self, version: int, champion: int | None, how: str) -> None:
         digest = self.get(version).tags.get(names.DIGEST)
-        self.move(version, holder, how)
-        self._revise(version, how, f"in place of version {holder}" if holder else "as the first")
+        self.move(version, champion, how)
+        self._revise(
+            version, how, f"in place of version {champion}" if champion else "the first in service"
+        )
         if digest and self.is_withdrawn(digest):
             self.client.delete_registered_model_tag(self.name, names.WITHDRAWN + digest)
 
     def _revise(self, version: int, decision: str, detail: str) -> None:
-        """The reason says what happened and when, and then what stood before."""
+        """Record a decision made by hand. The earlier one stays at the end of the reason."""
         tags, now = self.get(version).tags, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
         before = f"{tags.get(names.DECISION, 'registered')}: {tags.get(names.REASON, 'by hand')}"
         self._tag(version, names.DECISION, decision)
-        self._tag(
-            version, names.REASON, f"at {now}, {detail}; before that, {before}"[:LONGEST_REASON]
-        )
+        reason = f"at {now}, {detail}; before that, {before}"
+        self._tag(version, names.REASON, reason[:LONGEST_REASON])
 
     def _tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)
@@ -194,7 +207,7 @@ class Versions:
 
 @contextmanager
 def registered_model(name: str | None) -> Iterator[Versions]:
-    """The one of that name. With no name: the only one, leaving aside those of dev runs."""
+    """The registered model of that name or, with no name, the only one apart from dev runs'."""
     uri = tracking_uri()
     check_store_exists(name or "the registry")
     try:
@@ -207,7 +220,7 @@ def registered_model(name: str | None) -> Iterator[Versions]:
 
 
 def _only_name(client: MlflowClient) -> str:
-    """Of the models that have a champion, or whose versions we have all held."""
+    """The name of the only model that has a champion, or that lassoflow registered."""
     found: list[RegisteredModel] = []
     token = None
     while token := (page := client.search_registered_models(page_token=token)).token:
@@ -218,7 +231,8 @@ def _only_name(client: MlflowClient) -> str:
         if names.ALIAS in model.aliases or names.OWN_MODEL in model.tags
     ]
     real = [name for name in ours if not name.endswith(DEV_SUFFIX)] or ours
-    if len(real) != 1:
-        choice = f"name one of {listed(ours)}" if ours else "train a model first"
-        raise InputError(f"{len(ours)} registered models have a champion or await one; {choice}")
+    if not real:
+        raise InputError("no model is registered yet; train a model first")
+    if len(real) > 1:
+        raise InputError(f"{len(ours)} models are registered; name one of {listed(ours)}")
     return real[0]

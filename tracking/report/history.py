@@ -24,13 +24,13 @@ def _plots(nights: list[Night]) -> list[str]:
     metric = next((night.metric for night in reversed(nights) if night.metric), "")
     charts: dict[str, dict[str, Callable[[Night], float | None]]] = {
         TITLES.get(metric, "metric"): {
-            "newcomer": lambda night: night.newcomer if night.metric == metric else None,
-            "holder": lambda night: night.holder if night.metric == metric else None,
+            "new version": lambda night: night.newcomer if night.metric == metric else None,
+            "champion": lambda night: night.holder if night.metric == metric else None,
         },
-        "features": {"newcomer": lambda night: night.nnz},
+        "features": {"new version": lambda night: night.nnz},
         TITLES["label_rate"]: {
-            "newcomer": lambda night: night.drift.get("label_rate"),
-            "holder": lambda night: night.drift.get("holder_label_rate"),
+            "new version": lambda night: night.drift.get("label_rate"),
+            "champion": lambda night: night.drift.get("holder_label_rate"),
         },
         "drift": {
             TITLES["feature_overlap"]: lambda night: night.drift.get("feature_overlap"),

@@ -54,7 +54,7 @@ def render_report(result: Result, name: str) -> str:
 
 
 def _trade_offs(result: Result) -> list[str]:
-    """AUC, and beside it the metric that chose."""
+    """A plot of AUC, and one of the metric by which the model was chosen."""
     choice, curve = result.run.config.choice, result.curve
     return [
         plots.trade_off(curve, metric, TITLES[metric], choice.max_nnz)
@@ -100,7 +100,7 @@ def _comparisons(result: Result) -> dict[str, str]:
 
 
 def _top_features(model: Model, aliases: dict[str, list[str]]) -> list[list[dict[str, Any]]]:
-    """The largest positive weights, and the largest negative: each feature's largest of all."""
+    """The top positive and negative features, each by its largest weight in any class."""
     rows = np.abs(model.weights).argmax(axis=0)
     weights = model.weights[rows, np.arange(model.nnz)]
     order = np.argsort(-np.abs(weights), kind="stable")

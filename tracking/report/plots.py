@@ -4,8 +4,8 @@ Users' text never enters a plot: the page shows it beside them.
 """
 
 import io
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import matplotlib.style
@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from lassoflow.core.errors import counted
 from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.training.curve import Curve, CurvePoint, Scored
@@ -66,11 +67,9 @@ class WeightPaths(NamedTuple):
     values: np.ndarray
 
 
-@contextmanager
-def report_style() -> Iterator[None]:
+def report_style() -> AbstractContextManager[None]:
     """Draw within this, so that the user's own matplotlib settings neither apply nor change."""
-    with matplotlib.style.context(["default", STYLE]):
-        yield
+    return matplotlib.style.context(["default", STYLE])
 
 
 def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str:
@@ -93,9 +92,11 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     if over.any():
         axes.plot(x[over], y[over], "x", color=RED, markersize=8, label="over budget")
     if max_nnz is not None:
-        axes.axvline(max_nnz, color=RED, ls="--", lw=1, label=f"budget: {max_nnz:,} features")
+        axes.axvline(
+            max_nnz, color=RED, ls="--", lw=1, label=f"budget: {counted(max_nnz, 'feature')}"
+        )
     ring: dict[str, Any] = {"color": ORANGE, "mfc": "none", "markersize": 12, "mew": 2}
-    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: {x[chosen]:,} features")
+    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: {counted(x[chosen], 'feature')}")
     counts = np.append(x[shown | ~unsolved], [] if max_nnz is None else max_nnz)
     counts = np.append(counts, [point.nnz for point in plain])
     if counts.max() < 30 * max(counts.min(), 1):
@@ -113,7 +114,7 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
 
 
 def _within_range(points: list[CurvePoint], metric: str, shown: np.ndarray) -> list[CurvePoint]:
-    """Less the overfitted ones, which would flatten the curve."""
+    """The points without the overfitted ones, which would flatten the curve."""
     slack = 0.1 * np.ptp(shown)
     return [p for p in points if shown.min() - slack <= p.figures[metric] <= shown.max() + slack]
 
@@ -170,7 +171,7 @@ def by_night(
 
 
 def _axes(width: float, height: float, x_label: str, y_label: str, top: float = 0.12) -> Axes:
-    """With fixed margins in inches: a layout engine would draw each plot twice."""
+    """Axes with fixed margins in inches, since a layout engine would draw each plot twice."""
     left, bottom, spare = 0.72, 0.5, 0.12
     size = (1 - (left + spare) / width, 1 - (bottom + top) / height)
     axes = Figure((width, height)).add_axes((left / width, bottom / height, *size))
@@ -195,7 +196,7 @@ def _svg(axes: Axes) -> str:
 
 
 def diagnostics(rows: Scored) -> Diagnostics | None:
-    """With more than two classes, macro averages, and the likeliest class's calibration."""
+    """The test curves. Many classes give macro averages, and the likeliest one's calibration."""
     rows = rows.subset(rows.weights > 0)
     present = np.unique(rows.labels)
     if len(present) < 2:
@@ -210,22 +211,22 @@ def diagnostics(rows: Scored) -> Diagnostics | None:
         recalls.append(np.interp(grid, rates, np.append(0, recall)))
         reached = np.searchsorted(recall, np.clip(grid, 1e-12, recall[-1]))
         precisions.append(ranking.precision[reached])
-    claimed = np.ones_like(rows.labels) if binary else rows.probabilities.argmax(axis=1)
-    chances = rows.probabilities[np.arange(len(claimed)), claimed]
+    classes = np.ones_like(rows.labels) if binary else rows.probabilities.argmax(axis=1)
+    predicted = rows.probabilities[np.arange(len(classes)), classes]
     return Diagnostics(
         Line(np.append(0, grid), np.append(0, np.mean(recalls, axis=0))),
         Line(grid, np.mean(precisions, axis=0)),
-        _calibration(chances, rows.labels == claimed, rows.weights),
+        _calibration(predicted, rows.labels == classes, rows.weights),
     )
 
 
-def _calibration(chances: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Line:
-    """In bins of about equally many rows. Equal probabilities share a bin."""
-    n_bins = min(CALIBRATION_BINS, max(2, len(chances) // ROWS_A_BIN))
-    edges = np.quantile(chances, np.arange(1, n_bins) / n_bins)
-    _, bins = np.unique(np.searchsorted(edges, chances), return_inverse=True)
+def _calibration(predicted: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Line:
+    """The observed rate in bins of about equally many rows. Equal probabilities share a bin."""
+    n_bins = min(CALIBRATION_BINS, max(2, len(predicted) // ROWS_A_BIN))
+    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
+    _, bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
     totals = np.bincount(bins, weights)
-    return Line(*(np.bincount(bins, weights * values) / totals for values in (chances, happened)))
+    return Line(*(np.bincount(bins, weights * values) / totals for values in (predicted, happened)))
 
 
 def weight_paths(curve: Curve, count: int) -> WeightPaths:

@@ -3,7 +3,6 @@
 import math
 from datetime import UTC, datetime
 from importlib.metadata import version
-from importlib.resources import files
 from typing import Any
 
 import jinja2
@@ -19,10 +18,10 @@ TITLES = {
     "false_positive_rate": "false-positive rate",
     "label_shift": "shift in the labels' shares",
     "label_rate": "positive rate",
-    "holder_label_rate": "the holder's positive rate",
-    "unseen_rate": "terms new to the holder",
-    "own_unseen_rate": "terms new to this model",
-    "feature_overlap": "features shared with the holder",
+    "holder_label_rate": "the champion's positive rate",
+    "unseen_rate": "values that the champion never saw",
+    "own_unseen_rate": "values that this model never saw",
+    "feature_overlap": "features shared with the champion",
     "linear": "linear",
     "xgboost": "XGBoost",
 }
@@ -30,7 +29,7 @@ TITLES = {
 
 def render(template: str, name: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_resource),
+        loader=jinja2.PackageLoader("lassoflow.tracking.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
@@ -44,10 +43,6 @@ def render(template: str, name: str, **values: Any) -> str:
         version=version("lassoflow"),
         written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
     )
-
-
-def _resource(name: str) -> str:
-    return files("lassoflow.tracking.report").joinpath(name).read_text(encoding="utf-8")
 
 
 def _figure(value: float | None, spec: str = ".4f") -> str:
