@@ -16,6 +16,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
+from benchmarks.support.stores import matrix_of
 from lassoflow.configs.schema import Config
 from lassoflow.datasets import BlockStore
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
@@ -31,7 +32,7 @@ def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
     from sklearn.model_selection import PredefinedSplit
 
     started, options = time.perf_counter(), {"solver": "liblinear", "random_state": 0}
-    X = sp.vstack([store.matrix(split) for split in SEEN], format="csr", dtype=np.float64)
+    X = sp.vstack([matrix_of(store, split) for split in SEEN], format="csr", dtype=np.float64)
     y, n_train = np.concatenate([store.labels(split) for split in SEEN]), len(store.labels("train"))
     tuned = LogisticRegressionCV(
         Cs=Cs,
@@ -75,7 +76,7 @@ def compare(name: str, config: Config) -> bool:
         return estimate(Metric.AUC, store.labels("test"), probabilities, store.weights("test"))
 
     def peer_auc(weights: np.ndarray) -> Estimate:
-        return auc(to_probabilities(store.matrix("test") @ weights[:-1] + weights[-1]))
+        return auc(to_probabilities(matrix_of(store, "test") @ weights[:-1] + weights[-1]))
 
     holds = True
     for model, fits in zip(ours, peer_weights(store, config.search.grid()), strict=True):

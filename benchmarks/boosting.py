@@ -15,6 +15,7 @@ import numpy as np
 
 from benchmarks.support.measuring import peak_bytes
 from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
+from benchmarks.support.stores import matrix_of
 from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
 
@@ -96,7 +97,7 @@ def boost(
         if linear is not None:
             return tree_rows(linear, data, {split: np.ones(len(labels), bool)})
         no_margins = np.zeros((len(labels), 1))
-        return TreeRows(store.matrix(split), no_margins, labels, store.weights(split))
+        return TreeRows(matrix_of(store, split), no_margins, labels, store.weights(split))
 
     meter = Meter()
     trees, _ = Grower(config, rows("train"), rows("validation")).grow(start, config.xgboost.rounds)

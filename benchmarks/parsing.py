@@ -13,7 +13,9 @@ import pyarrow as pa
 from sklearn.datasets import load_svmlight_file
 
 from benchmarks.support.measuring import best_seconds
-from lassoflow.datasets.readers import open_source, read_svmlight
+from lassoflow.configs import DataConfig
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.source import open_data
 
 REPEATS = 3
 ROW_LENGTH = 50
@@ -47,7 +49,8 @@ def write_sparse(path: Path, n_rows: int, value: str, after_label: str = "") -> 
 
 
 def count_rows(path: Path) -> int:
-    return sum(map(len, open_source(path).batches()))
+    with open_data(DataConfig(path=path)) as data:
+        return sum(map(len, data.source().batches()))
 
 
 def svmlight_ratio(folder: Path, n_rows: int, style: str) -> float:

@@ -88,9 +88,7 @@ def _beside(folder: Path, suffix: str) -> Path:
 def _is_intact(folder: Path, checksums: Path) -> bool:
     try:
         return json.loads(checksums.read_bytes()).items() <= checksums_in(folder).items()
-    except FileNotFoundError:  # release 0.1.0 kept none
-        return True
-    except ValueError:
+    except (FileNotFoundError, ValueError):
         return False
 
 

@@ -1,7 +1,6 @@
 from .features.featurizer import Featurizer as Featurizer
 from .features.featurizer import FittedFeaturizer as FittedFeaturizer
 from .features.featurizer import StreamFeaturizer as StreamFeaturizer
-from .ingestion.ingest import data_fingerprint as data_fingerprint
 from .ingestion.ingest import ingest as ingest
 from .ingestion.parts import Ingested as Ingested
 from .inspection import inspect_data as inspect_data

@@ -14,6 +14,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from benchmarks.support.places import FLIGHTS, PUBLIC, WORK
+from benchmarks.support.stores import matrix_of
 from lassoflow import datasets
 from lassoflow.configs import load_config
 
@@ -46,7 +47,7 @@ def flights() -> Matrix:
             config.data, config.features, config.split, config.seed, rows, n_jobs=None
         )
         store = datasets.build_store(ingested, blocks, n_jobs=None)
-        return store.matrix("train").copy(), np.array(store.labels("train"))
+        return matrix_of(store, "train").copy(), np.array(store.labels("train"))
 
 
 def imdb() -> Matrix:

@@ -8,6 +8,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from benchmarks.support.curves import LossCurve
+from benchmarks.support.stores import matrix_of
 from lassoflow.datasets import BlockStore
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.training.dataset import Dataset
@@ -20,7 +21,10 @@ def best_subsets(store: BlockStore, most: int) -> list[tuple]:
     """The L0L2 models of fastsparsegams that no smaller one matches on the validation rows."""
     import fastsparsegams
 
-    X, y = sp.csc_matrix(store.matrix("train"), dtype=np.float64), 2.0 * store.labels("train") - 1
+    X, y = (
+        sp.csc_matrix(matrix_of(store, "train"), dtype=np.float64),
+        2.0 * store.labels("train") - 1,
+    )
     fit = fastsparsegams.fit(X, y, "Logistic", "L0L2", max_support_size=most, **GAMMAS)
     models = [
         (sp.csr_matrix(coefs[:, k].T), np.array([intercept]))

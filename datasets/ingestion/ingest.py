@@ -39,19 +39,6 @@ from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule, hash_rows
 
 
-def data_fingerprint(data: DataConfig) -> str:
-    """A hash of the content of the training, validation and test files.
-
-    Examples
-    --------
-    >>> _ = Path("copy.csv").write_bytes(Path("shop.csv").read_bytes())
-    >>> len({data_fingerprint(DataConfig(path=name)) for name in ("shop.csv", "copy.csv")})
-    1
-    """
-    with open_data(data) as opened:
-        return opened.fingerprint()
-
-
 def ingest(
     data: DataConfig,
     features: FeaturesConfig,

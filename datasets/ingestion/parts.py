@@ -141,8 +141,8 @@ class IngestedManifest(Manifest):
     parts: dict[str, list[Part]]
     summary: dict[str, Any]
     warnings: list[str]
-    usual: Usual | None = None
-    crossable: tuple[Field, ...] = ()
+    usual: Usual | None
+    crossable: tuple[Field, ...]
 
 
 class Ingested:

@@ -10,7 +10,4 @@ from .locations import location_name as location_name
 from .locations import redact as redact
 from .matrix import read_svmlight as read_svmlight
 from .opening import Source as Source
-from .opening import data_files as data_files
-from .opening import open_files as open_files
-from .opening import open_source as open_source
 from .reader import NoRows as NoRows

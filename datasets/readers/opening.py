@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -19,7 +18,7 @@ from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, 
 from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
 from lassoflow.datasets.readers.lines import Chunk
-from lassoflow.datasets.readers.locations import files_at, find_files, location_name, unzipped
+from lassoflow.datasets.readers.locations import find_files, unzipped
 from lassoflow.datasets.readers.reader import (
     BadRows,
     NoRows,
@@ -31,7 +30,7 @@ from lassoflow.datasets.readers.reader import (
     lacks_column,
 )
 from lassoflow.datasets.readers.sparse_rows import ChunkParser, LineReader
-from lassoflow.datasets.readers.streams import DataFile, fingerprinted
+from lassoflow.datasets.readers.streams import DataFile
 
 Rows = TypeVar("Rows", bound=Sized)
 
@@ -78,10 +77,6 @@ class Source:
         )
         self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
 
-    def fingerprint(self) -> str:
-        """A hash of the files' bytes and of their folders, which may be labels or columns."""
-        return fingerprinted(self._files)[0]
-
     def batches(
         self, columns: Wanted = None, scoring: Scoring | None = None
     ) -> Generator[pa.Table, None, None]:
@@ -101,7 +96,7 @@ class Source:
     def one_pass(
         self, read: Callable[[BadRows], Generator[Rows, None, None]], scoring: Scoring | None = None
     ) -> Generator[Rows, None, None]:
-        # What `read` gives, under the settings for malformed rows.
+        """What `read` yields, with `data.on_bad_rows` applied to the rows that it rejects."""
         n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects, scoring)
         with closing(bad_rows), closing(read(bad_rows)) as batches:
             for batch in batches:
@@ -113,7 +108,7 @@ class Source:
             raise NoRows(f"{self.name} has no rows")
 
     def chunks(self) -> Iterator[tuple[ChunkParser, Chunk]] | None:
-        # Each chunk of text with its parser, or None unless the format has a row on each line.
+        """Each chunk of text with its parser, or None unless the format has one row a line."""
         if not isinstance(self._first, LineReader):
             return None
         readers = (cast(LineReader, reader) for _, reader in self._readers())
@@ -190,37 +185,6 @@ class Source:
         return pa.table({name: columns[name] for name in names + reserved})
 
 
-def open_source(
-    path: Location | os.PathLike[str],
-    config: DataConfig | None = None,
-    *,
-    trained: Layout | None = None,
-    rejects: Path | None = None,
-) -> Source:
-    """Open a file, folder, glob or URL, or a tuple of them, looking only at its start.
-
-    With `trained`, the layout of the training data, columns get the names they had there and the
-    label is optional. With `on_bad_rows: skip`, malformed rows are written to `rejects`.
-
-    Examples
-    --------
-    >>> source = open_source("shop.csv", DataConfig(label="bought"))
-    >>> source.layout.feature_columns, sum(map(len, source.batches()))
-    (['colour', 'size', 'noise', 'shop'], 3000)
-    """
-    location = path if isinstance(path, tuple) else os.fspath(path)
-    config = config or DataConfig()
-    files, _ = data_files(location, config, trained)
-    return Source(location_name(location), files, Request(config, trained), rejects)
-
-
-def data_files(
-    location: Location, config: DataConfig, known: Layout | None = None
-) -> tuple[list[DataFile], bool]:
-    """A location's files, with archives unpacked, and whether each file is one row."""
-    return unpacked(stored_files(location, config), Request(config, known))
-
-
 def unpacked(
     files: list[DataFile], request: Request, is_known: Callable[[DataFile], bool] = lambda _: False
 ) -> tuple[list[DataFile], bool]:
@@ -237,22 +201,10 @@ def unpacked(
     return files, holds_raw_files(files, request)
 
 
-def open_files(
-    files: list[DataFile],
-    config: DataConfig,
-    *,
-    trained: Layout | None = None,
-    rejects: Path | None = None,
-) -> Source:
-    """`open_source` over some of a location's `data_files`."""
-    return Source(files[0].name, files, Request(config, trained), rejects)
-
-
 def stored_files(
-    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]] | None = None
+    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]]
 ) -> list[DataFile]:
-    """A location's files, less the validation and test files that a training folder holds."""
-    list_path = list_path or partial(files_at, config=config)
+    """A location's files, without the validation and test files that a training folder holds."""
     files = find_files(location, list_path)
     if location != config.path or len(files) == 1:
         return files

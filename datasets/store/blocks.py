@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 import xxhash
 
 from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, write_checked
@@ -141,14 +140,3 @@ class BlockStore:
         """The split's row weights, of shape (rows,)."""
         pieces = (file.read_rows(self.folder)[1] for file in self._files[split])
         return np.concatenate([np.empty(0), *pieces])
-
-    def matrix(self, split: str, columns: np.ndarray | None = None) -> sp.csr_matrix:
-        """The split in memory, with sorted indices: all columns, or the given ones in order."""
-        width = self.n_features if columns is None else len(columns)
-        pieces = [sp.csr_matrix((0, width), dtype=np.float32)]
-        for i in range(self.n_blocks(split)):
-            piece = self.block(split, i).to_scipy(self.n_features)
-            pieces.append(piece if columns is None else piece[:, np.asarray(columns, np.int64)])
-        matrix = sp.vstack(pieces, format="csr")
-        matrix.sort_indices()
-        return matrix

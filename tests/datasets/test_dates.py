@@ -5,8 +5,9 @@ import pytest
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import data_fingerprint, inspect_data, open_data, read_svmlight
+from lassoflow.datasets import inspect_data, open_data, read_svmlight
 from lassoflow.datasets.source import day_of, fill_dates
+from support.reading import fingerprint_of
 
 DAY = date(2024, 3, 1)
 
@@ -72,4 +73,4 @@ def test_the_python_functions_fill_in_dates(tmp_path):
     config = DataConfig(path=tmp_path / "{date:%Y}.svm")
     assert read_svmlight(config.path)[1].tolist() == [1, 0]
     assert inspect_data(config)["rows"] == 2
-    assert data_fingerprint(config) == data_fingerprint(DataConfig(path=file))
+    assert fingerprint_of(config.path) == fingerprint_of(file)

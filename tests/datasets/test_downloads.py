@@ -13,8 +13,8 @@ import pytest
 from lassoflow.cli.main import run
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import data_fingerprint, inspect_data, open_data
-from support.reading import rows_of
+from lassoflow.datasets import inspect_data, open_data
+from support.reading import fingerprint_of, rows_of
 
 TEXT = b"label,n\n1,5\n0,7\n"
 DAY = date(2024, 3, 3)
@@ -65,12 +65,12 @@ def test_a_url_is_fetched_once_for_the_outermost_block(server, tmp_path):
     with open_data(config) as data:
         assert server.asked == []
         assert inspect_data(config)["rows"] == 2
-        assert data_fingerprint(config) == data.fingerprint()
+        assert fingerprint_of(config.path) == data.fingerprint()
         assert len(rows_of(source := data.source())) == 2
         assert server.asked == ["/a.csv"]
         assert [copy.read_bytes() for copy in tmp_path.iterdir()] == [TEXT]
     assert (source.files, list(tmp_path.iterdir())) == ([config.path], [])
-    data_fingerprint(config)
+    fingerprint_of(config.path)
     assert server.asked == ["/a.csv"] * 2
 
 

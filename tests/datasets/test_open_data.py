@@ -20,8 +20,8 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import keyed_folder, list_cache, open_data
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.datasets.readers import LABEL, data_files, streams
-from support.reading import rows_of, write
+from lassoflow.datasets.readers import LABEL, streams
+from support.reading import files_of, rows_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n * 7919 % 10007) for n in range(900))
 BLOCK = 256
@@ -178,7 +178,7 @@ def test_input_that_is_cut_and_restored_never_reaches_the_cache():
 @pytest.mark.parametrize("size", [0, 1, BLOCK, 3 * BLOCK, 3 * BLOCK + 7])
 def test_a_file_that_may_grow_ends_where_it_did(size):
     put("a", TEXT[:size])
-    (file,), _ = data_files("a", DataConfig())
+    (file,) = files_of("a")
     strict = streams.pinned(file, hashlib.sha256())
     growing = streams.pinned(file, digest := hashlib.sha256(), may_grow=True)
     assert digest.digest() == hashlib.sha256(TEXT[:size]).digest()
@@ -190,11 +190,11 @@ def test_a_file_that_may_grow_ends_where_it_did(size):
 
 
 def test_a_member_of_an_archive_and_labels_can_be_pinned():
-    (member,), _ = data_files(str(put("a.zip", zipped(PARQUET))), DataConfig())
+    (member,) = files_of(str(put("a.zip", zipped(PARQUET))))
     with streams.pinned(member, hashlib.sha256()).open_seekable() as stream:
         assert pq.read_table(stream) == TABLE
     put("a.labels.npy", LABELS)
-    (matrix,), _ = data_files(str(put("a.npz", MATRIX)), DataConfig())
+    (matrix,) = files_of(str(put("a.npz", MATRIX)))
     streams.pinned(matrix, digest := hashlib.sha256())
     assert digest.digest() == hashlib.sha256(MATRIX + LABELS).digest()
 

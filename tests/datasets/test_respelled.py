@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers import limits, open_source
+from lassoflow.datasets.readers import limits
 from lassoflow.solvers import InputError
-from support.stores import NO_SPLIT, Workshop, same_matrix
+from support.reading import source_of
+from support.stores import NO_SPLIT, Workshop, matrix_of, same_matrix
 
 N = 60
 RANDOM = np.random.default_rng(0)
@@ -43,7 +43,7 @@ def trained(tmp_path_factory):
 def scored(trained, path):
     layout, store = trained
     return sp.vstack(
-        [store.featurizer.transform(b) for b in open_source(path, trained=layout).batches()]
+        [store.featurizer.transform(b) for b in source_of(path, trained=layout).batches()]
     )
 
 
@@ -71,8 +71,8 @@ def test_cells(shop, trained, name, spell):
     path, expected = shop.file(COLUMNS | {name: [*map(spell, COLUMNS[name])]}), trained[1]
     store = shop.store(path)
     assert store.featurizer.names() == expected.featurizer.names()
-    assert same_matrix(store.matrix("train"), expected.matrix("train"))
-    assert same_matrix(scored(trained, path), expected.matrix("train"))
+    assert same_matrix(matrix_of(store, "train"), matrix_of(expected, "train"))
+    assert same_matrix(scored(trained, path), matrix_of(expected, "train"))
 
 
 @pytest.mark.parametrize("spell", [str.upper, "{}.".format, full_width])
@@ -85,32 +85,32 @@ def test_labels(shop, trained, spell):
 
 def test_rows_pasted_with_their_code_fence(shop, trained):
     path = shop.file(f"```csv\n{shop.file(COLUMNS).read_text()}```\n")
-    assert same_matrix(scored(trained, path), trained[1].matrix("train"))
+    assert same_matrix(scored(trained, path), matrix_of(trained[1], "train"))
 
 
 def test_a_row_of_dashes_for_units(shop, trained):
     store = shop.store({name: ["-", *cells] for name, cells in COLUMNS.items()})
     assert store.classes == ["ham", "spam"]
-    assert same_matrix(store.matrix("train"), trained[1].matrix("train"))
+    assert same_matrix(matrix_of(store, "train"), matrix_of(trained[1], "train"))
 
 
 @pytest.mark.parametrize("copies", [1, 1500])
 def test_trailing_delimiters_without_a_header(shop, copies):
     text = headerless(shop, ["label", "city", "age", "blank"], blank=[""] * N).read_text() * copies
     assert copies == 1 or len(text) > limits.SAMPLE_BYTES
-    layout = open_source(shop.file(text), DataConfig(label=0)).layout
+    layout = source_of(shop.file(text), label=0).layout
     assert layout.columns == ("column_0", "column_1", "column_2")
-    (batch,) = open_source(headerless(shop, ["city", "age"]), trained=layout).batches()
+    (batch,) = source_of(headerless(shop, ["city", "age"]), trained=layout).batches()
     assert batch["column_1"].to_pylist() == COLUMNS["city"]
     # A column is no trailing delimiter if only the last row fills it.
-    *_, batch = open_source(shop.file(text + "ham,Oslo,40,late\n"), DataConfig(label=0)).batches()
+    *_, batch = source_of(shop.file(text + "ham,Oslo,40,late\n"), label=0).batches()
     assert batch["column_3"][-1].as_py() == "late"
 
 
 def test_trailing_delimiters_do_not_pass_for_a_missing_label(shop):
     def opened(trained_on, names, label=0):
-        layout = open_source(headerless(shop, trained_on), DataConfig(label=label)).layout
-        return open_source(headerless(shop, [*names, "blank"], blank=[""] * N), trained=layout)
+        layout = source_of(headerless(shop, trained_on), label=label).layout
+        return source_of(headerless(shop, [*names, "blank"], blank=[""] * N), trained=layout)
 
     with pytest.raises(InputError, match="ends in a delimiter, so it may lack 'column_0'"):
         opened(["label", "city", "age"], ["city", "age"])
@@ -123,8 +123,8 @@ def test_trailing_delimiters_do_not_pass_for_a_missing_label(shop):
 def test_a_first_row_that_may_be_data_is_asked_about(shop):
     path = shop.file("HAM,HELLO\n" + headerless(shop, ["label", "note"]).read_text())
     with pytest.raises(InputError, match=r"'HAM' is also a value below it; set data\.header"):
-        open_source(path)
-    assert open_source(path, DataConfig(header=True)).layout.columns == ("HAM", "HELLO")
+        source_of(path)
+    assert source_of(path, header=True).layout.columns == ("HAM", "HELLO")
 
 
 def test_new_dates_that_read_both_ways_are_refused(shop, trained):
@@ -149,4 +149,4 @@ def test_columns_that_drifted_are_not_taken_for_reordered(shop, trained):
     drifted = {"age": [200] * N, "city": ["Bergen"] * N, "day": ["2031-05-06"] * N}
     assert scored(trained, headerless(shop, COLUMNS, **drifted)).shape[0] == N
     plain = headerless(shop, list(COLUMNS)[1:])
-    assert same_matrix(scored(trained, plain), trained[1].matrix("train"))
+    assert same_matrix(scored(trained, plain), matrix_of(trained[1], "train"))

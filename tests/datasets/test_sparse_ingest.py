@@ -9,9 +9,10 @@ import pyarrow as pa
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import IDS, Source, limits, open_source
+from lassoflow.datasets.readers import IDS, Source, limits
 from lassoflow.datasets.store import build
-from support.stores import NO_SPLIT, column
+from support.reading import source_of
+from support.stores import NO_SPLIT, column, matrix_of
 
 ONES = [f"{row % 2} {row + 1}:1 {row + 2}:1\n" for row in range(1500)]
 
@@ -26,7 +27,7 @@ def small_chunks(small_parts, monkeypatch):
 def test_ingested_rows_are_those_of_the_reader(shop, odd):
     path = shop.file("".join([*ONES[:700], odd, *ONES[700:]]), ".svm")
     rows = pa.concat_tables(shop.ingest(path, split=NO_SPLIT).batches("train"))
-    assert rows.equals(pa.concat_tables(open_source(path).batches()))
+    assert rows.equals(pa.concat_tables(source_of(path).batches()))
 
 
 def test_a_row_of_ones_keeps_its_split_among_other_values(shop):
@@ -38,7 +39,7 @@ def test_a_row_of_ones_keeps_its_split_among_other_values(shop):
 def test_ones_that_share_a_bucket_add_up(shop):
     ids = " ".join(f"{at}:1" for at in range(1, 3001))
     store = shop.store(shop.file(f"0 {ids}\n1 1:1\n", ".svm"), {"hashing": 10})
-    assert store.matrix("train")[0].sum() == 3000
+    assert matrix_of(store, "train")[0].sum() == 3000
 
 
 def test_random_draws_do_not_depend_on_where_rows_are_parsed(shop, monkeypatch):
@@ -76,6 +77,6 @@ def test_blocks_of_small_and_of_huge_ids_are_counted_together(shop, monkeypatch)
         row.append(2**40)
     lines = [f"{at % 2} {' '.join(f'{i}:1' for i in row)}\n" for at, row in enumerate(rows)]
     store = shop.store(shop.file("".join(lines), ".svm"), {"min_count": 5})
-    found = zip(store.featurizer.names(), store.matrix("train").getnnz(axis=0), strict=True)
+    found = zip(store.featurizer.names(), matrix_of(store, "train").getnnz(axis=0), strict=True)
     counts = Counter(i for row in rows for i in row)
     assert [*found] == [(str(i), n) for i, n in sorted(counts.items()) if n >= 5]

@@ -7,7 +7,7 @@ import pytest
 
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.solvers import InputError
-from support.stores import alternating, column, same_matrix
+from support.stores import alternating, column, matrix_of, same_matrix
 
 
 def rows(n_rows, seed=0):
@@ -64,7 +64,7 @@ def test_nothing_is_fitted_on_held_out_rows(shop):
     }
     expected = shop.store(alone, features)
     assert store.featurizer.names() == expected.featurizer.names()
-    assert same_matrix(store.matrix("train"), expected.matrix("train"))
+    assert same_matrix(matrix_of(store, "train"), matrix_of(expected, "train"))
     assert store.summary["splits"]["test"]["unseen"]["name"] == 1
 
 

@@ -9,14 +9,15 @@ from sklearn.datasets import load_svmlight_file
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import BlockStore, build_store, data_fingerprint, inspect_data
+from lassoflow.datasets import BlockStore, build_store, inspect_data
 from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.store import build
 from lassoflow.datasets.store.blocks import BlockFile
 from lassoflow.solvers import InputError
+from support.reading import fingerprint_of
 from support.shared_data import shared_path
-from support.stores import NO_SPLIT, alternating, named_rows, same_matrix
+from support.stores import NO_SPLIT, alternating, matrix_of, named_rows, same_matrix
 
 TABLE = {
     "label": alternating(3000),
@@ -35,7 +36,7 @@ def test_svmlight_equals_scikit_learns_matrix(shop):
     store = shop.store(path)
     ids = [int(name) for name in store.featurizer.names()]
     assert ids == sorted(set(X.indices))
-    assert same_matrix(store.matrix("train"), X[:, ids])
+    assert same_matrix(matrix_of(store, "train"), X[:, ids])
     assert np.array_equal(store.labels("train"), y > 0)
     assert store.n_blocks("train") > 1
 
@@ -43,14 +44,14 @@ def test_svmlight_equals_scikit_learns_matrix(shop):
 def test_huge_ids_are_compacted(shop):
     store = shop.store(shop.file("1 4294967297:1 1:0\n0 18446744073709551615:1\n", ".svm"))
     assert store.featurizer.names() == ["4294967297", "18446744073709551615"]
-    assert store.matrix("train").toarray().tolist() == [[1, 0], [0, 1]]
+    assert matrix_of(store, "train").toarray().tolist() == [[1, 0], [0, 1]]
     assert store.block("train", 0).values is None
 
 
 def test_an_id_is_the_same_feature_in_a_file_of_another_width_or_base(shop):
     test = shop.file("0 1:3\n1 1:3 9:1\n", ".svm")
     store = shop.store(shop.file("1 0:1 5:1\n0 1:1\n", ".svm"), test=test)
-    assert named_rows(store.featurizer, store.matrix("test")) == [{"1": 3}, {"1": 3}]
+    assert named_rows(store.featurizer, matrix_of(store, "test")) == [{"1": 3}, {"1": 3}]
     assert store.summary["splits"]["test"]["unseen"] == {"ids": 1 / 3}
     assert store.featurizer.first_id == 0
     assert shop.store(test).featurizer.first_id == 1
@@ -78,7 +79,7 @@ def test_raw_batches_are_in_the_stores_order(shop, small_parts):
         batches = list(ingested.batches(split))
         assert len(batches) == store.n_blocks(split) > 1
         matrix = sp.vstack([store.featurizer.transform(batch) for batch in batches])
-        assert same_matrix(matrix, store.matrix(split))
+        assert same_matrix(matrix, matrix_of(store, split))
         codes = np.concatenate([ingested.label_rule.encode(batch) for batch in batches])
         assert np.array_equal(codes, store.labels(split))
 
@@ -87,13 +88,13 @@ def test_an_empty_split(shop):
     store = shop.store(TABLE)
     assert store.blocks("test") == []
     assert store.labels("test").shape == store.weights("test").shape == (0,)
-    assert store.matrix("test", [2, 1]).shape == (0, 2)
+    assert matrix_of(store, "test", [2, 1]).shape == (0, 2)
 
 
 @pytest.mark.parametrize("features", [{}, {"other_columns": "ignore"}])
 def test_no_features_is_said(shop, features):
     store = shop.store({"label": [0, 1], "x": [5, 5]}, features)
-    assert store.matrix("train").shape == (2, 0)
+    assert matrix_of(store, "train").shape == (2, 0)
     assert "no features" in store.warnings[0]
 
 
@@ -154,9 +155,9 @@ def test_too_many_features_are_refused(shop, monkeypatch):
 
 def test_the_fingerprint_follows_content_alone(shop):
     a, copy, b = (shop.file(text, ".svm") for text in ("1 1:1\n", "1 1:1\n", "0 1:1\n"))
-    assert data_fingerprint(DataConfig(path=a)) == data_fingerprint(DataConfig(path=copy))
+    assert fingerprint_of(a) == fingerprint_of(copy)
     others = [{"path": a}, {"path": b}, {"path": a, "test": b}, {"path": a, "validation": b}]
-    assert len({data_fingerprint(DataConfig(**data)) for data in others}) == 4
+    assert len({fingerprint_of(**data) for data in others}) == 4
 
 
 def test_skipped_rows_are_counted_and_kept(shop):

@@ -21,6 +21,7 @@ from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.curve import HEADLINE_METRICS
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
+from support.stores import matrix_of
 
 PETS = ["cat", "dog", "fish"]
 
@@ -83,7 +84,7 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(pets, class_weig
     oracle = LogisticRegression(
         C=0.3, l1_ratio=0.5, solver="saga", tol=1e-7, random_state=0, max_iter=20_000
     ).set_params(class_weight=class_weight)
-    oracle.fit(store.matrix("train").astype(float), store.labels("train"))
+    oracle.fit(matrix_of(store, "train").astype(float), store.labels("train"))
     np.testing.assert_allclose(model.weights, oracle.coef_[:, oracle.coef_.any(axis=0)], atol=1e-3)
     predicted = result.data.score(model, "train").probabilities.mean(axis=0)
     observed = np.bincount(store.labels("train")) / len(store.labels("train"))

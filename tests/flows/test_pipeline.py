@@ -24,6 +24,7 @@ from lassoflow.training.boosting import training_sample
 from lassoflow.training.curve import HEADLINE_METRICS
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
+from support.stores import matrix_of
 
 STARTS = ["scratch", "linear", "shrunk"]
 EXACT = ["search.Cs=0.3", "search.l1_ratio=0.5", "refine.tol=1e-9"]
@@ -33,7 +34,7 @@ def exact_oracle(store, **options):
     oracle = LogisticRegression(
         C=0.3, l1_ratio=0.5, solver="saga", tol=1e-7, random_state=0, max_iter=20_000, **options
     )
-    return oracle.fit(store.matrix("train").astype(float), store.labels("train"))
+    return oracle.fit(matrix_of(store, "train").astype(float), store.labels("train"))
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +74,7 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(additive):
     store = result.data.store
     oracle = exact_oracle(store)
     ours = result.data.score(load_model(result.model), "test").probabilities
-    np.testing.assert_allclose(ours, oracle.predict_proba(store.matrix("test")), atol=1e-4)
+    np.testing.assert_allclose(ours, oracle.predict_proba(matrix_of(store, "test")), atol=1e-4)
 
 
 def test_test_figures_are_the_saved_models_on_the_test_file(additive, tmp_path):

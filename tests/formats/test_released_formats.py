@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from lassoflow.configs import load_config
-from lassoflow.datasets import BlockStore, Ingested, build_store
 from lassoflow.flows import pipeline
 from lassoflow.models import SavedSelector, load_model
 from lassoflow.tracking.registry.profile import DataProfile
 from support.homes import home as home
+from support.reading import source_of
 
 RELEASES = sorted(Path(__file__).parent.glob("[0-9]*"))
 
@@ -45,18 +45,6 @@ def test_selector_gives_the_same_matrix(release, expected):
     np.testing.assert_allclose(matrix.toarray(), expected["reduced"], rtol=1e-6)
 
 
-def test_block_store_holds_the_same_rows(release, expected):
-    store = BlockStore.open(release / "store")
-    np.testing.assert_array_equal(store.matrix("train").toarray(), expected["matrix"])
-    np.testing.assert_array_equal(store.labels("train"), expected["labels"])
-    assert "colour=grün" in store.featurizer.names(np.arange(store.n_features))
-
-
-def test_ingested_rows_build_the_same_store(release, expected, tmp_path):
-    store = build_store(Ingested.open(release / "ingested"), tmp_path, n_jobs=1)
-    np.testing.assert_allclose(store.matrix("train").toarray(), expected["matrix"], rtol=1e-6)
-
-
 @pytest.mark.parametrize("name", ["ftrl", "fobos"])
 def test_online_state_remembers_its_files_and_learns_on(release, expected, name, tmp_path):
     folder = shutil.copytree(release / name, tmp_path / name)
@@ -71,7 +59,7 @@ def test_online_state_remembers_its_files_and_learns_on(release, expected, name,
 
 def test_profile_still_knows_its_vocabulary(release):
     profile = DataProfile.open(release / "profile")
-    counts = profile.unseen_terms(Ingested.open(release / "ingested").batches("train"))
+    counts = profile.unseen_terms(source_of(release / "rows.csv").batches())
     assert profile.label_rates == {"no": 0.75, "yes": 0.25}
     assert profile.marks.tolist() == [0, 1, 2]
     assert counts["colour"][0] == 0 < counts["colour"][1]

@@ -70,16 +70,12 @@ def write_all():
         Path(learner, "online", "lock").unlink(missing_ok=True)
 
     store = trained.data.store
-    shutil.copytree(store.folder, "store")
-    shutil.copytree(trained.data.rows.folder, "ingested")
     DataProfile.of({"no": 3, "yes": 1}, store.featurizer, np.arange(3, dtype=np.uint32)).save(
         Path("profile")
     )
     models = ["linear", "xgboost", "multiclass", "selector", "ftrl", "fobos"]
     np.savez_compressed(
         "expected.npz",
-        matrix=store.matrix("train").toarray(),
-        labels=store.labels("train"),
         reduced=load_model("selector").transform("later.csv").toarray(),
         **{name: load_model(name).predict_proba("later.csv") for name in models},
     )

@@ -123,8 +123,10 @@ def test_parquet_gives_periods_intervals_and_times_as_text_in_any_process(tmp_pa
     frame.assign(label=0).to_parquet(file := tmp_path / "rows.parquet")
     assert_score_alike(fitted(frame), frame, file)
     script = (
-        "import sys; from lassoflow.datasets.readers import open_source\n"
-        "print(next(open_source(sys.argv[1]).batches()).to_pylist()[0])"
+        "import sys; from lassoflow.configs import DataConfig\n"
+        "from lassoflow.datasets.source import open_data\n"
+        "with open_data(DataConfig(path=sys.argv[1])) as data:\n"
+        "    print(next(data.source().batches()).to_pylist()[0])"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, file], text=True)
     assert all(repr(str(cell)) in printed for cell in frame.iloc[0])

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.readers import IDS, VALUES, open_source
+from lassoflow.datasets.readers import IDS, VALUES
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.source import open_data
 from lassoflow.datasets.splits import SplitRule, hash_rows
@@ -23,6 +23,7 @@ from lassoflow.models.export.matrix import save_matrix
 from lassoflow.models.folder import save_model
 from lassoflow.solvers import BlockProximalClassifier, L1LogisticRegression
 from support.online import Updated
+from support.reading import source_of
 from support.trained import linear_model_of
 
 EPOCH, N = 1_700_000_000, 600
@@ -124,8 +125,8 @@ def test_hashed_ids_streams_and_lists_of_integers_keep_the_differences(tmp_path)
 
 
 def test_only_values_that_need_it_are_held_as_doubles_and_a_rows_hash_ignores_that(tmp_path):
-    (narrow,) = open_source(written(tmp_path / "a.svm", SECONDS)).batches()
-    (wide,) = open_source(written(tmp_path / "b.svm", np.append(SECONDS[:-1], EPOCH + 1))).batches()
+    (narrow,) = source_of(written(tmp_path / "a.svm", SECONDS)).batches()
+    (wide,) = source_of(written(tmp_path / "b.svm", np.append(SECONDS[:-1], EPOCH + 1))).batches()
     assert [b[VALUES].type.value_type for b in (narrow, wide)] == [pa.float32(), pa.float64()]
     np.testing.assert_array_equal(*(hash_rows(Cells(b), [])[:-1] for b in (narrow, wide)))
     assert joined_table([narrow, wide])[VALUES][-1][0].as_py() == EPOCH + 1

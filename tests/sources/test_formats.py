@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import open_source
+from support.reading import source_of
 from support.tables import as_text_rows, fit, labelled, rows_at
 
 ROWS = labelled(["007", 'a, "b"']).assign(day=pd.Timestamp("2024-03-05").date())
@@ -77,7 +77,7 @@ def test_a_second_header_is_no_row(tmp_path):
 )
 def test_vowpal_wabbit_without_names(tmp_path, text, names):
     (path := tmp_path / "rows.dat").write_text(text * 10)
-    assert next(open_source(path).batches())["__lassoflow_names"][0].as_py() == names
+    assert next(source_of(path).batches())["__lassoflow_names"][0].as_py() == names
 
 
 @pytest.mark.parametrize(
@@ -92,4 +92,4 @@ def test_vowpal_wabbit_without_names(tmp_path, text, names):
 def test_other_formats_are_named(tmp_path, text, name):
     (tmp_path / "rows").write_text(text)
     with pytest.raises(InputError, match=name):
-        open_source(tmp_path / "rows")
+        source_of(tmp_path / "rows")

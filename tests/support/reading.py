@@ -5,7 +5,8 @@ import os
 from hypothesis import settings
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers import IDS, LABEL, VALUES, open_source
+from lassoflow.datasets.readers import IDS, LABEL, VALUES
+from lassoflow.datasets.source import open_data
 
 # `make fuzz` raises the number of examples.
 fuzzed = settings(max_examples=int(os.environ.get("LASSOFLOW_FUZZ_EXAMPLES", "60")))
@@ -18,7 +19,18 @@ def write(path, content):
 
 
 def source_of(path, trained=None, rejects=None, **config):
-    return open_source(path, DataConfig(**config), trained=trained, rejects=rejects)
+    with open_data(DataConfig(path=path, **config), trained=trained) as data:
+        return data.source(rejects=rejects)
+
+
+def files_of(path):
+    with open_data(DataConfig(path=path)) as data:
+        return data.files()[0]
+
+
+def fingerprint_of(path, **config):
+    with open_data(DataConfig(path=path, **config)) as data:
+        return data.fingerprint()
 
 
 def rows_of(source):

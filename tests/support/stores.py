@@ -3,7 +3,9 @@
 import csv
 import itertools
 
+import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
@@ -48,6 +50,14 @@ class Workshop:
 
     def store(self, content, features=None, split=NO_SPLIT, **data):
         return self.build(self.ingest(content, features, split, **data))
+
+
+def matrix_of(store, split, columns=None):
+    """A split in memory, with sorted indices: all columns, or the given ones in that order."""
+    empty = sp.csr_matrix((0, store.n_features), dtype=np.float32)
+    blocks = [block.to_scipy(store.n_features) for block in store.blocks(split)]
+    matrix = sp.vstack([empty, *blocks], format="csr")
+    return (matrix if columns is None else matrix[:, columns]).sorted_indices()
 
 
 def named_rows(featurizer, rows):

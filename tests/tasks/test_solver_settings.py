@@ -15,6 +15,7 @@ from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
+from support.stores import matrix_of
 from support.trained import linear_model_of, selection_of
 
 TOL = 1e-9
@@ -53,7 +54,7 @@ def test_stages_and_estimators_give_the_same_model(table, overrides, estimator, 
     config = quick_config(data, *settings, label="0")
     with open_run(config) as run:
         store = build(run, ingest(run)).store
-    X = pd.DataFrame(store.matrix("train").toarray(), columns=store.featurizer.names())
+    X = pd.DataFrame(matrix_of(store, "train").toarray(), columns=store.featurizer.names())
     estimator.fit(X, store.labels("train"))
     model = selection_of(config).model()
     weights = pd.DataFrame(model.weights, columns=model.feature_names)

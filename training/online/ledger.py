@@ -20,7 +20,9 @@ from pydantic import BaseModel, Field
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chained
-from lassoflow.datasets.readers import Layout, NoRows, Source, open_files
+from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.opening import Source
+from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, pinned
 from lassoflow.datasets.source import open_data
 
@@ -167,7 +169,8 @@ class InputFile:
         self, config: DataConfig, layout: Layout | None, rejects: Path | None = None
     ) -> Source:
         config = config.model_copy(update={"format": "files"}) if self.raw else config
-        return open_files(list(self.members.values()), config, trained=layout, rejects=rejects)
+        files = list(self.members.values())
+        return Source(files[0].name, files, Request(config, layout), rejects)
 
 
 @dataclass(frozen=True)

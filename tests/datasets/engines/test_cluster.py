@@ -44,7 +44,7 @@ from support.pipeline import additive_table, as_csv, default_config, quick_confi
 from support.problems import scipy_optimum, sparse_case
 from support.processes import wait_for
 from support.softmax import oracle, softmax_rows
-from support.stores import Workshop, same_matrix
+from support.stores import Workshop, matrix_of, same_matrix
 from support.trained import selected
 
 CASE = sparse_case(n_rows=3000, n_features=300, density=0.05, C=CS[-1])
@@ -308,7 +308,7 @@ def test_the_build_on_workers_gives_the_same_store(cluster, tmp_path):
     ingested = workshop.ingest({"label": [0, 1, 1] * 40, "shop": list("abcd") * 30})
     assert os.getpid() not in pids(tmp_path, 4)
     built = build_store(ingested, tmp_path / "built", engine=engine(tmp_path))
-    assert same_matrix(built.matrix("train"), workshop.build(ingested).matrix("train"))
+    assert same_matrix(matrix_of(built, "train"), matrix_of(workshop.build(ingested), "train"))
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="needs a path that differs between processes")

@@ -12,9 +12,9 @@ from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features import featurizer as featurizer_module
 from lassoflow.datasets.features.featurizer import names_at
 from lassoflow.datasets.features.names import BucketNames
-from lassoflow.datasets.readers import open_source
 from lassoflow.solvers import InputError
-from support.stores import NO_SPLIT, Workshop, alternating, named_rows, same_matrix
+from support.reading import source_of
+from support.stores import NO_SPLIT, Workshop, alternating, matrix_of, named_rows, same_matrix
 
 N = 1500
 RANDOM = np.random.default_rng(0)
@@ -39,12 +39,12 @@ def test_typed_rows_give_the_features_of_their_csv(store):
     matrix = store.featurizer.transform(pa.table(ROWS))
     assert matrix.dtype == np.float32
     assert matrix.data.all()
-    assert same_matrix(matrix, store.matrix("train"))
+    assert same_matrix(matrix, matrix_of(store, "train"))
 
 
 def test_a_large_batch_is_transformed_in_slices(store, monkeypatch):
     monkeypatch.setattr(featurizer_module, "TERMS_AT_ONCE", 10_000)
-    assert same_matrix(store.featurizer.transform(pa.table(ROWS)), store.matrix("train"))
+    assert same_matrix(store.featurizer.transform(pa.table(ROWS)), matrix_of(store, "train"))
 
 
 def test_every_feature_has_its_own_name(store):
@@ -58,7 +58,7 @@ def test_a_saved_selection_computes_its_columns_in_order(store, tmp_path):
     store.featurizer.select(columns).save(tmp_path)
     loaded = Featurizer.load(tmp_path)
     assert loaded.names() == store.featurizer.names(columns)
-    assert same_matrix(loaded.transform(pa.table(ROWS)), store.matrix("train", columns))
+    assert same_matrix(loaded.transform(pa.table(ROWS)), matrix_of(store, "train", columns))
     assert loaded.transform(pa.table(ROWS).slice(0, 0)).shape == (0, 60)
 
 
@@ -100,7 +100,7 @@ def test_one_row_in_full(shop):
     }
     columns = {"n": {"bins": 2}, "d": {"parts": ["weekday", "month"]}}
     store = shop.store(table, {"columns": columns, "crosses": [["c", "n"], ["d", "c"]]})
-    first, second, third = named_rows(store.featurizer, store.matrix("train"))
+    first, second, third = named_rows(store.featurizer, matrix_of(store, "train"))
     assert first == {
         "n": -1,
         "n=[-inf, 1.5)": 1,
@@ -122,7 +122,7 @@ def test_a_cross_keeps_its_fields_apart(shop):
 
 def test_a_column_of_mostly_zeros_stays_sparse(shop):
     values = [row % 7 + 1 if row % 10 == 0 else 0 for row in range(2000)]
-    matrix = shop.store({"label": alternating(2000), "n": values}).matrix("train")
+    matrix = matrix_of(shop.store({"label": alternating(2000), "n": values}), "train")
     assert (matrix.getnnz(axis=1) > 0).tolist() == [value != 0 for value in values]
 
 
@@ -187,13 +187,13 @@ def test_a_stream_featurizer_names_values_that_come_later(stream, tmp_path):
 
 def test_values_in_one_bucket_add_up_and_leave_no_stored_zero(shop):
     path = shop.file("".join(f"1 1:2 {other}:-2\n" for other in range(2, 30)), ".svm")
-    (batch,) = open_source(path).batches()
+    (batch,) = source_of(path).batches()
     matrix = StreamFeaturizer.for_rows(batch, FeaturesConfig(hashing=1)).transform(batch)
     assert set(matrix.getnnz(axis=1)) == {0, 2}
     ingested = shop.ingest(
         shop.file(path.read_text() + "0 1:1\n", ".svm"), {"hashing": 1}, NO_SPLIT
     )
-    assert set(shop.build(ingested).matrix("train")[:-1].getnnz(axis=1)) == {0, 2}
+    assert set(matrix_of(shop.build(ingested), "train")[:-1].getnnz(axis=1)) == {0, 2}
 
 
 def test_a_stream_cannot_use_tfidf():

@@ -10,6 +10,7 @@ import pytest
 from lassoflow.configs import load_config
 from lassoflow.datasets import build_store, ingest
 from lassoflow.datasets.features.masking import MASK, as_written
+from support.stores import matrix_of
 
 WHO = np.arange(1200) % 12
 EMAILS = [f"zq{k}zq@jx.example" for k in WHO]
@@ -29,7 +30,7 @@ def names_of(folder, columns, *overrides):
     pq.write_table(table, folder / "rows.parquet")
     settings = "features.columns.n=ignore", "split.group=n", *overrides
     masked, clear = stores(folder, folder / "rows.parquet", *settings)
-    assert (masked.matrix("train") != clear.matrix("train")).nnz == 0
+    assert (matrix_of(masked, "train") != matrix_of(clear, "train")).nnz == 0
     return masked.featurizer.names(), clear.featurizer.names()
 
 

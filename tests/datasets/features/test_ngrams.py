@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
 from lassoflow.datasets.store import build
 from support.shared_data import shared_path
-from support.stores import alternating, named_rows, same_matrix
+from support.stores import alternating, matrix_of, named_rows, same_matrix
 
 WORDS = ["red", "Green", "blue", "naïve", "ЁЖ", "x", "42", *(f"w{i}" for i in range(60))]
 
@@ -27,7 +27,7 @@ def assert_equals_peer(store, peer, texts, spelling):
     names = [spelling.format(term) for term in peer.get_feature_names_out()]
     columns = {name: column for column, name in enumerate(store.featurizer.names())}
     assert sorted(columns) == sorted(names)
-    ours = store.matrix("train", [columns[name] for name in names])
+    ours = matrix_of(store, "train", [columns[name] for name in names])
     np.testing.assert_allclose(ours.toarray(), expected.toarray(), rtol=1e-5)
 
 
@@ -67,7 +67,9 @@ def test_a_selection_keeps_the_row_lengths_of_the_whole_vocabulary(shop):
     texts = documents()
     store = text_store(shop, texts, weighting="tfidf", normalize=True)
     selection = store.featurizer.select([9, 3, 200]).select([2, 0])
-    assert same_matrix(selection.transform(pa.table({"t": texts})), store.matrix("train", [200, 9]))
+    assert same_matrix(
+        selection.transform(pa.table({"t": texts})), matrix_of(store, "train", [200, 9])
+    )
     assert selection.for_trees().names() == store.featurizer.names([200, 9])
 
 
@@ -97,7 +99,7 @@ def test_the_top_byte_ngrams_are_exact_when_merged_in_ranges(shop, small_parts, 
     rows_with = Counter(g for f in files for g in {f[i : i + n] for i in range(len(f) - n + 1)})
     spelled = [name.removeprefix("content.bytes[")[:-1] for name in store.featurizer.names()]
     grams = [text.encode().decode("unicode_escape").encode("latin-1") for text in spelled]
-    counts = store.matrix("train").getnnz(axis=0).tolist()
+    counts = matrix_of(store, "train").getnnz(axis=0).tolist()
     assert counts == [rows_with[gram] for gram in grams]
     assert sorted(counts, reverse=True) == [count for _, count in rows_with.most_common(40)]
 

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import CONTENT, LABEL, limits
-from support.reading import read, read_sparse, source_of
+from support.reading import fingerprint_of, read, read_sparse, source_of
 from support.shared_data import shared_path
 
 DENSE = np.array([[0, 1.5, 0], [0, 0, 0], [2, 0, 3]])
@@ -45,9 +45,9 @@ def test_npz_with_labels_beside_it(tmp_path, monkeypatch, kind):
         read(tmp_path / "x.npz")
     np.save(tmp_path / "x.labels.npy", [1, 0, 1])
     assert read_sparse(tmp_path / "x.npz") == read_sparse(tmp_path) == SPARSE_ROWS
-    before = source_of(tmp_path / "x.npz").fingerprint()
+    before = fingerprint_of(tmp_path / "x.npz")
     np.save(tmp_path / "x.labels.npy", [1, 1, 1])
-    assert source_of(tmp_path / "x.npz").fingerprint() != before
+    assert fingerprint_of(tmp_path / "x.npz") != before
 
 
 def save_parts(path, **changes):
@@ -113,9 +113,9 @@ def test_a_folder_per_class_gives_files_byte_for_byte(file, tmp_path):
         {CONTENT: b"", LABEL: "good"},
     ]
     assert read(file(b"1,2", "new"), trained=source.layout) == [{CONTENT: b"1,2", LABEL: None}]
-    before = source.fingerprint()
+    before = fingerprint_of(tmp_path / "set")
     (tmp_path / "set/good").rename(tmp_path / "set/fine")
-    assert source_of(tmp_path / "set").fingerprint() != before
+    assert fingerprint_of(tmp_path / "set") != before
 
 
 def test_split_folders_are_not_taken_for_classes(file, tmp_path):

@@ -4,13 +4,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from lassoflow.datasets.readers import open_source
+from support.reading import source_of
 
 DIGITS, LABELS = ["1", "2", "2", "3"], [0, 1, 0, 1]
 
 
 def declared(path):
-    return open_source(path).layout.category_columns
+    return source_of(path).layout.category_columns
 
 
 @pytest.mark.parametrize("values", [DIGITS, [1, 2, 2, 3], [1.5, 2.0, 2.0, 3.0]])

@@ -14,8 +14,8 @@ import pytest
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import LABEL, limits, open_source, redact
-from support.reading import read, rows_of, source_of, write
+from lassoflow.datasets.readers import LABEL, limits, redact
+from support.reading import fingerprint_of, read, rows_of, source_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n) for n in range(300))
 ROWS = [{"n": str(n), LABEL: str(n % 2)} for n in range(300)]
@@ -68,14 +68,14 @@ def test_folders_and_globs_read_parts_in_name_order(file, tmp_path):
 def test_a_test_file_in_the_training_folder_is_held_out(file, tmp_path):
     file(TEXT, "train.csv")
     test = file(TEXT, "test.csv")
-    source = open_source(tmp_path, DataConfig(path=tmp_path, test=test))
+    source = source_of(tmp_path, test=test)
     assert (rows_of(source), source.warnings) == (ROWS, [])
 
 
 def test_the_fingerprint_follows_content_not_place(file):
-    first = source_of(file(TEXT, "a.csv")).fingerprint()
-    assert source_of(file(TEXT, "moved/b.csv")).fingerprint() == first
-    assert source_of(file(TEXT.replace(b"1,299", b"0,299"), "a.csv")).fingerprint() != first
+    first = fingerprint_of(file(TEXT, "a.csv"))
+    assert fingerprint_of(file(TEXT, "moved/b.csv")) == first
+    assert fingerprint_of(file(TEXT.replace(b"1,299", b"0,299"), "a.csv")) != first
 
 
 def test_fsspec_files_folders_and_globs(tmp_path):
@@ -151,7 +151,7 @@ def test_a_missing_file_suggests_a_near_one(file, tmp_path):
         read(tmp_path / "trian.csv")
     with pytest.raises(InputError, match="no file matches"):
         read(tmp_path / "*.svm")
-    with pytest.raises(InputError, match="path of the data is empty"):
+    with pytest.raises(InputError, match="no data: give a path"):
         read("")
 
 

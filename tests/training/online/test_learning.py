@@ -8,13 +8,14 @@ from sklearn.datasets import dump_svmlight_file
 from sklearn.metrics import log_loss, roc_auc_score
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import limits, open_source
+from lassoflow.datasets.readers import limits
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
 from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
 from lassoflow.training.online.learner import MOST_EVENTS
 from support.online import COLOURS, Updated, clicks, saved_learner
 from support.pipeline import as_csv
+from support.reading import source_of
 
 
 def write(table, form, folder):
@@ -82,7 +83,7 @@ def test_lanes_are_the_estimators_and_rows_are_scored_before_they_are_learned(
     table = clicks(150).assign(weight=np.arange(150) % 3 + 1.0)
     path = as_csv(table, inbox)
     fed = Updated(path, model, "data.weight=weight", "online.window=100", *settings)
-    X = fed.learner.namer.featurizer.transform(next(open_source(path).batches()))
+    X = fed.learner.namer.featurizer.transform(next(source_of(path).batches()))
     y, weights = (table["label"] == "yes").to_numpy(int), table["weight"].to_numpy()
     for k, lane in enumerate(fed.published.curve.points):
         estimator = peer(lane.strength).partial_fit(X[:50], y[:50], sample_weight=weights[:50])
