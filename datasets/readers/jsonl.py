@@ -59,13 +59,14 @@ class JsonLinesReader:
         if request.known and set(names) & set(request.known.feature_columns):
             optional = set(request.known.columns) - set(names) - {request.known.weight}
             names += [name for name in request.known.columns if name in optional]
-        self.layout = table_layout(
+        layout = table_layout(
             text.name,
             "jsonl",
             names,
             request,
             lambda at: [r.get(names[at], self._partitions.get(names[at])) for r in sample],
         )
+        self.layout = layout.model_copy(update={"encoding": text.encoding})
 
     def late_keys(self) -> list[str]:
         """The keys of the rows that bring one which the first rows lack."""

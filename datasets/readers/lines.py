@@ -22,8 +22,9 @@ _BYTE_ORDER_MARKS = [
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8"),
 ]
+_WIDE = ("utf-16", "utf-32")
 _CODE_FENCE = re.compile(rb"```\w*(\n.*\n)```\s*", re.DOTALL)  # around rows pasted from a page
-_NON_LATIN_ENCODINGS = ["cp1251", "cp932", "gb18030", "cp949", "big5", "cp1253", "cp1255", "cp1256"]
+_CELL_END = re.compile(rb"[,;\t\n\0]")
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class TextFile:
         self.name = file.name
         self._request = request
         # None until a byte outside ASCII decides it, which may be far into the file.
-        self.encoding = _evident_encoding(file.head, request.config.encoding)
+        self.encoding = _encoding_of_head(file.head, request.config.encoding)
         self.sample = self.first_chunk(limits.SAMPLE_BYTES)
 
     def first_chunk(self, size: int) -> Chunk:
@@ -99,14 +100,14 @@ class TextFile:
 
     @property
     def _is_wide(self) -> bool:
-        return (self.encoding or "").startswith(("utf-16", "utf-32"))
+        return (self.encoding or "").startswith(_WIDE)
 
     def _as_utf8(self, data: bytes) -> bytes:
         if self._is_wide or data.isascii():
             return data
         if self.encoding is None:
             known = self._request.known
-            self.encoding = _guess_encoding(data, known.encoding if known else None)
+            self.encoding = _encoding_of(data, known.encoding if known else None)
             if self.encoding != "utf-8":
                 self._request.warn(
                     f"{self.name} is not UTF-8 and was read as {self.encoding}; "
@@ -155,37 +156,32 @@ def _plain_lines(data: bytes, line_end: bytes, is_last: bool) -> bytes:
     return data
 
 
-def _evident_encoding(head: bytes, configured: str | None) -> str | None:
+def _encoding_of_head(head: bytes, configured: str | None) -> str | None:
+    """The encoding that a byte order mark, `data.encoding` or zero bytes show, if any does."""
     for mark, encoding in _BYTE_ORDER_MARKS:
         if head.startswith(mark):
             return encoding
     if configured:
         return codecs.lookup(configured).name.removesuffix("-sig")
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 8 and min(even, odd) < max(even, odd) / 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
+    return found if b"\0" in head and (found := _detected(head)).startswith(_WIDE) else None
 
 
-def _guess_encoding(data: bytes, usual: str | None) -> str:
-    """The encoding of bytes that are not ASCII, and have no byte order mark.
-
-    Left to itself, charset-normalizer takes about one in seven small Western files for another
-    script, and users' models have been trained on what these rules give.
-    """
+def _encoding_of(data: bytes, trained: str | None) -> str:
+    """The encoding of text that is not ASCII. `trained` is that of the model's training data."""
     text = data.decode(errors="replace")
     invalid = text.count("\ufffd") - data.count("\ufffd".encode())
     valid = len(text) - len(text.encode("ascii", "ignore")) - invalid
     if valid >= invalid:  # a few stray bytes spoil their rows, not the whole file
         return "utf-8"
-    if usual and not usual.startswith("utf"):
-        return usual
-    # Accents in Western text stand alone or in pairs; other scripts fill whole words.
-    runs = re.findall(rb"[\x80-\xff]+", data)
-    if 2 * sum(len(run) for run in runs if len(run) > 2) < sum(map(len, runs)):
-        return "cp1252"
-    from charset_normalizer import from_bytes
+    if trained and not trained.startswith("utf"):
+        return trained
+    # chardet expects prose, so numbers and repeated cells would mislead it.
+    cells = dict.fromkeys(cell for cell in _CELL_END.split(data) if not cell.isascii())
+    return _detected(b" ".join(cells))
 
-    lines = b"\n".join(line for line in data.split(b"\n") if not line.isascii())
-    best = from_bytes(lines, cp_isolation=_NON_LATIN_ENCODINGS).best()
-    return best.encoding if best else "cp1252"
+
+def _detected(data: bytes) -> str:
+    import chardet  # few files need it
+
+    found = chardet.detect(data, encoding_era=chardet.EncodingEra.MODERN_WEB, prefer_superset=True)
+    return codecs.lookup(found["encoding"] or "utf-8").name

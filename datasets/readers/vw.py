@@ -57,7 +57,8 @@ class VwReader(LineReader):
     def __init__(self, text: TextFile, request: Request) -> None:
         if request.config.weight is not None and request.known is None:
             raise InputError(f"{text.name} carries weights after its labels; unset data.weight")
-        super().__init__(text, Layout(format="vw"), partial(_parse, text.name))
+        layout = Layout(format="vw", encoding=text.encoding)
+        super().__init__(text, layout, partial(_parse, text.name))
 
 
 def _parse(file: str, chunk: Chunk, bad_rows: BadRows) -> SparseRows:

@@ -50,6 +50,12 @@ def test_a_killed_builds_draft_is_not_reused(tmp_path):
     assert keys(prune_cache(tmp_path)) == ["z"]
 
 
+def test_an_entry_without_its_checksums_is_built_again(tmp_path):
+    add(tmp_path, "k")
+    (tmp_path / "build" / ".k.checksums").unlink()
+    assert not add(tmp_path, "k")
+
+
 def test_pruning_by_age_and_size_goes_by_last_use(tmp_path):
     for key, days_old in {"a": 9, "b": 5, "c": 3, "d": 1}.items():
         add(tmp_path, key, days_old=days_old)

@@ -1,3 +1,4 @@
+import codecs
 from collections import Counter
 
 import pytest
@@ -73,12 +74,24 @@ def test_text_stays_text(file):
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp1251", "Привет, как твои дела сегодня"), ("cp932", "こんにちは、今日はいい天気ですね")],
+    [
+        ("cp1250", "Łódź, Poznań, Gdańsk"),
+        ("cp1251", "Привет, как твои дела сегодня"),
+        ("cp932", "こんにちは、今日はいい天気ですね"),
+    ],
 )
 def test_other_scripts_are_recognised_with_a_warning(file, encoding, text):
     source = source_of(file(f"label;text\n1;{text}\n0;{text}\n".encode(encoding)))
     assert rows_of(source)[0]["text"] == text
-    assert encoding in source.warnings[0]
+    assert f"was read as {codecs.lookup(encoding).name}" in source.warnings[0]
+
+
+def test_the_encoding_of_training_holds_for_later_files_unless_they_are_utf8(file):
+    content = "label;city\n1;Łódź\n0;Poznań\n".encode("cp1250")
+    trained = source_of(file(content), encoding="cp1252").layout
+    assert read(file(content), trained=trained)[0]["city"] == "£ódŸ"
+    assert read(file(content), trained=trained, encoding="cp1250")[0]["city"] == "Łódź"
+    assert read(file("label;city\n1;Łódź\n"), trained=trained)[0]["city"] == "Łódź"
 
 
 @pytest.mark.parametrize(
