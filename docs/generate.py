@@ -19,8 +19,7 @@ PACKAGES = {
     "flows": ["train_l1", "select_features", "update_online", "score_batch"],
     "flows.pipeline": ["train", "select", "update"],
     "configs": None,
-    "datasets": None,
-    "datasets.readers": None,
+    "datasets": ["read_svmlight"],
 }
 # What the flows return. Users get these, and never make them.
 RESULTS = ["tracking.results:Result", "tracking.results:Update", "tasks.score:Scores"]
@@ -47,9 +46,7 @@ def api() -> str:
         notes = []
         for name in names or sorted(module.__all__, key=str.lower):
             found = getattr(module, name)
-            if isinstance(found, str):
-                notes.append(f"`{name}` is the column `{found}`.")
-            elif id(found) in seen:
+            if id(found) in seen:
                 notes.append(f"`{name}` is `{seen[id(found)]}`.")
             else:
                 seen[id(found)] = f"{module.__name__}.{name}"

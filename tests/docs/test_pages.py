@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.surface import PACKAGES
+from support.surface import GUIDED_NAMES
 
 ROOT = Path(__file__).parents[2]
 GENERATOR = runpy.run_path(str(ROOT / "docs" / "generate.py"))
@@ -17,8 +17,9 @@ def test_the_reference_is_current(page):
     assert written == GENERATOR["PAGES"][page](), "run `make docs`"
 
 
-def test_the_reference_covers_every_public_package():
-    assert set(PACKAGES) <= GENERATOR["PACKAGES"].keys()
+def test_the_reference_covers_every_name_that_the_guides_use():
+    names = {name for names in GUIDED_NAMES.values() for name in names} - {"flights_table"}
+    assert names <= set(re.findall(r"^### `(\w+)`", GENERATOR["api"](), re.MULTILINE))
 
 
 def anchors(page):

@@ -1,4 +1,4 @@
-"""Everything that a release offered is still offered. `support/surface.py` made the records."""
+"""What a release's guides promised still holds. `support/surface.py` made the records."""
 
 import json
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Describes what the installed lassoflow offers, as plain values that a test can compare.
+"""Describes what the installed lassoflow's guides promise, as values that a test can compare.
 
 `python -m support.surface`, run from `tests/` at a release, records it in `tests/released/`.
 """
@@ -9,6 +9,7 @@ import inspect
 import io
 import json
 import os
+import re
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
@@ -21,49 +22,69 @@ from lassoflow.configs.features import ColumnConfig
 from lassoflow.configs.schema import settings
 from support.pipeline import BRIEF, additive_table, as_csv, as_flags, pets_table
 
-PACKAGES = [
-    "configs",
-    "datasets",
-    "datasets.readers",
-    "flows",
-    "models",
-    "solvers",
-    "solvers.multinomial",
-    "solvers.online",
-]
-# Named in the docs and examples, or stored in logged models, deployments and the console script.
-OTHER_NAMES = [
-    "lassoflow.cli.main:main",
-    "lassoflow.flows.online:update_online",
-    "lassoflow.flows.pipeline:select",
-    "lassoflow.flows.pipeline:train",
-    "lassoflow.flows.scoring:score_batch",
-    "lassoflow.flows.training:select_features",
-    "lassoflow.flows.training:train_l1",
-    "lassoflow.models.pyfunc:_load_pyfunc",
-    "lassoflow.solvers.penalty:Penalty",
-]
-# No public function makes or takes these by themselves, so their methods are the solver's own.
-OPAQUE = {"RowBlocks"}
+# The names that the guides and examples use, by the module that they import them from.
+GUIDED_NAMES = {
+    "configs": ["load_config"],
+    "datasets": ["read_svmlight"],
+    "datasets.demo": ["flights_table"],
+    "flows": ["score_batch", "select_features", "train_l1", "update_online"],
+    "flows.pipeline": ["select", "train", "update"],
+    "models": [
+        *("Model", "SavedSelector", "TableClassifier", "TableSelector"),
+        *("explain", "export_model", "load_model"),
+    ],
+    "solvers": [
+        *("BlockProximalClassifier", "FTRLClassifier", "InputError", "L1FeatureSelector"),
+        *("L1LogisticRegression", "L1LogisticRegressionCV", "LazySGDClassifier", "SolutionPath"),
+        "logistic_path",
+    ],
+    "solvers.multinomial": ["multinomial_path"],
+    "solvers.online": ["FTRLSettings", "FTRLState", "LazySettings", "LazyState", "plot_trace"],
+}
+# Logged models, deployments and the console script hold these.
+STORED_NAMES = {
+    "cli.main": ["main"],
+    "flows.online": ["update_online"],
+    "flows.scoring": ["score_batch"],
+    "flows.training": ["select_features", "train_l1"],
+    "models.pyfunc": ["_load_pyfunc"],
+}
+# The guides show no call of these, so their parameters are no promise.
+UNCALLED = {"Model", "SolutionPath", "multinomial_path"}
 
 
-def public_names():
-    modules = [importlib.import_module(f"lassoflow.{package}") for package in PACKAGES]
-    return [f"{m.__name__}:{name}" for m in modules for name in m.__all__] + OTHER_NAMES
+def python_names(root):
+    """Each name's description, with only the members that the guides under `root` mention."""
+    pages = [root / "README.md", *root.glob("docs/*.md"), *root.glob("examples/**/*.py")]
+    words = {"()", "value"}
+    for page in pages:
+        if page.name not in ("api.md", "architecture.md"):
+            text = page.read_text(encoding="utf-8")
+            code = (
+                re.findall(r"```.*?```|`.*?`", text, re.DOTALL) if page.suffix == ".md" else [text]
+            )
+            words.update(re.findall(r"\w+", " ".join(code)))
+    found = {}
+    for module, names in (GUIDED_NAMES | STORED_NAMES).items():
+        for name in names:
+            dotted, shown = (
+                f"lassoflow.{module}:{name}",
+                words - ({"()"} if name in UNCALLED else set()),
+            )
+            found[dotted] = {key: value for key, value in describe(dotted).items() if key in shown}
+    return found
 
 
 def describe(dotted):
-    """A constant's value, or the parameters of a function, or of a class and each method."""
+    """The parameters of a function, or of a class and each method."""
     module, _, name = dotted.partition(":")
     found = getattr(importlib.import_module(module), name)
-    if isinstance(found, str):
-        return {"value": found}
     if hasattr(found, "fn"):
         return {"value": found.name, "()": parameters(found.fn)}
     if inspect.isclass(found) and issubclass(found, Exception):
         return {"value": issubclass(found, ValueError)}
     described = {"()": parameters(found)}
-    if inspect.isclass(found) and name not in OPAQUE:
+    if inspect.isclass(found):
         ours = [base for base in found.__mro__ if base.__module__.startswith("lassoflow")]
         for member in sorted({key for base in ours for key in vars(base)}):
             if not member.startswith(("_", "model_", "set_")) and not member.isupper():
@@ -158,7 +179,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         os.environ["LASSOFLOW_HOME"] = f"{scratch}/home"
         surface = {
-            "python": {name: describe(name) for name in public_names()},
+            "python": python_names(Path.cwd().parent),
             "commands": commands(),
             "config": config_keys(),
             "outputs": outputs(Path(scratch)),
