@@ -12,10 +12,10 @@ from lassoflow.core.errors import InputError, printable
 from lassoflow.core.home import cache_root
 
 OlderThan = Annotated[
-    float | None, Option(metavar="DAYS", help="Remove what has not been used for this long.")
+    float | None, Option(metavar="DAYS", help="Remove entries unused for this many days.")
 ]
 MaxSize = Annotated[
-    str | None, Option(metavar="SIZE", help="Remove the least recently used beyond this: 10GB.")
+    str | None, Option(metavar="SIZE", help="Shrink the cache to this size, such as 10GB.")
 ]
 Clear = Annotated[bool, Option("--clear", help="Remove everything.")]
 
@@ -26,7 +26,7 @@ def cache(
     clear: Clear = False,
     as_json: AsJson = False,
 ) -> None:
-    """List or prune the stages' reusable outputs. Saved models and runs are never removed."""
+    """List or prune the cache of intermediate results. Models and runs are never removed."""
     from rich.filesize import decimal
 
     pruning = clear or older_than is not None or max_size is not None
@@ -50,7 +50,7 @@ def cache(
     if rows:
         show_table(["stage", "key", "size", "last used"], rows, "<<><")
     total, root = decimal(sum(entry.bytes for entry in entries)), printable(str(cache_root()))
-    print(f"Removed {total} from {root}" if pruning else f"{total} in {root}")
+    print(f"Removed {total} from {root}" if pruning else f"The cache in {root} holds {total}")
 
 
 def _age(days: float | None) -> timedelta | None:

@@ -63,7 +63,7 @@ def _root(
 
 
 def run(arguments: list[str]) -> int:
-    """One command's exit status."""
+    """Run one command, and return its exit status."""
     try:
         with showing_progress():
             try:
@@ -81,7 +81,7 @@ def run(arguments: list[str]) -> int:
         show_error(f"{place}{complaint(error) if is_full else error.strerror or error}")
         return FAILURE
     except MemoryError:
-        show_error("out of memory: lower compute.memory_budget, or give the process more")
+        show_error("out of memory: lower compute.memory_budget, or give the process more memory")
         return FAILURE
     except Exception as error:
         if not lack_of_room(error):
@@ -92,7 +92,7 @@ def run(arguments: list[str]) -> int:
 
 
 def _flush_results() -> None:
-    """Now, while a full disk can still be reported in one line."""
+    """Flush standard output while a full disk can still be reported in one line."""
     try:
         sys.stdout.flush()
     except OSError:
@@ -119,5 +119,5 @@ def main() -> None:
 
 
 def _unwind(number: int, _frame: Any) -> None:
-    """Ends as an exception does, so that the run is marked killed and nothing is left behind."""
+    """Exit by an exception, so that the run is marked as killed and its files are cleaned up."""
     sys.exit(128 + number)

@@ -10,7 +10,7 @@ from typer import Argument, Option
 from lassoflow import configs, datasets, flows, models
 from lassoflow.cli.options import AsJson, DataPath, Overrides
 from lassoflow.cli.terminal import show_result
-from lassoflow.core.errors import log, printable
+from lassoflow.core.errors import counted, log, printable
 
 if TYPE_CHECKING:
     from lassoflow.configs import Config
@@ -20,17 +20,15 @@ if TYPE_CHECKING:
 ModelSource = Annotated[str, Argument(metavar="MODEL", help="A model's folder or MLflow URI.")]
 TableFile = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Write a .csv, .parquet or .jsonl file, not standard output."),
+    Option(metavar="FILE", help="A .csv, .parquet or .jsonl file. Default: standard output."),
 ]
 Explain = Annotated[
-    int | None, Option(metavar="N", help="Add each row's N largest contributions, by name.")
+    int | None, Option(metavar="N", help="Add the N features that affect each row's score most.")
 ]
 Keep = Annotated[
-    list[str] | None, Option(metavar="COLUMN", help="Copy this column of DATA. May be repeated.")
+    list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
 ]
-MatrixFile = Annotated[
-    Path, Option(metavar="FILE", help="Its name ends in .parquet, .npz or .svm.")
-]
+MatrixFile = Annotated[Path, Option(metavar="FILE", help="A .parquet, .npz or .svm file to write.")]
 ExportAs = Annotated[
     Literal["python", "c", "sql", "liblinear", "onnx", "csv"],
     Option(
@@ -39,16 +37,16 @@ ExportAs = Annotated[
     ),
 ]
 Check = Annotated[
-    str | None, Option(metavar="DATA", help="Run the export on these rows, and compare its scores.")
+    str | None, Option(metavar="DATA", help="Check that the export scores these rows the same.")
 ]
 SqlDialect = Annotated[
     Literal["sqlite", "duckdb", "postgres"] | None,
-    Option(metavar="NAME", help="sql: write and check it for sqlite, duckdb or postgres alone."),
+    Option(metavar="NAME", help="For sql: target only sqlite, duckdb or postgres."),
 ]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
     bool,
-    Option("--reduced", help="liblinear: number the features as transform does, not by their ids."),
+    Option("--reduced", help="For liblinear: number features as transform does, not by their ids."),
 ]
 
 
@@ -73,13 +71,13 @@ def predict(
             write_csv(tables, sys.stdout, escape)
         else:
             count = save_predictions(loaded, opened, out, explain=explain, keep=keep or [])
-            log.info(f"wrote {count:,} predictions to {out}")
+            log.info(f"wrote {counted(count, 'prediction')} to {out}")
 
 
 def evaluate(
     model: ModelSource, data: DataPath, as_json: AsJson = False, overrides: Overrides = None
 ) -> None:
-    """Judge a model on labelled rows, and log the figures to MLflow."""
+    """Measure a model on labelled rows. The metrics are also logged to MLflow."""
     config = _config(data, overrides, "tracking", "choice")
     show_result(flows.pipeline.evaluate_saved(config, model), as_json)
 
@@ -87,7 +85,7 @@ def evaluate(
 def transform(
     model: ModelSource, data: DataPath, out: MatrixFile, overrides: Overrides = None
 ) -> None:
-    """Write the matrix of a selector's or model's features."""
+    """Turn rows into a matrix of a selector's or model's features."""
     with _opened(data, overrides) as opened:
         write_matrix(models.load_model(model), opened, out)
 
@@ -101,7 +99,7 @@ def export(
     overrides: Overrides = None,
     dialect: SqlDialect = None,
 ) -> None:
-    """Write the model as Python, C or SQL that stands alone, or its weights for other tools."""
+    """Write a model as standalone code, or as a file of weights."""
     from lassoflow.models.export.formats import STANDALONE
     from lassoflow.models.output import check_output
 
@@ -115,7 +113,7 @@ def export(
         for note in notes:
             log.warning(note)
     what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
-    log.info(f"wrote {what} of {loaded.nnz:,} features to {out}")
+    log.info(f"wrote {what} ({counted(loaded.nnz, 'feature')}) to {out}")
 
 
 def write_matrix(model: "Model", data: "Data", out: Path) -> None:
@@ -124,7 +122,7 @@ def write_matrix(model: "Model", data: "Data", out: Path) -> None:
     n_rows, notes = save_matrix(model, data, out)
     for note in notes:
         log.warning(note)
-    log.info(f"wrote {n_rows:,} rows of {model.nnz:,} features to {out}")
+    log.info(f"wrote {counted(n_rows, 'row')} of {counted(model.nnz, 'feature')} to {out}")
 
 
 def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
@@ -132,7 +130,7 @@ def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["D
 
 
 def _config(path: str, overrides: list[str] | None, *used: str) -> "Config":
-    """Warns of every setting but those that say how to read a file, and the `used` sections."""
+    """The settings, with a warning for each that is neither for reading nor in a `used` section."""
     from lassoflow.configs.load import ignored_settings
 
     config = configs.load_config(None, path, None, overrides)

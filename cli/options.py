@@ -9,16 +9,17 @@ DATA_HELP = "A file, folder, glob or fsspec URL."
 DataPath = Annotated[str, Argument(metavar="DATA", help=DATA_HELP)]
 OptionalData = Annotated[str | None, Argument(metavar="[DATA]", help=DATA_HELP)]
 Label = Annotated[
-    str | None, Option(metavar="COLUMN", help="The label's column: its name, or position from 0.")
+    str | None,
+    Option(metavar="COLUMN", help="The column to predict: its name, or position from 0."),
 ]
 ConfigSource = Annotated[
     str | None,
-    Option(metavar="FILE|NAME", help="A YAML file, or demo, dev, plain or prod."),
+    Option(metavar="FILE|NAME", help="A YAML file of settings, or demo, dev, plain or prod."),
 ]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 NoPrefect = Annotated[
-    bool, Option("--no-prefect", help="Run the same stages without Prefect, which starts sooner.")
+    bool, Option("--no-prefect", help="Run without Prefect, for a quicker start.")
 ]

@@ -21,7 +21,7 @@ Page = Annotated[
 
 
 def champion(name: Name = None, as_json: AsJson = False) -> None:
-    """Show which version is in service, and why each was promoted or not."""
+    """Show which version is in service, and the reasons."""
     from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
@@ -34,7 +34,7 @@ def champion(name: Name = None, as_json: AsJson = False) -> None:
 
 
 def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> None:
-    """List every version, with its size, drift, and score against the champion of its time."""
+    """List all versions. Each has its size, its drift, and its score against the champion."""
     from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
@@ -57,7 +57,7 @@ def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> Non
 
 
 def promote(name: Name = None, to: To = None) -> None:
-    """Put a version in service despite the checks: by default, the newest."""
+    """Put a version in service, despite the checks. The default is the newest."""
     from lassoflow.tracking.registry.versions import registered_model
 
     with registered_model(name) as model:

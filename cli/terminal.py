@@ -32,7 +32,7 @@ def show_json(values: Any) -> None:
 def show_table(
     header: Sequence[str], rows: Iterable[Sequence[str]], align: str, title: str = ""
 ) -> None:
-    """`align` holds < or > for each column. Nothing is wrapped or cut, so it can be piped."""
+    """Print a table unwrapped, so that it can be piped. `align` holds < or > for each column."""
     if title:
         print(title)
     lines = [[printable(cell) for cell in row] for row in [header, *rows]]

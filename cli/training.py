@@ -25,9 +25,9 @@ HELD_STATUS = 3
 Out = Annotated[Path | None, Option(metavar="DIR", help="Also save the result in this folder.")]
 Matrix = Annotated[
     Path | None,
-    Option(metavar="FILE", help="Also write DATA's reduced matrix: .parquet, .npz or .svm."),
+    Option(metavar="FILE", help="Also write the selected features as .parquet, .npz or .svm."),
 ]
-Folder = Annotated[Path, Option(metavar="DIR", help="The online model, created on first use.")]
+Folder = Annotated[Path, Option(metavar="DIR", help="The model's folder, created on first use.")]
 
 
 def train(
@@ -41,13 +41,9 @@ def train(
 ) -> None:
     """Train a sparse model, and log it to MLflow."""
     with _opened(config, data, label, overrides) as (settings, opened):
-        flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
-        if no_prefect:
-            return _finish(partial(flows.pipeline.train, settings, out), as_json)
-        _finish(
-            partial(_run_flow, "train_l1", config, data, label, overrides, out and str(out)),
-            as_json,
-        )
+        flows.preflight.check_inputs(settings, opened, out, read_small=not no_prefect)
+        flow = partial(_run_flow, "train_l1", config, data, label, overrides, out and str(out))
+        _finish(partial(flows.pipeline.train, settings, out) if no_prefect else flow, as_json)
 
 
 def select(
@@ -68,7 +64,7 @@ def select(
         if matrix:
             check_matrix_path(matrix, opened)
             check_output(matrix, config)
-        flows.preflight.check_inputs(settings, opened, out, rehearse=not no_prefect)
+        flows.preflight.check_inputs(settings, opened, out, read_small=not no_prefect)
         if no_prefect:
             result = flows.pipeline.select(settings, out)
         else:
@@ -87,14 +83,11 @@ def update(
     as_json: AsJson = False,
     no_prefect: NoPrefect = False,
 ) -> None:
-    """Feed new files to an online model. Each file counts once."""
+    """Train an online model on new files. Files that it has learned are skipped."""
     with _opened(config, data, label, overrides, online=True) as (settings, opened):
         flows.preflight.check_update(settings, opened, model)
-        if no_prefect:
-            return _finish(partial(flows.pipeline.update, settings, model), as_json)
-        _finish(
-            partial(_run_flow, "update_online", config, data, label, overrides, str(model)), as_json
-        )
+        flow = partial(_run_flow, "update_online", config, data, label, overrides, str(model))
+        _finish(partial(flows.pipeline.update, settings, model) if no_prefect else flow, as_json)
 
 
 @contextmanager
@@ -126,7 +119,7 @@ def _run_flow(name: str, *parameters: Any) -> Any:
 
 
 def _finish(work: Callable[[], "Result | Update"], as_json: bool) -> None:
-    """A held run shows its result like any other, even where it is to fail."""
+    """Do the work and show its result, even if the model is held and the command must fail."""
     from lassoflow.tracking.results import ModelHeld
 
     try:
@@ -145,7 +138,7 @@ def inspect(
     overrides: Overrides = None,
     as_json: AsJson = False,
 ) -> None:
-    """Show how the data is read: its rows, labels, columns and features."""
+    """Show the data's rows, labels and columns, as they are read."""
     settings = configs.load_config(config, data, label, overrides)
     report = datasets.inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
     for warning in report.pop("warnings"):
@@ -154,14 +147,14 @@ def inspect(
 
 
 def _show_report(report: dict[str, Any]) -> None:
+    titles = {"nnz": "nonzero values", "label": "label column", "version": "table version"}
     for key, value in report.items():
         if not isinstance(value, dict):
             shown = f"{value:,}" if isinstance(value, int) else printable(str(value))
-            print(f"{key.replace('_', ' ')}: {shown}")
+            print(f"{titles.get(key, key.replace('_', ' '))}: {shown}")
     print()
-    show_table(
-        ["label", "rows"], [[label, f"{n:,}"] for label, n in report["labels"].items()], "<>"
-    )
+    labels = [[label, f"{count:,}"] for label, count in report["labels"].items()]
+    show_table(["label", "rows"], labels, "<>")
     if "columns" in report:
         print()
         show_table(["column", "kind"], report["columns"].items(), "<<")

@@ -1,9 +1,6 @@
 """The base of every part of the configuration."""
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-)
+from pydantic import BaseModel, ConfigDict
 
 
 class Section(BaseModel):

@@ -50,11 +50,11 @@ def registry_uri(tracking: str) -> str:
 
 
 def database_home() -> Path:
-    """The home, which must be fit to stand in the URL of a database."""
+    """The home, checked for characters that cannot stand in the URL of a database."""
     if found := re.search(r"%[0-9a-fA-F]{2}|\?", str(home())):
         raise InputError(
-            f"{home()} holds {found[0]!r}, which MLflow and Prefect would misread in the URL of a "
-            "database; set LASSOFLOW_HOME to another folder"
+            f"{home()} contains {found[0]!r}, which MLflow and Prefect would misread in the URL "
+            "of a database; set LASSOFLOW_HOME to another folder"
         )
     return home()
 
@@ -70,10 +70,8 @@ def callers_run() -> Any:
 
 
 def check_store_exists(wanted: str) -> None:
-    """Merely asking MLflow would create an empty one."""
-    if (
-        registry_uri(tracking_uri()) == embedded_tracking_uri()
-        and not (home() / "mlflow.db").exists()
-    ):
-        advice = "set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
-        raise InputError(f"{wanted}: {home()} holds no runs; {advice}")
+    """Refuse a home without an MLflow store, since asking MLflow would create an empty one."""
+    is_embedded = registry_uri(tracking_uri()) == embedded_tracking_uri()
+    if is_embedded and not (home() / "mlflow.db").exists():
+        advice = "train a model first, or set LASSOFLOW_HOME or MLFLOW_TRACKING_URI"
+        raise InputError(f"cannot find {wanted}: {home()} holds no runs; {advice}")

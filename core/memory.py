@@ -20,7 +20,7 @@ _maps: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def memory_limit() -> int:
-    """In bytes: the container's, or else the machine's."""
+    """The container's memory limit in bytes, or else the machine's memory."""
     limits = [psutil.virtual_memory().total]
     for file in CGROUP_LIMITS:
         with suppress(OSError, ValueError):  # it is absent, or says "max"

@@ -19,7 +19,7 @@ _NEXT_TO_NO_BYTES = 10**7
 
 
 def lack_of_room(error: BaseException | None) -> str | None:
-    """The system's words for it, if a full disk or a quota is behind this error."""
+    """The system's message, if a full disk or a quota caused this error."""
     while error is not None:
         if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL:
             return str(error)
@@ -40,7 +40,7 @@ def complaint(error: BaseException) -> str:
 
 
 def note_if_full(folder: Path) -> str:
-    """To end a message about another process that writes there, and does not say why it failed."""
+    """Advice to append to a message if the folder's disk is full, or else an empty string."""
     is_full = folder.exists() and shutil.disk_usage(folder).free < _NEXT_TO_NO_BYTES
     return f"; there is no room to write in {folder}: {ADVICE}" if is_full else ""
 

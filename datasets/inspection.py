@@ -35,7 +35,7 @@ def inspect_data(
             message, likeliest = doubt.args
         with open_data(opened.config.model_copy(update={"label": likeliest})) as labelled:
             report = _described(labelled, features, n_jobs)
-    report["warnings"].insert(0, f"{message}; this report takes {likeliest!r}")
+    report["warnings"].insert(0, f"{message}; this report assumes {likeliest!r}")
     return report
 
 

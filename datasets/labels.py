@@ -41,46 +41,36 @@ class LabelRule(Spec):
     rest_negative: bool = False
     """Whether every label but the positive one is of class 0."""
     missing_words: bool = False
-    """Whether the likes of NA mean no label."""
+    """Whether all words such as NA and null mean a missing label."""
     missing: tuple[str, ...] = ()
-    """Otherwise, those of them that do, in lower case."""
+    """If not, the words that do, in lower case."""
 
     @classmethod
     def for_labels(cls, labels: Collection[str], config: DataConfig) -> "LabelRule":
         """The rule for these distinct labels, given the most frequent first."""
         if (threshold := config.threshold) is not None:
-            classes = (f"<={threshold:.15g}", f">{threshold:.15g}")
-            return cls(classes=classes, threshold=threshold, missing_words=True)
+            sides = (f"<={threshold:.15g}", f">{threshold:.15g}")
+            return cls(classes=sides, threshold=threshold, missing_words=True)
         real = [label for label in labels if label.lower() not in MISSING_WORDS]
         missing_words = len(real) > 1 and all(
             _is_number(label) or label.lower() in _YES_NO for label in real
         )
         is_exact = config.merge_labels is False
         missing = () if missing_words or is_exact else _missing_among_words(real, config.positive)
-        kept = real if missing_words else [own for own in labels if own.lower() not in missing]
+        kept = real if missing_words else [text for text in labels if text.lower() not in missing]
         if not is_exact:
             _check_one_label_each(kept)
         kept = _without_respellings(kept, config.merge_labels)
         if config.positive is not None:
-            rule = cls._one_against_rest(kept, config.positive, missing_words)
-            return rule.model_copy(update={"missing": missing})
-        check_class_count(kept)
-        return cls(classes=tuple(_rising(kept)), missing_words=missing_words, missing=missing)
-
-    @classmethod
-    def _one_against_rest(cls, labels: list[str], wanted: str, missing_words: bool) -> "LabelRule":
-        found = _find(wanted if wanted in labels else canonical_label(wanted), labels)
-        if found is None:
-            raise InputError(
-                f"data.positive: no row has the label {wanted!r}, only {listed(labels)}"
-            )
-        positive = labels[found]
-        others = [label for label in labels if label != positive]
-        negative = others[0] if len(others) == 1 else f"not {positive}"
+            classes, rest_negative = _one_against_rest(kept, config.positive)
+        else:
+            check_class_count(kept)
+            classes, rest_negative = tuple(_sorted_labels(kept)), False
         return cls(
-            classes=(negative, positive),
-            rest_negative=len(others) != 1,
+            classes=classes,
+            rest_negative=rest_negative,
             missing_words=missing_words,
+            missing=missing,
         )
 
     def encode(self, batch: pa.Table) -> np.ndarray:
@@ -107,6 +97,17 @@ class LabelRule(Spec):
                 f"({listed(self.classes)})"
             )
         return found or 0
+
+
+def _one_against_rest(labels: list[str], wanted: str) -> tuple[tuple[str, ...], bool]:
+    """The negative and the positive class, and whether the negative one is all other labels."""
+    found = _find(wanted if wanted in labels else canonical_label(wanted), labels)
+    if found is None:
+        raise InputError(f"data.positive: no row has the label {wanted!r}, only {listed(labels)}")
+    positive = labels[found]
+    others = [label for label in labels if label != positive]
+    negative = others[0] if len(others) == 1 else f"not {positive}"
+    return (negative, positive), len(others) != 1
 
 
 def check_class_count(labels: Collection[str]) -> None:
@@ -188,11 +189,11 @@ def _are_codes(alike: list[str]) -> bool:
 
 
 def label_doubts(rule: LabelRule, counts: Mapping[str, int], config: DataConfig) -> list[str]:
-    """Warnings of the guesses that went into a rule."""
+    """Warnings about labels that were merged, or kept apart, by a guess."""
     if config.positive is not None or config.threshold is not None:
         return []
     doubts = [
-        f"the label {label!r} is read as {rule.classes[code]!r}; data.merge_labels decides that"
+        f"the label {label!r} is read as {rule.classes[code]!r}; see data.merge_labels"
         for label in sorted(counts.keys() - set(rule.classes))
         if (code := rule.code(label)) >= 0 and canonical_label(label) != rule.classes[code]
     ]
@@ -205,7 +206,7 @@ def label_doubts(rule: LabelRule, counts: Mapping[str, int], config: DataConfig)
 
 
 def check_not_a_quantity(rule: LabelRule, n_rows: int) -> None:
-    """Many different numbers, each in few rows, are no classes."""
+    """Refuse a label of many different numbers, each in few rows, since those are not classes."""
     classes = rule.classes
     if len(classes) > MANY_CLASSES and all(map(_is_number, classes)):
         are_whole = all(finite_number(label).is_integer() for label in classes)
@@ -216,7 +217,7 @@ def check_not_a_quantity(rule: LabelRule, n_rows: int) -> None:
             )
 
 
-def _rising(labels: list[str]) -> list[str]:
+def _sorted_labels(labels: list[str]) -> list[str]:
     if all(map(_is_number, labels)):
         return sorted(labels, key=lambda label: (finite_number(label), label))
     return sorted(labels, key=lambda label: (label.casefold(), label))

@@ -25,7 +25,7 @@ class Sample:
 
 
 class RowSampler:
-    """Thins whichever class has the most rows in the sample, so that a rare one is kept whole."""
+    """A bounded sample. It thins the commonest classes first, so that a rare one is kept whole."""
 
     def __init__(
         self, n_classes: int = 1, most_rows: int = MOST_ROWS, most_bytes: int = MOST_BYTES

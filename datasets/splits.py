@@ -36,7 +36,7 @@ class SplitRule(Spec):
     method: Literal["hash", "group", "time", "stratified"]
     seed: int
     columns: tuple[str, ...]
-    """The columns that make a row what it is."""
+    """The columns from which a row's hash is computed."""
     key: str | None = None
     """The group or time column."""
     dates: bool = False
@@ -88,7 +88,7 @@ class SplitRule(Spec):
 
 
 def hash_rows(cells: Cells, columns: Sequence[str], exact_values: bool = True) -> np.ndarray:
-    """Sums, so that the order of columns or ids does not matter, nor do empty cells."""
+    """Each row's hash: a sum, which neither empty cells nor the order of columns or ids changes."""
     if cells.has(IDS):
         terms = SparseIds().as_written(cells)
         bits = _NO_BITS if terms.values is None else _value_bits(terms.values, exact_values)

@@ -12,14 +12,14 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.home import tracking_uri
 from lassoflow.core.redaction import redact_settings, redacting_errors
 from lassoflow.flows.turns import taking_turn
-from lassoflow.tracking.prefect_ui import own_flow_run, showing_progress
+from lassoflow.tracking.prefect_ui import own_flow_run, relaying_progress
 from lassoflow.tracking.results import ModelHeld
 from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
 
 HELD = "Held"
 
 
-class DiscreetFlow(Flow):
+class RedactingFlow(Flow):
     """A flow that keeps the credentials in its parameters' URLs from Prefect's records."""
 
     is_lassoflow = True
@@ -29,16 +29,16 @@ class DiscreetFlow(Flow):
 
 
 def lassoflow_flow(name: str, stages: int) -> Callable[[Callable[..., Any]], Flow]:
-    """`stages` is how many a usual run has: the length of the progress bar."""
+    """Decorate a function as a flow. `stages` is their usual number, for the progress bar."""
 
     def decorate(function: Callable[..., Any]) -> Flow:
         @functools.wraps(function)
         def shown(*args: Any, **kwargs: Any) -> Any:
-            with showing_progress(stages), redacting_errors(), taking_turn():
+            with relaying_progress(stages), redacting_errors(), taking_turn():
                 return _with_state(function(*args, **kwargs))
 
         hooks: list[Any] = [end_mlflow_run]
-        return DiscreetFlow(
+        return RedactingFlow(
             shown,
             name=name,
             description=(function.__doc__ or "").partition("\n\n")[0],
@@ -51,7 +51,7 @@ def lassoflow_flow(name: str, stages: int) -> Callable[[Callable[..., Any]], Flo
 
 
 def end_mlflow_run(flow: Any, flow_run: Any, state: Any) -> None:
-    """The worker calls it for a flow's process that died with no chance to."""
+    """End the MLflow run of a flow whose process died. Prefect's worker calls this hook."""
     if not is_down(tracking_uri()):
         end_abandoned_runs(open_client(tracking_uri()))
 
@@ -63,7 +63,7 @@ def flow_config(
     overrides: list[str] | None,
     dev: bool = False,
 ) -> Config:
-    """Given neither a config nor data, it is the demo's."""
+    """The settings from a flow's parameters. With no config and no data, they are the demo's."""
     label = None if label is None else str(label)
     loaded = load_config(config, data, label, overrides, dev=dev)
     if config is None and not loaded.data.path:
@@ -72,7 +72,7 @@ def flow_config(
 
 
 def _with_state(result: Any) -> Any:
-    """A held run ends in the state Held. Its caller still gets the result, unless it is to fail."""
+    """A held run ends in the state Held. With `fail_on_hold`, that state counts as failed."""
     decision = getattr(result, "decision", None)
     if not (decision and decision.held and own_flow_run()):
         return result

@@ -21,7 +21,7 @@ from lassoflow.tracking.webhook import set_webhook
 
 
 def deploy(plan: Plan) -> list[str]:
-    """Their names. Doing it again replaces them."""
+    """Create or replace the deployments, and return their names."""
     nightly, updates = schedules_of(plan)
     _ensure_pool(plan.pool)
     table: list[tuple[Any, str, dict[str, Any], dict[str, Any]]] = [
@@ -50,7 +50,7 @@ def deploy(plan: Plan) -> list[str]:
 
 
 def schedules_of(plan: Plan) -> tuple[Schedule, Schedule | None]:
-    """For training, and for online updates if they have one."""
+    """The schedule of training, and that of online updates if they have one."""
 
     def parsed(cron: str) -> Schedule:
         try:
@@ -67,7 +67,10 @@ def has_worker(pool: str, name: str) -> bool:
 
 
 def clear_interrupted_runs(pool: str) -> None:
-    """For a pool with no worker: runs that a power cut left would block their deployment."""
+    """Mark a pool's unfinished runs as crashed, or they would block their deployments.
+
+    Call this only while the pool has no worker.
+    """
     active = {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}
     in_pool = WorkPoolFilter.model_validate({"name": {"any_": [pool]}})
     with get_client(sync_client=True) as client:

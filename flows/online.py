@@ -17,7 +17,7 @@ def update_online(
     overrides: list[str] | None = None,
     model: str | None = None,
 ) -> Update:
-    """Learn from each file that the model has not consumed, and register the result.
+    """Train an online model on the files that it has not yet learned, and register it.
 
     Args:
         config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.

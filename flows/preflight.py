@@ -17,18 +17,17 @@ from lassoflow.training.online.ledger import Ledger, find_new
 from lassoflow.training.online.start import begin, continued, starting_model
 
 # Data this small is read faster than Prefect starts.
-REHEARSAL_BYTES = 1_000_000
+SMALL_BYTES = 1_000_000
 
 
-def check_inputs(config: Config, data: Data, out: Path | None, *, rehearse: bool) -> None:
-    """Open the start of each data set. To `rehearse` is to ingest small data whole as well."""
-    if out is not None:
-        check_out(out)
+def check_inputs(config: Config, data: Data, out: Path | None, *, read_small: bool) -> None:
+    """Check `out`, and the first rows of each data set. `read_small` ingests small data whole."""
+    check_out(out)
     layout, *_ = [data.source(split).layout for split in data.splits]
     for column in filter(None, (floor.by for floor in config.gates.floors)):
         exact_name(column, layout.feature_columns, "gates.floors")
     size = sum(file.stored_bytes for split in data.splits for file in data.files(split)[0])
-    if rehearse and 0 < size <= REHEARSAL_BYTES:
+    if read_small and 0 < size <= SMALL_BYTES:
         with tempfile.TemporaryDirectory() as scratch:
             settings = config.features, config.split, config.seed
             Ingestion(data, *settings, ThreadEngine(1)).write(Path(scratch))

@@ -32,7 +32,7 @@ def score_batch(
         config: The training configuration, which names the registered model.
         data: A file, folder, glob or URL, which may hold {date}. Default: data.path.
         out: The .csv, .parquet or .jsonl file to write, which may hold {date}. Default: a CSV
-            file under the home's scores.
+            file in LASSOFLOW_HOME/scores.
         model: A model's folder or MLflow URI, to use instead of the champion.
         overrides: Settings of the form KEY=VALUE, such as registry.name=churn.
         keep: Columns of the data to copy into the output, such as an id.
@@ -43,12 +43,11 @@ def score_batch(
     """
     settings = flow_config(config, data, None, overrides)
     if not settings.data.path:
-        raise InputError("no data to score: set the parameter data")
+        raise InputError("there is no data to score; set the parameter `data`")
     reading = settings.data
     if data and config and load_config(config).data.path:  # then it describes other files
-        reading = load_config(
-            None, data, None, [o for o in overrides or [] if o.startswith("data.")]
-        ).data
+        data_overrides = [text for text in overrides or [] if text.startswith("data.")]
+        reading = load_config(None, data, None, data_overrides).data
     is_named = config or settings.registry.name or "tracking" in settings.model_fields_set
     default = home() / "scores" / f"{run_day()}-{getattr(prefect_flow_run(), 'id', 'scores')}.csv"
     target = Path(fill_dates(out, run_day())[-1]).expanduser() if out else default

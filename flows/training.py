@@ -5,6 +5,7 @@ from pathlib import Path
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
 from lassoflow.tracking.prefect_ui import show_in_prefect
+from lassoflow.tracking.report.templates import TITLES
 from lassoflow.tracking.results import Result
 from lassoflow.training.curve import Table
 
@@ -18,7 +19,7 @@ def train_l1(
     out: str | None = None,
     dev: bool = False,
 ) -> Result:
-    """Search over C, choose one, refine it, let XGBoost challenge it, and register the winner.
+    """Train a sparse linear model, compare it with XGBoost, and register the better one.
 
     Args:
         config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
@@ -45,7 +46,7 @@ def select_features(
     overrides: list[str] | None = None,
     out: str | None = None,
 ) -> Result:
-    """Search over C, choose one, refine it, and save its features as a selector.
+    """Select features with a sparse linear model, and save them as a selector.
 
     Args:
         config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
@@ -66,7 +67,7 @@ def select_features(
 def _shown(result: Result) -> Result:
     parts = [*result.overview(), result.run.warning_lines]
     if result.decision and (drift := result.decision.drift):
-        rows = [[name, f"{value:.4f}"] for name, value in drift.items()]
+        rows = [[TITLES[name], f"{value:.1%}"] for name, value in drift.items()]
         parts.append(Table(["figure", "value"], rows, "<>", "Drift"))
     show_in_prefect(parts)
     return result

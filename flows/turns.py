@@ -25,7 +25,7 @@ _RENEWALS_A_SLOT = 3
 
 
 def renew_slot(deployment: str) -> float:
-    """Start the time again after which the deployment's slot is free. Returns that time."""
+    """Postpone the expiry of a deployment's slot. Returns the seconds until it expires."""
     with get_client(sync_client=True) as client:
         if not (limit := client.read_deployment_by_name(deployment).global_concurrency_limit):
             return SLOT_SECONDS
@@ -38,7 +38,7 @@ def renew_slot(deployment: str) -> float:
 
 @contextmanager
 def taking_turn() -> Iterator[None]:
-    """Around a flow. The lock stops a run that was let in while the server was out of reach."""
+    """Keep the slot while a flow runs. A lock also stops a run let in during a server outage."""
     deployment = getattr(own_flow_run(), "deployment_id", None)
     name = deployment and f"{runtime.flow_run.flow_name}/{runtime.deployment.name}"
     if name not in IN_TURN:
@@ -56,7 +56,7 @@ def taking_turn() -> Iterator[None]:
     threading.Thread(target=keep_renewing, daemon=True).start()
     try:
         if is_locked(lock := home() / f"deployment-{deployment}.lock"):
-            log.info("waiting for the run before this one")
+            log.info("waiting for the previous run of this deployment to finish")
         with locked(lock):
             yield
     finally:

@@ -29,7 +29,7 @@ _FOLDER = "wheels"
 def package_model(
     model: Model, folder: Path, run_id: str | None = None, model_id: str | None = None
 ) -> None:
-    """Write it as MLflow serves it."""
+    """Write a model to a folder in the form that MLflow serves."""
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
         # An example would copy a row of the user's data into the model.
         warnings.filterwarnings("ignore", ".*An input example was not provided")
@@ -73,7 +73,7 @@ def _requirements() -> list[str]:
 
 @cache
 def _wheel() -> tuple[str, bytes]:
-    """The scoring code as it runs now. MLflow reuses environments, so its name holds its hash."""
+    """A wheel of the scoring code. MLflow reuses environments, so the name holds a hash of it."""
     contents = {
         f"lassoflow/{package}/{path.relative_to(root).as_posix()}": path.read_bytes()
         for package in _PACKAGES
@@ -81,18 +81,18 @@ def _wheel() -> tuple[str, bytes]:
         for path in sorted(root.rglob("*"))
         if path.suffix in (".py", ".pyi", ".yaml", ".c", ".h")
     }
-    own = f"{version('lassoflow')}+{hashlib.sha256(b''.join(contents.values())).hexdigest()[:12]}"
-    info = f"lassoflow-{own}.dist-info"
-    contents[f"{info}/METADATA"] = (
-        f"Metadata-Version: 2.1\nName: lassoflow\nVersion: {own}\n".encode()
-    )
+    digest = hashlib.sha256(b"".join(contents.values())).hexdigest()[:12]
+    release = f"{version('lassoflow')}+{digest}"
+    info = f"lassoflow-{release}.dist-info"
+    metadata = f"Metadata-Version: 2.1\nName: lassoflow\nVersion: {release}\n"
+    contents[f"{info}/METADATA"] = metadata.encode()
     contents[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in contents.items()]
     contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
     with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         for name, data in contents.items():
             archive.writestr(name, data)
-    return f"lassoflow-{own}-py3-none-any.whl", buffer.getvalue()
+    return f"lassoflow-{release}-py3-none-any.whl", buffer.getvalue()
 
 
 def _digest(data: bytes) -> str:

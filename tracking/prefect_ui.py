@@ -20,24 +20,24 @@ SECONDS_BETWEEN_UPDATES = 5.0
 _MARKDOWN = re.compile(r"[\\`*_\[\]<>|&~!#]")
 
 
-def prefect_flow_run() -> Any:
-    """The flow run that this code is inside, found without importing Prefect for nothing."""
+def _flow_context() -> Any:
+    """Prefect's context in a flow run. If nothing has imported Prefect, there is none."""
     if "prefect.context" not in sys.modules:
         return None
     from prefect.context import FlowRunContext
 
-    context = FlowRunContext.get()
-    return context.flow_run if context else None
+    return FlowRunContext.get()
+
+
+def prefect_flow_run() -> Any:
+    """The flow run that this code is inside, if any."""
+    return context.flow_run if (context := _flow_context()) else None
 
 
 def own_flow_run() -> Any:
     """As `prefect_flow_run`, but only a run of one of our flows, and never the caller's."""
-    if prefect_flow_run() is None:
-        return None
-    from prefect.context import FlowRunContext
-
-    context: Any = FlowRunContext.get()
-    return context.flow_run if getattr(context.flow, "is_lassoflow", False) else None
+    context = _flow_context()
+    return context.flow_run if context and hasattr(context.flow, "is_lassoflow") else None
 
 
 def name_flow_run(day: date) -> None:
@@ -50,7 +50,7 @@ def name_flow_run(day: date) -> None:
 
 
 def emit_decision(decision: Decision) -> None:
-    """The event `lassoflow.model.promoted`, `.held` or `.kept`, for Prefect's automations."""
+    """Emit the event `lassoflow.model.promoted`, `.held` or `.kept`, for Prefect's automations."""
     if prefect_flow_run():
         from prefect.events import emit_event
 
@@ -88,7 +88,7 @@ def show_in_prefect(overview: Sequence[list[str] | Table]) -> None:
 
 
 def as_markdown(text: object) -> str:
-    """Users' text, with nothing that Markdown would obey."""
+    """Users' text on one line, with Markdown's special characters escaped."""
     return _MARKDOWN.sub(r"\\\g<0>", " ".join(redact_all(str(text)).split()))
 
 
@@ -106,7 +106,7 @@ def _as_markdown_part(part: list[str] | Table) -> str:
 
 @contextmanager
 def _tolerantly() -> Iterator[Any]:
-    """A display that cannot be updated is no reason to lose a model."""
+    """Give Prefect's artifacts module, and only warn if its server cannot be reached."""
     import httpx
     from prefect import artifacts
 
@@ -152,8 +152,8 @@ _settings_before: list[tuple[int, bool]] = []
 
 
 @contextmanager
-def showing_progress(stages: int) -> Iterator[None]:
-    """Flows may run side by side in threads; the last to end puts our logger back as it was."""
+def relaying_progress(stages: int) -> Iterator[None]:
+    """Send our log to the flow run. Of flows in several threads, the last restores the logger."""
     if prefect_flow_run() is None:
         yield
         return

@@ -24,6 +24,7 @@ from sqlalchemy.exc import SQLAlchemyError
 from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import database_home, embedded_tracking_uri, home, registry_uri
 from lassoflow.core.redaction import is_web, redact
+from lassoflow.core.room import complaint
 from lassoflow.core.storage import atomic, draft_in, filling, locked
 from lassoflow.tracking import names
 
@@ -37,7 +38,7 @@ _NO_URLS, _ending = "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", threading.Lock()
 
 
 def is_down(uri: str) -> bool:
-    """One quick look, where any call of MLflow's client would retry for minutes."""
+    """Whether the server fails one quick probe. MLflow's client would retry for minutes."""
     if not is_web(uri):
         return False
     try:
@@ -64,9 +65,9 @@ def open_client(uri: str) -> MlflowClient:
 
 
 def _upgrade(database: Path) -> None:
-    """For another MLflow, which would itself migrate in place, or refuse.
+    """Migrate a database that another version of MLflow wrote.
 
-    A copy is migrated, so a kill does no harm, and the old one is kept.
+    MLflow would migrate it in place, or refuse it. Migrating a copy makes a kill harmless.
     """
     with draft_in(database.parent) as folder, filling(folder):
         _copy_database(database, copy := folder / database.name)
@@ -90,13 +91,13 @@ def _first_value(database: Path, statement: str) -> object:
 
 
 def _copy_database(source: Path, target: Path) -> None:
-    """In one transaction, which connections that are already open see too."""
+    """Copy in one transaction, which connections that are already open see too."""
     with closing(sqlite3.connect(source)) as origin, closing(sqlite3.connect(target)) as copy:
         origin.backup(copy)
 
 
 def _create_unless_whole(database: Path) -> None:
-    """MLflow makes its tables in many steps, and cannot go on from one that was cut short."""
+    """Create the database atomically: MLflow cannot resume a creation that was interrupted."""
     if database.exists():
         # The default experiment is made last. Release 0.1.0 could leave a database without it.
         with suppress(sqlite3.Error), closing(sqlite3.connect(database)) as opened:
@@ -112,7 +113,7 @@ def _create_unless_whole(database: Path) -> None:
 
 
 def open_experiment(client: MlflowClient, name: str, artifacts: str | None = None) -> str:
-    """Its id. It is created if need be, with its files in `artifacts` or the store's own place."""
+    """The experiment's id. A missing one is created, with its files in `artifacts` if given."""
     experiment = client.get_experiment_by_name(name)
     if experiment is None:
         embedded = client.tracking_uri == embedded_tracking_uri()
@@ -127,7 +128,7 @@ def open_experiment(client: MlflowClient, name: str, artifacts: str | None = Non
 
 
 def end_run(client: MlflowClient, run_id: str, status: str) -> None:
-    """Unless it is told not to, MLflow prints the server's address, password and all."""
+    """End a run, without letting MLflow print the server's address and password."""
     with _ending, ExitStack() as stack:
         if _NO_URLS not in os.environ:
             os.environ[_NO_URLS] = "true"
@@ -160,6 +161,15 @@ def storing_artifacts() -> Iterator[None]:
 
 
 @contextmanager
+def explaining_store_errors(uri: str) -> Iterator[None]:
+    """Turn a store's refusal into an `InputError` that names the store."""
+    try:
+        yield
+    except STORE_ERRORS as error:
+        raise InputError(f"MLflow at {redact(uri)}: {complaint(error)}") from None
+
+
+@contextmanager
 def ignoring(error_code: str) -> Iterator[None]:
     try:
         yield
@@ -169,8 +179,8 @@ def ignoring(error_code: str) -> Iterator[None]:
 
 
 @contextmanager
-def noted(client: MlflowClient, run_id: str) -> Iterator[Path]:
-    """The note, which holds the status to give the run. Delete it once the run is ended."""
+def status_note(client: MlflowClient, run_id: str) -> Iterator[Path]:
+    """A locked file with the status to give an abandoned run. Delete it once the run has ended."""
     note = _folder(client) / f"{run_id}.status"
     with locked(note.with_suffix(".lock")):
         note.write_text("KILLED")
@@ -186,7 +196,7 @@ def end_abandoned_runs(client: MlflowClient) -> None:
 
 
 def end_unfinished(client: MlflowClient, run_id: str, status: str) -> None:
-    """The run, and the children that it was in the middle of logging."""
+    """End a run that is still open, and the children that it was in the middle of logging."""
     run = client.get_run(run_id).info
     if run.lifecycle_stage != "active" or run.status != "RUNNING":
         return

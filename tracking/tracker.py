@@ -18,7 +18,7 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunT
 
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
-from lassoflow.core.errors import InputError, log
+from lassoflow.core.errors import log
 from lassoflow.core.home import callers_run, registry_uri, tracking_uri
 from lassoflow.core.redaction import redact, redact_all, redact_settings
 from lassoflow.core.room import complaint
@@ -28,12 +28,13 @@ from lassoflow.tracking.store import (
     end_abandoned_runs,
     end_run,
     end_unfinished,
+    explaining_store_errors,
     ignoring,
     is_down,
-    noted,
     open_client,
     open_experiment,
     run_url,
+    status_note,
     storing_artifacts,
 )
 
@@ -90,7 +91,7 @@ class Tracker:
         tags: Mapping[str, Any] | None = None,
         series: Mapping[str, Iterable[tuple[int, float]]] | None = None,
     ) -> None:
-        """One batch. A series is a metric's (step, value) pairs. Undefined values are left out."""
+        """Log one batch, without undefined values. A series is a metric's (step, value) pairs."""
         now = int(time.time() * 1000)
         points = [(key, 0, value) for key, value in (metrics or {}).items()]
         points += [(key, *point) for key, pairs in (series or {}).items() for point in pairs]
@@ -111,7 +112,7 @@ class Tracker:
             client.log_text(self.run_id, text, name)
 
     def log_data(self, name: str, fingerprint: str, context: str, rows: int) -> None:
-        """The data set as an input of the run, which MLflow's UI shows and searches by."""
+        """Log the data set as an input of the run, which MLflow's UI shows and searches by."""
         name, profile = redact_all(name), json.dumps({"num_rows": rows})
         source = json.dumps({"uri": name})
         data = Dataset(name[-500:], fingerprint[:32], "local", source, profile=profile)
@@ -150,7 +151,7 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
         client = open_client(uri)
         end_abandoned_runs(client)
         run = _create_parent(client, config, flow_name, parent)
-        started.append((run, notes.enter_context(noted(client, run.run_id))))
+        started.append((run, notes.enter_context(status_note(client, run.run_id))))
         _log_config(Tracker(lambda: run), config)
         prefect_ui.link_to(run_url(uri, run.experiment_id, run.run_id), "MLflow run")
         return run
@@ -159,9 +160,12 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
         tracker = Tracker(create)
         try:
             if is_down(uri):
-                log.warning(f"MLflow does not answer at {redact(uri)}; logging will wait for it")
+                log.warning(
+                    f"MLflow does not answer at {redact(uri)}; the run logs to it at the end"
+                )
             else:
-                _open_now(tracker, uri)
+                with explaining_store_errors(uri):  # better refused before the work than after
+                    _ = tracker.opened
             yield tracker
             tracker.end()
         except BaseException as error:
@@ -184,14 +188,6 @@ def beside_run(config: Config, run_id: str | None) -> Config:
     return config
 
 
-def _open_now(tracker: Tracker, uri: str) -> None:
-    """A store that refuses us is better found before the work than after."""
-    try:
-        _ = tracker.opened
-    except STORE_ERRORS as error:
-        raise InputError(f"MLflow at {redact(uri)}: {complaint(error)}") from None
-
-
 def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
     tags = {names.FLOW: flow_name, names.LIBRARY_VERSION + "python": platform.python_version()}
     tags |= {names.LIBRARY_VERSION + library: version(library) for library in LIBRARIES}
@@ -207,7 +203,7 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
 
 
 def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
-    """If the store is out of reach, the note stays for the next run to act on."""
+    """End the run as failed or killed. If the store is down, the next run does, by the note."""
     status = "FAILED" if isinstance(error, Exception) else "KILLED"
     with suppress(OSError):  # a full disk must not hide the error itself
         note.write_text(status)

@@ -61,7 +61,7 @@ _VIEW = {
 
 
 def add_trade_off_view(tracker: Tracker) -> None:
-    """Only once, so that a user's changes to it stay."""
+    """Save the view, unless the experiment has it already and a user may have changed it."""
     saved = tracker.client.get_experiment(tracker.experiment_id).tags.get(names.VIEW)
     if saved is not None and _RELEASED_FILTER not in saved:
         return
@@ -71,7 +71,7 @@ def add_trade_off_view(tracker: Tracker) -> None:
 
 
 def next_colour(tracker: Tracker) -> str:
-    """The one after the latest search's, so that neighbouring nights differ."""
+    """The colour after that of the latest search, so that consecutive runs differ."""
     coloured = f"tags.`{names.COLOUR}` != ''"
     runs = tracker.client.search_runs([tracker.experiment_id], coloured, max_results=1)
     last = runs[0].data.tags[names.COLOUR] if runs else None

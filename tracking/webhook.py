@@ -37,7 +37,7 @@ def webhook() -> str | None:
 
 
 def post(url: str, values: dict[str, Any]) -> None:
-    """Raises ConnectionError unless it is accepted. The message leaves out the secret address."""
+    """Post JSON. A failure raises ConnectionError, whose message omits the secret address."""
     import httpx
 
     try:

@@ -43,7 +43,7 @@ def guard(command: list[str]) -> int:
 
 
 def _with_descendants(processes: set[psutil.Process]) -> set[psutil.Process]:
-    """Those that are alive."""
+    """The processes that are still alive, with their descendants."""
     alive: set[psutil.Process] = set()
     for process in sorted(processes, key=lambda process: process.pid):
         with suppress(psutil.Error):

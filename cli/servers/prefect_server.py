@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port
+from lassoflow.cli.servers.service import HOST, Service, answers, bypass_proxy, free_port, log_file
 from lassoflow.core.errors import InputError, first_line, log
 from lassoflow.core.home import (
     database_home,
@@ -32,14 +32,14 @@ TEMPORARY_SERVER = {"PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false", "PREFECT
 
 
 def connect() -> None:
-    """Call it before anything imports Prefect, which reads its settings once."""
+    """Find or start a server. Call this before importing Prefect, which reads its settings once."""
     if not use_running_server("try --no-prefect"):
         _start_temporary_server()
 
 
 @contextmanager
 def explaining_failures() -> Iterator[None]:
-    """Around a flow, whose server may fail in the middle of it."""
+    """Turn a failure of Prefect's server during a flow into a one-line error."""
     import httpx
 
     try:
@@ -50,7 +50,7 @@ def explaining_failures() -> Iterator[None]:
 
 
 def use_running_server(advice: str) -> bool:
-    """Whether there is one. If so, Prefect's client is set to it."""
+    """Point Prefect's client at a running server, and return whether there is one."""
     os.environ.update(QUIET_CONSOLE | dict(os.environ))
     if not os.environ.get("PREFECT_API_URL"):
         os.environ.update(_settings_of_up() or _settings_of_profile())
@@ -67,7 +67,7 @@ def use_running_server(advice: str) -> bool:
 
 
 def local_settings(port: int) -> dict[str, str]:
-    """For a server that keeps its database in our home, and for its clients."""
+    """The environment of a server that keeps its database in our home, and of its clients."""
     bypass_proxy()
     folder = private_folder(database_home() / "prefect")  # it holds the webhook's URL
     return {"PREFECT_HOME": str(folder), "PREFECT_API_URL": f"http://{HOST}:{port}/api"}
@@ -79,7 +79,7 @@ def migration_lock() -> AbstractContextManager[None]:
 
 
 def up_lock() -> Path:
-    """Locked for as long as `lassoflow up` runs, and while it is, `up_settings_file` is true."""
+    """The file that `lassoflow up` keeps locked. `up_settings_file` is valid only meanwhile."""
     return home() / "up.lock"
 
 
@@ -93,7 +93,7 @@ def _settings_of_up() -> dict[str, str]:
 
 
 def _settings_of_profile() -> dict[str, str]:
-    """Prefect reads its settings once, so it is asked in another process, if it may know."""
+    """The server in Prefect's own files. Another process asks, as Prefect reads them only once."""
     folder = Path(os.environ.get("PREFECT_HOME") or "~/.prefect").expanduser()
     profiles = Path(os.environ.get("PREFECT_PROFILES_PATH") or folder / "profiles.toml")
     files = filter(Path.is_file, [profiles, *map(Path, ["prefect.toml", "pyproject.toml", ".env"])])
@@ -112,7 +112,7 @@ def _start_temporary_server() -> None:
             "Prefect's temporary server (--no-prefect runs without it)",
             ["lassoflow.cli.servers.prefect_app", str(port)],
             TEMPORARY_SERVER,
-            home() / "logs" / "prefect.log",
+            log_file("prefect"),
         )
         # Registered before Prefect is imported, it runs after Prefect has sent its last events.
         atexit.register(server.stop)

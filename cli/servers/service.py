@@ -7,10 +7,11 @@ import sys
 import time
 import urllib.request
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.home import home
 from lassoflow.core.room import note_if_full
 
 HOST = "127.0.0.1"
@@ -19,8 +20,8 @@ START_SECONDS = 300
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
-class Service:
-    """`python -m` with these arguments, writing to a log file."""
+class Service(AbstractContextManager["Service"]):
+    """A child process that runs `python -m` with these arguments, and writes to a log file."""
 
     def __init__(self, name: str, arguments: list[str], env: Mapping[str, str], log: Path) -> None:
         self.name, self.log = name, log
@@ -59,11 +60,12 @@ class Service:
             self._guardian.stdin.close()
         self._guardian.wait()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def log_file(name: str) -> Path:
+    return home() / "logs" / f"{name}.log"
 
 
 def answers(url: str) -> bool:

@@ -6,12 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
 from filelock import Timeout
 
 from lassoflow.cli.servers import prefect_server
-from lassoflow.cli.servers.service import HOST, Service, answers, free_port
+from lassoflow.cli.servers.service import HOST, Service, answers, free_port, log_file
 from lassoflow.configs.schedule import Plan
 from lassoflow.core.errors import InputError, log
 from lassoflow.core.home import embedded_tracking_uri, home
@@ -41,7 +40,7 @@ class Stack:
                 stops[service] = [at for at in stops[service] if now - at < STEADY_SECONDS] + [now]
                 if len(stops[service]) > MOST_RESTARTS:
                     raise OSError(f"{service.name} keeps stopping; see {service.log}")
-                log.warning(f"{service.name} stopped, and is started again; see {service.log}")
+                log.warning(f"{service.name} stopped, and is being restarted; see {service.log}")
                 service.stop()
                 service.start()
 
@@ -49,7 +48,11 @@ class Stack:
 @contextmanager
 def running_stack(plan: Plan, prefect_port: int, mlflow_port: int) -> Iterator[Stack]:
     with ExitStack() as running:
-        _claim_home(running)
+        try:
+            running.enter_context(locked(prefect_server.up_lock(), wait=False))
+        except Timeout:
+            raise InputError(f"lassoflow up is already running for {home()}") from None
+        (settings_file := prefect_server.up_settings_file()).unlink(missing_ok=True)
         if prefect_port == mlflow_port != 0:
             raise InputError("--prefect-port and --mlflow-port must differ")
         prefect_port = free_port(prefect_port, "--prefect-port")
@@ -75,22 +78,10 @@ def running_stack(plan: Plan, prefect_port: int, mlflow_port: int) -> Iterator[S
         worker = running.enter_context(_worker(plan.pool))
         mlflow.wait_until(lambda: answers(f"{mlflow_url}/health"))
         worker.wait_until(lambda: deployments.has_worker(plan.pool, _worker_name()))
-        _publish(settings, running)
+        # Other commands in this home read the file, and so use these servers.
+        write_checked(settings_file, json.dumps(settings).encode())
+        running.callback(settings_file.unlink, missing_ok=True)
         yield Stack(prefect_url, mlflow_url, names, [prefect, mlflow, worker])
-
-
-def _claim_home(running: ExitStack) -> None:
-    try:
-        running.enter_context(locked(prefect_server.up_lock(), wait=False))
-    except Timeout:
-        raise InputError(f"lassoflow up is running already for {home()}") from None
-    prefect_server.up_settings_file().unlink(missing_ok=True)
-
-
-def _publish(settings: dict[str, str], running: ExitStack) -> None:
-    """So that other commands in this home use these servers."""
-    write_checked(prefect_server.up_settings_file(), json.dumps(settings).encode())
-    running.callback(prefect_server.up_settings_file().unlink, missing_ok=True)
 
 
 def _prefect(port: int) -> Service:
@@ -100,7 +91,7 @@ def _prefect(port: int) -> Service:
     # On disk, so that a run outlives a restart of the server.
     leases = "prefect.server.concurrency.lease_storage.filesystem"
     settings["PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE"] = leases
-    return Service("Prefect's server", arguments, settings, _log_file("prefect"))
+    return Service("Prefect's server", arguments, settings, log_file("prefect"))
 
 
 def _mlflow(port: int) -> Service:
@@ -111,17 +102,13 @@ def _mlflow(port: int) -> Service:
     arguments = ["mlflow", "server", "--host", HOST, "--port", str(port), "--workers", "1"]
     arguments += ["--backend-store-uri", embedded_tracking_uri(), "--no-serve-artifacts"]
     arguments += ["--default-artifact-root", embedded_artifacts()]
-    return Service("MLflow's server", arguments, MLFLOW_SERVER, _log_file("mlflow"))
+    return Service("MLflow's server", arguments, MLFLOW_SERVER, log_file("mlflow"))
 
 
 def _worker(pool: str) -> Service:
     arguments = ["prefect", "worker", "start", "--pool", pool, "--name", _worker_name()]
-    return Service("Prefect's worker", arguments, WORKER | dict(os.environ), _log_file("worker"))
+    return Service("Prefect's worker", arguments, WORKER | dict(os.environ), log_file("worker"))
 
 
 def _worker_name() -> str:
     return f"lassoflow-up-{os.getpid()}"
-
-
-def _log_file(name: str) -> Path:
-    return home() / "logs" / f"{name}.log"

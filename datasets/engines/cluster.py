@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from distributed import Client, Future, KilledWorker
 
-from lassoflow.core.errors import InputError, log
+from lassoflow.core.errors import InputError, counted, log
 from lassoflow.core.home import scratch_folder
 from lassoflow.datasets.engines import connection
 from lassoflow.datasets.engines.scratch import Scratch
@@ -75,7 +75,7 @@ class ShardScheduler:
         self.slots = []
 
     def answer(self, lineage: Lineage, call: Call) -> Any:
-        """The list, the sum or the derived `Lineage`, as the call's method has it."""
+        """Run a call: `collect` gives a list, `total` a sum, and `derive` a new `Lineage`."""
         for losses in itertools.count(1):
             try:
                 if not self.slots or self._workers_changed():
@@ -107,15 +107,15 @@ class ShardScheduler:
         while len(tasks) > _RESULTS_AT_ONCE:  # a tree, which adds in row order
             starts, places = range(0, len(tasks), _RESULTS_AT_ONCE), places[::_RESULTS_AT_ONCE]
             groups = zip((tasks[at : at + _RESULTS_AT_ONCE] for at in starts), places, strict=True)
-            tasks = [self._on(at, add_results, *own) if own[1:] else own[0] for own, at in groups]
+            tasks = [self._on(at, add_results, *ts) if ts[1:] else ts[0] for ts, at in groups]
         return add_up([*map(decode, self._results(tasks))])
 
     def _submit(self, shards: list[Future], call: Call) -> list[Future]:
         tasks, request = [], None
-        for slot, own in zip(self.slots, shards, strict=True):
+        for slot, shard in zip(self.slots, shards, strict=True):
             if request is None or call.is_by_row:  # else the workers fetch it from each other
                 request = self._sent(call.for_rows(slot.rows), slot.address)
-            tasks.append(self._on(slot.address, work_on_rows, own, request))
+            tasks.append(self._on(slot.address, work_on_rows, shard, request))
         return tasks
 
     def _sent(self, call: Call, address: str) -> Any:
@@ -126,7 +126,7 @@ class ShardScheduler:
         try:
             return self.client.scatter(frames, [address], direct=True, hash=False, timeout=1)
         except (OSError, ValueError, KeyError, TimeoutError) as error:
-            raise WorkerLost(f"{address} does not answer") from error
+            raise WorkerLost(f"the worker {address} does not answer") from error
 
     def _on(self, address: str, task: Callable[..., Any], *args: Any) -> Future:
         return self.client.submit(task, *args, workers=[address], pure=False)
@@ -142,7 +142,7 @@ class ShardScheduler:
 
     def _results(self, tasks: list[Future]) -> list[Any]:
         self._finished(tasks)
-        seconds = connection.patience()
+        seconds = connection.connect_timeout()
         while True:
             try:
                 gather = partial(self.client.gather, tasks, direct=True, asynchronous=True)
@@ -175,13 +175,14 @@ class ShardScheduler:
         self.slots = [slot for slot in map(WorkerSlot, self.workers, loaded, spans) if slot.rows]
         # Workers that join one by one must not keep the search reloading.
         self._next_look = time.monotonic() + 3 * (time.monotonic() - started)
-        log.info(f"cluster: rows divided among {len(loaded)} workers with {edges[-1]} threads")
+        workers, threads = counted(len(loaded), "worker"), counted(edges[-1], "thread")
+        log.info(f"cluster: the rows are loaded on {workers} with {threads}")
 
     def _check_workers(self) -> None:
-        """A pinned task waits for ever for a worker that has gone."""
+        """Raise if a worker has gone, since a task that is pinned to it would wait for ever."""
         running = connection.running_workers(self.client)
         if gone := [at for at, worker in self.workers.items() if running.get(at) != worker]:
-            raise WorkerLost(f"{gone[0]} left or paused")
+            raise WorkerLost(f"the worker {gone[0]} left or paused")
 
 
 @dataclass(frozen=True)

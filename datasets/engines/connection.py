@@ -48,8 +48,8 @@ def connect(address: str, shared: Path) -> Iterator[Client]:
 
 
 def running_workers(client: Client) -> dict[str, Worker]:
-    """By address. Paused and retiring workers are left out."""
-    seconds = max(patience(), _BUSY_SCHEDULER_SECONDS)
+    """The workers by address, without those that are paused or retiring."""
+    seconds = max(connect_timeout(), _BUSY_SCHEDULER_SECONDS)
     with suppress(OSError, RuntimeError, AttributeError):  # the last once it has disconnected
         client.nthreads(callback_timeout=seconds)  # `scheduler_info` would give its last answer
         return {
@@ -61,14 +61,14 @@ def running_workers(client: Client) -> dict[str, Worker]:
 
 
 def await_workers(client: Client) -> dict[str, Worker]:
-    deadline = time.monotonic() + patience()
+    deadline = time.monotonic() + connect_timeout()
     while not (workers := running_workers(client)):
         if time.monotonic() > deadline:
             address = client.scheduler.address
             if client.nthreads():
                 raise InputError(f"every Dask worker of {address} is paused. {MEMORY_ADVICE}")
             raise InputError(
-                f"the Dask scheduler has had no workers for {patience():g} s; "
+                f"the Dask scheduler has had no workers for {connect_timeout():g} s; "
                 f"start some with `dask worker {address}`"
             )
         time.sleep(POLL_SECONDS)
@@ -88,14 +88,14 @@ def await_tasks(futures: Sequence[Future], check: Callable[[], object]) -> None:
 
 
 def run_tasks(client: Client, tasks: Sequence[Callable[[], T]]) -> list[T]:
-    """All end before an error is raised, so that none still writes when the caller cleans up."""
+    """Run tasks. All end before an error is raised, so none writes while the caller cleans up."""
     futures = [client.submit(task, pure=False) for task in tasks]
     try:
         await_tasks(futures, lambda: await_workers(client))
         return client.gather(futures)
     except KilledWorker as error:
         raise InputError(
-            f"Dask workers keep dying on one block; see the log of {error.last_worker.address}"
+            f"Dask workers keep dying on the same rows; see the log of {error.last_worker.address}"
         ) from error
     finally:
         for future in futures:
@@ -109,12 +109,12 @@ def not_shared(worker: str, folder: Path) -> InputError:
     )
 
 
-def patience() -> float:
+def connect_timeout() -> float:
     return parse_timedelta(dask.config.get("distributed.comm.timeouts.connect"))
 
 
 def _check_versions(client: Client) -> None:
-    """The scheduler needs lassoflow too, since it unpacks the tasks."""
+    """Check that the workers run this lassoflow, and the scheduler, which unpacks the tasks."""
     ours, answers = version("lassoflow"), _ask_workers(client, version, "lassoflow")
     versions = {f"worker {address}": answer for address, answer in answers.items()}
     try:
@@ -137,6 +137,6 @@ def _check_sharing(client: Client, folder: Path) -> None:
 
 
 def _ask_workers(client: Client, function: Callable[[str], Any], argument: str) -> dict[str, Any]:
-    """Answers or errors, of the workers that are still there to give one."""
+    """Call a function on each worker that can be reached, and return its answer or error."""
     answers = client.run(function, argument, on_error="return")
     return {worker: said for worker, said in answers.items() if not isinstance(said, OSError)}

@@ -20,7 +20,7 @@ _GROWTH_DIVISOR = 8
 
 
 class Scratch:
-    """Call it as `np.empty`. Its files have no name, so even a killed process leaves none."""
+    """An allocator, called as `np.empty`. Its files have no name, so a kill leaves none behind."""
 
     def __init__(self, folder: Path, heap_budget: int) -> None:
         self.folder = folder
@@ -38,7 +38,7 @@ class Scratch:
             return self._counted(np.empty(length, dtype), heap=size)
 
     def _counted(self, array: np.ndarray, heap: int = 0, disk: int = 0) -> np.ndarray:
-        """Its room comes back when the array and its views are gone."""
+        """Count an array against the budget until it and its views are gone."""
         self._count(heap, disk)
         weakref.finalize(array, self._count, -heap, -disk)
         return array

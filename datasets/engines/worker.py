@@ -68,7 +68,7 @@ class WorkerShards:
 
 
 def load_rows(source: ShardSource, parts: range, n_parts: int, memory_limit: int) -> WorkerShards:
-    """Part `parts` of `n_parts` equal parts of the work, with a shard and a thread for each."""
+    """Load `parts` of the `n_parts` equal parts of the rows, each as a shard with a thread."""
     worker, threads = get_worker(), ExitStack()
     if not source.folder.is_dir():
         raise not_shared(worker.address, source.folder)

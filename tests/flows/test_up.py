@@ -259,7 +259,7 @@ def test_a_port_or_home_in_use_gets_a_clear_message(stack, monkeypatch, capsys):
     assert f"port {port} cannot be used" in capsys.readouterr().err
     monkeypatch.setenv("LASSOFLOW_HOME", str(stack.home))
     assert command(["up", "--prefect-port", "0", "--mlflow-port", "0"]) == 2
-    assert "running already" in capsys.readouterr().err
+    assert "already running" in capsys.readouterr().err
 
 
 def test_ctrl_c_stops_everything(stack):

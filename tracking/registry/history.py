@@ -1,6 +1,6 @@
 """A registered model over time: each version, its figures, and the changes of champion."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from mlflow.entities import RunData
@@ -12,7 +12,6 @@ from lassoflow.tracking.registry.versions import (
     Versions,
     as_time,
     failed_gates_of,
-    in_service,
     moves_to,
 )
 from lassoflow.tracking.store import ignoring
@@ -20,7 +19,7 @@ from lassoflow.training.curve import Table
 
 
 @dataclass(frozen=True)
-class Night:
+class VersionRecord:
     """One version. A figure is None if its run did not log it, or has been deleted.
 
     Attributes
@@ -36,26 +35,37 @@ class Night:
     failed_gates: list[str]
     data_date: str | None
     run_id: str | None
-    kind: str | None = None
-    nnz: int | None = None
-    bytes: int | None = None
-    metric: str | None = None
-    newcomer: float | None = None
-    holder: float | None = None
-    drift: dict[str, float] = field(default_factory=dict)
+    kind: str | None
+    nnz: int | None
+    bytes: int | None
+    metric: str | None
+    newcomer: float | None
+    holder: float | None
+    drift: dict[str, float]
 
     @classmethod
-    def of(cls, version: ModelVersion, run: RunData | None) -> Self:
-        tags, logged = version.tags, _logged(run) if run else {}
+    def of(cls, version: ModelVersion, run: RunData) -> Self:
+        metrics, is_online = run.metrics, run.tags.get(names.FLOW) == "update-online"
+        nnz, size = metrics.get(names.CHOSEN + names.NNZ), metrics.get(names.REGISTRY + "bytes")
         return cls(
-            int(version.version),
-            as_time(version.creation_timestamp, "seconds"),
-            tags.get(names.DECISION),
-            tags.get(names.REASON),
-            failed_gates_of(version),
-            tags.get(names.DATA_DATE),
-            version.run_id,
-            **logged,
+            version=int(version.version),
+            created=as_time(version.creation_timestamp, "seconds"),
+            decision=version.tags.get(names.DECISION),
+            reason=version.tags.get(names.REASON),
+            failed_gates=failed_gates_of(version),
+            data_date=version.tags.get(names.DATA_DATE),
+            run_id=version.run_id,
+            kind="online" if is_online else run.tags.get(names.WINNER),
+            nnz=None if nnz is None else int(nnz),
+            bytes=None if size is None else int(size),
+            metric=run.params.get("choice.metric"),
+            newcomer=metrics.get(names.REGISTRY + "newcomer"),
+            holder=metrics.get(names.REGISTRY + "holder"),
+            drift={
+                name.removeprefix(names.DRIFT): value
+                for name, value in sorted(metrics.items())
+                if name.startswith(names.DRIFT)
+            },
         )
 
     @property
@@ -68,57 +78,42 @@ class Night:
         return "held" if self.holder is None else "not promoted"
 
 
-def _logged(run: RunData) -> dict[str, Any]:
-    metrics, is_online = run.metrics, run.tags.get(names.FLOW) == "update-online"
-    nnz, size = metrics.get(names.CHOSEN + names.NNZ), metrics.get(names.REGISTRY + "bytes")
-    return {
-        "kind": "online" if is_online else run.tags.get(names.WINNER),
-        "nnz": None if nnz is None else int(nnz),
-        "bytes": None if size is None else int(size),
-        "metric": run.params.get("choice.metric"),
-        "newcomer": metrics.get(names.REGISTRY + "newcomer"),
-        "holder": metrics.get(names.REGISTRY + "holder"),
-        "drift": {
-            name.removeprefix(names.DRIFT): value
-            for name, value in sorted(metrics.items())
-            if name.startswith(names.DRIFT)
-        },
-    }
-
-
 @dataclass(frozen=True)
 class History:
-    """`nights` and `moves` are newest first."""
+    """A registered model's versions and changes of champion, each with the newest first."""
 
     name: str
     champion: int | None
-    nights: list[Night]
+    records: list[VersionRecord]
     moves: list[Move]
 
     @classmethod
     def of(cls, versions: Versions, count: int | None = None) -> Self:
-        """Of the newest `count` versions, or of all."""
-        nights, moves = [], []
+        """The history of the newest `count` versions, or of all."""
+        records, moves = [], []
         for version in versions.newest(count):
-            run = None
+            run = RunData()
             with ignoring("RESOURCE_DOES_NOT_EXIST"):
-                run = versions.client.get_run(version.run_id).data if version.run_id else None
-            nights.append(Night.of(version, run))
+                run = versions.client.get_run(version.run_id).data if version.run_id else run
+            records.append(VersionRecord.of(version, run))
             moves += moves_to(version)
-        return cls(versions.name, versions.champion(), nights, sorted(moves, reverse=True))
+        return cls(versions.name, versions.champion(), records, sorted(moves, reverse=True))
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints."""
         return {
             "name": self.name,
             "champion": self.champion,
-            "versions": [asdict(night) for night in self.nights],
+            "versions": [asdict(record) for record in self.records],
             "moves": [move._asdict() for move in self.moves],
         }
 
     @property
     def headline(self) -> str:
-        return in_service(self.name, self.champion)
+        if self.champion is None:
+            return f"No version of {self.name} is in service."
+        uri = f"models:/{self.name}@{names.ALIAS}"
+        return f"Version {self.champion} of {self.name} is in service, as {uri}."
 
     def table(self) -> Table:
         header = ["data date", "version", "decision", "model", "features", "bytes", "metric"]
@@ -130,12 +125,12 @@ class History:
                 *(_cell(n.newcomer, ".4f"), _cell(n.holder, ".4f")),
                 *(_cell(n.drift.get(name), ".1%") for name in _DRIFT),
             ]
-            for n in self.nights
+            for n in self.records
         ]
         return Table(header, rows, "<><<>><>>>>>")
 
     def reasons(self) -> Table:
-        rows = [[str(n.version), n.created, n.outcome, n.reason or "-"] for n in self.nights]
+        rows = [[str(n.version), n.created, n.outcome, n.reason or "-"] for n in self.records]
         return Table(["version", "created", "decision", "reason"], rows, "><<<")
 
     def table_of_moves(self, *, by_hand: bool = False) -> Table:

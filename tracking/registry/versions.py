@@ -15,12 +15,10 @@ from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, listed
 from lassoflow.core.home import check_store_exists, home, registry_uri, tracking_uri
-from lassoflow.core.redaction import redact
-from lassoflow.core.room import complaint
 from lassoflow.core.storage import locked
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.second_server import known_to_registry
-from lassoflow.tracking.store import STORE_ERRORS, ignoring, open_client
+from lassoflow.tracking.store import explaining_store_errors, ignoring, open_client
 
 LONGEST_REASON = 4900  # so that it fits a tag
 
@@ -80,13 +78,6 @@ def moves_to(version: ModelVersion) -> list[Move]:
 
 def failed_gates_of(version: ModelVersion) -> list[str]:
     return str(version.tags.get(names.FAILED_GATES, "")).replace(",", " ").split()
-
-
-def in_service(name: str, version: int | None) -> str:
-    """A sentence that says which version is the champion."""
-    if version is None:
-        return f"No version of {name} is in service."
-    return f"Version {version} of {name} is in service, as models:/{name}@{names.ALIAS}."
 
 
 def as_time(milliseconds: int, precision: str = "milliseconds") -> str:
@@ -210,13 +201,11 @@ def registered_model(name: str | None) -> Iterator[Versions]:
     """The registered model of that name or, with no name, the only one apart from dev runs'."""
     uri = tracking_uri()
     check_store_exists(name or "the registry")
-    try:
+    with explaining_store_errors(registry_uri(uri)):
         client = open_client(uri)
         name = name or _only_name(client)
         client.get_registered_model(name)
         yield Versions(client, name)
-    except STORE_ERRORS as error:
-        raise InputError(f"MLflow at {redact(registry_uri(uri))}: {complaint(error)}") from None
 
 
 def _only_name(client: MlflowClient) -> str:

@@ -17,7 +17,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocat
 from lassoflow.core.errors import counted
 from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.training.curve import Curve, CurvePoint, Scored
+from lassoflow.training.curve import Curve, Scored
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
@@ -79,9 +79,11 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     y = np.array([point.figures[metric] for point in points])
     unsolved = np.array([point.outcome == Outcome.STOPPED_EARLY for point in points])
     over = np.array([bool(point.over_budget) for point in points])
-    plain = [point for point in curve.plain if point.outcome != Outcome.STOPPED_EARLY]
-    axes.plot(x[~unsolved], y[~unsolved], "o-", color=BLUE, label="best found" if plain else None)
-    if plain := _within_range(plain, metric, y):
+    # Overfitted models of the plain path would flatten the curve.
+    low, high = y.min() - 0.1 * np.ptp(y), y.max() + 0.1 * np.ptp(y)
+    solved = [point for point in curve.plain if point.outcome != Outcome.STOPPED_EARLY]
+    axes.plot(x[~unsolved], y[~unsolved], "o-", color=BLUE, label="best found" if solved else None)
+    if plain := [point for point in solved if low <= point.figures[metric] <= high]:
         figures = [point.figures[metric] for point in plain]
         look: dict[str, Any] = {"color": FAINT, "zorder": 1.5, "label": f"plain {plain[0].method}"}
         axes.plot([point.nnz for point in plain], figures, "o--", **look)
@@ -111,12 +113,6 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     axes.margins(y=0.08)
     axes.legend(labelspacing=0.8)
     return _svg(axes)
-
-
-def _within_range(points: list[CurvePoint], metric: str, shown: np.ndarray) -> list[CurvePoint]:
-    """The points without the overfitted ones, which would flatten the curve."""
-    slack = 0.1 * np.ptp(shown)
-    return [p for p in points if shown.min() - slack <= p.figures[metric] <= shown.max() + slack]
 
 
 def paths(weights: WeightPaths) -> str:
@@ -154,10 +150,10 @@ def convergence(history: np.ndarray) -> str:
     return _svg(axes)
 
 
-def by_night(
+def by_version(
     lines: Mapping[str, Sequence[float | None]], title: str, names: Sequence[str], held: list[int]
 ) -> str:
-    """Versions stand evenly spaced, since several may share a date."""
+    """A plot over the versions, which are evenly spaced since several may share a date."""
     axes = _axes(5.2, 2.9, "", title, top=0.3)
     for place in held:
         axes.axvline(place, color=RED, lw=1, alpha=0.6)
