@@ -6,6 +6,7 @@ from .multinomial import BlockProximalClassifier as BlockProximalClassifier
 from .multinomial import multinomial_path as multinomial_path
 from .online import FTRLClassifier as FTRLClassifier
 from .online import LazySGDClassifier as LazySGDClassifier
+from .path import glm_path as glm_path
 from .path import logistic_path as logistic_path
 from .selector import L1FeatureSelector as L1FeatureSelector
 from .validation import InputError as InputError

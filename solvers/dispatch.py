@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import Solver, SolverSettings
+from lassoflow.solvers.losses.interface import Loss
+from lassoflow.solvers.losses.logistic import LOGISTIC
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
@@ -16,9 +18,13 @@ def is_multinomial(n_classes: int, penalty: Penalty, settings: SolverSettings) -
 
 
 @contextmanager
-def open_solver(rows: TrainingRows, penalty: Penalty, settings: SolverSettings) -> Iterator[Solver]:
+def open_solver(
+    rows: TrainingRows, penalty: Penalty, settings: SolverSettings, loss: Loss = LOGISTIC
+) -> Iterator[Solver]:
     """The solver for these rows under penalties of this kind."""
     multinomial = is_multinomial(rows.n_classes, penalty, settings)
+    if loss != LOGISTIC and (multinomial or settings.variant == "paper"):
+        raise InputError("block steps, L0 and variant='paper' work only with the logistic loss")
     if multinomial and penalty.factors is not None:
         cause = f"two classes, not {rows.n_classes}"
         raise InputError(
@@ -32,4 +38,4 @@ def open_solver(rows: TrainingRows, penalty: Penalty, settings: SolverSettings) 
 
             yield MultinomialSolver(blocks, rows.n_classes, settings)
         else:
-            yield BinarySolver(blocks, settings)
+            yield BinarySolver(blocks.under(loss, settings.fit_intercept), settings)

@@ -1,4 +1,4 @@
-"""What every solver of a penalised logistic model offers, takes and returns."""
+"""What every solver of a penalised linear model offers, takes and returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -122,6 +122,7 @@ class SolutionPath:
     passes : reads of the rows; each serves all the values of C that are then running.
     outcomes, histories : for each C, how it ended, and its objective after each step.
     penalty : what the models share, apart from C.
+    gaps : (n,). The relative duality gaps, or None if none was asked for.
 
     Examples
     --------
@@ -139,6 +140,7 @@ class SolutionPath:
     outcomes: list[Outcome]
     histories: list[np.ndarray]
     penalty: Penalty = field(default_factory=lambda: Penalty(1.0))
+    gaps: np.ndarray | None = None
 
     @classmethod
     def of(cls, solutions: Sequence[Solution], passes: int) -> "SolutionPath":
@@ -161,7 +163,8 @@ class SolutionPath:
         rows = np.arange(len(self.intercepts)).reshape(len(self), -1)[k]
         history, penalty = self.histories[k], self.penalty.at(float(self.Cs[k]))
         weights, objective = (self.coefs[rows], self.intercepts[rows]), float(self.objectives[k])
-        return Solution(*weights, objective, None, self.outcomes[k], len(history), history, penalty)
+        gap = None if self.gaps is None else float(self.gaps[k])
+        return Solution(*weights, objective, gap, self.outcomes[k], len(history), history, penalty)
 
     def __iter__(self) -> Iterator[Solution]:
         return (self[k] for k in range(len(self)))
@@ -264,7 +267,7 @@ class Solver(Protocol):
     def associations(self) -> np.ndarray | None:
         """For each feature, the size of its weight in a model of it alone.
 
-        None from a solver that takes no penalty factors.
+        None from a solver that takes no penalty factors, and for labels that are numbers.
         """
 
 

@@ -2,18 +2,114 @@
 
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, listed
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, SolutionPath, SolverSettings
+from lassoflow.solvers.losses import FAMILIES
+from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.csr import LARGEST_WHOLE, CsrBlock, poorly_resolved
-from lassoflow.solvers.validation import as_one_row, check_penalty_factors
+from lassoflow.solvers.validation import (
+    as_csr,
+    as_one_row,
+    check_numbers,
+    check_penalty_factors,
+    check_sample_weight,
+)
+
+
+def glm_path(
+    X: Any,
+    y: Any,
+    Cs: Iterable[float],
+    family: str = "gaussian",
+    *,
+    l1_ratio: float = 1.0,
+    fit_intercept: bool = True,
+    sample_weight: Any = None,
+    class_weight: Any = None,
+    offset: Any = None,
+    penalty_factors: Any = None,
+    coef_init: Any = None,
+    intercept_init: float = 0.0,
+    tol: float = 1e-3,
+    gap: float | None = None,
+    variant: Literal["default", "paper"] = "default",
+    max_passes: int = SolverSettings.max_passes,
+    memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    n_jobs: int | None = None,
+) -> SolutionPath:
+    """Fit a generalised linear model at every C, in passes over X that they share.
+
+    It minimises half the deviance, summed over the rows, plus the penalty divided by C.
+
+    Parameters
+    ----------
+    X : sparse or dense, (rows, features).
+    y : numbers; or, for "logistic", two distinct labels, of which the larger is positive.
+    Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
+    family : "gaussian" for half the squared error, or "logistic".
+    l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
+    fit_intercept, sample_weight, class_weight : as in scikit-learn. The intercept is unpenalised.
+    offset : shape (rows,). A known term that is added to each row's x·w + intercept.
+    penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised. An array
+        of shape (features,), or a dict or Series by column name.
+    coef_init, intercept_init : a model to start from, such as last night's.
+    tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
+        It is an estimate.
+    gap : if given, each model is then refined until a duality gap proves that distance.
+    variant : "paper" runs LBFGS* as published, for "logistic" only.
+    max_passes : the limit on each C's steps.
+    memory_budget : bytes for weight and gradient buffers. Values of C run in batches to fit.
+    n_jobs : threads; by default, one for each core.
+
+    Returns
+    -------
+    A `SolutionPath`, whose `coefs` is sparse, (len(Cs), features).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> path = glm_path(*load_diabetes(return_X_y=True), [0.002, 0.01], gap=1e-6)
+    >>> path[0].support.tolist(), bool(path.gaps.max() <= 1e-6)
+    ([2, 8], True)
+    """
+    if family not in FAMILIES:
+        raise InputError(f"family must be one of {listed([*FAMILIES])}, not {family!r}")
+    if gap is not None and not (isinstance(gap, Real) and 0 <= gap < np.inf):
+        raise InputError(f"gap must be a finite number, 0 or more, not {gap!r}")
+    loss, names = FAMILIES[family], getattr(X, "columns", None)
+    rows = _checked_rows(loss, X, y, sample_weight, class_weight, n_jobs)
+    if offset is not None:
+        rows = replace(rows, offsets=check_numbers(offset, len(rows.codes), "offset"))
+    width, start = rows.X.shape[1], None
+    penalty = Penalty(1.0, l1_ratio, check_penalty_factors(penalty_factors, width, names))
+    settings = SolverSettings(
+        "auto",
+        fit_intercept,
+        tol,
+        max_passes,
+        gap or 0,
+        variant=variant,
+        memory_budget=memory_budget,
+    )
+    if coef_init is not None:
+        start = as_one_row(coef_init, width, "coef_init"), np.array([intercept_init])
+    with open_solver(rows, penalty, settings, loss) as solver:
+        path = solver.path(penalty, np.atleast_1d(Cs) if np.isscalar(Cs) else Cs, start=start)
+        if gap is not None:
+            fits = [solver.refine(fit.penalty, fit.weights) for fit in path]
+            path = replace(SolutionPath.of(fits, path.passes), gaps=np.array([f.gap for f in fits]))
+    _warn_of_doubts(path, rows, fit_intercept and variant == "default")
+    return path
 
 
 def logistic_path(
@@ -36,26 +132,7 @@ def logistic_path(
 ) -> SolutionPath:
     """Fit two-class logistic regression at every C, in passes over X that they share.
 
-    Parameters
-    ----------
-    X : sparse or dense, (rows, features).
-    y : two distinct labels; the larger is positive.
-    Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
-    l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
-    fit_intercept, sample_weight, class_weight : as in scikit-learn. The intercept is unpenalised.
-    penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised. An array
-        of shape (features,), or a dict or Series by column name.
-    coef_init, intercept_init : a model to start from, such as last night's.
-    tol : the relative distance from the optimal objective to aim for, down to about 1e-7.
-        It is an estimate: `L1LogisticRegression` proves its own.
-    variant : "paper" runs LBFGS* as published.
-    max_passes : the limit on each C's steps.
-    memory_budget : bytes for weight and gradient buffers. Values of C run in batches to fit.
-    n_jobs : threads; by default, one for each core.
-
-    Returns
-    -------
-    A `SolutionPath`, whose `coefs` is sparse, (len(Cs), features).
+    This is `glm_path` with the family "logistic", which describes the parameters and the result.
 
     Examples
     --------
@@ -64,21 +141,32 @@ def logistic_path(
     >>> logistic_path(X, digit == 8, [1e-3, 3e-3]).coefs.getnnz(axis=1).tolist()
     [0, 8]
     """
-    names = getattr(X, "columns", None)
-    rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)
-    if rows.n_classes > 2:
-        raise InputError(
-            f"logistic_path takes two classes, not {rows.n_classes}; see L1LogisticRegressionCV"
-        )
-    width, start = rows.X.shape[1], None
-    penalty = Penalty(1.0, l1_ratio, check_penalty_factors(penalty_factors, width, names))
-    settings = SolverSettings(
-        "auto", fit_intercept, tol, max_passes, variant=variant, memory_budget=memory_budget
+    return glm_path(**locals(), family="logistic")
+
+
+def _checked_rows(
+    loss: Loss, X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
+) -> ArrayRows:
+    if loss.has_classes:
+        rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)
+        if rows.n_classes > 2:
+            raise InputError(
+                f"a logistic path takes two classes, not {rows.n_classes}; see multinomial_path"
+            )
+        return rows
+    if class_weight is not None:
+        raise InputError("class_weight needs the family 'logistic'")
+    X = as_csr(X)
+    labels, weights = (
+        check_numbers(y, X.shape[0], "y"),
+        check_sample_weight(sample_weight, X.shape[0]),
     )
-    if coef_init is not None:
-        start = as_one_row(coef_init, width, "coef_init"), np.array([intercept_init])
-    with open_solver(rows, penalty, settings) as solver:
-        path = solver.path(penalty, np.atleast_1d(Cs) if np.isscalar(Cs) else Cs, start=start)
+    if not weights.any():
+        raise InputError("every sample weight is zero" if len(labels) else "X has no rows")
+    return ArrayRows(X, np.empty(0), labels, weights, n_jobs)
+
+
+def _warn_of_doubts(path: SolutionPath, rows: ArrayRows, is_centred: bool) -> None:
     doubts = [
         f"C={C:g} ended {outcome}"
         for C, outcome in zip(path.Cs, path.outcomes, strict=True)
@@ -91,10 +179,9 @@ def logistic_path(
     doubts += [
         f"column {column} varies too little for its size, so its weight may be wrong: shift it"
         for column, count, span in poorly_resolved(blocks)
-        if span and not (fit_intercept and variant == "default" and count == len(rows.codes))
+        if span and not (is_centred and count == len(rows.codes))
     ]
     if doubts:
         from sklearn.exceptions import ConvergenceWarning  # loads slowly
 
-        warnings.warn("; ".join(doubts), ConvergenceWarning, stacklevel=2)
-    return path
+        warnings.warn("; ".join(doubts), ConvergenceWarning, stacklevel=3)

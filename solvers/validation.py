@@ -105,6 +105,20 @@ def _is_plainly_binary(y: np.ndarray) -> bool:
     return is_whole and bool(((y == low) | (y == high)).all())
 
 
+def check_numbers(values: Any, n_rows: int, name: str) -> np.ndarray:
+    """One float64 number for each row, finite and small enough to square."""
+    try:
+        numbers = np.asarray(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must hold numbers: {error}") from None
+    if numbers.shape != (n_rows,):
+        raise InputError(f"{name} must have shape ({n_rows},), not {numbers.shape}")
+    if len(bad := np.flatnonzero(~(np.abs(numbers) <= LARGEST_VALUE))):
+        place = f"{numbers[bad[0]]:g} at row {bad[0]}"
+        raise InputError(f"{name} holds {place}; it must lie within ±{LARGEST_VALUE:g}")
+    return numbers
+
+
 def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
     """One finite, non-negative float64 weight for each row; None means 1."""
     weights = np.asarray(1.0 if sample_weight is None else sample_weight, np.float64)

@@ -1,10 +1,9 @@
-"""The two-class solver: LBFGS* for the path, and coordinate descent for the proof."""
+"""The solver for any `Loss`: LBFGS* for the path, and coordinate descent for the proof."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.special import expit
 
 from lassoflow.solvers.binary.refine.driver import refine
 from lassoflow.solvers.binary.search.driver import Packing, search
@@ -44,7 +43,7 @@ class BinarySolver:
         callback: Callback | None = None,
     ) -> SolutionPath:
         penalties = penalty.along(Cs)
-        starts = [predicted(known, own.C) if known else start for own in penalties]
+        starts = [predicted(known, each.C) if known else start for each in penalties]
         path = search(self.rows, penalties, self.settings, starts, resume, callback, self._kept)
         if not (unbegun := np.isnan(path.objectives)).any():
             return path
@@ -58,34 +57,39 @@ class BinarySolver:
         return refine(self.rows, penalty, start, self.settings)
 
     def first_slopes(self) -> np.ndarray:
-        signed, (negative, positive) = self.rows.signed_weights, self.rows.class_totals
-        rate = positive / (negative + positive) if self.settings.fit_intercept else 0.5
-        slopes = np.abs(self.rows.correlations(np.abs(signed) * ((signed > 0) - rate)))
-        return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
+        rows = self.rows
+        margins = np.full(rows.n_rows, rows.null_intercept * self.settings.fit_intercept)
+        slopes = np.abs(rows.correlations(rows.summed_loss.gradients(margins)))
+        slopes[slopes <= SLOPE_ROUNDING * rows.absolute_sums] = 0
+        return slopes * (rows.units.objective / rows.units.margin)
 
     def restrict(self, columns: np.ndarray) -> "BinarySolver":
         self._kept.clear()
         return BinarySolver(self.rows.restrict(columns), self.settings)
 
     def curvatures(self, weights: Weights) -> np.ndarray:
-        by_row, shared = self._bends(weights)
+        by_row, shared = self._row_hessians(weights)
         return np.maximum(self.rows.squared_correlations(by_row) - shared**2, 0)[None]
 
     def hessian(self, weights: Weights) -> np.ndarray:
-        by_row, shared = self._bends(weights)
+        by_row, shared = self._row_hessians(weights)
         return self.rows.gram(by_row) - np.outer(shared, shared)
 
-    def _bends(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
+    def _row_hessians(self, weights: Weights) -> tuple[np.ndarray, np.ndarray]:
         """The loss's curvature in each row, and the root of the intercept's part of a feature's."""
-        chances = expit(self.rows.margins(*weights)[:, 0])
-        by_row = np.abs(self.rows.signed_weights) * chances * (1 - chances)
+        units = self.rows.units
+        margins = self.rows.margins(*units.standard_weights(weights))[:, 0]
+        by_row = self.rows.summed_loss.hessians(margins) * (units.objective / units.margin**2)
         return by_row, self.rows.correlations(by_row) / np.sqrt(max(by_row.sum(), 1e-300))
 
-    def associations(self) -> np.ndarray:
+    def associations(self) -> np.ndarray | None:
         """Of a sparse feature, the log ratio of its rates in the classes; else one Newton step."""
-        signed, (negative, positive) = self.rows.signed_weights, self.rows.class_totals
-        hits, misses = (self.rows.correlations(np.maximum(sign * signed, 0)) for sign in (1, -1))
-        squares, total = self.rows.squared_correlations(np.abs(signed)), negative + positive
+        if not self.rows.loss.has_classes:
+            return None
+        labels, weights, _ = self.rows.responses
+        negative, positive = np.bincount(labels, weights)
+        hits, misses = (self.rows.correlations(weights * (labels == code)) for code in (1, 0))
+        squares, total = self.rows.squared_correlations(weights), negative + positive
         sums, share = hits + misses, positive / total
         variances = np.maximum(squares - sums**2 / total, 0)
         steps = (hits - share * sums) / (share * (1 - share) * variances + 1)
@@ -93,7 +97,7 @@ class BinarySolver:
         is_sparse = (np.minimum(hits, misses) >= 0) & (sums > 0) & (sums**2 < squares * total / 2)
         prior = np.divide(2 * squares, sums, out=np.ones_like(sums), where=is_sparse)
         rates = [
-            np.abs(own) / count + prior / total
-            for own, count in ((hits, positive), (misses, negative))
+            np.abs(found) / count + prior / total
+            for found, count in ((hits, positive), (misses, negative))
         ]
         return np.abs(np.where(is_sparse, np.log(rates[0] / rates[1]), steps))

@@ -39,11 +39,13 @@ class BandedHessian:
         padded[:n_classes] = probabilities
         # So small a probability adds nothing, and its products would be slow subnormal numbers.
         padded[padded < 1e-15] = 0
-        self._chances = padded.reshape(n_bands, BAND, n_rows).transpose(0, 2, 1).copy()
+        self._probabilities = padded.reshape(n_bands, BAND, n_rows).transpose(0, 2, 1).copy()
         # Aligned, so that no row's vector straddles two cache lines.
         scores = aligned_zeros(n_bands * PIECES * n_rows, BAND, np.float32)
         self._scores = scores.reshape(n_bands, PIECES, n_rows, BAND)
-        self._bent = aligned_zeros(n_bands * n_rows, BAND, np.float32).reshape(self._chances.shape)
+        self._products = aligned_zeros(n_bands * n_rows, BAND, np.float32).reshape(
+            self._probabilities.shape
+        )
         columns, classes = np.divmod(keys, n_classes)
         bands, lengths = classes // BAND, np.diff(problem.columns.indptr)
         self._pieces = []
@@ -69,12 +71,12 @@ class BandedHessian:
             _scores_of(columns, piece.features, piece.vectors, piece.scores)
 
         def gather(piece: _Piece) -> None:
-            _sums_of(columns, piece.features, bent[piece.band].ravel(), piece.vectors)
+            _sums_of(columns, piece.features, products[piece.band].ravel(), piece.vectors)
             product[piece.positions] = piece.vectors[piece.places]
 
         self._problem.rows.run(spread, self._pieces)
-        bent = self._scores.sum(axis=1, out=self._bent)
-        _bend(bent, self._chances, columns.row_weights)
+        products = self._scores.sum(axis=1, out=self._products)
+        _apply_hessians(products, self._probabilities, columns.row_weights)
         self._problem.rows.run(gather, self._pieces)
         return product * size
 
@@ -103,16 +105,16 @@ def _sums_of(columns: Columns, features: np.ndarray, terms: np.ndarray, out: np.
 
 
 @kernel()
-def _bend(scores: np.ndarray, chances: np.ndarray, row_weights: np.ndarray) -> None:
+def _apply_hessians(scores: np.ndarray, probabilities: np.ndarray, row_weights: np.ndarray) -> None:
     """Multiplies each row's scores by its loss's Hessian, weight · (diag(p) - p pᵀ)."""
     for row in range(scores.shape[1]):
         mean = total = 0.0
         for band in range(len(scores)):
             for lane in range(BAND):
-                mean += np.float64(scores[band, row, lane]) * chances[band, row, lane]
-                total += chances[band, row, lane]
+                mean += np.float64(scores[band, row, lane]) * probabilities[band, row, lane]
+                total += probabilities[band, row, lane]
         mean /= total  # else rounding would bend a row that is all but decided
         for band in range(len(scores)):
             for lane in range(BAND):
-                own = row_weights[row] * chances[band, row, lane]
+                own = row_weights[row] * probabilities[band, row, lane]
                 scores[band, row, lane] = own * (scores[band, row, lane] - mean)

@@ -10,7 +10,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lassoflow.solvers.loss import STRIDE, apply_softmax
+from lassoflow.solvers.losses.fused import STRIDE
+from lassoflow.solvers.losses.interface import Loss, Units
+from lassoflow.solvers.losses.softmax import apply_softmax
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.tiles import TILE_ROWS, Tiles, add_sums, tile_scores
 from lassoflow.solvers.rows.packed import FREQUENT_COLUMNS, aligned_zeros, lane_array, positions
@@ -26,16 +28,16 @@ class SoftmaxShard:
 
     n_features: int
     allocate: Allocate
-    labels: Sequence[np.ndarray]
     whole: Sequence[Tiles]
     narrowed: Sequence[Sequence[Tiles]] = ()
 
     @classmethod
-    def of(cls, shard: Shard, columns: np.ndarray, offsets: np.ndarray) -> "SoftmaxShard":
-        conversion = shard.conversion(columns, offsets)
-        whole = [conversion.tiles(rows, math.inf) for rows in shard.sparse_rows()]
-        labels = [np.array(block.labels, np.int32) for block in shard.blocks]
-        return cls(len(columns), shard.allocate, labels, whole)
+    def of(
+        cls, shard: Shard, columns: np.ndarray, centres: np.ndarray, loss: Loss, units: Units
+    ) -> "SoftmaxShard":
+        conversion = shard.conversion(columns, centres)
+        whole = [conversion.tiles(rows, math.inf) for rows in shard.sparse_rows(loss, units)]
+        return cls(len(columns), shard.allocate, whole)
 
     def narrow(self, by_band: Sequence[np.ndarray]) -> "SoftmaxShard":
         """Each band keeps these candidates, renumbered from 0."""
@@ -53,17 +55,15 @@ class SoftmaxShard:
         bands = whole_bands or range(len(Ws))
         outs = [lane_array(self.n_features if whole_bands else len(Ws[b]) - 1, BAND) for b in bands]
         folded = [np.zeros(out[:FREQUENT_COLUMNS].shape) for out in outs]
-        longest = min(TILE_ROWS, max(map(len, self.labels)))
+        longest = min(TILE_ROWS, max(len(tiles.responses) for tiles in self.whole))
         scores = aligned_zeros(len(Ws), longest * BAND + -longest * BAND % STRIDE, np.float32)
         loss, sums = 0.0, np.zeros((len(Ws), BAND))
         for block, whole in enumerate(self.whole):
             own = [narrowed[block] for narrowed in self.narrowed]
             for tile in range(len(whole.firsts) - 1):
-                rows = slice(*whole.firsts[tile : tile + 2, 0])
                 for tiles, W, band_scores in zip(own, Ws, scores, strict=True):
                     tile_scores(*tiles.arrays, tile, W, band_scores, LANES)
-                weights, labels = whole.signed_weights[rows], self.labels[block][rows]
-                loss += apply_softmax(scores, labels, weights, curvature, sums)
+                loss += apply_softmax(scores, whole.responses_of(tile), curvature, sums)
                 for band, out, frequent in zip(bands, outs, folded, strict=True):
                     tiles = whole if whole_bands else own[band]
                     add_sums(*tiles.arrays, tile, scores[band], out, curvature, LANES)

@@ -45,12 +45,12 @@ class BlockProblem:
     ) -> None:
         self.rows, self.n_rows, self.n_features = rows, rows.n_rows, rows.n_features
         self.n_classes, self.fit_intercept, self.reference = n_classes, fit_intercept, reference
-        stats, weights = rows.stats(weakest), np.abs(rows.signed_weights)
+        stats, (labels, weights, _) = rows.stats(weakest), rows.responses
         self.features, self._counts = stats.columns, stats.counts
-        self.class_mass = np.bincount(rows.labels, weights, n_classes)
-        self._true_class = (rows.labels, np.arange(self.n_rows))
-        self._offsets = stats.offsets(np.arange(len(self.features))) * fit_intercept
-        squares = stats.variances + (stats.means - self._offsets) ** 2
+        self.class_mass = np.bincount(labels, weights, n_classes)
+        self._true_class = (labels, np.arange(self.n_rows))
+        self._centres = stats.centres(np.arange(len(self.features))) * fit_intercept
+        squares = stats.variances + (stats.means - self._centres) ** 2
         self._lipschitz = np.append(squares, 1) * weights.sum() / 2
         self._is_held = np.append(np.zeros(len(self.features), bool), True)
         self.columns = self._copy()
@@ -77,13 +77,13 @@ class BlockProblem:
             fetched = self.rows.fetch(self.features[held], self._counts[held])
             rows[: indptr[-2]] = fetched.rows
             values[: indptr[-2]] = 1 if fetched.values is None else fetched.values
-            for at in held[self._offsets[held] != 0]:
-                values[indptr[at] : indptr[at + 1]] -= self._offsets[at]
+            for at in held[self._centres[held] != 0]:
+                values[indptr[at] : indptr[at + 1]] -= self._centres[at]
             extremes = (f.reduceat(values[: indptr[-2]], indptr[held]) for f in _EXTREMES)
             largest[held] = np.maximum(*map(np.abs, extremes))
-        weights = np.abs(self.rows.signed_weights)
+        labels, weights, _ = self.rows.responses
         return kernels.Columns(
-            indptr, rows, values, largest, self._lipschitz, self.rows.labels, weights
+            indptr, rows, values, largest, self._lipschitz, labels.astype(np.int32), weights
         )
 
     def pack(self, coef: Any = None, intercept: np.ndarray | None = None) -> KeyedWeights:
@@ -98,7 +98,7 @@ class BlockProblem:
                 f"a warm start needs weights of shape {shape} and {shape[0]} finite intercepts"
             )
         start = start[:, self.features]
-        intercept = intercept + start @ self._offsets
+        intercept = intercept + start @ self._centres
         if self.reference is not None:
             start = start - start[[self.reference] * self.n_classes]
             intercept = intercept - intercept[self.reference]
@@ -116,7 +116,7 @@ class BlockProblem:
         intercept = np.zeros(self.n_classes)
         intercept[classes[is_intercept]] = weights.values[is_intercept]
         kept = ~is_intercept & (weights.values != 0)
-        moved = weights.values[kept] * self._offsets[columns[kept]]
+        moved = weights.values[kept] * self._centres[columns[kept]]
         intercept -= np.bincount(classes[kept], moved, self.n_classes)
         if self.reference is None:
             intercept -= intercept.mean()
@@ -149,12 +149,12 @@ class BlockProblem:
         thresholds = np.broadcast_to(threshold, self.features.shape)
         # One cheap read rules out most features, whose rows are few or fitted well.
         most = self.rows.absolute_correlations(np.abs(residuals).max(axis=0))[self.features]
-        possible, parts = np.flatnonzero((most > thresholds) | (self._offsets != 0)), []
+        possible, parts = np.flatnonzero((most > thresholds) | (self._centres != 0)), []
         by_row, totals = np.ascontiguousarray(residuals.T), residuals.sum(axis=1)
         for span, sizes in self.rows.products(self.features[possible], by_row):
             own = possible[span]
-            centred = np.flatnonzero(self._offsets[own])
-            sizes[centred] -= np.outer(self._offsets[own[centred]], totals)
+            centred = np.flatnonzero(self._centres[own])
+            sizes[centred] -= np.outer(self._centres[own[centred]], totals)
             steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[own, None])
             places, classes = np.divmod(steep, self.n_classes)
             parts.append((own[places] * self.n_classes + classes, sizes.ravel()[steep]))

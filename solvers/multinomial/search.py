@@ -6,7 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.binary.search.epochs import full_gradient
-from lassoflow.solvers.binary.search.lane import Problem, ProjectedLane, find_candidates
+from lassoflow.solvers.binary.search.lane import ProjectedLane, SearchProblem, find_candidates
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
 from lassoflow.solvers.multinomial.packed import BAND, SoftmaxShard
 from lassoflow.solvers.outcome import Outcome
@@ -37,14 +37,15 @@ class SoftmaxSearch:
         self, rows: RowBlocks, n_classes: int, weakest: Penalty, settings: SolverSettings
     ) -> None:
         candidates = find_candidates(rows, weakest, merge=weakest.l1_ratio == 1, centre=True)
-        self.problem = Problem(rows, candidates, True, settings.tol)
+        self.problem = SearchProblem(rows, candidates, True, settings.tol)
         self.n_classes, self.max_passes = n_classes, settings.max_passes
         self.n_free = n_classes - (settings.form == "reference")
         self.bands = [range(k, min(k + BAND, self.n_free)) for k in range(0, n_classes, BAND)]
         affordable = settings.memory_budget // (4 * BAND * (len(candidates) + 1))
         executor = rows.executor.limited(affordable - 1)
         self.bands_at_once = max(1, affordable // (executor.n_buffers + 1))
-        self.packed = executor.derive(SoftmaxShard.of, candidates.columns, candidates.offsets)
+        chosen = candidates.columns, candidates.centres
+        self.packed = executor.derive(SoftmaxShard.of, *chosen, rows.loss, rows.units)
         self.narrowed = self.packed
 
     def solve(self, penalty: Penalty, start: Weights) -> Solution:
@@ -113,7 +114,7 @@ class SoftmaxSearch:
         if self.n_free < self.n_classes:
             coef, intercept = (coef - coef[[-1] * self.n_classes])[:-1], intercept - intercept[-1]
         else:  # so that float32 keeps the intercepts' differences
-            intercept = intercept - np.mean(intercept + coef @ candidates.offsets)
+            intercept = intercept - np.mean(intercept + coef @ candidates.centres)
         coef.sort_indices()
         cuts = coef.indptr[1:-1]
         return np.split(coef.indices, cuts), np.split(coef.data, cuts), intercept[: self.n_free]

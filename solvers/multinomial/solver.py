@@ -74,8 +74,8 @@ class MultinomialSolver:
                 f"their probabilities, but there are {total / 1e9:.3g} GB: "
                 "use fewer rows, or set data.positive to train one class against the rest"
             )
-        self._weights = np.abs(rows.signed_weights)
-        self._class_mass = np.bincount(rows.labels, self._weights, n_classes)
+        self._labels, self._weights, _ = rows.responses
+        self._class_mass = np.bincount(self._labels, self._weights, n_classes)
 
     def path(
         self,
@@ -109,7 +109,7 @@ class MultinomialSolver:
 
     def first_slopes(self) -> np.ndarray:
         totals = self._class_mass if self.settings.fit_intercept else np.ones(self.n_classes)
-        errors = (self.rows.labels[:, None] == np.arange(self.n_classes)) - totals / totals.sum()
+        errors = (self._labels[:, None] == np.arange(self.n_classes)) - totals / totals.sum()
         spans = self.rows.products(np.arange(self.rows.n_features), errors * self._weights[:, None])
         slopes = np.concatenate([np.abs(own, out=own).max(axis=1) for _, own in spans])
         return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
@@ -118,8 +118,8 @@ class MultinomialSolver:
         return MultinomialSolver(self.rows.restrict(columns), self.n_classes, self.settings)
 
     def curvatures(self, weights: Weights) -> np.ndarray:
-        chances = to_probabilities(self.rows.margins(*weights))[:, -len(weights[1]) :]
-        by_row = self._weights[:, None] * chances * (1 - chances)
+        probabilities = to_probabilities(self.rows.margins(*weights))[:, -len(weights[1]) :]
+        by_row = self._weights[:, None] * probabilities * (1 - probabilities)
         every = np.arange(self.rows.n_features)
         sums, squares = (
             np.vstack([own for _, own in self.rows.products(every, by_row, squared=squared)])

@@ -14,7 +14,7 @@ import numpy as np
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.kernels import kernel
-from lassoflow.solvers.loss import loss_and_error
+from lassoflow.solvers.losses.logistic import loss_and_error
 from lassoflow.solvers.online.state import OnlineState, Rows, check_rate, fetch_ahead
 from lassoflow.solvers.rows.csr import CsrBlock
 

@@ -63,7 +63,7 @@ class ColumnStats:
         is_full = self.counts[entries] == self.n_rows
         return is_full & (self.variances[entries] < spread * self.means[entries] ** 2)
 
-    def offsets(self, entries: np.ndarray) -> np.ndarray:
+    def centres(self, entries: np.ndarray) -> np.ndarray:
         """The mean of each column that lies far from zero, such as a timestamp, and else 0.
 
         With an intercept, subtracting it changes no optimum, and saves the column's variation

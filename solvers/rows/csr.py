@@ -32,8 +32,9 @@ class CsrBlock:
     indptr : int64, one more than the rows; starts at 0.
     indices : int32 columns, each at most once in a row, in any order.
     values : float32 or float64, or None when every stored value is 1.
-    labels : int32 class codes from 0. With two classes, 1 is the positive one.
+    labels : float64 numbers, or int32 class codes from 0. Of two classes, 1 is the positive one.
     weights : float64 row weights.
+    offsets : float64 terms that are added to the rows' margins, or None.
     """
 
     indptr: np.ndarray
@@ -41,9 +42,16 @@ class CsrBlock:
     values: np.ndarray | None
     labels: np.ndarray
     weights: np.ndarray
+    offsets: np.ndarray | None = None
 
     @classmethod
-    def from_scipy(cls, X: sp.csr_matrix, labels: np.ndarray, weights: np.ndarray) -> "CsrBlock":
+    def from_scipy(
+        cls,
+        X: sp.csr_matrix,
+        labels: np.ndarray,
+        weights: np.ndarray,
+        offsets: np.ndarray | None = None,
+    ) -> "CsrBlock":
         values = X.data[: X.nnz]
         all_ones = not values.size or (values[0] == 1 and values.min() == values.max())
         return cls(
@@ -52,6 +60,7 @@ class CsrBlock:
             None if all_ones else values,
             labels,
             weights,
+            offsets,
         )
 
     @property
@@ -70,6 +79,7 @@ class CsrBlock:
             None if self.values is None else self.values[entries],
             self.labels[start:stop],
             self.weights[start:stop],
+            None if self.offsets is None else self.offsets[start:stop],
         )
 
     def to_scipy(self, n_features: int) -> sp.csr_matrix:

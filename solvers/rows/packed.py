@@ -11,7 +11,8 @@ from functools import partial
 import numpy as np
 
 from lassoflow.solvers.interface import MOST_LANES
-from lassoflow.solvers.loss import STRIDE
+from lassoflow.solvers.losses.fused import STRIDE
+from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.rows.csr import Allocate, frozen
 from lassoflow.solvers.rows.kernels import products
 from lassoflow.solvers.rows.kernels.row_major import (
@@ -48,7 +49,7 @@ def aligned_zeros(n_rows: int, width: int, dtype: type = np.float64) -> np.ndarr
 
 
 def fused_pass(
-    blocks: Iterable[PackedBlock], W: np.ndarray, out: np.ndarray, curvature: bool = False
+    blocks: Iterable[PackedBlock], loss: Loss, W: np.ndarray, out: np.ndarray, curvature: bool
 ) -> np.ndarray:
     """Each lane's summed loss. `out`, all zeros, receives the gradient or Hessian's diagonal."""
     lanes = (0,) * W.shape[1]
@@ -57,7 +58,7 @@ def fused_pass(
     sums = np.zeros((2, STRIDE))
     for block in blocks:
         for run in _kernels(block, len(lanes)):
-            run(W, out, sums, curvature, lanes)
+            run(loss, W, out, sums, curvature, lanes)
             folded += frequent
             frequent.fill(0)
     frequent[:] = folded
@@ -67,20 +68,20 @@ def fused_pass(
 
 def _kernels(block: PackedBlock, width: int) -> Iterator[Callable[..., None]]:
     """The block's kernel, bound to each stretch of rows between two folds."""
-    weights = block.signed_weights
+    responses = block.responses
     if isinstance(block, Tiles):
-        scores = aligned_zeros(min(TILE_ROWS, len(weights)) + STRIDE, width, np.float32).ravel()
+        scores = aligned_zeros(min(TILE_ROWS, len(responses)) + STRIDE, width, np.float32).ravel()
         every = range(len(block.firsts) - 1)
         for first in every[::_FOLD_TILES]:
             yield partial(pass_tiles, block, every[first:][:_FOLD_TILES], scores)
         return
-    for first in range(0, len(weights), _FOLD_ROWS):
-        own = slice(first, first + _FOLD_ROWS)
+    for first in range(0, len(responses), _FOLD_ROWS):
+        span = slice(first, first + _FOLD_ROWS)
         if isinstance(block, DenseRows):
-            yield partial(pass_dense_rows, block.columns, block.values[own], weights[own])
+            yield partial(pass_dense_rows, block.columns, block.values[span], responses[span])
         else:
             indptr = block.indptr[first : first + _FOLD_ROWS + 1]
-            yield partial(pass_rows, indptr, block.indices, block.values, weights[own])
+            yield partial(pass_rows, indptr, block.indices, block.values, responses[span])
 
 
 @dataclass(frozen=True)
@@ -88,28 +89,28 @@ class Conversion:
     """Where each column goes, or −1, and what is subtracted from it there."""
 
     position: np.ndarray
-    offsets: np.ndarray | None
+    centres: np.ndarray | None
     n_features: int
     allocate: Allocate
 
     def then(self, columns: np.ndarray) -> "Conversion":
         # One place more, so that −1 leads to −1.
         position = positions(columns, self.n_features + 1)[self.position]
-        offsets = None if self.offsets is None else np.append(self.offsets[columns], 0)
-        return Conversion(position, offsets, len(columns), self.allocate)
+        centres = None if self.centres is None else np.append(self.centres[columns], 0)
+        return Conversion(position, centres, len(columns), self.allocate)
 
     def __call__(self, rows: SparseRows) -> SparseRows:
         """Rows of no weight come out empty."""
         # Sized for every entry, which saves a counting pass: pages never written cost nothing.
         room = rows.n_entries + 1
         indptr, indices = np.empty_like(rows.indptr), np.empty(room, np.int32)
-        has_values = rows.values is not None or self.offsets is not None
+        has_values = rows.values is not None or self.centres is not None
         values = np.empty(room * has_values, np.float32)
-        source = rows.indptr, rows.indices, rows.values, rows.signed_weights
-        products.copy_columns(*source, self.position, self.offsets, indptr, indices, values)
+        source = rows.indptr, rows.indices, rows.values, rows.responses
+        products.copy_columns(*source, self.position, self.centres, indptr, indices, values)
         indices, values = indices[: indptr[-1]], values[: indptr[-1]]
         kept_values = frozen(values) if has_values else None
-        return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.signed_weights)
+        return SparseRows(frozen(indptr), frozen(indices), kept_values, rows.responses)
 
     def copy(self, rows: SparseRows, room: float) -> tuple[DenseRows | Tiles, list[SparseRows]]:
         """The rows that fill `room` bytes, in the layout quickest to read; and any others."""
@@ -118,7 +119,7 @@ class Conversion:
             pieces = map(self, rows.pieces(_CACHED_ENTRIES))
             return DenseRows.from_rows(rows, pieces, self.position, self.allocate), rest
         tiles = self.tiles(rows, room)
-        return tiles, rows.split(math.inf, len(tiles.signed_weights))[1:]
+        return tiles, rows.split(math.inf, len(tiles.responses))[1:]
 
     def tiles(self, rows: SparseRows, room: float) -> Tiles:
         pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
@@ -136,7 +137,7 @@ class PackedShard:
     conversion: Conversion | None = None
 
     @classmethod
-    def of(cls, blocks: Sequence[SparseRows], conversion: Conversion, room: float) -> "PackedShard":
+    def of(cls, blocks: Iterable[SparseRows], conversion: Conversion, room: float) -> "PackedShard":
         """The copies stop once they pass `room` bytes."""
         copies, rest = [], list(blocks)
         while rest and room > 0:
@@ -152,9 +153,9 @@ class PackedShard:
         conversion = self.conversion and self.conversion.then(columns)
         return PackedShard(len(columns), self.allocate, copies, self.uncopied, conversion)
 
-    def evaluate(self, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:
+    def evaluate(self, loss: Loss, W: np.ndarray, curvature: bool) -> tuple[np.ndarray, np.ndarray]:
         out = lane_array(self.n_features, W.shape[1])
-        return fused_pass(self._blocks(), W, out, curvature), out
+        return fused_pass(self._blocks(), loss, W, out, curvature), out
 
     def _blocks(self) -> Iterator[PackedBlock]:
         yield from self.copies

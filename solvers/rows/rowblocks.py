@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
@@ -12,7 +12,9 @@ import scipy.sparse as sp
 
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
-from lassoflow.solvers.loss import SLOPE_BOUND
+from lassoflow.solvers.losses.interface import Loss, Responses, Units
+from lassoflow.solvers.losses.logistic import LOGISTIC
+from lassoflow.solvers.losses.summed import SummedLoss
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.column_stats import N_SUMS, ColumnStats
 from lassoflow.solvers.rows.csr import Allocate, CsrBlock
@@ -66,15 +68,17 @@ class PackedShards:
 
     executor: Executor
     n_features: int
+    loss: Loss
 
     def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.executor.total(PackedShard.evaluate, W, False)
+        return self.executor.total(PackedShard.evaluate, self.loss, W, False)
 
     def curvature(self, W: np.ndarray) -> np.ndarray:
-        return self.executor.total(PackedShard.evaluate, W, True)[1]
+        return self.executor.total(PackedShard.evaluate, self.loss, W, True)[1]
 
     def restrict(self, columns: np.ndarray) -> "PackedShards":
-        return PackedShards(self.executor.derive(PackedShard.restrict, columns), len(columns))
+        executor = self.executor.derive(PackedShard.restrict, columns)
+        return PackedShards(executor, len(columns), self.loss)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,9 @@ class RowBlocks:
     """Labelled rows, in shards that an executor works on.
 
     `run` spreads the solvers' own work over local threads, `allocate` gives room for a copy of
-    columns, and `memory_budget` bounds the buffers whose size depends on the features.
+    columns, and `memory_budget` bounds the buffers whose size depends on the features. Passes,
+    `summed_loss` and the penalty of `stats` are in `units`. Many classes keep the default `loss`,
+    whose gradient bound holds for the softmax too.
     """
 
     executor: Executor
@@ -90,26 +96,35 @@ class RowBlocks:
     run: Map
     allocate: Allocate = np.empty
     memory_budget: int = DEFAULT_MEMORY_BUDGET
+    loss: Loss = LOGISTIC
+    units: Units = field(default_factory=Units)
     _known_stats: list[ColumnStats] = field(default_factory=list, init=False, repr=False)
 
-    @cached_property
-    def signed_weights(self) -> np.ndarray:
-        """Each row's weight, negated in the negative class."""
-        return np.concatenate(self.executor.collect(Shard.signed_weights))
+    def under(self, loss: Loss, fit_intercept: bool) -> "RowBlocks":
+        """The same rows under another loss, in the units that it chooses."""
+        return replace(self, loss=loss, units=loss.units(self._collect_responses(), fit_intercept))
 
     @cached_property
-    def labels(self) -> np.ndarray:
-        return np.concatenate(self.executor.collect(Shard.labels)).astype(np.int32)
+    def responses(self) -> Responses:
+        return self.loss.standardised(self._collect_responses(), self.units)
+
+    def _collect_responses(self) -> Responses:
+        by_block = [part for parts in self.executor.collect(Shard.responses) for part in parts]
+        labels, weights, offsets = zip(*by_block, strict=True)
+        joined = np.concatenate(offsets) if np.ndim(offsets[0]) else 0.0
+        return Responses(np.concatenate(labels), np.concatenate(weights), joined)
+
+    @property
+    def summed_loss(self) -> SummedLoss:
+        return SummedLoss(self.loss, *self.responses)
+
+    @cached_property
+    def null_intercept(self) -> float:
+        return self.loss.null_intercept(self.responses)
 
     @property
     def n_rows(self) -> int:
-        return len(self.signed_weights)
-
-    @cached_property
-    def class_totals(self) -> tuple[float, float]:
-        """The weight of the negative and of the positive class."""
-        signed = self.signed_weights
-        return -float(signed[signed < 0].sum()), float(signed[signed > 0].sum())
+        return len(self.responses.labels)
 
     @cached_property
     def absolute_sums(self) -> np.ndarray:
@@ -122,7 +137,7 @@ class RowBlocks:
         A first, cheap read finds those. On wide data under a strong penalty they are few.
         """
         least_factor = 1 if penalty.factors is None else penalty.factors.min(initial=1)
-        floor = max(penalty.l1 * least_factor / SLOPE_BOUND, _NEGLIGIBLE)
+        floor = max(penalty.l1 * least_factor / self.loss.gradient_bound, _NEGLIGIBLE)
         if not self._known_stats or self._known_stats[0].floor > floor:
             self._known_stats.clear()
             self._known_stats.append(self._measure(floor))
@@ -135,7 +150,7 @@ class RowBlocks:
         chunk = max(fitting, _LEAST_CHUNK)
         starts, executor = range(0, len(columns), chunk), self._within_budget(4)
         sums = (executor.total(Shard.column_sums, columns[start:][:chunk]) for start in starts)
-        weights = np.abs(self.signed_weights[self.signed_weights != 0])
+        weights = self.responses.weights[self.responses.weights != 0]
         stats = ColumnStats.from_sums(floor, weights, columns, sums, self.run)
 
         def read(entries: np.ndarray) -> np.ndarray:
@@ -178,15 +193,16 @@ class RowBlocks:
             pieces = executor.collect(Shard.contents)
             shards = [Shard(blocks, len(columns), row, self.allocate) for blocks, row in pieces]
             executor = LocalExecutor(shards, self.run, len(shards))
-        return RowBlocks(executor, len(columns), self.run, self.allocate, self.memory_budget)
+        return replace(self, executor=executor, n_features=len(columns))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate(self.executor.collect(Shard.margins, coefs, intercepts))
 
-    def pack(self, columns: np.ndarray, offsets: np.ndarray, n_buffers: int) -> PackedRows:
-        """A float32 copy of the columns, less their offsets."""
-        executor = self.executor.limited(n_buffers).derive(Shard.pack, columns, offsets)
-        return PackedShards(executor, len(columns))
+    def pack(self, columns: np.ndarray, centres: np.ndarray, n_buffers: int) -> PackedRows:
+        """A float32 copy of the columns, less their centres."""
+        executor = self.executor.limited(n_buffers)
+        executor = executor.derive(Shard.pack, columns, centres, self.loss, self.units)
+        return PackedShards(executor, len(columns), self.loss)
 
     def fetch(self, columns: np.ndarray, counts: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""
@@ -291,9 +307,10 @@ def array_row_blocks(
     weights: np.ndarray,
     n_jobs: int | None = None,
     memory_budget: int = DEFAULT_MEMORY_BUDGET,
+    offsets: np.ndarray | None = None,
 ) -> AbstractContextManager[RowBlocks]:
-    """A checked matrix in memory, with its class codes, as row blocks."""
-    block = CsrBlock.from_scipy(X, labels, weights)
+    """A checked matrix in memory, with its labels, as row blocks."""
+    block = CsrBlock.from_scipy(X, labels, weights, offsets)
     bytes_per_entry = COPY_BYTES_PER_ENTRY if X.nnz > LARGE_ENTRIES else math.inf
     lazy = LazyBlock(block.n_rows, block.nnz, lambda: block)
     return local_row_blocks([lazy], X.shape[1], n_jobs, memory_budget, np.empty, bytes_per_entry)

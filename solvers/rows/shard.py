@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from lassoflow.solvers.losses.fused import empty_responses
+from lassoflow.solvers.losses.interface import Loss, Responses, Units
 from lassoflow.solvers.rows.column_stats import N_SUMS, add_absolute_sums, add_column_sums
 from lassoflow.solvers.rows.csr import Allocate, CsrBlock, frozen
 from lassoflow.solvers.rows.executor import ByRow
@@ -54,11 +56,8 @@ class Shard:
     def contents(self) -> tuple[Sequence[CsrBlock], int]:
         return self.blocks, self.first_row
 
-    def signed_weights(self) -> np.ndarray:
-        return np.concatenate([_signed_weights(block) for block in self.blocks])
-
-    def labels(self) -> np.ndarray:
-        return np.concatenate([block.labels for block in self.blocks])
+    def responses(self) -> list[Responses]:
+        return [*map(_responses, self.blocks)]
 
     def absolute_sums(self, by_row: ByRow | None = None) -> np.ndarray:
         sums = np.zeros(self.n_features)
@@ -114,22 +113,30 @@ class Shard:
                 values = self.allocate(len(kept), block.values.dtype)
                 values[:] = block.values[kept]
             indptr = np.searchsorted(kept, block.indptr)
-            blocks.append(CsrBlock(indptr, indices, values, block.labels, block.weights))
+            blocks.append(replace(block, indptr=indptr, indices=indices, values=values))
         return replace(self, blocks=blocks, n_features=len(columns))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return margins(self.blocks, coefs, intercepts)
 
-    def sparse_rows(self) -> list[SparseRows]:
-        return [SparseRows(*_arrays(b), _signed_weights(b).astype(np.float32)) for b in self.blocks]
+    def sparse_rows(self, loss: Loss, units: Units) -> Iterator[SparseRows]:
+        for block in self.blocks:
+            records = empty_responses(block.n_rows)
+            standard = loss.standardised(_responses(block), units)
+            records["label"], records["weight"], records["offset"] = standard
+            yield SparseRows(*_arrays(block), records)
 
-    def conversion(self, columns: np.ndarray, offsets: np.ndarray) -> Conversion:
-        position, shifts = positions(columns, self.n_features), offsets if offsets.any() else None
+    def conversion(self, columns: np.ndarray, centres: np.ndarray) -> Conversion:
+        position, shifts = positions(columns, self.n_features), centres if centres.any() else None
         return Conversion(position, shifts, len(columns), self.allocate)
 
-    def pack(self, columns: np.ndarray, offsets: np.ndarray) -> PackedShard:
+    def pack(
+        self, columns: np.ndarray, centres: np.ndarray, loss: Loss, units: Units
+    ) -> PackedShard:
         room = self.copy_bytes_per_entry * max(1, sum(block.nnz for block in self.blocks))
-        return PackedShard.of(self.sparse_rows(), self.conversion(columns, offsets), room)
+        return PackedShard.of(
+            self.sparse_rows(loss, units), self.conversion(columns, centres), room
+        )
 
     def fetch(self, columns: np.ndarray) -> Columns:
         position = positions(columns, self.n_features)
@@ -167,12 +174,11 @@ def _arrays(block: CsrBlock) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]
     return block.indptr, block.indices, block.values
 
 
-def _signed_weights(block: CsrBlock) -> np.ndarray:
-    return np.where(block.labels == 1, block.weights, -block.weights)
+def _responses(block: CsrBlock) -> Responses:
+    return Responses(block.labels, block.weights, 0.0 if block.offsets is None else block.offsets)
 
 
 def _read_only(block: CsrBlock) -> CsrBlock:
     values = None if block.values is None else frozen(block.values)
-    return CsrBlock(
-        frozen(block.indptr), frozen(block.indices), values, block.labels, frozen(block.weights)
-    )
+    indptr, indices, weights = map(frozen, (block.indptr, block.indices, block.weights))
+    return CsrBlock(indptr, indices, values, block.labels, weights, block.offsets)

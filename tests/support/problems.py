@@ -22,6 +22,7 @@ class Case:
     fit_intercept: bool = True
     sample_weight: np.ndarray | None = None
     penalty_factors: np.ndarray | None = None
+    offset: np.ndarray | None = None
 
     @property
     def options(self):
@@ -36,14 +37,22 @@ class Case:
     def factors(self):
         return np.ones(self.X.shape[1]) if self.penalty_factors is None else self.penalty_factors
 
+    @property
+    def offsets(self):
+        return 0 if self.offset is None else self.offset
+
+    def losses(self, scores):
+        """Each row's loss, and its derivative."""
+        signs = 2 * self.y - 1
+        return np.logaddexp(0, -signs * scores), -signs * expit(-signs * scores)
+
     def at(self, C):
         return replace(self, C=C)
 
     def objective(self, coef, intercept):
         w = (coef.toarray() if sp.issparse(coef) else coef).ravel()
-        agreement = (2 * self.y - 1) * (self.X @ w + intercept)
         sizes = self.l1_ratio * np.abs(w) + (1 - self.l1_ratio) / 2 * w**2
-        loss = self.weights @ np.logaddexp(0, -agreement)
+        loss = self.weights @ self.losses(self.X @ w + intercept + self.offsets)[0]
         return (loss + self.factors @ sizes / self.C) / len(self.y)
 
 
@@ -89,15 +98,15 @@ def real_case(name, n_rows=None, **settings):
 
 def scipy_optimum(case):
     """The optimal objective by L-BFGS-B, with w split into its positive and negative parts."""
-    d, signs = case.X.shape[1], 2 * case.y - 1
+    d = case.X.shape[1]
     l1, l2 = case.factors * case.l1_ratio / case.C, case.factors * (1 - case.l1_ratio) / case.C
 
     def value_and_gradient(parts):
         w = parts[:d] - parts[d:-1]
-        agreement = signs * (case.X @ w + parts[-1])
-        slopes = -case.weights * signs * expit(-agreement)
+        losses, derivatives = case.losses(case.X @ w + parts[-1] + case.offsets)
+        slopes = case.weights * derivatives
         smooth = case.X.T @ slopes + l2 * w
-        value = case.weights @ np.logaddexp(0, -agreement) + l2 @ w**2 / 2
+        value = case.weights @ losses + l2 @ w**2 / 2
         gradient = np.concatenate([l1 + smooth, l1 - smooth, [slopes.sum()]])
         return value + l1 @ (parts[:d] + parts[d:-1]), gradient
 

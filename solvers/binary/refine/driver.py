@@ -7,7 +7,6 @@ from lassoflow.solvers.binary.refine.certificate import lower_bound, repaired_du
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel, column_dots
 from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, newton_step
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
-from lassoflow.solvers.loss import logistic_slopes
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import RowBlocks
@@ -22,11 +21,13 @@ _STALLS = 3
 
 def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
     """Take Newton steps from `start` until the duality gap is `settings.gap`."""
-    return _Refinement(rows, penalty, start, settings.fit_intercept).solve(settings)
+    standard = rows.units.standard_penalty(penalty), rows.units.standard_weights(start)
+    fit = _Refinement(rows, *standard, settings.fit_intercept).solve(settings)
+    return rows.units.restored(fit, penalty)
 
 
 class _Refinement:
-    """Per-feature arrays follow `stats`. The other columns are too small to violate a bound."""
+    """Per-feature arrays follow `stats`. Other columns are too small to enter the model."""
 
     def __init__(
         self, rows: RowBlocks, penalty: Penalty, start: Weights, fit_intercept: bool
@@ -37,9 +38,11 @@ class _Refinement:
         self.columns = self.stats.columns
         self.factors = penalty.factors_of(self.columns)
         # Under L1 one copy of a column is enough; descent would share the weight among several.
-        own = np.arange(len(self.columns))
-        self.representatives = own if penalty.l2 else self.stats.representatives(penalty.factors)
-        self.eligible = self.representatives == own
+        entries = np.arange(len(self.columns))
+        self.representatives = (
+            entries if penalty.l2 else self.stats.representatives(penalty.factors)
+        )
+        self.eligible = self.representatives == entries
         used = np.isin(coef.indices, self.columns, kind="table")
         order = np.argsort(coef.indices[used])
         self.members = np.searchsorted(self.columns, coef.indices[used][order])
@@ -51,33 +54,41 @@ class _Refinement:
         self.is_shifted, self.history = False, list[float]()
 
     def solve(self, settings: SolverSettings) -> Solution:
-        signed, tol, max_steps = self.rows.signed_weights, settings.gap, settings.max_steps
-        self._admit(self._correlations(logistic_slopes(signed, self.point.margins)))
+        tol, max_steps = settings.gap, settings.max_steps
+        self._admit(self._steepness())
         self.problem = self._subproblem()
         bound, widened = 0.0, False
         while True:
-            slopes = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
-            correlations = self._correlations(slopes)
+            gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
+            correlations = np.abs(self.rows.correlations(gradients))
             if self.is_shifted:  # the shifted copies give the same sums with less rounding
-                correlations[self.members] = np.abs(column_dots(*self.problem.arrays, slopes))
-            bound = max(
-                bound, lower_bound(signed, slopes, correlations, self.penalty, self.factors)
-            )
+                dots = column_dots(*self.problem.arrays, gradients)
+                correlations[self.columns[self.members]] = np.abs(dots)
+            bound = max(bound, self._bound(gradients, correlations))
             objective = self.problem.objective(self.point)
-            gap = max(0.0, 1 - bound / objective)
+            gap = max(0.0, 1 - bound / objective) if objective else 0.0
             if gap <= tol:
                 return self._result(objective, gap, Outcome.CONVERGED)
             if self.steps >= max_steps:
                 return self._result(objective, gap, Outcome.OUT_OF_STEPS)
-            own = self._correlations(logistic_slopes(signed, self.point.margins))
-            if widened := self._admit(np.maximum(own, correlations)):
+            if widened := self._admit(np.maximum(self._steepness(), correlations[self.columns])):
                 del self.problem  # the old copy of the columns makes room for the new
                 self.problem, self.stalls = self._subproblem(), 0
             elif self.stalls >= _STALLS:
                 return self._result(objective, gap, Outcome.STALLED)
 
-    def _correlations(self, slopes: np.ndarray) -> np.ndarray:
-        return np.abs(self.rows.correlations(slopes)[self.columns])
+    def _steepness(self) -> np.ndarray:
+        """The size of the loss's gradient in each weight."""
+        gradients = self.rows.summed_loss.gradients(self.point.margins)
+        return np.abs(self.rows.correlations(gradients)[self.columns])
+
+    def _bound(self, gradients: np.ndarray, correlations: np.ndarray) -> float:
+        """The bound from every column's correlation, so that it does not rely on the screening."""
+        penalty = self.penalty
+        limits = penalty.l1 * (1 if penalty.factors is None else penalty.factors)
+        violating = np.flatnonzero(correlations > limits)
+        factors = penalty.factors_of(violating)
+        return lower_bound(self.problem.loss, gradients, correlations[violating], penalty, factors)
 
     def _admit(self, correlations: np.ndarray) -> bool:
         """Widen the working set if a feature outside it violates its bound."""
@@ -106,13 +117,13 @@ class _Refinement:
 
     def _subproblem(self) -> Subproblem:
         X = self.rows.fetch(self.columns[self.members], self.stats.counts[self.members])
-        offsets = self.stats.offsets(self.members) * self.fit_intercept
+        centres = self.stats.centres(self.members) * self.fit_intercept
         if X.values is not None:
-            for j in np.flatnonzero(offsets):
-                X.values[X.indptr[j] : X.indptr[j + 1]] -= X.values.dtype.type(offsets[j])
+            for j in np.flatnonzero(centres):
+                X.values[X.indptr[j] : X.indptr[j + 1]] -= X.values.dtype.type(centres[j])
                 self.is_shifted = True
-        signed, factors = self.rows.signed_weights, self.factors[self.members]
-        return Subproblem(X, signed, self.penalty, factors, self.fit_intercept)
+        loss, factors = self.rows.summed_loss, self.factors[self.members]
+        return Subproblem(X, loss, self.penalty, factors, self.fit_intercept)
 
     def _as_row(self, members: np.ndarray, weights: np.ndarray) -> sp.csr_matrix:
         entries = weights, self.columns[members], [0, len(members)]
@@ -132,7 +143,7 @@ class _Refinement:
             self.steps += 1
             objective = problem.objective(self.point)
             self.history.append(objective)
-            decrease = 1 - objective / before
+            decrease = 1 - objective / before if before else 0.0
             self.stalls = self.stalls + 1 if decrease < 1e-15 else 0
             model = problem.model_at(self.point)
             last = self.steps >= max_steps or self.stalls >= _STALLS
@@ -161,7 +172,7 @@ class _Refinement:
         intercept = self.point.intercept
         if self.is_shifted:  # the margins hold for the columns as given, but the intercept does not
             left = self.point.margins - self.rows.margins(coef, np.zeros(1))[:, 0]
-            intercept = np.average(left, weights=np.abs(self.rows.signed_weights))
+            intercept = np.average(left, weights=self.rows.responses.weights)
         return Solution(
             coef,
             np.array([intercept], np.float64),

@@ -1,8 +1,8 @@
 """Loops over column-major data, in float64, for refinement and its certificate.
 
-They work on a quadratic model of the loss. For each row, `slopes` is the model's derivative by
-the margin and `curvatures` its second derivative. The intercept is kept at its optimum
-throughout: moving it adds shift·curvatures to the slopes, which the loops leave to the caller.
+They work on a quadratic model of the loss. For each row, `gradients` is the model's derivative by
+the margin and `hessians` its second derivative. The intercept is kept at its optimum
+throughout: moving it adds shift·hessians to the gradients, which the loops leave to the caller.
 """
 
 from typing import NamedTuple
@@ -22,15 +22,15 @@ class QuadraticModel(NamedTuple):
     `diagonal` is its own once the intercept has followed, and `inverse_total` the intercept's step.
     """
 
-    slopes: np.ndarray
-    curvatures: np.ndarray
+    gradients: np.ndarray
+    hessians: np.ndarray
     couplings: np.ndarray
     diagonal: np.ndarray
     inverse_total: float
 
-    def settle_intercept(self, slopes: np.ndarray) -> None:
-        """Move the intercept to its optimum, where the slopes sum to zero."""
-        slopes -= slopes.sum() * self.inverse_total * self.curvatures
+    def settle_intercept(self, gradients: np.ndarray) -> None:
+        """Move the intercept to its optimum, where the gradients sum to zero."""
+        gradients -= gradients.sum() * self.inverse_total * self.hessians
 
 
 @njit(inline="always")
@@ -55,11 +55,11 @@ def _move(
     values: np.ndarray | None,
     j: int,
     step: float,
-    curvatures: np.ndarray,
-    slopes: np.ndarray,
+    hessians: np.ndarray,
+    gradients: np.ndarray,
 ) -> None:
     for k in range(uint64(indptr[j]), uint64(indptr[j + 1])):
-        slopes[rows[k]] += step * _value(values, k) * curvatures[rows[k]]
+        gradients[rows[k]] += step * _value(values, k) * hessians[rows[k]]
 
 
 @kernel(fastmath=REORDER)
@@ -115,24 +115,24 @@ def descent_sweep(
     l2: np.ndarray,
     weights: np.ndarray,
     last_weights: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
+    gradients: np.ndarray,
+    correlations: np.ndarray,
 ) -> tuple[float, float, float]:
     """Minimise over each weight in turn, noting its gradient.
 
     Returns the shift, the model's decrease, and how far the steps agree with the movement since
     `last_weights`; below zero, momentum has overshot.
     """
-    _, curvatures, couplings, diagonal, inverse_total = model
+    _, hessians, couplings, diagonal, inverse_total = model
     shift, decrease, agreement = 0.0, 0.0, 0.0
     for j in order:
-        gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
-        pull = diagonal[j] * weights[j] - gradient[j]
+        correlations[j] = _dot(indptr, rows, values, j, gradients) + shift * couplings[j]
+        pull = diagonal[j] * weights[j] - correlations[j]
         best = (pull - min(max(pull, -l1[j]), l1[j])) / (diagonal[j] + l2[j])
         step = best - weights[j]
         if step != 0:
             weights[j] = best
-            _move(indptr, rows, values, j, step, curvatures, slopes)
+            _move(indptr, rows, values, j, step, hessians, gradients)
             shift -= step * couplings[j] * inverse_total
             decrease += 0.5 * (diagonal[j] + l2[j]) * step * step
             agreement += (diagonal[j] + l2[j]) * step * (best - last_weights[j])
@@ -155,18 +155,18 @@ def repair_sweep(
     model: QuadraticModel,
     order: np.ndarray,
     bounds: np.ndarray,
-    slopes: np.ndarray,
-    gradient: np.ndarray,
+    gradients: np.ndarray,
+    correlations: np.ndarray,
 ) -> float:
     """Push each gradient that passes its bound back inside, noting it. Returns the shift."""
-    (_, curvatures, couplings, diagonal, inverse_total), shift = model, 0.0
+    (_, hessians, couplings, diagonal, inverse_total), shift = model, 0.0
     for j in order:
-        gradient[j] = _dot(indptr, rows, values, j, slopes) + shift * couplings[j]
-        excess = gradient[j] - min(max(gradient[j], -bounds[j]), bounds[j])
+        correlations[j] = _dot(indptr, rows, values, j, gradients) + shift * couplings[j]
+        excess = correlations[j] - min(max(correlations[j], -bounds[j]), bounds[j])
         if excess != 0:
             # Overshooting lands inside the bound, and so settles sooner; but not past its middle.
-            push = np.copysign(min(_OVER_RELAXATION * abs(excess), abs(gradient[j])), excess)
+            push = np.copysign(min(_OVER_RELAXATION * abs(excess), abs(correlations[j])), excess)
             step = -push / diagonal[j]
-            _move(indptr, rows, values, j, step, curvatures, slopes)
+            _move(indptr, rows, values, j, step, hessians, gradients)
             shift -= step * couplings[j] * inverse_total
     return shift

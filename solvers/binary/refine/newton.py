@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.binary.refine import kernels
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel
-from lassoflow.solvers.loss import logistic_curvatures, logistic_loss, logistic_slopes
+from lassoflow.solvers.losses.summed import SummedLoss
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.shard import Columns
 
@@ -40,7 +40,7 @@ class Iterate:
 @dataclass(frozen=True)
 class Subproblem:
     X: Columns
-    signed_weights: np.ndarray
+    loss: SummedLoss
     penalty: Penalty
     factors: np.ndarray
     fit_intercept: bool
@@ -59,21 +59,22 @@ class Subproblem:
 
     def matrix(self, chosen: np.ndarray) -> sp.csc_matrix:
         values = np.broadcast_to(1.0, self.X.rows.shape) if self.X.values is None else self.X.values
-        shape = len(self.signed_weights), len(self.factors)
+        shape = len(self.loss.weights), len(self.factors)
         return sp.csc_matrix((values, self.X.rows, self.X.indptr), shape)[:, chosen].astype(float)
 
     def objective(self, point: Iterate) -> float:
-        loss = logistic_loss(self.signed_weights, point.margins)
-        return loss + self.penalty.value(point.weights, self.factors)
+        return self.loss.value(point.margins) + self.penalty.value(point.weights, self.factors)
 
     def model_at(self, point: Iterate) -> QuadraticModel:
-        signed, bends = self.signed_weights, logistic_curvatures(point.margins)
-        slopes = logistic_slopes(signed, point.margins)
-        curvatures = np.abs(signed) * np.maximum(bends, _SMALLEST_CURVATURE)
-        couplings, squares = kernels.column_moments(*self.arrays, curvatures)
-        inverse_total = self.fit_intercept / curvatures.sum()
+        gradients, floors = (
+            self.loss.gradients(point.margins),
+            _SMALLEST_CURVATURE * self.loss.weights,
+        )
+        hessians = np.maximum(self.loss.hessians(point.margins), floors)
+        couplings, squares = kernels.column_moments(*self.arrays, hessians)
+        inverse_total = self.fit_intercept / hessians.sum()
         diagonal = np.maximum(squares - couplings**2 * inverse_total, _SMALLEST_SPREAD * squares)
-        return QuadraticModel(slopes, curvatures, couplings, diagonal + 1e-300, inverse_total)
+        return QuadraticModel(gradients, hessians, couplings, diagonal + 1e-300, inverse_total)
 
 
 def newton_step(
@@ -87,12 +88,12 @@ def newton_step(
     step = _minimise_model(problem, point.weights, model, sweeps, rng) - point.weights
     change = np.zeros_like(point.margins)
     kernels.add_product(*problem.arrays, step, change)
-    shift = -np.sum(model.slopes + model.curvatures * change) * model.inverse_total
+    shift = -np.sum(model.gradients + model.hessians * change) * model.inverse_total
     change += shift
 
     start = problem.objective(point)
     penalty, factors = problem.penalty, problem.factors
-    predicted = np.sum(model.slopes * change) + (
+    predicted = np.sum(model.gradients * change) + (
         penalty.value(point.weights + step, factors) - penalty.value(point.weights, factors)
     )
     # Near the optimum the gradient still improves after the objective's changes drown in rounding.
@@ -115,43 +116,45 @@ def _minimise_model(
     sweeps: int,
     rng: np.random.Generator,
 ) -> np.ndarray:
-    weights, slopes = start.copy(), model.slopes.copy()
-    model.settle_intercept(slopes)
-    last_weights, last_slopes = weights.copy(), slopes.copy()
-    gradient, l1, l2 = np.zeros_like(weights), problem.l1, problem.l2
+    weights, gradients = start.copy(), model.gradients.copy()
+    model.settle_intercept(gradients)
+    last_weights, last_gradients = weights.copy(), gradients.copy()
+    correlations, l1, l2 = np.zeros_like(weights), problem.l1, problem.l2
     streak, total_decrease = 0, 0.0
     for sweep in range(sweeps):
         momentum = streak / (streak + 3)
         kernels.extrapolate(weights, last_weights, momentum)
-        kernels.extrapolate(slopes, last_slopes, momentum)
+        kernels.extrapolate(gradients, last_gradients, momentum)
         full = sweep % _FULL_SWEEP_EVERY == 0
-        order = np.flatnonzero(full | (weights != 0) | (np.abs(gradient) >= _NEAR_BOUND * l1))
+        order = np.flatnonzero(full | (weights != 0) | (np.abs(correlations) >= _NEAR_BOUND * l1))
         rng.shuffle(order)
         shift, decrease, agreement = kernels.descent_sweep(
-            *problem.arrays, model, order, l1, l2, weights, last_weights, slopes, gradient
+            *problem.arrays, model, order, l1, l2, weights, last_weights, gradients, correlations
         )
-        slopes += shift * model.curvatures
+        gradients += shift * model.hessians
         streak = streak + 1 if agreement > 0 else 0
         total_decrease += decrease
         if full and decrease <= _NEGLIGIBLE * total_decrease:
             break
     if sweeps >= _MANY_SWEEPS and 0 < np.count_nonzero(weights) <= _FEW_WEIGHTS:
-        _solve_directly(problem, model, weights, slopes)
+        _solve_directly(problem, model, weights, gradients)
     return weights
 
 
 def _solve_directly(
-    problem: Subproblem, model: QuadraticModel, weights: np.ndarray, slopes: np.ndarray
+    problem: Subproblem, model: QuadraticModel, weights: np.ndarray, gradients: np.ndarray
 ) -> None:
     """Move the non-zero weights towards the model's minimum, until one of them reaches zero."""
     used = weights != 0
-    X, own, couplings = problem.matrix(used), weights[used], model.couplings[used]
-    hessian = (X.T @ sp.diags(model.curvatures) @ X).toarray() + np.diag(problem.l2[used])
+    X, start, couplings = problem.matrix(used), weights[used], model.couplings[used]
+    hessian = (X.T @ sp.diags(model.hessians) @ X).toarray() + np.diag(problem.l2[used])
     hessian -= np.outer(couplings, couplings) * model.inverse_total
-    gradient = X.T @ slopes + problem.l1[used] * np.sign(own) + problem.l2[used] * own
-    step = -solve_scaled(hessian, gradient)
-    shares = np.where((step / own < -1) & (problem.l1[used] > 0), -step / own, 1)
-    weights[used] = np.where(shares == shares.max(initial=1 + 1e-15), 0, own + step / shares.max())
+    correlations = X.T @ gradients + problem.l1[used] * np.sign(start) + problem.l2[used] * start
+    step = -solve_scaled(hessian, correlations)
+    shares = np.where((step / start < -1) & (problem.l1[used] > 0), -step / start, 1)
+    weights[used] = np.where(
+        shares == shares.max(initial=1 + 1e-15), 0, start + step / shares.max()
+    )
 
 
 def solve_scaled(gram: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -14,8 +14,8 @@ from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
 from lassoflow.solvers.binary.search.lane import (
     Candidates,
     Lane,
-    Problem,
     ProjectedLane,
+    SearchProblem,
     find_candidates,
 )
 from lassoflow.solvers.binary.search.paper_lane import PaperLane
@@ -55,7 +55,8 @@ def search(
 
     The packed rows are left in `kept`, from which a later search may take them.
     """
-    weakest, improved = max(penalties, key=lambda penalty: penalty.C), settings.variant == "default"
+    standard = [*map(rows.units.standard_penalty, penalties)]
+    weakest, improved = max(standard, key=lambda penalty: penalty.C), settings.variant == "default"
     candidates = find_candidates(
         rows,
         weakest,
@@ -67,18 +68,18 @@ def search(
     candidates = kept[0].candidates if kept else candidates
     width, n_buffers = plan_buffers(len(candidates), rows.executor.n_buffers, settings)
     if not kept:
-        packed = rows.pack(candidates.columns, candidates.offsets, n_buffers)
+        packed = rows.pack(candidates.columns, candidates.centres, n_buffers)
         kept.append(Packing(weakest, candidates, packed))
     packed = kept[0].rows
-    problem = Problem(rows, candidates, settings.fit_intercept, settings.tol)
+    problem = SearchProblem(rows, candidates, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else partial(PaperLane, packed=packed)
-    state = SearchState(problem, [kind(problem, penalty) for penalty in penalties])
+    state = SearchState(problem, penalties, [kind(problem, penalty) for penalty in standard])
     if resume is not None:
         state.restore(resume)
     else:
         for lane, start in zip(state.lanes, starts, strict=False):
             if start is not None:
-                state.start(lane, start[0].indices, start[0].data, start[1][0])
+                state.start(lane, start)
     for group in lane_groups(state.lanes, width, improved and settings.interpolate):
         LaneGroup(state, packed, group, settings.max_passes, callback).run()
     return state.path()

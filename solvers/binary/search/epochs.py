@@ -14,8 +14,8 @@ import scipy.sparse as sp
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
-from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
-from lassoflow.solvers.interface import SolutionPath
+from lassoflow.solvers.binary.search.lane import FullGradient, Lane, SearchProblem
+from lassoflow.solvers.interface import Solution, SolutionPath, Weights
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
@@ -33,15 +33,17 @@ _SPARE_COLUMNS, _SPARE_ENTRIES = 0.15, 0.05
 
 @dataclass
 class SearchState:
-    """A two-class search in progress, as its callback sees it after each pass.
+    """A search in progress, as its callback sees it after each pass.
 
     Attributes
     ----------
+    penalties : each lane's penalty in the user's units. The lanes work in those of the rows.
     passes : reads of the rows so far.
     finished, running, nnz : for each C, whether it has ended or is under way, and its features.
     """
 
-    problem: Problem
+    problem: SearchProblem
+    penalties: Sequence[Penalty]
     lanes: list[Lane]
     passes: int = 0
 
@@ -59,24 +61,17 @@ class SearchState:
 
     def path(self) -> SolutionPath:
         """The models as they stand. Those still running count as out of steps."""
-        rows, columns = self.problem.rows, self.problem.candidates.columns
-        members, weights, intercepts = zip(*(lane.point() for lane in self.lanes), strict=True)
-        indptr = np.cumsum([0, *map(len, members)])
-        coefs = sp.csr_matrix(
-            (np.concatenate(weights), columns[np.concatenate(members)], indptr),
-            (len(self.lanes), rows.n_features),
-        )
-        coefs.sort_indices()
-        return SolutionPath(
-            Cs=np.array([lane.penalty.C for lane in self.lanes]),
-            coefs=coefs,
-            intercepts=np.array(intercepts),
-            objectives=np.array([lane.objective for lane in self.lanes]) / rows.n_rows,
-            passes=self.passes,
-            outcomes=[lane.outcome or Outcome.OUT_OF_STEPS for lane in self.lanes],
-            histories=[np.array(lane.objectives) / rows.n_rows for lane in self.lanes],
-            penalty=self.lanes[0].penalty,
-        )
+        return SolutionPath.of([*map(self.solution, range(len(self.lanes)))], self.passes)
+
+    def solution(self, k: int) -> Solution:
+        rows, lane = self.problem.rows, self.lanes[k]
+        members, weights, intercept = lane.point()
+        entries = weights, self.problem.candidates.columns[members], [0, len(members)]
+        coef = sp.csr_matrix(entries, (1, rows.n_features)).sorted_indices()
+        objective, history = lane.objective / rows.n_rows, np.array(lane.objectives) / rows.n_rows
+        outcome = lane.outcome or Outcome.OUT_OF_STEPS
+        fit = Solution(coef, np.array([intercept]), objective, None, outcome, len(history), history)
+        return rows.units.restored(fit, self.penalties[k])
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """A checkpoint. It leaves out the L-BFGS history, which a few passes rebuild."""
@@ -89,28 +84,28 @@ class SearchState:
     def restore(self, saved: Mapping[str, np.ndarray]) -> None:
         endings = saved["outcomes"]  # empty for a lane that is still running
         known = {"outcomes": np.where(endings == "", str(Outcome.OUT_OF_STEPS), endings)}
-        known["shape"] = np.array([len(endings), self.problem.rows.n_features])
-        path = SolutionPath.from_arrays({**saved, **known}, self.lanes[0].penalty)
-        if not np.array_equal(path.Cs, [lane.penalty.C for lane in self.lanes]):
+        path = SolutionPath.from_arrays({**saved, **known}, self.penalties[0])
+        if not np.array_equal(path.Cs, [penalty.C for penalty in self.penalties]):
             raise InputError("the search checkpoint is for other values of C")
         for lane, fit, ending in zip(self.lanes, path, endings, strict=True):
             # With other shards, rounding may have chosen another copy of a column.
-            whole = self.start(lane, fit.coef.indices, fit.coef.data, fit.intercept[0])
+            whole = self.start(lane, fit.weights)
             lane.objective, lane.objectives = fit.objective, fit.history.tolist()
             lane.outcome = fit.outcome if ending and whole else None
         self.passes = path.passes
 
-    def start(self, lane: Lane, columns: np.ndarray, weights: np.ndarray, intercept: float) -> bool:
+    def start(self, lane: Lane, weights: Weights) -> bool:
         """Move a lane to a point. Returns whether every one of its columns is a candidate."""
         problem = self.problem
-        members = positions(problem.candidates.columns, problem.rows.n_features)[columns]
+        coef, (intercept,) = problem.rows.units.standard_weights(weights)
+        members = positions(problem.candidates.columns, problem.rows.n_features)[coef.indices]
         order = np.argsort(members)[np.count_nonzero(members < 0) :]
-        lane.start_at(members[order], weights[order], intercept * problem.fit_intercept)
+        lane.start_at(members[order], coef.data[order], intercept * problem.fit_intercept)
         return len(order) == len(members)
 
 
 def full_gradient(
-    problem: Problem, losses: np.ndarray, G: np.ndarray, penalties: Sequence[Penalty]
+    problem: SearchProblem, losses: np.ndarray, G: np.ndarray, penalties: Sequence[Penalty]
 ) -> FullGradient:
     """Finds the steep features in G's first columns, each of which has one of `penalties`."""
     bounds = np.array([_NEAR_BOUND * penalty.l1 for penalty in penalties], np.float32)

@@ -8,7 +8,6 @@ import numpy as np
 
 from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.kernels import lbfgs_direction
-from lassoflow.solvers.loss import SLOPE_BOUND
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
@@ -16,16 +15,16 @@ from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
 
 @dataclass(frozen=True)
 class Candidates:
-    """Columns, most frequent first. All arrays but `offsets` have a last entry for the intercept.
+    """Columns, most frequent first. All arrays but `centres` have a last entry for the intercept.
 
-    Columns are packed less their `offsets` (see `ColumnStats.offsets`). `means`, `mean_squares`
+    Columns are packed less their `centres` (see `ColumnStats.centres`). `means`, `mean_squares`
     and `spreads`, the variances over the mean squares, describe the packed columns.
     """
 
     columns: np.ndarray
     counts: np.ndarray
     factors: np.ndarray
-    offsets: np.ndarray
+    centres: np.ndarray
     means: np.ndarray
     mean_squares: np.ndarray
     spreads: np.ndarray
@@ -38,7 +37,7 @@ def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: b
     """Leave out columns whose gradient can never reach the penalty and, if `merge`, copies."""
     stats = rows.stats(weakest)
     factors = weakest.factors_of(stats.columns)
-    wanted = SLOPE_BOUND * stats.absolute_sums > weakest.l1 * factors
+    wanted = rows.loss.gradient_bound * stats.absolute_sums > weakest.l1 * factors
     if merge:
         wanted &= stats.originals(weakest.factors)
     if centre:  # the intercept does the work of a constant column
@@ -47,14 +46,14 @@ def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: b
     # Sixteen-bit keys sort by radix, several times faster; the most frequent tie at the front.
     rarity = (65535 - np.minimum(stats.counts[kept], 65535)).astype(np.uint16)
     kept = kept[np.argsort(rarity, kind="stable")]
-    offsets = stats.offsets(kept) if centre else np.zeros(len(kept))
-    means, variances = stats.means[kept] - offsets, stats.variances[kept]
+    centres = stats.centres(kept) if centre else np.zeros(len(kept))
+    means, variances = stats.means[kept] - centres, stats.variances[kept]
     mean_squares = variances + means**2
     return Candidates(
         columns=stats.columns[kept],
         counts=np.append(stats.counts[kept], 0),
         factors=_with_intercept(factors[kept], 0),
-        offsets=offsets,
+        centres=centres,
         means=_with_intercept(means, 0),
         mean_squares=_with_intercept(np.maximum(mean_squares, 1e-36), 1),
         spreads=_with_intercept(variances / mean_squares, 1),
@@ -84,7 +83,7 @@ _LEAST_SPREAD = np.float32(1e-3)
 
 
 @dataclass(frozen=True)
-class Problem:
+class SearchProblem:
     """What all lanes of a search share."""
 
     rows: RowBlocks
@@ -134,7 +133,7 @@ class Lane(ABC):
     length: float
     predicted: float
 
-    def __init__(self, problem: Problem, penalty: Penalty, start: Any = None) -> None:
+    def __init__(self, problem: SearchProblem, penalty: Penalty, start: Any = None) -> None:
         self.problem = problem
         self.penalty = penalty
         self.outcome: Outcome | None = None
@@ -145,8 +144,7 @@ class Lane(ABC):
         self.shared = np.empty(0, np.float32)
         self.column = 0
         if start is None:
-            negative, positive = problem.rows.class_totals
-            intercept = np.log(positive / negative) * problem.fit_intercept
+            intercept = problem.rows.null_intercept * problem.fit_intercept
             start = np.empty(0, np.int64), np.empty(0), intercept
         self.start_at(*start)
 
@@ -158,7 +156,7 @@ class Lane(ABC):
         self, members: np.ndarray, weights: np.ndarray, intercept: float
     ) -> tuple[np.ndarray, np.ndarray]:
         candidates = self.problem.candidates
-        shift = np.sum(candidates.offsets[members] * weights.astype(np.float64))
+        shift = np.sum(candidates.centres[members] * weights.astype(np.float64))
         return np.append(members, len(candidates)), np.append(weights, intercept + shift)
 
     def _forget(self, members: np.ndarray, weights: np.ndarray) -> None:
@@ -176,7 +174,7 @@ class Lane(ABC):
         own = self._part(part)
         used = own.start + np.flatnonzero(self.weights[own][:-1])
         members, weights = self.members[used], self.weights[used].astype(np.float64)
-        shifts = self.means[used].astype(np.float64) + self.problem.candidates.offsets[members]
+        shifts = self.means[used].astype(np.float64) + self.problem.candidates.centres[members]
         return members, weights, float(self.weights[own][-1] - np.sum(shifts * weights))
 
     def _part(self, part: int) -> slice:
@@ -318,7 +316,7 @@ class ProjectedLane(Lane):
 
     projects = True
 
-    def __init__(self, problem: Problem, penalty: Penalty, start: Any = None) -> None:
+    def __init__(self, problem: SearchProblem, penalty: Penalty, start: Any = None) -> None:
         super().__init__(problem, penalty, start)
         self.gamma = _FIRST_GAMMA
         self.ending = Outcome.CONVERGED

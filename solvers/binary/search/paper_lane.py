@@ -5,8 +5,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
-from lassoflow.solvers.binary.search.lane import FullGradient, Lane, Problem
-from lassoflow.solvers.loss import logistic_loss
+from lassoflow.solvers.binary.search.lane import FullGradient, Lane, SearchProblem
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import lane_array, positions
@@ -23,9 +22,10 @@ _MOST_HALVINGS = 30
 class PaperLane(Lane):
     projects = False
 
-    def __init__(self, problem: Problem, penalty: Penalty, packed: PackedRows) -> None:
+    def __init__(self, problem: SearchProblem, penalty: Penalty, packed: PackedRows) -> None:
         super().__init__(problem, penalty)
         self.packed = packed
+        self.class_totals = np.bincount(*problem.rows.responses[:2])
         self.n_steps = 0
         self.average_change = np.inf
         self.prune_below = 1e-2
@@ -70,7 +70,7 @@ class PaperLane(Lane):
 
         def objective(length: float) -> float:
             penalty = self.penalty.value(weights + length * direction, candidates.factors)
-            return logistic_loss(rows.signed_weights, margins + length * change) + penalty
+            return rows.summed_loss.value(margins + length * change) + penalty
 
         length = minimize_scalar(objective, method="brent", tol=1e-3).x
         self.gamma = abs(length) / norm
@@ -111,7 +111,7 @@ class PaperLane(Lane):
         return 0.5
 
     def _note_step(self, decrease: float) -> None:
-        totals, tol = self.problem.rows.class_totals, self.problem.tol
+        totals, tol = self.class_totals, self.problem.tol
         change = max(decrease / sum(totals), 1e-300)
         previous = self.average_change if self.n_steps else change
         self.average_change = previous ** (1 - _AVERAGE_WEIGHT) * change**_AVERAGE_WEIGHT

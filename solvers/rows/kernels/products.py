@@ -17,9 +17,9 @@ def copy_columns(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray | None,
-    weights: np.ndarray,
+    responses: np.ndarray,
     position: np.ndarray,
-    offsets: np.ndarray | None,
+    centres: np.ndarray | None,
     new_indptr: np.ndarray,
     new_indices: np.ndarray,
     new_values: np.ndarray,
@@ -28,13 +28,13 @@ def copy_columns(
     end, last = uint64(0), uint64(len(indices) - 1)
     new_indptr[0] = 0
     for row in range(len(indptr) - 1):
-        for k in range(uint64(indptr[row]), uint64(indptr[row + (weights[row] != 0)])):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + (responses[row].weight != 0)])):
             prefetch(position, indices[min(k + uint64(_AHEAD), last)])
             # Always writing, then advancing or not, avoids an unpredictable branch.
             column = position[uint64(indices[k])]
             new_indices[end] = column
-            if offsets is not None:  # subtracted before the value is rounded to float32
-                new_values[end] = (1.0 if values is None else values[k]) - offsets[column]
+            if centres is not None:  # subtracted before the value is rounded to float32
+                new_values[end] = (1.0 if values is None else values[k]) - centres[column]
             elif values is not None:
                 new_values[end] = values[k]
             end += uint64(column >= 0)

@@ -8,7 +8,8 @@ import numpy as np
 from numba import uint64
 
 from lassoflow.core.kernels import kernel
-from lassoflow.solvers.loss import STRIDE, apply_logistic
+from lassoflow.solvers.losses.fused import STRIDE, apply_loss, empty_responses
+from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.simd import load, prefetch, splat, store
 
@@ -19,12 +20,12 @@ _PREFETCH_AHEAD, _CACHED_BYTES = 96, 2 << 20
 
 @dataclass(frozen=True)
 class SparseRows:
-    """As `CsrBlock`, but `indptr` may start anywhere, and a weight carries its label's sign."""
+    """As `CsrBlock`, but `indptr` may start anywhere, and each row has a `RESPONSE` record."""
 
     indptr: np.ndarray
     indices: np.ndarray
     values: np.ndarray | None
-    signed_weights: np.ndarray
+    responses: np.ndarray
 
     @property
     def n_entries(self) -> int:
@@ -32,14 +33,14 @@ class SparseRows:
 
     def split(self, n_entries: float, n_rows: float = math.inf) -> list["SparseRows"]:
         """The first rows, with about so many entries, then any others. They share the arrays."""
-        indptr, weights = self.indptr, self.signed_weights
-        cut = int(min(len(weights), n_rows))
+        indptr, responses = self.indptr, self.responses
+        cut = int(min(len(responses), n_rows))
         if indptr[cut] - indptr[0] > n_entries:
             cut = int(np.searchsorted(indptr, indptr[0] + math.ceil(n_entries)))
-        if cut == len(weights):
+        if cut == len(responses):
             return [self]
-        halves = (indptr[: cut + 1], weights[:cut]), (indptr[cut:], weights[cut:])
-        return [replace(self, indptr=at, signed_weights=own) for at, own in halves]
+        halves = (indptr[: cut + 1], responses[:cut]), (indptr[cut:], responses[cut:])
+        return [replace(self, indptr=at, responses=half) for at, half in halves]
 
     def pieces(self, n_entries: int, n_rows: float = math.inf) -> Iterator["SparseRows"]:
         rest = [self]
@@ -53,7 +54,8 @@ def pass_rows(
     indptr: np.ndarray,
     indices: np.ndarray,
     values: np.ndarray | None,
-    signed_weights: np.ndarray,
+    responses: np.ndarray,
+    loss: Loss,
     W: np.ndarray,
     out: np.ndarray,
     sums: np.ndarray,
@@ -61,14 +63,12 @@ def pass_rows(
     lanes: tuple[int, ...],
 ) -> None:
     width = len(lanes)
-    # Keep these apart: as rows of one array they make the pass three times slower.
     scores = np.empty(_LOSS_ROWS * width, np.float32)
-    weights = np.empty(_LOSS_ROWS * width, np.float32)
     intercepts = load(W, W.size - width, lanes)
     reach = _PREFETCH_AHEAD if W.nbytes > _CACHED_BYTES else 0
     # Unsigned positions spare each access a test for a negative one.
-    for first in range(0, len(signed_weights), _LOSS_ROWS):
-        bounds, signed = indptr[first : first + _LOSS_ROWS + 1], signed_weights[first:]
+    for first in range(0, len(responses), _LOSS_ROWS):
+        bounds = indptr[first : first + _LOSS_ROWS + 1]
         n_rows, ahead = uint64(len(bounds) - 1), uint64(min(reach, len(indices) - bounds[-1]))
         for row in range(n_rows):
             # Two running sums take turns, so that neither waits for its last addition.
@@ -79,8 +79,7 @@ def pass_rows(
                 term = load(W, indices[k] * width, lanes)
                 even, odd = odd, even + (term if values is None else term * values[k])
             store(scores, row * width, even + odd)
-            store(weights, row * width, splat(signed[row], lanes))
-        apply_logistic(scores, weights, (len(bounds) - 1) * width, curvature, sums)
+        apply_loss(loss, responses[first : first + _LOSS_ROWS], scores, width, curvature, sums)
         for row in range(n_rows):
             derivative = load(scores, row * width, lanes)
             for k in range(uint64(bounds[row]), uint64(bounds[row + uint64(1)])):
@@ -117,7 +116,7 @@ class DenseRows:
 
     columns: np.ndarray
     values: np.ndarray
-    signed_weights: np.ndarray
+    responses: np.ndarray
 
     @classmethod
     def from_rows(
@@ -129,14 +128,15 @@ class DenseRows:
     ) -> "DenseRows":
         """`pieces` are the rows of `source`, with their columns moved to `position`."""
         columns = position[source.indices[source.indptr[0] : source.indptr[1]]]
-        columns, weights = columns[columns >= 0], source.signed_weights[source.signed_weights != 0]
-        weights = np.pad(weights, (0, -len(weights) % GROUP))
-        values, filled = allocate(len(weights) * len(columns), np.float32), 0
+        columns, weighted = columns[columns >= 0], source.responses[source.responses["weight"] != 0]
+        responses = empty_responses(len(weighted) + -len(weighted) % GROUP)
+        responses[: len(weighted)] = weighted
+        values, filled = allocate(len(responses) * len(columns), np.float32), 0
         for piece in pieces:
             values[filled : filled + piece.n_entries] = piece.values
             filled += piece.n_entries
         values[filled:] = 0
-        return cls(columns, values.reshape(len(weights), len(columns)), weights)
+        return cls(columns, values.reshape(len(responses), len(columns)), responses)
 
     @property
     def nbytes(self) -> int:
@@ -148,14 +148,15 @@ class DenseRows:
         shape = len(self.values), len(kept)
         values = allocate(shape[0] * shape[1], np.float32).reshape(shape)
         self.values.take(kept, axis=1, out=values, mode="clip")  # the default would buffer `out`
-        return DenseRows(position[self.columns[kept]], values, self.signed_weights)
+        return DenseRows(position[self.columns[kept]], values, self.responses)
 
 
 @kernel()
 def pass_dense_rows(
     columns: np.ndarray,
     rows: np.ndarray,
-    signed_weights: np.ndarray,
+    responses: np.ndarray,
+    loss: Loss,
     W: np.ndarray,
     out: np.ndarray,
     sums: np.ndarray,
@@ -164,7 +165,6 @@ def pass_dense_rows(
 ) -> None:
     width = len(lanes)
     scores = np.empty(GROUP * STRIDE, np.float32)
-    weights = np.empty(GROUP * STRIDE, np.float32)
     for first in range(0, len(rows), GROUP):
         x0, x1, x2, x3 = rows[first], rows[first + 1], rows[first + 2], rows[first + 3]
         s0 = s1 = s2 = s3 = load(W, W.size - width, lanes)
@@ -173,8 +173,7 @@ def pass_dense_rows(
             s0, s1, s2, s3 = s0 + w * x0[k], s1 + w * x1[k], s2 + w * x2[k], s3 + w * x3[k]
         for row, score in enumerate((s0, s1, s2, s3)):
             store(scores, row * width, score)
-            store(weights, row * width, splat(signed_weights[first + row], lanes))
-        apply_logistic(scores, weights, GROUP * width, curvature, sums)
+        apply_loss(loss, responses[first : first + GROUP], scores, width, curvature, sums)
         d0, d1 = load(scores, 0, lanes), load(scores, width, lanes)
         d2, d3 = load(scores, 2 * width, lanes), load(scores, 3 * width, lanes)
         for k in range(uint64(len(columns))):

@@ -67,6 +67,44 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), generate
 
 
+@intrinsic
+def load_records(typing: Any, records: Any, offset: Any, repeats: Any, lanes: Any) -> Any:
+    """A vector for each float32 field of consecutive records, each of which fills `repeats` lanes.
+
+    `repeats` is a power of two below the width. It is known only at run time, so each gets a case.
+    """
+    n_fields, width = len(records.dtype), len(lanes)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = cgutils.alloca_once(builder, context.get_value_type(signature.return_type))
+        for count in (1 << k for k in range(width.bit_length() - 1)):
+            with builder.if_then(builder.icmp_signed("==", args[2], args[2].type(count))):
+                kind = ir.VectorType(ir.FloatType(), n_fields * width // count)
+                loaded = builder.load(_address(context, builder, signature, args, kind), align=4)
+                for field in range(n_fields):
+                    places = [lane // count * n_fields + field for lane in range(width)]
+                    mask = ir.Constant(ir.VectorType(_INT32, width), places)
+                    slot = cgutils.gep_inbounds(builder, result, 0, field)
+                    builder.store(builder.shuffle_vector(loaded, loaded, mask), slot)
+        return builder.load(result)
+
+    vectors = types.UniTuple(Vector(width), n_fields)
+    return vectors(records, types.intp, types.intp, lanes), generate
+
+
+@intrinsic
+def add_to_doubles(typing: Any, array: Any, offset: Any, vector: Any) -> Any:
+    """Add a vector to the elements of a float64 array."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        doubles = ir.VectorType(ir.DoubleType(), vector.width)
+        address = _address(context, builder, signature, args, doubles)
+        total = builder.fadd(builder.load(address, align=8), builder.fpext(args[2], doubles))
+        builder.store(total, address, align=8)
+
+    return types.void(array, types.intp, vector), generate
+
+
 def _spread(builder: Any, scalar: Any, width: int) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined)
     first = builder.insert_element(empty, scalar, _INT32(0))

@@ -12,8 +12,8 @@ import numpy as np
 from numba import uint64
 
 from lassoflow.core.kernels import kernel
-from lassoflow.solvers.interface import MOST_LANES
-from lassoflow.solvers.loss import apply_logistic
+from lassoflow.solvers.losses.fused import apply_loss
+from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.row_major import SparseRows
 from lassoflow.solvers.rows.kernels.simd import is_zero, load, load_or_one, prefetch, splat, store
@@ -35,8 +35,6 @@ RUN = np.dtype(
     align=True,
 )
 
-_SCORES_AT_ONCE = 1024
-_WIDEST = (0,) * MOST_LANES
 _RUNS_AHEAD = 32
 _ONE, _TWO, _THREE, _FOUR = (np.uint64(k) for k in range(1, 5))
 
@@ -57,7 +55,7 @@ class Tiles:
     runs: np.ndarray
     rows: np.ndarray
     values: np.ndarray | None
-    signed_weights: np.ndarray
+    responses: np.ndarray
 
     @classmethod
     def from_rows(
@@ -83,7 +81,7 @@ class Tiles:
             filled = rows[entry:], None if values is None else values[entry:]
             n_runs, n_singles = _build_tile(piece, counts, runs[run:], *filled)
             firsts.append((row, entry, run, run + n_runs - n_singles))
-            row, run = row + len(piece.signed_weights), run + n_runs
+            row, run = row + len(piece.responses), run + n_runs
             entry += piece.n_entries - n_singles
             if _size(run, entry, values) >= room:
                 break
@@ -92,7 +90,7 @@ class Tiles:
         if allocate is not np.empty:  # it would have charged for the worst case, which is far off
             built, runs = runs, allocate(run, RUN)
             runs.view(np.uint32)[:] = built.view(np.uint32)
-        return cls(np.array(firsts), runs, rows[:entry], values, source.signed_weights[:row])
+        return cls(np.array(firsts), runs, rows[:entry], values, source.responses[:row])
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray | None]:
@@ -101,6 +99,9 @@ class Tiles:
     @property
     def nbytes(self) -> int:
         return _size(len(self.runs), len(self.rows), self.values)
+
+    def responses_of(self, tile: int) -> np.ndarray:
+        return self.responses[self.firsts[tile, 0] : self.firsts[tile + 1, 0]]
 
     def restrict(self, position: np.ndarray, allocate: Allocate) -> "Tiles":
         """Renumber the columns, and drop those that go to −1. Only the runs are copied."""
@@ -215,6 +216,7 @@ def pass_tiles(
     tiles: Tiles,
     which: range,
     scores: np.ndarray,
+    loss: Loss,
     W: np.ndarray,
     out: np.ndarray,
     sums: np.ndarray,
@@ -225,29 +227,8 @@ def pass_tiles(
     arrays = tiles.arrays
     for tile in which:
         tile_scores(*arrays, tile, W, scores, lanes)
-        _apply_logistic(
-            tiles.firsts, tile, tiles.signed_weights, scores, sums, curvature, len(lanes)
-        )
+        apply_loss(loss, tiles.responses_of(tile), scores, len(lanes), curvature, sums)
         add_sums(*arrays, tile, scores, out, curvature, lanes)
-
-
-@kernel()
-def _apply_logistic(
-    firsts: np.ndarray,
-    tile: int,
-    signed_weights: np.ndarray,
-    scores: np.ndarray,
-    sums: np.ndarray,
-    curvature: bool,
-    width: int,
-) -> None:
-    signed = signed_weights[firsts[tile, 0] : firsts[tile + 1, 0]]
-    weights = np.empty(_SCORES_AT_ONCE + MOST_LANES, np.float32)
-    for first in range(0, len(signed), _SCORES_AT_ONCE // width):
-        own = signed[first : first + _SCORES_AT_ONCE // width]
-        for row in range(len(own)):  # the next row overwrites what a narrower one spills
-            store(weights, row * width, splat(own[row], _WIDEST))
-        apply_logistic(scores[first * width :], weights, len(own) * width, curvature, sums)
 
 
 @kernel()

@@ -25,6 +25,7 @@ from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.losses.squared import SQUARED
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.executor import ByRow
@@ -43,6 +44,7 @@ from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table
 from support.problems import scipy_optimum, sparse_case
 from support.processes import wait_for
+from support.regression import elastic_net, numeric, with_offsets
 from support.softmax import oracle, softmax_rows
 from support.stores import Workshop, matrix_of, same_matrix
 from support.trained import selected
@@ -122,11 +124,31 @@ def test_many_classes_are_searched_and_certified_on_the_workers(cluster, tmp_pat
     assert refined.objective == pytest.approx(best, rel=2e-7)
 
 
+def test_squared_error_is_searched_and_certified_on_the_workers(cluster, tmp_path):
+    weights, penalty = np.random.default_rng(0).choice([0, 0.5, 2], 3000), Penalty(0.02, 0.7)
+    case = with_offsets(numeric(replace(CASE, C=0.02, l1_ratio=0.7, sample_weight=weights)), 1)
+    whole = CsrBlock.from_scipy(case.X, case.y, weights, case.offset)
+    pieces = whole.slice_rows(0, 1100), whole.slice_rows(1100, 3000)
+    blocks = [LazyBlock(piece.n_rows, piece.nnz, partial(replace, piece)) for piece in pieces]
+    rows = SimpleNamespace(
+        n_classes=0, row_blocks=partial(engine(tmp_path).row_blocks, blocks, 300)
+    )
+    with open_solver(rows, penalty, SolverSettings(gap=1e-9), SQUARED) as solver:
+        (found,) = solver.path(penalty, [penalty.C])
+        refined = solver.refine(penalty, found.weights)
+        assert set(holders(solver.rows)) == {worker.pid for worker in cluster.workers}
+    optimum = case.objective(*elastic_net(case))
+    assert found.objective == pytest.approx(optimum, rel=1e-3)
+    assert refined.gap <= 1e-9
+    assert case.objective(refined.coef, refined.intercept) == pytest.approx(optimum, rel=1e-9)
+
+
 def test_every_row_is_loaded_once_in_order(cluster, store):
     by_row = np.random.default_rng(0).normal(size=3000)
     coef = sp.csr_matrix(np.arange(300.0))
     with cluster_rows(store, class_weights=np.array([2.0, 5.0])) as rows:
-        assert rows.signed_weights.tolist() == np.where(CASE.y, 5, -2).tolist()
+        assert rows.responses.labels.tolist() == CASE.y.tolist()
+        assert rows.responses.weights.tolist() == np.where(CASE.y, 5, 2).tolist()
         assert rows.correlations(by_row) == pytest.approx(CASE.X.T @ by_row, abs=1e-5)
         assert rows.margins(coef, np.zeros(1)) == pytest.approx(
             (CASE.X @ coef.T).toarray(), abs=1e-3
@@ -138,7 +160,7 @@ def test_every_row_is_loaded_once_in_order(cluster, store):
 def test_more_threads_than_rows(cluster, tmp_path):
     case = sparse_case(n_rows=2)
     with cluster_rows(store_of(case, tmp_path / "store", [0, 1, 2])) as rows:
-        assert rows.signed_weights.tolist() == [-1, 1]
+        assert rows.responses.labels.tolist() == [0, 1]
 
 
 def test_each_pass_is_a_task_on_each_worker_however_large_its_weights(cluster, store):
@@ -217,7 +239,8 @@ def test_a_worker_killed_inside_a_call_is_made_up_for_with_its_derived_shards(cl
         return np.array([len(weights)])
 
     with cluster_rows(store) as rows:
-        derived = rows.executor.derive(lambda shard: shard.signed_weights()).derive(np.abs)
+        derived = rows.executor.derive(lambda shard: [block.weights for block in shard.blocks])
+        derived = derived.derive(np.concatenate)
         relayed_to = list(dict.fromkeys(holders(rows)))[1]
         assert derived.total(count_rows, relayed_to) == 3000
         cluster.kill_worker(relayed_to)
@@ -231,7 +254,7 @@ def test_a_worker_that_hangs_is_given_up_with_the_scheduler(cluster, store):
             if os.getpid() == frozen:
                 (store.folder / "frozen").touch()
                 os.kill(frozen, signal.SIGSTOP)
-            return shard.signed_weights()
+            return np.concatenate([block.weights for block in shard.blocks])
 
         def expire():
             wait_for((store.folder / "frozen").exists)

@@ -18,7 +18,8 @@ def store(tmp_path):
 def test_rows_of_the_chosen_splits_come_in_order_with_class_weights(store, tmp_path):
     weights = np.array([1.0, 3.0])
     with row_blocks(store, ["train"], class_weights=weights) as rows:
-        assert rows.signed_weights.tolist() == np.where(CASE.y[:300], 3, -1).tolist()
+        assert rows.responses.labels.tolist() == CASE.y[:300].tolist()
+        assert rows.responses.weights.tolist() == np.where(CASE.y[:300], 3, 1).tolist()
 
 
 def test_the_store_gives_the_optimum_of_the_weighted_problem(store, tmp_path):

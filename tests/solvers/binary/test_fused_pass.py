@@ -14,17 +14,17 @@ from lassoflow.solvers.rows.rowblocks import array_row_blocks
 from support.problems import sparse_case
 
 
-def check_pass(case, width, largest_weight, columns, offsets=None):
+def check_pass(case, width, largest_weight, columns, centres=None):
     """Compares with float64 formulas, also on a third of the columns. Returns the shard read."""
     rng = np.random.default_rng(1)
     weights = rng.choice([0, 0.5, 2], len(case.y))
     weights[-1] = 1
-    offsets = np.zeros(len(columns)) if offsets is None else offsets
+    centres = np.zeros(len(columns)) if centres is None else centres
     X = case.X[:, columns]
-    X.data -= offsets[X.indices]
+    X.data -= centres[X.indices]
     kept = rng.permutation(len(columns))[::3]
     with array_row_blocks(case.X, case.y, weights, n_jobs=1) as rows:
-        packed = rows.pack(columns, offsets, n_buffers=1)
+        packed = rows.pack(columns, centres, n_buffers=1)
         for own, matrix in [(packed, X), (packed.restrict(kept), X[:, kept])]:
             W = lane_array(own.n_features, width)
             W[:] = rng.standard_normal(W.shape) * np.geomspace(0.1, largest_weight, width)
@@ -85,8 +85,8 @@ def test_rows_that_find_no_room_are_read_where_they_are(binary, shifted, monkeyp
     monkeypatch.setattr(rowblocks, "COPY_BYTES_PER_ENTRY", 1)
     case = sparse_case(n_rows=1000, n_features=100, density=0.6, binary=binary)
     rng = np.random.default_rng(1)
-    offsets = rng.random(80, np.float32) * shifted
-    shard = check_pass(case, 4, 0.2, rng.permutation(100)[:80], offsets)
+    centres = rng.random(80, np.float32) * shifted
+    shard = check_pass(case, 4, 0.2, rng.permutation(100)[:80], centres)
     assert shard.uncopied
     assert sum(copy.nbytes for copy in shard.copies) == pytest.approx(case.X.nnz, rel=0.03)
 

@@ -1,0 +1,108 @@
+"""All that the solvers know about a loss.
+
+A row's *margin* is x·w + b, and its *score* is that plus the row's offset.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from lassoflow.solvers.interface import Solution, Weights
+from lassoflow.solvers.losses.fused import numba_type
+from lassoflow.solvers.penalty import Penalty
+
+
+class Responses(NamedTuple):
+    """Each row's label, weight and offset. `offsets` is the number 0 if the rows have none."""
+
+    labels: np.ndarray
+    weights: np.ndarray
+    offsets: np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Units:
+    """The solvers work on (margin − `centre`)/`margin`, and on the objective over `objective`."""
+
+    centre: float = 0.0
+    margin: float = 1.0
+    objective: float = 1.0
+
+    def standard_penalty(self, penalty: Penalty) -> Penalty:
+        l1, l2 = penalty.l1_ratio / self.margin, 1 - penalty.l1_ratio
+        C = penalty.C * self.objective / self.margin**2 / (l1 + l2)
+        return replace(penalty, C=C, l1_ratio=l1 / (l1 + l2))
+
+    def standard_weights(self, weights: Weights) -> Weights:
+        return weights[0] / self.margin, (weights[1] - self.centre) / self.margin
+
+    def restored(self, fit: Solution, penalty: Penalty) -> Solution:
+        """A solution in the user's units, where it is the solution under `penalty`."""
+        return replace(
+            fit,
+            coef=fit.coef * self.margin,
+            intercept=fit.intercept * self.margin + self.centre,
+            objective=fit.objective * self.objective,
+            history=fit.history * self.objective,
+            penalty=penalty,
+        )
+
+
+@dataclass(frozen=True)
+class Loss(ABC):
+    """Half the deviance of a row, which is convex in its score.
+
+    Methods that take `labels` give a value for each row, as if its weight were 1.
+
+    Attributes
+    ----------
+    has_classes : whether the labels are the class codes 0 and 1, rather than numbers.
+    gradient_bound : no gradient is larger, so a column's is at most this times Σ weight·|x|.
+        Columns that cannot reach their penalty are skipped. It may be infinite.
+    fused : a kernel of float32 vectors, `(labels, weights, scores, curvature)`. It returns the
+        losses, and the weights times the gradients or, if `curvature`, the Hessians.
+    """
+
+    has_classes: ClassVar[bool] = False
+    gradient_bound: ClassVar[float] = np.inf
+    fused: ClassVar[Callable[..., Any]]
+    _numba_type_ = property(numba_type)
+
+    @abstractmethod
+    def values(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The loss."""
+
+    @abstractmethod
+    def gradients(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Its first derivative by the score."""
+
+    @abstractmethod
+    def hessians(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """Its second derivative."""
+
+    @abstractmethod
+    def duals(self, labels: np.ndarray, gradients: np.ndarray) -> np.ndarray:
+        """The least that loss − gradient·score can be, which is minus the convex conjugate."""
+
+    @abstractmethod
+    def gradient_range(self, labels: np.ndarray) -> tuple[Any, Any]:
+        """The lowest and the highest gradient at which the dual is finite. 0 lies between."""
+
+    @abstractmethod
+    def inverse_link(self, scores: np.ndarray) -> np.ndarray:
+        """The expected label."""
+
+    @abstractmethod
+    def null_intercept(self, responses: Responses) -> float:
+        """The best intercept of the model without features."""
+
+    def units(self, responses: Responses, fit_intercept: bool) -> Units:
+        """Units in which margins are of size 1, as float32 and the search's step limits need."""
+        return Units()
+
+    def standardised(self, responses: Responses, units: Units) -> Responses:
+        """The responses that pose the same problem in those units."""
+        return responses
