@@ -232,7 +232,7 @@ class Data:
         return tuple(kept) if len(kept) > 1 else kept[0]
 
     def _days_with_files(self, paths: list[str]) -> list[str]:
-        """A store that cannot be read is an error, and not a missing day."""
+        """The paths that have files. Storage that cannot be read is an error, not a missing day."""
         found, missing = [], []
         for path in paths:
             with suppress(NotFound, NoRows):
@@ -242,7 +242,7 @@ class Data:
             missing.append(path)
         if not found:
             span = f"from {redact(missing[0])} to {redact(missing[-1])}"
-            raise InputError(f"no day of the window has data, {span}")
+            raise InputError(f"there is no data for any day {span}")
         if missing:
             count = f"{len(missing)} of {len(paths)} days"
             days = listed([str(self._days[path]) for path in missing])

@@ -1,4 +1,4 @@
-"""Reads the data once, settles its labels, splits and column kinds, and keeps its rows."""
+"""Reads the data once, decides its labels, splits and column kinds, and keeps its rows."""
 
 import shutil
 from collections.abc import Collection
@@ -160,7 +160,10 @@ class Ingestion:
         return named | keys | (names.keys() - ignored)
 
     def _tell_rows_apart(self, columns: set[str]) -> bool:
-        """Else a split by a hash of them alone would hold out whole combinations of values."""
+        """Whether these columns identify nearly every row.
+
+        If they do not, a split by their hash would hold out whole combinations of values.
+        """
         first = next(self.sources["train"].batches(columns))
         return len(np.unique(hash_rows(Cells(first), [*columns]))) > 0.9 * len(first)
 
@@ -193,8 +196,8 @@ class Ingestion:
         n_rows = spools["train"].rows
         if self.trainable and spools["train"].write_out_counts():
             self.warnings.append(
-                f"the weights count cases, so the {n_rows:,} rows of {spools['train'].name} are "
-                f"written out as {spools['train'].rows:,}"
+                f"the weights look like counts, so the {n_rows:,} rows of {spools['train'].name} "
+                f"are expanded to {spools['train'].rows:,} before they are split"
             )
         split_plan = plan_splits(spools["train"], rule, self.split, len(labels.classes))
         if split_plan.warning:
@@ -208,7 +211,7 @@ class Ingestion:
         overlap = count_overlap(self.folder, parts, self.held_out, columns, scratch, self.engine)
         self.warnings += [
             f"{shared:,} rows of {self.sources[split].name} also occur among the "
-            f"training rows, which may flatter the {split} figures"
+            f"training rows, so the {split} figures may be too optimistic"
             for split, shared in overlap.items()
             if shared
         ]
@@ -242,7 +245,7 @@ class Ingestion:
                 n: s + spool.column_stats.get(n, NO_CELLS) for n, s in column_stats.items()
             }
         settings = {
-            name: own for name, own in self.features.columns.items() if name in column_stats
+            name: column for name, column in self.features.columns.items() if name in column_stats
         }
         n_rows = int(writer.counts[TRAIN].sum())
         plan = plan_features(

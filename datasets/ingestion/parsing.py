@@ -65,7 +65,7 @@ def parse_chunks(
 def parse_chunk(
     parse: ChunkParser, chunk: Chunk, path: Path, by_disk: bool, bad_rows: BadRows
 ) -> Parsed | InputError:
-    """An error is returned, since that of an earlier chunk may yet come."""
+    """Parse one chunk. An error is returned and not raised, so that the earliest is reported."""
     chunk = replace(chunk, data=path.read_bytes()) if by_disk else chunk
     try:
         with closing(bad_rows):

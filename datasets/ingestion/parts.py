@@ -42,7 +42,7 @@ class Part(NamedTuple):
 
     @classmethod
     def write_narrow(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        """`write`, in a smaller form for sparse rows."""
+        """Write a table, with sparse rows in the smaller form that `narrowed` gives."""
         part = cls.write(folder, file, narrow := narrowed(table))
         saved = wide_bytes(narrow) - narrow.nbytes if IDS in table.column_names else 0
         return part._replace(bytes=part.bytes + saved)
@@ -51,7 +51,7 @@ class Part(NamedTuple):
         return widened(self.read_narrow(folder))
 
     def read_narrow(self, folder: Path) -> pa.Table:
-        """As stored, which is enough for finding features."""
+        """The rows in their stored form, which is enough for finding features."""
         table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
         return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
@@ -168,7 +168,7 @@ class Ingested:
         return cls(Path(folder).absolute(), IngestedManifest.read(folder))
 
     def changed(self, folder: Path | None = None, **fields: Any) -> "Ingested":
-        """With other `families`, or other `parts` in another folder. Nothing is written."""
+        """A copy with other `families`, or other `parts` in another folder. Nothing is written."""
         return Ingested(folder or self.folder, self._manifest.model_copy(update=fields))
 
     @property

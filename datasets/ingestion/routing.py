@@ -1,4 +1,4 @@
-"""Settles which split each spooled row goes to, and how a split is cut into blocks."""
+"""Decides which split each spooled row goes to, and how a split is cut into blocks."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -35,7 +35,7 @@ _LEAST_BLOCK_TERMS, _LEAST_BLOCK_ROWS = 50_000, 200
 def initial_rule(
     spool: Spool, config: SplitConfig, features: FeaturesConfig, seed: int
 ) -> SplitRule:
-    """A rule that gives positions. A split by time still lacks its cuts."""
+    """The rule that gives each row its position. A split by time gets its cut points later."""
     ignored = {name for name, column in features.columns.items() if column.kind == "ignore"}
     rule = SplitRule(
         method="hash",
@@ -61,7 +61,7 @@ def initial_rule(
 
 
 def _day_first(spool: Spool, name: str) -> bool | None:
-    """Rows in time order may run for many parts before a day passes 12."""
+    """Whether the dates put the day first. Sorted rows may run long before a day passes 12."""
     for span in spool.spans:
         cells = Cells(span.read()).column(name)
         if len(fitting_orders(cells)) < 2:
@@ -133,15 +133,15 @@ def _flaw_of_hashing(spool: Spool, counts: np.ndarray, config: SplitConfig) -> s
     if (distinct := _distinct_rows(spool)) < FEW_DISTINCT_ROWS:
         return f"the data has only {distinct} distinct rows"
     if (counts.sum(axis=1) < shares * totals.sum() / 2).any():
-        return "a few rows repeat so often that a split by row hash is lopsided"
+        return "a few rows repeat so often that keeping their copies together gives uneven splits"
     one_class = (np.count_nonzero(counts, axis=1) < 2) & (shares > 0)
     if (counts[TRAIN] == 0).any() or (one_class.any() and np.sort(totals)[-2] >= len(SPLITS)):
-        return "a class is so rare that a split by row hash would miss it"
+        return "a class is so rare that a random split would miss it"
     return None
 
 
 def _distinct_rows(spool: Spool) -> int:
-    """Exact up to FEW_DISTINCT_ROWS."""
+    """The number of distinct labelled rows. Counting stops at about FEW_DISTINCT_ROWS."""
     keys = np.empty(0, np.uint64)
     for marks in spool.marks():
         keys = np.union1d(keys, marks["key"][marks["code"] >= 0])
@@ -151,7 +151,7 @@ def _distinct_rows(spool: Spool) -> int:
 
 
 def _quotas(rows: int, config: SplitConfig) -> list[int]:
-    """One class's rows by split. Each gets one before any gets two: training first."""
+    """How many of a class's rows each split gets. Each gets one before any gets two."""
     quotas = [0] * len(SPLITS)
     for split, share in (VALIDATION, config.validation), (TEST, config.test):
         spare = rows - 1 - sum(quotas)
@@ -190,5 +190,5 @@ def _terms(folder: Path, part: Part, families: Sequence[AnyFamily]) -> int:
 
 
 def all_in_split(spool: Spool, split: int) -> Iterator[np.ndarray]:
-    """Every labelled row in one split."""
+    """The split of each row, part by part, when all labelled rows go to the same one."""
     return (np.where(marks["code"] < 0, DROPPED, split) for marks in spool.marks())

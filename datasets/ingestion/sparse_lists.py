@@ -7,12 +7,14 @@ from lassoflow.datasets.readers.layout import IDS, VALUES
 
 
 def narrowed(table: pa.Table) -> pa.Table:
-    """With ids in 32 bits if they fit, and without values if all are 1."""
+    """The table with 32-bit ids if they fit, and without its values if all are 1."""
     if IDS not in table.column_names:
         return table
     if all(ids.max(initial=0) < 2**32 for ids in _items(table, IDS)):
         table = _with_ids_as(table, pa.uint32())
-    if VALUES in table.column_names and all((own == 1).all() for own in _items(table, VALUES)):
+    if VALUES in table.column_names and all(
+        (values == 1).all() for values in _items(table, VALUES)
+    ):
         table = table.drop_columns(VALUES)
     return table
 
@@ -28,7 +30,7 @@ def widened(table: pa.Table) -> pa.Table:
 
 
 def wide_bytes(table: pa.Table) -> int:
-    """`widened(table).nbytes`."""
+    """The size of `widened(table)`, without making it."""
     if IDS not in table.column_names:
         return table.nbytes
     n_ids, id_bytes = sum(map(len, _items(table, IDS))), table[IDS].type.value_type.byte_width
@@ -51,7 +53,7 @@ def _ones_beside(ids: pa.ListArray) -> pa.ListArray:
 
 
 def taken(table: pa.Table, rows: np.ndarray) -> pa.Table:
-    """`table.take(rows)`."""
+    """The same as `table.take(rows)`, but faster for sparse rows."""
     if IDS not in table.column_names:
         return table.take(rows)
     columns = [column.chunk(0) for column in table.combine_chunks().columns]

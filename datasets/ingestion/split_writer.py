@@ -26,12 +26,12 @@ _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES t
 _SPANS_A_TASK = 8  # enough that even a small split gets parts of about the full size
 _TASKS_A_WAVE = 32
 
-# Of a span's training rows: their class codes, and which of them are in the sample.
+# The class codes of a span's training rows, and which of those rows are in the sample.
 Draws = tuple[np.ndarray, np.ndarray]
 
 
 class SplitWriter:
-    """`parts` and `counts` (splits x classes) say what has been written so far."""
+    """Writes rows to their splits. `parts` and `counts` (splits x classes) grow as it does."""
 
     def __init__(
         self, folder: Path, n_classes: int, negative_rate: float, sample_rate: float, seed: int
@@ -53,22 +53,22 @@ class SplitWriter:
 
         def calls() -> Iterator[tuple]:
             for spans in runs:
-                draws.append([self._settle(span, next(splits_by_span)) for span in spans])
+                draws.append([self._draw(span, next(splits_by_span)) for span in spans])
                 yield self._folder, self._n_tasks, spans, self._negative_rate
                 self._n_tasks += 1
 
         last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
         with closing(map_in_waves(engine, route_spans, calls(), _TASKS_A_WAVE)) as results:
             for spans, parts in zip(runs, results, strict=True):
-                for split, own in zip(SPLITS, parts, strict=True):
-                    self.parts[split] += own
+                for split, written in zip(SPLITS, parts, strict=True):
+                    self.parts[split] += written
                 self._add_to_samples(parts[TRAIN], draws.popleft(), spool.is_sparse)
                 for file in {p.file for span in spans for p in span.pieces}:
                     if last_run[file] is spans:
                         (spans[0].folder / file).unlink()
 
-    def _settle(self, span: Span, splits: np.ndarray) -> Draws:
-        """Note each row's split, once negatives are sampled out."""
+    def _draw(self, span: Span, splits: np.ndarray) -> Draws:
+        """Subsample the negative rows, and write down each row's split."""
         splits, codes = splits.astype(np.int8), span.marks()["code"]
         rows = np.flatnonzero(splits == TRAIN)
         if self._negative_rate < 1:
@@ -99,7 +99,7 @@ class SplitWriter:
                 start += len(codes)
 
     def samples(self) -> tuple[Cells, Sample | None]:
-        """Training rows from all over the data; and such rows with enough of a rare class."""
+        """A uniform sample of the training rows, and one with enough rows of each rare class."""
         by_class = self._by_class.sample()
         if (
             by_class
@@ -125,7 +125,7 @@ def route_spans(
 
 
 def _reweighted(table: pa.Table, codes: np.ndarray, negative_rate: float) -> pa.Table:
-    """With each negative row standing for those that were sampled out."""
+    """The table, with its negative rows weighted up to make up for those that were dropped."""
     if negative_rate == 1:
         return table
     return with_weights(table, row_weights(table) / np.where(codes == 0, negative_rate, 1))
@@ -145,9 +145,10 @@ def lacking_classes(
     held_out: Collection[str],
     weightless: Collection[int],
 ) -> Iterator[tuple[str, str]]:
-    """Each such split with its message. The `held_out` ones come from files of their own.
+    """Each split that lacks a class, with a message that says why.
 
-    `weightless` has the classes of which rows were left out for their weight of 0.
+    The `held_out` splits come from separate files. `weightless` has the classes that lost rows
+    because their weight was 0.
     """
     for split, counts in zip(SPLITS, writer.counts, strict=True):
         wanted = split == "train" or split in held_out or getattr(config, split) > 0
@@ -157,7 +158,7 @@ def lacking_classes(
         if code in weightless and not writer.counts[:, code].any():
             cause = "all its rows have weight 0"
         elif split in held_out:
-            cause = "its file holds none"
+            cause = "its file has no such row"
         elif split == "train" and config.negative_rate < 1 and rule.key is None:
             cause = "split.negative_rate is too low"
         else:
@@ -167,7 +168,7 @@ def lacking_classes(
 
 def _why_missed(rule: SplitRule, class_rows: int) -> str:
     if rule.method == "time":
-        return f"none falls in its span of {rule.key!r}{', less the gap' if rule.gap else ''}"
+        return f"none falls in its period of {rule.key!r}{' outside split.gap' if rule.gap else ''}"
     if rule.method == "group":
         return f"too few groups of {rule.key!r} hold that class"
     return f"the data has only {class_rows}" if class_rows else "the data has only one class"

@@ -50,7 +50,7 @@ class Span(NamedTuple):
         return read_together(self.folder, self.pieces)
 
     def path(self, notes: str) -> Path:
-        """Of a file that has an entry for each row."""
+        """The path of a side file that has an entry for each row."""
         return self.folder / f"{self.number:05}.{notes}"
 
     def marks(self) -> np.ndarray:
@@ -65,7 +65,7 @@ class SpanGatherer(Gatherer[Part, list[Part]]):
 
 
 class Spool:
-    """A source's rows in `spans`, whose bounds the random draws of splitting depend on."""
+    """A source's rows on disk, in `spans`. A random split depends on where the spans end."""
 
     def __init__(
         self, source: Source, folder: Path, config: DataConfig, wanted: Wanted, engine: Engine
@@ -80,7 +80,7 @@ class Spool:
             pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
         else:
             pieces = self._write(source.batches(wanted), folder)
-        self.spans = [Span(folder, at, own) for at, own in enumerate(pieces)]
+        self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
     def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
         gatherer = SpanGatherer()
@@ -118,7 +118,8 @@ class Spool:
     def mark(self, labels: LabelRule, split: SplitRule | None, engine: Engine) -> None:
         """Work out each row's marks, and each column's stats. Held-out files need no `split`."""
         starts = np.cumsum([0, *(span.rows for span in self.spans)]).tolist()
-        calls = [(self.name, labels, split, *own) for own in zip(self.spans, starts, strict=False)]
+        spans = zip(self.spans, starts, strict=False)
+        calls = [(self.name, labels, split, span, start) for span, start in spans]
         for column_stats in engine.map_blocks(mark_span, calls):
             for name, stats in column_stats.items():
                 self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
@@ -139,8 +140,8 @@ class Spool:
         writer, start = PartWriter(folder := self.spans[0].folder, "cases"), 0
         for span in self.spans:
             table = span.read().combine_chunks()
-            own = rows[(rows >= start) & (rows < start + span.rows)]
-            for piece in np.array_split(own, 1 + len(own) // span.rows // _COPIES_AT_ONCE):
+            inside = rows[(rows >= start) & (rows < start + span.rows)]
+            for piece in np.array_split(inside, 1 + len(inside) // span.rows // _COPIES_AT_ONCE):
                 writer.add(
                     with_weights(taken(table, piece - start), weights[piece] / copies[piece])
                 )

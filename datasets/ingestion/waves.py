@@ -1,4 +1,4 @@
-"""Block tasks whose calls are made one by one, while the engine works on earlier ones."""
+"""Runs block tasks in waves, and prepares the next wave while the engine works on one."""
 
 from collections.abc import Callable, Generator, Iterable
 from typing import TypeVar
@@ -13,7 +13,7 @@ T = TypeVar("T")
 def map_in_waves(
     engine: Engine, work: Callable[..., T], calls: Iterable[tuple], size: int
 ) -> Generator[T, None, None]:
-    """`map_blocks` of `size` calls at a time, as a thread makes the next. Close it to stop that."""
+    """Run `work` on `size` calls at a time. Closing it stops the thread that reads ahead."""
     for wave in filter(None, read_ahead(_waves(calls, size))):
         yield from engine.map_blocks(work, wave)
 

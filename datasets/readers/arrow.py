@@ -24,7 +24,7 @@ _PLAIN = {
 def plain_columns(
     table: pa.Table, known: Layout | None, intervals: Collection[str] = ()
 ) -> pa.Table:
-    """With a struct's fields as columns, lengths of time in seconds, and rare types as text.
+    """The table with a struct's fields as columns, durations in seconds, and rare types as text.
 
     `intervals` names the columns that hold Parquet's INTERVAL, which Arrow gives as bare bytes.
     """
@@ -50,7 +50,7 @@ def plain_columns(
             for child in zip(field.with_type(kind).flatten(), column.flatten(), strict=True):
                 yield from flat(*child)
 
-    found = [pair for own in zip(table.schema, table.columns, strict=True) for pair in flat(*own)]
+    found = [pair for top in zip(table.schema, table.columns, strict=True) for pair in flat(*top)]
     return pa.table([column for _, column in found], [name for name, _ in found])
 
 
@@ -92,7 +92,7 @@ def _decoded(column: pa.ChunkedArray) -> pa.ChunkedArray:
 
 
 def _without_views(kind: pa.DataType) -> pa.DataType:
-    """Arrow can do little with views, which Polars gives for all text."""
+    """The type without views, which Polars gives for all text and Arrow can do little with."""
     if pa.types.is_dictionary(kind):
         return pa.dictionary(kind.index_type, _without_views(kind.value_type))
     if pa.types.is_struct(kind):
@@ -142,7 +142,7 @@ def _seconds_of_interval(column: pa.ChunkedArray) -> pa.Array:
 
 
 def _as_map(vectors: pa.StructArray) -> pa.MapArray:
-    """Spark's dense vectors have no indices."""
+    """Spark's vectors as maps from index to value. Dense ones are numbered from 0."""
     fields = dict(zip(vectors.type.names, vectors.flatten(), strict=True))
     sizes = pc.list_value_length(fields["values"]).fill_null(0).to_numpy()
     indptr = np.append(0, sizes.cumsum())

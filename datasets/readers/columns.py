@@ -117,19 +117,19 @@ def partitions_beside(names: Sequence[str], file: DataFile) -> dict[str, Any]:
     """
     if not (file.partitions or file.table_columns):
         return {}
-    own = set(map(folded, names))
-    added = [name for name in file.table_columns if not _is_among(name, own)]
+    present = set(map(folded, names))
+    added = [name for name in file.table_columns if not _is_among(name, present)]
     columns = file.partitions | {name: None for name in added if name not in file.partitions}
-    return {name: value for name, value in columns.items() if folded(name) not in own}
+    return {name: value for name, value in columns.items() if folded(name) not in present}
 
 
 def without_hidden(layout: Layout, file: DataFile) -> Layout:
-    """Less the columns that a Delta table's writer keeps in its files, such as `_change_type`."""
+    """The layout without the columns that a Delta table hides, such as `_change_type`."""
     if not file.table_columns:
         return layout
     structs = (name.partition(".")[0] for name in file.table_columns)
-    own = {*map(folded, [*file.table_columns, *structs, *file.partitions])}
-    shown_columns = tuple(name for name in layout.columns if _is_among(name, own))
+    declared = {*map(folded, [*file.table_columns, *structs, *file.partitions])}
+    shown_columns = tuple(name for name in layout.columns if _is_among(name, declared))
     return layout.model_copy(update={"columns": shown_columns})
 
 
@@ -165,12 +165,12 @@ def is_weight(numbers: Any) -> Any:
 
 
 def weight_problem(cell: object) -> str:
-    what = "is missing" if cell is None else f"{shown(str(cell))} is not a number from 0 up"
+    what = "is missing" if cell is None else f"{shown(str(cell))} is not a number of 0 or more"
     return f"the weight {what}"
 
 
 def _weights(column: pa.ChunkedArray) -> np.ndarray:
-    """NaN stands for whatever is not a number."""
+    """The column as numbers, with NaN for each cell that is not one."""
     try:
         text = pc.utf8_trim_whitespace(pc.cast(column, pa.string()))
     except pa.ArrowException:
@@ -215,7 +215,7 @@ def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
 
 
 def _default_label(file: str, names: list[str], request: Request, sample: FirstValues) -> str:
-    """The only column that can be the label. With several, a guess could learn the wrong one."""
+    """The only column that can be the label. If there are several, the user has to choose."""
     weight = request.config.weight
     weight = None if weight is None else _find(file, names, weight, "weight")
     columns = {folded(name): at for at, name in enumerate(names) if name != weight}
@@ -237,7 +237,7 @@ def _default_label(file: str, names: list[str], request: Request, sample: FirstV
 def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None = None) -> pa.Array:
     """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null.
 
-    With `exact`, they stay as written. If it is false, only the likes of 250.10 do.
+    If `exact` is true, labels stay as written. If it is false, only codes such as 250.10 do.
 
     Examples
     --------

@@ -26,7 +26,7 @@ _STAMPS = ("ETag", "etag", "generation", "md5Hash", "LastModified", "mtime", "cr
 
 
 class Copies:
-    """Each is made once, whatever comes of it. If `lazy`, a web file is fetched only when read."""
+    """Makes each copy once, and remembers a failure. If `lazy`, a URL is fetched when read."""
 
     def __init__(self, lazy: bool = False) -> None:
         self._lazy = lazy
@@ -39,7 +39,7 @@ class Copies:
     def of_tables(
         self, key: Hashable, location: str, made_from: str, tables: Iterable[pa.Table]
     ) -> list[DataFile]:
-        """As Parquet, with a further file wherever the columns' types change."""
+        """Save tables as Parquet, starting a new file wherever the columns' types change."""
 
         def write(location: str) -> list[DataFile]:
             files, n_rows = list[DataFile](), 0

@@ -44,9 +44,9 @@ def sniff_numbers(
         numeric[mark] = (
             np.bincount(positions[read[mark]], minlength=width) >= _SHARE_OF_NUMBERS * counts
         )
-        own = read[mark] & numeric[mark][positions]
-        evidence[mark] = int(np.count_nonzero(own & ~read[other]))
-        for at in np.flatnonzero(own & having(re.escape(mark)))[:1]:
+        readable = read[mark] & numeric[mark][positions]
+        evidence[mark] = int(np.count_nonzero(readable & ~read[other]))
+        for at in np.flatnonzero(readable & having(re.escape(mark)))[:1]:
             cell = shown(words[cells[at]].as_py())
             examples[mark] = f"{file}, line {lines[rows[at]]}: the {mark!r} in {cell}"
     decimal = request.config.decimal or _decimal_mark(request, delimiter, evidence, examples)
@@ -61,7 +61,7 @@ def typed_with_commas(
     lines: np.ndarray,
     usual: NumberStyle,
 ) -> NumberStyle:
-    """A sheet's numbers have a point, but some of its columns may be text such as `12,5`."""
+    """The columns of a sheet whose numbers were typed as text with a comma, such as `12,5`."""
     config = request.config.model_copy(update={"decimal": ","})
     found = sniff_numbers(file, replace(request, config=config), ",", columns, lines).columns
     profiles = request.known.profiles if request.known else {}

@@ -49,7 +49,9 @@ class DelimitedReader:
         if not len(sample.rows) and cells.chunk.is_last:
             raise NoRows(f"{text.name} has no rows")
         if not len(sample.rows):
-            raise InputError(f"{text.name} has no whole row near its start")
+            raise InputError(
+                f"{text.name} has no complete row near its start; is a quote left open?"
+            )
         check_width(text.name, sample.width)
         self._quoting_is_settled = request.config.quoted is not None or relies_on_quotes(sample)
         self._sniff_numbers = partial(sniff_numbers, text.name, request, self._dialect.delimiter)
@@ -73,7 +75,9 @@ class DelimitedReader:
         if request.known and not self._header and request.config.header is None:
             check_order(text.name, names, first_values, request.known)
             if request.known.header:
-                request.warn(f"{text.name} has no header; its columns are taken in training order")
+                request.warn(
+                    f"{text.name} has no header, so its columns are read in training order"
+                )
         dialect = self._dialect.model_copy(update={"decimal": self._numbers.decimal})
         self.layout = layout.model_copy(
             update={"header": bool(self._header), "encoding": text.encoding, "dialect": dialect}
@@ -99,7 +103,7 @@ class DelimitedReader:
         return names
 
     def _used_width(self, sample: Tokenized, width: int) -> int:
-        """`width` without trailing delimiters. A column may be empty for long, so this reads on."""
+        """The width without trailing delimiters. A column may fill late, so this reads on."""
         used = 0
         for cells in chain([sample], self._cells()):
             fitting = (cells.line >= self._first_line) & (cells.used <= width)
@@ -123,7 +127,7 @@ class DelimitedReader:
             yield as_batch(table, self.layout, reject)
 
     def _check_formulas(self, kept: list[int], scoring: Scoring | None) -> None:
-        """A formula without a value must not pass for an empty cell."""
+        """Refuse a formula that has no stored value, which would be read as an empty cell."""
         names = {at: self.layout.columns[at] for at in kept}
         used = {at for at, name in names.items() if not scoring or name in scoring.required}
         for line, at, cell in self._text.file.uncomputed():
@@ -136,18 +140,21 @@ class DelimitedReader:
     def _columns(
         self, cells: Tokenized, rows: np.ndarray, positions: list[int], numbers: NumberStyle
     ) -> list[pa.Array]:
-        own, constants = [at for at in positions if at < self._width], [*self._partitions.values()]
-        columns = cells.columns(rows, own)
+        in_file, constants = (
+            [at for at in positions if at < self._width],
+            [*self._partitions.values()],
+        )
+        columns = cells.columns(rows, in_file)
         if any(cells.holds(mark.encode()) for mark in numbers.marks):
-            columns = list(map(numbers.plain, own, columns))
+            columns = list(map(numbers.plain, in_file, columns))
         if self._commas:
-            columns = list(map(self._commas.plain, own, columns))
+            columns = list(map(self._commas.plain, in_file, columns))
         return columns + [
-            repeated(constants[at - self._width], len(rows)) for at in positions[len(own) :]
+            repeated(constants[at - self._width], len(rows)) for at in positions[len(in_file) :]
         ]
 
     def _cells(self) -> Iterator[Tokenized]:
-        """A file's first quote may come late, so quoting stays in question until it shows."""
+        """The cells of each chunk. Quoting is decided at the first quote, which may come late."""
         dialect, settled = self._dialect, self._quoting_is_settled
         unread, line = b"", 1
         for chunk in map(without_declaration, self._text.chunks(limits.batch_bytes(self._width))):
@@ -174,7 +181,7 @@ class DelimitedReader:
     def _data_rows(self, cells: Tokenized, bad_rows: BadRows) -> np.ndarray:
         good, wanted = self._well_formed(cells), cells.line >= self._first_line
         every_row = bad_rows.scoring is not None and bad_rows.scoring.every_row
-        # In a file to be scored, `,,` is a row of missing values and is owed a prediction.
+        # In a file to be scored, `,,` is a row of missing values and needs a prediction.
         wanted &= (cells.used > 0) | (good & (every_row or self.layout.label is None))
         for row in np.flatnonzero(wanted & ~good).tolist():
             is_comment = cells.width[row] == 1 and cells.text(row).startswith(b"# ")
@@ -194,7 +201,7 @@ class DelimitedReader:
         return rows
 
     def _without_repeated_headers(self, cells: Tokenized, rows: np.ndarray) -> np.ndarray:
-        """Files joined end to end repeat their header."""
+        """The rows without copies of the header, which files joined end to end have."""
         header = self._header
         if len(header) < 2 or all(name.isdigit() for name in header):
             return rows

@@ -103,7 +103,7 @@ def open_reader(file: DataFile, request: Request) -> Reader:
 
 
 def _text_format(text: TextFile, request: Request) -> Format:
-    """By content where that is plain, so that a wrong suffix does no harm; else by suffix."""
+    """The format that the content clearly shows, or else the one that the suffix names."""
     lines = [line[:2000].partition(b"#")[0] for line in text.sample.data.split(b"\n", 200)[:200]]
     lines = [line for line in lines if line.strip()]
     by_suffix = SUFFIXES.get(text.file.suffix)
@@ -153,7 +153,7 @@ def _folder(file: DataFile) -> str | None:
 
 
 class RawFilesReader:
-    """Files are taken byte for byte: an archive among them is a row like any other."""
+    """Reads each file, even an archive, as one row of bytes, labelled by its folder."""
 
     def __init__(self, files: list[DataFile], request: Request) -> None:
         self._files = files
@@ -203,7 +203,7 @@ def _looks_like_rows(file: DataFile) -> bool:
     return head.startswith(b"PAR1") or (
         len(lines) > 2
         and (
-            any(len(own) == 1 and 0 not in own for own in counts)
+            any(len(seen) == 1 and 0 not in seen for seen in counts)
             or all(_is_svmlight(line) or _JSON_START.match(line) for line in lines)
         )
     )

@@ -19,7 +19,7 @@ _TOTAL = re.compile(r"((grand )?totals?|sum|summe|gesamt|totale|totaal|итог�
 # What SurveyMonkey writes below its questions, and how the third header of Qualtrics starts.
 _SURVEY_SUBHEADINGS = {"Response", "Open-Ended Response"}
 _QUALTRICS_IDS = '{"ImportId":'
-_TELLING_CELLS = 250
+_CELLS_AT_EACH_END = 250
 _LONGEST_NAME = 80
 _LONGEST_UNIT = 12
 _FEWEST_ROWS_FOR_A_PATTERN = 8
@@ -55,7 +55,7 @@ def known_widths(known: Layout | None) -> dict[int, list[str]]:
 
 
 def find_table_start(file: str, rows: list[Row], width: int, request: Request) -> TableStart:
-    """`rows` are the first rows that hold anything, and `width` is their commonest width."""
+    """Find the header and the data among the first non-empty rows, whose usual width is `width`."""
     rows = [list(map(str.strip, row)) for row in rows]
     known = request.known
     header = None if request.config.header is False else _header_row(rows, width, request)
@@ -90,7 +90,7 @@ def _check_unlike_data(file: str, rows: list[Row], request: Request) -> None:
         return
     if named_in(rows[0], expected_names(request) | TELLING_NAMES):
         return
-    for position, cell in _telling(rows[0]):
+    for position, cell in _end_cells(rows[0]):
         below = _values(_others(rows, 0), position)
         if _are_categories(below) and cell.casefold() in map(str.casefold, below):
             raise InputError(
@@ -100,7 +100,7 @@ def _check_unlike_data(file: str, rows: list[Row], request: Request) -> None:
 
 
 def is_total_row(row: Row, above: list[Row]) -> bool:
-    """A spreadsheet's closing row: the word "Total", which no row above has, and then numbers."""
+    """Whether the row has a word such as "Total", which no row above has, and then numbers."""
     filled = [(at, cell.strip()) for at, cell in enumerate(row) if cell.strip()]
     if len(filled) < 2 or not _TOTAL.fullmatch(filled[0][1]):
         return False
@@ -146,10 +146,10 @@ class _Votes:
 
 def _votes(rows: list[Row]) -> _Votes:
     row, body = rows[0], _others(rows, 0)
-    numbers = [cell for _, cell in _telling(row) if _is_number(cell)]
+    numbers = [cell for _, cell in _end_cells(row) if _is_number(cell)]
     years = len(numbers) > 1 and all(re.fullmatch(r"(19|20)\d\d", cell) for cell in numbers)
     votes = _Votes()
-    for position, cell in _telling(row):
+    for position, cell in _end_cells(row):
         below = _values(body, position)
         if cell.lower() in MISSING_WORDS or (years and cell in numbers and cell not in below):
             continue
@@ -162,9 +162,9 @@ def _votes(rows: list[Row]) -> _Votes:
     return votes
 
 
-def _telling(row: Row) -> list[tuple[int, str]]:
+def _end_cells(row: Row) -> list[tuple[int, str]]:
     """The cells at each end of a row, which are enough to judge it by, with their positions."""
-    ends = {*range(len(row))[:_TELLING_CELLS], *range(len(row))[-_TELLING_CELLS:]}
+    ends = {*range(len(row))[:_CELLS_AT_EACH_END], *range(len(row))[-_CELLS_AT_EACH_END:]}
     return [(position, row[position]) for position in sorted(ends)]
 
 
@@ -175,7 +175,7 @@ def named_in(row: Row, names: set[str]) -> set[str]:
 
 
 def _count_names(rows: list[Row], at: int, names: set[str]) -> int:
-    """A cell that comes again in its column is a value, whatever it says."""
+    """How many of `names` a row has. A cell that recurs in its column is a value, not a name."""
     if not (named := named_in(rows[at], names)):
         return 0
     others = _others(rows, at)
@@ -185,7 +185,7 @@ def _count_names(rows: list[Row], at: int, names: set[str]) -> int:
 
 
 def _others(rows: list[Row], at: int) -> list[Row]:
-    """The other rows, less the odd copy of this one: joined files repeat their header."""
+    """The other rows. A few copies of this one are dropped: joined files repeat their header."""
     different = [row for row in rows if row != rows[at]]
     copies = len(rows) - len(different) - 1
     return different if 3 * copies <= len(different) else rows[:at] + rows[at + 1 :]
@@ -211,7 +211,7 @@ def _is_title(row: Row, width: int) -> bool:
 
 
 def _is_note(rows: list[Row], width: int) -> bool:
-    """Without a header to mark the table's start, only a plain misfit is taken for a title."""
+    """Whether the first row of a table without a header is clearly a title or a comment."""
     row = rows[0]
     if row[0].startswith("#") and len(row) != width:
         return True
@@ -242,7 +242,7 @@ def _further_headers(header: Row, body: list[Row], known: Layout | None) -> int:
     if known is None and set(row) <= {"", "-"}:  # in a file to be scored, that is a row
         return int(len(body) > _FEWEST_ROWS_FOR_A_PATTERN)
     words, gaps = [], 0
-    for at, cell in _telling(row):
+    for at, cell in _end_cells(row):
         below, name = _values(rest, at), header[at] if at < len(header) else ""
         gaps += (bool(cell) and not name) or (not cell and len(below) == len(rest))
         if cell.lower() in MISSING_WORDS:
@@ -272,7 +272,7 @@ def _further_headers(header: Row, body: list[Row], known: Layout | None) -> int:
 
 
 def _with_subheadings(names: list[str], subheadings: Row, known: Layout | None) -> list[str]:
-    """A column under a merged heading is named by both, unless a model knows it by position."""
+    """The names, with merged headings joined to their subheadings unless a model knows them."""
     heading, joined = "", list(names)
     for at, (name, subheading) in enumerate(zip(names, subheadings, strict=False)):
         if name != positional_name(at):

@@ -18,7 +18,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def refuse_held_out(files: Sequence[DataFile], config: DataConfig) -> None:
-    """Training on them would spoil the user's own test. A file that is given by name may stay."""
+    """Refuse training files that are named like test data, unless the user listed them."""
     named = {_full(redact(path)) for path in paths_of(config.path or ())}
     has_training = any(_TRAINING_WORDS.intersection(_words(str(f.relative))) for f in files)
     found = [

@@ -69,7 +69,7 @@ class JsonLinesReader:
         self.layout = layout.model_copy(update={"encoding": text.encoding})
 
     def late_keys(self) -> list[str]:
-        """The keys of the rows that bring one which the first rows lack."""
+        """The keys of each later row that has a key which the first rows lack."""
         return keys_of(self._records_with_late_keys())
 
     def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
@@ -269,7 +269,7 @@ _STRING_OR_CLOSING_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*[}\]])', 
 
 
 def without_closing_commas(text: str) -> str:
-    """People type `{"a": 1,}`, which has only one meaning. Positions stay as they were."""
+    """The text with a space for each closing comma, as in `{"a": 1,}`, so positions stay."""
     if not _CLOSING_COMMA.search(text):
         return text
     return _STRING_OR_CLOSING_COMMA.sub(lambda found: found[1] or " ", text)
@@ -299,10 +299,10 @@ def flatten(value: object, whole: Collection[str] = (), prefix: str = "") -> Rec
 
 
 def _check_depth(record: Record) -> None:
-    """The row itself is the first level, and each object or array inside it is one more."""
+    """Refuse a row that is nested too deeply. The row itself is the first level."""
     level: list[Any] = [record]
     for _ in range(limits.MAX_JSON_DEPTH):
-        items = [*chain.from_iterable(own.values() if type(own) is dict else own for own in level)]
+        items = [*chain.from_iterable(box.values() if type(box) is dict else box for box in level)]
         if _NESTING.isdisjoint(map(type, items)):
             return
         level = [item for item in items if type(item) in _NESTING]
@@ -337,5 +337,5 @@ def _text(value: object) -> str | None:
 
 
 def _encodable(text: str) -> str:
-    """Text cut in the middle of an emoji leaves half a surrogate pair."""
+    """The text without half surrogate pairs, which a cut in the middle of an emoji leaves."""
     return text if text.isascii() else text.encode(errors="replace").decode()

@@ -17,7 +17,7 @@ _COLUMNS_AT_EACH_END = 250
 
 
 class SeveralLabels(InputError):
-    """Its arguments are the message, and the name of the likeliest column."""
+    """Several columns could be the label. Its arguments are the message and the likeliest."""
 
     def __str__(self) -> str:
         return str(self.args[0])
@@ -26,7 +26,7 @@ class SeveralLabels(InputError):
 def label_candidates(
     columns: Mapping[str, int], sample: FirstValues, config: DataConfig
 ) -> list[int]:
-    """Their positions, with the likeliest first. `columns` gives each folded name's position."""
+    """The positions of possible labels, likeliest first. `columns` has each name's position."""
 
     @cache
     def cells(at: int) -> list[str]:
@@ -68,7 +68,7 @@ def label_candidates(
 
 
 def _are_classes(cells: Sequence[str], is_last: bool) -> bool:
-    """Many different numbers are a quantity, unless they stand where labels usually do."""
+    """Whether cells could be classes. Many distinct numbers can be only in the last column."""
     distinct = set(cells)
     if not 1 < len(distinct) <= max(2, min(_MOST_CLASSES, len(cells) / 2)):
         return False

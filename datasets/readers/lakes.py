@@ -36,7 +36,7 @@ def table_folder(path: str) -> str:
 
 
 def refuse_zipped_table(archive: str, members: Sequence[str]) -> None:
-    """A table's library cannot read a log inside an archive, and the files alone are wrong."""
+    """Refuse a zipped table: its log cannot be read there, and its files may hold deleted rows."""
     _refuse_unread([f"{archive}/{member}" for member in members])
     if any(DELTA_LOG in member.split("/") for member in members):
         raise InputError(f"{archive} holds a Delta table; unpack it, and give the table's folder")
@@ -58,7 +58,7 @@ def current_files(
     version: int | None,
     copies: Copies,
 ) -> list[DataFile]:
-    """A folder's `files`, given by path, less those that a Delta table lacks at `version`.
+    """A folder's `files`, given by path, without those that a Delta table lacks at `version`.
 
     `pattern` is the glob that chose them, if one did.
     """
@@ -74,12 +74,14 @@ def current_files(
     _refuse_unread(paths := [*around, *listing])
     roots = {path.partition(f"/{DELTA_LOG}")[0] for path in paths if f"/{DELTA_LOG}/" in f"{path}/"}
     if version is not None and not roots and files:
-        raise InputError(f"data.version is for a Delta table, and {redact(folder)} is none")
+        raise InputError(f"data.version is for a Delta table, and {redact(folder)} is not one")
     current, others = [], dict(files)
     for root in sorted(roots):
-        own = {path: others.pop(path) for path in files if path.startswith(f"{root}/")}
+        inside = {path: others.pop(path) for path in files if path.startswith(f"{root}/")}
         is_whole = any(path.startswith(f"{root}/{DELTA_LOG}/") for path in listing)
-        current += _delta_files(system, root, own, None if is_whole else selected, version, copies)
+        current += _delta_files(
+            system, root, inside, None if is_whole else selected, version, copies
+        )
     return [*others.values(), *current]
 
 
@@ -97,7 +99,7 @@ def _delta_files(
     version: int | None,
     copies: Copies,
 ) -> list[DataFile]:
-    """`part` matches the files or folders that were asked for, unless the whole table was."""
+    """The files of one Delta table. `part` matches those that were asked for; None means all."""
     url = root if "file" in system.protocol else system.unstrip_protocol(root)
     deltalake = optional("deltalake", f"reading the Delta table {redact(url)}", "delta")
     table = deltalake.DeltaTable(url, version=version)
@@ -125,14 +127,14 @@ def _delta_files(
     if not are_plain:
         if part is not None:
             raise InputError(
-                f"{redact(url)} is a Delta table that can only be read whole: name that folder"
+                f"{redact(url)} is a Delta table that can only be read whole; give its folder"
             )
         found = copies.of_tables((url, table.version()), url, "delta", _scanned(table))
-    own = tuple(
+    names = tuple(
         plain_columns(pa.schema(table.schema().to_arrow()).empty_table(), None).column_names
     )
     return [
-        replace(file, made_from="delta", table_version=table.version(), table_columns=own)
+        replace(file, made_from="delta", table_version=table.version(), table_columns=names)
         for file in found
     ]
 
@@ -142,7 +144,7 @@ def _is_selected(path: str, part: re.Pattern[str] | None) -> bool:
 
 
 def _holds_plain_files(table: Any) -> bool:
-    """False where the log also deletes single rows, or renames columns."""
+    """Whether the files can be read directly: the log deletes no rows and renames no columns."""
     is_mapped = table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none"
     has_vectors = "deletionVectors" in (table.protocol().reader_features or [])
     return not (is_mapped or (has_vectors and pa.table(table.deletion_vectors()).num_rows))

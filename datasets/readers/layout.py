@@ -30,11 +30,11 @@ class Dialect(Value):
 
 
 class Profile(Value):
-    """A column's first cells in brief: the range of numbers, categories, or text's lengths."""
+    """A summary of a column's first cells: their range, their categories or their lengths."""
 
     numbers: tuple[float, float] | None = None
     spread: float = 0.0
-    """Of the numbers, from the first decile to the last."""
+    """The distance from the numbers' first decile to their last."""
     categories: tuple[int, ...] = ()
     """Checksums, so that a model holds no value that it does not use."""
     lengths: tuple[int, int] | None = None
@@ -57,13 +57,13 @@ class Layout(Value):
     exact_labels: bool = False
     """Whether labels are taken as they are written."""
     durations_in_seconds: bool = False
-    """Release 0.1.0 read them in each file's own unit."""
+    """Whether durations are read as seconds. Release 0.1.0 read them in each file's unit."""
     times_as_written: bool = False
     """Whether Parquet's periods, intervals and times of day are read as a CSV file has them."""
     binary_columns: tuple[str, ...] = ()
-    """Those of a table that held bytes, and no text."""
+    """The columns that held bytes and not text."""
     category_columns: tuple[str, ...] = ()
-    """Those that the source's own types declare to be categories."""
+    """The columns whose type in the source is categorical."""
 
     @property
     def is_sparse(self) -> bool:

@@ -51,7 +51,7 @@ def files_at(
 ) -> list[DataFile]:
     """The data files at one path, in name order, each `NAME.npz` with its `NAME.labels.npy`.
 
-    With `every_file`, hidden files and the likes of LICENSE count as data.
+    With `every_file`, hidden files and files such as LICENSE count as data.
     """
     if not path:
         raise InputError("the path of the data is empty")
@@ -149,7 +149,7 @@ class _Disk(LocalFileSystem):
         return super().info(os.fspath(path))
 
     def ls(self, path: str, detail: bool = True, strict: bool = False, **_: Any) -> list[Info]:
-        """Unless it is `strict`, fsspec takes a folder that cannot be read for an empty one."""
+        """A folder's entries. With `strict`, one that cannot be read is an error and not empty."""
         found = []
         with reaching(path) if strict else nullcontext():
             names = {*(os.listdir(path) if os.path.isdir(path) else ())}
@@ -165,7 +165,7 @@ class _Disk(LocalFileSystem):
 
 
 def _may_hold_data(name: str) -> bool:
-    """False for a model that we saved, and for a link that leads back up."""
+    """Whether to search a folder: not a saved model, nor a link to one of its parents."""
     folder = Path(name)
     if (folder / PENDING).exists() or all((folder / file).exists() for file in _MODEL_FILES):
         return False
@@ -195,7 +195,7 @@ def _listed(
             raise
         found, info = _matching(system, pattern := glob.escape(here) + root, location), {}
     if info.get("type") == "other":
-        problem = "is a pipe or device; data is read twice, so save it first"
+        problem = "is a pipe or device; the data is read twice, so save it to a file first"
         raise InputError(f"{redact(location)} {problem}")
 
     def as_file(path: str, relative: PurePosixPath) -> DataFile:
@@ -218,7 +218,7 @@ def _listed(
 
 
 def _partitions(path: str, relative: PurePosixPath) -> dict[str, Any]:
-    """From folders such as `day=3`: those below the one that was named, and those just above."""
+    """The columns that folders such as `day=3` give, below or just above the named folder."""
     folders, depth = PurePosixPath(path).parts[:-1], len(relative.parts) - 1
     while depth < len(folders) and "=" in folders[-depth - 1]:
         depth += 1
@@ -234,11 +234,11 @@ def _files_in(system: AbstractFileSystem, path: str, info: Info) -> dict[str, In
     found, options = {path: info}, {"strict": True} if isinstance(system, _Disk) else {}
     if info["type"] == "directory":
         found = system.find(path, detail=True, **options)
-    return {at: own for at, own in found.items() if own.get("type") == "file"}
+    return {at: entry for at, entry in found.items() if entry.get("type") == "file"}
 
 
 def _matching(system: AbstractFileSystem, pattern: str, location: str) -> dict[str, Info]:
-    """As in a shell, no wildcard matches a leading dot."""
+    """The files that a glob matches. As in a shell, no wildcard matches a leading dot."""
     found: dict[str, Info] = {}
     matches, is_url = system.glob(pattern, detail=True), "://" in location
     if not (matches or is_url):

@@ -27,7 +27,7 @@ _BATCH_ENTRIES = limits.BATCH_BYTES // 8
 
 
 class _Array:
-    """A `.npy` stream, read in pieces, so that nothing is allocated on its header's word."""
+    """A `.npy` stream, read in pieces, so that a false header cannot exhaust memory."""
 
     def __init__(self, stream: IO[bytes]) -> None:
         old = npy.read_magic(stream) == (1, 0)
@@ -172,7 +172,7 @@ def _load_as_rows(archive: zipfile.ZipFile, layout: str, shape: tuple[int, int])
 
 
 def _pointers(archive: zipfile.ZipFile, count: int) -> np.ndarray:
-    """SciPy's own check passes pointers that end at 0 or wrap around, and it then crashes."""
+    """The checked `indptr`. SciPy accepts one that ends at 0 or wraps around, and then crashes."""
     indptr = _whole(_member(archive, "indptr").read()).astype(np.int64)
     if len(indptr) != count + 1 or indptr[0] or (indptr[1:] < indptr[:-1]).any():
         raise ValueError("its indptr does not rise from 0, or does not match its shape")

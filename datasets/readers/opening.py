@@ -145,9 +145,9 @@ class Source:
         first = self._first.layout
         reader = open_reader(file, replace(self._request, known=self._request.known or first))
         _check_kind(file, reader.layout, first)
-        own, needs_label = reader.layout, not (self._request.known or first.is_sparse)
+        layout, needs_label = reader.layout, not (self._request.known or first.is_sparse)
         for name in filter(None, [first.label if needs_label else None, first.weight]):
-            if name not in (own.label, own.weight) and own.format != "jsonl":
+            if name not in (layout.label, layout.weight) and layout.format != "jsonl":
                 raise InputError(
                     f"{file.name} and {self.files[0]} have different columns: only one of "
                     f"them has {name!r}"
@@ -155,28 +155,28 @@ class Source:
         return reader
 
     def _joined_layout(self) -> Layout:
-        """Files that start alike have the same columns, so only one of them is opened."""
+        """The layout with the columns of all files. Of files that start alike, one is opened."""
         layout = self._first_layout
         if layout.is_sparse or not layout.header:
             return layout
         is_training = self._request.known is None
         for file in {_start_of(file, is_training): file for file in self._others}.values():
-            own = without_hidden((reader := self._open(file)).layout, file).feature_columns
+            names = without_hidden((reader := self._open(file)).layout, file).feature_columns
             if isinstance(reader, JsonLinesReader) and is_training:
-                own += reader.late_keys()
-            columns = dict.fromkeys([*layout.columns, *known_spellings(own, layout)])
+                names += reader.late_keys()
+            columns = dict.fromkeys([*layout.columns, *known_spellings(names, layout)])
             layout = layout.model_copy(update={"columns": tuple(columns)})
         return layout
 
     def _conformed(
         self, file: str, batch: pa.Table, names: list[str], scoring: Scoring | None
     ) -> pa.Table:
-        """With just these feature columns, in this order."""
-        own = batch.column_names
-        reserved = [name for name in own[-5:] if name.startswith(RESERVED_PREFIX)]
-        if self.layout.is_sparse or own == names + reserved:
+        """The batch with just these feature columns, in this order."""
+        present = batch.column_names
+        reserved = [name for name in present[-5:] if name.startswith(RESERVED_PREFIX)]
+        if self.layout.is_sparse or present == names + reserved:
             return batch
-        columns = dict(zip(known_spellings(own, self.layout), batch.columns, strict=True))
+        columns = dict(zip(known_spellings(present, self.layout), batch.columns, strict=True))
         for name in names:
             if name not in columns:
                 if scoring and name in scoring.required:
@@ -214,13 +214,13 @@ def stored_files(
 
 
 def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:
-    """Tables stand in for each other; each sparse format numbers its features in its own way."""
+    """Refuse a change of sparse format, since each numbers its features differently."""
     if known and (layout.is_sparse or known.is_sparse) and layout.format != known.format:
         raise InputError(f"{file.name} is {layout.format} data, but {known.format} is expected")
 
 
 def _start_of(file: DataFile, is_training: bool) -> Any:
-    """A delimited file's header, or the first keys of JSON. Any other file is like no other."""
+    """A key that files with the same columns share: a header, JSON's keys, or else the name."""
     line, is_whole, _ = file.head.partition(b"\n")
     if line.startswith(b"{"):  # training must see the later keys too
         keys = frozenset(re.findall(rb'"([^"]*)" *:', file.head))

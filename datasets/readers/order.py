@@ -32,7 +32,7 @@ def profiles_of(names: Sequence[str], sample: FirstValues) -> dict[str, Profile]
 
 
 def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Layout) -> None:
-    """Refuse if two columns fit far better in another order. Drift in one column is not that."""
+    """Refuse a file if two or more of its columns fit far better in another order."""
     from scipy.optimize import linear_sum_assignment
 
     columns = {
@@ -61,7 +61,7 @@ def check_shift(
     used_width: Callable[[], int],
     known: Layout,
 ) -> None:
-    """Trailing delimiters can make rows without their label as wide as rows with it."""
+    """Refuse a file whose trailing delimiters may hide that it lacks the label or the weight."""
     # Where label and weight come last, their absence moves no other column.
     leading = names[: len(known.feature_columns)]
     role = next((name for name in leading if name in (known.label, known.weight)), None)
@@ -71,10 +71,10 @@ def check_shift(
     at, profiles = names.index(role), known.profiles
     follower = next(name for name in names[at:] if name in known.feature_columns)
     if (cells := _filled_cells(sample(at))) and role in profiles:
-        own, *other = _fits(
+        fit, *other = _fits(
             cells, [profiles[name] for name in (role, follower) if name in profiles]
         )
-        if own - sum(other) >= _CLEAR_GAIN:
+        if fit - sum(other) >= _CLEAR_GAIN:
             return
     raise InputError(
         f"{file} has no header and every row ends in a delimiter, so it may lack {role!r}; "

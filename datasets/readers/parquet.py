@@ -137,4 +137,4 @@ def _declared_categories(parquet: pq.ParquetFile) -> set[str]:
         names.update(dictionary_columns(pa.ipc.read_schema(pa.py_buffer(base64.b64decode(stored)))))
     # pandas also lists the columns that it turned into partition folders.
     columns = (parquet.schema_arrow.pandas_metadata or {}).get("columns", [])
-    return names | {own["name"] for own in columns if own["pandas_type"] == "categorical"}
+    return names | {column["name"] for column in columns if column["pandas_type"] == "categorical"}

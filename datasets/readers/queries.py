@@ -30,14 +30,14 @@ def as_statement(query: str, backslash_escapes: bool) -> str:
     statements = [part.lstrip("( \t\r\n") for part in code.split(";") if part.strip()]
     if len(statements) != 1 or not statements[0].lower().startswith(_FIRST_WORDS):
         raise InputError(
-            f"data.query is {shown(query)}, but sources are only read: "
+            f"data.query is {shown(query)}, but lassoflow only reads databases: "
             "give one statement, which starts with SELECT or WITH"
         )
     return pieces.sub(_with_dates, query)
 
 
 def _with_dates(piece: re.Match[str]) -> str:
-    """A date is a string of its own, unless it is part of a longer string or of a name."""
+    """The piece with its dates written in. A date gets quotes unless it is in a string or name."""
 
     def text(date: re.Match[str]) -> str:
         return date[0].removeprefix("{date=").removesuffix("}").replace("'", "''")

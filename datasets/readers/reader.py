@@ -26,7 +26,7 @@ class Scoring:
     required: frozenset[str] = frozenset()
     """The columns that training never had missing, so that no file or row may leave them out."""
     every_row: bool = True
-    """Whether each row is owed a prediction, even a blank one or one that looks like totals."""
+    """Whether each row needs a prediction, even a blank one or one that looks like totals."""
 
 
 def lacks_column(name: str) -> str:
@@ -63,10 +63,10 @@ class BadRows:
             self._write(self._rejects, line.encode(errors="backslashreplace"))
 
     def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
-        """Readers of tables show each batch here, with the means to reject one of its rows."""
+        """Called with each batch of a table, and a function that rejects one of its rows."""
 
     def apart(self, rejects: Path) -> "BadRows":
-        """For a piece of the pass that is made elsewhere. Once closed, it goes to `absorb`."""
+        """A new `BadRows` for a task that reads part of the data. Pass it to `absorb` later."""
         return BadRows(self._config, self._rejects and rejects)
 
     def absorb(self, later: "BadRows") -> None:
@@ -101,7 +101,7 @@ class BadRows:
 
 
 class RowSearch(BadRows):
-    """A pass that notes the place of the first row that `find` picks, and minds no other."""
+    """Notes the file and line of the first row that `find` picks, and ignores malformed rows."""
 
     def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
         super().__init__(DataConfig(), scoring=Scoring())

@@ -146,7 +146,7 @@ def _is_padded(sample: DialectFit) -> bool:
 
 
 def _rank(sample: DialectFit, request: Request) -> tuple[bool, bool, bool, float]:
-    """Finding the expected names counts most, then the expected width, then an even width."""
+    """Sorts dialects: by the expected names found, then the expected width, then even rows."""
     delimiter, cells = sample.dialect.delimiter, sample.cells
     if not len(sample.rows):
         return False, False, False, 0.0

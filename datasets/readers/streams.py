@@ -42,7 +42,7 @@ class DataFile:
     """A file on any file system, or a member of a zip archive."""
 
     name: str
-    """For messages: holds no credentials."""
+    """The name for messages, without credentials."""
     relative: PurePosixPath
     """The path below the folder or archive that the user named."""
     stored_bytes: int
@@ -51,11 +51,11 @@ class DataFile:
     labels_file: "DataFile | None" = None
     """The labels that go with a `.npz` matrix."""
     partitions: dict[str, Any] = field(default_factory=dict)
-    """The columns that its place stands for, as the folder `day=3` does."""
+    """The columns that its path gives, as the folder `day=3` does."""
     stamp: str | None = None
-    """Of a remote file, what its server says of it that changes when it does."""
+    """A remote file's size and ETag or time, which change when the file does."""
     made_from: str | None = None
-    """What it is a copy or a part of, if that is no plain file: `sql`, `delta` or `xlsx`."""
+    """The source that it was made from, if not a plain file: `sql`, `delta` or `xlsx`."""
     table_version: int | None = None
     table_columns: tuple[str, ...] = ()
     """The columns of the Delta table that it is a part of. It may hold others, or lack some."""
@@ -107,7 +107,7 @@ class DataFile:
 
 
 def _seeks_freely(stream: IO[bytes]) -> bool:
-    """A zip member can seek too, but by inflating itself again from its start."""
+    """Whether seeking is cheap. A zip member seeks by decompressing again from its start."""
     return stream.seekable() and not isinstance(stream, zipfile.ZipExtFile)
 
 
@@ -182,7 +182,7 @@ def pinned(file: DataFile, digest: Digest, *, may_grow: bool = False) -> DataFil
 
 
 def fingerprinted(files: list[DataFile]) -> tuple[str, list[DataFile]]:
-    """A hash of the files' bytes and folders, which may be labels or columns, and them pinned."""
+    """A hash of the files' bytes and folders (which may be data), and the `pinned` files."""
     digest, pins = xxhash.xxh3_128(), []
     for file in files:
         pins.append(pinned(file, content := xxhash.xxh3_128()))
@@ -246,6 +246,6 @@ class _PinnedStream(io.RawIOBase):
 
 
 def open_naming(opener: Callable[[str, str], IO[bytes]], path: str, location: str) -> IO[bytes]:
-    """A failure names `location`, without its credentials."""
+    """Open a path. A failure names `location`, without its credentials."""
     with reaching(location):
         return opener(path, "rb")

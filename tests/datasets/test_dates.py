@@ -52,7 +52,7 @@ def test_a_window_passes_over_days_without_files(tmp_path, caplog, scheme, endin
 
     assert paths("date-4..date-1") == tuple(f"{scheme}{tmp_path}/{d}{ending}" for d in (26, 28))
     assert caplog.text.count("2 of 4 days have no data") == 1
-    with pytest.raises(InputError, match="no day of the window has data"):
+    with pytest.raises(InputError, match="no data for any day from"):
         paths("date-9..date-8")
 
 

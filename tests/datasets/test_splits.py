@@ -127,7 +127,7 @@ def test_time_split_with_a_gap(shop, small_parts, spell):
         ([1, 1, 2, 2], 0, "too few distinct times"),
         ([1, 2, 3, None], 0, "is empty in some rows"),
         (["01/02/2024"] * 4, 0, "day_first"),
-        ([1, 2, 3, 4], 99, "less the gap"),
+        ([1, 2, 3, 4], 99, "outside split.gap"),
     ],
 )
 def test_times_that_cannot_be_split(shop, times, gap, message):

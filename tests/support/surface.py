@@ -35,7 +35,7 @@ GUIDED_NAMES = {
     ],
     "solvers": [
         *("BlockProximalClassifier", "FTRLClassifier", "InputError", "L1FeatureSelector"),
-        *("L1LogisticRegression", "L1LogisticRegressionCV", "LazySGDClassifier", "SolutionPath"),
+        *("L1LogisticRegression", "L1LogisticRegressionCV", "LazySGDClassifier"),
         "logistic_path",
     ],
     "solvers.multinomial": ["multinomial_path"],
@@ -50,7 +50,7 @@ STORED_NAMES = {
     "models.pyfunc": ["_load_pyfunc"],
 }
 # The guides show no call of these, so their parameters are no promise.
-UNCALLED = {"Model", "SolutionPath", "multinomial_path"}
+UNCALLED = {"Model", "multinomial_path"}
 
 
 def python_names(root):
@@ -87,7 +87,11 @@ def describe(dotted):
     if inspect.isclass(found):
         ours = [base for base in found.__mro__ if base.__module__.startswith("lassoflow")]
         for member in sorted({key for base in ours for key in vars(base)}):
-            if not member.startswith(("_", "model_", "set_")) and not member.isupper():
+            if (
+                not member.startswith(("_", "model_", "set_"))
+                and not member.isupper()
+                and not (name in UNCALLED and member in found.__dataclass_fields__)
+            ):
                 value = getattr(found, member)
                 described[member] = parameters(value) if callable(value) else []
     return described

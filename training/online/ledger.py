@@ -155,7 +155,7 @@ def _runs(keys: np.ndarray, length: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class InputFile:
-    """What is learned whole or not at all: one file, or a group of raw files of a row each."""
+    """One file, or a group of raw files of a row each. It is learned whole or not at all."""
 
     members: dict[str, DataFile]  # by digest
     stamps: dict[str, str]
@@ -177,11 +177,11 @@ class InputFile:
 class NewFiles:
     files: list[InputFile]
     known: int  # files that were consumed before, or are copies of others here
-    stamps: dict[str, str]  # of the former
+    stamps: dict[str, str]  # of the known files
 
 
 def find_new(data: DataConfig, layout: Layout | None, ledger: Ledger, model: Path) -> NewFiles:
-    """Call it inside an `open_data` block, which keeps downloads until the files are read."""
+    """The files that the ledger lacks. Call it within `open_data`, which keeps the downloads."""
 
     def is_known(file: DataFile) -> bool:
         return bool(stamp := _stamp(file)) and ledger.stamps.get(full_name(file)) == stamp
@@ -216,7 +216,7 @@ def find_new(data: DataConfig, layout: Layout | None, ledger: Ledger, model: Pat
 
 
 def full_name(file: DataFile) -> str:
-    """The same from any working directory, and fit for JSON whatever its bytes."""
+    """A name that is the same from any working directory, and that JSON can hold."""
     name = file.name if "://" in file.name else os.path.realpath(file.name)
     return name.encode(errors="backslashreplace").decode()
 
