@@ -42,6 +42,11 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     return list(chain.from_iterable(parts))
 
 
+def negated(name: str) -> str:
+    """The name of what a row gains or loses by lacking a feature."""
+    return f"not {name}"
+
+
 def _check_count(n: object) -> None:
     if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_CONTRIBUTIONS:
         raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
@@ -56,12 +61,16 @@ class Explainer:
         if model.trees is None:
             return
         present = model.tree_featurizer.names(model.trees.columns)
-        numbers = model.featurizer.input_columns  # a number of 0 is absent, and yet is there
-        absent = [name if name in numbers else f"not {name}" for name in present]
+        tested = model.tree_featurizer.conditions(model.trees.columns)
+        # A number of 0 is absent from the matrix, and yet the row has it.
+        absent = [
+            name if conditions and conditions[0].test == "number" else negated(name)
+            for name, conditions in zip(present, tested, strict=True)
+        ]
         known = set(self._names)
         self._names += [name for name in dict.fromkeys(present + absent) if name not in known]
         places = {name: at for at, name in enumerate(self._names)}
-        self._places = np.array([[places[name] for name in own] for own in (absent, present)])
+        self._places = np.array([[places[name] for name in side] for side in (absent, present)])
 
     def of(self, batch: pa.Table, probabilities: np.ndarray) -> list[list[Contribution]]:
         model = self._model
@@ -84,11 +93,11 @@ class Explainer:
         step = 1 + _SHAP_VALUES_AT_ONCE // (features.shape[1] * len(self._model.weights))
         for start in range(0, batch.num_rows, step):
             part = slice(start, start + step)
-            values = trees.contributions(own := features[part])
-            values = values[np.arange(own.shape[0]), scored[part]]
+            values = trees.contributions(matrix := features[part])
+            values = values[np.arange(matrix.shape[0]), scored[part]]
             rows, columns = values.nonzero()
-            places = self._places[(own.toarray()[rows, columns] != 0) * 1, columns]
-            shape = own.shape[0], len(self._names)
+            places = self._places[(matrix.toarray()[rows, columns] != 0) * 1, columns]
+            shape = matrix.shape[0], len(self._names)
             yield linear[part] + sp.csr_matrix((values[rows, columns], (rows, places)), shape)
 
     def _top(self, amounts: sp.csr_matrix) -> list[list[Contribution]]:

@@ -16,6 +16,7 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, Warn
+from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import CellError, cell_start
 from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
@@ -34,6 +35,7 @@ from lassoflow.models.records import (
 from lassoflow.solvers.validation import as_csr
 
 BATCH_ROWS = 65_536
+_LONG_INTEGER = r"^(?P<digits>-?\d{16,20})\b"
 _WORD = re.compile(r"[^ \t\r\n]+")  # a no-break space is a letter, as it is in a file
 
 
@@ -183,13 +185,14 @@ def _whole_row(line: Any, layout: Layout) -> str:
 def exact_id_columns(featurizer: Featurizer) -> list[str]:
     """The categorical columns that hold an id which a float cannot."""
     columns = [name for name, kind in featurizer.input_columns.items() if kind == "categorical"]
-    names = "\n".join(featurizer.names()) if columns else ""
-    ends = [
-        found.start()
-        for found in re.finditer(r"=(-?\d{16,20})\b", names)
-        if int(float(found[1])) != int(found[1])
-    ]
-    return [name for name in columns if any(names.endswith(name, 0, end) for end in ends)]
+    found = set()
+    for family, _, operands in featurizer.operands() if columns else ():
+        fields = family.fields if isinstance(family, Categories) else ()
+        for field, operand in zip(fields, operands, strict=False):
+            ids = pc.extract_regex(operand, _LONG_INTEGER).drop_null().field(0).to_pylist()
+            if any(int(float(digits)) != int(digits) for digits in ids):
+                found.add(field.column)
+    return [name for name in columns if name in found]
 
 
 def refuse_rounded_ids(batch: pa.Table, columns: Collection[str]) -> None:

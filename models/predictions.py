@@ -14,17 +14,17 @@ import pyarrow.compute as pc
 from lassoflow.core.errors import InputError, Warn, log
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.ngrams import Ngrams
-from lassoflow.datasets.features.scanning import gram_in, readable
+from lassoflow.datasets.features.scanning import ByteGram
 from lassoflow.datasets.readers.columns import folded, known_spellings
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, WEIGHT
 from lassoflow.datasets.source import Data
-from lassoflow.models.explanations import Contribution, Explainer
+from lassoflow.models.explanations import Contribution, Explainer, negated
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.models.tables import ABOUT_SUFFIX, save_tables
 from lassoflow.solvers.evaluation.metrics import decide
 
-Columns = list[tuple[str, Any]]
+NamedColumns = list[tuple[str, Any]]
 
 
 def prediction_columns(model: Model, probabilities: np.ndarray) -> dict[str, np.ndarray]:
@@ -56,19 +56,23 @@ def prediction_tables(
     explainer = None if explain is None else Explainer(model, explain)
     kept = {name: _name_in_batch(name, model) for name in keep}
     scanned = [f for f in model.featurizer.families if isinstance(f, Ngrams) and f.unit == "bytes"]
+    grams = model.featurizer.byte_grams(model.feature_names) if explainer and scanned else {}
+    in_hex = {name: gram.hex_name for name, gram in grams.items()}
+    in_hex |= {negated(name): negated(shown) for name, shown in in_hex.items()}
 
     def table_of(batch: pa.Table) -> pa.Table:
         probabilities = model.batch_proba(batch)
         watch(batch)
-        columns: Columns = [*prediction_columns(model, probabilities).items()]
+        columns: NamedColumns = [*prediction_columns(model, probabilities).items()]
         if explainer and explain:
             found = explainer.of(batch, probabilities)
             ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]
-            columns += _explanation(ranked) + (_offsets(ranked, scanned, batch) if scanned else [])
-        for name, own in kept.items():
-            if own not in batch.column_names:
+            columns += _explanation(ranked, in_hex)
+            columns += _offsets(ranked, grams, batch) if scanned else []
+        for name, source in kept.items():
+            if source not in batch.column_names:
                 raise InputError(f"the rows have no column {name!r} to keep")
-            columns.append((name, batch[own]))
+            columns.append((name, batch[source]))
         if PATH in batch.column_names:
             most = min(f.max_bytes or np.inf for f in scanned) if scanned else np.inf
             sizes = pc.binary_length(batch[CONTENT]).to_numpy()
@@ -105,30 +109,29 @@ def _name_in_batch(name: str, model: Model) -> str:
     return roles.get(folded(name)) or known_spellings([name], layout)[0]
 
 
-def _explanation(ranked: list[list[Contribution | None]]) -> Columns:
-    columns: Columns = []
-    shown = cache(readable)
-    for k, own in enumerate(ranked, 1):
+def _explanation(ranked: list[list[Contribution | None]], in_hex: dict[str, str]) -> NamedColumns:
+    columns: NamedColumns = []
+    for k, found in enumerate(ranked, 1):
+        names = [c and in_hex.get(c.feature, c.feature) for c in found]
         columns += [
-            (f"feature_{k}", pa.array([c and shown(c.feature) for c in own], pa.string())),
-            (f"contribution_{k}", pa.array([c and c.amount for c in own], pa.float64())),
+            (f"feature_{k}", pa.array(names, pa.string())),
+            (f"contribution_{k}", pa.array([c and c.amount for c in found], pa.float64())),
         ]
     return columns
 
 
 def _offsets(
-    ranked: list[list[Contribution | None]], families: list[Ngrams], batch: pa.Table
-) -> Columns:
+    ranked: list[list[Contribution | None]], grams: dict[str, ByteGram], batch: pa.Table
+) -> NamedColumns:
     """Where each byte n-gram first stands in its cell."""
-    contents = {f"{f.title}[": f.strings(Cells(batch)).to_pylist() for f in families}
+    contents = cache(lambda family: family.strings(Cells(batch)).to_pylist())
 
     def offset(row: int, found: Contribution | None) -> int | None:
-        for start, cells in contents.items():
-            if found and found.feature.startswith(start) and (gram := gram_in(found.feature)):
-                return at if (at := cells[row].find(gram)) >= 0 else None
-        return None
+        if not (found and (gram := grams.get(found.feature))):
+            return None
+        return at if (at := contents(gram.family)[row].find(gram.content)) >= 0 else None
 
     return [
-        (f"offset_{k}", pa.array(map(offset, range(len(own)), own), pa.int64()))
-        for k, own in enumerate(ranked, 1)
+        (f"offset_{k}", pa.array(map(offset, range(len(found)), found), pa.int64()))
+        for k, found in enumerate(ranked, 1)
     ]

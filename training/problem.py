@@ -206,7 +206,7 @@ class TrainingProblem:
             for name in filter(given.__contains__, own):
                 factors[featurizer.vocabulary.family == index] = given[name]
                 left.pop(name, None)
-        names = as_written(featurizer.names(), left) if left else []
+        names = as_written(featurizer, left) if left else []
         for column in (column for column, name in enumerate(names) if name in left):
             factors[column] = left[names[column]]
         if unknown := sorted(left.keys() - set(names)):

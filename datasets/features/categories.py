@@ -1,6 +1,6 @@
 """One-hot features of one field, or of several crossed."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Literal
 
@@ -13,12 +13,10 @@ from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.datasets.features.hashing import chained
+from lassoflow.datasets.features.operands import Condition, Operands, shown
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.spellings import Respelling, as_categories, category_keys
-from lassoflow.datasets.strings import (
-    as_text,
-    joined,
-)
+from lassoflow.datasets.strings import as_bytes, as_text, joined
 
 _EMPTY, _MISSING, _QUOTED_MISSING = (
     pa.scalar(text, pa.large_string()) for text in ("", "(missing)", '"(missing)"')
@@ -56,13 +54,42 @@ class Field(Spec):
     def hashes(self, cells: Cells) -> np.ndarray:
         return cells.once(("keys", self), lambda: category_keys(self._values(cells), self.ignored))
 
-    def names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
+    @property
+    def _bins(self) -> NumberColumn | None:
+        return self.binned if self.decimals is None else None
+
+    def operand(self, cells: Cells, rows: np.ndarray) -> pa.Array:
+        """These rows' text, bin position, or level times 10**decimals. Missing is empty."""
         values = self._values(cells).take(rows)
+        if self._bins:
+            values = pc.index_in(values, as_text(pa.array(self._bins.bin_names())))
+        return as_bytes(as_categories(values))
+
+    def keyed_text(self, operand: pa.Array) -> pa.Array:
+        """The text whose hash is the category's key."""
+        if self._bins:
+            return as_text(pa.array(self._bins.bin_names()).take(_as_integers(operand)))
+        return as_categories(operand, self.ignored)
+
+    def names(self, operand: pa.Array) -> pa.Array:
+        return joined(f"{self.title}=", shown(operand, self._spelt))
+
+    def _spelt(self, operand: pa.Array) -> pa.Array:
+        text = self.keyed_text(operand) if self._bins else as_text(operand)
         if self.decimals:
-            values = pc.divide(values.cast(pa.float64()), 10.0**self.decimals)
-        text = as_categories(values)
+            levels = _as_integers(operand).cast(pa.float64())
+            text = as_categories(pc.divide(levels, 10.0**self.decimals))
         text = pc.if_else(pc.equal(text, _MISSING), _QUOTED_MISSING, text)
         return pc.if_else(pc.equal(text, _EMPTY), _MISSING, text)
+
+    def condition(self, operand: bytes) -> Condition:
+        if not operand:
+            return Condition(self.column, "missing", part=self.part)
+        if self._bins:
+            return Condition(self.column, "within", self._bins.bin_range(int(operand)))
+        if (decimals := self.decimals) is not None:
+            return Condition.of(self.column, "equals", operand, lambda n: int(n) / 10**decimals)
+        return Condition.of(self.column, "equals", operand)._replace(part=self.part)
 
     def _values(self, cells: Cells) -> pa.Array:
         return cells.once(("values", self), lambda: self._read(cells))
@@ -81,7 +108,13 @@ class Field(Spec):
         return cells.column(self.column)
 
 
+def _as_integers(operand: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(operand, b""), None, operand).cast(pa.int64())
+
+
 class Categories(Family):
+    """A feature for each combination of the fields' categories. Each field gives one operand."""
+
     type: Literal["categories"] = "categories"
     fields: tuple[Field, ...]
     beside_number: bool = False
@@ -98,13 +131,17 @@ class Categories(Family):
 
     def occurrences(self, cells: Cells) -> Terms:
         keys = reduce(chained, (field.hashes(cells) for field in self.fields))
-        return Terms(np.arange(len(keys) + 1), keys, None, lambda at: self._names(cells, at))
 
-    def _names(self, cells: Cells, rows: np.ndarray) -> pa.Array:
-        pieces: list[str | pa.Array] = []
-        for field in self.fields:
-            pieces += [" & ", f"{field.title}=", field.names(cells, rows)]
-        return joined(*pieces[1:])
+        def operands(rows: np.ndarray) -> Operands:
+            return [field.operand(cells, rows) for field in self.fields]
+
+        return Terms(np.arange(len(keys) + 1), keys, None, operands)
+
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        return list(map(Field.names, self.fields, operands))
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        return tuple(map(Field.condition, self.fields, operands))
 
 
 def number_columns(families: Iterable[Family]) -> Iterator[NumberColumn]:

@@ -14,7 +14,8 @@ from lassoflow.configs.features import IDF_WEIGHTINGS, Weighting
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.hashing import mix, salted
+from lassoflow.datasets.features.hashing import buckets_of, mix
+from lassoflow.datasets.features.operands import Condition, Operands, shown
 from lassoflow.solvers.rows.csr import frozen
 
 _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
@@ -24,30 +25,27 @@ _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
 class Terms:
     """Keys and values row by row, laid out as in CSR. No values means that all are 1.
 
-    `name` gives the readable names of the terms at some positions. Where the keys are
+    `operands` gives the operands of the terms at some positions. Where the keys are
     buckets, `unhashed` has the keys that they came from.
     """
 
     indptr: np.ndarray
     keys: np.ndarray
     values: np.ndarray | None
-    name: Callable[[np.ndarray], pa.Array]
+    operands: Callable[[np.ndarray], Operands]
     unhashed: np.ndarray | None = None
 
     def merged(self, *, add: bool) -> "Terms":
         """With each key once in a row, its values added up or else set to 1."""
         indptr, firsts, sums = _merge_repeats(self.indptr, self.keys, self.values)
-        name = self.name  # not `self`, whose arrays can then be freed
+        operands = self.operands  # not `self`, whose arrays can then be freed
         return Terms(
             indptr,
             self.keys[firsts],
             sums if add else None,
-            lambda at: name(firsts[at]),
+            lambda at: operands(firsts[at]),
             None if self.unhashed is None else self.unhashed[firsts],
         )
-
-    def buckets(self, bits: int, salt: str) -> np.ndarray:
-        return salted(self.keys, salt) >> np.uint64(64 - bits)
 
 
 class CsrRows(NamedTuple):
@@ -107,6 +105,14 @@ class Family(Spec):
     def occurrences(self, cells: Cells) -> Terms:
         """The terms before hashing."""
 
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        """The names of the features that have these operands, as a part for each condition."""
+        return [shown(operands[0])]
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        """What the feature that has these operands tests."""
+        return (Condition.of(next(iter(self.inputs)), "contains", operands[0]),)
+
     @property
     def repeats(self) -> bool:
         """Whether a row can hold a key twice."""
@@ -124,7 +130,7 @@ class Family(Spec):
         """Each row's distinct keys, with their values."""
         terms = self.occurrences(cells)
         if self.bits is not None:
-            terms = replace(terms, keys=terms.buckets(self.bits, ""), unhashed=terms.keys)
+            terms = replace(terms, keys=buckets_of(terms.keys, self.bits), unhashed=terms.keys)
         if not self.repeats:
             return terms
         terms = terms.merged(add=terms.values is not None or self.weighting != "binary")

@@ -1,13 +1,14 @@
 """Featurizers, which turn raw rows into a sparse matrix by a vocabulary or by hashing."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 
@@ -15,11 +16,13 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import Content, Manifest
 from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions, whole_names
 from lassoflow.datasets.features.family import CsrRows, Family, Terms, side_by_side, to_scipy
-from lassoflow.datasets.features.hashing import KeyTable
+from lassoflow.datasets.features.hashing import KeyTable, buckets_of
 from lassoflow.datasets.features.ids import SparseIds
-from lassoflow.datasets.features.names import NAMES_FILE, BucketNames, Names
+from lassoflow.datasets.features.names import NAMES_FILE, Names, recovered
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.operands import Condition, Operands, are_masked
 from lassoflow.datasets.features.plan import plan_stream
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.datasets.features.quantities import (
@@ -28,11 +31,12 @@ from lassoflow.datasets.features.quantities import (
     VALUE_KEY,
     Quantities,
     Quantity,
+    key_operands,
 )
-from lassoflow.datasets.features.scanning import Scanner, grams_named, is_scannable
+from lassoflow.datasets.features.scanning import ByteGram, Scanner, grams_by_length, is_scannable
 from lassoflow.datasets.features.shifts import Shiftable
 
-Columns = Sequence[int] | np.ndarray
+ColumnIndices = Sequence[int] | np.ndarray
 
 
 # Working memory is some tens of bytes a term.
@@ -104,6 +108,8 @@ class Featurizer(ABC):
     >>> red = featurizer.select([featurizer.names().index("colour=red")])
     >>> red.transform(pa.table({"colour": ["red", "blue"]})).toarray().tolist()
     [[1.0], [0.0]]
+    >>> red.conditions()
+    [(Condition(column='colour', test='equals', value='red', part=None, masked=False),)]
     """
 
     families: tuple[AnyFamily, ...]
@@ -135,11 +141,42 @@ class Featurizer(ABC):
     def _rows(self, batch: pa.Table) -> CsrRows: ...
 
     @abstractmethod
-    def names(self, columns: Columns | None = None) -> list[str]:
+    def definitions(self, columns: ColumnIndices | None = None) -> Definitions:
+        """The stored definitions of all columns, or of the given ones in their order."""
+
+    def conditions(self, columns: ColumnIndices | None = None) -> list[tuple[Condition, ...]]:
+        """What each feature tests, by raw column: one condition, or one for each field of a cross.
+
+        A bucket has those of the term that it is named after, and none if it has no name.
+        """
+        return self.definitions(columns).conditions(self.families)
+
+    def names(self, columns: ColumnIndices | None = None) -> list[str]:
         """Readable names of all columns, or of the given ones in their order."""
+        found = self.definitions(columns)
+        named = zip(found.names(self.families).to_pylist(), found.columns.tolist(), strict=True)
+        return [name or f"bucket {column}" for name, column in named]
+
+    def operands(self) -> Iterator[tuple[AnyFamily, np.ndarray, Operands]]:
+        """Each family, with those of its columns whose operands are known, and the operands."""
+        for at, columns, operands in self.definitions().by_family():
+            yield self.families[at], columns, operands
+
+    def byte_grams(self, names: Collection[str]) -> dict[str, ByteGram]:
+        """Those of the named features that are byte n-grams and are not masked."""
+        found: dict[str, ByteGram] = {}
+        has_bytes = any(isinstance(f, Ngrams) and f.unit == "bytes" for f in self.families)
+        for family, _, operands in self.operands() if has_bytes else ():
+            if isinstance(family, Ngrams) and family.unit == "bytes":
+                grams = operands[0].filter(pc.invert(are_masked(operands[0])))
+                spelt = whole_names(family.name_parts([grams]))
+                wanted = pc.is_in(spelt, pa.array(names, spelt.type))
+                pairs = zip(spelt.filter(wanted), grams.filter(wanted), strict=True)
+                found |= {name.as_py(): ByteGram(family, gram.as_py()) for name, gram in pairs}
+        return found
 
     @abstractmethod
-    def select(self, columns: Columns) -> Self:
+    def select(self, columns: ColumnIndices) -> Self:
         """A featurizer that computes only these columns, in this order."""
 
     @abstractmethod
@@ -156,7 +193,7 @@ class Featurizer(ABC):
         fitted = FeaturizerManifest.read(folder).stream_bits is None
         return (FittedFeaturizer if fitted else StreamFeaturizer).open(Path(folder))
 
-    def _checked(self, columns: Columns, *, distinct: bool = False) -> np.ndarray:
+    def _checked(self, columns: ColumnIndices, *, distinct: bool = False) -> np.ndarray:
         chosen = np.asarray(columns)
         if chosen.size and not (
             chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < self.n_features
@@ -219,14 +256,23 @@ class FittedFeaturizer(Featurizer):
     """A `Featurizer` with a column for each term of a vocabulary learned from training rows."""
 
     def __init__(
-        self, families: Sequence[AnyFamily], vocabulary: Vocabulary, n_features: int, names: Names
+        self,
+        families: Sequence[AnyFamily],
+        vocabulary: Vocabulary,
+        n_features: int,
+        definitions: pa.Buffer,
     ) -> None:
         used = np.bincount(vocabulary.family, minlength=len(families)) > 0
         self.families = tuple(family for family, kept in zip(families, used, strict=True) if kept)
         renumbered = (np.cumsum(used, dtype=np.int32) - 1)[vocabulary.family]
         self.vocabulary = vocabulary._replace(family=renumbered)
         self.n_features = n_features
-        self._names = names
+        self._definitions = definitions  # a Parquet file, of which only a part is read at a time
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if old := vars(self).pop("_names", None):
+            self._definitions = _from_names(old, self.families, self.vocabulary)
 
     @cached_property
     def _groups(self) -> list[tuple[Family, KeyTable]]:
@@ -238,11 +284,11 @@ class FittedFeaturizer(Featurizer):
         members = np.split(order, np.cumsum(np.bincount(group_of[owners])))[:-1]
         tables = []
         for group, entries in zip(groups, members, strict=True):
-            own = keys
+            group_keys = keys
             if len(group.members) > 1:
-                own = keys.copy()
-                own[entries] = group.keys(owners[entries], keys[entries])
-            tables.append((group.family, KeyTable(own, entries)))
+                group_keys = keys.copy()
+                group_keys[entries] = group.keys(owners[entries], keys[entries])
+            tables.append((group.family, KeyTable(group_keys, entries)))
         return tables
 
     def matches(self, batch: pa.Table) -> Iterator[Match]:
@@ -282,8 +328,10 @@ class FittedFeaturizer(Featurizer):
         for at, family in enumerate(self.families):
             if isinstance(family, Ngrams) and is_scannable(family):
                 entries = np.flatnonzero(self.vocabulary.family == at)
-                grams = grams_named(self.names(entries), self.vocabulary.key[entries], entries)
-                found[family.title] = [Scanner(family, own) for own in grams or []]
+                for _, rows, (grams,) in self.definitions(entries).by_family():
+                    if len(rows) == len(entries) and not are_masked(grams).true_count:
+                        by_length = grams_by_length(grams, entries)
+                        found[family.title] = [Scanner(family, group) for group in by_length]
         return found
 
     def offsets(self) -> np.ndarray:
@@ -301,20 +349,16 @@ class FittedFeaturizer(Featurizer):
         """By column, cross or kind of n-gram: the terms that have no feature, and all terms."""
         return {m.family.title: m.unseen() for m in self.matches(batch) if m.family.open_ended}
 
-    def named(self, names: Names) -> Self:
-        """The same featurizer with other names."""
-        return type(self)(self.families, self.vocabulary, self.n_features, names)
-
-    def names(self, columns: Columns | None = None) -> list[str]:
+    def definitions(self, columns: ColumnIndices | None = None) -> Definitions:
         wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
-        found = self._names.find(None if columns is None else wanted)
-        return [found[column] for column in wanted.tolist()]
+        stored = Definitions.from_parquet(self._definitions, None if columns is None else wanted)
+        return stored.at(wanted).replaced(family=self.vocabulary.family[wanted])
 
-    def select(self, columns: Columns) -> Self:
+    def select(self, columns: ColumnIndices) -> Self:
         chosen = self._checked(columns, distinct=True)
         entries = np.concatenate([chosen, self._needed_for_lengths(chosen)])
-        names = Names.of(np.arange(len(chosen)), self.names(chosen))
-        return type(self)(self.families, self.vocabulary.take(entries), len(chosen), names)
+        definitions = _in_order(self.definitions(chosen))
+        return type(self)(self.families, self.vocabulary.take(entries), len(chosen), definitions)
 
     def _needed_for_lengths(self, chosen: np.ndarray) -> np.ndarray:
         used = np.unique(self.vocabulary.family[chosen])
@@ -338,32 +382,47 @@ class FittedFeaturizer(Featurizer):
             np.ones(len(keys) * len(numeric), np.float32),
         )
         others = np.flatnonzero(~np.isin(self.vocabulary.family, list(numeric)))
-        names = [family.key_names()[key] for family in numeric.values() for key in keys]
-        names += self.names(others[others < self.n_features])
+        numbers = Definitions.of(np.arange(len(raw.key)), key_operands(raw.key))
+        kept = self.definitions(others[others < self.n_features])
+        definitions = Definitions.joined([numbers, kept])
         vocabulary = map(np.concatenate, zip(raw, self.vocabulary.take(others), strict=True))
         return type(self)(
             [numeric.get(i, family) for i, family in enumerate(self.families)],
             Vocabulary(*vocabulary),
-            len(names),
-            Names.of(np.arange(len(names)), names),
+            len(definitions.table),
+            _in_order(definitions),
         )
 
     def save(self, folder: Path) -> None:
-        files = {VOCABULARY_FILE: self.vocabulary.to_parquet(), NAMES_FILE: self._names.content}
+        files = {VOCABULARY_FILE: self.vocabulary.to_parquet(), DEFINITIONS_FILE: self._definitions}
         FeaturizerManifest(families=self.families, n_features=self.n_features).write(folder, files)
 
     @classmethod
     def open(cls, folder: Path) -> Self:
         manifest = FeaturizerManifest.read(folder)
         vocabulary = Vocabulary.from_parquet(manifest.file(folder, VOCABULARY_FILE))
-        names = Names(manifest.file(folder, NAMES_FILE))
-        return cls(manifest.families, vocabulary, manifest.n_features, names)
+        if NAMES_FILE in manifest.checksums:
+            names = Names(manifest.file(folder, NAMES_FILE))
+            definitions = _from_names(names, manifest.families, vocabulary)
+        else:
+            definitions = manifest.file(folder, DEFINITIONS_FILE)
+        return cls(manifest.families, vocabulary, manifest.n_features, definitions)
+
+
+def _in_order(definitions: Definitions) -> pa.Buffer:
+    """The file for a vocabulary whose columns are these rows."""
+    columns = np.arange(len(definitions.table))
+    return definitions.replaced(column=columns, family=None).to_parquet(level=9)
+
+
+def _from_names(old: Names, families: Sequence[AnyFamily], vocabulary: Vocabulary) -> pa.Buffer:
+    return recovered(old.table, families, vocabulary.key).replaced(family=None).to_parquet()
 
 
 class StreamFeaturizer(Featurizer):
     """A `Featurizer` that hashes every term into 2**bits columns, so a new value has one too.
 
-    Hashing forgets names, so the caller gathers them with `names_at` from rows as they pass.
+    Hashing forgets the terms, so the caller gathers their definitions from rows as they pass.
 
     Examples
     --------
@@ -377,13 +436,18 @@ class StreamFeaturizer(Featurizer):
         families: Sequence[AnyFamily],
         bits: int,
         buckets: np.ndarray | None = None,
-        names: BucketNames | None = None,
+        definitions: Definitions | None = None,
     ) -> None:
         self.families = tuple(families)
         self.bits = bits
         self._buckets = buckets  # of a selection, in column order
-        self._names = names or BucketNames.joined()
+        self._definitions = definitions or Definitions.joined()  # by bucket
         self.n_features = 1 << bits if buckets is None else len(buckets)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if old := vars(self).pop("_names", None):
+            self._definitions = recovered(old.table, self.families, bits=self.bits)
 
     @classmethod
     def for_rows(
@@ -419,7 +483,7 @@ class StreamFeaturizer(Featurizer):
         cells = Cells(batch)
         for family in self.families:
             terms = family.terms(cells)
-            yield family, terms, terms.buckets(self.bits, family.title)
+            yield family, terms, buckets_of(terms.keys, self.bits, family.title)
 
     def _buckets_of(self, columns: np.ndarray) -> np.ndarray:
         return columns.astype(np.uint64) if self._buckets is None else self._buckets[columns]
@@ -438,16 +502,16 @@ class StreamFeaturizer(Featurizer):
             parts.append(placed)
         return (parts[0] if len(parts) == 1 else side_by_side(parts, n_rows)).summed()
 
-    def names(self, columns: Columns | None = None) -> list[str]:
+    def definitions(self, columns: ColumnIndices | None = None) -> Definitions:
         wanted = np.arange(self.n_features) if columns is None else self._checked(columns)
-        return self._names.find(self._buckets_of(wanted))
+        return self._definitions.at(self._buckets_of(wanted))
 
-    def select(self, columns: Columns) -> Self:
+    def select(self, columns: ColumnIndices) -> Self:
         buckets = self._buckets_of(self._checked(columns, distinct=True))
-        return type(self)(self.families, self.bits, buckets, self._names.only(buckets))
+        return type(self)(self.families, self.bits, buckets, self._definitions.at(buckets))
 
     def save(self, folder: Path) -> None:
-        files: dict[str, Content] = {NAMES_FILE: self._names.to_parquet()}
+        files: dict[str, Content] = {DEFINITIONS_FILE: self._definitions.to_parquet()}
         if self._buckets is not None:
             files[BUCKETS_FILE] = self._buckets.astype("<u4").tobytes()
         FeaturizerManifest(
@@ -461,11 +525,24 @@ class StreamFeaturizer(Featurizer):
         buckets = None
         if BUCKETS_FILE in manifest.checksums:
             buckets = np.frombuffer(manifest.file(folder, BUCKETS_FILE), "<u4").astype(np.uint64)
-        names = BucketNames.from_parquet(manifest.file(folder, NAMES_FILE))
-        return cls(manifest.families, manifest.stream_bits, buckets, names)
+        families, bits = manifest.families, manifest.stream_bits
+        return cls(
+            families, bits, buckets, read_bucket_definitions(manifest, folder, families, bits)
+        )
 
 
-def names_at(terms: Terms, buckets: np.ndarray, places: np.ndarray) -> BucketNames:
-    """The buckets at `places` among the terms, each under the name of its first term there."""
+def read_bucket_definitions(
+    manifest: Manifest, folder: Path, families: Sequence[AnyFamily], bits: int
+) -> Definitions:
+    """The definitions of a stream's buckets, from a folder that any release wrote."""
+    if NAMES_FILE in manifest.checksums:
+        return recovered(Names(manifest.file(folder, NAMES_FILE)).table, families, bits=bits)
+    return Definitions.from_parquet(manifest.file(folder, DEFINITIONS_FILE))
+
+
+def definitions_at(
+    terms: Terms, buckets: np.ndarray, places: np.ndarray, family: int
+) -> Definitions:
+    """The buckets at `places` among a family's terms, each defined by its first term there."""
     distinct, firsts = np.unique(buckets[places], return_index=True)
-    return BucketNames.of(distinct, terms.name(places[firsts]).cast(pa.large_string()))
+    return Definitions.of(distinct, terms.operands(places[firsts]), family)

@@ -75,6 +75,11 @@ def salted(keys: np.ndarray, salt: str) -> np.ndarray:
     return chained(keys, np.array([salt_key(salt)]))
 
 
+def buckets_of(keys: np.ndarray, bits: int, salt: str = "") -> np.ndarray:
+    """Each key's bucket among 2**bits."""
+    return salted(keys, salt) >> np.uint64(64 - bits)
+
+
 def salt_key(salt: str) -> np.uint64:
     return np.uint64(xxhash.xxh64_intdigest(salt.encode()))
 

@@ -8,8 +8,10 @@ import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Terms
-from lassoflow.datasets.features.shifts import Shiftable
+from lassoflow.datasets.features.operands import Operands, shown
+from lassoflow.datasets.features.shifts import Shiftable, marking_presence
 from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES
+from lassoflow.datasets.strings import as_bytes
 
 
 def has_id_zero(batch: pa.Table) -> bool:
@@ -49,9 +51,12 @@ class SparseIds(Shiftable):
         else:  # as ingested rows leave out ones, which add up where ids share a bucket
             values = np.ones(len(ids), np.float32) if self.repeats else None
 
-        def name(positions: np.ndarray) -> pa.Array:
+        def operands(positions: np.ndarray) -> Operands:
             names = cells.column(NAMES).flatten() if cells.has(NAMES) else ids
-            return names.take(positions).cast(pa.large_string())
+            return [as_bytes(names.take(positions))]
 
         indptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
-        return Terms(indptr, ids.to_numpy(), values, name)
+        return Terms(indptr, ids.to_numpy(), values, operands)
+
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        return [marking_presence(shown(operands[0]), operands)]

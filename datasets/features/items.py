@@ -2,6 +2,7 @@
 
 import ast
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -11,11 +12,12 @@ import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import CellError, Cells, cell_start
 from lassoflow.datasets.features.family import Terms
-from lassoflow.datasets.features.shifts import Shiftable
+from lassoflow.datasets.features.operands import Condition, Operands, shown
+from lassoflow.datasets.features.shifts import Shiftable, marking_presence
 from lassoflow.datasets.features.spellings import Respelling, as_categories, category_keys
 from lassoflow.datasets.numbers import MISSING, MISSING_WORDS, UNREADABLE, read_numbers
 from lassoflow.datasets.readers.arrow import SPARK_VECTOR
-from lassoflow.datasets.strings import as_text, joined
+from lassoflow.datasets.strings import as_bytes, as_text, joined
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 _ENOUGH_ROWS, _LEAST_TIMESTAMP = 20, 1e8
@@ -144,13 +146,26 @@ class ItemFeatures(Shiftable):
         codes, text = labels.indices.to_numpy(), as_categories(labels.dictionary)
         kept = (pc.binary_length(text).to_numpy() > 0)[codes] if values is None else values != 0
         indptr, codes = np.append(0, kept.cumsum())[items.indptr], codes[kept]
-        marks = ("=", "") if values is None else ("[", "]")
         return Terms(
             indptr,
             category_keys(text, self.ignored)[codes],
             None if values is None else values[kept],
-            lambda at: joined(self.column + marks[0], text.take(codes[at]), marks[1]),
+            lambda at: [as_bytes(text.take(codes[at]))],
         )
+
+    @property
+    def affixes(self) -> tuple[str, str]:
+        """What stands before and after the operand in a name."""
+        return (f"{self.column}=", "") if self.type == "tags" else (f"{self.column}[", "]")
+
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        before, after = self.affixes
+        return [marking_presence(joined(before, shown(operands[0]), after), operands)]
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        if self.type == "tags":
+            return (Condition.of(self.column, "contains", operands[0]),)
+        return super().conditions(operands)
 
     def labels(self, items: Items) -> pa.Array:
         """What tells each item's feature."""

@@ -1,11 +1,10 @@
-"""Takes personal values out of features' names. A model scores by keys, which stay as they are.
+"""Masks the operands that are personal values. A model scores by keys, which stay as they are.
 
 A masked name keeps its column, as in `email=(masked kqzhwmbtrdxe)`. The letters are a hash of the
-name in clear, so masked names differ from each other, and are the same in every run.
+name in clear, so masks differ from each other, and are the same in every run.
 """
 
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -15,61 +14,58 @@ import pyarrow.compute as pc
 from lassoflow.core.personal import LOOKALIKE, LOOKALIKE_OR_PERSONAL, PERSONAL
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.definitions import whole_names
 from lassoflow.datasets.features.family import Family, Terms
+from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.operands import MASKED, Operands, are_masked
 from lassoflow.datasets.readers.layout import NAMES
-from lassoflow.datasets.strings import as_typed_text, is_binary, joined, strings_from
+from lassoflow.datasets.strings import as_typed_text, is_binary
 
 # Every personal value holds one of these.
 _SUSPECT = r"@|%40|:\w*:|(\d\W*){4}"
 _LETTERS = 12
-MASK = re.compile(rf"\(masked [a-z]{{{_LETTERS}}}\)")
 
 
-def with_masked_names(family: Family, terms: Terms, cells: Cells) -> Terms:
-    """The `terms` that `family` found in `cells`, under names that hold nothing personal."""
+def with_masks(family: Family, terms: Terms, cells: Cells) -> Terms:
+    """The `terms` that `family` found in `cells`, with their personal operands masked."""
 
-    def name(positions: np.ndarray) -> pa.Array:
-        names = terms.name(positions).cast(pa.large_string())
-        match family:
-            case Categories() if family.fields[1:] and _are_personal(names).any():
-                return _cross_names(family, cells, _rows_of(terms, positions))
-            case Categories(fields=[field]) if field.kind == "categorical" or field.decimals == 0:
-                return _masked(names, _are_personal(names), f"{field.title}=")
-            case ItemFeatures(type="tags"):
-                return _masked(names, _are_personal(names), f"{family.column}=")
-            case ItemFeatures():
-                return _masked(names, _are_personal(names), f"{family.column}[", "]")
-            case SparseIds() if cells.has(NAMES):
-                return _masked(names, _are_personal(names))
-            case Ngrams() if _reads_text(family, cells):
-                around = (
-                    [f"{family.column}:"] if family.unit == "words" else [f"{family.title}[", "]"]
-                )
-                return _masked(names, _cut_from_personal(family, terms, cells, positions), *around)
-        return names
+    def operands(positions: np.ndarray) -> Operands:
+        found = terms.operands(positions)
+        if isinstance(family, Categories):
+            for at, field in enumerate(family.fields):
+                if field.kind == "categorical" or field.decimals == 0:
+                    found[at] = _masked_if_personal(found[at], field.names(found[at]))
+        elif isinstance(family, Ngrams) and _reads_text(family, cells):
+            if (personal := _cut_from_personal(family, terms, cells, positions)).any():
+                (names,) = family.name_parts([found[0].filter(personal)])
+                found[0] = pc.replace_with_mask(found[0], personal, _masks(names))
+        elif isinstance(family, ItemFeatures) or (
+            isinstance(family, SparseIds) and cells.has(NAMES)
+        ):
+            found[0] = _masked_if_personal(found[0], *family.name_parts(found))
+        return found
 
-    return replace(terms, name=name)
+    return replace(terms, operands=operands)
 
 
-def as_written(names: Sequence[str], written: Collection[str]) -> list[str]:
-    """`names`, with those in clear that a setting has `written` in clear."""
-    parts = [part for name in written for part in (name, *name.split(" & "))]
-    clear = dict(zip(_masks(pa.array(parts, pa.large_string())).to_pylist(), parts, strict=True))
-
-    def unmasked(name: str) -> str:
-        if not (masks := MASK.findall(name)) or not all(mask in clear for mask in masks):
-            return name
-        if clear[masks[0]] in written and " & " not in name:
-            return clear[masks[0]]
-        own = ((part, MASK.search(part)) for part in name.split(" & "))
-        whole = " & ".join(clear[found[0]] if found else part for part, found in own)
-        return whole if whole in written else name
-
-    return list(map(unmasked, names))
+def as_written(featurizer: Featurizer, written: Collection[str]) -> list[str]:
+    """The features' names, with those in clear that a setting has `written` in clear."""
+    pieces = [piece for name in written for piece in (name, *name.split(" & "))]
+    clear, names = pa.array(pieces, pa.large_string()), featurizer.names()
+    masks = _masks(clear)
+    for family, columns, operands in featurizer.operands():
+        if any(are_masked(operand).true_count for operand in operands):
+            parts = [
+                pc.coalesce(clear.take(pc.index_in(operand, masks)), part)
+                for operand, part in zip(operands, family.name_parts(operands), strict=False)
+            ]
+            for column, name in zip(columns, whole_names(parts).to_pylist(), strict=True):
+                names[column] = name if name in written else names[column]
+    return names
 
 
 def _are_personal(texts: pa.Array) -> np.ndarray:
@@ -77,7 +73,7 @@ def _are_personal(texts: pa.Array) -> np.ndarray:
     # Replacing is far slower than matching, so it is kept for the few texts that match both ways.
     doubtful = np.flatnonzero(found)[_matching(texts.filter(found), LOOKALIKE)]
     if len(doubtful):
-        found[doubtful] = pc.not_equal(own := texts.take(doubtful), _without_personal(own))
+        found[doubtful] = pc.not_equal(texts := texts.take(doubtful), _without_personal(texts))
     return found
 
 
@@ -94,7 +90,7 @@ def _without_personal(texts: pa.Array) -> pa.Array:
 
 
 def _reads_text(family: Ngrams, cells: Cells) -> bool:
-    """Byte n-grams of binary files are left alone: a scanner reads them from their names."""
+    """Byte n-grams of binary files are left alone, since a scanner needs their bytes."""
     return family.unit != "bytes" or not is_binary(cells.column(family.column).type)
 
 
@@ -105,7 +101,7 @@ def _cut_from_personal(
 
     An n-gram such as `ann example` does not show by itself that it is part of an address.
     """
-    row_of = _rows_of(terms, positions)
+    row_of = np.searchsorted(terms.indptr, positions, side="right") - 1
     rows = np.bincount(row_of, minlength=cells.n_rows) > 0
     texts = as_typed_text(cells.column(family.column).filter(rows))
     found = _matching(texts, PERSONAL)[rows.cumsum()[row_of] - 1]
@@ -116,30 +112,19 @@ def _cut_from_personal(
     return found
 
 
-def _cross_names(cross: Categories, cells: Cells, rows: np.ndarray) -> pa.Array:
-    """Each field is named as it would be alone, so only the personal ones are masked."""
-    pieces: list[str | pa.Array] = []
-    for field in cross.fields:
-        alone = Categories(fields=(field,))
-        pieces += [" & ", with_masked_names(alone, alone.occurrences(cells), cells).name(rows)]
-    return joined(*pieces[1:])
-
-
-def _rows_of(terms: Terms, positions: np.ndarray) -> np.ndarray:
-    return np.searchsorted(terms.indptr, positions, side="right") - 1
-
-
-def _masked(names: pa.Array, personal: np.ndarray, before: str = "", after: str = "") -> pa.Array:
-    if not personal.any():
-        return names
-    masks = joined(before, _masks(names.filter(personal)), after)
-    return pc.replace_with_mask(names, pa.array(personal), masks)
+def _masked_if_personal(operand: pa.Array, names: pa.Array) -> pa.Array:
+    """The names are tested, since a column such as `phone` tells what its digits are."""
+    if not (personal := _are_personal(names)).any():
+        return operand
+    return pc.replace_with_mask(operand, personal, _masks(names.filter(personal)))
 
 
 def _masks(names: pa.Array) -> pa.Array:
-    """In letters, so that no mask looks like a number in its turn."""
-    hashes, letters = hash_strings(names), np.empty((len(names), _LETTERS), np.uint8)
-    for place in range(_LETTERS):
-        hashes, letters[:, place] = np.divmod(hashes, np.uint64(26))
-    offsets = np.arange(len(names) + 1, dtype=np.int64) * _LETTERS
-    return joined("(masked ", strings_from(offsets, letters.ravel() + ord("a")), ")")
+    """The masked operands for these names. They are in letters, so that none looks personal."""
+    blank = np.frombuffer(MASKED + b"a" * _LETTERS + b")", np.uint8)
+    hashes, masks = hash_strings(names), np.tile(blank, (len(names), 1))
+    for place in range(len(MASKED), len(MASKED) + _LETTERS):
+        hashes, letters = np.divmod(hashes, np.uint64(26))
+        masks[:, place] += letters.astype(np.uint8)
+    buffers = [None, pa.py_buffer(masks)]
+    return pa.Array.from_buffers(pa.binary(len(blank)), len(names), buffers).cast(pa.large_binary())

@@ -1,5 +1,6 @@
 """Word, character and byte n-grams."""
 
+from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,16 +11,29 @@ from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Terms
 from lassoflow.datasets.features.hashing import chain, hash_spans
+from lassoflow.datasets.features.operands import Condition, Operands, shown
 from lassoflow.datasets.features.words import BREAK, LAST_POINT, LETTER, MARK, WordRules, word_roles
-from lassoflow.datasets.strings import as_bytes, as_typed_text, joined, string_buffers, strings_from
+from lassoflow.datasets.strings import (
+    as_bytes,
+    as_text,
+    as_typed_text,
+    joined,
+    string_buffers,
+    strings_from,
+)
 from lassoflow.solvers.rows.csr import frozen
 
 Unit = Literal["words", "chars", "bytes"]
-_SPACE, _APOSTROPHE, _BACKSLASH, _X = b" '\\x"
-_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+_SPACE, _APOSTROPHE, _BACKSLASH = b" '\\"
+_ESCAPES = pa.array(
+    [chr(b) if _SPACE < b < 127 and b != _BACKSLASH else f"\\x{b:02x}" for b in range(256)],
+    pa.large_string(),
+)
 
 
 class Ngrams(Family):
+    """A feature for each n-gram of a column, whose text or bytes are its operand."""
+
     type: Literal["ngrams"] = "ngrams"
     column: str
     unit: Unit
@@ -54,17 +68,31 @@ class Ngrams(Family):
         run_starts = np.concatenate([[0], np.cumsum(run_sizes)])
         indptr = run_starts[:: len(lengths)].copy()
 
-        def name(positions: np.ndarray) -> pa.Array:
+        def operands(positions: np.ndarray) -> Operands:
             runs = np.searchsorted(run_starts, positions, side="right") - 1
             rows, which = np.divmod(runs, len(lengths))
             firsts = tokens.indptr[rows] + positions - run_starts[runs]
-            spaced, escaped = self.unit == "words", self.unit == "bytes"
-            text = strings_from(*spell(data, tokens, firsts, lengths[which], spaced, escaped))
-            if self.unit == "words":
-                return joined(f"{self.column}:", text)
-            return joined(f"{self.title}[", text, "]")
+            spaced, raw = self.unit == "words", self.unit == "bytes"
+            grams = spell(data, tokens, firsts, lengths[which], spaced, raw)
+            return [strings_from(*grams).view(pa.large_binary())]
 
-        return Terms(indptr, ngram_keys(tokens, self.shortest, self.longest, indptr), None, name)
+        keys = ngram_keys(tokens, self.shortest, self.longest, indptr)
+        return Terms(indptr, keys, None, operands)
+
+    @property
+    def affixes(self) -> tuple[str, str]:
+        """What stands before and after the operand in a name."""
+        return (f"{self.column}:", "") if self.unit == "words" else (f"{self.title}[", "]")
+
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        before, after = self.affixes
+        text = shown(operands[0], _escaped if self.unit == "bytes" else as_text)
+        return [joined(before, text, after)]
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        if self.unit == "bytes":
+            return (Condition.of(self.column, "contains", operands[0], bytes),)
+        return super().conditions(operands)
 
     def strings(self, cells: Cells) -> pa.Array:
         """The text or bytes that are cut into n-grams."""
@@ -194,11 +222,11 @@ def spell(
     firsts: np.ndarray,
     lengths: np.ndarray,
     spaced: bool,
-    escaped: bool,
+    raw: bool,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Offsets and bytes of the n-grams' text. If `escaped`, odd bytes are written as \\xNN."""
+    """Offsets and bytes of the n-grams. Unless `raw`, control characters become spaces."""
     spans = tokens.ends[firsts + lengths - 1] - tokens.starts[firsts]
-    text = np.empty((4 if escaped else 2) * spans.sum(), np.uint8)
+    text = np.empty(2 * spans.sum(), np.uint8)
     offsets = np.zeros(len(firsts) + 1, np.int64)
     size = 0
     for gram in range(len(firsts)):
@@ -207,13 +235,15 @@ def spell(
                 text[size] = _SPACE
                 size += 1
             for i in range(tokens.starts[token], tokens.ends[token]):
-                byte = data[i]
-                if escaped and (byte <= _SPACE or byte > 126 or byte == _BACKSLASH):
-                    text[size], text[size + 1] = _BACKSLASH, _X
-                    text[size + 2], text[size + 3] = _HEX[byte >> 4], _HEX[byte & 15]
-                    size += 4
-                else:
-                    text[size] = max(byte, _SPACE)
-                    size += 1
+                text[size] = data[i] if raw else max(data[i], _SPACE)
+                size += 1
         offsets[gram + 1] = size
     return offsets, text[:size]
+
+
+def _escaped(grams: pa.Array) -> pa.Array:
+    """Bytes as text, in which those that do not print are written as \\xNN."""
+    offsets, data = string_buffers(grams)
+    spelt = _ESCAPES.take(data[offsets[0] : offsets[-1]])
+    starts, text = string_buffers(spelt)
+    return strings_from(starts[offsets - offsets[0]], text)

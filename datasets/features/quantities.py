@@ -1,5 +1,6 @@
 """Numeric columns: a scaled value, a bin or steps, and an indicator for missing."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import ClassVar, Literal
@@ -10,7 +11,9 @@ import pyarrow as pa
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.edges import FLOAT32_ERROR
 from lassoflow.datasets.features.family import Family, Spec, Terms
+from lassoflow.datasets.features.operands import Condition, Operands
 from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE
+from lassoflow.datasets.strings import as_bytes
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 VALUE_KEY, MISSING_KEY, FIRST_BIN_KEY = range(3)
@@ -64,6 +67,10 @@ class NumberColumn(Spec):
     def bins(self, numbers: np.ndarray) -> np.ndarray:
         return np.searchsorted(self.edges, numbers, side="right")
 
+    def bin_range(self, position: int) -> tuple[float, float]:
+        edges = -np.inf, *self.edges, np.inf
+        return edges[position], edges[position + 1]
+
     def bin_names(self) -> list[str]:
         edges = ["-inf", *(f"{edge:.15g}" for edge in self.edges), "inf"]
         return [f"[{low}, {high})" for low, high in pairwise(edges)]
@@ -71,6 +78,8 @@ class NumberColumn(Spec):
 
 class Quantity(Family):
     """The features of a numeric column. A special code has one of its own, and no other.
+
+    A feature's operand is its key: the value, missing, or the position of a bin, step or code.
 
     Attributes
     ----------
@@ -123,6 +132,20 @@ class Quantity(Family):
         codes = (f"{name}={code:.15g} (special)" for code in self.special)
         names = dict(enumerate([name, f"{name}=(missing)", *ranges]))
         return names | dict(enumerate(codes, FIRST_SPECIAL_KEY))
+
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        names = self.key_names()
+        return [pa.array([names[int(key)] for key in operands[0].to_pylist()], pa.large_string())]
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        name, key = self.column.name, int(operands[0])
+        if key < FIRST_BIN_KEY:
+            return (Condition(name, "number" if key == VALUE_KEY else "missing"),)
+        if key >= FIRST_SPECIAL_KEY:
+            return (Condition(name, "equals", self.special[key - FIRST_SPECIAL_KEY]),)
+        if self.stepped:
+            return (Condition(name, "at_least", self.column.edges[key - FIRST_BIN_KEY]),)
+        return (Condition(name, "within", self.column.bin_range(key - FIRST_BIN_KEY)),)
 
     def expected_terms(self, cells: Cells) -> int:
         return cells.n_rows * (1 + self.stepped * len(self.column.edges) // 2)
@@ -198,7 +221,7 @@ class Quantities(Family):
         if counts.max(initial=0) > 1:  # a number's steps take the keys from its first one on
             starts = np.repeat(counts.cumsum() - counts, counts)
             found += (np.arange(len(found)) - starts).astype(np.uint64)
-        return Terms(indptr, found, np.repeat(values, counts), lambda at: self._names(found[at]))
+        return Terms(indptr, found, np.repeat(values, counts), lambda at: key_operands(found[at]))
 
     def beyond_range(self, cells: Cells) -> np.ndarray:
         """Marks the cells, of shape (columns, rows), that lie outside training's range."""
@@ -220,7 +243,7 @@ class Quantities(Family):
             values[at] = self.members[at].column.as_written(cells)
         return values
 
-    def _names(self, keys: np.ndarray) -> pa.Array:
-        members, own = (part.tolist() for part in np.divmod(keys, KEYS_A_COLUMN))
-        names = {member: self.members[member].key_names() for member in set(members)}
-        return pa.array([names[m][k] for m, k in zip(members, own, strict=True)], pa.large_string())
+
+def key_operands(keys: np.ndarray) -> Operands:
+    """The operands of numeric columns' features, from their keys."""
+    return [as_bytes(pa.array(keys % KEYS_A_COLUMN))]

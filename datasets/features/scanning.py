@@ -1,33 +1,32 @@
 """Looks for known byte n-grams, which is far quicker than hashing every n-gram of a file."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import CsrRows
-from lassoflow.datasets.features.hashing import GOLDEN, chained, find_key, slots_of
+from lassoflow.datasets.features.hashing import GOLDEN, find_key, slots_of
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.strings import string_buffers
 from lassoflow.solvers.rows.csr import frozen
 
-_BYTE_GRAM = re.compile(r"(.*?\.bytes\[)((?:[!-\[\]-~]|\\x[0-9a-f]{2}){1,8})(\])", re.DOTALL)
 _FEWEST_BITS, _MOST_BITS, _SPARE_BITS = 12, 22, 5
 _ALONE, _SHARED = 1, 2
 
 
-def gram_in(name: str) -> bytes | None:
-    """The bytes that a feature's name spells, if it is that of a byte n-gram."""
-    found = _BYTE_GRAM.fullmatch(name)
-    return found[2].encode().decode("unicode_escape").encode("latin-1") if found else None
+class ByteGram(NamedTuple):
+    """The bytes that a feature looks for, and the family that cuts them from a row."""
 
+    family: Ngrams
+    content: bytes
 
-def readable(name: str) -> str:
-    """A feature's name for people: a byte n-gram is in hex."""
-    gram = gram_in(name)
-    return _BYTE_GRAM.sub(rf"\g<1>{gram.hex(' ')}\g<3>", name) if gram else name
+    @property
+    def hex_name(self) -> str:
+        """The feature's name with every byte in hex, as reports and explanations show it."""
+        return self.content.hex(" ").join(self.family.affixes)
 
 
 def is_scannable(family: Ngrams) -> bool:
@@ -49,19 +48,16 @@ def filter_bits(n_grams: int) -> int:
     return min(max(n_grams.bit_length() + _SPARE_BITS, _FEWEST_BITS), _MOST_BITS)
 
 
-def grams_named(names: list[str], keys: np.ndarray, entries: np.ndarray) -> list[Grams] | None:
-    """The n-grams of these features by length, or None unless the names spell all the keys."""
-    grams = [gram_in(name) or b"" for name in names]
-    lengths, found = np.array(list(map(len, grams))), []
+def grams_by_length(grams: pa.Array, entries: np.ndarray) -> list[Grams]:
+    """The byte n-grams of these entries of a vocabulary, grouped by their length."""
+    offsets, data = string_buffers(grams)
+    lengths, found = np.diff(offsets), []
     for length in np.unique(lengths).tolist():
-        own = np.flatnonzero(lengths == length)
-        spelt = np.frombuffer(b"".join(grams[at] for at in own), np.uint8).astype(np.uint64)
-        hashed, words = np.full(len(own), length, np.uint64), np.zeros(len(own), np.uint64)
-        for column in spelt.reshape(len(own), length).T:
-            hashed, words = chained(hashed, column), words << np.uint64(8) | column
-        if (hashed != keys[own]).any():
-            return None
-        found.append(Grams(length, words, entries[own]))
+        rows = np.flatnonzero(lengths == length)
+        words = np.zeros(len(rows), np.uint64)
+        for place in range(length):
+            words = words << np.uint64(8) | data[offsets[rows] + place]
+        found.append(Grams(length, words, entries[rows]))
     return found
 
 

@@ -3,6 +3,7 @@
 Features are float32, which at 1.7e9 cannot tell apart values that differ by less than 128.
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -11,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.datasets.features.family import Family, Spec, Terms
+from lassoflow.datasets.features.operands import Condition, Operands, are_masked
 from lassoflow.datasets.readers.sparse_rows import LARGE
-from lassoflow.datasets.strings import joined
+from lassoflow.datasets.strings import as_bytes, joined
 
 # Flipping it gives the key of a presence feature from the key of its value.
 PRESENCE_BIT = 1 << 63
+_PRESENCE = b" is present"
 _CLOSE = 1 / 256  # the largest range of a key's values, as a share of their size
 _FEWEST_VALUES = 10
 _LEAST_OFFSET = 2 * LARGE  # so that readers round no value that lies near one
@@ -31,10 +34,17 @@ class Shift(Spec):
 
 
 class Shiftable(Family):
-    """A family whose values are the user's own numbers."""
+    """A family whose values are the user's own numbers.
+
+    A feature's operand is its item's label. With shifts, a second marks the presence features.
+    """
 
     shifts: tuple[Shift, ...] = ()
     """By rising key."""
+
+    def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
+        column = next(iter(self.inputs))
+        return (Condition.of(column, "has_item" if any(operands[1:]) else "item", operands[0]),)
 
     def with_shifts_for(self, terms: Terms) -> Self:
         """With a shift for each key whose values are large and close in this sample."""
@@ -73,19 +83,23 @@ class Shiftable(Family):
 
 def _with_presence(terms: Terms, positions: np.ndarray) -> Terms:
     """With a presence feature in front of each of the terms at these positions."""
-    if not len(positions):
-        return terms
     assert terms.values is not None
     sources = np.insert(np.arange(len(terms.keys)), positions, positions)
     is_new = np.insert(np.zeros(len(terms.keys), bool), positions, True)
 
-    def name(at: np.ndarray) -> pa.Array:
-        names = terms.name(sources[at])
-        return pc.if_else(pa.array(is_new[at]), joined(names, " is present"), names)
+    def operands(at: np.ndarray) -> Operands:
+        return [*terms.operands(sources[at]), as_bytes(pc.if_else(is_new[at], _PRESENCE, b""))]
 
     return Terms(
         terms.indptr + np.searchsorted(positions, terms.indptr),
         np.insert(terms.keys, positions, terms.keys[positions] ^ np.uint64(PRESENCE_BIT)),
         np.insert(terms.values, positions, 1),
-        name,
+        operands,
     )
+
+
+def marking_presence(names: pa.Array, operands: Operands) -> pa.Array:
+    """The names of items, with an ending for the presence features that are not masked."""
+    if not operands[1:]:
+        return names
+    return joined(names, pc.if_else(are_masked(operands[0]), b"", operands[1]))

@@ -24,15 +24,16 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, mapped, remove, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.definitions import Definitions, write_definitions
 from lassoflow.datasets.features.family import Family, side_by_side
 from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match, Vocabulary, grouped
 from lassoflow.datasets.features.hashing import commonest_in_groups
-from lassoflow.datasets.features.masking import with_masked_names
-from lassoflow.datasets.features.names import NAMES_SCHEMA, Names, write_names
+from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.strings import joined
 from lassoflow.solvers.rows.csr import CsrBlock
 
 RANGE_KEYS = 1 << 19
@@ -159,7 +160,7 @@ def count_parts(
                 keys, counts = np.unique(keys, return_counts=True)
                 found[at] = keys, counts.astype(np.int64, copy=False) << 32 | block
         write(scratch / f"sorted-{block}", found)
-    write(scratch / f"dense-{first}", {at: own.run() for at, own in dense.items()})
+    write(scratch / f"dense-{first}", {at: counts.run() for at, counts in dense.items()})
     return runs
 
 
@@ -242,7 +243,7 @@ class Job:
 
 class Built(NamedTuple):
     block: BlockFile
-    names: Part | None
+    definitions: Part | None
     unseen: Counter[str]
     terms: Counter[str]
 
@@ -282,7 +283,7 @@ def build_store(
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
         job = Job(ingested.folder, folder, scratch, ingested.label_rule, mask_personal)
         learned = [part for split in training for part in ingested.parts[split]]
-        _save_unnamed_featurizer(ingested, learned, scratch, engine)
+        _save_vocabulary(ingested, learned, scratch, engine)
         homes = {part: home for home, part in enumerate(learned)}
         calls = [
             (job, split, i, part, homes.get(part))
@@ -294,13 +295,9 @@ def build_store(
             featurizer = _featurizer(scratch)
         finally:
             _loaded.pop(scratch, None)
-        names: Iterable[pa.Table] = (r.names.read(scratch) for r in results if r.names)
-        if _PUNCTUATION.search(" ".join(featurizer.input_columns)):
-            names = [
-                _told_apart(pa.concat_tables([NAMES_SCHEMA.empty_table(), *names]), featurizer)
-            ]
-        write_names(names, scratch / "all-names")
-        featurizer = featurizer.named(Names(mapped(scratch / "all-names")))
+        featurizer = _defined(
+            featurizer, [r.definitions for r in results if r.definitions], scratch
+        )
         featurizer.save(folder / FEATURIZER_FOLDER)
         shutil.rmtree(scratch)
         built: dict[str, list[Built]] = {split: [] for split in ingested.parts}
@@ -317,13 +314,13 @@ def build_store(
     return BlockStore.open(folder)
 
 
-def _save_unnamed_featurizer(
+def _save_vocabulary(
     ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
 ) -> None:
     vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
-    no_names = Names.of(np.empty(0), [])
-    featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), no_names)
+    undefined = Definitions.joined().to_parquet()
+    featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), undefined)
     if not isinstance(engine, ThreadEngine):  # other processes load it from there
         featurizer.save(scratch)
     _loaded[scratch] = featurizer
@@ -344,10 +341,10 @@ def _featurizer(scratch: Path) -> FittedFeaturizer:
 
 
 def build_block(job: Job, split: str, index: int, part: Part, home: int | None) -> Built:
-    """Write one block. A training block, numbered `home`, names the features it holds most."""
+    """Write one block. A training block, numbered `home`, defines the features it holds most."""
     featurizer, table = _featurizer(job.scratch), part.read_narrow(job.rows)
     homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
-    placed, names, unseen, terms = [], [], Counter[str](), Counter[str]()
+    placed, defined, unseen, terms = [], [], Counter[str](), Counter[str]()
     cells = Cells(table)
     for match in featurizer.matches(table):
         placed.append(featurizer.place(match))
@@ -355,35 +352,46 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
             unseen[match.family.title], terms[match.family.title] = match.unseen()
         if home is not None:
             if job.mask_personal:
-                match = match._replace(terms=with_masked_names(match.family, match.terms, cells))
-            names.append(_names(match, (match.entries >= 0) & (homes.take(match.entries) == home)))
+                match = match._replace(terms=with_masks(match.family, match.terms, cells))
+            at_home = (match.entries >= 0) & (homes.take(match.entries) == home)
+            defined.append(_definitions(match, at_home).table)
     rows = side_by_side(placed, table.num_rows)
     block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))
     return Built(
         BlockFile.write(job.store, f"{split}-{index:05}.csr", block),
-        Part.write(job.scratch, f"names-{home}", pa.concat_tables(names)) if names else None,
+        Part.write(job.scratch, f"defined-{home}", pa.concat_tables(defined)) if defined else None,
         unseen,
         terms,
     )
 
 
-def _names(match: Match, wanted: np.ndarray) -> pa.Table:
-    """A bucket is named after the commonest of the terms that share it."""
+def _definitions(match: Match, wanted: np.ndarray) -> Definitions:
+    """A bucket is defined by the commonest of the terms that share it."""
     terms, positions = match.terms, np.flatnonzero(wanted)
     keys = terms.keys if terms.unhashed is None else terms.unhashed
     positions = positions[commonest_in_groups(match.entries[positions], keys[positions])]
-    return pa.table([match.entries[positions], terms.name(positions)], schema=NAMES_SCHEMA)
+    return Definitions.of(match.entries[positions], terms.operands(positions))
 
 
-def _told_apart(names: pa.Table, featurizer: FittedFeaturizer) -> pa.Table:
+def _defined(featurizer: FittedFeaturizer, parts: list[Part], scratch: Path) -> FittedFeaturizer:
+    """The featurizer with the definitions that the blocks wrote."""
+    tables: Iterable[pa.Table] = (part.read(scratch) for part in parts)
+    if _PUNCTUATION.search(" ".join(featurizer.input_columns)):
+        tables = [_told_apart(Definitions.joined(map(Definitions, tables)), featurizer).table]
+    write_definitions(tables, file := scratch / "definitions")
+    families, vocabulary = featurizer.families, featurizer.vocabulary
+    return FittedFeaturizer(families, vocabulary, featurizer.n_features, mapped(file))
+
+
+def _told_apart(definitions: Definitions, featurizer: FittedFeaturizer) -> Definitions:
     """Where two features are spelt alike, as `a=b=c` may be, each names its column too."""
-    codes = names["name"].combine_chunks().dictionary_encode().indices.to_numpy()
+    families, owners = featurizer.families, featurizer.vocabulary.family[definitions.columns]
+    names = definitions.replaced(family=owners).names(families)
+    codes = names.dictionary_encode().indices.to_numpy()
     shared = np.bincount(codes)[codes] > 1
-    owners = featurizer.vocabulary.family[names["column"].to_numpy()[shared]]
-    pairs = zip(names["name"].filter(shared).to_pylist(), owners, strict=True)
-    longer = [f"{name} (of {featurizer.families[at].title})" for name, at in pairs]
-    apart = pa.table([names["column"].filter(shared), longer], schema=NAMES_SCHEMA)
-    return pa.concat_tables([names.filter(~shared), apart])
+    titles = pa.array([family.title for family in families], names.type).take(owners[shared])
+    longer = joined(names.filter(shared), " (of ", titles, ")")
+    return definitions.replaced(name=longer.take(pa.array(shared.cumsum() - 1, mask=~shared)))
 
 
 def _summary(featurizer: FittedFeaturizer, built: dict[str, list[Built]]) -> dict[str, Any]:

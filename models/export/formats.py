@@ -90,5 +90,5 @@ def standalone_source(model: Model, format: str, dialect: Dialect | None = None)
     if format == "python":
         return python_source(model.description)
     if format == "c":
-        return c_source(model.description, model.feature_names)
-    return sql_query(model.description, model.feature_names, dialect)
+        return c_source(model.description)
+    return sql_query(model.description, dialect)

@@ -19,8 +19,8 @@ TREES_AT_ONCE = 8
 _WIDTH = 100
 
 
-def c_source(description: Description, names: Sequence[str]) -> str:
-    """`names` are the features'. A model whose one column is bytes also gets a `main`."""
+def c_source(description: Description) -> str:
+    """A C file that scores rows. A model whose one column is bytes also gets a `main`."""
     families = description["families"]
     for family in families:
         if family["type"] == "ngrams" and family["unit"] != "bytes":
@@ -28,10 +28,8 @@ def c_source(description: Description, names: Sequence[str]) -> str:
                 f"C cannot cut column {family['column']!r} into {family['unit']}, as this model "
                 "does; export it as Python"
             )
-    is_hashed = any(family["hashing"] or family["buckets"] for family in families)
-    has_categories = description["fields"] or any("ignored" in family for family in families)
     constants = _Constants(description)
-    constants.add_letters(None if is_hashed and has_categories else names if has_categories else [])
+    constants.add_letters(_category_texts(description))
     parts = [_runtime("interface.h"), "#ifndef LASSOFLOW_DECLARATIONS_ONLY"]
     parts += [_runtime("description.h"), "/* The model */", *constants.lines]
     parts += [_runtime("cells.c"), _runtime("scoring.c")]
@@ -40,6 +38,18 @@ def c_source(description: Description, names: Sequence[str]) -> str:
         parts += [f"#define MOST_BYTES ((size_t){0 if most == np.inf else most})"]
         parts += [_runtime("scanner.c")]
     return "\n\n".join([*parts, "#endif\n"])
+
+
+def _category_texts(model: Description) -> list[str] | None:
+    """The categories and tags that the model knows, or None if it has only the keys of some."""
+    texts: list[str] = []
+    for family in model["families"]:
+        if "fields" in family or "ignored" in family:
+            for values in model["tables"][family["table"]].get("values", [None]):
+                if values is None or None in values:
+                    return None
+                texts += values
+    return texts
 
 
 def _runtime(name: str) -> str:
@@ -193,8 +203,8 @@ class _Constants:
 
 def _struct(members: dict[str, Any]) -> str:
     """Members that are left out are zero."""
-    own = (f".{name}={1 if value is True else value}" for name, value in members.items() if value)
-    return f"{{{', '.join(own) or 0}}}"
+    given = (f".{name}={1 if value is True else value}" for name, value in members.items() if value)
+    return f"{{{', '.join(given) or 0}}}"
 
 
 def _string(text: str) -> str:

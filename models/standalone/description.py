@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.featurizer import Featurizer, FittedFeaturizer, StreamFeaturizer
 from lassoflow.datasets.features.hashing import salt_key
 from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.operands import are_masked
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.scanning import Grams
 from lassoflow.datasets.features.shifts import Shiftable
+from lassoflow.datasets.features.spellings import Respelling, as_categories
 from lassoflow.datasets.features.words import word_pattern
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.models.standalone.runtime import VERSION, Description
@@ -76,12 +80,15 @@ class _Parts:
     def _add_fitted(self, featurizer: FittedFeaturizer) -> None:
         owners, keys, idf = featurizer.vocabulary
         members = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners)))
+        values = _category_values(featurizer)
         for family, entries in zip(featurizer.families, members, strict=False):
             scanners = featurizer.scanners.get(family.title, [])
             whole = Grams(0, keys[entries], entries)
-            for length, words, own in [s.grams for s in scanners] or [whole]:
-                features = np.where(own < featurizer.n_features, own, -1)
-                table = self._table(words, features, idf[own] if family.uses_idf else None)
+            for length, words, part in [s.grams for s in scanners] or [whole]:
+                features = np.where(part < featurizer.n_features, part, -1)
+                table = self._table(words, features, idf[part] if family.uses_idf else None)
+                if isinstance(family, Categories | ItemFeatures) and family.bits is None:
+                    self.tables[table]["values"] = [*map(values.get, features.tolist())]
                 self._add(family, table, **({"type": "grams", "length": length} if length else {}))
 
     def tree_feature(self, column: int) -> int:
@@ -90,8 +97,8 @@ class _Parts:
             return column
         if self._of_trees is None:
             self._of_trees = self._featurizer.for_trees()
-            own = range(self._featurizer.n_features)
-            self._known = {_entry(self._featurizer, at): at for at in own}
+            columns = range(self._featurizer.n_features)
+            self._known = {_entry(self._featurizer, at): at for at in columns}
         if column not in self._tree_features:
             family, key = entry = _entry(self._of_trees, column)
             if entry not in self._known:
@@ -109,21 +116,21 @@ class _Parts:
         hashing = family.bits and {"salt": int(salt_key("")), "bits": family.bits}
         shared = family.model_dump(include={"type", "weighting", "normalize"})
         shared |= {"table": table, "hashing": hashing, "buckets": None}
-        self.families.append(shared | self._own(family) | more)
+        self.families.append(shared | self._particulars(family) | more)
 
-    def _own(self, family: AnyFamily) -> Part:
+    def _particulars(self, family: AnyFamily) -> Part:
         match family:
             case Categories():
                 return {"fields": [self._field(field) for field in family.fields]}
             case Quantity():
-                own = {"scaled", "center", "scale", "logarithmic", "skip_zeros", "stepped"}
+                copied = {"scaled", "center", "scale", "logarithmic", "skip_zeros", "stepped"}
                 number = {"number": self._number(family.column), "edges": [*family.column.edges]}
                 number |= {"clip": family.clip and [*family.clip], "special": [*family.special]}
-                return number | family.model_dump(include=own)
+                return number | family.model_dump(include=copied)
             case Ngrams():
-                own = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}
+                copied = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}
                 pattern = word_pattern(family.word_rules) if family.unit == "words" else None
-                return family.model_dump(include=own) | {"pattern": pattern}
+                return family.model_dump(include=copied) | {"pattern": pattern}
             case ItemFeatures():
                 return {"column": family.column, "ignored": list(family.ignored)} | _shifts(family)
         return _shifts(family)
@@ -150,6 +157,23 @@ class _Parts:
         if (place := self._places.setdefault(json.dumps(part), len(parts))) == len(parts):
             parts.append(part)
         return place
+
+
+def _category_values(featurizer: FittedFeaturizer) -> dict[int, list[str | None]]:
+    """By feature, the text that each of its fields or tags is compared with, or None if masked."""
+    values: dict[int, list[str | None]] = {}
+    for family, features, operands in featurizer.operands():
+        if isinstance(family, Categories | ItemFeatures):
+            readings: Sequence[Field | ItemFeatures]
+            readings = family.fields if isinstance(family, Categories) else [family]
+            texts = [_compared(o, r.ignored) for r, o in zip(readings, operands, strict=False)]
+            values.update(zip(features.tolist(), map(list, zip(*texts, strict=True)), strict=True))
+    return values
+
+
+def _compared(operand: pa.Array, ignored: Sequence[Respelling]) -> list[str | None]:
+    text = as_categories(pc.if_else(masked := are_masked(operand), b"", operand), ignored)
+    return pc.if_else(masked, None, text).to_pylist()
 
 
 def _shifts(family: Shiftable) -> Part:

@@ -21,7 +21,9 @@ predict = _SCORER.predict
 
 def python_source(description: Description) -> str:
     """A module that defines `CLASSES`, `predict_proba(row)` and `predict(row)`."""
-    text = json.dumps(description, separators=(",", ":"), allow_nan=False)
+    # The runtime finds a category by its key, so the file need not disclose the categories.
+    tables = [{k: v for k, v in table.items() if k != "values"} for table in description["tables"]]
+    text = json.dumps(description | {"tables": tables}, separators=(",", ":"), allow_nan=False)
     lines = (f"    {text[start : start + _LINE]!a}" for start in range(0, len(text), _LINE))
     runtime = files(__package__).joinpath("runtime.py").read_text(encoding="utf-8")
     return runtime + _ENDING.format(description="\n".join(lines))

@@ -1,25 +1,18 @@
 """Writes a model of a table as one SQL query."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
-from functools import reduce
 from itertools import product
 from typing import Any
 
 import numpy as np
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.masking import MASK
 from lassoflow.models.standalone.runtime import (
     FIRST_SPECIAL_KEY,
     LARGEST_VALUE,
     Description,
     as_text,
-    category,
-    chain,
     single,
-    text_key,
 )
 from lassoflow.models.standalone.sql_categories import read_category
 from lassoflow.models.standalone.sql_cells import MISSING_CODE, beyond, read_number
@@ -41,7 +34,6 @@ _TERMS_A_SUM = 40  # databases limit the depth of an expression
 _LARGEST_MARGIN = 700  # PostgreSQL raises an error where EXP overflows
 _SMALLEST_VALUE = 2.0**-150  # single precision rounds a smaller one to zero
 _MISSING_LEVEL = "0.5e0"  # the levels of a number are whole
-_MISSING_NAMES = {"(missing)": "", '"(missing)"': "(missing)"}
 # Every name is qualified by its table, so no column of the user's can stand in for a result.
 _QUERY = """\
 -- A lassoflow model. It scores each row of the table or view named input.
@@ -56,21 +48,19 @@ _ALL_ENGINES = """\
 Texts = tuple[str, ...]
 
 
-def sql_query(
-    description: Description, names: Sequence[str], dialect: Dialect | None = None
-) -> str:
-    """A SELECT of `input`'s columns, `probability` and `prediction`. `names` are the features'.
+def sql_query(description: Description, dialect: Dialect | None = None) -> str:
+    """A SELECT of `input`'s columns, `probability` and `prediction`.
 
     Without a dialect, the query runs on all three engines.
     """
     _check(description)
     steps = Steps()
-    margins = [steps.let(double(m)) for m in _Margins(description, names, steps).expressions()]
+    margins = [steps.let(double(m)) for m in _Margins(description, steps).expressions()]
     refused = [(_joined([*steps.refusals], " OR "), "NULL")] if steps.refusals else []
     classes = [_label(label) for label in description["classes"]]
     if len(margins) == 1:
-        chance = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
-        results = {"chance": case(*refused, otherwise=chance)}
+        probability = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
+        results = {"chance": case(*refused, otherwise=probability)}
         threshold = number(description["threshold"])
         above, below = f"chance.value > {threshold}", f"chance.value <= {threshold}"
         label = case((above, classes[1]), (below, classes[0]))
@@ -89,7 +79,7 @@ def sql_query(
         remark="" if dialect else _ALL_ENGINES,
         columns=f"input.*{others}",
         label=label,
-        results=",\n  ".join(_beside(steps.subquery(own), name) for name, own in results.items()),
+        results=",\n  ".join(_beside(steps.subquery(sql), name) for name, sql in results.items()),
     )
     return in_dialect(query, dialect)
 
@@ -122,7 +112,7 @@ def _check(model: Description) -> None:
 class _Margins:
     """The SQL of each feature, and of the sums and trees over them."""
 
-    def __init__(self, model: Description, names: Sequence[str], steps: Steps) -> None:
+    def __init__(self, model: Description, steps: Steps) -> None:
         self._model, self._steps = model, steps
         self._conditions: dict[int, str] = {}  # of the features that are 0 or 1
         self._values: dict[int, str] = {}  # of the others
@@ -135,8 +125,10 @@ class _Margins:
             if family["type"] == "quantity":
                 self._add_quantity(family, features)
                 continue
-            fields = [model["fields"][at] for at in family["fields"]]
-            found = {self._texts(names[f], key, fields): f for key, f in features.items()}
+            found = {
+                self._texts(values, family): feature
+                for values, feature in zip(table["values"], table["features"], strict=True)
+            }
             crosses.append((family["fields"], found))
             for texts, (place, at) in product(found, enumerate(family["fields"])):
                 known[at].add(texts[place])
@@ -157,25 +149,19 @@ class _Margins:
             sums[output].append(self._tree(root))
         return [_joined(terms, "\n        + ") for terms in sums]
 
-    def _texts(self, name: str, key: int, fields: list[Description]) -> Texts:
-        """A description holds a category's key alone, so its text comes from the feature's name."""
-        for pieces in _splits(name, [self._title(field) for field in fields]):
-            for texts in product(*({piece, _MISSING_NAMES.get(piece, piece)} for piece in pieces)):
-                with suppress(ValueError):
-                    own = tuple(map(_keyed_text, fields, texts))
-                    if reduce(chain, map(text_key, own)) == key:
-                        return own
-        if MASK.search(name):
-            raise InputError(
-                f"SQL needs the values that this model masks as personal, as in {name!r}. "
-                "Export it as Python or C, or train it with features.mask_personal=false"
-            )
-        raise InputError(f"SQL cannot score this model: the name {name!r} does not spell its value")
-
-    def _title(self, field: Description) -> str:
-        if "number" in field:
-            return self._model["numbers"][field["number"]]["column"]
-        return f"{field['column']}.{field['part']}" if "part" in field else field["column"]
+    def _texts(self, values: list[Any] | None, family: Description) -> Texts:
+        """The values of a feature's fields, all of which SQL needs in clear."""
+        if values is not None and None not in values:
+            return tuple(values)
+        field = self._model["fields"][family["fields"][values.index(None) if values else 0]]
+        column = (self._model["numbers"][field["number"]] if "number" in field else field)["column"]
+        cause, remedy = "did not save", "again"
+        if values:
+            cause, remedy = "masks as personal", "with features.mask_personal=false"
+        raise InputError(
+            f"SQL needs the values of column {column!r}, which this model {cause}. "
+            f"Export it as Python or C, or train it {remedy}"
+        )
 
     def _field(self, field: Description, known: set[str]) -> str:
         if field["type"] == "text":
@@ -195,8 +181,8 @@ class _Margins:
         fields = [self._model["fields"][at] for at in places]
         literals = {tuple(map(_literal, fields, texts)): at for texts, at in found.items()}
         self._lookups.append((values, literals))
-        for own, feature in literals.items():
-            self._conditions[feature] = " AND ".join(map("{} = {}".format, values, own))
+        for wanted, feature in literals.items():
+            self._conditions[feature] = " AND ".join(map("{} = {}".format, values, wanted))
 
     def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
         reading = self._model["numbers"][family["number"]]
@@ -209,8 +195,8 @@ class _Margins:
             if key == 0:
                 ends = beyond(value, *family["clip"]) if family["clip"] else []
                 clipped = self._steps.let(case(*ends, otherwise=value))
-                own = _scaled(clipped, family["center"], family["scale"])
-                self._values[feature] = self._steps.let(own)
+                scaled = _scaled(clipped, family["center"], family["scale"])
+                self._values[feature] = self._steps.let(scaled)
             elif key == 1:
                 self._conditions[feature] = f"{read} IS NULL"
             elif key >= FIRST_SPECIAL_KEY:
@@ -232,8 +218,8 @@ class _Margins:
             else:
                 terms.append(case((self._conditions[feature], used[feature]), otherwise="0"))
         for values, features in self._lookups:
-            if own := {literals: used[at] for literals, at in features.items() if at in used}:
-                terms.append(_lookup(values, own))
+            if weighted := {literals: used[at] for literals, at in features.items() if at in used}:
+                terms.append(_lookup(values, weighted))
         return _joined(terms, "\n        + ")
 
     def _tree(self, node: Any) -> str:
@@ -262,30 +248,11 @@ class _Margins:
         return condition, below, others
 
 
-def _splits(name: str, titles: list[str]) -> Iterator[Texts]:
-    """Each way to read `a=x & b=y`, since a value may itself hold such marks."""
-    if not name.startswith(start := f"{titles[0]}="):
-        return
-    rest, mark = name.removeprefix(start), " & " if titles[1:] else " (of "
-    if not titles[1:]:
-        yield (rest,)
-    for at in (at for at in range(len(rest)) if rest.startswith(mark, at)):
-        tails = _splits(rest[at + len(mark) :], titles[1:]) if titles[1:] else [()]
-        yield from ((rest[:at], *tail) for tail in tails)
-
-
-def _keyed_text(field: Description, shown: str) -> str:
-    """The text that a field's key is made from, given how a feature's name shows it."""
-    if field["type"] == "level" and shown:
-        return str(round(float(shown) * 10 ** field["decimals"]))
-    return category(shown, field["ignored"]) if "ignored" in field else shown
-
-
 def _literal(field: Description, value: str) -> str:
     if field["type"] == "level":
         return value or _MISSING_LEVEL
     if field["type"] == "bin":
-        return str(field["labels"].index(value) if value else MISSING_CODE)
+        return value or str(MISSING_CODE)
     return text(value) if field["type"] == "text" else str(date_code(field["part"], value))
 
 
@@ -300,7 +267,9 @@ def _lookup(values: list[str], weights: dict[Texts, str]) -> str:
     by_first: dict[str, dict[Texts, str]] = defaultdict(dict)
     for (first, *others), weight in weights.items():
         by_first[first][tuple(others)] = weight
-    branches = (f"WHEN {first} THEN {_lookup(values[1:], own)}" for first, own in by_first.items())
+    branches = (
+        f"WHEN {first} THEN {_lookup(values[1:], rest)}" for first, rest in by_first.items()
+    )
     return f"CASE {values[0]} {' '.join(branches)} ELSE 0 END"
 
 

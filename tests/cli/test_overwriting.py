@@ -55,7 +55,7 @@ def here(made, tmp_path, monkeypatch):
         "predict m rows.csv --out m/featurizer/vocabulary.parquet",
         "predict m rows.csv --out stream/online/standing.json",
         "transform m rows.csv --out link.npz",
-        "select rows.csv --label bought --no-prefect --matrix m/featurizer/names.parquet",
+        "select rows.csv --label bought --no-prefect --matrix m/featurizer/definitions.parquet",
         "train rows.csv --label bought --no-prefect --out m/featurizer",
         "train rows.csv --label bought --no-prefect --out packed/data/model/featurizer",
         "train rows.csv --label bought --no-prefect --out stream",

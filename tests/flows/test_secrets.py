@@ -68,7 +68,11 @@ def test_raw_rows_are_closed_to_others_and_models_follow_the_umask(home, tmp_pat
     assert mode_of(home / "cache") == mode_of(tmp_path / "stream/online") == 0o700
     for model in tmp_path / "batch", tmp_path / "stream":
         assert mode_of(model) == mode_of(model / "featurizer") == 0o755
-        assert mode_of(model / "model.json") == mode_of(model / "featurizer/names.parquet") == 0o644
+        assert (
+            mode_of(model / "model.json")
+            == mode_of(model / "featurizer/definitions.parquet")
+            == 0o644
+        )
 
 
 @pytest.mark.parametrize(("before", "after"), [(0o2775, 0o2770), (0o775, 0o700), (0o2755, 0o2700)])

@@ -221,5 +221,5 @@ def with_steps(model):
         for f in old.families
     ]
     keep = [at for at, name in enumerate(old.names()) if not name.endswith(" inf)")]
-    new = type(old)(families, old.vocabulary, old.n_features, old._names).select(keep)
+    new = type(old)(families, old.vocabulary, old.n_features, old._definitions).select(keep)
     return replace(model, featurizer=new, weights=model.weights[:, keep])

@@ -1,12 +1,13 @@
 """A run's report."""
 
 import math
+from collections.abc import Callable
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from lassoflow.core.redaction import redact_all
-from lassoflow.datasets.features.scanning import readable
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.templates import TITLES, render
@@ -48,7 +49,7 @@ def render_report(result: Result, name: str) -> str:
         ),
         plain_figures=PLAIN_FIGURES,
         frequencies=result.selection.outer.frequencies() if result.selection.outer else {},
-        top=_top_features(model, result.selection.aliases()),
+        top=_top_features(model, result),
         largest_weight=np.abs(model.weights).max(initial=0),
     )
 
@@ -63,6 +64,12 @@ def _trade_offs(result: Result) -> list[str]:
     ]
 
 
+def _readable(result: Result, names: list[str]) -> Callable[[str], str]:
+    """A function that writes those of the names that are of byte n-grams in hex."""
+    grams = result.data.store.featurizer.byte_grams(names)
+    return lambda name: grams[name].hex_name if name in grams else name
+
+
 def _paths(result: Result) -> dict[str, Any] | None:
     weights = plots.weight_paths(result.curve, PATHS)
     if not len(weights.columns):
@@ -71,7 +78,12 @@ def _paths(result: Result) -> dict[str, Any] | None:
     return {
         "svg": plots.paths(weights),
         "legend": list(
-            zip(plots.PALETTE, map(readable, names), weights.rows.tolist(), strict=False)
+            zip(
+                plots.PALETTE,
+                map(_readable(result, names), names),
+                weights.rows.tolist(),
+                strict=False,
+            )
         ),
         "count": len(weights.columns),
     }
@@ -99,8 +111,10 @@ def _comparisons(result: Result) -> dict[str, str]:
     }
 
 
-def _top_features(model: Model, aliases: dict[str, list[str]]) -> list[list[dict[str, Any]]]:
+def _top_features(model: Model, result: Result) -> list[list[dict[str, Any]]]:
     """The top positive and negative features, each by its largest weight in any class."""
+    aliases = result.selection.aliases()
+    readable = _readable(result, [*model.feature_names, *chain(*aliases.values())])
     rows = np.abs(model.weights).argmax(axis=0)
     weights = model.weights[rows, np.arange(model.nnz)]
     order = np.argsort(-np.abs(weights), kind="stable")

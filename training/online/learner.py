@@ -18,10 +18,16 @@ from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions, whole_names
 from lassoflow.datasets.features.family import to_scipy
-from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, Hashed, expected_terms, names_at
-from lassoflow.datasets.features.masking import as_written, with_masked_names
-from lassoflow.datasets.features.names import NAMES_FILE, BucketNames
+from lassoflow.datasets.features.featurizer import (
+    TERMS_AT_ONCE,
+    Hashed,
+    definitions_at,
+    expected_terms,
+    read_bucket_definitions,
+)
+from lassoflow.datasets.features.masking import as_written, with_masks
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.solvers.online import (
@@ -51,16 +57,16 @@ class FeatureNamer:
     A featurizer with a fixed vocabulary has its names already.
     """
 
-    def __init__(self, featurizer: Featurizer, names: BucketNames | None = None) -> None:
+    def __init__(self, featurizer: Featurizer, definitions: Definitions | None = None) -> None:
         self.featurizer = featurizer
-        self._names = [names or BucketNames.joined()]
+        self._definitions = [definitions or Definitions.joined()]
         # A bit for each bucket, so that the test of every term stays in the cache.
         self._named = np.zeros(featurizer.n_features // 8 + 1, np.uint8)
-        self._mark(self.names.buckets)
+        self._mark(self.definitions.columns)
 
     @property
-    def names(self) -> BucketNames:
-        return BucketNames.joined(self._names)
+    def definitions(self) -> Definitions:
+        return Definitions.joined(self._definitions)
 
     def transform(self, table: pa.Table) -> tuple[sp.csr_matrix, list[Hashed]]:
         """The rows' features, and the terms that were hashed into them."""
@@ -72,22 +78,22 @@ class FeatureNamer:
 
     def note(self, hashed: Sequence[Hashed], in_use: Callable[[np.ndarray], np.ndarray]) -> None:
         """Name the buckets that are `in_use`, once these terms have been learned."""
-        for _, terms, buckets in hashed:
+        for family, (_, terms, buckets) in enumerate(hashed):
             places = _unnamed(buckets, self._named)
             places = places[in_use(buckets[places].view(np.int64))]
             if len(places):
-                self._names.append(names_at(terms, buckets, places))
-                self._mark(self._names[-1].buckets)
+                self._definitions.append(definitions_at(terms, buckets, places, family))
+                self._mark(self._definitions[-1].columns)
 
     def find(self, hashed: Sequence[Hashed], names: Sequence[str]) -> dict[str, int]:
         """The columns of those `names` that are among these terms, or in a fixed vocabulary."""
         if not isinstance(self.featurizer, StreamFeaturizer):
-            known = as_written(self.featurizer.names(), names)
+            known = as_written(self.featurizer, names)
             return {name: at for at, name in enumerate(known) if name in names}
         found: dict[str, int] = {}
-        for _, terms, buckets in hashed:
+        for family, terms, buckets in hashed:
             firsts = np.unique(terms.keys, return_index=True)[1]
-            spelled = terms.name(firsts).cast(pa.large_string())
+            spelled = whole_names(family.name_parts(terms.operands(firsts)))
             wanted = np.array(pc.is_in(spelled, pa.array(names, pa.large_string())), bool)
             columns = buckets[firsts[wanted]].tolist()
             found.update(zip(spelled.filter(wanted).to_pylist(), columns, strict=True))
@@ -96,7 +102,7 @@ class FeatureNamer:
     def select(self, columns: np.ndarray) -> Featurizer:
         whole = self.featurizer
         if isinstance(whole, StreamFeaturizer):
-            whole = StreamFeaturizer(whole.families, whole.bits, None, self.names)
+            whole = StreamFeaturizer(whole.families, whole.bits, None, self.definitions)
         return whole.select(columns)
 
     def _mark(self, columns: np.ndarray) -> None:
@@ -105,7 +111,7 @@ class FeatureNamer:
 
 def _masked(hashed: Sequence[Hashed], table: pa.Table) -> list[Hashed]:
     cells = Cells(table)
-    return [(own, with_masked_names(own, terms, cells), buckets) for own, terms, buckets in hashed]
+    return [(own, with_masks(own, terms, cells), buckets) for own, terms, buckets in hashed]
 
 
 @kernel()
@@ -321,7 +327,7 @@ class OnlineLearner:
         arrays |= {"class_rows": self.class_rows, "recent": self.window()}
         arrays |= {"marks": self.all_marks(), "recent_marks": self.recent_marks[0]}
         arrays |= {f"trace.{k}": v for k, v in vars(self.trace).items()} if self.trace else {}
-        files = {ARRAYS: pack_arrays(arrays), NAMES_FILE: self.namer.names.to_parquet()}
+        files = {ARRAYS: pack_arrays(arrays), DEFINITIONS_FILE: self.namer.definitions.to_parquet()}
         self.namer.featurizer.save(folder / FEATURIZER)
         self.setup.write(folder)
         _Progress(ledger=self.ledger, traced=self.traced).write(folder, files)
@@ -330,14 +336,18 @@ class OnlineLearner:
     def open(cls, folder: Path, online: OnlineConfig) -> Self:
         """The saved learner, which learns under the settings `online` from here on."""
         setup, progress = Setup.read(folder), _Progress.read(folder)
-        names = BucketNames.from_parquet(progress.file(folder, NAMES_FILE))
+        featurizer, definitions = Featurizer.load(folder / FEATURIZER), None
+        if isinstance(featurizer, StreamFeaturizer):
+            definitions = read_bucket_definitions(
+                progress, folder, featurizer.families, featurizer.bits
+            )
         arrays = unpack_arrays(progress.file(folder, ARRAYS))
         traces = [
             arrays[key] for part in fields(FTRLTrace) if (key := f"trace.{part.name}") in arrays
         ]
         return cls(
             setup.model_copy(update={"online": remembered(online)}),
-            FeatureNamer(Featurizer.load(folder / FEATURIZER), names),
+            FeatureNamer(featurizer, definitions),
             Lanes.from_arrays(online, arrays),
             progress.ledger,
             arrays["class_rows"],

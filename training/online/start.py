@@ -14,9 +14,8 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn, listed
 from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Terms
 from lassoflow.datasets.features.featurizer import DEFAULT_BITS
-from lassoflow.datasets.features.names import BucketNames
+from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.numbers import MISSING_WORDS
@@ -177,8 +176,8 @@ def _inherited(
     bits = old.bits if isinstance(old, StreamFeaturizer) else bits
     buckets = _buckets(old, bits).astype(np.int64)
     coef = sp.csr_matrix((weights, (np.zeros_like(buckets), buckets)), (1, 1 << bits))
-    names = BucketNames.of(buckets, old.names())
-    return FeatureNamer(StreamFeaturizer(families, bits), names), coef
+    definitions = old.definitions().replaced(column=buckets)
+    return FeatureNamer(StreamFeaturizer(families, bits), definitions), coef
 
 
 def restart(config: Config, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
@@ -198,7 +197,7 @@ def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:
     vocabulary, buckets = featurizer.vocabulary, np.zeros(featurizer.n_features, np.uint64)
     for index, family in enumerate(featurizer.families):
         keys = vocabulary.key[own := vocabulary.family == index]
-        buckets[own] = Terms(np.array([0, len(keys)]), keys, None, str).buckets(bits, family.title)
+        buckets[own] = buckets_of(keys, bits, family.title)
     return buckets
 
 

@@ -10,8 +10,8 @@ import scipy.sparse as sp
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features import featurizer as featurizer_module
-from lassoflow.datasets.features.featurizer import names_at
-from lassoflow.datasets.features.names import BucketNames
+from lassoflow.datasets.features.definitions import Definitions
+from lassoflow.datasets.features.featurizer import definitions_at
 from lassoflow.solvers import InputError
 from support.reading import source_of
 from support.stores import NO_SPLIT, Workshop, alternating, matrix_of, named_rows, same_matrix
@@ -151,8 +151,8 @@ def test_fifty_thousand_features_and_their_weights_fit_in_two_megabytes(shop):
 
 def test_a_damaged_or_newer_featurizer_is_refused(store, tmp_path):
     store.featurizer.select([0, 1]).save(tmp_path)
-    (tmp_path / "names.parquet").write_bytes(b"PAR1")
-    with pytest.raises(InputError, match=r"names\.parquet is missing or damaged"):
+    (tmp_path / "definitions.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match=r"definitions\.parquet is missing or damaged"):
         Featurizer.load(tmp_path)
     (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 4}))
     with pytest.raises(InputError, match=r"format version 4.*upgrade"):
@@ -172,8 +172,11 @@ def test_a_stream_featurizer_learns_nothing_from_its_first_batch(stream):
 def test_a_stream_featurizer_names_values_that_come_later(stream, tmp_path):
     late = pa.table({**{name: cells[1:2] for name, cells in ROWS.items()}, "color": ["teal"]})
     columns = stream.transform(late).indices
-    names = [names_at(t, buckets, np.arange(len(buckets))) for _, t, buckets in stream.hashed(late)]
-    named = StreamFeaturizer(stream.families, stream.bits, names=BucketNames.joined(names))
+    found = [
+        definitions_at(terms, buckets, np.arange(len(buckets)), family)
+        for family, (_, terms, buckets) in enumerate(stream.hashed(late))
+    ]
+    named = StreamFeaturizer(stream.families, stream.bits, None, Definitions.joined(found))
     named.save(tmp_path / "all")
     Featurizer.load(tmp_path / "all").select(columns).save(tmp_path / "some")
     selection = Featurizer.load(tmp_path / "some")

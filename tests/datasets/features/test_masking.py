@@ -9,12 +9,13 @@ import pytest
 
 from lassoflow.configs import load_config
 from lassoflow.datasets import build_store, ingest
-from lassoflow.datasets.features.masking import MASK, as_written
+from lassoflow.datasets.features.masking import as_written
 from support.stores import matrix_of
 
 WHO = np.arange(1200) % 12
 EMAILS = [f"zq{k}zq@jx.example" for k in WHO]
 PHONES = [f"555010{k + 7700}" for k in WHO]
+MASK = re.compile(r"\(masked [a-z]{12}\)")
 PIECES = re.compile(r"zq|jx|770|771|192\.0")
 
 
@@ -31,7 +32,17 @@ def names_of(folder, columns, *overrides):
     settings = "features.columns.n=ignore", "split.group=n", *overrides
     masked, clear = stores(folder, folder / "rows.parquet", *settings)
     assert (matrix_of(masked, "train") != matrix_of(clear, "train")).nnz == 0
-    return masked.featurizer.names(), clear.featurizer.names()
+    names = clear.featurizer.names()
+    assert as_written(masked.featurizer, set(names)) == names
+    for conditions in masked.featurizer.conditions():
+        for condition in conditions:
+            assert condition.masked == bool(MASK.fullmatch(str(condition.value)))
+            assert (
+                condition.masked
+                or condition.test == "within"
+                or not PIECES.search(str(condition.value))
+            )
+    return masked.featurizer.names(), names
 
 
 @pytest.mark.parametrize("hashing", ["", "18"])
@@ -55,7 +66,6 @@ def test_every_kind_of_name_is_masked_and_stays_distinct(tmp_path, cells, kind, 
     assert not any(PIECES.search(MASK.sub("", name)) for name in masked)
     assert len(set(masked)) == len(masked)
     assert kept in masked
-    assert as_written(masked, set(clear)) == clear
 
 
 def test_a_word_of_an_address_is_shown_if_it_also_stands_by_itself(tmp_path):
@@ -75,7 +85,6 @@ def test_a_cross_masks_only_its_personal_fields_and_no_bin_edge(tmp_path):
         email, _, rest = name.partition(" & ")
         assert shown == (f"{alone[email]} & {rest}" if rest else alone[name])
         assert shown == name if name.startswith("sales") else "zq@" not in shown
-    assert as_written(masked, set(clear)) == clear
 
 
 def test_a_mask_is_the_same_in_every_run(tmp_path):

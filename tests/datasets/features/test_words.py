@@ -50,7 +50,7 @@ def test_the_bytes_of_such_files_are_text(script):
 def words_of(text, **fields):
     family = Ngrams(column="c", unit="words", shortest=1, longest=1, lowercase=False, **fields)
     terms = family.occurrences(Cells(pa.table({"c": [text]})))
-    return [name[2:] for name in terms.name(np.arange(len(terms.keys))).to_pylist()]
+    return [word.decode() for word in terms.operands(np.arange(len(terms.keys)))[0].to_pylist()]
 
 
 def test_a_letter_keeps_its_marks_but_a_released_model_cuts_as_it_did():

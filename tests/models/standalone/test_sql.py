@@ -234,7 +234,7 @@ def test_single_precision_never_crosses_an_edge(model, engine, database):
         for own in model.featurizer.families
     ]
     old = model.featurizer
-    new = type(old)(families, old.vocabulary, old.n_features, old._names)
+    new = type(old)(families, old.vocabulary, old.n_features, old._definitions)
     kept = [
         at
         for at, f in enumerate(old.vocabulary.family)
