@@ -61,16 +61,18 @@ def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
 def compare(name: str, config: Config) -> bool:
     """Whether the champion is no worse, both times."""
     from lassoflow.flows.pipeline import train
-    from lassoflow.tasks.refit import refitted
-    from lassoflow.tasks.stage import open_run
+    from lassoflow.training.finishing import refitted
+    from lassoflow.training.problem import TrainingProblem
+    from lassoflow.training.settings import Settings
 
     result = train(config)
     data, champion = result.data, result.evaluated[result.champion].model()
     store, seconds = data.store, sum(result.run.seconds.values())
     print(f"{name}: {len(store.labels('train')):,} training rows, {store.n_features:,} features")
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
-    with open_run(config) as run:
-        ours = [champion, refitted(run, data, result.selection.candidate, champion, SEEN)]
+    settings, found = Settings.of(config), result.selection.candidate
+    problem = TrainingProblem(settings.problem, data)
+    ours = [champion, refitted(problem, found, champion, SEEN, settings.refine, settings.boost)]
 
     def auc(probabilities: np.ndarray) -> Estimate:
         return estimate(Metric.AUC, store.labels("test"), probabilities, store.weights("test"))

@@ -20,8 +20,8 @@ from lassoflow.cli.terminal import show_table
 from lassoflow.configs.schema import Config, Start
 
 if TYPE_CHECKING:
-    from lassoflow.tracking.results import Selection
     from lassoflow.training.dataset import Dataset
+    from lassoflow.training.results import Selection
 
 SETTINGS = [
     "search.plain=true",
@@ -59,21 +59,19 @@ def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> 
 
 
 def build_store(config: Config) -> "Dataset":
-    from lassoflow.tasks.build import build
     from lassoflow.tasks.ingest import ingest
     from lassoflow.tasks.stage import open_run
     from lassoflow.training.dataset import Dataset
+    from lassoflow.training.procedure import build
 
     with open_run(config) as run:
         data = build(run, ingest(run))
-    return Dataset(data.folder, data.key, data.rows)  # without its open files
+    return Dataset(data.folder, data.key, data.rows, compute=data.compute)  # without its open files
 
 
 def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
-    from lassoflow.tasks.choose import choose
-    from lassoflow.tasks.refine import refine
-    from lassoflow.tasks.search import search
     from lassoflow.tasks.stage import open_run
+    from lassoflow.training.procedure import choose, refine, search
 
     meter = Meter()
     with open_run(config) as run:
@@ -89,6 +87,7 @@ def boost(
 ) -> list[str]:
     from lassoflow.solvers.evaluation.metrics import to_probabilities
     from lassoflow.training.boosting import Grower, TreeRows, tree_rows
+    from lassoflow.training.settings import Settings
 
     store, linear = data.store, selection.model() if selection else None
 
@@ -100,7 +99,10 @@ def boost(
         return TreeRows(matrix_of(store, split), no_margins, labels, store.weights(split))
 
     meter = Meter()
-    trees, _ = Grower(config, rows("train"), rows("validation")).grow(start, config.xgboost.rounds)
+    grower = Grower(
+        Settings.of(config).boost, config.compute.n_jobs, rows("train"), rows("validation")
+    )
+    trees, _ = grower.grow(start, config.xgboost.rounds)
     cost, test = meter.cells(), rows("test")
     probabilities = to_probabilities(trees.margins(test.features, test.linear_margins))
     sizes = [f"{test.features.shape[1]:,}", str(trees.rounds)]

@@ -46,8 +46,7 @@ def selected(name: str, *overrides: str) -> Result:
 
 
 def scored(result: Result, split: str) -> Scored:
-    outer = result.selection.outer
-    return outer.linear() if outer else result.data.score(result.selection.model(), split)
+    return result.selection.outer.scored or result.data.score(result.selection.model(), split)
 
 
 def curve_of(result: Result, split: str) -> LossCurve:

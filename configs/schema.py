@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import fields
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -21,7 +20,7 @@ from lassoflow.configs.features import ColumnName, FeaturesConfig
 from lassoflow.configs.section import Section
 from lassoflow.solvers.evaluation.choice import Rule, ThresholdTarget
 from lassoflow.solvers.evaluation.metrics import Metric
-from lassoflow.solvers.interface import MOST_LANES, SolverSettings
+from lassoflow.solvers.interface import MOST_LANES
 from lassoflow.solvers.penalty import PenaltyName
 
 MOST_CS = 256
@@ -401,15 +400,3 @@ def settings(section: type[Section] = Config, prefix: str = "") -> Iterator[tupl
             yield from settings(field.annotation, f"{prefix}{name}.")
         else:
             yield f"{prefix}{name}", field
-
-
-def solver_settings(config: Config) -> SolverSettings:
-    """The solvers' options, as a run's configuration sets them."""
-    same_names = {field.name for field in fields(SolverSettings)} & SearchConfig.model_fields.keys()
-    return SolverSettings(
-        **config.search.model_dump(include=same_names),
-        gap=config.refine.tol,
-        max_steps=config.refine.max_steps,
-        memory_budget=config.compute.memory_budget,
-        seed=config.seed,
-    )

@@ -11,33 +11,27 @@ from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
 from lassoflow.tasks.assess import assess
-from lassoflow.tasks.boost import boost
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
-from lassoflow.tasks.columns import columns
-from lassoflow.tasks.discover import discover
-from lassoflow.tasks.evaluate import evaluate
-from lassoflow.tasks.folds import folds
 from lassoflow.tasks.follow import follow
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.learn import learn
 from lassoflow.tasks.log import log_result, log_update
 from lassoflow.tasks.notify import notify_if_held
-from lassoflow.tasks.prune import prune
 from lassoflow.tasks.publish import publish, publish_if_sound
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.refit import refit
 from lassoflow.tasks.register import register, register_update
 from lassoflow.tasks.report import report
 from lassoflow.tasks.save import check_out, deliver, save
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.tracking.logs import write_evaluation
-from lassoflow.tracking.results import EvaluatedModel, Evaluation, Result, Selection, Update
+from lassoflow.tracking.results import Evaluation, Result, Update
 from lassoflow.tracking.tracker import beside_run, tracked_run
+from lassoflow.training.challenge import boost
 from lassoflow.training.dataset import Dataset
+from lassoflow.training.finishing import columns, evaluate, refit
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.start import continued
+from lassoflow.training.outer_folds import folds
+from lassoflow.training.procedure import select_model
+from lassoflow.training.results import EvaluatedModel, Selection
 
 _NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (
@@ -59,7 +53,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         run.warn_of_ignored("only update reads the online settings", "online.*")
-        data, passes, selection = select_stages(run)
+        data, selection = select_stages(run)
         comparison = boost(run, data, selection)
         evaluated = evaluate(run, data, selection, comparison)
         winner, tested = comparison.winner, evaluated[comparison.winner]
@@ -67,9 +61,7 @@ def train(config: Config, out: Path | None = None) -> Result:
             evaluated[winner] = refit(run, data, selection, tested)
         folders = save(run, evaluated)
         tracker.saved = folders[winner]
-        result = Result(
-            tracker.run_id, run, data, passes, selection, evaluated, folders, comparison
-        )
+        result = Result(tracker.run_id, run, data, selection, evaluated, folders, comparison)
         log_result(run, tracker, result)
         if config.registry.enabled:
             result = replace(result, decision=register(run, tracker, result, tested))
@@ -92,7 +84,7 @@ def select(config: Config, out: Path | None = None) -> Result:
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
-        data, passes, selection = select_stages(run)
+        data, selection = select_stages(run)
         evaluated: dict[Kind, EvaluatedModel] = {
             "linear": EvaluatedModel(selection.folder, selection.key)
         }
@@ -100,22 +92,20 @@ def select(config: Config, out: Path | None = None) -> Result:
             evaluated["linear"] = refit(run, data, selection, evaluated["linear"])
         folders = save(run, evaluated)
         tracker.saved = folders["linear"]
-        result = Result(tracker.run_id, run, data, passes, selection, evaluated, folders)
+        result = Result(tracker.run_id, run, data, selection, evaluated, folders)
         log_result(run, tracker, result)
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
     return result
 
 
-def select_stages(run: Run) -> tuple[Dataset, int, Selection]:
-    """The stages that `train` and `select` share. Gives the search's count of passes too."""
+def select_stages(run: Run) -> tuple[Dataset, Selection]:
+    """The stages that `train` and `select` share."""
     rows = ingest(run)
-    data = build(run, rows, found := discover(run, rows))
-    searched = prune(run, data, search(run, data))
-    selection = refine(run, data, searched, choose(run, data, searched))
-    outer = folds(run, data, searched, selection.curve) if rows.folding else None
+    data, selection = select_model(run, rows)  # discover, build, search, prune, choose, refine
+    outer = folds(run, data, selection)
     uses = columns(run, data, selection)
-    return data, searched.passes, replace(selection, found=found, outer=outer, columns=uses)
+    return data, replace(selection, outer=outer, columns=uses)
 
 
 def update(config: Config, model: Path) -> Update:

@@ -1,7 +1,6 @@
 """scikit-learn estimators that featurize and select on a raw table, with no server or cache."""
 
 import json
-import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, replace
@@ -18,16 +17,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import InputError, log
+from lassoflow.core.errors import InputError, Warn, log
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
 from lassoflow.datasets.readers.columns import canonical_label, check_names
 from lassoflow.datasets.readers.jsonl import keys_of
+from lassoflow.datasets.source import open_data
 from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
-from lassoflow.training.chain import linear_model
+from lassoflow.training.finishing import refit
+from lassoflow.training.procedure import read_rows, select_model
+from lassoflow.training.results import EvaluatedModel
+from lassoflow.training.runner import ScratchRunner
+from lassoflow.training.settings import Settings
 
 _WEIGHT, _GROUP = "(sample_weight)", "(groups)"
 _SECTIONS = "features", "split", "discover", "search", "choice", "refine", "compute"
@@ -46,38 +51,23 @@ def _training_table(X: Any) -> pa.Table:
     return table
 
 
-class _Classes:
-    """Training sees stand-ins for the labels, since a file's may be merged, sorted or missing."""
+def _label_rule(classes: np.ndarray) -> LabelRule:
+    """The classes as the readers spell them, in scikit-learn's order."""
+    names = [str(label) for label in classes]
+    if not all(map(canonical_label, names)):
+        raise InputError("y holds a blank label or 'nan', which counts as no label; drop its rows")
+    are_numbers = classes.dtype.kind in "biuf"
+    return LabelRule(classes=tuple(map(canonical_label, names) if are_numbers else names))
 
-    def __init__(self, labels: np.ndarray) -> None:
-        self._are_text = labels.dtype.kind not in "biuf"
-        self._names = [str(v) if self._are_text else canonical_label(str(v)) for v in labels]
-        self.stand_ins = np.char.mod("class %06d", np.arange(len(labels)))
 
-    def named_in(self, message: str) -> str:
-        def label(found: re.Match[str]) -> str:
-            return self._names[int(found[1])] if found[0] in self.stand_ins else found[0]
-
-        return re.sub(r"class (\d{6})", label, message)
-
-    def weighted(self, config: Config) -> Config:
-        """With `search.class_weight` keyed by the stand-ins."""
-        if not isinstance(weights := config.search.class_weight, dict):
-            return config
-        stand_ins = dict(zip(self._names, self.stand_ins.tolist(), strict=True))
-        weights = {
-            stand_ins.get(label if self._are_text else canonical_label(label), label): weight
-            for label, weight in weights.items()
-        }
-        search = config.search.model_copy(update={"class_weight": weights})
-        return config.model_copy(update={"search": search})
-
-    def given_to(self, model: Model) -> Model:
-        """The model with the user's labels."""
-        kinds = dict.fromkeys(["text_labels", "exact_labels"], self._are_text)
-        layout = model.origin.layout.model_copy(update=kinds)
-        own = {"layout": layout, "label_rule": LabelRule(classes=tuple(self._names))}
-        return replace(model, origin=model.origin.model_copy(update=own))
+def _linear_model(config: Config, labels: LabelRule, scratch: Path, warn: Warn) -> Model:
+    """The linear model of `train` with `refit`, without the work that only its report needs."""
+    settings = replace(Settings.of(config), fits_dense=False)
+    run = ScratchRunner(settings, ThreadEngine(config.compute.n_jobs), scratch, warn)
+    with open_data(config.data) as source:
+        rows = read_rows(run, source, labels)
+    data, selection = select_model(run, rows)
+    return refit(run, data, selection, EvaluatedModel(selection.folder, selection.key)).model()
 
 
 @dataclass(repr=False, eq=False)
@@ -98,9 +88,12 @@ class _TableEstimator(BaseEstimator):
         self.classes_, codes = encode_labels(y, len(table))
         self.feature_names_in_ = np.array(table.column_names, object)
         self.n_features_in_ = table.num_columns
-        classes = _Classes(self.classes_)
-        extra: dict[str, Any] = {label: classes.stand_ins[codes]}
+        rule, are_text = _label_rule(self.classes_), self.classes_.dtype.kind not in "biuf"
+        labels = pa.array(rule.classes if are_text else self.classes_)
+        extra: dict[str, Any] = {label: labels.take(codes)}
         given: dict[str, Any] = {"choice.max_nnz": self.max_features, "seed": self.random_state}
+        if are_text:
+            given |= {"data.merge_labels": False}
         if sample_weight is not None:
             extra[_WEIGHT] = check_sample_weight(sample_weight, len(table))
             given |= {"data.weight": _WEIGHT}
@@ -111,16 +104,15 @@ class _TableEstimator(BaseEstimator):
             table = table.append_column(name, pa.array(values))
         with tempfile.TemporaryDirectory(prefix="lassoflow-") as scratch:
             pq.write_table(table, file := Path(scratch, "X.parquet"))
-            config = classes.weighted(load_config(None, str(file), label, self._overrides(given)))
+            config = load_config(None, str(file), label, self._overrides(given))
 
-            def reworded(message: str) -> str:
-                return classes.named_in(message.replace(str(file), "X"))
+            def warn(message: str) -> None:
+                log.warning(message.replace(str(file), "X"))
 
             try:
-                model = linear_model(config, Path(scratch), lambda m: log.warning(reworded(m)))
+                self.model_ = _linear_model(config, rule, Path(scratch), warn)
             except InputError as error:
-                raise InputError(reworded(str(error))) from None
-        self.model_ = classes.given_to(model)
+                raise InputError(str(error).replace(str(file), "X")) from None
         return self
 
     def _overrides(self, given: Mapping[str, Any]) -> list[str]:

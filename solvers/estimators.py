@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from lassoflow.solvers.cross_validation import CrossValidation
 from lassoflow.solvers.estimator_base import LinearClassifier, Training, warn_if_empty
 from lassoflow.solvers.evaluation.choice import Rule
+from lassoflow.solvers.grid_search import GridSearch
 
 
 @dataclass(repr=False, eq=False)
@@ -107,10 +107,10 @@ class L1LogisticRegressionCV(LinearClassifier):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to `X` (rows, features) and `y` (rows,). Rows of one of `groups` share a fold."""
         training = Training.of(self, X, y, sample_weight)
-        validation = CrossValidation(self, training, groups)
-        candidates, self.scores_, fit = validation.plain()
-        self.Cs_, self.C_ = validation.grid, fit.penalty.C
+        search = GridSearch(self, training, groups)
+        candidates, self.scores_, fit = search.plain()
+        self.Cs_, self.C_ = search.grid, fit.penalty.C
         self.nnz_ = np.array([candidate.nnz for candidate in candidates])
-        self.fold_scores_ = validation.fold_scores(candidates)
+        self.fold_scores_ = search.fold_scores(candidates)
         warn_if_empty(training, fit)
         return self._keep(training.rows.classes, fit)

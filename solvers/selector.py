@@ -13,7 +13,6 @@ from sklearn.utils.sparsefuncs import mean_variance_axis
 from sklearn.utils.validation import check_is_fitted
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.cross_validation import CrossValidation
 from lassoflow.solvers.estimator_base import (
     NoFeatures,
     Training,
@@ -22,6 +21,7 @@ from lassoflow.solvers.estimator_base import (
     warn_unless_converged,
 )
 from lassoflow.solvers.evaluation.choice import Rule
+from lassoflow.solvers.grid_search import GridSearch
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.validation import check_structure
 
@@ -113,9 +113,9 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
 
     def _solve(self, training: Training, groups: Any) -> Solution:
         if self.prune:
-            return CrossValidation(self, training, groups).pruned(self.max_features).fit
+            return GridSearch(self, training, groups).pruned(self.max_features).fit
         if self.C is None and self.max_features is None:
-            return CrossValidation(self, training, groups).plain().fit
+            return GridSearch(self, training, groups).plain().fit
         with training.solver() as solver:
             if self.C is None and self.max_features:
                 found = fit_for_size(training, solver, self.max_features)

@@ -3,8 +3,9 @@
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.reader import Scoring
 from lassoflow.models.model import Model
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.training.assessment import Assessment, joined, labelled
+from lassoflow.training.runner import stage
 
 
 @stage("assess", "scoring the labelled rows")

@@ -3,7 +3,7 @@
 from lassoflow.core.errors import log
 from lassoflow.core.home import tracking_uri
 from lassoflow.datasets.readers.layout import IDS, VALUES
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.guard import load_champion
@@ -13,6 +13,7 @@ from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.online.folder import OnlineFolder, Standing
 from lassoflow.training.online.learner import Setup
 from lassoflow.training.online.start import restart
+from lassoflow.training.runner import stage
 
 
 @stage("follow", "looking for a new champion to start from")

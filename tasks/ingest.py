@@ -2,34 +2,40 @@
 
 from datetime import date, timedelta
 
-from lassoflow.datasets import Ingested
-from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.tasks.stage import Run, stage
-from lassoflow.training.dataset import Rows
-from lassoflow.training.folding import folding_for, reading_warnings
+from lassoflow.solvers.dispatch import is_multinomial
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.tasks.stage import Run
+from lassoflow.training.dataset import IngestedRows
+from lassoflow.training.procedure import read_rows
+from lassoflow.training.runner import stage
 
 COMMONER = 0.55  # the share from which a class is clearly the commoner of two
 
 
 @stage("ingest", "reading and splitting the rows")
-def ingest(run: Run) -> Rows:
-    config, fingerprint = run.config, run.data.fingerprint()
-    settings = config.features, config.split, config.seed
-    write = Ingestion(run.data, *settings, run.engine).write
-    output = run.output("ingest", [fingerprint, config.data, *settings], write)
-    rows = Ingested.open(output.folder)
-    folding = folding_for(config, rows)
-    run.warn(*reading_warnings(rows, folding))
+def ingest(run: Run) -> IngestedRows:
+    found = read_rows(run, run.data)
+    rows, data = found.ingested, run.config.data
     if skipped := rows.summary["skipped_rows"]:
         run.warn(f"skipped {skipped:,} malformed rows; see {', '.join(map(str, rows.rejects))}")
     if (newest := rows.summary.get("newest")) is not None and rows.split_rule.dates:
         run.set_date(date(1970, 1, 1) + timedelta(seconds=newest))
     classes, counts = rows.label_rule.classes, rows.summary["labels"]
-    is_default = len(classes) == 2 and config.data.positive is config.data.threshold is None
+    is_default = len(classes) == 2 and data.positive is data.threshold is None
     total = sum(counts.values()) + rows.summary["sampled_out_rows"]
     if is_default and (share := counts[classes[1]] / total) > COMMONER:
         run.warn(
             f"the positive class is {classes[1]!r}, which {share:.0%} of the rows have; "
             f"to look for {classes[0]!r} instead, set data.positive"
         )
-    return Rows(output.folder, output.key, fingerprint, folding)
+    _warn_of_unused_options(run, len(classes))
+    return found
+
+
+def _warn_of_unused_options(run: Run, n_classes: int) -> None:
+    given = run.settings.problem
+    if n_classes == 2:
+        run.warn_of_ignored("two classes have only one form", "search.form")
+    if is_multinomial(n_classes, Penalty.named(given.penalty, 1.0, given.l1_ratio), given.solver):
+        options = "search.variant", "search.max_lanes", "search.interpolate"
+        run.warn_of_ignored("only the two-class LBFGS* has such an option", *options)

@@ -1,8 +1,9 @@
 """The stage that feeds new files to an online learner."""
 
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.training.online.feed import UpdateResult, feed
 from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.runner import stage
 
 
 @stage("learn", "learning from the new files")

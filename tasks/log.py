@@ -1,10 +1,11 @@
 """The stages that write a finished run to MLflow."""
 
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.logs import write_result, write_update
 from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.runner import stage
 
 
 @stage("log", "logging to MLflow")

@@ -1,8 +1,9 @@
 """The stage that tells the team's webhook of a held run."""
 
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.webhook import post, webhook
+from lassoflow.training.runner import stage
 
 
 def notify_if_held(run: Run, decision: Decision | None) -> None:

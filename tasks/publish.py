@@ -6,18 +6,19 @@ import numpy as np
 
 from lassoflow.models.folder import holds_model
 from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import newly_failed_gates
 from lassoflow.tracking.results import Update
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.assessment import Assessment, with_threshold
-from lassoflow.training.budgets import exceeded_budget, has_budget
+from lassoflow.training.budgets import Limits
 from lassoflow.training.curve import Curve, CurvePoint, Scored
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.published import Published
+from lassoflow.training.runner import stage
 
 
 @stage("publish", "choosing a lane and saving its model")
@@ -34,9 +35,9 @@ def publish(
     points = []
     for k, l1 in enumerate(config.online.l1s):
         C, excess = 1 / (l1 * rows) if l1 * rows else None, None
-        if has_budget(choice):
+        if (limits := Limits.of(choice)) != Limits():
             model = learner.model(coefs[k], intercepts[k])
-            excess = exceeded_budget(model, choice, lambda: learned.newest)
+            excess = limits.exceeded_by(model, lambda: learned.newest)
         details = {names.STREAM_LOSS: float(learner.lanes.progressive_losses[k])}
         points.append(
             CurvePoint(l1, C, coefs[k].nnz, scored[k].figures(choice), excess, details=details)

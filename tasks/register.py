@@ -1,19 +1,19 @@
 """The stages that register a model, which takes the `champion` alias if it is no worse."""
 
-from dataclasses import replace
-
 from lassoflow.core.storage import discard
-from lassoflow.tasks.refit import refitted
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.prefect_ui import emit_decision
 from lassoflow.tracking.registry.candidate import Candidate, online_candidate, trained_candidate
 from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import submit
 from lassoflow.tracking.registry.observed import observe_update
 from lassoflow.tracking.registry.versions import Decision
-from lassoflow.tracking.results import EvaluatedModel, Result, Update
+from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.finishing import stand_in
 from lassoflow.training.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
+from lassoflow.training.results import EvaluatedModel
+from lassoflow.training.runner import stage
 
 _ACTIVITY = "comparing the model with the registry's champion"
 
@@ -21,11 +21,8 @@ _ACTIVITY = "comparing the model with the registry's champion"
 @stage("register", _ACTIVITY)
 def register(run: Run, tracker: Tracker, result: Result, tested: EvaluatedModel) -> Decision:
     """`tested` is the winning model before any refit."""
-    final, judged = result.evaluated[result.champion], tested.model()
-    model, uri = judged if final is tested else final.model(), tracker.model_uris[result.champion]
-    if (outer := result.selection.outer) and outer.stand_in:
-        stand_in = refitted(run, result.data, outer.stand_in, judged, outer.folding.splits[:-1])
-        judged = replace(stand_in, threshold=judged.threshold)
+    model, uri = result.evaluated[result.champion].model(), tracker.model_uris[result.champion]
+    judged = stand_in(run, result.data, result.selection, tested.model())
     candidate = trained_candidate(run.config, run.data, result.data, model, judged, uri)
     return _submitted(run, tracker, candidate)
 

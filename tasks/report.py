@@ -1,10 +1,11 @@
 """The stage that draws a run's report, last, so that it can show the registry's decision."""
 
 from lassoflow.core.storage import write_checked
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.results import Result
 from lassoflow.tracking.tracker import Tracker
+from lassoflow.training.runner import stage
 
 
 @stage("report", "drawing the report")

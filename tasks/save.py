@@ -9,11 +9,13 @@ from lassoflow.core.room import explaining_no_room
 from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.folder import holds_model, save_model
 from lassoflow.models.model import Kind
-from lassoflow.tasks.stage import Run, key_of, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.registry.guard import newly_failed_gates
-from lassoflow.tracking.results import EvaluatedModel, Result
+from lassoflow.tracking.results import Result
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.results import EvaluatedModel
+from lassoflow.training.runner import key_of, stage
 
 
 @stage("save", "saving the models")

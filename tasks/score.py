@@ -10,11 +10,12 @@ from lassoflow.datasets.sampling import RowSampler
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
-from lassoflow.tasks.stage import Run, stage
+from lassoflow.tasks.stage import Run
 from lassoflow.tracking.names import ALIAS
 from lassoflow.tracking.registry.monitor import SAMPLED_ROWS, BatchFigures, measure_batch
 from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.versions import registered_model
+from lassoflow.training.runner import stage
 
 
 @dataclass(frozen=True)

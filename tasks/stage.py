@@ -1,22 +1,16 @@
-"""What stages share: the run that they belong to, and their decorator."""
+"""A flow's run, which caches and times the stages that it performs."""
 
-import functools
-import hashlib
-import json
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import date
-from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
-
-from pydantic_core import to_jsonable_python
+from typing import Any, TypeVar
 
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
-from lassoflow.core.cache import Output, lease
+from lassoflow.core.cache import lease
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
@@ -26,29 +20,48 @@ from lassoflow.datasets.engines.engine import Engine, engine_for
 from lassoflow.datasets.source import Data, day_of, open_data
 from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run
 from lassoflow.tracking.results import RunRecord
+from lassoflow.training.runner import Checkpoint, Runner
+from lassoflow.training.settings import Settings
 
-P = ParamSpec("P")
 T = TypeVar("T")
 
 
 @dataclass
-class Run(RunRecord):
+class Run(RunRecord, Runner):
     """A run in progress, with its data and engine. `open_run` makes one."""
 
+    settings: Settings
     data: Data
     engine: Engine
     _leases: ExitStack
 
-    def output(self, name: str, inputs: list[Any], build: Callable[[Path], Any]) -> Output:
-        """The cache folder that `build` fills, unless an earlier run had the same inputs."""
-        key = key_of(inputs)
-        self.leased(name, key)
+    def perform(self, name: str, activity: str, work: Callable[[], T]) -> T:
+        """Times the work. Inside a Prefect flow run, it also becomes a task."""
+
+        def traced() -> T:
+            with redacting_errors(), self.data.tracing():
+                return work()
+
+        log.info("%s: %s", name, activity, extra={"transient": True})
+        started = time.perf_counter()
+        result = _as_task(traced, name)()
+        self.seconds[name] = time.perf_counter() - started
+        ending = "reused" if name in self.reused else "done"
+        log.info("%s: %s in %.1f s", name, ending, self.seconds[name], extra={"finished": name})
+        return result
+
+    def entry(self, name: str, key: str, build: Callable[[Path], object]) -> Path:
+        self._leased(name, key)
         folder, reused = keyed_folder(cache_root() / name, key, build)
         if reused:
             self.reused.append(name)
-        return Output(folder, key)
+        return folder
 
-    def leased(self, name: str, key: str) -> Path:
+    def checkpoint(self, name: str, key: str) -> Checkpoint:
+        seconds = self.settings.compute.checkpoint_seconds
+        return Checkpoint(self._leased("checkpoint", key), seconds, name)
+
+    def _leased(self, name: str, key: str) -> Path:
         """The path of a cache entry, which pruning spares until the run ends."""
         with explaining_no_room(root := cache_root() / name):
             private_folder(cache_root())
@@ -69,7 +82,8 @@ def open_run(config: Config, **options: Any) -> Iterator[Run]:
     """A run whose data paths have its day filled in. `options` are those of `open_data`."""
     with open_data(config.data, day=run_day(), **options) as data, ExitStack() as leases:
         config = config.model_copy(update={"data": data.config})
-        run = Run(config, data, engine_for(config.compute), leases, warnings=list(data.warnings))
+        settings, engine = Settings.of(config), engine_for(config.compute)
+        run = Run(config, settings, data, engine, leases, warnings=list(data.warnings))
         run.set_date(max((day for split in data.splits for day in data.days(split)), default=None))
         yield run
 
@@ -77,37 +91,6 @@ def open_run(config: Config, **options: Any) -> Iterator[Run]:
 def run_day() -> date:
     """The day for which the flow run was scheduled, however late it starts; else today."""
     return day_of(getattr(prefect_flow_run(), "expected_start_time", None))
-
-
-def key_of(inputs: list[Any]) -> str:
-    values = to_jsonable_python([version("lassoflow"), inputs])
-    return hashlib.sha256(json.dumps(values).encode()).hexdigest()[:24]
-
-
-def stage(
-    name: str, activity: str
-) -> Callable[[Callable[Concatenate[Run, P], T]], Callable[Concatenate[Run, P], T]]:
-    """Times a function of a `Run`. Inside a Prefect flow run, it also becomes a task."""
-
-    def decorate(function: Callable[Concatenate[Run, P], T]) -> Callable[Concatenate[Run, P], T]:
-        @functools.wraps(function)
-        def traced(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            with redacting_errors(), run.data.tracing():
-                return function(run, *args, **kwargs)
-
-        @functools.wraps(function)
-        def timed(run: Run, /, *args: P.args, **kwargs: P.kwargs) -> T:
-            log.info("%s: %s", name, activity, extra={"transient": True})
-            started = time.perf_counter()
-            result = _as_task(traced, name)(run, *args, **kwargs)
-            run.seconds[name] = time.perf_counter() - started
-            ending = "reused" if name in run.reused else "done"
-            log.info("%s: %s in %.1f s", name, ending, run.seconds[name], extra={"finished": name})
-            return result
-
-        return timed
-
-    return decorate
 
 
 def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:

@@ -25,13 +25,14 @@ from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
 from lassoflow.tracking.packaging import package_model
 from lassoflow.tracking.registry.monitor import BatchFigures
-from lassoflow.tracking.results import ALIASES, Evaluation, Result, RunRecord, Update
+from lassoflow.tracking.results import Evaluation, Result, RunRecord, Update
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
 from lassoflow.training.curve import HEADLINE_METRICS, Curve, CurvePoint
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
+from lassoflow.training.results import ALIASES
 
 MOST_STEPS = 100
 PROGRESS_STEPS, LEAST_ROWS_A_STEP = 50, 100
@@ -67,7 +68,9 @@ def write_result(tracker: Tracker, result: Result) -> None:
     if result.comparison:
         tags[names.WINNER_REASON] = result.comparison.reason
     history = {names.SEARCH_CONVERGENCE: _history(result.curve.chosen)}
-    tracker.log(_flat(groups) | {names.SEARCH_PASSES: result.passes}, tags=tags, series=history)
+    tracker.log(
+        _flat(groups) | {names.SEARCH_PASSES: selection.searched.passes}, tags=tags, series=history
+    )
     tracker.log_json("data.json", redact_all({"ingest": ingest, "build": build}))
     tracker.log_json(ALIASES, selection.aliases())
     _log_findings(tracker, result)
@@ -155,8 +158,8 @@ def _log_findings(tracker: Tracker, result: Result) -> None:
     if selection.columns:
         used = [use.model_dump() for use in selection.columns]
         tracker.log_json("columns.json", {"used": used, "unused": result.unused_columns})
-    if selection.outer:
-        tracker.log_json("frequencies.json", selection.outer.frequencies())
+    if selection.outer.choices:
+        tracker.log_json("frequencies.json", selection.outer.frequencies)
 
 
 def _log_curve(tracker: Tracker, curve: Curve) -> None:

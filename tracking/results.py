@@ -1,39 +1,29 @@
 """What a finished run found, and how people and `--json` are told."""
 
-import json
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any
 
 from lassoflow.configs.schema import Config
-from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
 from lassoflow.core.home import home
 from lassoflow.core.redaction import redact_all
-from lassoflow.models.folder import read_model
-from lassoflow.models.model import Fit, Kind, Model
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.models.model import Kind
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
 from lassoflow.training.curve import (
     HEADLINE_METRICS,
     Curve,
-    Figures,
-    Scored,
     Table,
     as_cells,
     defined,
 )
 from lassoflow.training.dataset import Dataset
-from lassoflow.training.discovery.discover import Discovery
-from lassoflow.training.importance import ColumnUse
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.published import Published
-from lassoflow.training.outer_loop import OuterLoop
+from lassoflow.training.results import Comparison, EvaluatedModel, Selection
 
-ALIASES = "aliases.json"
 # Paragraphs, each a list of lines, and tables.
 Overview = list[list[str] | Table]
 
@@ -64,60 +54,6 @@ class RunRecord:
 
 
 @dataclass(frozen=True)
-class Selection(Output):
-    """The refined linear model, and the curve with its point as the chosen one.
-
-    Attributes
-    ----------
-    found, columns : the features that the run found by itself, and what each column is worth.
-    outer : of small data, what each fold chose.
-    """
-
-    curve: Curve
-    nnz: int
-    fit: Fit
-    found: Discovery | None = None
-    outer: OuterLoop | None = None
-    columns: Sequence[ColumnUse] = ()
-
-    @property
-    def candidate(self) -> Candidate:
-        """The model as the search left it."""
-        assert self.curve.chosen.candidate
-        return self.curve.chosen.candidate
-
-    def model(self) -> Model:
-        return read_model(self.folder)
-
-    def aliases(self) -> dict[str, list[str]]:
-        """For a selected feature, those left out because they equal it on every training row."""
-        return json.loads((self.folder / ALIASES).read_bytes())
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """Whether the linear model or the trees won, and why. `trees` is the best start's model."""
-
-    winner: Kind
-    reason: str
-    trees: Output | None
-    figures: dict[str, Figures]  # on the deciding rows: `linear`, and `xgboost_<start>`
-    out_of_fold: dict[Kind, Scored] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class EvaluatedModel(Output):
-    """A model on disk, with its final threshold and its test figures."""
-
-    threshold: float = 0.5
-    test: Assessment | None = None
-    test_rows: Scored | None = None
-
-    def model(self) -> Model:
-        return replace(read_model(self.folder), threshold=self.threshold)
-
-
-@dataclass(frozen=True)
 class Result:
     """What `train_l1` and `select_features` return. Selection alone makes no comparison.
 
@@ -131,7 +67,6 @@ class Result:
     run_id: str
     run: RunRecord
     data: Dataset
-    passes: int
     selection: Selection
     evaluated: dict[Kind, EvaluatedModel]
     folders: dict[Kind, Path]
@@ -188,7 +123,7 @@ class Result:
                 "problem": fit.problem,
             },
             "crosses": self.crosses,
-            "folds": outer.folding.count if (outer := self.selection.outer) else 0,
+            "folds": self.data.scheme.count,
             "positive": self.positive,
             "warnings": redact_all(self.run.warnings),
         }
@@ -217,16 +152,17 @@ class Result:
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
             f"{self.data.store.n_features:,} features; {proof}."
         ]
-        outer, found = self.selection.outer, self.selection.found
+        outer, found = self.selection.outer.choices, self.selection.found
         parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
         if found and found.crosses:
             rows = [[" & ".join(cross.columns), f"{cross.gain:.4f}"] for cross in found.crosses]
             parts.append(Table(["Crosses found", "gain in log_loss"], rows, "<>"))
         if outer:
-            tested = self.comparison and not self.run.config.data.test
+            scheme, splits = self.data.scheme, self.data.ingested.summary["splits"]
+            tested = self.comparison and "test" not in scheme.unseen
             chosen.append(
-                f"The model learned from all {len(outer.folding.codes):,} rows"
-                + f"; the test figures come from {len(outer.by_fold)} outer folds" * bool(tested)
+                f"The model learned from all {sum(splits[s]['rows'] for s in scheme.splits):,} rows"
+                + f"; the test figures come from {len(outer)} outer folds" * bool(tested)
                 + "."
             )
         parts.append(chosen)

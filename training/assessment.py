@@ -140,11 +140,11 @@ def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
 
 def miscalibration(parts: Sequence[Scored]) -> str | None:
     """In words, how far the mean probability of two-class rows is from their positive rate."""
-    chances = np.concatenate([rows.probabilities[:, 1] for rows in parts])
+    positive = np.concatenate([rows.probabilities[:, 1] for rows in parts])
     labels = np.concatenate([rows.labels for rows in parts])
     weights = np.concatenate([rows.weights for rows in parts])
-    predicted, observed = (weighted_mean(values, weights).value for values in (chances, labels))
-    excess = weighted_mean(chances - labels, weights)
+    predicted, observed = (weighted_mean(values, weights).value for values in (positive, labels))
+    excess = weighted_mean(positive - labels, weights)
     is_far = max(predicted, observed) > _MISCALIBRATED_RATIO * min(predicted, observed)
     if not (is_far and abs(excess.value) > CLEARLY * excess.error):
         return None

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -11,13 +11,14 @@ import numpy as np
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.schema import Config, Start, XgboostConfig
+from lassoflow.configs.schema import Start, XgboostConfig
 from lassoflow.core.errors import log
 from lassoflow.models.model import Model
 from lassoflow.models.trees import COLUMNS, Trees, base_margin
 from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 from lassoflow.training.dataset import Dataset
-from lassoflow.training.outer_loop import OuterLoop
+from lassoflow.training.schemes import FoldScheme
+from lassoflow.training.settings import BoostSettings
 
 FEATURES_A_SPLIT, LEAST_COLSAMPLE = 200, 0.1
 # Every node has a histogram, so features with many values share out so many bins.
@@ -77,8 +78,8 @@ class TreeRows:
         )
 
     def linear_loss(self) -> float:
-        chances = to_probabilities(self.linear_margins)
-        return estimate(Metric.LOG_LOSS, self.labels, chances, self.weights).value
+        probabilities = to_probabilities(self.linear_margins)
+        return estimate(Metric.LOG_LOSS, self.labels, probabilities, self.weights).value
 
 
 def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
@@ -114,8 +115,14 @@ class Grower:
     Given `stopping` rows, it keeps as many trees as gave those the least loss.
     """
 
-    def __init__(self, config: Config, rows: TreeRows, stopping: TreeRows | None = None) -> None:
-        settings, n_jobs = config.xgboost, config.compute.n_jobs
+    def __init__(
+        self,
+        boost: BoostSettings,
+        n_jobs: int | None,
+        rows: TreeRows,
+        stopping: TreeRows | None = None,
+    ) -> None:
+        settings = boost.xgboost
         self._settings, self._columns = settings, None
         if rows.features.shape[1] > settings.max_features:
             self._columns = columns = rows.strongest(settings.max_features)
@@ -132,10 +139,12 @@ class Grower:
             "subsample": settings.subsample,
             "colsample_bynode": settings.colsample or colsample,
             "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),
-            "seed": config.seed,
+            "seed": boost.seed,
             "nthread": n_jobs or 0,
         }
-        self._sets = [(own.matrix(n_jobs), own.linear_margins) for own in (rows, stopping) if own]
+        self._sets = [
+            (part.matrix(n_jobs), part.linear_margins) for part in (rows, stopping) if part
+        ]
 
     def grow(self, start: Start, rounds: int, goal: Goal | None = None) -> tuple[Trees, float]:
         """The trees, and their loss on the stopping rows. It gives up a goal out of its reach."""
@@ -159,9 +168,22 @@ class Grower:
         return Trees(booster, start), min(losses, default=math.inf)
 
 
-def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[Trees]:
-    """For each start in turn. The best so far sets the loss that the next must reach."""
-    grower, settings = Grower(config, rows, stopping), config.xgboost
+def raced_trees(
+    boost: BoostSettings,
+    data: Dataset,
+    linear: Model,
+    most_rows: int,
+    stopping_marks: np.ndarray,
+    most_stopping: int,
+) -> Iterator[Trees]:
+    """Trees from each start in turn, which the marked validation rows stop.
+
+    The best start so far sets the loss that the next must reach.
+    """
+    rows = training_sample(linear, data, most_rows, boost.seed)
+    marks = thinned(stopping_marks, most_stopping, boost.seed)
+    stopping = tree_rows(linear, data, {"validation": marks})
+    grower, settings = Grower(boost, data.compute.n_jobs, rows, stopping), boost.xgboost
     to_beat = stopping.linear_loss()
     further = np.interp(rows.features.nnz, [*LEAST_FURTHER_GAIN], [*LEAST_FURTHER_GAIN.values()])
     for start in (start for start in RACE_ORDER if start in settings.starts):
@@ -172,35 +194,38 @@ def raced_trees(config: Config, rows: TreeRows, stopping: TreeRows) -> Iterator[
 
 
 def cross_validated_trees(
-    config: Config, outer: OuterLoop, linear: Model
+    boost: BoostSettings,
+    data: Dataset,
+    scheme: FoldScheme,
+    linear: Model,
+    fold_models: Sequence[Model],
 ) -> Iterator[tuple[Trees, np.ndarray]]:
     """For each start: trees on all rows, as many as the folds needed, and the folds' predictions.
 
     The linear margin has seen a fold's stopping rows, so trees that start on it may grow too long.
     The held-out rows then show that.
     """
-    data, folding = outer.problem.data, outer.folding
     everything, *by_fold = (
-        training_sample(model, data, len(folding.codes), config.seed)
-        for model in [linear, *outer.models()]
+        training_sample(model, data, len(scheme.codes), boost.seed)
+        for model in [linear, *fold_models]
     )
-    starts = list(dict.fromkeys(config.xgboost.starts))
+    starts, n_jobs = list(dict.fromkeys(boost.xgboost.starts)), data.compute.n_jobs
     rounds: dict[Start, list[int]] = {start: [] for start in starts}
-    chances: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
-    for (train, held), rows in zip(folding.outer, by_fold, strict=True):
-        has_features = rows.features.shape[1] > 0
-        grower = Grower(config, *map(rows.take, folding.draw(train)[-1])) if has_features else None
+    probabilities: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
+    for (train, held), rows in zip(scheme.outer, by_fold, strict=True):
+        fitting, stopping = map(rows.take, scheme.draw(train)[-1])
+        grower = Grower(boost, n_jobs, fitting, stopping) if rows.features.shape[1] else None
         for start in starts:
             margins = rows.linear_margins[held]
             if grower:
-                trees, _ = grower.grow(start, config.xgboost.rounds)
+                trees, _ = grower.grow(start, boost.xgboost.rounds)
                 margins = trees.margins(rows.features[held], margins)
                 rounds[start].append(trees.rounds)
-            chances[start].append(to_probabilities(margins))
-    grower = Grower(config, everything)
+            probabilities[start].append(to_probabilities(margins))
+    grower = Grower(boost, n_jobs, everything)
     for start in starts:
         trees, _ = grower.grow(start, int(np.median(rounds[start] or 1)))
-        yield trees, np.concatenate(chances[start])
+        yield trees, np.concatenate(probabilities[start])
 
 
 class _Follower(xgboost.callback.TrainingCallback):

@@ -1,45 +1,56 @@
-"""Checks a model against the limits on its features, size and latency, and trees against memory."""
+"""Checks a model against the limits on its features, size and latency."""
 
 import statistics
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import cycle, islice
 
 import pyarrow as pa
 
-from lassoflow.configs.schema import ChoiceConfig, Config
+from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import InputError
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
 from lassoflow.models.records import typed_rows
 from lassoflow.training.curve import CurvePoint
-from lassoflow.training.dataset import Dataset
 
 TIMED_ROWS = 21
-MEASURED_ROWS = 2000
-# Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
-BYTES_PER_TREE_ENTRY = 32
 
 
-def exceeded_budget(
-    model: Model, choice: ChoiceConfig, sample: Callable[[], pa.Table | None]
-) -> str | None:
-    """The first budget that `model` breaks, in words. `sample` gives raw rows to time it on."""
-    if excess := too_many(model.nnz, choice):
-        return excess
-    if choice.max_bytes and (size := saved_bytes(model)) > choice.max_bytes:
-        return f"{size:,} bytes exceed choice.max_bytes ({choice.max_bytes:,})"
-    if choice.max_latency_ms is None or (batch := sample()) is None:
+@dataclass(frozen=True)
+class Limits:
+    """The budgets that `choice` sets."""
+
+    max_nnz: int | None = None
+    max_bytes: int | None = None
+    max_latency_ms: float | None = None
+
+    @classmethod
+    def of(cls, choice: ChoiceConfig) -> "Limits":
+        return cls(choice.max_nnz, choice.max_bytes, choice.max_latency_ms)
+
+    @property
+    def need_a_model(self) -> bool:
+        """Whether one of them is in bytes or time, which takes a whole model to check."""
+        return self.max_bytes is not None or self.max_latency_ms is not None
+
+    def too_many(self, nnz: int) -> str | None:
+        if self.max_nnz is None or nnz <= self.max_nnz:
+            return None
+        return f"{nnz:,} features exceed choice.max_nnz ({self.max_nnz:,})"
+
+    def exceeded_by(self, model: Model, sample: Callable[[], pa.Table | None]) -> str | None:
+        """The first budget that `model` breaks, in words. `sample` gives raw rows to time it on."""
+        if excess := self.too_many(model.nnz):
+            return excess
+        if self.max_bytes and (size := saved_bytes(model)) > self.max_bytes:
+            return f"{size:,} bytes exceed choice.max_bytes ({self.max_bytes:,})"
+        if self.max_latency_ms is None or (batch := sample()) is None:
+            return None
+        if (latency := latency_ms(model, batch)) > self.max_latency_ms:
+            return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({self.max_latency_ms:g})"
         return None
-    if (latency := latency_ms(model, batch)) > choice.max_latency_ms:
-        return f"{latency:.3g} ms a row exceeds choice.max_latency_ms ({choice.max_latency_ms:g})"
-    return None
-
-
-def too_many(nnz: int, choice: ChoiceConfig) -> str | None:
-    if choice.max_nnz is None or nnz <= choice.max_nnz:
-        return None
-    return f"{nnz:,} features exceed choice.max_nnz ({choice.max_nnz:,})"
 
 
 def nothing_fits(point: CurvePoint, excess: str | None) -> InputError:
@@ -47,23 +58,6 @@ def nothing_fits(point: CurvePoint, excess: str | None) -> InputError:
         f"no model fits the budget: even at C={point.strength:.3g}, {excess}; "
         "raise the budget or lower search.min_C"
     )
-
-
-def affordable_tree_rows(config: Config, linear: Model, data: Dataset) -> int:
-    """How many rows XGBoost may hold, by `xgboost.max_rows` and the memory budget."""
-    batch = data.sample().slice(0, MEASURED_ROWS)
-    entries = linear.tree_featurizer.transform(batch).nnz / batch.num_rows
-    per_row = BYTES_PER_TREE_ENTRY * (entries + 1 + len(linear.intercepts))
-    return min(config.xgboost.max_rows, max(1, int(config.compute.memory_budget / per_row)))
-
-
-def has_budget(choice: ChoiceConfig) -> bool:
-    return choice.max_nnz is not None or has_cost_budget(choice)
-
-
-def has_cost_budget(choice: ChoiceConfig) -> bool:
-    """One in bytes or time, which takes a whole model to check."""
-    return choice.max_bytes is not None or choice.max_latency_ms is not None
 
 
 def latency_ms(model: Model, batch: pa.Table) -> float:

@@ -1,65 +1,53 @@
-"""From a problem to its curve: the plain path, the smaller models, and the choice among them.
-
-The stages cache each step. `best_curve` runs them straight through, as a fold or an estimator does.
-"""
+"""From the plain path to the curve: the smaller models, and the choice among them all."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from lassoflow.datasets.engines.engine import Engine
+from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Budget, Candidate, Pruner
-from lassoflow.training.budgets import (
-    exceeded_budget,
-    has_cost_budget,
-    nothing_fits,
-    too_many,
-)
+from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.curve import Curve, CurvePoint, frontier
-from lassoflow.training.grid import plain_paths
 from lassoflow.training.problem import TrainingProblem
-
-
-def best_curve(problem: TrainingProblem, engine: Engine) -> Curve:
-    with problem.pruner(engine) as pruner:
-        plain = problem.candidates(plain_paths(problem, pruner))
-        smaller = smaller_models(problem, pruner, plain, []) if problem.prunes else []
-    return chosen_curve(problem, plain, smaller)
 
 
 def smaller_models(
     problem: TrainingProblem,
+    limits: Limits,
     pruner: Pruner,
     plain: Sequence[Candidate],
     found: list[Candidate],
     on_each: Callable[[Candidate], object] = lambda _: None,
 ) -> list[Candidate]:
     """`found`, completed with the elastic nets and the models pruned from the better of them."""
-    choice = problem.config.choice
-    fits = (lambda c: not _excess(problem, c)) if has_cost_budget(choice) else None
-    budget = Budget(choice.max_nnz, fits)
-    C = plain[int(np.argmin(problem.losses(plain)))].solution.penalty.C
+    fits = (lambda c: not _excess(problem, limits, c)) if limits.need_a_model else None
+    budget = Budget(limits.max_nnz, fits)
+    C = plain[int(np.argmin(pruner.losses(plain)))].solution.penalty.C
     for candidate in pruner.extend(found, C, budget):
         on_each(candidate)
     return found
 
 
 def chosen_curve(
-    problem: TrainingProblem, plain: Sequence[Candidate], smaller: Sequence[Candidate]
+    problem: TrainingProblem,
+    choice: ChoiceConfig,
+    plain: Sequence[Candidate],
+    smaller: Sequence[Candidate],
 ) -> Curve:
     """The plain path or, given `smaller` models, the best one at each size."""
-    choice, candidates, points, estimates = problem.config.choice, [*plain, *smaller], [], []
+    limits, candidates, points, estimates = Limits.of(choice), [*plain, *smaller], [], []
     for candidate, scored in zip(candidates, problem.validate(candidates), strict=True):
         C, figures = candidate.solution.penalty.C, scored.figures(choice)
-        details, excess = {"objective": candidate.solution.objective}, _excess(problem, candidate)
+        details = {"objective": candidate.solution.objective}
+        excess = _excess(problem, limits, candidate)
         points.append(CurvePoint(C, C, candidate.nnz, figures, excess, candidate, details))
-        estimates.append(problem.estimate(scored))
+        estimates.append(scored.estimate(choice))
     if not (eligible := [point for point in points if point.eligible]):
         raise nothing_fits(points[0], points[0].over_budget)
     nearest_one = min(eligible, key=lambda point: (point.nnz == 0, abs(np.log(point.strength))))
     if not smaller:
-        known = estimates if problem.data.can_validate else None
+        known = estimates if problem.validation.can_judge else None
         return Curve.choose("C", points, known, choice.rule, nearest_one)
     best = frontier(points, [estimate.merit for estimate in estimates])
     kept = [points[k] for k in best]
@@ -67,10 +55,9 @@ def chosen_curve(
     return Curve("C", kept, curve.chosen, curve.best, plain=points[: len(plain)])
 
 
-def _excess(problem: TrainingProblem, candidate: Candidate) -> str | None:
-    choice = problem.config.choice
+def _excess(problem: TrainingProblem, limits: Limits, candidate: Candidate) -> str | None:
     if candidate.solution.outcome == Outcome.STOPPED_EARLY:
         return None
-    if (excess := too_many(candidate.nnz, choice)) or not has_cost_budget(choice):
+    if (excess := limits.too_many(candidate.nnz)) or not limits.need_a_model:
         return excess
-    return exceeded_budget(problem.model(candidate), choice, problem.data.sample)
+    return limits.exceeded_by(problem.model(candidate), problem.data.sample)

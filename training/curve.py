@@ -31,23 +31,27 @@ Figures = dict[str, float]
 
 @dataclass(frozen=True)
 class Scored:
-    """Rows with one model's probabilities. The weights are sample weights, never class weights."""
+    """Rows with one model's probabilities. The weights are sample weights, never class weights.
+
+    `units` holds the independent unit that each row belongs to, or is None if each is its own.
+    """
 
     labels: np.ndarray
     probabilities: np.ndarray
     weights: np.ndarray
     threshold: float = 0.5
+    units: np.ndarray | None = None
 
     def subset(self, keep: np.ndarray) -> Self:
         rows = self.labels[keep], self.probabilities[keep], self.weights[keep]
-        return type(self)(*rows, self.threshold)
+        return type(self)(*rows, self.threshold, None if self.units is None else self.units[keep])
 
     def estimate(self, choice: ChoiceConfig, metric: Metric | None = None) -> Estimate:
         """Of `metric`, else of the metric that chooses."""
         rows, rate = (self.labels, self.probabilities, self.weights), choice.false_positive_rate
         return estimate(
             metric or choice.metric, *rows, threshold=self.threshold, false_positive_rate=rate
-        )
+        ).by_unit(self.units)
 
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
@@ -72,7 +76,7 @@ class Scored:
         if name in list(Metric):
             return self.estimate(choice, Metric(name))
         values, counted = self.shares()[name]
-        return weighted_mean(values, self.weights * counted)
+        return weighted_mean(values, self.weights * counted).by_unit(self.units)
 
     def interval(self, name: str, found: Estimate) -> tuple[float, float]:
         """The 95% interval around that figure."""

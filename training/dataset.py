@@ -8,40 +8,37 @@ from typing import TypeVar
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
 from lassoflow.datasets import BlockStore, Ingested
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.model import Model
 from lassoflow.training.curve import Scored
-from lassoflow.training.folding import Folding
+from lassoflow.training.schemes import Scheme
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Rows(Output):
-    """The ingested rows, the fingerprint of their files and, for small data, their folds."""
+class IngestedRows(Output):
+    """The ingested rows, the fingerprint of their files, and how they are to be validated."""
 
     fingerprint: str
-    folding: Folding | None = None
+    scheme: Scheme
 
     @cached_property
     def ingested(self) -> Ingested:
         return Ingested.open(self.folder)
 
-    @property
-    def training(self) -> tuple[str, ...]:
-        """The splits that the model learns from."""
-        return self.folding.splits if self.folding else ("train",)
-
 
 @dataclass(frozen=True)
 class Dataset(Output):
-    """The block store, the raw rows that it was built from, and where both are scored."""
+    """The block store, the raw rows that it was built from, and where the work on both is done."""
 
-    rows: Rows
+    rows: IngestedRows
     engine: Engine = field(default_factory=ThreadEngine)
+    compute: ComputeConfig = field(default_factory=ComputeConfig)
 
     @cached_property
     def store(self) -> BlockStore:
@@ -51,10 +48,9 @@ class Dataset(Output):
     def ingested(self) -> Ingested:
         return self.rows.ingested
 
-    @cached_property
-    def can_validate(self) -> bool:
-        labels, weights = self.store.labels("validation"), self.store.weights("validation")
-        return bool(self.rows.folding) or len(np.unique(labels[weights > 0])) > 1
+    @property
+    def scheme(self) -> Scheme:
+        return self.rows.scheme
 
     def sample(self) -> pa.Table:
         """Some raw training rows."""
@@ -67,13 +63,12 @@ class Dataset(Output):
         folder, parts = self.ingested.folder, self.ingested.parts[split]
         ends = np.cumsum([part.rows for part in parts], dtype=int)
         marks = np.ones(ends[-1] if parts else 0, bool) if marks is None else marks
-        calls = [
-            (p, own) for p, own in zip(parts, np.split(marks, ends), strict=False) if own.any()
-        ]
+        pairs = zip(parts, np.split(marks, ends), strict=False)
+        calls = [(part, keep) for part, keep in pairs if keep.any()]
 
-        def work(part: Part, own: np.ndarray) -> T:
+        def work(part: Part, keep: np.ndarray) -> T:
             batch = part.read(folder)
-            return function(batch if own.all() else batch.filter(pa.array(own)))
+            return function(batch if keep.all() else batch.filter(pa.array(keep)))
 
         return self.engine.map_blocks(work, calls)
 

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 import numpy as np
 
 from lassoflow.core.errors import log
+from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.interface import Progress, SolutionPath, smallest_useful_C
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate, Pruner
-from lassoflow.training.budgets import too_many
+from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import from_arrays, to_arrays
 from lassoflow.training.problem import TrainingProblem
-from lassoflow.training.progress import Checkpoint, hopeless, overfitted
+from lassoflow.training.progress import hopeless, overfitted
+from lassoflow.training.runner import Checkpoint
+from lassoflow.training.settings import GridSettings
 
 POINTS = 16
 STEP = 2.0  # between the values of C while it climbs
@@ -21,41 +24,45 @@ _EMPTY = 0.99  # times the smallest useful C
 _FOUND = "found_"  # in a checkpoint, the prefix of the earlier rounds' arrays
 
 
-def plain_paths(
-    problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None = None
-) -> list[SolutionPath]:
-    """Under the user's own penalty: on the training rows, and then on each fold's."""
-    search, penalty = problem.config.search, problem.penalty
-    can_adapt = problem.data.can_validate and penalty.l1_ratio > 0 and not penalty.is_l0
+def plain_path(
+    problem: TrainingProblem,
+    grid: GridSettings,
+    pruner: Pruner,
+    checkpoint: Checkpoint | None = None,
+) -> tuple[list[Candidate], int]:
+    """The models under the user's own penalty, by rising C, and the passes that they took."""
+    penalty = problem.penalty
+    can_adapt = problem.validation.can_judge and penalty.l1_ratio > 0 and not penalty.is_l0
     solver = pruner.problems[0].solver
-    first = smallest_useful_C(solver, penalty) if search.adapts and can_adapt else None
-    rounds = _Rounds(problem, pruner, checkpoint)
+    first = smallest_useful_C(solver, penalty) if grid.adapts and can_adapt else None
+    rounds = _Rounds(problem, grid, pruner, checkpoint)
     if first is None:
-        return rounds.solve(search.grid())
+        return rounds.solve(grid.Cs), rounds.passes
     found = rounds.found
-    while Cs := _next_values(problem, found, _EMPTY * first):
-        solved = problem.candidates(rounds.solve(Cs))
+    while Cs := _next_values(problem.validation, grid, found, _EMPTY * first):
+        solved = rounds.solve(Cs)
         # One that was given up still marks where not to look again.
         found[:] = sorted([*found, *solved], key=_C)
-    kept = [c.fits for c in found if _is_finished(c)]
-    return [SolutionPath.of(fits, rounds.passes) for fits in zip(*kept, strict=True)]
+    return [c for c in found if _is_finished(c)], rounds.passes
 
 
-def _next_values(problem: TrainingProblem, found: list[Candidate], lowest: float) -> list[float]:
+def _next_values(
+    validation: Validation, grid: GridSettings, found: list[Candidate], lowest: float
+) -> list[float]:
     """It climbs until validation turns or the budget is passed, and then fills in near the best."""
     if not found:
         return [lowest * STEP**k for k in range(FIRST_ROUND)]
-    choice, finished = problem.config.choice, [c for c in found if _is_finished(c)]
-    top, highest = found[-1], max(problem.config.search.max_C, LEAST_SPAN * lowest)
+    limits, finished = Limits(grid.max_nnz), [c for c in found if _is_finished(c)]
+    top, highest = found[-1], max(grid.Cs[-1], LEAST_SPAN * lowest)
     is_climbing = len(found) == round(np.log(_C(top) / lowest) / np.log(STEP)) + 1
-    if is_climbing and _is_finished(top) and not too_many(top.nnz, choice):
+    if is_climbing and _is_finished(top) and not limits.too_many(top.nnz):
         higher = [C for k in range(LATER_ROUNDS) if (C := _C(top) * STEP ** (k + 1)) <= highest]
-        if higher and len(finished) - 1 not in overfitted(problem, finished):
+        if higher and len(finished) - 1 not in overfitted(validation, grid, finished):
             return higher
     if (not is_climbing and len(finished) >= POINTS) or len(found) > 3 * POINTS or not finished[1:]:
         return []
-    allowed = [c for c in finished if not too_many(c.nnz, choice)] or finished[:1]
-    merits = [problem.estimate(rows).merit for rows in problem.validate(allowed)]
+    allowed = [c for c in finished if not limits.too_many(c.nnz)] or finished[:1]
+    merits = [e.merit for e in validation.estimates(allowed, grid.metric, grid.false_positive_rate)]
     best, logs = np.log(_C(allowed[np.argmax(merits)])), np.log([*map(_C, finished)])
     # Each new value halves a gap that is wide and near the best. Those below it cost least.
     for _ in range(max(POINTS - len(finished), 2)):
@@ -64,16 +71,21 @@ def _next_values(problem: TrainingProblem, found: list[Candidate], lowest: float
         widest = int(np.argmax(np.diff(logs) / (2 * np.log(STEP) + distances)))
         logs = np.insert(logs, widest + 1, middles[widest])
     known = np.log([*map(_C, found)])
-    return [float(np.exp(own)) for own in logs if np.abs(known - own).min() > 1e-9]
+    return [float(np.exp(log_C)) for log_C in logs if np.abs(known - log_C).min() > 1e-9]
 
 
 class _Rounds:
     """Solves groups of values, each from its neighbours among those `found` before."""
 
     def __init__(
-        self, problem: TrainingProblem, pruner: Pruner, checkpoint: Checkpoint | None
+        self,
+        problem: TrainingProblem,
+        grid: GridSettings,
+        pruner: Pruner,
+        checkpoint: Checkpoint | None,
     ) -> None:
-        self._problem, self._pruner, self._checkpoint = problem, pruner, checkpoint
+        self._problem, self._grid = problem, grid
+        self._pruner, self._checkpoint = pruner, checkpoint
         self.found: list[Candidate] = []
         self.passes = 0
         saved = (checkpoint.load() if checkpoint else None) or {}
@@ -82,19 +94,19 @@ class _Rounds:
             self.found, self.passes = from_arrays(earlier), int(earlier["passes"])
         self._saved = saved or None
 
-    def solve(self, Cs: Sequence[float] | np.ndarray) -> list[SolutionPath]:
+    def solve(self, Cs: Sequence[float]) -> list[Candidate]:
         finished = [c for c in self.found if _is_finished(c)]
         paths: list[SolutionPath] = []
-        for at, own in enumerate(self._pruner.problems):
+        for at, part in enumerate(self._pruner.problems):
             known = [candidate.fits[at] for candidate in finished]
             resume, follow = (None, None) if at else (self._saved, self._follow)
             penalty = self._problem.penalty
-            paths.append(own.solver.path(penalty, Cs, known=known, resume=resume, callback=follow))
+            paths.append(part.solver.path(penalty, Cs, known=known, resume=resume, callback=follow))
         self._saved, self.passes = None, self.passes + paths[0].passes
-        return paths
+        return self._problem.candidates(paths)
 
     def _follow(self, progress: Progress) -> list[int]:
-        given_up = hopeless(self._problem, progress, self.found, self.passes)
+        given_up = hopeless(self._problem, self._grid, progress, self.found, self.passes)
         if self._checkpoint:
             passes, done = self.passes + progress.passes, len(self.found) + progress.finished.sum()
             log.info(f"search: pass {passes}, {done} values of C done", extra={"transient": True})

@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 
 from lassoflow.core.storage import Value
-from lassoflow.datasets.engines.engine import Engine
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.problem import TrainingProblem
@@ -25,18 +24,18 @@ class ColumnUse(Value):
     error: float | None = None
 
 
-def column_uses(problem: TrainingProblem, engine: Engine, chosen: Candidate) -> list[ColumnUse]:
+def column_uses(problem: TrainingProblem, chosen: Candidate) -> list[ColumnUse]:
     """The columns that `chosen` uses, the most important first."""
-    featurizer, own = problem.data.store.featurizer, chosen.solution
+    featurizer, model = problem.data.store.featurizer, chosen.solution
     features: dict[str, list[int]] = defaultdict(list)
     for feature in np.unique(np.concatenate([fit.support for fit in chosen.fits])):
         for name in featurizer.families[featurizer.vocabulary.family[feature]].inputs:
             features[name].append(feature)
-    counts = {name: int(np.isin(found, own.support).sum()) for name, found in features.items()}
-    used = sorted(filter(counts.get, counts), key=lambda n: -abs(own.coef[:, features[n]]).sum())
-    with problem.pruner(engine) as pruner:
+    counts = {name: int(np.isin(found, model.support).sum()) for name, found in features.items()}
+    used = sorted(filter(counts.get, counts), key=lambda n: -abs(model.coef[:, features[n]]).sum())
+    with problem.pruner() as pruner:
         refits = list(pruner.without(chosen, [np.array(features[n]) for n in used[:MOST_REFITS]]))
-    whole, *others = (problem.estimate(rows, Metric.LOG_LOSS) for rows in problem.validate(refits))
+    whole, *others = problem.validation.estimates(refits, Metric.LOG_LOSS)
     measured = [
         ColumnUse(
             column=n, features=counts[n], loss=e.value - whole.value, error=e.paired_error(whole)

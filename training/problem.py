@@ -1,17 +1,15 @@
 """A built data set under a run's settings, as the problem that a solver is given."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
 import numpy as np
-import scipy.sparse as sp
 
-from lassoflow.configs.schema import Config, solver_settings
+from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.errors import InputError, listed
-from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.masking import as_written
 from lassoflow.datasets.labels import LabelRule
@@ -19,18 +17,14 @@ from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
-from lassoflow.solvers.evaluation.folds import Folds
-from lassoflow.solvers.evaluation.metrics import Estimate, Metric, to_probabilities
-from lassoflow.solvers.interface import SolutionPath, Solver
+from lassoflow.solvers.evaluation.validation import Validation
+from lassoflow.solvers.interface import SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
-from lassoflow.solvers.rows.arrays import ArrayRows
-from lassoflow.solvers.validation import as_csr
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
-from lassoflow.training.folding import SMALL_ROWS
-
-MARGINS_AT_ONCE = 32  # for each row
+from lassoflow.training.runner import key_of
+from lassoflow.training.settings import ProblemSettings
 
 
 @dataclass(frozen=True)
@@ -40,24 +34,23 @@ class TrainingProblem:
     Within an outer fold, `seen` holds the only rows that it may use.
     """
 
-    config: Config
+    settings: ProblemSettings
     data: Dataset
     seen: np.ndarray | None = None
 
     @property
-    def prunes(self) -> bool:
-        return self.config.search.prunes and self.data.can_validate
+    def key(self) -> str:
+        return key_of([self.settings, self.data, self.data.scheme])
 
     @cached_property
     def penalty(self) -> Penalty:
-        """At C = 1."""
-        search = self.config.search
-        return Penalty.named(search.penalty, 1.0, search.l1_ratio, self._factors())
+        """The user's own penalty, at C = 1."""
+        return Penalty.named(self.settings.penalty, 1.0, self.settings.l1_ratio, self._factors())
 
     @cached_property
     def class_weights(self) -> np.ndarray | None:
         """The weight of each class code in training."""
-        setting, store = self.config.search.class_weight, self.data.store
+        setting, store = self.settings.class_weight, self.data.store
         if setting is None:
             return None
         if setting == "balanced":
@@ -77,45 +70,42 @@ class TrainingProblem:
         return weights
 
     @cached_property
-    def in_memory(self) -> ArrayRows:
-        """The rows that folds are drawn from. Threads would only slow a pass over few."""
-        store = self.data.store
-        stored = StoredRows(store, self.data.rows.training, ThreadEngine(), self.class_weights)
-        X, codes, weights = stored.in_memory()
-        n_jobs = 1 if len(codes) < SMALL_ROWS else self.config.compute.n_jobs
-        return ArrayRows(as_csr(X), np.arange(len(store.classes)), codes, weights, n_jobs)
+    def shifts(self) -> np.ndarray | float:
+        """Added to the intercepts, so that class weights leave probabilities true to the data."""
+        if self.class_weights is None:
+            return 0.0
+        shifts = -np.log(self.class_weights)
+        return np.diff(shifts) if len(shifts) == 2 else shifts
+
+    def rows(self, splits: Sequence[str] | None = None) -> StoredRows:
+        """The rows that the model learns from, or else those of `splits`."""
+        data = self.data
+        return StoredRows(data.store, splits or data.scheme.splits, data.engine, self.class_weights)
 
     @cached_property
-    def folds(self) -> Folds | None:
-        if (folding := self.data.rows.folding) is None:
-            return None
-        if self.seen is not None:
-            return Folds(self.in_memory.subset(self.seen), folding.draw(self.seen))
-        return Folds(self.in_memory, folding.draw(np.arange(len(folding.codes)), folding.repeats))
+    def validation(self) -> Validation:
+        n_jobs = self.data.compute.n_jobs
+        return self.data.scheme.validation(self.rows(), self.shifts, n_jobs, self.seen)
 
-    def solver(self, engine: Engine, splits: Sequence[str]) -> AbstractContextManager[Solver]:
-        rows = StoredRows(self.data.store, splits, engine, self.class_weights)
-        return open_solver(rows, self.penalty, solver_settings(self.config))
+    def pruner(self) -> AbstractContextManager[Pruner]:
+        return self.validation.pruner(self.penalty, self._solver_settings())
 
-    @contextmanager
-    def pruner(self, engine: Engine) -> Iterator[Pruner]:
-        """Solvers on the training rows and on any folds, with the rows that validate them."""
-        if self.folds:
-            with self.folds.problems(self.penalty, solver_settings(self.config)) as problems:
-                yield Pruner(problems, self.losses)
-        else:
-            with self.solver(engine, self.data.rows.training) as solver:
-                yield Pruner([Problem(solver, self.penalty)], self.losses)
+    def validate(self, candidates: Sequence[Candidate]) -> Iterator[Scored]:
+        """The rows that judge, under each candidate."""
+        judge = self.validation
+        for probabilities in judge.probabilities(candidates):
+            yield Scored(judge.labels, probabilities, judge.weights, units=judge.units)
 
     def candidates(self, paths: Sequence[SolutionPath]) -> list[Candidate]:
         """Each C of paths under the user's own penalty: of the training rows, and of any folds."""
         return [Candidate(Method(self.penalty.l1_ratio), fits) for fits in zip(*paths, strict=True)]
 
     def refined(
-        self, engine: Engine, found: Candidate, splits: Sequence[str] | None = None
+        self, found: Candidate, refine: RefineConfig, splits: Sequence[str] | None = None
     ) -> Candidate:
         """The certified optimum of a candidate's own problem, on the training rows or `splits`."""
-        with self.solver(engine, splits or self.data.rows.training) as solver:
+        settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
+        with open_solver(self.rows(splits), self.penalty, settings) as solver:
             solution = Problem(solver, self.penalty).refine(found.method, found.solution)
         return Candidate(found.method, (solution,))
 
@@ -126,9 +116,9 @@ class TrainingProblem:
         entries.eliminate_zeros()
         weights = np.zeros((entries.shape[0], len(selected)))
         weights[entries.row, np.searchsorted(selected, entries.col)] = entries.data
-        rows, search = self.data.ingested, self.config.search
+        rows, given = self.data.ingested, self.settings
         featurizer = self.data.store.featurizer
-        numbered = rows.layout.format in ("svmlight", "npz") and not self.config.features.hashing
+        numbered = rows.layout.format in ("svmlight", "npz") and not given.hashed
         keys = featurizer.vocabulary.key
         if numbered and (shifts := cast(SparseIds, rows.families[0]).shifts):
             keys = np.setdiff1d(keys, np.array([s.presence_key or 0 for s in shifts], np.uint64))
@@ -137,13 +127,13 @@ class TrainingProblem:
             layout=rows.layout,
             label_rule=rows.label_rule,
             split_rule=rows.split_rule,
-            trained_on=trained_on or self.data.rows.training,
+            trained_on=trained_on or self.data.scheme.splits,
             last_id=int(keys.max()) if numbered and len(keys) else None,
             usual=rows.usual.only(featurizer.input_columns) if rows.usual else None,
         )
         fit = Fit(
             C=solution.penalty.C,
-            penalty=search.penalty if method.l1_ratio == search.l1_ratio else "elasticnet",
+            penalty=given.penalty if method.l1_ratio == given.l1_ratio else "elasticnet",
             l1_ratio=method.l1_ratio,
             label_aware=method.label_aware,
             pruned=method.pruned,
@@ -151,59 +141,21 @@ class TrainingProblem:
             gap=solution.gap,
             outcome=solution.outcome,
         )
-        return Model(featurizer, weights, solution.intercept + self._shifts, origin, fit)
+        return Model(featurizer, weights, solution.intercept + self.shifts, origin, fit)
 
-    def validate(self, candidates: Sequence[Candidate]) -> Iterator[Scored]:
-        """The validation rows, or those that the folds hold out, under each candidate."""
-        store, folding = self.data.store, self.data.rows.folding
-        if self.folds and folding:
-            labels, weights = (a[self.folds.held_out] for a in (folding.codes, folding.weights))
-            for candidate in candidates:
-                scores = self.folds.margins(candidate.fits[1:])
-                if not candidate.nnz:  # a constant ranks no rows, whatever its folds selected
-                    scores[:] = candidate.solution.intercept
-                yield Scored(labels, self.probabilities(scores), weights)
-            return
-        labels, weights = store.labels("validation"), store.weights("validation")
-        rows = StoredRows(store, ["validation"], self.data.engine)
-        together = max(1, MARGINS_AT_ONCE // len(candidates[0].solution.intercept))
-        for first in range(0, len(candidates), together):  # one pass over the store serves several
-            group = [candidate.solution for candidate in candidates[first : first + together]]
-            coefs = sp.vstack([solution.coef for solution in group])
-            intercepts = np.concatenate([solution.intercept for solution in group])
-            for part in np.hsplit(rows.margins(coefs, intercepts), len(group)):
-                yield Scored(labels, self.probabilities(part), weights)
-
-    def estimate(self, validated: Scored, metric: Metric | None = None) -> Estimate:
-        """Of `metric`, else of the metric that chooses, on rows from `validate`."""
-        found = validated.estimate(self.config.choice, metric)
-        return self.folds.by_row(found) if self.folds else found
-
-    def losses(self, candidates: Sequence[Candidate]) -> list[float]:
-        return [self.estimate(rows, Metric.LOG_LOSS).value for rows in self.validate(candidates)]
-
-    def probabilities(self, scores: np.ndarray) -> np.ndarray:
-        """From the margins of a solution."""
-        return to_probabilities(scores + self._shifts)
-
-    @cached_property
-    def _shifts(self) -> np.ndarray | float:
-        """Added to the intercepts, so that class weights leave probabilities true to the data."""
-        if self.class_weights is None:
-            return 0.0
-        shifts = -np.log(self.class_weights)
-        return np.diff(shifts) if len(shifts) == 2 else shifts
+    def _solver_settings(self) -> SolverSettings:
+        return replace(self.settings.solver, memory_budget=self.data.compute.memory_budget)
 
     def _factors(self) -> np.ndarray | None:
         """`search.penalty_factors` by feature. A feature's own entry wins over its column's."""
-        if not (given := self.config.search.penalty_factors):
+        if not (given := self.settings.penalty_factors):
             return None
         featurizer = self.data.store.featurizer
         factors, left = np.ones(featurizer.n_features), dict(given)
         for index, family in enumerate(featurizer.families):
             # A cross goes by its own title, as it is no one column's.
-            own = [*family.inputs, family.title] if len(family.inputs) == 1 else [family.title]
-            for name in filter(given.__contains__, own):
+            titles = [*family.inputs, family.title] if len(family.inputs) == 1 else [family.title]
+            for name in filter(given.__contains__, titles):
                 factors[featurizer.vocabulary.family == index] = given[name]
                 left.pop(name, None)
         names = as_written(featurizer, left) if left else []

@@ -80,6 +80,7 @@ class Ingestion:
     seed: int
     engine: Engine = field(default_factory=ThreadEngine)
     trainable: bool = True
+    labels: LabelRule | None = None  # if the caller knows the classes and their order
 
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
@@ -145,6 +146,7 @@ class Ingestion:
             summary=summary,
             usual=plan.usual and plan.usual.model_copy(update={"gaps": tuple(sorted(gaps))}),
             crossable=tuple(plan.crossable),
+            split_warning=split_plan.warning,
             warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
         )
 
@@ -169,14 +171,15 @@ class Ingestion:
 
     def _label_rule(self, spool: Spool) -> LabelRule:
         data = self.opened.config
-        rule = LabelRule.for_labels([label for label, _ in spool.labels.most_common()], data)
+        found = [label for label, _ in spool.labels.most_common()]
+        rule = self.labels or LabelRule.for_labels(found, data)
         if self.trainable and len(rule.classes) == 1:
             raise InputError(
                 f"{spool.name} has only one class, {rule.classes[0]!r}; training needs at least two"
             )
         if self.split.negative_rate < 1 and len(rule.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
-        if self.trainable:
+        if self.trainable and not self.labels:
             check_not_a_quantity(rule, spool.rows)
         self.warnings += label_doubts(rule, spool.labels, data)
         return rule

@@ -143,6 +143,7 @@ class IngestedManifest(Manifest):
     warnings: list[str]
     usual: Usual | None
     crossable: tuple[Field, ...]
+    split_warning: str | None  # the one of `warnings` about how the rows were split
 
 
 class Ingested:
@@ -161,6 +162,7 @@ class Ingested:
         self.families, self.usual = manifest.families, manifest.usual
         self.summary, self.warnings = manifest.summary, manifest.warnings
         self.crossable, self._manifest = manifest.crossable, manifest
+        self.split_warning = manifest.split_warning
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":

@@ -23,7 +23,7 @@ from lassoflow.datasets.numbers import UNREADABLE
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule
 
 FEW_DISTINCT_ROWS = 200
-STRATIFIED = (
+_STRATIFIED = (
     "so the split is stratified by class: equal rows may fall on both sides, and a row may change "
     "sides when the data changes"
 )
@@ -100,7 +100,7 @@ def plan_splits(spool: Spool, rule: SplitRule, config: SplitConfig, n_classes: i
     return SplitPlan(
         rule.model_copy(update={"method": "stratified"}),
         np.array([_quotas(int(total), config) for total in counts.sum(axis=0)]).T,
-        f"{flaw}, {STRATIFIED}",
+        f"{flaw}, {_STRATIFIED}",
     )
 
 

@@ -5,7 +5,7 @@ classes, class 1 is the positive one. With more, ranking metrics are one-vs-rest
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
@@ -43,6 +43,12 @@ class Estimate:
     @property
     def error(self) -> float:
         return float(np.linalg.norm(self.influence))
+
+    def by_unit(self, units: np.ndarray | None) -> "Estimate":
+        """With an error that counts the rows of one unit together, since they vary together."""
+        if units is None:
+            return self
+        return replace(self, influence=np.bincount(units, self.influence))
 
     def interval(self, fewest_rows: int | None) -> tuple[float, float]:
         """At 95%: normal or, given the `fewest_rows` that a share rests on, Wilson's.

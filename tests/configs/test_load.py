@@ -3,10 +3,11 @@ import pytest
 
 from lassoflow.configs import Config, load_config
 from lassoflow.configs.load import SHIPPED
-from lassoflow.configs.schema import GatesConfig, solver_settings
+from lassoflow.configs.schema import GatesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.dispatch import is_multinomial
 from lassoflow.solvers.penalty import Penalty
+from lassoflow.training.settings import Settings
 
 CLEAN = "data:\n  label: größe\nsearch:\n  tol: 1e-4\n  Cs: [1, 0.1]\n"
 
@@ -152,7 +153,10 @@ def test_penalty_l1_ratio_and_solver_follow_each_other(override, penalty, l1_rat
     config = load_config(overrides=[override])
     search, kind = config.search, Penalty.named(penalty, 1, l1_ratio)
     assert (search.penalty, search.l1_ratio) == (penalty, l1_ratio)
-    assert [is_multinomial(n, kind, solver_settings(config)) for n in (2, 3)] == [block, True]
+    assert [is_multinomial(n, kind, Settings.of(config).problem.solver) for n in (2, 3)] == [
+        block,
+        True,
+    ]
     assert type(search).model_validate(search.model_dump()) == search
 
 

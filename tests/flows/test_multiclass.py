@@ -16,10 +16,10 @@ from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
-from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.curve import HEADLINE_METRICS
+from lassoflow.training.procedure import build
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
 from support.stores import matrix_of
 
@@ -153,7 +153,7 @@ def test_two_classes_reach_one_optimum_with_either_solver(tmp_path):
     table = additive_table()
     exact = [as_csv(table, tmp_path), "search.Cs=0.3", "refine.tol=1e-9", "data.label=bought"]
     usual, block = select(quick_config(*exact)), select(quick_config(*exact, "search.solver=block"))
-    assert block.passes != usual.passes
+    assert block.selection.searched.passes != usual.selection.searched.passes
     assert block.selection.fit.objective == pytest.approx(usual.selection.fit.objective, rel=1e-7)
     expected, found = (load_model(result.model).predict_proba(table) for result in (usual, block))
     np.testing.assert_allclose(found, expected, atol=1e-3)

@@ -14,14 +14,11 @@ from lassoflow.core.errors import InputError
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.boosting import training_sample
 from lassoflow.training.curve import HEADLINE_METRICS
+from lassoflow.training.procedure import build, choose, refine, search
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
 from support.stores import matrix_of

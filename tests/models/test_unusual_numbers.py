@@ -10,8 +10,8 @@ from lassoflow.configs import load_config
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
 from lassoflow.solvers import InputError
-from lassoflow.tasks.boost import boost
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.challenge import boost
 from support.defaults import auc, default_model, drawn_labels, risk
 from support.homes import home as home
 from support.shared_data import shared_path
@@ -152,7 +152,7 @@ def test_trees_tell_timestamps_apart(rng, tmp_path):
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
     settings = ["compute.n_jobs=1", "discover.crosses=0"]
     with open_run(load_config(None, str(path), "y", settings)) as run:
-        data, _, selection = pipeline.select_stages(run)
+        data, selection = pipeline.select_stages(run)
         assert auc(load_model(boost(run, data, selection).trees.folder), rows) > 0.95
 
 
@@ -168,7 +168,7 @@ def test_no_value_of_a_cell_passes_what_its_columns_range_could_give(name, tmp_p
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
     label, settings = index[name]["label"], ["compute.n_jobs=1", "xgboost.rounds=30"]
     with open_run(load_config(None, str(path), label, settings)) as run:
-        data, _, selection = pipeline.select_stages(run)
+        data, selection = pipeline.select_stages(run)
         models = [selection.model(), load_model(boost(run, data, selection).trees.folder)]
     numeric = rng.permutation(
         rows.drop(columns=label).select_dtypes("number").dropna(axis=1, how="all").columns

@@ -9,12 +9,9 @@ from scipy.special import expit
 from lassoflow.configs import load_config
 from lassoflow.datasets import open_data
 from lassoflow.models import Model
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.procedure import build, choose, refine, search
 
 
 class Fitted(NamedTuple):

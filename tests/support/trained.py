@@ -12,7 +12,7 @@ from support.pipeline import quick_config
 def selected(config):
     """The run, its data and its selection."""
     with open_run(config) as run:
-        data, _, selection = select_stages(run)
+        data, selection = select_stages(run)
     return run, data, selection
 
 

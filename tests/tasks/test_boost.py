@@ -4,9 +4,10 @@ import scipy.sparse as sp
 
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
-from lassoflow.tasks.boost import boost
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.boosting import Goal, Grower, TreeRows
+from lassoflow.training.challenge import boost
+from lassoflow.training.settings import Settings
 from support.pipeline import as_csv, interacting_table, quick_config
 
 
@@ -14,7 +15,7 @@ def test_a_start_that_cannot_catch_up_is_dropped_and_one_that_can_is_not(tmp_pat
     def rounds(data, *overrides):
         config = quick_config(data, "xgboost.rounds=60", "xgboost.starts=scratch", *overrides)
         with open_run(config) as run:
-            dataset, _, selection = select_stages(run)
+            dataset, selection = select_stages(run)
             return read_model(boost(run, dataset, selection).trees.folder).trees.rounds
 
     rng = np.random.default_rng(0)
@@ -33,7 +34,7 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
 
     rng = np.random.default_rng(0)
     config = quick_config("rows.csv", "xgboost.rounds=200", "xgboost.max_depth=2")
-    grower = Grower(config, rows(3000), rows(1000))
+    grower = Grower(Settings.of(config).boost, 1, rows(3000), rows(1000))
     (whole, least), (brief, loss) = (grower.grow("scratch", 200, Goal(1, g)) for g in (0, 0.05))
     assert brief.rounds < whole.rounds
     assert least < loss < least / 0.95

@@ -8,13 +8,10 @@ import pytest
 from lassoflow.core.cache import list_cache, prune_cache
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import cache_root
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
-from lassoflow.training.progress import Checkpoint
+from lassoflow.training.procedure import build, choose, refine, search
+from lassoflow.training.runner import Checkpoint
 from support.pipeline import additive_table, as_csv, quick_config
 from support.trained import selection_of
 

@@ -4,10 +4,10 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.models import load_model
-from lassoflow.tasks.discover import discover
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.discovery import trials
+from lassoflow.training.procedure import discover
 from support.pipeline import as_csv, default_config, shaped_table
 from support.trained import selected
 
@@ -65,7 +65,9 @@ def test_only_a_bounded_sample_of_the_training_rows_is_read(tmp_path, monkeypatc
     monkeypatch.setattr(trials, "MOST_ROWS", 2000)
     table = shaped_table().assign(when=np.arange(6000))
     with open_run(default_config(as_csv(table, tmp_path), "split.time=when")) as run:
-        sample = trials.Trials.of(run.config, ingest(run).ingested, tmp_path)
+        sample = trials.Trials.of(
+            ingest(run), run.settings.problem.solver, run.config.compute, tmp_path
+        )
     times = np.array(sample.table["when"].to_pylist(), float)
     assert len(times) == pytest.approx(2000, rel=0.1)
     assert times[: sample.n_fitted].max() < times[sample.n_fitted :].min()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lassoflow.training import progress
-from lassoflow.training.progress import Checkpoint
+from lassoflow.training.runner import Checkpoint
 from support.pipeline import as_csv, default_config, pets_table, wide_file
 from support.trained import selected, selection_of
 

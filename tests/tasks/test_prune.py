@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from lassoflow.models.folder import saved_bytes
-from lassoflow.training.progress import Checkpoint
+from lassoflow.training.runner import Checkpoint
 from support.pipeline import default_config, wide_file
 from support.trained import selected, selection_of
 

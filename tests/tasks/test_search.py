@@ -3,13 +3,11 @@ import pytest
 
 from lassoflow.solvers.interface import SolutionPath
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
 from lassoflow.training import progress
-from lassoflow.training.progress import Checkpoint
+from lassoflow.training.procedure import build, choose, search
+from lassoflow.training.runner import Checkpoint
 from support.pipeline import quick_config, wide_file
 
 

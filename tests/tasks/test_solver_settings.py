@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lassoflow.configs import load_config
-from lassoflow.configs.schema import solver_settings
 from lassoflow.core.errors import InputError
 from lassoflow.solvers import BlockProximalClassifier, L1LogisticRegression
+from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings
-from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
+from lassoflow.training import problem
+from lassoflow.training.procedure import build
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
 from support.stores import matrix_of
 from support.trained import linear_model_of, selection_of
@@ -66,7 +66,7 @@ def test_stages_and_estimators_give_the_same_model(table, overrides, estimator, 
     assert np.abs(shift - shift.mean(axis=1, keepdims=True) * (len(weights) > 1)).max() < 2e-3
 
 
-def test_every_solver_option_can_be_set_from_a_flow():
+def test_every_solver_option_can_be_set_from_a_flow(tmp_path, monkeypatch):
     overrides = {
         "search": "solver=block fit_intercept=false tol=0.5 max_passes=7 variant=paper max_lanes=2 "
         "interpolate=false order=random form=reference",
@@ -74,8 +74,16 @@ def test_every_solver_option_can_be_set_from_a_flow():
         "compute": "memory_budget=1MB",
     }
     given = [f"{name}.{item}" for name, items in overrides.items() for item in items.split()]
-    settings = asdict(solver_settings(load_config(overrides=[*given, "seed=4"])))
-    assert not settings.items() & asdict(SolverSettings()).items()
+    opened = []
+
+    def recording(rows, penalty, settings):
+        opened.append(settings)
+        return open_solver(rows, penalty, settings)
+
+    monkeypatch.setattr(problem, "open_solver", recording)
+    linear_model_of(as_csv(pets_table(300), tmp_path), *given, "seed=4")
+    (refining,) = opened
+    assert not asdict(refining).items() & asdict(SolverSettings()).items()
 
 
 def test_a_factor_for_a_column_that_is_not_there_is_refused(tmp_path):

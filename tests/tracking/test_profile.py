@@ -10,12 +10,13 @@ from lassoflow.models.folder import saved_bytes
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate, Method
-from lassoflow.tasks.build import build
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.tracking.registry import profile
 from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.procedure import build
+from lassoflow.training.settings import Settings
 from support.pipeline import as_csv, quick_config
 
 N_SITES = 100_000
@@ -37,7 +38,9 @@ def test_a_model_of_50_000_features_fits_in_2_MB(wide):
     config, data, _ = wide
     weights = np.random.default_rng(1).normal(size=N_SITES) * (np.arange(N_SITES) % 2)
     solution = Solution(sp.csr_matrix(weights), np.zeros(1), 1, 0, Outcome.CONVERGED, 0, np.ones(1))
-    model = TrainingProblem(config, data).model(Candidate(Method(1.0), (solution,)))
+    model = TrainingProblem(Settings.of(config).problem, data).model(
+        Candidate(Method(1.0), (solution,))
+    )
     assert model.nnz == 50_000
     assert saved_bytes(model) <= 2_000_000
 

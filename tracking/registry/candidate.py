@@ -14,7 +14,7 @@ from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import Observed, observe_training
 from lassoflow.tracking.registry.profile import DataProfile
-from lassoflow.training.budgets import exceeded_budget
+from lassoflow.training.budgets import Limits
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.folder import Holdout
 from lassoflow.training.online.learner import OnlineLearner
@@ -92,7 +92,7 @@ def trained_candidate(
         marks=marks(model) if refitted else tested_marks,
         vocabulary=data.store.featurizer,
         judged=tested if refitted else None,
-        over_budget=exceeded_budget(model, config.choice, data.sample),
+        over_budget=Limits.of(config.choice).exceeded_by(model, data.sample),
     )
 
 

@@ -48,7 +48,7 @@ def render_report(result: Result, name: str) -> str:
             dict.fromkeys(["auc", "pr_auc", "accuracy", "log_loss", config.choice.metric])
         ),
         plain_figures=PLAIN_FIGURES,
-        frequencies=result.selection.outer.frequencies() if result.selection.outer else {},
+        frequencies=result.selection.outer.frequencies,
         top=_top_features(model, result),
         largest_weight=np.abs(model.weights).max(initial=0),
     )

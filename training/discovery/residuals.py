@@ -23,18 +23,18 @@ class Residuals:
     n_fitted: int
 
     @cached_property
-    def _chances(self) -> np.ndarray:
+    def _probabilities(self) -> np.ndarray:
         return to_probabilities(self.margins)[:, -self.margins.shape[1] :].T.copy()
 
     @cached_property
     def slopes(self) -> np.ndarray:
         """(margins, rows): how fast each row's loss falls as its margin rises."""
-        classes = np.arange(len(self._chances)) + (len(self._chances) == 1)
-        return self.weights * ((self.codes == classes[:, None]) - self._chances)
+        classes = np.arange(len(self._probabilities)) + (len(self._probabilities) == 1)
+        return self.weights * ((self.codes == classes[:, None]) - self._probabilities)
 
     @cached_property
     def curvatures(self) -> np.ndarray:
-        return self.weights * self._chances * (1 - self._chances)
+        return self.weights * self._probabilities * (1 - self._probabilities)
 
     def sums(self, cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The slope and curvature of each of `size` cells, given the cells of the first rows."""

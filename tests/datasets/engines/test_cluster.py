@@ -1,6 +1,7 @@
 """On real processes: three workers, so that one of them adds up another's result."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -31,14 +32,11 @@ from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.packed import lane_array
 from lassoflow.solvers.rows.rowblocks import LazyBlock
-from lassoflow.tasks.boost import boost
-from lassoflow.tasks.build import build
-from lassoflow.tasks.choose import choose
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.refine import refine
-from lassoflow.tasks.search import search
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.challenge import boost
 from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.procedure import build, choose, refine, search
 from support.blocks import CS, certified, row_blocks, store_of
 from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table
@@ -294,7 +292,9 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
 
 def test_validation_and_scoring_run_on_the_workers(cluster, tmp_path, monkeypatch):
     def validated(data):
-        (rows,) = TrainingProblem(config, data).validate([selection.curve.chosen.candidate])
+        (rows,) = TrainingProblem(run.settings.problem, data).validate(
+            [selection.curve.chosen.candidate]
+        )
         return rows
 
     def scored(data):
@@ -310,7 +310,9 @@ def test_validation_and_scoring_run_on_the_workers(cluster, tmp_path, monkeypatc
         assert tasks_run(cluster) == before
         np.testing.assert_array_equal(work(data).probabilities, expected)
         assert tasks_run(cluster) > before
-    assert boost(run, data, selection).figures == boost(run, here, selection).figures
+    remote = boost(run, data, selection).figures
+    shutil.rmtree(tmp_path / "home" / "cache" / "xgboost")
+    assert boost(run, here, selection).figures == remote
 
 
 def test_pruning_on_workers_finds_what_threads_find(cluster, tmp_path, monkeypatch):

@@ -1,0 +1,122 @@
+"""Which rows fit a model, which rows judge it, and which of those are independent."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.solvers.dispatch import open_solver
+from lassoflow.solvers.evaluation.folds import Fold
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.interface import Solution, SolverSettings
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.pruning import Candidate, Problem, Pruner
+from lassoflow.solvers.rows.arrays import ArrayRows
+from lassoflow.solvers.rows.rowblocks import TrainingRows
+
+MARGINS_AT_ONCE = 32  # for each row
+
+
+class Validation(ABC):
+    """Judges candidates on rows that they were not fitted on. Every search for a model uses one.
+
+    Attributes
+    ----------
+    fitting : the rows of each of a candidate's `fits`. The first are those of the model itself.
+    labels, weights : of the rows that judge. The weights leave out class weights.
+    units : the independent unit that each of those rows belongs to. None if each is its own.
+    shifts : are added to the margins, to undo the effect of class weights on probabilities.
+    """
+
+    fitting: Sequence[TrainingRows]
+    labels: np.ndarray
+    weights: np.ndarray
+    units: np.ndarray | None = None
+    shifts: np.ndarray | float = 0.0
+
+    @abstractmethod
+    def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        """For each candidate, the margins of the rows that judge."""
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether the rows that judge hold at least two classes."""
+        return len(np.unique(self.labels[self.weights > 0])) > 1
+
+    def probabilities(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        return (to_probabilities(margins + self.shifts) for margins in self.margins(candidates))
+
+    def estimates(
+        self, candidates: Sequence[Candidate], metric: Metric, false_positive_rate: float = 0.01
+    ) -> Iterator[Estimate]:
+        """Each candidate's metric, with an error that counts independent units."""
+        for probabilities in self.probabilities(candidates):
+            rows = self.labels, probabilities, self.weights
+            found = estimate(metric, *rows, false_positive_rate=false_positive_rate)
+            yield found.by_unit(self.units)
+
+    def losses(self, candidates: Sequence[Candidate]) -> list[float]:
+        return [found.value for found in self.estimates(candidates, Metric.LOG_LOSS)]
+
+    @contextmanager
+    def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
+        """Opens a solver on each set of rows that fit."""
+        with ExitStack() as stack:
+            solvers = (open_solver(rows, penalty, settings) for rows in self.fitting)
+            problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]
+            yield Pruner(problems, self.losses)
+
+
+class HoldoutValidation(Validation):
+    """One fold, whose fit is the model itself. The rows may lie on disk or on a cluster.
+
+    `margins_of` gives the held-out rows' margins, from coefficients and intercepts.
+    """
+
+    def __init__(
+        self,
+        training: TrainingRows,
+        margins_of: Callable[[sp.csr_matrix, np.ndarray], np.ndarray],
+        labels: np.ndarray,
+        weights: np.ndarray,
+        shifts: np.ndarray | float = 0.0,
+    ) -> None:
+        self.fitting, self._margins_of = [training], margins_of
+        self.labels, self.weights, self.shifts = labels, weights, shifts
+
+    def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        together = max(1, MARGINS_AT_ONCE // len(candidates[0].solution.intercept))
+        for first in range(0, len(candidates), together):  # one pass over the rows serves several
+            group = [candidate.solution for candidate in candidates[first : first + together]]
+            coefs = sp.vstack([solution.coef for solution in group])
+            intercepts = np.concatenate([solution.intercept for solution in group])
+            yield from np.hsplit(self._margins_of(coefs, intercepts), len(group))
+
+
+class FoldValidation(Validation):
+    """Folds of rows in memory. A row that several folds hold out counts as one unit."""
+
+    units: np.ndarray
+
+    def __init__(
+        self,
+        rows: ArrayRows,
+        folds: Sequence[Fold],
+        sample_weights: np.ndarray,
+        shifts: np.ndarray | float = 0.0,
+    ) -> None:
+        self.folds, self.shifts = folds, shifts
+        self.fitting = [rows, *(rows.subset(train) for train, _ in folds)]
+        self.units = np.concatenate([held for _, held in folds])
+        self.labels, self.weights = rows.codes[self.units], sample_weights[self.units]
+        self._held_out = [rows.X[held] for _, held in folds]
+
+    def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        return (self.out_of_fold(candidate.fits[1:]) for candidate in candidates)
+
+    def out_of_fold(self, fits: Sequence[Solution]) -> np.ndarray:
+        """The margins of the held-out rows, fold after fold, each under its own fold's fit."""
+        pairs = zip(self._held_out, fits, strict=True)
+        return np.concatenate([X @ fit.coef.toarray().T + fit.intercept for X, fit in pairs])

@@ -1,0 +1,235 @@
+"""The one procedure from rows to a linear model, which flows and estimators both run.
+
+Each stage hands a step its own settings, and keeps the result through `Runner.output`.
+"""
+
+import json
+import tempfile
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.schema import ComputeConfig, RefineConfig
+from lassoflow.core.errors import log
+from lassoflow.core.storage import write_checked
+from lassoflow.datasets import Ingested, build_store
+from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.planner import Families
+from lassoflow.datasets.ingestion.ingest import Ingestion
+from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES, LabelRule
+from lassoflow.datasets.source import Data
+from lassoflow.models.folder import read_model, write_model
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.pruning import DENSE, Candidate
+from lassoflow.training.budgets import Limits, nothing_fits
+from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
+from lassoflow.training.choosing import chosen_curve, smaller_models
+from lassoflow.training.curve import Curve
+from lassoflow.training.dataset import Dataset, IngestedRows
+from lassoflow.training.discovery.discover import Discovery, Sought, find_features, sought_in
+from lassoflow.training.discovery.trials import Trials
+from lassoflow.training.doubts import about_choice, about_empty_model, about_fit, about_sparsity
+from lassoflow.training.grid import plain_path
+from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.results import ALIASES, Searched, Selection
+from lassoflow.training.runner import Checkpoint, Runner, key_of, stage
+from lassoflow.training.schemes import scheme_for
+from lassoflow.training.settings import GridSettings, IngestSettings
+
+FOUND, PATH, PASSES = "found.json", "path.npz", "passes.txt"
+PRUNED, DENSE_MODEL = "pruned.npz", "dense.npz"
+MOST_DENSE_WEIGHTS = 2_000_000
+_DENSE_C = 0.25  # times the first elastic net's: where the search for the dense model begins
+
+
+def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
+    """The stages from ingested rows to the certified linear model."""
+    found = discover(run, rows)
+    data = build(run, rows, found)
+    searched = prune(run, data, search(run, data))
+    selection = refine(run, data, searched, choose(run, data, searched))
+    return data, replace(selection, found=found)
+
+
+def read_rows(run: Runner, data: Data, labels: LabelRule | None = None) -> IngestedRows:
+    """Ingests the rows, and settles how they are validated. `labels` gives known classes."""
+    inputs = _Files(data), run.settings.ingest, labels
+    output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
+    rows = Ingested.open(output.folder)
+    scheme = scheme_for(rows, run.settings.scheme)
+    moot = None if "validation" in scheme.unseen else rows.split_warning
+    run.warn(*(warning for warning in rows.warnings if warning != moot))
+    return IngestedRows(output.folder, output.key, data.fingerprint(), scheme)
+
+
+@dataclass(frozen=True)
+class _Files:
+    data: Data
+
+    @property
+    def key(self) -> str:
+        return key_of([self.data.fingerprint(), self.data.config])
+
+
+def _write_rows(
+    folder: Path, files: _Files, settings: IngestSettings, labels: LabelRule | None, engine: Engine
+) -> None:
+    sections = settings.features, settings.split, settings.seed
+    Ingestion(files.data, *sections, engine, labels=labels).write(folder)
+
+
+def discover(run: Runner, rows: IngestedRows) -> Discovery | None:
+    """None where there is nothing to look for."""
+    sought = sought_in(rows.ingested, run.settings.discovery)
+    return _discover(run, rows, sought) if rows.scheme.allows_discovery and any(sought) else None
+
+
+@stage("discover", "looking for crosses, steps and a text weighting")
+def _discover(run: Runner, rows: IngestedRows, sought: Sought) -> Discovery:
+    inputs = rows, sought, run.settings.discovery.features, run.settings.problem.solver
+    output = run.output("discover", _write_found, *inputs, compute=run.settings.compute)
+    found = Discovery.model_validate_json((output.folder / FOUND).read_bytes())
+    log.info(f"discover: crosses: {len(found.crosses)}; columns with steps: {len(found.steps)}")
+    return found
+
+
+def _write_found(
+    folder: Path,
+    rows: IngestedRows,
+    sought: Sought,
+    features: FeaturesConfig,
+    solver: SolverSettings,
+    compute: ComputeConfig,
+) -> None:
+    found = Discovery(families=rows.ingested.families)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        if trials := Trials.of(rows, solver, compute, Path(scratch)):
+            found = find_features(trials, sought, features)
+    write_checked(folder / FOUND, found.model_dump_json().encode())
+
+
+@stage("build", "building the sparse matrix")
+def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Dataset:
+    families, splits = (found or rows.ingested).families, rows.scheme.splits
+    inputs = rows, families, splits, run.settings.mask_personal
+    output = run.output("build", _write_store, *inputs, engine=run.engine)
+    data = Dataset(output.folder, output.key, rows, run.engine, run.settings.compute)
+    run.warn(*data.store.warnings)
+    n_rows = sum(len(data.store.labels(split)) for split in splits)
+    n_classes = len(data.store.classes)
+    if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
+        run.warn(
+            f"the label has {n_classes:,} classes in {n_rows:,} training rows; if it is a "
+            "quantity, set data.threshold to cut it in two"
+        )
+    log.info(f"build: {n_rows:,} training rows, {data.store.n_features:,} features")
+    return data
+
+
+def _write_store(
+    folder: Path,
+    rows: IngestedRows,
+    families: Families,
+    splits: tuple[str, ...],
+    mask_personal: bool,
+    engine: Engine,
+) -> None:
+    planned = rows.ingested.changed(families=families)
+    build_store(planned, folder, engine=engine, training=splits, mask_personal=mask_personal)
+
+
+@stage("search", "solving every C (the first run also compiles the kernels)")
+def search(run: Runner, data: Dataset) -> Searched:
+    problem = TrainingProblem(run.settings.problem, data)
+    output = run.resumable("search", _write_path, problem, run.settings.grid)
+    passes = int((output.folder / PASSES).read_bytes())
+    return Searched(output.folder, output.key, passes, read_candidates(output.folder / PATH))
+
+
+def _write_path(
+    folder: Path, problem: TrainingProblem, grid: GridSettings, checkpoint: Checkpoint
+) -> None:
+    with problem.pruner() as pruner:
+        path, passes = plain_path(problem, grid, pruner, checkpoint)
+    if not grid.adapts and len(path) < len(grid.Cs):
+        C = path[-1].solution.penalty.C
+        log.info(f"search: no C above {C:.3g} can be chosen, so it ends there")
+    write_candidates(folder / PATH, path)
+    write_checked(folder / PASSES, str(passes).encode())
+
+
+def prune(run: Runner, data: Dataset, searched: Searched) -> Searched:
+    problem = TrainingProblem(run.settings.problem, data)
+    can_prune = run.settings.prunes and problem.validation.can_judge
+    return _prune(run, problem, searched) if can_prune else searched
+
+
+@stage("prune", "fitting elastic nets, and pruning the better one")
+def _prune(run: Runner, problem: TrainingProblem, searched: Searched) -> Searched:
+    inputs = problem, searched, run.settings.limits, run.settings.fits_dense
+    output = run.resumable("prune", _write_pruned, *inputs)
+    smaller, file = read_candidates(output.folder / PRUNED), output.folder / DENSE_MODEL
+    dense = read_candidates(file)[0] if file.exists() else None
+    return replace(searched, key=output.key, smaller=smaller, dense=dense)
+
+
+def _write_pruned(
+    folder: Path,
+    problem: TrainingProblem,
+    searched: Searched,
+    limits: Limits,
+    fits_dense: bool,
+    checkpoint: Checkpoint,
+) -> None:
+    found = from_arrays(saved) if (saved := checkpoint.load()) else []
+
+    def follow(latest: Candidate) -> None:
+        log.info(f"prune: {latest.nnz:,} features, {latest.method}", extra={"transient": True})
+        checkpoint.save_if_due(lambda: to_arrays(found))
+
+    with problem.pruner() as pruner:
+        smaller_models(problem, limits, pruner, searched.plain, found, follow)
+        write_candidates(folder / PRUNED, found)
+        first, width = found[0].solution, problem.data.store.n_features
+        if fits_dense and len(first.intercept) * width <= MOST_DENSE_WEIGHTS:
+            write_candidates(folder / DENSE_MODEL, [pruner.best(DENSE, _DENSE_C * first.penalty.C)])
+
+
+@stage("choose", "scoring every model on the validation rows")
+def choose(run: Runner, data: Dataset, searched: Searched) -> Curve:
+    problem, choice = TrainingProblem(run.settings.problem, data), run.settings.choice
+    curve = chosen_curve(problem, choice, searched.plain, searched.smaller)
+    run.warn(*about_choice(curve, problem.validation))
+    if searched.dense and (chosen := curve.chosen.candidate):
+        run.warn(*about_sparsity(chosen, searched.dense, problem.validation, choice))
+    return curve
+
+
+@stage("refine", "solving the chosen C to a certified optimum")
+def refine(run: Runner, data: Dataset, searched: Searched, curve: Curve) -> Selection:
+    problem, settings = TrainingProblem(run.settings.problem, data), run.settings.refine
+    # Refinement can add features; a model that outgrows a budget gives way to a smaller one.
+    for point in curve.points[curve.points.index(curve.chosen) :: -1]:
+        at = next(k for k, found in enumerate(searched.candidates) if found is point.candidate)
+        output = run.output("refine", _write_refined, problem, searched, at, settings)
+        model = read_model(output.folder)
+        excess = run.settings.limits.exceeded_by(model, data.sample)
+        if excess is None and model.fit:
+            curve = replace(curve, chosen=point)
+            run.warn(*about_fit(model.fit, settings), *about_empty_model(model, curve))
+            return Selection(output.folder, output.key, curve, model.nnz, model.fit, searched)
+        run.warn(f"C={point.C:.3g} was passed over: after refinement, {excess}")
+    raise nothing_fits(curve.points[0], excess)
+
+
+def _write_refined(
+    folder: Path, problem: TrainingProblem, searched: Searched, at: int, settings: RefineConfig
+) -> None:
+    refined = problem.refined(searched.candidates[at], settings)
+    write_model(problem.model(refined), folder)
+    names = problem.data.store.featurizer.names(refined.solution.aliases.ravel())
+    copies = defaultdict(list)
+    for selected, copy in zip(names[::2], names[1::2], strict=True):
+        copies[selected].append(copy)
+    (folder / ALIASES).write_text(json.dumps(copies, indent=1))

@@ -1,0 +1,204 @@
+"""How a run validates its models: on one split or, if the data is small, in folds.
+
+A `Scheme` is settled as soon as the rows are read. It gives the `Validation` that the searches
+use, and answers every other step that needs to know which rows a model may learn from.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets import Ingested
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.sampling import row_weights
+from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.solvers.evaluation.folds import Fold, dealt, forward
+from lassoflow.solvers.evaluation.validation import FoldValidation, HoldoutValidation, Validation
+from lassoflow.solvers.interface import Solution
+from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.rows.arrays import ArrayRows
+from lassoflow.solvers.validation import as_csr
+from lassoflow.training.curve import Scored
+from lassoflow.training.settings import SchemeSettings
+
+# `benchmarks.small_data` shows what one split loses below this size. Folds work in memory.
+SMALL_ROWS, SMALL_BYTES = 1000, 64 << 20
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Scheme:
+    """One split: the training rows fit, the validation rows choose, and the test rows measure.
+
+    Attributes
+    ----------
+    splits : those that the model learns from.
+    unseen : those that only ever judge it.
+    count : the number of folds, or 0.
+    """
+
+    rule: SplitRule
+    splits: tuple[str, ...] = ("train",)
+    unseen: tuple[str, ...] = ("validation", "test")
+    count: int = 0
+
+    @property
+    def allows_discovery(self) -> bool:
+        """Features may be sought by their labels only if other rows will judge them."""
+        return "validation" in self.unseen
+
+    def validation(
+        self,
+        rows: StoredRows,
+        shifts: np.ndarray | float,
+        n_jobs: int | None,
+        seen: np.ndarray | None,
+    ) -> Validation:
+        """For the training `rows` or, within an outer fold, for those of them that are `seen`."""
+        store, held = rows.store, StoredRows(rows.store, ["validation"], rows.engine)
+        labels, weights = store.labels("validation"), store.weights("validation")
+        return HoldoutValidation(rows, held.margins, labels, weights, shifts)
+
+    def hold_out(self, table: pa.Table, share: float, random: np.random.Generator) -> Fold:
+        """Holds out a share of some training rows as the split does: whole groups, or the last."""
+        rule = self.rule
+        places = rule.positions(Cells(table)) if rule.stable else random.random(len(table))
+        cut = np.quantile(places, 1 - share, method="higher") if len(places) else math.inf
+        return np.flatnonzero(places < cut - rule.gap), np.flatnonzero(places >= cut)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldScheme(Scheme):
+    """Nested cross-validation on the rows of `splits`, which are numbered one after another.
+
+    Attributes
+    ----------
+    keys : each row's time if the rule goes by time, or else its group.
+    n_before_last : how many rows lie before the last of `splits`.
+    """
+
+    codes: np.ndarray
+    weights: np.ndarray
+    keys: np.ndarray
+    n_before_last: int
+    repeats: int
+
+    @property
+    def key(self) -> str:
+        """For the cache. All else follows from the rows."""
+        return f"{self.count} folds, {self.repeats} times"
+
+    @cached_property
+    def outer(self) -> list[Fold]:
+        """The folds that measure accuracy. Each one's training rows are divided again."""
+        folds = self.draw(np.arange(len(self.codes)), self.repeats, salt=1)
+        return [fold for fold in folds if self.can_divide(fold[0])]
+
+    def subsets(self) -> list[np.ndarray]:
+        """The rows of each outer fold's choice, and then those of the registry's stand-in.
+
+        A stand-in is needed if the model learns from the test split, and is made without it.
+        """
+        earlier = np.arange(self.n_before_last)
+        has_stand_in = "test" not in self.unseen and len(earlier) and self.can_divide(earlier)
+        return [train for train, _ in self.outer] + ([earlier] if has_stand_in else [])
+
+    def out_of_fold(self, rows: StoredRows, fits: Sequence[Solution]) -> np.ndarray:
+        """The margins of the rows that the outer folds hold out, each under its fold's fit."""
+        return FoldValidation(_in_memory(rows, 1), self.outer, self.weights).out_of_fold(fits)
+
+    def pooled(self, probabilities: np.ndarray) -> Scored:
+        """Each of those rows once, with the mean of its `probabilities`, given fold by fold."""
+        held = np.concatenate([held for _, held in self.outer])
+        rows, places, counts = np.unique(held, return_inverse=True, return_counts=True)
+        np.add.at(sums := np.zeros((len(rows), probabilities.shape[1])), places, probabilities)
+        return Scored(self.codes[rows], sums / counts[:, None], self.weights[rows])
+
+    def validation(
+        self,
+        rows: StoredRows,
+        shifts: np.ndarray | float,
+        n_jobs: int | None,
+        seen: np.ndarray | None,
+    ) -> Validation:
+        matrix = _in_memory(rows, n_jobs)
+        if seen is not None:
+            return _ConstantsTie(matrix.subset(seen), self.draw(seen), self.weights, shifts)
+        folds = self.draw(np.arange(len(self.codes)), self.repeats)
+        return _ConstantsTie(matrix, folds, self.weights, shifts)
+
+    def draw(self, rows: np.ndarray, repeats: int = 1, salt: int = 0) -> list[Fold]:
+        """Folds of these rows. One that would leave a single class to learn from is left out."""
+        if self.rule.method == "time":
+            draws = [forward(self.keys[rows], self.count, self.rule.gap)]
+        else:
+            random, codes = np.random.default_rng([self.rule.seed, salt]), self.codes[rows]
+            draws = [dealt(codes, self.keys[rows], self.count, random) for _ in range(repeats)]
+        folds = ((rows[train], rows[held]) for draw in draws for train, held in draw)
+        return [fold for fold in folds if self._has_two_classes(fold[0])]
+
+    def can_divide(self, rows: np.ndarray) -> bool:
+        return self.holds_out_two_classes(self.draw(rows))
+
+    def holds_out_two_classes(self, folds: Sequence[Fold]) -> bool:
+        return bool(folds) and self._has_two_classes(np.concatenate([held for _, held in folds]))
+
+    def _has_two_classes(self, rows: np.ndarray) -> bool:
+        return len(np.unique(self.codes[rows][self.weights[rows] > 0])) > 1
+
+
+class _ConstantsTie(FoldValidation):
+    """A model without features ranks no rows, whatever its folds selected."""
+
+    def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        for candidate, scores in zip(candidates, super().margins(candidates), strict=True):
+            if not candidate.nnz:
+                scores[:] = candidate.solution.intercept
+            yield scores
+
+
+def _in_memory(rows: StoredRows, n_jobs: int | None) -> ArrayRows:
+    """The rows as a matrix. Threads would only slow a pass over few of them."""
+    X, codes, weights = rows.in_memory()
+    n_jobs = 1 if len(codes) < SMALL_ROWS else n_jobs
+    return ArrayRows(as_csr(X), np.arange(rows.n_classes), codes, weights, n_jobs)
+
+
+def scheme_for(rows: Ingested, wanted: SchemeSettings) -> Scheme:
+    """Folds if the user asks for them, or if the data is small and they can be drawn."""
+    rule, unseen = rows.split_rule, ("test",) if wanted.has_test_file else ()
+    splits = tuple(split for split in SPLITS if rows.parts[split] and split not in unseen)
+    parts = [part for split in splits for part in rows.parts[split]]
+    n_rows, size = sum(part.rows for part in parts), sum(part.bytes for part in parts)
+    is_small = n_rows < SMALL_ROWS and size <= SMALL_BYTES
+    if not (wanted.folds or (wanted.folds is None and is_small)):
+        return Scheme(rule)
+    tables = [table for split in splits for table in rows.batches(split)]
+    codes = np.concatenate([rows.label_rule.encode(table) for table in tables])
+    keys = np.concatenate([rule.positions(Cells(table)) for table in tables])
+    # Copies of a row share a fold, unless there are so few kinds of row that all recur.
+    if rule.key is None and 2 * len(np.unique(keys)) < n_rows and not rule.stable:
+        keys = np.arange(n_rows)
+    scheme = FoldScheme(
+        rule,
+        splits,
+        unseen,
+        wanted.folds or FOLDS,
+        codes=codes,
+        weights=np.concatenate([row_weights(table) for table in tables]),
+        keys=keys,
+        n_before_last=n_rows - sum(part.rows for part in rows.parts[splits[-1]]),
+        repeats=wanted.repeats,
+    )
+    is_sound = scheme.can_divide(np.arange(n_rows)) and scheme.holds_out_two_classes(scheme.outer)
+    if is_sound and (wanted.folds or np.sort(np.bincount(codes))[-2] >= 2 * FOLDS):
+        return scheme
+    if wanted.folds:
+        raise InputError("split.folds: too few rows, groups or times hold both of two classes")
+    return Scheme(rule)

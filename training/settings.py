@@ -1,0 +1,172 @@
+"""A run's configuration, divided among the steps that read it.
+
+A step is given one of these values and nothing else of the configuration, and its cache key is made
+from what it is given. So a new setting must be added here before a step can read it.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from lassoflow.configs.data import SplitConfig
+from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.schema import (
+    ChoiceConfig,
+    ComputeConfig,
+    Config,
+    RefineConfig,
+    SearchConfig,
+    ThresholdConfig,
+    XgboostConfig,
+)
+from lassoflow.solvers.evaluation.metrics import Metric
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.penalty import PenaltyName
+from lassoflow.training.budgets import Limits
+
+
+@dataclass(frozen=True)
+class IngestSettings:
+    features: FeaturesConfig
+    split: SplitConfig
+    seed: int
+
+
+@dataclass(frozen=True)
+class SchemeSettings:
+    """`folds` is 0 for one split, or None to let the size of the data decide."""
+
+    folds: int | None
+    repeats: int
+    has_test_file: bool
+
+
+@dataclass(frozen=True)
+class DiscoverySettings:
+    """`named_features` have a penalty factor, so they must go on existing."""
+
+    crosses: int
+    steps: bool
+    weighting: bool
+    features: FeaturesConfig
+    named_features: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class ProblemSettings:
+    """What is solved, and by which solver. Refinement adds its own limits to `solver`."""
+
+    penalty: PenaltyName
+    l1_ratio: float
+    class_weight: Literal["balanced"] | dict[str, float] | None
+    penalty_factors: dict[str, float]
+    solver: SolverSettings
+    hashed: bool
+
+
+@dataclass(frozen=True)
+class GridSettings:
+    """The values of C. A grid that `adapts` or may `stop_early` follows the metric and budget."""
+
+    Cs: tuple[float, ...]
+    adapts: bool
+    stop_early: bool
+    metric: Metric = Metric.LOG_LOSS
+    false_positive_rate: float = 0.01
+    max_nnz: int | None = None
+
+
+@dataclass(frozen=True)
+class BoostSettings:
+    xgboost: XgboostConfig
+    seed: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The settings of every step. `compute` says where the work is done, and is in no key."""
+
+    ingest: IngestSettings
+    scheme: SchemeSettings
+    discovery: DiscoverySettings
+    mask_personal: bool
+    problem: ProblemSettings
+    grid: GridSettings
+    prunes: bool
+    choice: ChoiceConfig
+    refine: RefineConfig
+    measures_columns: bool
+    boost: BoostSettings
+    threshold: ThresholdConfig
+    compute: ComputeConfig
+    fits_dense: bool = True
+
+    @property
+    def limits(self) -> Limits:
+        return Limits.of(self.choice)
+
+    @classmethod
+    def of(cls, config: Config) -> "Settings":
+        search, discover, searches = config.search, config.discover, not config.search.plain
+        # Later steps read these three, so a change to them must not ingest the rows again.
+        features = config.features.model_copy(update={"mask_personal": True})
+        split = config.split.model_copy(update={"folds": None, "repeats": SplitConfig().repeats})
+        return cls(
+            ingest=IngestSettings(features, split, config.seed),
+            scheme=SchemeSettings(_folds(config), config.split.repeats, bool(config.data.test)),
+            discovery=DiscoverySettings(
+                crosses=discover.crosses if searches else 0,
+                steps=discover.steps and searches,
+                weighting=discover.weighting and search.prunes,
+                features=features,
+                named_features=tuple(search.penalty_factors),
+            ),
+            mask_personal=config.features.mask_personal,
+            problem=ProblemSettings(
+                search.penalty,
+                search.l1_ratio,
+                search.class_weight,
+                search.penalty_factors,
+                _solver(search, config.seed),
+                hashed=bool(features.hashing),
+            ),
+            grid=_grid(search, config.choice),
+            prunes=search.prunes,
+            choice=config.choice,
+            refine=config.refine,
+            measures_columns=searches,
+            boost=BoostSettings(config.xgboost, config.seed),
+            threshold=config.threshold,
+            compute=config.compute,
+        )
+
+
+def _folds(config: Config) -> int | None:
+    """Small data is not cross-validated unasked if the user has divided its rows."""
+    split = config.split
+    if config.search.plain or split.folds is not None:
+        return 0 if config.search.plain else split.folds
+    usual = SplitConfig(group=split.group, time=split.time, gap=split.gap, repeats=split.repeats)
+    return 0 if config.data.validation or split != usual else None
+
+
+def _solver(search: SearchConfig, seed: int) -> SolverSettings:
+    return SolverSettings(
+        solver=search.solver,
+        fit_intercept=search.fit_intercept,
+        tol=search.tol,
+        max_passes=search.max_passes,
+        variant=search.variant,
+        max_lanes=search.max_lanes,
+        interpolate=search.interpolate,
+        order=search.order,
+        seed=seed,
+        form=search.form,
+    )
+
+
+def _grid(search: SearchConfig, choice: ChoiceConfig) -> GridSettings:
+    grid = GridSettings(tuple(search.grid().tolist()), search.adapts, search.stop_early)
+    if not (grid.adapts or grid.stop_early):
+        return grid
+    rate = choice.false_positive_rate
+    return replace(grid, metric=choice.metric, false_positive_rate=rate, max_nnz=choice.max_nnz)
