@@ -10,9 +10,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 
+from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
+from lassoflow.flows.pipeline import train
 from lassoflow.models import TableClassifier, TableSelector, export_model, load_model
 from lassoflow.models.folder import save_model
+from support.homes import home as home
 from support.pipeline import as_csv, pets_table, shaped_table
 
 
@@ -68,7 +71,15 @@ def test_a_frames_categories_are_declared_to_training():
 
 @pytest.mark.parametrize(
     "labels",
-    [["yes", "no"], [-1, 1], [True, False], [10, 9, 100], ["007", "7", "NA"], ["Spam", "spam"]],
+    [
+        ["yes", "no"],
+        [-1, 1],
+        [True, False],
+        [10, 9, 100],
+        ["007", "7", "NA"],
+        ["Spam", "spam"],
+        ["b", "C"],
+    ],
 )
 def test_the_model_its_folder_and_its_export_predict_the_users_labels(tmp_path, labels):
     codes = np.arange(90) % len(labels)
@@ -95,3 +106,40 @@ def test_class_weights_and_messages_name_the_users_labels():
     assert by_class.fit(X, y).model_.fit.objective > plain.fit(X, y).model_.fit.objective
     with pytest.raises(InputError, match="the labels are cat, dog, fish"):
         TableClassifier(settings={"search.class_weight": {"cow": 2}}).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("table", "settings"),
+    [
+        (shaped_table(3000), {}),
+        (pets_table(1200), {"choice.max_nnz": 4, "search.class_weight": "balanced"}),
+        (pets_table(200), {"split.folds": 3, "split.repeats": 1, "search.Cs": [0.1, 1]}),
+    ],
+)
+def test_it_gives_the_linear_model_of_train_with_refit(table, settings, tmp_path, home):
+    ours = TableClassifier(settings=settings, random_state=3).fit(*split(table)).model_
+    overrides = [f"{key}={value}" for key, value in settings.items()]
+    overrides += ["seed=3", "refit=true", "xgboost.enabled=false", "registry.enabled=false"]
+    theirs = load_model(train(load_config(None, as_csv(table, tmp_path), "label", overrides)).model)
+    assert ours.nnz > 2
+    assert (ours.feature_names, ours.fit.problem) == (theirs.feature_names, theirs.fit.problem)
+    assert ours.origin.trained_on == ("train", "validation", "test")
+    np.testing.assert_allclose(ours.weights, theirs.weights, atol=1e-9)
+    np.testing.assert_allclose(ours.intercepts, theirs.intercepts, atol=1e-9)
+
+
+def test_a_model_that_more_rows_take_over_budget_is_not_returned(caplog):
+    X, y = split(pets_table(1200))
+    settings = {"search.Cs": [0.5]}
+    whole = TableClassifier(settings=settings).fit(X, y).model_
+    model = TableClassifier(whole.nnz - 1, settings=settings).fit(X, y).model_
+    assert 0 < model.nnz < whole.nnz
+    assert "the refit on all rows was dropped" in caplog.text
+    with pytest.raises(InputError, match="no model fits the budget"):
+        TableClassifier(1, settings=settings).fit(X, y)
+
+
+def test_a_blank_label_is_refused():
+    X, y = split(pets_table(50))
+    with pytest.raises(InputError, match="y holds a blank label"):
+        TableClassifier().fit(X, y.replace("cat", ""))
