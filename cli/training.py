@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -42,7 +43,9 @@ def train(
     """Train a sparse model, and log it to MLflow."""
     with _opened(config, data, label, overrides) as (settings, opened):
         flows.preflight.check_inputs(settings, opened, out, read_small=not no_prefect)
-        flow = partial(_run_flow, "train_l1", config, data, label, overrides, out and str(out))
+        flow = partial(
+            _run_flow, "train_l1", settings, config, data, label, overrides, out and str(out)
+        )
         _finish(partial(flows.pipeline.train, settings, out) if no_prefect else flow, as_json)
 
 
@@ -68,7 +71,9 @@ def select(
         if no_prefect:
             result = flows.pipeline.select(settings, out)
         else:
-            result = _run_flow("select_features", config, data, label, overrides, out and str(out))
+            result = _run_flow(
+                "select_features", settings, config, data, label, overrides, out and str(out)
+            )
         if matrix:
             write_matrix(models.load_model(result.model), opened, matrix)
     show_result(result, as_json)
@@ -86,7 +91,9 @@ def update(
     """Train an online model on new files. Files that it has learned are skipped."""
     with _opened(config, data, label, overrides, online=True) as (settings, opened):
         flows.preflight.check_update(settings, opened, model)
-        flow = partial(_run_flow, "update_online", config, data, label, overrides, str(model))
+        flow = partial(
+            _run_flow, "update_online", settings, config, data, label, overrides, str(model)
+        )
         _finish(partial(flows.pipeline.update, settings, model) if no_prefect else flow, as_json)
 
 
@@ -109,13 +116,16 @@ def _opened(
         yield config, opened
 
 
-def _run_flow(name: str, *parameters: Any) -> Any:
+def _run_flow(name: str, settings: "Config", *parameters: Any) -> Any:
     """Prefect reads its settings once, so the flows are imported after its server is found."""
     from lassoflow.cli.servers.prefect_server import connect, explaining_failures
 
     connect()
+    from lassoflow.flows.base import LOADED
+
+    (context := copy_context()).run(LOADED.set, settings)
     with explaining_failures():
-        return getattr(flows, name)(*parameters)
+        return context.run(getattr(flows, name), *parameters)
 
 
 def _finish(work: Callable[[], "Result | Update"], as_json: bool) -> None:

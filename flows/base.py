@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from prefect import Flow
@@ -17,6 +18,8 @@ from lassoflow.tracking.results import ModelHeld
 from lassoflow.tracking.store import end_abandoned_runs, is_down, open_client
 
 HELD = "Held"
+# The command line has loaded a flow's settings before it runs the flow, and leaves them here.
+LOADED: ContextVar[Config | None] = ContextVar("loaded", default=None)
 
 
 class RedactingFlow(Flow):
@@ -64,6 +67,8 @@ def flow_config(
     dev: bool = False,
 ) -> Config:
     """The settings from a flow's parameters. With no config and no data, they are the demo's."""
+    if loaded := LOADED.get():
+        return loaded
     label = None if label is None else str(label)
     loaded = load_config(config, data, label, overrides, dev=dev)
     if config is None and not loaded.data.path:

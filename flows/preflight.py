@@ -15,6 +15,7 @@ from lassoflow.tasks.save import check_out
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.ledger import Ledger, find_new
 from lassoflow.training.online.start import begin, continued, starting_model
+from lassoflow.training.settings import UpdateSettings
 
 # Data this small is read faster than Prefect starts.
 SMALL_BYTES = 1_000_000
@@ -36,7 +37,8 @@ def check_inputs(config: Config, data: Data, out: Path | None, *, read_small: bo
 def check_update(config: Config, data: Data, path: Path) -> None:
     if (folder := OnlineFolder(path)).state is None:
         check_model_folder(folder.path)
-        settings, parent = continued(config, folder), starting_model(config, folder)
+        settings = UpdateSettings.of(continued(config, folder))
+        parent = starting_model(settings, folder)
         new = find_new(data.config, parent.origin.layout if parent else None, Ledger(), folder.path)
         begin(settings, lambda *_: None, new.files, parent)  # the real run gives the warnings
         return

@@ -107,6 +107,11 @@ class Model:
         return "linear" if self.trees is None else "xgboost"
 
     @property
+    def is_online(self) -> bool:
+        """Whether an online learner made it, so that its weights solve no stated problem."""
+        return self.fit is None
+
+    @property
     def nnz(self) -> int:
         """The number of features used."""
         return self.weights.shape[1]

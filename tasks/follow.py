@@ -14,6 +14,7 @@ from lassoflow.training.online.folder import OnlineFolder, Standing
 from lassoflow.training.online.learner import Setup
 from lassoflow.training.online.start import restart
 from lassoflow.training.runner import stage
+from lassoflow.training.settings import UpdateSettings
 
 
 @stage("follow", "looking for a new champion to start from")
@@ -30,7 +31,7 @@ def follow(run: Run, tracker: Tracker, folder: OnlineFolder) -> bool:
         return False
     model, own = load_champion(versions, holder).model, Setup.read(folder.state).origin
     by_hand = versions.get(holder).tags.get(names.DECISION) != "promoted"
-    if model.fit is None and not (by_hand or last.spoilt):  # another learner's, fairly won
+    if model.is_online and not (by_hand or last.spoilt):  # another learner's, fairly won
         return False
     lacking = model.featurizer.input_columns.keys() - {IDS, VALUES, *own.layout.columns}
     if lacking or difference_in_task(own, model.origin):
@@ -38,6 +39,6 @@ def follow(run: Run, tracker: Tracker, folder: OnlineFolder) -> bool:
         return False
     cause = "to forget the rows that were held" if last.spoilt else "which is now the champion"
     log.info(f"follow: the learner restarts from version {holder}, {cause}")
-    restart(config, folder, model, run.warn)
+    restart(UpdateSettings.of(config), folder, model, run.warn)
     folder.set_standing(Standing(name=last.name, champion=holder))
     return True

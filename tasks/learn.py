@@ -4,6 +4,7 @@ from lassoflow.tasks.stage import Run
 from lassoflow.training.online.feed import UpdateResult, feed
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.runner import stage
+from lassoflow.training.settings import UpdateSettings
 
 
 @stage("learn", "learning from the new files")
@@ -13,4 +14,4 @@ def learn(run: Run, folder: OnlineFolder) -> UpdateResult:
         ("online.eta0", "online.schedule") if learner == "ftrl" else ("online.alpha", "online.beta")
     )
     run.warn_of_ignored(f"the learner {learner} has no such option", *others)
-    return feed(run.config, run.warn, folder)
+    return feed(UpdateSettings.of(run.config), run.warn, folder)

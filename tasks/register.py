@@ -3,7 +3,7 @@
 from lassoflow.core.storage import discard
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking.prefect_ui import emit_decision
-from lassoflow.tracking.registry.candidate import Candidate, online_candidate, trained_candidate
+from lassoflow.tracking.registry.candidate import NewModel, online_candidate, trained_candidate
 from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import submit
 from lassoflow.tracking.registry.observed import observe_update
@@ -53,7 +53,7 @@ def register_update(
     return decision
 
 
-def _submitted(run: Run, tracker: Tracker, candidate: Candidate) -> Decision:
+def _submitted(run: Run, tracker: Tracker, candidate: NewModel) -> Decision:
     decision = submit(run.config, tracker, candidate)
     emit_decision(decision)
     return decision

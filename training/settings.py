@@ -7,12 +7,13 @@ from what it is given. So a new setting must be added here before a step can rea
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from lassoflow.configs.data import SplitConfig
+from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import (
     ChoiceConfig,
     ComputeConfig,
     Config,
+    OnlineConfig,
     RefineConfig,
     SearchConfig,
     ThresholdConfig,
@@ -79,6 +80,23 @@ class GridSettings:
 class BoostSettings:
     xgboost: XgboostConfig
     seed: int
+
+
+@dataclass(frozen=True)
+class UpdateSettings:
+    """What online learning reads. If it is `gated`, the registry will judge its model."""
+
+    data: DataConfig
+    features: FeaturesConfig
+    online: OnlineConfig
+    compute: ComputeConfig
+    seed: int
+    gated: bool
+
+    @classmethod
+    def of(cls, config: Config) -> "UpdateSettings":
+        sections = config.data, config.features, config.online, config.compute
+        return cls(*sections, config.seed, config.registry.enabled)
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from lassoflow.cli.main import run as command
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows.pipeline import train
 from lassoflow.models import load_model
+from lassoflow.training.budgets import Limits
 from support.pipeline import additive_table, as_csv, quick_config
 
 GOOD, POOR = "search.Cs=[1]", "search.Cs=[0.003]"
@@ -129,12 +130,15 @@ def test_a_better_model_is_held_back_with_a_reason(night, client, name, rows, se
     assert holder(client, name) == 1
 
 
+class TooSlow(Limits):
+    def exceeded_by(self, model, sample):
+        return "it is too slow"
+
+
 def test_a_model_over_its_budget_is_refused(night, client, name, monkeypatch):
     night(ROWS[:1000], POOR)
     # Training itself keeps to the budgets, so only a slower moment can get here.
-    monkeypatch.setattr(
-        "lassoflow.tracking.registry.candidate.exceeded_budget", lambda *_: "it is too slow"
-    )
+    monkeypatch.setattr("lassoflow.tracking.registry.candidate.Limits", TooSlow)
     assert night(ROWS[:1000]).decision.reason.endswith("but it is too slow")
     assert holder(client, name) == 1
 

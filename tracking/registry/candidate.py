@@ -23,7 +23,7 @@ from lassoflow.training.seen_rows import marks_of, unseen_by
 
 
 @dataclass(frozen=True)
-class Candidate:
+class NewModel:
     """A model that asks for the alias, with the evidence by which it is judged.
 
     Attributes
@@ -53,7 +53,7 @@ class Candidate:
 
 def trained_candidate(
     config: Config, opened: Data, data: Dataset, model: Model, tested: Model, uri: str
-) -> Candidate:
+) -> NewModel:
     """A training run's winning model. `tested` is that model before any refit."""
     rows, rule = data.ingested, model.origin.split_rule
     # The rule knows nothing of rows that came in files of their own.
@@ -83,7 +83,7 @@ def trained_candidate(
 
     classes = data.store.classes
     weights = np.bincount(data.store.labels("train"), data.store.weights("train"), len(classes))
-    return Candidate(
+    return NewModel(
         model,
         uri,
         held_out,
@@ -103,7 +103,7 @@ def online_candidate(
     holdout: Holdout | None,
     observed: Observed,
     uri: str,
-) -> Candidate:
+) -> NewModel:
     """An update's model. It is judged on `data.test`, or as it was just before the `holdout`."""
     model, lane, marks = published.model, published.lane, learner.all_marks()
     judged = holdout and learner.model(holdout.coefs[lane], holdout.intercepts[lane])
@@ -117,7 +117,7 @@ def online_candidate(
                 yield batch.filter(unseen_by(model.origin, marks, batch))
 
     counts = zip(model.origin.label_rule.classes, learner.class_rows.tolist(), strict=True)
-    return Candidate(
+    return NewModel(
         model,
         uri,
         held_out,

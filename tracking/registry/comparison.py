@@ -12,7 +12,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.models.model import Model, Origin
-from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.training.assessment import joined, labelled
 from lassoflow.training.curve import Scored
 from lassoflow.training.seen_rows import among, row_marks, unseen_by
@@ -47,7 +47,7 @@ class Verdict:
 
 
 def score_held_out(
-    config: Config, candidate: Candidate, champion: CurrentChampion | None
+    config: Config, candidate: NewModel, champion: CurrentChampion | None
 ) -> HeldOut:
     model = candidate.judged or candidate.model
     columns = candidate.model.origin.layout.feature_columns
@@ -94,7 +94,7 @@ def _champion_scores(champion: CurrentChampion, batch: pa.Table) -> tuple[np.nda
 
 
 def compare(
-    config: Config, candidate: Candidate, champion: CurrentChampion, rows: HeldOut
+    config: Config, candidate: NewModel, champion: CurrentChampion, rows: HeldOut
 ) -> Verdict:
     metric = config.choice.metric
     if rows.old is None:

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
 
 SAMPLED_ROWS = 20_000
@@ -25,7 +25,7 @@ class Drift:
 
 
 def measure_drift(
-    candidate: Candidate, profile: DataProfile, own_unseen: Unseen, champion: CurrentChampion
+    candidate: NewModel, profile: DataProfile, own_unseen: Unseen, champion: CurrentChampion
 ) -> Drift:
     new_rates, old_rates = profile.label_rates, champion.profile.label_rates
     changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
@@ -53,14 +53,14 @@ def measure_drift(
     return Drift(figures, figures | details)
 
 
-def unseen_terms(profile: DataProfile, candidate: Candidate) -> Unseen:
+def unseen_terms(profile: DataProfile, candidate: NewModel) -> Unseen:
     try:
         return profile.unseen_terms(_sample(candidate)) if profile.families else {}
     except InputError:  # a column changed its kind, which the comparison reports
         return {}
 
 
-def _sample(candidate: Candidate) -> Iterator[pa.Table]:
+def _sample(candidate: NewModel) -> Iterator[pa.Table]:
     """Held-out rows at even steps, since rows are often in order of time."""
     stride = sum(batch.num_rows for batch in candidate.held_out(())) // SAMPLED_ROWS + 1
     return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out(()) if len(b))

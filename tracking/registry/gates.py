@@ -17,7 +17,7 @@ from lassoflow.core.errors import counted, listed, shown
 from lassoflow.datasets.features.leaks import Leak, find_leak, leak_by_presence, leak_by_threshold
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.solvers.evaluation.metrics import Metric
-from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import HeldOut, difference_in_task
 from lassoflow.tracking.registry.drift import Drift
 from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells, ColumnProfile, as_date
@@ -39,7 +39,7 @@ class Evidence:
     """All that the gates look at. `leaks` is from `find_leaks`."""
 
     config: Config
-    candidate: Candidate
+    candidate: NewModel
     champion: CurrentChampion | None
     rows: HeldOut
     drift: Drift | None
@@ -113,9 +113,7 @@ def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
     if champion is None or seen.newest is None or usual.newest is None or seen.clock != usual.clock:
         return
     # A night's data ends where the day does, by which time an online model is into the next.
-    lead = (
-        champion.model.fit is None and evidence.candidate.model.fit is not None and not seen.clock
-    )
+    lead = champion.model.is_online and not evidence.candidate.model.is_online and not seen.clock
     if seen.newest < usual.newest - lead:
         ours, theirs = (
             f"{seen.clock} {end:.15g}" if seen.clock else as_date(end)
@@ -249,7 +247,7 @@ def _fault(
     return None
 
 
-def find_leaks(candidate: Candidate) -> dict[str, Leak]:
+def find_leaks(candidate: NewModel) -> dict[str, Leak]:
     """The model's columns that give the label away or, for sparse data, its strongest features."""
     model, sample, found = candidate.model, candidate.observed.sample, {}
     if sample is None or len(np.unique(sample.codes)) < 2:

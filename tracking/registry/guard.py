@@ -20,7 +20,7 @@ from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
-from lassoflow.tracking.registry.candidate import Candidate, CurrentChampion
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
 from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
@@ -33,7 +33,7 @@ from lassoflow.tracking.tracker import Tracker
 PROFILED_COLUMNS = 200  # besides those that the model uses
 
 
-def submit(config: Config, tracker: Tracker, candidate: Candidate) -> Decision:
+def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
     """Register a new version. It becomes the champion if its data is sound and it is no worse."""
     versions, digest = Versions(tracker.client, config.registered_name), _digest(candidate.model)
     with versions.lock():
@@ -92,7 +92,7 @@ def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) 
 
 
 def _judge(
-    config: Config, candidate: Candidate, versions: Versions, version: int | None
+    config: Config, candidate: NewModel, versions: Versions, version: int | None
 ) -> tuple[Verdict, Evidence, DataProfile]:
     champion, verdict = None, Verdict(True, "no version was in service before")
     try:
@@ -154,7 +154,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     )
 
 
-def _veto(config: Config, candidate: Candidate, withdrawn: bool) -> str | None:
+def _veto(config: Config, candidate: NewModel, withdrawn: bool) -> str | None:
     if withdrawn:
         return "the same model was rolled back"
     if not config.registry.promote:

@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.configs.schema import Config
 from lassoflow.core.errors import Warn, log
 from lassoflow.datasets.readers import Source
 from lassoflow.datasets.sampling import RowSampler
@@ -28,6 +27,7 @@ from lassoflow.training.online.reading import (
     attributed_to,
 )
 from lassoflow.training.online.start import begin, starting_model
+from lassoflow.training.settings import UpdateSettings
 
 HOLDOUT_SHARE = 0.2
 BATCHES_AHEAD = 3
@@ -50,25 +50,25 @@ class UpdateResult:
         return sum(file.rows for file in self.consumed)
 
 
-def feed(config: Config, warn: Warn, folder: OnlineFolder) -> UpdateResult:
+def feed(settings: UpdateSettings, warn: Warn, folder: OnlineFolder) -> UpdateResult:
     """Learn from every file that the model in `folder` has not consumed."""
-    parent = None if folder.state else starting_model(config, folder)
+    parent = None if folder.state else starting_model(settings, folder)
     origin = Setup.read(folder.state).origin if folder.state else parent and parent.origin
     ledger = saved_ledger(folder.state) if folder.state else Ledger()
-    new = find_new(config.data, origin.layout if origin else None, ledger, folder.path)
+    new = find_new(settings.data, origin.layout if origin else None, ledger, folder.path)
     if folder.state is None and (replaced := folder.published()):
         save_model(replaced, folder.replaced)
         log.info(f"the model that was in {folder.path} is kept in {folder.replaced}")
     files, saved, bad = new.files, list[ConsumedFile](), None
     while True:
         if folder.state:
-            learner = OnlineLearner.open(folder.state, config.online)
+            learner = OnlineLearner.open(folder.state, settings.online)
         else:
-            learner = begin(config, warn, new.files, parent)
+            learner = begin(settings, warn, new.files, parent)
         learner.ledger.stamps.update(new.stamps)
         result = UpdateResult(learner, new.known, list(saved), bad=bad)
         try:
-            _UpdateLoop(config, folder, result, saved, files).feed(warn)
+            _UpdateLoop(settings, folder, result, saved, files).feed(warn)
             return result
         except BadFile as error:
             bad = error
@@ -84,23 +84,23 @@ def feed(config: Config, warn: Warn, folder: OnlineFolder) -> UpdateResult:
 class _UpdateLoop:
     """Learns a holdout's worth of rows behind the reader, since any rows may be the last."""
 
-    config: Config
+    settings: UpdateSettings
     folder: OnlineFolder
     result: UpdateResult
     saved: list[ConsumedFile]
     files: Sequence[InputFile]
 
     def __post_init__(self) -> None:
-        needs_holdout = self.config.registry.enabled and not self.config.data.test
-        self.lag = self.config.online.trial_rows if needs_holdout else 0
+        needs_holdout = self.settings.gated and not self.settings.data.test
+        self.lag = self.settings.online.trial_rows if needs_holdout else 0
         self.waiting: deque[LabelledRows | ConsumedFile] = deque()
         self.waiting_rows = self.waiting_bytes = self.rows_read = 0
         self.saved_at = time.monotonic()
 
     def feed(self, warn: Warn) -> None:
-        learner, compute = self.result.learner, self.config.compute
+        learner, compute = self.result.learner, self.settings.compute
         reading = NewRows(
-            self.config, warn, learner.setup.origin, learner.ledger, self.folder.rejects
+            self.settings, warn, learner.setup.origin, learner.ledger, self.folder.rejects
         )
         items = reading.of(self.files)
         arriving = items if compute.n_jobs == 1 else read_ahead(items, BATCHES_AHEAD)
@@ -125,7 +125,7 @@ class _UpdateLoop:
     def _can_spare(self, item: LabelledRows | ConsumedFile, kept: int) -> bool:
         if isinstance(item, ConsumedFile) or self.waiting_rows - len(item) >= kept:
             return True
-        return self.waiting_bytes - item.table.nbytes > self.config.compute.memory_budget // 4
+        return self.waiting_bytes - item.table.nbytes > self.settings.compute.memory_budget // 4
 
     def _holdout(self) -> Holdout | None:
         """Learns up to the newest rows, and takes the holdout there."""
@@ -152,7 +152,7 @@ class _UpdateLoop:
         with attributed_to(item.file), tracing_cells(self._reopened(item.file)):
             result.learner.learn(item, pause)
         result.newest = item.table
-        if self.config.registry.enabled:  # for its gates
+        if self.settings.gated:  # for its gates
             result.sampler.add(item.table, item.codes)
             result.class_rows += np.bincount(item.codes, minlength=2)
         progress = f"learn: {result.learner.lanes.rows_seen:,} rows so far, now in {item.file}"
@@ -160,7 +160,7 @@ class _UpdateLoop:
 
     def _reopened(self, name: str) -> Iterator[Source]:
         layout = self.result.learner.setup.origin.layout
-        return (d.open(self.config.data, layout) for d in self.files if d.name == name)
+        return (d.open(self.settings.data, layout) for d in self.files if d.name == name)
 
     def _count(self, item: LabelledRows | ConsumedFile, sign: int) -> None:
         if isinstance(item, LabelledRows):

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import chained
@@ -25,6 +24,7 @@ from lassoflow.training.online.ledger import (
     RowKeys,
     full_name,
 )
+from lassoflow.training.settings import UpdateSettings
 
 # Sorted rows change class this many times less often than shuffled ones would.
 SORTED_RATIO = 10
@@ -150,9 +150,9 @@ class NewRows:
     """Runs ahead of the learner, so it keeps a ledger of its own."""
 
     def __init__(
-        self, config: Config, warn: Warn, origin: Origin, ledger: Ledger, rejects: Path
+        self, settings: UpdateSettings, warn: Warn, origin: Origin, ledger: Ledger, rejects: Path
     ) -> None:
-        self._config, self._warn, self._origin, self._rejects = config, warn, origin, rejects
+        self._settings, self._warn, self._origin, self._rejects = settings, warn, origin, rejects
         self._ledger = Ledger(contents=list(ledger.contents))
 
     def of(self, files: Sequence[InputFile]) -> Generator[LabelledRows | ConsumedFile, None, None]:
@@ -162,9 +162,9 @@ class NewRows:
                 yield from self._one(new)
 
     def _one(self, new: InputFile) -> Iterator[LabelledRows | ConsumedFile]:
-        config, name = self._config, new.name
+        settings, name = self._settings, new.name
         rejects = self._rejects / f"{next(iter(new.members))}.jsonl"
-        source = new.open(config.data, self._origin.layout, rejects)
+        source = new.open(settings.data, self._origin.layout, rejects)
         check_columns(source, self._origin)
         batches = self._keyed(name, source)
         batches = chain([first := next(batches)], batches)
@@ -175,8 +175,8 @@ class NewRows:
             batches = self._keyed(name, source)
         seen: list[tuple[np.ndarray, np.ndarray]] = []
         rows = _outside(batches, start, end, seen)
-        if config.online.shuffle_sorted and not new.raw:
-            rows = mixed(rows, config.compute.memory_budget // 2, config.seed, self._warn)
+        if settings.online.shuffle_sorted and not new.raw:
+            rows = mixed(rows, settings.compute.memory_budget // 2, settings.seed, self._warn)
         count = 0
         for batch in rows:
             count += len(batch)

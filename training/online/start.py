@@ -36,62 +36,63 @@ from lassoflow.training.online.learner import (
 )
 from lassoflow.training.online.ledger import InputFile
 from lassoflow.training.online.ranges import with_ranges
+from lassoflow.training.settings import UpdateSettings
 
 
-def starting_model(config: Config, folder: OnlineFolder) -> Model | None:
+def starting_model(settings: UpdateSettings, folder: OnlineFolder) -> Model | None:
     """`online.start`, else a model that lies in the folder already."""
-    model = load_model(config.online.start) if config.online.start else folder.published()
+    model = load_model(settings.online.start) if settings.online.start else folder.published()
     if model is not None:
         if len(model.classes) > 2:
             raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
-        check_labelling(config.data, model.origin)
+        check_labelling(settings.data, model.origin)
     return model
 
 
 def begin(
-    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+    settings: UpdateSettings, warn: Warn, files: Sequence[InputFile], parent: Model | None
 ) -> OnlineLearner:
     """A new learner, whose columns and classes come from the first rows or from `parent`."""
     layout = parent.origin.layout if parent else None
-    with tracing_cells(file.open(config.data, layout) for file in files):
-        return _begin(config, warn, files, parent)
+    with tracing_cells(file.open(settings.data, layout) for file in files):
+        return _begin(settings, warn, files, parent)
 
 
 def _begin(
-    config: Config, warn: Warn, files: Sequence[InputFile], parent: Model | None
+    settings: UpdateSettings, warn: Warn, files: Sequence[InputFile], parent: Model | None
 ) -> OnlineLearner:
-    batches = _batches(config, warn, files, parent.origin.layout if parent else None)
+    batches = _batches(settings, warn, files, parent.origin.layout if parent else None)
     layout, sample = next(batches, (None, None))
     if layout is None or sample is None:
         raise NoRows(f"{files[0].name if files else 'the data'} has no rows")
     featurizer: Featurizer
     if parent is None:
-        rule = _label_rule(config, chain([sample], (batch for _, batch in batches)))
+        rule = _label_rule(settings, chain([sample], (batch for _, batch in batches)))
         codes = rule.encode(sample)
         if (codes >= 0).any():
             sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
-        featurizer = StreamFeaturizer.for_rows(sample, config.features, warn, codes.clip(0))
+        featurizer = StreamFeaturizer.for_rows(sample, settings.features, warn, codes.clip(0))
         featurizer = with_ranges(featurizer, sample, first=True)
         if not featurizer.families:
             raise InputError(f"no column of {files[0].name} gives features; set their kinds")
-        namer, lanes = FeatureNamer(featurizer), Lanes.start(config.online, featurizer.n_features)
+        namer, lanes = FeatureNamer(featurizer), Lanes.start(settings.online, featurizer.n_features)
     else:
         # Columns that the parent does not use may have been left out for good reason.
         others = {"other_columns": "ignore"} if parent.featurizer.families else {}
-        asked = config.features.model_copy(update=others)
+        asked = settings.features.model_copy(update=others)
 
         def further() -> Featurizer:
             return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
 
         namer, coef = _inherited(parent, further, warn)
         rule = parent.origin.label_rule
-        lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
+        lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
     usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
     setup = Setup(
-        online=remembered(config.online),
-        features=config.features,
+        online=remembered(settings.online),
+        features=settings.features,
         origin=Origin(
             layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS, usual=usual
         ),
@@ -101,24 +102,24 @@ def _begin(
 
 
 def _batches(
-    config: Config, warn: Warn, files: Sequence[InputFile], layout: Layout | None
+    settings: UpdateSettings, warn: Warn, files: Sequence[InputFile], layout: Layout | None
 ) -> Iterator[tuple[Layout, pa.Table]]:
     for file in files:
         with suppress(NoRows):
-            source = file.open(config.data, layout)
+            source = file.open(settings.data, layout)
             for batch in source.batches():
                 warn(*source.warnings)
                 layout = layout or source.layout
                 yield layout, batch
 
 
-def _label_rule(config: Config, batches: Iterator[pa.Table]) -> LabelRule:
+def _label_rule(settings: UpdateSettings, batches: Iterator[pa.Table]) -> LabelRule:
     """Reads on only until both classes have occurred."""
-    data = config.data
+    data = settings.data
     if data.threshold is not None:
         return LabelRule.for_labels([], data)
-    if config.online.classes:
-        return _given_classes(config.online.classes, data)
+    if settings.online.classes:
+        return _given_classes(settings.online.classes, data)
     counts: Counter[str] = Counter()
     positive = canonical_label(data.positive or "").casefold()
     for batch in batches:
@@ -180,12 +181,12 @@ def _inherited(
     return FeatureNamer(StreamFeaturizer(families, bits), definitions), coef
 
 
-def restart(config: Config, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
+def restart(settings: UpdateSettings, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
     """Replace what the learner has learned by `parent`'s weights. Consumed files stay consumed."""
     assert folder.state is not None
-    old = OnlineLearner.open(folder.state, config.online)
+    old = OnlineLearner.open(folder.state, settings.online)
     namer, coef = _inherited(parent, lambda: old.namer.featurizer, warn)
-    lanes = Lanes.start(config.online, coef.shape[1], coef, float(parent.intercepts[0]))
+    lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
     setup = old.setup.model_copy(update={"threshold": parent.threshold})
     folder.commit(OnlineLearner(setup, namer, lanes, old.ledger, marks=[old.all_marks()]).save)
 
