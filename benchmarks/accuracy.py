@@ -18,7 +18,7 @@ import scipy.sparse as sp
 from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
 from benchmarks.support.stores import matrix_of
 from lassoflow.configs.schema import Config
-from lassoflow.datasets import BlockStore
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
 
 SEEN = ("train", "validation")

@@ -17,9 +17,10 @@ import pyarrow.csv
 
 from benchmarks.parsing import race, report
 from benchmarks.support.measuring import peak_bytes
+from benchmarks.support.stores import ingest
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import build_store, ingest
+from lassoflow.datasets.store.build import build_store
 
 BITS = 20
 N_COLUMNS = 20

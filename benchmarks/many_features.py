@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.out_of_core import show_run, train
 from benchmarks.support.wide_rows import wide_rows
-from lassoflow.datasets import BlockStore
+from lassoflow.datasets.store.blocks import BlockStore
 
 COMMON_A_ROW, COMMON_FEATURES, OWN_A_ROW = 10, 10_000, 100
 FIRST_ID, DIGITS = 100_000_000, 9

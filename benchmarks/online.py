@@ -16,7 +16,7 @@ from sklearn.metrics import log_loss
 
 from benchmarks.support.measuring import best_seconds
 from benchmarks.support.vowpal import against_vowpal_wabbit
-from lassoflow.solvers.online import FTRLClassifier, LazySGDClassifier
+from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
 
 WIDTH, ROW_LENGTH = 260_941, 88
 ETA, L1, L2 = 0.02, 1e-5, 1e-5

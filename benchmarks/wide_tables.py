@@ -12,9 +12,10 @@ import pandas as pd
 from benchmarks.support.measuring import best_seconds
 from benchmarks.support.pipeline_cases import empty_home
 from benchmarks.support.places import PUBLIC
+from benchmarks.support.stores import ingest
 from lassoflow.configs import load_config
 from lassoflow.core.home import cache_root
-from lassoflow.datasets import build_store, ingest
+from lassoflow.datasets.store.build import build_store
 from lassoflow.flows.pipeline import train
 from lassoflow.models import load_model
 

@@ -5,7 +5,6 @@ from typing import Annotated
 
 from typer import Option
 
-from lassoflow import datasets
 from lassoflow.cli.options import AsJson
 from lassoflow.cli.terminal import show_json, show_table
 from lassoflow.core.errors import InputError, printable
@@ -29,12 +28,14 @@ def cache(
     """List or prune the cache of intermediate results. Models and runs are never removed."""
     from rich.filesize import decimal
 
+    from lassoflow.core.cache import list_cache, prune_cache
+
     pruning = clear or older_than is not None or max_size is not None
     if pruning:
         age = _age(0 if clear else older_than)
-        entries = datasets.prune_cache(cache_root(), older_than=age, max_bytes=_bytes(max_size))
+        entries = prune_cache(cache_root(), older_than=age, max_bytes=_bytes(max_size))
     else:
-        entries = datasets.list_cache(cache_root())
+        entries = list_cache(cache_root())
     if as_json:
         show_json(
             [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from lassoflow import configs, datasets, flows, models
+from lassoflow import configs, flows, models
 from lassoflow.cli.options import AsJson, DataPath, Overrides
 from lassoflow.cli.terminal import show_result
 from lassoflow.core.errors import counted, log, printable
@@ -126,7 +126,9 @@ def write_matrix(model: "Model", data: "Data", out: Path) -> None:
 
 
 def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
-    return datasets.open_data(_config(path, overrides).data.for_scoring())
+    from lassoflow.datasets.source import open_data
+
+    return open_data(_config(path, overrides).data.for_scoring())
 
 
 def _config(path: str, overrides: list[str] | None, *used: str) -> "Config":

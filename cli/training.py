@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from lassoflow import configs, datasets, flows, models
+from lassoflow import configs, flows, models
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
 from lassoflow.cli.terminal import show_json, show_result, show_table
@@ -107,11 +107,12 @@ def _opened(
 ) -> Iterator[tuple["Config", "Data"]]:
     """The data stays open around the whole command, so that it is downloaded only once."""
     from lassoflow.cli.compiling import compiling_ahead
+    from lassoflow.datasets.source import open_data
 
     config = configs.load_config(source, data, label, overrides)
     with (
         nullcontext() if online else compiling_ahead(config.compute.n_jobs),
-        datasets.open_data(config.data, lazy=online) as opened,
+        open_data(config.data, lazy=online) as opened,
     ):
         yield config, opened
 
@@ -149,8 +150,10 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show the data's rows, labels and columns, as they are read."""
+    from lassoflow.datasets.inspection import inspect_data
+
     settings = configs.load_config(config, data, label, overrides)
-    report = datasets.inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
+    report = inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
     for warning in report.pop("warnings"):
         log.warning(warning)
     (show_json if as_json else _show_report)(report)

@@ -1,16 +1,1 @@
-from .features.featurizer import Featurizer as Featurizer
-from .features.featurizer import FittedFeaturizer as FittedFeaturizer
-from .features.featurizer import StreamFeaturizer as StreamFeaturizer
-from .ingestion.ingest import ingest as ingest
-from .ingestion.parts import Ingested as Ingested
-from .inspection import inspect_data as inspect_data
-from .labels import LabelRule as LabelRule
 from .readers.matrix import read_svmlight as read_svmlight
-from .released import CacheEntry as CacheEntry
-from .released import keyed_folder as keyed_folder
-from .released import list_cache as list_cache
-from .released import prune_cache as prune_cache
-from .source import open_data as open_data
-from .splits import SplitRule as SplitRule
-from .store.blocks import BlockStore as BlockStore
-from .store.build import build_store as build_store

@@ -19,7 +19,7 @@ PACKAGES = {
     "flows": ["train_l1", "select_features", "update_online", "score_batch"],
     "flows.pipeline": ["train", "select", "update"],
     "configs": None,
-    "datasets": ["read_svmlight"],
+    "datasets": None,
 }
 # What the flows return. Users get these, and never make them.
 RESULTS = ["tracking.results:Result", "tracking.results:Update", "tasks.score:Scores"]
@@ -38,20 +38,14 @@ _SECTION = re.compile(r"^(\w+)(?:\n-{3,}|(?<=Args):|(?<=Examples):)\n", re.MULTI
 
 
 def api() -> str:
-    parts, seen = ["# Python API", NOTICE, API_INTRODUCTION], {}
+    parts = ["# Python API", NOTICE, API_INTRODUCTION]
     parts.append(" · ".join(f"[`{p}`](#lassoflow{p.replace('.', '')})" for p in PACKAGES))
     for package, names in PACKAGES.items():
         module = importlib.import_module(f"lassoflow.{package}")
         parts += [f"## `{module.__name__}`", inspect.getdoc(module) or ""]
-        notes = []
         for name in names or sorted(module.__all__, key=str.lower):
             found = getattr(module, name)
-            if id(found) in seen:
-                notes.append(f"`{name}` is `{seen[id(found)]}`.")
-            else:
-                seen[id(found)] = f"{module.__name__}.{name}"
-                parts += _entry(name, getattr(found, "fn", found))
-        parts += ["\n".join(f"- {note}" for note in notes)] * bool(notes)
+            parts += _entry(name, getattr(found, "fn", found))
     parts.append("## What the flows return")
     for module_name, _, name in (result.partition(":") for result in RESULTS):
         found = getattr(importlib.import_module(f"lassoflow.{module_name}"), name)

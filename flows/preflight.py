@@ -8,7 +8,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.datasets.readers import NoRows
+from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.source import Data
 from lassoflow.models.destinations import check_model_folder
 from lassoflow.tasks.save import check_out

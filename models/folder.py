@@ -20,7 +20,7 @@ from lassoflow.core.storage import (
     replace_entries,
     writing_to,
 )
-from lassoflow.datasets import Featurizer
+from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.models.model import Fit, Model, Origin
 
 FORMAT = "lassoflow-model"

@@ -19,7 +19,8 @@ from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import CellError, cell_start
 from lassoflow.datasets.features.featurizer import Featurizer
-from lassoflow.datasets.readers import IDS, VALUES, Layout, Source
+from lassoflow.datasets.readers.layout import IDS, VALUES, Layout
+from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Scoring, Wanted, lacks_column
 from lassoflow.datasets.readers.sparse_rows import narrow_values
 from lassoflow.datasets.source import open_data

@@ -12,10 +12,12 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Value
-from lassoflow.datasets import Featurizer, LabelRule, SplitRule
+from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
+from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.numbers import canonical_number
-from lassoflow.datasets.readers import Layout
+from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.splits import SplitRule
 from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
 from lassoflow.models.standalone.description import describe

@@ -2,10 +2,10 @@ from .estimators import L1LogisticRegression as L1LogisticRegression
 from .estimators import L1LogisticRegressionCV as L1LogisticRegressionCV
 from .interface import Solution as Solution
 from .interface import SolutionPath as SolutionPath
-from .multinomial import BlockProximalClassifier as BlockProximalClassifier
 from .multinomial import multinomial_path as multinomial_path
-from .online import FTRLClassifier as FTRLClassifier
-from .online import LazySGDClassifier as LazySGDClassifier
+from .multinomial.classifier import BlockProximalClassifier as BlockProximalClassifier
+from .online.classifiers import FTRLClassifier as FTRLClassifier
+from .online.classifiers import LazySGDClassifier as LazySGDClassifier
 from .path import glm_path as glm_path
 from .path import logistic_path as logistic_path
 from .selector import L1FeatureSelector as L1FeatureSelector

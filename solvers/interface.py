@@ -8,13 +8,12 @@ from typing import Literal, Protocol
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.core.errors import InputError, check_version
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 
 DEFAULT_MEMORY_BUDGET = 4 << 30
 MOST_LANES = 16
-PATH_VERSION = 1
 SLOPE_ROUNDING = 1e-13  # a slope below this share of its column's absolute sum counts as none
 
 Arrays = Mapping[str, np.ndarray]
@@ -172,7 +171,6 @@ class SolutionPath:
     def to_arrays(self) -> dict[str, np.ndarray]:
         """The stored format: plain arrays, for `numpy.savez`."""
         return {
-            "version": np.array(PATH_VERSION),
             "Cs": self.Cs,
             "weights": self.coefs.data,
             "columns": self.coefs.indices,
@@ -189,7 +187,6 @@ class SolutionPath:
     @classmethod
     def from_arrays(cls, arrays: Arrays, penalty: Penalty) -> "SolutionPath":
         """The path that `to_arrays` saved."""
-        check_version("the saved search", int(arrays.get("version", 1)), PATH_VERSION)
         entries = arrays["weights"], arrays["columns"], arrays["indptr"]
         return cls(
             arrays["Cs"],

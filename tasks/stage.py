@@ -10,12 +10,11 @@ from typing import Any, TypeVar
 
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
-from lassoflow.core.cache import lease
+from lassoflow.core.cache import keyed_folder, lease
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
 from lassoflow.core.room import explaining_no_room
-from lassoflow.datasets import keyed_folder
 from lassoflow.datasets.engines.engine import Engine, engine_for
 from lassoflow.datasets.source import Data, day_of, open_data
 from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
-from lassoflow.datasets import BlockStore, Ingested
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
-from lassoflow.datasets.ingestion.parts import Part
+from lassoflow.datasets.ingestion.parts import Ingested, Part
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.models.model import Model
 from lassoflow.training.curve import Scored
 from lassoflow.training.schemes import Scheme

@@ -13,12 +13,13 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
 from lassoflow.core.errors import log
 from lassoflow.core.storage import write_checked
-from lassoflow.datasets import Ingested, build_store
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
+from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES, LabelRule
 from lassoflow.datasets.source import Data
+from lassoflow.datasets.store.build import build_store
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.pruning import DENSE, Candidate

@@ -13,8 +13,8 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import Ingested
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.store.rows import StoredRows

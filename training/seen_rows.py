@@ -9,10 +9,9 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.datasets import SplitRule
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import salted
-from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.models.model import Origin
 
 

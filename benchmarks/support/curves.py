@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lassoflow.datasets import BlockStore
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 from lassoflow.solvers.rows.shard import margins
 

@@ -14,9 +14,10 @@ from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from benchmarks.support.places import FLIGHTS, PUBLIC, WORK
-from benchmarks.support.stores import matrix_of
-from lassoflow import datasets
+from benchmarks.support.stores import ingest, matrix_of
 from lassoflow.configs import load_config
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.store.build import build_store
 
 TEST_SHARE = 0.1
 
@@ -43,11 +44,11 @@ def flights() -> Matrix:
     with tempfile.TemporaryDirectory() as folder:
         rows, blocks = Path(folder, "rows"), Path(folder, "blocks")
         rows.mkdir(), blocks.mkdir()
-        ingested = datasets.ingest(
+        ingested = ingest(
             config.data, config.features, config.split, config.seed, rows, n_jobs=None
         )
-        store = datasets.build_store(ingested, blocks, n_jobs=None)
-        return matrix_of(store, "train").copy(), np.array(store.labels("train"))
+        store = build_store(ingested, blocks, n_jobs=None)
+        return matrix_of(store, "train"), np.array(store.labels("train"))
 
 
 def imdb() -> Matrix:
@@ -119,7 +120,7 @@ def dense() -> Matrix:
 
 
 def _svmlight(name: str) -> Callable[[], Matrix]:
-    return lambda: datasets.read_svmlight(PUBLIC / name)
+    return lambda: read_svmlight(PUBLIC / name)
 
 
 RECIPES: dict[str, Callable[[], Matrix]] = {

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 from benchmarks.support.curves import LossCurve
 from benchmarks.support.stores import matrix_of
-from lassoflow.datasets import BlockStore
 from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.training.dataset import Dataset
 
 GAMMAS = {"num_gamma": 3, "gamma_max": 1e-2, "gamma_min": 1e-4}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from lassoflow.configs.data import DataConfig, SplitConfig
+from lassoflow.configs.data import SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
@@ -35,44 +35,20 @@ from lassoflow.datasets.ingestion.routing import (
 from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule, check_not_a_quantity, label_doubts
-from lassoflow.datasets.source import Data, open_data
+from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule, hash_rows
-
-
-def ingest(
-    data: DataConfig,
-    features: FeaturesConfig,
-    split: SplitConfig,
-    seed: int,
-    folder: Path,
-    *,
-    n_jobs: int | None = None,
-    trainable: bool = True,
-) -> Ingested:
-    """Read the data once, and keep its rows on disk by split, with a plan for their features.
-
-    Parameters
-    ----------
-    data, features, split, seed : those parts of a `Config`.
-    folder : an empty or new folder for the rows.
-    n_jobs : threads; by default, one for each core.
-    trainable : refuse data that no classifier can learn from.
-
-    Examples
-    --------
-    >>> from lassoflow.configs import load_config
-    >>> config = load_config(data="shop.csv", label="bought")
-    >>> rows = ingest(config.data, config.features, config.split, config.seed, Path("rows"))
-    >>> rows.summary["rows"], rows.label_rule.classes
-    (3000, ('no', 'yes'))
-    """
-    with open_data(data) as rows:
-        return Ingestion(rows, features, split, seed, ThreadEngine(n_jobs), trainable).write(folder)
 
 
 @dataclass
 class Ingestion:
-    """`ingest`, for data that is already open. The engine's workers must see the folder."""
+    """Reads the data once, and keeps its rows on disk by split, with a plan for their features.
+
+    Attributes
+    ----------
+    features, split, seed : those parts of a `Config`.
+    engine : where to work. Its workers must see the folder that is written.
+    trainable : refuse data that no classifier can learn from.
+    """
 
     opened: Data
     features: FeaturesConfig

@@ -147,7 +147,7 @@ class IngestedManifest(Manifest):
 
 
 class Ingested:
-    """Raw rows on disk, labelled and split. `ingest` makes one; `open` opens it.
+    """Raw rows on disk, labelled and split. `Ingestion` makes one; `open` opens it.
 
     Attributes
     ----------
@@ -166,7 +166,7 @@ class Ingested:
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":
-        """The rows that `ingest` wrote in `folder`."""
+        """The rows that an `Ingestion` wrote in `folder`."""
         return cls(Path(folder).absolute(), IngestedManifest.read(folder))
 
     def changed(self, folder: Path | None = None, **fields: Any) -> "Ingested":

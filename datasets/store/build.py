@@ -261,7 +261,7 @@ def build_store(
 
     Parameters
     ----------
-    ingested : the result of `ingest`.
+    ingested : the result of an `Ingestion`.
     folder : an empty or new folder for the store.
     n_jobs : threads; by default, one for each core.
     engine : where to work instead. A cluster's workers must see both folders at the same paths.
@@ -271,10 +271,13 @@ def build_store(
     Examples
     --------
     >>> from lassoflow.configs import load_config
-    >>> from lassoflow.datasets import ingest
+    >>> from lassoflow.datasets.ingestion.ingest import Ingestion
+    >>> from lassoflow.datasets.source import open_data
     >>> _ = Path("rows.csv").write_text("label,shop\\n" + "yes,north\\nno,south\\n" * 50)
     >>> config = load_config(data="rows.csv")
-    >>> store = build_store(ingest(config.data, config.features, config.split, 0, "rows"), "store")
+    >>> with open_data(config.data) as data:
+    ...     rows = Ingestion(data, config.features, config.split, 0).write("rows")
+    >>> store = build_store(rows, "store")
     >>> store.n_features, store.featurizer.names(), store.classes
     (2, ['shop=north', 'shop=south'], ['no', 'yes'])
     """

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import WEIGHT
 from lassoflow.datasets.readers.formats import SUFFIXES
+from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.source import Data
 from lassoflow.models.export.liblinear import integer_labels
 from lassoflow.models.model import Model

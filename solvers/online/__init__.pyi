@@ -1,5 +1,3 @@
-from .classifiers import FTRLClassifier as FTRLClassifier
-from .classifiers import LazySGDClassifier as LazySGDClassifier
 from .ftrl import FTRLSettings as FTRLSettings
 from .ftrl import FTRLState as FTRLState
 from .ftrl import FTRLTrace as FTRLTrace

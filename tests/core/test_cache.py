@@ -6,7 +6,7 @@ from datetime import timedelta
 
 import pytest
 
-from lassoflow.datasets import keyed_folder, list_cache, prune_cache
+from lassoflow.core.cache import keyed_folder, list_cache, prune_cache
 
 
 def add(root, key, size=10, days_old=0):

@@ -5,8 +5,9 @@ import pytest
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import inspect_data, open_data, read_svmlight
-from lassoflow.datasets.source import day_of, fill_dates
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.inspection import inspect_data
+from lassoflow.datasets.source import day_of, fill_dates, open_data
 from support.reading import fingerprint_of
 
 DAY = date(2024, 3, 1)

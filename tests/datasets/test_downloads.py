@@ -13,7 +13,8 @@ import pytest
 from lassoflow.cli.main import run
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import inspect_data, open_data
+from lassoflow.datasets.inspection import inspect_data
+from lassoflow.datasets.source import open_data
 from support.reading import fingerprint_of, rows_of
 
 TEXT = b"label,n\n1,5\n0,7\n"

@@ -3,8 +3,9 @@ import datetime
 import pyarrow.parquet as pq
 
 from lassoflow.configs import load_config
+from lassoflow.core.cache import prune_cache
 from lassoflow.core.home import cache_root
-from lassoflow.datasets import open_data, prune_cache
+from lassoflow.datasets.source import open_data
 
 
 def test_the_demo_table_holds_arrived_flights_and_timetable_columns(tmp_path, monkeypatch):

@@ -1,7 +1,7 @@
 import pyarrow as pa
 import pytest
 
-from lassoflow.datasets.readers import LABEL
+from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.solvers import InputError
 from support.stores import NO_SPLIT
 

@@ -17,10 +17,12 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.core.cache import keyed_folder, list_cache
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import keyed_folder, list_cache, open_data
 from lassoflow.datasets.ingestion.ingest import Ingestion
-from lassoflow.datasets.readers import LABEL, streams
+from lassoflow.datasets.readers import streams
+from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.source import open_data
 from support.reading import files_of, rows_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n * 7919 % 10007) for n in range(900))

@@ -9,7 +9,9 @@ import pyarrow as pa
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import IDS, Source, limits
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.layout import IDS
+from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.store import build
 from support.reading import source_of
 from support.stores import NO_SPLIT, column, matrix_of

@@ -9,11 +9,12 @@ from sklearn.datasets import load_svmlight_file
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import BlockStore, build_store, inspect_data
 from lassoflow.datasets.engines.cluster import ClusterEngine
+from lassoflow.datasets.inspection import inspect_data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.store import build
-from lassoflow.datasets.store.blocks import BlockFile
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
+from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers import InputError
 from support.reading import fingerprint_of
 from support.shared_data import shared_path

@@ -10,10 +10,11 @@ import pytest
 
 from lassoflow.cli.models import write_matrix
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets import inspect_data, open_data
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.ingestion import split_writer
+from lassoflow.datasets.inspection import inspect_data
 from lassoflow.datasets.readers import limits
+from lassoflow.datasets.source import open_data
 from lassoflow.models.predictions import save_predictions
 from lassoflow.solvers import InputError
 from support.homes import home as home

@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import Layout
+from lassoflow.datasets.readers.layout import Layout
 from lassoflow.models import TableClassifier
 from lassoflow.models.frames import as_table
 from support.pipeline import as_csv

@@ -14,7 +14,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.readers import IDS, VALUES
+from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.source import open_data
 from lassoflow.datasets.splits import SplitRule, hash_rows

@@ -13,7 +13,8 @@ from scipy.special import softmax
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import write_checked
-from lassoflow.datasets import LabelRule, read_svmlight
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.labels import LabelRule
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model

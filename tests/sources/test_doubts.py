@@ -10,9 +10,9 @@ from fsspec.implementations.memory import MemoryFileSystem
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import inspect_data
+from lassoflow.datasets.inspection import inspect_data
 from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.readers import LABEL
+from lassoflow.datasets.readers.layout import LABEL
 from support.online import Updated
 from support.reading import read, source_of, write
 from support.tables import fit, labelled

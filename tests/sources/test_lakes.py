@@ -16,7 +16,7 @@ import pytest
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import tracking_uri
-from lassoflow.datasets import open_data
+from lassoflow.datasets.source import open_data
 from lassoflow.flows import pipeline
 from support.online import Updated
 from support.pipeline import quick_config

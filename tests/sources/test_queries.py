@@ -9,7 +9,7 @@ import sqlalchemy
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets import open_data
+from lassoflow.datasets.source import open_data
 from support.postgres import PASSWORD
 from support.postgres import postgres as postgres
 

@@ -5,7 +5,7 @@ import os
 from hypothesis import settings
 
 from lassoflow.configs.data import DataConfig
-from lassoflow.datasets.readers import IDS, LABEL, VALUES
+from lassoflow.datasets.readers.layout import IDS, LABEL, VALUES
 from lassoflow.datasets.source import open_data
 
 # `make fuzz` raises the number of examples.

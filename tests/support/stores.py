@@ -9,9 +9,17 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import build_store, ingest
+from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.ingestion.ingest import Ingestion
+from lassoflow.datasets.source import open_data
+from lassoflow.datasets.store.build import build_store
 
 NO_SPLIT = {"validation": 0, "test": 0}
+
+
+def ingest(data, features, split, seed, folder, n_jobs=None):
+    with open_data(data) as opened:
+        return Ingestion(opened, features, split, seed, ThreadEngine(n_jobs)).write(folder)
 
 
 class Workshop:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.datasets import open_data
+from lassoflow.datasets.source import open_data
 from lassoflow.models import Model
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run

@@ -6,12 +6,12 @@ import numpy as np
 
 from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.storage import Value
-from lassoflow.datasets import Ingested
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.number_columns import ROWS_FOR_BINS
 from lassoflow.datasets.features.plan import cross_of, with_exact_names
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.training.discovery.crosses import find_crosses
 from lassoflow.training.discovery.steps import find_steps
 from lassoflow.training.discovery.trials import Trials

@@ -11,15 +11,15 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import ComputeConfig
-from lassoflow.datasets import Ingested, build_store
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.featurizer import expected_terms
 from lassoflow.datasets.features.planner import AnyFamily
-from lassoflow.datasets.ingestion.parts import PartWriter
+from lassoflow.datasets.ingestion.parts import Ingested, PartWriter
 from lassoflow.datasets.ingestion.routing import as_blocks
 from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.sampling import joined_table, row_weights
+from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import HoldoutValidation

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import Warn, log
-from lassoflow.datasets.readers import Source
+from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.sampling import RowSampler
 from lassoflow.datasets.source import tracing_cells
 from lassoflow.models.folder import save_model

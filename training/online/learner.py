@@ -16,13 +16,14 @@ from lassoflow.configs.schema import OnlineConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
-from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions, whole_names
 from lassoflow.datasets.features.family import to_scipy
 from lassoflow.datasets.features.featurizer import (
     TERMS_AT_ONCE,
+    Featurizer,
     Hashed,
+    StreamFeaturizer,
     definitions_at,
     expected_terms,
     read_bucket_definitions,

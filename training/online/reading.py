@@ -13,7 +13,10 @@ import pyarrow as pa
 from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import chained
-from lassoflow.datasets.readers import WEIGHT, NoRows, Source, limits
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.layout import WEIGHT
+from lassoflow.datasets.readers.opening import Source
+from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.models.model import Origin
 from lassoflow.training.online.ledger import (

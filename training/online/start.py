@@ -12,17 +12,23 @@ import scipy.sparse as sp
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn, listed
-from lassoflow.datasets import Featurizer, FittedFeaturizer, LabelRule, SplitRule, StreamFeaturizer
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import DEFAULT_BITS
+from lassoflow.datasets.features.featurizer import (
+    DEFAULT_BITS,
+    Featurizer,
+    FittedFeaturizer,
+    StreamFeaturizer,
+)
 from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.usual import Usual
+from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.numbers import MISSING_WORDS
-from lassoflow.datasets.readers import LABEL, Layout, NoRows
 from lassoflow.datasets.readers.columns import canonical_label, folded
+from lassoflow.datasets.readers.layout import LABEL, Layout
+from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.source import tracing_cells
-from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
 from lassoflow.training.online.folder import OnlineFolder

@@ -5,10 +5,9 @@ import tracemalloc
 import numpy as np
 
 from lassoflow.core.storage import write_checked
-from lassoflow.datasets import BlockStore
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.store import build
-from lassoflow.datasets.store.blocks import BlockFile, StoreManifest
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
 from lassoflow.solvers.rows.csr import CsrBlock
 from support.blocks import row_blocks
 from support.stores import alternating

@@ -8,10 +8,9 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features import featurizer as featurizer_module
 from lassoflow.datasets.features.definitions import Definitions
-from lassoflow.datasets.features.featurizer import definitions_at
+from lassoflow.datasets.features.featurizer import Featurizer, StreamFeaturizer, definitions_at
 from lassoflow.solvers import InputError
 from support.reading import source_of
 from support.stores import NO_SPLIT, Workshop, alternating, matrix_of, named_rows, same_matrix
@@ -210,7 +209,7 @@ def test_another_process_hashes_alike(stream, tmp_path):
     stream.save(tmp_path)
     script = (
         "import json, sys, pyarrow, scipy.sparse\n"
-        "from lassoflow.datasets import Featurizer\n"
+        "from lassoflow.datasets.features.featurizer import Featurizer\n"
         "matrix = Featurizer.load(sys.argv[1]).transform(pyarrow.table(json.load(sys.stdin)))\n"
         "scipy.sparse.save_npz(sys.argv[1] + '/matrix.npz', matrix)\n"
     )

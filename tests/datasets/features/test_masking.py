@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from lassoflow.configs import load_config
-from lassoflow.datasets import build_store, ingest
 from lassoflow.datasets.features.masking import as_written
-from support.stores import matrix_of
+from lassoflow.datasets.store.build import build_store
+from support.stores import ingest, matrix_of
 
 WHO = np.arange(1200) % 12
 EMAILS = [f"zq{k}zq@jx.example" for k in WHO]

@@ -6,7 +6,8 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import CONTENT, LABEL, limits
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.layout import CONTENT, LABEL
 from support.reading import fingerprint_of, read, read_sparse, source_of
 from support.shared_data import shared_path
 

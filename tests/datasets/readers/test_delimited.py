@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import LABEL, WEIGHT, Layout
+from lassoflow.datasets.readers.layout import LABEL, WEIGHT, Layout
 from support.reading import read, rows_of, source_of
 from support.shared_data import shared_path
 

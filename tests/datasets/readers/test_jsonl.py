@@ -3,7 +3,7 @@ import json
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import LABEL
+from lassoflow.datasets.readers.layout import LABEL
 from support.reading import read
 
 RECORDS = [{"label": True, "day": "2024-01-02", "n": 1}, {"label": False, "day": None, "n": 2}]

@@ -15,7 +15,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import IDS, LABEL, NAMES, VALUES, WEIGHT, read_svmlight
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
 from support.reading import fuzzed, read, read_sparse, rows_of, source_of, write
 
 labels = st.sampled_from(["1", "-1", "0", "2.5", "spam"])

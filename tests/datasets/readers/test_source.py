@@ -14,7 +14,9 @@ import pytest
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import LABEL, limits, redact
+from lassoflow.core.redaction import redact
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.readers.layout import LABEL
 from support.reading import fingerprint_of, read, rows_of, source_of, write
 
 TEXT = b"label,n\n" + b"".join(b"%d,%d\n" % (n % 2, n) for n in range(300))

@@ -3,7 +3,8 @@ import pytest
 from sklearn.datasets import load_svmlight_file
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import WEIGHT, read_svmlight
+from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.readers.layout import WEIGHT
 from support.reading import read, read_sparse, source_of
 from support.shared_data import shared_path
 

@@ -1,7 +1,7 @@
 import pytest
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers import IDS, LABEL, NAMES, VALUES, WEIGHT
+from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT
 from support.reading import read, source_of
 
 

@@ -6,8 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers import L1LogisticRegression
-from lassoflow.solvers.multinomial import BlockProximalClassifier
+from lassoflow.solvers import BlockProximalClassifier, L1LogisticRegression
 
 
 @parametrize_with_checks(

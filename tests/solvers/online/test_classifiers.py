@@ -11,7 +11,7 @@ from sklearn.preprocessing import scale
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from lassoflow.core.errors import InputError
-from lassoflow.solvers.online import FTRLClassifier, LazySGDClassifier
+from lassoflow.solvers import FTRLClassifier, LazySGDClassifier
 from support.shared_data import shared_path
 
 both = pytest.mark.parametrize("Model", [FTRLClassifier, LazySGDClassifier])
