@@ -11,14 +11,10 @@ from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Kind
 from lassoflow.tasks.assess import assess
-from lassoflow.tasks.follow import follow
 from lassoflow.tasks.ingest import ingest
-from lassoflow.tasks.learn import learn
-from lassoflow.tasks.log import log_result, log_update
-from lassoflow.tasks.notify import notify_if_held
-from lassoflow.tasks.publish import publish, publish_if_sound
+from lassoflow.tasks.online import follow, learn, publish, publish_if_sound
+from lassoflow.tasks.record import log_result, log_update, notify_if_held, report
 from lassoflow.tasks.register import register, register_update
-from lassoflow.tasks.report import report
 from lassoflow.tasks.save import check_out, deliver, save
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.tracking.logs import write_evaluation

@@ -33,6 +33,8 @@ OUTLOOK: dict[Start, tuple[int, float]] = {
     "scratch": (1, 1.25),
 }
 FEWEST_TRIAL_ROUNDS = 6
+# Memory limits the stopping rows to a quarter of the training sample, but to no fewer than this.
+FEWEST_STOPPING_ROWS = 1000
 WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
 # Rounds are dear on a large matrix. By its non-zeros, the share that more must be able to gain.
 LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
@@ -169,19 +171,14 @@ class Grower:
 
 
 def raced_trees(
-    boost: BoostSettings,
-    data: Dataset,
-    linear: Model,
-    most_rows: int,
-    stopping_marks: np.ndarray,
-    most_stopping: int,
+    boost: BoostSettings, data: Dataset, linear: Model, most_rows: int, stopping_marks: np.ndarray
 ) -> Iterator[Trees]:
     """Trees from each start in turn, which the marked validation rows stop.
 
     The best start so far sets the loss that the next must reach.
     """
     rows = training_sample(linear, data, most_rows, boost.seed)
-    marks = thinned(stopping_marks, most_stopping, boost.seed)
+    marks = thinned(stopping_marks, max(most_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
     stopping = tree_rows(linear, data, {"validation": marks})
     grower, settings = Grower(boost, data.compute.n_jobs, rows, stopping), boost.xgboost
     to_beat = stopping.linear_loss()

@@ -11,17 +11,15 @@ from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method
 
 
-def to_arrays(candidates: Sequence[Candidate]) -> dict[str, np.ndarray]:
+def to_arrays(candidates: Sequence[Candidate], passes: int = 0) -> dict[str, np.ndarray]:
     """A path's format, with each candidate's fits in a run, and its method and loss."""
-    path = SolutionPath.of([fit for candidate in candidates for fit in candidate.fits], 0)
+    path = SolutionPath.of([fit for candidate in candidates for fit in candidate.fits], passes)
     return path.to_arrays() | {"methods": np.array([(*c.method, c.loss) for c in candidates])}
 
 
 def from_arrays(arrays: Arrays) -> list[Candidate]:
-    fits, methods = (
-        tuple(SolutionPath.from_arrays(arrays, Penalty(1.0))),
-        arrays["methods"].tolist(),
-    )
+    fits = tuple(SolutionPath.from_arrays(arrays, Penalty(1.0)))
+    methods = arrays["methods"].tolist()
     each = len(fits) // len(methods)
     return [
         Candidate(Method(ratio, bool(aware), bool(pruned)), fits[k * each : (k + 1) * each], loss)
@@ -29,8 +27,8 @@ def from_arrays(arrays: Arrays) -> list[Candidate]:
     ]
 
 
-def write_candidates(file: Path, candidates: Sequence[Candidate]) -> None:
-    write_checked(file, pack_arrays(to_arrays(candidates)))
+def write_candidates(file: Path, candidates: Sequence[Candidate], passes: int = 0) -> None:
+    write_checked(file, pack_arrays(to_arrays(candidates, passes)))
 
 
 def read_candidates(file: Path) -> list[Candidate]:

@@ -25,8 +25,6 @@ from lassoflow.training.settings import BoostSettings
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
 STOPPING_STRIDE = 3
-# Memory limits those rows to a quarter of the training sample, but to no fewer than this.
-FEWEST_STOPPING_ROWS = 1000
 # On separable data both losses near zero, where a lead can be certain and still worth nothing.
 LEAST_LEAD = 1e-4
 MEASURED_ROWS = 2000
@@ -106,8 +104,7 @@ def _write_on_split(
     from lassoflow.training.boosting import raced_trees  # loads XGBoost
 
     linear, stopping = selection.model(), _stopping_rows(data, settings.seed)
-    most_stopping = max(most // 4, FEWEST_STOPPING_ROWS)
-    for trees in raced_trees(settings, data, linear, most, stopping, most_stopping):
+    for trees in raced_trees(settings, data, linear, most, stopping):
         write_model(replace(linear, trees=trees), folder / trees.start)
     starts = settings.xgboost.starts
     forests = {_name(s): saved for s in starts if (saved := read_model(folder / s).trees)}

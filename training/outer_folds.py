@@ -12,7 +12,7 @@ from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import read_candidates, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models
 from lassoflow.training.dataset import Dataset
-from lassoflow.training.grid import plain_path
+from lassoflow.training.grid import PathSearch
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import OuterFolds, Selection
 from lassoflow.training.runner import Runner, stage
@@ -64,7 +64,7 @@ def _write_choices(
         log.info(f"folds: {number} of {len(subsets)}", extra={"transient": True})
         problem, limits = replace(whole, seen=rows), Limits.of(choice)
         with problem.pruner() as pruner:
-            plain, _ = plain_path(problem, grid, pruner)
+            plain = PathSearch(problem, grid, pruner).run()
             smaller = smaller_models(problem, limits, pruner, plain, []) if prunes else []
         chosen = chosen_curve(problem, choice, plain, smaller).chosen.candidate
         assert chosen

@@ -17,7 +17,7 @@ from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
-from lassoflow.solvers.evaluation.validation import Validation
+from lassoflow.solvers.evaluation.validation import Shifts, Validation
 from lassoflow.solvers.interface import SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
@@ -70,7 +70,7 @@ class TrainingProblem:
         return weights
 
     @cached_property
-    def shifts(self) -> np.ndarray | float:
+    def shifts(self) -> Shifts:
         """Added to the intercepts, so that class weights leave probabilities true to the data."""
         if self.class_weights is None:
             return 0.0

@@ -12,7 +12,7 @@ from pathlib import Path
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
 from lassoflow.core.errors import log
-from lassoflow.core.storage import write_checked
+from lassoflow.core.storage import mapped, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
@@ -31,15 +31,14 @@ from lassoflow.training.dataset import Dataset, IngestedRows
 from lassoflow.training.discovery.discover import Discovery, Sought, find_features, sought_in
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.doubts import about_choice, about_empty_model, about_fit, about_sparsity
-from lassoflow.training.grid import plain_path
+from lassoflow.training.grid import PathSearch
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import ALIASES, Searched, Selection
 from lassoflow.training.runner import Checkpoint, Runner, key_of, stage
 from lassoflow.training.schemes import scheme_for
 from lassoflow.training.settings import GridSettings, IngestSettings
 
-FOUND, PATH, PASSES = "found.json", "path.npz", "passes.txt"
-PRUNED, DENSE_MODEL = "pruned.npz", "dense.npz"
+FOUND, PATH, PRUNED, DENSE_MODEL = "found.json", "path.npz", "pruned.npz", "dense.npz"
 MOST_DENSE_WEIGHTS = 2_000_000
 _DENSE_C = 0.25  # times the first elastic net's: where the search for the dense model begins
 
@@ -144,20 +143,19 @@ def _write_store(
 def search(run: Runner, data: Dataset) -> Searched:
     problem = TrainingProblem(run.settings.problem, data)
     output = run.resumable("search", _write_path, problem, run.settings.grid)
-    passes = int((output.folder / PASSES).read_bytes())
-    return Searched(output.folder, output.key, passes, read_candidates(output.folder / PATH))
+    saved = unpack_arrays(mapped(output.folder / PATH))
+    return Searched(output.folder, output.key, int(saved["passes"]), from_arrays(saved))
 
 
 def _write_path(
     folder: Path, problem: TrainingProblem, grid: GridSettings, checkpoint: Checkpoint
 ) -> None:
     with problem.pruner() as pruner:
-        path, passes = plain_path(problem, grid, pruner, checkpoint)
+        path = (searching := PathSearch(problem, grid, pruner, checkpoint)).run()
     if not grid.adapts and len(path) < len(grid.Cs):
         C = path[-1].solution.penalty.C
         log.info(f"search: no C above {C:.3g} can be chosen, so it ends there")
-    write_candidates(folder / PATH, path)
-    write_checked(folder / PASSES, str(passes).encode())
+    write_candidates(folder / PATH, path, searching.passes)
 
 
 def prune(run: Runner, data: Dataset, searched: Searched) -> Searched:

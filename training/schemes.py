@@ -19,7 +19,12 @@ from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.evaluation.folds import Fold, dealt, forward
-from lassoflow.solvers.evaluation.validation import FoldValidation, HoldoutValidation, Validation
+from lassoflow.solvers.evaluation.validation import (
+    FoldValidation,
+    HoldoutValidation,
+    Shifts,
+    Validation,
+)
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.solvers.rows.arrays import ArrayRows
@@ -54,11 +59,7 @@ class Scheme:
         return "validation" in self.unseen
 
     def validation(
-        self,
-        rows: StoredRows,
-        shifts: np.ndarray | float,
-        n_jobs: int | None,
-        seen: np.ndarray | None,
+        self, rows: StoredRows, shifts: Shifts, n_jobs: int | None, seen: np.ndarray | None
     ) -> Validation:
         """For the training `rows` or, within an outer fold, for those of them that are `seen`."""
         store, held = rows.store, StoredRows(rows.store, ["validation"], rows.engine)
@@ -121,11 +122,7 @@ class FoldScheme(Scheme):
         return Scored(self.codes[rows], sums / counts[:, None], self.weights[rows])
 
     def validation(
-        self,
-        rows: StoredRows,
-        shifts: np.ndarray | float,
-        n_jobs: int | None,
-        seen: np.ndarray | None,
+        self, rows: StoredRows, shifts: Shifts, n_jobs: int | None, seen: np.ndarray | None
     ) -> Validation:
         matrix = _in_memory(rows, n_jobs)
         if seen is not None:

@@ -21,8 +21,7 @@ from sklearn.metrics import log_loss
 
 from lassoflow.configs import load_config
 from lassoflow.models import load_model
-from lassoflow.tasks.learn import learn
-from lassoflow.tasks.publish import publish
+from lassoflow.tasks.online import learn, publish
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.online.folder import OnlineFolder
 

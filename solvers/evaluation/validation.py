@@ -17,6 +17,7 @@ from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 MARGINS_AT_ONCE = 32  # for each row
+Shifts = np.ndarray | float
 
 
 class Validation(ABC):
@@ -34,7 +35,7 @@ class Validation(ABC):
     labels: np.ndarray
     weights: np.ndarray
     units: np.ndarray | None = None
-    shifts: np.ndarray | float = 0.0
+    shifts: Shifts = 0.0
 
     @abstractmethod
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
@@ -81,7 +82,7 @@ class HoldoutValidation(Validation):
         margins_of: Callable[[sp.csr_matrix, np.ndarray], np.ndarray],
         labels: np.ndarray,
         weights: np.ndarray,
-        shifts: np.ndarray | float = 0.0,
+        shifts: Shifts = 0.0,
     ) -> None:
         self.fitting, self._margins_of = [training], margins_of
         self.labels, self.weights, self.shifts = labels, weights, shifts
@@ -105,7 +106,7 @@ class FoldValidation(Validation):
         rows: ArrayRows,
         folds: Sequence[Fold],
         sample_weights: np.ndarray,
-        shifts: np.ndarray | float = 0.0,
+        shifts: Shifts = 0.0,
     ) -> None:
         self.folds, self.shifts = folds, shifts
         self.fitting = [rows, *(rows.subset(train) for train, _ in folds)]

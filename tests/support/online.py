@@ -5,8 +5,7 @@ import pandas as pd
 from scipy.special import expit
 
 from lassoflow.configs import load_config
-from lassoflow.tasks.learn import learn
-from lassoflow.tasks.publish import publish
+from lassoflow.tasks.online import learn, publish
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.learner import OnlineLearner, Setup

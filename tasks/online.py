@@ -1,24 +1,70 @@
-"""The stage that measures every lane by progressive validation, and saves the chosen one."""
+"""The stages of an online update: following the champion, learning, and publishing a lane."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from lassoflow.core.errors import log
+from lassoflow.core.home import tracking_uri
+from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.models.folder import holds_model
 from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking import names
+from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.gates import BAD_DATA
-from lassoflow.tracking.registry.guard import newly_failed_gates
+from lassoflow.tracking.registry.guard import load_champion, newly_failed_gates
+from lassoflow.tracking.registry.versions import Versions
 from lassoflow.tracking.results import Update
+from lassoflow.tracking.store import is_down
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.assessment import Assessment, with_threshold
 from lassoflow.training.budgets import Limits
 from lassoflow.training.curve import Curve, CurvePoint, Scored
-from lassoflow.training.online.feed import UpdateResult
-from lassoflow.training.online.folder import OnlineFolder
+from lassoflow.training.online.feed import UpdateResult, feed
+from lassoflow.training.online.folder import OnlineFolder, Standing
+from lassoflow.training.online.learner import Setup
 from lassoflow.training.online.published import Published
+from lassoflow.training.online.start import restart
 from lassoflow.training.runner import stage
+from lassoflow.training.settings import UpdateSettings
+
+
+@stage("follow", "looking for a new champion to start from")
+def follow(run: Run, tracker: Tracker, folder: OnlineFolder) -> bool:
+    """Whether it restarted: for a new batch champion, a move by hand, or to forget bad rows."""
+    config, last = run.config, folder.standing()
+    if not (folder.state and last and last.name == config.registered_name):
+        return False
+    if not config.registry.enabled or is_down(tracking_uri()):
+        return False
+    versions = Versions(tracker.client, last.name)
+    holder = versions.champion()
+    if holder is None or holder == last.version or (holder == last.champion and not last.spoilt):
+        return False
+    model, origin = load_champion(versions, holder).model, Setup.read(folder.state).origin
+    by_hand = versions.get(holder).tags.get(names.DECISION) != "promoted"
+    if model.is_online and not (by_hand or last.spoilt):  # another learner's, fairly won
+        return False
+    lacking = model.featurizer.input_columns.keys() - {IDS, VALUES, *origin.layout.columns}
+    if lacking or difference_in_task(origin, model.origin):
+        log.info(f"follow: version {holder} is for other columns or labels, so the learner goes on")
+        return False
+    cause = "to forget the rows that were held" if last.spoilt else "which is now the champion"
+    log.info(f"follow: the learner restarts from version {holder}, {cause}")
+    restart(UpdateSettings.of(config), folder, model, run.warn)
+    folder.set_standing(Standing(name=last.name, champion=holder))
+    return True
+
+
+@stage("learn", "learning from the new files")
+def learn(run: Run, folder: OnlineFolder) -> UpdateResult:
+    learner = run.config.online.learner
+    others = (
+        ("online.eta0", "online.schedule") if learner == "ftrl" else ("online.alpha", "online.beta")
+    )
+    run.warn_of_ignored(f"the learner {learner} has no such option", *others)
+    return feed(UpdateSettings.of(run.config), run.warn, folder)
 
 
 @stage("publish", "choosing a lane and saving its model")
@@ -44,7 +90,7 @@ def publish(
         )
     # Rows of one class leave most metrics undefined, but not the log loss.
     metric = Metric.LOG_LOSS if np.isnan(points[0].figures[choice.metric]) else choice.metric
-    estimates = [own.estimate(choice, metric) for own in scored]
+    estimates = [lane.estimate(choice, metric) for lane in scored]
     curve = Curve.choose("l1", points, estimates, choice.rule, min(points, key=lambda p: p.nnz))
     if excess := curve.chosen.over_budget:
         run.warn(f"no lane fits the budget, so the sparsest is saved: {excess}")
