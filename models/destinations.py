@@ -26,17 +26,17 @@ _SQLITE_START = b"SQLite format 3\0"
 def check_output(out: Path, source: Input = None) -> None:
     """Refuse a file that must not be written. `source` is what the command reads."""
     if out.is_dir():
-        raise InputError(f"{out} is a folder; name a file to write")
+        raise InputError(f"{out} is a folder; give the name of an output file")
     _check_unclaimed(out, "file")
     if isinstance(source, Data) and source.would_read(out):
         problem = "is the data itself" if out.exists() else "would be read as data by the next run"
-        raise InputError(f"{out} {problem}; name a file to write that lies outside {source.name()}")
+        raise InputError(f"{out} {problem}; choose an output file outside {source.name()}")
     if isinstance(source, str | Path) and out.exists() and would_list(str(source), out):
-        raise InputError(f"{out} is an input of this command; name another file to write")
+        raise InputError(f"{out} is an input of this command; name another output file")
     if out.is_file() and os.access(out, os.R_OK):
         with out.open("rb") as file:
             if file.read(len(_SQLITE_START)) == _SQLITE_START:
-                raise InputError(f"{out} is a database; name another file to write")
+                raise InputError(f"{out} is a database; name another output file")
 
 
 def check_model_folder(folder: Path) -> None:
@@ -49,7 +49,7 @@ def _check_unclaimed(path: Path, kind: str) -> None:
     # Both the name and what it leads to, since a model's own file may be a link.
     for place in Path(os.path.realpath(path.parent), path.name), Path(os.path.realpath(path)):
         if owner := _owner(Path(os.path.normpath(place))):
-            raise InputError(f"{path} is part of {owner}; name another {kind} to write")
+            raise InputError(f"{path} is part of {owner}; name another output {kind}")
 
 
 def _owner(path: Path) -> str | None:
@@ -69,4 +69,4 @@ def _owner(path: Path) -> str | None:
 def _is_among(path: Path, patterns: tuple[str, ...]) -> bool:
     """Whether a relative path matches or lies below one. Some file systems ignore case."""
     name = path.as_posix().lower()
-    return any(fnmatch(name, own) or fnmatch(name, f"{own}/*") for own in patterns)
+    return any(fnmatch(name, pattern) or fnmatch(name, f"{pattern}/*") for pattern in patterns)

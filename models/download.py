@@ -38,7 +38,7 @@ def download(uri: str, destination: str) -> Path:
 
 
 def resolved(source: str) -> Resolved:
-    """So that what is logged of a model stays true when the alias moves."""
+    """The URI with a version for its alias, so that logs stay true when the alias moves."""
     if found := _RUN.fullmatch(source):
         return Resolved(source, found[1])
     with _explained(source):

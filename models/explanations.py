@@ -85,7 +85,7 @@ class Explainer:
     def _with_trees(
         self, linear: sp.csr_matrix, batch: pa.Table, scored: np.ndarray
     ) -> Iterator[sp.csr_matrix]:
-        """Some rows at a time, since SHAP values are dense."""
+        """The contributions with the trees' added, in slices of rows since those are dense."""
         if (trees := self._model.trees) is None:
             yield linear
             return

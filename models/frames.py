@@ -18,7 +18,7 @@ _BEYOND_ARROW = ("Int128", "UInt128")
 
 
 def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
-    """With plain types, and the names that training had. It may lack columns not `needed`."""
+    """The rows with plain types and training's names. It may lack columns not `needed`."""
     table = plain_columns(typed_table(rows, layout, needed), layout)
     names = known_spellings(table.column_names, layout)
     check_names("the table", names)  # a struct's field may repeat a column's name
@@ -26,7 +26,7 @@ def as_table(rows: Any, layout: Layout, needed: Wanted) -> pa.Table:
 
 
 def typed_table(rows: Any, layout: Layout | None, needed: Wanted) -> pa.Table:
-    """As Arrow, where a category is still a dictionary."""
+    """The rows as an Arrow table, in which a category is still a dictionary."""
     if hasattr(rows, "collect"):  # a LazyFrame
         rows = rows.collect()
     if hasattr(rows, "iloc") and rows.ndim == 2:
@@ -88,8 +88,8 @@ def _as_array(column: Any) -> pa.Array | pa.ChunkedArray:
         return column
     kind = str(getattr(column, "dtype", "object"))
     if kind == "category":
-        own = getattr(column, "cat", column)
-        codes, values = np.asarray(own.codes), _as_array(own.categories.to_series())
+        categorical = getattr(column, "cat", column)
+        codes, values = np.asarray(categorical.codes), _as_array(categorical.categories.to_series())
         values = pa.chunked_array([values]).combine_chunks()
         return pa.DictionaryArray.from_arrays(pa.array(codes, mask=codes < 0), values)
     if hasattr(column, "to_arrow") and kind != "Object":

@@ -41,7 +41,7 @@ _WORD = re.compile(r"[^ \t\r\n]+")  # a no-break space is a letter, as it is in 
 
 
 class LackingColumn(InputError):
-    """Its arguments are a row's position, and the column that it lacks."""
+    """A row lacks a column. The arguments are the row's position and the column's name."""
 
     def __str__(self) -> str:
         row, name = self.args
@@ -140,7 +140,7 @@ def _file_batches(
 
 def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Table]:
     if layout.format not in ("svmlight", "npz"):
-        raise InputError("this model's features have names, so it cannot score a bare matrix")
+        raise InputError("this model reads named columns, so give it a table and not a matrix")
     matrix = as_csr(rows)
     if layout.format == "npz":  # it has no choice of base, even if its first column was empty
         first_id = 0
@@ -157,7 +157,7 @@ def _matrix_batches(rows: Any, layout: Layout, first_id: int) -> Iterator[pa.Tab
 
 
 def _line_batches(lines: list[Any], layout: Layout) -> Iterator[pa.Table]:
-    """Parsed by the file reader, so that the syntax is the same to the letter."""
+    """The batches of rows given as text. A file's reader parses them, so the syntax agrees."""
     if not lines:
         return
     text_layout = layout if layout.format == "vw" else Layout(format="svmlight")
@@ -197,7 +197,7 @@ def exact_id_columns(featurizer: Featurizer) -> list[str]:
 
 
 def refuse_rounded_ids(batch: pa.Table, columns: Collection[str]) -> None:
-    """One null makes pandas hold a column of 64-bit ids as floats, which lose the last digits."""
+    """Refuse 64-bit ids that came as floats, as pandas holds them once one is missing."""
     for name in columns:
         if name in batch.column_names and pa.types.is_floating(batch[name].type):
             column = batch[name].combine_chunks()

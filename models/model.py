@@ -150,7 +150,7 @@ class Model:
         return np.concatenate([np.empty((0, len(self.classes))), *self.stream_proba(rows)])
 
     def single_proba(self, rows: Any) -> list[float] | None:
-        """None unless `rows` is one row that needs no batch."""
+        """The probabilities of one row, or None if `rows` has to be scored as a batch."""
         is_plain = type(rows) is dict and type(next(iter(rows.values()), None)) in (str, int, float)
         if is_plain and (found := self._one_row.predict_proba(rows)):
             return found
@@ -229,8 +229,8 @@ class Model:
         # Unless training noted every key that some row lacked, any may be one of them.
         all_optional = origin.layout.format == "jsonl" and not (usual and usual.gaps is not None)
         optional = {*usual.missing, *(usual.gaps or ())} if usual else set()
-        own = [name for name in kinds if all_optional or name in optional]
-        return Inputs(origin.layout, kinds, own, self.featurizer.first_id, origin.last_id)
+        may_lack = [name for name in kinds if all_optional or name in optional]
+        return Inputs(origin.layout, kinds, may_lack, self.featurizer.first_id, origin.last_id)
 
     @cached_property
     def description(self) -> Description:
@@ -249,5 +249,5 @@ class Model:
         return exact_id_columns(self.featurizer)
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, some of which cannot be pickled."""
+        """The model's fields without its caches, some of which cannot be pickled."""
         return {field.name: getattr(self, field.name) for field in fields(self)}

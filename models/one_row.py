@@ -26,7 +26,7 @@ _TYPES = {
 
 
 class OneRow:
-    """It leaves to the batches any row that is unusual, refused, or worth a warning."""
+    """Scores one row, but gives None for any that is unusual, refused or worth a warning."""
 
     def __init__(
         self,

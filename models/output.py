@@ -32,7 +32,7 @@ def whole_file(out: Path, source: Input = None) -> Iterator[BinaryIO]:
 
 
 def as_text(file: BinaryIO) -> TextIO:
-    """Closing the result closes `file`."""
+    """A text stream that writes to `file`. Closing it closes `file`."""
     return io.TextIOWrapper(file, encoding="utf-8", newline="")
 
 
@@ -51,7 +51,7 @@ def as_spreadsheet_text(text: str) -> str:
 
 
 def distinct(names: list[str]) -> list[str]:
-    """Names for columns, which cannot share one."""
+    """The names, made distinct so that a table's columns can have them."""
     taken: dict[str, None] = {}
     for name in names:
         while name in taken:

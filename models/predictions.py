@@ -88,7 +88,9 @@ def save_predictions(
     """`prediction_tables` as a file, which appears whole or not at all. Returns its rows."""
     beside = out.with_name(out.name + ABOUT_SUFFIX) if out.name else out
     if about and beside.exists() and not _describes_predictions(beside):
-        raise InputError(f"{beside} is not lassoflow's; move it away, or name another output")
+        raise InputError(
+            f"{beside} was not written by lassoflow; move it, or choose another output"
+        )
     count = save_tables(prediction_tables(model, data.config, **options), out, data, about)
     if not about and _describes_predictions(beside):  # it names the model of the earlier output
         beside.unlink()

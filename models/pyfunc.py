@@ -26,7 +26,7 @@ _OUTPUT_TYPES = {
 
 
 class BadRequest(MlflowException, InputError):
-    """MLflow's server shows its client the message of no other kind of error."""
+    """A fault in a request. MLflow's server shows its client only errors of this kind."""
 
 
 class ServedModel:
@@ -51,7 +51,7 @@ class ServedModel:
         return pd.DataFrame(columns, index=getattr(model_input, "index", None))
 
     def _rows(self, frame: pd.DataFrame) -> Any:
-        """As dicts where that is quicker, or where the request nests or leaves out a column."""
+        """The request's rows: dicts if that is quicker, or if it nests or leaves out a column."""
         names = list(frame.columns)
         for name in self._binary & self._needed & {*names}:
             frame = frame.copy()

@@ -45,7 +45,7 @@ def as_records(rows: Any, kinds: Mapping[str, str]) -> list[Record] | None:
 def _as_record(row: Any, kinds: Mapping[str, str]) -> Record | None:
     if isinstance(row, _BYTES):
         if [*kinds.values()] not in (["bytes"], []):
-            raise InputError("bare bytes are a row only for a model that reads nothing else")
+            raise InputError("a row can be given as bytes only if the model reads one bytes column")
         return dict.fromkeys(kinds, bytes(row))
     is_series = hasattr(row, "iloc") and row.ndim == 1
     return {k: _plain(v) for k, v in row.items()} if is_series or isinstance(row, Mapping) else None
@@ -55,7 +55,7 @@ def _holds_columns(rows: Mapping, kinds: Mapping[str, str]) -> bool:
     """Whether a dict holds whole columns. A column of lists never holds bare numbers."""
     if not rows or not all(map(_is_sequence, rows.values())):
         return False
-    items = (item for name, own in rows.items() if kinds.get(name) in LISTS for item in own)
+    items = (item for name, cells in rows.items() if kinds.get(name) in LISTS for item in cells)
     return not any(isinstance(item, Real) and item == item for item in items)
 
 
@@ -78,7 +78,7 @@ def _plain(value: Any) -> Any:
 
 
 def flat_record(record: Record, layout: Layout, optional: Collection[str]) -> Record:
-    """As a line of JSON would be read: flat, spelt as in training, and with `optional` keys."""
+    """The record as a line of JSON is read: flat, spelt as in training, with `optional` keys."""
     record = {column_name(key, layout): value for key, value in record.items()}
     nulls = {key: None for key, value in record.items() if value is None}
     try:  # a null may stand beside the same key in a nested dict
@@ -97,7 +97,7 @@ def flat_record(record: Record, layout: Layout, optional: Collection[str]) -> Re
 
 
 def column_name(label: Any, layout: Layout | None) -> str:
-    """As a file's header would have it. For a file that had none, a number is a position."""
+    """The column's name as a header would spell it. Without a header, a number is a position."""
     if type(label) is str:
         return label
     if isinstance(label, Integral) and layout and positional_name(int(label)) in layout.columns:
@@ -131,7 +131,7 @@ def _column(values: list[Any]) -> pa.Array:
 
 
 def sparse_table(records: Sequence[Record], layout: Layout) -> pa.Table:
-    """Of values by id or, for Vowpal Wabbit, by name."""
+    """A batch from records that hold values by id or, for Vowpal Wabbit, by name."""
     try:
         rows = [dict(sparse_terms(record, layout.format)) for record in records]
         ids = pa.array([[*row] for row in rows], pa.list_(pa.uint64()))
@@ -142,11 +142,11 @@ def sparse_table(records: Sequence[Record], layout: Layout) -> pa.Table:
 
 
 def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[Record]:
-    """As an export takes them: numbers, ISO dates and lists, however the file spelt them."""
+    """The rows as an export takes them, with numbers, ISO dates and lists in plain form."""
     if layout.is_sparse:
         ids = batch[NAMES if layout.format == "vw" else IDS].to_pylist()
         pairs = zip(ids, batch[VALUES].to_pylist(), strict=True)
-        return [dict(zip(own, values, strict=True)) for own, values in pairs]
+        return [dict(zip(keys, values, strict=True)) for keys, values in pairs]
     kinds: dict[str, set[str]] = {name: set() for name in featurizer.input_columns}
     dated: dict[str, Field] = {}
     for family in featurizer.families:
@@ -155,8 +155,8 @@ def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[
         for name, kind in [(f.column, f.kind) for f in fields] or family.inputs.items():
             kinds[name].add(kind)
     cells = Cells(batch)
-    columns = {name: _typed(cells, name, own, dated.get(name)) for name, own in kinds.items()}
-    return [{name: own[row] for name, own in columns.items()} for row in range(len(batch))]
+    columns = {name: _typed(cells, name, kind, dated.get(name)) for name, kind in kinds.items()}
+    return [{name: column[row] for name, column in columns.items()} for row in range(len(batch))]
 
 
 def _typed(cells: Cells, name: str, kinds: set[str], dated: Field | None) -> list[Any]:

@@ -24,7 +24,7 @@ ABOUT_SUFFIX = ".meta.json"
 def save_tables(
     tables: Iterable[pa.Table], out: Path, source: Data, about: dict[str, str] | None = None
 ) -> int:
-    """In the format that the suffix names, or else CSV. Returns the number of rows.
+    """Write the tables in the suffix's format, or else as CSV. Returns the number of rows.
 
     `about` goes into Parquet's metadata, or into a JSON file beside any other.
     """
@@ -55,7 +55,7 @@ def write_csv(
     for at, table in enumerate(tables):
         if not at:  # the header waits for a row, so that unreadable input prints nothing
             writer.writerow(map(escape, table.column_names))
-        writer.writerows(zip(*(_cells(own, escape) for own in table.columns), strict=True))
+        writer.writerows(zip(*(_cells(column, escape) for column in table.columns), strict=True))
 
 
 def _cells(column: pa.ChunkedArray, escape: Callable[[str], str]) -> Iterable[Any]:
@@ -78,7 +78,7 @@ def _jsonable(value: Any) -> str:
 
 
 def write_parquet(tables: Iterable[pa.Table], file: BinaryIO, metadata: dict[str, str]) -> None:
-    """In the types of the first table. A column that is empty there becomes text."""
+    """Write the tables in the first one's types. A column that is empty there becomes text."""
     first = next(tables := iter(tables))
     fields = [f.with_type(pa.string()) if f.type == pa.null() else f for f in first.schema]
     schema = pa.schema(fields, metadata)
@@ -87,5 +87,7 @@ def write_parquet(tables: Iterable[pa.Table], file: BinaryIO, metadata: dict[str
             try:
                 writer.write_table(table if table.schema == schema else table.cast(schema))
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
-                problem = "a column changes its type, which CSV and JSON Lines allow"
+                problem = (
+                    "a column changes its type between batches; write CSV or JSON Lines instead"
+                )
                 raise InputError(f"{problem} and Parquet does not: {first_line(error)}") from None

@@ -60,10 +60,10 @@ class Trees:
         """The columns that the booster saw."""
         return features if self.columns is None else features[:, self.columns]
 
-    def contributions(self, own: sp.csr_matrix) -> np.ndarray:
+    def contributions(self, features: sp.csr_matrix) -> np.ndarray:
         """(n, 1 or K, columns): the SHAP values of the features that were `seen`."""
-        amounts = self.booster.predict(xgboost.DMatrix(own, missing=0.0), pred_contribs=True)
-        return amounts.reshape(own.shape[0], -1, own.shape[1] + 1)[:, :, :-1]
+        amounts = self.booster.predict(xgboost.DMatrix(features, missing=0.0), pred_contribs=True)
+        return amounts.reshape(features.shape[0], -1, features.shape[1] + 1)[:, :, :-1]
 
     @property
     def linear_share(self) -> float:
@@ -71,7 +71,7 @@ class Trees:
         return _SHARES[self.start]
 
     def described(self, feature_of: Callable[[int], int]) -> dict[str, Any]:
-        """As plain data. `feature_of` numbers the columns of the model's matrix for trees."""
+        """The trees as plain data. `feature_of` gives the feature of each column that they see."""
 
         def node(tree: dict[str, list], at: int) -> float | list:
             value, left = tree["split_conditions"][at], tree["left_children"][at]

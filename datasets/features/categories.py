@@ -13,7 +13,7 @@ from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.datasets.features.hashing import chained
-from lassoflow.datasets.features.operands import Condition, Operands, shown
+from lassoflow.datasets.features.operands import Condition, Operands, operand_text
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.spellings import Respelling, as_categories, category_keys
 from lassoflow.datasets.strings import as_bytes, as_text, joined
@@ -24,7 +24,7 @@ _EMPTY, _MISSING, _QUOTED_MISSING = (
 
 
 class Field(Spec):
-    """One category a row: the cell itself, a part of its date, or its number's bin or level."""
+    """A way to read one category a row: the cell, a part of its date, or its bin or level."""
 
     column: str
     part: DatePart | None = None
@@ -72,7 +72,7 @@ class Field(Spec):
         return as_categories(operand, self.ignored)
 
     def names(self, operand: pa.Array) -> pa.Array:
-        return joined(f"{self.title}=", shown(operand, self._spelt))
+        return joined(f"{self.title}=", operand_text(operand, self._spelt))
 
     def _spelt(self, operand: pa.Array) -> pa.Array:
         text = self.keyed_text(operand) if self._bins else as_text(operand)

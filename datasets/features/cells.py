@@ -57,7 +57,7 @@ class CellError(InputError):
 
 
 class MissingColumn(InputError):
-    """Its argument is the column's name. `tracing_cells` names the file."""
+    """A needed column is absent. The argument is its name; `tracing_cells` adds the file."""
 
     def __str__(self) -> str:
         return f"the rows have no column {self.args[0]!r}, which the features need"
@@ -105,12 +105,12 @@ class Cells:
         return Numbers(self._blocks[block].values[row], self._blocks[block].forms[row])
 
     def _keep(self, names: Sequence[str], block: Numbers) -> None:
-        """By numbers, since objects for each column would keep the garbage collector busy."""
+        """Remember where columns lie as integers, which cost the garbage collector nothing."""
         self._parsed.update(zip(names, count(len(self._blocks) * _MOST_COLUMNS)))
         self._blocks.append(block)
 
     def parsed_together(self, names: Sequence[str]) -> Numbers:
-        """Of shape (columns, rows)."""
+        """The numbers of these columns, of shape (columns, rows)."""
         new = [name for name in names if name not in self._parsed]
         if 0 < self.n_rows < _SHORT_COLUMN and len(new) > _FEW_COLUMNS:
             self._parse_joined(new)
@@ -123,8 +123,8 @@ class Cells:
         shape = len(names), self.n_rows
         values, forms = np.empty(shape), np.empty(shape, np.uint8)
         for block in np.unique(blocks):
-            own, read = np.flatnonzero(blocks == block), self._blocks[block]
-            values[own], forms[own] = read.values[rows[own]], read.forms[rows[own]]
+            held, read = np.flatnonzero(blocks == block), self._blocks[block]
+            values[held], forms[held] = read.values[rows[held]], read.forms[rows[held]]
         return Numbers(values, forms)
 
     def _parse_joined(self, names: Sequence[str]) -> None:

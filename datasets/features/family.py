@@ -15,7 +15,8 @@ from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import buckets_of, mix
-from lassoflow.datasets.features.operands import Condition, Operands, shown
+from lassoflow.datasets.features.operands import Condition, Operands, operand_text
+from lassoflow.datasets.strings import as_text, joined
 from lassoflow.solvers.rows.csr import frozen
 
 _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
@@ -36,7 +37,7 @@ class Terms:
     unhashed: np.ndarray | None = None
 
     def merged(self, *, add: bool) -> "Terms":
-        """With each key once in a row, its values added up or else set to 1."""
+        """The terms with each key once in a row, and its values added up or else set to 1."""
         indptr, firsts, sums = _merge_repeats(self.indptr, self.keys, self.values)
         operands = self.operands  # not `self`, whose arrays can then be freed
         return Terms(
@@ -56,7 +57,7 @@ class CsrRows(NamedTuple):
     values: np.ndarray | None
 
     def summed(self) -> "CsrRows":
-        """Without left-out terms and zeros, and with values that share a cell added up."""
+        """The rows without left-out terms and zeros, and with each cell's values added up."""
         longest = int(np.diff(self.indptr).max(initial=0))
         slots = np.full(max(1 << (2 * longest).bit_length(), 8192), -1, np.int32)
         columns, values = frozen(self.columns, np.int32), _or_ones(self.values)
@@ -65,7 +66,7 @@ class CsrRows(NamedTuple):
         return side_by_side([rows], len(indptr) - 1) if (sums == 0).any() else rows
 
     def normalized(self) -> "CsrRows":
-        """With the placed terms of each row scaled to unit length."""
+        """The rows scaled to unit length, counting only the terms that have a column."""
         values = (self.columns >= 0) * (1.0 if self.values is None else self.values)
         sizes = np.diff(self.indptr)
         rows = np.repeat(np.arange(len(sizes)), sizes)
@@ -94,7 +95,7 @@ class Family(Spec):
     @property
     @abstractmethod
     def title(self) -> str:
-        """Unique among a featurizer's families."""
+        """The family's name, which is unique within a featurizer."""
 
     @property
     @abstractmethod
@@ -105,9 +106,18 @@ class Family(Spec):
     def occurrences(self, cells: Cells) -> Terms:
         """The terms before hashing."""
 
+    @property
+    def affixes(self) -> tuple[str, str]:
+        """The text that stands before and after the operand in a name."""
+        return "", ""
+
     def name_parts(self, operands: Operands) -> list[pa.Array]:
         """The names of the features that have these operands, as a part for each condition."""
-        return [shown(operands[0])]
+        before, after = self.affixes
+        return [joined(before, operand_text(operands[0], self._spelt), after)]
+
+    def _spelt(self, operand: pa.Array) -> pa.Array:
+        return as_text(operand)
 
     def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
         """What the feature that has these operands tests."""
@@ -182,7 +192,7 @@ def _merge_repeats(
 def _sum_cells(
     indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Few of the many slots are taken, so that nearly every branch is foreseen."""
+    """Add up a row's values by column. `slots` is mostly empty, so branches predict well."""
     new_indptr = np.zeros(len(indptr), np.int64)
     kept, sums = np.empty(len(columns), np.int32), np.empty(len(columns), np.float32)
     mask, size = np.uint64(len(slots) - 1), 0

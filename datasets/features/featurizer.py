@@ -71,7 +71,7 @@ class Group(NamedTuple):
 
 
 def grouped(families: Sequence[AnyFamily]) -> list[Group]:
-    """So that a wide table does not pay Python for each of its columns in each block."""
+    """The families with all numeric columns as one group, which spares a loop over them."""
     numeric = {at: family for at, family in enumerate(families) if type(family) is Quantity}
     groups = [
         Group(family, np.array([at], np.int32))
@@ -323,7 +323,7 @@ class FittedFeaturizer(Featurizer):
 
     @cached_property
     def scanners(self) -> dict[str, list[Scanner]]:
-        """By a family's title, those that find its byte n-grams without hashing."""
+        """The scanners that find byte n-grams without hashing, by their family's title."""
         found = {}
         for at, family in enumerate(self.families):
             if isinstance(family, Ngrams) and is_scannable(family):
@@ -346,7 +346,7 @@ class FittedFeaturizer(Featurizer):
         return np.array([offsets.get(entry, 0.0) for entry in zip(owners, keys, strict=True)])
 
     def unseen(self, batch: pa.Table) -> dict[str, tuple[int, int]]:
-        """By column, cross or kind of n-gram: the terms that have no feature, and all terms."""
+        """The numbers of terms without a feature, and of all terms, by their family's title."""
         return {m.family.title: m.unseen() for m in self.matches(batch) if m.family.open_ended}
 
     def definitions(self, columns: ColumnIndices | None = None) -> Definitions:

@@ -153,12 +153,12 @@ class KeyTable:
 
 
 def _numbered(keys: np.ndarray) -> np.ndarray:
-    """Equal keys get equal numbers, which rise in the order of first appearance."""
+    """A number for each key. Equal keys share one, and they rise by first appearance."""
     return pa.array(keys).dictionary_encode().indices.to_numpy()
 
 
 def commonest_in_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Rising positions, one of each group's commonest key. Equal keys are of one group."""
+    """The position of each group's commonest key, in rising order. A key is in one group."""
     numbers = _numbered(keys)
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
     leaders, ranks = _numbered(groups[firsts]), np.bincount(numbers) * len(keys) - firsts

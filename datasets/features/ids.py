@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Terms
-from lassoflow.datasets.features.operands import Operands, shown
-from lassoflow.datasets.features.shifts import Shiftable, marking_presence
+from lassoflow.datasets.features.operands import Operands
+from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.readers.layout import IDS, NAMES, VALUES
 from lassoflow.datasets.strings import as_bytes
 
@@ -57,6 +57,3 @@ class SparseIds(Shiftable):
 
         indptr = np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
         return Terms(indptr, ids.to_numpy(), values, operands)
-
-    def name_parts(self, operands: Operands) -> list[pa.Array]:
-        return [marking_presence(shown(operands[0]), operands)]

@@ -12,8 +12,8 @@ import pyarrow.compute as pc
 
 from lassoflow.datasets.features.cells import CellError, Cells, cell_start
 from lassoflow.datasets.features.family import Terms
-from lassoflow.datasets.features.operands import Condition, Operands, shown
-from lassoflow.datasets.features.shifts import Shiftable, marking_presence
+from lassoflow.datasets.features.operands import Condition
+from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.features.spellings import Respelling, as_categories, category_keys
 from lassoflow.datasets.numbers import MISSING, MISSING_WORDS, UNREADABLE, read_numbers
 from lassoflow.datasets.readers.arrow import SPARK_VECTOR
@@ -41,11 +41,11 @@ class Items(NamedTuple):
 
 
 class UnreadableRow(ValueError):
-    """Its argument is the row."""
+    """A cell is not a valid list or map. The argument is its row."""
 
 
 def read_items(column: pa.Array) -> Items:
-    """Of lists or maps; or of what they become in JSON, pandas or a CSV file."""
+    """The items of a column of lists or maps, or of their form in JSON, pandas or CSV."""
     if pa.types.is_map(column.type):
         column = column.cast(pa.list_(pa.struct([column.type.key_field, column.type.item_field])))
     if hasattr(column, "value_lengths") or pa.types.is_fixed_size_list(column.type):
@@ -85,7 +85,7 @@ def _texts(items: list[Any]) -> pa.Array:
 
 
 def kind_of_items(items: Items) -> Literal["vector", "tags"] | None:
-    """Whole numbers in a list are tags, unless they are as alike in every row as counts are."""
+    """What the items are. Lists of integers are tags, unless they look like counts or times."""
     if pa.types.is_nested(items.values.type) or not len(items.values):
         return None
     values, forms = read_numbers(items.values)
@@ -155,12 +155,7 @@ class ItemFeatures(Shiftable):
 
     @property
     def affixes(self) -> tuple[str, str]:
-        """What stands before and after the operand in a name."""
         return (f"{self.column}=", "") if self.type == "tags" else (f"{self.column}[", "]")
-
-    def name_parts(self, operands: Operands) -> list[pa.Array]:
-        before, after = self.affixes
-        return [marking_presence(joined(before, shown(operands[0]), after), operands)]
 
     def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
         if self.type == "tags":
@@ -168,7 +163,7 @@ class ItemFeatures(Shiftable):
         return super().conditions(operands)
 
     def labels(self, items: Items) -> pa.Array:
-        """What tells each item's feature."""
+        """The position, key or tag that decides each item's feature."""
         if self.type == "vector":
             return pa.array(items.positions) if items.keys is None else items.keys
         if items.keys is None:

@@ -257,7 +257,7 @@ def _are_codes_with_an_e(
 
 
 def _words(name: str) -> str:
-    """`userID` and `User_id_2` both give `user id`."""
+    """The words of a column's name: `userID` and `User_id_2` both give `user id`."""
     return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
 
 
@@ -296,7 +296,7 @@ def _infer_string(name: str, text: pa.Array) -> InferredKind:
         return InferredKind("text")
     if distinct_share > 0.98 and len(text) >= ENOUGH_ROWS:
         reason = (
-            "is unique per row, so only values that repeat are used (kind url reads its letters)"
+            "is unique per row, so only values that repeat are used (the kind url uses parts of it)"
         )
         return InferredKind("categorical", reason, identifier=True)
     return InferredKind("categorical")

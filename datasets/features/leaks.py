@@ -55,7 +55,7 @@ def _if_suspect(leak: Leak, labels: np.ndarray) -> Leak | None:
 
 
 def find_leak(cells: Cells, name: str, kind: str, labels: np.ndarray) -> Leak | None:
-    """By the column's values, a threshold on its numbers, or whether it is filled at all."""
+    """Test whether the column's values, a threshold or its being filled gives the label away."""
     found, parsed = None, cells.parsed(name)
     if kind == "numeric":
         found = leak_by_value(parsed.values, labels) or leak_by_threshold(parsed.values, labels)
@@ -66,7 +66,7 @@ def find_leak(cells: Cells, name: str, kind: str, labels: np.ndarray) -> Leak | 
 
 
 def innocent_numbers(cells: Cells, names: Sequence[str], labels: np.ndarray) -> set[str]:
-    """Numeric columns in which `find_leak` would find nothing, told for all of them at once."""
+    """The numeric columns in which `find_leak` would find nothing, all tested at once."""
     values, forms = cells.parsed_together(names)
     order = np.argsort(values, axis=1)
     ordered, changes = np.take_along_axis(values, order, 1), np.diff(labels[order], axis=1) != 0
@@ -80,9 +80,13 @@ def innocent_numbers(cells: Cells, names: Sequence[str], labels: np.ndarray) -> 
 
 
 def leak_by_presence(present: np.ndarray, labels: np.ndarray) -> Leak | None:
-    """Test whether only one of two classes has it, and in nearly all of its rows, however few."""
+    """Test whether a column is filled for only one of two classes, in nearly all its rows."""
     if labels.max() != 1 or len(classes := np.unique(labels[present])) != 1:
         return None
-    own, count = np.count_nonzero(labels == classes[0]), np.count_nonzero(present)
-    is_sure = (own / len(labels)) ** count < _BY_CHANCE
-    return Leak(len(labels), int(own - count), 2) if is_sure and count >= _MOST_OF * own else None
+    in_class, count = np.count_nonzero(labels == classes[0]), np.count_nonzero(present)
+    is_sure = (in_class / len(labels)) ** count < _BY_CHANCE
+    return (
+        Leak(len(labels), int(in_class - count), 2)
+        if is_sure and count >= _MOST_OF * in_class
+        else None
+    )

@@ -27,6 +27,7 @@ from lassoflow.datasets.strings import as_typed_text, is_binary
 
 # Every personal value holds one of these.
 _SUSPECT = r"@|%40|:\w*:|(\d\W*){4}"
+_MANY_TEXTS = 20_000  # testing so many for it takes as long as compiling the long pattern
 _LETTERS = 12
 
 
@@ -78,9 +79,10 @@ def _are_personal(texts: pa.Array) -> np.ndarray:
 
 
 def _matching(texts: pa.Array, pattern: str) -> np.ndarray:
-    """Compiling a long pattern takes a millisecond, which most columns are spared."""
-    found = np.array(pc.match_substring_regex(texts, _SUSPECT).fill_null(False), bool)
-    if found.any():
+    """Which texts match. If they are few, a quick test mostly spares compiling the pattern."""
+    first = pattern if len(texts) > _MANY_TEXTS else _SUSPECT
+    found = np.array(pc.match_substring_regex(texts, first).fill_null(False), bool)
+    if first != pattern and found.any():
         found[found] = pc.match_substring_regex(texts.filter(found), pattern)
     return found
 
@@ -90,7 +92,7 @@ def _without_personal(texts: pa.Array) -> pa.Array:
 
 
 def _reads_text(family: Ngrams, cells: Cells) -> bool:
-    """Byte n-grams of binary files are left alone, since a scanner needs their bytes."""
+    """Whether the family reads text. Binary files are not masked: a scanner needs the bytes."""
     return family.unit != "bytes" or not is_binary(cells.column(family.column).type)
 
 
@@ -113,7 +115,7 @@ def _cut_from_personal(
 
 
 def _masked_if_personal(operand: pa.Array, names: pa.Array) -> pa.Array:
-    """The names are tested, since a column such as `phone` tells what its digits are."""
+    """The operand, masked where the name is personal. A column such as `phone` is a clue."""
     if not (personal := _are_personal(names)).any():
         return operand
     return pc.replace_with_mask(operand, personal, _masks(names.filter(personal)))

@@ -81,15 +81,13 @@ def _readings(family: Family, rows: np.ndarray, names: list[str]) -> Iterator[tu
     elif isinstance(family, Quantity):
         keys = {name: str(key) for key, name in family.key_names().items()}
         yield from ((row, keys[name]) for row, name in named if name in keys)
-    elif isinstance(family, Ngrams | ItemFeatures):
+    else:
         before, after = family.affixes
         for row, name in named:
             if name.startswith(before) and name.endswith(after):
                 text = name[len(before) : len(name) - len(after)].encode()
                 is_escaped = isinstance(family, Ngrams) and family.unit == "bytes"
                 yield row, text.decode("unicode_escape").encode("latin-1") if is_escaped else text
-    else:
-        yield from named
 
 
 def _fields(name: str, fields: Sequence[Field]) -> Iterator[tuple[str, ...]]:

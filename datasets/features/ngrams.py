@@ -11,13 +11,12 @@ from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Terms
 from lassoflow.datasets.features.hashing import chain, hash_spans
-from lassoflow.datasets.features.operands import Condition, Operands, shown
+from lassoflow.datasets.features.operands import Condition, Operands
 from lassoflow.datasets.features.words import BREAK, LAST_POINT, LETTER, MARK, WordRules, word_roles
 from lassoflow.datasets.strings import (
     as_bytes,
     as_text,
     as_typed_text,
-    joined,
     string_buffers,
     strings_from,
 )
@@ -81,13 +80,10 @@ class Ngrams(Family):
 
     @property
     def affixes(self) -> tuple[str, str]:
-        """What stands before and after the operand in a name."""
         return (f"{self.column}:", "") if self.unit == "words" else (f"{self.title}[", "]")
 
-    def name_parts(self, operands: Operands) -> list[pa.Array]:
-        before, after = self.affixes
-        text = shown(operands[0], _escaped if self.unit == "bytes" else as_text)
-        return [joined(before, text, after)]
+    def _spelt(self, operand: pa.Array) -> pa.Array:
+        return _escaped(operand) if self.unit == "bytes" else as_text(operand)
 
     def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
         if self.unit == "bytes":
@@ -127,7 +123,7 @@ def _decode(data: np.ndarray, i: int) -> tuple[int, int]:
 
 @kernel()
 def cut_words(offsets: np.ndarray, data: np.ndarray, roles: np.ndarray, out: Tokens) -> None:
-    """Leaves the keys unset."""
+    """Write where each word starts and ends into `out`, whose keys are left unset."""
     indptr, _, starts, ends = out
     size = 0
     for row in range(len(offsets) - 1):

@@ -90,7 +90,7 @@ class NumberPlanner:
         )
 
     def _range(self) -> tuple[float, float]:
-        """That of all rows or, at an end where special codes lie, of the sample's other numbers."""
+        """The range of all rows. An end that holds special codes is the sample's, without them."""
         special, low, high = self.summary.special, self.summary.low, self.summary.high
         if special:
             low, high = self._ordinary.min(), self._ordinary.max()
@@ -99,7 +99,7 @@ class NumberPlanner:
         return blurred_range(float(low), float(high))
 
     def _usual_range(self) -> tuple[float, float]:
-        """Its ends are blurred too, if that moves them little and passes no number."""
+        """The range of the usual numbers, rounded outwards where that changes next to nothing."""
         numbers = self.summary
         low, high, near = numbers.usual_low, numbers.usual_high, numbers.deviation / 20
         lower, higher = blurred_range(low, high)
@@ -134,7 +134,7 @@ class NumberPlanner:
     def quantity(self) -> Quantity:
         scaled, numbers = self.options.scaled is not False, self.summary
         if not (scaled or self.bins > 1):
-            raise InputError(f"features.columns.{self.name}: with scaled off, bins must be over 1")
+            raise InputError(f"features.columns.{self.name}: scaled=false needs bins of 2 or more")
         if self.streaming:
             column = self._binned(self.bins)
             return Quantity(column=column, scaled=scaled, logarithmic=True, skip_zeros=True)
@@ -175,7 +175,7 @@ class NumberPlanner:
         return Field(column=self.name, binned=column)
 
     def fewest_rows_of_a_word(self, least: int) -> int | None:
-        """Of the words in `least` rows or more, if the feature for missing would confuse them."""
+        """The rows of the rarest word in `least` rows or more, if 'missing' would merge words."""
         if not self.stats.words:
             return None
         words = stray_words(self.sample.column(self.name), self.unit)

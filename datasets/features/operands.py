@@ -55,7 +55,7 @@ def are_masked(operand: pa.Array) -> pa.Array:
     return pc.starts_with(operand, MASKED)
 
 
-def shown(operand: pa.Array, spell: Callable[[pa.Array], pa.Array] = as_text) -> pa.Array:
+def operand_text(operand: pa.Array, spell: Callable[[pa.Array], pa.Array]) -> pa.Array:
     """The operand's text in names: as `spell` writes it, or its mask."""
     if not (masked := are_masked(operand)).true_count:
         return spell(operand)

@@ -47,7 +47,7 @@ AnyFamily = Annotated[
 
 
 def _in_brief(families: tuple[AnyFamily, ...]) -> list[dict[str, Any]]:
-    """Without what is at its default, since a wide table has a family for each column."""
+    """A family's JSON without its defaults, since a wide table has one for each column."""
     brief = _FAMILIES.dump_python(families, mode="json", exclude_defaults=True)
     return [{"type": family.type, **values} for family, values in zip(families, brief, strict=True)]
 
@@ -248,7 +248,7 @@ class ColumnPlanner:
         return (self._number.crossed() if is_numeric else None) or self._plain_field
 
     def crossable(self) -> list[Field]:
-        """What a written cross could name of this column."""
+        """The fields of this column that a cross can use."""
         if self.inference.kind == "date":
             return [self.field(part) for part in dict.fromkeys([*self._parts(), "date"])]
         return [self.field()] if self.inference.kind in ("numeric", "categorical") else []
@@ -294,7 +294,8 @@ class ColumnPlanner:
         options = self.options
         if self.streaming and options.weighting in IDF_WEIGHTINGS:
             raise InputError(
-                f"features.columns.{self.name}: a stream cannot be weighted by {options.weighting}"
+                f"features.columns.{self.name}: online learning cannot use "
+                f"the weighting {options.weighting}"
             )
         limits = self._limits(2, DEFAULT_BYTE_NGRAMS if kind == "bytes" else None)
         lengths = {u: getattr(options, u) or usual for u, usual in DEFAULT_NGRAMS[kind].items()}

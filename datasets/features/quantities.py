@@ -171,17 +171,17 @@ class Quantities(Family):
 
     @cached_property
     def _settings(self) -> np.ndarray:
-        own = [
+        settings = [
             (m.center, m.scale, m.scaled, m.logarithmic, m.skip_zeros, len(m.column.edges))
             for m in self.members
         ]
-        return np.array(own, np.float64).T[:, :, None]
+        return np.array(settings, np.float64).T[:, :, None]
 
     @cached_property
     def _bounds(self) -> np.ndarray:
-        """Of each column, the ends of training's range and then those of `clip`."""
-        own = [(m.column.low, m.column.high, *(m.clip or (None, None))) for m in self.members]
-        bounds = np.array(own, np.float64)
+        """For each column, the ends of training's range and then those of `clip`."""
+        ends = [(m.column.low, m.column.high, *(m.clip or (None, None))) for m in self.members]
+        bounds = np.array(ends, np.float64)
         return np.where(np.isnan(bounds), [-np.inf, np.inf] * 2, bounds).T[:, :, None]
 
     @cached_property
@@ -192,15 +192,17 @@ class Quantities(Family):
         center, scale, scaled, logarithmic, skip_zeros, n_edges = self._settings
         numbers = self._read(cells, self._as_written(cells))
         missing, binned = np.isnan(numbers), np.flatnonzero(n_edges)
-        own = (np.clip(numbers, *self._bounds[2:]) - center) / scale
-        own = np.clip(own, -LARGEST_VALUE, LARGEST_VALUE)
+        standardized = (np.clip(numbers, *self._bounds[2:]) - center) / scale
+        standardized = np.clip(standardized, -LARGEST_VALUE, LARGEST_VALUE)
         if logarithmic.any():
-            own = np.where(logarithmic, np.sign(numbers) * np.log1p(np.abs(numbers)), own)
+            standardized = np.where(
+                logarithmic, np.sign(numbers) * np.log1p(np.abs(numbers)), standardized
+            )
         # By row, column, and then the value and the bin.
         values = np.zeros((cells.n_rows, len(numbers), 1 + bool(len(binned))), np.float32)
         keys = np.empty(values.shape, np.uint64)
         firsts = np.arange(len(numbers)) * KEYS_A_COLUMN
-        values[:, :, 0] = np.where(missing, 1, own * scaled).T
+        values[:, :, 0] = np.where(missing, 1, standardized * scaled).T
         keys[:, :, 0] = firsts + np.where(missing.T, MISSING_KEY, VALUE_KEY)
         for member in self._with_special:
             for key, code in enumerate(

@@ -42,19 +42,25 @@ class Shiftable(Family):
     shifts: tuple[Shift, ...] = ()
     """By rising key."""
 
+    def name_parts(self, operands: Operands) -> list[pa.Array]:
+        (names,) = super().name_parts(operands)
+        if operands[1:]:  # a mask stands for the ending too
+            names = joined(names, pc.if_else(are_masked(operands[0]), b"", operands[1]))
+        return [names]
+
     def conditions(self, operands: Sequence[bytes]) -> tuple[Condition, ...]:
         column = next(iter(self.inputs))
         return (Condition.of(column, "has_item" if any(operands[1:]) else "item", operands[0]),)
 
     def with_shifts_for(self, terms: Terms) -> Self:
-        """With a shift for each key whose values are large and close in this sample."""
+        """The family with a shift for each key whose values are large and close in this sample."""
         keys, values = terms.keys, terms.values
         if values is None or not (large := np.abs(values) >= _LEAST_OFFSET).any():
             return self
-        own = np.flatnonzero(np.isin(keys, keys[large]) & (values != 0))
-        own = own[np.lexsort((values[own], keys[own]))]
-        keys, starts, counts = np.unique(keys[own], return_index=True, return_counts=True)
-        lows, medians, highs = (values[own[starts + at]] for at in (0, counts // 2, counts - 1))
+        places = np.flatnonzero(np.isin(keys, keys[large]) & (values != 0))
+        places = places[np.lexsort((values[places], keys[places]))]
+        keys, starts, counts = np.unique(keys[places], return_index=True, return_counts=True)
+        lows, medians, highs = (values[places[starts + at]] for at in (0, counts // 2, counts - 1))
         close = (lows < highs) & (highs - lows < _CLOSE * np.abs(medians))
         found = np.flatnonzero(close & (counts >= _FEWEST_VALUES))
         has_gaps = counts < len(terms.indptr) - 1
@@ -82,7 +88,7 @@ class Shiftable(Family):
 
 
 def _with_presence(terms: Terms, positions: np.ndarray) -> Terms:
-    """With a presence feature in front of each of the terms at these positions."""
+    """The terms, with a presence feature in front of each of those at these positions."""
     assert terms.values is not None
     sources = np.insert(np.arange(len(terms.keys)), positions, positions)
     is_new = np.insert(np.zeros(len(terms.keys), bool), positions, True)
@@ -96,10 +102,3 @@ def _with_presence(terms: Terms, positions: np.ndarray) -> Terms:
         np.insert(terms.values, positions, 1),
         operands,
     )
-
-
-def marking_presence(names: pa.Array, operands: Operands) -> pa.Array:
-    """The names of items, with an ending for the presence features that are not masked."""
-    if not operands[1:]:
-        return names
-    return joined(names, pc.if_else(are_masked(operands[0]), b"", operands[1]))

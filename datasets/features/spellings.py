@@ -63,7 +63,7 @@ def category_keys(values: pa.Array, ignored: Collection[Respelling] = ()) -> np.
 
 
 def harmless_respellings(values: pa.Array) -> tuple[Respelling, ...]:
-    """Those that can be ignored without merging two values that may differ in meaning."""
+    """The respellings that can be ignored without merging values that may differ in meaning."""
     distinct = as_categories(as_categories(values).unique(), ["stop"]).unique()
     found: list[Respelling] = ["stop"]
     name: Respelling

@@ -104,7 +104,7 @@ def _usual(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[
     )
     is_varied = low < high
     low, high = (
-        np.where(is_varied, own, _at(values, at)) for own, at in ((low, first), (high, last))
+        np.where(is_varied, end, _at(values, at)) for end, at in ((low, first), (high, last))
     )
     mostly_zero = 2 * nonzero <= sizes
     low, high = np.where(mostly_zero, [np.fmin(low, 0), np.fmax(high, 0)], [low, high])

@@ -132,7 +132,7 @@ class Watch:
         others = as_categories(column.take(rows)).unique()
         self._examples.setdefault(name, others[:2].to_pylist())
         if common.alike and len(alike := others.filter(_among(_loose_keys(others), common.alike))):
-            doubt = f"holds {shown(alike[0].as_py())}, which training spelt in other ways"
+            doubt = f"holds {shown(alike[0].as_py())}, which the training data spelt differently"
             self._doubts.setdefault(name, f"{doubt}, so it counts as a new value")
 
     def _note_zones(self, name: str, usual: list[int | None], cells: Cells) -> None:
@@ -141,8 +141,10 @@ class Watch:
         found = field.dates(cells).zones()
         found = found if field.zone is None else found & {None}
         if {zone or 0 for zone in found} - {zone or 0 for zone in usual}:
-            doubt = "has another time zone than in training"
-            self._doubts.setdefault(name, f"{doubt}, so it is read by the clock as written")
+            doubt = "has a different time zone than in training"
+            self._doubts.setdefault(
+                name, f"{doubt}, so its times are used as written, without conversion"
+            )
 
     def warnings(self) -> list[str]:
         found = [
@@ -150,7 +152,7 @@ class Watch:
         ]
         if len(found) > _MOST_WARNINGS:
             found[_MOST_WARNINGS:] = [
-                f"{len(found) - _MOST_WARNINGS:,} more columns are unlike training's"
+                f"{len(found) - _MOST_WARNINGS:,} more columns differ from the training data"
             ]
         return found
 
@@ -173,8 +175,8 @@ class RangeWatch:
     """Counts the scored rows that hold a number beyond training's range."""
 
     def __init__(self, families: Sequence[Family]) -> None:
-        bounded = {own.name: own for own in number_columns(families) if own.low is not None}
-        self._numbers = Quantities(members=tuple(Quantity(column=own) for own in bounded.values()))
+        bounded = {c.name: c for c in number_columns(families) if c.low is not None}
+        self._numbers = Quantities(members=tuple(Quantity(column=c) for c in bounded.values()))
         self._by_column, self._beyond, self._rows = np.zeros(len(bounded), int), 0, 0
 
     def add(self, batch: pa.Table) -> None:
@@ -196,7 +198,7 @@ class RangeWatch:
 
 
 def _rose(now: float, was: float, count: float, least: float) -> bool:
-    """By so much, and beyond chance."""
+    """Whether a share has risen by much, and by more than chance explains."""
     usual = max(was, _LEAST_USUAL)
     surprise = count * (rel_entr(now, usual) + rel_entr(1 - now, 1 - usual))
     return now - was > least and surprise > _SURPRISE
@@ -211,7 +213,7 @@ def _columns_of(families: Sequence[Family]) -> tuple[dict[str, str], dict[str, F
 
 
 def _missing(families: Sequence[Family], cells: Cells) -> np.ndarray:
-    """Of shape (columns, rows): the cells that count as missing in the features."""
+    """Which cells count as missing in the features, of shape (columns, rows)."""
     kinds, fields = _columns_of(families)
     units = {column.name: column.unit for column in number_columns(families)}
     forms = cells.parsed_together(list(kinds)).forms

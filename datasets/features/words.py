@@ -61,8 +61,8 @@ _SECOND_RULES = {
 @cache
 def word_roles(rules: WordRules) -> np.ndarray:
     """The role of each code point up to LAST_POINT."""
-    firsts, own = zip(*_ROLES_FROM, strict=True)
-    roles = np.repeat(np.array(own, np.uint8), np.diff(firsts, append=LAST_POINT + 1))
+    firsts, first_roles = zip(*_ROLES_FROM, strict=True)
+    roles = np.repeat(np.array(first_roles, np.uint8), np.diff(firsts, append=LAST_POINT + 1))
     for role, ranges in _SECOND_RULES.items() if rules == 2 else ():
         for first, last in ranges:
             roles[first : last + 1] = role

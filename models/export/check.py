@@ -83,7 +83,7 @@ Cell._fields_ = [
 
 
 def c_runner(model: Model, source: str, folder: Path) -> Runner:
-    """Compiled by the program that CC names, or else by cc."""
+    """Compile the export with the program that CC names, or else cc, and give its runner."""
     (folder / "model.c").write_text(source, encoding="ascii")
     command = shlex.split(os.environ.get("CC", "cc"))
     command += ["-std=c99", "-O1", "-shared", "-fPIC", "model.c", "-o", "model.so", "-lm"]

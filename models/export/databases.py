@@ -47,7 +47,7 @@ class Database(Protocol):
 
 @contextmanager
 def open_database(dialect: Dialect, scratch: Path) -> Iterator[Database]:
-    """Raises InputError if the engine is not at hand."""
+    """Open a database of this dialect, or raise InputError if its engine is not installed."""
     if dialect == "sqlite":
         yield SQLite()
     elif dialect == "duckdb":
@@ -75,7 +75,7 @@ class SQLite:
         return pa.table([new if _is_number(new) else old for new, old in pairs], texts.column_names)
 
     def run(self, query: str, table: pa.Table) -> Rows:
-        columns = [own if _is_number(own) else _nullable_text(own) for own in table.columns]
+        columns = [c if _is_number(c) else _nullable_text(c) for c in table.columns]
         with _running(self, sqlite3.Error), closing(sqlite3.connect(":memory:")) as database:
             database.execute(
                 f"CREATE TABLE input ({', '.join(map(identifier, table.column_names))})"
@@ -125,7 +125,7 @@ class PostgreSQL:
             for kind in table.schema.types
         ]
         declared = map("{} {}".format, map(identifier, table.column_names), types)
-        columns = [own if _is_number(own) else _nullable_text(own) for own in table.columns]
+        columns = [c if _is_number(c) else _nullable_text(c) for c in table.columns]
         with _running(self, psycopg.Error), self._connection.transaction(force_rollback=True):
             cursor = self._connection.cursor()
             # Compiling so long a query takes longer than running it.
@@ -166,7 +166,9 @@ def _is_number(column: pa.ChunkedArray) -> bool:
 
 
 def _nullable_text(column: pa.ChunkedArray) -> pa.Array:
-    return pa.array([own or None for own in as_text(column.combine_chunks()).to_pylist()], "string")
+    return pa.array(
+        [cell or None for cell in as_text(column.combine_chunks()).to_pylist()], "string"
+    )
 
 
 def _rows(columns: list[Any]) -> Iterator[tuple[Any, ...]]:

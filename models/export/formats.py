@@ -56,13 +56,17 @@ def export_model(
     'yes'
     """
     if format not in get_args(ExportFormat):
-        raise InputError(f"the format is one of {', '.join(get_args(ExportFormat))}: {format!r}")
+        raise InputError(
+            f"the format must be one of {', '.join(get_args(ExportFormat))}, not {format!r}"
+        )
     if check is not None and format not in STANDALONE:
         raise InputError(f"only an export as {', '.join(STANDALONE)} can be checked on raw rows")
     if dialect not in (None, *get_args(Dialect)):
-        raise InputError(f"the dialect is one of {', '.join(get_args(Dialect))}: {dialect!r}")
+        raise InputError(
+            f"the dialect must be one of {', '.join(get_args(Dialect))}, not {dialect!r}"
+        )
     if dialect and format != "sql":
-        raise InputError(f"only an export as sql has a dialect, and this one is {format}")
+        raise InputError(f"a dialect applies only to the format sql, not to {format}")
     is_cut = model.trees and format not in STANDALONE
     notes = ["the file holds the linear model alone, without the trees"] if is_cut else []
     with whole_file(Path(out), check) as file:
@@ -82,7 +86,9 @@ def _check(model: Model, format: str, dialect: Dialect | None, source: str, rows
         where = f" in {', '.join(engines)}"
     else:
         (count, difference), notes, where = check_export(model, format, source, rows), [], ""
-    log.info(f"on {count:,} rows{where}, it differs from predict by at most {difference:.1e}")
+    log.info(
+        f"on {count:,} rows{where}, the export differs from predict by at most {difference:.1e}"
+    )
     return notes
 
 

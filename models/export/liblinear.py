@@ -17,7 +17,7 @@ _Features = tuple[np.ndarray, np.ndarray, list[str]]
 
 
 def write_liblinear(model: Model, file: BinaryIO, *, reduced: bool = False) -> list[str]:
-    """Returns what the user must know to get the same scores.
+    """Write the model, and return notes on what the user must do to get the same scores.
 
     Features keep their ids if the training data had any, unless `reduced` asks for the columns
     of the reduced matrix.

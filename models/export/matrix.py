@@ -36,7 +36,7 @@ _Writer = Callable[[Model, Iterable[_Part], BinaryIO], list[str]]
 def check_matrix_path(out: Path, source: Data | None = None) -> None:
     check_output(out, source)
     if SUFFIXES.get(out.suffix.lower()) not in _WRITERS:
-        raise InputError(f"{out}: the name sets the format, so end it in .parquet, .npz or .svm")
+        raise InputError(f"{out}: the file's ending sets the format, so use .parquet, .npz or .svm")
 
 
 def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
@@ -58,7 +58,7 @@ def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
 
 
 def _write_svmlight(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str]:
-    """Ids count from 1, as in the LIBLINEAR export."""
+    """Write svmlight rows whose ids count from 1, as in the LIBLINEAR export."""
     labels, notes = integer_labels(model)
     unlabelled, weighted = 0, False
     for features, codes, weights in parts:

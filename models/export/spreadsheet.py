@@ -37,6 +37,6 @@ def _scalings(model: Model) -> list[tuple[float, float]]:
     owners, keys, _ = featurizer.vocabulary.take(np.arange(model.nnz))
     pairs = zip((featurizer.families[at] for at in owners), keys, strict=True)
     return [
-        (own.center, own.scale) if isinstance(own, Quantity) and key == VALUE_KEY else (offset, 1.0)
-        for (own, key), offset in zip(pairs, featurizer.offsets().tolist(), strict=True)
+        (f.center, f.scale) if isinstance(f, Quantity) and key == VALUE_KEY else (offset, 1.0)
+        for (f, key), offset in zip(pairs, featurizer.offsets().tolist(), strict=True)
     ]

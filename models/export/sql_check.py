@@ -89,18 +89,18 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
 
 def _at_hand(dialect: Dialect | None, stack: ExitStack) -> list[Database]:
     scratch, databases = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
-    for own in [dialect] if dialect else get_args(Dialect):
+    for engine in [dialect] if dialect else get_args(Dialect):
         try:
-            databases.append(stack.enter_context(open_database(own, scratch)))
+            databases.append(stack.enter_context(open_database(engine, scratch)))
         except InputError as error:
             if dialect:
                 raise
-            log.info(f"the query is not checked on {own}: {error}")
+            log.info(f"the query is not checked on {engine}: {error}")
     return databases
 
 
 def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ...]]) -> np.ndarray:
-    """NaN where the query gave NULL, and 1 where it predicted another class than the model."""
+    """Each row's error. It is NaN where the query gave NULL, and 1 for another class."""
     _, probabilities, labels = zip(*sorted(results), strict=True)
     if len(model.classes) == 2:
         wanted = expected[:, 1]
@@ -111,8 +111,8 @@ def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ..
     predicted = model.classes[decide(expected, model.threshold)].tolist()
     # An engine may give a class that is a number as a Decimal.
     is_other = [
-        label is None or type(own)(label) != own
-        for label, own in zip(labels, predicted, strict=True)
+        label is None or type(expected)(label) != expected
+        for label, expected in zip(labels, predicted, strict=True)
     ]
     differences = np.abs(np.array(probabilities, float) - wanted)
     is_close = differences <= TOLERANCE
@@ -130,7 +130,7 @@ def _as_loaded(model: Model, batch: pa.Table, database: Database) -> pa.Table:
     cells = Cells(batch)
     names = [*model.description["columns"], *filter(cells.has, OUTPUTS)]
     columns = {name: cells.column(name) for name in names}
-    if texts := [name for name, own in columns.items() if strings.is_stringlike(own.type)]:
+    if texts := [name for name, cells in columns.items() if strings.is_stringlike(cells.type)]:
         typed = database.typed(pa.table({name: columns[name] for name in texts}))
         columns |= {name: typed[name] for name in texts}
     return _numbered(columns, len(batch))

@@ -25,8 +25,8 @@ def c_source(description: Description) -> str:
     for family in families:
         if family["type"] == "ngrams" and family["unit"] != "bytes":
             raise InputError(
-                f"C cannot cut column {family['column']!r} into {family['unit']}, as this model "
-                "does; export it as Python"
+                f"the C export cannot split column {family['column']!r} into {family['unit']}, "
+                "as this model does; export it as Python"
             )
     constants = _Constants(description)
     constants.add_letters(_category_texts(description))
@@ -93,7 +93,7 @@ class _Constants:
         self._counted("letter", "LETTERS", items)
 
     def _array(self, kind: str, items: Sequence[Any], name: str = "") -> str:
-        """Defines it, and returns its name. C has no empty arrays."""
+        """Define an array and return its name. C has no empty arrays, so it gets a zero."""
         name = name or f"PART_{len(self.lines)}"
         nothing = "0" if kind in ("double", "float", "int", "int32_t") else "{0}"
         text = ", ".join(map(str, items)) or nothing
@@ -173,7 +173,7 @@ class _Constants:
         return _struct(members)
 
     def _add_trees(self, trees: Description, n_features: int, n_margins: int) -> None:
-        """Breadth first, so that a node's children stand together. Empty trees fill a group."""
+        """Define the trees breadth first, so that siblings adjoin. Empty trees fill a group."""
         spare = -len(trees["roots"]) % TREES_AT_ONCE
         nodes: list[str] = []
         roots, depths = [], []
@@ -202,7 +202,7 @@ class _Constants:
 
 
 def _struct(members: dict[str, Any]) -> str:
-    """Members that are left out are zero."""
+    """A struct's initializer. It leaves out the members that are zero."""
     given = (f".{name}={1 if value is True else value}" for name, value in members.items() if value)
     return f"{{{', '.join(given) or 0}}}"
 

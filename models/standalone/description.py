@@ -163,11 +163,13 @@ def _category_values(featurizer: FittedFeaturizer) -> dict[int, list[str | None]
     """By feature, the text that each of its fields or tags is compared with, or None if masked."""
     values: dict[int, list[str | None]] = {}
     for family, features, operands in featurizer.operands():
-        if isinstance(family, Categories | ItemFeatures):
-            readings: Sequence[Field | ItemFeatures]
-            readings = family.fields if isinstance(family, Categories) else [family]
-            texts = [_compared(o, r.ignored) for r, o in zip(readings, operands, strict=False)]
-            values.update(zip(features.tolist(), map(list, zip(*texts, strict=True)), strict=True))
+        if isinstance(family, Categories):
+            texts = [_compared(o, f.ignored) for f, o in zip(family.fields, operands, strict=True)]
+        elif isinstance(family, ItemFeatures):
+            texts = [_compared(operands[0], family.ignored)]
+        else:
+            continue
+        values.update(zip(features.tolist(), map(list, zip(*texts, strict=True)), strict=True))
     return values
 
 
@@ -177,7 +179,7 @@ def _compared(operand: pa.Array, ignored: Sequence[Respelling]) -> list[str | No
 
 
 def _shifts(family: Shiftable) -> Part:
-    """By key, as text since JSON's keys are: the offset, and the key of a presence feature."""
+    """Each shift's offset and presence key, by its key as text, which JSON requires."""
     return {"shifts": {str(s.key): [s.offset, s.presence_key] for s in family.shifts}}
 
 

@@ -24,7 +24,7 @@ class Letters(NamedTuple):
 
 
 def letters_for(texts: Iterable[str] | None) -> Letters:
-    """Those by which another spelling can become one of these texts; without texts, all."""
+    """The replacements that can turn another spelling into one of these texts, or all of them."""
     every = _all_letters()
     if texts is None:
         return every

@@ -86,10 +86,10 @@ class Scorer:
 
     def predict(self, row: Row) -> Any:
         """The positive class if it passes the threshold or, of more classes, the likeliest."""
-        chances = self.predict_proba(row)
-        if len(chances) == 2:
-            return self.classes[chances[1] > self._model["threshold"]]
-        return self.classes[chances.index(max(chances))]
+        probabilities = self.predict_proba(row)
+        if len(probabilities) == 2:
+            return self.classes[probabilities[1] > self._model["threshold"]]
+        return self.classes[probabilities.index(max(probabilities))]
 
     def margins(self, row: Row) -> list[float]:
         model, values, margins = self._model, self.features(row), []
@@ -179,7 +179,7 @@ def _sigmoid(margin: float) -> float:
 
 
 def single(value: float) -> float:
-    """Rounded to single precision."""
+    """The value rounded to single precision."""
     return array("f", (value,))[0]
 
 
@@ -219,7 +219,7 @@ def _bucket(key: int, hashing: Description) -> int:
 
 
 def cell(row: Row, name: str, absent: Any = None) -> Any:
-    """`user.age` may also stand as `age` in a dict under `user`."""
+    """A row's cell. `user.age` may also stand as `age` in a dict under `user`."""
     if name in row:
         return row[name]
     for at in range(len(name)):
@@ -254,7 +254,7 @@ def _float_text(number: float) -> str:
 
 
 def typed_text(value: Any, lowercase: bool) -> str:
-    """With straight apostrophes, plain spaces and composed accents."""
+    """The cell's text with straight apostrophes, plain spaces and composed accents."""
     text = as_text(value)
     if not text.isascii():
         text = text.replace("\u2019", "'").replace("\u00a0", " ")
@@ -263,7 +263,7 @@ def typed_text(value: Any, lowercase: bool) -> str:
 
 
 def lower(text: str) -> str:
-    """Letter by letter, whatever stands around it."""
+    """The text in lower case, letter by letter, whatever stands around each."""
     return text.replace("\u0130", "i").replace("\u03a3", "\u03c3").lower()
 
 
@@ -413,7 +413,7 @@ def _value(value: Any, name: Any) -> float:
 
 
 def sparse_terms(row: Row, format: str) -> Terms:
-    """Of `{"line": text}`, or of values by id (svmlight) or by name (Vowpal Wabbit)."""
+    """The terms of `{"line": text}`, or of values by id (svmlight) or name (Vowpal Wabbit)."""
     pairs: Any = row.items()
     if row.keys() == {"line"} and not isinstance(row["line"], (int, float)):
         pairs = (_vw_pairs if format == "vw" else _svmlight_pairs)(as_text(row["line"]))
@@ -531,7 +531,7 @@ def _ids(family: Description, row: Row, numbers: list, keys: list[int]) -> Terms
 
 
 def _shifted(family: Description, terms: Terms) -> Terms:
-    """With large values less their offsets, which single precision then keeps apart."""
+    """The terms with large values less their offsets, so that single precision suffices."""
     if not (shifts := family["shifts"]):
         return terms
     sums = dict.fromkeys((key for key, _ in terms), 0.0)

@@ -96,7 +96,7 @@ def _check(model: Description) -> None:
         return InputError(f"SQL cannot score this model, since {reason}; export it as Python")
 
     if model["rows"] != "table":
-        raise refuse("its rows are numbered features, and no table")
+        raise refuse("it reads numbered features and not a table")
     for family in model["families"]:
         if family["hashing"] or family["buckets"]:
             raise refuse("its features are hashed")
@@ -137,7 +137,7 @@ class _Margins:
             self._add_cross(places, [read[at] for at in places], found)
 
     def expressions(self) -> list[str]:
-        """One for two classes, else one for each class."""
+        """The SQL of the margins: one for two classes, else one for each class."""
         model = self._model
         margins = [*map(self._linear, model["weights"], model["intercepts"])]
         if not (trees := model["trees"]):
@@ -223,7 +223,7 @@ class _Margins:
         return _joined(terms, "\n        + ")
 
     def _tree(self, node: Any) -> str:
-        """Only the shallower child of a node nests, so that deep trees parse."""
+        """A tree as a CASE. Only a node's shallower child nests, so that deep trees parse."""
         branches = []
         while isinstance(node, list):
             condition, chosen, node = self._split(*node)
@@ -278,7 +278,7 @@ def _depth(node: Any) -> int:
 
 
 def _scaled(value: str, center: float, scale: float) -> str:
-    """0 where it is missing. The bounds come first, since PostgreSQL stops at an underflow."""
+    """The scaled value, or 0 if missing. Bounds come first: PostgreSQL stops at an underflow."""
     distance = f"({value} - {number(center)})" if center else value
     limit = LARGEST_VALUE * scale
     return case(
@@ -294,7 +294,7 @@ def _clipped(value: str, limit: float) -> str:
 
 
 def _largest(values: list[str], steps: Steps) -> str:
-    """SQLite has no GREATEST."""
+    """The largest of the values, written with CASE since SQLite has no GREATEST."""
     if len(values) == 1:
         return values[0]
     half = len(values) // 2

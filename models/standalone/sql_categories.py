@@ -47,7 +47,7 @@ _OPAQUE_TYPES = (ZONED_TYPE, "time with time zone", "interval", "money", "inet",
 _TIMESTAMP_UNITS = ("timestamp_s", "timestamp_ms", "timestamp_ns")
 # For each group of types, how to read a spelling as a value of that type.
 _PARSERS: dict[tuple[str, ...], Callable[[str], object]] = {
-    ("time", "time without time zone"): lambda own: time.fromisoformat(_padded_time(own)),
+    ("time", "time without time zone"): lambda cell: time.fromisoformat(_padded_time(cell)),
     ("date",): date.fromisoformat,
     ("timestamp", "timestamp without time zone", *_TIMESTAMP_UNITS): datetime.fromisoformat,
     ("uuid",): UUID,
@@ -68,7 +68,10 @@ def read_category(steps: Steps, field: Description, known: Collection[str]) -> s
         (among(kind, _OPAQUE_TYPES), "NULL"),
         (among(kind, _NUMBER_TYPES), _from_number(steps, field, known, value)),
         (f"{kind} = 'boolean'", _from_boolean(word, ignored, known, value)),
-        *((among(kind, own), _from_printed(word, known, read)) for own, read in _PARSERS.items()),
+        *(
+            (among(kind, types), _from_printed(word, known, read))
+            for types, read in _PARSERS.items()
+        ),
     ]
     category = steps.let(case(*branches, otherwise=value))
     steps.refuse(f"{category} IS NULL")
@@ -87,7 +90,7 @@ def _from_boolean(word: str, ignored: Collection[str], known: Collection[str], v
     """If training told truth words apart, a BOOLEAN cannot say which of them a cell was."""
     if "boolean" in ignored:
         return value
-    others = {TRUTHS.get(own.lower(), own) for own in known if own not in ("true", "false")}
+    others = {TRUTHS.get(v.lower(), v) for v in known if v not in ("true", "false")}
     doubtful = [printed for printed in ("true", "false") if TRUTHS[printed] in others]
     return case((among(word, doubtful), "NULL"), otherwise=value) if doubtful else value
 
@@ -102,10 +105,12 @@ def _from_number(steps: Steps, field: Description, known: Collection[str], value
     is_rounded += f" OR {among(kind, _DOUBLE_TYPES)} AND {digits} > 14 OR UPPER({word}) <> {word}"
 
     spellings: dict[float, list[str]] = defaultdict(list)
-    for own in sorted(known):
-        if "number" not in ignored or re.search("[a-zA-Z]", own):  # as in 1e-3 or 0x1F
+    for form in sorted(known):
+        if "number" not in ignored or re.search("[a-zA-Z]", form):  # as in 1e-3 or 0x1F
             with suppress(ValueError, OverflowError):
-                spellings[float(int(own, 0) if own.lower()[:2] in ("0x", "0b") else own)] += [own]
+                spellings[float(int(form, 0) if form.lower()[:2] in ("0x", "0b") else form)] += [
+                    form
+                ]
     # Training ignores a number's form unless it saw one number in two forms, such as 7 and 007.
     has_rivals = bool(ignored) and "number" not in ignored
     parsed, branches = cell_number(steps, column), [(is_rounded, "NULL")]
@@ -119,18 +124,18 @@ def _from_number(steps: Steps, field: Description, known: Collection[str], value
 def _from_printed(word: str, known: Collection[str], parse: Callable[[str], object]) -> str:
     """The known spelling of a time, a date or a UUID, from the way that the engines print it."""
     spellings: dict[str, list[str]] = defaultdict(list)
-    for own in sorted(own for own in known if re.search(r"\d", own)):
+    for form in sorted(form for form in known if re.search(r"\d", form)):
         try:
-            parsed = parse(own)
+            parsed = parse(form)
         except ValueError:  # the engine may have read it, but there is no telling how
             return "NULL"
         if getattr(parsed, "tzinfo", None):
             return "NULL"
-        spellings[re.sub(r"(\.\d*?)0+$", r"\1", str(parsed))] += [own]
+        spellings[re.sub(r"(\.\d*?)0+$", r"\1", str(parsed))] += [form]
     branches = [
-        (f"{word} = {text(printed)}", "NULL" if own[1:] else text(own[0]))
-        for printed, own in spellings.items()
-        if own != [printed]
+        (f"{word} = {text(printed)}", "NULL" if forms[1:] else text(forms[0]))
+        for printed, forms in spellings.items()
+        if forms != [printed]
     ]
     # PostgreSQL's DateStyle can put the day first or the month's name, which nothing would match.
     is_restyled = f"{word} LIKE '%/%' OR {word} LIKE '__-__-%' OR {word} LIKE '__.%'"
@@ -148,7 +153,7 @@ def _padded_time(spelling: str) -> str:
 
 
 def _respelt(steps: Steps, field: Description, known: Collection[str]) -> str:
-    """As `runtime.category` gives it."""
+    """The cell's text, respelt as `runtime.category` does it."""
     ignored, letters = field["ignored"], letters_for(known)
     pairs = {"\u00a0": " "} | ({"\u2019": "'"} if "'" in "".join(known) else {})
     pairs |= letters.composed | (letters.lowered if "case" in ignored else {})
@@ -163,7 +168,7 @@ def _respelt(steps: Steps, field: Description, known: Collection[str]) -> str:
         has_stop = f"{value} LIKE '%.' AND NOT {among(before, BEFORE_NO_STOP)}"
         without = f"SUBSTR({value}, 1, LENGTH({value}) - 1)"
         value = steps.let(case((has_stop, without), otherwise=value))
-    has_numbers = any(re.fullmatch(r"-?[\d.]+", own) for own in known)
+    has_numbers = any(re.fullmatch(r"-?[\d.]+", form) for form in known)
     if has_numbers or "-" in known:
         body = steps.let(f"RTRIM({value}, '0')")
         rest = "LTRIM(" + _after(body, "'-'") + f", {_DIGITS})"
@@ -192,7 +197,7 @@ def _plain_number(steps: Steps, value: str) -> Branches:
     has_power = f"SUBSTR({rest}, 1, 1) IN ('e', 'E') AND {power} <> ''"
     has_power += f" AND LTRIM({power}, {_DIGITS}) = '' AND LENGTH(LTRIM({power}, '0')) < 3"
     has_power += f" AND LENGTH({value}) < 200"  # so that it fits a double
-    own = steps.let(case((f"{has_digit} AND {has_power}", double(value))))
+    amount = steps.let(case((f"{has_digit} AND {has_power}", double(value))))
     digits = f"LTRIM({unsigned}, '0')"
     digits = case(
         (f"{digits} = ''", "'0'"),
@@ -201,10 +206,10 @@ def _plain_number(steps: Steps, value: str) -> Branches:
     )
     is_negative = f"SUBSTR({value}, 1, 1) = '-' AND LTRIM({unsigned}, '0.') <> ''"
     sign = case((is_negative, "'-'"), otherwise="''")
-    is_whole = f"ABS({own}) < {2**53} AND {own} = FLOOR({own})"
+    is_whole = f"ABS({amount}) < {2**53} AND {amount} = FLOOR({amount})"
     return [
         (f"{has_digit} AND {rest} = ''", f"{sign} || {digits}"),
-        (is_whole, f"CAST(CAST({own} AS BIGINT) AS TEXT)"),
+        (is_whole, f"CAST(CAST({amount} AS BIGINT) AS TEXT)"),
     ]
 
 
@@ -222,7 +227,7 @@ def _doubts(value: str, known: Collection[str], ignored: Collection[str]) -> Ite
     if "width" in ignored:  # narrowing each letter would slow every row down, for a rare one
         yield _has(value, "[\uff01-\uff5e]")
     # `predict` drops the carriage return from a line break in a text file, and not in a table.
-    if broken := sorted(own for own in known if "\n" in own):
+    if broken := sorted(form for form in known if "\n" in form):
         plain = "REPLACE({}, {}, '')".format(value, text("\r"))
         yield f"{among(plain, broken)} AND NOT {among(value, broken)}"
 

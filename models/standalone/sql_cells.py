@@ -48,10 +48,10 @@ def cell(steps: Steps, column: str) -> str:
 
 def cell_type(steps: Steps, column: str) -> str:
     """The engine's name for it, in lower case and without a size. SQLite's REAL is `double`."""
-    own = cell(steps, column)
+    raw = cell(steps, column)
     # COALESCE gives the type that lies beneath a PostgreSQL domain.
-    name = f"RTRIM(CAST(pg_typeof(COALESCE({own}, NULL)) AS TEXT), '(0123456789,)')"
-    return steps.let(either(sqlite=f"REPLACE(TYPEOF({own}), 'real', 'double')", others=name))
+    name = f"RTRIM(CAST(pg_typeof(COALESCE({raw}, NULL)) AS TEXT), '(0123456789,)')"
+    return steps.let(either(sqlite=f"REPLACE(TYPEOF({raw}), 'real', 'double')", others=name))
 
 
 def cell_text(steps: Steps, column: str) -> str:
@@ -59,12 +59,12 @@ def cell_text(steps: Steps, column: str) -> str:
 
 
 def cell_word(steps: Steps, column: str) -> str:
-    """Its text in lower case, without outer spaces."""
+    """The cell's text in lower case, without outer spaces."""
     return steps.let(f"LOWER({trimmed(cell_text(steps, column))})")
 
 
 def trimmed(value: str) -> str:
-    """Without the spaces and control characters at its ends."""
+    """The text without the spaces and control characters at its ends."""
     blanks = ", ".join(map(str, range(1, 33)))
     start = either(sqlite="TRIM(", others="REGEXP_REPLACE(")
     end = either(sqlite=f"CHAR({blanks}))", others=r"'^[\x01- ]+|[\x01- ]+$', '', 'g')")
@@ -73,8 +73,8 @@ def trimmed(value: str) -> str:
 
 def truths(word: str, form: str) -> list[tuple[str, str]]:
     """The branches that give 1 or 0, written in this form, for the likes of yes and no."""
-    spellings = {digit: [own for own in TRUTHS if TRUTHS[own] == digit] for digit in "10"}
-    return [(among(word, own), form.format(digit)) for digit, own in spellings.items()]
+    spellings = {digit: [truth for truth in TRUTHS if TRUTHS[truth] == digit] for digit in "10"}
+    return [(among(word, words), form.format(digit)) for digit, words in spellings.items()]
 
 
 # Numbers
@@ -118,7 +118,7 @@ def among_words(word: str, words: Sequence[str]) -> str:
 
 def cell_number(steps: Steps, column: str, unit: str = "") -> str:
     """NULL unless the cell is a plain number, such as `-1.5e3`, with or without the `unit`."""
-    own, word = cell(steps, column), cell_word(steps, column)
+    raw, word = cell(steps, column), cell_word(steps, column)
     if unit:
         size, rest = len(unit), f"LENGTH({word}) - {len(unit)}"
         bare = case(
@@ -133,7 +133,7 @@ def cell_number(steps: Steps, column: str, unit: str = "") -> str:
     # SQLite prints too few digits of a number. It turns text into a number for a comparison
     # only if all of the text is one.
     sqlite = case(
-        (f"TYPEOF({own}) = 'real'", own), (f"CAST({word} AS NUMERIC) = {word}", double(word))
+        (f"TYPEOF({raw}) = 'real'", raw), (f"CAST({word} AS NUMERIC) = {word}", double(word))
     )
     # A FLOAT of DuckDB's reaches `predict` as its bits, and a REAL of PostgreSQL's as its digits.
     is_float = f"{cell_type(steps, column)} = 'float'"

@@ -148,7 +148,7 @@ def _iso_pieces(steps: Steps, word: str) -> tuple[str, str]:
         otherwise=f"SUBSTR({shape}, 17)",
     )
     ending = steps.let(after_seconds)
-    endings = [space + own for own in (*_ZONES, *_OFFSET_SHAPES) for space in ("", " ")]
+    endings = [space + zone for zone in (*_ZONES, *_OFFSET_SHAPES) for space in ("", " ")]
     is_iso = f"{among(f'SUBSTR({shape}, 1, 16)', _DATE_SHAPES)} AND {among(ending, endings)}"
     length = steps.let(case((is_iso, f"LENGTH({word}) - LENGTH({ending})")))
     zone = f"REPLACE(LTRIM(SUBSTR({word}, {length} + 1)), ':', '')"

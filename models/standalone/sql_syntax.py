@@ -46,7 +46,7 @@ def identifier(name: str) -> str:
 
 
 def number(value: float) -> str:
-    """With an exponent, or DuckDB would take it for a DECIMAL."""
+    """A literal with an exponent, without which DuckDB would take it for a DECIMAL."""
     return spelt if "e" in (spelt := repr(float(value))) else f"{spelt}e0"
 
 
@@ -104,14 +104,14 @@ class Steps:
         for level in range(last, 0, -1):
             if len(needed) > MOST_STEP_COLUMNS:
                 raise InputError("this model reads too many columns for one SQL query")
-            own = {at for at in needed if self._levels[at] == level}
-            passed = [", ".join(map(_name, sorted(needed - own)))] if needed - own else []
+            current = {at for at in needed if self._levels[at] == level}
+            passed = [", ".join(map(_name, sorted(needed - current)))] if needed - current else []
             values = ",\n        ".join(
-                passed + [f"{expressions[at]} AS {_name(at)}" for at in sorted(own)]
+                passed + [f"{expressions[at]} AS {_name(at)}" for at in sorted(current)]
             )
             source = f"FROM step{level - 1} " if level > 1 else ""
             steps.insert(0, f"step{level} AS (\n      SELECT {values}\n      {source}{FENCE})")
-            needed = (needed - own).union(*(_used(expressions[at]) for at in own))
+            needed = (needed - current).union(*(_used(expressions[at]) for at in current))
         return (
             "(\n    WITH " + ",\n    ".join(steps) + f"\n    SELECT {result} FROM step{last}\n  )"
         )

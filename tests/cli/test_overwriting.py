@@ -87,7 +87,7 @@ def test_no_output_lands_on_its_own_input(tmp_path):
 
 def test_the_file_beside_the_scores_is_replaced_only_if_it_is_ours(command, tmp_path):
     (beside := tmp_path / "p.csv.meta.json").write_text('{"owner": "ann"}')
-    with pytest.raises(InputError, match="is not lassoflow's"):
+    with pytest.raises(InputError, match="was not written by lassoflow"):
         score_batch.fn(data="rows.csv", out="p.csv", model="m")
     assert not (tmp_path / "p.csv").exists()
     command("predict", "m", "rows.csv", "--out", "p.csv")

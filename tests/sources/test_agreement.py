@@ -48,7 +48,7 @@ DOUBTFUL = {
     "case": (
         ["Aa", "aa", "b"],
         ["AA", "b", "b"] + ["b"] * 30,
-        "holds 'AA', which training spelt in other",
+        "holds 'AA', which the training data spelt",
     ),
     "NA and blank": (
         ["NA", "red", "red", ""],
@@ -65,7 +65,7 @@ DOUBTFUL = {
     "zones": (
         [NOON, "2024-03-05T02:00:00+01:00"],
         ["2024-03-05T21:00:00+09:00"],
-        "another time zone",
+        "a different time zone",
     ),
 }
 

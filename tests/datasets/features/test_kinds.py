@@ -104,7 +104,7 @@ def test_one_kind_serves_all_blocks(shop, small_parts):
         ({"columns": {"color": "numeric"}}, "csv, line 2: column 'color' holds 'red'"),
         ({"columns": {"color": "date"}}, "'red' where a date"),
         ({"columns": {"color": {"bins": 4}}}, "bins does not apply"),
-        ({"columns": {"size": {"bins": 0, "scaled": False}}}, "bins must be over 1"),
+        ({"columns": {"size": {"bins": 0, "scaled": False}}}, "needs bins of 2 or more"),
     ],
 )
 def test_settings_that_do_not_fit_the_data(shop, features, message):

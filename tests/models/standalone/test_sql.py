@@ -279,7 +279,7 @@ def test_the_check_runs_on_the_dialects_engine(model, engine, tmp_path, caplog, 
     save_model(model, tmp_path / "model")
     with caplog.at_level(logging.INFO, "lassoflow"):
         export(str(tmp_path / "model"), "sql", tmp_path / "q.sql", check=str(path), dialect=engine)
-    assert f"on {len(rows)} rows in {NAMES[engine]}, it differs" in caplog.text
+    assert f"on {len(rows)} rows in {NAMES[engine]}, the export differs" in caplog.text
     assert "NULL" not in caplog.text
     assert (tmp_path / "q.sql").read_text() == standalone_source(model, "sql", engine)
 

@@ -190,7 +190,7 @@ def test_a_cell_that_the_model_refuses_is_not_scored(case, format, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "format", "reason"),
     [
-        ("text classes", "c", "cannot cut column 'body' into words"),
+        ("text classes", "c", "cannot split column 'body' into words"),
         ("text classes", "sql", "column 'body' as n-grams"),
         ("lists scratch", "sql", "as lists or maps"),
         ("table online", "sql", "hashed"),
