@@ -14,6 +14,7 @@ from lassoflow.solvers.penalty import Penalty
 
 DEFAULT_MEMORY_BUDGET = 4 << 30
 MOST_LANES = 16
+SHORTEST_EPOCH, LONGEST_EPOCH = 10, 25  # steps between two passes over all the features
 SLOPE_ROUNDING = 1e-13  # a slope below this share of its column's absolute sum counts as none
 
 Arrays = Mapping[str, np.ndarray]
@@ -35,6 +36,8 @@ class SolverSettings:
     max_lanes : binary solver. Bounds the values of C that share a pass.
     interpolate : binary solver. Every other C of a long grid waits, and starts between its
         neighbours' results. That takes more passes but less work, so it pays in memory.
+    first_epoch : binary solver. The fewest steps between full passes after a start from zero,
+        whose working set soon goes stale. Few pay on wide sparse rows in memory.
     order, seed : block solver. Visit the features in "cyclic" or seeded "random" order.
     form : many classes. "reference" fixes the last class's weights at 0.
     """
@@ -52,6 +55,7 @@ class SolverSettings:
     order: str = "cyclic"
     seed: int = 0
     form: str = "symmetric"
+    first_epoch: int = SHORTEST_EPOCH
 
     def __post_init__(self) -> None:
         # The messages use the names under which the estimators take these.

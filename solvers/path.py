@@ -25,6 +25,8 @@ from lassoflow.solvers.validation import (
     check_sample_weight,
 )
 
+_FIRST_EPOCH = 5  # on sparse counts, 10 takes a quarter more passes
+
 
 def glm_path(
     X: Any,
@@ -100,6 +102,7 @@ def glm_path(
         gap or 0,
         variant=variant,
         memory_budget=memory_budget,
+        first_epoch=_FIRST_EPOCH,
     )
     if coef_init is not None:
         start = as_one_row(coef_init, width, "coef_init"), np.array([intercept_init])
@@ -108,7 +111,7 @@ def glm_path(
         if gap is not None:
             fits = [solver.refine(fit.penalty, fit.weights) for fit in path]
             path = replace(SolutionPath.of(fits, path.passes), gaps=np.array([f.gap for f in fits]))
-    _warn_of_doubts(path, rows, fit_intercept and variant == "default")
+    warn_of_doubts(path, _unresolved_columns(rows, fit_intercept and variant == "default"))
     return path
 
 
@@ -166,22 +169,23 @@ def _checked_rows(
     return ArrayRows(X, np.empty(0), labels, weights, n_jobs)
 
 
-def _warn_of_doubts(path: SolutionPath, rows: ArrayRows, is_centred: bool) -> None:
-    doubts = [
-        f"C={C:g} ended {outcome}"
-        for C, outcome in zip(path.Cs, path.outcomes, strict=True)
-        if outcome != Outcome.CONVERGED
-    ]
+def _unresolved_columns(rows: ArrayRows, is_centred: bool) -> list[str]:
     # A column that matters shows among the first entries, so most data is spared the closer look.
     has_large = np.abs(rows.X.data[: 1 << 16]).max(initial=0) >= LARGEST_WHOLE
     blocks = [CsrBlock.from_scipy(rows.X, rows.codes, rows.weights)] if has_large else []
     # The search centres such a column itself only where the intercept can absorb the shift.
-    doubts += [
+    return [
         f"column {column} varies too little for its size, so its weight may be wrong: shift it"
         for column, count, span in poorly_resolved(blocks)
         if span and not (is_centred and count == len(rows.codes))
     ]
-    if doubts:
+
+
+def warn_of_doubts(path: SolutionPath, others: Iterable[str] = ()) -> None:
+    """One warning for the values of C that did not converge, and for any other doubts."""
+    endings = zip(path.Cs, path.outcomes, strict=True)
+    unfinished = [f"C={C:g} ended {ending}" for C, ending in endings if ending != Outcome.CONVERGED]
+    if doubts := [*unfinished, *others]:
         from sklearn.exceptions import ConvergenceWarning  # loads slowly
 
         warnings.warn("; ".join(doubts), ConvergenceWarning, stacklevel=3)

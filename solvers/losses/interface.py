@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from lassoflow.solvers.interface import Solution, Weights
+from lassoflow.solvers.interface import Weights
 from lassoflow.solvers.losses.fused import numba_type
 from lassoflow.solvers.penalty import Penalty
 
@@ -39,16 +39,8 @@ class Units:
     def standard_weights(self, weights: Weights) -> Weights:
         return weights[0] / self.margin, (weights[1] - self.centre) / self.margin
 
-    def restored(self, fit: Solution, penalty: Penalty) -> Solution:
-        """A solution in the user's units, where it is the solution under `penalty`."""
-        return replace(
-            fit,
-            coef=fit.coef * self.margin,
-            intercept=fit.intercept * self.margin + self.centre,
-            objective=fit.objective * self.objective,
-            history=fit.history * self.objective,
-            penalty=penalty,
-        )
+    def users_weights(self, weights: Weights) -> Weights:
+        return weights[0] * self.margin, weights[1] * self.margin + self.centre
 
 
 @dataclass(frozen=True)
@@ -104,5 +96,5 @@ class Loss(ABC):
         return Units()
 
     def standardised(self, responses: Responses, units: Units) -> Responses:
-        """The responses that pose the same problem in those units."""
+        """The same problem in those units, with the same weights. Other methods see only these."""
         return responses

@@ -9,7 +9,7 @@ import numpy as np
 from numba import float32, uint64
 
 from lassoflow.core.kernels import kernel
-from lassoflow.solvers.multinomial.kernels import Columns
+from lassoflow.solvers.multinomial.kernels import BlockColumns
 from lassoflow.solvers.multinomial.packed import BAND, LANES
 from lassoflow.solvers.multinomial.problem import BlockProblem
 from lassoflow.solvers.rows.kernels.simd import load, splat, store
@@ -55,11 +55,11 @@ class BandedHessian:
             work = np.cumsum(lengths[columns[positions]] * is_first)
             shares = (work - 1) * PIECES // work.max(initial=1)
             for at in np.unique(shares):
-                own, firsts = positions[shares == at], is_first[shares == at]
-                places = (np.cumsum(firsts) - 1) * BAND + classes[own] % BAND
-                features, scores = columns[own[firsts]], self._scores[band, at].ravel()
+                share, firsts = positions[shares == at], is_first[shares == at]
+                places = (np.cumsum(firsts) - 1) * BAND + classes[share] % BAND
+                features, scores = columns[share[firsts]], self._scores[band, at].ravel()
                 vectors = np.empty(len(features) * BAND, np.float32)
-                self._pieces.append(_Piece(band, features, own, places, vectors, scores))
+                self._pieces.append(_Piece(band, features, share, places, vectors, scores))
 
     def times(self, vector: np.ndarray) -> np.ndarray:
         columns, product = self._problem.columns, np.empty_like(vector)
@@ -83,7 +83,7 @@ class BandedHessian:
 
 @kernel()
 def _scores_of(
-    columns: Columns, features: np.ndarray, vectors: np.ndarray, out: np.ndarray
+    columns: BlockColumns, features: np.ndarray, vectors: np.ndarray, out: np.ndarray
 ) -> None:
     indptr, rows, values = columns.indptr, columns.rows, columns.values
     out[:] = 0
@@ -95,7 +95,9 @@ def _scores_of(
 
 
 @kernel()
-def _sums_of(columns: Columns, features: np.ndarray, terms: np.ndarray, out: np.ndarray) -> None:
+def _sums_of(
+    columns: BlockColumns, features: np.ndarray, terms: np.ndarray, out: np.ndarray
+) -> None:
     indptr, rows, values = columns.indptr, columns.rows, columns.values
     for at, j in enumerate(features):
         even = odd = splat(0.0, LANES)  # they take turns, so that neither waits for its last sum
@@ -113,8 +115,8 @@ def _apply_hessians(scores: np.ndarray, probabilities: np.ndarray, row_weights: 
             for lane in range(BAND):
                 mean += np.float64(scores[band, row, lane]) * probabilities[band, row, lane]
                 total += probabilities[band, row, lane]
-        mean /= total  # else rounding would bend a row that is all but decided
+        mean /= total  # else rounding gives curvature to a row that is all but decided
         for band in range(len(scores)):
             for lane in range(BAND):
-                own = row_weights[row] * probabilities[band, row, lane]
-                scores[band, row, lane] = own * (scores[band, row, lane] - mean)
+                scale = row_weights[row] * probabilities[band, row, lane]
+                scores[band, row, lane] = scale * (scores[band, row, lane] - mean)

@@ -20,7 +20,7 @@ MAX_TRIALS = 40
 TINY = 1e-280
 
 
-class Columns(NamedTuple):
+class BlockColumns(NamedTuple):
     """X in column-major order with its labels. The last column is the intercept's."""
 
     indptr: np.ndarray  # int64
@@ -103,7 +103,7 @@ def _renormalise(odds: np.ndarray, scales: np.ndarray, rows: np.ndarray, rise: n
 
 @vectorised
 def sweep(
-    columns: Columns,
+    columns: BlockColumns,
     keys: np.ndarray,
     targets: np.ndarray,
     starts: np.ndarray,
@@ -137,12 +137,12 @@ def sweep(
             class_odds, p = odds[keys[first + a] - j * n_classes], scratch[2 * a]
             for t in range(len(x)):
                 p[t] = class_odds[rows[t]] * scale[t]
-            slope, bend = 0.0, 0.0
+            slope, hessian = 0.0, 0.0
             for t in range(len(x)):
                 slope += s[t] * x[t] * p[t]
-                bend += s[t] * x[t] * p[t] * x[t] * (1 - p[t])
+                hessian += s[t] * x[t] * p[t] * x[t] * (1 - p[t])
             gradient[a] = slope - targets[first + a]
-            curvature[a] = max(bend, 1e-30 * columns.lipschitz[j]) / stretch
+            curvature[a] = max(hessian, 1e-30 * columns.lipschitz[j]) / stretch
 
         shortening, ceiling, accepted = 1.0, columns.lipschitz[j], False
         for attempt in range(MAX_TRIALS):
@@ -181,7 +181,9 @@ def sweep(
 
 
 @vectorised
-def add_margins(columns: Columns, keys: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
+def add_margins(
+    columns: BlockColumns, keys: np.ndarray, weights: np.ndarray, out: np.ndarray
+) -> None:
     """Add the weights' scores to `out`, of shape (K, rows)."""
     for at in range(len(keys)):
         weight = weights[at]
@@ -195,7 +197,9 @@ def add_margins(columns: Columns, keys: np.ndarray, weights: np.ndarray, out: np
 
 
 @vectorised
-def column_sums(columns: Columns, keys: np.ndarray, terms: np.ndarray, squared: bool) -> np.ndarray:
+def column_sums(
+    columns: BlockColumns, keys: np.ndarray, terms: np.ndarray, squared: bool
+) -> np.ndarray:
     """For each key, Σ x·terms[class] over its column, or Σ x²·terms[class]."""
     out = np.empty(len(keys))
     for at in range(len(keys)):
@@ -210,7 +214,7 @@ def column_sums(columns: Columns, keys: np.ndarray, terms: np.ndarray, squared: 
 
 
 @vectorised
-def class_sums(columns: Columns, keys: np.ndarray, n_classes: int) -> np.ndarray:
+def class_sums(columns: BlockColumns, keys: np.ndarray, n_classes: int) -> np.ndarray:
     """For each key, Σ s·x over the rows of its class: the constant part of the gradient."""
     out, sums, summed = np.empty(len(keys)), np.empty(n_classes), -1
     for at in range(len(keys)):

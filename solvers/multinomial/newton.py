@@ -39,7 +39,7 @@ class NewtonSystem:
         variances = self._weighted * np.maximum(1 - probabilities, 1e-16)
         is_large = np.diff(columns.indptr)[keys // problem.n_classes].sum() >= BANDS_ABOVE
         sums, squares = (problem.rows.run if is_large else serial_map)(
-            lambda own: kernels.column_sums(columns, keys, *own),
+            lambda part: kernels.column_sums(columns, keys, *part),
             [(self._weighted, False), (variances, True)],
         )
         self._gradient = sums - targets + penalised * (strengths.l1 * np.sign(w) + strengths.l2 * w)

@@ -42,7 +42,9 @@ class SoftmaxShard:
     def narrow(self, by_band: Sequence[np.ndarray]) -> "SoftmaxShard":
         """Each band keeps these candidates, renumbered from 0."""
         places = (positions(columns, self.n_features) for columns in by_band)
-        narrowed = [[tiles.restrict(own, self.allocate) for tiles in self.whole] for own in places]
+        narrowed = [
+            [tiles.restrict(place, self.allocate) for tiles in self.whole] for place in places
+        ]
         return replace(self, narrowed=narrowed)
 
     def evaluate(
@@ -59,13 +61,13 @@ class SoftmaxShard:
         scores = aligned_zeros(len(Ws), longest * BAND + -longest * BAND % STRIDE, np.float32)
         loss, sums = 0.0, np.zeros((len(Ws), BAND))
         for block, whole in enumerate(self.whole):
-            own = [narrowed[block] for narrowed in self.narrowed]
+            by_band = [narrowed[block] for narrowed in self.narrowed]
             for tile in range(len(whole.firsts) - 1):
-                for tiles, W, band_scores in zip(own, Ws, scores, strict=True):
+                for tiles, W, band_scores in zip(by_band, Ws, scores, strict=True):
                     tile_scores(*tiles.arrays, tile, W, band_scores, LANES)
                 loss += apply_softmax(scores, whole.responses_of(tile), curvature, sums)
                 for band, out, frequent in zip(bands, outs, folded, strict=True):
-                    tiles = whole if whole_bands else own[band]
+                    tiles = whole if whole_bands else by_band[band]
                     add_sums(*tiles.arrays, tile, scores[band], out, curvature, LANES)
                     frequent += out[:FREQUENT_COLUMNS]
                     out[:FREQUENT_COLUMNS] = 0

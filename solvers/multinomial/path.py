@@ -1,14 +1,11 @@
 """A softmax model at each of many values of C, for a matrix in memory."""
 
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from sklearn.exceptions import ConvergenceWarning
-
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolutionPath, SolverSettings
-from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.path import warn_of_doubts
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.arrays import ArrayRows
 
@@ -55,11 +52,5 @@ def multinomial_path(
     )
     with open_solver(rows, penalty, settings) as solver:
         path = solver.path(penalty, sorted(Cs))
-    unfinished = [
-        f"C={fit.penalty.C:g} ended {fit.outcome}"
-        for fit in path
-        if fit.outcome != Outcome.CONVERGED
-    ]
-    if unfinished:
-        warnings.warn("; ".join(unfinished), ConvergenceWarning, stacklevel=2)
+    warn_of_doubts(path)
     return path

@@ -66,7 +66,7 @@ class BlockProblem:
             del self.columns  # the old copy makes room for the new
             self.columns = self._copy()
 
-    def _copy(self) -> kernels.Columns:
+    def _copy(self) -> kernels.BlockColumns:
         """The held columns, followed by one of ones."""
         held, allocate = np.flatnonzero(self._is_held[:-1]), self.rows.allocate
         indptr = np.cumsum(np.concatenate([[0], self._counts * self._is_held[:-1], [self.n_rows]]))
@@ -82,7 +82,7 @@ class BlockProblem:
             extremes = (f.reduceat(values[: indptr[-2]], indptr[held]) for f in _EXTREMES)
             largest[held] = np.maximum(*map(np.abs, extremes))
         labels, weights, _ = self.rows.responses
-        return kernels.Columns(
+        return kernels.BlockColumns(
             indptr, rows, values, largest, self._lipschitz, labels.astype(np.int32), weights
         )
 
@@ -152,12 +152,12 @@ class BlockProblem:
         possible, parts = np.flatnonzero((most > thresholds) | (self._centres != 0)), []
         by_row, totals = np.ascontiguousarray(residuals.T), residuals.sum(axis=1)
         for span, sizes in self.rows.products(self.features[possible], by_row):
-            own = possible[span]
-            centred = np.flatnonzero(self._centres[own])
-            sizes[centred] -= np.outer(self._centres[own[centred]], totals)
-            steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[own, None])
+            chosen = possible[span]
+            centred = np.flatnonzero(self._centres[chosen])
+            sizes[centred] -= np.outer(self._centres[chosen[centred]], totals)
+            steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[chosen, None])
             places, classes = np.divmod(steep, self.n_classes)
-            parts.append((own[places] * self.n_classes + classes, sizes.ravel()[steep]))
+            parts.append((chosen[places] * self.n_classes + classes, sizes.ravel()[steep]))
         return KeyedWeights(*map(np.concatenate, zip(*parts, strict=True)))
 
     def toward_labels(self, probabilities: np.ndarray, kept_share: float) -> np.ndarray:

@@ -5,17 +5,15 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.binary.search.epochs import full_gradient
-from lassoflow.solvers.binary.search.lane import ProjectedLane, SearchProblem, find_candidates
+from lassoflow.solvers.binary.search.epochs import EpochLoop, full_gradient
+from lassoflow.solvers.binary.search.lane import Lane, ProjectedLane, SearchProblem, find_candidates
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
 from lassoflow.solvers.multinomial.packed import BAND, SoftmaxShard
-from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import aligned_zeros
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 _NO_CLASS = -1e30  # the intercept of a column of W past the last class
-_EPOCH = 20  # steps between full passes, each of which costs as much as five
 
 
 class SoftmaxLane(ProjectedLane):
@@ -30,8 +28,10 @@ class SoftmaxLane(ProjectedLane):
         return zip(*map(self._part_point, range(len(self.ends))), strict=True)
 
 
-class SoftmaxSearch:
+class SoftmaxSearch(EpochLoop):
     """The packed rows, on which it solves under `weakest` or any stronger penalty of its kind."""
+
+    shortest_epoch = longest_epoch = 20  # a full pass costs as much as five steps
 
     def __init__(
         self, rows: RowBlocks, n_classes: int, weakest: Penalty, settings: SolverSettings
@@ -49,22 +49,18 @@ class SoftmaxSearch:
         self.narrowed = self.packed
 
     def solve(self, penalty: Penalty, start: Weights) -> Solution:
-        lane = SoftmaxLane(self.problem, penalty, self._packed_point(start))
-        self._narrow(lane)
-        while True:
-            self._full_pass(lane)
-            if lane.outcome is None and len(lane.objectives) >= self.max_passes:
-                lane.finish(Outcome.OUT_OF_STEPS)
-            if lane.outcome is not None:
-                return self._solution(lane, lane.outcome)
-            self._narrow(lane)
-            lane.begin_epoch(self._pass(lane, curvature=True)[1])
-            for _ in range(min(_EPOCH, self.max_passes - len(lane.objectives))):
-                lane.propose()
-                if lane.stopped:
-                    break
-                lane.advance(*self._pass(lane))
-                lane.stopped |= lane.within_tol
+        self.lane = SoftmaxLane(self.problem, penalty, self._packed_point(start))
+        self.lanes = [self.lane]
+        self._narrow(self.lane)
+        self.run()
+        return self._solution(self.lane)
+
+    def _prepare_epoch(self) -> list[np.ndarray]:
+        self._narrow(self.lane)
+        return [self._pass(self.lane, curvature=True)[1]]
+
+    def _step(self, moving: list[Lane]) -> None:
+        self.lane.advance(*self._pass(self.lane))
 
     def _narrow(self, lane: SoftmaxLane) -> None:
         """Give each band the columns of its classes' working sets, and the lane its slots."""
@@ -74,11 +70,11 @@ class SoftmaxSearch:
         classes = np.repeat(np.arange(self.n_free), np.diff(lane.ends, prepend=0))
         places = classes // BAND * size + lane.members
         needed.ravel()[places] = True
-        held = [np.flatnonzero(own[:-1]) for own in needed]
+        held = [np.flatnonzero(band[:-1]) for band in needed]
         self.narrowed = self.packed  # the old runs make room for the new
         self.narrowed = self.packed.derive(SoftmaxShard.narrow, held)
         lane.slots = np.flatnonzero(needed).searchsorted(places) * BAND + classes % BAND
-        self.edges = np.cumsum([len(own) + 1 for own in held])
+        self.edges = np.cumsum([len(columns) + 1 for columns in held])
         self.W = aligned_zeros(self.edges[-1], BAND, np.float32)
         self.W[-1, (self.n_classes - 1) % BAND + 1 :] = _NO_CLASS
 
@@ -92,7 +88,8 @@ class SoftmaxSearch:
         loss, *Gs = self.narrowed.total(SoftmaxShard.evaluate, self._write(lane), curvature)
         return float(loss[0]), np.concatenate(Gs).take(lane.slots)
 
-    def _full_pass(self, lane: SoftmaxLane) -> None:
+    def _full_pass(self) -> None:
+        lane = self.lane
         lane.propose_current()
         Ws, found = self._write(lane), []
         for first in range(0, len(self.bands), self.bands_at_once):
@@ -119,7 +116,8 @@ class SoftmaxSearch:
         cuts = coef.indptr[1:-1]
         return np.split(coef.indices, cuts), np.split(coef.data, cuts), intercept[: self.n_free]
 
-    def _solution(self, lane: SoftmaxLane, outcome: Outcome) -> Solution:
+    def _solution(self, lane: SoftmaxLane) -> Solution:
+        assert lane.outcome is not None
         rows, (members, weights, intercepts) = self.problem.rows, lane.point()
         indptr = np.cumsum([0, *map(len, members), *[0] * (self.n_classes - self.n_free)])
         columns = self.problem.candidates.columns[np.concatenate(members)]
@@ -131,5 +129,12 @@ class SoftmaxSearch:
         history, steps = np.array([*lane.objectives, lane.objective]), len(lane.objectives)
         objective = lane.objective / rows.n_rows
         return Solution(
-            coef, intercept, objective, None, outcome, steps, history / rows.n_rows, lane.penalty
+            coef,
+            intercept,
+            objective,
+            None,
+            lane.outcome,
+            steps,
+            history / rows.n_rows,
+            lane.penalty,
         )

@@ -90,7 +90,7 @@ class MultinomialSolver:
         penalties = penalty.along(Cs)
         solutions = list(SolutionPath.from_arrays(resume, penalty)) if resume else []
         progress = _SolvedSoFar(solutions, len(penalties))
-        weakest = max(penalties, key=lambda own: own.C)
+        weakest = max(penalties, key=lambda each: each.C)
         takes_lbfgs = self._takes_lbfgs(penalty)
         solve_at = self._search(weakest) if takes_lbfgs else self._descent(weakest, certify=False)
         for k in range(len(solutions), len(penalties)):
@@ -111,7 +111,7 @@ class MultinomialSolver:
         totals = self._class_mass if self.settings.fit_intercept else np.ones(self.n_classes)
         errors = (self._labels[:, None] == np.arange(self.n_classes)) - totals / totals.sum()
         spans = self.rows.products(np.arange(self.rows.n_features), errors * self._weights[:, None])
-        slopes = np.concatenate([np.abs(own, out=own).max(axis=1) for _, own in spans])
+        slopes = np.concatenate([np.abs(part, out=part).max(axis=1) for _, part in spans])
         return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "MultinomialSolver":
@@ -122,7 +122,7 @@ class MultinomialSolver:
         by_row = self._weights[:, None] * probabilities * (1 - probabilities)
         every = np.arange(self.rows.n_features)
         sums, squares = (
-            np.vstack([own for _, own in self.rows.products(every, by_row, squared=squared)])
+            np.vstack([part for _, part in self.rows.products(every, by_row, squared=squared)])
             for squared in (False, True)
         )
         return np.maximum(squares - sums**2 / np.maximum(by_row.sum(axis=0), 1e-300), 0).T

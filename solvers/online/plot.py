@@ -33,10 +33,10 @@ def plot_trace(
     figure = Figure(figsize=(11, 0.9 + 1.8 * len(features)), layout="constrained")
     grid = figure.subplots(len(features), 3, sharex=True, squeeze=False)
     for (w, z, n), feature in zip(grid, features, strict=True):
-        own = trace.of(feature)
+        history = trace.of(feature)
         # A value holds until the feature next occurs.
-        steps = np.append(own.steps, trace.steps.max())
-        for axes, values in (w, own.w), (z, own.z), (n, own.n):
+        steps = np.append(history.steps, trace.steps.max())
+        for axes, values in (w, history.w), (z, history.z), (n, history.n):
             held = np.append(values[:, lane], values[-1, lane])
             axes.step(steps, held, where="post", color=LINE, lw=1.2, marker=".", markevery=[0])
             axes.spines[["top", "right"]].set_visible(False)

@@ -111,7 +111,7 @@ class RowBlocks:
     def _collect_responses(self) -> Responses:
         by_block = [part for parts in self.executor.collect(Shard.responses) for part in parts]
         labels, weights, offsets = zip(*by_block, strict=True)
-        joined = np.concatenate(offsets) if np.ndim(offsets[0]) else 0.0
+        joined = np.concatenate(offsets) if any(map(np.ndim, offsets)) else 0.0
         return Responses(np.concatenate(labels), np.concatenate(weights), joined)
 
     @property

@@ -82,16 +82,16 @@ class Shard:
         out = np.zeros(self.n_features)
         for first_row, block in self._numbered():
             squares = None if block.values is None else frozen(np.square(block.values))
-            own = by_row.of(first_row, block.n_rows)
-            products.add_correlations(block.indptr, block.indices, squares, own, out)
+            factors = by_row.of(first_row, block.n_rows)
+            products.add_correlations(block.indptr, block.indices, squares, factors, out)
         return out
 
     def products(self, columns: np.ndarray, by_row: ByRow, squared: bool) -> np.ndarray:
         position = positions(columns, self.n_features)
         out = np.zeros((len(columns), by_row.values.shape[1]))
         for first_row, block in self._numbered():
-            own = frozen(by_row.of(first_row, block.n_rows))
-            products.add_products(*_arrays(block), position, own, squared, out)
+            factors = frozen(by_row.of(first_row, block.n_rows))
+            products.add_products(*_arrays(block), position, factors, squared, out)
         return out
 
     def gram(self, by_row: ByRow) -> np.ndarray:

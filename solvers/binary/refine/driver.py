@@ -21,9 +21,7 @@ _STALLS = 3
 
 def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
     """Take Newton steps from `start` until the duality gap is `settings.gap`."""
-    standard = rows.units.standard_penalty(penalty), rows.units.standard_weights(start)
-    fit = _Refinement(rows, *standard, settings.fit_intercept).solve(settings)
-    return rows.units.restored(fit, penalty)
+    return _Refinement(rows, penalty, start, settings.fit_intercept).solve(settings)
 
 
 class _Refinement:
@@ -32,7 +30,8 @@ class _Refinement:
     def __init__(
         self, rows: RowBlocks, penalty: Penalty, start: Weights, fit_intercept: bool
     ) -> None:
-        coef, (intercept,) = start
+        self.users_penalty, penalty = penalty, rows.units.standard_penalty(penalty)
+        coef, (intercept,) = rows.units.standard_weights(start)
         self.rows, self.penalty, self.fit_intercept = rows, penalty, fit_intercept
         self.stats = rows.stats(penalty)
         self.columns = self.stats.columns
@@ -173,14 +172,14 @@ class _Refinement:
         if self.is_shifted:  # the margins hold for the columns as given, but the intercept does not
             left = self.point.margins - self.rows.margins(coef, np.zeros(1))[:, 0]
             intercept = np.average(left, weights=self.rows.responses.weights)
+        divisor = self.rows.n_rows / self.rows.units.objective
         return Solution(
-            coef,
-            np.array([intercept], np.float64),
-            objective / self.rows.n_rows,
+            *self.rows.units.users_weights((coef, np.array([intercept], np.float64))),
+            objective / divisor,
             gap,
             outcome,
             self.steps,
-            np.array(self.history) / self.rows.n_rows,
-            self.penalty,
+            np.array(self.history) / divisor,
+            self.users_penalty,
             aliases=self.columns[np.column_stack([self.representatives[copies], copies])],
         )

@@ -3,12 +3,9 @@
 A *lane* is the solver's state for one C, and its column in the weight matrix W of a pass.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
-
-import numpy as np
 
 from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
 from lassoflow.solvers.binary.search.lane import (
@@ -23,6 +20,7 @@ from lassoflow.solvers.interface import Arrays, SolutionPath, SolverSettings, We
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.packed import WIDTHS
 from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
+from lassoflow.solvers.starts import on_line
 
 # Of fewer values, neighbours tend to lie too far apart to tell where one between them ends.
 _FEWEST_TO_INTERPOLATE = 9
@@ -37,9 +35,9 @@ class Packing(NamedTuple):
 
     def serves(self, weakest: Penalty, n_candidates: int) -> bool:
         """Whether it holds every candidate of another search, and not too many more."""
-        own = self.weakest
-        is_alike = own.l1_ratio == weakest.l1_ratio and own.factors is weakest.factors
-        return is_alike and own.C >= weakest.C and len(self.candidates) < 2 * n_candidates
+        held = self.weakest
+        is_alike = held.l1_ratio == weakest.l1_ratio and held.factors is weakest.factors
+        return is_alike and held.C >= weakest.C and len(self.candidates) < 2 * n_candidates
 
 
 def search(
@@ -81,7 +79,7 @@ def search(
             if start is not None:
                 state.start(lane, start)
     for group in lane_groups(state.lanes, width, improved and settings.interpolate):
-        LaneGroup(state, packed, group, settings.max_passes, callback).run()
+        LaneGroup(state, packed, group, settings, callback).run()
     return state.path()
 
 
@@ -97,38 +95,21 @@ def plan_buffers(n_candidates: int, n_threads: int, settings: SolverSettings) ->
 
 def lane_groups(lanes: list[Lane], width: int, interpolate: bool) -> Iterator[list[Lane]]:
     """Up to `width` lanes at a time. Run each group before asking for the next."""
-    anchors = ascending = sorted(lanes, key=_log_c)
+    anchors = ascending = sorted(lanes, key=lambda lane: lane.penalty.C)
     if interpolate and len(lanes) >= _FEWEST_TO_INTERPOLATE:
         # The path is straightest at its end, so an even count leaves its wider gap there.
         anchors = [*ascending[:-2:2], ascending[-1]]
     between = [lane for lane in ascending if lane not in anchors]
     for first in range(0, len(anchors), width):
-        group = anchors[first : first + width]
-        for lane in filter(_is_fresh, group if first else []):
-            lane.start_at(*anchors[first - 1].point())
-        yield group
+        yield _started(anchors[first : first + width], anchors[:first][-1:])
     for first in range(0, len(between), width):
-        group = between[first : first + width]
-        for lane in filter(_is_fresh, group):
-            above = bisect_left(anchors, _log_c(lane), lo=1, key=_log_c)
-            _start_between(lane, anchors[above - 1], anchors[above])
-        yield group
+        yield _started(between[first : first + width], anchors)
 
 
-def _log_c(lane: Lane) -> float:
-    return float(np.log(lane.penalty.C))
-
-
-def _is_fresh(lane: Lane) -> bool:
-    return not lane.objectives and lane.outcome is None
-
-
-def _start_between(lane: Lane, below: Lane, above: Lane) -> None:
-    """On the line through two results, by log C."""
-    share = float(np.interp(_log_c(lane), [_log_c(below), _log_c(above)], [0, 1]))
-    low_used, low_weights, low_intercept = below.point()
-    high_used, high_weights, high_intercept = above.point()
-    members, places = np.unique(np.concatenate([low_used, high_used]), return_inverse=True)
-    parts = np.concatenate([(1 - share) * low_weights, share * high_weights])
-    intercept = (1 - share) * low_intercept + share * high_intercept
-    lane.start_at(members, np.bincount(places, parts), intercept)
+def _started(group: list[Lane], solved: list[Lane]) -> list[Lane]:
+    """The group, with the lanes that have not begun moved onto the line through `solved`."""
+    Cs = [lane.penalty.C for lane in solved]
+    for lane in group:
+        if solved and not lane.objectives and lane.outcome is None:
+            lane.start_at(*on_line(Cs, lambda k: solved[k].point(), lane.penalty.C))
+    return group

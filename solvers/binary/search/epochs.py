@@ -4,6 +4,7 @@ A full pass shows each lane its gradient over all candidates, from which it pick
 *epoch* of steps then follows, on a copy of the rows that holds only the working sets' columns.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,7 +16,13 @@ from lassoflow.core.errors import InputError
 from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
 from lassoflow.solvers.binary.search.lane import FullGradient, Lane, SearchProblem
-from lassoflow.solvers.interface import Solution, SolutionPath, Weights
+from lassoflow.solvers.interface import (
+    LONGEST_EPOCH,
+    SHORTEST_EPOCH,
+    SolutionPath,
+    SolverSettings,
+    Weights,
+)
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
@@ -24,7 +31,6 @@ from lassoflow.solvers.rows.rowblocks import PackedRows
 
 # A feature joins a working set when its gradient reaches this share of the L1 penalty.
 _NEAR_BOUND = 0.9
-_SHORTEST_EPOCH, _LONGEST_EPOCH = 10, 25
 # Smaller lanes spend their time in Python, where threads only get in each other's way.
 _MEMBERS_WORTH_THREADS = 8000
 # Narrowing anew pays if it leaves out more than these shares of the columns, or of the entries.
@@ -61,17 +67,24 @@ class SearchState:
 
     def path(self) -> SolutionPath:
         """The models as they stand. Those still running count as out of steps."""
-        return SolutionPath.of([*map(self.solution, range(len(self.lanes)))], self.passes)
-
-    def solution(self, k: int) -> Solution:
-        rows, lane = self.problem.rows, self.lanes[k]
-        members, weights, intercept = lane.point()
-        entries = weights, self.problem.candidates.columns[members], [0, len(members)]
-        coef = sp.csr_matrix(entries, (1, rows.n_features)).sorted_indices()
-        objective, history = lane.objective / rows.n_rows, np.array(lane.objectives) / rows.n_rows
-        outcome = lane.outcome or Outcome.OUT_OF_STEPS
-        fit = Solution(coef, np.array([intercept]), objective, None, outcome, len(history), history)
-        return rows.units.restored(fit, self.penalties[k])
+        rows, columns = self.problem.rows, self.problem.candidates.columns
+        members, weights, intercepts = zip(*(lane.point() for lane in self.lanes), strict=True)
+        indptr = np.cumsum([0, *map(len, members)])
+        coefs = sp.csr_matrix(
+            (np.concatenate(weights), columns[np.concatenate(members)], indptr),
+            (len(self.lanes), rows.n_features),
+        )
+        coefs.sort_indices()
+        divisor = rows.n_rows / rows.units.objective
+        return SolutionPath(
+            np.array([penalty.C for penalty in self.penalties]),
+            *rows.units.users_weights((coefs, np.array(intercepts))),
+            objectives=np.array([lane.objective for lane in self.lanes]) / divisor,
+            passes=self.passes,
+            outcomes=[lane.outcome or Outcome.OUT_OF_STEPS for lane in self.lanes],
+            histories=[np.array(lane.objectives) / divisor for lane in self.lanes],
+            penalty=self.penalties[0],
+        )
 
     def to_arrays(self) -> dict[str, np.ndarray]:
         """A checkpoint. It leaves out the L-BFGS history, which a few passes rebuild."""
@@ -115,20 +128,14 @@ def full_gradient(
     return FullGradient(losses, G, *map(np.concatenate, found))
 
 
-@dataclass
-class LaneGroup:
-    """Lanes that fit side by side in one W. `packed` holds every candidate."""
+class EpochLoop(ABC):
+    """Full passes and epochs in turn, until its lanes finish. A subclass lays out the passes."""
 
-    state: SearchState
-    packed: PackedRows
+    problem: SearchProblem
     lanes: list[Lane]
     max_passes: int
-    callback: Callable[[SearchState], Iterable[int] | None] | None
-    # The last epoch's rows, and which candidates they hold.
-    narrowed: tuple[PackedRows, np.ndarray] | None = None
-
-    def __post_init__(self) -> None:
-        self.problem, self.run_all = self.state.problem, self.state.problem.rows.run
+    shortest_epoch, longest_epoch = SHORTEST_EPOCH, LONGEST_EPOCH
+    width = 1  # how many lanes the current pass has room for
 
     def run(self) -> None:
         while self._drop_finished():
@@ -138,66 +145,36 @@ class LaneGroup:
                     lane.finish(Outcome.OUT_OF_STEPS)
             if self._drop_finished():
                 self._run_epoch()
-        self._report()
+
+    @abstractmethod
+    def _full_pass(self) -> None:
+        """Show each lane its gradient over all candidates."""
+
+    @abstractmethod
+    def _prepare_epoch(self) -> Sequence[np.ndarray | None]:
+        """Narrow the rows to the working sets. Returns each lane's diagonal of the Hessian."""
+
+    @abstractmethod
+    def _step(self, moving: list[Lane]) -> None:
+        """Advance the lanes by one pass at their proposed points."""
 
     def _drop_finished(self) -> bool:
         self.lanes = [lane for lane in self.lanes if lane.outcome is None]
         return bool(self.lanes)
 
-    def _full_pass(self) -> None:
-        """Show each lane its gradient over all candidates."""
-        candidates = self.problem.candidates
-        for lane in self.lanes:
-            lane.slots = lane.members
-            lane.propose_current()
-        losses, G = self._pass(self.packed, self._lay_out(self.lanes, len(candidates)))
-        full = full_gradient(self.problem, losses, G, [lane.penalty for lane in self.lanes])
-        self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
-
     def _run_epoch(self) -> None:
-        packed = self._narrow()
-        W = self._lay_out(self.lanes, packed.n_features)
-        self._begin_epoch(packed, W)
+        squares = self._prepare_epoch()
+        self._for_each(lambda k: self.lanes[k].begin_epoch(squares[k]), self.lanes)
         age = max(len(lane.objectives) for lane in self.lanes)
-        length = min(max(age // 2, _SHORTEST_EPOCH), _LONGEST_EPOCH, self.max_passes - age)
+        length = min(max(age // 2, self.shortest_epoch), self.longest_epoch, self.max_passes - age)
         for _ in range(max(length, 1)):
-            moving = self._drop_converged(W.shape[1])
+            moving = self._drop_converged()
             if not moving or any(lane.needs_full_gradient for lane in moving):
                 break
-            if 2 * len(moving) <= W.shape[1]:
-                W = self._lay_out(moving, packed.n_features)
-            else:
-                write_lanes(W, moving, self.run_all)
-            self._step(moving, *self._pass(packed, W))
-            self._report()
-        self._drop_converged(W.shape[1])
+            self._step(moving)
+        self._drop_converged()
 
-    def _begin_epoch(self, packed: PackedRows, W: np.ndarray) -> None:
-        squares: Sequence[np.ndarray | None] = [None] * len(self.lanes)
-        if self.lanes[0].projects:
-            squares = read_lanes(packed.curvature(W), self.lanes, self.run_all)
-            self.state.passes += 1
-
-        def begin(k: int) -> None:
-            self.lanes[k].begin_epoch(squares[k])
-            self.lanes[k].propose()
-
-        self._for_each(begin, self.lanes)
-
-    def _pass(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        self.state.passes += 1
-        return self.problem.gradient(packed, W)
-
-    def _step(self, moving: list[Lane], losses: np.ndarray, G: np.ndarray) -> None:
-        gradients = read_lanes(G, moving, self.run_all)
-
-        def step(k: int) -> None:
-            moving[k].advance(float(losses[moving[k].column]), gradients[k])
-            moving[k].propose()
-
-        self._for_each(step, moving)
-
-    def _drop_converged(self, width: int) -> list[Lane]:
+    def _drop_converged(self) -> list[Lane]:
         """The lanes that still take steps.
 
         A converged lane stays in the pass, which costs almost nothing, until dropping it would
@@ -205,25 +182,90 @@ class LaneGroup:
         """
         moving = [lane for lane in self.lanes if lane.outcome is None and not lane.stopped]
         needed = [lane for lane in moving if not lane.within_tol]
-        if 2 * len(needed) > width:
+        if 2 * len(needed) > self.width:
             return moving
         for lane in moving:
             lane.stopped = lane.within_tol
         return needed
 
-    def _narrow(self) -> PackedRows:
-        """Rows that hold the union of the working sets, and little else. Sets the lanes' slots."""
-        needed = np.zeros(len(self.problem.candidates) + 1, bool)
+    def _for_each(self, work: Callable[[int], None], lanes: list[Lane]) -> None:
+        """`work` takes a position in `lanes`. The largest go first, so threads end together."""
+        large = [k for k, lane in enumerate(lanes) if len(lane.members) >= _MEMBERS_WORTH_THREADS]
+        small = [k for k in range(len(lanes)) if k not in large]
+        jobs = [[k] for k in reversed(large)] + [small] * bool(small)
+        run = self.problem.rows.run if len(jobs) > 1 else serial_map
+        run(lambda job: serial_map(work, job), jobs)
+
+
+@dataclass
+class LaneGroup(EpochLoop):
+    """Lanes that fit side by side in one W. `packed` holds every candidate."""
+
+    state: SearchState
+    packed: PackedRows
+    lanes: list[Lane]
+    settings: SolverSettings
+    callback: Callable[[SearchState], Iterable[int] | None] | None
+
+    def __post_init__(self) -> None:
+        self.problem, self.run_all = self.state.problem, self.state.problem.rows.run
+        self.max_passes = self.settings.max_passes
+        if not any(lane.weights[:-1].any() for lane in self.lanes):
+            self.shortest_epoch = self.settings.first_epoch
+        # The last epoch's rows, and which candidates they hold.
+        self.narrowed, self.held = self.packed, np.ones(len(self.problem.candidates) + 1, bool)
+
+    def run(self) -> None:
+        super().run()
+        self._report()
+
+    def _run_epoch(self) -> None:
+        super()._run_epoch()
+        del self.W  # the full pass needs the room
+
+    def _full_pass(self) -> None:
+        for lane in self.lanes:
+            lane.slots = lane.members
+            lane.propose_current()
+        losses, G = self._pass(self.packed, self._lay_out(self.lanes, self.packed))
+        full = full_gradient(self.problem, losses, G, [lane.penalty for lane in self.lanes])
+        self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
+
+    def _prepare_epoch(self) -> Sequence[np.ndarray | None]:
+        self._narrow()
+        self.W = self._lay_out(self.lanes, self.narrowed)
+        if not self.lanes[0].projects:
+            return [None] * len(self.lanes)
+        self.state.passes += 1
+        return read_lanes(self.narrowed.curvature(self.W), self.lanes, self.run_all)
+
+    def _step(self, moving: list[Lane]) -> None:
+        if 2 * len(moving) <= self.width:
+            self.W = self._lay_out(moving, self.narrowed)
+        else:
+            write_lanes(self.W, moving, self.run_all)
+        losses, G = self._pass(self.narrowed, self.W)
+        gradients = read_lanes(G, moving, self.run_all)
+        self._for_each(lambda k: moving[k].advance(losses[moving[k].column], gradients[k]), moving)
+        self._report()
+
+    def _pass(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        self.state.passes += 1
+        return self.problem.gradient(packed, W)
+
+    def _narrow(self) -> None:
+        """Keep the columns of the working sets, and few others. Sets the lanes' slots."""
+        needed = np.zeros_like(self.held)
         for lane in self.lanes:
             needed[lane.members] = True
-        if self.narrowed is None or not self._is_reusable(self.narrowed[1], needed):
-            self.narrowed = None  # the old rows make room for the new
-            self.narrowed = self._restricted(needed)
-        packed, held = self.narrowed
-        slots = np.cumsum(held, dtype=np.int32) - np.int32(1)
+        if not self._is_reusable(self.held, needed):
+            # The old rows make room for the new.
+            self.narrowed, self.held = self.packed, np.ones_like(needed)
+            if not self._is_reusable(self.held, needed):
+                self.narrowed, self.held = self.packed.restrict(np.flatnonzero(needed[:-1])), needed
+        slots = np.cumsum(self.held, dtype=np.int32) - np.int32(1)
         for lane in self.lanes:
             lane.slots = slots.take(lane.members)
-        return packed
 
     def _is_reusable(self, held: np.ndarray, needed: np.ndarray) -> bool:
         if (needed > held).any() or needed.sum() < (1 - _SPARE_COLUMNS) * held.sum():
@@ -231,26 +273,14 @@ class LaneGroup:
         counts = self.problem.candidates.counts
         return bool(counts.sum(where=needed) >= (1 - _SPARE_ENTRIES) * counts.sum(where=held))
 
-    def _restricted(self, needed: np.ndarray) -> tuple[PackedRows, np.ndarray]:
-        if self._is_reusable(everything := np.ones_like(needed), needed):
-            return self.packed, everything
-        return self.packed.restrict(np.flatnonzero(needed[:-1])), needed
-
-    def _lay_out(self, lanes: list[Lane], n_features: int) -> np.ndarray:
+    def _lay_out(self, lanes: list[Lane], packed: PackedRows) -> np.ndarray:
         """The narrowest W that holds the lanes' proposed points."""
-        W = lane_array(n_features, len(lanes))
+        W = lane_array(packed.n_features, len(lanes))
+        self.width = W.shape[1]
         for column, lane in enumerate(lanes):
             lane.column = column
         write_lanes(W, lanes, self.run_all)
         return W
-
-    def _for_each(self, work: Callable[[int], None], lanes: list[Lane]) -> None:
-        """`work` takes a position in `lanes`. The largest go first, so threads end together."""
-        large = [k for k, lane in enumerate(lanes) if len(lane.members) >= _MEMBERS_WORTH_THREADS]
-        small = [k for k in range(len(lanes)) if k not in large]
-        jobs = [[k] for k in reversed(large)] + [small] * bool(small)
-        run = self.run_all if len(jobs) > 1 else serial_map
-        run(lambda job: serial_map(work, job), jobs)
 
     def _report(self) -> None:
         given_up = self.callback(self.state) if self.callback else None

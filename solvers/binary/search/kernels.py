@@ -337,7 +337,7 @@ def read_lanes(G: np.ndarray, lanes: Sequence[LaneView], run: Map = serial_map) 
 
 
 def _exchange_all(
-    matrix: np.ndarray, lanes: Sequence[LaneView], own: list[np.ndarray], write: bool, run: Map
+    matrix: np.ndarray, lanes: Sequence[LaneView], vectors: list[np.ndarray], write: bool, run: Map
 ) -> None:
     """Copy the lanes' compact vectors into W, or out of a matrix of its shape.
 
@@ -346,7 +346,7 @@ def _exchange_all(
     """
     # Tuples of one length, so that the kernel is compiled once.
     slots, values = [_NO_SLOTS] * WIDTHS[-1], [_NO_VALUES] * WIDTHS[-1]
-    for lane, vector in zip(lanes, own, strict=True):
+    for lane, vector in zip(lanes, vectors, strict=True):
         slots[lane.column], values[lane.column] = lane.slots, vector
     arguments = matrix, tuple(slots), tuple(values), write
     over_ranges(run, len(matrix), lambda start, stop: _exchange(*arguments, start, stop))

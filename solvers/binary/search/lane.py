@@ -171,11 +171,11 @@ class Lane(ABC):
         return self._part_point(0)
 
     def _part_point(self, part: int) -> tuple[np.ndarray, np.ndarray, float]:
-        own = self._part(part)
-        used = own.start + np.flatnonzero(self.weights[own][:-1])
+        span = self._part(part)
+        used = span.start + np.flatnonzero(self.weights[span][:-1])
         members, weights = self.members[used], self.weights[used].astype(np.float64)
         shifts = self.means[used].astype(np.float64) + self.problem.candidates.centres[members]
-        return members, weights, float(self.weights[own][-1] - np.sum(shifts * weights))
+        return members, weights, float(self.weights[span][-1] - np.sum(shifts * weights))
 
     def _part(self, part: int) -> slice:
         return slice(self.ends[part - 1] if part else 0, self.ends[part])
@@ -205,13 +205,14 @@ class Lane(ABC):
             self._backtrack(0.5 if self.predicted > 0 else 0.0)
 
     def advance(self, loss: float, gradient: np.ndarray) -> None:
-        """Given the loss and its gradient at the trial point, accept it or shorten the step."""
-        rise = loss + self.proposed_penalty - self.objective
+        """Given the loss and its gradient at the trial point, accept it or not. Then propose."""
+        rise = float(loss) + self.proposed_penalty - self.objective
         if rise <= _ARMIJO * self.predicted:
             self._accept(loss, gradient)
         else:
             self._backtrack(self._shrinkage(rise))
         self.objectives.append(self.objective)
+        self.propose()
 
     def _accept(self, loss: float, gradient: np.ndarray) -> None:
         order = self.newest_first
@@ -292,7 +293,7 @@ class Lane(ABC):
 
     @abstractmethod
     def begin_epoch(self, squares: np.ndarray | None) -> None:
-        """Find the first direction, given the Hessian's diagonal if the lane projects."""
+        """Propose the first step, given the Hessian's diagonal if the lane projects."""
 
     @abstractmethod
     def _paired_gradient(self) -> np.ndarray:
@@ -342,13 +343,13 @@ class ProjectedLane(Lane):
         self, full: FullGradient, column: int, part: int = 0
     ) -> tuple[np.ndarray, np.ndarray]:
         """A part's support, intercept and steepest other features, with their old places."""
-        own = self._part(part)
+        span = self._part(part)
         members, source = kernels.join_steep(
-            self.members[own], self.weights[own], full.steep, full.steep_lanes, column
+            self.members[span], self.weights[span], full.steep, full.steep_lanes, column
         )
-        if own.start:
-            source[source >= 0] += own.start
-        support = int(np.count_nonzero(self.weights[own][:-1])) + 1
+        if span.start:
+            source[source >= 0] += span.start
+        support = int(np.count_nonzero(self.weights[span][:-1])) + 1
         by_rows = int(_GROWTH_PER_ROW * self.problem.rows.n_rows)
         surplus = len(members) - support - max(_GROWTH * support, _LEAST_GROWTH, by_rows)
         if surplus <= 0:
@@ -377,6 +378,7 @@ class ProjectedLane(Lane):
         self.diagonal = squares * spreads + self.l2 + self.l1 / 2 + np.float32(1e-30)
         self.epoch_steps = 0
         self.find_direction()
+        self.propose()
 
     def _recentre(self, means: np.ndarray) -> None:
         """Express the point, its gradient and its history with features centred on `means`."""

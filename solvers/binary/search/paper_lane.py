@@ -103,6 +103,7 @@ class PaperLane(Lane):
     def begin_epoch(self, squares: np.ndarray | None) -> None:
         self.diagonal = np.ones_like(self.weights)
         self.find_direction()
+        self.propose()
 
     def _paired_gradient(self) -> np.ndarray:
         return self.slope

@@ -207,3 +207,15 @@ def test_search_resumes_from_a_checkpoint():
 def test_bad_input_names_its_cause(change, cause):
     with pytest.raises(InputError, match=cause):
         logistic_path(**{"X": np.eye(2), "y": [0, 1], "Cs": [1]} | change)
+
+
+def test_short_first_epochs_save_passes_on_sparse_counts():
+    rng = np.random.default_rng(0)
+    words = np.minimum(rng.zipf(1.1, (8000, 50)), 200_000).ravel() - 1
+    X = sp.csr_matrix((np.ones(len(words)), words, np.arange(0, len(words) + 1, 50)))
+    X.sum_duplicates()
+    margins = X @ rng.normal(size=X.shape[1])
+    y = (margins + rng.logistic(size=8000) > np.median(margins)).astype(np.int32)
+    with array_row_blocks(X, y, np.ones(8000)) as rows:
+        slow = BinarySolver(rows, SolverSettings()).path(Penalty(1.0), [1.0])
+    assert logistic_path(X, y, [1.0]).passes < slow.passes
