@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -29,10 +30,16 @@ def files(tmp_path_factory):
 def runs(files, home):
     """A good run and one that fails in a late stage, started together."""
     shared = [files[0], "--label", "bought", *as_flags([*QUICK, f"data.test={files[1]}"])]
+    config, writer = os.pipe()  # which can be read only once
+    os.write(writer, b"threshold: {value: 0.3}")
+    os.close(writer)
     processes = [
-        start_command("train", *shared, "--json", home=home),
+        start_command(
+            "train", *shared, "--json", "--config", "/dev/stdin", home=home, stdin=config
+        ),
         start_command("select", *shared, "--set", "choice.max_bytes=1", home=home),
     ]
+    os.close(config)
     return [(*process.communicate(timeout=600), process.returncode) for process in processes]
 
 
@@ -46,6 +53,10 @@ def test_each_stage_is_a_task_of_the_flow(runs, home):
     )
     stages = set(json.loads(out)["seconds"]) - {"log"}  # the last task may not be recorded yet
     assert {name for (name,) in tasks} >= stages
+
+
+def test_the_flow_runs_on_the_config_that_the_command_loaded(runs):
+    assert json.loads(runs[0][0])["test"]["linear"]["threshold"] == 0.3
 
 
 def test_an_input_error_inside_a_flow_is_one_line(runs, home):

@@ -93,11 +93,12 @@ def as_flags(overrides):
     return [part for override in overrides for part in ("--set", override)]
 
 
-def start_command(*arguments, home):
+def start_command(*arguments, home, stdin=None):
     """The command in a process of its own, with embedded servers under `home`."""
     return subprocess.Popen(
         [sys.executable, "-m", "lassoflow.cli", *map(str, arguments)],
         env=clean_env(LASSOFLOW_HOME=home),
+        stdin=stdin,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
