@@ -23,9 +23,8 @@ FEW = 10  # below this, pruning goes on only while the loss stays this near the 
 _NEAR = 1.02
 # Under 1, since the fit of a rare feature flattens the loss at its own weight.
 _CURVATURE_POWER = 0.85
-_LEAST_ASSOCIATION = (
-    0.3  # added to each, so that a feature that tells nothing alone can still enter
-)
+# Added to each association, so that a feature that tells nothing alone can still enter.
+_LEAST_ASSOCIATION = 0.3
 _C_STEP, _MOST_STEPS = 2.0, 12
 _FLAT = 1e-4  # in log loss
 _BISECTIONS = 4
@@ -85,11 +84,11 @@ class Problem:
 
     @cached_property
     def label_factors(self) -> np.ndarray | None:
-        """Light for a feature that tells the classes apart by itself."""
+        """Penalty factors that are light where a feature tells the classes apart by itself."""
         if (associations := self.solver.associations()) is None:
             return None
-        own = 1 if self.penalty.factors is None else self.penalty.factors
-        return own / (associations + _LEAST_ASSOCIATION)
+        given = 1 if self.penalty.factors is None else self.penalty.factors
+        return given / (associations + _LEAST_ASSOCIATION)
 
     def under(self, method: Method) -> "_View":
         factors = self.label_factors if method.label_aware else self.penalty.factors
@@ -213,11 +212,11 @@ class Pruner:
             yield last
 
     def path(self, method: Method, Cs: Sequence[float]) -> list[Candidate]:
-        """Over all features, at each of rising `Cs`."""
+        """Solves the method's problem over all features, at each of rising `Cs`."""
         return self._solve(method, self._views(method), Cs, None)
 
     def best(self, method: Method, C: float, start: Candidate | None = None) -> Candidate:
-        """Over all features, at the value of C that validates best, sought from `C` outwards."""
+        """The model over all features whose C validates best. The search starts at `C`."""
         return self._climb(method, self._views(method), C, start)
 
     def without(self, model: Candidate, groups: Sequence[np.ndarray]) -> Iterator[Candidate]:
@@ -264,7 +263,7 @@ class Pruner:
             steps = range(high + 1, high + 1 + more) if best == high else range(low - more, low)
 
     def _suggested_C(self, model: Candidate) -> float:
-        """With no solve: lower if the model validates better with smaller weights, and so on."""
+        """Guesses the next C with no solve, from the scale of the weights that validates best."""
         scaled = [
             model._replace(fits=tuple(replace(fit, coef=fit.coef * scale) for fit in model.fits))
             for scale in _SCALES

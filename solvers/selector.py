@@ -143,7 +143,7 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         by_class = [np.flatnonzero(rows.codes == k) for k in range(rows.n_classes)]
         counts = np.zeros(rows.X.shape[1])
         for _ in range(self.n_subsamples):
-            half = [random.permutation(own)[: (len(own) + 1) // 2] for own in by_class]
+            half = [random.permutation(group)[: (len(group) + 1) // 2] for group in by_class]
             # Doubled weights keep the balance between loss and penalty that C has on all rows.
             with training.solver(rows.subset(np.concatenate(half), scale=2)) as solver:
                 counts[solver.path(training.penalty, [self.C_])[0].support] += 1

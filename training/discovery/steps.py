@@ -17,7 +17,7 @@ def find_steps(numbers: np.ndarray, residuals: Residuals) -> tuple[tuple[float, 
     """The thresholds, if any pay, and the residuals once their effect is taken out."""
     known = numbers[~np.isnan(numbers)]
     # Quantiles of the distinct values too, or a column of mostly zeros would get none.
-    edges = np.union1d(*(quantile_edges(own, QUANTILES, 1) for own in (known, np.unique(known))))
+    edges = np.union1d(*(quantile_edges(v, QUANTILES, 1) for v in (known, np.unique(known))))
     size = len(edges) + 1
     bins = np.where(np.isnan(numbers), size, np.searchsorted(edges, numbers, side="right"))
     slopes, curvatures = (
@@ -27,8 +27,10 @@ def find_steps(numbers: np.ndarray, residuals: Residuals) -> tuple[tuple[float, 
     price = PRICE + (len(slopes) - 1) / 2  # each further class's weight fits some noise too
     # What one level gains on the bins from each start (a column) to each end (a row).
     gains = np.zeros((size + 1, size + 1))
-    for slope, bend in zip(slopes, curvatures, strict=True):
-        gains += (slope[:, None] - slope) ** 2 / (2 * (abs(bend[:, None] - bend) + _RIDGE))
+    for slope, curvature in zip(slopes, curvatures, strict=True):
+        gains += (slope[:, None] - slope) ** 2 / (
+            2 * (abs(curvature[:, None] - curvature) + _RIDGE)
+        )
     rows = np.append(0, np.bincount(bins, minlength=size)[:size].cumsum())
     gains[np.abs(rows[:, None] - rows) < HANDFUL] = -np.inf
     if gains.max() < LEAST_GAIN:  # which spares most of a wide table's columns the search
