@@ -17,7 +17,7 @@ from distributed import LocalCluster
 from benchmarks.support.wide_rows import wide_rows
 from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolutionPath, SolverSettings
@@ -38,7 +38,7 @@ def write_store(folder: Path, nnz: int, n_features: int) -> BlockStore:
         indptr = np.arange(len(labels) + 1) * ROW_LENGTH
         block = CsrBlock(indptr, columns.ravel(), None, labels, np.ones(len(labels)))
         files.append(BlockFile.write(folder, f"{len(files)}.csr", block))
-    StoreManifest(
+    BlockStore(
         n_features=n_features, classes=["0", "1"], blocks={"train": files}, summary={}, warnings=[]
     ).write(folder)
     return BlockStore.open(folder)

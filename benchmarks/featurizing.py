@@ -20,6 +20,7 @@ from benchmarks.support.measuring import peak_bytes
 from benchmarks.support.stores import ingest
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.build import build_store
 
 BITS = 20
@@ -54,7 +55,7 @@ def build(path: Path, features: FeaturesConfig) -> int:
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         data = DataConfig(path=str(path))
         rows = ingest(data, features, SplitConfig(), 0, Path(folder, "rows"), n_jobs=1)
-        return build_store(rows, Path(folder, "store"), n_jobs=1).summary["nnz"]
+        return build_store(rows, Path(folder, "store"), engine=ThreadEngine(1)).summary["nnz"]
 
 
 def hash_table(path: Path) -> int:

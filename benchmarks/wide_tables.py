@@ -15,6 +15,7 @@ from benchmarks.support.places import PUBLIC
 from benchmarks.support.stores import ingest
 from lassoflow.configs import load_config
 from lassoflow.core.home import cache_root
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.build import build_store
 from lassoflow.flows.pipeline import train
 from lassoflow.models import load_model
@@ -27,7 +28,7 @@ _numbers = count()
 def prepare(path, scratch):
     config, folder = load_config(data=str(path)), scratch / str(next(_numbers))
     rows = ingest(config.data, config.features, config.split, 0, folder / "rows")
-    build_store(rows, folder / "store")
+    build_store(rows, folder / "store", engine=ThreadEngine())
 
 
 def train_afresh(path, scratch):

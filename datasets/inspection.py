@@ -11,7 +11,7 @@ from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers.label_column import SeveralLabels
 from lassoflow.datasets.source import Data, open_data
-from lassoflow.datasets.store.build import learn_vocabulary
+from lassoflow.datasets.store.vocabulary import learn_vocabulary
 
 
 def inspect_data(
@@ -20,11 +20,6 @@ def inspect_data(
     """Describe how `data.path` is read, as `lassoflow inspect --json` does.
 
     The keys `features` and `nnz` count over all labelled rows, under the settings `features`.
-
-    Examples
-    --------
-    >>> inspect_data(DataConfig(path="shop.csv", label="bought"))["columns"]
-    {'colour': 'categorical', 'size': 'numeric', 'noise': 'numeric', 'shop': 'categorical'}
     """
     data = data.model_copy(update={"validation": None, "test": None})
     features = features or FeaturesConfig()

@@ -101,7 +101,7 @@ def _write_refit(
     refine: RefineConfig,
     boost: BoostSettings | None,
 ) -> None:
-    splits = tuple(filter(problem.data.store.n_blocks, SPLITS))
+    splits = tuple(split for split in SPLITS if problem.data.store.blocks[split])
     model = refitted(problem, selection.candidate, winner.model(), splits, refine, boost)
     write_model(model, folder)
 

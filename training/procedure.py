@@ -135,7 +135,7 @@ def _write_store(
     mask_personal: bool,
     engine: Engine,
 ) -> None:
-    planned = rows.ingested.changed(families=families)
+    planned = rows.ingested.model_copy(update={"families": families})
     build_store(planned, folder, engine=engine, training=splits, mask_personal=mask_personal)
 
 

@@ -21,7 +21,7 @@ class LossCurve(NamedTuple):
         """From each model's sparse weights and intercept."""
         points = []
         for coef, intercept in models:
-            chances = to_probabilities(margins(store.blocks(split), coef, intercept))
+            chances = to_probabilities(margins(store.load(split), coef, intercept))
             loss = estimate(Metric.LOG_LOSS, store.labels(split), chances, store.weights(split))
             points += [(coef.count_nonzero(), loss.value)] if coef.count_nonzero() else []
         return cls(*np.array(sorted(points)).T)

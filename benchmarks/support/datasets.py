@@ -17,6 +17,7 @@ from benchmarks.support.places import FLIGHTS, PUBLIC, WORK
 from benchmarks.support.stores import ingest, matrix_of
 from lassoflow.configs import load_config
 from lassoflow.datasets import read_svmlight
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.build import build_store
 
 TEST_SHARE = 0.1
@@ -47,7 +48,7 @@ def flights() -> Matrix:
         ingested = ingest(
             config.data, config.features, config.split, config.seed, rows, n_jobs=None
         )
-        store = build_store(ingested, blocks, n_jobs=None)
+        store = build_store(ingested, blocks, engine=ThreadEngine())
         return matrix_of(store, "train"), np.array(store.labels("train"))
 
 

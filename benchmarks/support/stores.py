@@ -26,5 +26,5 @@ def ingest(
 
 
 def matrix_of(store: BlockStore, split: str) -> sp.csr_matrix:
-    blocks = [block.to_scipy(store.n_features) for block in store.blocks(split)]
+    blocks = [block.to_scipy(store.n_features) for block in store.load(split)]
     return sp.vstack(blocks, format="csr").sorted_indices()

@@ -32,7 +32,7 @@ class ThreadEngine:
     n_jobs: int | None = None
 
     def map_blocks(self, work: Callable[..., T], calls: Sequence[tuple]) -> list[T]:
-        with thread_map(count_threads(self.n_jobs if (self.n_jobs or 0) > 0 else None)) as run:
+        with thread_map(count_threads(self.n_jobs)) as run:
             return run(lambda call: work(*call), calls)
 
     def row_blocks(

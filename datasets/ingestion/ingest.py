@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from lassoflow.configs.data import SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling
-from lassoflow.datasets.engines.engine import Engine, ThreadEngine
+from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
@@ -24,19 +24,13 @@ from lassoflow.datasets.features.plan import (
 from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
 from lassoflow.datasets.ingestion.overlap import count_overlap
-from lassoflow.datasets.ingestion.parts import Ingested, IngestedManifest, Part
-from lassoflow.datasets.ingestion.routing import (
-    SplitPlan,
-    all_in_split,
-    as_blocks,
-    initial_rule,
-    plan_splits,
-)
+from lassoflow.datasets.ingestion.parts import Ingested, Part
+from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks, initial_rule, plan_splits
 from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.labels import LabelRule, check_not_a_quantity, label_doubts
 from lassoflow.datasets.source import Data
-from lassoflow.datasets.splits import SPLITS, TRAIN, SplitRule, hash_rows
+from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule, hash_rows
 
 
 @dataclass
@@ -54,15 +48,15 @@ class Ingestion:
     features: FeaturesConfig
     split: SplitConfig
     seed: int
-    engine: Engine = field(default_factory=ThreadEngine)
+    engine: Engine
     trainable: bool = True
     labels: LabelRule | None = None  # if the caller knows the classes and their order
 
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
             self._open_sources()
-            (manifest := self._run()).write(self.folder)
-        return Ingested(self.folder.absolute(), manifest)
+            (ingested := self._run()).write(self.folder)
+        return ingested
 
     def _open_sources(self) -> None:
         data, self.warnings = self.opened, list[str]()
@@ -75,11 +69,12 @@ class Ingestion:
         self.split = self.split.model_copy(update=dict.fromkeys(self.held_out, 0.0))
         # Misspelt names are refused before a long read.
         self.features = with_exact_names(self.features, self.layout.feature_columns)
-        for setting, name in ("split.group", self.split.group), ("split.time", self.split.time):
+        for key, name in ("group", self.split.group), ("time", self.split.time):
             if name is not None:
-                exact_name(name, self.layout.feature_columns, setting)
+                exact = exact_name(name, self.layout.feature_columns, f"split.{key}")
+                self.split = self.split.model_copy(update={key: exact})
 
-    def _run(self) -> IngestedManifest:
+    def _run(self) -> Ingested:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
         spools = {
             split: Spool(source, scratch / split, config, wanted, self.engine)
@@ -110,7 +105,8 @@ class Ingestion:
             for warning in source.warnings + source.gaps(plan.inputs)
         ]
         gaps = {name for spool in spools.values() for name in spool.gaps}
-        return IngestedManifest(
+        return Ingested(
+            folder=self.folder,
             layout=self.layout,
             label_rule=labels,
             split_rule=split_plan.rule,
@@ -132,7 +128,7 @@ class Ingestion:
         ignored = {name for name, column in features.columns.items() if column.kind == "ignore"}
         named = features.columns.keys() - ignored
         named |= {column_and_part(m, names)[0] for cross in features.crosses for m in cross}
-        keys = {exact_name(k, names, "split") for k in (self.split.group, self.split.time) if k}
+        keys = {name for name in (self.split.group, self.split.time) if name}
         if features.other_columns == "ignore" and (keys or self._tell_rows_apart(named)):
             return named | keys
         return named | keys | (names.keys() - ignored)
@@ -203,9 +199,9 @@ class Ingestion:
         writer = SplitWriter(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
         writer.route(training, split_plan.splits(training.marks()), self.engine)
         for split in self.held_out:
-            writer.route(
-                spools[split], all_in_split(spools[split], SPLITS.index(split)), self.engine
-            )
+            spool, index = spools[split], SPLITS.index(split)
+            splits = (np.where(marks["code"] < 0, DROPPED, index) for marks in spool.marks())
+            writer.route(spool, splits, self.engine)
         return writer
 
     def _check_classes(

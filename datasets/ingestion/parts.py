@@ -1,11 +1,11 @@
 """Ingested rows on disk: labelled raw rows by split, in Arrow files, and their feature plan."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
+import pydantic
 
 from lassoflow.core.storage import Manifest, read_checked, write_checked
 from lassoflow.datasets.features.categories import Field
@@ -81,17 +81,17 @@ def read_together(folder: Path, parts: Iterable[Part]) -> pa.Table:
     return pa.concat_tables(tables, promote_options="permissive") if others else first
 
 
-class Gatherer(ABC, Generic[Piece, T]):
-    """Gathers pieces of rows as they come into parts of about PART_BYTES."""
+class Gatherer(Generic[Piece, T]):
+    """Gathers pieces of rows as they come into parts of about PART_BYTES.
 
-    def __init__(self) -> None:
+    `make_part(pieces, start, rows)` gives the part that holds a run of the pieces' rows.
+    """
+
+    def __init__(self, make_part: Callable[[list[Piece], int, int], T]) -> None:
+        self._make_part = make_part
         self._parts: list[T] = []
         self._waiting: list[Piece] = []
         self._rows = self._bytes = 0
-
-    @abstractmethod
-    def _part(self, pieces: list[Piece], start: int, rows: int) -> T:
-        """The next part: a run of the pieces' rows."""
 
     def gather(self, piece: Piece, rows: int, size: int) -> None:
         self._waiting.append(piece)
@@ -106,7 +106,7 @@ class Gatherer(ABC, Generic[Piece, T]):
 
     def _flush(self) -> None:
         for start, rows in even_slices(self._rows, round(self._bytes / PART_BYTES)):
-            self._parts.append(self._part(self._waiting, start, rows))
+            self._parts.append(self._make_part(self._waiting, start, rows))
         self._waiting, self._rows, self._bytes = [], 0, 0
 
 
@@ -114,7 +114,7 @@ class PartWriter(Gatherer[pa.Table, Part]):
     """Writes tables as parts, a file for each."""
 
     def __init__(self, folder: Path, prefix: str) -> None:
-        super().__init__()
+        super().__init__(self._write)
         self._folder, self._prefix = folder, prefix
 
     def add(self, table: pa.Table) -> None:
@@ -124,16 +124,26 @@ class PartWriter(Gatherer[pa.Table, Part]):
             self._flush()
         self.gather(table, table.num_rows, wide_bytes(table))
 
-    def _part(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
+    def _write(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
         table = pa.concat_tables(pieces) if pieces[1:] else pieces[0]
         file = f"{self._prefix}-{len(self._parts):05}.arrow"
         return Part.write_narrow(self._folder, file, table.slice(start, rows))
 
 
-class IngestedManifest(Manifest):
+class Ingested(Manifest):
+    """Raw rows on disk, labelled and split. `Ingestion` makes one; `open` opens it.
+
+    Attributes
+    ----------
+    layout, label_rule, split_rule : how the files were read, and their rows labelled and split.
+    summary : counts of rows by split and label, and of those that were left out.
+    warnings : the guesses and doubts that the user should hear of.
+    """
+
     FILE = "ingested.json"
     VERSION = 4
 
+    folder: Path = pydantic.Field(default=Path(), exclude=True)
     layout: Layout
     label_rule: LabelRule
     split_rule: SplitRule
@@ -145,33 +155,10 @@ class IngestedManifest(Manifest):
     crossable: tuple[Field, ...]
     split_warning: str | None  # the one of `warnings` about how the rows were split
 
-
-class Ingested:
-    """Raw rows on disk, labelled and split. `Ingestion` makes one; `open` opens it.
-
-    Attributes
-    ----------
-    layout, label_rule, split_rule : how the files were read, and their rows labelled and split.
-    summary : counts of rows by split and label, and of those that were left out.
-    warnings : the guesses and doubts that the user should hear of.
-    """
-
-    def __init__(self, folder: Path, manifest: IngestedManifest) -> None:
-        self.folder, self.layout, self.parts = folder, manifest.layout, manifest.parts
-        self.label_rule, self.split_rule = manifest.label_rule, manifest.split_rule
-        self.families, self.usual = manifest.families, manifest.usual
-        self.summary, self.warnings = manifest.summary, manifest.warnings
-        self.crossable, self._manifest = manifest.crossable, manifest
-        self.split_warning = manifest.split_warning
-
     @classmethod
     def open(cls, folder: Path) -> "Ingested":
         """The rows that an `Ingestion` wrote in `folder`."""
-        return cls(Path(folder).absolute(), IngestedManifest.read(folder))
-
-    def changed(self, folder: Path | None = None, **fields: Any) -> "Ingested":
-        """A copy with other `families`, or other `parts` in another folder. Nothing is written."""
-        return Ingested(folder or self.folder, self._manifest.model_copy(update=fields))
+        return cls.read(folder).model_copy(update={"folder": Path(folder).absolute()})
 
     @property
     def rejects(self) -> list[Path]:

@@ -15,7 +15,6 @@ from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import settle_day_first
 from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
-from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Spool
@@ -46,11 +45,9 @@ def initial_rule(
         test_from=1 - config.test if config.test else None,
     )
     if config.group is not None:
-        group = exact_name(config.group, spool.columns, "split.group")
-        return rule.model_copy(update={"method": "group", "key": group})
-    if config.time is None:
+        return rule.model_copy(update={"method": "group", "key": config.group})
+    if (name := config.time) is None:
         return rule
-    name = exact_name(config.time, spool.columns, "split.time")
     dates = bool((Cells(spool.spans[0].read()).parsed(name).forms == UNREADABLE).any())
     day_first = features.columns[name].day_first if name in features.columns else None
     if dates and day_first is None:
@@ -187,8 +184,3 @@ def as_blocks(
 
 def _terms(folder: Path, part: Part, families: Sequence[AnyFamily]) -> int:
     return expected_terms(families, part.read_narrow(folder))
-
-
-def all_in_split(spool: Spool, split: int) -> Iterator[np.ndarray]:
-    """The split of each row, part by part, when all labelled rows go to the same one."""
-    return (np.where(marks["code"] < 0, DROPPED, split) for marks in spool.marks())

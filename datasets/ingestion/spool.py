@@ -57,13 +57,6 @@ class Span(NamedTuple):
         return np.frombuffer(mapped(self.path("marks")), MARK)
 
 
-class SpanGatherer(Gatherer[Part, list[Part]]):
-    """Cuts rows that are already on disk where a `PartWriter` would."""
-
-    def _part(self, pieces: list[Part], start: int, rows: int) -> list[Part]:
-        return rows_among(pieces, start, rows)
-
-
 class Spool:
     """A source's rows on disk, in `spans`. A random split depends on where the spans end."""
 
@@ -83,7 +76,7 @@ class Spool:
         self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
     def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
-        gatherer = SpanGatherer()
+        gatherer = Gatherer(rows_among)  # cuts the rows where a `PartWriter` would
         with closing(chunks):
             for parsed in chunks:
                 gatherer.gather(parsed.part, len(parsed), parsed.nbytes)

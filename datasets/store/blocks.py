@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import xxhash
+from pydantic import Field
 
 from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, write_checked
 from lassoflow.solvers.rows.csr import CsrBlock
@@ -68,18 +69,7 @@ def _row_sum(block: CsrBlock) -> str:
     return xxhash.xxh3_64_hexdigest(weights.tobytes() + labels.tobytes())
 
 
-class StoreManifest(Manifest):
-    FILE = "store.json"
-    VERSION = 4
-
-    n_features: int
-    classes: list[str]
-    blocks: dict[str, list[BlockFile]]
-    summary: dict[str, Any]
-    warnings: list[str]
-
-
-class BlockStore:
+class BlockStore(Manifest):
     """The rows of each split as sparse features on disk. `build_store` makes one; `open` opens it.
 
     A split is "train", "validation" or "test".
@@ -88,22 +78,24 @@ class BlockStore:
     ----------
     n_features, featurizer : the matrix's width, and what computes and names its columns.
     classes : the labels, in the order of their codes.
+    blocks : where each split's row blocks lie.
     summary, warnings : the sizes of each split and family of features, and doubts about them.
     """
 
-    def __init__(self, folder: Path, manifest: StoreManifest) -> None:
-        self.folder = folder
-        self.n_features = manifest.n_features
-        self.classes = manifest.classes
-        self.summary = manifest.summary
-        self.warnings = manifest.warnings
-        self._files = manifest.blocks
-        self._checked: set[str] = set()
+    FILE = "store.json"
+    VERSION = 4
+
+    folder: Path = Field(default=Path(), exclude=True)
+    n_features: int
+    classes: list[str]
+    blocks: dict[str, list[BlockFile]]
+    summary: dict[str, Any]
+    warnings: list[str]
 
     @classmethod
     def open(cls, folder: Path) -> "BlockStore":
         """The store that `build_store` wrote in `folder`."""
-        return cls(Path(folder).absolute(), StoreManifest.read(folder))
+        return cls.read(folder).model_copy(update={"folder": Path(folder).absolute()})
 
     @cached_property
     def featurizer(self) -> "FittedFeaturizer":
@@ -112,31 +104,16 @@ class BlockStore:
 
         return FittedFeaturizer.open(self.folder / FEATURIZER_FOLDER)
 
-    def n_blocks(self, split: str) -> int:
-        """How many row blocks the split has."""
-        return len(self._files[split])
-
-    def block(self, split: str, i: int) -> CsrBlock:
-        """Checked against its checksum on first use, since kernels trust its indices."""
-        described = self._files[split][i]
-        block = described.read(self.folder, check=described.file not in self._checked)
-        self._checked.add(described.file)
-        return block
-
-    def blocks(self, split: str) -> list[CsrBlock]:
-        """The split's row blocks in order, mapped from the disk."""
-        return [self.block(split, i) for i in range(self.n_blocks(split))]
-
-    def files(self, split: str) -> list[BlockFile]:
-        """Where the split's row blocks lie, without opening them."""
-        return self._files[split]
+    def load(self, split: str) -> list[CsrBlock]:
+        """The split's row blocks, mapped and checked, since kernels trust their indices."""
+        return [file.read(self.folder, check=True) for file in self.blocks[split]]
 
     def labels(self, split: str) -> np.ndarray:
         """The split's class codes, of shape (rows,)."""
-        pieces = (file.read_rows(self.folder)[0] for file in self._files[split])
+        pieces = (file.read_rows(self.folder)[0] for file in self.blocks[split])
         return np.concatenate([np.empty(0, np.int32), *pieces])
 
     def weights(self, split: str) -> np.ndarray:
         """The split's row weights, of shape (rows,)."""
-        pieces = (file.read_rows(self.folder)[1] for file in self._files[split])
+        pieces = (file.read_rows(self.folder)[1] for file in self.blocks[split])
         return np.concatenate([np.empty(0), *pieces])

@@ -56,7 +56,7 @@ class StoredRows:
 
     def _blocks(self) -> list[LazyBlock]:
         load = partial(_load, self.store.folder, self.class_weights)
-        files = [file for split in self.splits for file in self.store.files(split)]
+        files = [file for split in self.splits for file in self.store.blocks[split]]
         return [LazyBlock(file.rows, file.nnz, partial(load, file)) for file in files]
 
 

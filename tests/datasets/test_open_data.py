@@ -19,6 +19,7 @@ from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.cache import keyed_folder, list_cache
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.readers import streams
 from lassoflow.datasets.readers.layout import LABEL
@@ -167,7 +168,9 @@ def test_input_that_is_cut_and_restored_never_reaches_the_cache():
             put("a.csv", meanwhile)
             settings, rows = (FeaturesConfig(), SplitConfig(), 0), []
             keyed_folder(
-                "cache/rows", key, lambda at: rows.append(Ingestion(data, *settings).write(at))
+                "cache/rows",
+                key,
+                lambda at: rows.append(Ingestion(data, *settings, ThreadEngine()).write(at)),
             )
             return rows[0].summary["rows"]
 

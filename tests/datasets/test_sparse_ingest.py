@@ -12,7 +12,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.layout import IDS
 from lassoflow.datasets.readers.opening import Source
-from lassoflow.datasets.store import build
+from lassoflow.datasets.store import vocabulary
 from support.reading import source_of
 from support.stores import NO_SPLIT, column, matrix_of
 
@@ -72,7 +72,7 @@ def test_rejects_are_in_the_order_of_the_lines(shop):
 
 
 def test_blocks_of_small_and_of_huge_ids_are_counted_together(shop, monkeypatch):
-    monkeypatch.setattr(build, "RANGE_KEYS", 256)
+    monkeypatch.setattr(vocabulary, "RANGE_KEYS", 256)
     random = np.random.default_rng(0)
     rows = [random.choice(100 + row // 4, 4, replace=False).tolist() for row in range(3000)]
     for row in rows[::700]:

@@ -10,9 +10,10 @@ from sklearn.datasets import load_svmlight_file
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets.engines.cluster import ClusterEngine
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.inspection import inspect_data
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.datasets.store import build
+from lassoflow.datasets.store import vocabulary
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers import InputError
@@ -39,14 +40,14 @@ def test_svmlight_equals_scikit_learns_matrix(shop):
     assert ids == sorted(set(X.indices))
     assert same_matrix(matrix_of(store, "train"), X[:, ids])
     assert np.array_equal(store.labels("train"), y > 0)
-    assert store.n_blocks("train") > 1
+    assert len(store.blocks["train"]) > 1
 
 
 def test_huge_ids_are_compacted(shop):
     store = shop.store(shop.file("1 4294967297:1 1:0\n0 18446744073709551615:1\n", ".svm"))
     assert store.featurizer.names() == ["4294967297", "18446744073709551615"]
     assert matrix_of(store, "train").toarray().tolist() == [[1, 0], [0, 1]]
-    assert store.block("train", 0).values is None
+    assert store.load("train")[0].values is None
 
 
 def test_an_id_is_the_same_feature_in_a_file_of_another_width_or_base(shop):
@@ -78,7 +79,7 @@ def test_raw_batches_are_in_the_stores_order(shop, small_parts):
     store = BlockStore.open(shop.build(ingested).folder)
     for split in SPLITS:
         batches = list(ingested.batches(split))
-        assert len(batches) == store.n_blocks(split) > 1
+        assert len(batches) == len(store.blocks[split]) > 1
         matrix = sp.vstack([store.featurizer.transform(batch) for batch in batches])
         assert same_matrix(matrix, matrix_of(store, split))
         codes = np.concatenate([ingested.label_rule.encode(batch) for batch in batches])
@@ -87,7 +88,7 @@ def test_raw_batches_are_in_the_stores_order(shop, small_parts):
 
 def test_an_empty_split(shop):
     store = shop.store(TABLE)
-    assert store.blocks("test") == []
+    assert store.load("test") == []
     assert store.labels("test").shape == store.weights("test").shape == (0,)
     assert matrix_of(store, "test", [2, 1]).shape == (0, 2)
 
@@ -115,14 +116,14 @@ def test_a_damaged_block_is_an_error(shop, damage):
     path = folder / "train-00000.csr"
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match=r"train-00000\.csr is missing or damaged"):
-        BlockStore.open(folder).blocks("train")
+        BlockStore.open(folder).load("train")
 
 
 def test_damaged_rows_leave_no_store(shop):
     ingested, folder = shop.ingest(TABLE), shop.path()
     (ingested.folder / ingested.parts["test"][0].file).write_bytes(b"")
     with pytest.raises(InputError, match="damaged"):
-        build_store(ingested, folder)
+        build_store(ingested, folder, engine=ThreadEngine())
     assert not folder.exists()
 
 
@@ -137,19 +138,19 @@ def test_a_full_disk_leaves_no_store(shop, small_parts, monkeypatch):
     monkeypatch.setattr(BlockFile, "write", write_until_full)
     folder = shop.path()
     with pytest.raises(InputError, match="no room to write"):
-        build_store(shop.ingest(TABLE), folder)
+        build_store(shop.ingest(TABLE), folder, engine=ThreadEngine())
     assert not folder.exists()
 
 
 def test_a_folder_in_use_is_left_alone(shop):
     ingested = shop.ingest(TABLE)
     with pytest.raises(InputError, match="is not empty"):
-        build_store(ingested, ingested.folder)
+        build_store(ingested, ingested.folder, engine=ThreadEngine())
     assert next(ingested.batches("train")).num_rows
 
 
 def test_too_many_features_are_refused(shop, monkeypatch):
-    monkeypatch.setattr(build, "MOST_FEATURES", 30)
+    monkeypatch.setattr(vocabulary, "MOST_FEATURES", 30)
     with pytest.raises(InputError, match="more than 30 features"):
         shop.store(TABLE)
 
@@ -181,7 +182,7 @@ def test_inspect_describes_data_that_cannot_be_trained_on(shop):
 
 def test_labels_are_checked_without_reading_the_features(shop):
     folder = shop.store(TABLE).folder
-    path, block = folder / "train-00000.csr", BlockStore.open(folder).block("train", 0)
+    path, block = folder / "train-00000.csr", BlockStore.open(folder).load("train")[0]
     content, first_weight = path.read_bytes(), block.indptr.nbytes
     path.write_bytes(content[:-1] + b"\x7f")
     assert BlockStore.open(folder).labels("train").tolist() == TABLE["label"]

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolverSettings
@@ -26,7 +26,7 @@ def store_of(case, folder, edges):
     ]
     blocks = {"train": files[:-1], "validation": files[-1:], "test": []}
     classes = [*map(str, range(case.y.max() + 1))]
-    StoreManifest(
+    BlockStore(
         n_features=X.shape[1], classes=classes, blocks=blocks, summary={}, warnings=[]
     ).write(folder)
     return BlockStore.open(folder)

@@ -54,7 +54,7 @@ class Workshop:
         )
 
     def build(self, ingested, n_jobs=2):
-        return build_store(ingested, self.path(), n_jobs=n_jobs)
+        return build_store(ingested, self.path(), engine=ThreadEngine(n_jobs))
 
     def store(self, content, features=None, split=NO_SPLIT, **data):
         return self.build(self.ingest(content, features, split, **data))
@@ -63,7 +63,7 @@ class Workshop:
 def matrix_of(store, split, columns=None):
     """A split in memory, with sorted indices: all columns, or the given ones in that order."""
     empty = sp.csr_matrix((0, store.n_features), dtype=np.float32)
-    blocks = [block.to_scipy(store.n_features) for block in store.blocks(split)]
+    blocks = [block.to_scipy(store.n_features) for block in store.load(split)]
     matrix = sp.vstack([empty, *blocks], format="csr")
     return (matrix if columns is None else matrix[:, columns]).sorted_indices()
 

@@ -90,11 +90,12 @@ class Trials:
 
     def fit(self, families: Sequence[AnyFamily], *, label_aware: bool = False) -> Trial:
         """Fits the elastic net on these features that validates best."""
-        sample = self.rows.changed(self.scratch, families=tuple(families), parts=self._parts)
+        changes = {"folder": self.scratch, "families": tuple(families), "parts": self._parts}
+        sample = self.rows.model_copy(update=changes)
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             # Nobody reads a trial's names, so no time goes into masking them.
             store = build_store(sample, Path(folder), engine=self.engine, mask_personal=False)
-            fitted, held = store.blocks("train"), store.blocks("validation")
+            fitted, held = store.load("train"), store.load("validation")
             validation = HoldoutValidation(
                 StoredRows(store, ["train"], self.engine),
                 partial(margins, held),

@@ -6,8 +6,8 @@ import numpy as np
 
 from lassoflow.core.storage import write_checked
 from lassoflow.datasets.features.ids import SparseIds
-from lassoflow.datasets.store import build
-from lassoflow.datasets.store.blocks import BlockFile, BlockStore, StoreManifest
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
+from lassoflow.datasets.store.vocabulary import SortedRun, merge_runs
 from lassoflow.solvers.rows.csr import CsrBlock
 from support.blocks import row_blocks
 from support.stores import alternating
@@ -16,7 +16,7 @@ from support.stores import alternating
 def test_a_feature_may_be_held_by_more_rows_than_32_bits_count(tmp_path):
     run = np.array([7, 2**64 - 1, 2**30 << 32, 1 << 32], np.uint64)
     write_checked(path := tmp_path / "keys", run.data)
-    tally = build.merge_runs(SparseIds(min_count=6), [build.SortedRun(path, 0, 2)] * 5)
+    tally = merge_runs(SparseIds(min_count=6), [SortedRun(path, 0, 2)] * 5, [(np.uint64(0), None)])
     assert (tally.keys.tolist(), tally.counts.tolist()) == ([7], [5 * 2**30])
 
 
@@ -27,7 +27,7 @@ def test_a_store_may_hold_more_non_zeros_than_32_bits_count(tmp_path):
     indices = np.tile(np.arange(width, dtype=np.int32), n_rows)
     block = CsrBlock(indptr, indices, None, np.int32(alternating(n_rows)), np.ones(n_rows))
     files = [BlockFile.write(tmp_path, "block.csr", block)] * n_blocks
-    StoreManifest(
+    BlockStore(
         n_features=width, classes=["0", "1"], blocks={"train": files}, summary={}, warnings=[]
     ).write(tmp_path)
     store = BlockStore.open(tmp_path)

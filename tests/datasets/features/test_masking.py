@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from lassoflow.configs import load_config
+from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.masking import as_written
 from lassoflow.datasets.store.build import build_store
 from support.stores import ingest, matrix_of
@@ -23,7 +24,10 @@ def stores(folder, path, *overrides):
     """The store with masked names, and the one with names in clear."""
     config = load_config(None, str(path), None, overrides)
     rows = ingest(config.data, config.features, config.split, 0, folder / "rows")
-    return [build_store(rows, folder / str(on), mask_personal=on) for on in (True, False)]
+    return [
+        build_store(rows, folder / str(on), engine=ThreadEngine(), mask_personal=on)
+        for on in (True, False)
+    ]
 
 
 def names_of(folder, columns, *overrides):

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 
-from lassoflow.datasets.store import build
+from lassoflow.datasets.store import vocabulary
 from support.shared_data import shared_path
 from support.stores import alternating, matrix_of, named_rows, same_matrix
 
@@ -44,7 +44,7 @@ def assert_equals_peer(store, peer, texts, spelling):
 def test_words_equal_scikit_learns(shop, small_parts, options, peer):
     texts = documents()
     store = text_store(shop, texts, **options)
-    assert store.n_blocks("train") > 2
+    assert len(store.blocks["train"]) > 2
     peer.set_params(ngram_range=(1, 2), min_df=2, token_pattern=r"\w+")
     assert_equals_peer(store, peer, texts, "t:{}")
 
@@ -90,7 +90,7 @@ def write_files(folder, contents):
 
 @pytest.mark.parametrize("n", [3, 8])
 def test_the_top_byte_ngrams_are_exact_when_merged_in_ranges(shop, small_parts, monkeypatch, n):
-    monkeypatch.setattr(build, "RANGE_KEYS", 512)
+    monkeypatch.setattr(vocabulary, "RANGE_KEYS", 512)
     random = np.random.default_rng(0)
     files = [bytes(random.choice([0, 65, 92, 255], 12 * n).tolist()) for _ in range(300)]
     options = {"columns": {"content": {"bytes": n, "max_features": 40}}}
