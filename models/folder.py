@@ -20,7 +20,7 @@ from lassoflow.core.storage import (
     replace_entries,
     writing_to,
 )
-from lassoflow.datasets.features.featurizer import Featurizer
+from lassoflow.datasets.features.featurizer import load_featurizer
 from lassoflow.models.model import Fit, Model, Origin
 
 FORMAT = "lassoflow-model"
@@ -117,7 +117,7 @@ def _read(folder: Path) -> Model:
     manifest, trees = _ModelManifest.read(folder), None
     try:
         manifest.check(folder)
-        featurizer = Featurizer.load(folder / FEATURIZER)
+        featurizer = load_featurizer(folder / FEATURIZER)
         weights = np.load(io.BytesIO(manifest.file(folder, WEIGHTS)), allow_pickle=False)
         if weights.shape != (len(manifest.intercepts), featurizer.n_features):
             raise ValueError(f"{WEIGHTS} does not match the features")

@@ -16,9 +16,9 @@ import scipy.sparse as sp
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, Warn
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import CellError, cell_start
-from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.readers.layout import IDS, VALUES, Layout
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Scoring, Wanted, lacks_column

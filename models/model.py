@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Value
-from lassoflow.datasets.features.featurizer import Featurizer
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.numbers import canonical_number

@@ -7,7 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from lassoflow.datasets.features.featurizer import Featurizer
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.usual import Usual, Watch
 from lassoflow.models.records import LINE, Record
 from lassoflow.models.standalone.runtime import Description, Scorer, read_date

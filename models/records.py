@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.items import read_items
 from lassoflow.datasets.readers.arrow import plain_columns
 from lassoflow.datasets.readers.columns import known_spellings, positional_name

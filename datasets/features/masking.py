@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.core.personal import LOOKALIKE, LOOKALIKE_OR_PERSONAL, PERSONAL
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.definitions import whole_names
 from lassoflow.datasets.features.family import Family, Terms
-from lassoflow.datasets.features.featurizer import Featurizer
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.items import ItemFeatures

@@ -12,9 +12,9 @@ from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.dates import SECONDS_A_DAY, fitting_orders
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
+from lassoflow.datasets.features.base import TERMS_AT_ONCE, expected_terms
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import settle_day_first
-from lassoflow.datasets.features.featurizer import TERMS_AT_ONCE, expected_terms
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Spool

@@ -12,7 +12,7 @@ from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, writ
 from lassoflow.solvers.rows.csr import CsrBlock
 
 if TYPE_CHECKING:
-    from lassoflow.datasets.features.featurizer import FittedFeaturizer
+    from lassoflow.datasets.features.fitted import FittedFeaturizer
 
 FEATURIZER_FOLDER = "featurizer"
 
@@ -100,7 +100,7 @@ class BlockStore(Manifest):
     @cached_property
     def featurizer(self) -> "FittedFeaturizer":
         """What computes and names the columns."""
-        from lassoflow.datasets.features.featurizer import FittedFeaturizer
+        from lassoflow.datasets.features.fitted import FittedFeaturizer
 
         return FittedFeaturizer.open(self.folder / FEATURIZER_FOLDER)
 

@@ -18,7 +18,7 @@ from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.definitions import Definitions, write_definitions
 from lassoflow.datasets.features.family import side_by_side
-from lassoflow.datasets.features.featurizer import FittedFeaturizer, Match
+from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
 from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.ingestion.parts import Ingested, Part

@@ -18,7 +18,7 @@ from lassoflow.core.storage import mapped, remove, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family
-from lassoflow.datasets.features.featurizer import Vocabulary, grouped
+from lassoflow.datasets.features.fitted import Vocabulary, grouped
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 
 RANGE_KEYS = 1 << 19

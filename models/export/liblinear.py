@@ -5,7 +5,7 @@ from typing import BinaryIO
 import numpy as np
 
 from lassoflow.core.errors import InputError, listed
-from lassoflow.datasets.features.featurizer import FittedFeaturizer
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.models.model import Model
 

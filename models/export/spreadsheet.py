@@ -4,7 +4,7 @@ from typing import BinaryIO
 
 import numpy as np
 
-from lassoflow.datasets.features.featurizer import FittedFeaturizer
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.quantities import VALUE_KEY, Quantity
 from lassoflow.models.model import Model
 from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer

@@ -8,8 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories, Field
-from lassoflow.datasets.features.featurizer import Featurizer, FittedFeaturizer, StreamFeaturizer
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import salt_key
 from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.ngrams import Ngrams
@@ -19,6 +20,7 @@ from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.scanning import Grams
 from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.features.spellings import Respelling, as_categories
+from lassoflow.datasets.features.stream import StreamFeaturizer
 from lassoflow.datasets.features.words import word_pattern
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.models.standalone.runtime import VERSION, Description

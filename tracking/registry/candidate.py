@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import Config
-from lassoflow.datasets.features.featurizer import FittedFeaturizer
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.source import Data, open_data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.model import Model

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
-from lassoflow.datasets.features.featurizer import FittedFeaturizer
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.models.download import download
 from lassoflow.tracking.registry.observed import ColumnProfile

@@ -12,8 +12,8 @@ import pyarrow as pa
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.features.base import expected_terms
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import expected_terms
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested, PartWriter
 from lassoflow.datasets.ingestion.routing import as_blocks

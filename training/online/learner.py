@@ -16,19 +16,18 @@ from lassoflow.configs.schema import OnlineConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
+from lassoflow.datasets.features.base import TERMS_AT_ONCE, Featurizer, expected_terms
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions, whole_names
 from lassoflow.datasets.features.family import to_scipy
-from lassoflow.datasets.features.featurizer import (
-    TERMS_AT_ONCE,
-    Featurizer,
+from lassoflow.datasets.features.featurizer import load_featurizer
+from lassoflow.datasets.features.masking import as_written, with_masks
+from lassoflow.datasets.features.stream import (
     Hashed,
     StreamFeaturizer,
     definitions_at,
-    expected_terms,
     read_bucket_definitions,
 )
-from lassoflow.datasets.features.masking import as_written, with_masks
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.model import Model, Origin
 from lassoflow.solvers.online import (
@@ -337,7 +336,7 @@ class OnlineLearner:
     def open(cls, folder: Path, online: OnlineConfig) -> Self:
         """The saved learner, which learns under the settings `online` from here on."""
         setup, progress = Setup.read(folder), _Progress.read(folder)
-        featurizer, definitions = Featurizer.load(folder / FEATURIZER), None
+        featurizer, definitions = load_featurizer(folder / FEATURIZER), None
         if isinstance(featurizer, StreamFeaturizer):
             definitions = read_bucket_definitions(
                 progress, folder, featurizer.families, featurizer.bits

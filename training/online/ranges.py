@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.personal import blurred_range
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import Featurizer, StreamFeaturizer
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.stream import StreamFeaturizer
 from lassoflow.datasets.sampling import row_weights
 
 

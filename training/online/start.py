@@ -12,15 +12,12 @@ import scipy.sparse as sp
 from lassoflow.configs.data import DataConfig
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn, listed
+from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.featurizer import (
-    DEFAULT_BITS,
-    Featurizer,
-    FittedFeaturizer,
-    StreamFeaturizer,
-)
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.features.stream import DEFAULT_BITS, StreamFeaturizer
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.numbers import MISSING_WORDS

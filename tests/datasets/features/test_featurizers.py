@@ -8,9 +8,10 @@ import pytest
 import scipy.sparse as sp
 
 from lassoflow.configs.features import FeaturesConfig
-from lassoflow.datasets.features import featurizer as featurizer_module
+from lassoflow.datasets.features import base
 from lassoflow.datasets.features.definitions import Definitions
-from lassoflow.datasets.features.featurizer import Featurizer, StreamFeaturizer, definitions_at
+from lassoflow.datasets.features.featurizer import load_featurizer
+from lassoflow.datasets.features.stream import StreamFeaturizer, definitions_at
 from lassoflow.solvers import InputError
 from support.reading import source_of
 from support.stores import NO_SPLIT, Workshop, alternating, matrix_of, named_rows, same_matrix
@@ -42,7 +43,7 @@ def test_typed_rows_give_the_features_of_their_csv(store):
 
 
 def test_a_large_batch_is_transformed_in_slices(store, monkeypatch):
-    monkeypatch.setattr(featurizer_module, "TERMS_AT_ONCE", 10_000)
+    monkeypatch.setattr(base, "TERMS_AT_ONCE", 10_000)
     assert same_matrix(store.featurizer.transform(pa.table(ROWS)), matrix_of(store, "train"))
 
 
@@ -55,7 +56,7 @@ def test_every_feature_has_its_own_name(store):
 def test_a_saved_selection_computes_its_columns_in_order(store, tmp_path):
     columns = np.random.default_rng(1).permutation(store.n_features)[:60]
     store.featurizer.select(columns).save(tmp_path)
-    loaded = Featurizer.load(tmp_path)
+    loaded = load_featurizer(tmp_path)
     assert loaded.names() == store.featurizer.names(columns)
     assert same_matrix(loaded.transform(pa.table(ROWS)), matrix_of(store, "train", columns))
     assert loaded.transform(pa.table(ROWS).slice(0, 0)).shape == (0, 60)
@@ -71,7 +72,7 @@ def test_a_selection_reads_only_the_columns_it_needs(store):
 
 def test_nothing_selected(store, tmp_path):
     store.featurizer.select([]).for_trees().save(tmp_path)
-    loaded = Featurizer.load(tmp_path)
+    loaded = load_featurizer(tmp_path)
     assert (loaded.names(), loaded.input_columns) == ([], {})
     assert loaded.transform(pa.table(ROWS)).shape == (N, 0)
 
@@ -131,8 +132,9 @@ def test_a_word_among_new_numbers_is_refused(store):
 
 
 def test_unseen_values_are_counted(shop):
-    featurizer = shop.store({"label": [0, 1], "c": ["a", "b"], "n": [1, 2]}).featurizer
-    assert featurizer.unseen(pa.table({"c": ["a", "x", "y"], "n": [7, 8, 9]})) == {"c": (2, 3)}
+    test = shop.file({"label": [0, 1, 0], "c": ["a", "x", "y"], "n": [7, 8, 9]})
+    store = shop.store({"label": [0, 1], "c": ["a", "b"], "n": [1, 2]}, test=test)
+    assert store.summary["splits"]["test"]["unseen"] == {"c": 2 / 3}
 
 
 def test_fifty_thousand_features_and_their_weights_fit_in_two_megabytes(shop):
@@ -152,10 +154,10 @@ def test_a_damaged_or_newer_featurizer_is_refused(store, tmp_path):
     store.featurizer.select([0, 1]).save(tmp_path)
     (tmp_path / "definitions.parquet").write_bytes(b"PAR1")
     with pytest.raises(InputError, match=r"definitions\.parquet is missing or damaged"):
-        Featurizer.load(tmp_path)
+        load_featurizer(tmp_path)
     (tmp_path / "featurizer.json").write_text(json.dumps({"format_version": 4}))
     with pytest.raises(InputError, match=r"format version 4.*upgrade"):
-        Featurizer.load(tmp_path)
+        load_featurizer(tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -177,8 +179,8 @@ def test_a_stream_featurizer_names_values_that_come_later(stream, tmp_path):
     ]
     named = StreamFeaturizer(stream.families, stream.bits, None, Definitions.joined(found))
     named.save(tmp_path / "all")
-    Featurizer.load(tmp_path / "all").select(columns).save(tmp_path / "some")
-    selection = Featurizer.load(tmp_path / "some")
+    load_featurizer(tmp_path / "all").select(columns).save(tmp_path / "some")
+    selection = load_featurizer(tmp_path / "some")
     (row,) = named_rows(selection, selection.transform(late))
     assert row["color=teal"] == row["when.hour=1 & color=teal"] == 1
     assert row["age"] == pytest.approx(np.log1p(ROWS["age"][1]))
@@ -209,8 +211,8 @@ def test_another_process_hashes_alike(stream, tmp_path):
     stream.save(tmp_path)
     script = (
         "import json, sys, pyarrow, scipy.sparse\n"
-        "from lassoflow.datasets.features.featurizer import Featurizer\n"
-        "matrix = Featurizer.load(sys.argv[1]).transform(pyarrow.table(json.load(sys.stdin)))\n"
+        "from lassoflow.datasets.features.featurizer import load_featurizer\n"
+        "matrix = load_featurizer(sys.argv[1]).transform(pyarrow.table(json.load(sys.stdin)))\n"
         "scipy.sparse.save_npz(sys.argv[1] + '/matrix.npz', matrix)\n"
     )
     command = [sys.executable, "-c", script, str(tmp_path)]
