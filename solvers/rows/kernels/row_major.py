@@ -79,7 +79,10 @@ def pass_rows(
                 term = load(W, indices[k] * width, lanes)
                 even, odd = odd, even + (term if values is None else term * values[k])
             store(scores, row * width, even + odd)
-        apply_loss(loss, responses[first : first + _LOSS_ROWS], scores, width, curvature, sums)
+        # The cast spares numba from compiling the loss for each width.
+        apply_loss(
+            loss, responses[first : first + _LOSS_ROWS], scores, np.intp(width), curvature, sums
+        )
         for row in range(n_rows):
             derivative = load(scores, row * width, lanes)
             for k in range(uint64(bounds[row]), uint64(bounds[row + uint64(1)])):
@@ -173,7 +176,7 @@ def pass_dense_rows(
             s0, s1, s2, s3 = s0 + w * x0[k], s1 + w * x1[k], s2 + w * x2[k], s3 + w * x3[k]
         for row, score in enumerate((s0, s1, s2, s3)):
             store(scores, row * width, score)
-        apply_loss(loss, responses[first : first + GROUP], scores, width, curvature, sums)
+        apply_loss(loss, responses[first : first + GROUP], scores, np.intp(width), curvature, sums)
         d0, d1 = load(scores, 0, lanes), load(scores, width, lanes)
         d2, d3 = load(scores, 2 * width, lanes), load(scores, 3 * width, lanes)
         for k in range(uint64(len(columns))):
