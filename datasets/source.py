@@ -23,7 +23,7 @@ from lassoflow.datasets.readers.formats import holds_raw_files
 from lassoflow.datasets.readers.held_out import refuse_held_out
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.readers.locations import files_at, find_files, location_name, would_list
-from lassoflow.datasets.readers.opening import Source, stored_files, unpacked
+from lassoflow.datasets.readers.opening import Source, unpacked
 from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
@@ -42,7 +42,7 @@ def open_data(
     day: date | None = None,
     lazy: bool = False,
 ) -> Iterator["Data"]:
-    r"""Open the training, validation and test data that `config` names, for a `with` block.
+    """Open the training, validation and test data that `config` names, for a `with` block.
 
     An error about a cell that is raised inside the block gains the cell's file and line. A URL is
     downloaded once, and its copy is deleted when the outermost such block ends.
@@ -58,13 +58,6 @@ def open_data(
     Yields
     ------
     A `Data`, which lists and reads files only when asked.
-
-    Examples
-    --------
-    >>> _ = Path("2026-03-07.csv").write_text("label,colour\n1,red\n0,blue\n")
-    >>> with open_data(DataConfig(path="{date-1}.csv"), day=date(2026, 3, 8)) as data:
-    ...     print(data.config.path, [b["colour"].to_pylist() for b in data.source().batches()])
-    2026-03-07.csv [['red', 'blue']]
     """
     if not config.path:
         raise InputError("no data: give a path, set data.path, or try --config demo")
@@ -202,7 +195,13 @@ class Data:
         return Request(self.config, self._layout or self.source().layout)
 
     def _stored(self, split: str) -> list[DataFile]:
-        return stored_files(self._locations[split], self.config, self._files_at)
+        """A split's files, without the validation and test files that a training folder holds."""
+        files = find_files(self._locations[split], self._files_at)
+        if self._locations[split] != self.config.path or len(files) == 1:
+            return files
+        held_out = (find_files(self._locations[other], self._files_at) for other in self.splits[1:])
+        names = {os.path.abspath(file.name) for found in held_out for file in found}
+        return [file for file in files if os.path.abspath(file.name) not in names] or files
 
     def _files_at(self, path: str) -> list[DataFile]:
         if path not in self._listed:
@@ -275,10 +274,6 @@ def dated_paths(template: str, day: date) -> dict[str, date | None]:
             f"of at most {LONGEST_WINDOW:,} days"
         )
     return {_filled(template, day, k): day + timedelta(k) for k in range(first, last + 1)}
-
-
-def fill_dates(template: str, day: date) -> list[str]:
-    return list(dated_paths(template, day))
 
 
 def _day_in(name: str) -> date | None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from lassoflow.configs.load import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.core.home import home
-from lassoflow.datasets.source import fill_dates
+from lassoflow.datasets.source import dated_paths
 from lassoflow.flows.base import flow_config, lassoflow_flow
 from lassoflow.models.destinations import check_output
 from lassoflow.tasks.score import Scores, champion_version, score
@@ -50,7 +50,7 @@ def score_batch(
         reading = load_config(None, data, None, data_overrides).data
     is_named = config or settings.registry.name or "tracking" in settings.model_fields_set
     default = home() / "scores" / f"{run_day()}-{getattr(prefect_flow_run(), 'id', 'scores')}.csv"
-    target = Path(fill_dates(out, run_day())[-1]).expanduser() if out else default
+    target = Path(list(dated_paths(out, run_day()))[-1]).expanduser() if out else default
     check_output(target, config)
     with open_run(settings.model_copy(update={"data": reading.for_scoring()})) as run:
         source = model or champion_version(run, settings.registered_name if is_named else None)

@@ -38,7 +38,10 @@ class Terms:
 
     def merged(self, *, add: bool) -> "Terms":
         """The terms with each key once in a row, and its values added up or else set to 1."""
-        indptr, firsts, sums = _merge_repeats(self.indptr, self.keys, self.values)
+        longest = int(np.diff(self.indptr).max(initial=0))
+        slots = np.full(1 << (2 * longest).bit_length(), -1, np.int64)
+        keys, values = frozen(self.keys, np.uint64), _or_ones(self.values)
+        indptr, firsts, sums = _merge_rows(frozen(self.indptr), keys, values, slots)
         operands = self.operands  # not `self`, whose arrays can then be freed
         return Terms(
             indptr,
@@ -160,6 +163,7 @@ def _or_ones(values: np.ndarray | None) -> np.ndarray:
 def _merge_rows(
     indptr: np.ndarray, keys: np.ndarray, values: np.ndarray, slots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """New row pointers, where each key first stands in its row, and the sum of its values."""
     new_indptr = np.zeros(len(indptr), np.int64)
     firsts = np.empty(len(keys), np.int64)
     sums = np.empty(len(keys), np.float32)
@@ -177,15 +181,6 @@ def _merge_rows(
             sums[slots[slot]] += values[i] if len(values) else np.float32(1)
         new_indptr[row + 1] = size
     return new_indptr, firsts[:size], sums[:size]
-
-
-def _merge_repeats(
-    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """New row pointers, where each key first stands in its row, and the sum of its values."""
-    longest = int(np.diff(indptr).max(initial=0))
-    slots = np.full(1 << (2 * longest).bit_length(), -1, np.int64)
-    return _merge_rows(frozen(indptr), frozen(keys, np.uint64), _or_ones(values), slots)
 
 
 @kernel()

@@ -23,7 +23,7 @@ from lassoflow.datasets.numbers import (
     UNREADABLE,
     read_numbers,
 )
-from lassoflow.datasets.readers.columns import positional_name
+from lassoflow.datasets.readers.columns import positional_name, words_of
 from lassoflow.datasets.readers.layout import CONTENT
 from lassoflow.datasets.strings import as_bytes, as_words, is_binary, is_stringlike
 
@@ -106,7 +106,7 @@ def infer_kind(
         inferred = _infer_string(name, text)
         doubt = "holds lists or objects that cannot be read as a vector or as tags"
         return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
-    if not _ID_NAME.fullmatch(_words(name)) and (unit := unit_of(text, ENOUGH_ROWS)):
+    if not _ID_NAME.fullmatch(" ".join(words_of(name))) and (unit := unit_of(text, ENOUGH_ROWS)):
         reason = f"holds numbers with the unit {unit!r}, so it is read as those numbers"
         return InferredKind("numeric", reason, unit=unit)
     inferred = _infer_string(name, text)
@@ -196,7 +196,7 @@ def _infer_number(
     if numbers.low >= _SHORTEST_DIALLED and _are_dialled(sample.column(name)):
         reason = "holds phone numbers, so it is read as categories"
         return InferredKind("categorical", reason, identifier=True)
-    words = _words(name)
+    words = " ".join(words_of(name))
     is_named_id, is_named_date = bool(_ID_NAME.fullmatch(words)), bool(_DATE_NAME.fullmatch(words))
     if numbers.high > 1e4 and (
         form := number_form(sample.column(name), numbers, is_named=is_named_date)
@@ -256,11 +256,6 @@ def _are_codes_with_an_e(
     return has_an_e and len(pc.binary_length(text).unique()) == 1
 
 
-def _words(name: str) -> str:
-    """The words of a column's name: `userID` and `User_id_2` both give `user id`."""
-    return " ".join(re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)).lower()
-
-
 def _shaped_like_id(sample: Cells, name: str, numbers: NumberSummary) -> bool:
     """Quantities vary in length, are often round, and seldom repeat when they are large."""
     if numbers.low < 1e4 or not ENOUGH_ROWS <= numbers.distinct < numbers.size / 3:
@@ -291,7 +286,7 @@ def _infer_string(name: str, text: pa.Array) -> InferredKind:
     wide = _mean(pc.binary_length(subsample)) - _mean(pc.utf8_length(subsample))
     words = 1 + _mean(pc.count_substring(subsample, " ")) + wide / 4
     varied = distinct_share > 0.1 or distinct > 100
-    phrases = distinct_share > 0.5 or _TEXT_NAME.fullmatch(_words(name))
+    phrases = distinct_share > 0.5 or _TEXT_NAME.fullmatch(" ".join(words_of(name)))
     if words >= 6 or (words >= 3 and varied) or (words >= 2 and phrases):
         return InferredKind("text")
     if distinct_share > 0.98 and len(text) >= ENOUGH_ROWS:

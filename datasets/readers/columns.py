@@ -38,6 +38,11 @@ def folded(name: str) -> str:
     return _SEPARATORS.sub("", unicodedata.normalize("NFKC", name).casefold())
 
 
+def words_of(name: str) -> list[str]:
+    """The words of a name: `userID` and `User_id_2` both give `user` and `id`."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+
+
 def positional_name(position: int) -> str:
     return f"column_{position}"
 
@@ -72,7 +77,7 @@ def table_layout(
     if known is None:
         weight = None if config.weight is None else _find(file, names, config.weight, "weight")
         label: str | None = (
-            _default_label(file, names, request, sample)
+            _default_label(file, names, weight, request, sample)
             if config.label is None
             else _find(file, names, config.label, "label")
         )
@@ -214,10 +219,10 @@ def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:
     raise InputError(f"{file} has no {role} column {shown(wanted)}; {hint}")
 
 
-def _default_label(file: str, names: list[str], request: Request, sample: FirstValues) -> str:
+def _default_label(
+    file: str, names: list[str], weight: str | None, request: Request, sample: FirstValues
+) -> str:
     """The only column that can be the label. If there are several, the user has to choose."""
-    weight = request.config.weight
-    weight = None if weight is None else _find(file, names, weight, "weight")
     columns = {folded(name): at for at, name in enumerate(names) if name != weight}
     found = [names[at] for at in label_candidates(columns, sample, request.config)]
     if len(found) == 1:
@@ -238,11 +243,6 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None =
     """Labels as strings: "+1", "1.0" and 1 all give "1". Blank and NaN give null.
 
     If `exact` is true, labels stay as written. If it is false, only codes such as 250.10 do.
-
-    Examples
-    --------
-    >>> canonical_labels(pa.array(["+1", "1.0", "TRUE", " "])).to_pylist()
-    ['1', '1', 'true', None]
     """
     try:
         text = pc.cast(column, pa.string())

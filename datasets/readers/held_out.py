@@ -1,12 +1,12 @@
 """Notices test and validation files that lie among the training files."""
 
 import os
-import re
 from collections.abc import Sequence
 
 from lassoflow.configs.data import DataConfig, paths_of
 from lassoflow.core.errors import InputError
 from lassoflow.core.redaction import redact
+from lassoflow.datasets.readers.columns import words_of
 from lassoflow.datasets.readers.streams import DataFile
 
 _SETTING_OF_WORD = {
@@ -14,13 +14,12 @@ _SETTING_OF_WORD = {
     **dict.fromkeys(["val", "valid", "validation", "dev", "eval"], "validation"),
 }
 _TRAINING_WORDS = {"train", "training", "trainset", "traindata"}
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
 def refuse_held_out(files: Sequence[DataFile], config: DataConfig) -> None:
     """Refuse training files that are named like test data, unless the user listed them."""
     named = {_full(redact(path)) for path in paths_of(config.path or ())}
-    has_training = any(_TRAINING_WORDS.intersection(_words(str(f.relative))) for f in files)
+    has_training = any(_TRAINING_WORDS.intersection(words_of(str(f.relative))) for f in files)
     found = [
         (file, split)
         for file in files
@@ -43,20 +42,16 @@ def _split_of(file: DataFile, has_training: bool) -> tuple[str, int] | None:
     if file.table_version is not None:
         return None
     for depth, part in reversed([*enumerate(reversed(file.relative.parts))]):
-        words = _words(part)
+        words = words_of(part)
         if _TRAINING_WORDS.intersection(words):
             continue
         # With no "train" beside it, the word may be a subject, as in group=test or dev_salaries.
         if not has_training:
-            stem = [] if "=" in part else _words(part.partition(".")[0])
+            stem = [] if "=" in part else words_of(part.partition(".")[0])
             words = stem if len(stem) == 1 else [w for w in words if stem and w == "test"]
         if word := next((word for word in words if word in _SETTING_OF_WORD), None):
             return _SETTING_OF_WORD[word], depth
     return ("test", 0) if file.suffix == ".t" else None  # as LIBSVM's data sets name theirs
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in _WORD.findall(name)]
 
 
 def _full(name: str) -> str:

@@ -6,8 +6,8 @@ from functools import cache
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
-from lassoflow.datasets.readers.order import FirstValues
+from lassoflow.datasets.numbers import canonical_number, finite_number
+from lassoflow.datasets.readers.order import FirstValues, filled_cells
 
 USUAL_LABEL_NAMES = ("label", "target", "class", "y", "labels", "outcome")
 _ALSO_FEATURES = ("class", "outcome")  # a passenger's class, or an earlier call's outcome
@@ -30,8 +30,7 @@ def label_candidates(
 
     @cache
     def cells(at: int) -> list[str]:
-        words = (str(value).strip().lower() for value in sample(at) if value is not None)
-        return [word for word in words if word not in MISSING_WORDS]
+        return filled_cells(sample(at), most=None)
 
     def values(at: int) -> set[str]:
         return {*map(canonical_number, set(cells(at)))}

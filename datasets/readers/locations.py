@@ -47,7 +47,7 @@ _MODEL_FILES = {"model.json", "weights.npy"}
 
 
 def files_at(
-    path: str, config: DataConfig, copies: Copies | None = None, every_file: bool = False
+    path: str, config: DataConfig, copies: Copies, every_file: bool = False
 ) -> list[DataFile]:
     """The data files at one path, in name order, each `NAME.npz` with its `NAME.labels.npy`.
 
@@ -55,18 +55,14 @@ def files_at(
     """
     if not path:
         raise InputError("the path of the data is empty")
-    copies = copies or Copies()
     if config.query and path in paths_of(config.path or path):
         return copies.of_tables((path, config.query), path, "sql", query_rows(path, config.query))
     if DATABASE_URL.match(path):
         raise InputError(f"{redact(path)} is a database: give it as data.path, and set data.query")
     with reaching(path):
         if is_web(path):
-            files = [
-                replace(
-                    file := copies.of_url(path), partitions=_partitions(file.name, file.relative)
-                )
-            ]
+            file = copies.of_url(path)
+            files = [replace(file, partitions=_partitions(file.name, file.relative))]
         elif every_file:
             return _listed(path, every_file=True)
         else:
@@ -123,13 +119,7 @@ def would_list(path: str, written: Path) -> bool:
 
 
 def location_name(location: Location) -> str:
-    """A short name for a path or a tuple of paths, which holds no credentials.
-
-    Examples
-    --------
-    >>> location_name(("https://example.com/monday.csv?token=secret", "tuesday.csv"))
-    'https://example.com/monday.csv and 1 more'
-    """
+    """A short name for a path or a tuple of paths, which holds no credentials."""
     first, *others = paths_of(location)
     return redact(first) + (f" and {len(others):,} more" if others else "")
 

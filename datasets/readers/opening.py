@@ -1,6 +1,5 @@
 """A data set of one or many files, read as one stream of batches."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Sized
@@ -11,14 +10,13 @@ from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
-from lassoflow.configs.data import DataConfig, Location
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.columns import known_spellings, repeated, without_hidden
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
 from lassoflow.datasets.readers.lines import Chunk
-from lassoflow.datasets.readers.locations import find_files, unzipped
+from lassoflow.datasets.readers.locations import unzipped
 from lassoflow.datasets.readers.reader import (
     BadRows,
     NoRows,
@@ -199,18 +197,6 @@ def unpacked(
             for member in ([file] if is_known(file) else unzipped(file, request))
         ]
     return files, holds_raw_files(files, request)
-
-
-def stored_files(
-    location: Location, config: DataConfig, list_path: Callable[[str], list[DataFile]]
-) -> list[DataFile]:
-    """A location's files, without the validation and test files that a training folder holds."""
-    files = find_files(location, list_path)
-    if location != config.path or len(files) == 1:
-        return files
-    held_out = (find_files(at, list_path) for at in (config.validation, config.test) if at)
-    names = {os.path.abspath(file.name) for found in held_out for file in found}
-    return [file for file in files if os.path.abspath(file.name) not in names] or files
 
 
 def _check_kind(file: DataFile, layout: Layout, known: Layout | None) -> None:

@@ -26,7 +26,7 @@ FirstValues = Callable[[int], Sequence[object]]
 
 
 def profiles_of(names: Sequence[str], sample: FirstValues) -> dict[str, Profile]:
-    columns = ((name, _filled_cells(sample(at))) for at, name in enumerate(names[:_MOST_COLUMNS]))
+    columns = ((name, filled_cells(sample(at))) for at, name in enumerate(names[:_MOST_COLUMNS]))
     # In sorted data, a column that is constant at the top says nothing of the rest.
     return {n: _profile(c) for n, c in columns if len(c) >= _FEWEST_CELLS and len(set(c)) > 1}
 
@@ -36,7 +36,7 @@ def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Lay
     from scipy.optimize import linear_sum_assignment
 
     columns = {
-        at: _filled_cells(sample(at)) for at, name in enumerate(names) if name in known.profiles
+        at: filled_cells(sample(at)) for at, name in enumerate(names) if name in known.profiles
     }
     positions = [at for at, cells in columns.items() if cells]
     profiles = [known.profiles[names[at]] for at in positions]
@@ -70,7 +70,7 @@ def check_shift(
     # Without that column, its position would hold the first feature that follows it.
     at, profiles = names.index(role), known.profiles
     follower = next(name for name in names[at:] if name in known.feature_columns)
-    if (cells := _filled_cells(sample(at))) and role in profiles:
+    if (cells := filled_cells(sample(at))) and role in profiles:
         fit, *other = _fits(
             cells, [profiles[name] for name in (role, follower) if name in profiles]
         )
@@ -87,9 +87,10 @@ def is_category(cell: str, profile: Profile) -> bool:
     return _checksum(cell.strip().lower()) in profile.categories
 
 
-def _filled_cells(values: Sequence[object]) -> list[str]:
+def filled_cells(values: Sequence[object], most: int | None = _MOST_CELLS) -> list[str]:
+    """The first values that are not missing, as text in lower case."""
     cells = (str(value).strip().lower() for value in values if value is not None)
-    return list(islice((cell for cell in cells if cell not in MISSING_WORDS), _MOST_CELLS))
+    return list(islice((cell for cell in cells if cell not in MISSING_WORDS), most))
 
 
 def _checksum(cell: str) -> int:

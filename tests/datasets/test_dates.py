@@ -7,7 +7,7 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets import read_svmlight
 from lassoflow.datasets.inspection import inspect_data
-from lassoflow.datasets.source import day_of, fill_dates, open_data
+from lassoflow.datasets.source import dated_paths, day_of, open_data
 from support.reading import fingerprint_of
 
 DAY = date(2024, 3, 1)
@@ -25,7 +25,7 @@ DAY = date(2024, 3, 1)
     ],
 )
 def test_dates_are_filled_in(template, paths):
-    assert fill_dates(template, DAY) == paths
+    assert list(dated_paths(template, DAY)) == paths
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_dates_are_filled_in(template, paths):
 )
 def test_a_malformed_date_is_refused(template):
     with pytest.raises(InputError, match="path"):
-        fill_dates(template, DAY)
+        dated_paths(template, DAY)
 
 
 @pytest.mark.parametrize("ending", ["", "/*.csv", "/rows.csv"])
