@@ -83,7 +83,7 @@ def compare(name: str, config: Config) -> bool:
     holds = True
     for model, fits in zip(ours, peer_weights(store, config.search.grid()), strict=True):
         weights = max(fits, key=lambda weights: peer_auc(weights).value)
-        own, theirs = auc(data.score(model, "test").probabilities), peer_auc(weights)
+        own, theirs = auc(data.score(model, "test").predictions), peer_auc(weights)
         print(
             f"  on {' and '.join(model.origin.trained_on)}: test AUC {own.value:.4f} with "
             f"{model.nnz:,} features, against {theirs.value:.4f} with "

@@ -53,7 +53,7 @@ class Meter:
 def figure_cells(config: Config, data: "Dataset", probabilities: np.ndarray) -> list[str]:
     from lassoflow.training.curve import Scored
 
-    rows = Scored(data.store.labels("test"), probabilities, data.store.weights("test"))
+    rows = Scored(data.target, data.store.labels("test"), probabilities, data.store.weights("test"))
     figures = rows.figures(config.choice)
     return [f"{figures[name]:.4f}" for name in HEADER[3:6]]
 
@@ -78,14 +78,13 @@ def select(config: Config, data: "Dataset") -> tuple["Selection", list[str]]:
         searched = search(run, data)
         selection = refine(run, data, searched, choose(run, data, searched))
     cost = meter.cells()
-    figures = figure_cells(config, data, data.score(selection.model(), "test").probabilities)
+    figures = figure_cells(config, data, data.score(selection.model(), "test").predictions)
     return selection, [f"{selection.nnz:,}", "-", *figures, *cost]
 
 
 def boost(
     config: Config, data: "Dataset", selection: "Selection | None", start: Start
 ) -> list[str]:
-    from lassoflow.solvers.evaluation.metrics import to_probabilities
     from lassoflow.training.boosting import Grower, TreeRows, tree_rows
     from lassoflow.training.settings import Settings
 
@@ -96,7 +95,9 @@ def boost(
         if linear is not None:
             return tree_rows(linear, data, {split: np.ones(len(labels), bool)})
         no_margins = np.zeros((len(labels), 1))
-        return TreeRows(matrix_of(store, split), no_margins, labels, store.weights(split))
+        return TreeRows(
+            data.target, matrix_of(store, split), no_margins, labels, store.weights(split)
+        )
 
     meter = Meter()
     grower = Grower(
@@ -104,7 +105,7 @@ def boost(
     )
     trees, _ = grower.grow(start, config.xgboost.rounds)
     cost, test = meter.cells(), rows("test")
-    probabilities = to_probabilities(trees.margins(test.features, test.linear_margins))
+    probabilities = data.target.inverse_link(trees.margins(test.features, test.linear_margins))
     sizes = [f"{test.features.shape[1]:,}", str(trees.rounds)]
     return [*sizes, *figure_cells(config, data, probabilities), *cost]
 

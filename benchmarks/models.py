@@ -97,7 +97,9 @@ def trees(split: str) -> None:
         result, started = selected(name), time.perf_counter()
         config, ours = result.run.config, scored(result, split)
         chances, size = rivals.tuned_trees(result.data, list(config.features.columns), split)
-        theirs = Scored(ours.labels, np.column_stack([1 - chances, chances]), ours.weights)
+        theirs = Scored(
+            ours.target, ours.labels, np.column_stack([1 - chances, chances]), ours.weights
+        )
         own, other = (rows.figure(config.choice, "auc") for rows in (ours, theirs))
         row(
             name,

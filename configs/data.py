@@ -113,7 +113,7 @@ class DataConfig(Section):
         return str(value).lower() if isinstance(value, int | float) else value
 
     @model_validator(mode="after")
-    def _one_label_rule(self) -> Self:
+    def _one_target(self) -> Self:
         if self.positive is not None and self.threshold is not None:
             raise ValueError("set either positive or threshold, not both")
         return self

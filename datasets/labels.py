@@ -1,24 +1,19 @@
-"""From the labels in a file to class codes."""
+"""Finds the classes among a file's labels: which are missing, and which are spelt alike."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
-
-import numpy as np
-import pyarrow as pa
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, listed, shown
-from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
 from lassoflow.datasets.readers.columns import canonical_label
-from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.strings import without_typing
 
 MOST_CLASSES = 1000
-MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
 _YES_NO = {"true", "false", "yes", "no"}
 # Of the words for a missing value, these are also ordinary answers and signs.
 _POSSIBLE_CLASSES = ("none", "-", ".")
@@ -27,81 +22,39 @@ _FEWEST_SPACED_TAGS = 3
 
 
 class LabelRule(Spec):
-    """How a file's labels become class codes. Of two classes, the second is positive.
+    """What pickles of releases 0.1.0 and 0.2.0 hold. `Origin` turns it into a `Target`."""
 
-    Examples
-    --------
-    >>> rule = LabelRule.for_labels(["spam", "ham"], DataConfig())
-    >>> rule.classes, rule.code("SPAM")
-    (('ham', 'spam'), 1)
-    """
+
+class FoundClasses(NamedTuple):
+    """The fields of a `Target` that follow from the labels."""
 
     classes: tuple[str, ...]
-    threshold: float | None = None
-    rest_negative: bool = False
-    """Whether every label but the positive one is of class 0."""
-    missing_words: bool = False
-    """Whether all words such as NA and null mean a missing label."""
-    missing: tuple[str, ...] = ()
-    """If not, the words that do, in lower case."""
+    rest_negative: bool
+    missing_words: bool
+    missing: tuple[str, ...]
 
-    @classmethod
-    def for_labels(cls, labels: Collection[str], config: DataConfig) -> "LabelRule":
-        """The rule for these distinct labels, given the most frequent first."""
-        if (threshold := config.threshold) is not None:
-            sides = (f"<={threshold:.15g}", f">{threshold:.15g}")
-            return cls(classes=sides, threshold=threshold, missing_words=True)
-        real = [label for label in labels if label.lower() not in MISSING_WORDS]
-        missing_words = len(real) > 1 and all(
-            _is_number(label) or label.lower() in _YES_NO for label in real
-        )
-        is_exact = config.merge_labels is False
-        missing = () if missing_words or is_exact else _missing_among_words(real, config.positive)
-        kept = real if missing_words else [text for text in labels if text.lower() not in missing]
-        if not is_exact:
-            _check_one_label_each(kept)
-        kept = _without_respellings(kept, config.merge_labels)
-        if config.positive is not None:
-            classes, rest_negative = _one_against_rest(kept, config.positive)
-        else:
-            check_class_count(kept)
-            classes, rest_negative = tuple(_sorted_labels(kept)), False
-        return cls(
-            classes=classes,
-            rest_negative=rest_negative,
-            missing_words=missing_words,
-            missing=missing,
-        )
 
-    def encode(self, batch: pa.Table) -> np.ndarray:
-        """int32 codes, -1 where the label is missing. An unknown label is refused."""
-        cells = Cells(batch)
-        if not cells.has(LABEL):
-            return np.full(batch.num_rows, -1, np.int32)
-        encoded = cells.column(LABEL).fill_null("").dictionary_encode()
-        codes = [self.code(label) for label in encoded.dictionary.to_pylist()]
-        return np.array(codes, np.int32)[encoded.indices.to_numpy()]
-
-    def code(self, label: str) -> int:
-        """One label's position in `classes`, or -1 if it is missing."""
-        if not label or label.lower() in (MISSING_WORDS if self.missing_words else self.missing):
-            return -1
-        if self.threshold is not None:
-            if math.isnan(number := finite_number(label)):
-                raise InputError(f"data.threshold needs numeric labels, but one is {shown(label)}")
-            return int(number > self.threshold)
-        found = _find(label, self.classes)
-        if found is None and not self.rest_negative:
-            raise InputError(
-                f"the label {shown(label)} is not among those of the training data "
-                f"({listed(self.classes)})"
-            )
-        return found or 0
+def find_classes(labels: Collection[str], config: DataConfig) -> FoundClasses:
+    """The classes among these distinct labels, given the most frequent first."""
+    real = [label for label in labels if label.lower() not in MISSING_WORDS]
+    missing_words = len(real) > 1 and all(
+        is_number(label) or label.lower() in _YES_NO for label in real
+    )
+    is_exact = config.merge_labels is False
+    missing = () if missing_words or is_exact else _missing_among_words(real, config.positive)
+    kept = real if missing_words else [text for text in labels if text.lower() not in missing]
+    if not is_exact:
+        _check_one_label_each(kept)
+    kept = _without_respellings(kept, config.merge_labels)
+    if config.positive is not None:
+        return FoundClasses(*_one_against_rest(kept, config.positive), missing_words, missing)
+    check_class_count(kept)
+    return FoundClasses(tuple(_sorted_labels(kept)), False, missing_words, missing)
 
 
 def _one_against_rest(labels: list[str], wanted: str) -> tuple[tuple[str, ...], bool]:
     """The negative and the positive class, and whether the negative one is all other labels."""
-    found = _find(wanted if wanted in labels else canonical_label(wanted), labels)
+    found = find_label(wanted if wanted in labels else canonical_label(wanted), labels)
     if found is None:
         raise InputError(f"data.positive: no row has the label {wanted!r}, only {listed(labels)}")
     positive = labels[found]
@@ -146,7 +99,7 @@ def _check_one_label_each(labels: list[str]) -> None:
         )
 
 
-def _is_number(label: str) -> bool:
+def is_number(label: str) -> bool:
     return not math.isnan(finite_number(label))
 
 
@@ -154,7 +107,7 @@ def _plain(label: str) -> str:
     return canonical_number(without_typing(label))
 
 
-def _find(label: str, labels: list[str] | tuple[str, ...]) -> int | None:
+def find_label(label: str, labels: list[str] | tuple[str, ...]) -> int | None:
     if label in labels:
         return labels.index(label)
     alike = [i for i, known in enumerate(labels) if _plain(known) == _plain(label)]
@@ -188,36 +141,7 @@ def _are_codes(alike: list[str]) -> bool:
     return len(_plain(alike[0])) <= 2 or not is_typed
 
 
-def label_doubts(rule: LabelRule, counts: Mapping[str, int], config: DataConfig) -> list[str]:
-    """Warnings about labels that were merged, or kept apart, by a guess."""
-    if config.positive is not None or config.threshold is not None:
-        return []
-    doubts = [
-        f"the label {label!r} is read as {rule.classes[code]!r}; see data.merge_labels"
-        for label in sorted(counts.keys() - set(rule.classes))
-        if (code := rule.code(label)) >= 0 and canonical_label(label) != rule.classes[code]
-    ]
-    doubts += [
-        f"the labels {listed(alike)} are separate classes; data.merge_labels=true makes them one"
-        for alike in alike_labels(rule.classes)
-        if len(alike) > 1 and config.merge_labels is None
-    ]
-    return doubts
-
-
-def check_not_a_quantity(rule: LabelRule, n_rows: int) -> None:
-    """Refuse a label of many different numbers, each in few rows, since those are not classes."""
-    classes = rule.classes
-    if len(classes) > MANY_CLASSES and all(map(_is_number, classes)):
-        are_whole = all(finite_number(label).is_integer() for label in classes)
-        if n_rows < len(classes) * (2 if are_whole else FEW_ROWS_PER_CLASS):
-            raise InputError(
-                f"the label has {len(classes):,} different numbers in {n_rows:,} rows, so it is a "
-                "quantity; name another column, or set data.threshold to cut it into two classes"
-            )
-
-
 def _sorted_labels(labels: list[str]) -> list[str]:
-    if all(map(_is_number, labels)):
+    if all(map(is_number, labels)):
         return sorted(labels, key=lambda label: (finite_number(label), label))
     return sorted(labels, key=lambda label: (label.casefold(), label))

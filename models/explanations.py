@@ -72,9 +72,9 @@ class Explainer:
         places = {name: at for at, name in enumerate(self._names)}
         self._places = np.array([[places[name] for name in side] for side in (absent, present)])
 
-    def of(self, batch: pa.Table, probabilities: np.ndarray) -> list[list[Contribution]]:
+    def of(self, batch: pa.Table, predictions: np.ndarray) -> list[list[Contribution]]:
         model = self._model
-        scored = probabilities.argmax(axis=1) * (len(model.weights) > 1)
+        scored = model.target.scored_margins(predictions)
         entries = model.featurizer.transform(batch).tocoo()
         amounts = entries.data * model.weights[scored[entries.row], entries.col]
         amounts *= model.trees.linear_share if model.trees else 1

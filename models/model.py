@@ -1,7 +1,6 @@
 """A trained model: raw rows in, probabilities out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
@@ -9,20 +8,19 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
+from pydantic import model_validator
 
 from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
-from lassoflow.datasets.labels import LabelRule
-from lassoflow.datasets.numbers import canonical_number
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
+from lassoflow.datasets.target import Target
 from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
 from lassoflow.models.standalone.description import describe
 from lassoflow.models.standalone.runtime import Description
-from lassoflow.solvers.evaluation.metrics import decide, to_probabilities
 from lassoflow.solvers.penalty import PenaltyName
 
 if TYPE_CHECKING:
@@ -36,11 +34,25 @@ class Origin(Value):
     """How the training data was read, labelled and split, and which splits were trained on."""
 
     layout: Layout
-    label_rule: LabelRule
+    target: Target
     split_rule: SplitRule
     trained_on: tuple[str, ...] = ("train",)
     last_id: int | None = None  # of numbered features, the largest in the training vocabulary
     usual: Usual | None = None  # of the columns that the model uses; release 0.1.0 kept none
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_target(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Releases 0.1.0 and 0.2.0 stored a `label_rule`, which lacks the labels' type."""
+        if (rule := values.get("label_rule")) is None:
+            return values
+        target = Target(**dict(rule)).typed(dict(values["layout"]).get("text_labels", False))
+        if not values.get("usual") and target.label_type != "int64":  # 0.1.0 gave these as text
+            target = target.typed(as_text=True)
+        return {name: values[name] for name in values if name != "label_rule"} | {"target": target}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(Origin(**state["__dict__"]).__getstate__())
 
 
 class Fit(Value):
@@ -104,6 +116,11 @@ class Model:
     threshold: float = 0.5
 
     @property
+    def target(self) -> Target:
+        """What the model predicts."""
+        return self.origin.target
+
+    @property
     def kind(self) -> Kind:
         """Whether it is "linear", or "xgboost" with trees."""
         return "linear" if self.trees is None else "xgboost"
@@ -126,18 +143,7 @@ class Model:
     @cached_property
     def classes(self) -> np.ndarray:
         """The labels in the order of `predict_proba`'s columns, of the type that they had."""
-        labels, layout = np.array(self.origin.label_rule.classes), self.origin.layout
-        if layout.text_labels:
-            return labels
-        # Models of release 0.1.0 go on giving text for all but integers.
-        if self.origin.usual and {*labels} == {"false", "true"}:
-            return labels == "true"
-        for kind in (np.int64, np.float64) if self.origin.usual else (np.int64,):
-            with suppress(ValueError, OverflowError):
-                numbers = labels.astype(kind)
-                if [canonical_number(str(number)) for number in numbers] == labels.tolist():
-                    return numbers
-        return labels
+        return self.target.labels
 
     @cached_property
     def tree_featurizer(self) -> Featurizer:
@@ -147,7 +153,7 @@ class Model:
         """(n, K) probabilities, in the order of `classes`."""
         if found := self.single_proba(rows):
             return np.array([found])
-        return np.concatenate([np.empty((0, len(self.classes))), *self.stream_proba(rows)])
+        return np.concatenate([self.target.no_predictions(), *self.stream_proba(rows)])
 
     def single_proba(self, rows: Any) -> list[float] | None:
         """The probabilities of one row, or None if `rows` has to be scored as a batch."""
@@ -160,7 +166,7 @@ class Model:
 
     def predict(self, rows: Any) -> np.ndarray:
         """The (n,) predicted labels."""
-        return self.classes[decide(self.predict_proba(rows), self.threshold)]
+        return self.target.decide(self.predict_proba(rows), self.threshold)
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
@@ -174,8 +180,8 @@ class Model:
     def batch_proba(self, batch: pa.Table) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""
         if self.trees is None or not batch.num_rows:
-            return to_probabilities(self.linear_margins(batch))
-        return to_probabilities(self.trees.margins(*self.tree_inputs(batch)))
+            return self.target.inverse_link(self.linear_margins(batch))
+        return self.target.inverse_link(self.trees.margins(*self.tree_inputs(batch)))
 
     def linear_margins(self, batch: pa.Table) -> np.ndarray:
         """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""

@@ -22,23 +22,8 @@ from lassoflow.models.explanations import Contribution, Explainer, negated
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.models.tables import ABOUT_SUFFIX, save_tables
-from lassoflow.solvers.evaluation.metrics import decide
 
 NamedColumns = list[tuple[str, Any]]
-
-
-def prediction_columns(model: Model, probabilities: np.ndarray) -> dict[str, np.ndarray]:
-    """`probability` is the positive class's or, with more than two, the predicted class's."""
-    columns = {"prediction": model.classes[decide(probabilities, model.threshold)]}
-    if len(model.classes) == 2:
-        return columns | {"probability": probabilities[:, 1]}
-    labels = model.origin.label_rule.classes
-    by_class = {f"probability_{label}": probabilities[:, k] for k, label in enumerate(labels)}
-    return columns | {"probability": probabilities.max(axis=1)} | by_class
-
-
-def empty_prediction_columns(model: Model) -> dict[str, np.ndarray]:
-    return prediction_columns(model, np.empty((0, len(model.classes))))
 
 
 def prediction_tables(
@@ -61,11 +46,11 @@ def prediction_tables(
     in_hex |= {negated(name): negated(shown) for name, shown in in_hex.items()}
 
     def table_of(batch: pa.Table) -> pa.Table:
-        probabilities = model.batch_proba(batch)
+        predictions = model.batch_proba(batch)
         watch(batch)
-        columns: NamedColumns = [*prediction_columns(model, probabilities).items()]
+        columns: NamedColumns = [*model.target.columns(predictions, model.threshold).items()]
         if explainer and explain:
-            found = explainer.of(batch, probabilities)
+            found = explainer.of(batch, predictions)
             ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]
             columns += _explanation(ranked, in_hex)
             columns += _offsets(ranked, grams, batch) if scanned else []

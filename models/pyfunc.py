@@ -14,7 +14,6 @@ from lassoflow.datasets.readers.layout import CONTENT
 from lassoflow.models.inputs import LackingColumn
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
-from lassoflow.models.predictions import empty_prediction_columns, prediction_columns
 from lassoflow.models.records import LINE
 
 _OUTPUT_TYPES = {
@@ -42,7 +41,9 @@ class ServedModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
-            columns = prediction_columns(self.model, self.model.predict_proba(rows))
+            columns = self.model.target.columns(
+                self.model.predict_proba(rows), self.model.threshold
+            )
         except LackingColumn as error:
             advice = 'Among several rows MLflow reads null as an absent key, so send "" for missing'
             raise BadRequest.invalid_parameter_value(f"{error}. {advice}") from None
@@ -109,8 +110,6 @@ def signature(model: Model) -> ModelSignature:
         optional = _optional(model)
         names += sorted(_parents(model))
         inputs = [ColSpec(AnyType(), name, required=name not in optional) for name in names]
-    outputs = [
-        ColSpec(_OUTPUT_TYPES[values.dtype.kind], name)
-        for name, values in empty_prediction_columns(model).items()
-    ]
+    columns = model.target.columns(model.target.no_predictions(), model.threshold)
+    outputs = [ColSpec(_OUTPUT_TYPES[values.dtype.kind], name) for name, values in columns.items()]
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

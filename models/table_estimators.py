@@ -19,11 +19,11 @@ from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, Warn, log
 from lassoflow.datasets.engines.engine import ThreadEngine
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
 from lassoflow.datasets.readers.columns import canonical_label, check_names
 from lassoflow.datasets.readers.jsonl import keys_of
 from lassoflow.datasets.source import open_data
+from lassoflow.datasets.target import Target
 from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
@@ -51,21 +51,21 @@ def _training_table(X: Any) -> pa.Table:
     return table
 
 
-def _label_rule(classes: np.ndarray) -> LabelRule:
+def _target(classes: np.ndarray) -> Target:
     """The classes as the readers spell them, in scikit-learn's order."""
     names = [str(label) for label in classes]
     if not all(map(canonical_label, names)):
         raise InputError("y holds a blank label or 'nan', which counts as no label; drop its rows")
     are_numbers = classes.dtype.kind in "biuf"
-    return LabelRule(classes=tuple(map(canonical_label, names) if are_numbers else names))
+    return Target(classes=tuple(map(canonical_label, names) if are_numbers else names))
 
 
-def _linear_model(config: Config, labels: LabelRule, scratch: Path, warn: Warn) -> Model:
+def _linear_model(config: Config, target: Target, scratch: Path, warn: Warn) -> Model:
     """The linear model of `train` with `refit`, without the work that only its report needs."""
     settings = replace(Settings.of(config), fits_dense=False)
     run = ScratchRunner(settings, ThreadEngine(config.compute.n_jobs), scratch, warn)
     with open_data(config.data) as source:
-        rows = read_rows(run, source, labels)
+        rows = read_rows(run, source, target)
     data, selection = select_model(run, rows)
     return refit(run, data, selection, EvaluatedModel(selection.folder, selection.key)).model()
 
@@ -88,8 +88,8 @@ class _TableEstimator(BaseEstimator):
         self.classes_, codes = encode_labels(y, len(table))
         self.feature_names_in_ = np.array(table.column_names, object)
         self.n_features_in_ = table.num_columns
-        rule, are_text = _label_rule(self.classes_), self.classes_.dtype.kind not in "biuf"
-        labels = pa.array(rule.classes if are_text else self.classes_)
+        target, are_text = _target(self.classes_), self.classes_.dtype.kind not in "biuf"
+        labels = pa.array(target.classes if are_text else self.classes_)
         extra: dict[str, Any] = {label: labels.take(codes)}
         given: dict[str, Any] = {"choice.max_nnz": self.max_features, "seed": self.random_state}
         if are_text:
@@ -110,7 +110,7 @@ class _TableEstimator(BaseEstimator):
                 log.warning(message.replace(str(file), "X"))
 
             try:
-                self.model_ = _linear_model(config, rule, Path(scratch), warn)
+                self.model_ = _linear_model(config, target, Path(scratch), warn)
             except InputError as error:
                 raise InputError(str(error).replace(str(file), "X")) from None
         return self

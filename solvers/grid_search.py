@@ -73,7 +73,7 @@ class GridSearch:
         """(folds, candidates). NaN where a fold's rows do not define the metric."""
         validation, scores = self.validation, []
         ends = np.cumsum([len(held) for _, held in validation.folds])[:-1]
-        for probabilities in validation.probabilities(candidates):
+        for probabilities in validation.predictions(candidates):
             arrays = validation.labels, probabilities, validation.weights
             by_fold = zip(*(np.split(array, ends) for array in arrays), strict=True)
             scores.append([estimate(self.metric, *rows).value for rows in by_fold])

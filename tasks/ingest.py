@@ -20,15 +20,15 @@ def ingest(run: Run) -> IngestedRows:
         run.warn(f"skipped {skipped:,} malformed rows; see {', '.join(map(str, rows.rejects))}")
     if (newest := rows.summary.get("newest")) is not None and rows.split_rule.dates:
         run.set_date(date(1970, 1, 1) + timedelta(seconds=newest))
-    classes, counts = rows.label_rule.classes, rows.summary["labels"]
-    is_default = len(classes) == 2 and data.positive is data.threshold is None
+    target, counts = rows.target, rows.summary["labels"]
+    is_default = data.positive is data.threshold is None
     total = sum(counts.values()) + rows.summary["sampled_out_rows"]
-    if is_default and (share := counts[classes[1]] / total) > COMMONER:
+    if is_default and target.positive and (share := counts[target.positive] / total) > COMMONER:
         run.warn(
-            f"the positive class is {classes[1]!r}, which {share:.0%} of the rows have; "
-            f"to look for {classes[0]!r} instead, set data.positive"
+            f"the positive class is {target.positive!r}, which {share:.0%} of the rows have; "
+            f"to look for {target.classes[0]!r} instead, set data.positive"
         )
-    _warn_of_unused_options(run, len(classes))
+    _warn_of_unused_options(run, len(target.classes))
     return found
 
 

@@ -8,7 +8,6 @@ from lassoflow.core.errors import log
 from lassoflow.core.home import tracking_uri
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.models.folder import holds_model
-from lassoflow.solvers.evaluation.metrics import Metric, to_probabilities
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.comparison import difference_in_task
@@ -75,7 +74,8 @@ def publish(
     config, choice, learner = run.config, run.config.choice, learned.learner
     coefs, intercepts = learner.lanes.weights()
     labels, weights, *margins = learner.window().T
-    scored = [Scored(labels.astype(np.int32), to_probabilities(m), weights) for m in margins]
+    target, codes = learner.setup.origin.target, labels.astype(np.int32)
+    scored = [Scored(target, codes, target.inverse_link(m), weights) for m in margins]
     # FTRL's penalty stands against the summed loss, as 1/C does; a lazy one against the mean.
     rows = 1 if config.online.learner == "ftrl" else learner.lanes.rows_seen
     points = []
@@ -89,7 +89,7 @@ def publish(
             CurvePoint(l1, C, coefs[k].nnz, scored[k].figures(choice), excess, details=details)
         )
     # Rows of one class leave most metrics undefined, but not the log loss.
-    metric = Metric.LOG_LOSS if np.isnan(points[0].figures[choice.metric]) else choice.metric
+    metric = target.loss_metric if np.isnan(points[0].figures[choice.metric]) else choice.metric
     estimates = [lane.estimate(choice, metric) for lane in scored]
     curve = Curve.choose("l1", points, estimates, choice.rule, min(points, key=lambda p: p.nnz))
     if excess := curve.chosen.over_budget:
@@ -113,8 +113,8 @@ def publish_if_sound(run: Run, tracker: Tracker, folder: OnlineFolder, update: U
         failed = newly_failed_gates(tracker, last.name, model, folder.path)
         if gates := [gate for gate in failed if gate in BAD_DATA]:
             run.warn(
-                f"the model in {folder.path} stays, since the new one is held by the gates "
-                f"({', '.join(gates)}); the held model is models:/{last.name}/{last.version}"
+                f"the model in {folder.path} was not replaced, because the new one failed these "
+                f"gates: {', '.join(gates)}; the new model is models:/{last.name}/{last.version}"
             )
             return
     folder.publish(model)

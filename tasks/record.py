@@ -30,7 +30,7 @@ def notify_if_held(run: Run, decision: Decision | None) -> None:
         try:
             notify(run, decision)
         except ConnectionError as error:
-            run.warn(f"nobody was told of the hold: {error}")
+            run.warn(f"the alert about the held model was not sent: {error}")
 
 
 @stage("notify", "posting the hold to the webhook")

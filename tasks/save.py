@@ -50,8 +50,8 @@ def deliver(run: Run, tracker: Tracker, result: Result, out: Path | None) -> Res
     name = decision.name if decision and decision.failed_gates else None
     if name and (gates := newly_failed_gates(tracker, name, model, out)):
         run.warn(
-            f"the model in {out} stays, since the new one is held by the gates "
-            f"({', '.join(gates)}); the held model is in {result.model}"
+            f"the model in {out} was not replaced, because the new one failed these gates: "
+            f"{', '.join(gates)}; the new model is in {result.model}"
         )
         return result
     with explaining_no_room(out):

@@ -11,7 +11,6 @@ from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.models.predictions import save_predictions
 from lassoflow.tasks.stage import Run
-from lassoflow.tracking.names import ALIAS
 from lassoflow.tracking.registry.monitor import SAMPLED_ROWS, BatchFigures, measure_batch
 from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.versions import registered_model
@@ -39,7 +38,7 @@ class Scores:
 def champion_version(run: Run, name: str | None) -> str:
     with registered_model(name) as versions:
         if (holder := versions.champion()) is None:
-            raise InputError(f"no version of {versions.name} has the alias {ALIAS}")
+            raise InputError(f"no version of {versions.name} is in service")
         return f"models:/{versions.name}/{holder}"
 
 

@@ -16,11 +16,11 @@ from lassoflow.core.errors import counted
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
 from lassoflow.datasets.source import Data
+from lassoflow.datasets.target import Target
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Model
 from lassoflow.models.standalone.python import python_source
 from lassoflow.solvers import online
-from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
 from lassoflow.tracking.packaging import package_model
@@ -29,7 +29,7 @@ from lassoflow.tracking.results import Evaluation, Result, RunRecord, Update
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
-from lassoflow.training.curve import HEADLINE_METRICS, Curve, CurvePoint
+from lassoflow.training.curve import Curve, CurvePoint
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
 from lassoflow.training.results import ALIASES
@@ -62,7 +62,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
         names.PROBLEM: fit.problem,
     }
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
-    tags |= {names.POSITIVE: result.positive} if result.positive else {}
+    tags |= _target_tags(result.data.target)
     if versions := ingest.get("versions"):
         tags[names.DATA_VERSION] = ", ".join(map(str, versions))
     if result.comparison:
@@ -79,7 +79,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
         tracker.log_json("per_class.json", per_class)
     name = location_name(result.run.config.data.path or "")
     tracker.log_data(name, result.data.rows.fingerprint, "training", ingest["rows"])
-    _log_curve(tracker, result.curve)
+    _log_curve(tracker, result.data.target, result.curve)
     for kind, folder in result.folders.items():
         _log_model(tracker, kind, read_model(folder))
     log_record(tracker, result.run)
@@ -105,25 +105,24 @@ def write_update(tracker: Tracker, update: Update, *, with_model: bool) -> None:
         names.VALIDATION: {model.kind: published.assessment.metrics()},
         names.THRESHOLD: {model.kind: model.threshold},
     }
-    count, losses = len(published.scored.labels), []
+    count, losses, choice = len(published.scored.labels), [], update.run.config.choice
     steps = int(np.clip(count // LEAST_ROWS_A_STEP, 1, PROGRESS_STEPS))
     for rows in filter(len, np.array_split(np.arange(count), steps)):
-        loss = published.scored.subset(rows).estimate(update.run.config.choice, Metric.LOG_LOSS)
+        loss = published.scored.subset(rows).estimate(choice, model.target.loss_metric)
         losses.append((total - count + int(rows[-1]) + 1, loss.value))
-    tags = {names.POSITIVE: published.assessment.classes[1]}
+    tags = _target_tags(model.target)
     tracker.log(_flat(groups), tags=tags, series={names.PROGRESSIVE_LOSS: losses})
-    _log_curve(tracker, curve)
+    _log_curve(tracker, model.target, curve)
     _log_features(tracker, learned.learner, published)
     _log_model(tracker, model.kind, model)
 
 
 def write_evaluation(tracker: Tracker, evaluation: Evaluation, data: Data) -> None:
     found = evaluation.assessment
-    tags = {names.MODEL: evaluation.model}
-    tags |= {} if found.per_class else {names.POSITIVE: found.classes[1]}
+    tags = {names.MODEL: evaluation.model} | _target_tags(found.target)
     tracker.log(_flat({names.EVALUATION: found.metrics()}), tags=tags)
     if found.per_class:
-        tracker.log_json("per_class.json", evaluation.summary()["per_class"])
+        tracker.log_json("per_class.json", found.class_summary())
     tracker.log_data(data.name(), data.fingerprint(), "evaluation", int(found.figures["rows"]))
     log_record(tracker, evaluation.run)
 
@@ -162,7 +161,11 @@ def _log_findings(tracker: Tracker, result: Result) -> None:
         tracker.log_json("frequencies.json", selection.outer.frequencies)
 
 
-def _log_curve(tracker: Tracker, curve: Curve) -> None:
+def _target_tags(target: Target) -> dict[str, str]:
+    return {names.POSITIVE: target.positive} if target.positive else {}
+
+
+def _log_curve(tracker: Tracker, target: Target, curve: Curve) -> None:
     """A child run for each point, and the parent's curve with the number of features as its step.
 
     Nights can give their children one name, so the parent's start and a colour tell them apart.
@@ -185,7 +188,7 @@ def _log_curve(tracker: Tracker, curve: Curve) -> None:
     series = {}
     for prefix, points in ("", curve.points), ("plain_", curve.plain), ("chosen_", [curve.chosen]):
         solved = {p.nnz: p for p in reversed(points) if p.outcome != Outcome.STOPPED_EARLY}
-        for name in HEADLINE_METRICS:
+        for name in target.headline_metrics:
             series[names.BY_NNZ + prefix + name] = [(n, p.figures[name]) for n, p in solved.items()]
     tracker.log(tags=colour, series=series)
 

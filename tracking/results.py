@@ -6,19 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import log
+from lassoflow.core.errors import counted, log
 from lassoflow.core.home import home
 from lassoflow.core.redaction import redact_all
+from lassoflow.datasets.target import Target
 from lassoflow.models.model import Kind
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
-from lassoflow.training.curve import (
-    HEADLINE_METRICS,
-    Curve,
-    Table,
-    as_cells,
-    defined,
-)
+from lassoflow.training.curve import Curve, Table, as_cells
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.published import Published
@@ -48,9 +43,8 @@ class RunRecord:
     def warning_lines(self) -> list[str]:
         return [f"Warning: {warning}." for warning in self.warnings]
 
-    @property
-    def shown_metrics(self) -> list[str]:
-        return list(dict.fromkeys([*HEADLINE_METRICS, str(self.config.choice.metric)]))
+    def shown_metrics(self, target: Target) -> list[str]:
+        return list(dict.fromkeys([*target.headline_metrics, str(self.config.choice.metric)]))
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,7 @@ class Result:
     @property
     def positive(self) -> str | None:
         """The class whose probability is predicted, if there are two."""
-        return self.data.store.classes[1] if len(self.data.store.classes) == 2 else None
+        return self.data.target.positive
 
     @property
     def crosses(self) -> list[list[str]]:
@@ -108,14 +102,13 @@ class Result:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
-        fit, models = self.selection.fit, self.evaluated.items()
+        fit, curve, metrics = self.selection.fit, self.curve, self.data.target.headline_metrics
+        tests = {kind: model.test for kind, model in self.evaluated.items() if model.test}
         summary = {
             "run_id": self.run_id,
             "model": str(self.model),
-            "path": [self.curve.summary(point) for point in self.curve.points],
-            "plain_path": [
-                self.curve.summary(point) for point in self.curve.plain or self.curve.points
-            ],
+            "path": [curve.summary(point, metrics) for point in curve.points],
+            "plain_path": [curve.summary(point, metrics) for point in curve.plain or curve.points],
             "chosen": {
                 "C": fit.C,
                 "nnz": self.selection.nnz,
@@ -128,24 +121,20 @@ class Result:
             "warnings": redact_all(self.run.warnings),
         }
         if self.comparison:
-            tested = {kind: m.test.summary() for kind, m in models if m.test}
+            tested = {kind: test.summary() for kind, test in tests.items()}
             summary |= {
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
         if self.comparison and not self.positive:
-            summary["per_class"] = {
-                kind: {label: defined(of) for label, of in (m.test.per_class or {}).items()}
-                for kind, m in models
-                if m.test
-            }
+            summary["per_class"] = {kind: test.class_summary() for kind, test in tests.items()}
         if self.decision:
             summary["registry"] = self.decision.summary()
         return summary | {"report": str(self.report), "seconds": dict(self.run.seconds)}
 
     def overview(self) -> Overview:
         """What the terminal and Prefect's UI show."""
-        metrics, fit = self.run.shown_metrics, self.selection.fit
+        metrics, fit = self.run.shown_metrics(self.data.target), self.selection.fit
         proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
         proof += f" for {fit.problem}" * (fit.gap is not None)
         chosen = [
@@ -168,7 +157,7 @@ class Result:
         parts.append(chosen)
         if self.comparison:
             chosen.append(f"{self.comparison.reason}.")
-            marks = {self.champion: "<- champion"}
+            marks = {self.champion: "<- winner"}
             rows = [
                 [kind, *as_cells(model.test.figures, metrics), marks.get(kind, "")]
                 for kind, model in self.evaluated.items()
@@ -202,7 +191,7 @@ class Update:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
-        curve, learned = self.published.curve, self.learned
+        curve, learned, target = self.published.curve, self.learned, self.published.model.target
         return {
             "run_id": self.run_id,
             "model": str(self.model),
@@ -211,9 +200,9 @@ class Update:
             "skipped_files": learned.known,
             "rows": learned.rows,
             "total_rows": learned.learner.lanes.rows_seen,
-            "path": [curve.summary(point) for point in curve.points],
-            "chosen": curve.summary(curve.chosen),
-            "positive": self.published.assessment.classes[1],
+            "path": [curve.summary(point, target.headline_metrics) for point in curve.points],
+            "chosen": curve.summary(curve.chosen, target.headline_metrics),
+            "positive": target.positive,
             "progressive": self.published.assessment.summary(),
             "warnings": redact_all(self.run.warnings),
             "registry": self.decision.summary() if self.decision else None,
@@ -225,12 +214,13 @@ class Update:
         learned, newest = self.learned, len(self.published.scored.labels)
         files = sum(len(file.entry.names) for file in learned.consumed)
         headline = (
-            f"Learned {_counted(learned.rows, 'row')} from {_counted(files, 'file')}, and skipped "
-            f"{_counted(learned.known, 'known file')}. "
-            f"The model has learned {_counted(learned.learner.lanes.rows_seen, 'row')} in all."
+            f"Learned {counted(learned.rows, 'row')} from {counted(files, 'file')}, and skipped "
+            f"{counted(learned.known, 'known file')}. "
+            f"The model has learned {counted(learned.learner.lanes.rows_seen, 'row')} in all."
         )
         title = f"Progressive validation, on the newest {newest:,} rows"
-        table = self.published.curve.table(self.run.shown_metrics, title)
+        metrics = self.run.shown_metrics(self.published.model.target)
+        table = self.published.curve.table(metrics, title)
         places = [f"Model: {self.model}", f"MLflow run: {self.run_id}"]
         chosen = self.published.assessment.overview("The chosen lane")
         return [[headline], table, *chosen, *[[str(self.decision)]] * bool(self.decision), places]
@@ -247,11 +237,10 @@ class Evaluation:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints: the figures as under `test.linear`, and what they are of."""
-        classes, per_class = self.assessment.classes, self.assessment.per_class
-        by_class = {label: defined(of) for label, of in (per_class or {}).items()}
+        by_class = self.assessment.class_summary()
         return self.assessment.summary() | {
             **({"per_class": by_class} if by_class else {}),
-            "positive": None if by_class else classes[1],
+            "positive": self.assessment.target.positive,
             "model": redact_all(self.model),
             "run_id": self.run_id,
             "warnings": redact_all(self.run.warnings),
@@ -259,7 +248,7 @@ class Evaluation:
 
     def overview(self) -> Overview:
         """What the terminal shows."""
-        title = f"On {_counted(int(self.assessment.figures['rows']), 'row')}"
+        title = f"On {counted(int(self.assessment.figures['rows']), 'row')}"
         places = [f"Model: {redact_all(self.model)}", f"MLflow run: {self.run_id}"]
         return [*self.assessment.overview(title), places]
 
@@ -270,7 +259,3 @@ class ModelHeld(Exception):
     def __init__(self, result: Result | Update) -> None:
         super().__init__(str(result.decision))
         self.result = result
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"

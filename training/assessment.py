@@ -11,10 +11,11 @@ import pyarrow as pa
 from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
 from lassoflow.core.errors import Warn
 from lassoflow.datasets.sampling import row_weights
+from lassoflow.datasets.target import Target
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold
-from lassoflow.solvers.evaluation.metrics import Metric, decide, weighted_mean
+from lassoflow.solvers.evaluation.metrics import by_class, decide, weighted_mean
 from lassoflow.training.budgets import latency_ms
 from lassoflow.training.curve import Figures, Scored, Table, as_cells, defined
 
@@ -32,28 +33,29 @@ class Assessment:
     figures: Figures
     intervals: dict[str, tuple[float, float]]
     per_class: dict[str, Figures] | None  # with more than two classes
-    classes: tuple[str, ...]
+    target: Target
 
     @classmethod
     def of(
         cls, model: Model, rows: Scored, choice: ChoiceConfig, raw: pa.Table | None
     ) -> "Assessment":
         """`raw` holds rows to time the model on."""
-        estimates = {str(name): rows.figure(choice, name) for name in [*Metric, *rows.shares()]}
+        target, per_class = rows.target, None
+        estimates = {str(n): rows.figure(choice, n) for n in [*target.metrics, *rows.shares()]}
         figures = {name: found.value for name, found in estimates.items()}
         intervals = {
             n: rows.interval(n, e) for n, e in estimates.items() if not math.isnan(e.value)
         }
-        classes = model.origin.label_rule.classes
-        if len(classes) == 2:
-            cells = 2 * rows.labels + decide(rows.probabilities, rows.threshold)
+        if target.positive:
+            cells = 2 * rows.labels + decide(rows.predictions, rows.threshold)
             counts = np.bincount(cells[rows.weights > 0], minlength=4).tolist()
             figures |= {"threshold": model.threshold, **dict(zip(COUNTS, counts, strict=True))}
+        else:
+            found = by_class(rows.labels, rows.predictions, rows.weights)
+            per_class = dict(zip(target.classes, found, strict=True))
         figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
         figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
-        return cls(
-            figures, intervals, rows.per_class(classes) if len(classes) > 2 else None, classes
-        )
+        return cls(figures, intervals, per_class, target)
 
     def __getitem__(self, name: str) -> float:
         return self.figures[name]
@@ -63,6 +65,10 @@ class Assessment:
         intervals = {name: list(ends) for name, ends in self.intervals.items()}
         return defined(self.figures) | {"intervals": intervals}
 
+    def class_summary(self) -> dict[str, dict[str, Any]]:
+        """`per_class` as `--json` gives it."""
+        return {label: defined(figures) for label, figures in (self.per_class or {}).items()}
+
     def metrics(self) -> Figures:
         """As MLflow gets it."""
         sides = [zip(("low", "high"), ends, strict=True) for ends in self.intervals.values()]
@@ -71,7 +77,8 @@ class Assessment:
 
     def overview(self, title: str) -> list[list[str] | Table]:
         """As people get it."""
-        figures, shown = self.figures, [*Metric, "precision", "recall", "false_positive_rate"]
+        figures = self.figures
+        shown = [*self.target.metrics, "precision", "recall", "false_positive_rate"]
         rows = [
             [
                 str(name),
@@ -86,7 +93,7 @@ class Assessment:
         notes = [f"It takes {figures['bytes']:,} bytes{latency}."]
         if self.per_class is None:
             counts = [f"{figures[name]:,} {name.replace('_', ' ')}" for name in COUNTS[::-1]]
-            decides = f"It predicts {self.classes[1]!r}, the positive class, above "
+            decides = f"It predicts {self.target.positive!r}, the positive class, above "
             notes.insert(0, f"{decides}{figures['threshold']:.3g}: {', '.join(counts)}.")
         else:
             names = ["precision", "recall", "f1", "auc"]
@@ -104,7 +111,7 @@ def with_threshold(
 
     `score` gives held-out rows under the model, and is called only if there is a target.
     """
-    if len(model.classes) > 2:
+    if not model.target.positive:
         if wanted.target or wanted.value != 0.5:
             warn("threshold was ignored: of more than two classes, the likeliest is predicted")
         return model
@@ -112,10 +119,10 @@ def with_threshold(
         is_given = "value" in wanted.model_fields_set
         return replace(model, threshold=wanted.value) if is_given else model
     rows = score()
-    if len(np.unique(rows.labels[rows.weights > 0])) < 2:
+    if not rows.target.varies(rows.labels, rows.weights):
         warn(f"threshold.target needs validation rows of two classes; it stays {model.threshold:g}")
         return model
-    positive = rows.probabilities[:, 1]
+    positive = rows.target.scores(rows.predictions)
     found = choose_threshold(rows.labels, positive, rows.weights, wanted.target, wanted.value)
     if found is None:
         goal = f"{wanted.target} {wanted.value:g}"
@@ -140,7 +147,7 @@ def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
 
 def miscalibration(parts: Sequence[Scored]) -> str | None:
     """In words, how far the mean probability of two-class rows is from their positive rate."""
-    positive = np.concatenate([rows.probabilities[:, 1] for rows in parts])
+    positive = np.concatenate([rows.target.scores(rows.predictions) for rows in parts])
     labels = np.concatenate([rows.labels for rows in parts])
     weights = np.concatenate([rows.weights for rows in parts])
     predicted, observed = (weighted_mean(values, weights).value for values in (positive, labels))
@@ -154,15 +161,15 @@ def miscalibration(parts: Sequence[Scored]) -> str | None:
 def labelled(model: Model, batches: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Scored]]:
     """Each batch's rows that have a label, raw and as the model scores them."""
     for batch in batches:
-        codes = model.origin.label_rule.encode(batch)
+        codes = model.target.encode(batch)
         if len(batch := batch.filter(codes >= 0)):
-            scores = model.batch_proba(batch)
-            yield batch, Scored(codes[codes >= 0], scores, row_weights(batch), model.threshold)
+            rows = codes[codes >= 0], model.batch_proba(batch), row_weights(batch)
+            yield batch, Scored(model.target, *rows, model.threshold)
 
 
 def joined(model: Model, parts: Iterable[Scored]) -> Scored:
     """All the parts' rows, of which there may be none."""
-    empty = np.empty(0, np.int32), np.empty((0, len(model.classes))), np.empty(0)
-    arrays = zip(empty, *((p.labels, p.probabilities, p.weights) for p in parts), strict=True)
-    labels, probabilities, weights = map(np.concatenate, arrays)
-    return Scored(labels, probabilities, weights, model.threshold)
+    empty = np.empty(0, np.int32), model.target.no_predictions(), np.empty(0)
+    arrays = zip(empty, *((p.labels, p.predictions, p.weights) for p in parts), strict=True)
+    labels, predictions, weights = map(np.concatenate, arrays)
+    return Scored(model.target, labels, predictions, weights, model.threshold)

@@ -13,9 +13,9 @@ import xgboost
 
 from lassoflow.configs.schema import Start, XgboostConfig
 from lassoflow.core.errors import log
+from lassoflow.datasets.target import Target
 from lassoflow.models.model import Model
 from lassoflow.models.trees import COLUMNS, Trees, base_margin
-from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import BoostSettings
@@ -51,6 +51,7 @@ class Goal(NamedTuple):
 class TreeRows:
     """Rows as trees see them. Class weights stay out, so probabilities need no correction."""
 
+    target: Target
     features: sp.csr_matrix
     linear_margins: np.ndarray
     labels: np.ndarray
@@ -58,12 +59,13 @@ class TreeRows:
 
     def take(self, rows: np.ndarray) -> "TreeRows":
         arrays = self.features, self.linear_margins, self.labels, self.weights
-        return TreeRows(*(array[rows] for array in arrays))
+        return TreeRows(self.target, *(array[rows] for array in arrays))
 
     def strongest(self, count: int) -> np.ndarray:
-        """The features, rising, whose variance the classes explain best."""
-        X, sizes = self.features.astype(np.float64), np.bincount(self.labels)
-        sums = (sp.eye(len(sizes), format="csr")[self.labels].T @ X).toarray()
+        """The features, rising, whose variance the label's strata explain best."""
+        X, strata = self.features.astype(np.float64), self.target.strata(self.labels)
+        sizes = np.bincount(strata)
+        sums = (sp.eye(len(sizes), format="csr")[strata].T @ X).toarray()
         offsets = sums.sum(axis=0) ** 2 / sizes.sum()
         between = (1 / np.maximum(sizes, 1)) @ sums**2 - offsets
         overall = np.ravel(X.power(2).sum(axis=0)) - offsets
@@ -80,8 +82,8 @@ class TreeRows:
         )
 
     def linear_loss(self) -> float:
-        probabilities = to_probabilities(self.linear_margins)
-        return estimate(Metric.LOG_LOSS, self.labels, probabilities, self.weights).value
+        target, predictions = self.target, self.target.inverse_link(self.linear_margins)
+        return target.estimate(target.loss_metric, self.labels, predictions, self.weights).value
 
 
 def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
@@ -89,6 +91,7 @@ def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> Tree
     parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
     features, margins = zip(*chain.from_iterable(parts), strict=True)
     return TreeRows(
+        linear.target,
         sp.vstack(features, format="csr"),
         np.concatenate(margins),
         np.concatenate([data.store.labels(split)[marks] for split, marks in keep.items()]),
@@ -129,13 +132,10 @@ class Grower:
         if rows.features.shape[1] > settings.max_features:
             self._columns = columns = rows.strongest(settings.max_features)
             rows, stopping = rows.only(columns), stopping and stopping.only(columns)
-        features, n_outputs = rows.features, rows.linear_margins.shape[1]
+        features = rows.features
         n_varied = np.count_nonzero(np.bincount(features.indices[features.data != 1]))
-        objective: dict[str, Any] = {"objective": "binary:logistic"}
-        if n_outputs > 1:
-            objective = {"objective": "multi:softprob", "num_class": n_outputs}
         colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / features.shape[1]))
-        self._parameters = objective | {
+        self._parameters = rows.target.xgboost_objective | {
             "learning_rate": settings.learning_rate,
             "max_depth": settings.max_depth,
             "subsample": settings.subsample,
@@ -203,12 +203,12 @@ def cross_validated_trees(
     The held-out rows then show that.
     """
     everything, *by_fold = (
-        training_sample(model, data, len(scheme.codes), boost.seed)
+        training_sample(model, data, len(scheme.labels), boost.seed)
         for model in [linear, *fold_models]
     )
     starts, n_jobs = list(dict.fromkeys(boost.xgboost.starts)), data.compute.n_jobs
     rounds: dict[Start, list[int]] = {start: [] for start in starts}
-    probabilities: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
+    predictions: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
     for (train, held), rows in zip(scheme.outer, by_fold, strict=True):
         fitting, stopping = map(rows.take, scheme.draw(train)[-1])
         grower = Grower(boost, n_jobs, fitting, stopping) if rows.features.shape[1] else None
@@ -218,11 +218,11 @@ def cross_validated_trees(
                 trees, _ = grower.grow(start, boost.xgboost.rounds)
                 margins = trees.margins(rows.features[held], margins)
                 rounds[start].append(trees.rounds)
-            probabilities[start].append(to_probabilities(margins))
+            predictions[start].append(rows.target.inverse_link(margins))
     grower = Grower(boost, n_jobs, everything)
     for start in starts:
         trees, _ = grower.grow(start, int(np.median(rounds[start] or 1)))
-        yield trees, np.concatenate(probabilities[start])
+        yield trees, np.concatenate(predictions[start])
 
 
 class _Follower(xgboost.callback.TrainingCallback):

@@ -13,7 +13,6 @@ from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_che
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY
-from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.problem import TrainingProblem
@@ -30,7 +29,7 @@ LEAST_LEAD = 1e-4
 MEASURED_ROWS = 2000
 # Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
 BYTES_PER_TREE_ENTRY = 32
-DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's probabilities
+DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's predictions
 
 
 @stage("xgboost", "boosting trees on the selected features")
@@ -40,7 +39,7 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
         return Comparison("linear", f"XGBoost did not run: {output}")
     saved = unpack_arrays(mapped(output.folder / DECIDING))
     names = ["linear", *map(_name, starts)]
-    scored = {name: Scored(saved["labels"], saved[name], saved["weights"]) for name in names}
+    scored = {n: Scored(data.target, saved["labels"], saved[n], saved["weights"]) for n in names}
     estimates = {name: rows.estimate(choice) for name, rows in scored.items()}
     baseline, limits = estimates["linear"], run.settings.limits
     excess = {s: limits.exceeded_by(read_model(output.folder / s), data.sample) for s in starts}
@@ -116,7 +115,8 @@ def _write_on_split(
     store, deciding = data.store, ~stopping
     by_model = zip(*data.map_batches(margins_of, "validation", deciding), strict=True)
     labels, weights = store.labels("validation")[deciding], store.weights("validation")[deciding]
-    scored = (Scored(labels, to_probabilities(np.concatenate(m)), weights) for m in by_model)
+    predictions = (data.target.inverse_link(np.concatenate(margins)) for margins in by_model)
+    scored = (Scored(data.target, labels, found, weights) for found in predictions)
     _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)))
 
 
@@ -134,23 +134,24 @@ def _write_in_folds(
     linear, scored = selection.model(), {"linear": outer.scored}
     by_fold = [problem.model(candidate) for candidate in outer.choices]
     grown = cross_validated_trees(settings, problem.data, scheme, linear, by_fold)
-    for trees, probabilities in grown:
+    for trees, predictions in grown:
         write_model(replace(linear, trees=trees), folder / trees.start)
-        scored[_name(trees.start)] = scheme.pooled(probabilities)
+        scored[_name(trees.start)] = scheme.pooled(predictions)
     _write_deciding(folder, scored)
 
 
 def _write_deciding(folder: Path, scored: Mapping[str, Scored]) -> None:
-    arrays = {name: rows.probabilities for name, rows in scored.items()}
+    arrays = {name: rows.predictions for name, rows in scored.items()}
     arrays |= {"labels": scored["linear"].labels, "weights": scored["linear"].weights}
     write_checked(folder / DECIDING, pack_arrays(arrays))
 
 
 def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:
-    """Marks a random share of each class's validation rows, never a class's only one."""
-    labels, weights = data.store.labels("validation"), data.store.weights("validation")
-    marks, rng = np.zeros(len(labels), bool), np.random.default_rng(seed)
-    for code in np.unique(labels):
-        members = rng.permutation(np.flatnonzero((labels == code) & (weights > 0)))
+    """Marks a random share of each stratum's validation rows, never a stratum's only one."""
+    strata = data.target.strata(data.store.labels("validation"))
+    weights = data.store.weights("validation")
+    marks, rng = np.zeros(len(strata), bool), np.random.default_rng(seed)
+    for stratum in np.unique(strata):
+        members = rng.permutation(np.flatnonzero((strata == stratum) & (weights > 0)))
         marks[members[1::STOPPING_STRIDE]] = True
     return marks

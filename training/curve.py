@@ -11,69 +11,56 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
+from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.choice import Rule, choose_C
-from lassoflow.solvers.evaluation.metrics import (
-    Estimate,
-    Metric,
-    by_class,
-    decide,
-    estimate,
-    weighted_mean,
-)
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, weighted_mean
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
-
-HEADLINE_METRICS = ("auc", "accuracy", "log_loss")
 
 Figures = dict[str, float]
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Rows with one model's probabilities. The weights are sample weights, never class weights.
+    """Rows with one model's predictions. The weights are sample weights, never class weights.
 
     `units` holds the independent unit that each row belongs to, or is None if each is its own.
     """
 
+    target: Target
     labels: np.ndarray
-    probabilities: np.ndarray
+    predictions: np.ndarray
     weights: np.ndarray
     threshold: float = 0.5
     units: np.ndarray | None = None
 
     def subset(self, keep: np.ndarray) -> Self:
-        rows = self.labels[keep], self.probabilities[keep], self.weights[keep]
-        return type(self)(*rows, self.threshold, None if self.units is None else self.units[keep])
+        rows = self.labels[keep], self.predictions[keep], self.weights[keep]
+        units = None if self.units is None else self.units[keep]
+        return type(self)(self.target, *rows, self.threshold, units)
 
     def estimate(self, choice: ChoiceConfig, metric: Metric | None = None) -> Estimate:
         """Of `metric`, else of the metric that chooses."""
-        rows, rate = (self.labels, self.probabilities, self.weights), choice.false_positive_rate
-        return estimate(
+        rows, rate = (self.labels, self.predictions, self.weights), choice.false_positive_rate
+        return self.target.estimate(
             metric or choice.metric, *rows, threshold=self.threshold, false_positive_rate=rate
         ).by_unit(self.units)
 
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
         rates = [name for name in ("predicted_rate", "observed_rate") if name in self.shares()]
-        return {str(name): self.figure(choice, name).value for name in [*Metric, *rates]}
+        return {
+            str(name): self.figure(choice, name).value for name in [*self.target.metrics, *rates]
+        }
 
     def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Of two classes, the figures that are shares: each one's values, and which rows count."""
-        if self.probabilities.shape[1] != 2:
-            return {}
-        actual, flagged = self.labels == 1, decide(self.probabilities, self.threshold) == 1
-        return {
-            "precision": (actual, flagged),
-            "recall": (flagged, actual),
-            "false_positive_rate": (flagged, ~actual),
-            "predicted_rate": (self.probabilities[:, 1], np.ones_like(actual)),
-            "observed_rate": (actual, np.ones_like(actual)),
-        }
+        """The figures that are shares: each one's values, and which rows count."""
+        return self.target.shares(self.labels, self.predictions, self.threshold)
 
     def figure(self, choice: ChoiceConfig, name: str) -> Estimate:
         """A `Metric` or one of `shares`, by name."""
-        if name in list(Metric):
+        if name in self.target.metrics:
             return self.estimate(choice, Metric(name))
         values, counted = self.shares()[name]
         return weighted_mean(values, self.weights * counted).by_unit(self.units)
@@ -84,12 +71,7 @@ class Scored:
         fewest = np.count_nonzero(self.weights * counted[1]) if counted else len(labels)
         if not counted and name != Metric.ACCURACY and len(labels):
             fewest = np.unique(labels, return_counts=True)[1].min()
-        return found.interval(None if name == Metric.LOG_LOSS else int(fewest))
-
-    def per_class(self, classes: Sequence[str]) -> dict[str, Figures]:
-        """Each label's figures against the rest."""
-        figures = by_class(self.labels, self.probabilities, self.weights)
-        return dict(zip(classes, figures, strict=True))
+        return found.interval(None if name == self.target.loss_metric else int(fewest))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,12 +153,12 @@ class Curve:
         found = choose_C(range(len(points)), nnz, estimates, rule=rule, eligible=eligible)
         return cls(parameter, points, points[found.index], points[found.best], found.edge)
 
-    def summary(self, point: CurvePoint) -> dict[str, Any]:
+    def summary(self, point: CurvePoint, metrics: Sequence[str]) -> dict[str, Any]:
         """A point as `--json` gives it."""
         known = {self.parameter: point.strength, "C": point.C, "nnz": point.nnz}
         ending = {"outcome": str(point.outcome)} if point.outcome else {}
         ending |= {"method": point.method} if self.plain else {}
-        return known | defined(point.figures, HEADLINE_METRICS) | defined(point.details) | ending
+        return known | defined(point.figures, metrics) | defined(point.details) | ending
 
     def table(self, metrics: Sequence[str], title: str) -> Table:
         rows = [

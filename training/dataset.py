@@ -13,6 +13,7 @@ from lassoflow.core.cache import Output
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.store.blocks import BlockStore
+from lassoflow.datasets.target import Target
 from lassoflow.models.model import Model
 from lassoflow.training.curve import Scored
 from lassoflow.training.schemes import Scheme
@@ -49,6 +50,10 @@ class Dataset(Output):
         return self.rows.ingested
 
     @property
+    def target(self) -> Target:
+        return self.ingested.target
+
+    @property
     def scheme(self) -> Scheme:
         return self.rows.scheme
 
@@ -75,7 +80,6 @@ class Dataset(Output):
     def score(self, model: Model, split: str) -> Scored:
         """A split's rows under a model: from the raw rows, by the code that serves it."""
         parts = self.map_batches(model.batch_proba, split)
-        probabilities = np.concatenate([np.empty((0, len(model.classes))), *parts])
-        return Scored(
-            self.store.labels(split), probabilities, self.store.weights(split), model.threshold
-        )
+        predictions = np.concatenate([model.target.no_predictions(), *parts])
+        labels, weights = self.store.labels(split), self.store.weights(split)
+        return Scored(model.target, labels, predictions, weights, model.threshold)

@@ -71,10 +71,10 @@ def _held_out(data: Dataset, model: Model, split: str, out_of_fold: Scored | Non
     if split in data.scheme.unseen:
         return data.score(model, split)
     assert out_of_fold
-    probabilities = out_of_fold.probabilities
+    predictions = out_of_fold.predictions
     if not model.nnz:  # a constant ranks no rows, whatever the folds selected
-        probabilities = model.batch_proba(data.sample()[:1]).repeat(len(probabilities), axis=0)
-    return replace(out_of_fold, probabilities=probabilities, threshold=model.threshold)
+        predictions = model.batch_proba(data.sample()[:1]).repeat(len(predictions), axis=0)
+    return replace(out_of_fold, predictions=predictions, threshold=model.threshold)
 
 
 @stage("refit", "training the winning model again on every row")

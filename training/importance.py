@@ -5,7 +5,6 @@ from collections import defaultdict
 import numpy as np
 
 from lassoflow.core.storage import Value
-from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.problem import TrainingProblem
 
@@ -13,7 +12,7 @@ MOST_REFITS = 40
 
 
 class ColumnUse(Value):
-    """How many selected features read a column, and the rise in validation log loss without them.
+    """How many selected features read a column, and the rise in validation loss without them.
 
     Where very many columns are used, only those with the largest weights have a `loss`.
     """
@@ -35,7 +34,7 @@ def column_uses(problem: TrainingProblem, chosen: Candidate) -> list[ColumnUse]:
     used = sorted(filter(counts.get, counts), key=lambda n: -abs(model.coef[:, features[n]]).sum())
     with problem.pruner() as pruner:
         refits = list(pruner.without(chosen, [np.array(features[n]) for n in used[:MOST_REFITS]]))
-    whole, *others = problem.validation.estimates(refits, Metric.LOG_LOSS)
+    whole, *others = problem.validation.estimates(refits, problem.target.loss_metric)
     measured = [
         ColumnUse(
             column=n, features=counts[n], loss=e.value - whole.value, error=e.paired_error(whole)

@@ -7,7 +7,6 @@ import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import log
-from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import read_candidates, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models
@@ -47,7 +46,7 @@ def _folds(run: Runner, data: Dataset, scheme: FoldScheme, selection: Selection)
     names = data.store.featurizer.names(columns[order])
     frequencies = dict(zip(names, (counts[order] / count).tolist(), strict=True))
     margins = scheme.out_of_fold(problem.rows(), fits)
-    scored = scheme.pooled(to_probabilities(margins + problem.shifts))
+    scored = scheme.pooled(data.target.inverse_link(margins + problem.shifts))
     return OuterFolds(output.key, found[:count], frequencies, scored, *found[count:])
 
 

@@ -12,9 +12,9 @@ from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.masking import as_written
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.target import Target
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
@@ -42,6 +42,10 @@ class TrainingProblem:
     def key(self) -> str:
         return key_of([self.settings, self.data, self.data.scheme])
 
+    @property
+    def target(self) -> Target:
+        return self.data.target
+
     @cached_property
     def penalty(self) -> Penalty:
         """The user's own penalty, at C = 1."""
@@ -50,20 +54,20 @@ class TrainingProblem:
     @cached_property
     def class_weights(self) -> np.ndarray | None:
         """The weight of each class code in training."""
-        setting, store = self.settings.class_weight, self.data.store
+        setting, store, classes = self.settings.class_weight, self.data.store, self.target.classes
         if setting is None:
             return None
         if setting == "balanced":
-            totals = np.bincount(store.labels("train"), store.weights("train"), len(store.classes))
+            totals = np.bincount(store.labels("train"), store.weights("train"), len(classes))
             return totals.sum() / (len(totals) * np.where(totals > 0, totals, totals.sum()))
-        # A rule of just these classes reads a label as the data's are read, and refuses others.
-        weights, rule = np.ones(len(store.classes)), LabelRule(classes=tuple(store.classes))
+        # A target of just these classes reads a label as the data's are read, and refuses others.
+        weights, strict = np.ones(len(classes)), Target(classes=classes)
         for label, weight in setting.items():
-            spelled = label if label in store.classes else canonical_label(label)
+            spelled = label if label in classes else canonical_label(label)
             try:
-                weights[rule.code(spelled or repr(label))] = weight
+                weights[strict.code(spelled or repr(label))] = weight
             except InputError:
-                known = ", ".join(store.classes)
+                known = ", ".join(classes)
                 raise InputError(
                     f"search.class_weight names {label!r}, but the labels are {known}"
                 ) from None
@@ -75,7 +79,7 @@ class TrainingProblem:
         if self.class_weights is None:
             return 0.0
         shifts = -np.log(self.class_weights)
-        return np.diff(shifts) if len(shifts) == 2 else shifts
+        return np.diff(shifts) if self.target.positive else shifts
 
     def rows(self, splits: Sequence[str] | None = None) -> StoredRows:
         """The rows that the model learns from, or else those of `splits`."""
@@ -93,8 +97,8 @@ class TrainingProblem:
     def validate(self, candidates: Sequence[Candidate]) -> Iterator[Scored]:
         """The rows that judge, under each candidate."""
         judge = self.validation
-        for probabilities in judge.probabilities(candidates):
-            yield Scored(judge.labels, probabilities, judge.weights, units=judge.units)
+        for predictions in judge.predictions(candidates):
+            yield Scored(self.target, judge.labels, predictions, judge.weights, units=judge.units)
 
     def candidates(self, paths: Sequence[SolutionPath]) -> list[Candidate]:
         """Each C of paths under the user's own penalty: of the training rows, and of any folds."""
@@ -105,7 +109,7 @@ class TrainingProblem:
     ) -> Candidate:
         """The certified optimum of a candidate's own problem, on the training rows or `splits`."""
         settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
-        with open_solver(self.rows(splits), self.penalty, settings) as solver:
+        with open_solver(self.rows(splits), self.penalty, settings, self.target.loss) as solver:
             solution = Problem(solver, self.penalty).refine(found.method, found.solution)
         return Candidate(found.method, (solution,))
 
@@ -125,7 +129,7 @@ class TrainingProblem:
         featurizer = featurizer.select(selected)
         origin = Origin(
             layout=rows.layout,
-            label_rule=rows.label_rule,
+            target=self.target,
             split_rule=rows.split_rule,
             trained_on=trained_on or self.data.scheme.splits,
             last_id=int(keys.max()) if numbered and len(keys) else None,

@@ -11,15 +11,15 @@ from pathlib import Path
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
-from lassoflow.core.errors import log
+from lassoflow.core.errors import counted, log
 from lassoflow.core.storage import mapped, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
-from lassoflow.datasets.labels import FEW_ROWS_PER_CLASS, MANY_CLASSES, LabelRule
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.store.build import build_store
+from lassoflow.datasets.target import FEW_ROWS_PER_CLASS, MANY_CLASSES, Target
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.pruning import DENSE, Candidate
@@ -52,9 +52,9 @@ def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     return data, replace(selection, found=found)
 
 
-def read_rows(run: Runner, data: Data, labels: LabelRule | None = None) -> IngestedRows:
-    """Ingests the rows, and settles how they are validated. `labels` gives known classes."""
-    inputs = _Files(data), run.settings.ingest, labels
+def read_rows(run: Runner, data: Data, target: Target | None = None) -> IngestedRows:
+    """Ingests the rows, and settles how they are validated. `target` gives known classes."""
+    inputs = _Files(data), run.settings.ingest, target
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
     scheme = scheme_for(rows, run.settings.scheme)
@@ -73,10 +73,10 @@ class _Files:
 
 
 def _write_rows(
-    folder: Path, files: _Files, settings: IngestSettings, labels: LabelRule | None, engine: Engine
+    folder: Path, files: _Files, settings: IngestSettings, target: Target | None, engine: Engine
 ) -> None:
     sections = settings.features, settings.split, settings.seed
-    Ingestion(files.data, *sections, engine, labels=labels).write(folder)
+    Ingestion(files.data, *sections, engine, target=target).write(folder)
 
 
 def discover(run: Runner, rows: IngestedRows) -> Discovery | None:
@@ -117,13 +117,14 @@ def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Da
     data = Dataset(output.folder, output.key, rows, run.engine, run.settings.compute)
     run.warn(*data.store.warnings)
     n_rows = sum(len(data.store.labels(split)) for split in splits)
-    n_classes = len(data.store.classes)
+    n_classes = len(data.target.classes)
     if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
         run.warn(
             f"the label has {n_classes:,} classes in {n_rows:,} training rows; if it is a "
             "quantity, set data.threshold to cut it in two"
         )
-    log.info(f"build: {n_rows:,} training rows, {data.store.n_features:,} features")
+    sizes = counted(n_rows, "training row"), counted(data.store.n_features, "feature")
+    log.info(f"build: {', '.join(sizes)}")
     return data
 
 
@@ -184,7 +185,8 @@ def _write_pruned(
     found = from_arrays(saved) if (saved := checkpoint.load()) else []
 
     def follow(latest: Candidate) -> None:
-        log.info(f"prune: {latest.nnz:,} features, {latest.method}", extra={"transient": True})
+        size = counted(latest.nnz, "feature")
+        log.info(f"prune: {size}, {latest.method}", extra={"transient": True})
         checkpoint.save_if_due(lambda: to_arrays(found))
 
     with problem.pruner() as pruner:

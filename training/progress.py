@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from lassoflow.solvers.evaluation.choice import CLEARLY
-from lassoflow.solvers.evaluation.metrics import Metric, estimate
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.interface import Progress
 from lassoflow.solvers.pruning import Candidate
@@ -34,8 +33,8 @@ def hopeless(
     It depends only on `progress` and on the `earlier` rounds, which a checkpoint holds.
     """
     store, finished = problem.data.store, progress.finished
-    n_classes, nnz = len(store.classes), store.summary["splits"]["train"]["nnz"]
-    work = (earlier_passes + progress.passes) * nnz * (n_classes if n_classes > 2 else 1)
+    nnz = store.summary["splits"]["train"]["nnz"]
+    work = (earlier_passes + progress.passes) * nnz * problem.target.n_margins
     is_due = progress.passes % PASSES_BETWEEN_CHECKS == 0 or not progress.running.any()
     # Further fits need every C that the first one has.
     may_stop = grid.stop_early and len(problem.validation.fitting) == 1 and not finished.all()
@@ -68,11 +67,12 @@ def overfitted(validation: Validation, grid: GridSettings, candidates: list[Cand
     """
     if len(candidates) < 2 or not validation.can_judge:
         return set()
-    worse, metrics = set(range(len(candidates))), {Metric.LOG_LOSS, grid.metric}
+    target = validation.target
+    worse, metrics = set(range(len(candidates))), {target.loss_metric, grid.metric}
     labels, weights, rate = validation.labels, validation.weights, grid.false_positive_rate
     found = [
-        [estimate(m, labels, probabilities, weights, false_positive_rate=rate) for m in metrics]
-        for probabilities in validation.probabilities(candidates)
+        [target.estimate(m, labels, predicted, weights, false_positive_rate=rate) for m in metrics]
+        for predicted in validation.predictions(candidates)
     ]
     for estimates in zip(*found, strict=True):
         best = int(np.argmax([each.merit for each in estimates]))

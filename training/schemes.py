@@ -18,6 +18,7 @@ from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.folds import Fold, dealt, forward
 from lassoflow.solvers.evaluation.validation import (
     FoldValidation,
@@ -49,6 +50,7 @@ class Scheme:
     """
 
     rule: SplitRule
+    target: Target
     splits: tuple[str, ...] = ("train",)
     unseen: tuple[str, ...] = ("validation", "test")
     count: int = 0
@@ -64,7 +66,7 @@ class Scheme:
         """For the training `rows` or, within an outer fold, for those of them that are `seen`."""
         store, held = rows.store, StoredRows(rows.store, ["validation"], rows.engine)
         labels, weights = store.labels("validation"), store.weights("validation")
-        return HoldoutValidation(rows, held.margins, labels, weights, shifts)
+        return HoldoutValidation(rows, held.margins, labels, weights, shifts, self.target)
 
     def hold_out(self, table: pa.Table, share: float, random: np.random.Generator) -> Fold:
         """Holds out a share of some training rows as the split does: whole groups, or the last."""
@@ -84,7 +86,7 @@ class FoldScheme(Scheme):
     n_before_last : how many rows lie before the last of `splits`.
     """
 
-    codes: np.ndarray
+    labels: np.ndarray
     weights: np.ndarray
     keys: np.ndarray
     n_before_last: int
@@ -98,7 +100,7 @@ class FoldScheme(Scheme):
     @cached_property
     def outer(self) -> list[Fold]:
         """The folds that measure accuracy. Each one's training rows are divided again."""
-        folds = self.draw(np.arange(len(self.codes)), self.repeats, salt=1)
+        folds = self.draw(np.arange(len(self.labels)), self.repeats, salt=1)
         return [fold for fold in folds if self.can_divide(fold[0])]
 
     def subsets(self) -> list[np.ndarray]:
@@ -114,40 +116,42 @@ class FoldScheme(Scheme):
         """The margins of the rows that the outer folds hold out, each under its fold's fit."""
         return FoldValidation(_in_memory(rows, 1), self.outer, self.weights).out_of_fold(fits)
 
-    def pooled(self, probabilities: np.ndarray) -> Scored:
-        """Each of those rows once, with the mean of its `probabilities`, given fold by fold."""
+    def pooled(self, predictions: np.ndarray) -> Scored:
+        """Each of those rows once, with the mean of its `predictions`, given fold by fold."""
         held = np.concatenate([held for _, held in self.outer])
         rows, places, counts = np.unique(held, return_inverse=True, return_counts=True)
-        np.add.at(sums := np.zeros((len(rows), probabilities.shape[1])), places, probabilities)
-        return Scored(self.codes[rows], sums / counts[:, None], self.weights[rows])
+        np.add.at(sums := np.zeros((len(rows), predictions.shape[1])), places, predictions)
+        return Scored(self.target, self.labels[rows], sums / counts[:, None], self.weights[rows])
 
     def validation(
         self, rows: StoredRows, shifts: Shifts, n_jobs: int | None, seen: np.ndarray | None
     ) -> Validation:
         matrix = _in_memory(rows, n_jobs)
-        if seen is not None:
-            return _ConstantsTie(matrix.subset(seen), self.draw(seen), self.weights, shifts)
-        folds = self.draw(np.arange(len(self.codes)), self.repeats)
-        return _ConstantsTie(matrix, folds, self.weights, shifts)
+        if seen is None:
+            folds = self.draw(np.arange(len(self.labels)), self.repeats)
+        else:
+            matrix, folds = matrix.subset(seen), self.draw(seen)
+        return _ConstantsTie(matrix, folds, self.weights, shifts, self.target)
 
     def draw(self, rows: np.ndarray, repeats: int = 1, salt: int = 0) -> list[Fold]:
-        """Folds of these rows. One that would leave a single class to learn from is left out."""
+        """Folds of these rows. One that would learn from a single label is left out."""
         if self.rule.method == "time":
             draws = [forward(self.keys[rows], self.count, self.rule.gap)]
         else:
-            random, codes = np.random.default_rng([self.rule.seed, salt]), self.codes[rows]
-            draws = [dealt(codes, self.keys[rows], self.count, random) for _ in range(repeats)]
+            random = np.random.default_rng([self.rule.seed, salt])
+            strata = self.target.strata(self.labels[rows])
+            draws = [dealt(strata, self.keys[rows], self.count, random) for _ in range(repeats)]
         folds = ((rows[train], rows[held]) for draw in draws for train, held in draw)
-        return [fold for fold in folds if self._has_two_classes(fold[0])]
+        return [fold for fold in folds if self._varies(fold[0])]
 
     def can_divide(self, rows: np.ndarray) -> bool:
-        return self.holds_out_two_classes(self.draw(rows))
+        return self.can_judge(self.draw(rows))
 
-    def holds_out_two_classes(self, folds: Sequence[Fold]) -> bool:
-        return bool(folds) and self._has_two_classes(np.concatenate([held for _, held in folds]))
+    def can_judge(self, folds: Sequence[Fold]) -> bool:
+        return bool(folds) and self._varies(np.concatenate([held for _, held in folds]))
 
-    def _has_two_classes(self, rows: np.ndarray) -> bool:
-        return len(np.unique(self.codes[rows][self.weights[rows] > 0])) > 1
+    def _varies(self, rows: np.ndarray) -> bool:
+        return self.target.varies(self.labels[rows], self.weights[rows])
 
 
 class _ConstantsTie(FoldValidation):
@@ -175,27 +179,29 @@ def scheme_for(rows: Ingested, wanted: SchemeSettings) -> Scheme:
     n_rows, size = sum(part.rows for part in parts), sum(part.bytes for part in parts)
     is_small = n_rows < SMALL_ROWS and size <= SMALL_BYTES
     if not (wanted.folds or (wanted.folds is None and is_small)):
-        return Scheme(rule)
+        return Scheme(rule, rows.target)
     tables = [table for split in splits for table in rows.batches(split)]
-    codes = np.concatenate([rows.label_rule.encode(table) for table in tables])
+    labels = np.concatenate([rows.target.encode(table) for table in tables])
     keys = np.concatenate([rule.positions(Cells(table)) for table in tables])
     # Copies of a row share a fold, unless there are so few kinds of row that all recur.
     if rule.key is None and 2 * len(np.unique(keys)) < n_rows and not rule.stable:
         keys = np.arange(n_rows)
     scheme = FoldScheme(
         rule,
+        rows.target,
         splits,
         unseen,
         wanted.folds or FOLDS,
-        codes=codes,
+        labels=labels,
         weights=np.concatenate([row_weights(table) for table in tables]),
         keys=keys,
         n_before_last=n_rows - sum(part.rows for part in rows.parts[splits[-1]]),
         repeats=wanted.repeats,
     )
-    is_sound = scheme.can_divide(np.arange(n_rows)) and scheme.holds_out_two_classes(scheme.outer)
-    if is_sound and (wanted.folds or np.sort(np.bincount(codes))[-2] >= 2 * FOLDS):
+    is_sound = scheme.can_divide(np.arange(n_rows)) and scheme.can_judge(scheme.outer)
+    sizes = np.sort(np.bincount(rows.target.strata(labels)))
+    if is_sound and (wanted.folds or sizes[-2] >= 2 * FOLDS):
         return scheme
     if wanted.folds:
         raise InputError("split.folds: too few rows, groups or times hold both of two classes")
-    return Scheme(rule)
+    return Scheme(rule, rows.target)

@@ -28,9 +28,9 @@ from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks, initial_rule, plan_splits
 from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
 from lassoflow.datasets.ingestion.spool import Spool
-from lassoflow.datasets.labels import LabelRule, check_not_a_quantity, label_doubts
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule, hash_rows
+from lassoflow.datasets.target import Target
 
 
 @dataclass
@@ -50,7 +50,7 @@ class Ingestion:
     seed: int
     engine: Engine
     trainable: bool = True
-    labels: LabelRule | None = None  # if the caller knows the classes and their order
+    target: Target | None = None  # if the caller knows the classes and their order
 
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
@@ -80,16 +80,16 @@ class Ingestion:
             split: Spool(source, scratch / split, config, wanted, self.engine)
             for split, source in self.sources.items()
         }
-        labels = self._label_rule(spools["train"])
-        split_plan = self._plan_splits(spools, labels)
+        target = self._target(spools["train"])
+        split_plan = self._plan_splits(spools, target)
         writer = self._route(spools, split_plan)
         if self.trainable:
-            self._check_classes(writer, labels, split_plan.rule, spools["train"].weightless)
+            self._check_classes(writer, target, split_plan.rule, spools["train"].weightless)
         plan = self._plan(writer, spools.values(), split_plan.rule)
         overlap = self._overlap(writer.parts, plan, scratch)
         shutil.rmtree(scratch)
         summary = {
-            **self._row_counts(spools.values(), writer, labels),
+            **self._row_counts(spools.values(), writer, target),
             "format": self.sources["train"].format,
             "split_method": split_plan.rule.method,
             "overlap": overlap,
@@ -108,7 +108,7 @@ class Ingestion:
         return Ingested(
             folder=self.folder,
             layout=self.layout,
-            label_rule=labels,
+            target=target,
             split_rule=split_plan.rule,
             families=tuple(plan.families),
             parts={
@@ -141,25 +141,26 @@ class Ingestion:
         first = next(self.sources["train"].batches(columns))
         return len(np.unique(hash_rows(Cells(first), [*columns]))) > 0.9 * len(first)
 
-    def _label_rule(self, spool: Spool) -> LabelRule:
+    def _target(self, spool: Spool) -> Target:
         data = self.opened.config
         found = [label for label, _ in spool.labels.most_common()]
-        rule = self.labels or LabelRule.for_labels(found, data)
-        if self.trainable and len(rule.classes) == 1:
+        target = (self.target or Target.for_labels(found, data)).typed(self.layout.text_labels)
+        if self.trainable and len(target.classes) == 1:
             raise InputError(
-                f"{spool.name} has only one class, {rule.classes[0]!r}; training needs at least two"
+                f"{spool.name} has only one class, {target.classes[0]!r}; "
+                "training needs at least two"
             )
-        if self.split.negative_rate < 1 and len(rule.classes) > 2:
+        if self.split.negative_rate < 1 and len(target.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
-        if self.trainable and not self.labels:
-            check_not_a_quantity(rule, spool.rows)
-        self.warnings += label_doubts(rule, spool.labels, data)
-        return rule
+        if self.trainable and not self.target:
+            target.check_not_a_quantity(spool.rows)
+        self.warnings += target.doubts(spool.labels, data)
+        return target
 
-    def _plan_splits(self, spools: dict[str, Spool], labels: LabelRule) -> SplitPlan:
+    def _plan_splits(self, spools: dict[str, Spool], target: Target) -> SplitPlan:
         rule = initial_rule(spools["train"], self.split, self.features, self.seed)
         for split, spool in spools.items():
-            spool.mark(labels, rule if split == "train" else None, self.engine)
+            spool.mark(target, rule if split == "train" else None, self.engine)
             if spool.unlabelled == spool.rows:
                 raise InputError(f"no row of {spool.name} has a label")
             if spool.unlabelled:
@@ -174,7 +175,7 @@ class Ingestion:
                 f"the weights look like counts, so the {n_rows:,} rows of {spools['train'].name} "
                 f"are expanded to {spools['train'].rows:,} before they are split"
             )
-        split_plan = plan_splits(spools["train"], rule, self.split, len(labels.classes))
+        split_plan = plan_splits(spools["train"], rule, self.split, target.n_strata)
         if split_plan.warning:
             self.warnings.append(split_plan.warning)
         return split_plan
@@ -205,9 +206,9 @@ class Ingestion:
         return writer
 
     def _check_classes(
-        self, writer: SplitWriter, labels: LabelRule, rule: SplitRule, weightless: Collection[int]
+        self, writer: SplitWriter, target: Target, rule: SplitRule, weightless: Collection[int]
     ) -> None:
-        lacks = lacking_classes(writer, labels.classes, rule, self.split, self.held_out, weightless)
+        lacks = lacking_classes(writer, target.classes, rule, self.split, self.held_out, weightless)
         for split, lack in lacks:
             if split == "train":
                 raise InputError(f"{self.sources[split].name}: {lack}")
@@ -239,10 +240,10 @@ class Ingestion:
         return plan
 
     def _row_counts(
-        self, spools: Collection[Spool], writer: SplitWriter, labels: LabelRule
+        self, spools: Collection[Spool], writer: SplitWriter, target: Target
     ) -> dict[str, Any]:
         def by_label(counts: np.ndarray) -> dict[str, int]:
-            return dict(zip(labels.classes, counts.tolist(), strict=True))
+            return dict(zip(target.classes, counts.tolist(), strict=True))
 
         rows = sum(spool.rows for spool in spools)
         unlabelled = sum(spool.unlabelled for spool in spools)

@@ -13,9 +13,9 @@ from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.ingestion.sparse_lists import narrowed, wide_bytes, widened
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.layout import IDS, Layout
 from lassoflow.datasets.splits import SplitRule
+from lassoflow.datasets.target import Target
 
 PART_BYTES = 12 << 20
 
@@ -135,7 +135,7 @@ class Ingested(Manifest):
 
     Attributes
     ----------
-    layout, label_rule, split_rule : how the files were read, and their rows labelled and split.
+    layout, target, split_rule : how the files were read, and their rows labelled and split.
     summary : counts of rows by split and label, and of those that were left out.
     warnings : the guesses and doubts that the user should hear of.
     """
@@ -145,7 +145,7 @@ class Ingested(Manifest):
 
     folder: Path = pydantic.Field(default=Path(), exclude=True)
     layout: Layout
-    label_rule: LabelRule
+    target: Target
     split_rule: SplitRule
     families: Families
     parts: dict[str, list[Part]]

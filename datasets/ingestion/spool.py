@@ -21,11 +21,12 @@ from lassoflow.datasets.ingestion.counted import MOST_COUNTED_ROWS, copies_of_ro
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
 from lassoflow.datasets.ingestion.sparse_lists import taken
-from lassoflow.datasets.labels import MOST_CLASSES, LabelRule, check_class_count
+from lassoflow.datasets.labels import MOST_CLASSES, check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Wanted
 from lassoflow.datasets.sampling import row_weights, with_weights
 from lassoflow.datasets.splits import SplitRule
+from lassoflow.datasets.target import Target
 from lassoflow.solvers.rows.executor import read_ahead
 
 # What splitting needs to know of each row. A row of weight 0 is left out as one without a label is,
@@ -108,11 +109,11 @@ class Spool:
     def bytes(self) -> int:
         return sum(piece.bytes for span in self.spans for piece in span.pieces)
 
-    def mark(self, labels: LabelRule, split: SplitRule | None, engine: Engine) -> None:
+    def mark(self, target: Target, split: SplitRule | None, engine: Engine) -> None:
         """Work out each row's marks, and each column's stats. Held-out files need no `split`."""
         starts = np.cumsum([0, *(span.rows for span in self.spans)]).tolist()
         spans = zip(self.spans, starts, strict=False)
-        calls = [(self.name, labels, split, span, start) for span, start in spans]
+        calls = [(self.name, target, split, span, start) for span, start in spans]
         for column_stats in engine.map_blocks(mark_span, calls):
             for name, stats in column_stats.items():
                 self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
@@ -150,11 +151,11 @@ class Spool:
 
 
 def mark_span(
-    source: str, labels: LabelRule, split: SplitRule | None, span: Span, first_row: int
+    source: str, target: Target, split: SplitRule | None, span: Span, first_row: int
 ) -> dict[str, CellStats]:
     cells, marks = Cells(table := span.read()), np.zeros(span.rows, MARK)
     try:
-        codes = labels.encode(table)
+        codes = target.strata(target.encode(table))
         marks["code"] = np.where((codes < 0) | (row_weights(table) > 0), codes, WEIGHTLESS - codes)
         if split is not None:
             marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)

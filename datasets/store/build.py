@@ -22,11 +22,11 @@ from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
 from lassoflow.datasets.features.hashing import commonest_in_groups
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.ingestion.parts import Ingested, Part
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore
 from lassoflow.datasets.store.vocabulary import learn_vocabulary
 from lassoflow.datasets.strings import joined
+from lassoflow.datasets.target import Target
 from lassoflow.solvers.rows.csr import CsrBlock
 
 _HOMES_FILE = "homes.bin"
@@ -40,7 +40,7 @@ class Job:
     rows: Path
     store: Path
     scratch: Path
-    label_rule: LabelRule
+    target: Target
     mask_personal: bool
 
 
@@ -71,7 +71,7 @@ def build_store(
     """
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
-        job = Job(ingested.folder, folder, scratch, ingested.label_rule, mask_personal)
+        job = Job(ingested.folder, folder, scratch, ingested.target, mask_personal)
         learned = [part for split in training for part in ingested.parts[split]]
         _save_vocabulary(ingested, learned, scratch, engine)
         homes = {part: home for home, part in enumerate(learned)}
@@ -96,7 +96,7 @@ def build_store(
         blocks = {split: [result.block for result in built[split]] for split in built}
         BlockStore(
             n_features=featurizer.n_features,
-            classes=list(ingested.label_rule.classes),
+            classes=list(ingested.target.classes),
             blocks=blocks,
             summary=_summary(featurizer, built),
             warnings=_warnings(ingested, featurizer),
@@ -146,7 +146,7 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
             at_home = (match.entries >= 0) & (homes.take(match.entries) == home)
             defined.append(_definitions(match, at_home).table)
     rows = side_by_side(placed, table.num_rows)
-    block = CsrBlock(*rows, job.label_rule.encode(table), row_weights(table))
+    block = CsrBlock(*rows, job.target.encode(table), row_weights(table))
     return Built(
         BlockFile.write(job.store, f"{split}-{index:05}.csr", block),
         Part.write(job.scratch, f"defined-{home}", pa.concat_tables(defined)) if defined else None,

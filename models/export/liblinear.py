@@ -24,7 +24,7 @@ def write_liblinear(model: Model, file: BinaryIO, *, reduced: bool = False) -> l
     """
     ids, intercepts, notes = _raw_features(model, reduced) or _reduced_features(model)
     labels, label_notes = integer_labels(model)
-    if len(labels) == 2:
+    if model.target.positive:
         labels = labels[::-1]  # the one column of weights scores the first label
     header = [
         "solver_type L1R_LR",
@@ -50,9 +50,7 @@ def integer_labels(model: Model) -> tuple[list[int], list[str]]:
     classes = model.classes.tolist()
     if all(type(label) is int and abs(label) < 2**31 for label in classes):
         return classes, []
-    meanings = ", ".join(
-        f"{code} is {label}" for code, label in enumerate(model.origin.label_rule.classes)
-    )
+    meanings = ", ".join(f"{code} is {label}" for code, label in enumerate(model.target.classes))
     return list(range(len(classes))), [f"labels are written as integers: {meanings}"]
 
 
@@ -96,7 +94,7 @@ def _raw_features(model: Model, reduced: bool) -> _Features | None:
 
 
 def _differences(model: Model) -> list[str]:
-    if len(model.classes) > 2:
+    if not model.target.positive:
         return ["LIBLINEAR predicts the same classes, but its probabilities are not a softmax"]
     if model.threshold != 0.5:
         return [f"LIBLINEAR decides at 0.5, not at this model's threshold of {model.threshold:.6g}"]

@@ -49,7 +49,7 @@ def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
         features = model.featurizer.transform(batch)
         features.sort_indices()
         weights = batch[WEIGHT].to_numpy() if WEIGHT in batch.column_names else None
-        return _Part(features, model.origin.label_rule.encode(batch), weights)
+        return _Part(features, model.target.encode(batch), weights)
 
     with whole_file(out) as file:
         write = _WRITERS[SUFFIXES[out.suffix.lower()]]
@@ -86,7 +86,7 @@ def _write_npz(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str
     if (codes >= 0).all():
         arrays["y"] = model.classes[codes]
     elif (codes >= 0).any():
-        arrays["y"] = np.array([*model.origin.label_rule.classes, ""])[codes]
+        arrays["y"] = np.array([*model.target.classes, ""])[codes]
     if all(part is not None for part in weights):
         arrays["sample_weight"] = np.concatenate(weights)
     np.savez_compressed(file, **arrays)

@@ -24,7 +24,7 @@ def write_onnx(model: Model, file: BinaryIO) -> None:
     weights, intercepts = model.weights, model.intercepts
     classes = model.classes.astype(object) if model.classes.dtype.kind == "U" else model.classes
     constants = {"classes": classes}
-    if len(weights) == 1:  # the sigmoid of a score is the softmax of (0, score)
+    if model.target.positive:  # the sigmoid of a score is the softmax of (0, score)
         weights, intercepts = np.vstack([0 * weights, weights]), np.append(0, intercepts)
         constants |= {"positive": np.array(1), "threshold": np.array(model.threshold, np.float32)}
         decision = [

@@ -17,8 +17,7 @@ def write_weights(model: Model, file: BinaryIO) -> None:
 
     A number's weight is for (x - center) / scale, and its odds ratio for one unit of x itself.
     """
-    labels = model.origin.label_rule.classes
-    ends = [f"_{label}" for label in labels] if len(model.weights) > 1 else [""]
+    ends = [""] if model.target.positive else [f"_{label}" for label in model.target.classes]
     header = ["feature", *(f"weight{end}" for end in ends), "center", "scale"]
     header += [f"odds_ratio{end}" for end in ends]
     lines = zip(model.feature_names, model.weights.T, _scalings(model), strict=True)

@@ -21,7 +21,6 @@ from lassoflow.models.records import Record, typed_rows
 from lassoflow.models.standalone.runtime import as_text
 from lassoflow.models.standalone.sql import OUTPUTS
 from lassoflow.models.standalone.sql_syntax import Dialect
-from lassoflow.solvers.evaluation.metrics import decide
 
 _MISREAD = (
     ". The engine may have misread a date or rounded a time: write dates as 2024-12-31, "
@@ -102,13 +101,12 @@ def _at_hand(dialect: Dialect | None, stack: ExitStack) -> list[Database]:
 def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ...]]) -> np.ndarray:
     """Each row's error. It is NaN where the query gave NULL, and 1 for another class."""
     _, probabilities, labels = zip(*sorted(results), strict=True)
-    if len(model.classes) == 2:
-        wanted = expected[:, 1]
-        lead = np.abs(wanted - model.threshold)
-    else:
-        second, wanted = np.sort(expected)[:, -2:].T
-        lead = wanted - second
-    predicted = model.classes[decide(expected, model.threshold)].tolist()
+    wanted = model.target.scores(expected)
+    rival = model.threshold if model.target.positive else np.sort(expected)[:, -2]
+    lead, predicted = (
+        np.abs(wanted - rival),
+        model.target.decide(expected, model.threshold).tolist(),
+    )
     # An engine may give a class that is a number as a Decimal.
     is_other = [
         label is None or type(expected)(label) != expected

@@ -7,12 +7,12 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 
 def dealt(
-    codes: np.ndarray, groups: np.ndarray, count: int, random: np.random.Generator
+    strata: np.ndarray, groups: np.ndarray, count: int, random: np.random.Generator
 ) -> list[Fold]:
-    """Random folds that keep each group whole, and share out each class evenly."""
+    """Random folds that keep each group whole, and share out each stratum evenly."""
     _, firsts, group = np.unique(groups, return_index=True, return_inverse=True)
     order = random.permutation(len(firsts))
-    order = order[np.argsort(codes[firsts[order]], kind="stable")]
+    order = order[np.argsort(strata[firsts[order]], kind="stable")]
     fold = (np.argsort(order) % count)[group]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
 

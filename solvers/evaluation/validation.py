@@ -8,8 +8,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.solvers.dispatch import open_solver
+from lassoflow.solvers.evaluation.classification import Classification
 from lassoflow.solvers.evaluation.folds import Fold
-from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.interface import Solution, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Problem, Pruner
@@ -18,6 +19,7 @@ from lassoflow.solvers.rows.rowblocks import TrainingRows
 
 MARGINS_AT_ONCE = 32  # for each row
 Shifts = np.ndarray | float
+_CLASSES = Classification()
 
 
 class Validation(ABC):
@@ -25,12 +27,14 @@ class Validation(ABC):
 
     Attributes
     ----------
+    target : gives the loss to fit, and turns margins into predictions and metrics.
     fitting : the rows of each of a candidate's `fits`. The first are those of the model itself.
     labels, weights : of the rows that judge. The weights leave out class weights.
     units : the independent unit that each of those rows belongs to. None if each is its own.
     shifts : are added to the margins, to undo the effect of class weights on probabilities.
     """
 
+    target: Classification
     fitting: Sequence[TrainingRows]
     labels: np.ndarray
     weights: np.ndarray
@@ -43,29 +47,31 @@ class Validation(ABC):
 
     @property
     def can_judge(self) -> bool:
-        """Whether the rows that judge hold at least two classes."""
-        return len(np.unique(self.labels[self.weights > 0])) > 1
+        """Whether the labels of the rows that judge differ."""
+        return self.target.varies(self.labels, self.weights)
 
-    def probabilities(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
-        return (to_probabilities(margins + self.shifts) for margins in self.margins(candidates))
+    def predictions(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        return (self.target.inverse_link(m + self.shifts) for m in self.margins(candidates))
 
     def estimates(
         self, candidates: Sequence[Candidate], metric: Metric, false_positive_rate: float = 0.01
     ) -> Iterator[Estimate]:
         """Each candidate's metric, with an error that counts independent units."""
-        for probabilities in self.probabilities(candidates):
-            rows = self.labels, probabilities, self.weights
-            found = estimate(metric, *rows, false_positive_rate=false_positive_rate)
+        for predictions in self.predictions(candidates):
+            rows = self.labels, predictions, self.weights
+            found = self.target.estimate(metric, *rows, false_positive_rate=false_positive_rate)
             yield found.by_unit(self.units)
 
     def losses(self, candidates: Sequence[Candidate]) -> list[float]:
-        return [found.value for found in self.estimates(candidates, Metric.LOG_LOSS)]
+        return [found.value for found in self.estimates(candidates, self.target.loss_metric)]
 
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
         """Opens a solver on each set of rows that fit."""
         with ExitStack() as stack:
-            solvers = (open_solver(rows, penalty, settings) for rows in self.fitting)
+            solvers = (
+                open_solver(rows, penalty, settings, self.target.loss) for rows in self.fitting
+            )
             problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]
             yield Pruner(problems, self.losses)
 
@@ -83,8 +89,9 @@ class HoldoutValidation(Validation):
         labels: np.ndarray,
         weights: np.ndarray,
         shifts: Shifts = 0.0,
+        target: Classification = _CLASSES,
     ) -> None:
-        self.fitting, self._margins_of = [training], margins_of
+        self.fitting, self._margins_of, self.target = [training], margins_of, target
         self.labels, self.weights, self.shifts = labels, weights, shifts
 
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
@@ -107,8 +114,9 @@ class FoldValidation(Validation):
         folds: Sequence[Fold],
         sample_weights: np.ndarray,
         shifts: Shifts = 0.0,
+        target: Classification = _CLASSES,
     ) -> None:
-        self.folds, self.shifts = folds, shifts
+        self.folds, self.shifts, self.target = folds, shifts, target
         self.fitting = [rows, *(rows.subset(train) for train, _ in folds)]
         self.units = np.concatenate([held for _, held in folds])
         self.labels, self.weights = rows.codes[self.units], sample_weights[self.units]

@@ -45,7 +45,7 @@ def test_train_prints_json_alone_on_standard_output(command, data):
 def test_the_closing_table_marks_the_choice(command, data, model):
     lines = command("train", data, "--label", "bought", *FAST).out.splitlines()
     (chosen,) = [line for line in lines if "<- chosen" in line]
-    (champion,) = [line for line in lines if "<- champion" in line]
+    (champion,) = [line for line in lines if "<- winner" in line]
     assert float(chosen.split()[0]) == load_model(model).fit.C
     assert champion.split()[0] == load_model(model).kind
 

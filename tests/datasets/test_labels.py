@@ -56,6 +56,6 @@ def test_a_test_file_with_other_labels_is_refused(shop):
 
 
 def test_later_rows_may_lack_labels(shop):
-    rule = shop.ingest(table([0, 1])).label_rule
+    rule = shop.ingest(table([0, 1])).target
     assert rule.encode(pa.table({LABEL: ["1", None]})).tolist() == [1, -1]
     assert rule.encode(pa.table({"x": [1]})).tolist() == [-1]

@@ -82,7 +82,7 @@ def test_raw_batches_are_in_the_stores_order(shop, small_parts):
         assert len(batches) == len(store.blocks[split]) > 1
         matrix = sp.vstack([store.featurizer.transform(batch) for batch in batches])
         assert same_matrix(matrix, matrix_of(store, split))
-        codes = np.concatenate([ingested.label_rule.encode(batch) for batch in batches])
+        codes = np.concatenate([ingested.target.encode(batch) for batch in batches])
         assert np.array_equal(codes, store.labels(split))
 
 

@@ -13,12 +13,12 @@ from sklearn.linear_model import LogisticRegression
 from lassoflow.cli.main import run
 from lassoflow.core import memory
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.target import Target
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
-from lassoflow.training.curve import HEADLINE_METRICS
 from lassoflow.training.procedure import build
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, pets_table, quick_config
 from support.stores import matrix_of
@@ -61,7 +61,7 @@ def test_three_classes_need_no_setting(trained):
 def test_figures_are_scikit_learns_on_the_test_file(trained, fresh, kind):
     model, summary, truth = load_model(trained.folders[kind]), trained.summary(), fresh["label"]
     chances, predicted = model.predict_proba(fresh), model.predict(fresh)
-    assert {name: summary["test"][kind][name] for name in HEADLINE_METRICS} == pytest.approx(
+    assert {name: summary["test"][kind][name] for name in Target.headline_metrics} == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, chances, multi_class="ovr"),
             "accuracy": metrics.accuracy_score(truth, predicted),
@@ -86,7 +86,7 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(pets, class_weig
     ).set_params(class_weight=class_weight)
     oracle.fit(matrix_of(store, "train").astype(float), store.labels("train"))
     np.testing.assert_allclose(model.weights, oracle.coef_[:, oracle.coef_.any(axis=0)], atol=1e-3)
-    predicted = result.data.score(model, "train").probabilities.mean(axis=0)
+    predicted = result.data.score(model, "train").predictions.mean(axis=0)
     observed = np.bincount(store.labels("train")) / len(store.labels("train"))
     np.testing.assert_allclose(predicted, observed, atol=0.02 if class_weight else 1e-4)
     validation = result.data.score(model, "validation").figures(result.run.config.choice)

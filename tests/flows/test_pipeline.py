@@ -11,13 +11,13 @@ from sklearn.linear_model import LogisticRegression
 
 from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.target import Target
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.boosting import training_sample
-from lassoflow.training.curve import HEADLINE_METRICS
 from lassoflow.training.procedure import build, choose, refine, search
 from support.pipeline import additive_table, as_csv, interacting_table, quick_config
 from support.shared_data import shared_path
@@ -70,7 +70,7 @@ def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(additive):
     result = select(additive(*EXACT))
     store = result.data.store
     oracle = exact_oracle(store)
-    ours = result.data.score(load_model(result.model), "test").probabilities
+    ours = result.data.score(load_model(result.model), "test").predictions
     np.testing.assert_allclose(ours, oracle.predict_proba(matrix_of(store, "test")), atol=1e-4)
 
 
@@ -81,7 +81,7 @@ def test_test_figures_are_the_saved_models_on_the_test_file(additive, tmp_path):
     for kind, figures in result.summary()["test"].items():
         model = load_model(result.folders[kind])
         chances = model.predict_proba(fresh)[:, 1]
-        assert {name: figures[name] for name in HEADLINE_METRICS} == pytest.approx(
+        assert {name: figures[name] for name in Target.headline_metrics} == pytest.approx(
             {
                 "auc": metrics.roc_auc_score(truth, chances),
                 "accuracy": np.mean((chances > 0.3) == (truth == "yes")),
@@ -159,7 +159,7 @@ def test_no_selected_feature_gives_the_base_rate(additive):
 def test_class_weights_shape_the_fit_but_leave_probabilities_calibrated(additive, setting, weights):
     result = select(additive(*EXACT, f"search.class_weight={setting}"))
     model, store = load_model(result.model), result.data.store
-    chances = result.data.score(model, "train").probabilities[:, 1]
+    chances = result.data.score(model, "train").predictions[:, 1]
     assert chances.mean() == pytest.approx(store.labels("train").mean(), abs=0.02)
     expected = exact_oracle(store, class_weight=weights).coef_
     np.testing.assert_allclose(model.weights[0], expected[expected != 0], atol=1e-3)
@@ -177,7 +177,7 @@ def test_a_threshold_target_holds_on_the_validation_rows(additive):
     for folder in result.folders.values():
         model = load_model(folder)
         rows = result.data.score(model, "validation")
-        recall = np.mean(rows.probabilities[rows.labels == 1, 1] > model.threshold)
+        recall = np.mean(rows.predictions[rows.labels == 1, 1] > model.threshold)
         assert 0.95 <= recall < 0.97
 
 
@@ -236,7 +236,7 @@ def test_real_data_needs_only_a_path(name, auc):
 def test_the_demo_reaches_its_accuracy():
     result = select(load_config("demo"))
     test = result.data.score(load_model(result.model), "test")
-    assert metrics.roc_auc_score(test.labels, test.probabilities[:, 1]) >= 0.8
+    assert metrics.roc_auc_score(test.labels, test.predictions[:, 1]) >= 0.8
     assert len(result.selection.found.crosses) >= 5
     assert result.selection.fit.gap <= 1e-3
     searched = result.curve.chosen

@@ -52,7 +52,7 @@ def test_noise_that_selection_can_fit_is_reported_as_chance(tmp_path):
     config = default_config(as_csv(table, tmp_path), *BRIEF, "choice.rule=best")
     rows = selected(config)[2].outer.scored
     assert len(rows.labels) == 120
-    assert roc_auc_score(rows.labels, rows.probabilities[:, 1]) == pytest.approx(0.5, abs=0.13)
+    assert roc_auc_score(rows.labels, rows.predictions[:, 1]) == pytest.approx(0.5, abs=0.13)
 
 
 def test_the_figures_are_out_of_fold_and_the_registry_compares_on_unseen_rows(tmp_path):

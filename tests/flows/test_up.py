@@ -212,7 +212,7 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     assert [run["state_name"] for run in failed] == ["Held"]
 
     assert len(refused) == 1
-    assert "nobody was told of the hold: the webhook answered 400" in ended.stderr
+    assert "the alert about the held model was not sent: the webhook answered 400" in ended.stderr
 
     def failed_tasks():
         tasks = of_flow_run(stack, "task_runs", failed[0]["id"])

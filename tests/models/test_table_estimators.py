@@ -96,7 +96,7 @@ def test_the_model_its_folder_and_its_export_predict_the_users_labels(tmp_path, 
     ):
         assert [*map(repr, found)] == [*map(repr, y.tolist())]
     (batch,) = model.batches(as_csv(X.assign(answer=y), tmp_path))
-    assert model.classes[model.origin.label_rule.encode(batch)].tolist() == y.tolist()
+    assert model.classes[model.target.encode(batch)].tolist() == y.tolist()
 
 
 def test_class_weights_and_messages_name_the_users_labels():

@@ -97,7 +97,7 @@ def test_no_two_features_share_a_name(tmp_path):
 
 def classes_of(tmp_path, labels, *overrides):
     fitted = fit(as_csv(labelled(labels).drop(columns="label"), tmp_path), *overrides, label="c")
-    return sorted(fitted.model.origin.label_rule.classes), fitted.warnings
+    return sorted(fitted.model.target.classes), fitted.warnings
 
 
 @pytest.mark.parametrize("labels", [["AA", "Aa", "aa", "bb"], ["250.1", "250.10", "401.9"]])

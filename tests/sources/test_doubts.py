@@ -11,8 +11,8 @@ from fsspec.implementations.memory import MemoryFileSystem
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.inspection import inspect_data
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.target import Target
 from support.online import Updated
 from support.reading import read, source_of, write
 from support.tables import fit, labelled
@@ -83,13 +83,13 @@ def test_the_only_possible_label_is_taken(tmp_path, columns, options, label):
 )
 def test_a_row_takes_one_label(labels, positive):
     with pytest.raises(InputError, match="a row takes one label"):
-        LabelRule.for_labels(labels, DataConfig(positive=positive))
-    assert {*LabelRule.for_labels(labels, DataConfig(merge_labels=False)).classes} == {*labels}
+        Target.for_labels(labels, DataConfig(positive=positive))
+    assert {*Target.for_labels(labels, DataConfig(merge_labels=False)).classes} == {*labels}
 
 
 def test_a_comma_alone_makes_no_list_of_labels():
     labels = ["No", "Portland, ME", "Portland, OR", "Salem, OR", "Yes", "Yes, often"]
-    assert LabelRule.for_labels(labels, DataConfig()).classes == tuple(labels)
+    assert Target.for_labels(labels, DataConfig()).classes == tuple(labels)
 
 
 ANSWERS = [

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse as sp
 
+from lassoflow.datasets.target import Target
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
 from lassoflow.tasks.stage import open_run
@@ -30,7 +31,13 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
     def rows(n_rows):
         X = rng.normal(size=(n_rows, 2))
         labels = X[:, 0] * X[:, 1] + rng.normal(size=n_rows) > 0
-        return TreeRows(sp.csr_matrix(X), np.zeros((n_rows, 1)), labels, np.ones(n_rows))
+        return TreeRows(
+            Target(classes=("0", "1")),
+            sp.csr_matrix(X),
+            np.zeros((n_rows, 1)),
+            labels,
+            np.ones(n_rows),
+        )
 
     rng = np.random.default_rng(0)
     config = quick_config("rows.csv", "xgboost.rounds=200", "xgboost.max_depth=2")

@@ -8,6 +8,7 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
+from lassoflow.datasets.target import Target
 from lassoflow.training.assessment import miscalibration
 from lassoflow.training.curve import Scored
 from support.pipeline import additive_table, as_csv, as_flags
@@ -69,7 +70,9 @@ def scored(seed, n=400, shift=0.0):
     rng = np.random.default_rng(seed)
     margins = 1.5 * rng.normal(size=n) - 1
     labels, chances = (rng.random(n) < expit(margins)).astype(np.int32), expit(margins + shift)
-    return Scored(labels, np.column_stack([1 - chances, chances]), np.ones(n))
+    return Scored(
+        Target(classes=("0", "1")), labels, np.column_stack([1 - chances, chances]), np.ones(n)
+    )
 
 
 @pytest.mark.parametrize("name", ["auc", "pr_auc", "accuracy", "log_loss", *AT_THRESHOLD])

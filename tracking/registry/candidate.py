@@ -81,7 +81,7 @@ def trained_candidate(
             return batches
         return (batch.filter(unseen_by(tested.origin, tested_marks, batch)) for batch in batches)
 
-    classes = data.store.classes
+    classes = data.target.classes
     weights = np.bincount(data.store.labels("train"), data.store.weights("train"), len(classes))
     return NewModel(
         model,
@@ -116,7 +116,7 @@ def online_candidate(
             for batch in data.source("test").batches():
                 yield batch.filter(unseen_by(model.origin, marks, batch))
 
-    counts = zip(model.origin.label_rule.classes, learner.class_rows.tolist(), strict=True)
+    counts = zip(model.target.classes, learner.class_rows.tolist(), strict=True)
     return NewModel(
         model,
         uri,

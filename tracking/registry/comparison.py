@@ -54,7 +54,7 @@ def score_held_out(
     by = {f.by: exact_name(f.by, columns, "gates.floors") for f in config.gates.floors if f.by}
     obstacle = difference_in_task(model.origin, champion.model.origin) if champion else None
     needed = {*by.values(), *(_columns_of(champion.model) if champion else ())}
-    new, old, shared = [], [np.empty((0, len(model.classes)))], [np.empty(0, bool)]
+    new, old, shared = [], [model.target.no_predictions()], [np.empty(0, bool)]
     groups = {name: [as_categories(pa.nulls(0))] for name in by}
     for batch, part in labelled(model, candidate.held_out(needed)):
         new.append(part)
@@ -63,8 +63,8 @@ def score_held_out(
         try:
             if champion and not obstacle:
                 _check_recognisable(candidate.model, champion.model, batch)
-                probabilities, is_fair = _champion_scores(champion, batch)
-                old.append(probabilities)
+                predictions, is_fair = _champion_scores(champion, batch)
+                old.append(predictions)
                 shared.append(is_fair)
         except InputError as cause:
             obstacle = f"cannot score this run's rows: {cause}"
@@ -72,25 +72,25 @@ def score_held_out(
     by_row = {name: pa.concat_arrays(values) for name, values in groups.items()}
     if champion is None or obstacle:
         return HeldOut(scored, None, obstacle, np.ones(len(scored.labels), bool), by_row)
-    theirs = replace(scored, probabilities=np.vstack(old), threshold=champion.model.threshold)
+    theirs = replace(scored, predictions=np.vstack(old), threshold=champion.model.threshold)
     return HeldOut(scored, theirs, None, np.concatenate(shared), by_row)
 
 
 def _champion_scores(champion: CurrentChampion, batch: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The champion's probabilities, and which rows it scored without having learned them.
+    """The champion's predictions, and which rows it scored without having learned them.
 
     An online champion may have learned a row since. Its prediction from before that is used.
     """
     origin, profile = champion.model.origin, champion.profile
-    probabilities = champion.model.batch_proba(batch)
+    predictions = champion.model.batch_proba(batch)
     is_fair = unseen_by(origin, profile.marks, batch)
     if profile.forecasts is not None:
         (known, forecasts), marks = profile.forecasts, row_marks(origin.split_rule, batch)
         recalled = among(marks, known)
         positive = forecasts[np.searchsorted(known, marks[recalled])]
-        probabilities[recalled] = np.column_stack([1 - positive, positive])
+        predictions[recalled] = np.column_stack([1 - positive, positive])
         is_fair |= recalled
-    return probabilities, is_fair
+    return predictions, is_fair
 
 
 def compare(
@@ -130,7 +130,7 @@ def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
     new, old = new_model.layout, champion.layout
     if new.is_sparse != old.is_sparse or (new.format == "vw") != (old.format == "vw"):
         return f"reads {old.format} data"
-    if new_model.label_rule.classes != champion.label_rule.classes:
+    if new_model.target.classes != champion.target.classes:
         return "predicts other classes"
     if new.label != old.label:
         return f"predicts the column {old.label!r}"

@@ -30,9 +30,9 @@ def measure_drift(
     new_rates, old_rates = profile.label_rates, champion.profile.label_rates
     changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
     figures = {"label_shift": sum(changes) / 2}
-    if len(classes := candidate.model.origin.label_rule.classes) == 2 and classes[1] in old_rates:
-        figures["label_rate"] = new_rates.get(classes[1], 0)
-        figures["holder_label_rate"] = old_rates[classes[1]]
+    if (positive := candidate.model.target.positive) and positive in old_rates:
+        figures["label_rate"] = new_rates.get(positive, 0)
+        figures["holder_label_rate"] = old_rates[positive]
 
     # Some terms are new on any held-out rows, so the new model's rate is the one to expect.
     unseen = unseen_terms(champion.profile, candidate)

@@ -16,6 +16,7 @@ from lassoflow.configs.schema import Config, Floor
 from lassoflow.core.errors import counted, listed, shown
 from lassoflow.datasets.features.leaks import Leak, find_leak, leak_by_presence, leak_by_threshold
 from lassoflow.datasets.readers.layout import IDS, VALUES
+from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import HeldOut, difference_in_task
@@ -123,16 +124,16 @@ def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
 
 
 def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
-    rows, classes = evidence.rows.new, evidence.candidate.model.origin.label_rule.classes
+    rows, target = evidence.rows.new, evidence.candidate.model.target
     used = rows.weights > 0
     if np.count_nonzero(used & evidence.rows.shared) >= evidence.config.registry.min_rows:
         used &= evidence.rows.shared
-    counts = np.bincount(rows.labels[used], minlength=len(classes))
+    counts = np.bincount(target.strata(rows.labels[used]), minlength=target.n_strata)
     totals = evidence.candidate.observed.counts.sum(axis=0)
     expected = counts.sum() * totals / max(totals.sum(), 1)
-    for label, count, usual in zip(classes, counts, expected, strict=True):
+    for label, count, usual in zip(target.classes, counts, expected, strict=True):
         # Among many classes some are always rare. And the user may have held no rows out.
-        if count < needed and counts.any() and (len(classes) == 2 or usual >= 4 * needed):
+        if count < needed and counts.any() and (target.positive or usual >= 4 * needed):
             yield (
                 f"the label {label!r} is in {count} of the {counts.sum():,} held-out rows, "
                 f"and judging a model takes at least {needed}"
@@ -143,23 +144,23 @@ def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
     """Compare all labels with the champion's, and each new period's with the earlier periods'."""
     seen, champion = evidence.candidate.observed, evidence.same_task
     newest = evidence.newest_periods()
-    classes = evidence.candidate.model.origin.label_rule.classes
+    target = evidence.candidate.model.target
     earlier = seen.counts[: min(newest, default=0)]
-    theirs = np.reshape(evidence.usual.counts, (-1, len(classes)))
+    theirs = np.reshape(evidence.usual.counts, (-1, target.n_strata))
     # Without an order in time, periods differ only as the files happen to be sorted.
     spread = np.maximum(_spread(earlier), _spread(theirs)) * bool(newest)
     if champion and evidence.candidate.forecasts is None:
-        rates = np.array([champion.profile.label_rates.get(label, 0) for label in classes])
+        rates = np.array([champion.profile.label_rates.get(label, 0) for label in target.classes])
         usual = theirs.sum(axis=0) if len(theirs) else rates * seen.counts.sum()
         overall = np.maximum(spread / 3, _LEAST_OVERALL_SPREAD)
-        if found := _shift(seen.counts.sum(axis=0), usual, overall, limit, classes):
+        if found := _shift(seen.counts.sum(axis=0), usual, overall, limit, target):
             yield f"{seen.describe(None)}, {found}"
             return
     history, spread = theirs if len(theirs) else earlier, np.maximum(spread, _LEAST_SPREAD)
     for period in newest if len(history) else []:
         counts = seen.counts[period]
-        found = _shift(counts, history.sum(axis=0), spread, limit, classes)
-        if found and not (len(theirs) and not _shift(counts, theirs[-1], spread, limit, classes)):
+        found = _shift(counts, history.sum(axis=0), spread, limit, target)
+        if found and not (len(theirs) and not _shift(counts, theirs[-1], spread, limit, target)):
             yield f"{seen.describe(period)}, {found}"
             return
 
@@ -178,7 +179,7 @@ def _spread(counts: np.ndarray) -> np.ndarray:
 
 
 def _shift(
-    counts: np.ndarray, usual: np.ndarray, spread: np.ndarray, limit: float, classes: Sequence[str]
+    counts: np.ndarray, usual: np.ndarray, spread: np.ndarray, limit: float, target: Target
 ) -> str | None:
     """Describe the class whose share moved most, if it passed the limit by more than chance."""
     if not (counts.any() and usual.any()):
@@ -187,8 +188,9 @@ def _shift(
     error = np.sqrt(rates * (1 - rates) * (1 / counts.sum() + 1 / usual.sum()))
     moves = np.abs(_log_odds(counts) - _log_odds(usual)) / spread
     moves[np.abs(shares - rates) < _BEYOND_CHANCE * error] = 0
-    k = 1 if len(classes) == 2 else int(moves.argmax())
-    figures = f"{shares[k]:.1%} of the labels are {classes[k]!r}, against a usual {rates[k]:.1%}"
+    k = 1 if target.positive else int(moves.argmax())
+    label = target.classes[k]
+    figures = f"{shares[k]:.1%} of the labels are {label!r}, against a usual {rates[k]:.1%}"
     change = f"a change of {moves[k]:.1f} standard deviations"
     return f"{figures}, {change}" if moves[k] > limit else None
 
@@ -284,7 +286,7 @@ def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
             }
         for where, part in parts.items():
             value = math.nan
-            if floor.metric in list(Metric) or part.shares():
+            if floor.metric in rows.target.metrics or part.shares():
                 value = part.figure(evidence.config.choice, floor.metric).value
             if math.isnan(value) and not where:
                 yield f"{floor.metric} is undefined on the held-out rows"

@@ -25,7 +25,7 @@ from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_
 from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
 from lassoflow.tracking.registry.observed import as_date
-from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile, score_of
+from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
 from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
@@ -141,7 +141,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
         known = {name: was for name, was in usual.columns.items() if name in wanted}
         columns = known | {name: now.widened(known.get(name, now)) for name, now in columns.items()}
         newest, clock = (usual.newest, usual.clock) if newest is None else (newest, clock)
-    scores = score_of(rows.probabilities)
+    scores = rows.target.scores(rows.predictions)
     return Baseline(
         counts=seen.counts.tolist(),
         newest=newest,

@@ -10,7 +10,7 @@ from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.sampling import Sample
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells
-from lassoflow.tracking.registry.profile import DataProfile, score_of
+from lassoflow.tracking.registry.profile import DataProfile
 
 SAMPLED_ROWS = 20_000
 PERCENTILES = (1, 10, 25, 50, 75, 90, 99)
@@ -30,7 +30,7 @@ class BatchFigures:
 
 def measure_batch(model: Model, sample: Sample, profile: DataProfile | None) -> BatchFigures:
     batch, used = sample.cells.batch, sorted(model.featurizer.input_columns.keys() - {IDS, VALUES})
-    scores = np.sort(score_of(model.batch_proba(batch)))
+    scores = np.sort(model.target.scores(model.batch_proba(batch)))
     figures = {f"p{share:02}": float(np.percentile(scores, share)) for share in PERCENTILES}
     figures["mean"] = float(scores.mean())
     missing = {name: float(ColumnCells.of(sample, name).missing.mean()) for name in used}

@@ -156,11 +156,11 @@ def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Obser
     starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
     starts = starts if days is None else days * SECONDS_A_DAY
     periods = np.maximum(np.searchsorted(starts, time, "right") - 1, 0)
-    codes, n_classes = np.concatenate([store.labels(split) for split in splits]), len(store.classes)
+    codes = data.target.strata(np.concatenate([store.labels(split) for split in splits]))
     is_thinned = (codes == 0) & (np.arange(len(codes)) < len(store.labels("train")))
-    counts = np.zeros((len(starts), n_classes))
+    counts = np.zeros((len(starts), data.target.n_strata))
     np.add.at(counts, (periods, codes), np.where(is_thinned, 1 / negative_rate, 1))
-    sampler, done = RowSampler(n_classes), 0
+    sampler, done = RowSampler(data.target.n_strata), 0
     for batch in (batch for split in splits for batch in rows.batches(split)):
         part = slice(done, done := done + len(batch))
         sampler.add(batch, codes[part], periods[part])
@@ -174,11 +174,11 @@ def observe_update(
     learned: UpdateResult, holdout: Holdout | None, opened: Data, day: date | None
 ) -> Observed:
     """The update's rows are the last period, after those of the learner's window."""
-    rule, sampler = learned.learner.setup.origin.label_rule, learned.sampler
+    target, sampler = learned.learner.setup.origin.target, learned.sampler
     latest = learned.class_rows
     if not learned.rows:  # an earlier run learned them, and ended before it could register them
         for table in holdout.tables if holdout else []:
-            sampler.add(table, codes := rule.encode(table))
+            sampler.add(table, codes := target.encode(table))
             latest = latest + np.bincount(codes, minlength=2)
     labels = learned.learner.window()[:, 0].astype(np.int64)
     earlier = labels[: max(0, len(labels) - int(latest.sum()))]

@@ -33,7 +33,7 @@ class Baseline(Spec):
     ----------
     counts, newest, clock : as in `Observed`.
     leaks : the columns and features that seemed to give the label away.
-    auc, scores, unseen : on its held-out rows. The percentiles of `score_of`, and by column the
+    auc, scores, unseen : on its held-out rows. The percentiles of its scores, and by column the
         share of terms that training lacked.
     """
 
@@ -45,11 +45,6 @@ class Baseline(Spec):
     auc: float | None = None
     scores: list[float] = Field(default_factory=list)
     unseen: dict[str, float] = Field(default_factory=dict)
-
-
-def score_of(probabilities: np.ndarray) -> np.ndarray:
-    """The column `probability` of the predictions."""
-    return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities.max(axis=1)
 
 
 class _ProfileManifest(Manifest):

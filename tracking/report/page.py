@@ -41,7 +41,7 @@ def render_report(result: Result, name: str) -> str:
         **drawn,
         result=result,
         config=config,
-        classes=result.data.store.classes,
+        target=result.data.target,
         ingest=result.data.ingested.summary,
         warnings=redact_all(result.run.warnings),
         metrics=list(

@@ -197,18 +197,18 @@ def diagnostics(rows: Scored) -> Diagnostics | None:
     present = np.unique(rows.labels)
     if len(present) < 2:
         return None
-    binary = rows.probabilities.shape[1] == 2
+    binary = rows.target.positive is not None
     grid = np.linspace(0, 1, POINTS_A_CURVE) ** 2  # both curves turn fastest near zero
     recalls, precisions = [], []
     for code in [1] if binary else present:
-        ranking = Ranking.of(rows.labels == code, rows.probabilities[:, code], rows.weights)
+        ranking = Ranking.of(rows.labels == code, rows.predictions[:, code], rows.weights)
         recall = ranking.recall
         rates = np.append(0, ranking.false_positive_rate)
         recalls.append(np.interp(grid, rates, np.append(0, recall)))
         reached = np.searchsorted(recall, np.clip(grid, 1e-12, recall[-1]))
         precisions.append(ranking.precision[reached])
-    classes = np.ones_like(rows.labels) if binary else rows.probabilities.argmax(axis=1)
-    predicted = rows.probabilities[np.arange(len(classes)), classes]
+    classes = np.ones_like(rows.labels) if binary else rows.predictions.argmax(axis=1)
+    predicted = rows.target.scores(rows.predictions)
     return Diagnostics(
         Line(np.append(0, grid), np.append(0, np.mean(recalls, axis=0))),
         Line(grid, np.mean(precisions, axis=0)),

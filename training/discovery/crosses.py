@@ -39,7 +39,7 @@ def find_crosses(
     allowed = int(np.clip(WORK // residuals.margins.size, FEWEST_CANDIDATES, MOST_CANDIDATES))
     first = islice(chain(_best_first(ranked, 2), _best_first(ranked, 3)), allowed)
     gains = {cross: step(cross, residuals)[0] for cross in first}
-    fresh, n_held = set(gains), len(residuals.codes) - residuals.n_fitted
+    fresh, n_held = set(gains), len(residuals.labels) - residuals.n_fitted
     for _ in range(most):
         # Gains mostly fall as crosses are taken, so only the leader's is measured again.
         while gains and (best := max(gains, key=gains.__getitem__)) not in fresh:
@@ -72,7 +72,8 @@ def _step(cells: np.ndarray, size: int, residuals: Residuals) -> tuple[float, np
     slopes, curvatures = residuals.sums(cells[:n_fitted], size)
     steps = np.take(slopes / (curvatures + SHRINKAGE), cells, axis=1)
     held = steps[:, n_fitted:]
-    slope = np.sum(held * residuals.slopes[:, n_fitted:])
-    curvature = np.sum(held**2 * residuals.curvatures[:, n_fitted:])
+    slopes, curvatures = residuals.derivatives
+    slope = np.sum(held * slopes[:, n_fitted:])
+    curvature = np.sum(held**2 * curvatures[:, n_fitted:])
     scale = np.clip(slope / max(curvature, 1e-300), 0, 1)
     return float(scale * slope - scale**2 * curvature / 2), scale * steps

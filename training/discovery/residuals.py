@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from lassoflow.solvers.evaluation.metrics import to_probabilities
+from lassoflow.datasets.target import Target
 
 SHRINKAGE = 4.0  # added to a cell's curvature, so that a few rows move it little
 
@@ -17,30 +17,22 @@ class Residuals:
     `margins` has one column for two classes, and else one for each. `weights` has mean 1.
     """
 
-    codes: np.ndarray
+    target: Target
+    labels: np.ndarray
     weights: np.ndarray
     margins: np.ndarray
     n_fitted: int
 
     @cached_property
-    def _probabilities(self) -> np.ndarray:
-        return to_probabilities(self.margins)[:, -self.margins.shape[1] :].T.copy()
-
-    @cached_property
-    def slopes(self) -> np.ndarray:
-        """(margins, rows): how fast each row's loss falls as its margin rises."""
-        classes = np.arange(len(self._probabilities)) + (len(self._probabilities) == 1)
-        return self.weights * ((self.codes == classes[:, None]) - self._probabilities)
-
-    @cached_property
-    def curvatures(self) -> np.ndarray:
-        return self.weights * self._probabilities * (1 - self._probabilities)
+    def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
+        """(margins, rows): how fast a row's loss falls as its margin rises, and its curvature."""
+        return self.target.residuals(self.labels, self.margins, self.weights)
 
     def sums(self, cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The slope and curvature of each of `size` cells, given the cells of the first rows."""
         slopes, curvatures = (
-            np.array([np.bincount(cells, values[: len(cells)], size) for values in by_class])
-            for by_class in (self.slopes, self.curvatures)
+            np.array([np.bincount(cells, values[: len(cells)], size) for values in by_margin])
+            for by_margin in self.derivatives
         )
         return slopes, curvatures
 

@@ -21,7 +21,7 @@ from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.solvers.evaluation.metrics import Estimate, Metric
+from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -57,7 +57,7 @@ class Trials:
     def of(
         cls, source: IngestedRows, solver: SolverSettings, compute: ComputeConfig, scratch: Path
     ) -> "Trials | None":
-        """None if the sample is too small to hold two classes on both sides."""
+        """None if the sample is so small that the labels on one side are all alike."""
         rows = source.ingested
         parts = rows.parts["train"]
         first, total = parts[0].read(rows.folder), sum(part.rows for part in parts)
@@ -72,8 +72,8 @@ class Trials:
         weights = np.concatenate([row_weights(table) for table in tables])
         table = joined_table(tables).append_column(WEIGHT, pa.array(weights / weights.mean()))
         sides = source.scheme.hold_out(table, HELD_SHARE, random)
-        codes = rows.label_rule.encode(table)
-        if any(np.count_nonzero(np.bincount(codes[side], weights[side])) < 2 for side in sides):
+        labels = rows.target.encode(table)
+        if not all(rows.target.varies(labels[side], weights[side]) for side in sides):
             return None
         table, engine = table.take(np.concatenate(sides)), ThreadEngine(compute.n_jobs)
         solver = replace(solver, memory_budget=compute.memory_budget)
@@ -81,7 +81,7 @@ class Trials:
 
     def __post_init__(self) -> None:
         self.cells, self._parts = Cells(self.table), {}
-        self._codes = self.rows.label_rule.encode(self.table)
+        self._labels = self.rows.target.encode(self.table)
         self._weights = row_weights(self.table)
         sides = {"train": self.table[: self.n_fitted], "validation": self.table[self.n_fitted :]}
         for split, table in sides.items():
@@ -91,7 +91,7 @@ class Trials:
     def fit(self, families: Sequence[AnyFamily], *, label_aware: bool = False) -> Trial:
         """Fits the elastic net on these features that validates best."""
         changes = {"folder": self.scratch, "families": tuple(families), "parts": self._parts}
-        sample = self.rows.model_copy(update=changes)
+        sample, target = self.rows.model_copy(update=changes), self.rows.target
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             # Nobody reads a trial's names, so no time goes into masking them.
             store = build_store(sample, Path(folder), engine=self.engine, mask_personal=False)
@@ -99,12 +99,13 @@ class Trials:
             validation = HoldoutValidation(
                 StoredRows(store, ["train"], self.engine),
                 partial(margins, held),
-                self._codes[self.n_fitted :],
+                self._labels[self.n_fitted :],
                 self._weights[self.n_fitted :],
+                target=target,
             )
             with validation.pruner(Penalty(1.0), self.solver) as pruner:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None
                 best = pruner.best(Method(START_RATIO, has_factors), _FIRST_C)
             scores = margins(fitted + held, *best.solution.weights)
-            (loss,) = validation.estimates([best], Metric.LOG_LOSS)
-        return Trial(Residuals(self._codes, self._weights, scores, self.n_fitted), loss)
+            (loss,) = validation.estimates([best], target.loss_metric)
+        return Trial(Residuals(target, self._labels, self._weights, scores, self.n_fitted), loss)

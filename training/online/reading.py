@@ -206,7 +206,7 @@ class NewRows:
     def _keyed(self, name: str, source: Source) -> Iterator[tuple[LabelledRows, np.ndarray]]:
         """Each batch, with hashes that also cover its labels and weights."""
         for table in source.batches():
-            codes = self._origin.label_rule.encode(table)
+            codes = self._origin.target.encode(table)
             keys = self._origin.split_rule.row_keys(Cells(table))
             full = chained(
                 chained(keys, codes.astype(np.uint64)), row_weights(table).view(np.uint64)

@@ -19,13 +19,13 @@ from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.stream import DEFAULT_BITS, StreamFeaturizer
 from lassoflow.datasets.features.usual import Usual
-from lassoflow.datasets.labels import LabelRule
 from lassoflow.datasets.numbers import MISSING_WORDS
 from lassoflow.datasets.readers.columns import canonical_label, folded
 from lassoflow.datasets.readers.layout import LABEL, Layout
 from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.source import tracing_cells
 from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.datasets.target import Target
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
 from lassoflow.training.online.folder import OnlineFolder
@@ -46,7 +46,7 @@ def starting_model(settings: UpdateSettings, folder: OnlineFolder) -> Model | No
     """`online.start`, else a model that lies in the folder already."""
     model = load_model(settings.online.start) if settings.online.start else folder.published()
     if model is not None:
-        if len(model.classes) > 2:
+        if not model.target.positive:
             raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
         check_labelling(settings.data, model.origin)
     return model
@@ -70,8 +70,8 @@ def _begin(
         raise NoRows(f"{files[0].name if files else 'the data'} has no rows")
     featurizer: Featurizer
     if parent is None:
-        rule = _label_rule(settings, chain([sample], (batch for _, batch in batches)))
-        codes = rule.encode(sample)
+        target = _target(settings, chain([sample], (batch for _, batch in batches)))
+        codes = target.encode(sample)
         if (codes >= 0).any():
             sample, codes = sample.filter(codes >= 0), codes[codes >= 0]
         featurizer = StreamFeaturizer.for_rows(sample, settings.features, warn, codes.clip(0))
@@ -88,16 +88,17 @@ def _begin(
             return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
 
         namer, coef = _inherited(parent, further, warn)
-        rule = parent.origin.label_rule
+        target = parent.target
         lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
     usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
+    target = target.typed(layout.text_labels)
     setup = Setup(
         online=remembered(settings.online),
         features=settings.features,
         origin=Origin(
-            layout=layout, label_rule=rule, split_rule=split_rule, trained_on=SPLITS, usual=usual
+            layout=layout, target=target, split_rule=split_rule, trained_on=SPLITS, usual=usual
         ),
         threshold=parent.threshold if parent else 0.5,
     )
@@ -116,11 +117,11 @@ def _batches(
                 yield layout, batch
 
 
-def _label_rule(settings: UpdateSettings, batches: Iterator[pa.Table]) -> LabelRule:
+def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> Target:
     """Reads on only until both classes have occurred."""
     data = settings.data
     if data.threshold is not None:
-        return LabelRule.for_labels([], data)
+        return Target.for_labels([], data)
     if settings.online.classes:
         return _given_classes(settings.online.classes, data)
     counts: Counter[str] = Counter()
@@ -132,26 +133,26 @@ def _label_rule(settings: UpdateSettings, batches: Iterator[pa.Table]) -> LabelR
             break
     if not counts:
         raise InputError("no row of the data has a label")
-    rule = LabelRule.for_labels([label for label, _ in counts.most_common()], data)
-    if len(rule.classes) == 1:
+    target = Target.for_labels([label for label, _ in counts.most_common()], data)
+    if len(target.classes) == 1:
         raise InputError(
-            f"the data has only one class so far, {rule.classes[0]!r}: "
+            f"the data has only one class so far, {target.classes[0]!r}: "
             "name both with --set 'online.classes=[NEGATIVE, POSITIVE]'"
         )
-    if len(rule.classes) > 2:
+    if len(target.classes) > 2:
         raise InputError(
-            f"online learners take two classes, and the labels are {listed(rule.classes)}: "
+            f"online learners take two classes, and the labels are {listed(target.classes)}: "
             "set data.positive or data.threshold, or use `lassoflow train`"
         )
     # Later files may bring further labels.
-    return rule.model_copy(update={"rest_negative": bool(positive)})
+    return target.model_copy(update={"rest_negative": bool(positive)})
 
 
-def _given_classes(classes: tuple[str, str], data: DataConfig) -> LabelRule:
+def _given_classes(classes: tuple[str, str], data: DataConfig) -> Target:
     negative, positive = map(canonical_label, classes)
     if negative == positive or canonical_label(data.positive or positive) != positive:
         raise InputError("online.classes takes two different labels, the positive one second")
-    return LabelRule(
+    return Target(
         classes=(negative, positive),
         rest_negative=data.positive is not None,
         missing_words=not {negative.lower(), positive.lower()} & set(MISSING_WORDS),
@@ -230,7 +231,7 @@ def continued(config: Config, folder: OnlineFolder) -> Config:
 
 def check_labelling(data: DataConfig, origin: Origin) -> None:
     """What `data` says of labels and weights must be what the model has learned by."""
-    layout, rule = origin.layout, origin.label_rule
+    layout, target = origin.layout, origin.target
     roles = [("label", data.label, layout.label), ("weight", data.weight, layout.weight)]
     for role, given, known in roles:
         if given is None or (role == "label" and not layout.label):
@@ -239,11 +240,11 @@ def check_labelling(data: DataConfig, origin: Origin) -> None:
         spellings = [known or "", *places, *(at - len(layout.columns) for at in places)]
         if str(given) not in map(str, spellings) and folded(str(given)) != folded(known or ""):
             raise _cannot_change(f"its {role} column from {known!r} to {given!r}")
-    if data.threshold not in (None, rule.threshold):
-        raise _cannot_change(f"data.threshold from {rule.threshold} to {data.threshold}")
+    if data.threshold not in (None, target.threshold):
+        raise _cannot_change(f"data.threshold from {target.threshold} to {data.threshold}")
     positive = data.positive and canonical_label(data.positive)
-    if positive is not None and positive.lower() != rule.classes[1].lower():
-        raise _cannot_change(f"its positive label from {rule.classes[1]!r} to {data.positive!r}")
+    if positive is not None and positive.lower() != str(target.positive).lower():
+        raise _cannot_change(f"its positive label from {target.positive!r} to {data.positive!r}")
 
 
 def _cannot_change(what: str) -> InputError:

@@ -306,9 +306,9 @@ def test_validation_and_scoring_run_on_the_workers(cluster, tmp_path, monkeypatc
     here = replace(data, engine=ThreadEngine())
     for work in validated, scored:
         before = tasks_run(cluster)
-        expected = work(here).probabilities
+        expected = work(here).predictions
         assert tasks_run(cluster) == before
-        np.testing.assert_array_equal(work(data).probabilities, expected)
+        np.testing.assert_array_equal(work(data).predictions, expected)
         assert tasks_run(cluster) > before
     remote = boost(run, data, selection).figures
     shutil.rmtree(tmp_path / "home" / "cache" / "xgboost")
