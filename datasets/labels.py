@@ -4,7 +4,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
+from typing import Any
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, listed, shown
@@ -25,17 +25,8 @@ class LabelRule(Spec):
     """What pickles of releases 0.1.0 and 0.2.0 hold. `Origin` turns it into a `Target`."""
 
 
-class FoundClasses(NamedTuple):
-    """The fields of a `Target` that follow from the labels."""
-
-    classes: tuple[str, ...]
-    rest_negative: bool
-    missing_words: bool
-    missing: tuple[str, ...]
-
-
-def find_classes(labels: Collection[str], config: DataConfig) -> FoundClasses:
-    """The classes among these distinct labels, given the most frequent first."""
+def find_classes(labels: Collection[str], config: DataConfig) -> dict[str, Any]:
+    """The fields of a `Target` that follow from distinct labels, the most frequent first."""
     real = [label for label in labels if label.lower() not in MISSING_WORDS]
     missing_words = len(real) > 1 and all(
         is_number(label) or label.lower() in _YES_NO for label in real
@@ -46,13 +37,14 @@ def find_classes(labels: Collection[str], config: DataConfig) -> FoundClasses:
     if not is_exact:
         _check_one_label_each(kept)
     kept = _without_respellings(kept, config.merge_labels)
+    fields = {"missing_words": missing_words, "missing": missing}
     if config.positive is not None:
-        return FoundClasses(*_one_against_rest(kept, config.positive), missing_words, missing)
+        return fields | _one_against_rest(kept, config.positive)
     check_class_count(kept)
-    return FoundClasses(tuple(_sorted_labels(kept)), False, missing_words, missing)
+    return fields | {"classes": _sorted_labels(kept)}
 
 
-def _one_against_rest(labels: list[str], wanted: str) -> tuple[tuple[str, ...], bool]:
+def _one_against_rest(labels: list[str], wanted: str) -> dict[str, Any]:
     """The negative and the positive class, and whether the negative one is all other labels."""
     found = find_label(wanted if wanted in labels else canonical_label(wanted), labels)
     if found is None:
@@ -60,7 +52,7 @@ def _one_against_rest(labels: list[str], wanted: str) -> tuple[tuple[str, ...], 
     positive = labels[found]
     others = [label for label in labels if label != positive]
     negative = others[0] if len(others) == 1 else f"not {positive}"
-    return (negative, positive), len(others) != 1
+    return {"classes": (negative, positive), "rest_negative": len(others) != 1}
 
 
 def check_class_count(labels: Collection[str]) -> None:

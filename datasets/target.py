@@ -55,7 +55,7 @@ class Target(Spec, Classification):
         if (threshold := config.threshold) is not None:
             sides = (f"<={threshold:.15g}", f">{threshold:.15g}")
             return cls(classes=sides, threshold=threshold, missing_words=True)
-        return cls(**find_classes(labels, config)._asdict())
+        return cls(**find_classes(labels, config))
 
     def typed(self, as_text: bool) -> Self:
         """With the type that spells every class as it is, unless the column was declared text."""

@@ -76,11 +76,6 @@ class Result:
         return self.comparison.winner if self.comparison else "linear"
 
     @property
-    def positive(self) -> str | None:
-        """The class whose probability is predicted, if there are two."""
-        return self.data.target.positive
-
-    @property
     def crosses(self) -> list[list[str]]:
         """Those that were written, or else those that were found."""
         found = self.selection.found.crosses if self.selection.found else ()
@@ -117,7 +112,7 @@ class Result:
             },
             "crosses": self.crosses,
             "folds": self.data.scheme.count,
-            "positive": self.positive,
+            "positive": self.data.target.positive,
             "warnings": redact_all(self.run.warnings),
         }
         if self.comparison:
@@ -126,7 +121,7 @@ class Result:
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
-        if self.comparison and not self.positive:
+        if self.comparison and not self.data.target.positive:
             summary["per_class"] = {kind: test.class_summary() for kind, test in tests.items()}
         if self.decision:
             summary["registry"] = self.decision.summary()
@@ -166,8 +161,8 @@ class Result:
             parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))
         if test := self.evaluated[self.champion].test:
             parts += test.overview("The winner")
-        elif self.positive:
-            chosen.append(f"The positive class is {self.positive!r}.")
+        elif positive := self.data.target.positive:
+            chosen.append(f"The positive class is {positive!r}.")
         saved = f"{'Model' if self.comparison else 'Selector'}: {self.model}"
         places = [saved, f"Report: {self.report}", f"MLflow run: {self.run_id}"]
         return [*parts, *[[str(self.decision)]] * bool(self.decision), places]

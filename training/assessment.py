@@ -161,9 +161,9 @@ def miscalibration(parts: Sequence[Scored]) -> str | None:
 def labelled(model: Model, batches: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Scored]]:
     """Each batch's rows that have a label, raw and as the model scores them."""
     for batch in batches:
-        codes = model.target.encode(batch)
-        if len(batch := batch.filter(codes >= 0)):
-            rows = codes[codes >= 0], model.batch_proba(batch), row_weights(batch)
+        labels = model.target.encode(batch)
+        if len(batch := batch.filter(has_label := model.target.strata(labels) >= 0)):
+            rows = labels[has_label], model.batch_proba(batch), row_weights(batch)
             yield batch, Scored(model.target, *rows, model.threshold)
 
 

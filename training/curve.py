@@ -50,9 +50,7 @@ class Scored:
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
         rates = [name for name in ("predicted_rate", "observed_rate") if name in self.shares()]
-        return {
-            str(name): self.figure(choice, name).value for name in [*self.target.metrics, *rates]
-        }
+        return {str(n): self.figure(choice, n).value for n in [*self.target.metrics, *rates]}
 
     def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """The figures that are shares: each one's values, and which rows count."""

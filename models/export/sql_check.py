@@ -103,18 +103,15 @@ def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ..
     _, probabilities, labels = zip(*sorted(results), strict=True)
     wanted = model.target.scores(expected)
     rival = model.threshold if model.target.positive else np.sort(expected)[:, -2]
-    lead, predicted = (
-        np.abs(wanted - rival),
-        model.target.decide(expected, model.threshold).tolist(),
-    )
+    predicted = model.target.decide(expected, model.threshold).tolist()
     # An engine may give a class that is a number as a Decimal.
     is_other = [
         label is None or type(expected)(label) != expected
         for label, expected in zip(labels, predicted, strict=True)
     ]
     differences = np.abs(np.array(probabilities, float) - wanted)
-    is_close = differences <= TOLERANCE
-    return np.where(is_close & is_other & (lead > 2 * TOLERANCE), 1.0, differences)
+    is_close, is_clear = differences <= TOLERANCE, np.abs(wanted - rival) > 2 * TOLERANCE
+    return np.where(is_close & is_other & is_clear, 1.0, differences)
 
 
 def _as_text(model: Model, rows: Sequence[Record]) -> pa.Table:

@@ -68,10 +68,9 @@ class Validation(ABC):
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
         """Opens a solver on each set of rows that fit."""
+        loss = self.target.loss
         with ExitStack() as stack:
-            solvers = (
-                open_solver(rows, penalty, settings, self.target.loss) for rows in self.fitting
-            )
+            solvers = (open_solver(rows, penalty, settings, loss) for rows in self.fitting)
             problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]
             yield Pruner(problems, self.losses)
 
