@@ -119,8 +119,8 @@ def test_a_held_model_replaces_only_nothing_or_one_that_failed_the_same_gate(com
     held, said = train(ROWS, "m", floor, "registry.fail_on_hold=true", status=3)
     assert held["registry"]["failed_gates"] == ["floors"]
     assert checksums_in(tmp_path / "m") == good
-    assert "the model in m stays" in said
-    assert held["warnings"][-1].endswith(f"the held model is in {held['model']}")
+    assert "the model in m was not replaced" in said
+    assert held["warnings"][-1].endswith(f"the new model is in {held['model']}")
 
     assert train(ROWS, "new", floor)[0]["model"] == str(tmp_path / "new")
     np.testing.assert_array_equal(load_model("new").weights, load_model(held["model"]).weights)

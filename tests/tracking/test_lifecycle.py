@@ -32,7 +32,7 @@ def test_a_broken_update_is_held_and_forgotten(nights, change, gate):
     broken = nights.update(4, change=change)
     assert gate in broken.decision.failed_gates
     np.testing.assert_array_equal(scores(nights.folder / "learner"), before)
-    assert f"the held model is models:/{nights.name}/5" in broken.run.warnings[-1]
+    assert f"the new model is models:/{nights.name}/5" in broken.run.warnings[-1]
     assert nights.holder == holder
     assert nights.update(None).decision is None
     expected = scores(f"models:/{nights.name}/{holder}")
