@@ -53,7 +53,9 @@ def _training_table(X: Any) -> pa.Table:
 
 def _target(classes: np.ndarray) -> Target:
     """The classes as the readers spell them, in scikit-learn's order."""
-    names = [str(label) for label in classes]
+    names = [str(label).strip() for label in classes]
+    if len({*names}) < len(names):
+        raise InputError("y holds labels that differ only in their outer spaces; strip those")
     if not all(map(canonical_label, names)):
         raise InputError("y holds a blank label or 'nan', which counts as no label; drop its rows")
     are_numbers = classes.dtype.kind in "biuf"

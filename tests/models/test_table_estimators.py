@@ -139,6 +139,15 @@ def test_a_model_that_more_rows_take_over_budget_is_not_returned(caplog):
         TableClassifier(1, settings=settings).fit(X, y)
 
 
+def test_padded_labels_are_predicted_as_they_were_given():
+    X, y = split(pets_table(200))
+    model = TableClassifier(settings={"search.Cs": [1]})
+    expected = clone(model).fit(X, y).predict(X)
+    assert model.fit(X, " " + y).predict(X).tolist() == [f" {label}" for label in expected]
+    with pytest.raises(InputError, match="differ only in their outer spaces"):
+        model.fit(X, y.replace("cat", "dog "))
+
+
 def test_a_blank_label_is_refused():
     X, y = split(pets_table(50))
     with pytest.raises(InputError, match="y holds a blank label"):
