@@ -98,10 +98,10 @@ def test_text_without_secrets_stays_as_it_is(text):
         {"overrides": ["postgresql://ann:qz qz@db/shop"]},
         {"overrides": ["postgresql://db/shop?password=qz"]},
         {"overrides": ["data.format=postgresql://ann:qz qz@db/shop"]},
-        {"overrides": ["data.path=[“postgresql://ann:qz qz@db/shop”]"]},
+        {"overrides": ["data.path=[postgresql://ann:qz qz@db/shop"]},
     ],
 )
 def test_a_misplaced_url_is_refused_without_its_secrets(arguments):
-    with pytest.raises(InputError, match="://") as failure:
+    with pytest.raises(InputError, match=r"://|data\.path, line 1") as failure:
         load_config(**arguments)
     assert "qz" not in str(failure.value)

@@ -76,9 +76,9 @@ def test_every_solver_option_can_be_set_from_a_flow(tmp_path, monkeypatch):
     given = [f"{name}.{item}" for name, items in overrides.items() for item in items.split()]
     opened = []
 
-    def recording(rows, penalty, settings):
+    def recording(rows, penalty, settings, loss):
         opened.append(settings)
-        return open_solver(rows, penalty, settings)
+        return open_solver(rows, penalty, settings, loss)
 
     monkeypatch.setattr(problem, "open_solver", recording)
     linear_model_of(as_csv(pets_table(300), tmp_path), *given, "seed=4")
