@@ -19,11 +19,16 @@ def chance_of_roughness(numbers: np.ndarray, labels: np.ndarray) -> float:
     counts = _counts(np.unique(numbers[known], return_inverse=True)[1], labels[known])
     if len(counts) < 3 or counts.shape[1] < 2:
         return 1.0
-    sizes, rates = counts.sum(axis=1), counts.sum(axis=0) / counts.sum()
+    sizes = counts.sum(axis=1)
     shares = counts / sizes[:, None]
-    bends = shares[1:-1] - (shares[:-2] + shares[2:]) / 2
-    variances = 1 / sizes[1:-1] + (1 / sizes[:-2] + 1 / sizes[2:]) / 4
-    terms = (bends**2 / rates).sum(axis=1) / variances / (len(rates) - 1)
+    deviations = shares[1:-1] - (shares[:-2] + shares[2:]) / 2
+    # A class's variance follows its rate among each three neighbours, as it may be rare elsewhere.
+    near = counts[:-2] + counts[1:-1] + counts[2:]
+    totals, freedom = near.sum(axis=1), np.count_nonzero(near, axis=1) - 1
+    variances = (1 / sizes[1:-1] + (1 / sizes[:-2] + 1 / sizes[2:]) / 4) / (totals - 1)
+    terms = (deviations**2 / np.maximum(near, 1)).sum(axis=1) / variances
+    if not len(terms := terms[freedom > 0] / freedom[freedom > 0]):
+        return 1.0
     return float(chdtrc(len(terms) / _OVERLAP, np.minimum(terms, _LARGEST_TERM).sum() / _OVERLAP))
 
 

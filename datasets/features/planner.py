@@ -210,7 +210,9 @@ class ColumnPlanner:
         distinct, has_bins = number.summary.distinct, 0 if self.streaming else number.bins
         repeats = max(2, has_bins) < distinct <= number.summary.size / _ROWS_A_LEVEL
         if repeats and self._labels_show(chance_of_roughness):
-            field, rows = None if rows else number.levels(), 2
+            # As text, a fraction would have other levels in float32 than in float64.
+            field = None if rows else number.levels()
+            rows = 2 if rows or field or number.summary.whole else None
         if rows is None:
             return None
         fields = (field or self._plain_field,)
