@@ -7,7 +7,7 @@ import numpy as np
 from lassoflow.datasets.features.edges import HANDFUL
 from lassoflow.datasets.numbers import LARGEST_NUMBER
 
-_FAR = 10  # interquartile ranges of the distinct values, beyond the nearer quartile
+_FAR = 3  # interquartile ranges of the distinct values, beyond the nearer quartile
 _TAIL = 100  # one row in so many, at either end, lies outside the usual range
 _MOST_SPECIAL = 8
 
