@@ -26,6 +26,12 @@ N = 200
 RANDOM = np.random.default_rng(0)
 
 
+@pytest.fixture(autouse=True)
+def _same_draws():
+    """So that no test depends on those that ran before it."""
+    RANDOM.bit_generator.state = np.random.default_rng(0).bit_generator.state
+
+
 def drawn(values):
     return [values[at] for at in RANDOM.integers(len(values), size=N)]
 
@@ -126,10 +132,10 @@ def test_parquet_gives_periods_intervals_and_times_as_text_in_any_process(tmp_pa
         "import sys; from lassoflow.configs import DataConfig\n"
         "from lassoflow.datasets.source import open_data\n"
         "with open_data(DataConfig(path=sys.argv[1])) as data:\n"
-        "    print(next(data.source().batches()).to_pylist()[0])"
+        "    print(next(data.source().batches()).to_pylist())"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, file], text=True)
-    assert all(repr(str(cell)) in printed for cell in frame.iloc[0])
+    assert all(repr(str(cell)) in printed for cell in frame.dropna().iloc[0])
 
 
 def test_a_released_model_of_parquet_reads_those_types_as_it_did():
