@@ -6,12 +6,40 @@ a few dozen of them to validate on, however many cases they stand for.
 
 import numpy as np
 
+from lassoflow.core.storage import write_checked
+from lassoflow.datasets.ingestion.parts import PartWriter
+from lassoflow.datasets.ingestion.sparse_lists import taken
+from lassoflow.datasets.ingestion.spool import Span, Spool
+from lassoflow.datasets.sampling import row_weights, with_weights
+
 MOST_COUNTED_ROWS = 100_000  # a longer table has enough rows to be split as it is
 MOST_CASES = 300_000  # beyond this, a row that is written out stands for several cases
 _DISTINCT_SHARE = 0.95
+_COPIES_AT_ONCE = 16  # of a span, which bounds the memory that writing out cases takes
 
 
-def copies_of_rows(keys: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
+def write_out_counts(spool: Spool) -> bool:
+    """If the marked rows' weights count cases, replace each row by its cases."""
+    if spool.rows > MOST_COUNTED_ROWS:
+        return False
+    marks = np.concatenate([*spool.marks()])
+    weights = np.concatenate([row_weights(span.read()) for span in spool.spans])
+    if (copies := _copies_of_rows(marks["key"], marks["code"], weights)) is None:
+        return False
+    rows, folder = np.repeat(np.arange(len(copies)), copies), spool.spans[0].folder
+    writer = PartWriter(folder, "cases")
+    for span, start in spool.with_starts():
+        table = span.read().combine_chunks()
+        inside = rows[(rows >= start) & (rows < start + span.rows)]
+        for piece in np.array_split(inside, 1 + len(inside) // span.rows // _COPIES_AT_ONCE):
+            writer.add(with_weights(taken(table, piece - start), weights[piece] / copies[piece]))
+    spool.spans = [Span(folder, at, [part]) for at, part in enumerate(writer.close())]
+    for span, start in spool.with_starts():
+        write_checked(span.path("marks"), marks[rows[start : start + span.rows]].tobytes())
+    return True
+
+
+def _copies_of_rows(keys: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
     """How often to write out each row, or None unless the weights count cases.
 
     `keys` tell rows apart by their values. A row with a negative class code has no label.

@@ -23,6 +23,7 @@ from lassoflow.datasets.features.plan import (
 )
 from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
+from lassoflow.datasets.ingestion.counted import write_out_counts
 from lassoflow.datasets.ingestion.overlap import count_overlap
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks, initial_rule, plan_splits
@@ -169,8 +170,8 @@ class Ingestion:
                 )
             if spool.unlabelled + spool.weightless.total() == spool.rows:
                 raise InputError(f"every labelled row of {spool.name} has weight 0")
-        n_rows = spools["train"].rows
-        if self.trainable and spools["train"].write_out_counts():
+        n_rows, has_weights = spools["train"].rows, self.opened.config.weight is not None
+        if self.trainable and has_weights and write_out_counts(spools["train"]):
             self.warnings.append(
                 f"the weights look like counts, so the {n_rows:,} rows of {spools['train'].name} "
                 f"are expanded to {spools['train'].rows:,} before they are split"

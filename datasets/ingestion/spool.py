@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Generator, Iterator
 from contextlib import closing
 from functools import partial
+from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
 
@@ -17,14 +18,11 @@ from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
-from lassoflow.datasets.ingestion.counted import MOST_COUNTED_ROWS, copies_of_rows
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
-from lassoflow.datasets.ingestion.sparse_lists import taken
 from lassoflow.datasets.labels import MOST_CLASSES, check_class_count
 from lassoflow.datasets.readers.opening import Source
-from lassoflow.datasets.readers.reader import Wanted
-from lassoflow.datasets.sampling import row_weights, with_weights
+from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.rows.executor import read_ahead
@@ -33,7 +31,6 @@ from lassoflow.solvers.rows.executor import read_ahead
 # so that it sets no scale and adds no feature. Its code is then WEIGHTLESS minus its class.
 UNLABELLED, WEIGHTLESS = -1, -2
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
-_COPIES_AT_ONCE = 16  # of a span, which bounds the memory that writing out cases takes
 
 
 class Span(NamedTuple):
@@ -62,10 +59,10 @@ class Spool:
     """A source's rows on disk, in `spans`. A random split depends on where the spans end."""
 
     def __init__(
-        self, source: Source, folder: Path, config: DataConfig, wanted: Wanted, engine: Engine
+        self, source: Source, folder: Path, config: DataConfig, wanted: set[str], engine: Engine
     ) -> None:
         self.name, self.is_sparse, self._config = source.name, source.layout.is_sparse, config
-        self.columns = [n for n in source.layout.feature_columns if wanted is None or n in wanted]
+        self.columns = [n for n in source.layout.feature_columns if n in wanted]
         self.labels, self.unlabelled, self.weightless = Counter[str](), 0, Counter[int]()
         self.column_stats: dict[str, CellStats] = {}
         self.gaps: set[str] = set()  # the columns that are null or absent in some row
@@ -109,11 +106,14 @@ class Spool:
     def bytes(self) -> int:
         return sum(piece.bytes for span in self.spans for piece in span.pieces)
 
+    def with_starts(self) -> Iterator[tuple[Span, int]]:
+        """Each span, with the number of rows before it."""
+        starts = accumulate((span.rows for span in self.spans), initial=0)
+        return zip(self.spans, starts, strict=False)
+
     def mark(self, target: Target, split: SplitRule | None, engine: Engine) -> None:
         """Work out each row's marks, and each column's stats. Held-out files need no `split`."""
-        starts = np.cumsum([0, *(span.rows for span in self.spans)]).tolist()
-        spans = zip(self.spans, starts, strict=False)
-        calls = [(self.name, target, split, span, start) for span, start in spans]
+        calls = [(self.name, target, split, span, start) for span, start in self.with_starts()]
         for column_stats in engine.map_blocks(mark_span, calls):
             for name, stats in column_stats.items():
                 self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
@@ -121,30 +121,6 @@ class Spool:
             codes = marks["code"][marks["code"] < 0]
             self.unlabelled += int(np.count_nonzero(codes == UNLABELLED))
             self.weightless.update((WEIGHTLESS - codes[codes != UNLABELLED]).tolist())
-
-    def write_out_counts(self) -> bool:
-        """If the marked rows' weights count cases, replace each row by its cases."""
-        if self._config.weight is None or self.rows > MOST_COUNTED_ROWS:
-            return False
-        marks = np.concatenate([*self.marks()])
-        weights = np.concatenate([row_weights(span.read()) for span in self.spans])
-        if (copies := copies_of_rows(marks["key"], marks["code"], weights)) is None:
-            return False
-        rows = np.repeat(np.arange(len(copies)), copies)
-        writer, start = PartWriter(folder := self.spans[0].folder, "cases"), 0
-        for span in self.spans:
-            table = span.read().combine_chunks()
-            inside = rows[(rows >= start) & (rows < start + span.rows)]
-            for piece in np.array_split(inside, 1 + len(inside) // span.rows // _COPIES_AT_ONCE):
-                writer.add(
-                    with_weights(taken(table, piece - start), weights[piece] / copies[piece])
-                )
-            start += span.rows
-        self.spans, start = [Span(folder, at, [part]) for at, part in enumerate(writer.close())], 0
-        for span in self.spans:
-            write_checked(span.path("marks"), marks[rows[start : start + span.rows]].tobytes())
-            start += span.rows
-        return True
 
     def marks(self) -> Iterator[np.ndarray]:
         return (span.marks() for span in self.spans)
