@@ -18,13 +18,7 @@ from filelock import Timeout
 
 from lassoflow.core.errors import log
 from lassoflow.core.room import explaining_no_room
-from lassoflow.core.storage import (
-    checksums_in,
-    filling,
-    is_locked,
-    locked,
-    remove,
-)
+from lassoflow.core.storage import checksums_in, discard, filling, is_locked, locked, remove
 
 _DRAFT = ".partial"
 
@@ -93,11 +87,8 @@ def _is_intact(folder: Path, checksums: Path) -> bool:
 
 
 def _remove(folder: Path) -> None:
-    """Renamed first, so that half an entry is never reused. The caller holds its lock."""
-    remove(draft := _beside(folder, _DRAFT))
-    with suppress(FileNotFoundError):
-        folder.rename(draft)
-    remove(draft)
+    """Remove an entry so that half of it is never reused. The caller holds its lock."""
+    discard(folder)
     remove(_beside(folder, ".checksums"))
 
 

@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
@@ -64,7 +64,7 @@ def open_data(
     with ExitStack() as held:
         is_outermost = _copies.get() is None
         if (copies := _copies.get()) is None:
-            _copies.set(copies := held.enter_context(closing(Copies(lazy))))
+            _copies.set(copies := Copies(held, lazy))
             held.callback(_copies.set, None)
         data = Data(config, trained, day, copies, held)
         for warning in data.warnings if is_outermost else []:

@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,10 +13,7 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.data import Format
 from lassoflow.core.errors import InputError, listed, shown
-from lassoflow.datasets.numbers import (
-    canonical_number,
-    read_plain_numbers,
-)
+from lassoflow.datasets.numbers import canonical_number, read_plain_numbers
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.label_column import (
     USUAL_LABEL_NAMES,
@@ -185,13 +183,11 @@ def _weights(column: pa.ChunkedArray) -> np.ndarray:
 
 def check_names(file: str, names: Sequence[str]) -> None:
     """Refuse a name that occurs twice, or that is one of ours."""
-    seen: set[str] = set()
-    for name in names:
+    for name, count in Counter(names).items():
         if name.startswith(RESERVED_PREFIX):
             raise InputError(f"{file}: column names may not start with {RESERVED_PREFIX}")
-        if name in seen:
+        if count > 1:
             raise InputError(f"{file} has two columns named {shown(name)}; rename one")
-        seen.add(name)
 
 
 def _find(file: str, names: list[str], wanted: str | int, role: str) -> str:

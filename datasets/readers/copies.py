@@ -3,9 +3,8 @@
 import os
 import posixpath
 import tempfile
-import weakref
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -26,12 +25,14 @@ _STAMPS = ("ETag", "etag", "generation", "md5Hash", "LastModified", "mtime", "cr
 
 
 class Copies:
-    """Makes each copy once, and remembers a failure. If `lazy`, a URL is fetched when read."""
+    """Makes each copy once, and remembers a failure. If `lazy`, a URL is fetched when read.
 
-    def __init__(self, lazy: bool = False) -> None:
-        self._lazy = lazy
+    The copies are deleted when `held` is closed.
+    """
+
+    def __init__(self, held: ExitStack, lazy: bool) -> None:
+        self._held, self._lazy = held, lazy
         self._made: dict[Hashable, list[DataFile] | InputError] = {}
-        self._deletions: list[weakref.finalize] = []
 
     def of_url(self, url: str) -> DataFile:
         return self._once(url, url, self._described if self._lazy else self._fetched)[0]
@@ -45,19 +46,14 @@ class Copies:
             files, n_rows = list[DataFile](), 0
             for schema, alike in groupby(tables, lambda table: table.schema):
                 name = redact(location) + f" from row {n_rows + 1:,}" * bool(files)
-                with self._file(name) as (copy, made), pq.ParquetWriter(copy, schema) as writer:
+                with self._new_file() as copy, pq.ParquetWriter(copy, schema) as writer:
                     for table in alike:
                         writer.write_table(table)
                         n_rows += len(table)
-                files.append(replace(made[0], made_from=made_from))
+                files.append(replace(_as_data(copy.name, name), made_from=made_from))
             return files
 
         return self._once(key, location, write)
-
-    def close(self) -> None:
-        """Delete the copies now, and not only once nothing refers to them."""
-        for delete in self._deletions:
-            delete()
 
     def _once(
         self, key: Hashable, location: str, make: Callable[[str], list[DataFile]]
@@ -73,9 +69,9 @@ class Copies:
         return found
 
     def _fetched(self, url: str) -> list[DataFile]:
-        with self._file(redact(url)) as (copy, made):
+        with self._new_file() as copy:
             _web().get_file(url, copy)
-        return made
+        return [_as_data(copy.name, redact(url))]
 
     def _described(self, url: str) -> list[DataFile]:
         info, name = _web().info(url), redact(url)
@@ -86,14 +82,16 @@ class Copies:
         stamp = stamp_of(info) if name == url else None  # a query may be all that tells two apart
         return [DataFile(name, _last_part(name), info["size"] or 0, open_stored, stamp=stamp)]
 
-    @contextmanager
-    def _file(self, name: str) -> Iterator[tuple[IO[bytes], list[DataFile]]]:
-        """A file to write, and a list that then holds it."""
-        with tempfile.NamedTemporaryFile(prefix="lassoflow-", delete=False) as copy:
-            opener, made = partial(open_naming, open, copy.name, name), list[DataFile]()
-            self._deletions.append(weakref.finalize(opener, Path(copy.name).unlink, True))
-            yield copy.file, made
-        made.append(DataFile(name, _last_part(name), os.path.getsize(copy.name), opener))
+    def _new_file(self) -> IO[bytes]:
+        descriptor, path = tempfile.mkstemp(prefix="lassoflow-")
+        os.close(descriptor)
+        self._held.callback(Path(path).unlink, missing_ok=True)
+        return open(path, "wb")
+
+
+def _as_data(path: str, name: str) -> DataFile:
+    opener = partial(open_naming, open, path, name)
+    return DataFile(name, _last_part(name), os.path.getsize(path), opener)
 
 
 def stamp_of(info: Info) -> str | None:

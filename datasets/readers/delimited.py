@@ -117,7 +117,7 @@ class DelimitedReader:
         self._check_formulas(kept, bad_rows.scoring)
         for cells in self._cells():
             rows = self._data_rows(cells, bad_rows)
-            if numbers.decimal is None and cells.holds(b","):
+            if numbers.decimal is None and cells.holds(","):
                 grid = cells.grid(rows, self._width)
                 if numbers.is_put_in_doubt_by(grid):
                     numbers = self._sniff_numbers(grid, cells.line[rows])
@@ -140,12 +140,10 @@ class DelimitedReader:
     def _columns(
         self, cells: Tokenized, rows: np.ndarray, positions: list[int], numbers: NumberStyle
     ) -> list[pa.Array]:
-        in_file, constants = (
-            [at for at in positions if at < self._width],
-            [*self._partitions.values()],
-        )
+        in_file = [at for at in positions if at < self._width]
+        constants = [*self._partitions.values()]
         columns = cells.columns(rows, in_file)
-        if any(cells.holds(mark.encode()) for mark in numbers.marks):
+        if cells.holds(numbers.marks):
             columns = list(map(numbers.plain, in_file, columns))
         if self._commas:
             columns = list(map(self._commas.plain, in_file, columns))

@@ -109,7 +109,8 @@ def _text_format(text: TextFile, request: Request) -> Format:
     by_suffix = SUFFIXES.get(text.file.suffix)
     if request.config.delimiter and not request.known:
         return "csv"
-    if _JSON_START.match(b"".join(lines[:3])) or _most(lines, _JSON_START):
+    json_rows = sum(bool(_JSON_START.match(line)) for line in lines)
+    if _JSON_START.match(b"".join(lines[:3])) or 2 * json_rows > len(lines):
         return "jsonl"
     if request.known and request.known.format == "csv" and not request.known.header:
         return "csv"
@@ -121,10 +122,6 @@ def _text_format(text: TextFile, request: Request) -> Format:
     if by_suffix != "csv" and 2 * vw_rows > len(lines) and _VW_ROW.match(lines[0]):
         return "vw"
     return by_suffix if by_suffix in ("svmlight", "vw", "jsonl") else "csv"
-
-
-def _most(lines: list[bytes], pattern: re.Pattern[bytes]) -> bool:
-    return 2 * sum(bool(pattern.match(line)) for line in lines) > len(lines)
 
 
 def _is_svmlight(line: bytes) -> bool:

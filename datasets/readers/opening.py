@@ -61,14 +61,13 @@ class Source:
         self._others: list[DataFile] = []
         if holds_raw_files(self._files, request):
             self._first = RawFilesReader(self._files, request)
-            self._first_layout = self._first.layout
+            self.layout = self._first.layout
         else:
             # Jobs that write in parts leave empty ones.
             first, *self._others = [f for f in self._files if f.head] or self._files[:1]
             self._first, self._first_name = open_reader(first, request), first.name
-            self._first_layout = without_hidden(self._first.layout, first)
             _check_kind(first, self._first.layout, request.known)
-        self.layout = self._joined_layout()
+            self.layout = self._joined_layout(without_hidden(self._first.layout, first))
         self.format = files[0].made_from or self.layout.format
         self.table_versions = sorted(
             {f.table_version for f in files if f.table_version is not None}
@@ -152,9 +151,8 @@ class Source:
                 )
         return reader
 
-    def _joined_layout(self) -> Layout:
+    def _joined_layout(self, layout: Layout) -> Layout:
         """The layout with the columns of all files. Of files that start alike, one is opened."""
-        layout = self._first_layout
         if layout.is_sparse or not layout.header:
             return layout
         is_training = self._request.known is None

@@ -9,10 +9,7 @@ import numpy as np
 
 from lassoflow.core.errors import InputError, shown
 from lassoflow.core.personal import blurred_range
-from lassoflow.datasets.numbers import (
-    MISSING_WORDS,
-    finite_number,
-)
+from lassoflow.datasets.numbers import MISSING_WORDS, finite_number
 from lassoflow.datasets.readers.layout import Layout, Profile
 
 _MOST_COLUMNS = 200

@@ -15,7 +15,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import pyarrow as pa
 import xxhash
@@ -150,13 +150,7 @@ class _GuardedStream(io.RawIOBase):
         return size
 
 
-class Digest(Protocol):
-    """A hash in the making, such as one of `hashlib` or `xxhash`."""
-
-    def update(self, content: bytes, /) -> None: ...
-
-
-def pinned(file: DataFile, digest: Digest, *, may_grow: bool = False) -> DataFile:
+def pinned(file: DataFile, digest: xxhash.xxh3_128, *, may_grow: bool = False) -> DataFile:
     """Feed a file's stored bytes to `digest`, and return a file that can give no other bytes.
 
     Its `labels_file`, if it has one, is fed after it and pinned too. Reading raises an InputError

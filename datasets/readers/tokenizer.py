@@ -4,10 +4,9 @@ Arrow's CSV reader cannot give a bad row's line, and lets one stray quote swallo
 it, so the tokenizer is our own.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -65,13 +64,10 @@ class Tokenized:
     def text(self, row: int) -> bytes:
         return self.chunk.data[self.start[row] : self.start[row + 1]].rstrip(b"\n")
 
-    def holds(self, mark: bytes) -> bool:
-        """Whether any cell may."""
-        return bool(self._present[list(mark)].all())
-
-    @cached_property
-    def _present(self) -> np.ndarray:
-        return _bytes_in(self.content[: self.offsets[-1]])
+    def holds(self, marks: Iterable[str]) -> bool:
+        """Whether any cell may hold one of these characters."""
+        content = self.content[: self.offsets[-1]].tobytes()
+        return any(all(byte in content for byte in mark.encode()) for mark in marks)
 
     def grid(self, rows: np.ndarray, width: int) -> pa.ListArray:
         """The first `width` columns of these rows as one array, with a list for each column."""
@@ -233,11 +229,3 @@ def _transpose(
                 by_column[np.uint64(size)] = content[np.uint64(position)]
                 size, position = size + 1, position + 1
             column_offsets[column, row + 1] = size
-
-
-@kernel()
-def _bytes_in(content: np.ndarray) -> np.ndarray:
-    present = np.zeros(256, np.bool_)
-    for byte in content:
-        present[byte] = True
-    return present
