@@ -42,8 +42,8 @@ _NOT_IN_A_KEY = re.compile(r"[^\w\- ]")
 
 
 def write_result(tracker: Tracker, result: Result) -> None:
-    parent, selection = tracker.client.get_run(tracker.run_id), result.selection
-    if names.PARENT_RUN not in parent.data.tags:  # else the experiment is the caller's
+    selection = result.selection
+    if names.PARENT_RUN not in tracker.opened.data.tags:  # else the experiment is the caller's
         add_trade_off_view(tracker)
     ingest, build, fit = result.data.ingested.summary, result.data.store.summary, selection.fit
     counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
@@ -170,7 +170,7 @@ def _log_curve(tracker: Tracker, target: Target, curve: Curve) -> None:
 
     Nights can give their children one name, so the parent's start and a colour tell them apart.
     """
-    milliseconds = tracker.client.get_run(tracker.run_id).info.start_time
+    milliseconds = tracker.opened.info.start_time
     started = f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%S}"
     colour = {names.COLOUR: next_colour(tracker)}
     for point in curve.points:

@@ -10,11 +10,11 @@ from datetime import UTC, date, datetime
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path, PurePosixPath
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 from mlflow import MlflowClient
-from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, RunTag
+from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run, RunTag
 
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
@@ -42,47 +42,33 @@ LONGEST_VALUE = 5000
 LIBRARIES = ("lassoflow", "numpy", "scipy", "numba", "pyarrow", "mlflow", "prefect", "dask")
 
 
-class OpenRun(NamedTuple):
-    client: MlflowClient
-    experiment_id: str
-    run_id: str
-
-    @classmethod
-    def create(cls, client: MlflowClient, experiment_id: str, name: str, tags: dict) -> "OpenRun":
-        run = client.create_run(experiment_id, run_name=name, tags=tags)
-        return cls(client, experiment_id, run.info.run_id)
-
-
 class Tracker:
     """Writes to one MLflow run, which is created on first use.
 
     Set `saved` to the model's folder once it is on disk, so that an outage's message names it.
     """
 
-    def __init__(self, create: Callable[[], OpenRun]) -> None:
-        self._create = create
+    def __init__(self, client: MlflowClient, create: Callable[[], Run]) -> None:
+        self.client, self._create = client, create
         self.model_uris: dict[str, str] = {}
         self.saved: Path | None = None
 
     @cached_property
-    def opened(self) -> OpenRun:
+    def opened(self) -> Run:
         return self._create()
 
     @property
-    def client(self) -> MlflowClient:
-        return self.opened.client
-
-    @property
     def experiment_id(self) -> str:
-        return self.opened.experiment_id
+        return self.opened.info.experiment_id
 
     @property
     def run_id(self) -> str:
-        return self.opened.run_id
+        return self.opened.info.run_id
 
     def child(self, name: str) -> "Tracker":
         tags = {names.PARENT_RUN: self.run_id}
-        return Tracker(lambda: OpenRun.create(self.client, self.experiment_id, name, tags))
+        run = self.client.create_run(self.experiment_id, run_name=name, tags=tags)
+        return Tracker(self.client, lambda: run)
 
     def log(
         self,
@@ -107,9 +93,9 @@ class Tracker:
         )
 
     def log_text(self, name: str, text: str) -> None:
-        client = self.client
+        run_id = self.run_id
         with storing_artifacts():
-            client.log_text(self.run_id, text, name)
+            self.client.log_text(run_id, text, name)
 
     def log_data(self, name: str, fingerprint: str, context: str, rows: int) -> None:
         """Log the data set as an input of the run, which MLflow's UI shows and searches by."""
@@ -124,7 +110,7 @@ class Tracker:
         """Tag the run with its data's date and, unless the user has named it, name it so."""
         if day:
             self.log(tags={names.DATA_DATE: str(day)})
-            flow = self.client.get_run(self.run_id).data.tags[names.FLOW]
+            flow = self.opened.data.tags[names.FLOW]
             self.client.update_run(self.run_id, name=config.tracking.run_name or f"{day} {flow}")
 
     def log_config(self, config: Config) -> None:
@@ -145,19 +131,21 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
     It nests under the caller's active run. While the server is down, the work goes ahead.
     """
     uri, parent = tracking_uri(), callers_run()
-    started: list[tuple[OpenRun, Path]] = []
-
-    def create() -> OpenRun:
+    with explaining_store_errors(uri):
         client = open_client(uri)
+    started: list[tuple[Tracker, Path]] = []
+
+    def create() -> Run:
         end_abandoned_runs(client)
         run = _create_parent(client, config, flow_name, parent)
-        started.append((run, notes.enter_context(status_note(client, run.run_id))))
-        _log_config(Tracker(lambda: run), config)
-        prefect_ui.link_to(run_url(uri, run.experiment_id, run.run_id), "MLflow run")
+        created = Tracker(client, lambda: run)
+        started.append((created, notes.enter_context(status_note(client, created.run_id))))
+        _log_config(created, config)
+        prefect_ui.link_to(run_url(uri, created.experiment_id, created.run_id), "MLflow run")
         return run
 
     with ExitStack() as notes:
-        tracker = Tracker(create)
+        tracker = Tracker(client, create)
         try:
             if is_down(uri):
                 log.warning(
@@ -188,7 +176,7 @@ def beside_run(config: Config, run_id: str | None) -> Config:
     return config
 
 
-def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> OpenRun:
+def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent: Any) -> Run:
     tags = {names.FLOW: flow_name, names.LIBRARY_VERSION + "python": platform.python_version()}
     tags |= {names.LIBRARY_VERSION + library: version(library) for library in LIBRARIES}
     tags |= prefect_ui.flow_run_tags()
@@ -199,10 +187,10 @@ def _create_parent(client: MlflowClient, config: Config, flow_name: str, parent:
         experiment_id = open_experiment(client, config.tracking.experiment)
     else:
         experiment_id, tags[names.PARENT_RUN] = parent.info.experiment_id, parent.info.run_id
-    return OpenRun.create(client, experiment_id, name, tags)
+    return client.create_run(experiment_id, run_name=name, tags=tags)
 
 
-def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
+def _end_early(run: Tracker, note: Path, error: BaseException) -> None:
     """End the run as failed or killed. If the store is down, the next run does, by the note."""
     status = "FAILED" if isinstance(error, Exception) else "KILLED"
     with suppress(OSError):  # a full disk must not hide the error itself
@@ -211,7 +199,7 @@ def _end_early(run: OpenRun, note: Path, error: BaseException) -> None:
         return
     with suppress(*STORE_ERRORS):
         if status == "FAILED":
-            Tracker(lambda: run).log(tags={names.ERROR: f"{type(error).__name__}: {error}"})
+            run.log(tags={names.ERROR: f"{type(error).__name__}: {error}"})
         end_unfinished(run.client, run.run_id, status)
         note.unlink()
 
