@@ -1,7 +1,7 @@
 """A model on held-out rows: its threshold, and the figures that people act on."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -56,9 +56,6 @@ class Assessment:
         figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
         figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
         return cls(figures, intervals, per_class, target)
-
-    def __getitem__(self, name: str) -> float:
-        return self.figures[name]
 
     def summary(self) -> dict[str, Any]:
         """As `--json` gives it."""
@@ -145,11 +142,9 @@ def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
         )
 
 
-def miscalibration(parts: Sequence[Scored]) -> str | None:
+def miscalibration(rows: Scored) -> str | None:
     """In words, how far the mean probability of two-class rows is from their positive rate."""
-    positive = np.concatenate([rows.target.scores(rows.predictions) for rows in parts])
-    labels = np.concatenate([rows.labels for rows in parts])
-    weights = np.concatenate([rows.weights for rows in parts])
+    positive, labels, weights = rows.target.scores(rows.predictions), rows.labels, rows.weights
     predicted, observed = (weighted_mean(values, weights).value for values in (positive, labels))
     excess = weighted_mean(positive - labels, weights)
     is_far = max(predicted, observed) > _MISCALIBRATED_RATIO * min(predicted, observed)

@@ -12,7 +12,7 @@ from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.pruning import Candidate
-from lassoflow.training.assessment import Assessment, miscalibration, with_threshold
+from lassoflow.training.assessment import Assessment, joined, miscalibration, with_threshold
 from lassoflow.training.challenge import affordable_tree_rows
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
@@ -61,7 +61,7 @@ def evaluate(
             output.folder, output.key, model.threshold, test, rows
         )
         is_sampled = settings.ingest.split.negative_rate < 1 and model.kind == comparison.winner
-        if is_sampled and (off := miscalibration([validation(), rows])):
+        if is_sampled and (off := miscalibration(joined(model, [validation(), rows]))):
             run.warn(f"the model is not calibrated: it predicts {off}; raise split.negative_rate")
     return evaluated
 

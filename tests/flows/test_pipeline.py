@@ -98,7 +98,7 @@ def test_trees_win_where_features_interact(interacting, start):
     model = load_model(result.model)
     assert (result.champion, model.trees.start) == ("xgboost", start)
     assert metrics.log_loss(fresh["label"], model.predict_proba(fresh)) < 0.4
-    assert result.evaluated["linear"].test["log_loss"] > 0.6
+    assert result.evaluated["linear"].test.figures["log_loss"] > 0.6
 
 
 def test_better_trees_over_a_budget_do_not_win(interacting):
@@ -189,7 +189,7 @@ def test_a_refit_trains_on_every_row_and_keeps_the_test_figures(interacting):
     for kind, model in plain.evaluated.items():
         assert refitted.evaluated[kind].test.intervals == model.test.intervals
     seen = plain.data.score(after, "test").figures(plain.run.config.choice)
-    assert seen["log_loss"] < plain.evaluated["xgboost"].test["log_loss"]
+    assert seen["log_loss"] < plain.evaluated["xgboost"].test.figures["log_loss"]
 
 
 def test_a_rerun_reuses_stages_until_the_file_changes(tmp_path):
@@ -228,7 +228,7 @@ def test_four_rows_train_without_validation(tmp_path):
 )
 def test_real_data_needs_only_a_path(name, auc):
     result = train(quick_config(shared_path(name)))
-    assert result.evaluated["linear"].test["auc"] > auc
+    assert result.evaluated["linear"].test.figures["auc"] > auc
     searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
 

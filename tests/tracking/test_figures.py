@@ -85,8 +85,8 @@ def test_an_interval_holds_the_true_figure_19_times_in_20(name):
 
 
 def test_only_a_rate_that_is_really_off_counts_as_miscalibration():
-    assert [miscalibration([scored(seed)]) for seed in range(20)] == [None] * 20
-    assert "a positive rate of 0.4" in miscalibration([scored(0, 5000, shift=0.8)])
+    assert [miscalibration(scored(seed)) for seed in range(20)] == [None] * 20
+    assert "a positive rate of 0.4" in miscalibration(scored(0, 5000, shift=0.8))
 
 
 def test_sampled_negatives_give_a_calibrated_model_or_a_warning(train):
