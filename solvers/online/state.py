@@ -190,7 +190,7 @@ class OnlineState(ABC):
         )
         if block.nnz and rows.indices.max() >= self.n_features:
             raise InputError(f"the block has a column outside the model's {self.n_features}")
-        if _count_wild(rows.values):
+        if not -LARGEST_VALUE <= values.min(initial=0) <= values.max(initial=0) <= LARGEST_VALUE:
             raise InputError(f"the block has a value that is NaN or beyond ±{LARGEST_VALUE:g}")
         if rows.weights.max(initial=0) > LARGEST_VALUE:
             raise InputError(f"the block has a row weight above {LARGEST_VALUE:g}")
@@ -217,14 +217,6 @@ def _any_in_row(table: np.ndarray) -> np.ndarray:
         for k in range(table.shape[1]):
             found[j] |= table[j, k] != 0
     return found
-
-
-@kernel(error_model="numpy")
-def _count_wild(values: np.ndarray) -> int:
-    count = 0
-    for t in range(len(values)):
-        count += not abs(values[t]) <= LARGEST_VALUE
-    return count
 
 
 def _fill(target: np.ndarray, places: np.ndarray, entries: np.ndarray) -> None:
