@@ -69,7 +69,7 @@ class BinarySolver:
 
     def curvatures(self, weights: Weights) -> np.ndarray:
         by_row, shared = self._row_hessians(weights)
-        return np.maximum(self.rows.squared_correlations(by_row) - shared**2, 0)[None]
+        return np.maximum(self.rows.correlations(by_row, squared=True) - shared**2, 0)[None]
 
     def hessian(self, weights: Weights) -> np.ndarray:
         by_row, shared = self._row_hessians(weights)
@@ -89,7 +89,7 @@ class BinarySolver:
         labels, weights, _ = self.rows.responses
         negative, positive = np.bincount(labels, weights)
         hits, misses = (self.rows.correlations(weights * (labels == code)) for code in (1, 0))
-        squares, total = self.rows.squared_correlations(weights), negative + positive
+        squares, total = self.rows.correlations(weights, squared=True), negative + positive
         sums, share = hits + misses, positive / total
         variances = np.maximum(squares - sums**2 / total, 0)
         steps = (hits - share * sums) / (share * (1 - share) * variances + 1)

@@ -148,7 +148,7 @@ class BlockProblem:
             residuals[self.reference] = 0
         thresholds = np.broadcast_to(threshold, self.features.shape)
         # One cheap read rules out most features, whose rows are few or fitted well.
-        most = self.rows.absolute_correlations(np.abs(residuals).max(axis=0))[self.features]
+        most = self.rows.correlations(np.abs(residuals).max(axis=0), absolute=True)[self.features]
         possible, parts = np.flatnonzero((most > thresholds) | (self._centres != 0)), []
         by_row, totals = np.ascontiguousarray(residuals.T), residuals.sum(axis=1)
         for span, sizes in self.rows.products(self.features[possible], by_row):

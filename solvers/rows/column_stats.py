@@ -112,21 +112,6 @@ def _mix(bits: np.uint64) -> np.uint64:
 
 
 @kernel()
-def add_absolute_sums(
-    indptr: np.ndarray,
-    indices: np.ndarray,
-    values: np.ndarray | None,
-    weights: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    last = uint64(len(indices) - 1)
-    for row, weight in enumerate(weights):
-        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            prefetch(sums, indices[min(k + uint64(2 * _AHEAD), last)])
-            sums[uint64(indices[k])] += weight if values is None else weight * abs(values[k])
-
-
-@kernel()
 def add_column_sums(
     indptr: np.ndarray,
     indices: np.ndarray,

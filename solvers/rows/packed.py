@@ -95,7 +95,7 @@ class Conversion:
 
     def then(self, columns: np.ndarray) -> "Conversion":
         # One place more, so that −1 leads to −1.
-        position = positions(columns, self.n_features + 1)[self.position]
+        position = positions(columns, self.n_features + 1).take(self.position)
         centres = None if self.centres is None else np.append(self.centres[columns], 0)
         return Conversion(position, centres, len(columns), self.allocate)
 

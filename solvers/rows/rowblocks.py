@@ -129,7 +129,7 @@ class RowBlocks:
     @cached_property
     def absolute_sums(self) -> np.ndarray:
         """Σ weight·|x| of each column."""
-        return self._within_budget(8).total(Shard.absolute_sums)
+        return self.correlations(self.responses.weights, absolute=True)
 
     def stats(self, penalty: Penalty) -> ColumnStats:
         """Statistics of at least the columns whose gradient could pass their penalty.
@@ -160,17 +160,11 @@ class RowBlocks:
         stats.correct(read, weights)
         return stats
 
-    def correlations(self, by_row: np.ndarray) -> np.ndarray:
-        """Xᵀ·by_row over all columns, in float64."""
-        return self._within_budget(8).total(Shard.correlations, ByRow(by_row))
-
-    def squared_correlations(self, by_row: np.ndarray) -> np.ndarray:
-        """The same for the squares of X's entries."""
-        return self._within_budget(8).total(Shard.squared_correlations, ByRow(by_row))
-
-    def absolute_correlations(self, by_row: np.ndarray) -> np.ndarray:
-        """The same for their sizes."""
-        return self._within_budget(8).total(Shard.absolute_sums, ByRow(by_row))
+    def correlations(
+        self, by_row: np.ndarray, *, absolute: bool = False, squared: bool = False
+    ) -> np.ndarray:
+        """Xᵀ·by_row over all columns, in float64; or the same for the entries' sizes or squares."""
+        return self._within_budget(8).total(Shard.correlations, ByRow(by_row), absolute, squared)
 
     def products(
         self, columns: np.ndarray, by_row: np.ndarray, *, squared: bool = False

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.losses.fused import empty_responses
 from lassoflow.solvers.losses.interface import Loss, Responses, Units
-from lassoflow.solvers.rows.column_stats import N_SUMS, add_absolute_sums, add_column_sums
+from lassoflow.solvers.rows.column_stats import N_SUMS, add_column_sums
 from lassoflow.solvers.rows.csr import Allocate, CsrBlock, frozen
 from lassoflow.solvers.rows.executor import ByRow
 from lassoflow.solvers.rows.kernels import products
@@ -59,31 +59,17 @@ class Shard:
     def responses(self) -> list[Responses]:
         return [*map(_responses, self.blocks)]
 
-    def absolute_sums(self, by_row: ByRow | None = None) -> np.ndarray:
-        sums = np.zeros(self.n_features)
-        for first_row, block in self._numbered():
-            weights = frozen(by_row.of(first_row, block.n_rows)) if by_row else block.weights
-            add_absolute_sums(*_arrays(block), weights, sums)
-        return sums
-
     def column_sums(self, columns: np.ndarray) -> np.ndarray:
         position, sums = positions(columns, self.n_features), aligned_zeros(len(columns), N_SUMS)
         for first_row, block in self._numbered():
             add_column_sums(*_arrays(block), block.weights, first_row, position, sums)
         return sums
 
-    def correlations(self, by_row: ByRow) -> np.ndarray:
+    def correlations(self, by_row: ByRow, absolute: bool, squared: bool) -> np.ndarray:
         out = np.zeros(self.n_features)
         for first_row, block in self._numbered():
-            products.add_correlations(*_arrays(block), by_row.of(first_row, block.n_rows), out)
-        return out
-
-    def squared_correlations(self, by_row: ByRow) -> np.ndarray:
-        out = np.zeros(self.n_features)
-        for first_row, block in self._numbered():
-            squares = None if block.values is None else frozen(np.square(block.values))
-            factors = by_row.of(first_row, block.n_rows)
-            products.add_correlations(block.indptr, block.indices, squares, factors, out)
+            factors = frozen(by_row.of(first_row, block.n_rows))
+            products.add_correlations(*_arrays(block), factors, absolute, squared, out)
         return out
 
     def products(self, columns: np.ndarray, by_row: ByRow, squared: bool) -> np.ndarray:
@@ -97,8 +83,7 @@ class Shard:
     def gram(self, by_row: ByRow) -> np.ndarray:
         out = np.zeros((self.n_features, self.n_features))
         for first_row, block in self._numbered():
-            values = np.ones(block.nnz) if block.values is None else block.values.astype(np.float64)
-            X = sp.csr_matrix((values, block.indices, block.indptr), (block.n_rows, len(out)))
+            X = block.to_scipy(self.n_features)
             out += (X.T @ (sp.diags(by_row.of(first_row, block.n_rows)) @ X)).toarray()
         return out
 

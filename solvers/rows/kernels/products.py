@@ -9,7 +9,8 @@ from numba import uint64
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.kernels.simd import prefetch
 
-_AHEAD = 48
+# Prefetching pays only once an array with an entry for each column has outgrown the cache.
+_AHEAD, _CACHED_COLUMNS = 48, 1 << 14
 
 
 @kernel()
@@ -25,11 +26,14 @@ def copy_columns(
     new_values: np.ndarray,
 ) -> None:
     """Copy weighted rows' entries in the chosen columns. The new arrays need one spare element."""
-    end, last = uint64(0), uint64(len(indices) - 1)
+    end, reach = uint64(0), _AHEAD if len(position) > _CACHED_COLUMNS else 0
     new_indptr[0] = 0
     for row in range(len(indptr) - 1):
-        for k in range(uint64(indptr[row]), uint64(indptr[row + (responses[row].weight != 0)])):
-            prefetch(position, indices[min(k + uint64(_AHEAD), last)])
+        stop = indptr[row + (responses[row].weight != 0)]
+        ahead = uint64(min(reach, len(indices) - stop))
+        for k in range(uint64(indptr[row]), uint64(stop)):
+            if ahead:
+                prefetch(position, indices[k + ahead])
             # Always writing, then advancing or not, avoids an unpredictable branch.
             column = position[uint64(indices[k])]
             new_indices[end] = column
@@ -88,13 +92,19 @@ def add_correlations(
     indices: np.ndarray,
     values: np.ndarray | None,
     by_row: np.ndarray,
+    absolute: bool,
+    squared: bool,
     out: np.ndarray,
 ) -> None:
-    """out += Xᵀ·by_row, in float64."""
-    for row in range(len(by_row)):
-        factor = by_row[row]
+    """out += Xᵀ·by_row in float64, or the same for the sizes or the squares of X's entries."""
+    reach = _AHEAD if len(out) > _CACHED_COLUMNS else 0
+    for row, factor in enumerate(by_row):
+        ahead = uint64(min(reach, len(indices) - indptr[row + 1]))
         for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
-            out[uint64(indices[k])] += factor if values is None else factor * values[k]
+            if ahead:
+                prefetch(out, indices[k + ahead])
+            x = 1.0 if values is None else values[k]
+            out[uint64(indices[k])] += factor * (x * x if squared else abs(x) if absolute else x)
 
 
 @kernel()
