@@ -3,7 +3,11 @@
 from os import PathLike, fspath
 from typing import Literal, Self
 
-from pydantic import Field, StrictInt, field_validator, model_validator
+from pydantic import (
+    Field,
+    field_validator,
+    model_validator,
+)
 
 from lassoflow.configs.features import ColumnName
 from lassoflow.configs.section import Section
@@ -17,7 +21,16 @@ READING_SETTINGS = (
     *("path", "query", "version", "sheet", "format"),
     *("delimiter", "encoding", "header", "quoted", "decimal"),
 )
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+_FORMAT_ALIASES = {"libsvm": "svmlight", "tsv": "csv", "json": "jsonl", "ndjson": "jsonl"}
+_ALWAYS_DETECTED = ("delta", "sql", "xlsx")
+_DELIMITER_NAMES = {
+    "tab": "\t",
+    "\\t": "\t",
+    "space": " ",
+    "comma": ",",
+    "semicolon": ";",
+    "pipe": "|",
+}
 
 
 def paths_of(location: Location) -> tuple[str, ...]:
@@ -47,7 +60,7 @@ class DataConfig(Section):
     """The sheet of an `.xlsx` workbook, if it has several."""
     format: Format | None = None
     """The format. `csv` covers every delimiter; `files` is a folder of raw files per class."""
-    label: str | StrictInt | None = None
+    label: str | int | None = None
     """The label column's name, or its position from 0."""
     positive: str | None = None
     """The label that counts as positive; all others are negative."""
@@ -55,7 +68,7 @@ class DataConfig(Section):
     """Labels above this number are positive, and the rest negative."""
     merge_labels: bool | None = None
     """Whether labels such as `Ham` and `ham` are one class. Default: a guess."""
-    weight: str | StrictInt | None = None
+    weight: str | int | None = None
     """The name or position of a column of row weights."""
     delimiter: str | None = None
     """One character, or `tab` or `space`."""
@@ -87,6 +100,13 @@ class DataConfig(Section):
         paths = tuple(fspath(p) if isinstance(p, PathLike) else str(p) for p in given)
         return paths if len(paths) > 1 else paths[0]
 
+    @field_validator("label", "weight", mode="before")
+    @classmethod
+    def _not_a_yaml_boolean(cls, value: object) -> object:
+        if isinstance(value, bool):
+            raise ValueError("YAML read this column name as true or false; put it in quotes")
+        return value
+
     @field_validator("positive", mode="before")
     @classmethod
     def _label_as_text(cls, value: object) -> object:
@@ -97,6 +117,14 @@ class DataConfig(Section):
         if self.positive is not None and self.threshold is not None:
             raise ValueError("set either positive or threshold, not both")
         return self
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _known_format(cls, value: object) -> object:
+        if isinstance(value, str):
+            name = value.lower()
+            return None if name in _ALWAYS_DETECTED else _FORMAT_ALIASES.get(name, name)
+        return value
 
     @field_validator("delimiter")
     @classmethod

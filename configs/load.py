@@ -1,6 +1,7 @@
 """A run's configuration, in layers: defaults, a file, the dev settings, arguments, overrides."""
 
 import difflib
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -104,6 +105,13 @@ def _validated(values: dict[str, Any], origin: str) -> Config:
         return Config.model_validate(values)
     except ValidationError as error:
         first = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+    given, place = first["input"], first["loc"]
+    is_choice = first["type"] in ("enum", "literal_error") and isinstance(given, str)
+    if is_choice and all(isinstance(part, str) for part in place):
+        plain = unicodedata.normalize("NFKC", given).lower().rstrip(".")  # as in `metric: AUC.`
+        if plain and plain != given:
+            _assign(values, [str(part) for part in place], plain)
+            return _validated(values, origin)
     raise InputError(f"{origin}: {_explain(first)}")
 
 

@@ -24,7 +24,7 @@ CHANGES = [
         "seed=1 data.path=other.csv data.validation=other.csv data.test=other.csv "
         "data.query=SELECT data.version=1 data.sheet=a data.format=csv data.label=0 "
         "data.positive=1 data.threshold=0.5 data.merge_labels=true data.weight=age "
-        "data.delimiter=, data.encoding=utf-8 data.header=true data.quoted=true data.decimal=. "
+        "data.delimiter=comma data.encoding=utf-8 data.header=true data.quoted=true data.decimal=. "
         "data.on_bad_rows=skip data.max_bad_share=0.5 features.columns={till:~ignore} "
         "features.other_columns=ignore features.crosses=[[shop,till]] features.min_count=3 "
         "features.hashing=10 split.validation=0.2 split.test=0.2 split.group=till split.time=age "
