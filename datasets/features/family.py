@@ -14,7 +14,7 @@ from lassoflow.configs.features import IDF_WEIGHTINGS, Weighting
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.hashing import buckets_of, mix
+from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.operands import Condition, Operands, operand_text
 from lassoflow.datasets.strings import as_text, joined
 from lassoflow.solvers.rows.csr import frozen
@@ -38,14 +38,14 @@ class Terms:
 
     def merged(self, *, add: bool) -> "Terms":
         """The terms with each key once in a row, and its values added up or else set to 1."""
-        longest = int(np.diff(self.indptr).max(initial=0))
-        slots = np.full(1 << (2 * longest).bit_length(), -1, np.int64)
-        keys, values = frozen(self.keys, np.uint64), _or_ones(self.values)
-        indptr, firsts, sums = _merge_rows(frozen(self.indptr), keys, values, slots)
+        given = frozen(self.indptr), frozen(self.keys, np.uint64), _or_ones(self.values)
+        firsts = np.empty(len(self.keys), np.int64)
+        indptr, keys, sums = _merge_rows(*given, _slots_for(self.indptr), firsts, skip_zeros=False)
+        firsts = firsts[: len(keys)]
         operands = self.operands  # not `self`, whose arrays can then be freed
         return Terms(
             indptr,
-            self.keys[firsts],
+            keys,
             sums if add else None,
             lambda at: operands(firsts[at]),
             None if self.unhashed is None else self.unhashed[firsts],
@@ -61,10 +61,8 @@ class CsrRows(NamedTuple):
 
     def summed(self) -> "CsrRows":
         """The rows without left-out terms and zeros, and with each cell's values added up."""
-        longest = int(np.diff(self.indptr).max(initial=0))
-        slots = np.full(max(1 << (2 * longest).bit_length(), 8192), -1, np.int32)
-        columns, values = frozen(self.columns, np.int32), _or_ones(self.values)
-        indptr, columns, sums = _sum_cells(frozen(self.indptr), columns, values, slots)
+        given = frozen(self.indptr), frozen(self.columns, np.int32), _or_ones(self.values)
+        indptr, columns, sums = _merge_rows(*given, _slots_for(self.indptr), None, skip_zeros=True)
         rows = CsrRows(indptr, columns, sums)
         return side_by_side([rows], len(indptr) - 1) if (sums == 0).any() else rows
 
@@ -159,49 +157,41 @@ def _or_ones(values: np.ndarray | None) -> np.ndarray:
     return _ONES if values is None else frozen(values, np.float32)
 
 
+def _slots_for(indptr: np.ndarray) -> np.ndarray:
+    """A hash table for the longest row. It stays mostly empty, so that branches predict well."""
+    longest = int(np.diff(indptr).max(initial=0))
+    return np.full(max(1 << (2 * longest).bit_length(), 8192), -1, np.int32)
+
+
 @kernel()
 def _merge_rows(
-    indptr: np.ndarray, keys: np.ndarray, values: np.ndarray, slots: np.ndarray
+    indptr: np.ndarray,
+    keys: np.ndarray,
+    values: np.ndarray,
+    slots: np.ndarray,
+    firsts: np.ndarray | None,
+    skip_zeros: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """New row pointers, where each key first stands in its row, and the sum of its values."""
-    new_indptr = np.zeros(len(indptr), np.int64)
-    firsts = np.empty(len(keys), np.int64)
-    sums = np.empty(len(keys), np.float32)
-    mask = len(slots) - 1
-    size = 0
-    for row in range(len(indptr) - 1):
-        row_start = size  # slots that point before this are left from earlier rows, so free
-        for i in range(indptr[row], indptr[row + 1]):
-            slot = np.int64(mix(keys[i])) & mask
-            while slots[slot] >= row_start and keys[firsts[slots[slot]]] != keys[i]:
-                slot = (slot + 1) & mask
-            if slots[slot] < row_start:
-                slots[slot], firsts[size], sums[size] = size, i, 0
-                size += 1
-            sums[slots[slot]] += values[i] if len(values) else np.float32(1)
-        new_indptr[row + 1] = size
-    return new_indptr, firsts[:size], sums[:size]
+    """New row pointers, each row's distinct keys but negative ones, and their values' sums.
 
-
-@kernel()
-def _sum_cells(
-    indptr: np.ndarray, columns: np.ndarray, values: np.ndarray, slots: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Add up a row's values by column. `slots` is mostly empty, so branches predict well."""
+    `firsts`, if given, is filled with the position at which each of those keys first stands.
+    """
     new_indptr = np.zeros(len(indptr), np.int64)
-    kept, sums = np.empty(len(columns), np.int32), np.empty(len(columns), np.float32)
+    kept, sums = np.empty(len(keys), keys.dtype), np.empty(len(keys), np.float32)
     mask, size = np.uint64(len(slots) - 1), 0
     for row in range(len(indptr) - 1):
-        row_start = size
+        row_start = size  # slots that point before this are left from earlier rows, so free
         for i in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
-            value = values[i] if len(values) else np.float32(1)
-            if columns[i] < 0 or value == 0:
+            key, value = keys[i], values[i] if len(values) else np.float32(1)
+            if key < 0 or (skip_zeros and value == 0):
                 continue
-            slot = (np.uint64(columns[i]) * np.uint64(0x9E3779B1) >> np.uint64(8)) & mask
-            while slots[slot] >= row_start and kept[slots[slot]] != columns[i]:
+            slot = (np.uint64(key) * np.uint64(0x9E3779B1) >> np.uint64(8)) & mask
+            while slots[slot] >= row_start and kept[slots[slot]] != key:
                 slot = (slot + np.uint64(1)) & mask
             if slots[slot] < row_start:
-                slots[slot], kept[np.uint64(size)], sums[np.uint64(size)] = size, columns[i], value
+                slots[slot], kept[np.uint64(size)], sums[np.uint64(size)] = size, key, value
+                if firsts is not None:
+                    firsts[np.uint64(size)] = i
                 size += 1
             else:
                 sums[slots[slot]] += value
