@@ -163,11 +163,6 @@ def _midnights(year: np.ndarray, month: np.ndarray, day: np.ndarray) -> np.ndarr
     return np.where(valid, days.astype(np.int64) * SECONDS_A_DAY, np.nan)
 
 
-def share_like_dates(text: pa.Array) -> float:
-    """A quick upper bound on the share of cells that are dates."""
-    return pc.match_substring_regex(text, r"\d[a-zA-Z]*[-/., ].*\d").true_count / len(text)
-
-
 def fitting_orders(cells: pa.Array, style: DateStyle = PLAIN_DATES) -> list[bool | None]:
     """The values of `day_first` that read every cell: [None] if no order is needed."""
     if not read_dates(cells, None, style).unreadable.any():

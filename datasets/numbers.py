@@ -23,8 +23,7 @@ MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", ".", 
 LARGEST_NUMBER = 1e30
 
 # How a cell is written.
-N_FORMS = 5
-PLAIN, MISSING, UNREADABLE, ZERO_PADDED, FORMATTED = range(N_FORMS)
+PLAIN, MISSING, UNREADABLE, ZERO_PADDED, FORMATTED = range(5)
 
 _POINT, _ZERO, _PLUS, _MINUS, _E, _A, _Z = b".0+-eaz"
 MISSING_CODES = np.array([int.from_bytes(word.encode()) for word in MISSING_WORDS])  # `short_word`s
@@ -281,7 +280,7 @@ class NumberStyle:
         """The column at a position, with a decimal point and no marks between digits."""
         if position not in self.columns:
             return column
-        decimal, content = self.decimal or ".", _content(column)
+        decimal, content = self.decimal or ".", column.buffers()[2].to_pybytes()
         rewritten = column
         for mark, plain in self.marks.items():
             if mark.encode() in content:
@@ -291,7 +290,3 @@ class NumberStyle:
         return pc.if_else(
             pc.match_substring_regex(column, SPELLINGS[decimal].pattern), rewritten, column
         )
-
-
-def _content(column: pa.Array) -> bytes:
-    return column.buffers()[2].to_pybytes()

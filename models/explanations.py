@@ -6,10 +6,10 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.models.model import Model
 
 MOST_CONTRIBUTIONS = 1000
@@ -38,7 +38,7 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     ('size', True)
     """
     explainer = Explainer(model, n)
-    parts = model.map_batches(lambda batch: explainer.of(batch, model.batch_proba(batch)), rows)
+    parts = model.map_batches(lambda cells: explainer.of(cells, model.batch_proba(cells)), rows)
     return list(chain.from_iterable(parts))
 
 
@@ -47,16 +47,12 @@ def negated(name: str) -> str:
     return f"not {name}"
 
 
-def _check_count(n: object) -> None:
-    if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_CONTRIBUTIONS:
-        raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
-
-
 class Explainer:
     """Finds each row's `n` largest contributions. A number that trees also use counts once."""
 
     def __init__(self, model: Model, n: int) -> None:
-        _check_count(n)
+        if not isinstance(n, Integral) or not 1 <= n <= MOST_CONTRIBUTIONS:
+            raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
         self._model, self._n, self._names = model, n, model.feature_names
         if model.trees is None:
             return
@@ -72,26 +68,26 @@ class Explainer:
         places = {name: at for at, name in enumerate(self._names)}
         self._places = np.array([[places[name] for name in side] for side in (absent, present)])
 
-    def of(self, batch: pa.Table, predictions: np.ndarray) -> list[list[Contribution]]:
+    def of(self, cells: Cells, predictions: np.ndarray) -> list[list[Contribution]]:
         model = self._model
         scored = model.target.scored_margins(predictions)
-        entries = model.featurizer.transform(batch).tocoo()
+        entries = model.featurizer.transform(cells).tocoo()
         amounts = entries.data * model.weights[scored[entries.row], entries.col]
         amounts *= model.trees.linear_share if model.trees else 1
-        shape = batch.num_rows, len(self._names)
+        shape = cells.n_rows, len(self._names)
         linear = sp.csr_matrix((amounts, (entries.row, entries.col)), shape)
-        return [row for part in self._with_trees(linear, batch, scored) for row in self._top(part)]
+        return [row for part in self._with_trees(linear, cells, scored) for row in self._top(part)]
 
     def _with_trees(
-        self, linear: sp.csr_matrix, batch: pa.Table, scored: np.ndarray
+        self, linear: sp.csr_matrix, cells: Cells, scored: np.ndarray
     ) -> Iterator[sp.csr_matrix]:
         """The contributions with the trees' added, in slices of rows since those are dense."""
         if (trees := self._model.trees) is None:
             yield linear
             return
-        features = trees.seen(self._model.tree_featurizer.transform(batch))
+        features = trees.seen(self._model.tree_featurizer.transform(cells))
         step = 1 + _SHAP_VALUES_AT_ONCE // (features.shape[1] * len(self._model.weights))
-        for start in range(0, batch.num_rows, step):
+        for start in range(0, cells.n_rows, step):
             part = slice(start, start + step)
             values = trees.contributions(matrix := features[part])
             values = values[np.arange(matrix.shape[0]), scored[part]]

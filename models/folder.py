@@ -12,14 +12,7 @@ import numpy as np
 
 from lassoflow.configs.schema import Start
 from lassoflow.core.errors import InputError, first_line
-from lassoflow.core.storage import (
-    Manifest,
-    checksums_in,
-    read_entries,
-    remove,
-    replace_entries,
-    writing_to,
-)
+from lassoflow.core.storage import Manifest, checksums_in, read_entries, replace_entries, writing_to
 from lassoflow.datasets.features.featurizer import load_featurizer
 from lassoflow.models.model import Fit, Model, Origin
 
@@ -49,8 +42,6 @@ def save_model(model: Model, folder: Path) -> None:
     check_destination(folder)
     with writing_to(folder):
         replace_entries(folder, ENTRIES, partial(write_model, model))
-        for leftover in _interrupted_saves(folder):
-            remove(leftover)
 
 
 def write_model(model: Model, folder: Path) -> None:
@@ -81,7 +72,7 @@ def check_destination(folder: Path) -> None:
     except OSError as error:
         raise InputError(f"cannot save a model in {folder}: {error.strerror}") from None
     taken = [entry for entry in ENTRIES if (folder / entry).exists()]
-    if taken and not holds_model(folder) and not _interrupted_saves(folder):
+    if taken and not holds_model(folder):
         raise InputError(f"{folder / taken[-1]} is not part of a lassoflow model; move it away")
 
 
@@ -94,11 +85,6 @@ def holds_model(folder: Path) -> bool:
         return False
 
     return read_entries(folder, MANIFEST, is_ours)
-
-
-def _interrupted_saves(folder: Path) -> list[Path]:
-    """What release 0.1.0 left when it was killed while it replaced a model."""
-    return list(filter(holds_model, folder.glob(".saving-" + "[a-z0-9_]" * 8)))
 
 
 def saved_bytes(model: Model) -> int:

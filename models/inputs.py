@@ -21,7 +21,7 @@ from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import CellError, cell_start
 from lassoflow.datasets.readers.layout import IDS, VALUES, Layout
 from lassoflow.datasets.readers.opening import Source
-from lassoflow.datasets.readers.reader import Scoring, Wanted, lacks_column
+from lassoflow.datasets.readers.reader import Scoring, lacks_column
 from lassoflow.datasets.readers.sparse_rows import narrow_values
 from lassoflow.datasets.source import open_data
 from lassoflow.models.frames import as_table
@@ -68,7 +68,7 @@ class Inputs:
 
     @contextmanager
     def open(
-        self, rows: Any, needed: Wanted, warn: Warn, every_file: bool
+        self, rows: Any, needed: set[str], warn: Warn, every_file: bool
     ) -> Iterator[Iterator[pa.Table]]:
         """The batches of rows, a table, a matrix, a path, several paths or a `DataConfig`.
 
@@ -103,7 +103,7 @@ class Inputs:
                 raise LackingColumn(row, name)
         return flat
 
-    def _table(self, rows: Any, needed: Wanted) -> pa.Table:
+    def _table(self, rows: Any, needed: set[str]) -> pa.Table:
         if (records := self.records(rows)) is None:
             return as_table(rows, self.layout, needed)
         return records_table(records, self.layout, needed)
@@ -125,14 +125,14 @@ class Inputs:
 
 
 def _file_batches(
-    source: Source, needed: Wanted, scoring: Scoring, last_id: int | None, warn: Warn
+    source: Source, needed: set[str], scoring: Scoring, last_id: int | None, warn: Warn
 ) -> Iterator[pa.Table]:
     n_new = 0
     for batch in source.batches(needed, scoring):
         if last_id is not None:
             n_new += int(np.sum(pc.list_flatten(batch[IDS]).to_numpy() > np.uint64(last_id)))
         yield batch
-    for warning in source.warnings + source.gaps(needed or ()):
+    for warning in source.warnings + source.gaps(needed):
         warn(warning)
     if n_new:
         warn(f"ignored ids above {last_id}, the largest in training: {n_new:,} in all")

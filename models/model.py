@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 from pydantic import model_validator
 
 from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.base import Featurizer
+from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
@@ -177,37 +177,33 @@ class Model:
         """`predict_proba` one batch at a time, in bounded memory."""
         return self.map_batches(self.batch_proba, rows)
 
-    def batch_proba(self, batch: pa.Table) -> np.ndarray:
+    def batch_proba(self, batch: Batch) -> np.ndarray:
         """The probabilities of one batch as the readers give it."""
-        if self.trees is None or not batch.num_rows:
-            return self.target.inverse_link(self.linear_margins(batch))
-        return self.target.inverse_link(self.trees.margins(*self.tree_inputs(batch)))
+        cells = Cells.of(batch)
+        if self.trees is None or not cells.n_rows:
+            return self.target.inverse_link(self.linear_margins(cells))
+        return self.target.inverse_link(self.trees.margins(*self.tree_inputs(cells)))
 
-    def linear_margins(self, batch: pa.Table) -> np.ndarray:
+    def linear_margins(self, batch: Batch) -> np.ndarray:
         """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""
         return self.featurizer.transform(batch) @ self.weights.T + self.intercepts
 
-    def tree_inputs(self, batch: pa.Table) -> tuple[sp.csr_matrix, np.ndarray]:
+    def tree_inputs(self, batch: Batch) -> tuple[sp.csr_matrix, np.ndarray]:
         """One batch's features as trees see them, and its `linear_margins`."""
         features = self.tree_featurizer.transform(batch)
         if self.tree_featurizer is self.featurizer:
             return features, features @ self.weights.T + self.intercepts
         return features, self.linear_margins(batch)
 
-    def batches(self, rows: Any) -> Iterator[pa.Table]:
-        """`rows` as the readers would give them."""
-        with self.inputs.open(rows, None, log.warning, every_file=False) as read:
-            yield from read
-
     def map_batches(
         self,
-        function: Callable[[pa.Table], T],
+        function: Callable[[Cells], T],
         rows: Any,
         warn: Warn = log.warning,
         also: Iterable[str] = (),
         every_file: bool = True,
     ) -> Iterator[T]:
-        """`function` of each batch. If it refuses a cell of a file, the error names the line.
+        """`function` of each batch's `Cells`. An error about a file's cell names its line.
 
         Batches hold the model's columns, and `also` those. Without `every_file`, a folder of raw
         files is listed as in training. In the end, `warn` hears of each column that was unlike
@@ -219,11 +215,11 @@ class Model:
             [Watch(families, usual), RangeWatch(families)] if usual else []
         )
         with self.inputs.open(rows, needed, warn, every_file) as read:
-            for batch in read:
-                refuse_rounded_ids(batch, self._exact_ids)
-                yield function(batch)
+            for cells in map(Cells, read):
+                refuse_rounded_ids(cells.batch, self._exact_ids)
+                yield function(cells)
                 for watch in watches:
-                    watch.add(batch)
+                    watch.add(cells)
         for watch in watches:
             for warning in watch.warnings():
                 warn(warning)

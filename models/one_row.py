@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from lassoflow.datasets.features.base import Featurizer
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.usual import Usual, Watch
 from lassoflow.models.records import LINE, Record
 from lassoflow.models.standalone.runtime import Description, Scorer, read_date
@@ -79,7 +80,7 @@ def _doubter(name: str, featurizer: Featurizer, usual: Usual) -> Callable[[Any],
     @lru_cache(_REMEMBERED, typed=True)
     def is_doubtful(value: Any) -> bool:
         watch = Watch(families, usual)
-        watch.add(pa.table({name: [value]}))
+        watch.add(Cells(pa.table({name: [value]})))
         return bool(watch.warnings())
 
     def zone_is_doubtful(value: Any) -> bool:

@@ -1,12 +1,11 @@
 """Files written for the user: whole or not at all, and harmless in a spreadsheet."""
 
-import csv
 import io
 import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import BinaryIO, TextIO
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import atomic
@@ -34,12 +33,6 @@ def whole_file(out: Path, source: Input = None) -> Iterator[BinaryIO]:
 def as_text(file: BinaryIO) -> TextIO:
     """A text stream that writes to `file`. Closing it closes `file`."""
     return io.TextIOWrapper(file, encoding="utf-8", newline="")
-
-
-def csv_writer(file: TextIO, *, quote_text: bool = False) -> Any:
-    return csv.writer(
-        file, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC if quote_text else csv.QUOTE_MINIMAL
-    )
 
 
 def as_spreadsheet_text(text: str) -> str:

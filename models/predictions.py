@@ -16,13 +16,15 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.scanning import ByteGram
 from lassoflow.datasets.readers.columns import folded, known_spellings
+from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, WEIGHT
 from lassoflow.datasets.source import Data
 from lassoflow.models.explanations import Contribution, Explainer, negated
 from lassoflow.models.model import Model
-from lassoflow.models.output import distinct
-from lassoflow.models.tables import ABOUT_SUFFIX, save_tables
+from lassoflow.models.output import distinct, whole_file
+from lassoflow.models.tables import write_tables
 
+ABOUT_SUFFIX = ".meta.json"
 NamedColumns = list[tuple[str, Any]]
 
 
@@ -45,15 +47,15 @@ def prediction_tables(
     in_hex = {name: gram.hex_name for name, gram in grams.items()}
     in_hex |= {negated(name): negated(shown) for name, shown in in_hex.items()}
 
-    def table_of(batch: pa.Table) -> pa.Table:
-        predictions = model.batch_proba(batch)
+    def table_of(cells: Cells) -> pa.Table:
+        batch, predictions = cells.batch, model.batch_proba(cells)
         watch(batch)
         columns: NamedColumns = [*model.target.columns(predictions, model.threshold).items()]
         if explainer and explain:
-            found = explainer.of(batch, predictions)
+            found = explainer.of(cells, predictions)
             ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]
             columns += _explanation(ranked, in_hex)
-            columns += _offsets(ranked, grams, batch) if scanned else []
+            columns += _offsets(ranked, grams, cells) if scanned else []
         for name, source in kept.items():
             if source not in batch.column_names:
                 raise InputError(f"the rows have no column {name!r} to keep")
@@ -70,14 +72,24 @@ def prediction_tables(
 def save_predictions(
     model: Model, data: Data, out: Path, about: dict[str, str] | None = None, **options: Any
 ) -> int:
-    """`prediction_tables` as a file, which appears whole or not at all. Returns its rows."""
+    """`prediction_tables` as a file, which appears whole or not at all. Returns its rows.
+
+    The suffix sets the format. `about` goes into Parquet's metadata, or into a JSON file beside
+    any other.
+    """
     beside = out.with_name(out.name + ABOUT_SUFFIX) if out.name else out
     if about and beside.exists() and not _describes_predictions(beside):
         raise InputError(
             f"{beside} was not written by lassoflow; move it, or choose another output"
         )
-    count = save_tables(prediction_tables(model, data.config, **options), out, data, about)
-    if not about and _describes_predictions(beside):  # it names the model of the earlier output
+    tables = prediction_tables(model, data.config, **options)
+    format = SUFFIXES.get(out.suffix.lower())
+    with whole_file(out, data) as file:
+        count = write_tables(tables, file, format, about or {})
+    if about and format != "parquet" and out.is_file():
+        with whole_file(beside, data) as file:
+            file.write(json.dumps(about | {"rows": count}).encode() + b"\n")
+    elif not about and _describes_predictions(beside):  # it names the model of the earlier output
         beside.unlink()
     return count
 
@@ -108,10 +120,10 @@ def _explanation(ranked: list[list[Contribution | None]], in_hex: dict[str, str]
 
 
 def _offsets(
-    ranked: list[list[Contribution | None]], grams: dict[str, ByteGram], batch: pa.Table
+    ranked: list[list[Contribution | None]], grams: dict[str, ByteGram], cells: Cells
 ) -> NamedColumns:
     """Where each byte n-gram first stands in its cell."""
-    contents = cache(lambda family: family.strings(Cells(batch)).to_pylist())
+    contents = cache(lambda family: family.strings(cells).to_pylist())
 
     def offset(row: int, found: Contribution | None) -> int | None:
         if not (found and (gram := grams.get(found.feature))):

@@ -105,10 +105,8 @@ def column_name(label: Any, layout: Layout | None) -> str:
     return str(tuple(map(str, label)) if isinstance(label, tuple) else label)
 
 
-def records_table(
-    flat: Sequence[Record], layout: Layout, needed: Collection[str] | None
-) -> pa.Table:
-    names = [name for name in keys_of(flat) if needed is None or name in needed]
+def records_table(flat: Sequence[Record], layout: Layout, needed: Collection[str]) -> pa.Table:
+    names = [name for name in keys_of(flat) if name in needed]
     columns = {name: _column([record.get(name) for record in flat]) for name in names}
     return plain_columns(pa.table(columns or {"": pa.nulls(len(flat))}), layout)
 

@@ -1,12 +1,12 @@
 """Writes a stream of tables as CSV, Parquet or JSON Lines."""
 
 import base64
+import csv
 import json
 import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
-from pathlib import Path
 from typing import Any, BinaryIO, TextIO
 
 import pyarrow as pa
@@ -14,36 +14,25 @@ import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.datasets import strings
-from lassoflow.datasets.readers.formats import SUFFIXES
-from lassoflow.datasets.source import Data
-from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer, whole_file
-
-ABOUT_SUFFIX = ".meta.json"
+from lassoflow.models.output import as_spreadsheet_text, as_text
 
 
-def save_tables(
-    tables: Iterable[pa.Table], out: Path, source: Data, about: dict[str, str] | None = None
+def write_tables(
+    tables: Iterable[pa.Table], file: BinaryIO, format: str | None, metadata: dict[str, str]
 ) -> int:
-    """Write the tables in the suffix's format, or else as CSV. Returns the number of rows.
-
-    `about` goes into Parquet's metadata, or into a JSON file beside any other.
-    """
-    format, sizes = SUFFIXES.get(out.suffix.lower()), []
+    """Write Parquet with its `metadata`, JSON Lines, or else CSV. Returns the number of rows."""
+    sizes = []
 
     def counted() -> Iterator[pa.Table]:
         for table in tables:
             sizes.append(len(table))
             yield table
 
-    with whole_file(out, source) as file:
-        if format == "parquet":
-            write_parquet(counted(), file, about or {})
-        else:
-            with as_text(file) as text:
-                (_write_jsonl if format == "jsonl" else write_csv)(counted(), text)
-    if about and format != "parquet" and out.is_file():
-        with whole_file(out.with_name(out.name + ABOUT_SUFFIX), source) as file:
-            file.write(json.dumps(about | {"rows": sum(sizes)}).encode() + b"\n")
+    if format == "parquet":
+        write_parquet(counted(), file, metadata)
+    else:
+        with as_text(file) as text:
+            (_write_jsonl if format == "jsonl" else write_csv)(counted(), text)
     return sum(sizes)
 
 
@@ -51,7 +40,7 @@ def write_csv(
     tables: Iterable[pa.Table], file: TextIO, escape: Callable[[str], str] = as_spreadsheet_text
 ) -> None:
     """`escape` makes users' text harmless for whatever will show it."""
-    writer, escape = csv_writer(file), lru_cache(4096)(escape)
+    writer, escape = csv.writer(file, lineterminator="\n"), lru_cache(4096)(escape)
     for at, table in enumerate(tables):
         if not at:  # the header waits for a row, so that unreadable input prints nothing
             writer.writerow(map(escape, table.column_names))

@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import Manifest
-from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.cells import Batch, Cells, even_slices
 from lassoflow.datasets.features.definitions import Definitions, whole_names
 from lassoflow.datasets.features.family import CsrRows, to_scipy
 from lassoflow.datasets.features.ids import SparseIds
@@ -79,16 +79,17 @@ class Featurizer(ABC):
         """The id of a matrix's first column: 0 if the sparse training data counted from 0."""
         return next((f.first_id for f in self.families if isinstance(f, SparseIds)), 1)
 
-    def transform(self, batch: pa.Table) -> sp.csr_matrix:
+    def transform(self, batch: Batch) -> sp.csr_matrix:
         """A float32 matrix (rows, features) with no stored zeros, and its columns unsorted."""
-        slices = even_slices(
-            batch.num_rows, 1 + expected_terms(self.families, batch) // TERMS_AT_ONCE
-        )
-        pieces = [to_scipy(self._rows(batch.slice(*rows)), self.n_features) for rows in slices]
-        return pieces[0] if len(pieces) == 1 else sp.vstack(pieces, format="csr")
+        cells = Cells.of(batch)
+        pieces = 1 + expected_terms(self.families, cells.batch) // TERMS_AT_ONCE
+        if pieces == 1:
+            return to_scipy(self._rows(cells), self.n_features)
+        parts = (Cells(cells.batch.slice(*rows)) for rows in even_slices(cells.n_rows, pieces))
+        return sp.vstack([to_scipy(self._rows(part), self.n_features) for part in parts], "csr")
 
     @abstractmethod
-    def _rows(self, batch: pa.Table) -> CsrRows: ...
+    def _rows(self, cells: Cells) -> CsrRows: ...
 
     @abstractmethod
     def definitions(self, columns: ColumnIndices | None = None) -> Definitions:

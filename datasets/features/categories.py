@@ -48,9 +48,6 @@ class Field(Spec):
     def dates(self, cells: Cells) -> Dates:
         return cells.dates(self.column, self.day_first, self.style)
 
-    def text(self, cells: Cells) -> pa.Array:
-        return as_categories(self._values(cells))
-
     def hashes(self, cells: Cells) -> np.ndarray:
         return cells.once(("keys", self), lambda: category_keys(self._values(cells), self.ignored))
 

@@ -79,6 +79,10 @@ class Cells:
         self._blocks: list[Numbers] = []  # each of shape (columns, rows)
         self._parsed: dict[str, int] = {}  # a column's block, and its place there
 
+    @classmethod
+    def of(cls, batch: "Batch") -> "Cells":
+        return batch if isinstance(batch, Cells) else cls(batch)
+
     def once(self, key: Hashable, read: Callable[[], T]) -> T:
         if key not in self._readings:
             self._readings[key] = read()
@@ -183,3 +187,7 @@ class Cells:
         doubt = ", which reads both day first and month first," if orders else ""
         cell = cell_start(column, int(dates.unreadable.argmax()))
         raise CellError(name, cell, "a date such as 2024-12-31", doubt)
+
+
+# Raw rows. Those who are given the same `Cells` share its readings.
+Batch = pa.Table | Cells

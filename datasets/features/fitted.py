@@ -150,9 +150,8 @@ class FittedFeaturizer(Featurizer):
             tables.append((group.family, KeyTable(group_keys, entries)))
         return tables
 
-    def matches(self, batch: pa.Table) -> Iterator[Match]:
+    def matches(self, cells: Cells) -> Iterator[Match]:
         """Each family's terms in the batch, looked up in the vocabulary."""
-        cells = Cells(batch)
         return (Match.of(family, table, cells) for family, table in self._groups)
 
     def place(self, match: Match) -> CsrRows:
@@ -171,14 +170,14 @@ class FittedFeaturizer(Featurizer):
             columns=np.where(entries < self.n_features, entries, -1)
         )
 
-    def _rows(self, batch: pa.Table) -> CsrRows:
-        cells, parts = Cells(batch), []
+    def _rows(self, cells: Cells) -> CsrRows:
+        parts = []
         for family, table in self._groups:
             if scanners := self.scanners.get(family.title):
                 parts += [self._weighted(family, scanner.rows(cells)) for scanner in scanners]
             else:
                 parts.append(self.place(Match.of(family, table, cells)))
-        return side_by_side(parts, batch.num_rows)
+        return side_by_side(parts, cells.n_rows)
 
     @cached_property
     def scanners(self) -> dict[str, list[Scanner]]:

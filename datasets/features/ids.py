@@ -39,9 +39,6 @@ class SparseIds(Shiftable):
     def expected_terms(self, cells: Cells) -> int:
         return len(cells.column(IDS).flatten()) + cells.n_rows // 2
 
-    def occurrences(self, cells: Cells) -> Terms:
-        return self.shifted(self.as_written(cells))
-
     def as_written(self, cells: Cells) -> Terms:
         rows = cells.column(IDS)
         sizes = rows.value_lengths().fill_null(0).to_numpy()

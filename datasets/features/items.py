@@ -132,9 +132,6 @@ class ItemFeatures(Shiftable):
     def expected_terms(self, cells: Cells) -> int:
         return cells.column(self.column).nbytes // 4
 
-    def occurrences(self, cells: Cells) -> Terms:
-        return self.shifted(self.as_written(cells))
-
     def as_written(self, cells: Cells) -> Terms:
         try:
             items = read_items(column := cells.column(self.column))

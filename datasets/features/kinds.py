@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lassoflow.configs.features import Kind
-from lassoflow.datasets.dates import NumberForm, share_like_dates
+from lassoflow.datasets.dates import NumberForm
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import holds_dates, number_form
 from lassoflow.datasets.features.items import UnreadableRow, kind_of_items, read_items
@@ -19,10 +19,7 @@ from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.features.stats import CellStats
 from lassoflow.datasets.features.summaries import NumberSummary
 from lassoflow.datasets.features.words import count_unspaced
-from lassoflow.datasets.numbers import (
-    UNREADABLE,
-    read_numbers,
-)
+from lassoflow.datasets.numbers import UNREADABLE, read_numbers
 from lassoflow.datasets.readers.columns import positional_name, words_of
 from lassoflow.datasets.readers.layout import CONTENT
 from lassoflow.datasets.strings import as_bytes, as_words, is_binary, is_stringlike
@@ -46,6 +43,7 @@ _FORMULA_ERROR = re.compile(r"#[A-ZÜ_/0-9]+[!?]|Err:\d+")
 _BRACKETED = r"(?s)^(\[.*\]|\{.*\}|NA|null|None|nan)$"
 _COUNTER_NAME = re.compile(r"|i|no|nr|row.*|index.*|unnamed|column|serial|seq|record|line")
 _DATE_NAME = re.compile(r"(.* )?(date|day|time|datetime|timestamp|at|on)|date .*")
+_LIKE_A_DATE = r"\d[a-zA-Z]*[-/., ].*\d"  # a quick test, which every date passes
 _TEXT_NAME = re.compile(r"(.* )?(text|body|message|review|comment|title|description|subject)s?")
 _MEASURE = (
     r"^(?P<before>usd|eur|gbp|chf|jpy|cny|inr|cad|aud|sek|nok|dkk|pln|brl|rs\.?|r\$)? ?"
@@ -274,7 +272,8 @@ def _infer_string(name: str, text: pa.Array) -> InferredKind:
     if not len(text):
         return InferredKind("categorical")
     subsample = _subsample(text)
-    if share_like_dates(subsample) and holds_dates(subsample) and holds_dates(text):
+    may_be_dates = pc.match_substring_regex(subsample, _LIKE_A_DATE).true_count
+    if may_be_dates and holds_dates(subsample) and holds_dates(text):
         return InferredKind("date")
     distinct = pc.count_distinct(text).as_py()
     distinct_share = distinct / len(text)

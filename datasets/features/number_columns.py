@@ -174,12 +174,12 @@ class NumberPlanner:
             column = column.model_copy(update={"edges": tuple(sorted([*column.edges, *apart]))})
         return Field(column=self.name, binned=column)
 
-    def fewest_rows_of_a_word(self, least: int) -> int | None:
-        """The rows of the rarest word in `least` rows or more, if 'missing' would merge words."""
+    def fewest_rows_of_a_word(self, least: int) -> int:
+        """The rows of the rarest word in `least` rows or more, or 0 if 'missing' merges none."""
         if not self.stats.words:
-            return None
+            return 0
         words = stray_words(self.sample.column(self.name), self.unit)
         counts = pc.value_counts(words).field("counts").to_numpy()
         has_blanks = np.count_nonzero(~self._known) > len(words)
         common = counts[counts >= least]
-        return int(common.min()) if len(common) and len(counts) + has_blanks > 1 else None
+        return int(common.min()) if len(common) and len(counts) + has_blanks > 1 else 0

@@ -68,7 +68,7 @@ def plan_features(
     if cells.has(IDS):
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
         ids = SparseIds.model_validate({"first_id": first_id, **limits})
-        return FeaturePlan([ids.with_shifts_for(ids.as_written(cells))])
+        return FeaturePlan([ids.with_shifts_for(cells)])
     names = list(column_stats)
     # Without a header, a first column has no name either.
     has_header = not all(re.fullmatch(r"column_\d+", name) for name in names)
@@ -112,10 +112,6 @@ def plan_features(
 
 
 def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | None) -> FeaturePlan:
-    if labels is not None and (labels >= 0).any():
-        batch, labels = batch.filter(labels >= 0), labels[labels >= 0]
-    else:
-        labels = None
     cells = Cells(batch)
     column_stats = cell_stats(cells, table_columns(batch.schema), "the stream")
     first_id = 0 if has_id_zero(batch) else 1

@@ -7,7 +7,6 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pydantic
 
 from lassoflow.configs.features import (
@@ -134,9 +133,7 @@ class ColumnPlanner:
             return declared_categories(self.name, self.cells)
         inferred = infer_kind(self.name, self.sample, self.stats, self.numbers, self.has_header)
         if inferred.also and given - OPTIONS_BY_KIND[inferred.kind]:
-            inferred = InferredKind(
-                inferred.also, form=inferred.form
-            )  # the options settle the doubt
+            inferred = InferredKind(inferred.also, form=inferred.form)  # the options decide
         if stray := given - OPTIONS_BY_KIND[inferred.kind]:
             raise InputError(
                 f"features.columns.{self.name}: {min(stray)} does not apply to a column that "
@@ -205,18 +202,17 @@ class ColumnPlanner:
         """A numeric column as categories, if its words differ or its numbers may be codes."""
         if self.options is not _NO_OPTIONS and self.options.options():
             return None
-        number, field = self._number, None
-        rows = number.fewest_rows_of_a_word(_ROWS_A_WORD)
-        distinct, has_bins = number.summary.distinct, 0 if self.streaming else number.bins
-        repeats = max(2, has_bins) < distinct <= number.summary.size / _ROWS_A_LEVEL
-        if repeats and self._labels_show(chance_of_roughness):
-            # As text, a fraction would have other levels in float32 than in float64.
-            field = None if rows else number.levels()
-            rows = 2 if rows or field or number.summary.whole else None
-        if rows is None:
+        number = self._number
+        word_rows = number.fewest_rows_of_a_word(_ROWS_A_WORD)
+        distinct, bins = number.summary.distinct, 0 if self.streaming else number.bins
+        repeats = max(2, bins) < distinct <= number.summary.size / _ROWS_A_LEVEL
+        are_codes = repeats and self._labels_show(chance_of_roughness)
+        # As text, a fraction would have other levels in float32 than in float64.
+        field = number.levels() if are_codes and not word_rows else None
+        if not (word_rows or field or (are_codes and number.summary.whole)):
             return None
-        fields = (field or self._plain_field,)
-        return Categories(fields=fields, beside_number=True, **self._limits(rows))
+        limits = self._limits(2 if are_codes else word_rows)
+        return Categories(fields=(field or self._plain_field,), beside_number=True, **limits)
 
     @cached_property
     def _number(self) -> NumberPlanner:
@@ -265,7 +261,7 @@ class ColumnPlanner:
         labels = family.labels(read_items(self.cells))
         ignored = tuple(name for name in harmless_respellings(labels) if name in ("case", "number"))
         family = family.model_copy(update={"ignored": ignored})
-        return family.with_shifts_for(family.as_written(self.sample))
+        return family.with_shifts_for(self.sample)
 
     def _limits(self, min_count: int, max_features: int | None = None) -> dict[str, Any]:
         if self.streaming:
@@ -289,8 +285,8 @@ class ColumnPlanner:
     def _parts(self) -> tuple[DatePart, ...]:
         if self.options.parts or self.streaming:
             return tuple(dict.fromkeys(self.options.parts or DEFAULT_PARTS))
-        counts = {p: pc.count_distinct(self.field(p).text(self.sample)) for p in DEFAULT_PARTS}
-        return tuple(part for part, count in counts.items() if count.as_py() > 1)
+        keys = {part: self.field(part).hashes(self.sample) for part in DEFAULT_PARTS}
+        return tuple(part for part in keys if len(np.unique(keys[part])) > 1)
 
     def _ngrams(self, kind: Kind) -> list[AnyFamily]:
         options = self.options

@@ -190,7 +190,7 @@ class Quantities(Family):
 
     def occurrences(self, cells: Cells) -> Terms:
         center, scale, scaled, logarithmic, skip_zeros, n_edges = self._settings
-        numbers = self._read(cells, self._as_written(cells))
+        _, numbers = self._read(cells)
         missing, binned = np.isnan(numbers), np.flatnonzero(n_edges)
         standardized = (np.clip(numbers, *self._bounds[2:]) - center) / scale
         standardized = np.clip(standardized, -LARGEST_VALUE, LARGEST_VALUE)
@@ -227,23 +227,20 @@ class Quantities(Family):
 
     def beyond_range(self, cells: Cells) -> np.ndarray:
         """Marks the cells, of shape (columns, rows), that lie outside training's range."""
-        written = self._as_written(cells)
+        written, read = self._read(cells)
         # A float32 copy of the highest value is not beyond it.
-        return np.abs(written - self._read(cells, written)) > FLOAT32_ERROR * np.abs(written)
+        return np.abs(written - read) > FLOAT32_ERROR * np.abs(written)
 
-    def _read(self, cells: Cells, written: np.ndarray) -> np.ndarray:
-        """`NumberColumn.read` of every column."""
-        numbers = np.clip(written, *self._bounds[:2])
-        for at in self._with_special:
-            numbers[at] = self.members[at].column.read(cells)
-        return numbers
-
-    def _as_written(self, cells: Cells) -> np.ndarray:
-        values, forms = cells.parsed_together(list(self.inputs))
-        odd = ((forms == UNREADABLE) | (np.abs(values) > LARGEST_NUMBER)).any(axis=1)
+    def _read(self, cells: Cells) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers as written and as read. A column with words or codes reads its own."""
+        written, forms = cells.parsed_together(list(self.inputs))
+        odd = ((forms == UNREADABLE) | (np.abs(written) > LARGEST_NUMBER)).any(axis=1)
         for at in np.flatnonzero(odd):
-            values[at] = self.members[at].column.as_written(cells)
-        return values
+            written[at] = self.members[at].column.as_written(cells)
+        read = np.clip(written, *self._bounds[:2])
+        for at in self._with_special:
+            read[at] = self.members[at].column.read(cells)
+        return written, read
 
 
 def key_operands(keys: np.ndarray) -> Operands:

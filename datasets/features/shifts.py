@@ -3,6 +3,7 @@
 Features are float32, which at 1.7e9 cannot tell apart values that differ by less than 128.
 """
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -11,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.datasets.features.operands import Condition, Operands, are_masked
 from lassoflow.datasets.readers.sparse_rows import LARGE
@@ -52,8 +54,12 @@ class Shiftable(Family):
         column = next(iter(self.inputs))
         return (Condition.of(column, "has_item" if any(operands[1:]) else "item", operands[0]),)
 
-    def with_shifts_for(self, terms: Terms) -> Self:
+    @abstractmethod
+    def as_written(self, cells: Cells) -> Terms: ...
+
+    def with_shifts_for(self, sample: Cells) -> Self:
         """The family with a shift for each key whose values are large and close in this sample."""
+        terms = self.as_written(sample)
         keys, values = terms.keys, terms.values
         if values is None or not (large := np.abs(values) >= _LEAST_OFFSET).any():
             return self
@@ -72,8 +78,9 @@ class Shiftable(Family):
         )
         return self.model_copy(update={"shifts": tuple(shifts)})
 
-    def shifted(self, terms: Terms) -> Terms:
+    def occurrences(self, cells: Cells) -> Terms:
         """The terms less their offsets, and only then rounded to float32."""
+        terms = self.as_written(cells)
         if not self.shifts:
             values = terms.values
             return terms if values is None else replace(terms, values=np.asarray(values, "f4"))

@@ -1,6 +1,6 @@
 """The featurizer of online learning, which hashes terms into a fixed number of columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.features import FeaturesConfig
+from lassoflow.core.errors import Warn, log
 from lassoflow.core.storage import Content, Manifest
 from lassoflow.datasets.features.base import ColumnIndices, Featurizer, FeaturizerManifest
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions
 from lassoflow.datasets.features.family import CsrRows, Terms, side_by_side
 from lassoflow.datasets.features.hashing import KeyTable, buckets_of
@@ -54,7 +55,7 @@ class StreamFeaturizer(Featurizer):
         cls,
         batch: pa.Table,
         config: FeaturesConfig,
-        warn: Callable[[str], object] | None = None,
+        warn: Warn = log.warning,
         labels: np.ndarray | None = None,
     ) -> Self:
         """Settle the kinds of the columns from a first batch, telling `warn` of each doubt.
@@ -62,9 +63,8 @@ class StreamFeaturizer(Featurizer):
         With the rows' class codes, a column that gives the label away is caught too.
         """
         plan = plan_stream(batch, config, labels)
-        if warn is not None:
-            for warning in plan.warnings:
-                warn(warning)
+        for warning in plan.warnings:
+            warn(warning)
         return cls(plan.families, config.hashing or DEFAULT_BITS)
 
     @property
@@ -78,9 +78,9 @@ class StreamFeaturizer(Featurizer):
             None if self._buckets is None else KeyTable(self._buckets, np.arange(self.n_features))
         )
 
-    def hashed(self, batch: pa.Table) -> Iterator[Hashed]:
+    def hashed(self, batch: Batch) -> Iterator[Hashed]:
         """Each family's terms with their buckets, from which `place` makes the rows."""
-        cells = Cells(batch)
+        cells = Cells.of(batch)
         for family in self.families:
             terms = family.terms(cells)
             yield family, terms, buckets_of(terms.keys, self.bits, family.title)
@@ -88,8 +88,8 @@ class StreamFeaturizer(Featurizer):
     def _buckets_of(self, columns: np.ndarray) -> np.ndarray:
         return columns.astype(np.uint64) if self._buckets is None else self._buckets[columns]
 
-    def _rows(self, batch: pa.Table) -> CsrRows:
-        return self.place(self.hashed(batch), batch.num_rows)
+    def _rows(self, cells: Cells) -> CsrRows:
+        return self.place(self.hashed(cells), cells.n_rows)
 
     def place(self, hashed: Iterable[Hashed], n_rows: int) -> CsrRows:
         parts = []

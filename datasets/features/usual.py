@@ -74,8 +74,9 @@ class Usual(Spec):
     @classmethod
     def of(cls, families: Sequence[Family], sample: Cells, *, with_values: bool) -> Self:
         """A stream goes on to learn new values, so its first ones say nothing."""
-        kinds, fields = _columns_of(families)
-        missing = _missing(families, sample).mean(axis=1).round(4).tolist()
+        columns = _Columns(families)
+        kinds, fields = columns.kinds, columns.fields
+        missing = columns.missing(sample).mean(axis=1).round(4).tolist()
         plain = [f for f in fields.values() if f.kind == "categorical" and with_values]
         return cls(
             missing={name: share for name, share in zip(kinds, missing, strict=True) if share},
@@ -99,24 +100,24 @@ class Watch:
     """Follows the batches that a model scores, to say which columns were unlike training's."""
 
     def __init__(self, families: Sequence[Family], usual: Usual) -> None:
-        self._kinds, self._fields = _columns_of(families)
-        self._families, self._usual, self._rows, self._seen = families, usual, 0, 0
-        self._missing = np.zeros(len(self._kinds))
+        self._columns, self._usual, self._rows, self._seen = _Columns(families), usual, 0, 0
+        self._missing = np.zeros(len(self._columns.kinds))
         self._filled, self._others = Counter[str](), Counter[str]()
         self._examples: dict[str, list[str]] = {}
         self._doubts: dict[str, str] = {}
 
-    def add(self, batch: pa.Table) -> None:
-        if not (count := len(batch)) or not self._kinds:
+    def add(self, cells: Cells) -> None:
+        if not (count := cells.n_rows) or not self._columns.kinds:
             return
         if count > WATCHED_ROWS:
-            batch = batch.take(np.random.default_rng(0).choice(count, WATCHED_ROWS, replace=False))
-        cells, weight = Cells(batch), count / len(batch)
-        self._rows, self._seen = self._rows + count, self._seen + len(batch)
+            rows = np.random.default_rng(0).choice(count, WATCHED_ROWS, replace=False)
+            cells = Cells(cells.batch.take(rows))
+        weight = count / cells.n_rows
+        self._rows, self._seen = self._rows + count, self._seen + cells.n_rows
         if count > 1:  # one row shows no rise, and is often waited for
-            self._missing += weight * _missing(self._families, cells).sum(axis=1)
+            self._missing += weight * self._columns.missing(cells).sum(axis=1)
         for name, common in self._usual.common.items():
-            if name in self._fields and (count > 1 or common.alike):
+            if name in self._columns.fields and (count > 1 or common.alike):
                 self._note_values(name, common, cells, weight)
         for name, zones in self._usual.zones.items():
             self._note_zones(name, zones, cells)
@@ -136,7 +137,7 @@ class Watch:
             self._doubts.setdefault(name, f"{doubt}, so it counts as a new value")
 
     def _note_zones(self, name: str, usual: list[int | None], cells: Cells) -> None:
-        if (field := self._fields.get(name)) is None or not usual:
+        if (field := self._columns.fields.get(name)) is None or not usual:
             return
         found = field.dates(cells).zones()
         found = found if field.zone is None else found & {None}
@@ -157,7 +158,7 @@ class Watch:
         return found
 
     def _risen(self) -> Iterator[tuple[str, str]]:
-        for name, count in zip(self._kinds, self._missing.tolist(), strict=True):
+        for name, count in zip(self._columns.kinds, self._missing.tolist(), strict=True):
             was = self._usual.missing.get(name, 0)
             if count and _rose(now := count / self._rows, was, self._seen, _LEAST_RISE):
                 yield name, f"is missing in {now:.0%} of the rows, against {was:.0%} in training"
@@ -179,12 +180,12 @@ class RangeWatch:
         self._numbers = Quantities(members=tuple(Quantity(column=c) for c in bounded.values()))
         self._by_column, self._beyond, self._rows = np.zeros(len(bounded), int), 0, 0
 
-    def add(self, batch: pa.Table) -> None:
+    def add(self, cells: Cells) -> None:
         if self._numbers.members:
-            is_beyond = self._numbers.beyond_range(Cells(batch))
+            is_beyond = self._numbers.beyond_range(cells)
             self._by_column += is_beyond.sum(axis=1)
             self._beyond += int(is_beyond.any(axis=0).sum())
-            self._rows += len(batch)
+            self._rows += cells.n_rows
 
     def warnings(self) -> list[str]:
         if not self._beyond:
@@ -204,28 +205,28 @@ def _rose(now: float, was: float, count: float, least: float) -> bool:
     return now - was > least and surprise > _SURPRISE
 
 
-def _columns_of(families: Sequence[Family]) -> tuple[dict[str, str], dict[str, Field]]:
+class _Columns:
     """Each column's kind, and the field of those that are read as categories or dates."""
-    kinds = {name: kind for family in families for name, kind in family.inputs.items()}
-    fields = (f for family in families if type(family) is Categories for f in family.fields)
-    kinds = {name: kind for name, kind in kinds.items() if name not in (IDS, VALUES)}
-    return kinds, {field.column: field for field in fields if not field.binned}
 
+    def __init__(self, families: Sequence[Family]) -> None:
+        kinds = {name: kind for family in families for name, kind in family.inputs.items()}
+        fields = (f for family in families if type(family) is Categories for f in family.fields)
+        self.kinds = {name: kind for name, kind in kinds.items() if name not in (IDS, VALUES)}
+        self.fields = {field.column: field for field in fields if not field.binned}
+        self._units = {column.name: column.unit for column in number_columns(families)}
 
-def _missing(families: Sequence[Family], cells: Cells) -> np.ndarray:
-    """Which cells count as missing in the features, of shape (columns, rows)."""
-    kinds, fields = _columns_of(families)
-    units = {column.name: column.unit for column in number_columns(families)}
-    forms = cells.parsed_together(list(kinds)).forms
-    missing = forms == MISSING
-    for at, (name, kind) in enumerate(kinds.items()):
-        if name in fields and fields[name].kind == "categorical":
-            missing[at] = fields[name].hashes(cells) == _blank_key()
-        elif name in fields:
-            missing[at] = np.isnan(fields[name].dates(cells).local)
-        elif kind == "numeric" and UNREADABLE in forms[at].tobytes():
-            missing[at] = np.isnan(cells.numbers(name, True, True, unit=units.get(name, "")))
-    return missing
+    def missing(self, cells: Cells) -> np.ndarray:
+        """Which cells count as missing in the features, of shape (columns, rows)."""
+        forms = cells.parsed_together(list(self.kinds)).forms
+        missing = forms == MISSING
+        for at, (name, kind) in enumerate(self.kinds.items()):
+            if (field := self.fields.get(name)) and field.part:
+                missing[at] = np.isnan(field.dates(cells).local)
+            elif field:
+                missing[at] = field.hashes(cells) == _blank_key()
+            elif kind == "numeric" and UNREADABLE in forms[at].tobytes():
+                missing[at] = np.isnan(cells.numbers(name, True, True, unit=self._units[name]))
+        return missing
 
 
 @cache

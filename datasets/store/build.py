@@ -136,7 +136,7 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
     homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
     placed, defined, unseen, terms = [], [], Counter[str](), Counter[str]()
     cells = Cells(table)
-    for match in featurizer.matches(table):
+    for match in featurizer.matches(cells):
         placed.append(featurizer.place(match))
         if match.family.open_ended:
             unseen[match.family.title], terms[match.family.title] = match.unseen()

@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.models.model import Model
 from lassoflow.models.records import Record, typed_rows
 from lassoflow.models.standalone.runtime import as_text, cell, sparse_terms
@@ -31,9 +31,9 @@ def check_export(model: Model, format: str, source: str, rows: Any) -> tuple[int
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         run = RUNNERS[format](model, source, Path(scratch))
 
-        def compared(batch: pa.Table) -> np.ndarray:
-            expected = model.batch_proba(batch)
-            found = run(typed_rows(batch, model.featurizer, model.origin.layout))
+        def compared(cells: Cells) -> np.ndarray:
+            expected = model.batch_proba(cells)
+            found = run(typed_rows(cells.batch, model.featurizer, model.origin.layout))
             return np.abs(found - expected).max(axis=1)
 
         for differences in model.map_batches(compared, rows):

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.source import Data
@@ -44,9 +45,9 @@ def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
     check_matrix_path(out, data)
     sizes = []
 
-    def part_of(batch: pa.Table) -> _Part:
-        sizes.append(batch.num_rows)
-        features = model.featurizer.transform(batch)
+    def part_of(cells: Cells) -> _Part:
+        sizes.append(cells.n_rows)
+        batch, features = cells.batch, model.featurizer.transform(cells)
         features.sort_indices()
         weights = batch[WEIGHT].to_numpy() if WEIGHT in batch.column_names else None
         return _Part(features, model.target.encode(batch), weights)

@@ -1,5 +1,6 @@
 """Writes a model's weights as CSV, for people."""
 
+import csv
 from typing import BinaryIO
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.quantities import VALUE_KEY, Quantity
 from lassoflow.models.model import Model
-from lassoflow.models.output import as_spreadsheet_text, as_text, csv_writer
+from lassoflow.models.output import as_spreadsheet_text, as_text
 
 INTERCEPT = "(intercept)"
 
@@ -22,7 +23,7 @@ def write_weights(model: Model, file: BinaryIO) -> None:
     header += [f"odds_ratio{end}" for end in ends]
     lines = zip(model.feature_names, model.weights.T, _scalings(model), strict=True)
     with as_text(file) as text, np.errstate(over="ignore"):
-        writer = csv_writer(text, quote_text=True)
+        writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(map(as_spreadsheet_text, header))
         for name, weights, (center, scale) in lines:
             ratios = np.exp(weights / scale).tolist()

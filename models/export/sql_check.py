@@ -50,18 +50,18 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
     with ExitStack() as stack:
         databases = _at_hand(dialect, stack)
 
-        def read(batch: pa.Table) -> tuple[pa.Table, np.ndarray, pa.Table]:
-            expected = model.batch_proba(batch)
-            records = typed_rows(batch, model.featurizer, model.origin.layout)
-            return batch, expected, _as_text(model, records)
+        def read(cells: Cells) -> tuple[Cells, np.ndarray, pa.Table]:
+            expected = model.batch_proba(cells)
+            records = typed_rows(cells.batch, model.featurizer, model.origin.layout)
+            return cells, expected, _as_text(model, records)
 
-        for batch, expected, texts in model.map_batches(read, rows, also=OUTPUTS):
-            repeated = [name for name in OUTPUTS if name in batch.column_names]
-            for database in databases if len(batch) else []:
+        for cells, expected, texts in model.map_batches(read, rows, also=OUTPUTS):
+            repeated = [*filter(cells.has, OUTPUTS)]
+            for database in databases if cells.n_rows else []:
                 name = database.name
                 exact = _differences(model, expected, database.run(query, texts))
                 require_equal(exact, count, f"on {name}, ")
-                loaded = _as_loaded(model, batch, database)
+                loaded = _as_loaded(model, cells, database)
                 typed = _differences(model, expected, database.run(query, loaded))
                 is_null = np.isnan(typed)
                 typed[is_null] = 0
@@ -71,7 +71,7 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
                     first_nulls.setdefault(name, count + int(is_null.argmax()) + 1)
                     nulls[name] += int(is_null.sum())
                 largest = max(largest, exact.max(), typed.max())
-            count += len(batch)
+            count += cells.n_rows
     notes = [
         f"as {name} loads this data, the query gives NULL for {nulls[name]:,} of {count:,} rows, "
         f"starting at row {row:,}. It scores them all if the columns are text, with plain numbers "
@@ -120,15 +120,14 @@ def _as_text(model: Model, rows: Sequence[Record]) -> pa.Table:
     return _numbered(cells, len(rows))
 
 
-def _as_loaded(model: Model, batch: pa.Table, database: Database) -> pa.Table:
+def _as_loaded(model: Model, cells: Cells, database: Database) -> pa.Table:
     """A column that has a type keeps it, and the engine chooses one for a column of text."""
-    cells = Cells(batch)
     names = [*model.description["columns"], *filter(cells.has, OUTPUTS)]
     columns = {name: cells.column(name) for name in names}
-    if texts := [name for name, cells in columns.items() if strings.is_stringlike(cells.type)]:
+    if texts := [name for name in names if strings.is_stringlike(columns[name].type)]:
         typed = database.typed(pa.table({name: columns[name] for name in texts}))
         columns |= {name: typed[name] for name in texts}
-    return _numbered(columns, len(batch))
+    return _numbered(columns, cells.n_rows)
 
 
 def _numbered(columns: dict[str, Any], n_rows: int) -> pa.Table:

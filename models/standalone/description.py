@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from functools import cache
+from itertools import count
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -47,7 +49,7 @@ def describe(
         "rows": "vw" if layout.format == "vw" else "svmlight" if layout.is_sparse else "table",
         "classes": list(classes),
         "threshold": threshold,
-        "trees": trees and trees.described(parts.tree_feature),  # which may add to the parts
+        "trees": trees and parts.add_trees(trees),
         "columns": [] if layout.is_sparse else list(featurizer.input_columns),
         "numbers": parts.numbers,
         "fields": parts.fields,
@@ -66,11 +68,8 @@ class _Parts:
         self.fields: list[Part] = []
         self.families: list[Part] = []
         self.tables: list[Part] = []
-        self._featurizer, self._n_features = featurizer, featurizer.n_features
+        self._featurizer = featurizer
         self._places: dict[Any, int] = {}
-        self._tree_features: dict[int, int] = {}
-        self._of_trees: FittedFeaturizer | None = None
-        self._known: dict[tuple[AnyFamily, int], int] = {}
         if isinstance(featurizer, StreamFeaturizer):
             table = self._table(featurizer.buckets, np.arange(featurizer.n_features))
             for family in featurizer.families:
@@ -93,21 +92,22 @@ class _Parts:
                     self.tables[table]["values"] = [*map(values.get, features.tolist())]
                 self._add(family, table, **({"type": "grams", "length": length} if length else {}))
 
-    def tree_feature(self, column: int) -> int:
-        """The feature that a column of the trees' matrix is. A raw number is added on first use."""
-        if not isinstance(self._featurizer, FittedFeaturizer):
-            return column
-        if self._of_trees is None:
-            self._of_trees = self._featurizer.for_trees()
-            columns = range(self._featurizer.n_features)
-            self._known = {_entry(self._featurizer, at): at for at in columns}
-        if column not in self._tree_features:
-            family, key = entry = _entry(self._of_trees, column)
-            if entry not in self._known:
-                self._known[entry], self._n_features = self._n_features, self._n_features + 1
-                self._add(family, self._table(np.array([key]), np.array([self._known[entry]])))
-            self._tree_features[column] = self._known[entry]
-        return self._tree_features[column]
+    def add_trees(self, trees: "Trees") -> Part:
+        """Describe the trees. A raw number becomes a feature when they first use it."""
+        if not isinstance(featurizer := self._featurizer, FittedFeaturizer):
+            return trees.described(lambda column: column)
+        of_trees, unused = featurizer.for_trees(), count(featurizer.n_features)
+        known = {_entry(featurizer, at): at for at in range(featurizer.n_features)}
+
+        @cache
+        def feature_of(column: int) -> int:
+            family, key = entry = _entry(of_trees, column)
+            if entry not in known:
+                known[entry] = next(unused)
+                self._add(family, self._table(np.array([key]), np.array([known[entry]])))
+            return known[entry]
+
+        return trees.described(feature_of)
 
     def _table(self, keys: np.ndarray, features: np.ndarray, idf: np.ndarray | None = None) -> int:
         table = {"keys": keys.tolist(), "features": features.tolist()}

@@ -95,7 +95,7 @@ def test_the_model_its_folder_and_its_export_predict_the_users_labels(tmp_path, 
         [*map(predict, X.to_dict("records"))],
     ):
         assert [*map(repr, found)] == [*map(repr, y.tolist())]
-    (batch,) = model.batches(as_csv(X.assign(answer=y), tmp_path))
+    (batch,) = model.map_batches(lambda cells: cells.batch, as_csv(X.assign(answer=y), tmp_path))
     assert model.classes[model.target.encode(batch)].tolist() == y.tolist()
 
 

@@ -155,7 +155,8 @@ def randomised(model, rows, rng, start=None):
     model = replace(model, weights=used * rng.normal(0, 0.3, model.weights.shape), threshold=0.4)
     if start is None:
         return model
-    (batch,), n_classes = model.batches(rows), len(model.classes)
+    (batch,) = model.map_batches(lambda cells: cells.batch, rows, lambda _: None, every_file=False)
+    n_classes = len(model.classes)
     data = xgboost.DMatrix(model.tree_featurizer.transform(batch), missing=0.0)
     data.set_label(rng.integers(n_classes, size=len(batch)))
     if start != "scratch":
