@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain, pairwise
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsInt
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,10 +50,10 @@ def negated(name: str) -> str:
 class Explainer:
     """Finds each row's `n` largest contributions. A number that trees also use counts once."""
 
-    def __init__(self, model: Model, n: int) -> None:
-        if not isinstance(n, Integral) or not 1 <= n <= MOST_CONTRIBUTIONS:
+    def __init__(self, model: Model, n: SupportsInt) -> None:
+        if not isinstance(n, Integral) or not 1 <= int(n) <= MOST_CONTRIBUTIONS:
             raise InputError(f"explain takes 1 to {MOST_CONTRIBUTIONS:,} features a row, not {n!r}")
-        self._model, self._n, self._names = model, n, model.feature_names
+        self._model, self._n, self._names = model, int(n), model.feature_names
         if model.trees is None:
             return
         present = model.tree_featurizer.names(model.trees.columns)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import count, pairwise
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -190,4 +190,4 @@ class Cells:
 
 
 # Raw rows. Those who are given the same `Cells` share its readings.
-Batch = pa.Table | Cells
+Batch: TypeAlias = pa.Table | Cells

@@ -235,7 +235,7 @@ class Quantities(Family):
         """The numbers as written and as read. A column with words or codes reads its own."""
         written, forms = cells.parsed_together(list(self.inputs))
         odd = ((forms == UNREADABLE) | (np.abs(written) > LARGEST_NUMBER)).any(axis=1)
-        for at in np.flatnonzero(odd):
+        for at in np.flatnonzero(odd).tolist():
             written[at] = self.members[at].column.as_written(cells)
         read = np.clip(written, *self._bounds[:2])
         for at in self._with_special:
