@@ -147,7 +147,7 @@ class DataConfig(Section):
 
 
 class SplitConfig(Section):
-    """Rows are split by a stable hash of their content, unless `group` or `time` is set."""
+    """Unless a setting says how, rows are split by their dates or groups, or else at random."""
 
     validation: float = Field(default=0.15, ge=0, lt=1)
     """The share of rows for validation, unless `data.validation` is set."""
@@ -157,6 +157,8 @@ class SplitConfig(Section):
     """Keep rows that share this column's value in the same split."""
     time: ColumnName | None = None
     """Train on the earliest rows by this date or number column, and test on the latest."""
+    random: bool = False
+    """Split the rows at random, whatever dates or groups they have."""
     gap: float = Field(default=0, ge=0, allow_inf_nan=False)
     """Drop rows this close before each later split: days for dates, else the column's units."""
     negative_rate: float = Field(default=1, gt=0, le=1)
@@ -170,8 +172,8 @@ class SplitConfig(Section):
     def _check_together(self) -> Self:
         if self.validation + self.test >= 1:
             raise ValueError("validation and test leave no rows for training")
-        if self.group is not None and self.time is not None:
-            raise ValueError("set group or time, not both")
+        if (self.group is not None) + (self.time is not None) + self.random > 1:
+            raise ValueError("set only one of group, time and random")
         if self.folds == 1:
             raise ValueError("folds must be 0, or at least 2")
         if self.folds and self.negative_rate < 1:

@@ -343,6 +343,8 @@ class TrackingConfig(Section):
     """The MLflow experiment's name."""
     run_name: Text | None = None
     """The run's name. Default: the data's date and the flow, or the start time and the data."""
+    keep_days: int | None = Field(default=None, ge=1)
+    """Delete this job's runs, models and reports after so many days, unless they may serve."""
 
 
 class ComputeConfig(Section):
@@ -369,8 +371,8 @@ class Config(Section):
 
     seed: int = Field(default=0, ge=0, lt=2**32)
     """Seeds the split and all sampling."""
-    refit: bool = False
-    """After the test figures are taken, train the winning model again on every row."""
+    refit: bool = True
+    """After the test figures are taken, train the model again on every row but `data.test`."""
     data: DataConfig = Field(default_factory=DataConfig)
     features: FeaturesConfig = FeaturesConfig()
     split: SplitConfig = SplitConfig()

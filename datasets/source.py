@@ -29,7 +29,15 @@ from lassoflow.datasets.readers.streams import DataFile, fingerprinted
 
 LONGEST_WINDOW = 3660
 _PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")
-_DATE_IN_NAME = re.compile(r"(?<![0-9a-f])((?:19|20)\d\d)([-/_]?)(\d\d)\2(\d\d)(?![0-9a-f])")
+_YEAR = r"(?P<year>(?:19|20)\d\d)"
+_DATES_IN_NAMES = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        rf"(?<![0-9a-f]){_YEAR}([-/_]?)(?P<month>\d\d)\2(?P<day>\d\d)(?![0-9a-f])",
+        rf"\byear={_YEAR}/month=(?P<month>\d\d?)(?:/day=(?P<day>\d\d?))?/",
+        rf"(?<![0-9a-f]){_YEAR}[-/_](?P<month>\d\d)(?![0-9a-f]|[-_]\d)",
+    )
+]
 _SETTING_OF_SPLIT = {"train": "path", "validation": "validation", "test": "test"}
 _copies: ContextVar[Copies | None] = ContextVar("copies", default=None)
 
@@ -120,7 +128,8 @@ class Data:
 
         With `data.on_bad_rows=skip`, malformed rows are written to the file `rejects`.
         """
-        source = Source(self.name(split), self.files(split)[0], self._request(split), rejects)
+        files, days = self.files(split)[0], self.days_of_files(split)
+        source = Source(self.name(split), files, self._request(split), rejects, days)
         if split == "train":
             self._layout = source.layout
         return source
@@ -168,6 +177,14 @@ class Data:
             with suppress(InputError):  # reading them will say so
                 days = [_day_in(file.name) for file in self._stored(split)]
         return [day for day in days if day] if all(days) else []
+
+    def days_of_files(self, split: str = "train") -> dict[str, date]:
+        """Each file's day, by the file's name, if the paths of all of a split's files tell one."""
+        files, raw = self.files(split)
+        paths = filter(self._days.get, paths_of(self._locations[split]))
+        given = {file.name: self._days[path] for path in paths for file in self._files_at(path)}
+        days = {f.name: day for f in files if (day := given.get(f.name) or _day_in(f.name))}
+        return days if len(days) == len({file.name for file in files}) and not raw else {}
 
     def fingerprint(self) -> str:
         """A hash of the bytes of every split's files.
@@ -277,9 +294,11 @@ def dated_paths(template: str, day: date) -> dict[str, date | None]:
 
 
 def _day_in(name: str) -> date | None:
-    for year, _, month, day in reversed(_DATE_IN_NAME.findall(name)):
-        with suppress(ValueError):
-            return date(int(year), int(month), int(day))
+    """The last day that a path names, or else the first day of the last month that it names."""
+    for pattern in _DATES_IN_NAMES:
+        for parts in reversed([found.groupdict() for found in pattern.finditer(name)]):
+            with suppress(ValueError):
+                return date(int(parts["year"]), int(parts["month"]), int(parts.get("day") or 1))
     return None
 
 

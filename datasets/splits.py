@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lassoflow.core.errors import InputError
 from lassoflow.core.kernels import kernel
+from lassoflow.datasets.dates import PLAIN_DATES, DateStyle, read_dates
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import chain, hash_strings, salt_key, salted
@@ -39,8 +40,15 @@ class SplitRule(Spec):
     """The columns from which a row's hash is computed."""
     key: str | None = None
     """The group or time column."""
+    clock: str | None = None
+    """The column that tells each row's time, however the rows were split. See `time_column`."""
     dates: bool = False
     day_first: bool | None = None
+    style: DateStyle = PLAIN_DATES
+    found: bool = False
+    """Whether the run chose `key` itself. Its empty cells are then no error."""
+    adjusted: bool = False
+    """Whether other rows had a say in some row's split, as they do among equal rows."""
     validation_from: float | None = None
     test_from: float | None = None
     gap: float = 0.0
@@ -49,8 +57,21 @@ class SplitRule(Spec):
 
     @property
     def stable(self) -> bool:
-        """Whether `assign` repeats training's split. A stratified one depends on row order."""
-        return self.method != "stratified"
+        """Whether `assign` repeats training's split."""
+        return self.method != "stratified" and not self.adjusted
+
+    @property
+    def time_column(self) -> str | None:
+        """Up to 0.2.0, only a split by time knew of one."""
+        return self.key if self.method == "time" else self.clock
+
+    def times(self, cells: Cells) -> np.ndarray:
+        """Each row's time, in seconds since 1970 if it is a date. It is NaN where unknown."""
+        if (name := self.time_column) is None or not cells.has(name):
+            return np.full(cells.n_rows, np.nan)
+        if not self.dates:
+            return cells.parsed(name).values
+        return read_dates(cells.column(name), self.day_first, self.style).utc
 
     def assign(self, batch: pa.Table) -> np.ndarray:
         """Each row's index into ("train", "validation", "test"), or -1 within a time gap."""
@@ -59,12 +80,20 @@ class SplitRule(Spec):
     def positions(self, cells: Cells) -> np.ndarray:
         """Each row's position, of shape (rows,)."""
         if self.key is None:
-            keys = self.row_keys(cells)
-        elif self.method == "group":
-            keys = category_keys(cells.column(self.key))
-        else:
-            return self._times(cells, self.key)
+            return self.shuffled(self.row_keys(cells))
+        if self.method == "time":
+            return self.times(cells) if self.found else self._checked_times(cells, self.key)
+        return self.shuffled(self.group_keys(cells, self.key))
+
+    def shuffled(self, keys: np.ndarray) -> np.ndarray:
+        """A position in [0, 1) for each key, which looks random and depends on nothing else."""
         return (salted(keys, f"split {self.seed}") >> np.uint64(11)) / 2.0**53
+
+    def group_keys(self, cells: Cells, name: str) -> np.ndarray:
+        keys = category_keys(cells.column(name))
+        if self.found and (is_empty := cells.parsed(name).forms == MISSING).any():
+            keys = np.where(is_empty, self.row_keys(cells), keys)
+        return keys
 
     def cut(self, positions: np.ndarray) -> np.ndarray:
         """The split of each position, as `assign` numbers them."""
@@ -80,7 +109,7 @@ class SplitRule(Spec):
         reading = self.columns, self.exact_values
         return cells.once(("row keys", reading), lambda: hash_rows(cells, *reading))
 
-    def _times(self, cells: Cells, name: str) -> np.ndarray:
+    def _checked_times(self, cells: Cells, name: str) -> np.ndarray:
         times = cells.dates(name, self.day_first).utc if self.dates else cells.numbers(name)
         if np.isnan(times).any():
             raise InputError(f"split.time: column {name!r} is empty in some rows")

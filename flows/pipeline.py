@@ -9,7 +9,6 @@ from lassoflow.core.errors import InputError
 from lassoflow.models.destinations import check_model_folder
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
-from lassoflow.models.model import Kind
 from lassoflow.tasks.assess import assess
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.online import follow, learn, publish, publish_if_sound
@@ -22,12 +21,13 @@ from lassoflow.tracking.results import Evaluation, Result, Update
 from lassoflow.tracking.tracker import beside_run, tracked_run
 from lassoflow.training.challenge import boost
 from lassoflow.training.dataset import Dataset
-from lassoflow.training.finishing import columns, evaluate, refit
+from lassoflow.training.finishing import columns, evaluate
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.start import continued
 from lassoflow.training.outer_folds import folds
 from lassoflow.training.procedure import select_model
-from lassoflow.training.results import EvaluatedModel, Selection
+from lassoflow.training.refitting import refit
+from lassoflow.training.results import Selection
 
 _NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (
@@ -51,16 +51,14 @@ def train(config: Config, out: Path | None = None) -> Result:
         run.warn_of_ignored("only update reads the online settings", "online.*")
         data, selection = select_stages(run)
         comparison = boost(run, data, selection)
-        evaluated = evaluate(run, data, selection, comparison)
-        winner, tested = comparison.winner, evaluated[comparison.winner]
-        if config.refit:
-            evaluated[winner] = refit(run, data, selection, tested)
+        winner, tested = comparison.winner, evaluate(run, data, selection, comparison)
+        selection, evaluated = refit(run, data, selection, tested, winner)
         folders = save(run, evaluated)
         tracker.saved = folders[winner]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders, comparison)
         log_result(run, tracker, result)
         if config.registry.enabled:
-            result = replace(result, decision=register(run, tracker, result, tested))
+            result = replace(result, decision=register(run, tracker, result, tested[winner]))
         notify_if_held(run, result.decision)
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
@@ -81,11 +79,7 @@ def select(config: Config, out: Path | None = None) -> Result:
     with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
         data, selection = select_stages(run)
-        evaluated: dict[Kind, EvaluatedModel] = {
-            "linear": EvaluatedModel(selection.folder, selection.key)
-        }
-        if config.refit:
-            evaluated["linear"] = refit(run, data, selection, evaluated["linear"])
+        selection, evaluated = refit(run, data, selection)
         folders = save(run, evaluated)
         tracker.saved = folders["linear"]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders)

@@ -28,9 +28,8 @@ from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
-from lassoflow.training.finishing import refit
 from lassoflow.training.procedure import read_rows, select_model
-from lassoflow.training.results import EvaluatedModel
+from lassoflow.training.refitting import refit
 from lassoflow.training.runner import ScratchRunner
 from lassoflow.training.settings import Settings
 
@@ -63,13 +62,13 @@ def _target(classes: np.ndarray) -> Target:
 
 
 def _linear_model(config: Config, target: Target, scratch: Path, warn: Warn) -> Model:
-    """The linear model of `train` with `refit`, without the work that only its report needs."""
+    """The linear model of `train`, without the work that only its report needs."""
     settings = replace(Settings.of(config), fits_dense=False)
     run = ScratchRunner(settings, ThreadEngine(config.compute.n_jobs), scratch, warn)
     with open_data(config.data) as source:
         rows = read_rows(run, source, target)
     data, selection = select_model(run, rows)
-    return refit(run, data, selection, EvaluatedModel(selection.folder, selection.key)).model()
+    return refit(run, data, selection)[0].model()
 
 
 @dataclass(repr=False, eq=False)

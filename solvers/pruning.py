@@ -94,10 +94,22 @@ class Problem:
         factors = self.label_factors if method.label_aware else self.penalty.factors
         return _View(self.solver, replace(self.penalty, l1_ratio=method.l1_ratio, factors=factors))
 
+    def repeat(self, steps: Sequence[Candidate]) -> Solution:
+        """Finds a model as `steps` were found on other rows: by their values of C and their sizes.
+
+        The first step is solved over all features, and each later one prunes the one before it.
+        """
+        view = self.under(steps[0].method)
+        (fit,) = view.path([steps[0].solution.penalty.C], None)
+        for step in steps[1:]:
+            view = view.strongest(fit, step.nnz)
+            (fit,) = view.path([step.solution.penalty.C], fit)
+        return fit
+
     def refine(self, method: Method, found: Solution) -> Solution:
         """The certified optimum: over all features or, once pruned, over those that were kept."""
         view = self.under(method)
-        view = view.only(found.support, found) if method.pruned and found.coef.nnz else view
+        view = view.only(found.support, found) if method.pruned else view
         penalty = view.penalty.at(found.penalty.C)
         return view.widened(view.solver.refine(penalty, view.narrowed(found)))
 

@@ -10,8 +10,8 @@ from lassoflow.tracking.registry.observed import observe_update
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
-from lassoflow.training.finishing import stand_in
 from lassoflow.training.online.folder import HOLDOUT, Holdout, OnlineFolder, Standing
+from lassoflow.training.refitting import stand_in
 from lassoflow.training.results import EvaluatedModel
 from lassoflow.training.runner import stage
 

@@ -99,6 +99,7 @@ class Result:
         """What `--json` prints. An undefined figure is None."""
         fit, curve, metrics = self.selection.fit, self.curve, self.data.target.headline_metrics
         tests = {kind: model.test for kind, model in self.evaluated.items() if model.test}
+        division = self.data.ingested.division
         summary = {
             "run_id": self.run_id,
             "model": str(self.model),
@@ -111,6 +112,8 @@ class Result:
                 "problem": fit.problem,
             },
             "crosses": self.crosses,
+            "split": {"by": division.by, "column": division.column},
+            "split_reason": division.reason,
             "folds": self.data.scheme.count,
             "positive": self.data.target.positive,
             "warnings": redact_all(self.run.warnings),
@@ -133,8 +136,9 @@ class Result:
         proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
         proof += f" for {fit.problem}" * (fit.gap is not None)
         chosen = [
+            str(self.data.ingested.division),
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
-            f"{self.data.store.n_features:,} features; {proof}."
+            f"{self.data.store.n_features:,} features; {proof}.",
         ]
         outer, found = self.selection.outer.choices, self.selection.found
         parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
@@ -147,6 +151,14 @@ class Result:
             chosen.append(
                 f"The model learned from all {sum(splits[s]['rows'] for s in scheme.splits):,} rows"
                 + f"; the test figures come from {len(outer)} outer folds" * bool(tested)
+                + "."
+            )
+        elif (learned := self.selection.model().origin.trained_on) != self.data.scheme.splits:
+            n_rows = sum(self.data.ingested.summary["splits"][s]["rows"] for s in learned)
+            chosen.append(
+                f"The saved model then learned from all {n_rows:,} rows"
+                + "; the test figures are from before that"
+                * bool(self.comparison and "test" in learned)
                 + "."
             )
         parts.append(chosen)

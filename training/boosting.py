@@ -106,10 +106,12 @@ def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
     return kept
 
 
-def training_sample(linear: Model, data: Dataset, most: int, seed: int) -> TreeRows:
-    """At most so many of the rows that `linear` trained on."""
+def training_sample(
+    linear: Model, data: Dataset, most: int, seed: int, seen: np.ndarray | None = None
+) -> TreeRows:
+    """At most so many of the rows in the splits that `linear` trained on, or of those `seen`."""
     sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
-    marks = thinned(np.ones(sum(sizes.values()), bool), most, seed)
+    marks = thinned(np.ones(sum(sizes.values()), bool) if seen is None else seen, most, seed)
     by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
     return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
 

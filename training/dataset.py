@@ -15,6 +15,7 @@ from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.target import Target
 from lassoflow.models.model import Model
+from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.training.curve import Scored
 from lassoflow.training.schemes import Scheme
 
@@ -57,6 +58,16 @@ class Dataset(Output):
     def scheme(self) -> Scheme:
         return self.rows.scheme
 
+    def units(self, split: str) -> np.ndarray | None:
+        """The independent unit of each of a split's rows, or None if each row is its own."""
+        if split not in self._units:
+            self._units[split] = units_of(self.ingested.places(split))
+        return self._units[split]
+
+    @cached_property
+    def _units(self) -> dict[str, np.ndarray | None]:
+        return {}
+
     def sample(self) -> pa.Table:
         """Some raw training rows."""
         return next(self.ingested.batches("train"))
@@ -82,4 +93,6 @@ class Dataset(Output):
         parts = self.map_batches(model.batch_proba, split)
         predictions = np.concatenate([model.target.no_predictions(), *parts])
         labels, weights = self.store.labels(split), self.store.weights(split)
-        return Scored(model.target, labels, predictions, weights, model.threshold)
+        return Scored(
+            model.target, labels, predictions, weights, model.threshold, self.units(split)
+        )

@@ -81,15 +81,17 @@ class TrainingProblem:
         shifts = -np.log(self.class_weights)
         return np.diff(shifts) if self.target.positive else shifts
 
-    def rows(self, splits: Sequence[str] | None = None) -> StoredRows:
-        """The rows that the model learns from, or else those of `splits`."""
-        data = self.data
-        return StoredRows(data.store, splits or data.scheme.splits, data.engine, self.class_weights)
+    def rows(self, splits: Sequence[str] = (), seen: np.ndarray | None = None) -> StoredRows:
+        """The rows that the model learns from, or else those of `splits` that are `seen`."""
+        data, splits = self.data, splits or self.data.scheme.splits
+        return StoredRows(data.store, splits, data.engine, self.class_weights, seen)
 
     @cached_property
     def validation(self) -> Validation:
         n_jobs = self.data.compute.n_jobs
-        return self.data.scheme.validation(self.rows(), self.shifts, n_jobs, self.seen)
+        return self.data.scheme.validation(
+            self.rows(), self.shifts, n_jobs, self.seen, self.data.units
+        )
 
     def pruner(self) -> AbstractContextManager[Pruner]:
         return self.validation.pruner(self.penalty, self._solver_settings())
@@ -105,12 +107,21 @@ class TrainingProblem:
         return [Candidate(Method(self.penalty.l1_ratio), fits) for fits in zip(*paths, strict=True)]
 
     def refined(
-        self, found: Candidate, refine: RefineConfig, splits: Sequence[str] | None = None
+        self,
+        found: Candidate,
+        refine: RefineConfig,
+        rows: StoredRows | None = None,
+        steps: Sequence[Candidate] = (),
     ) -> Candidate:
-        """The certified optimum of a candidate's own problem, on the training rows or `splits`."""
+        """The certified optimum of a candidate's own problem, on the training rows or `rows`.
+
+        Given the `steps` that led to the candidate, its features are selected again by those.
+        """
         settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
-        with open_solver(self.rows(splits), self.penalty, settings, self.target.loss) as solver:
-            solution = Problem(solver, self.penalty).refine(found.method, found.solution)
+        with open_solver(rows or self.rows(), self.penalty, settings, self.target.loss) as solver:
+            problem = Problem(solver, self.penalty)
+            start = problem.repeat(steps) if steps else found.solution
+            solution = problem.refine(found.method, start)
         return Candidate(found.method, (solution,))
 
     def model(self, candidate: Candidate, trained_on: tuple[str, ...] | None = None) -> Model:

@@ -58,8 +58,8 @@ def read_rows(run: Runner, data: Data, target: Target | None = None) -> Ingested
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
     scheme = scheme_for(rows, run.settings.scheme)
-    moot = None if "validation" in scheme.unseen else rows.split_warning
-    run.warn(*(warning for warning in rows.warnings if warning != moot))
+    log.info(str(rows.division))
+    run.warn(*rows.warnings)
     return IngestedRows(output.folder, output.key, data.fingerprint(), scheme)
 
 
@@ -69,7 +69,10 @@ class _Files:
 
     @property
     def key(self) -> str:
-        return key_of([self.data.fingerprint(), self.data.config])
+        data = self.data
+        fingerprint = data.fingerprint()
+        days = [[*data.days_of_files(split).values()] for split in data.splits]
+        return key_of([fingerprint, data.config, days])
 
 
 def _write_rows(
@@ -111,10 +114,7 @@ def _write_found(
 
 @stage("build", "building the sparse matrix")
 def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Dataset:
-    families, splits = (found or rows.ingested).families, rows.scheme.splits
-    inputs = rows, families, splits, run.settings.mask_personal
-    output = run.output("build", _write_store, *inputs, engine=run.engine)
-    data = Dataset(output.folder, output.key, rows, run.engine, run.settings.compute)
+    data = stored(run, "build", rows, found, splits := rows.scheme.splits)
     run.warn(*data.store.warnings)
     n_rows = sum(len(data.store.labels(split)) for split in splits)
     n_classes = len(data.target.classes)
@@ -126,6 +126,15 @@ def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Da
     sizes = counted(n_rows, "training row"), counted(data.store.n_features, "feature")
     log.info(f"build: {', '.join(sizes)}")
     return data
+
+
+def stored(
+    run: Runner, name: str, rows: IngestedRows, found: Discovery | None, splits: tuple[str, ...]
+) -> Dataset:
+    """The rows as a matrix, over the features that occur in `splits`."""
+    inputs = rows, (found or rows.ingested).families, splits, run.settings.mask_personal
+    output = run.output(name, _write_store, *inputs, engine=run.engine)
+    return Dataset(output.folder, output.key, rows, run.engine, run.settings.compute)
 
 
 def _write_store(
@@ -212,7 +221,7 @@ def refine(run: Runner, data: Dataset, searched: Searched, curve: Curve) -> Sele
     problem, settings = TrainingProblem(run.settings.problem, data), run.settings.refine
     # Refinement can add features; a model that outgrows a budget gives way to a smaller one.
     for point in curve.points[curve.points.index(curve.chosen) :: -1]:
-        at = next(k for k, found in enumerate(searched.candidates) if found is point.candidate)
+        at = searched.position(point.candidate)
         output = run.output("refine", _write_refined, problem, searched, at, settings)
         model = read_model(output.folder)
         excess = run.settings.limits.exceeded_by(model, data.sample)
@@ -227,8 +236,17 @@ def refine(run: Runner, data: Dataset, searched: Searched, curve: Curve) -> Sele
 def _write_refined(
     folder: Path, problem: TrainingProblem, searched: Searched, at: int, settings: RefineConfig
 ) -> None:
-    refined = problem.refined(searched.candidates[at], settings)
-    write_model(problem.model(refined), folder)
+    write_refined(folder, problem, problem.refined(searched.candidates[at], settings))
+
+
+def write_refined(
+    folder: Path,
+    problem: TrainingProblem,
+    refined: Candidate,
+    splits: tuple[str, ...] | None = None,
+) -> None:
+    """Writes the model, and the names of the features that equal one of its own."""
+    write_model(problem.model(refined, splits), folder)
     names = problem.data.store.featurizer.names(refined.solution.aliases.ravel())
     copies = defaultdict(list)
     for selected, copy in zip(names[::2], names[1::2], strict=True):

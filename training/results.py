@@ -29,6 +29,17 @@ class Searched(Output):
     def candidates(self) -> list[Candidate]:
         return [*self.plain, *self.smaller]
 
+    def position(self, found: Candidate | None) -> int:
+        return next(k for k, candidate in enumerate(self.candidates) if candidate is found)
+
+    def steps_to(self, found: Candidate) -> list[Candidate]:
+        """The model that `found` was pruned from, every second one between them, and `found`."""
+        if not found.method.pruned:
+            return [found]
+        start = next(c for c in self.smaller if c.method == found.method._replace(pruned=False))
+        pruned = [c for c in self.candidates[: self.position(found) + 1] if c.method.pruned]
+        return [start, *pruned[::-2][::-1]]
+
 
 @dataclass(frozen=True)
 class OuterFolds:
@@ -51,7 +62,7 @@ class OuterFolds:
 
 @dataclass(frozen=True)
 class Selection(Output):
-    """The refined linear model, and the curve with its point as the chosen one.
+    """The certified linear model, and the curve with its point as the chosen one.
 
     Attributes
     ----------

@@ -5,7 +5,7 @@ use, and answers every other step that needs to know which rows a model may lear
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,13 +13,13 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.ingestion.parts import Ingested
+from lassoflow.datasets.readers.layout import PLACE
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.datasets.target import Target
-from lassoflow.solvers.evaluation.folds import Fold, dealt, forward
+from lassoflow.solvers.evaluation.folds import Fold, dealt, forward, units_of
 from lassoflow.solvers.evaluation.validation import (
     FoldValidation,
     HoldoutValidation,
@@ -35,6 +35,7 @@ from lassoflow.training.settings import SchemeSettings
 
 # `benchmarks.small_data` shows what one split loses below this size. Folds work in memory.
 SMALL_ROWS, SMALL_BYTES = 1000, 64 << 20
+_MOST_FOLDED_ROWS = 5000  # however few groups they make up
 FOLDS = 5
 
 
@@ -61,17 +62,22 @@ class Scheme:
         return "validation" in self.unseen
 
     def validation(
-        self, rows: StoredRows, shifts: Shifts, n_jobs: int | None, seen: np.ndarray | None
+        self,
+        rows: StoredRows,
+        shifts: Shifts,
+        n_jobs: int | None,
+        seen: np.ndarray | None,
+        units: Callable[[str], np.ndarray | None],
     ) -> Validation:
         """For the training `rows` or, within an outer fold, for those of them that are `seen`."""
         store, held = rows.store, StoredRows(rows.store, ["validation"], rows.engine)
         labels, weights = store.labels("validation"), store.weights("validation")
-        return HoldoutValidation(rows, held.margins, labels, weights, shifts, self.target)
+        judged = labels, weights, shifts, self.target, units("validation")
+        return HoldoutValidation(rows, held.margins, *judged)
 
-    def hold_out(self, table: pa.Table, share: float, random: np.random.Generator) -> Fold:
+    def hold_out(self, table: pa.Table, share: float) -> Fold:
         """Holds out a share of some training rows as the split does: whole groups, or the last."""
-        rule = self.rule
-        places = rule.positions(Cells(table)) if rule.stable else random.random(len(table))
+        rule, places = self.rule, table[PLACE].to_numpy()
         cut = np.quantile(places, 1 - share, method="higher") if len(places) else math.inf
         return np.flatnonzero(places < cut - rule.gap), np.flatnonzero(places >= cut)
 
@@ -82,7 +88,7 @@ class FoldScheme(Scheme):
 
     Attributes
     ----------
-    keys : each row's time if the rule goes by time, or else its group.
+    keys : each row's place, as `Ingested.places` gives it.
     n_before_last : how many rows lie before the last of `splits`.
     """
 
@@ -121,17 +127,23 @@ class FoldScheme(Scheme):
         held = np.concatenate([held for _, held in self.outer])
         rows, places, counts = np.unique(held, return_inverse=True, return_counts=True)
         np.add.at(sums := np.zeros((len(rows), predictions.shape[1])), places, predictions)
-        return Scored(self.target, self.labels[rows], sums / counts[:, None], self.weights[rows])
+        scored = self.labels[rows], sums / counts[:, None], self.weights[rows]
+        return Scored(self.target, *scored, units=units_of(self.keys[rows]))
 
     def validation(
-        self, rows: StoredRows, shifts: Shifts, n_jobs: int | None, seen: np.ndarray | None
+        self,
+        rows: StoredRows,
+        shifts: Shifts,
+        n_jobs: int | None,
+        seen: np.ndarray | None,
+        units: Callable[[str], np.ndarray | None],
     ) -> Validation:
         matrix = _in_memory(rows, n_jobs)
         if seen is None:
             folds = self.draw(np.arange(len(self.labels)), self.repeats)
         else:
             matrix, folds = matrix.subset(seen), self.draw(seen)
-        return _ConstantsTie(matrix, folds, self.weights, shifts, self.target)
+        return _ConstantsTie(matrix, folds, self.weights, shifts, self.target, self.keys)
 
     def draw(self, rows: np.ndarray, repeats: int = 1, salt: int = 0) -> list[Fold]:
         """Folds of these rows. One that would learn from a single label is left out."""
@@ -177,15 +189,16 @@ def scheme_for(rows: Ingested, wanted: SchemeSettings) -> Scheme:
     splits = tuple(split for split in SPLITS if rows.parts[split] and split not in unseen)
     parts = [part for split in splits for part in rows.parts[split]]
     n_rows, size = sum(part.rows for part in parts), sum(part.bytes for part in parts)
-    is_small = n_rows < SMALL_ROWS and size <= SMALL_BYTES
+    is_small = n_rows < _MOST_FOLDED_ROWS and size <= SMALL_BYTES
     if not (wanted.folds or (wanted.folds is None and is_small)):
         return Scheme(rule, rows.target)
     tables = [table for split in splits for table in rows.batches(split)]
     labels = np.concatenate([rows.target.encode(table) for table in tables])
-    keys = np.concatenate([rule.positions(Cells(table)) for table in tables])
-    # Copies of a row share a fold, unless there are so few kinds of row that all recur.
-    if rule.key is None and 2 * len(np.unique(keys)) < n_rows and not rule.stable:
-        keys = np.arange(n_rows)
+    keys = np.concatenate([rows.places(split) for split in splits])
+    # Copies and the rows of a group say little more than one of them does.
+    n_units = n_rows if rule.method == "time" else len(np.unique(keys))
+    if not wanted.folds and n_rows >= SMALL_ROWS and n_units >= SMALL_ROWS / 2:
+        return Scheme(rule, rows.target)
     scheme = FoldScheme(
         rule,
         rows.target,

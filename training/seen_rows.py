@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.hashing import salted
+from lassoflow.datasets.features.hashing import among, salted
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.models.model import Origin
 
@@ -31,13 +31,6 @@ def unseen_by(origin: Origin, marks: np.ndarray | None, batch: pa.Table) -> np.n
         return np.zeros(batch.num_rows, bool)
     trained = [SPLITS.index(split) for split in origin.trained_on]
     return ~np.isin(rule.assign(batch), trained)
-
-
-def among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
-    """`np.isin` without sorting a long array again for every batch."""
-    if not len(ordered):
-        return np.zeros(len(values), bool)
-    return ordered[np.searchsorted(ordered, values) % len(ordered)] == values
 
 
 def short_hashes(keys: np.ndarray) -> np.ndarray:

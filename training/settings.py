@@ -115,6 +115,7 @@ class Settings:
     measures_columns: bool
     boost: BoostSettings
     threshold: ThresholdConfig
+    refits: bool
     compute: ComputeConfig
     fits_dense: bool = True
 
@@ -154,6 +155,7 @@ class Settings:
             measures_columns=searches,
             boost=BoostSettings(config.xgboost, config.seed),
             threshold=config.threshold,
+            refits=config.refit,
             compute=config.compute,
         )
 
@@ -163,8 +165,12 @@ def _folds(config: Config) -> int | None:
     split = config.split
     if config.search.plain or split.folds is not None:
         return 0 if config.search.plain else split.folds
-    usual = SplitConfig(group=split.group, time=split.time, gap=split.gap, repeats=split.repeats)
-    return 0 if config.data.validation or split != usual else None
+    usual = SplitConfig()
+    is_divided = any(
+        getattr(split, name) != getattr(usual, name)
+        for name in ("validation", "test", "negative_rate")
+    )
+    return 0 if config.data.validation or is_divided else None
 
 
 def _solver(search: SearchConfig, seed: int) -> SolverSettings:

@@ -75,6 +75,13 @@ def salted(keys: np.ndarray, salt: str) -> np.ndarray:
     return chained(keys, np.array([salt_key(salt)]))
 
 
+def among(values: np.ndarray, ordered: np.ndarray) -> np.ndarray:
+    """`np.isin` without sorting a long array again for every batch."""
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    return ordered[np.searchsorted(ordered, values) % len(ordered)] == values
+
+
 def buckets_of(keys: np.ndarray, bits: int, salt: str = "") -> np.ndarray:
     """Each key's bucket among 2**bits."""
     return salted(keys, salt) >> np.uint64(64 - bits)

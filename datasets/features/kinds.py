@@ -36,6 +36,7 @@ _ID_NAME = re.compile(
 _WEAK_ID_NAME = re.compile(r"(.* )?(no|nr|number|code|key|idx)")
 # A number under one of these names may as well count such things.
 _ENTITY_NAME = re.compile(r"user|item|customer|product|store|account|campaign|session|shop")
+_PERSON_NAME = re.compile(r"patient|subject|participant|person|speaker|author|client|household")
 _SHORTEST_DIALLED = 1e8
 _LARGEST_COUNT = 99
 _INDEX_NAME = re.compile(r"Unnamed: \d+(\.\d+)*|__\w*index\w*__|\.\.\.1")
@@ -114,6 +115,13 @@ def infer_kind(
         reason = f"has many different words among its numbers, such as {stats.first_word}"
         inferred = replace(inferred, reason=f"{reason}, so it is read as categories")
     return replace(inferred, also="numeric")
+
+
+def names_rows(name: str) -> bool:
+    """Whether a column is named like an ID, or like a date."""
+    words = " ".join(words_of(name))
+    patterns = _ID_NAME, _ENTITY_NAME, _PERSON_NAME, _DATE_NAME
+    return any(pattern.fullmatch(words) for pattern in patterns)
 
 
 def declared_categories(name: str, cells: pa.Array) -> InferredKind:

@@ -11,9 +11,10 @@ import numpy as np
 from lassoflow.configs.data import SplitConfig
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
-from lassoflow.core.storage import filling
+from lassoflow.core.storage import filling, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.kinds import names_rows
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
     column_and_part,
@@ -23,12 +24,14 @@ from lassoflow.datasets.features.plan import (
 )
 from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
-from lassoflow.datasets.ingestion.counted import write_out_counts
-from lassoflow.datasets.ingestion.overlap import count_overlap
-from lassoflow.datasets.ingestion.parts import Ingested, Part
-from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks, initial_rule, plan_splits
+from lassoflow.datasets.ingestion.division import Divided, Divider
+from lassoflow.datasets.ingestion.overlap import without_copies
+from lassoflow.datasets.ingestion.parts import COMMON_KEYS, Division, Ingested
+from lassoflow.datasets.ingestion.places import place_rows
+from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks
 from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
 from lassoflow.datasets.ingestion.spool import Spool
+from lassoflow.datasets.ingestion.survey import Survey, survey
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule, hash_rows
 from lassoflow.datasets.target import Target
@@ -77,28 +80,32 @@ class Ingestion:
 
     def _run(self) -> Ingested:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
+        # An ignored column gives no feature, but it may still tell times or groups.
+        telling = set(filter(names_rows, self.layout.feature_columns)) - wanted
         spools = {
-            split: Spool(source, scratch / split, config, wanted, self.engine)
+            split: Spool(source, scratch / split, config, wanted | telling, self.engine)
             for split, source in self.sources.items()
         }
         target = self._target(spools["train"])
-        split_plan = self._plan_splits(spools, target)
-        writer = self._route(spools, split_plan)
+        found, divided = self._divide(spools, target, wanted)
+        split_plan, rule = divided.plan, divided.plan.rule
+        writer = self._route(spools, split_plan, telling - {rule.key, rule.clock})
         if self.trainable:
-            self._check_classes(writer, target, split_plan.rule, spools["train"].weightless)
-        plan = self._plan(writer, spools.values(), split_plan.rule)
-        overlap = self._overlap(writer.parts, plan, scratch)
+            self._check_classes(writer, target, rule, spools["train"].weightless)
+        plan = self._plan(writer, spools.values(), wanted, divided.group)
+        overlap = self._drop_copies(writer, plan, found, target)
+        write_checked(self.folder / COMMON_KEYS, divided.common.tobytes())
         shutil.rmtree(scratch)
         summary = {
-            **self._row_counts(spools.values(), writer, target),
+            **self._row_counts(spools.values(), writer, target, sum(overlap.values())),
             "format": self.sources["train"].format,
-            "split_method": split_plan.rule.method,
+            "split_method": rule.method,
             "overlap": overlap,
             "columns": dict.fromkeys(self.layout.feature_columns, "ignore") | plan.kinds,
         }
         if versions := self.sources["train"].table_versions:
             summary["versions"] = versions
-        if split_plan.rule.method == "time":
+        if rule.method == "time":
             summary["newest"] = split_plan.newest
         read = [
             warning
@@ -110,7 +117,8 @@ class Ingestion:
             folder=self.folder,
             layout=self.layout,
             target=target,
-            split_rule=split_plan.rule,
+            split_rule=rule,
+            division=self._division(divided.division),
             families=tuple(plan.families),
             parts={
                 split: as_blocks(self.folder, parts, plan.families, self.engine)
@@ -119,7 +127,6 @@ class Ingestion:
             summary=summary,
             usual=plan.usual and plan.usual.model_copy(update={"gaps": tuple(sorted(gaps))}),
             crossable=tuple(plan.crossable),
-            split_warning=split_plan.warning,
             warnings=list(dict.fromkeys([*read, *self.warnings, *plan.warnings])),
         )
 
@@ -158,48 +165,79 @@ class Ingestion:
         self.warnings += target.doubts(spool.labels, data)
         return target
 
-    def _plan_splits(self, spools: dict[str, Spool], target: Target) -> SplitPlan:
-        rule = initial_rule(spools["train"], self.split, self.features, self.seed)
-        for split, spool in spools.items():
-            spool.mark(target, rule if split == "train" else None, self.engine)
-            if spool.unlabelled == spool.rows:
-                raise InputError(f"no row of {spool.name} has a label")
-            if spool.unlabelled:
-                self.warnings.append(
-                    f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
-                )
-            if spool.unlabelled + spool.weightless.total() == spool.rows:
-                raise InputError(f"every labelled row of {spool.name} has weight 0")
-        n_rows, has_weights = spools["train"].rows, self.opened.config.weight is not None
-        if self.trainable and has_weights and write_out_counts(spools["train"]):
-            self.warnings.append(
-                f"the weights look like counts, so the {n_rows:,} rows of {spools['train'].name} "
-                f"are expanded to {spools['train'].rows:,} before they are split"
-            )
-        split_plan = plan_splits(spools["train"], rule, self.split, target.n_strata)
-        if split_plan.warning:
-            self.warnings.append(split_plan.warning)
-        return split_plan
-
-    def _overlap(
-        self, parts: dict[str, list[Part]], plan: FeaturePlan, scratch: Path
-    ) -> dict[str, int]:
-        columns = plan.content_columns
-        overlap = count_overlap(self.folder, parts, self.held_out, columns, scratch, self.engine)
+    def _divide(
+        self, spools: dict[str, Spool], target: Target, wanted: set[str]
+    ) -> tuple[Survey, Divided]:
+        training, columns = spools["train"], self.features.columns
+        ignored = {name for name, column in columns.items() if column.kind == "ignore"}
+        read = [name for name in training.columns if name in wanted and name not in ignored]
+        found, n_rows = survey(training, target, self.features, read), training.rows
+        divided = Divider(
+            *(training, target, found, self.split, self.features, read, self.seed, self.engine),
+            may_count=self.trainable and self.opened.config.weight is not None,
+            is_divided=len(self.held_out) == 2,
+        ).divide()
+        for spool in (spools[split] for split in self.held_out):
+            rule = divided.plan.rule.model_copy(update={"found": True})
+            if rule.key not in spool.spans[0].read().column_names:
+                rule = rule.model_copy(update={"method": "hash", "key": None})
+            spool.mark(target, rule, self.engine)
+            place_rows(spool, rule, rule.key if rule.method == "group" else None, found.is_grid)
         self.warnings += [
-            f"{shared:,} rows of {self.sources[split].name} also occur among the "
-            f"training rows, so the {split} figures may be too optimistic"
-            for split, shared in overlap.items()
-            if shared
+            f"{spool.unlabelled:,} rows of {spool.name} have no label and are left out"
+            for spool in spools.values()
+            if spool.unlabelled
         ]
-        return overlap
+        if training.rows != n_rows:
+            self.warnings.append(
+                f"the weights look like counts, so the {n_rows:,} rows of {training.name} "
+                f"are expanded to {training.rows:,} before they are split"
+            )
+        return found, divided
 
-    def _route(self, spools: dict[str, Spool], split_plan: SplitPlan) -> SplitWriter:
+    def _division(self, shares: Division) -> Division:
+        """That of the `shares` taken from the training data, unless a file gives the test rows."""
+        if "test" not in self.held_out:
+            return shares
+        reason = "data.validation and data.test are set"
+        if "validation" not in self.held_out:
+            reason = (
+                f"data.test is set; the validation rows are taken {shares.how}, as {shares.reason}"
+            )
+        return Division(by="files", reason=reason)
+
+    def _drop_copies(
+        self, writer: SplitWriter, plan: FeaturePlan, found: Survey, target: Target
+    ) -> dict[str, int]:
+        """How many rows of each held-out file were copies of training rows."""
+        columns, dropped = (
+            [name for name in plan.content_columns if name not in found.incidental],
+            {},
+        )
+        for split in self.held_out:
+            parts = writer.parts["train"], writer.parts[split]
+            writer.parts[split], codes = without_copies(
+                self.folder, *parts, columns, target, found.is_grid, self.engine
+            )
+            writer.counts[SPLITS.index(split)] -= np.bincount(codes, minlength=target.n_strata)
+            dropped[split] = len(codes)
+            if len(codes):
+                self.warnings.append(
+                    f"{len(codes):,} rows of {self.sources[split].name} are copies of training "
+                    f"rows, so they are left out of the {split} figures"
+                )
+        return dropped
+
+    def _route(
+        self, spools: dict[str, Spool], split_plan: SplitPlan, unneeded: set[str]
+    ) -> SplitWriter:
         training, counts = spools["train"], split_plan.counts[TRAIN]
         expected = counts.sum() - counts[0] * (1 - self.split.negative_rate)
         rate = sample_rate(training, expected)
-        writer = SplitWriter(self.folder, len(counts), self.split.negative_rate, rate, self.seed)
-        writer.route(training, split_plan.splits(training.marks()), self.engine)
+        writer = SplitWriter(
+            self.folder, len(counts), self.split.negative_rate, rate, self.seed, unneeded
+        )
+        writer.route(training, map(split_plan.splits, training.marks()), self.engine)
         for split in self.held_out:
             spool, index = spools[split], SPLITS.index(split)
             splits = (np.where(marks["code"] < 0, DROPPED, index) for marks in spool.marks())
@@ -215,8 +253,10 @@ class Ingestion:
                 raise InputError(f"{self.sources[split].name}: {lack}")
             self.warnings.append(lack)
 
-    def _plan(self, writer: SplitWriter, spools: Collection[Spool], rule: SplitRule) -> FeaturePlan:
-        column_stats = dict.fromkeys(next(iter(spools)).columns, NO_CELLS)
+    def _plan(
+        self, writer: SplitWriter, spools: Collection[Spool], wanted: set[str], group: str | None
+    ) -> FeaturePlan:
+        column_stats = {n: NO_CELLS for n in next(iter(spools)).columns if n in wanted}
         for spool in spools:
             column_stats = {
                 n: s + spool.column_stats.get(n, NO_CELLS) for n, s in column_stats.items()
@@ -231,7 +271,7 @@ class Ingestion:
             column_stats,
             self.features.model_copy(update={"columns": settings}),
             first_id=min(spool.first_id for spool in spools),
-            group=rule.key if rule.method == "group" else None,
+            group=group,
         )
         for spool in spools:
             if lacking := (column_stats.keys() & plan.inputs) - set(spool.columns):
@@ -241,7 +281,7 @@ class Ingestion:
         return plan
 
     def _row_counts(
-        self, spools: Collection[Spool], writer: SplitWriter, target: Target
+        self, spools: Collection[Spool], writer: SplitWriter, target: Target, copies: int
     ) -> dict[str, Any]:
         def by_label(counts: np.ndarray) -> dict[str, int]:
             return dict(zip(target.classes, counts.tolist(), strict=True))
@@ -249,7 +289,7 @@ class Ingestion:
         rows = sum(spool.rows for spool in spools)
         unlabelled = sum(spool.unlabelled for spool in spools)
         weightless = sum(spool.weightless.total() for spool in spools)
-        left_out = unlabelled + weightless + writer.sampled_out
+        left_out = unlabelled + weightless + writer.sampled_out + copies
         splits = zip(SPLITS, writer.counts, strict=True)
         return {
             "rows": rows,

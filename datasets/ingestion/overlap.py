@@ -1,44 +1,54 @@
-"""Counts the held-out rows that also occur among the training rows."""
+"""Leaves out of the user's validation and test files the rows that are copies of training rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.hashing import KeyTable
+from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.ingestion.parts import Part
+from lassoflow.datasets.ingestion.repeats import Repeats
+from lassoflow.datasets.ingestion.sparse_lists import taken
 from lassoflow.datasets.splits import hash_rows
+from lassoflow.datasets.target import Target
 
 
-def count_overlap(
+def without_copies(
     folder: Path,
-    parts: dict[str, list[Part]],
-    held_out: Sequence[str],
+    training: Sequence[Part],
+    held_out: Sequence[Part],
     columns: Sequence[str],
-    scratch: Path,
+    target: Target,
+    all_common: bool,
     engine: Engine,
-) -> dict[str, int]:
-    """How many rows of each `held_out` split equal a training row in these columns."""
-    if not held_out:
-        return {}
-    calls = [(folder, p, columns, scratch) for split in ("train", *held_out) for p in parts[split]]
-    engine.map_blocks(hash_part, calls)
+) -> tuple[list[Part], np.ndarray]:
+    """The parts that remain, and the classes of the rows that went. Rows are equal by `columns`."""
+    held = engine.map_blocks(keyed_rows, [(folder, part, columns, target) for part in held_out])
+    wanted = np.unique(np.concatenate([keys for keys, _ in held]))
+    twins = []
+    for keys, codes in engine.map_blocks(
+        keyed_rows, [(folder, p, columns, target) for p in training]
+    ):
+        found = among(keys, wanted)
+        twins.append((keys[found], codes[found]))
+    keys, codes = map(np.concatenate, zip(*held, *twins, strict=True))
+    repeats = Repeats.of(keys, codes, all_common)
+    copied = np.setdiff1d(np.concatenate([keys for keys, _ in twins]), repeats.common)
+    remaining, gone = [], []
+    for part, (keys, codes) in zip(held_out, held, strict=True):
+        gone.append(codes[is_copy := among(keys, copied)])
+        if not is_copy.any():
+            remaining.append(part)
+        elif not is_copy.all():
+            table = taken(part.read_narrow(folder), np.flatnonzero(~is_copy))
+            remaining.append(Part.write_narrow(folder, part.file, table))
+    return remaining, np.concatenate(gone)
 
-    def keys(split: str) -> Iterator[np.ndarray]:
-        return (np.frombuffer(mapped(scratch / part.file), np.uint64) for part in parts[split])
 
-    def overlap(split: str) -> int:
-        distinct, counts = np.unique(np.concatenate([*keys(split)]), return_counts=True)
-        table, seen = KeyTable(distinct, np.arange(len(distinct))), np.zeros(len(distinct), bool)
-        for found in map(table.find, keys("train")):
-            seen[found[found >= 0]] = True
-        return int(counts[seen].sum())
-
-    return {split: overlap(split) for split in held_out}
-
-
-def hash_part(folder: Path, part: Part, columns: Sequence[str], scratch: Path) -> None:
-    write_checked(scratch / part.file, hash_rows(Cells(part.read_narrow(folder)), columns).data)
+def keyed_rows(
+    folder: Path, part: Part, columns: Sequence[str], target: Target
+) -> tuple[np.ndarray, np.ndarray]:
+    table = part.read_narrow(folder)
+    return hash_rows(Cells(table), columns), target.strata(target.encode(table))

@@ -3,6 +3,7 @@
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,6 +15,7 @@ from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.ids import has_id_zero
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.waves import map_in_waves
+from lassoflow.datasets.readers.columns import with_day
 from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.readers.lines import Chunk
 from lassoflow.datasets.readers.reader import BadRows
@@ -37,19 +39,22 @@ class Parsed:
 
 
 def parse_chunks(
-    chunks: Iterable[tuple[ChunkParser, Chunk]], folder: Path, engine: Engine, bad_rows: BadRows
+    chunks: Iterable[tuple[ChunkParser, Chunk, date | None]],
+    folder: Path,
+    engine: Engine,
+    bad_rows: BadRows,
 ) -> Generator[Parsed, None, None]:
     """The chunks that hold rows. Errors and rejects come in the order of the lines."""
     # Workers may not see the file, so they get its text through the folder.
     by_disk = not isinstance(engine, ThreadEngine)
 
     def calls() -> Iterator[tuple]:
-        for at, (parse, chunk) in enumerate(chunks):
+        for at, (parse, chunk, day) in enumerate(chunks):
             path = folder / f"{at:05}.text"
             if by_disk:
                 write_checked(path, chunk.data)
                 chunk = replace(chunk, data=b"")
-            yield parse, chunk, path, by_disk, bad_rows.apart(path.with_suffix(".rejects"))
+            yield parse, chunk, day, path, by_disk, bad_rows.apart(path.with_suffix(".rejects"))
 
     size = _CHUNKS_ON_DISK if by_disk else _CHUNKS_IN_MEMORY
     with closing(map_in_waves(engine, parse_chunk, calls(), size)) as results:
@@ -63,13 +68,13 @@ def parse_chunks(
 
 
 def parse_chunk(
-    parse: ChunkParser, chunk: Chunk, path: Path, by_disk: bool, bad_rows: BadRows
+    parse: ChunkParser, chunk: Chunk, day: date | None, path: Path, by_disk: bool, bad_rows: BadRows
 ) -> Parsed | InputError:
     """Parse one chunk. An error is returned and not raised, so that the earliest is reported."""
     chunk = replace(chunk, data=path.read_bytes()) if by_disk else chunk
     try:
         with closing(bad_rows):
-            batch = parse(chunk, bad_rows).to_batch()
+            batch = with_day(parse(chunk, bad_rows).to_batch(), day)
     except InputError as error:
         return error
     part = Part.write_narrow(path.parent, f"{path.stem}.arrow", batch)

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pydantic
 
-from lassoflow.core.storage import Manifest, read_checked, write_checked
+from lassoflow.core.storage import Manifest, Value, read_checked, write_checked
 from lassoflow.datasets.features.categories import Field
-from lassoflow.datasets.features.cells import even_slices
+from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.ingestion.sparse_lists import narrowed, wide_bytes, widened
-from lassoflow.datasets.readers.layout import IDS, Layout
+from lassoflow.datasets.readers.layout import IDS, PLACE, Layout
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.target import Target
 
 PART_BYTES = 12 << 20
+COMMON_KEYS = "common-keys.bin"
 
 Piece = TypeVar("Piece")
 T = TypeVar("T")
@@ -130,6 +132,21 @@ class PartWriter(Gatherer[pa.Table, Part]):
         return Part.write_narrow(self._folder, file, table.slice(start, rows))
 
 
+class Division(Value):
+    """How a run's rows were divided, and why. Dates in the files' paths have no `column`."""
+
+    by: Literal["rows", "groups", "time", "files"]
+    column: str | None = None
+    reason: str
+
+    @property
+    def how(self) -> str:
+        return "at random" if self.by == "rows" else f"by {self.by}"
+
+    def __str__(self) -> str:
+        return f"The rows are split {self.how}: {self.reason}."
+
+
 class Ingested(Manifest):
     """Raw rows on disk, labelled and split. `Ingestion` makes one; `open` opens it.
 
@@ -147,13 +164,13 @@ class Ingested(Manifest):
     layout: Layout
     target: Target
     split_rule: SplitRule
+    division: Division
     families: Families
     parts: dict[str, list[Part]]
     summary: dict[str, Any]
     warnings: list[str]
     usual: Usual | None
     crossable: tuple[Field, ...]
-    split_warning: str | None  # the one of `warnings` about how the rows were split
 
     @classmethod
     def open(cls, folder: Path) -> "Ingested":
@@ -164,6 +181,23 @@ class Ingested(Manifest):
     def rejects(self) -> list[Path]:
         """The files of malformed rows that were skipped."""
         return sorted(self.folder.glob("rejects-*"))
+
+    def places(self, split: str) -> np.ndarray:
+        """Each row's place: its time or day if the split goes by time, else a number in [0, 1).
+
+        Rows share one only if they belong to one unit: a day, a group or a set of copies.
+        """
+        pieces = (part.read_narrow(self.folder)[PLACE].to_numpy() for part in self.parts[split])
+        return np.concatenate([np.empty(0), *pieces])
+
+    def times(self, split: str) -> np.ndarray:
+        """Each row's own time, however the rows were split. It is NaN where unknown."""
+        cells = (Cells(part.read_narrow(self.folder)) for part in self.parts[split])
+        return np.concatenate([np.empty(0), *map(self.split_rule.times, cells)])
+
+    def common_keys(self) -> np.ndarray:
+        """The sorted `row_keys` that separate cases share, so that they identify no row."""
+        return np.fromfile(self.folder / COMMON_KEYS, np.uint64)
 
     def batches(self, split: str) -> Iterator[pa.Table]:
         """Raw rows in the store's order, one batch for each of its blocks."""

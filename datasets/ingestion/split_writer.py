@@ -16,7 +16,7 @@ from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, 
 from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
-from lassoflow.datasets.readers.layout import NAMES
+from lassoflow.datasets.readers.layout import NAMES, PLACE
 from lassoflow.datasets.sampling import RowSampler, Sample, joined_table, row_weights, with_weights
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule
 
@@ -34,8 +34,15 @@ class SplitWriter:
     """Writes rows to their splits. `parts` and `counts` (splits x classes) grow as it does."""
 
     def __init__(
-        self, folder: Path, n_classes: int, negative_rate: float, sample_rate: float, seed: int
+        self,
+        folder: Path,
+        n_classes: int,
+        negative_rate: float,
+        sample_rate: float,
+        seed: int,
+        unneeded: Collection[str],
     ) -> None:
+        self._unneeded = unneeded
         self._folder, self._negative_rate, self._sample_rate = folder, negative_rate, sample_rate
         self._random = np.random.default_rng([seed, 1])
         self._sample: list[pa.Table] = []
@@ -54,7 +61,7 @@ class SplitWriter:
         def calls() -> Iterator[tuple]:
             for spans in runs:
                 draws.append([self._draw(span, next(splits_by_span)) for span in spans])
-                yield self._folder, self._n_tasks, spans, self._negative_rate
+                yield self._folder, self._n_tasks, spans, self._negative_rate, self._unneeded
                 self._n_tasks += 1
 
         last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
@@ -110,12 +117,14 @@ class SplitWriter:
 
 
 def route_spans(
-    folder: Path, task: int, spans: Sequence[Span], negative_rate: float
+    folder: Path, task: int, spans: Sequence[Span], negative_rate: float, unneeded: Collection[str]
 ) -> list[list[Part]]:
-    """Write the spans' rows, and return each split's parts."""
+    """Write the spans' rows without the `unneeded` columns, and return each split's parts."""
     writers = [PartWriter(folder, f"{split}-{task:05}") for split in SPLITS]
     for span in spans:
-        whole, codes = span.read().combine_chunks(), span.marks()["code"]
+        whole, marks = span.read().combine_chunks(), span.marks()
+        whole = whole.drop_columns([name for name in unneeded if name in whole.column_names])
+        whole, codes = whole.append_column(PLACE, pa.array(marks["position"])), marks["code"]
         splits = np.frombuffer(mapped(span.path("splits")), np.int8)
         for split, writer in enumerate(writers):
             if len(rows := np.flatnonzero(splits == split)):

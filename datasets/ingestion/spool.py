@@ -1,7 +1,8 @@
 """Keeps a source's rows on disk as they come, so that all are known before any is split."""
 
+import math
 from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from functools import partial
 from itertools import accumulate
@@ -56,13 +57,14 @@ class Span(NamedTuple):
 
 
 class Spool:
-    """A source's rows on disk, in `spans`. A random split depends on where the spans end."""
+    """A source's rows on disk, in `spans`."""
 
     def __init__(
         self, source: Source, folder: Path, config: DataConfig, wanted: set[str], engine: Engine
     ) -> None:
         self.name, self.is_sparse, self._config = source.name, source.layout.is_sparse, config
         self.columns = [n for n in source.layout.feature_columns if n in wanted]
+        self.has_header = source.layout.header
         self.labels, self.unlabelled, self.weightless = Counter[str](), 0, Counter[int]()
         self.column_stats: dict[str, CellStats] = {}
         self.gaps: set[str] = set()  # the columns that are null or absent in some row
@@ -70,7 +72,7 @@ class Spool:
         if chunks := source.chunks():
             pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
         else:
-            pieces = self._write(source.batches(wanted), folder)
+            pieces = self._write(source.batches(wanted, dated=True), folder)
         self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
     def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
@@ -111,9 +113,12 @@ class Spool:
         starts = accumulate((span.rows for span in self.spans), initial=0)
         return zip(self.spans, starts, strict=False)
 
-    def mark(self, target: Target, split: SplitRule | None, engine: Engine) -> None:
-        """Work out each row's marks, and each column's stats. Held-out files need no `split`."""
-        calls = [(self.name, target, split, span, start) for span, start in self.with_starts()]
+    def mark(
+        self, target: Target, rule: SplitRule, engine: Engine, group: str | None = None
+    ) -> None:
+        """Work out each row's marks, and each column's stats. A `group` column gives the keys."""
+        self.column_stats, self.unlabelled, self.weightless = {}, 0, Counter()
+        calls = [(self.name, target, rule, group, span, at) for span, at in self.with_starts()]
         for column_stats in engine.map_blocks(mark_span, calls):
             for name, stats in column_stats.items():
                 self.column_stats[name] = self.column_stats.get(name, NO_CELLS) + stats
@@ -121,20 +126,37 @@ class Spool:
             codes = marks["code"][marks["code"] < 0]
             self.unlabelled += int(np.count_nonzero(codes == UNLABELLED))
             self.weightless.update((WEIGHTLESS - codes[codes != UNLABELLED]).tolist())
+        if self.unlabelled == self.rows:
+            raise InputError(f"no row of {self.name} has a label")
+        if self.unlabelled + self.weightless.total() == self.rows:
+            raise InputError(f"every labelled row of {self.name} has weight 0")
+
+    def move(self, positions: Callable[[np.ndarray, int], np.ndarray]) -> None:
+        """Give the rows new positions, which follow from a span's marks and its first row."""
+        for span, start in self.with_starts():
+            marks = span.marks().copy()
+            marks["position"] = positions(marks, start)
+            write_checked(span.path("marks"), marks.tobytes())
+
+    def sampled_marks(self, most: int) -> np.ndarray:
+        """Those of the labelled rows or, if they are more, of the first ones of each span."""
+        share = min(most / self.rows, 1)
+        labelled = (marks[marks["code"] >= 0] for marks in self.marks())
+        return np.concatenate([marks[: math.ceil(share * len(marks))].copy() for marks in labelled])
 
     def marks(self) -> Iterator[np.ndarray]:
         return (span.marks() for span in self.spans)
 
 
 def mark_span(
-    source: str, target: Target, split: SplitRule | None, span: Span, first_row: int
+    source: str, target: Target, rule: SplitRule, group: str | None, span: Span, first_row: int
 ) -> dict[str, CellStats]:
     cells, marks = Cells(table := span.read()), np.zeros(span.rows, MARK)
     try:
         codes = target.strata(target.encode(table))
         marks["code"] = np.where((codes < 0) | (row_weights(table) > 0), codes, WEIGHTLESS - codes)
-        if split is not None:
-            marks["key"], marks["position"] = split.row_keys(cells), split.positions(cells)
+        marks["key"] = rule.group_keys(cells, group) if group else rule.row_keys(cells)
+        marks["position"] = rule.positions(cells)
     except CellError:
         raise  # it is traced to its line
     except InputError as error:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from lassoflow.datasets.readers.label_column import (
     SeveralLabels,
     label_candidates,
 )
-from lassoflow.datasets.readers.layout import LABEL, RESERVED_PREFIX, WEIGHT, Layout
+from lassoflow.datasets.readers.layout import DAY, LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.order import FirstValues, profiles_of
 from lassoflow.datasets.readers.reader import NoRows, Request, Wanted
 from lassoflow.datasets.readers.streams import DataFile
@@ -143,6 +144,10 @@ def _is_among(name: str, folded_names: set[str]) -> bool:
 
 def repeated(value: Any, count: int) -> pa.Array:
     return pa.repeat(pa.scalar(value, pa.string() if value is None else None), count)
+
+
+def with_day(batch: pa.Table, day: date | None) -> pa.Table:
+    return batch.append_column(DAY, repeated(day, len(batch))) if day else batch
 
 
 def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]) -> pa.Table:

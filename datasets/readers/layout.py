@@ -13,6 +13,11 @@ IDS = RESERVED_PREFIX + "ids"  # list<uint64>, each at most once in a row
 VALUES = RESERVED_PREFIX + "values"  # list<float32>, or float64 if need be; aligned with IDS
 NAMES = RESERVED_PREFIX + "names"  # list<string>, aligned with IDS; Vowpal Wabbit only
 PATH = RESERVED_PREFIX + "path"  # string; of a raw file, if it is asked for
+DAY = (
+    RESERVED_PREFIX + "day"
+)  # date32; that of the file's path, if it is asked for and all have one
+# float64; of an ingested row. Splits are cut by it, and rows that share one are not independent.
+PLACE = RESERVED_PREFIX + "place"
 
 CONTENT = "content"  # binary; the one column of a folder of raw files
 

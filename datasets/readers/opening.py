@@ -2,16 +2,17 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
 from contextlib import closing
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.readers.columns import known_spellings, repeated, without_hidden
+from lassoflow.datasets.readers.columns import known_spellings, repeated, with_day, without_hidden
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
@@ -47,9 +48,14 @@ class Source:
     """
 
     def __init__(
-        self, name: str, files: list[DataFile], request: Request, rejects: Path | None
+        self,
+        name: str,
+        files: list[DataFile],
+        request: Request,
+        rejects: Path | None,
+        days: Mapping[str, date] | None = None,
     ) -> None:
-        self.name = name
+        self.name, self._days = name, days or {}
         self._files = files
         self._request = request
         self._rejects = rejects
@@ -75,14 +81,18 @@ class Source:
         self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
 
     def batches(
-        self, columns: Wanted = None, scoring: Scoring | None = None
+        self, columns: Wanted = None, scoring: Scoring | None = None, *, dated: bool = False
     ) -> Generator[pa.Table, None, None]:
-        """Tables of bounded size, none of them empty. Of a table, only `columns` need be read."""
+        """Tables of bounded size, none of them empty. Of a table, only `columns` need be read.
+
+        If they are `dated` and every file's path holds a date, they have the column DAY.
+        """
+        days = self._days if dated else {}
         wanted = None if self.layout.is_sparse else columns
         names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
         return self.one_pass(
             lambda bad_rows: (
-                self._conformed(file, batch, names, scoring)
+                with_day(self._conformed(file, batch, names, scoring), days.get(file))
                 for file, reader in self._readers()
                 for batch in reader.batches(bad_rows, wanted)
                 if len(batch)
@@ -104,12 +114,12 @@ class Source:
         if not n_rows:
             raise NoRows(f"{self.name} has no rows")
 
-    def chunks(self) -> Iterator[tuple[ChunkParser, Chunk]] | None:
-        """Each chunk of text with its parser, or None unless the format has one row a line."""
+    def chunks(self) -> Iterator[tuple[ChunkParser, Chunk, date | None]] | None:
+        """Each chunk of text with its parser and day, or None unless a row is a line."""
         if not isinstance(self._first, LineReader):
             return None
-        readers = (cast(LineReader, reader) for _, reader in self._readers())
-        return ((reader.parse, chunk) for reader in readers for chunk in reader.text.chunks())
+        readers = ((cast(LineReader, r), self._days.get(file)) for file, r in self._readers())
+        return ((r.parse, chunk, day) for r, day in readers for chunk in r.text.chunks())
 
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
         """The file and line of the first row that `find` picks from a batch of a table."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -20,12 +21,19 @@ from lassoflow.solvers.rows.shard import margins
 
 @dataclass(frozen=True)
 class StoredRows:
-    """`TrainingRows` from a store. `class_weights` holds a factor for each class code."""
+    """`TrainingRows` from a store.
+
+    Attributes
+    ----------
+    class_weights : a factor for each class code.
+    seen : marks the rows that count, split after split. The others get the weight 0.
+    """
 
     store: BlockStore
     splits: Sequence[str]
     engine: Engine
     class_weights: np.ndarray | None = None
+    seen: np.ndarray | None = None
 
     @property
     def n_classes(self) -> int:
@@ -57,15 +65,22 @@ class StoredRows:
     def _blocks(self) -> list[LazyBlock]:
         load = partial(_load, self.store.folder, self.class_weights)
         files = [file for split in self.splits for file in self.store.blocks[split]]
-        return [LazyBlock(file.rows, file.nnz, partial(load, file)) for file in files]
+        ends = np.cumsum([file.rows for file in files], dtype=int)
+        marks = repeat(None) if self.seen is None else np.split(self.seen, ends)
+        pairs = zip(files, marks, strict=False)
+        return [LazyBlock(file.rows, file.nnz, partial(load, file, seen)) for file, seen in pairs]
 
 
 def _margins(blocks: list[LazyBlock], coefs: sp.spmatrix, intercepts: np.ndarray) -> np.ndarray:
     return margins([block.load() for block in blocks], coefs, intercepts)
 
 
-def _load(folder: Path, class_weights: np.ndarray | None, file: BlockFile) -> CsrBlock:
+def _load(
+    folder: Path, class_weights: np.ndarray | None, file: BlockFile, seen: np.ndarray | None
+) -> CsrBlock:
     block = file.read(folder, check=True)
+    if seen is not None:
+        block = replace(block, weights=block.weights * seen)
     if class_weights is None:
         return block
     return replace(block, weights=block.weights * class_weights[block.labels])

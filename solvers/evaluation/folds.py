@@ -24,3 +24,9 @@ def forward(times: np.ndarray, count: int, gap: float) -> list[Fold]:
         (np.flatnonzero(times < start - gap), np.flatnonzero((start <= times) & (times < end)))
         for start, end in zip(starts, [*starts[1:], np.inf], strict=True)
     ]
+
+
+def units_of(keys: np.ndarray) -> np.ndarray | None:
+    """Numbers the rows' units, which equal keys mark. None if all keys differ, or all are equal."""
+    distinct, units = np.unique(keys, return_inverse=True)
+    return units if 1 < len(distinct) < len(keys) else None

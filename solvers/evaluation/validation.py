@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.classification import Classification
-from lassoflow.solvers.evaluation.folds import Fold
+from lassoflow.solvers.evaluation.folds import Fold, units_of
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.interface import Solution, SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -89,7 +89,9 @@ class HoldoutValidation(Validation):
         weights: np.ndarray,
         shifts: Shifts = 0.0,
         target: Classification = _CLASSES,
+        units: np.ndarray | None = None,
     ) -> None:
+        self.units = units
         self.fitting, self._margins_of, self.target = [training], margins_of, target
         self.labels, self.weights, self.shifts = labels, weights, shifts
 
@@ -103,9 +105,10 @@ class HoldoutValidation(Validation):
 
 
 class FoldValidation(Validation):
-    """Folds of rows in memory. A row that several folds hold out counts as one unit."""
+    """Folds of rows in memory. A row counts once, however many folds hold it out.
 
-    units: np.ndarray
+    Rows with equal `keys` make up one unit.
+    """
 
     def __init__(
         self,
@@ -114,11 +117,13 @@ class FoldValidation(Validation):
         sample_weights: np.ndarray,
         shifts: Shifts = 0.0,
         target: Classification = _CLASSES,
+        keys: np.ndarray | None = None,
     ) -> None:
         self.folds, self.shifts, self.target = folds, shifts, target
         self.fitting = [rows, *(rows.subset(train) for train, _ in folds)]
-        self.units = np.concatenate([held for _, held in folds])
-        self.labels, self.weights = rows.codes[self.units], sample_weights[self.units]
+        judged = np.concatenate([held for _, held in folds])
+        self.units = units_of(judged if keys is None else keys[judged])
+        self.labels, self.weights = rows.codes[judged], sample_weights[judged]
         self._held_out = [rows.X[held] for _, held in folds]
 
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:

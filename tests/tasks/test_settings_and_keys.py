@@ -9,7 +9,8 @@ from lassoflow.configs.schema import settings
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.training.challenge import boost
-from lassoflow.training.finishing import evaluate, refit
+from lassoflow.training.finishing import evaluate
+from lassoflow.training.refitting import refit
 from support.pipeline import additive_table, as_csv, shaped_table
 
 # The cached stages that a change is expected to reach. `build` is keyed by what discovery found.
@@ -71,7 +72,7 @@ BASE = ["compute.n_jobs=1", "xgboost.rounds=3"]
 def run_stages(run):
     data, selection = select_stages(run)
     comparison = boost(run, data, selection)
-    refit(run, data, selection, evaluate(run, data, selection, comparison)["linear"])
+    refit(run, data, selection, evaluate(run, data, selection, comparison))
 
 
 def recomputed(config):

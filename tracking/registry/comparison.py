@@ -9,13 +9,14 @@ import pyarrow as pa
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, counted
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.models.model import Model, Origin
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.training.assessment import joined, labelled
 from lassoflow.training.curve import Scored
-from lassoflow.training.seen_rows import among, row_marks, unseen_by
+from lassoflow.training.seen_rows import row_marks, unseen_by
 
 
 @dataclass(frozen=True)

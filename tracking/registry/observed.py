@@ -10,7 +10,6 @@ import pyarrow as pa
 
 from lassoflow.core.personal import blurred_range
 from lassoflow.datasets.dates import SECONDS_A_DAY
-from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.numbers import MISSING, read_numbers
@@ -144,7 +143,7 @@ def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Obser
     # Explicit validation and test files may lie anywhere in time.
     splits = [split for split in SPLITS if split not in opened.splits[1:]]
     if rule.method == "time":
-        times = [rule.positions(Cells(batch)) for split in splits for batch in rows.batches(split)]
+        times = [rows.places(split) for split in splits]
     else:  # each split keeps the order of the files
         times = [np.linspace(0, 1, len(store.labels(split))) for split in splits]
     time, days = np.concatenate(times), None

@@ -14,10 +14,11 @@ from lassoflow.core.storage import Manifest, pack_arrays, unpack_arrays
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.fitted import FittedFeaturizer
+from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.models.download import download
 from lassoflow.tracking.registry.observed import ColumnProfile
-from lassoflow.training.seen_rows import among, short_hashes
+from lassoflow.training.seen_rows import short_hashes
 
 PROFILE, ARRAYS = "profile", "hashes.npz"
 _FORECASTS = ("forecast_marks", "forecasts")

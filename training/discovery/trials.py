@@ -17,10 +17,11 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested, PartWriter
 from lassoflow.datasets.ingestion.routing import as_blocks
-from lassoflow.datasets.readers.layout import WEIGHT
+from lassoflow.datasets.readers.layout import PLACE, WEIGHT
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
 from lassoflow.solvers.interface import SolverSettings
@@ -71,7 +72,7 @@ class Trials:
         ]
         weights = np.concatenate([row_weights(table) for table in tables])
         table = joined_table(tables).append_column(WEIGHT, pa.array(weights / weights.mean()))
-        sides = source.scheme.hold_out(table, HELD_SHARE, random)
+        sides = source.scheme.hold_out(table, HELD_SHARE)
         labels = rows.target.encode(table)
         if not all(rows.target.varies(labels[side], weights[side]) for side in sides):
             return None
@@ -102,6 +103,7 @@ class Trials:
                 self._labels[self.n_fitted :],
                 self._weights[self.n_fitted :],
                 target=target,
+                units=units_of(self.table[PLACE].to_numpy()[self.n_fitted :]),
             )
             with validation.pruner(Penalty(1.0), self.solver) as pruner:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None

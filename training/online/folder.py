@@ -27,12 +27,13 @@ from lassoflow.core.storage import (
     remove,
     write_checked,
 )
+from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.models.folder import check_destination, holds_model, read_model, save_model
 from lassoflow.models.model import Model
 from lassoflow.training.online.learner import OnlineLearner, Setup
 from lassoflow.training.online.reading import LabelledRows
-from lassoflow.training.seen_rows import among, short_hashes
+from lassoflow.training.seen_rows import short_hashes
 
 HOLDOUT, COEFS, INTERCEPTS = "trial", "coefs.npz", "intercepts.npy"
 

@@ -1,0 +1,166 @@
+"""Makes the chosen model again from more rows: for service, and for the registry's comparison."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from lassoflow.configs.schema import RefineConfig
+from lassoflow.core.cache import Output
+from lassoflow.datasets.splits import SPLITS
+from lassoflow.models.folder import read_model, write_model
+from lassoflow.models.model import Kind, Model
+from lassoflow.solvers.pruning import Candidate
+from lassoflow.training.assessment import Assessment
+from lassoflow.training.challenge import affordable_tree_rows
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.doubts import about_fit
+from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.procedure import stored, write_refined
+from lassoflow.training.results import EvaluatedModel, Selection
+from lassoflow.training.runner import Runner, key_of, stage
+from lassoflow.training.settings import BoostSettings
+
+Models = dict[Kind, EvaluatedModel]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make the chosen linear model from the rows of `splits`.
+
+    Attributes
+    ----------
+    keeps_size : if false, the chosen C alone says how many features the model gets.
+    selects_again : later rows may hold new features, so the pruning is repeated with them.
+    """
+
+    problem: TrainingProblem
+    selection: Selection
+    splits: tuple[str, ...]
+    refine: RefineConfig
+    keeps_size: bool
+    selects_again: bool
+
+    @classmethod
+    def of(cls, run: Runner, data: Dataset, selection: Selection) -> "Recipe":
+        settings, splits = run.settings, _learnable(run, data)
+        if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
+            data = stored(run, "rebuild", data.rows, selection.found, splits)
+        problem, keeps_size = TrainingProblem(settings.problem, data), settings.prunes
+        return cls(problem, selection, splits, settings.refine, keeps_size, by_time)
+
+    @property
+    def key(self) -> str:
+        searched = self.selection.searched
+        chosen = searched, searched.position(self.selection.candidate)
+        return key_of([self.problem, *chosen, self.splits, self.refine, self.keeps_size])
+
+    def solved(self, seen: np.ndarray | None = None) -> Candidate:
+        """The certified optimum on all the rows, or on those that are marked as `seen`."""
+        chosen = self.selection.candidate
+        steps = self.selection.searched.steps_to(chosen)
+        if self.keeps_size and not chosen.method.pruned:
+            steps.append(chosen := chosen._replace(method=chosen.method._replace(pruned=True)))
+        rows, repeated = self.problem.rows(self.splits, seen), steps if self.selects_again else ()
+        return self.problem.refined(chosen, self.refine, rows, repeated)
+
+
+def _learnable(run: Runner, data: Dataset) -> tuple[str, ...]:
+    """Every split with rows, but for a test file that the user has set aside."""
+    aside = ("test",) if run.settings.scheme.has_test_file else ()
+    return tuple(split for split in SPLITS if data.store.blocks[split] and split not in aside)
+
+
+def refit(
+    run: Runner,
+    data: Dataset,
+    selection: Selection,
+    tested: Models | None = None,
+    winner: Kind = "linear",
+) -> tuple[Selection, Models]:
+    """The linear model and the winner, once they have learned from every row.
+
+    They keep their thresholds. They keep their test figures too, unless a test file gives new ones.
+    """
+    tested = tested or {"linear": EvaluatedModel(selection.folder, selection.key)}
+    is_wanted = run.settings.refits and _learnable(run, data) != data.scheme.splits
+    return _refit(run, data, selection, tested, winner) if is_wanted else (selection, tested)
+
+
+@stage("refit", "training the model again on every row")
+def _refit(
+    run: Runner, data: Dataset, selection: Selection, tested: Models, winner: Kind
+) -> tuple[Selection, Models]:
+    settings, recipe = run.settings, Recipe.of(run, data, selection)
+    for keeps_size in dict.fromkeys([recipe.keeps_size, True]):
+        linear = run.output("refit", _write_linear, replace(recipe, keeps_size=keeps_size))
+        outputs: dict[Kind, Output] = {"linear": linear}
+        if winner != "linear":
+            inputs = recipe.problem.data, linear, tested[winner], settings.boost
+            outputs[winner] = run.output("refit", _write_trees, *inputs)
+        if not (
+            excess := settings.limits.exceeded_by(read_model(outputs[winner].folder), data.sample)
+        ):
+            break
+    else:
+        run.warn(f"the refit on all rows was dropped: {excess}")
+        return selection, tested
+    models = dict(tested)
+    for kind, output in outputs.items():
+        models[kind] = found = replace(tested[kind], folder=output.folder, key=output.key)
+        if found.test and settings.scheme.has_test_file:
+            rows = data.score(model := found.model(), "test")
+            test = Assessment.of(model, rows, settings.choice, data.sample())
+            models[kind] = replace(found, test=test, test_rows=rows)
+    model = read_model(linear.folder)
+    assert model.fit
+    run.warn(*about_fit(model.fit, settings.refine))
+    selection = replace(selection, folder=linear.folder, key=linear.key)
+    return replace(selection, nnz=model.nnz, fit=model.fit), models
+
+
+def _write_linear(folder: Path, recipe: Recipe) -> None:
+    write_refined(folder, recipe.problem, recipe.solved(), recipe.splits)
+
+
+def _write_trees(
+    folder: Path, data: Dataset, linear: Output, like: EvaluatedModel, boost: BoostSettings
+) -> None:
+    write_model(_with_trees(read_model(linear.folder), like.model(), data, boost), folder)
+
+
+def stand_in(
+    run: Runner, data: Dataset, selection: Selection, tested: Model, before: float | None = None
+) -> Model:
+    """A model like `tested`, the winner before its refit, for the registry to judge.
+
+    Given a time, it has learned from all rows `before` that, and from no others. Otherwise it has
+    not learned from the test split, unless there are too few rows to make a model without it.
+    """
+    settings, seen = run.settings, None
+    if before is not None:
+        recipe = Recipe.of(run, data, selection)
+        problem, splits = recipe.problem, recipe.splits
+        seen = ~(np.concatenate([data.ingested.times(split) for split in splits]) >= before)
+        found = recipe.solved(seen)
+    elif (chosen := selection.outer.stand_in) is not None:
+        problem, splits = TrainingProblem(settings.problem, data), data.scheme.splits[:-1]
+        found = problem.refined(chosen, settings.refine, problem.rows(splits))
+    else:
+        return tested
+    model = _with_trees(problem.model(found, splits), tested, problem.data, settings.boost, seen)
+    return replace(model, threshold=tested.threshold)
+
+
+def _with_trees(
+    linear: Model, like: Model, data: Dataset, boost: BoostSettings, seen: np.ndarray | None = None
+) -> Model:
+    """`linear` with as many trees as `like` has, grown on the rows that it learned from."""
+    if not (like.trees and linear.nnz):
+        return linear
+    from lassoflow.training.boosting import Grower, training_sample  # loads XGBoost
+
+    most = affordable_tree_rows(boost, linear, data)
+    rows = training_sample(linear, data, most, boost.seed, seen)
+    trees, _ = Grower(boost, data.compute.n_jobs, rows).grow(like.trees.start, like.trees.rounds)
+    return replace(linear, trees=trees)
