@@ -14,7 +14,7 @@ import numpy as np
 
 from lassoflow.configs.schema import Config, Floor
 from lassoflow.core.errors import counted, listed, shown
-from lassoflow.datasets.features.leaks import Leak, find_leak, leak_by_presence, leak_by_threshold
+from lassoflow.datasets.features.leaks import Leak
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -31,7 +31,6 @@ _LEAST_SPREAD, _LEAST_OVERALL_SPREAD = 0.25, 0.15
 _BEYOND_CHANCE = 5.0  # standard errors
 _LEAST_FALL = 0.2  # in AUC: a storm takes nearly so much from a sound model of flight delays
 _LEAST_RISE_IN_MISSING = 0.25
-_FEATURES_TRIED_FOR_LEAKS = 5
 _MOST_COMPLAINTS = 3
 
 
@@ -247,23 +246,6 @@ def _fault(
             usual = f"{was.low:g} to {was.high:g}"
             return f"is far outside its usual range, {usual}, in {outside:.0%} of the rows"
     return None
-
-
-def find_leaks(candidate: NewModel) -> dict[str, Leak]:
-    """The model's columns that give the label away or, for sparse data, its strongest features."""
-    model, sample, found = candidate.model, candidate.observed.sample, {}
-    if sample is None or len(np.unique(sample.codes)) < 2:
-        return {}
-    for name, kind in model.featurizer.input_columns.items():
-        if name not in (IDS, VALUES) and sample.cells.has(name):
-            found[f"column {name!r}"] = find_leak(sample.cells, name, kind, sample.codes)
-    if model.origin.layout.is_sparse and model.nnz:
-        heaviest = np.argsort(-np.abs(model.weights).max(axis=0))[:_FEATURES_TRIED_FOR_LEAKS]
-        values = model.featurizer.transform(sample.cells.batch)[:, heaviest].toarray().T
-        for name, column in zip(model.featurizer.names(heaviest), values, strict=True):
-            by_threshold = leak_by_threshold(column, sample.codes)
-            found[f"feature {name!r}"] = by_threshold or leak_by_presence(column != 0, sample.codes)
-    return {name: leak for name, leak in found.items() if leak}
 
 
 def leak(evidence: Evidence, _on: bool) -> Iterator[str]:

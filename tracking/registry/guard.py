@@ -23,7 +23,8 @@ from lassoflow.tracking import names
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
 from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
-from lassoflow.tracking.registry.gates import Evidence, failed_gates, find_leaks
+from lassoflow.tracking.registry.gates import Evidence, failed_gates
+from lassoflow.tracking.registry.leaks import find_leaks
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
 from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions
