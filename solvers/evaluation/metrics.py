@@ -11,6 +11,8 @@ from enum import StrEnum
 import numpy as np
 from scipy.special import expit, softmax
 
+from lassoflow.solvers.evaluation.units import Units
+
 SMALLEST_PROBABILITY = 1e-15
 _Z = 1.959964  # for intervals of 95%
 
@@ -27,35 +29,51 @@ class Metric(StrEnum):
 class Estimate:
     """A metric on some rows. The value is NaN where the rows cannot define it.
 
-    `influence` holds each row's weight times the value's derivative in that weight. Two
-    estimates on the same rows give the standard error of their difference from it.
+    Errors count independent units, and are never less than those that count rows. A single unit
+    gives only the latter: how the value varies within that day or group, but not between them.
+
+    Attributes
+    ----------
+    influence : each row's weight times the value's derivative in that weight. Two estimates on
+        the same rows give the standard error of their difference from it.
+    weights : how much each row counts towards the value. None if all count alike.
+    units : None if each row is its own.
     """
 
     value: float
     influence: np.ndarray
     higher_is_better: bool = True
+    weights: np.ndarray | None = None
+    units: Units | None = None
 
     @property
     def merit(self) -> float:
         """The value, signed so that more is better."""
         return self.value if self.higher_is_better else -self.value
 
+    def by_unit(self, units: np.ndarray | None) -> "Estimate":
+        """Given the number of each row's unit, or None to count rows."""
+        return replace(self, units=None if units is None else Units.of(units, self.weights))
+
     @property
     def error(self) -> float:
-        return float(np.linalg.norm(self.influence))
+        by_rows = float(np.linalg.norm(self.influence))
+        return max(by_rows, self.units.error(self.influence)) if self.units else by_rows
 
-    def by_unit(self, units: np.ndarray | None) -> "Estimate":
-        """With an error that counts the rows of one unit together, since they vary together."""
-        if units is None:
-            return self
-        return replace(self, influence=np.bincount(units, self.influence))
+    def reach(self, standard_errors: float) -> float:
+        """So many standard errors, and more where few units leave the error itself in doubt."""
+        by_rows = standard_errors * float(np.linalg.norm(self.influence))
+        if not self.units:
+            return by_rows
+        by_units = self.units.student(standard_errors) * self.units.error(self.influence)
+        return max(by_rows, by_units, key=abs)
 
-    def interval(self, fewest_rows: int | None) -> tuple[float, float]:
-        """At 95%: normal or, given the `fewest_rows` that a share rests on, Wilson's.
+    def interval(self, fewest_rows: float | None) -> tuple[float, float]:
+        """At 95%: of a loss or, given the `fewest_rows` that a share rests on, Wilson's.
 
         A share of 0 or 1 has no error of its own, so only those rows say how sure it is.
         """
-        value, error = self.value, self.error
+        value, error = self.value, self.reach(_Z) / _Z
         if fewest_rows is None:
             return max(value - _Z * error, 0.0), value + _Z * error
         variance = value * (1 - value)
@@ -64,12 +82,18 @@ class Estimate:
         low, high = np.clip((value + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1)
         return float(min(low, value)), float(max(high, value))
 
+    def minus(self, other: "Estimate") -> "Estimate":
+        """The difference from an estimate on the same rows."""
+        influence = self.influence - other.influence
+        return replace(self, value=self.value - other.value, influence=influence)
+
     def paired_error(self, other: "Estimate") -> float:
-        return float(np.linalg.norm(self.influence - other.influence))
+        return self.minus(other).error
 
     def beats(self, other: "Estimate", standard_errors: float) -> bool:
-        """Whether this leads `other` by more than so many paired standard errors."""
-        return self.merit - other.merit > standard_errors * self.paired_error(other)
+        """Whether this leads `other` by more than the `reach` of so many paired standard errors."""
+        lead = self.minus(other)
+        return lead.merit > lead.reach(standard_errors)
 
 
 @dataclass(frozen=True)
@@ -179,7 +203,7 @@ def weighted_mean(
         return Estimate(np.nan, np.zeros(len(weights)), higher_is_better)
     shares = weights / weights.sum()
     mean = float(np.sum(shares * values))
-    return Estimate(mean, shares * (values - mean), higher_is_better)
+    return Estimate(mean, shares * (values - mean), higher_is_better, weights)
 
 
 def _macro_average(
@@ -200,7 +224,9 @@ def _macro_average(
         value, of_positive, of_negative = measure(ranking)
         values.append(value)
         influence += np.where(is_positive, of_positive[ranking.level], of_negative[ranking.level])
-    return Estimate(float(np.mean(values)), weights * influence / len(values))
+    # Each class counts alike in a ranking, however few its rows.
+    balanced = weights / np.maximum(np.bincount(labels, weights), np.finfo(float).tiny)[labels]
+    return Estimate(float(np.mean(values)), weights * influence / len(values), weights=balanced)
 
 
 def _auc(ranking: Ranking) -> _Ranked:
