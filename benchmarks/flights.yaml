@@ -1,4 +1,5 @@
-# The demo, with 20 crosses written out: the "flights" of the benchmarks.
+# The "flights" of the benchmarks: the demo's timetable columns, and 20 crosses. A random split lets
+# the crosses of a date matter, which makes a hard problem for a solver. It is no forecast.
 data:
   path: demo:flights
   label: late
@@ -16,6 +17,7 @@ features:
     flight: categorical
     origin: categorical
     dest: categorical
+  other_columns: ignore
   crosses:
     - [date, origin]
     - [date, carrier]
@@ -38,6 +40,7 @@ features:
     - [carrier, origin, dest]
     - [dest, block_time]
 split:
+  random: true
   validation: 0.1
   test: 0.1
 xgboost:
