@@ -34,7 +34,7 @@ def champion(name: Name = None, as_json: AsJson = False) -> None:
 
 
 def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> None:
-    """List all versions. Each has its size, its drift, and its score against the champion."""
+    """List all versions, with their size, drift, and scores against the champion and later."""
     from lassoflow.tracking.registry.history import History
     from lassoflow.tracking.registry.versions import registered_model
 
@@ -51,9 +51,10 @@ def history(name: Name = None, as_json: AsJson = False, out: Page = None) -> Non
         return show_json(found.summary())
     print(printable(found.headline))
     show_table(*found.table())
-    if (moves := found.table_of_moves(by_hand=True)).rows:
-        print()
-        show_table(*moves)
+    for table in found.table_of_later(), found.table_of_holds(), found.table_of_moves(by_hand=True):
+        if table.rows:
+            print()
+            show_table(*table)
 
 
 def promote(name: Name = None, to: To = None) -> None:

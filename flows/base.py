@@ -77,10 +77,12 @@ def flow_config(
 
 
 def _with_state(result: Any) -> Any:
-    """A held run ends in the state Held. With `fail_on_hold`, that state counts as failed."""
+    """The state's message is the decision. Held counts as failed only with `fail_on_hold`."""
     decision = getattr(result, "decision", None)
-    if not (decision and decision.held and own_flow_run()):
+    if not (decision and own_flow_run()):
         return result
+    if not decision.held:
+        return Completed(message=str(decision), data=result)
     if result.run.config.registry.fail_on_hold:
         return Failed(name=HELD, message=str(decision), data=ModelHeld(result))
     return Completed(name=HELD, message=str(decision), data=result)

@@ -1,5 +1,6 @@
 """The stages that record a finished run: in MLflow, in its report, and at the team's webhook."""
 
+from lassoflow.core.errors import log
 from lassoflow.core.storage import write_checked
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking.logs import write_result, write_update
@@ -25,8 +26,11 @@ def log_update(run: Run, tracker: Tracker, folder: OnlineFolder, update: Update)
 
 
 def notify_if_held(run: Run, decision: Decision | None) -> None:
-    """If the post fails, so does its task in Prefect, but the run goes on with a warning."""
-    if decision and decision.held and webhook():
+    """Warn of a hold, and post it. If the post fails, so does its task, but the run goes on."""
+    if not (decision and decision.held):
+        return
+    log.warning(str(decision))
+    if webhook():
         try:
             notify(run, decision)
         except ConnectionError as error:

@@ -49,12 +49,13 @@ def write_result(tracker: Tracker, result: Result) -> None:
     counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
     counts |= {f"{split}_rows": of["rows"] for split, of in ingest["splits"].items()}
     proof = {names.GAP: fit.gap, names.OBJECTIVE: fit.objective}
+    tests = {kind: model.test.metrics() for kind, model in result.evaluated.items() if model.test}
     groups = {
         names.DATA: counts | {"features": build["features"], "entries": build["nnz"]},
         names.CHOSEN: {names.C: fit.C, names.NNZ: selection.nnz, **proof},
         names.THRESHOLD: {kind: model.threshold for kind, model in result.evaluated.items()},
         names.VALIDATION: result.comparison.figures if result.comparison else {},
-        names.TEST: {kind: m.test.metrics() for kind, m in result.evaluated.items() if m.test},
+        names.TEST: tests | {names.WINNING: tests.get(result.champion, {})},
     }
     tags = {
         names.WINNER: result.champion,

@@ -8,6 +8,7 @@ DATA = "data/"
 CHOSEN = "chosen/"
 BY_NNZ = "by_nnz/"  # stepped by the number of features; then a figure, `chosen_` or `plain_` one
 VALIDATION, TEST, THRESHOLD = "validation/", "test/", "threshold/"  # then the kind of model
+WINNING = "winner"  # under TEST, in place of the winner's kind
 SEARCH_PASSES, SEARCH_CONVERGENCE = "search/passes", "search/convergence"
 REGISTRY, DRIFT = "registry/", "drift/"
 LATER = "later/"  # of a registered model's run, on rows later than it learned; then a figure
@@ -37,8 +38,10 @@ MODEL = "model"  # what score-batch or evaluate used
 REGISTERED_VERSION = "lassoflow.version"
 LIBRARY_VERSION = "version."
 FLOW_RUN_ID, FLOW_RUN_URL = "prefect.flow_run_id", "prefect.flow_run_url"
+SERVING = "lassoflow.serving"  # only on the champion's run: the registered name, and the alias
 
-# Tags of a model version; the first four are also its run's
+# Tags of a model version; the first five are also its run's
+VERSION_OUTCOME = "lassoflow.outcome"  # as DECISION, but it tells "rejected" from "held"
 DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
 FAILED_GATES, DATA_DATE = "lassoflow.failed_gates", "lassoflow.data_date"
 MOVE = "lassoflow.move."  # then the time in milliseconds at which it got the alias

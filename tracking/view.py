@@ -43,7 +43,7 @@ def _curves(metric: str, beside: str = "chosen") -> dict[str, Any]:
     }
 
 
-_VIEW = {
+_RELEASED_VIEW = {
     "searchFilter": f"metrics.`{names.SEARCH_PASSES}` >= 0",  # the parents of train and select
     "orderByKey": "attributes.start_time",
     "orderByAsc": False,
@@ -58,12 +58,21 @@ _VIEW = {
     "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 600}],
     "compareRunCharts": [_curves("auc"), _curves("log_loss"), _curves("log_loss", "plain")],
 }
+_VIEW = _RELEASED_VIEW | {
+    "selectedColumns": [
+        *(f"tags.`{tag}`" for tag in (names.SERVING, names.VERSION_OUTCOME, names.FAILED_GATES)),
+        f"tags.`{names.REGISTERED_VERSION}`",
+        f"metrics.`{names.CHOSEN}{names.NNZ}`",
+        f"metrics.`{names.TEST}{names.WINNING}/auc`",
+    ]
+}
 
 
 def add_trade_off_view(tracker: Tracker) -> None:
     """Save the view, unless the experiment has it already and a user may have changed it."""
     saved = tracker.client.get_experiment(tracker.experiment_id).tags.get(names.VIEW)
-    if saved is not None and _RELEASED_FILTER not in saved:
+    as_released = json.dumps(json.dumps(_RELEASED_VIEW))
+    if saved is not None and _RELEASED_FILTER not in saved and as_released not in saved:
         return
     view = {"name": VIEW_NAME, "createdAt": int(time.time() * 1000), "state": json.dumps(_VIEW)}
     with suppress(MlflowException):  # another run was first, or the server does not allow it

@@ -3,6 +3,8 @@
 import json
 
 from lassoflow.tracking import names
+from lassoflow.tracking.view import _RELEASED_VIEW
+from support.nights import inverted
 
 
 def view_of(nights):
@@ -27,7 +29,32 @@ def test_the_view_has_a_line_for_each_night_named_by_its_date_with_its_chosen_po
 def test_a_users_view_stays_and_the_last_releases_is_replaced(nights):
     nights.train(13)
     experiment = view_of(nights).experiment_id
-    for saved, stays in ("the user's own", True), ("tags.outcome != 'stopped early'", False):
+    released = "tags.outcome != 'stopped early'", json.dumps({"state": json.dumps(_RELEASED_VIEW)})
+    for saved, stays in ("the user's own", True), (released[0], False), (released[1], False):
         nights.client.set_experiment_tag(experiment, names.VIEW, saved)
         nights.train(13)
         assert (view_of(nights).tags[names.VIEW] == saved) == stays
+
+
+def test_the_view_shows_which_version_serves_and_the_winners_figure(nights, command):
+    def shown():
+        experiment = view_of(nights)
+        view = json.loads(json.loads(experiment.tags[names.VIEW])["state"])
+        runs = nights.client.search_runs([experiment.experiment_id], view["searchFilter"])
+        columns = [column.strip("`").split(".`") for column in view["selectedColumns"]]
+        return [[getattr(run.data, kind).get(key) for kind, key in columns] for run in runs[::-1]]
+
+    def by_signs(rows):
+        agree = (rows["size"] * rows["noise"] > 0) ^ (rows.index % 7 == 0)
+        return rows.assign(bought=agree.map({True: "yes", False: "no"}))
+
+    first = nights.train(13, "xgboost.enabled=true", "search.Cs=100", change=by_signs)
+    nights.train(14, change=lambda rows: inverted(by_signs(rows)).assign(size=None))
+    serving = f"{nights.name}@champion"
+    assert first.champion == "xgboost"
+    assert shown()[0][-1] == first.summary()["test"]["xgboost"]["auc"]
+    assert [row[:2] for row in shown()] == [[serving, "promoted"], [None, "held"]]
+    command("promote", nights.name)
+    assert [row[:2] for row in shown()] == [[None, "promoted"], [serving, "promoted by hand"]]
+    command("rollback", nights.name)
+    assert [row[:2] for row in shown()] == [[serving, "restored"], [None, "rolled back"]]

@@ -27,7 +27,7 @@ from lassoflow.tracking.registry.gates import Evidence, failed_gates
 from lassoflow.tracking.registry.leaks import find_leaks
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
-from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions
+from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions, outcome_word
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 
@@ -51,11 +51,14 @@ def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
                 tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
         veto = _veto(config, candidate, versions.is_withdrawn(digest))
         promoted = verdict.passed and not veto and not gates
+        # Losing a fair comparison is an ordinary night. Being unable to have one is not.
+        held = bool(gates) or not (verdict.passed or verdict.figures)
         reason = f"{verdict.reason}, but {veto}" if verdict.passed and veto else verdict.reason
         failures = "; ".join(f"{complaint} (gates.{name})" for name, complaint in gates.items())
         reason, seen = redact_all(failures or reason), candidate.observed
         day = None if seen.newest is None or seen.clock else str(as_date(seen.newest))
         tags = {names.DECISION: "promoted" if promoted else "held"}
+        tags[names.VERSION_OUTCOME] = outcome_word(promoted=promoted, held=held)
         tags[names.REASON] = reason[:LONGEST_REASON]
         tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
         tags |= {names.DATA_DATE: day} if day else {}
@@ -71,8 +74,6 @@ def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
     )
     if evidence.drift:
         tracker.log_json("drift.json", evidence.drift.details)
-    # Losing a fair comparison is an ordinary night. Being unable to have one is not.
-    held = bool(gates) or not (verdict.passed or verdict.figures)
     return Decision(versions.name, version, promoted, reason, champion, drift, [*gates], held, day)
 
 

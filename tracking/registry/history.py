@@ -6,6 +6,7 @@ from typing import Any, Self
 from mlflow.entities import RunData
 from mlflow.entities.model_registry import ModelVersion
 
+from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.versions import (
     Move,
@@ -13,8 +14,8 @@ from lassoflow.tracking.registry.versions import (
     as_time,
     failed_gates_of,
     moves_to,
+    outcome_of,
 )
-from lassoflow.tracking.store import ignoring
 from lassoflow.training.curve import Table
 
 
@@ -24,13 +25,16 @@ class VersionRecord:
 
     Attributes
     ----------
+    outcome : the `decision` as people read it, which tells "rejected" from "held".
     nnz, bytes : the model's size, in features and on disk.
     newcomer, holder : the `metric` of this version and of the champion, on rows new to both.
+    reported, later : its test figures, and those on the rows that came after it learned.
     """
 
     version: int
     created: str
     decision: str | None
+    outcome: str | None
     reason: str | None
     failed_gates: list[str]
     data_date: str | None
@@ -42,15 +46,20 @@ class VersionRecord:
     newcomer: float | None
     holder: float | None
     drift: dict[str, float]
+    reported: dict[str, float]
+    later: dict[str, float]
 
     @classmethod
     def of(cls, version: ModelVersion, run: RunData) -> Self:
         metrics, is_online = run.metrics, run.tags.get(names.FLOW) == "update-online"
         nnz, size = metrics.get(names.CHOSEN + names.NNZ), metrics.get(names.REGISTRY + "bytes")
+        tested = _under(f"{names.TEST}{run.tags.get(names.WINNER)}/", metrics)
+        tested = _under(f"{names.VALIDATION}linear/", metrics) if is_online else tested
         return cls(
             version=int(version.version),
             created=as_time(version.creation_timestamp, "seconds"),
             decision=version.tags.get(names.DECISION),
+            outcome=outcome_of(version),
             reason=version.tags.get(names.REASON),
             failed_gates=failed_gates_of(version),
             data_date=version.tags.get(names.DATA_DATE),
@@ -61,21 +70,20 @@ class VersionRecord:
             metric=run.params.get("choice.metric"),
             newcomer=metrics.get(names.REGISTRY + "newcomer"),
             holder=metrics.get(names.REGISTRY + "holder"),
-            drift={
-                name.removeprefix(names.DRIFT): value
-                for name, value in sorted(metrics.items())
-                if name.startswith(names.DRIFT)
-            },
+            drift=_under(names.DRIFT, metrics),
+            reported={name: tested[name] for name in [*map(str, Metric), "rows"] if name in tested},
+            later=_under(names.LATER, metrics),
         )
 
     @property
-    def outcome(self) -> str:
-        """The decision for people, which tells a failed gate from a lost comparison."""
-        if self.decision != "held":
-            return self.decision or "-"
-        if self.failed_gates:
-            return f"HELD: {', '.join(self.failed_gates)}"
-        return "held" if self.holder is None else "not promoted"
+    def is_held(self) -> bool:
+        return self.outcome == "held"
+
+    @property
+    def shown_outcome(self) -> str:
+        if self.is_held:
+            return f"HELD: {', '.join(self.failed_gates) or 'no comparison'}"
+        return self.outcome or "-"
 
 
 @dataclass(frozen=True)
@@ -92,10 +100,8 @@ class History:
         """The history of the newest `count` versions, or of all."""
         records, moves = [], []
         for version in versions.newest(count):
-            run = RunData()
-            with ignoring("RESOURCE_DOES_NOT_EXIST"):
-                run = versions.client.get_run(version.run_id).data if version.run_id else run
-            records.append(VersionRecord.of(version, run))
+            run = versions.run_of(version)
+            records.append(VersionRecord.of(version, run.data if run else RunData()))
             moves += moves_to(version)
         return cls(versions.name, versions.champion(), records, sorted(moves, reverse=True))
 
@@ -120,7 +126,7 @@ class History:
         header += ["new", "champion", "label shift", "unseen values", "shared features"]
         rows = [
             [
-                *(n.data_date or "-", str(n.version), n.outcome, n.kind or "-"),
+                *(n.data_date or "-", str(n.version), n.shown_outcome, n.kind or "-"),
                 *(_cell(n.nnz, ","), _cell(n.bytes, ","), n.metric or "-"),
                 *(_cell(n.newcomer, ".4f"), _cell(n.holder, ".4f")),
                 *(_cell(n.drift.get(name), ".1%") for name in _DRIFT),
@@ -130,8 +136,29 @@ class History:
         return Table(header, rows, "<><<>><>>>>>")
 
     def reasons(self) -> Table:
-        rows = [[str(n.version), n.created, n.outcome, n.reason or "-"] for n in self.records]
+        rows = [[str(n.version), n.created, n.shown_outcome, n.reason or "-"] for n in self.records]
         return Table(["version", "created", "decision", "reason"], rows, "><<<")
+
+    def table_of_holds(self) -> Table:
+        held = [record for record in self.records if record.is_held]
+        rows = [[n.data_date or "-", str(n.version), n.reason or "-"] for n in held]
+        return Table(["data date", "version", "reason"], rows, "<><", "Why versions were held")
+
+    def table_of_later(self) -> Table:
+        """The versions that later rows have judged, each beside its own test figures."""
+        header = ["data date", "version", "later rows", "log_loss reported", "later", "constant"]
+        header += ["auc reported", "later"]
+        rows = [
+            [
+                *(n.data_date or "-", str(n.version), _cell(n.later.get("rows"), ",.0f")),
+                *(_cell(of.get("log_loss"), ".4f") for of in (n.reported, n.later)),
+                _cell(n.later.get("constant_log_loss"), ".4f"),
+                *(_cell(of.get("auc"), ".4f") for of in (n.reported, n.later)),
+            ]
+            for n in self.records
+            if n.later
+        ]
+        return Table(header, rows, "<>>>>>>>", "On the rows that came after each version")
 
     def table_of_moves(self, *, by_hand: bool = False) -> Table:
         moves = [move for move in self.moves if not (by_hand and move.how == "promoted")]
@@ -144,6 +171,11 @@ class History:
 
 
 _DRIFT = ("label_shift", "unseen_rate", "feature_overlap")
+
+
+def _under(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
+    found = sorted(name for name in metrics if name.startswith(prefix))
+    return {name.removeprefix(prefix): metrics[name] for name in found}
 
 
 def _cell(value: float | None, spec: str) -> str:

@@ -1,6 +1,7 @@
 """One registered model: its versions, and the moves of its `champion` alias."""
 
 import json
+import re
 import shlex
 import time
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from mlflow import MlflowClient
+from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
 
 from lassoflow.configs.load import DEV_SUFFIX
@@ -21,6 +23,12 @@ from lassoflow.tracking.registry.second_server import known_to_registry
 from lassoflow.tracking.store import explaining_store_errors, ignoring, open_client
 
 LONGEST_REASON = 4900  # so that it fits a tag
+_COMPARED = re.compile("it is (no )?worse than|no version holds the alias")
+
+
+def outcome_word(*, promoted: bool, held: bool) -> str:
+    """What people read of a new version. Only a held one needs them to look at it."""
+    return "promoted" if promoted else "held" if held else "rejected"
 
 
 @dataclass(frozen=True)
@@ -30,7 +38,7 @@ class Decision:
     Attributes
     ----------
     holder, drift : the champion before this run, and how the two differ in data and features.
-    held : whether a gate failed or no comparison was possible. A worse model is not held.
+    held : whether a gate failed or no comparison was possible. A worse model is only rejected.
     """
 
     name: str
@@ -52,11 +60,14 @@ class Decision:
 
     def __str__(self) -> str:
         version = f"Version {self.version} of {self.name}"
+        if self.promoted:
+            return f"{version} is promoted, and is now in service: {self.reason}."
         if not self.held:
-            outcome = "is now in service" if self.promoted else "is not put in service"
-            return f"{version} {outcome}: {self.reason}."
+            stays = f", and version {self.holder} stays in service" if self.holder else ""
+            return f"{version} is rejected{stays}: {self.reason}."
         command = shlex.join(["lassoflow", "promote", self.name, "--to", str(self.version)])
-        return f"{version} is HELD for review: {self.reason}. If the data is right, run: {command}"
+        advice = "If the data is right" if self.failed_gates else "To promote it anyway"
+        return f"{version} is HELD for review: {self.reason}. {advice}, run: {command}"
 
 
 class Move(NamedTuple):
@@ -78,6 +89,16 @@ def moves_to(version: ModelVersion) -> list[Move]:
 
 def failed_gates_of(version: ModelVersion) -> list[str]:
     return str(version.tags.get(names.FAILED_GATES, "")).replace(",", " ").split()
+
+
+def outcome_of(version: ModelVersion) -> str | None:
+    """The version's outcome, or what a person has since done with it."""
+    decision = version.tags.get(names.VERSION_OUTCOME) or version.tags.get(names.DECISION)
+    if decision != "held" or names.VERSION_OUTCOME in version.tags:
+        return decision
+    # Releases up to 0.2.0 called both outcomes "held", and only the reason tells them apart.
+    was_compared = _COMPARED.match(version.tags.get(names.REASON, ""))
+    return outcome_word(promoted=False, held=bool(failed_gates_of(version)) or not was_compared)
 
 
 def as_time(milliseconds: int, precision: str = "milliseconds") -> str:
@@ -143,6 +164,26 @@ class Versions:
             self._tag(version, names.REPLACED, str(before))
         self.client.set_registered_model_alias(self.name, names.ALIAS, str(version))
         self._tag(version, f"{names.MOVE}{time.time_ns() // 10**6}", json.dumps([before, how]))
+        self._mark_run(version, before)
+
+    def _mark_run(self, champion: int, before: int | None) -> None:
+        """Tag the champion's run alone as serving, since MLflow's table of runs shows no alias."""
+        mark, run = f"{self.name}@{names.ALIAS}", self.run_of(self.get(champion))
+        earlier = self.run_of(self.get(before)) if before else None
+        experiments = list({each.info.experiment_id for each in (run, earlier) if each})
+        if experiments:
+            for marked in self.client.search_runs(experiments, f"tags.`{names.SERVING}` != ''"):
+                if marked.data.tags[names.SERVING] == mark:
+                    self.client.delete_tag(marked.info.run_id, names.SERVING)
+        if run:
+            self.client.set_tag(run.info.run_id, names.SERVING, mark)
+
+    def run_of(self, version: ModelVersion) -> Run | None:
+        """The run that made a version, unless it has been deleted."""
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            run = self.client.get_run(version.run_id) if version.run_id else None
+            return run if run and run.info.lifecycle_stage == "active" else None
+        return None
 
     def promote(self, to: int | None = None) -> tuple[int | None, int]:
         """Promote `to`, or the newest version, unchecked. Returns the old and new champion."""
@@ -186,11 +227,15 @@ class Versions:
 
     def _revise(self, version: int, decision: str, detail: str) -> None:
         """Record a decision made by hand. The earlier one stays at the end of the reason."""
-        tags, now = self.get(version).tags, f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
-        before = f"{tags.get(names.DECISION, 'registered')}: {tags.get(names.REASON, 'by hand')}"
-        self._tag(version, names.DECISION, decision)
-        reason = f"at {now}, {detail}; before that, {before}"
-        self._tag(version, names.REASON, reason[:LONGEST_REASON])
+        found, now = self.get(version), f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+        before = f"{outcome_of(found) or 'registered'}: {found.tags.get(names.REASON, 'by hand')}"
+        tags = dict.fromkeys([names.DECISION, names.VERSION_OUTCOME], decision)
+        tags[names.REASON] = f"at {now}, {detail}; before that, {before}"[:LONGEST_REASON]
+        run = self.run_of(found)
+        for key, value in tags.items():
+            self._tag(version, key, value)
+            if run:
+                self.client.set_tag(run.info.run_id, key, value)
 
     def _tag(self, version: int, key: str, value: str) -> None:
         self.client.set_model_version_tag(self.name, str(version), key, value)

@@ -4,26 +4,41 @@ from lassoflow.tracking.registry.history import History, VersionRecord
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.templates import TITLES, render
 
+# By each chart's title, its lines, which have a value for each version.
+Charts = dict[str, dict[str, list[float | None]]]
+
 
 def render_history(history: History) -> str:
+    records = history.records[::-1]
     with plots.report_style():
-        drawn = _plots(history.records[::-1]) if len(history.records) > 1 else []
+        drawn, later = (_plots(records, charts(records)) for charts in (_course, _later))
     marks = [
-        "winner" if record.version == history.champion else "held" if record.failed_gates else ""
+        "winner" if record.version == history.champion else "held" if record.is_held else ""
         for record in history.records
     ]
-    gated = [record for record in history.records if record.failed_gates]
     return render(
-        "history.html", history.name, history=history, plots=drawn, marks=marks, gated=gated
+        "history.html", history.name, history=history, plots=drawn, later=later, marks=marks
     )
 
 
-def _plots(records: list[VersionRecord]) -> list[str]:
+def _later(records: list[VersionRecord]) -> Charts:
+    charts: Charts = {
+        TITLES[metric]: {
+            "reported": [record.reported.get(metric) for record in records],
+            "on later rows": [record.later.get(metric) for record in records],
+        }
+        for metric in ("log_loss", "auc")
+    }
+    charts[TITLES["log_loss"]]["a constant"] = [r.later.get("constant_log_loss") for r in records]
+    return charts if any(record.later for record in records) else {}
+
+
+def _course(records: list[VersionRecord]) -> Charts:
     def drift(name: str) -> list[float | None]:
         return [record.drift.get(name) for record in records]
 
     metric = next((record.metric for record in reversed(records) if record.metric), "")
-    charts: dict[str, dict[str, list[float | None]]] = {
+    return {
         TITLES.get(metric, "metric"): {
             "new version": [r.newcomer if r.metric == metric else None for r in records],
             "champion": [r.holder if r.metric == metric else None for r in records],
@@ -35,8 +50,13 @@ def _plots(records: list[VersionRecord]) -> list[str]:
         },
         "drift": {TITLES[name]: drift(name) for name in ("feature_overlap", "unseen_rate")},
     }
+
+
+def _plots(records: list[VersionRecord], charts: Charts) -> list[str]:
+    if len(records) < 2:
+        return []
     names = [record.data_date or f"v{record.version}" for record in records]
-    held = [place for place, record in enumerate(records) if record.failed_gates]
+    held = [place for place, record in enumerate(records) if record.is_held]
     return [
         plots.by_version(lines, title, names, held)
         for title, lines in charts.items()

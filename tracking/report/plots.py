@@ -162,7 +162,7 @@ def by_version(
     ticks = np.unique(np.linspace(0, len(names) - 1, 4).round().astype(int))
     axes.set_xticks(ticks, [names[place] for place in ticks], parse_math=False)
     axes.set_xlim(-0.09 * len(names), 1.09 * len(names) - 1)
-    axes.legend(loc=(0, 1.01), ncols=2, frameon=False, borderpad=0)
+    axes.legend(loc=(0, 1.01), ncols=3, frameon=False, borderpad=0)
     return _svg(axes)
 
 
