@@ -110,7 +110,9 @@ class SplitRule(Spec):
         return cells.once(("row keys", reading), lambda: hash_rows(cells, *reading))
 
     def _checked_times(self, cells: Cells, name: str) -> np.ndarray:
-        times = cells.dates(name, self.day_first).utc if self.dates else cells.numbers(name)
+        times = (
+            cells.dates(name, self.day_first, self.style).utc if self.dates else cells.numbers(name)
+        )
         if np.isnan(times).any():
             raise InputError(f"split.time: column {name!r} is empty in some rows")
         return times

@@ -70,9 +70,7 @@ class _Files:
     @property
     def key(self) -> str:
         data = self.data
-        fingerprint = data.fingerprint()
-        days = [[*data.days_of_files(split).values()] for split in data.splits]
-        return key_of([fingerprint, data.config, days])
+        return key_of([data.fingerprint(), data.config, *map(data.days, data.splits)])
 
 
 def _write_rows(

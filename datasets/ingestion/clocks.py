@@ -26,6 +26,10 @@ _EVENT = re.compile(
     r"^(date|day|dt|ds|ts|time|date ?time|time ?stamp)$"
     r"|\b(event|created|order|transaction|visit|purchase|observ|record|logged|sent|posted|snapshot)"
 )
+_COUNT = re.compile(
+    r"(day|week|month|year|period|step|time|time ?stamp|ts|date)( (index|idx|num))?"
+)
+_FEWEST_STEPS = 5
 _MOST_MISSING = 0.02
 _LONGEST_UNNAMED = 12 * 366 * SECONDS_A_DAY  # dates that lie further apart may be those of births
 IN_STEP = 0.9  # the correlation of ranks from which two things rise together
@@ -70,7 +74,18 @@ def find_clock(
                 found.append(((in_order, is_event), Clock(name, True, day_first, style)))
     if found:
         return max(found, key=lambda pair: pair[0])[1]
+    counts = (name for name in kinds if _counts_time(sample, name, kinds[name]))
+    if not has_dated_paths and (count := next(counts, None)):
+        return Clock(count, dates=False)
     return Clock(DAY) if sample.has(DAY) else None
+
+
+def _counts_time(sample: Cells, name: str, inferred: InferredKind) -> bool:
+    """Whether a column of numbers is named like a time, and never falls from row to row."""
+    if inferred.kind != "numeric" or not _COUNT.fullmatch(" ".join(words_of(name))):
+        return False
+    steps = np.diff(sample.parsed(name).values)
+    return bool((steps >= 0).all() and np.count_nonzero(steps) >= _FEWEST_STEPS)
 
 
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:

@@ -75,11 +75,11 @@ class Divider:
         notes = [
             f"each value of {group!r} stays on one side" * bool(group and rule.method == "time"),
             "copies of a row stay on one side" * (repeats.has_copies and not self.config.time),
-            "each class is shared out by itself" * (plan.rule.method == "stratified"),
+            "it is stratified by class" * (plan.rule.method == "stratified"),
+            "split.random overrules this" * rule.found,
         ]
-        reason = "; ".join([doubt or division.reason, *filter(None, notes)])
-        if doubt and rule.found:
-            reason = f"{division.reason}, and {reason}"
+        reasons = [division.reason, doubt] if rule.found else [doubt or division.reason]
+        reason = "; ".join(filter(None, [*reasons, *notes]))
         is_name = not rule.found or found.group_is_name
         division = division.model_copy(update={"reason": reason})
         return Divided(plan, division, group if is_name else None, repeats.common)
@@ -130,7 +130,9 @@ class Divider:
         return not config.validation or int(np.count_nonzero(counts[VALIDATION])) > 1
 
     def _given_clock(self, name: str) -> Clock:
-        spans = self.spool.spans
+        spans, found = self.spool.spans, self.found.clock
+        if found and found.clock == name and not self.config.gap:  # a number's gap is in its units
+            return found
         if not (Cells(spans[0].read()).parsed(name).forms == UNREADABLE).any():
             return Clock(name, dates=False)
         given = self.features.columns.get(name)

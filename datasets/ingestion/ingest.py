@@ -209,15 +209,21 @@ class Ingestion:
     def _drop_copies(
         self, writer: SplitWriter, plan: FeaturePlan, found: Survey, target: Target
     ) -> dict[str, int]:
-        """How many rows of each held-out file were copies of training rows."""
+        """How many rows of each held-out file were copies of rows in the splits before it."""
         columns, dropped = (
             [name for name in plan.content_columns if name not in found.incidental],
             {},
         )
         for split in self.held_out:
-            parts = writer.parts["train"], writer.parts[split]
+            earlier = [part for s in SPLITS[: SPLITS.index(split)] for part in writer.parts[s]]
             writer.parts[split], codes = without_copies(
-                self.folder, *parts, columns, target, found.is_grid, self.engine
+                self.folder,
+                earlier,
+                writer.parts[split],
+                columns,
+                target,
+                found.is_grid,
+                self.engine,
             )
             writer.counts[SPLITS.index(split)] -= np.bincount(codes, minlength=target.n_strata)
             dropped[split] = len(codes)

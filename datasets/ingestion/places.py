@@ -9,6 +9,7 @@ from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.hashing import among, salted
 from lassoflow.datasets.ingestion.repeats import Repeats
 from lassoflow.datasets.ingestion.spool import Spool
+from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.splits import SplitRule
 
 _ROWS_COMPARED = 1_000_000
@@ -49,8 +50,8 @@ def _settle_times(spool: Spool, rule: SplitRule, sample: np.ndarray) -> bool:
     known = np.unique(sample[~np.isnan(sample)])
     by_day = rule.dates and len(np.unique(known // SECONDS_A_DAY)) >= _FEWEST_WHOLE_DAYS
     by_day = by_day and not rule.gap % SECONDS_A_DAY
-    # Of two times, the later must give both the validation rows and the test rows.
-    is_parted = rule.found and len(known) == 2
+    # Of two days' files, the later must give both the validation rows and the test rows.
+    is_parted = rule.key == DAY and len(known) == 2
 
     def positions(marks: np.ndarray, _start: int) -> np.ndarray:
         times = np.nan_to_num(marks["position"], nan=known[0] if len(known) else 0)

@@ -10,7 +10,7 @@ import pytest
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
-from lassoflow.datasets.readers.layout import IDS
+from lassoflow.datasets.readers.layout import IDS, PLACE
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.store import vocabulary
 from support.reading import source_of
@@ -29,7 +29,7 @@ def small_chunks(small_parts, monkeypatch):
 def test_ingested_rows_are_those_of_the_reader(shop, odd):
     path = shop.file("".join([*ONES[:700], odd, *ONES[700:]]), ".svm")
     rows = pa.concat_tables(shop.ingest(path, split=NO_SPLIT).batches("train"))
-    assert rows.equals(pa.concat_tables(source_of(path).batches()))
+    assert rows.drop_columns(PLACE).equals(pa.concat_tables(source_of(path).batches()))
 
 
 def test_a_row_of_ones_keeps_its_split_among_other_values(shop):

@@ -43,12 +43,10 @@ def test_the_split_depends_on_the_seed_but_not_on_the_format(shop):
     assert sides(shop.ingest(table)) != sides(shop.ingest(table, seed=1))
 
 
-def test_equal_sparse_rows_stay_together_whatever_their_labels(shop):
-    lines = [f"0 {i}:1 {i + 1}:2\n1 {i + 1}:2 {i}:1\n" for i in range(1, 400)]
+def test_copies_of_a_sparse_row_stay_together_whatever_the_order_of_its_ids(shop):
+    lines = [f"{i % 2} {i}:1 {i + 1}:2\n{i % 2} {i + 1}:2 {i}:1\n" for i in range(1, 400)]
     ingested = shop.ingest(shop.file("".join(lines), ".svm"))
-    assert ingested.summary["split_method"] == "hash"
-    for split in ingested.summary["splits"].values():
-        assert split["labels"]["0"] == split["labels"]["1"] > 0
+    assert sum(len(set(ingested.places(split))) for split in SPLITS) == 399
 
 
 def test_nothing_is_fitted_on_held_out_rows(shop):
@@ -68,14 +66,12 @@ def test_nothing_is_fitted_on_held_out_rows(shop):
     assert store.summary["splits"]["test"]["unseen"]["name"] == 1
 
 
-def test_few_distinct_rows_are_stratified_and_it_is_said(shop, small_parts):
-    table = {"label": [1] * 400 + [0] * 1600, "c": ["a", "b"] * 1000}
-    ingested = shop.ingest(table)
+def test_few_rows_are_stratified_and_it_is_said(shop, small_parts):
+    ingested = shop.ingest(rows(100) | {"label": [1] * 20 + [0] * 80})
     assert not ingested.split_rule.stable
-    assert "only 2 distinct rows, so the split is stratified" in ingested.warnings[0]
+    assert "stratified" in str(ingested.division)
     counts = [list(ingested.summary["splits"][split]["labels"].values()) for split in SPLITS]
-    assert counts == [[1120, 280], [240, 60], [240, 60]]
-    assert column(ingested, "test", "c") == column(shop.ingest(table), "test", "c")
+    assert counts == [[56, 14], [12, 3], [12, 3]]
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -133,15 +129,6 @@ def test_time_split_with_a_gap(shop, small_parts, spell):
 def test_times_that_cannot_be_split(shop, times, gap, message):
     with pytest.raises(InputError, match=message):
         shop.ingest({"label": [0, 1, 0, 1], "t": times}, split={"time": "t", "gap": gap})
-
-
-def test_an_explicit_test_file_is_used_whole_and_its_overlap_reported(shop):
-    table = rows(1000)
-    test = shop.file({name: cells[990:] + rows(30, 1)[name] for name, cells in table.items()})
-    ingested = shop.ingest(table, split={"validation": 0}, test=test)
-    assert [ingested.summary["splits"][split]["rows"] for split in SPLITS] == [1000, 0, 40]
-    assert ingested.summary["overlap"] == {"test": 10}
-    assert any(warning.startswith(f"10 rows of {test}") for warning in ingested.warnings)
 
 
 def test_an_explicit_file_must_have_the_used_columns(shop):

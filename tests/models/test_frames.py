@@ -103,6 +103,7 @@ def using_every_feature(model):
 
 def fitted(X):
     settings = {"search.Cs": [1e3], "search.l1_ratio": 0.01, "discover.crosses": 0}
+    settings["split.random"] = True  # so that every part of a date gives features
     return using_every_feature(TableClassifier(settings=settings).fit(X, drawn([0, 1])).model_)
 
 
@@ -116,7 +117,9 @@ def assert_score_alike(model, first, *others):
 def test_pandas_types_score_as_their_csv_file_does_whichever_was_learned(tmp_path):
     frame = pd.DataFrame(pandas_columns())
     file = as_csv(frame.assign(label=drawn([0, 1])), tmp_path)
-    from_file = linear_model_of(file, "search.Cs=[1e3]", "search.l1_ratio=0.01")
+    from_file = linear_model_of(
+        file, "split.random=true", "search.Cs=[1e3]", "search.l1_ratio=0.01"
+    )
     for model in fitted(frame), using_every_feature(from_file):
         assert {*model.featurizer.input_columns} == {*frame}
         dicts = frame.to_dict("records")

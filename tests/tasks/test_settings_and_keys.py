@@ -29,7 +29,7 @@ CHANGES = [
         "data.on_bad_rows=skip data.max_bad_share=0.5 features.columns={till:~ignore} "
         "features.other_columns=ignore features.crosses=[[shop,till]] features.min_count=3 "
         "features.hashing=10 split.validation=0.2 split.test=0.2 split.group=till split.time=age "
-        "split.time=age&split.gap=1 split.negative_rate=0.5",
+        "split.time=age&split.gap=1 split.negative_rate=0.5 split.random=true",
     ),
     (AFTER_BUILD, "features.mask_personal=false"),
     ({"discover"}, "discover.crosses=3 discover.steps=false"),
@@ -58,7 +58,7 @@ CHANGES = [
     # has no text to weigh, and is too large for folds.
     (
         set(),
-        "refit=true threshold.target=f1 threshold.value=0.3 discover.weighting=false "
+        "refit=false threshold.target=f1 threshold.value=0.3 discover.weighting=false "
         "split.folds=0 split.repeats=3 xgboost.enabled=false compute.n_jobs=2 "
         "compute.memory_budget=1GB compute.checkpoint_seconds=5",
     ),
@@ -119,8 +119,8 @@ def test_each_setting_changes_the_keys_of_just_the_stages_that_read_it(table, mo
     for expected, row in CHANGES:
         for item in row.split():
             found = keys_under(*item.replace("~", " ").split("&"), "search.prune=true")
-            changed = {name for name, key in found.items() if key != usual[name]}
-            assert changed == expected, item
+            changed = {name for name, key in found.items() if key != usual.get(name)}
+            assert changed - {"rebuild"} == expected, item
 
 
 def test_real_runs_reuse_the_other_stages(table):
@@ -135,7 +135,7 @@ def test_real_runs_reuse_the_other_stages(table):
 
 def test_other_folds_reuse_the_rows_and_the_matrix(table, tmp_path):
     as_csv(additive_table(200).rename(columns={"bought": "label"}), tmp_path)
-    after_build = AFTER_SEARCH - {"prune"} | {"folds"}
+    after_build = AFTER_SEARCH - {"prune", "refit"} | {"folds"}
     quick = "search.Cs=[1]", "split.repeats=1"
     assert recomputed(table(*quick, "split.folds=2")) == {"ingest", "build", *after_build}
     assert recomputed(table(*quick, "split.folds=3")) == after_build

@@ -58,7 +58,7 @@ def test_workers_give_the_same_sparse_rows_and_rejects(cluster, monkeypatch, sho
     path, test = shop.file("".join(lines), ".svm"), shop.file("".join(LINES[:50]), ".svm")
     settings = "data.on_bad_rows=skip", "split.negative_rate=0.5", f"data.test={test}"
     tasks = assert_alike(cluster, monkeypatch, shop, path, *settings)
-    assert tasks >= {"parse_chunk", "mark_span", "route_spans", "hash_part"}
+    assert tasks >= {"parse_chunk", "mark_span", "route_spans", "keyed_rows"}
 
 
 def test_workers_give_the_same_rows_of_a_table(cluster, monkeypatch, shop):
