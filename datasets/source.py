@@ -26,6 +26,7 @@ from lassoflow.datasets.readers.locations import files_at, find_files, location_
 from lassoflow.datasets.readers.opening import Source, unpacked
 from lassoflow.datasets.readers.reader import NoRows, Request
 from lassoflow.datasets.readers.streams import DataFile, fingerprinted
+from lassoflow.datasets.time_range import SourceDuring, TimeRange, seconds_of
 
 LONGEST_WINDOW = 3660
 _PLACEHOLDER = re.compile(r"\{date([+-]\d{1,4})?(\.\.date([+-]\d{1,4})?)?(?::([^{}]+))?\}")
@@ -49,6 +50,7 @@ def open_data(
     trained: Layout | None = None,
     day: date | None = None,
     lazy: bool = False,
+    during: TimeRange | None = None,
 ) -> Iterator["Data"]:
     """Open the training, validation and test data that `config` names, for a `with` block.
 
@@ -62,6 +64,7 @@ def open_data(
         there, and the label is optional.
     day : the day that `{date}` stands for. By default, today in the zone of LASSOFLOW_TIMEZONE.
     lazy : only ask for a web file's size and ETag, until it is read.
+    during : give only the training files or rows of these times, and no validation or test data.
 
     Yields
     ------
@@ -74,7 +77,7 @@ def open_data(
         if (copies := _copies.get()) is None:
             _copies.set(copies := Copies(held, lazy))
             held.callback(_copies.set, None)
-        data = Data(config, trained, day, copies, held)
+        data = Data(config, trained, day, copies, held, during)
         for warning in data.warnings if is_outermost else []:
             log.warning(warning)
         with data.tracing():
@@ -98,6 +101,7 @@ class Data:
     _day: date | None
     _copies: Copies
     _held: ExitStack
+    _during: TimeRange | None = None
 
     def __post_init__(self) -> None:
         self._days: dict[str, date | None] = {}  # by path, whether it has files yet or not
@@ -114,10 +118,9 @@ class Data:
             for split, setting in _SETTING_OF_SPLIT.items()
             if (location := getattr(self.config, setting))
         }
-        self.splits = tuple(self._locations)
-        self.config = self.config.model_copy(
-            update={_SETTING_OF_SPLIT[split]: at for split, at in self._locations.items()}
-        )
+        self.splits = ("train",) if self._during else tuple(self._locations)
+        places = {_SETTING_OF_SPLIT[split]: self._locations[split] for split in self.splits}
+        self.config = self.config.model_copy(update={"validation": None, "test": None} | places)
 
     def name(self, split: str = "train") -> str:
         """A split's location for messages, without credentials."""
@@ -129,7 +132,8 @@ class Data:
         With `data.on_bad_rows=skip`, malformed rows are written to the file `rejects`.
         """
         files, days = self.files(split)[0], self.days_of_files(split)
-        source = Source(self.name(split), files, self._request(split), rejects, days)
+        parts, during = (self.name(split), files, self._request(split), rejects, days), self._during
+        source = SourceDuring(during, *parts) if during and during.rule else Source(*parts)
         if split == "train":
             self._layout = source.layout
         return source
@@ -161,7 +165,8 @@ class Data:
             return files, raw
         if split not in self._unpacked:
             stored = self._pinned[split][1] if self._pinned else self._stored(split)
-            self._unpacked[split] = unpacked(stored, self._request(split))
+            files, raw = unpacked(stored, self._request(split))
+            self._unpacked[split] = self._in_range(files), raw
         return self._unpacked[split]
 
     def check_training_files(self) -> None:
@@ -181,9 +186,7 @@ class Data:
     def days_of_files(self, split: str = "train") -> dict[str, date]:
         """Each file's day, by the file's name, if the paths of all of a split's files tell one."""
         files, raw = self.files(split)
-        paths = filter(self._days.get, paths_of(self._locations[split]))
-        given = {file.name: self._days[path] for path in paths for file in self._files_at(path)}
-        days = {f.name: day for f in files if (day := given.get(f.name) or _day_in(f.name))}
+        days = self._file_days(files, split)
         return days if len(days) == len({file.name for file in files}) and not raw else {}
 
     def fingerprint(self) -> str:
@@ -196,6 +199,8 @@ class Data:
             self._pinned = {split: fingerprinted(self._stored(split)) for split in self.splits}
             self._unpacked, self._layout = {}, None  # they came from bytes that were not checked
         hashes = [f"{split} {digest}" for split, (digest, _) in self._pinned.items()]
+        # Files that were chosen by their days hash as they did while there were no later ones.
+        hashes += [self._during.key] if self._during and self._during.rule else []
         return xxhash.xxh3_128_hexdigest(str(hashes).encode())
 
     def tracing(self) -> AbstractContextManager[None]:
@@ -215,10 +220,30 @@ class Data:
         """A split's files, without the validation and test files that a training folder holds."""
         files = find_files(self._locations[split], self._files_at)
         if self._locations[split] != self.config.path or len(files) == 1:
-            return files
-        held_out = (find_files(self._locations[other], self._files_at) for other in self.splits[1:])
+            return self._in_range(files)
+        held_out = (find_files(at, self._files_at) for at in [*self._locations.values()][1:])
         names = {os.path.abspath(file.name) for found in held_out for file in found}
-        return [file for file in files if os.path.abspath(file.name) not in names] or files
+        return self._in_range([f for f in files if os.path.abspath(f.name) not in names] or files)
+
+    def _in_range(self, files: list[DataFile]) -> list[DataFile]:
+        """Those of the days that are wanted. An archive stays until its members can be judged."""
+        if (during := self._during) is None or during.rule:
+            return files
+        days = self._file_days(files, "train")
+        kept = [
+            file
+            for file in files
+            if file.name.lower().endswith(".zip")
+            or (file.name in days and during.holds(seconds_of(days[file.name])))
+        ]
+        if not kept:
+            raise NoRows(f"{self.name()} has no files of those days")
+        return kept
+
+    def _file_days(self, files: list[DataFile], split: str) -> dict[str, date]:
+        paths = filter(self._days.get, paths_of(self._locations[split]))
+        given = {file.name: self._days[path] for path in paths for file in self._files_at(path)}
+        return {f.name: day for f in files if (day := given.get(f.name) or _day_in(f.name))}
 
     def _files_at(self, path: str) -> list[DataFile]:
         if path not in self._listed:
@@ -291,6 +316,27 @@ def dated_paths(template: str, day: date) -> dict[str, date | None]:
             f"of at most {LONGEST_WINDOW:,} days"
         )
     return {_filled(template, day, k): day + timedelta(k) for k in range(first, last + 1)}
+
+
+def window_of(template: str) -> tuple[int, int] | None:
+    """The first and last day that a path or query names, counted from `{date}`, if it names any."""
+    found = [] if os.path.exists(template) else [*_PLACEHOLDER.finditer(template)]
+    if windows := [(int(m[1] or 0), int(m[3] or 0)) for m in found if m[2]]:
+        return windows[0]
+    return (last := max(int(m[1] or 0) for m in found), last) if found else None
+
+
+def with_window(template: str, first: int, last: int) -> str:
+    """A dated path with another window, in place of its own or else of its latest day."""
+    has_window = any(found[2] for found in _PLACEHOLDER.finditer(template))
+
+    def text(found: re.Match[str]) -> str:
+        shift = int(found[1] or 0)
+        if found[2] if has_window else (shift, shift) == window_of(template):
+            return f"{{date{first:+}..date{last:+}{f':{found[4]}' if found[4] else ''}}}"
+        return found[0]
+
+    return _PLACEHOLDER.sub(text, template)
 
 
 def _day_in(name: str) -> date | None:

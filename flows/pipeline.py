@@ -27,7 +27,7 @@ from lassoflow.training.online.start import continued
 from lassoflow.training.outer_folds import folds
 from lassoflow.training.procedure import select_model
 from lassoflow.training.refitting import refit
-from lassoflow.training.results import Selection
+from lassoflow.training.results import Selection, Trained
 
 _NOT_IN_SELECT = "online.*", "xgboost.*", "threshold.*", "registry.*", "gates.*"
 _NOT_IN_UPDATE = (
@@ -48,12 +48,8 @@ def train(config: Config, out: Path | None = None) -> Result:
     """
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
-        run.warn_of_ignored("only update reads the online settings", "online.*")
-        data, selection = select_stages(run)
-        comparison = boost(run, data, selection)
-        winner, tested = comparison.winner, evaluate(run, data, selection, comparison)
-        selection, evaluated = refit(run, data, selection, tested, winner)
-        folders = save(run, evaluated)
+        data, selection, comparison, tested, evaluated = train_stages(run)
+        winner, folders = comparison.winner, save(run, evaluated)
         tracker.saved = folders[winner]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders, comparison)
         log_result(run, tracker, result)
@@ -87,6 +83,16 @@ def select(config: Config, out: Path | None = None) -> Result:
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
     return result
+
+
+def train_stages(run: Run) -> Trained:
+    """The stages that `train` and `backtest` share. They write only to the cache."""
+    run.warn_of_ignored("only update reads the online settings", "online.*")
+    data, selection = select_stages(run)
+    comparison = boost(run, data, selection)
+    tested = evaluate(run, data, selection, comparison)
+    selection, evaluated = refit(run, data, selection, tested, comparison.winner)
+    return Trained(data, selection, comparison, tested, evaluated)
 
 
 def select_stages(run: Run) -> tuple[Dataset, Selection]:

@@ -77,13 +77,13 @@ class Run(RunRecord, Runner):
 
 
 @contextmanager
-def open_run(config: Config, **options: Any) -> Iterator[Run]:
+def open_run(config: Config, day: date | None = None, **options: Any) -> Iterator[Run]:
     """A run whose data paths have its day filled in. `options` are those of `open_data`."""
-    with open_data(config.data, day=run_day(), **options) as data, ExitStack() as leases:
+    with open_data(config.data, day=day or run_day(), **options) as data, ExitStack() as leases:
         config = config.model_copy(update={"data": data.config})
         settings, engine = Settings.of(config), engine_for(config.compute)
         run = Run(config, settings, data, engine, leases, warnings=list(data.warnings))
-        run.set_date(max((day for split in data.splits for day in data.days(split)), default=None))
+        run.set_date(max((d for split in data.splits for d in data.days(split)), default=None))
         yield run
 
 

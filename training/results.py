@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from lassoflow.core.cache import Output
 from lassoflow.models.folder import read_model
@@ -10,6 +11,7 @@ from lassoflow.models.model import Fit, Kind, Model
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.assessment import Assessment
 from lassoflow.training.curve import Curve, Figures, Scored
+from lassoflow.training.dataset import Dataset
 from lassoflow.training.discovery.discover import Discovery
 from lassoflow.training.importance import ColumnUse
 
@@ -116,3 +118,13 @@ class EvaluatedModel(Output):
 
     def model(self) -> Model:
         return replace(read_model(self.folder), threshold=self.threshold)
+
+
+class Trained(NamedTuple):
+    """What training made: each model as it was `tested`, and as it is `final` after the refit."""
+
+    data: Dataset
+    selection: Selection
+    comparison: Comparison
+    tested: dict[Kind, EvaluatedModel]
+    final: dict[Kind, EvaluatedModel]
