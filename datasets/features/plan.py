@@ -100,8 +100,14 @@ def plan_features(
             )
             continue
         plan.families += column.families()
-        plan.kinds[column.name] = column.inference.kind
-        plan.warnings += _warnings(column, leak)
+        if not column.time_count or column.time_count.helps:
+            plan.kinds[column.name] = column.inference.kind
+            plan.warnings += _warnings(column, leak)
+        elif table.timeline and column.name != table.timeline.clock:
+            plan.warnings.append(
+                f"column {column.name!r} only counts time and does not help on later rows, "
+                f"so it is left out; to use it, set features.columns.{column.name}={kind}"
+            )
         if column.inference.identifier:
             plan.identifiers.add(column.name)
         elif not streaming and len(used) <= MOST_CROSSABLE_COLUMNS:

@@ -18,7 +18,7 @@ from lassoflow.configs.features import (
     Kind,
 )
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.dates import DateStyle
+from lassoflow.datasets.dates import SECONDS_A_DAY, DateStyle
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import date_style, settle_day_first, stray_cells
@@ -37,6 +37,7 @@ from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.spellings import harmless_respellings
 from lassoflow.datasets.features.stats import CellStats
 from lassoflow.datasets.features.summaries import NumberSummary
+from lassoflow.datasets.features.timeline import Timeline, Worth
 from lassoflow.datasets.features.words import NEWEST_RULES
 from lassoflow.datasets.sampling import Sample
 
@@ -68,6 +69,7 @@ _BY_CHANCE = 0.01  # that any column of a table gets a second reading for which 
 _MOST_TESTED_COLUMNS = 2000  # a wider table holds measurements, and would be slow to test
 _ROWS_A_LEVEL = 3  # on average, before numbers may be codes
 _ROWS_A_WORD = 5  # before a word among numbers is worth a feature
+_LONGEST_CYCLE = 366  # a count of days, weeks or months that is no higher may start again
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ class TableSample:
     labelled : another, which has enough rows of a rare class, with their labels.
     categories : the columns whose type says that they hold categories.
     streaming : more rows will come, so nothing but the kinds may depend on these.
+    timeline : the `labelled` rows in time, if the rows are split by time.
     """
 
     cells: Cells
@@ -87,6 +90,7 @@ class TableSample:
     n_rows: int
     categories: Collection[str] = ()
     streaming: bool = False
+    timeline: Timeline | None = None
 
 
 @dataclass
@@ -176,6 +180,12 @@ class ColumnPlanner:
         return sorted(self._strays)
 
     def families(self) -> list[AnyFamily]:
+        if self._rising_dates is not None:
+            return self._families("date")
+        if self.time_count and not self.time_count.helps:
+            return []
+        if self.time_count and not self.time_count.recurs:
+            return self._families("numeric")
         families = [family for kind in self.kinds for family in self._families(kind)]
         if self.kinds == ["numeric"] and not self.options.kind and (levels := self._levels()):
             families.append(levels)
@@ -247,6 +257,10 @@ class ColumnPlanner:
 
     def crossable(self) -> list[Field]:
         """The fields of this column that a cross can use."""
+        if self._rising_dates is not None:
+            return [self.field(part) for part, worth in self._worths.items() if worth.recurs]
+        if self.time_count and not self.time_count.recurs:
+            return []
         if self.inference.kind == "date":
             return [self.field(part) for part in dict.fromkeys([*self._parts(), "date"])]
         return [self.field()] if self.inference.kind in ("numeric", "categorical") else []
@@ -283,10 +297,64 @@ class ColumnPlanner:
         return settle_day_first(self.name, self.cells, self._date_style)
 
     def _parts(self) -> tuple[DatePart, ...]:
-        if self.options.parts or self.streaming:
-            return tuple(dict.fromkeys(self.options.parts or DEFAULT_PARTS))
+        if self._rising_dates is not None:
+            return tuple(part for part, worth in self._worths.items() if worth.helps)
+        if self.options.parts:
+            return tuple(dict.fromkeys(self.options.parts))
+        if self.streaming:  # first dates that lie close together move on with the stream
+            dates = self.field("date").dates(self.sample).local
+            dates = dates[~np.isnan(dates)]
+            is_close = len(dates) and np.ptp(dates) < _LONGEST_CYCLE * SECONDS_A_DAY
+            return ("weekday", "hour") if is_close else DEFAULT_PARTS
         keys = {part: self.field(part).hashes(self.sample) for part in DEFAULT_PARTS}
         return tuple(part for part in keys if len(np.unique(keys[part])) > 1)
+
+    @cached_property
+    def _rising_dates(self) -> np.ndarray | None:
+        """The local dates of the timeline's rows, if the column has dates that rise with it."""
+        if not (timeline := self.table.timeline) or "date" not in self.kinds:
+            return None
+        field = self.field("date")
+        dates = field.dates(timeline.rows.cells)
+        local = (dates if field.zone is None else dates.in_zone(field.zone)).local
+        return local if self.name == timeline.clock or timeline.rises_with(local) else None
+
+    @cached_property
+    def _worths(self) -> dict[DatePart, Worth]:
+        """That of each part of the rising dates. Parts that the user names are not doubted."""
+        timeline, dates = self.table.timeline, self._rising_dates
+        assert timeline
+        assert dates is not None
+        if self.options.parts:
+            return dict.fromkeys(self.options.parts, Worth(recurs=True, helps=True))
+        return {part: timeline.worth(part, dates) for part in DEFAULT_PARTS}
+
+    @cached_property
+    def time_count(self) -> Worth | None:
+        """What the column is worth if it only counts time, as `month` or a running number does."""
+        timeline, kind = self.table.timeline, self.inference.kind
+        if not timeline or self.name in self.config.columns or "date" in self.kinds:
+            return None
+        cells, is_clock = timeline.rows.cells, self.name == timeline.clock
+        is_tested = is_clock or cells.batch.num_columns <= _MOST_TESTED_COLUMNS
+        if not is_tested or kind not in ("numeric", "categorical"):
+            return None
+        if kind == "numeric" and self.numbers.distinct < 2:  # which gives no features
+            return None
+        numbers = cells.parsed(self.name).values
+        keys = self._plain_field.hashes(cells) if kind == "categorical" else None
+        part = timeline.part_numbered_by(numbers)
+        if part := part or (None if keys is None else timeline.part_named_by(keys)):
+            return timeline.worth(part, timeline.times)
+        if keys is not None:
+            # A running ID gives features only where it repeats, and those rows belong together.
+            is_count = not self.inference.identifier and timeline.is_counted_by(numbers)
+            return Worth() if is_clock or is_count or timeline.is_divided_by(keys) else None
+        if not (is_clock or timeline.is_counted_by(numbers)):
+            return None
+        # A later number is read as training's last, so it carries the latest level forward.
+        may_start_again = self.numbers.whole and 0 <= self.stats.high <= _LONGEST_CYCLE
+        return Worth(helps=not may_start_again and timeline.drifts)
 
     def _ngrams(self, kind: Kind) -> list[AnyFamily]:
         options = self.options

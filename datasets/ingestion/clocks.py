@@ -13,6 +13,7 @@ from lassoflow.datasets.dates import PLAIN_DATES, SECONDS_A_DAY, DateStyle, read
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import date_style, settle_day_first, stray_cells
 from lassoflow.datasets.features.kinds import InferredKind
+from lassoflow.datasets.features.timeline import IN_STEP, rank_correlation
 from lassoflow.datasets.readers.columns import words_of
 from lassoflow.datasets.readers.layout import DAY
 
@@ -32,7 +33,6 @@ _COUNT = re.compile(
 _FEWEST_STEPS = 5
 _MOST_MISSING = 0.02
 _LONGEST_UNNAMED = 12 * 366 * SECONDS_A_DAY  # dates that lie further apart may be those of births
-IN_STEP = 0.9  # the correlation of ranks from which two things rise together
 
 
 class Clock(NamedTuple):
@@ -86,14 +86,3 @@ def _counts_time(sample: Cells, name: str, inferred: InferredKind) -> bool:
         return False
     steps = np.diff(sample.parsed(name).values)
     return bool((steps >= 0).all() and np.count_nonzero(steps) >= _FEWEST_STEPS)
-
-
-def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
-    """Spearman's, or 0 if either is constant. SciPy's takes half a second to import."""
-    ranks = []
-    for values in first, second:
-        _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) < 2:
-            return 0.0
-        ranks.append((np.cumsum(counts) - counts / 2)[levels])
-    return float(np.ravel(np.corrcoef(ranks))[1])

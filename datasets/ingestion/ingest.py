@@ -24,6 +24,7 @@ from lassoflow.datasets.features.plan import (
 )
 from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
+from lassoflow.datasets.features.timeline import Timeline
 from lassoflow.datasets.ingestion.division import Divided, Divider
 from lassoflow.datasets.ingestion.overlap import without_copies
 from lassoflow.datasets.ingestion.parts import COMMON_KEYS, Division, Ingested
@@ -92,7 +93,7 @@ class Ingestion:
         writer = self._route(spools, split_plan, telling - {rule.key, rule.clock})
         if self.trainable:
             self._check_classes(writer, target, rule, spools["train"].weightless)
-        plan = self._plan(writer, spools.values(), wanted, divided.group)
+        plan = self._plan(writer, spools.values(), wanted, divided)
         overlap = self._drop_copies(writer, plan, found, target)
         write_checked(self.folder / COMMON_KEYS, divided.common.tobytes())
         shutil.rmtree(scratch)
@@ -260,7 +261,7 @@ class Ingestion:
             self.warnings.append(lack)
 
     def _plan(
-        self, writer: SplitWriter, spools: Collection[Spool], wanted: set[str], group: str | None
+        self, writer: SplitWriter, spools: Collection[Spool], wanted: set[str], divided: Divided
     ) -> FeaturePlan:
         column_stats = {n: NO_CELLS for n in next(iter(spools)).columns if n in wanted}
         for spool in spools:
@@ -271,13 +272,16 @@ class Ingestion:
             name: column for name, column in self.features.columns.items() if name in column_stats
         }
         n_rows = int(writer.counts[TRAIN].sum())
+        (cells, labelled), rule, timeline = writer.samples(), divided.plan.rule, None
+        if labelled and rule.method == "time":
+            timeline = Timeline(labelled, rule.key, rule.times(labelled.cells), rule.dates)
         plan = plan_features(
-            TableSample(*writer.samples(), n_rows, self.layout.category_columns),
+            TableSample(cells, labelled, n_rows, self.layout.category_columns, timeline=timeline),
             (part.read(self.folder) for parts in writer.parts.values() for part in parts),
             column_stats,
             self.features.model_copy(update={"columns": settings}),
             first_id=min(spool.first_id for spool in spools),
-            group=group,
+            group=divided.group,
         )
         for spool in spools:
             if lacking := (column_stats.keys() & plan.inputs) - set(spool.columns):

@@ -101,7 +101,7 @@ def _cross(
     trials: Trials, families: list[AnyFamily], most: int, features: FeaturesConfig
 ) -> tuple[FoundCross, ...]:
     keys = {field: field.hashes(trials.cells) for field in trials.rows.crossable}
-    found = list(find_crosses(keys, trials.fit(families).residuals, most))
+    found = list(find_crosses(keys, trials.fit(families).residuals, most, trials.units))
     families += [cross_of(fields, features) for fields, _ in found]
     return tuple(
         FoundCross(columns=tuple(field.title for field in fields), gain=gain)

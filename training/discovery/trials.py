@@ -84,6 +84,7 @@ class Trials:
         self.cells, self._parts = Cells(self.table), {}
         self._labels = self.rows.target.encode(self.table)
         self._weights = row_weights(self.table)
+        self.units = units_of(self.table[PLACE].to_numpy())
         sides = {"train": self.table[: self.n_fitted], "validation": self.table[self.n_fitted :]}
         for split, table in sides.items():
             (writer := PartWriter(self.scratch, split)).add(table)
