@@ -37,7 +37,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for command in (
-    *(training.train, training.select, training.update, training.inspect),
+    *(training.train, training.select, training.backtest, training.update, training.inspect),
     *(models.predict, models.evaluate, models.transform, models.export),
     *(registry.champion, registry.history, registry.promote, registry.rollback),
     *(deployment.up, deployment.deploy, cache.cache),

@@ -15,6 +15,7 @@ from rich.text import Text
 from lassoflow.core.errors import printable
 
 if TYPE_CHECKING:
+    from lassoflow.tracking.backtests import Backtest
     from lassoflow.tracking.results import Evaluation, Result, Update
 
 # Where progress cannot be redrawn in place, it is printed at most this often.
@@ -82,7 +83,7 @@ def showing_progress() -> Iterator[None]:
         logger.propagate = propagate
 
 
-def show_result(result: "Result | Update | Evaluation", as_json: bool) -> None:
+def show_result(result: "Result | Update | Evaluation | Backtest", as_json: bool) -> None:
     if as_json:
         return show_json(result.summary())
     for part in result.overview():

@@ -1,4 +1,4 @@
-"""The commands that take a run's configuration: train, select, update and inspect."""
+"""The commands that take a run's configuration: train, select, backtest, update and inspect."""
 
 import sys
 from collections.abc import Callable, Iterator
@@ -13,8 +13,9 @@ from typer import Option
 from lassoflow import configs, flows, models
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
+from lassoflow.cli.registry import Page
 from lassoflow.cli.terminal import show_json, show_result, show_table
-from lassoflow.core.errors import log, printable
+from lassoflow.core.errors import InputError, log, printable
 
 if TYPE_CHECKING:
     from lassoflow.configs import Config
@@ -29,6 +30,17 @@ Matrix = Annotated[
     Option(metavar="FILE", help="Also write the selected features as .parquet, .npz or .svm."),
 ]
 Folder = Annotated[Path, Option(metavar="DIR", help="The model's folder, created on first use.")]
+Periods = Annotated[
+    int | None, Option(metavar="N", min=1, help="How many periods to score. Default: up to 10.")
+]
+Every = Annotated[
+    str | None,
+    Option(metavar="LENGTH", help="A period's length, such as week. Default: from the data."),
+]
+Windows = Annotated[
+    str | None,
+    Option(metavar="DAYS,...", help="Also train on windows of these lengths, and compare them."),
+]
 
 
 def train(
@@ -76,6 +88,40 @@ def select(
             )
         if matrix:
             write_matrix(models.load_model(result.model), opened, matrix)
+    show_result(result, as_json)
+
+
+def backtest(
+    data: OptionalData = None,
+    label: Label = None,
+    config: ConfigSource = None,
+    overrides: Overrides = None,
+    periods: Periods = None,
+    every: Every = None,
+    windows: Windows = None,
+    out: Page = None,
+    as_json: AsJson = False,
+    no_prefect: NoPrefect = False,
+) -> None:
+    """Replay training over past periods. Each model is scored on the period after it."""
+    from lassoflow.models.destinations import check_output
+
+    try:
+        lengths = [float(text) for text in windows.split(",")] if windows else []
+    except ValueError:
+        raise InputError(f"--windows takes numbers, such as 7,14,28, not {windows!r}") from None
+    with _opened(config, data, label, overrides) as (settings, opened):
+        if out:
+            check_output(out, opened)
+            check_output(out, config)
+        flows.preflight.check_inputs(settings, opened, None, read_small=False)
+        if no_prefect:
+            result = flows.pipeline.backtest(
+                settings, out, periods=periods, every=every, windows=lengths
+            )
+        else:
+            given = config, data, label, overrides, out and str(out), periods, every, lengths
+            result = _run_flow("backtest_l1", settings, *given)
     show_result(result, as_json)
 
 

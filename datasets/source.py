@@ -199,8 +199,10 @@ class Data:
             self._pinned = {split: fingerprinted(self._stored(split)) for split in self.splits}
             self._unpacked, self._layout = {}, None  # they came from bytes that were not checked
         hashes = [f"{split} {digest}" for split, (digest, _) in self._pinned.items()]
-        # Files that were chosen by their days hash as they did while there were no later ones.
-        hashes += [self._during.key] if self._during and self._during.rule else []
+        if during := self._during:
+            # Whole files hash as they did while there were no later ones. Parts of files cannot.
+            stored, read = ([f.name for f in of] for of in (self._stored("train"), self.files()[0]))
+            hashes += [during.key] if during.rule or stored != read else []
         return xxhash.xxh3_128_hexdigest(str(hashes).encode())
 
     def tracing(self) -> AbstractContextManager[None]:

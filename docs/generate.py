@@ -16,13 +16,18 @@ PACKAGES = {
     "solvers": None,
     "solvers.online": None,
     "models": None,
-    "flows": ["train_l1", "select_features", "update_online", "score_batch"],
-    "flows.pipeline": ["train", "select", "update"],
+    "flows": ["train_l1", "select_features", "backtest_l1", "update_online", "score_batch"],
+    "flows.pipeline": ["train", "select", "backtest", "update"],
     "configs": None,
     "datasets": None,
 }
 # What the flows return. Users get these, and never make them.
-RESULTS = ["tracking.results:Result", "tracking.results:Update", "tasks.score:Scores"]
+RESULTS = [
+    "tracking.results:Result",
+    "tracking.results:Update",
+    "tracking.backtests:Backtest",
+    "tasks.score:Scores",
+]
 API_INTRODUCTION = """\
 The names on this page are public: they and their arguments keep working in later releases, as do
 the [commands](commands.md), the [settings](configuration.md) and the [logged names](tracking.md).

@@ -15,7 +15,7 @@ from lassoflow.configs.schedule import DEFAULT_CRON, TIMEZONE_VARIABLE, Plan
 from lassoflow.core.errors import InputError
 from lassoflow.flows.online import update_online
 from lassoflow.flows.scoring import score_batch
-from lassoflow.flows.training import select_features, train_l1
+from lassoflow.flows.training import backtest_l1, select_features, train_l1
 from lassoflow.flows.turns import IN_TURN, renew_slot
 from lassoflow.tracking.webhook import set_webhook
 
@@ -28,6 +28,7 @@ def deploy(plan: Plan) -> list[str]:
         (train_l1, "prod", {}, {"schedule": nightly, "concurrency_limit": 1}),
         (train_l1, "dev", {"dev": True}, {}),
         (select_features, "prod", {}, {}),
+        (backtest_l1, "prod", {}, {}),
         (score_batch, "prod", {}, {}),
         (update_online, "prod", {}, {"schedule": updates, "concurrency_limit": 1}),
     ]

@@ -1,12 +1,13 @@
 """The order of the stages. Called directly, these run without Prefect."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError
-from lassoflow.models.destinations import check_model_folder
+from lassoflow.models.destinations import check_model_folder, check_output
 from lassoflow.models.download import resolved
 from lassoflow.models.load import load_model
 from lassoflow.tasks.assess import assess
@@ -14,8 +15,10 @@ from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.online import follow, learn, publish, publish_if_sound
 from lassoflow.tasks.record import log_result, log_update, notify_if_held, report
 from lassoflow.tasks.register import register, register_update
+from lassoflow.tasks.replay import Wanted, find_periods, record_backtest, replay
 from lassoflow.tasks.save import check_out, deliver, save
 from lassoflow.tasks.stage import Run, open_run
+from lassoflow.tracking.backtests import Backtest
 from lassoflow.tracking.logs import write_evaluation
 from lassoflow.tracking.results import Evaluation, Result, Update
 from lassoflow.tracking.tracker import beside_run, tracked_run
@@ -82,6 +85,38 @@ def select(config: Config, out: Path | None = None) -> Result:
         log_result(run, tracker, result)
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
+    return result
+
+
+def backtest(
+    config: Config,
+    out: Path | None = None,
+    *,
+    periods: int | None = None,
+    every: str | None = None,
+    windows: Sequence[float] = (),
+) -> Backtest:
+    """Run the stages of `backtest_l1` on a `Config`, and also write its page to the file `out`.
+
+    Examples
+    --------
+    >>> import pandas
+    >>> from lassoflow.configs import load_config
+    >>> rows = pandas.read_csv("shop.csv")
+    >>> rows.assign(week=rows.index // 500).to_csv("weeks.csv", index=False)
+    >>> config = load_config("dev", "weeks.csv", "bought", ["split.time=week"])
+    >>> backtest(config, periods=1).summary()["periods"][0]["start"]
+    5
+    """
+    wanted = Wanted(periods, every, windows)
+    with open_run(config) as run:
+        if out:
+            check_output(out, run.data)
+        timeline, scored = find_periods(run, config, wanted)
+        with tracked_run(run.config, "backtest-l1") as tracker:
+            replays = replay(run, train_stages, timeline, scored, windows)
+            result = Backtest(tracker.run_id, run, timeline, replays)
+            record_backtest(run, tracker, result, out)
     return result
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from lassoflow.flows import pipeline
 from lassoflow.flows.base import flow_config, lassoflow_flow
+from lassoflow.tracking.backtests import Backtest
 from lassoflow.tracking.prefect_ui import show_in_prefect
 from lassoflow.tracking.report.templates import TITLES
 from lassoflow.tracking.results import Result
@@ -62,6 +63,45 @@ def select_features(
     """
     settings = flow_config(config, data, label, overrides)
     return _shown(pipeline.select(settings, Path(out).expanduser() if out else None))
+
+
+@lassoflow_flow("backtest-l1", stages=100)
+def backtest_l1(
+    config: str | None = None,
+    data: str | None = None,
+    label: str | int | None = None,
+    overrides: list[str] | None = None,
+    out: str | None = None,
+    periods: int | None = None,
+    every: str | None = None,
+    windows: list[float] | None = None,
+) -> Backtest:
+    """Replay training over past periods, and score each model on the period after it.
+
+    Args:
+        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
+        data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
+        label: The label's column, by name or position. It replaces data.label.
+        overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
+        out: An HTML file to write the page to as well.
+        periods: How many of the latest periods to score. Default: 10, or half of them if fewer.
+        every: A period's length: hour, day, week, month, quarter, year, or a number if the times
+            are numbers. By default the data gives it.
+        windows: Lengths of the training data to compare, in days or the time column's units.
+
+    Examples:
+        >>> import pandas
+        >>> rows = pandas.read_csv("shop.csv")
+        >>> rows.assign(week=rows.index // 500).to_csv("weeks.csv", index=False)
+        >>> found = backtest_l1("plain", "weeks.csv", "bought", ["split.time=week"], periods=1)
+        >>> found.summary()["came_true"]
+        True
+    """
+    settings = flow_config(config, data, label, overrides)
+    page = Path(out).expanduser() if out else None
+    result = pipeline.backtest(settings, page, periods=periods, every=every, windows=windows or ())
+    show_in_prefect([*result.overview(), result.run.warning_lines])
+    return result
 
 
 def _shown(result: Result) -> Result:

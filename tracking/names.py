@@ -35,6 +35,7 @@ WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
 REFINEMENT, PROBLEM = "lassoflow.refinement", "lassoflow.problem"
 REUSED, WARNINGS, ERROR = "lassoflow.reused", "lassoflow.warnings", "lassoflow.error"
 MODEL = "model"  # what score-batch or evaluate used
+VERDICT = "lassoflow.verdict"  # of a backtest: whether the reported figures came true
 REGISTERED_VERSION = "lassoflow.version"
 LIBRARY_VERSION = "version."
 FLOW_RUN_ID, FLOW_RUN_URL = "prefect.flow_run_id", "prefect.flow_run_url"

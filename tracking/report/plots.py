@@ -154,7 +154,7 @@ def by_version(
     lines: Mapping[str, Sequence[float | None]], title: str, names: Sequence[str], held: list[int]
 ) -> str:
     """A plot over the versions, which are evenly spaced since several may share a date."""
-    axes = _axes(5.2, 2.9, "", title, top=0.3)
+    axes = _axes(5.2, 2.9, "", title, top=0.1 + 0.2 * -(-len(lines) // 3))  # for the legend
     for place in held:
         axes.axvline(place, color=RED, lw=1, alpha=0.6)
     for (name, values), colour in zip(lines.items(), PALETTE, strict=False):

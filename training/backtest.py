@@ -1,0 +1,237 @@
+"""What a run reported, beside what its model got on the period after: and whether they agree."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lassoflow.configs.schema import ChoiceConfig
+from lassoflow.core.errors import InputError, Warn, counted, listed
+from lassoflow.core.redaction import redact_all
+from lassoflow.datasets.dates import SECONDS_A_DAY
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.hashing import among
+from lassoflow.datasets.periods import Period
+from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.splits import SplitRule
+from lassoflow.datasets.target import Target
+from lassoflow.models.model import Kind, Model
+from lassoflow.solvers.evaluation.choice import CLEARLY
+from lassoflow.solvers.evaluation.folds import units_of
+from lassoflow.solvers.evaluation.metrics import Estimate, weighted_mean
+from lassoflow.training.assessment import Assessment, joined, labelled
+from lassoflow.training.curve import Figures, Scored, defined
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.results import Trained
+
+Side = Literal["reported", "later", "constant"]
+SIDES: tuple[Side, ...] = ("reported", "later", "constant")
+JUDGED = ("log_loss", "auc")
+LOSS_MARGIN, AUC_MARGIN = 0.05, 0.03  # the first is a share of the later loss
+_MOSTLY_DISTINCT = 0.9
+
+
+@dataclass(frozen=True)
+class ScoredPeriod:
+    """The model that the job made just before a period, and how it did then.
+
+    Attributes
+    ----------
+    reported, later : the run's test figures for the winner, and the saved model's on the period.
+    constant : the figures on the period of always predicting the training rows' class shares.
+    errors : the standard errors of the `JUDGED` later figures that the number of rows leaves.
+    omissions : in words, the rows of the period that could not be scored.
+    reused, warnings : whether the model came from the cache, and what its run warned of.
+    """
+
+    period: Period
+    reported: Assessment
+    later: Assessment
+    constant: Figures
+    errors: Figures
+    winner: Kind
+    nnz: int
+    training_rows: int
+    omissions: Sequence[str]
+    reused: bool = False
+    warnings: Sequence[str] = ()
+
+    @property
+    def rows(self) -> int:
+        return int(self.later.figures["rows"])
+
+    def figure(self, side: Side, name: str) -> float:
+        figures = self.constant if side == "constant" else getattr(self, side).figures
+        return float(figures.get(name, math.nan))
+
+    def summary(self) -> dict[str, Any]:
+        """As `--json` gives it."""
+        length, by_class = self.period.length, self.later.class_summary()
+        return {
+            "start": length.value(self.period.start),
+            "end": length.value(self.period.end),
+            **self.later.summary(),
+            **({"per_class": by_class} if by_class else {}),
+            "reported": self.reported.summary(),
+            "constant": defined(self.constant),
+            "winner": self.winner,
+            "nnz": self.nnz,
+            "training_rows": self.training_rows,
+            "reused": self.reused,
+            "warnings": redact_all([*self.warnings, *self.omissions]),
+        }
+
+
+def score_period(
+    trained: Trained,
+    period: Period,
+    batches: Iterable[pa.Table],
+    choice: ChoiceConfig,
+    by_files: bool,
+) -> ScoredPeriod:
+    """`by_files` says that the rows came from later files, which may repeat earlier rows."""
+    final, data = trained.final[trained.comparison.winner], trained.data
+    model, rule = final.model(), data.ingested.split_rule
+    parts, units, keys, first, omissions = [], [], [], None, list[str]()
+    for raw, scored in labelled(model, _of_known_classes(model.target, batches, omissions.append)):
+        first = raw if first is None else first
+        parts.append(scored)
+        units.append(_unit_keys(rule, cells := Cells(raw)))
+        keys.append(rule.row_keys(cells) if by_files else np.empty(0, np.uint64))
+    if not parts:
+        raise InputError("none of its rows has a label")
+    rows = replace(joined(model, parts), units=units_of(np.concatenate(units)))
+    if by_files:
+        rows = _without_learned(rows, np.concatenate(keys), model, data, omissions.append)
+    splits = model.origin.trained_on
+    labels = np.concatenate([data.store.labels(split) for split in splits])
+    weights = np.concatenate([data.store.weights(split) for split in splits])
+    shares = np.bincount(labels, weights, len(model.target.classes)) / weights.sum(dtype=float)
+    constant = replace(rows, predictions=np.tile(shares, (len(rows.labels), 1)), threshold=0.5)
+    errors = {name: replace(rows, units=None).figure(choice, name).error for name in JUDGED}
+    assert final.test
+    sides = final.test, Assessment.of(model, rows, choice, first), constant.figures(choice)
+    return ScoredPeriod(period, *sides, errors, model.kind, model.nnz, len(labels), omissions)
+
+
+def _of_known_classes(
+    target: Target, batches: Iterable[pa.Table], warn: Warn
+) -> Iterable[pa.Table]:
+    """A class that first appears in the period has no probability, and so no loss."""
+    new, count = set[str](), 0
+    for batch in batches:
+        for label in pc.unique(batch[LABEL].drop_null()).to_pylist():
+            try:
+                target.code(label)
+            except InputError:
+                new.add(label)
+        known = batch.filter(pc.invert(pc.is_in(batch[LABEL], pa.array(new, pa.string()))))
+        count += len(batch) - len(known)
+        yield known
+    if count:
+        warn(f"new classes leave {counted(count, 'row')} unscored: {listed(sorted(new))}")
+
+
+def _unit_keys(rule: SplitRule, cells: Cells) -> np.ndarray:
+    """Equal for the rows of one group or day. If they are all equal, each row counts by itself."""
+    if rule.method == "group" and rule.key and cells.has(rule.key):
+        return rule.group_keys(cells, rule.key)
+    return rule.times(cells) // SECONDS_A_DAY if rule.dates else np.zeros(cells.n_rows)
+
+
+def _without_learned(
+    rows: Scored, keys: np.ndarray, model: Model, data: Dataset, warn: Warn
+) -> Scored:
+    """Files that are each a copy of a growing table hold mostly rows that the model has learned.
+
+    Chance cannot do that where the training rows differ from each other.
+    """
+    rule = data.ingested.split_rule
+    learned = np.concatenate(
+        [
+            keys
+            for split in model.origin.trained_on
+            for keys in data.map_batches(lambda batch: rule.row_keys(Cells(batch)), split)
+        ]
+    )
+    is_known = among(keys, distinct := np.unique(learned))
+    if len(distinct) < _MOSTLY_DISTINCT * len(learned) or is_known.mean() < 0.5:
+        return rows
+    if is_known.all():
+        raise InputError("all its rows are copies of earlier ones")
+    warn(f"{is_known.sum():,} of {len(keys):,} rows are copies of earlier ones, and are not scored")
+    return rows.subset(~is_known)
+
+
+@dataclass(frozen=True)
+class Replay:
+    """A job's scored periods, the earliest first. `window` is None for the job as it is."""
+
+    window: float | None
+    periods: list[ScoredPeriod]
+
+    def series(self, side: Side, name: str) -> np.ndarray:
+        return np.array([period.figure(side, name) for period in self.periods])
+
+    def mean(self, side: Side, name: str) -> float:
+        return self._mean(self.series(side, name), name).value
+
+    def lead_over(self, other: "Replay") -> tuple[float, bool]:
+        """How much lower the later log loss is, and whether the periods show that clearly."""
+        lead = other.series("later", "log_loss") - self.series("later", "log_loss")
+        found = self._mean(lead, "log_loss").by_unit(np.arange(len(lead)))
+        return found.value, len(lead) > 1 and abs(found.value) > found.reach(CLEARLY)
+
+    def gap(self, name: str) -> float:
+        """How much worse the later figure is than the reported one."""
+        change = self.mean("later", name) - self.mean("reported", name)
+        return change if name == "log_loss" else -change
+
+    def is_close(self, name: str) -> bool:
+        is_loss = name == "log_loss"
+        margin = LOSS_MARGIN * self.mean("later", name) if is_loss else AUC_MARGIN
+        return not abs(self.gap(name)) > margin
+
+    def is_chance(self, name: str) -> bool:
+        """Whether so few rows could well give the gap, even if nothing changed with time."""
+        weights = self._weights(name)
+        variances = np.array([period.errors[name] ** 2 * period.rows for period in self.periods])
+        tested = np.array([period.reported.figures["rows"] for period in self.periods])
+        # Runs that follow each other share most of their test rows.
+        n_tested = max(np.average(tested, weights=weights), min(weights.sum(), tested.sum()))
+        variance = np.average(variances, weights=weights) * (1 / weights.sum() + 1 / n_tested)
+        return bool(abs(self.gap(name)) <= CLEARLY * math.sqrt(variance))
+
+    @property
+    def misses(self) -> list[str]:
+        """The `JUDGED` figures that did not come true."""
+        return [name for name in JUDGED if not (self.is_close(name) or self.is_chance(name))]
+
+    @property
+    def came_true(self) -> bool | None:
+        """None if the runs reported no figures."""
+        return None if math.isnan(self.gap("log_loss")) else not self.misses
+
+    def summary(self, metrics: Sequence[str]) -> dict[str, Any]:
+        """As `--json` gives it."""
+        means = {side: defined({n: self.mean(side, n) for n in metrics}) for side in SIDES}
+        return {
+            "periods": [period.summary() for period in self.periods],
+            "mean": means.pop("later") | means,
+            "came_true": self.came_true,
+        }
+
+    def _weights(self, name: str) -> np.ndarray:
+        """Each period's rows. All sides of a figure are averaged over the same periods."""
+        counts = np.isfinite(self.series("later", name))
+        if (has_both := counts & np.isfinite(self.series("reported", name))).any():
+            counts = has_both
+        return counts * np.array([float(period.rows) for period in self.periods])
+
+    def _mean(self, values: np.ndarray, name: str) -> Estimate:
+        weights = self._weights(name)
+        return weighted_mean(np.where(weights > 0, values, 0), weights)
