@@ -204,7 +204,7 @@ class ThresholdConfig(Section):
     target: ThresholdTarget | None = None
     """The aim: `accuracy`, `f1`, `precision`, `recall` or `false_positive_rate`."""
     value: float = Field(default=0.5, ge=0, le=1)
-    """The precision, recall or false-positive rate to meet. With no target, the threshold."""
+    """The rate to meet, or with no target the threshold. Unset, it may move for a rare class."""
 
     @model_validator(mode="after")
     def _check_value(self) -> Self:

@@ -97,9 +97,8 @@ def publish(
     if unseen := [name for name in config.online.trace if name not in learner.traced]:
         run.warn(f"online.trace: no row has held {', '.join(map(repr, unseen))} so far")
     k = points.index(curve.chosen)
-    model = with_threshold(
-        learner.model(coefs[k], intercepts[k]), config.threshold, lambda: scored[k], run.warn
-    )
+    model = learner.model(coefs[k], intercepts[k])
+    model = with_threshold(model, config.threshold, choice.metric, lambda: scored[k], run.warn)
     if not (gated and holds_model(folder.path)):
         folder.publish(model)
     newest = replace(scored[k], threshold=model.threshold)

@@ -115,6 +115,8 @@ class Tracker:
 
     def log_config(self, config: Config) -> None:
         values = redact_settings(config.model_dump(mode="json"))
+        if "value" not in config.threshold.model_fields_set:  # written out, it would be fixed
+            del values["threshold"]["value"]
         self.log_text("config.yaml", yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
 
     def log_json(self, name: str, values: Any) -> None:

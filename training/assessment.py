@@ -14,8 +14,8 @@ from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.target import Target
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
-from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold
-from lassoflow.solvers.evaluation.metrics import by_class, decide, weighted_mean
+from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold, for_search
+from lassoflow.solvers.evaluation.metrics import Metric, by_class, decide, weighted_mean
 from lassoflow.training.budgets import latency_ms
 from lassoflow.training.curve import Figures, Scored, Table, as_cells, defined
 
@@ -24,6 +24,7 @@ COUNTS = ("true_negatives", "false_positives", "false_negatives", "true_positive
 _WIDEST_REACH = 0.4
 _FEWEST_ROWS = 30  # or if it rests on fewer rows than this
 _MISCALIBRATED_RATIO = 1.25
+_NEXT_TO_NOBODY = 0.1  # the rows that are given a class, as a share of those that have it
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Assessment:
     intervals: dict[str, tuple[float, float]]
     per_class: dict[str, Figures] | None  # with more than two classes
     target: Target
+    units: int | None = None  # the independent units that the rows make up, unless each is its own
 
     @classmethod
     def of(
@@ -55,7 +57,8 @@ class Assessment:
             per_class = dict(zip(target.classes, found, strict=True))
         figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
         figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
-        return cls(figures, intervals, per_class, target)
+        units = None if rows.units is None else len(np.unique(rows.units[rows.weights > 0]))
+        return cls(figures, intervals, per_class, target, units)
 
     def summary(self) -> dict[str, Any]:
         """As `--json` gives it."""
@@ -88,6 +91,10 @@ class Assessment:
         parts: list[list[str] | Table] = [Table([title, "value", "95% interval"], rows, "<><")]
         latency = f", and {figures['latency_ms']:.2g} ms a row" * (figures["latency_ms"] > 0)
         notes = [f"It takes {figures['bytes']:,} bytes{latency}."]
+        if self.units == 1:
+            notes.append("The rows are of one day or group: others may lie outside the intervals.")
+        elif self.units and self.units <= figures["rows"] / 2:
+            notes.append(f"The intervals count {self.units:,} days, groups or sets of copies.")
         if self.per_class is None:
             counts = [f"{figures[name]:,} {name.replace('_', ' ')}" for name in COUNTS[::-1]]
             decides = f"It predicts {self.target.positive!r}, the positive class, above "
@@ -102,19 +109,22 @@ class Assessment:
 
 
 def with_threshold(
-    model: Model, wanted: ThresholdConfig, score: Callable[[], Scored], warn: Warn
+    model: Model, wanted: ThresholdConfig, metric: Metric, score: Callable[[], Scored], warn: Warn
 ) -> Model:
-    """`model` with the threshold that the settings ask for, or else the one that it has.
+    """`model` with the threshold that the settings ask for, or else with one that is of use.
 
-    `score` gives held-out rows under the model, and is called only if there is a target.
+    `metric` is the one that chose the model, and `score` gives held-out rows under it.
     """
     if not model.target.positive:
         if wanted.target or wanted.value != 0.5:
             warn("threshold was ignored: of more than two classes, the likeliest is predicted")
         return model
     if wanted.target is None:
-        is_given = "value" in wanted.model_fields_set
-        return replace(model, threshold=wanted.value) if is_given else model
+        if "value" in wanted.model_fields_set:
+            return replace(model, threshold=wanted.value)
+        # An online learner may have inherited a threshold, and 0.5 is the best for accuracy.
+        is_settled = model.threshold != 0.5 or metric == Metric.ACCURACY
+        return model if is_settled or not model.nnz else _for_rare_class(model, score(), warn)
     rows = score()
     if not rows.target.varies(rows.labels, rows.weights):
         warn(f"threshold.target needs validation rows of two classes; it stays {model.threshold:g}")
@@ -125,19 +135,40 @@ def with_threshold(
         goal = f"{wanted.target} {wanted.value:g}"
         warn(f"no threshold gives the {model.kind} model {goal}, so it keeps {model.threshold:g}")
         return model
-    _check_support(replace(rows, threshold=found), wanted, warn)
+    _check_support(replace(rows, threshold=found), wanted.target, wanted.value, warn)
     return replace(model, threshold=found)
 
 
-def _check_support(rows: Scored, wanted: ThresholdConfig, warn: Warn) -> None:
-    if (name := str(wanted.target)) not in rows.shares():
+def _for_rare_class(model: Model, rows: Scored, warn: Warn) -> Model:
+    """Where 0.5 gives the rarer class to next to nobody, takes the threshold of its best F1."""
+    totals = np.bincount(rows.labels, rows.weights, 2)
+    rare = int(totals[1] <= totals[0])
+    is_given = decide(rows.predictions) == rare
+    if rows.weights[is_given].sum() >= _NEXT_TO_NOBODY * totals[rare]:
+        return model
+    auc = for_search(rows.estimate(ChoiceConfig(), Metric.AUC))
+    if not auc.value - 0.5 > auc.reach(CLEARLY):  # by chance, the best F1 flags nearly everybody
+        return model
+    best = choose_threshold(rows.labels == rare, rows.predictions[:, rare], rows.weights, "f1")
+    assert best is not None
+    threshold = best if rare else 1 - best
+    warn(
+        f"at 0.5 the {model.kind} model would predict {model.target.classes[rare]!r} for "
+        f"{is_given.sum():,} of {len(is_given):,} held-out rows, so its threshold is "
+        f"{threshold:.3g}, which gives that class the best F1; threshold.value sets another"
+    )
+    return replace(model, threshold=threshold)
+
+
+def _check_support(rows: Scored, name: str, value: float, warn: Warn) -> None:
+    if name not in rows.shares():
         return
     low, high = rows.interval(name, rows.figure(ChoiceConfig(), name))
-    worst = high - wanted.value if name == "false_positive_rate" else wanted.value - low
+    worst = high - value if name == "false_positive_rate" else value - low
     count = np.count_nonzero(rows.weights * rows.shares()[name][1])
-    if count < _FEWEST_ROWS or worst > _WIDEST_REACH * min(wanted.value, 1 - wanted.value):
+    if count < _FEWEST_ROWS or worst > _WIDEST_REACH * min(value, 1 - value):
         warn(
-            f"the validation rows cannot support {name} {wanted.value:g}: it rests on {count:,} "
+            f"the validation rows cannot support {name} {value:g}: it rests on {count:,} "
             f"of them, and may lie anywhere from {low:.3g} to {high:.3g}"
         )
 
@@ -146,9 +177,9 @@ def miscalibration(rows: Scored) -> str | None:
     """In words, how far the mean probability of two-class rows is from their positive rate."""
     positive, labels, weights = rows.target.scores(rows.predictions), rows.labels, rows.weights
     predicted, observed = (weighted_mean(values, weights).value for values in (positive, labels))
-    excess = weighted_mean(positive - labels, weights)
+    excess = weighted_mean(positive - labels, weights).by_unit(rows.units)
     is_far = max(predicted, observed) > _MISCALIBRATED_RATIO * min(predicted, observed)
-    if not (is_far and abs(excess.value) > CLEARLY * excess.error):
+    if not (is_far and abs(excess.value) > excess.reach(CLEARLY)):
         return None
     return f"a positive rate of {predicted:.3g} on held-out rows, whose own is {observed:.3g}"
 

@@ -1,5 +1,6 @@
 """The stage in which boosted trees challenge the linear model."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -10,9 +11,10 @@ import pyarrow as pa
 from lassoflow.configs.schema import Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
-from lassoflow.models.folder import read_model, write_model
+from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Kind, Model
-from lassoflow.solvers.evaluation.choice import CLEARLY
+from lassoflow.solvers.evaluation.choice import CLEARLY, FEW_UNITS
+from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.problem import TrainingProblem
@@ -26,6 +28,10 @@ from lassoflow.training.settings import BoostSettings
 STOPPING_STRIDE = 3
 # On separable data both losses near zero, where a lead can be certain and still worth nothing.
 LEAST_LEAD = 1e-4
+LEAST_ROWS_GAINED = 2  # and on few rows, so is a lead that one or two of them could make
+# The share of the linear model's shortfall that trees must remove: for the loss of plain weights,
+# and for each doubling of the bytes.
+LEAST_GAIN, GAIN_FOR_A_DOUBLING = 0.01, 0.0025
 MEASURED_ROWS = 2000
 # Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
 BYTES_PER_TREE_ENTRY = 32
@@ -39,14 +45,20 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
         return Comparison("linear", f"XGBoost did not run: {output}")
     saved = unpack_arrays(mapped(output.folder / DECIDING))
     names = ["linear", *map(_name, starts)]
-    scored = {n: Scored(data.target, saved["labels"], saved[n], saved["weights"]) for n in names}
+    labels, weights, units = saved["labels"], saved["weights"], saved.get("units")
+    scored = {n: Scored(data.target, labels, saved[n], weights, units=units) for n in names}
     estimates = {name: rows.estimate(choice) for name, rows in scored.items()}
     baseline, limits = estimates["linear"], run.settings.limits
-    excess = {s: limits.exceeded_by(read_model(output.folder / s), data.sample) for s in starts}
+    models, size = (
+        {s: read_model(output.folder / s) for s in starts},
+        saved_bytes(selection.model()),
+    )
+    excess = {s: limits.exceeded_by(model, data.sample) for s, model in models.items()}
+    growth = {s: saved_bytes(model) / size for s, model in models.items()}
 
     def wins(start: Start) -> bool:
         trees = estimates[_name(start)]
-        return trees.beats(baseline, CLEARLY) and trees.merit - baseline.merit > LEAST_LEAD
+        return trees.beats(baseline, CLEARLY) and is_worth_its_size(trees, baseline, growth[start])
 
     start = max(starts, key=lambda s: (not excess[s], wins(s), estimates[_name(s)].merit))
     best = estimates[_name(start)]
@@ -55,6 +67,11 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
         verdict = f"XGBoost is over budget ({excess[start]}), so the linear model is kept"
     elif wins(start):
         winner, verdict = "xgboost", "XGBoost was clearly better, so it is kept"
+    elif best.beats(baseline, CLEARLY):
+        verdict = (
+            f"XGBoost was too little better for {growth[start]:,.1f} times the size, so the linear "
+            "model is kept"
+        )
     else:
         verdict = "XGBoost was not clearly better, so the linear model is kept"
     reason = (
@@ -64,6 +81,13 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
     figures = {name: rows.figures(choice) for name, rows in scored.items()}
     trees = Output(output.folder / start, f"{output.key}/{start}")
     return Comparison(winner, reason, trees, figures, scored[_name(start)])
+
+
+def is_worth_its_size(trees: Estimate, linear: Estimate, growth: float) -> bool:
+    """Whether the trees' lead pays for a model of `growth` times the bytes."""
+    share = LEAST_GAIN + GAIN_FOR_A_DOUBLING * math.log2(max(growth, 1))
+    needed = max(share * linear.shortfall, LEAST_LEAD, LEAST_ROWS_GAINED / len(linear.influence))
+    return trees.merit - linear.merit > needed
 
 
 def _name(start: Start) -> str:
@@ -116,7 +140,8 @@ def _write_on_split(
     by_model = zip(*data.map_batches(margins_of, "validation", deciding), strict=True)
     labels, weights = store.labels("validation")[deciding], store.weights("validation")[deciding]
     predictions = (data.target.inverse_link(np.concatenate(margins)) for margins in by_model)
-    scored = (Scored(data.target, labels, found, weights) for found in predictions)
+    units = None if (every := data.units("validation")) is None else every[deciding]
+    scored = (Scored(data.target, labels, found, weights, units=units) for found in predictions)
     _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)))
 
 
@@ -143,15 +168,31 @@ def _write_in_folds(
 def _write_deciding(folder: Path, scored: Mapping[str, Scored]) -> None:
     arrays = {name: rows.predictions for name, rows in scored.items()}
     arrays |= {"labels": scored["linear"].labels, "weights": scored["linear"].weights}
+    if (units := scored["linear"].units) is not None:
+        arrays["units"] = units
     write_checked(folder / DECIDING, pack_arrays(arrays))
 
 
 def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:
-    """Marks a random share of each stratum's validation rows, never a stratum's only one."""
     strata = data.target.strata(data.store.labels("validation"))
-    weights = data.store.weights("validation")
-    marks, rng = np.zeros(len(strata), bool), np.random.default_rng(seed)
-    for stratum in np.unique(strata):
-        members = rng.permutation(np.flatnonzero((strata == stratum) & (weights > 0)))
-        marks[members[1::STOPPING_STRIDE]] = True
-    return marks
+    return stopping_marks(strata, data.store.weights("validation"), data.units("validation"), seed)
+
+
+def stopping_marks(
+    strata: np.ndarray, weights: np.ndarray, units: np.ndarray | None, seed: int
+) -> np.ndarray:
+    """Marks a random share of each stratum's units, never a stratum's only one.
+
+    Few units are all needed to pick the winner, so then it marks a share of the rows. A unit counts
+    towards the rarest stratum among its rows.
+    """
+    counted = weights > 0
+    if units is None or len(np.unique(units[counted])) < FEW_UNITS:
+        units = np.arange(len(strata))
+    sizes, rarest = np.bincount(strata), np.full(units.max(initial=-1) + 1, -1)
+    for stratum in np.argsort(-sizes, kind="stable"):
+        rarest[units[counted & (strata == stratum)]] = stratum
+    marks, rng = np.zeros(len(rarest), bool), np.random.default_rng(seed)
+    for stratum in np.flatnonzero(sizes):
+        marks[rng.permutation(np.flatnonzero(rarest == stratum))[1::STOPPING_STRIDE]] = True
+    return marks[units] & counted

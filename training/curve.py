@@ -6,6 +6,7 @@ Training and online learning both use it. Their points differ only in which stre
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.choice import Rule, choose_C
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, weighted_mean
+from lassoflow.solvers.evaluation.recall_interval import recall_interval
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
@@ -65,11 +67,22 @@ class Scored:
 
     def interval(self, name: str, found: Estimate) -> tuple[float, float]:
         """The 95% interval around that figure."""
+        if name == self.target.loss_metric:
+            return found.interval(None)
         labels, counted = self.labels[self.weights > 0], self.shares().get(name)
         fewest = np.count_nonzero(self.weights * counted[1]) if counted else len(labels)
         if not counted and name != Metric.ACCURACY and len(labels):
             fewest = np.unique(labels, return_counts=True)[1].min()
-        return found.interval(None if name == self.target.loss_metric else int(fewest))
+        # One row moves the AUC about half as far as it does a share.
+        independent = float(fewest / self._design_effect) * (2 if name == Metric.AUC else 1)
+        if name == Metric.RECALL_AT_FPR and not math.isnan(found.value):
+            return recall_interval(found, self.labels, self.predictions, self.weights, independent)
+        return found.interval(independent)
+
+    @cached_property
+    def _design_effect(self) -> float:
+        """The loss's, which stands in for that of a share too near 0 or 1 to show its own."""
+        return self.estimate(ChoiceConfig(), self.target.loss_metric).design_effect
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,8 +28,7 @@ def about_sparsity(
     chosen: Candidate, dense: Candidate, validation: Validation, choice: ChoiceConfig
 ) -> Iterator[str]:
     sparse, full = validation.estimates([chosen, dense], choice.metric, choice.false_positive_rate)
-    room = 1 - sparse.value if sparse.higher_is_better else sparse.value
-    is_notable = full.merit - sparse.merit >= max(NOTABLE_LEAD * room, 1e-3)
+    is_notable = full.merit - sparse.merit >= max(NOTABLE_LEAD * sparse.shortfall, 1e-3)
     if dense.nnz > 2 * chosen.nnz and is_notable and full.beats(sparse, CLEARLY):
         yield (
             f"sparsity has a cost: a dense model of {dense.nnz:,} features validates clearly "

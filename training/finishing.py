@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from pydantic import TypeAdapter
 
 from lassoflow.core.storage import write_checked
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Kind, Model
+from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.training.assessment import Assessment, joined, miscalibration, with_threshold
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
@@ -48,16 +50,25 @@ def evaluate(
         model = read_model(output.folder)
         out_of_fold = comparison.deciding if model.trees else selection.outer.scored
         validation = partial(_held_out, data, model, "validation", out_of_fold)
-        model = with_threshold(model, settings.threshold, validation, run.warn)
+        model = with_threshold(
+            model, settings.threshold, settings.choice.metric, validation, run.warn
+        )
         rows = _held_out(data, model, "test", out_of_fold)
         test = Assessment.of(model, rows, settings.choice, data.sample())
         evaluated[model.kind] = EvaluatedModel(
             output.folder, output.key, model.threshold, test, rows
         )
         is_sampled = settings.ingest.split.negative_rate < 1 and model.kind == comparison.winner
-        if is_sampled and (off := miscalibration(joined(model, [validation(), rows]))):
+        if is_sampled and (off := miscalibration(_together(model, validation(), rows))):
             run.warn(f"the model is not calibrated: it predicts {off}; raise split.negative_rate")
     return evaluated
+
+
+def _together(model: Model, *parts: Scored) -> Scored:
+    """The rows of splits that share no unit."""
+    numbers = [np.arange(len(p.labels)) if p.units is None else p.units for p in parts]
+    keys = np.concatenate([units * len(parts) + k for k, units in enumerate(numbers)])
+    return replace(joined(model, parts), units=units_of(keys))
 
 
 def _held_out(data: Dataset, model: Model, split: str, out_of_fold: Scored | None) -> Scored:

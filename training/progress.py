@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from lassoflow.solvers.evaluation.choice import CLEARLY
+from lassoflow.solvers.evaluation.choice import CLEARLY, for_search
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.interface import Progress
 from lassoflow.solvers.pruning import Candidate
@@ -61,10 +61,7 @@ def _has_settled(objectives: np.ndarray) -> bool:
 
 
 def overfitted(validation: Validation, grid: GridSettings, candidates: list[Candidate]) -> set[int]:
-    """The positions past the best that are clearly worse, in loss and in the choosing metric.
-
-    This only decides where to look, so its errors count rows, and not units.
-    """
+    """The positions past the best that are clearly worse, in loss and in the choosing metric."""
     if len(candidates) < 2 or not validation.can_judge:
         return set()
     target = validation.target
@@ -76,5 +73,6 @@ def overfitted(validation: Validation, grid: GridSettings, candidates: list[Cand
     ]
     for estimates in zip(*found, strict=True):
         best = int(np.argmax([each.merit for each in estimates]))
-        worse = {k for k in worse if k > best and estimates[best].beats(estimates[k], CLEARLY)}
+        leader = for_search(estimates[best].by_unit(validation.units))
+        worse = {k for k in worse if k > best and leader.beats(estimates[k], CLEARLY)}
     return worse

@@ -14,6 +14,7 @@ ThresholdTarget = Literal["accuracy", "f1", "precision", "recall", "false_positi
 
 # The lead, in paired standard errors, that makes one model clearly better than another.
 CLEARLY = 2.0
+FEW_UNITS = 10  # fewer say too little of their own spread for a search to steer by it
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,14 @@ class Choice:
     index: int
     best: int
     edge: Literal["smallest", "largest"] | None  # the end past which a better choice may lie
+
+
+def for_search(found: Estimate) -> Estimate:
+    """With the error that tells a search's models apart: by rows, if the units are few.
+
+    Over three days, even a model without features is often within one error of the best.
+    """
+    return found.by_unit(None) if found.units and found.units.count < FEW_UNITS else found
 
 
 def choose_C(
@@ -46,7 +55,8 @@ def choose_C(
     best = min(candidates, key=lambda k: (-estimates[k].merit, nnz[k], Cs[k]))
     index = best
     if rule == "one_standard_error":
-        close = [k for k in candidates if not estimates[best].beats(estimates[k], 1.0)]
+        leader = for_search(estimates[best])
+        close = [k for k in candidates if not leader.beats(estimates[k], 1.0)]
         index = min(close, key=lambda k: (nnz[k], -estimates[k].merit, Cs[k]))
     if len(Cs) > 1 and Cs[index] == max(Cs):
         return Choice(index, best, "largest")

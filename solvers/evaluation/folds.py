@@ -27,6 +27,6 @@ def forward(times: np.ndarray, count: int, gap: float) -> list[Fold]:
 
 
 def units_of(keys: np.ndarray) -> np.ndarray | None:
-    """Numbers the rows' units, which equal keys mark. None if all keys differ, or all are equal."""
+    """Numbers the rows' units, which equal keys mark. None if all keys differ."""
     distinct, units = np.unique(keys, return_inverse=True)
-    return units if 1 < len(distinct) < len(keys) else None
+    return units if len(distinct) < len(keys) else None

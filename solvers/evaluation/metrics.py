@@ -15,6 +15,7 @@ from lassoflow.solvers.evaluation.units import Units
 
 SMALLEST_PROBABILITY = 1e-15
 _Z = 1.959964  # for intervals of 95%
+_SURPRISE = 2.0  # the loss of a row that a model gets badly wrong
 
 
 class Metric(StrEnum):
@@ -38,6 +39,7 @@ class Estimate:
         the same rows give the standard error of their difference from it.
     weights : how much each row counts towards the value. None if all count alike.
     units : None if each row is its own.
+    false_positive_rate : the rate that the value was read at, if it is `recall_at_fpr`.
     """
 
     value: float
@@ -45,11 +47,17 @@ class Estimate:
     higher_is_better: bool = True
     weights: np.ndarray | None = None
     units: Units | None = None
+    false_positive_rate: float | None = None
 
     @property
     def merit(self) -> float:
         """The value, signed so that more is better."""
         return self.value if self.higher_is_better else -self.value
+
+    @property
+    def shortfall(self) -> float:
+        """A loss, or a score's distance from a perfect one."""
+        return 1 - self.value if self.higher_is_better else self.value
 
     def by_unit(self, units: np.ndarray | None) -> "Estimate":
         """Given the number of each row's unit, or None to count rows."""
@@ -68,22 +76,32 @@ class Estimate:
         by_units = self.units.student(standard_errors) * self.units.error(self.influence)
         return max(by_rows, by_units, key=abs)
 
+    @property
+    def design_effect(self) -> float:
+        """How many of these rows say as much as one independent row would."""
+        by_rows = float(np.linalg.norm(self.influence))
+        return (self.error / by_rows) ** 2 if by_rows > 1e-12 else 1.0
+
     def interval(self, fewest_rows: float | None) -> tuple[float, float]:
         """At 95%: of a loss or, given the `fewest_rows` that a share rests on, Wilson's.
 
-        A share of 0 or 1 has no error of its own, so only those rows say how sure it is.
+        A share of 0 or 1 has no error of its own, so only those rows, counted as independent ones,
+        say how sure it is. Few rows may also lack the rare one that would move the value most, so
+        the interval allows for one such row.
         """
-        value, error = self.value, self.reach(_Z) / _Z
-        if fewest_rows is None:
-            return max(value - _Z * error, 0.0), value + _Z * error
-        variance = value * (1 - value)
-        count = variance / error**2 if min(variance, error) > 1e-12 else max(fewest_rows, 1)
-        reach, pull = _Z * np.sqrt(abs(variance) / count + (_Z / 2 / count) ** 2), _Z**2 / count
-        low, high = np.clip((value + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1)
-        return float(min(low, value)), float(max(high, value))
+        value, reach = self.value, self.reach(_Z)
+        if fewest_rows is None:  # a loss is skewed: its variance rises with it, as a count's does
+            shift = reach**2 / (2 * value) if value > 0 else 0.0
+            reach = float(np.hypot(reach, shift))
+            unseen = _Z * _SURPRISE * self.design_effect / max(len(self.influence), 1)
+            return max(value + shift - reach, 0.0), value + float(np.hypot(shift + reach, unseen))
+        count, variance = max(fewest_rows, 1), value * (1 - value)
+        if min(variance, reach) > 1e-12:
+            count = variance / ((reach / _Z) ** 2 + min(variance / count, 1 / count**2))
+        return wilson(value, count)
 
     def minus(self, other: "Estimate") -> "Estimate":
-        """The difference from an estimate on the same rows."""
+        """The difference from an estimate on the same rows, with the units of this one."""
         influence = self.influence - other.influence
         return replace(self, value=self.value - other.value, influence=influence)
 
@@ -94,6 +112,14 @@ class Estimate:
         """Whether this leads `other` by more than the `reach` of so many paired standard errors."""
         lead = self.minus(other)
         return lead.merit > lead.reach(standard_errors)
+
+
+def wilson(share: float, count: float) -> tuple[float, float]:
+    """The 95% interval of a share of so many independent rows."""
+    pull = _Z**2 / count
+    reach = np.sqrt(abs(share * (1 - share)) * pull + pull**2 / 4)
+    low, high = np.clip((share + pull / 2 + np.array([-reach, reach])) / (1 + pull), 0, 1)
+    return float(min(low, share)), float(max(high, share))
 
 
 @dataclass(frozen=True)
@@ -171,7 +197,9 @@ def estimate(
         Metric.PR_AUC: _average_precision,
         Metric.RECALL_AT_FPR: lambda ranking: _recall_at(ranking, false_positive_rate),
     }
-    return _macro_average(measures[metric], labels, probabilities, weights)
+    found = _macro_average(measures[metric], labels, probabilities, weights)
+    rate = false_positive_rate if metric == Metric.RECALL_AT_FPR else None
+    return replace(found, false_positive_rate=rate)
 
 
 def by_class(

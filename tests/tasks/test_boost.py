@@ -1,13 +1,15 @@
 import numpy as np
 import pandas as pd
+import pytest
 import scipy.sparse as sp
 
 from lassoflow.datasets.target import Target
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
+from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.boosting import Goal, Grower, TreeRows
-from lassoflow.training.challenge import boost
+from lassoflow.training.challenge import boost, is_worth_its_size, stopping_marks
 from lassoflow.training.settings import Settings
 from support.pipeline import as_csv, interacting_table, quick_config
 
@@ -45,3 +47,36 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
     (whole, least), (brief, loss) = (grower.grow("scratch", 200, Goal(1, g)) for g in (0, 0.05))
     assert brief.rounds < whole.rounds
     assert least < loss < least / 0.95
+
+
+@pytest.mark.parametrize(
+    ("lead", "rows", "growth", "is_worth"),
+    [
+        (0.0002, 100_000, 2, False),
+        (0.008, 100_000, 2, True),
+        (0.008, 100_000, 100, False),
+        (0.008, 160, 2, False),
+        (0.05, 160, 100, True),
+    ],
+)
+def test_a_lead_must_be_worth_the_trees_size(lead, rows, growth, is_worth):
+    trees, linear = (Estimate(loss, np.zeros(rows), False) for loss in (0.5 - lead, 0.5))
+    assert is_worth_its_size(trees, linear, growth) == is_worth
+
+
+@pytest.mark.parametrize(("count", "are_shared"), [(3, True), (30, False)])
+def test_stopping_rows_share_a_unit_with_the_rest_only_if_units_are_few(count, are_shared):
+    rng = np.random.default_rng(0)
+    strata, units = rng.integers(2, size=900), rng.integers(count, size=900)
+    marks = stopping_marks(strata, np.ones(900), units, 0)
+    assert 0.25 < marks.mean() < 0.4
+    assert np.isin(units[marks], units[~marks]).any() == are_shared
+
+
+def test_the_winner_is_picked_by_an_error_that_counts_copies_once(tmp_path):
+    rows = interacting_table(1500)
+    file = as_csv(pd.concat([rows] * 4), tmp_path)
+    with open_run(quick_config(file, "xgboost.starts=scratch")) as run:
+        comparison = boost(run, *select_stages(run))
+    assert comparison.winner == "xgboost"
+    assert comparison.deciding.estimate(run.config.choice).design_effect == pytest.approx(4, 0.02)
