@@ -7,20 +7,25 @@ or removes it, and a lease for each run that uses it.
 import glob
 import json
 import os
+import re
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Annotated, Any, Self
 
 from filelock import Timeout
+from pydantic import ByteSize, Field, TypeAdapter, ValidationError
 
-from lassoflow.core.errors import log
+from lassoflow.core.errors import InputError, log
 from lassoflow.core.room import explaining_no_room
 from lassoflow.core.storage import checksums_in, discard, filling, is_locked, locked, remove
 
 _DRAFT = ".partial"
+_STAGE_KEY = re.compile("[0-9a-f]{24}")
+_Days = Annotated[float, Field(ge=0, le=timedelta.max.days)]
 
 
 @dataclass(frozen=True)
@@ -158,16 +163,61 @@ def prune_cache(
     >>> [entry.key for entry in prune_cache("cache", max_bytes=0)]
     ['v1']
     """
+    return _prune(list_cache(root), older_than, max_bytes)
+
+
+@dataclass(frozen=True)
+class CacheLimits:
+    """How old and how large the cache may grow before a run prunes it unasked."""
+
+    days: float | None
+    bytes: int | None
+
+    @classmethod
+    def of_environment(cls) -> Self:
+        days = _limit("LASSOFLOW_CACHE_DAYS", _Days, "7")
+        return cls(days, _limit("LASSOFLOW_CACHE_SIZE", ByteSize, "10GB"))
+
+    def enforce(self, root: Path) -> None:
+        """A folder that no stage can have made is left alone, and a failure only warns."""
+        try:
+            ours = [entry for entry in list_cache(root) if _STAGE_KEY.fullmatch(entry.key)]
+            _prune(ours, None if self.days is None else timedelta(self.days), self.bytes)
+        except OSError as error:
+            log.warning(f"the cache could not be pruned: {error}")
+
+
+def _limit(variable: str, kind: Any, default: str) -> Any:
+    text = os.environ.get(variable) or default
+    try:
+        return None if text.lower() == "none" else TypeAdapter(kind).validate_python(text)
+    except ValidationError:
+        raise InputError(
+            f"{variable} takes none, or a value such as {default}, not {text!r}"
+        ) from None
+
+
+def _prune(
+    entries: list[CacheEntry], older_than: timedelta | None, max_bytes: int | None
+) -> list[CacheEntry]:
     now, total, removed = datetime.now(UTC), 0, []
-    for entry in list_cache(root):
+    for entry in entries:
         total += entry.bytes if entry.complete else 0
         stale = older_than is not None and now - entry.last_used >= older_than
         surplus = max_bytes is not None and total > max_bytes
         if stale or surplus or not entry.complete:
             folder = entry.path.with_name(entry.key)
-            with suppress(Timeout), locked(_beside(folder, ".lock"), wait=False):
-                leases = folder.parent.glob(f".{glob.escape(entry.key)}.*.lease")
-                if entry.path.exists() and not any(map(is_locked, leases)):
-                    (_remove if entry.complete else remove)(entry.path)
-                    removed.append(entry)
+            if remove_unless_leased(folder, only_draft=not entry.complete):
+                removed.append(entry)
     return removed
+
+
+def remove_unless_leased(folder: Path, *, only_draft: bool = False) -> bool:
+    """Remove a folder, or its draft, if no live run builds or uses it. Returns whether it did."""
+    path = _beside(folder, _DRAFT) if only_draft else folder
+    with suppress(Timeout), locked(_beside(folder, ".lock"), wait=False):
+        leases = folder.parent.glob(f".{glob.escape(folder.name)}.*.lease")
+        if path.exists() and not any(map(is_locked, leases)):
+            (remove if only_draft else _remove)(path)
+            return True
+    return False

@@ -23,6 +23,10 @@ def scratch_folder() -> Path:
     return home() / "scratch"
 
 
+def report_file(run_id: str) -> Path:
+    return home() / "reports" / f"{run_id}.html"
+
+
 def private_folder(folder: Path) -> Path:
     """Create a folder for raw rows if need be, and close it to other users.
 

@@ -10,6 +10,8 @@ from lassoflow.models.model import Model
 
 # Where an MLflow model keeps our folder.
 MLFLOW_DATA = Path("data", "model")
+# At the top of an MLflow model: its registered name and version or, until it has those, its id.
+VERSION_FILE = "model_version.txt"
 _URI = re.compile(r"[a-zA-Z][\w+.-]+:/")
 
 

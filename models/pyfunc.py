@@ -1,6 +1,7 @@
 """A model as MLflow serves it. Logged models name this module, so it must not move."""
 
 import base64
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,10 +13,11 @@ from mlflow.types.schema import AnyType
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers.layout import CONTENT
 from lassoflow.models.inputs import LackingColumn
-from lassoflow.models.load import load_model
+from lassoflow.models.load import MLFLOW_DATA, VERSION_FILE, load_model
 from lassoflow.models.model import Model
 from lassoflow.models.records import LINE
 
+VERSION_COLUMN = "model_version"
 _OUTPUT_TYPES = {
     "b": DataType.boolean,
     "i": DataType.long,
@@ -29,8 +31,11 @@ class BadRequest(MlflowException, InputError):
 
 
 class ServedModel:
-    def __init__(self, model: Model) -> None:
+    """Each answer ends with the `version`. Models of releases up to 0.2.0 have none to give."""
+
+    def __init__(self, model: Model, version: str | None = None) -> None:
         self.model, layout = model, model.origin.layout
+        self._about = {} if version is None else {VERSION_COLUMN: version}
         self._needed = {LINE} if layout.is_sparse else {*model.featurizer.input_columns}
         self._binary = {CONTENT} if layout.format == "files" else {*layout.binary_columns}
         self._parents = _parents(model)
@@ -49,7 +54,7 @@ class ServedModel:
             raise BadRequest.invalid_parameter_value(f"{error}. {advice}") from None
         except InputError as error:
             raise BadRequest.invalid_parameter_value(str(error)) from None
-        return pd.DataFrame(columns, index=getattr(model_input, "index", None))
+        return pd.DataFrame(columns | self._about, index=getattr(model_input, "index", None))
 
     def _rows(self, frame: pd.DataFrame) -> Any:
         """The request's rows: dicts if that is quicker, or if it nests or leaves out a column."""
@@ -85,7 +90,8 @@ def _decoded(cell: Any, name: str) -> Any:
 
 
 def _load_pyfunc(path: str) -> ServedModel:
-    return ServedModel(load_model(path))
+    file = Path(path).parents[len(MLFLOW_DATA.parts) - 1] / VERSION_FILE
+    return ServedModel(load_model(path), file.read_text("utf-8") if file.exists() else None)
 
 
 def _parents(model: Model) -> set[str]:
@@ -112,4 +118,5 @@ def signature(model: Model) -> ModelSignature:
         inputs = [ColSpec(AnyType(), name, required=name not in optional) for name in names]
     columns = model.target.columns(model.target.no_predictions(), model.threshold)
     outputs = [ColSpec(_OUTPUT_TYPES[values.dtype.kind], name) for name, values in columns.items()]
+    outputs.append(ColSpec(DataType.string, VERSION_COLUMN))
     return ModelSignature(Schema(list(inputs)), Schema(list(outputs)))

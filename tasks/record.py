@@ -7,6 +7,7 @@ from lassoflow.tracking.logs import write_result, write_update
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.results import Result, Update
+from lassoflow.tracking.retention import claim_saved_models
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.webhook import post, webhook
 from lassoflow.training.online.folder import OnlineFolder
@@ -15,6 +16,7 @@ from lassoflow.training.runner import stage
 
 @stage("log", "logging to MLflow")
 def log_result(run: Run, tracker: Tracker, result: Result) -> None:
+    claim_saved_models(result.model.parent, tracker.run_id)
     write_result(tracker, result)
 
 

@@ -26,6 +26,7 @@ def save(run: Run, evaluated: dict[Kind, EvaluatedModel]) -> dict[Kind, Path]:
     if all(map(holds_model, folders.values())):
         run.reused.append("save")
     with explaining_no_room(root):
+        run.hold(root)
         for kind, folder in folders.items():  # even if it is there, which mends a damaged one
             save_model(evaluated[kind].model(), folder)
     return folders

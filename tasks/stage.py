@@ -10,14 +10,14 @@ from typing import Any, TypeVar
 
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
-from lassoflow.core.cache import keyed_folder, lease
+from lassoflow.core.cache import CacheLimits, keyed_folder, lease
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
 from lassoflow.core.room import explaining_no_room
 from lassoflow.datasets.engines.engine import Engine, engine_for
 from lassoflow.datasets.source import Data, day_of, open_data
-from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run
+from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run, scheduled_time
 from lassoflow.tracking.results import RunRecord
 from lassoflow.training.runner import Checkpoint, Runner
 from lassoflow.training.settings import Settings
@@ -33,6 +33,7 @@ class Run(RunRecord, Runner):
     data: Data
     engine: Engine
     _leases: ExitStack
+    uses_cache: bool = False
 
     def perform(self, name: str, activity: str, work: Callable[[], T]) -> T:
         """Times the work. Inside a Prefect flow run, it also becomes a task."""
@@ -62,10 +63,15 @@ class Run(RunRecord, Runner):
 
     def _leased(self, name: str, key: str) -> Path:
         """The path of a cache entry, which pruning spares until the run ends."""
+        self.uses_cache = True
         with explaining_no_room(root := cache_root() / name):
             private_folder(cache_root())
-            self._leases.enter_context(lease(root, key))
-        return root / key
+            return self.hold(root / key)
+
+    def hold(self, folder: Path) -> Path:
+        """Until the run ends, neither pruning nor `tracking.keep_days` deletes this folder."""
+        self._leases.enter_context(lease(folder.parent, folder.name))
+        return folder
 
     def set_date(self, day: date | None) -> None:
         """Note the date of the newest data, if it has one, and name the flow run by it."""
@@ -84,12 +90,17 @@ def open_run(config: Config, day: date | None = None, **options: Any) -> Iterato
         settings, engine = Settings.of(config), engine_for(config.compute)
         run = Run(config, settings, data, engine, leases, warnings=list(data.warnings))
         run.set_date(max((d for split in data.splits for d in data.days(split)), default=None))
-        yield run
+        limits = CacheLimits.of_environment()
+        try:
+            yield run
+        finally:
+            if run.uses_cache:  # and it still holds its own entries, which therefore stay
+                limits.enforce(cache_root())
 
 
 def run_day() -> date:
-    """The day for which the flow run was scheduled, however late it starts; else today."""
-    return day_of(getattr(prefect_flow_run(), "expected_start_time", None))
+    """The day for which the flow run or its parent was due, however late it is; else today."""
+    return day_of(scheduled_time())
 
 
 def _as_task(function: Callable[..., T], name: str) -> Callable[..., T]:

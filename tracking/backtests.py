@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.errors import counted
-from lassoflow.core.home import home
+from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.timeline import Timeline
 from lassoflow.tracking import names
@@ -43,7 +43,7 @@ class Backtest:
 
     @property
     def report(self) -> Path:
-        return home() / "reports" / f"{self.run_id}.html"
+        return report_file(self.run_id)
 
     @property
     def metrics(self) -> list[str]:

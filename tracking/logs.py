@@ -23,10 +23,11 @@ from lassoflow.models.standalone.python import python_source
 from lassoflow.solvers import online
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.tracking import names
-from lassoflow.tracking.packaging import package_model
+from lassoflow.tracking.packaging import package_model, share_wheel
+from lassoflow.tracking.prefect_ui import as_markdown
 from lassoflow.tracking.registry.monitor import BatchFigures
 from lassoflow.tracking.results import Evaluation, Result, RunRecord, Update
-from lassoflow.tracking.store import storing_artifacts
+from lassoflow.tracking.store import folder_in_home, storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
 from lassoflow.training.curve import Curve, CurvePoint
@@ -64,6 +65,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
     }
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
     tags |= _target_tags(result.data.target)
+    tags |= _split_tags(tracker, result)
     if versions := ingest.get("versions"):
         tags[names.DATA_VERSION] = ", ".join(map(str, versions))
     if result.comparison:
@@ -162,6 +164,20 @@ def _log_findings(tracker: Tracker, result: Result) -> None:
         tracker.log_json("frequencies.json", selection.outer.frequencies)
 
 
+def _split_tags(tracker: Tracker, result: Result) -> dict[str, str]:
+    """The run's description says it too, since that is at the top of the run's page."""
+    division, note = result.data.ingested.division, tracker.opened.data.tags.get(names.NOTE)
+    lines = [as_markdown(line) for line in (division, result.about_test_figures) if line]
+    tags = {
+        names.SPLIT: division.by,
+        names.SPLIT_COLUMN: division.column,
+        names.SPLIT_REASON: division.reason,
+        names.TESTED_ON: result.about_test_figures,
+        names.NOTE: "\n\n".join(filter(None, [note, *lines])),
+    }
+    return {name: value for name, value in tags.items() if value}
+
+
 def _target_tags(target: Target) -> dict[str, str]:
     return {names.POSITIVE: target.positive} if target.positive else {}
 
@@ -241,6 +257,8 @@ def _log_model(tracker: Tracker, name: str, model: Model) -> None:
         package_model(model, Path(scratch), run_id=tracker.run_id, model_id=logged.model_id)
         with storing_artifacts():
             client.log_model_artifacts(logged.model_id, scratch)
+    if folder := folder_in_home(logged.artifact_location):
+        share_wheel(folder)
     client.finalize_logged_model(logged.model_id, "READY")
     client.log_outputs(tracker.run_id, [LoggedModelOutput(logged.model_id, step=0)])
     tracker.log_text(f"export/{name}.py", python_source(model.description))

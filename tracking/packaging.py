@@ -1,11 +1,13 @@
 """Packs a model for MLflow with a wheel of the scoring code, since no index has lassoflow."""
 
 import base64
+import glob
 import hashlib
 import io
 import tempfile
 import warnings
 import zipfile
+from contextlib import suppress
 from functools import cache
 from importlib.metadata import requires, version
 from importlib.resources import files
@@ -16,9 +18,10 @@ import mlflow.pyfunc
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 
+from lassoflow.core.storage import atomic
 from lassoflow.models import pyfunc
 from lassoflow.models.folder import write_model
-from lassoflow.models.load import MLFLOW_DATA
+from lassoflow.models.load import MLFLOW_DATA, VERSION_FILE
 from lassoflow.models.model import Model
 
 _PACKAGES = ("configs", "core", "datasets", "models", "solvers")
@@ -43,6 +46,7 @@ def package_model(
             pip_requirements=_requirements(),
             mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
         )
+    (folder / VERSION_FILE).write_text(model_id or "")
     name, content = _wheel()
     (folder / _FOLDER).mkdir()
     (folder / _FOLDER / name).write_bytes(content)
@@ -51,6 +55,21 @@ def package_model(
     by_link = f"--find-links {_FOLDER}\nlassoflow=={name.split('-')[1]}"
     listed = folder / "requirements.txt"
     listed.write_text(listed.read_text().replace(f"./{_FOLDER}/{name}", by_link))
+
+
+def share_wheel(folder: Path) -> None:
+    """Make the wheel of a model in the home a hard link to an earlier model's.
+
+    It is most of a small model's size. Each model stays whole when the other is deleted.
+    """
+    name, content = _wheel()
+    own = folder / _FOLDER / name
+    others = folder.parents[1].glob(f"*/{folder.name}/{_FOLDER}/{glob.escape(name)}")
+    with suppress(OSError):  # the file system has no links, or the other model has just gone
+        other = next((path for path in others if path != own), None)
+        if other and other.read_bytes() == content:
+            with atomic(own, durable=False) as link:
+                link.hardlink_to(other)
 
 
 def _requirements() -> list[str]:
@@ -89,9 +108,12 @@ def _wheel() -> tuple[str, bytes]:
     contents[f"{info}/WHEEL"] = b"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
     record = [f"{name},sha256={_digest(data)},{len(data)}\n" for name, data in contents.items()]
     contents[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
-    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
         for name, data in contents.items():
-            archive.writestr(name, data)
+            # Without today's date, every process makes the same bytes.
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, data, zipfile.ZIP_DEFLATED)
     return f"lassoflow-{release}-py3-none-any.whl", buffer.getvalue()
 
 

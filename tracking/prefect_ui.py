@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import date
+from datetime import date, datetime, timedelta
 from typing import Any
 
 from lassoflow.core.errors import log
@@ -38,6 +38,46 @@ def own_flow_run() -> Any:
     """As `prefect_flow_run`, but only a run of one of our flows, and never the caller's."""
     context = _flow_context()
     return context.flow_run if context and hasattr(context.flow, "is_lassoflow") else None
+
+
+def scheduled_time() -> datetime | None:
+    """When this flow run was due. A subflow goes by its parent, unless it was given a time."""
+    if (flow_run := prefect_flow_run()) is None:
+        return None
+    from prefect.client.orchestration import get_client
+
+    while flow_run.parent_task_run_id and not _was_given_a_time(flow_run):
+        with get_client(sync_client=True) as client:
+            if not (parent := client.read_task_run(flow_run.parent_task_run_id).flow_run_id):
+                break
+            flow_run = client.read_flow_run(parent)
+    return flow_run.expected_start_time
+
+
+def _was_given_a_time(flow_run: Any) -> bool:
+    """As by `run_deployment(scheduled_time=...)`. Otherwise a run is due when it is created."""
+    ahead = flow_run.expected_start_time - flow_run.created
+    return bool(flow_run.deployment_id) and abs(ahead) > timedelta(minutes=5)
+
+
+def delete_flow_run(flow_run_id: str, flow_name: str) -> None:
+    """Delete a run of our flow, with its tasks, logs and artifacts. The caller's flows stay."""
+    if prefect_flow_run() is None:
+        return
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import ArtifactFilter, FlowFilter, FlowRunFilter
+
+    alone = {"id": {"any_": [flow_run_id]}, "parent_task_run_id": {"is_null_": True}}
+    its_own = ArtifactFilter.model_validate({"flow_run_id": {"any_": [flow_run_id]}})
+    with _tolerantly(), get_client(sync_client=True) as client:
+        for flow_run in client.read_flow_runs(
+            flow_filter=FlowFilter.model_validate({"name": {"any_": [flow_name]}}),
+            flow_run_filter=FlowRunFilter.model_validate(alone),
+        ):
+            if flow_run.state and flow_run.state.is_final():  # else it is being retried
+                for artifact in client.read_artifacts(artifact_filter=its_own):
+                    client.delete_artifact(artifact.id)
+                client.delete_flow_run(flow_run.id)
 
 
 def name_flow_run(day: date) -> None:
@@ -109,10 +149,11 @@ def _tolerantly() -> Iterator[Any]:
     """Give Prefect's artifacts module, and only warn if its server cannot be reached."""
     import httpx
     from prefect import artifacts
+    from prefect.exceptions import ObjectNotFound
 
     try:
         yield artifacts
-    except httpx.HTTPError as error:
+    except (httpx.HTTPError, ObjectNotFound) as error:
         logging.getLogger("prefect").warning(redact_all(f"could not update the flow run: {error}"))
 
 

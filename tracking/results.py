@@ -7,7 +7,7 @@ from typing import Any
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import counted, log
-from lassoflow.core.home import home
+from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.target import Target
 from lassoflow.models.model import Kind
@@ -93,7 +93,39 @@ class Result:
 
     @property
     def report(self) -> Path:
-        return home() / "reports" / f"{self.run_id}.html"
+        return report_file(self.run_id)
+
+    @property
+    def about_test_figures(self) -> str | None:
+        """Which rows the test figures describe, and whether they are those of the saved model."""
+        test, ingested = self.evaluated[self.champion].test, self.data.ingested
+        if not (test and test.figures["rows"]):
+            return None
+        rows, rule = counted(int(test.figures["rows"]), "row"), ingested.split_rule
+        if self.run.config.data.test:
+            return f"The test figures describe the saved model on {rows} of data.test."
+        rows += {
+            "time": " that came after those that the model had learned from",
+            "group": f" whose values of {rule.key!r} the model had not learned from",
+        }.get(rule.method, ", drawn at random, that the model had not learned from")
+        if folds := self.selection.outer.choices:
+            rows += f". They come from {counted(len(folds), 'outer fold')}, each with its own model"
+        learned = self.selection.model().origin.trained_on
+        total = sum(ingested.summary["splits"][split]["rows"] for split in learned)
+        saved = f" The saved model then learned from all {total:,} rows."
+        return f"The test figures describe {rows}.{saved * bool(folds or 'test' in learned)}"
+
+    @property
+    def about_size(self) -> str | None:
+        """Why the saved model's number of features differs from its point's on the curve."""
+        if (on_curve := self.curve.chosen.nnz) == self.selection.nnz:
+            return None
+        refitted = self.selection.model().origin.trained_on != self.data.scheme.splits
+        how = "refitted on more rows" if refitted else "refined"
+        return (
+            f"The chosen point has {counted(on_curve, 'feature')} on the curve, and "
+            f"{self.selection.nnz:,} once it is {how}."
+        )
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
@@ -138,19 +170,20 @@ class Result:
         chosen = [
             str(self.data.ingested.division),
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
-            f"{self.data.store.n_features:,} features; {proof}.",
+            f"{counted(self.data.store.n_features, 'feature')}; {proof}.",
+            *filter(None, [self.about_size]),
         ]
         outer, found = self.selection.outer.choices, self.selection.found
         parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
         if found and found.crosses:
-            rows = [[" & ".join(cross.columns), f"{cross.gain:.4f}"] for cross in found.crosses]
+            rows = [[" & ".join(cross.columns), f"{cross.gain:z.4f}"] for cross in found.crosses]
             parts.append(Table(["Crosses found", "gain in log_loss"], rows, "<>"))
         if outer:
             scheme, splits = self.data.scheme, self.data.ingested.summary["splits"]
             tested = self.comparison and "test" not in scheme.unseen
             chosen.append(
                 f"The model learned from all {sum(splits[s]['rows'] for s in scheme.splits):,} rows"
-                + f"; the test figures come from {len(outer)} outer folds" * bool(tested)
+                + f"; the test figures come from {counted(len(outer), 'outer fold')}" * bool(tested)
                 + "."
             )
         elif (learned := self.selection.model().origin.trained_on) != self.data.scheme.splits:
@@ -225,7 +258,7 @@ class Update:
             f"{counted(learned.known, 'known file')}. "
             f"The model has learned {counted(learned.learner.lanes.rows_seen, 'row')} in all."
         )
-        title = f"Progressive validation, on the newest {newest:,} rows"
+        title = f"Progressive validation, on the newest {counted(newest, 'row')}"
         metrics = self.run.shown_metrics(self.published.model.target)
         table = self.published.curve.table(metrics, title)
         places = [f"Model: {self.model}", f"MLflow run: {self.run_id}"]

@@ -13,11 +13,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import requests
 import xxhash
 from filelock import Timeout
 from mlflow import MlflowClient
+from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -27,6 +29,9 @@ from lassoflow.core.redaction import is_web, redact
 from lassoflow.core.room import complaint
 from lassoflow.core.storage import atomic, draft_in, filling, locked
 from lassoflow.tracking import names
+
+if TYPE_CHECKING:
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
@@ -85,7 +90,7 @@ def _upgrade(database: Path) -> None:
     _first_value(database, f"{_MARK} = {_THIS_MLFLOW}")
 
 
-def _first_value(database: Path, statement: str) -> object:
+def _first_value(database: Path, statement: str) -> Any:
     with closing(sqlite3.connect(database, timeout=60)) as opened:
         return (opened.execute(statement).fetchone() or [None])[0]
 
@@ -138,6 +143,33 @@ def end_run(client: MlflowClient, run_id: str, status: str) -> None:
 
 def embedded_artifacts() -> str:
     return (home() / "artifacts").as_uri()
+
+
+def folder_in_home(location: str) -> Path | None:
+    """The folder of a run's or a logged model's artifacts, if the home keeps them."""
+    root = f"{embedded_artifacts()}/"
+    return home() / "artifacts" / location[len(root) :] if location.startswith(root) else None
+
+
+def database_behind(client: MlflowClient, run: Run) -> "SqlAlchemyStore | None":
+    """The SQL store that holds a run, unless a server other than `lassoflow up` is in between."""
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore  # loads slowly
+
+    if is_web(client.tracking_uri) and folder_in_home(run.info.artifact_uri):
+        with ignoring("RESOURCE_DOES_NOT_EXIST"):
+            (embedded := open_client(embedded_tracking_uri())).get_run(run.info.run_id)
+            client = embedded
+    store = client._tracking_client.store
+    return store if isinstance(store, SqlAlchemyStore) else None
+
+
+def shrink_database(store: "SqlAlchemyStore") -> None:
+    """SQLite reuses the room of deleted rows, so its file is rewritten only if much is free."""
+    if store.db_uri == embedded_tracking_uri():
+        database = home() / "mlflow.db"
+        free, pages = (_first_value(database, f"PRAGMA {n}_count") for n in ("freelist", "page"))
+        if free > pages / 10:
+            _first_value(database, "VACUUM")
 
 
 def run_url(uri: str, experiment_id: str, run_id: str) -> str | None:

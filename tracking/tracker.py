@@ -3,6 +3,7 @@
 import json
 import math
 import platform
+import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -18,11 +19,12 @@ from mlflow.entities import Dataset, DatasetInput, InputTag, Metric, Param, Run,
 
 from lassoflow.configs.data import paths_of
 from lassoflow.configs.schema import Config, settings
-from lassoflow.core.errors import log
+from lassoflow.core.errors import counted, log
 from lassoflow.core.home import callers_run, registry_uri, tracking_uri
 from lassoflow.core.redaction import redact, redact_all, redact_settings
 from lassoflow.core.room import complaint
 from lassoflow.tracking import names, prefect_ui
+from lassoflow.tracking.retention import expire_runs
 from lassoflow.tracking.store import (
     STORE_ERRORS,
     end_abandoned_runs,
@@ -130,7 +132,8 @@ class Tracker:
 def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
     """A parent run that holds the configuration, and ends as finished, failed or killed.
 
-    It nests under the caller's active run. While the server is down, the work goes ahead.
+    It nests under the caller's active run. While the server is down, the work goes ahead. Once it
+    has finished, the job's runs beyond `tracking.keep_days` are deleted.
     """
     uri, parent = tracking_uri(), callers_run()
     with explaining_store_errors(uri):
@@ -165,6 +168,19 @@ def tracked_run(config: Config, flow_name: str) -> Iterator[Tracker]:
                 raise _store_failure(uri, error, tracker.saved) from None
             raise
         started[0][1].unlink()
+    if days := config.tracking.keep_days:
+        _expire(tracker, config, days)
+
+
+def _expire(tracker: Tracker, config: Config, days: int) -> None:
+    """The run has succeeded, and stays so even if the old ones cannot be deleted."""
+    try:
+        count = expire_runs(tracker.client, config, tracker.opened, days)
+    except (*STORE_ERRORS, OSError, sqlite3.Error) as error:
+        log.warning(redact_all(f"not all old runs could be deleted: {complaint(error)}"))
+        return
+    if count:
+        log.info(f"deleted {counted(count, 'run')} older than {counted(days, 'day')}")
 
 
 def beside_run(config: Config, run_id: str | None) -> Config:

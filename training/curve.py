@@ -209,4 +209,4 @@ def defined(figures: Mapping[str, float], names: Sequence[str] | None = None) ->
 
 
 def as_cells(figures: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    return ["-" if math.isnan(figures[name]) else f"{figures[name]:.4f}" for name in names]
+    return ["-" if math.isnan(figures[name]) else f"{figures[name]:z.4f}" for name in names]

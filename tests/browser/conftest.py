@@ -25,7 +25,7 @@ def browser():
 @pytest.fixture
 def page(browser, stack, request):
     """It reaches only the test's own servers and files, and leaves a screenshot behind."""
-    page = browser.new_page(viewport={"width": 1500, "height": 950})
+    page = browser.new_page(viewport={"width": 1280, "height": 950})
     page.set_default_timeout(90_000)
     ours = (f"{stack.mlflow_url}/", f"{stack.prefect_url}/", "file:", "blob:", "data:")
     # MLflow's assistant would have its server look for language models on this machine.

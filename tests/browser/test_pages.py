@@ -10,6 +10,18 @@ from support.stack import stack as stack
 
 MARKUP = "<img src=x onerror=alert(1)> $a^$ 猫"
 CS = [0.01, 0.03, 0.1, 1]
+# The plots' text that leaves its plot, or lies on other text or on the plotted area.
+SPOILT_TEXT = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
+    const box = node => node.getBoundingClientRect(), frame = box(svg);
+    const texts = [...svg.querySelectorAll("text")], area = svg.querySelector("[id=patch_2]");
+    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
+        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
+    const leaves = a => a.left < frame.left || a.right > frame.right
+        || a.top < frame.top || a.bottom > frame.bottom;
+    return texts
+        .filter(t => leaves(box(t)) || [area, ...texts].some(o => o != t && meet(box(t), box(o))))
+        .map(t => t.textContent);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +47,7 @@ def test_the_view_draws_a_line_and_a_chosen_point_for_each_night(page, stack, ni
     page.get_by_role("link", name="shop", exact=True).click()
     page.get_by_role("button", name="Views").click()
     page.get_by_text(VIEW_NAME).click()
+    page.get_by_text("shop@champion").wait_for()
     page.locator("label", has=page.locator("input[value=CHART]")).click()
     page.get_by_text("by_nnz/auc vs by_nnz/chosen_auc").wait_for()
     chart = page.locator(".js-plotly-plot").first
@@ -66,7 +79,7 @@ def test_prefect_shows_the_stages_and_leads_to_the_report(page, stack, nights):
     assert run.run_id in report.locator("header").inner_text()
 
 
-@pytest.mark.parametrize("width", [1200, 420])
+@pytest.mark.parametrize("width", [1280, 420])
 def test_the_report_fits_and_fetches_nothing(page, stack, nights, width):
     events = []
     for event in ["request", "dialog", "console", "pageerror"]:
@@ -77,3 +90,13 @@ def test_the_report_fits_and_fetches_nothing(page, stack, nights, width):
     assert [plot.bounding_box()["width"] > 250 for plot in page.locator("svg").all()] == [True] * 7
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert len(events) == 1  # the page itself
+    assert page.evaluate(SPOILT_TEXT) == []
+
+
+def test_the_history_fits(page, stack, nights):
+    file, place = stack.folder / "history.html", {"LASSOFLOW_HOME": stack.home}
+    stack.python("-m", "lassoflow.cli", "history", "--out", file, **place)
+    page.goto(file.as_uri())
+    assert page.locator("svg").count() >= 4
+    assert page.evaluate(SPOILT_TEXT) == []
+    assert page.locator("section").evaluate_all("all => all.every(s => s.scrollWidth <= 1040)")

@@ -7,18 +7,23 @@ import shutil
 import signal
 import sqlite3
 import sys
+import time
 from contextlib import ExitStack, closing
+from types import SimpleNamespace
 
 import httpx
 import mlflow
 import numpy as np
 import pandas as pd
 import pytest
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from lassoflow.cli.servers.service import HOST, Service, answers, free_port
 from lassoflow.core.home import tracking_uri
 from lassoflow.flows import pipeline
 from lassoflow.models import load_model
+from lassoflow.tracking.retention import expire_runs
+from lassoflow.tracking.store import open_client
 from support.dying import train_until
 from support.pipeline import QUICK, additive_table, as_csv, as_flags, quick_config, start_command
 from support.processes import PATIENCE, processes_of, wait_for
@@ -122,6 +127,8 @@ def test_mlflow_serves_the_champion_on_raw_rows(rows, server, tmp_path):
     served, model = pd.DataFrame(answer.json()["predictions"]), load_model(result.model)
     assert served["probability"].tolist() == pytest.approx(model.predict_proba(new)[:, 1])
     assert served["prediction"].tolist() == model.predict(new).tolist()
+    assert list(served) == ["prediction", "probability", "model_version"]
+    assert set(served["model_version"]) == {"served/1"}
 
 
 @pytest.mark.parametrize("runs_are", ["in the home", "on a server"])
@@ -143,6 +150,17 @@ def test_the_registry_may_be_on_a_second_server(rows, running_server, runs_are, 
         assert (champion.version, champion.run_id) == ("2", second.run_id)
         weights = load_model(f"models:/{name}@champion").weights
         np.testing.assert_array_equal(weights, load_model(second.model).weights)
+
+        # What has expired goes from both servers, with its files.
+        later = time.time() + 3 * 86_400
+        patch.setattr("lassoflow.tracking.retention.time", SimpleNamespace(time=lambda: later))
+        mlflow.MlflowClient(url, url).delete_model_version_tag(name, "2", "lassoflow.replaced")
+        source = mlflow.MlflowClient(url, url).get_model_version(name, "1").source
+        tracker = open_client(tracking_uri())
+        assert expire_runs(tracker, config, tracker.get_run(second.run_id), days=2) == 1
+        assert not get_artifact_repository(source, tracking_uri()).list_artifacts()
+        assert load_model(f"models:/{name}@champion").nnz
+        assert [run.info.run_id for run in parents(tracking_uri(), name)] == [second.run_id]
 
 
 def test_two_runs_that_start_together_on_a_new_home_both_finish(rows, tmp_path):

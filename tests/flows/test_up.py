@@ -13,6 +13,7 @@ import pandas as pd
 import psutil
 import pytest
 from filelock import FileLock
+from mlflow.exceptions import MlflowException
 
 from lassoflow.cli.main import run as command
 from lassoflow.cli.servers.service import answers
@@ -51,6 +52,34 @@ def theirs():
         print("runs:", run.info.run_id, as_subflow.run_id, as_task.run_id)
 
 theirs()
+"""
+BACKFILL = """
+import datetime, prefect, sqlite3
+from prefect.flow_engine import run_flow
+from lassoflow.flows import select_features
+
+@prefect.flow
+def backfill():
+    print("read:", select_features(*arguments).run.data_date)
+
+arguments = "config.yaml", "day-{date-1}.csv", None, ["tracking.experiment=past"]
+due = prefect.states.Scheduled(scheduled_time=datetime.datetime(2026, 3, 2, tzinfo=datetime.UTC))
+with prefect.get_client(sync_client=True) as client:
+    run_flow(backfill, client.create_flow_run(backfill, state=due))
+
+own = "config.yaml", None, None, ["tracking.experiment=past", "tracking.keep_days=1"]
+print("old:", select_features(*own).run_id)
+with sqlite3.connect("home/mlflow.db") as database:
+    database.execute(
+        "UPDATE runs SET start_time = 0 WHERE experiment_id IN "
+        "(SELECT experiment_id FROM experiments WHERE name = 'past')"
+    )
+flow_runs = database.execute(
+    "SELECT value FROM tags NATURAL JOIN runs WHERE key = 'prefect.flow_run_id' AND start_time = 0"
+    " ORDER BY end_time"
+)
+print("flow runs:", *(flow_run for flow_run, in flow_runs))
+select_features(*own)
 """
 
 
@@ -220,6 +249,21 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
 
     assert wait_for(failed_tasks) == ["notify"]
     assert "hunter2" not in str([ended.stderr, of_flow_run(stack, "logs", failed[0]["id"])])
+
+
+def test_a_subflow_reads_its_parents_day_and_only_our_own_flow_runs_expire(stack):
+    additive_table(1200).to_csv(stack.folder / "day-2026-03-01.csv", index=False)
+    places = {"LASSOFLOW_HOME": stack.home, "MLFLOW_TRACKING_URI": stack.mlflow_url}
+    printed = stack.python("-c", BACKFILL, **places)
+    said = dict(line.split(": ") for line in printed.splitlines())
+    assert said["read"] == "2026-03-01"
+    with pytest.raises(MlflowException, match="not found"):
+        stack.mlflow.get_run(said["old"])
+    subflow, ours = said["flow runs"].split()
+    left = stack.api("flow_runs/filter", {"flow_runs": {"id": {"any_": [subflow, ours]}}})
+    assert [flow_run["id"] for flow_run in left] == [subflow]
+    kinds = "artifacts", "logs", "task_runs"
+    wait_for(lambda: not any(of_flow_run(stack, kind, ours) for kind in kinds))
 
 
 def test_a_long_run_keeps_its_slot_and_the_next_starts_after_the_server_is_killed(stack):

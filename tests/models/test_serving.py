@@ -41,6 +41,17 @@ def served(tmp_path):
     return serve
 
 
+def test_an_answer_names_the_logged_model_unless_a_release_packed_it(tmp_path):
+    model = linear_model_of(as_csv(rows := additive_table(500), tmp_path), label="bought")
+    package_model(model, folder := tmp_path / "packaged", model_id="m-123")
+    loaded = mlflow.pyfunc.load_model(str(folder))
+    answer = loaded.predict(rows := rows.dropna()[:3])
+    assert list(answer) == loaded.metadata.get_output_schema().input_names()
+    assert answer.pop("model_version").tolist() == ["m-123"] * 3
+    (folder / "model_version.txt").unlink()
+    pd.testing.assert_frame_equal(mlflow.pyfunc.load_model(str(folder)).predict(rows), answer)
+
+
 def as_jsonl(records, path):
     path.write_text("".join(json.dumps(record) + "\n" for record in records))
     return str(path)

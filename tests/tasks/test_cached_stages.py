@@ -1,5 +1,7 @@
 """What stages keep in the cache survives pruning, damage and a changing input."""
 
+import os
+import time
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,30 @@ def test_pruning_spares_what_a_run_uses_until_it_ends(config):
         assert refine(run, data, searched, choose(run, data, searched)).model().nnz
     assert len(prune_cache(cache_root(), max_bytes=1)) == 4
     assert not [path for path in cache_root().rglob("*") if path.is_file()]
+
+
+def test_a_run_prunes_what_is_old_or_too_much_but_nothing_in_use(config, monkeypatch):
+    def ingested(seed):
+        with open_run(config.model_copy(update={"seed": seed})) as run:
+            return ingest(run).folder
+
+    def cached():
+        return {entry.path for entry in list_cache(cache_root())}
+
+    (users := cache_root() / "notes" / "mine").mkdir(parents=True)
+    old, recent = ingested(1), ingested(2)
+    for folder, days in (users, 400), (old, 8), (recent, 6):
+        os.utime(folder, (time.time() - days * 86_400,) * 2)
+    monkeypatch.setenv("LASSOFLOW_CACHE_DAYS", "none")
+    assert {ingested(3), old} < cached()
+    monkeypatch.delenv("LASSOFLOW_CACHE_DAYS")
+    assert {ingested(3), recent, users} == cached()
+    monkeypatch.setenv("LASSOFLOW_CACHE_SIZE", "1")
+    with open_run(config) as running:
+        assert {ingest(running).folder, ingested(4), users} == cached()
+    monkeypatch.setenv("LASSOFLOW_CACHE_SIZE", "lots")
+    with pytest.raises(InputError, match="LASSOFLOW_CACHE_SIZE takes none, or a value such as"):
+        ingested(4)
 
 
 @pytest.mark.parametrize("damage", [lambda content: b"", lambda content: content[::-1]])

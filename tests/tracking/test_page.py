@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from lassoflow.flows.pipeline import select, train
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
 from lassoflow.training.curve import Scored
+from lassoflow.training.importance import ColumnUse
 from support.pipeline import (
     additive_table,
     as_csv,
@@ -69,7 +71,7 @@ def test_it_shows_the_runs_figures(result):
     text, summary = page_of(result).text, result.summary()
     assert result.run.warnings
     for expected in [
-        f"chosen: {result.curve.chosen.nnz} features",
+        "It predicts the column bought: the probability of yes <b>, against no.",
         "budget: 12 features",
         "over budget",
         f"{summary['chosen']['gap']:.1e}",
@@ -80,6 +82,36 @@ def test_it_shows_the_runs_figures(result):
         *["ROC", "Precision–recall", "Calibration", "Coefficient paths", "evaluate"],
     ]:
         assert expected in text
+
+
+@pytest.mark.parametrize(
+    ("setting", "by", "described"),
+    [
+        ("split.random=true", "rows", "drawn at random"),
+        ("split.time=noise", "time", "that came after those"),
+        ("split.group=shop", "groups", "whose values of 'shop' the model had not"),
+        ("data.test={}", "files", "the saved model on 300 rows of data.test"),
+    ],
+)
+def test_the_report_and_the_run_say_how_the_rows_were_split(tmp_path, setting, by, described):
+    aside = as_csv(additive_table(300, seed=1), tmp_path, "aside.csv")
+    settings = setting.format(aside), "search.Cs=1", "xgboost.enabled=false", "registry.enabled=no"
+    result = train(quick_config(as_csv(additive_table(1200), tmp_path), *settings, label="0"))
+    tags = mlflow.MlflowClient(tracking_uri()).get_run(result.run_id).data.tags
+    assert tags["lassoflow.split"] == by
+    for text in page_of(result).text, tags["mlflow.note.content"]:
+        assert str(result.data.ingested.division) in text
+        assert described in text
+        assert ("The saved model then learned from all 1,200 rows." in text) == (by != "files")
+
+
+def test_small_counts_and_figures_read_well(result):
+    columns = [ColumnUse(column="size", features=1, loss=-1e-9, error=1e-9)]
+    selection = replace(result.selection, nnz=1, columns=columns)
+    text = Page(render_report(replace(result, selection=selection), "small")).text
+    assert "size10.00000.0000" in text
+    assert "feature kept" in text
+    assert f"has {result.curve.chosen.nnz} features on the curve, and 1 once it is" in text
 
 
 def test_users_text_stays_text(result):

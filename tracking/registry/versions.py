@@ -3,24 +3,33 @@
 import json
 import re
 import shlex
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mlflow import MlflowClient
 from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion, RegisteredModel
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from lassoflow.configs.load import DEV_SUFFIX
 from lassoflow.core.errors import InputError, listed
 from lassoflow.core.home import check_store_exists, home, registry_uri, tracking_uri
 from lassoflow.core.storage import locked
+from lassoflow.models.load import VERSION_FILE
 from lassoflow.tracking import names
 from lassoflow.tracking.registry.second_server import known_to_registry
-from lassoflow.tracking.store import explaining_store_errors, ignoring, open_client
+from lassoflow.tracking.store import (
+    explaining_store_errors,
+    ignoring,
+    open_client,
+    storing_artifacts,
+)
 
 LONGEST_REASON = 4900  # so that it fits a tag
 _COMPARED = re.compile("it is (no )?worse than|no version holds the alias")
@@ -121,6 +130,12 @@ class Versions:
         added = self.client.create_model_version(
             self.name, model.artifact_location, run_id, tags=tags, model_id=model.model_id
         )
+        with tempfile.TemporaryDirectory() as scratch, storing_artifacts():
+            (file := Path(scratch, VERSION_FILE)).write_text(
+                f"{self.name}/{added.version}", "utf-8"
+            )
+            files = get_artifact_repository(model.artifact_location, self.client.tracking_uri)
+            files.log_artifact(str(file))
         return int(added.version)
 
     def get(self, version: int) -> ModelVersion:
@@ -147,6 +162,13 @@ class Versions:
     def champion(self) -> int | None:
         version = model.aliases.get(names.ALIAS) if (model := self._model()) else None
         return None if version is None else int(version)
+
+    def may_serve(self) -> set[int]:
+        """The versions that have an alias, and the one that `roll_back` would restore."""
+        found = {*map(int, model.aliases.values())} if (model := self._model()) else set()
+        if (champion := self.champion()) and (back := self.get(champion).tags.get(names.REPLACED)):
+            found.add(int(back))
+        return found
 
     def is_withdrawn(self, digest: str) -> bool:
         return bool((model := self._model()) and names.WITHDRAWN + digest in model.tags)

@@ -42,6 +42,8 @@ def render_report(result: Result, name: str) -> str:
         result=result,
         config=config,
         target=result.data.target,
+        label=result.data.ingested.layout.label,
+        division=str(result.data.ingested.division),
         ingest=result.data.ingested.summary,
         warnings=redact_all(result.run.warnings),
         metrics=list(

@@ -4,6 +4,7 @@ Users' text never enters a plot: the page shows it beside them.
 """
 
 import io
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -32,14 +33,19 @@ STYLE: dict[str, Any] = {
     "axes.axisbelow": True,
     "axes.formatter.useoffset": False,
     "grid.color": "#eceef1",
-    "legend.edgecolor": "#d5d9df",
+    "legend.frameon": False,
     "legend.fontsize": 9,
-    "legend.borderpad": 0.7,
+    "legend.borderpad": 0,
+    "legend.borderaxespad": 0,
+    "legend.columnspacing": 1.2,
+    "legend.handletextpad": 0.5,
+    "axes.formatter.limits": (-9, 9),
     "lines.markersize": 4.5,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
 }
+_DIGIT = 0.09  # its width in inches, in the widest of those fonts
 POINTS_A_CURVE = 300
 CALIBRATION_BINS = 10
 ROWS_A_BIN = 20
@@ -98,7 +104,7 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
             max_nnz, color=RED, ls="--", lw=1, label=f"budget: {counted(max_nnz, 'feature')}"
         )
     ring: dict[str, Any] = {"color": ORANGE, "mfc": "none", "markersize": 12, "mew": 2}
-    axes.plot(x[chosen], y[chosen], "o", **ring, label=f"chosen: {counted(x[chosen], 'feature')}")
+    axes.plot(x[chosen], y[chosen], "o", **ring, label="chosen")
     counts = np.append(x[shown | ~unsolved], [] if max_nnz is None else max_nnz)
     counts = np.append(counts, [point.nnz for point in plain])
     if counts.max() < 30 * max(counts.min(), 1):
@@ -111,7 +117,6 @@ def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str
     axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.margins(y=0.08)
-    axes.legend(labelspacing=0.8)
     return _svg(axes)
 
 
@@ -125,7 +130,6 @@ def paths(weights: WeightPaths) -> str:
     axes.axvline(weights.chosen, color=INK, ls=":", lw=1.2, label="chosen")
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     axes.xaxis.set_minor_locator(NullLocator())
-    axes.legend(loc="upper left")
     return _svg(axes)
 
 
@@ -139,7 +143,6 @@ def comparison(lines: Mapping[str, Line], x_label: str, y_label: str, *, diagona
         marker = "o" if len(line.x) < 50 else ""
         axes.plot(*line, marker=marker, ls=dash, lw=width, ms=2 * width, color=colour, label=name)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    axes.legend(loc="lower right" if diagonal else "lower left")
     return _svg(axes)
 
 
@@ -154,7 +157,7 @@ def by_version(
     lines: Mapping[str, Sequence[float | None]], title: str, names: Sequence[str], held: list[int]
 ) -> str:
     """A plot over the versions, which are evenly spaced since several may share a date."""
-    axes = _axes(5.2, 2.9, "", title, top=0.1 + 0.2 * -(-len(lines) // 3))  # for the legend
+    axes = _axes(5.2, 2.9, "", title)
     for place in held:
         axes.axvline(place, color=RED, lw=1, alpha=0.6)
     for (name, values), colour in zip(lines.items(), PALETTE, strict=False):
@@ -162,15 +165,11 @@ def by_version(
     ticks = np.unique(np.linspace(0, len(names) - 1, 4).round().astype(int))
     axes.set_xticks(ticks, [names[place] for place in ticks], parse_math=False)
     axes.set_xlim(-0.09 * len(names), 1.09 * len(names) - 1)
-    axes.legend(loc=(0, 1.01), ncols=3, frameon=False, borderpad=0)
     return _svg(axes)
 
 
-def _axes(width: float, height: float, x_label: str, y_label: str, top: float = 0.12) -> Axes:
-    """Axes with fixed margins in inches, since a layout engine would draw each plot twice."""
-    left, bottom, spare = 0.72, 0.5, 0.12
-    size = (1 - (left + spare) / width, 1 - (bottom + top) / height)
-    axes = Figure((width, height)).add_axes((left / width, bottom / height, *size))
+def _axes(width: float, height: float, x_label: str, y_label: str) -> Axes:
+    axes = Figure((width, height)).add_axes((0.15, 0.15, 0.8, 0.75))
     axes.set(xlabel=x_label, ylabel=y_label)
     axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     return axes
@@ -182,9 +181,26 @@ def _log_scale(axes: Axes, values: np.ndarray) -> None:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
 
 
+def _lay_out(axes: Axes, width: float, height: float) -> None:
+    """Make room in inches for the ticks' text, and put any legend above all that is plotted.
+
+    A layout engine would draw each plot twice.
+    """
+    ticks = axes.yaxis.get_major_formatter().format_ticks([*axes.get_yticks()])
+    left, right, bottom, top = 0.4 + _DIGIT * max(*map(len, ticks), 4), 0.22, 0.52, 0.2
+    if labels := axes.get_legend_handles_labels()[1]:
+        entry = 0.55 + 0.8 * _DIGIT * max(map(len, labels))
+        columns = max(1, int((width - left) / entry))
+        top += 0.19 * math.ceil(len(labels) / columns)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=columns)
+    size = 1 - (left + right) / width, 1 - (bottom + top) / height
+    axes.set_position((left / width, bottom / height, *size))
+
+
 def _svg(axes: Axes) -> str:
     text, figure = io.StringIO(), axes.figure
     assert isinstance(figure, Figure)
+    _lay_out(axes, *figure.get_size_inches())
     figure.savefig(
         text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
     )

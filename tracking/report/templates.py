@@ -7,6 +7,8 @@ from typing import Any
 
 import jinja2
 
+from lassoflow.core.errors import counted
+
 TITLES = {
     "auc": "AUC",
     "pr_auc": "PR AUC",
@@ -36,6 +38,7 @@ def render(template: str, name: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
+    environment.globals.update(counted=counted)
     return environment.get_template(template).render(
         values,
         name=name,
@@ -46,7 +49,9 @@ def render(template: str, name: str, **values: Any) -> str:
 
 
 def _figure(value: float | None, spec: str = ".4f") -> str:
-    return "–" if value is None or math.isnan(value) else format(value, spec)
+    if value is None or math.isnan(value):
+        return "–"
+    return format(value, f"z{spec}" if spec.endswith(("f", "%")) else spec)  # "z": never -0.0000
 
 
 def _visible(text: str) -> str:
