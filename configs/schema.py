@@ -277,8 +277,8 @@ class RegistryConfig(Section):
     """The registered model's name. Default: the experiment's."""
     promote: bool = True
     """Promote a new version that passes its checks. If false, it is only compared."""
-    tolerance: float = Field(default=0.0, ge=0, allow_inf_nan=False)
-    """How many standard errors a new model may trail the champion by."""
+    tolerance: float = Field(default=2.0, ge=0, allow_inf_nan=False)
+    """How many standard errors a new model may trail the champion by, and still tie."""
     min_rows: int = Field(default=30, ge=1)
     """The comparison needs this many rows that neither model trained on."""
     fail_on_hold: bool = False
@@ -317,17 +317,22 @@ class GatesConfig(Section):
     """The share of a column's cells that may go missing or far out of range."""
     missing_days: int | None = Field(default=0, ge=0)
     """How many days at the end of a window of dates may be absent."""
+    short_day: Share | None = 0.25
+    """The least share of the usual number of rows that the newest day must have."""
     older_data: bool = True
     """Hold a model whose newest data is older than the champion's."""
     task: Share | None = 0.6
     """The share of the new model's terms that may be unknown to the champion."""
     leak: bool = True
     """Hold a model that uses a column or feature that gives the label away."""
+    chance: bool = True
+    """Hold a first model that has no features, or ranks held-out rows no better than chance."""
     floors: tuple[Floor, ...] = ()
     """Bounds of your own, such as `{metric: auc, at_least: 0.8, by: country}`."""
 
     @field_validator(
-        *("class_rows", "label_shift", "collapse", "columns", "missing_days", "task", "floors"),
+        *("class_rows", "label_shift", "collapse", "columns", "missing_days", "short_day"),
+        *("task", "floors"),
         mode="before",
     )
     @classmethod

@@ -1,12 +1,20 @@
 """The stages that register a model, which takes the `champion` alias if it is no worse."""
 
+from functools import cache, partial
+
 from lassoflow.core.storage import discard
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking.prefect_ui import emit_decision
-from lassoflow.tracking.registry.candidate import NewModel, online_candidate, trained_candidate
+from lassoflow.tracking.registry.candidate import (
+    NewModel,
+    Remakable,
+    online_candidate,
+    trained_candidate,
+)
 from lassoflow.tracking.registry.gates import BAD_DATA
 from lassoflow.tracking.registry.guard import submit
 from lassoflow.tracking.registry.observed import observe_update
+from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.tracker import Tracker
@@ -22,8 +30,10 @@ _ACTIVITY = "comparing the model with the registry's champion"
 def register(run: Run, tracker: Tracker, result: Result, tested: EvaluatedModel) -> Decision:
     """`tested` is the winning model before any refit."""
     model, uri = result.evaluated[result.champion].model(), tracker.model_uris[result.champion]
-    judged = stand_in(run, result.data, result.selection, tested.model())
-    candidate = trained_candidate(run.config, run.data, result.data, model, judged, uri)
+    remade = partial(stand_in, run, result.data, result.selection, tested.model())
+    rows = Remakable(RunRows(result.data, run.data), cache(remade))
+    assert tested.test_rows
+    candidate = trained_candidate(run.config, rows, model, remade(), tested.test_rows, uri)
     return _submitted(run, tracker, candidate)
 
 

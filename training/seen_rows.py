@@ -1,29 +1,85 @@
 """Tells which rows a model has not trained on.
 
-Usually its split rule says so. Where it cannot, as after a refit on all rows, a list of marks
-does: 32-bit hashes of its training rows, or of their groups. A collision only loses a row.
+Its split rule may say so. Where it cannot, as after a refit on all rows, a list of marks does:
+32-bit hashes of its training rows, or of their groups. A collision only loses a row.
 """
 
+import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among, salted
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.models.model import Origin
+from lassoflow.training.dataset import Dataset
+
+_BEYOND_CHANCE = 5.0  # standard deviations
 
 
-def marks_of(rule: SplitRule, batches: Iterable[pa.Table]) -> np.ndarray:
-    """Sorted and distinct."""
-    return np.unique(
-        np.concatenate([np.empty(0, np.uint32), *(row_marks(rule, b) for b in batches)])
-    )
+@dataclass(frozen=True)
+class LearnedRows:
+    """The very rows that a model learned from, whatever their groups.
+
+    Attributes
+    ----------
+    marks : the sorted marks that identify one of those rows, or a set of copies.
+    common : the sorted marks of patterns that separate cases share.
+    until : the time of the newest of those rows, if they have times.
+    """
+
+    marks: np.ndarray
+    common: np.ndarray
+    until: float | None = None
+
+    @classmethod
+    def of(cls, data: Dataset, splits: Iterable[str]) -> "LearnedRows":
+        rule = data.ingested.split_rule
+
+        def read(batch: pa.Table) -> tuple[np.ndarray, float]:
+            cells = Cells(batch)
+            return short_hashes(rule.row_keys(cells)), np.fmax.reduce(rule.times(cells))
+
+        parts = [part for split in splits for part in data.map_batches(read, split)]
+        marks, common = _distinct(marks for marks, _ in parts), _common_marks(data)
+        until = float(np.fmax.reduce([math.nan, *(time for _, time in parts)]))
+        return cls(marks[~among(marks, common)], common, None if math.isnan(until) else until)
+
+    def among(self, rule: SplitRule, batch: pa.Table) -> np.ndarray:
+        """Which of a batch's rows these are. `rule` is the model's."""
+        cells = Cells(batch)
+        marks = short_hashes(rule.row_keys(cells))
+        found, collisions = among(marks, self.marks), len(marks) * len(self.marks) / 2**32
+        found &= found.sum() > collisions + _BEYOND_CHANCE * math.sqrt(collisions)
+        if self.until is None or not len(self.common):
+            return found
+        # Where equal rows are separate cases, their time tells more than their values do.
+        times = rule.times(cells)
+        return (found & ~(times > self.until)) | (among(marks, self.common) & (times <= self.until))
+
+
+def marks_of(data: Dataset, splits: Iterable[str]) -> np.ndarray:
+    """Those that `unseen_by` needs. A common pattern has none, since it identifies no row."""
+    rule = data.ingested.split_rule
+    parts = (data.map_batches(lambda batch: row_marks(rule, batch), split) for split in splits)
+    marks = _distinct(marks for part in parts for marks in part)
+    return marks[~among(marks, _common_marks(data))]
+
+
+def _distinct(parts: Iterable[np.ndarray]) -> np.ndarray:
+    return np.unique(np.concatenate([np.empty(0, np.uint32), *parts]))
+
+
+def _common_marks(data: Dataset) -> np.ndarray:
+    return np.unique(short_hashes(data.ingested.common_keys()))
 
 
 def unseen_by(origin: Origin, marks: np.ndarray | None, batch: pa.Table) -> np.ndarray:
-    """For each row, whether the model is known not to have trained on it."""
+    """For each row, whether the model is known not to have trained on it, nor on its group."""
     rule = origin.split_rule
     if marks is not None:
         return ~among(row_marks(rule, batch), marks)
@@ -31,6 +87,11 @@ def unseen_by(origin: Origin, marks: np.ndarray | None, batch: pa.Table) -> np.n
         return np.zeros(batch.num_rows, bool)
     trained = [SPLITS.index(split) for split in origin.trained_on]
     return ~np.isin(rule.assign(batch), trained)
+
+
+def periods_of(rule: SplitRule, cells: Cells) -> np.ndarray:
+    """Each row's day or, if its time is no date, that time."""
+    return rule.times(cells) // SECONDS_A_DAY if rule.dates else rule.times(cells)
 
 
 def short_hashes(keys: np.ndarray) -> np.ndarray:

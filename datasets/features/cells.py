@@ -46,14 +46,17 @@ class CellError(InputError):
     def __str__(self) -> str:
         return self._message
 
-    def row_in(self, table: pa.Table) -> int | None:
-        """The first row that holds this cell."""
+    def rows_in(self, table: pa.Table) -> np.ndarray:
+        """Which rows hold this cell."""
         cells = Cells(table)
         if not cells.n_rows or not cells.has(self._column):
-            return None
+            return np.zeros(cells.n_rows, bool)
         starts = pc.binary_slice(as_bytes(cells.column(self._column)), 0, _TELLING_BYTES)
-        row = pc.index(starts, self._cell).as_py()
-        return None if row < 0 else row
+        return pc.equal(starts, self._cell).fill_null(False).to_numpy(zero_copy_only=False)
+
+    def row_in(self, table: pa.Table) -> int | None:
+        """The first row that holds this cell."""
+        return int(rows.argmax()) if (rows := self.rows_in(table)).any() else None
 
 
 class MissingColumn(InputError):

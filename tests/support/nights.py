@@ -13,6 +13,7 @@ from support.online import online_config
 from support.pipeline import additive_table, quick_config
 
 WINDOW, DAY_ROWS = 14, 200
+BY_DATE = "split.time=date", "features.columns={date: ignore}"
 FIRST = date(2026, 1, 1)
 
 
@@ -36,15 +37,14 @@ class Nights:
         self.folder, self.name, self._numbers = folder, name, count()
         self.client = mlflow.MlflowClient(tracking_uri())
 
-    def train(self, last, *overrides, change=lambda rows: rows, per_day=DAY_ROWS):
+    def train(self, last, *overrides, change=lambda rows: rows, per_day=DAY_ROWS, given=BY_DATE):
         """On the window that ends on day `last`, as `change` leaves it."""
         (days := self.folder / f"night-{next(self._numbers)}").mkdir()
         for name, part in change(rows_of(last - WINDOW + 1, last, per_day)).groupby("date"):
             part.to_parquet(days / f"{name}.parquet", index=False)
         back = (datetime.now(UTC).date() - FIRST).days - last
         window = f"{days}/{{date{-back - WINDOW + 1:+}..date{-back:+}}}.parquet"
-        settings = ["search.Cs=1", "xgboost.enabled=false", "split.time=date", *self._named()]
-        settings.append("features.columns={date: ignore}")
+        settings = ["search.Cs=1", "xgboost.enabled=false", *given, *self._named()]
         return pipeline.train(quick_config(window, *settings, *overrides, label="bought"))
 
     def update(self, number, *overrides, change=lambda rows: rows):

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from lassoflow.flows.pipeline import train
 from support.nights import day, inverted, rows_of
-from support.pipeline import as_csv, as_flags
+from support.pipeline import as_csv, as_flags, quick_config
 
 
 def since(first, **columns):
@@ -26,6 +27,10 @@ def leaking(rows):
     return rows.assign(refund=rows["noise"].where(rows["bought"] == "yes"))
 
 
+def short(rows):
+    return rows[:-196]
+
+
 def shuffled(rows):
     """The labels keep their shares, and belong to other rows."""
     return rows.assign(bought=np.random.default_rng(0).permutation(rows["bought"]))
@@ -41,6 +46,7 @@ BROKEN = {
     "constant": (since(14, colour="red"), "columns", "column 'colour' is constant"),
     "other unit": (since(14, size=lambda r: r["size"] * 100), "columns", "outside its usual range"),
     "absent": (lambda rows: rows[rows["date"] < day(10)], "missing_days", "last 5 days"),
+    "short": (short, "short_day", "2026-01-15, has 4 rows, against a usual 200"),
     "unrelated": (unrelated, "task", "set registry.name"),
     "leak": (leaking, "leak", "column 'refund' gives the label away"),
 }
@@ -59,7 +65,7 @@ def test_a_broken_night_is_held_and_the_next_proceeds(nights, change, gate, figu
     assert nights.train(15, "registry.tolerance=100").decision.promoted
 
 
-@pytest.mark.parametrize("fault", ["no positives", "null", "absent", "leak"])
+@pytest.mark.parametrize("fault", ["no positives", "null", "absent", "short", "leak"])
 def test_what_needs_no_holder_holds_a_first_model(nights, fault):
     change, gate, _ = BROKEN[fault]
     assert gate in nights.train(14, change=change).decision.failed_gates
@@ -87,6 +93,30 @@ def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):
         "ends at 2026-01-17, but that of version 3 ends later, at 2026-01-19" in decisions[3].reason
     )
     assert nights.holder == 3
+
+
+def test_a_day_that_is_always_short_is_no_fault(nights):
+    def quiet_thursdays(rows):
+        return rows[~rows["date"].isin([day(0), day(7), day(14)]) | (rows.index % 20 == 0)]
+
+    nights.train(13, change=quiet_thursdays)
+    assert nights.train(14, change=quiet_thursdays).decision.failed_gates == []
+
+
+def test_a_single_table_may_end_early_in_a_day_every_night(nights):
+    for last in 13, 14:
+        path = as_csv(short(rows_of(last - 13, last)), nights.folder)
+        config = quick_config(
+            path, "xgboost.enabled=false", f"registry.name={nights.name}", label="bought"
+        )
+        assert train(config).decision.promoted
+
+
+def test_the_gates_know_the_days_of_rows_that_are_split_at_random(nights):
+    change, gate, figures = BROKEN["one day of no positives"]
+    decision = nights.train(14, change=change, given=["split.random=true"]).decision
+    assert gate in decision.failed_gates
+    assert figures in decision.reason
 
 
 def test_losing_the_comparison_is_no_gate(nights):

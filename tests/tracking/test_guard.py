@@ -5,7 +5,6 @@ from itertools import count
 from pathlib import Path
 
 import mlflow
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -18,8 +17,8 @@ from lassoflow.models import load_model
 from lassoflow.training.budgets import Limits
 from support.pipeline import additive_table, as_csv, quick_config
 
-GOOD, POOR = "search.Cs=[1]", "search.Cs=[0.003]"
-ROWS = additive_table(4000).assign(day=np.arange(4000) // 100)
+GOOD, POOR = "search.Cs=[1]", "features.columns.size=ignore"
+ROWS = additive_table(4000)
 
 
 @pytest.fixture(scope="module")
@@ -49,10 +48,12 @@ def holder(client, name):
     return int(client.get_model_version_by_alias(name, "champion").version)
 
 
-def split_rows(result, split):
-    batches = result.data.ingested.batches(split)
+def split_rows(result, *splits):
+    batches = [batch for split in splits for batch in result.data.ingested.batches(split)]
     rows = pd.concat(batch.to_pandas() for batch in batches)
-    return rows.rename(columns={"__lassoflow_label": "bought"})
+    return rows.rename(columns={"__lassoflow_label": "bought"})[
+        ROWS.columns.intersection([*rows, "bought"])
+    ]
 
 
 def identities(rows):
@@ -60,7 +61,7 @@ def identities(rows):
 
 
 def test_a_worse_model_is_refused_and_the_reason_is_logged(night, client, name):
-    first, second = night(ROWS[:2000]), night(ROWS[:2000], POOR)
+    first, second = night(ROWS), night(ROWS, POOR)
     assert (first.decision.promoted, second.decision.promoted) == (True, False)
     assert holder(client, name) == 1
     assert "worse than version 1" in second.decision.reason
@@ -72,9 +73,7 @@ def test_a_worse_model_is_refused_and_the_reason_is_logged(night, client, name):
     assert second.summary()["registry"]["version"] == 2
 
 
-@pytest.mark.parametrize(
-    "setting", ["seed=0", "seed=5", "split.time=day", "split.group=shop", "refit=true"]
-)
+@pytest.mark.parametrize("setting", ["seed=0", "seed=5", "split.group=shop", "refit=false"])
 def test_a_better_model_on_an_overlapping_window_wins_on_rows_neither_trained_on(
     night, client, name, setting
 ):
@@ -82,29 +81,68 @@ def test_a_better_model_on_an_overlapping_window_wins_on_rows_neither_trained_on
     assert new.decision.promoted
     assert holder(client, name) == 2
 
-    seen = split_rows(old, "train") if setting != "refit=true" else ROWS[:3500]
-    tested = split_rows(new, "test")
-    if setting == "split.time=day":
-        fair = tested[tested["day"].astype(int) > seen["day"].astype(int).max()]
-    elif setting == "split.group=shop":
+    seen, tested = split_rows(old, "train"), split_rows(new, "validation", "test")
+    if setting == "split.group=shop":
         fair = tested[~tested["shop"].isin(seen["shop"])]
-    elif setting == "refit=true":
-        fair = tested[~identities(tested).isin(identities(seen))]
     else:
         fair = tested[old.data.ingested.split_rule.assign(pa.table(tested)) > 0]
     assert not identities(fair).isin(identities(seen)).any()
     metrics = client.get_run(new.run_id).data.metrics
     assert metrics["registry/rows"] == len(fair)
-    for key, result in ("holder", old), ("newcomer", new):
+    plain = ["refit=false", "registry.enabled=false"]
+    before = night(ROWS[:3500], POOR, setting, *plain), night(ROWS[1000:], *plain)
+    for key, result in zip(["holder", "newcomer"], before, strict=True):
         expected = log_loss(fair["bought"], load_model(result.model).predict_proba(fair))
         assert metrics[f"registry/{key}"] == pytest.approx(expected)
 
 
-def test_with_no_rows_that_neither_trained_on_the_alias_holds(night, client, name):
-    night(ROWS[:1500], POOR, "refit=true")
-    decision = night(ROWS[:1500]).decision
-    assert "version 1: they share 0 rows that neither trained on" in decision.reason
-    assert holder(client, name) == 1
+def test_a_second_run_on_the_same_file_is_never_held(night):
+    night(ROWS[:1500])
+    assert night(ROWS[:1500]).decision.reason.endswith("version 1, which is the same model")
+    tie = night(ROWS[:1500], "search.Cs=[0.5]").decision
+    assert tie.promoted
+    assert "each as it was before it learned them" in tie.reason
+
+
+def test_a_tie_goes_to_the_newer_model_unless_there_is_no_tolerance(night, client):
+    night(ROWS[:1500])
+    assert not night(ROWS[:1500], "search.Cs=[100]", "registry.tolerance=0").decision.promoted
+    assert night(ROWS[:1500], "search.Cs=[100]").decision.promoted
+
+
+def test_few_rows_are_compared_by_the_figures_that_each_run_reported(night, client):
+    old, new = night(ROWS[:220]), night(ROWS[:220], "search.Cs=[0.5]", "seed=1")
+    assert new.decision.promoted
+    metrics = client.get_run(new.run_id).data.metrics
+    for key, result in ("holder", old), ("newcomer", new):
+        assert metrics[f"registry/{key}"] == result.summary()["test"]["linear"]["log_loss"]
+
+
+def test_rows_of_a_common_pattern_are_not_the_same_row(night, client):
+    coarse = ROWS[["bought", "colour"]].assign(size=ROWS["size"].round())
+    assert night(coarse[:2000], "split.random=true").decision.promoted
+    new = night(coarse[2000:], "split.random=true")
+    assert new.decision.promoted
+    tested = len(split_rows(new, "validation", "test"))
+    assert client.get_run(new.run_id).data.metrics["registry/rows"] >= 0.98 * tested
+
+
+def test_a_champion_that_meets_a_stray_word_among_numbers_is_compared(night):
+    night(ROWS[:1500])
+    later = ROWS[1500:3000].astype({"size": object})
+    later.iloc[::40, later.columns.get_loc("size")] = "unknown"
+    assert "no worse than version 1" in night(later).decision.reason
+
+
+@pytest.mark.parametrize(
+    ("setting", "reason"),
+    [("search.Cs=[0.0001]", "has no features"), ("search.Cs=[10]", "with an AUC of 0.")],
+)
+def test_a_first_model_that_is_no_better_than_chance_is_held(night, setting, reason):
+    noise = ROWS[:2000].assign(bought=ROWS["bought"][2000:].to_numpy())
+    decision = night(noise, setting).decision
+    assert (decision.held, decision.failed_gates) == (True, ["chance"])
+    assert reason in decision.reason
 
 
 def test_a_test_file_counts_without_the_rows_that_training_shares(night, client, tmp_path):
@@ -118,7 +156,7 @@ def test_a_test_file_counts_without_the_rows_that_training_shares(night, client,
     ("rows", "setting", "reason"),
     [
         (ROWS.replace({"yes": "si"}), GOOD, "predicts other classes"),
-        (ROWS.drop(columns="shop"), GOOD, "without the column 'shop'"),
+        (ROWS.drop(columns="shop"), "gates.columns=false", "without the column 'shop'"),
         (ROWS, "registry.promote=false", "registry.promote is false"),
         (ROWS, "registry.min_rows=5000", "registry.min_rows is 5000"),
     ],
@@ -148,7 +186,7 @@ def test_drift_is_measured_against_the_holder(night, client, tmp_path):
     later["shop"] = "new " + later["shop"]
     old, new = night(ROWS[:2000]), night(later)
     drift = new.decision.drift
-    rates = [(split_rows(result, "train")["bought"] == "yes").mean() for result in (old, new)]
+    rates = [(rows["bought"] == "yes").mean() for rows in (ROWS[:2000], later)]
     assert [drift["holder_label_rate"], drift["label_rate"]] == pytest.approx(rates)
     before, after = (set(load_model(result.model).feature_names) for result in (old, new))
     assert drift["feature_overlap"] == len(before & after) / len(before | after)

@@ -8,6 +8,7 @@ import pytest
 from mlflow.exceptions import MlflowException
 
 from lassoflow.models import load_model
+from lassoflow.models.folder import saved_bytes
 from support.nights import inverted, rows_of
 
 PROBE = rows_of(39, 39)
@@ -77,7 +78,7 @@ def test_the_history_says_what_happened_and_when(nights, command, tmp_path):
     assert (third["decision"], third["nnz"]) == ("rolled back", results[2].selection.nnz)
     assert third["reason"].startswith("at 20")
     assert "in favour of version 2; before that, promoted: it is no worse" in third["reason"]
-    assert third["bytes"] == results[2].summary()["test"]["linear"]["bytes"]
+    assert third["bytes"] == saved_bytes(load_model(results[2].model))
     assert third["drift"] == pytest.approx(results[2].decision.drift)
     assert f"{third['newcomer']:.4f} against {third['holder']:.4f}" in third["reason"]
     for text in command("history", nights.name).out, page.read_text():

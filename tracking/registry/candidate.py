@@ -1,25 +1,35 @@
 """The two sides of a decision: the model that asks for the alias, and the one that holds it."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from itertools import chain
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import xxhash
 
 from lassoflow.configs.schema import Config
 from lassoflow.datasets.features.fitted import FittedFeaturizer
-from lassoflow.datasets.source import Data, open_data
-from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.source import open_data
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import Observed, observe_training
-from lassoflow.tracking.registry.profile import DataProfile
+from lassoflow.tracking.registry.profile import DataProfile, StandIn
+from lassoflow.tracking.registry.run_rows import RunRows, end_of_day
 from lassoflow.training.budgets import Limits
-from lassoflow.training.dataset import Dataset
+from lassoflow.training.curve import Figures, Scored
 from lassoflow.training.online.folder import Holdout
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
-from lassoflow.training.seen_rows import marks_of, unseen_by
+from lassoflow.training.seen_rows import LearnedRows, marks_of, unseen_by
+
+
+@dataclass(frozen=True)
+class Remakable:
+    """A training run's rows, and a maker of its model from those that lie before a time."""
+
+    rows: RunRows
+    before: Callable[[float], Model]
 
 
 @dataclass(frozen=True)
@@ -32,11 +42,12 @@ class NewModel:
     held_out : gives raw labelled rows that the judged model has not trained on, with the
         given columns too, even if that model has no use for them.
     label_counts, observed : its training rows by label, and all of the run's rows over time.
-    marks : hashes of every row that `model` trained on, unless its split rule tells them.
+    reported : the rows behind the figures that its run reports.
     vocabulary : every feature of the training rows, selected or not.
     judged : stands in for a `model` that went on to learn the held-out rows too.
-    forecasts : of an online model; see `DataProfile`.
+    learned, marks, stand_in, forecasts : for its profile; see `DataProfile`.
     over_budget : the size or latency budget that `model` breaks.
+    run : None for an online model.
     """
 
     model: Model
@@ -44,55 +55,56 @@ class NewModel:
     held_out: Callable[[Collection[str]], Iterable[pa.Table]]
     label_counts: Mapping[str, float]
     observed: Observed
-    marks: np.ndarray | None = None
+    reported: Scored
     vocabulary: FittedFeaturizer | None = None
     judged: Model | None = None
-    over_budget: str | None = None
+    learned: LearnedRows | None = None
+    marks: np.ndarray | None = None
+    stand_in: StandIn | None = None
     forecasts: tuple[np.ndarray, np.ndarray] | None = None
+    over_budget: str | None = None
+    run: Remakable | None = None
 
 
 def trained_candidate(
-    config: Config, opened: Data, data: Dataset, model: Model, tested: Model, uri: str
+    config: Config, run: Remakable, model: Model, judged: Model, reported: Scored, uri: str
 ) -> NewModel:
-    """A training run's winning model. `tested` is that model before any refit."""
-    rows, rule = data.ingested, model.origin.split_rule
+    """A training run's winning model. `judged` is that model without the held-out rows."""
+    rows, data, splits = run.rows, run.rows.data, model.origin.trained_on
+    learned, rule = LearnedRows.of(data, splits), rows.rule
+    is_apart = splits != judged.origin.trained_on
+    stand_in = StandIn(judged, None) if is_apart else None
+    if rows.can_learn_before(start := rows.judged_from) and not rows.has_test_file:
+        if is_apart and rule.method == "time":
+            times = np.concatenate([rows.times[split] for split in judged.origin.trained_on])
+            stand_in = StandIn(judged, float(np.fmax.reduce(times)))
+        elif rule.method != "time":  # `judged` has seen other rows of every day
+            stand_in = StandIn(run.before(start), rows.last_before(start))
+    compared = (stand_in.model if stand_in else model).origin.trained_on
     # The rule knows nothing of rows that came in files of their own.
     rule_tells = rule.stable and not (config.data.validation or config.data.test)
-    refitted = model.origin.trained_on != tested.origin.trained_on
-
-    def marks(trained: Model) -> np.ndarray:
-        return marks_of(rule, chain.from_iterable(map(rows.batches, trained.origin.trained_on)))
-
-    tested_marks = None if rule_tells else marks(tested)
-
-    split, read = "test" if rows.parts["test"] else "validation", set(data.sample().column_names)
-
-    def held_out(columns: Collection[str]) -> Iterable[pa.Table]:
-        batches = rows.batches(split)
-        unread = set(rows.layout.feature_columns).intersection(columns) - read
-        if unread and split in opened.splits:
-            batches = opened.source(split).batches(read | unread)
-        elif unread and rule.stable:
-            every = opened.source().batches(read | unread)
-            batches = (batch.filter(rule.assign(batch) == SPLITS.index(split)) for batch in every)
-        if split in tested.origin.trained_on:  # too few rows to make a stand-in without them
-            return []
-        if tested_marks is None:
-            return batches
-        return (batch.filter(unseen_by(tested.origin, tested_marks, batch)) for batch in batches)
-
-    classes = data.target.classes
-    weights = np.bincount(data.store.labels("train"), data.store.weights("train"), len(classes))
+    # Too few rows may leave no way to make a model without the held-out ones.
+    has_learned_all = rows.held_out_split in judged.origin.trained_on
+    labels, weights = (
+        np.concatenate([*map(of, splits)]) for of in (data.store.labels, data.store.weights)
+    )
+    counts = np.bincount(labels, weights, len(classes := data.target.classes))
+    if not len(reported.labels) and "validation" in data.scheme.unseen:
+        reported = data.score(judged, "validation")
     return NewModel(
         model,
         uri,
-        held_out,
-        label_counts=dict(zip(classes, weights.tolist(), strict=True)),
-        observed=observe_training(data, opened, config.split.negative_rate),
-        marks=marks(model) if refitted else tested_marks,
+        (lambda _: []) if has_learned_all else partial(rows.of_split, rows.held_out_split),
+        label_counts=dict(zip(classes, counts.tolist(), strict=True)),
+        observed=observe_training(rows, config.split.negative_rate),
+        reported=reported,
         vocabulary=data.store.featurizer,
-        judged=tested if refitted else None,
+        judged=judged if is_apart else None,
+        learned=learned,
+        marks=None if rule_tells else marks_of(data, compared),
+        stand_in=stand_in,
         over_budget=Limits.of(config.choice).exceeded_by(model, data.sample),
+        run=run,
     )
 
 
@@ -123,6 +135,7 @@ def online_candidate(
         held_out,
         label_counts=dict(counts),
         observed=observed,
+        reported=published.scored,
         marks=marks,
         forecasts=learner.forecasts(lane),
         judged=replace(judged, threshold=model.threshold) if judged else None,
@@ -132,11 +145,41 @@ def online_candidate(
 
 @dataclass(frozen=True)
 class CurrentChampion:
-    """The version that holds the alias."""
+    """The version that holds the alias. `reported` holds the test figures of its run."""
 
     version: int
     model: Model
     profile: DataProfile
+    reported: Figures
 
     def __str__(self) -> str:
         return f"version {self.version}"
+
+    def learned_until(self, rows: RunRows) -> float | None:
+        """The time of those rows after which it has learned nothing, if that is known."""
+        learned = self.profile.learned
+        until = rows.as_own_time(learned.until if learned else None, self.model.origin.split_rule)
+        return self.data_until(rows) if until is None else until
+
+    def data_until(self, rows: RunRows) -> float | None:
+        """The time of those rows at which its data ended, if that is known."""
+        usual, rule = self.profile.baseline, rows.rule
+        if usual.newest is None or not rule.time_column:
+            return None
+        if rule.dates:
+            return None if usual.clock else end_of_day(usual.newest)
+        return usual.newest if usual.clock == rule.time_column else None
+
+    def has_memorised_days(self, rows: RunRows) -> bool:
+        """Whether it could read the rows' time, and was never judged on times that were new."""
+        is_by_time = self.model.origin.split_rule.method == "time" or self.model.is_online
+        return not is_by_time and rows.rule.time_column in self.model.featurizer.input_columns
+
+
+def digest_of(model: Model) -> str:
+    """A hash of the model, which is equal for two runs on the same data and settings."""
+    digest = xxhash.xxh3_64(json.dumps([model.feature_names, model.threshold]).encode())
+    for part in model.weights.tobytes(), model.intercepts.tobytes():
+        digest.update(part)
+    digest.update(model.trees.to_bytes() if model.trees else b"")
+    return digest.hexdigest()

@@ -1,41 +1,26 @@
 """Compares a new model with the champion, on rows that neither trained on."""
 
 import math
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, counted
-from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
-from lassoflow.datasets.features.plan import exact_name
-from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.models.model import Model, Origin
-from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
-from lassoflow.training.assessment import joined, labelled
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel, Remakable, digest_of
+from lassoflow.tracking.registry.held_out import lenient_proba, scored_rows, without_cells
 from lassoflow.training.curve import Scored
 from lassoflow.training.seen_rows import row_marks, unseen_by
 
+_FEWEST_OF_A_CLASS = 3  # of two classes; with fewer, the errors themselves cannot be trusted
 
-@dataclass(frozen=True)
-class HeldOut:
-    """The new model's held-out rows, scored by both models.
-
-    Attributes
-    ----------
-    new, old : the scores of the new model, and of the champion if it has any.
-    obstacle : why the champion could not score the rows.
-    shared : marks the rows that the champion had not trained on when it scored them.
-    groups : each row's value in the columns by which `gates.floors` groups the rows.
-    """
-
-    new: Scored
-    old: Scored | None
-    obstacle: str | None
-    shared: np.ndarray
-    groups: dict[str, pa.Array]
+# A model's predictions for a batch, and which of those rows it had not learned.
+Prediction = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -47,44 +32,134 @@ class Verdict:
     figures: dict[str, float] = field(default_factory=dict)
 
 
-def score_held_out(
-    config: Config, candidate: NewModel, champion: CurrentChampion | None
-) -> HeldOut:
-    model = candidate.judged or candidate.model
-    columns = candidate.model.origin.layout.feature_columns
-    by = {f.by: exact_name(f.by, columns, "gates.floors") for f in config.gates.floors if f.by}
-    obstacle = difference_in_task(model.origin, champion.model.origin) if champion else None
-    needed = {*by.values(), *(_columns_of(champion.model) if champion else ())}
-    new, old, shared = [], [model.target.no_predictions()], [np.empty(0, bool)]
-    groups = {name: [as_categories(pa.nulls(0))] for name in by}
-    for batch, part in labelled(model, candidate.held_out(needed)):
-        new.append(part)
-        for name, values in groups.items():
-            values.append(as_categories(Cells(batch).column(by[name])))
-        try:
-            if champion and not obstacle:
-                _check_recognisable(candidate.model, champion.model, batch)
-                predictions, is_fair = _champion_scores(champion, batch)
-                old.append(predictions)
-                shared.append(is_fair)
-        except InputError as cause:
-            obstacle = f"cannot score this run's rows: {cause}"
-    scored = joined(model, new)
-    by_row = {name: pa.concat_arrays(values) for name, values in groups.items()}
-    if champion is None or obstacle:
-        return HeldOut(scored, None, obstacle, np.ones(len(scored.labels), bool), by_row)
-    theirs = replace(scored, predictions=np.vstack(old), threshold=champion.model.threshold)
-    return HeldOut(scored, theirs, None, np.concatenate(shared), by_row)
+@dataclass(frozen=True)
+class Trial:
+    """One fair way to compare. The new model is made only if there are enough rows.
 
-
-def _champion_scores(champion: CurrentChampion, batch: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """The champion's predictions, and which rows it scored without having learned them.
-
-    An online champion may have learned a row since. Its prediction from before that is used.
+    Attributes
+    ----------
+    rows : gives the rows that may judge, with the given columns too.
+    which : says what rows those are, in words that follow "rows".
+    by_time : whether they were picked by their time, so that days are their units.
     """
-    origin, profile = champion.model.origin, champion.profile
-    predictions = champion.model.batch_proba(batch)
-    is_fair = unseen_by(origin, profile.marks, batch)
+
+    new: Callable[[], Model]
+    old: Model
+    predict_old: Callable[[Model, pa.Table], Prediction]
+    rows: Callable[[Collection[str]], Iterable[pa.Table]]
+    which: str
+    by_time: bool = False
+
+
+def compare(config: Config, candidate: NewModel, champion: CurrentChampion) -> Verdict:
+    """By the first trial that has enough rows, or else by the figures that their runs reported."""
+    if difference := difference_in_task(candidate.model.origin, champion.model.origin):
+        return Verdict(False, f"{champion} {difference}")
+    most, needed = 0, config.registry.min_rows
+    if candidate.run and digest_of(candidate.model) == digest_of(champion.model):
+        value = candidate.reported.estimate(config.choice).value
+        figures = {"newcomer": value, "holder": value, "rows": len(candidate.reported.labels)}
+        return Verdict(True, f"it is no worse than {champion}, which is the same model", figures)
+    for trial in _trials(candidate, champion):
+        try:
+            old, fair = _old_scores(trial, candidate)
+        except InputError as cause:
+            return Verdict(False, f"{champion} cannot score this run's rows: {cause}")
+        most = max(most, count := int(np.count_nonzero(old.weights)))
+        sizes = np.bincount(old.target.strata(old.labels[old.weights > 0]), minlength=2)
+        # A training run has other ways left to try. An update has none.
+        if count >= needed and (np.sort(sizes)[-2] >= _FEWEST_OF_A_CLASS or not candidate.run):
+            model = trial.new()
+            new = scored_rows(model, trial.rows(_columns_of(trial.old)), model.batch_proba)
+            new = replace(new.subset(fair), units=old.units)
+            return _on_shared_rows(config, candidate, champion, new, old, trial.which)
+    return _by_reported_figures(config, candidate, champion) or Verdict(
+        False,
+        f"it cannot be compared with {champion}: they share {counted(most, 'row')} that "
+        f"neither trained on, and registry.min_rows is {needed}",
+    )
+
+
+def _trials(candidate: NewModel, champion: CurrentChampion) -> Iterator[Trial]:
+    """The trial that is nearest to service comes first."""
+    run, stand_in, judged = candidate.run, champion.profile.stand_in, candidate.judged
+    served, unseen = partial(_as_served, champion), "that neither trained on"
+    held_out, before = candidate.held_out, f"{unseen}, each as it was before it learned them"
+    if run is None:
+        which = unseen + ", scored before it learned them" * bool(judged)
+        yield Trial(lambda: judged or candidate.model, champion.model, served, held_out, which)
+        return
+    if run.rows.has_test_file:
+        rows = partial(_not_learned, candidate)
+        yield Trial(lambda: candidate.model, champion.model, served, rows, unseen)
+    elif run.rows.can_learn_before(run.rows.judged_from):
+        yield from _trials_by_time(candidate, run, champion)
+    old = stand_in.model if stand_in else champion.model
+    predict = partial(_recognising, champion, candidate.model.origin)
+    which = before if judged and stand_in else unseen
+    # Two splits at random share few test rows, so the validation rows count too.
+    new = judged or candidate.model
+    yield Trial(lambda: new, old, predict, partial(run.rows.outside, new.origin.trained_on), which)
+
+
+def _trials_by_time(
+    candidate: NewModel, run: Remakable, champion: CurrentChampion
+) -> Iterator[Trial]:
+    rows, stand_in = run.rows, champion.profile.stand_in
+    start, rule = rows.judged_from, champion.model.origin.split_rule
+
+    def trial(learns_before: float, cut: float, old: Model, predict: Callable, which: str) -> Trial:
+        is_ready = candidate.judged is None and rows.rule.method == "time"  # it was not refitted
+        new = (lambda: candidate.model) if is_ready else partial(run.before, learns_before)
+        return Trial(new, old, predict, partial(rows.between, cut, math.inf), which, by_time=True)
+
+    later = "later than either learned from"
+    if champion.model.is_online:
+        yield trial(start, start, champion.model, partial(_as_served, champion), later)
+        return
+    if (until := champion.learned_until(rows)) is not None:
+        cut = max(rows.first_after(until), start)
+        yield trial(cut, cut, champion.model, partial(_on_later_rows, champion), later)
+    if stand_in and (until := rows.as_own_time(stand_in.until, rule)) is not None:
+        after = max(rows.first_after(until), rows.time_at(0.5))
+        which = f"{later}, each made without its newest rows"
+        if rows.can_learn_before(after):
+            yield trial(after, max(after, start), stand_in.model, _on_any_rows, which)
+    if champion.has_memorised_days(rows) and not stand_in:
+        predict = partial(_without_time, champion, candidate.model.origin, rows.rule.time_column)
+        which = f"that neither trained on, with their time kept from {champion}"
+        yield trial(start, start, champion.model, predict, which)
+
+
+def _not_learned(candidate: NewModel, columns: Collection[str]) -> Iterator[pa.Table]:
+    assert candidate.learned
+    for batch in candidate.held_out(columns):
+        yield batch.filter(~candidate.learned.among(candidate.model.origin.split_rule, batch))
+
+
+def _on_any_rows(model: Model, batch: pa.Table) -> Prediction:
+    return lenient_proba(model, batch), np.ones(len(batch), bool)
+
+
+def _on_later_rows(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
+    """Even a later row may be a copy of one that it learned."""
+    return (
+        _as_served(champion, model, batch)
+        if champion.profile.learned
+        else _on_any_rows(model, batch)
+    )
+
+
+def _as_served(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
+    if learned := champion.profile.learned:
+        return lenient_proba(model, batch), ~learned.among(model.origin.split_rule, batch)
+    return _by_marks(champion, model, batch)
+
+
+def _by_marks(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
+    """An online champion may have learned a row since. Its prediction from before that is used."""
+    origin, profile = model.origin, champion.profile
+    predictions, is_fair = lenient_proba(model, batch), unseen_by(origin, profile.marks, batch)
     if profile.forecasts is not None:
         (known, forecasts), marks = profile.forecasts, row_marks(origin.split_rule, batch)
         recalled = among(marks, known)
@@ -94,35 +169,96 @@ def _champion_scores(champion: CurrentChampion, batch: pa.Table) -> tuple[np.nda
     return predictions, is_fair
 
 
-def compare(
-    config: Config, candidate: NewModel, champion: CurrentChampion, rows: HeldOut
+def _recognising(
+    champion: CurrentChampion, new_model: Origin, model: Model, batch: pa.Table
+) -> Prediction:
+    """As `_by_marks`, but refuses rows that lack a column by which the champion knows its own.
+
+    Their hashes would differ, so they would pass for unseen rows. In JSON Lines an absent key is
+    an empty cell, which no hash counts.
+    """
+    rule, layout = model.origin.split_rule, new_model.layout
+    lacking = set(rule.columns) - set(batch.column_names)
+    if lacking and rule.key is None and not layout.is_sparse and layout.format != "jsonl":
+        raise InputError(f"without the column {min(lacking)!r} it cannot recognise its own rows")
+    return _by_marks(champion, model, batch)
+
+
+def _without_time(
+    champion: CurrentChampion, new_model: Origin, column: str, model: Model, batch: pa.Table
+) -> Prediction:
+    """What it remembers of these days would be of no use to it in service."""
+    _, is_fair = _recognising(champion, new_model, model, batch)
+    return lenient_proba(model, without_cells(batch, column, np.ones(len(batch), bool))), is_fair
+
+
+def _old_scores(trial: Trial, candidate: NewModel) -> tuple[Scored, np.ndarray]:
+    """The champion's side on the rows that are fair, and which of the trial's rows those are."""
+    fair = [np.empty(0, bool)]
+
+    def predict(batch: pa.Table) -> np.ndarray:
+        predictions, is_fair = trial.predict_old(trial.old, batch)
+        fair.append(is_fair)
+        return predictions
+
+    batches = trial.rows(_columns_of(trial.old))
+    scored = scored_rows(candidate.model, batches, predict, by_time=trial.by_time)
+    keep = np.concatenate(fair)
+    return replace(scored, threshold=trial.old.threshold).subset(keep), keep
+
+
+def _on_shared_rows(
+    config: Config,
+    candidate: NewModel,
+    champion: CurrentChampion,
+    new_rows: Scored,
+    old_rows: Scored,
+    which: str,
 ) -> Verdict:
-    metric = config.choice.metric
-    if rows.old is None:
-        return Verdict(False, f"{champion} {rows.obstacle}")
-    scored = [rows.new.subset(rows.shared), rows.old.subset(rows.shared)]
-    count, needed = int(np.count_nonzero(scored[0].weights)), config.registry.min_rows
-    if count < needed:
-        return Verdict(
-            False,
-            f"it cannot be compared with {champion}: they share {counted(count, 'row')} that "
-            f"neither trained on, and registry.min_rows is {needed}",
-        )
-    new, old = (side.estimate(config.choice) for side in scored)
+    new, old = (side.estimate(config.choice) for side in (new_rows, old_rows))
     if math.isnan(new.value) or math.isnan(old.value):
+        metric = config.choice.metric
         return Verdict(False, f"{metric} is undefined on the rows that neither model trained on")
-    error = new.paired_error(old)
-    passed = not old.beats(new, config.registry.tolerance)
-    reason = (
-        f"it is {'no worse' if passed else 'worse'} than {champion}, with {metric} {new.value:.4f} "
-        f"against {old.value:.4f} on {counted(count, 'row')} that neither trained on "
-        f"(standard error of the difference {error:.2g})"
+    count = int(np.count_nonzero(new_rows.weights))
+    figures = {"newcomer": new.value, "holder": old.value, "paired_error": new.paired_error(old)}
+    where = f"on {counted(count, 'row')} {which}"
+    if champion.profile.forecasts is not None and candidate.run:
+        where += f"; {champion} learns online, and predicted those rows before it learned them"
+    return _verdict(
+        config, candidate, champion, old.merit - new.merit, figures | {"rows": count}, where
     )
-    if candidate.judged:
-        reason += "; it was scored before it learned those rows"
-    if champion.profile.forecasts is not None and candidate.forecasts is None:
-        reason += f"; {champion} learns online, and predicted those rows before it learned them"
-    figures = {"newcomer": new.value, "holder": old.value, "paired_error": error, "rows": count}
+
+
+def _by_reported_figures(
+    config: Config, candidate: NewModel, champion: CurrentChampion
+) -> Verdict | None:
+    """For runs on nearly the same few rows. The champion's error is taken to be the new model's."""
+    new, count = candidate.reported.estimate(config.choice), len(candidate.reported.labels)
+    old = champion.reported.get(config.choice.metric, math.nan)
+    if not candidate.run or count < config.registry.min_rows or math.isnan(new.value + old):
+        return None
+    figures = {"newcomer": new.value, "holder": old, "paired_error": math.sqrt(2) * new.error}
+    where = "on each one's own test rows, as they share too few that neither trained on"
+    lead = replace(new, value=old).merit - new.merit
+    return _verdict(config, candidate, champion, lead, figures | {"rows": count}, where)
+
+
+def _verdict(
+    config: Config,
+    candidate: NewModel,
+    champion: CurrentChampion,
+    lead: float,
+    figures: dict[str, float],
+    where: str,
+) -> Verdict:
+    """`lead` is the champion's. A tie goes to the newer model, unless that is a constant."""
+    tolerance = config.registry.tolerance if candidate.model.nnz else 0
+    passed = not lead > tolerance * figures["paired_error"]
+    reason = (
+        f"it is {'no worse' if passed else 'worse'} than {champion}, with {config.choice.metric} "
+        f"{figures['newcomer']:.4f} against {figures['holder']:.4f} {where} "
+        f"(standard error of the difference {figures['paired_error']:.2g})"
+    )
     return Verdict(passed, reason, figures)
 
 
@@ -136,18 +272,6 @@ def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
     if new.label != old.label:
         return f"predicts the column {old.label!r}"
     return None
-
-
-def _check_recognisable(new_model: Model, champion: Model, batch: pa.Table) -> None:
-    """Refuse rows that lack a column by which the champion recognises its training rows.
-
-    Their hashes would differ, so they would pass for unseen rows. In JSON Lines an absent key is
-    an empty cell, which no hash counts.
-    """
-    rule, layout = champion.origin.split_rule, new_model.origin.layout
-    lacking = set(rule.columns) - set(batch.column_names)
-    if lacking and rule.key is None and not layout.is_sparse and layout.format != "jsonl":
-        raise InputError(f"without the column {min(lacking)!r} it cannot recognise its own rows")
 
 
 def _columns_of(model: Model) -> list[str]:

@@ -19,9 +19,16 @@ from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
-from lassoflow.tracking.registry.comparison import HeldOut, difference_in_task
+from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.drift import Drift
-from lassoflow.tracking.registry.observed import FEWEST_ROWS, ColumnCells, ColumnProfile, as_date
+from lassoflow.tracking.registry.held_out import HeldOut
+from lassoflow.tracking.registry.observed import (
+    FEWEST_ROWS,
+    RECENT_PERIODS,
+    ColumnCells,
+    ColumnProfile,
+    as_date,
+)
 from lassoflow.tracking.registry.profile import Baseline
 
 # Failing one of these means that the rows themselves are wrong, and are best forgotten.
@@ -29,6 +36,7 @@ BAD_DATA = {"label_shift", "collapse", "columns", "leak"}
 # Real data has quiet weeks, after which an ordinary day must not look like a fault.
 _LEAST_SPREAD, _LEAST_OVERALL_SPREAD = 0.25, 0.15
 _BEYOND_CHANCE = 5.0  # standard errors
+_BETTER_THAN_CHANCE = 1.645  # standard errors: one model of pure noise in twenty gets so far
 _LEAST_FALL = 0.2  # in AUC: a storm takes nearly so much from a sound model of flight delays
 _LEAST_RISE_IN_MISSING = 0.25
 _MOST_COMPLAINTS = 3
@@ -108,6 +116,23 @@ def missing_days(evidence: Evidence, allowed: int) -> Iterator[str]:
         yield f"there is no data for the last {counted(len(absent), 'day')}, from {min(absent)}"
 
 
+def short_day(evidence: Evidence, limit: float) -> Iterator[str]:
+    """A single table may well end part of the way through a day, and so may every night's."""
+    seen, theirs = evidence.candidate.observed, np.sum(evidence.usual.counts or [[0]], axis=1)
+    if seen.days is None or not (evidence.same_task or seen.has_daily_files):
+        return
+    *earlier, rows = seen.counts.sum(axis=1)[-RECENT_PERIODS:]
+    same_weekday = np.array(earlier)[(seen.days[-1] - seen.days[-RECENT_PERIODS:-1]) % 7 == 0]
+    usual = np.median(same_weekday) if len(same_weekday) else min(earlier)
+    usual = min(usual, np.median(earlier), 2 * np.quantile(earlier, 0.1))
+    is_short = rows < min(limit * usual, usual - _BEYOND_CHANCE * math.sqrt(usual))
+    # The champion's last day may have been about as short.
+    is_usual = 0 < limit * theirs[-1] <= rows and theirs[-1] < 2 * limit * np.median(theirs)
+    if is_short and not is_usual:
+        found = f"{as_date(seen.days[-1])}, has {counted(round(rows), 'row')}"
+        yield f"the newest day, {found}, against a usual {usual:,.0f}"
+
+
 def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
     seen, usual, champion = evidence.candidate.observed, evidence.usual, evidence.champion
     if champion is None or seen.newest is None or usual.newest is None or seen.clock != usual.clock:
@@ -125,8 +150,6 @@ def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
 def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
     rows, target = evidence.rows.new, evidence.candidate.model.target
     used = rows.weights > 0
-    if np.count_nonzero(used & evidence.rows.shared) >= evidence.config.registry.min_rows:
-        used &= evidence.rows.shared
     counts = np.bincount(target.strata(rows.labels[used]), minlength=target.n_strata)
     totals = evidence.candidate.observed.counts.sum(axis=0)
     expected = counts.sum() * totals / max(totals.sum(), 1)
@@ -198,6 +221,9 @@ def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
     record, rows = evidence.usual.auc, evidence.rows.old
     if record is None or rows is None or len(rows.labels) < FEWEST_ROWS:
         return
+    run, champion = evidence.candidate.run, evidence.same_task
+    if run and champion and champion.has_memorised_days(run.rows):
+        return  # its record was never true of new days
     now = rows.estimate(evidence.config.choice, Metric.AUC)
     if record - now.value > max(limit * (record - 0.5), _LEAST_FALL, _BEYOND_CHANCE * now.error):
         yield f"{evidence.champion}'s AUC fell from {record:.3f} to {now.value:.3f} on these rows"
@@ -219,6 +245,8 @@ def columns(evidence: Evidence, limit: float) -> Iterator[str]:
             was = ColumnProfile(missing=0, variety=0)  # the champion could not have used it empty
         if not (was := was or seen.column_profile(name, min(newest, default=0))):
             continue
+        if seen.follows_periods(name, min(newest, default=0)):
+            was = was.model_copy(update={"variety": 0})
         for period in periods:
             part = cells if period is None else cells.take(sample.periods == period)
             is_whole = 2 * part.weights.sum() >= period_rows
@@ -255,6 +283,21 @@ def leak(evidence: Evidence, _on: bool) -> Iterator[str]:
             yield f"{name} gives the label away in {right}"
 
 
+def chance(evidence: Evidence, _on: bool) -> Iterator[str]:
+    """Once a model is in service, the comparison keeps out a useless one."""
+    if evidence.champion:
+        return
+    rows = evidence.candidate.reported
+    auc = rows.estimate(evidence.config.choice, Metric.AUC)
+    if not evidence.candidate.model.nnz:
+        yield "the model has no features, so it is no better than chance"
+    elif len(rows.labels) >= FEWEST_ROWS and auc.value - 0.5 <= _BETTER_THAN_CHANCE * auc.error:
+        yield (
+            f"the model is no better than chance, with an AUC of {auc.value:.3f} on "
+            f"{len(rows.labels):,} held-out rows (standard error {auc.error:.2g})"
+        )
+
+
 def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
     rows = evidence.rows.new
     for floor in wanted:
@@ -280,5 +323,6 @@ def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
 
 
 _GATES: list[Callable[[Evidence, Any], Iterator[str]]] = [
-    *(task, missing_days, older_data, class_rows, label_shift, collapse, columns, leak, floors)
+    *(task, missing_days, short_day, older_data, class_rows, label_shift, collapse),
+    *(columns, leak, chance, floors),
 ]

@@ -1,13 +1,11 @@
 """Registers a model, and makes it the champion if it passes the gates and the comparison."""
 
-import json
 import math
 import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import xxhash
 from mlflow.exceptions import MlflowException
 
 from lassoflow.configs.schema import Config
@@ -20,10 +18,11 @@ from lassoflow.models.load import load_model
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking import names
-from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
-from lassoflow.tracking.registry.comparison import Verdict, compare, score_held_out
+from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel, digest_of
+from lassoflow.tracking.registry.comparison import Verdict, compare, difference_in_task
 from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates
+from lassoflow.tracking.registry.held_out import score_held_out
 from lassoflow.tracking.registry.leaks import find_leaks
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
@@ -36,7 +35,7 @@ PROFILED_COLUMNS = 200  # besides those that the model uses
 
 def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
     """Register a new version. It becomes the champion if its data is sound and it is no worse."""
-    versions, digest = Versions(tracker.client, config.registered_name), _digest(candidate.model)
+    versions, digest = Versions(tracker.client, config.registered_name), digest_of(candidate.model)
     with versions.lock():
         champion = versions.champion()
         while True:
@@ -83,11 +82,11 @@ def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) 
     A model that the registry does not know counts as sound. An empty folder has nothing to lose.
     """
     try:
-        earlier = _digest(read_model(folder))
+        earlier = digest_of(read_model(folder))
     except InputError:
         return []
     versions = Versions(tracker.client, name)
-    if (digest := _digest(model)) == earlier or not (failed := versions.gates_failed_by(digest)):
+    if (digest := digest_of(model)) == earlier or not (failed := versions.gates_failed_by(digest)):
         return []
     known = versions.gates_failed_by(earlier)
     return [gate for gate in failed if gate not in known]
@@ -102,12 +101,15 @@ def _judge(
     except InputError as error:
         verdict = Verdict(False, f"version {version} cannot be loaded for the comparison: {error}")
     profile = DataProfile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
-    rows, leaks = score_held_out(config, candidate, champion), find_leaks(candidate)
+    is_other = champion and difference_in_task(candidate.model.origin, champion.model.origin)
+    rows = score_held_out(config, candidate, None if is_other else champion)
+    leaks = find_leaks(candidate)
     unseen = unseen_terms(profile, candidate)
     drift = measure_drift(candidate, profile, unseen, champion) if champion else None
     evidence = Evidence(config, candidate, champion, rows, drift, leaks)
     profile = replace(profile, baseline=_baseline(evidence, unseen), forecasts=candidate.forecasts)
-    verdict = compare(config, candidate, champion, rows) if champion else verdict
+    profile = replace(profile, learned=candidate.learned, stand_in=candidate.stand_in)
+    verdict = compare(config, candidate, champion) if champion else verdict
     return verdict, evidence, profile
 
 
@@ -121,10 +123,12 @@ def load_champion(versions: Versions, version: int) -> CurrentChampion:
         )
     except Unreachable as error:
         raise MlflowException(str(error)) from None
+    run, prefix = versions.run_of(versions.get(version)), f"{names.TEST}{model.kind}/"
+    logged = run.data.metrics.items() if run else []
+    reported = {key.removeprefix(prefix): value for key, value in logged if key.startswith(prefix)}
     if not profile.baseline.counts:  # release 0.1.0 kept its figures only in the run
-        auc = versions.client.get_run(run_id).data.metrics.get(f"{names.TEST}{model.kind}/auc")
-        profile = replace(profile, baseline=Baseline(auc=auc))
-    return CurrentChampion(version, model, profile)
+        profile = replace(profile, baseline=Baseline(auc=reported.get(Metric.AUC)))
+    return CurrentChampion(version, model, profile, reported)
 
 
 def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
@@ -162,12 +166,3 @@ def _veto(config: Config, candidate: NewModel, withdrawn: bool) -> str | None:
     if not config.registry.promote:
         return "registry.promote is false"
     return candidate.over_budget
-
-
-def _digest(model: Model) -> str:
-    """A hash of the model, which is equal for two runs on the same data and settings."""
-    digest = xxhash.xxh3_64(json.dumps([model.feature_names, model.threshold]).encode())
-    for part in model.weights.tobytes(), model.intercepts.tobytes():
-        digest.update(part)
-    digest.update(model.trees.to_bytes() if model.trees else b"")
-    return digest.hexdigest()

@@ -17,7 +17,7 @@ from lassoflow.datasets.sampling import RowSampler, Sample
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.strings import as_bytes
-from lassoflow.training.dataset import Dataset
+from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import Holdout
 
@@ -104,6 +104,7 @@ class Observed:
     newest: float | None = None
     clock: str | None = None
     absent_days: Sequence[date] = ()
+    has_daily_files: bool = False
 
     def column_profile(self, name: str, before: int | None = None) -> ColumnProfile | None:
         """A column's state in its worst period or, given `before`, in most periods before that."""
@@ -118,6 +119,15 @@ class Observed:
         missing = np.quantile([part.missing for part in parts or [whole]], share)
         variety = np.quantile([part.variety for part in parts or [whole]], 1 - share)
         return whole.model_copy(update={"missing": float(missing), "variety": float(variety)})
+
+    def follows_periods(self, name: str, before: int) -> bool:
+        """Whether a column changes only from one of those periods to another, as a date does."""
+        if (sample := self.sample) is None:
+            return False
+        earlier = sample.periods < before
+        keys, periods = ColumnCells.of(sample, name).keys[earlier], sample.periods[earlier]
+        _, firsts, own = np.unique(periods, return_index=True, return_inverse=True)
+        return bool((keys == keys[firsts[own]]).all() and (keys != keys[:1]).any())
 
     def describe(self, period: int | None) -> str:
         """Where some rows lie, for a message. None stands for all."""
@@ -136,22 +146,25 @@ def as_day(day: date | None) -> float | None:
     return float((day - as_date(0)).days) if day else None
 
 
-def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Observed:
-    rows, rule, store = data.ingested, data.ingested.split_rule, data.store
-    partitions, clock = opened.days(), None
+def observe_training(run: RunRows, negative_rate: float) -> Observed:
+    data, opened, rule = run.data, run.opened, run.rule
+    rows, store, partitions = data.ingested, data.store, opened.days()
     newest = as_day(max((d for s in opened.splits for d in opened.days(s)), default=None))
     # Explicit validation and test files may lie anywhere in time.
     splits = [split for split in SPLITS if split not in opened.splits[1:]]
-    if rule.method == "time":
-        times = [rows.places(split) for split in splits]
+    time = np.concatenate([run.times.get(split, []) for split in splits])
+    has_times, days, clock = not np.isnan(time).all(), None, None
+    if has_times:
+        time = np.nan_to_num(time, nan=np.nanmin(time))
     else:  # each split keeps the order of the files
-        times = [np.linspace(0, 1, len(store.labels(split))) for split in splits]
-    time, days = np.concatenate(times), None
-    if rule.method == "time" and rule.dates:
+        time = np.concatenate([np.linspace(0, 1, len(store.labels(split))) for split in splits])
+    if has_times and rule.dates:
         days = np.unique(time // SECONDS_A_DAY)[-MOST_DAYS:]
-        newest, days = float(days[-1]), days if len(days) >= FEWEST_DAYS else None
-    elif rule.method == "time" and newest is None:
-        newest, clock = float(time.max()), rule.key
+        if newest is None or (rule.method == "time" and not rule.found):
+            newest = float(days[-1])
+        days = days if len(days) >= FEWEST_DAYS else None
+    elif has_times and newest is None:
+        newest, clock = float(time.max()), rule.time_column
     starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
     starts = starts if days is None else days * SECONDS_A_DAY
     periods = np.maximum(np.searchsorted(starts, time, "right") - 1, 0)
@@ -164,9 +177,10 @@ def observe_training(data: Dataset, opened: Data, negative_rate: float) -> Obser
         part = slice(done, done := done + len(batch))
         sampler.add(batch, codes[part], periods[part])
     has_ordered_files = partitions == sorted(partitions) and len({*partitions}) > 1
-    is_ordered = rule.method == "time" or has_ordered_files
+    is_ordered = has_times or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
-    return Observed(counts, sampler.sample(), n_newest, days, newest, clock, opened.absent_days)
+    ends = newest, clock, opened.absent_days
+    return Observed(counts, sampler.sample(), n_newest, days, *ends, len({*partitions}) > 1)
 
 
 def observe_update(

@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,12 @@ from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.models.download import download
+from lassoflow.models.folder import read_model, write_model
+from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import ColumnProfile
-from lassoflow.training.seen_rows import short_hashes
+from lassoflow.training.seen_rows import LearnedRows, short_hashes
 
-PROFILE, ARRAYS = "profile", "hashes.npz"
+PROFILE, ARRAYS, STAND_IN = "profile", "hashes.npz", "stand-in"
 _FORECASTS = ("forecast_marks", "forecasts")
 # Of a larger vocabulary only the lowest hashes are kept: a sample that new terms can be held to.
 MOST_TERMS = 1_000_000
@@ -48,6 +50,16 @@ class Baseline(Spec):
     unseen: dict[str, float] = Field(default_factory=dict)
 
 
+class StandIn(NamedTuple):
+    """A version's model without its held-out rows, for when it has learned all of a later run's.
+
+    `until` is the time of the newest row that this model learned, if it left out all later ones.
+    """
+
+    model: Model
+    until: float | None
+
+
 class _ProfileManifest(Manifest):
     FILE = "profile.json"
 
@@ -55,6 +67,9 @@ class _ProfileManifest(Manifest):
     families: Families
     highest_hash: int
     baseline: Baseline = Baseline()
+    learned_until: float | None = None
+    has_stand_in: bool = False
+    stand_in_until: float | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -71,7 +86,8 @@ class DataProfile:
     Attributes
     ----------
     terms : the sorted hashes of each family's vocabulary.
-    marks : hashes of the training rows; see `seen_rows`.
+    marks : of the rows that the `stand_in` trained on, or else the model; see `seen_rows`.
+    learned : the rows of the model itself. Online models, and those up to 0.2.0, have only `marks`.
     forecasts : what an online model predicted for its newest rows just before it learned them:
         their sorted hashes, and the positive class's probabilities.
     """
@@ -83,6 +99,8 @@ class DataProfile:
     marks: np.ndarray | None
     baseline: Baseline = field(default_factory=Baseline)
     forecasts: tuple[np.ndarray, np.ndarray] | None = None
+    learned: LearnedRows | None = None
+    stand_in: StandIn | None = None
 
     @classmethod
     def of(
@@ -119,11 +137,18 @@ class DataProfile:
         arrays = {f"arr_{k}": terms for k, terms in enumerate(self.terms)}
         arrays |= {} if self.marks is None else {"marks": self.marks}
         arrays |= dict(zip(_FORECASTS, self.forecasts or (), strict=False))
+        if learned := self.learned:
+            arrays |= {"learned": learned.marks, "common": learned.common}
+        if stand_in := self.stand_in:
+            write_model(stand_in.model, folder / STAND_IN)
         _ProfileManifest(
             label_rates=self.label_rates,
             families=self.families,
             highest_hash=self.highest_hash,
             baseline=self.baseline,
+            learned_until=learned.until if learned else None,
+            has_stand_in=stand_in is not None,
+            stand_in_until=stand_in.until if stand_in else None,
         ).write(folder, {ARRAYS: pack_arrays(arrays)})
 
     @classmethod
@@ -133,7 +158,12 @@ class DataProfile:
         terms = [arrays[f"arr_{k}"] for k in range(len(manifest.families))]
         known = manifest.label_rates, manifest.families, terms, manifest.highest_hash
         forecasts: Any = tuple(arrays[name] for name in _FORECASTS if name in arrays) or None
-        return cls(*known, arrays.get("marks"), manifest.baseline, forecasts)
+        learned = stand_in = None
+        if "learned" in arrays:
+            learned = LearnedRows(arrays["learned"], arrays["common"], manifest.learned_until)
+        if manifest.has_stand_in:
+            stand_in = StandIn(read_model(folder / STAND_IN), manifest.stand_in_until)
+        return cls(*known, arrays.get("marks"), manifest.baseline, forecasts, learned, stand_in)
 
     @classmethod
     def of_run(cls, run_id: str) -> Self:

@@ -1,0 +1,142 @@
+"""A training run's raw rows, by split or by time, with the columns that other models need."""
+
+import math
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.datasets.dates import SECONDS_A_DAY
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.hashing import among
+from lassoflow.datasets.readers.layout import DAY
+from lassoflow.datasets.source import Data
+from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.training.dataset import Dataset
+
+_JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which judge
+
+
+@dataclass(frozen=True)
+class RunRows:
+    """Times are those of `SplitRule.times`. A test file has none here: no model learns it."""
+
+    data: Dataset
+    opened: Data
+
+    @property
+    def rule(self) -> SplitRule:
+        return self.data.ingested.split_rule
+
+    @property
+    def has_test_file(self) -> bool:
+        return "test" in self.opened.splits
+
+    @property
+    def held_out_split(self) -> str:
+        return "test" if self.data.ingested.parts["test"] else "validation"
+
+    @cached_property
+    def times(self) -> dict[str, np.ndarray]:
+        """By split, each row's time. It is empty if the rows have none."""
+        splits = SPLITS[:-1] if self.has_test_file else SPLITS
+        return {split: self.data.ingested.times(split) for split in splits if self.rule.time_column}
+
+    @cached_property
+    def _sorted_times(self) -> np.ndarray:
+        times = np.concatenate([np.empty(0), *self.times.values()])
+        return np.sort(times[~np.isnan(times)])
+
+    def time_at(self, share: float) -> float:
+        """The time that this share of the rows come before, or else infinity."""
+        times = self._sorted_times
+        return float(times[round(share * (len(times) - 1))]) if len(times) else math.inf
+
+    def first_after(self, time: float, skipping: int = 0) -> float:
+        """The time of the first row after `time`, or of a later row; infinity if there is none."""
+        at = np.searchsorted(self._sorted_times, time, "right") + skipping
+        return float(self._sorted_times[at]) if at < len(self._sorted_times) else math.inf
+
+    def last_before(self, time: float) -> float | None:
+        at = np.searchsorted(self._sorted_times, time)
+        return float(self._sorted_times[at - 1]) if at else None
+
+    @cached_property
+    def judged_from(self) -> float:
+        """The time from which rows may judge the run's model: that of its test split."""
+        times = self.times.get(self.held_out_split, np.empty(0))
+        if self.rule.method == "time" and not np.isnan(times).all():
+            return float(np.nanmin(times))
+        return self.time_at(1 - _JUDGED_SHARE)
+
+    def can_learn_before(self, time: float) -> bool:
+        """Whether there are rows from that time on, and the earlier ones hold every class."""
+        if math.isinf(time):
+            return False
+        strata = self.data.target.strata(np.concatenate([*map(self.data.store.labels, self.times)]))
+        is_earlier = ~(np.concatenate([*self.times.values()]) >= time)
+        return len(np.unique(strata[is_earlier])) == len(np.unique(strata))
+
+    def as_own_time(self, time: float | None, rule: SplitRule) -> float | None:
+        """A time of rows that `rule` dated, or None if it says nothing about these rows."""
+        theirs, ours = rule.time_column, self.rule.time_column
+        if time is None or not ours or rule.dates != self.rule.dates:
+            return None
+        if theirs == ours:
+            return time
+        return end_of_day(time // SECONDS_A_DAY) if DAY in (theirs, ours) else None
+
+    def between(self, start: float, end: float, columns: Collection[str]) -> Iterator[pa.Table]:
+        """The rows from `start` until just before `end`."""
+        ingested = self.data.ingested
+        if self._unread(columns):
+            for split in self.times.keys() & self.opened.splits:
+                for batch in self._read_again(split, columns):
+                    times = self.rule.times(Cells(batch))
+                    yield batch.filter((start <= times) & (times < end))
+            return
+        for split, times in self.times.items():
+            ends = np.cumsum([part.rows for part in ingested.parts[split]], dtype=int)
+            wanted = np.split((start <= times) & (times < end), ends)
+            for part, keep in zip(ingested.parts[split], wanted, strict=False):
+                if keep.any():
+                    yield part.read(ingested.folder).filter(keep)
+
+    def of_split(self, split: str, columns: Collection[str]) -> Iterator[pa.Table]:
+        rule, batches = self.rule, self.data.ingested.batches(split)
+        home = split if split in self.opened.splits else "train"
+        if not self._unread(columns):
+            yield from batches
+        elif home != split and rule.stable:
+            for batch in self._read_again(home, columns):
+                yield batch.filter(rule.assign(batch) == SPLITS.index(split))
+        else:
+            keys = [rule.row_keys(Cells(batch)) for batch in batches]
+            known = np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
+            for batch in self._read_again(home, columns):
+                yield batch.filter(among(rule.row_keys(Cells(batch)), known))
+
+    def outside(self, splits: Collection[str], columns: Collection[str]) -> Iterator[pa.Table]:
+        """The rows of all other splits."""
+        for split in SPLITS:
+            if split not in splits and self.data.ingested.parts[split]:
+                yield from self.of_split(split, columns)
+
+    @cached_property
+    def _ingested_columns(self) -> set[str]:
+        return set(self.data.sample().column_names)
+
+    def _unread(self, columns: Collection[str]) -> set[str]:
+        """Those of the files' columns that this run had no use for."""
+        return {*self.data.ingested.layout.feature_columns} & {*columns} - self._ingested_columns
+
+    def _read_again(self, split: str, columns: Collection[str]) -> Iterator[pa.Table]:
+        wanted = self._ingested_columns | self._unread(columns)
+        return self.opened.source(split).batches(wanted, dated=True)
+
+
+def end_of_day(day: float) -> float:
+    """The last moment of a day since 1970, in seconds."""
+    return float(np.nextafter((day + 1) * SECONDS_A_DAY, -math.inf))
