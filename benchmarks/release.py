@@ -8,6 +8,7 @@ A case is a data set, `small`, `path`, `rows` or `liblinear`. Each ends within t
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,7 @@ from sklearn.datasets import dump_svmlight_file
 from benchmarks.support import datasets
 from benchmarks.support.genes import ROWS
 from benchmarks.support.pipeline_cases import flags
-from benchmarks.support.places import GENES
+from benchmarks.support.places import FLIGHTS, GENES
 from benchmarks.support.tables import header, row
 from lassoflow.configs.data import SplitConfig
 
@@ -59,9 +60,19 @@ def show(work: str, ours: float, other: float, note: str = "") -> None:
     row(work, f"{ours:.3g}", f"{other:.3g}", f"{other / ours:.2f}", note)
 
 
+def their_training(python: str, train: list[str]) -> tuple[float, dict[str, Any]]:
+    """Releases before 0.3 divide rows at random, and refuse the setting that says so."""
+    if not re.search(r" 0\.[12]\.", timed(python, "-m", "lassoflow.cli", "--version")[1]):
+        return lassoflow(python, *train)
+    with tempfile.TemporaryDirectory() as folder:
+        older = Path(folder, FLIGHTS.name)
+        older.write_text(FLIGHTS.read_text().replace("  random: true\n", ""))
+        return lassoflow(python, *(word.replace(str(FLIGHTS), str(older)) for word in train))
+
+
 def trainings(python: str, name: str) -> None:
     train = ["train", *flags(name), "--no-prefect"]
-    other, theirs = lassoflow(python, *train)
+    other, theirs = their_training(python, train)
     for kind, more in ("plain", [PLAIN]), ("default", []):
         seconds, ours = lassoflow(sys.executable, *train, *more)
         losses = (f"{r['test'][r['champion']]['log_loss']:.4f}" for r in (ours, theirs))

@@ -1,28 +1,20 @@
-# Will a flight from New York arrive over 15 minutes late? Timetable columns only.
+# Will a flight from New York arrive over 15 minutes late? Each row holds what was known an hour
+# before its scheduled departure. The run finds the dates, and tests on the last weeks of the year.
 data:
   path: demo:flights
   label: late
 features:
   columns:
-    date: categorical
-    month: categorical
-    week: categorical
-    weekday: categorical
-    hour: categorical
-    day_part: categorical
-    arrival_hour: categorical
-    block_time: categorical
-    carrier: categorical
     flight: categorical
-    origin: categorical
-    dest: categorical
+    block_time: categorical
+    # No month or week comes round again within the table's one year.
+    month: ignore
+    week: ignore
+# These two sections only save time.
 split:
-  validation: 0.1
-  test: 0.1
+  negative_rate: 0.25
 xgboost:
-  starts: [scratch, linear]
   rounds: 60
-  patience: 10
-  learning_rate: 0.3
+  learning_rate: 0.2
 tracking:
   experiment: lassoflow-demo

@@ -31,7 +31,7 @@ _SETTINGS = {
 
 
 def case(name: str, *overrides: str) -> Config:
-    """The flights have written crosses, and the demo has none. The others have no settings."""
+    """The flights are split at random, and the demo by time. The others have no settings."""
     return load_config(_CONFIGS.get(name), overrides=[*_SETTINGS.get(name, []), *overrides])
 
 

@@ -43,15 +43,21 @@ def tuned_trees(data: Dataset, categorical: list[str], split: str) -> tuple[np.n
     """XGBoost on the raw columns, with native categories: a split's chances, and its bytes."""
     import xgboost
 
-    rows, columns = data.ingested, list(data.ingested.layout.feature_columns)
-    parts = {name: pa.concat_tables(rows.batches(name)).select(columns) for name in SPLITS}
-    table = pd.concat({name: part.to_pandas() for name, part in parts.items()})
+    rows = data.ingested
+    table = pd.concat({name: pa.concat_tables(rows.batches(name)).to_pandas() for name in SPLITS})
+    columns = [name for name in rows.layout.feature_columns if name in table]  # some are ignored
+    table = table[columns]
     for name in columns:
         numbers = pd.to_numeric(table[name], errors="coerce")
-        is_number = name not in categorical and numbers.notna().all()
+        is_number = name not in categorical and numbers.notna().equals(table[name].notna())
         table[name] = numbers if is_number else table[name].astype("category")
     train, validation, judged = (
-        xgboost.DMatrix(table.loc[name], data.store.labels(name), enable_categorical=True)
+        xgboost.DMatrix(
+            table.loc[name],
+            data.store.labels(name),
+            weight=data.store.weights(name),
+            enable_categorical=True,
+        )
         for name in ("train", "validation", split)
     )
     boosters = [

@@ -34,7 +34,7 @@ def test_shipped_configurations_load_by_name(name):
 def test_overrides_beat_arguments_which_beat_the_file():
     config = load_config("demo", "a.csv", "y", ["data.label=z", "xgboost.rounds=7"])
     assert (config.data.path, config.data.label) == ("a.csv", "z")
-    assert (config.xgboost.rounds, config.xgboost.patience) == (7, 10)
+    assert (config.xgboost.rounds, config.xgboost.learning_rate) == (7, 0.2)
 
 
 @pytest.mark.parametrize(

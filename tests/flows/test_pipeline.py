@@ -234,10 +234,12 @@ def test_real_data_needs_only_a_path(name, auc):
 
 
 def test_the_demo_reaches_its_accuracy():
-    result = select(load_config("demo"))
+    result = select(load_config("demo", overrides=["refit=false"]))
     test = result.data.score(load_model(result.model), "test")
-    assert metrics.roc_auc_score(test.labels, test.predictions[:, 1]) >= 0.8
-    assert len(result.selection.found.crosses) >= 5
+    assert result.data.ingested.division.by == "time"
+    assert metrics.roc_auc_score(test.labels, test.predictions[:, 1]) >= 0.73
+    assert result.data.store.n_features > 10_000
+    assert len(result.selection.found.crosses) >= 2
     assert result.selection.fit.gap <= 1e-3
     searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
