@@ -17,7 +17,14 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-SLOWEST_FILES = ["test_up", "test_processes", "test_faults", "test_cluster", "test_update"]
+SLOWEST_FILES = [
+    "test_up",
+    "test_guides",
+    "test_processes",
+    "test_faults",
+    "test_cluster",
+    "test_update",
+]
 # These start servers or processes, or train many models, so `make test-quick` leaves them out.
 SLOW = {
     *SLOWEST_FILES,

@@ -18,7 +18,6 @@ from mlflow.exceptions import MlflowException
 from lassoflow.cli.main import run as command
 from lassoflow.cli.servers.service import answers
 from lassoflow.models import load_model
-from support.nights import rows_of
 from support.pipeline import additive_table, as_csv, as_flags
 from support.processes import PATIENCE, clean_env, processes_of, wait_for
 from support.stack import NEVER, receiver
@@ -198,23 +197,6 @@ def test_a_cancelled_run_and_a_killed_one_end_as_killed_and_leave_no_process(sta
         wait_for(lambda: not any(process.is_running() for process in processes))
     params = stack.mlflow_run(killed).data.params
     assert (params["registry.name"], params["tracking.experiment"]) == ("shop-dev", "shop-dev")
-
-
-def test_a_held_run_has_its_own_state_and_its_event_reaches_a_webhook(stack):
-    rows = rows_of(0, 5)
-    rows.assign(refund=rows["noise"].where(rows["bought"] == "yes")).to_csv(
-        stack.folder / "leak.csv", index=False
-    )
-    with receiver() as (url, received):
-        stack.python("-m", "lassoflow.cli", "deploy", *QUIET, "--webhook", url)
-        settings = [*POOR[1:], "split.time=date", "registry.name=leaky"]
-        held = stack.submit("train-l1/prod", data="leak.csv", overrides=settings)
-        assert stack.final_state(held) == "COMPLETED"
-        (message,) = wait_for(lambda: received)
-    assert (message["name"], message["failed_gates"]) == ("leaky", ["leak"])
-    assert "'refund' gives the label away" in message["text"]
-    flow_run = stack.api(f"flow_runs/{held}")
-    assert (flow_run["state_name"], flow_run["name"][:11]) == ("Held", "2026-01-06 ")
 
 
 def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
