@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import NamedTuple
@@ -10,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lassoflow.configs.data import DataConfig, paths_of
-from lassoflow.core.errors import InputError
+from lassoflow.core.errors import InputError, Warn, counted
 from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.ingestion.parts import Ingested
-from lassoflow.datasets.periods import DAY, Length, Period, cadence, fitting_length, named_length
+from lassoflow.datasets.periods import Length, Period, cadence, fitting_length, named_length
 from lassoflow.datasets.readers import layout
 from lassoflow.datasets.source import (
     LONGEST_WINDOW,
@@ -29,6 +30,10 @@ from lassoflow.datasets.time_range import EPOCH, TimeRange, seconds_of
 
 _FEWEST_FILE_DAYS = 4  # with fewer, a time column gives better periods
 _HELD_OUT = "validation", "test"
+
+
+class _ShorterThanFiles(InputError):
+    """Only a time column could give periods as short as those that are asked for."""
 
 
 class Reading(NamedTuple):
@@ -80,12 +85,20 @@ class Timeline(ABC):
 
 @dataclass(frozen=True)
 class Window(Timeline):
-    """Paths that hold `{date}`. The job is run as on an earlier day, so it has that day's keys."""
+    """Paths that hold `{date}`. The job is run as on an earlier day, so it has that day's keys.
+
+    `days` holds the start of each day that has files.
+    """
+
+    days: np.ndarray
 
     def before(self, end: float, window: float | None) -> Reading:
         config = self.config.model_copy(update=dict.fromkeys(self.ignored))
         if window is not None:
             config = _with_days(config, math.ceil(window), _lag(config, "path"))
+        elif not any(map(_is_window, paths_of(config.path or ()))):
+            # A job that reads one day's file runs only when there is one.
+            end = max(self.days[self.days < end], default=end - self.unit) + self.unit
         return Reading(config, _day_before(end) - timedelta(_lag(config, "path", *_HELD_OUT)))
 
     def during(self, period: Period) -> Reading:
@@ -128,7 +141,13 @@ class Growing(Timeline):
 
 
 def timeline_of(
-    config: DataConfig, today: date, data: Data, rows: Ingested, wanted: int, every: str | None
+    config: DataConfig,
+    today: date,
+    data: Data,
+    rows: Ingested,
+    wanted: int,
+    every: str | None,
+    warn: Warn,
 ) -> Timeline:
     """`data` is what the job reads today, and `rows` is that as ingested.
 
@@ -140,10 +159,11 @@ def timeline_of(
     is_window, found = _is_dated(config, "path"), None
     # A gap in a column's own units says nothing about days.
     if not (config.query or (rule.gap and not rule.dates)):
-        if is_window:
-            found = _window(config, today, wanted, every)
-        elif len({*days.values()}) >= (_FEWEST_FILE_DAYS if column else 2):
-            found = _folder(config, today, days.values(), every)
+        with suppress(*[_ShorterThanFiles] * bool(column)):
+            if is_window:
+                found = _window(config, today, wanted, every)
+            elif len({*days.values()}) >= (_FEWEST_FILE_DAYS if column else 2):
+                found = _folder(config, today, days.values(), every)
     if found and len(found.periods) > 1 and not (column and _overlap(found, rows)):
         return found
     if column is None:
@@ -153,7 +173,11 @@ def timeline_of(
             else f"{data.name()} has no time to backtest by: no column records when each row "
             "happened, and the files' paths hold no dates; name a column with --set split.time=NAME"
         )
-    times, counts = _times(data, rows)
+    times, counts, timeless = _times(data, rows)
+    if timeless:
+        warn(
+            f"column {column!r} has no time for {counted(timeless, 'row')}; such rows are left out"
+        )
     if len(times) < 2:
         raise InputError(f"column {column!r} holds only one time, and a backtest needs more")
     moves = bool(config.query and window_of(config.query) and rule.dates)
@@ -184,7 +208,7 @@ def _window(config: DataConfig, today: date, wanted: int, every: str | None) -> 
             return found
         if len(times) > 1:
             length = _file_length(times, every, step * SECONDS_A_DAY)
-            found = Window(config, today, length, length.periods(times))
+            found = Window(config, today, length, length.periods(times), times)
         if (found and len(found.periods) >= wanted) or count >= LONGEST_WINDOW:
             return found
         n_days, count = len(times), 2 * count
@@ -192,9 +216,9 @@ def _window(config: DataConfig, today: date, wanted: int, every: str | None) -> 
 
 def _file_length(times: np.ndarray, every: str | None, least: float = 0.0) -> Length:
     """A job is taken to run whenever a new file comes."""
-    length = named_length(every, dates=True) if every else cadence(times, True, least)
-    if length.size < DAY.size:
-        raise InputError("the files' paths tell only their days, so --every must be a day or more")
+    usual = cadence(times, True, least)
+    if (length := named_length(every, dates=True) if every else usual).size < usual.size:
+        raise _ShorterThanFiles(f"the files come once a {usual}, so --every cannot be shorter")
     return length
 
 
@@ -204,28 +228,31 @@ def _overlap(timeline: Timeline, rows: Ingested) -> bool:
     for period, share in zip(timeline.periods[-2:], [0.95, 0.25], strict=True):
         config, day, during = timeline.during(period)
         with open_data(config, day=day, during=during) as data:
-            times, counts = _times(data, rows)
+            times, counts, _ = _times(data, rows)
         if not len(times):
             return False
         quantiles.append(times[np.searchsorted(np.cumsum(counts), share * counts.sum())])
     return bool(quantiles[1] <= quantiles[0])
 
 
-def _times(data: Data, rows: Ingested) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct times of the labelled rows, and how many rows have each."""
+def _times(data: Data, rows: Ingested) -> tuple[np.ndarray, np.ndarray, int]:
+    """The distinct times of the labelled rows, how many rows have each, and how many have none."""
     rule, found = rows.split_rule, []
     for batch in data.source().batches({rule.time_column or ""}):
-        times = rule.times(Cells(batch))
         has_label = batch[layout.LABEL].is_valid().to_numpy()
-        found.append(np.unique(times[np.isfinite(times) & has_label], return_counts=True))
+        found.append(np.unique(rule.times(Cells(batch))[has_label], return_counts=True))
     times, counts = map(np.concatenate, zip(*found, strict=True))
-    distinct, at = np.unique(times, return_inverse=True)
-    return distinct, np.bincount(at, counts)
+    distinct, at = np.unique(times[known := np.isfinite(times)], return_inverse=True)
+    return distinct, np.bincount(at, counts[known]), int(counts[~known].sum())
 
 
 def _is_dated(config: DataConfig, setting: str) -> bool:
     paths = paths_of(getattr(config, setting) or ())
     return bool(paths) and all(map(window_of, paths))
+
+
+def _is_window(path: str) -> bool:
+    return len({*(window_of(path) or ())}) > 1
 
 
 def _lag(config: DataConfig, *settings: str) -> int:

@@ -94,8 +94,8 @@ def backtest_l1(
         >>> rows = pandas.read_csv("shop.csv")
         >>> rows.assign(week=rows.index // 500).to_csv("weeks.csv", index=False)
         >>> found = backtest_l1("plain", "weeks.csv", "bought", ["split.time=week"], periods=1)
-        >>> found.summary()["came_true"]
-        True
+        >>> [(period["start"], period["rows"]) for period in found.summary()["periods"]]
+        [(5, 500)]
     """
     settings = flow_config(config, data, label, overrides)
     page = Path(out).expanduser() if out else None

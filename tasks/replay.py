@@ -50,7 +50,7 @@ def find_periods(run: Run, config: Config, wanted: Wanted) -> tuple[Timeline, li
     with _quietly("periods"):
         rows = read_rows(replace(run, warnings=[]), run.data).ingested
     most = wanted.periods or USUAL_PERIODS
-    timeline = timeline_of(config.data, run_day(), run.data, rows, 2 * most, wanted.every)
+    timeline = timeline_of(config.data, run_day(), run.data, rows, 2 * most, wanted.every, run.warn)
     available = len(timeline.periods)
     count = min(most, available - 1 if wanted.periods else available // 2)
     if wanted.periods and count < most:

@@ -176,6 +176,19 @@ def test_a_file_of_a_month_is_never_split(rows, backtest):
     assert starts(backtest(path, periods=1)) == [(f"{months[-1]}-01", DAY_ROWS)]
 
 
+def test_a_job_of_one_file_is_replayed_on_the_last_day_that_had_one(rows, backtest, learned):
+    write_days(rows[rows["date"] != ago(2)])
+    assert starts(backtest("days/{date-1}.csv", periods=1)) == LAST_TWO[1:]
+    assert learned == [noise_of(rows, 3, 3)]
+
+
+def test_rows_without_a_time_reach_no_model(rows, backtest, learned):
+    rows.loc[[5, 500], "date"] = None
+    found = backtest(as_table(rows), periods=1)
+    assert learned == [noise_of(rows.dropna(subset="date"), DAYS, 2)]
+    assert "no time for 2 rows" in found["warnings"][0]
+
+
 def test_rows_that_a_later_file_repeats_are_not_scored(rows, backtest):
     for back in 1, 2:
         rows[rows["date"] <= ago(back)].drop(columns="date").to_csv(f"{ago(back)}.csv", index=False)
@@ -234,6 +247,7 @@ def test_a_period_without_labels_is_named_and_passed_over(rows, backtest):
         (["timeless.csv"], "timeless.csv has no time to backtest by"),
         ([f"days/{ago(1)}.csv"], "has data of only one period"),
         (["days", "--every", "fortnight"], "--every takes one of hour, day"),
+        (["days", "--every", "hour"], "the files come once a day"),
         (["days", "--windows", "7,x"], "--windows takes numbers"),
         (["days", "--windows", "0"], "must be a positive number"),
         (["days", "--out", "days/page.html"], "would be read as data"),
