@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import InputError, Warn, counted, listed
 from lassoflow.core.redaction import redact_all
-from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.periods import Period
@@ -27,6 +26,7 @@ from lassoflow.training.assessment import Assessment, joined, labelled
 from lassoflow.training.curve import Figures, Scored, defined
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.results import Trained
+from lassoflow.training.seen_rows import LearnedRows, periods_of, short_hashes
 
 Side = Literal["reported", "later", "constant"]
 SIDES: tuple[Side, ...] = ("reported", "later", "constant")
@@ -140,7 +140,7 @@ def _unit_keys(rule: SplitRule, cells: Cells) -> np.ndarray:
     """Equal for the rows of one group or day. If they are all equal, each row counts by itself."""
     if rule.method == "group" and rule.key and cells.has(rule.key):
         return rule.group_keys(cells, rule.key)
-    return rule.times(cells) // SECONDS_A_DAY if rule.dates else np.zeros(cells.n_rows)
+    return periods_of(rule, cells)
 
 
 def _without_learned(
@@ -150,16 +150,11 @@ def _without_learned(
 
     Chance cannot do that where the training rows differ from each other.
     """
-    rule = data.ingested.split_rule
-    learned = np.concatenate(
-        [
-            keys
-            for split in model.origin.trained_on
-            for keys in data.map_batches(lambda batch: rule.row_keys(Cells(batch)), split)
-        ]
-    )
-    is_known = among(keys, distinct := np.unique(learned))
-    if len(distinct) < _MOSTLY_DISTINCT * len(learned) or is_known.mean() < 0.5:
+    splits = model.origin.trained_on
+    learned = LearnedRows.of(data, splits).marks
+    count = sum(len(data.store.labels(split)) for split in splits)
+    is_known = among(short_hashes(keys), learned)
+    if len(learned) < _MOSTLY_DISTINCT * count or is_known.mean() < 0.5:
         return rows
     if is_known.all():
         raise InputError("all its rows are copies of earlier ones")
