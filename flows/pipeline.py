@@ -14,12 +14,13 @@ from lassoflow.tasks.assess import assess
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.online import follow, learn, publish, publish_if_sound
 from lassoflow.tasks.record import log_result, log_update, notify_if_held, report
-from lassoflow.tasks.register import register, register_update
+from lassoflow.tasks.register import log_learned_rows, register, register_update
 from lassoflow.tasks.replay import Wanted, find_periods, record_backtest, replay
 from lassoflow.tasks.save import check_out, deliver, save
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.tracking.backtests import Backtest
 from lassoflow.tracking.logs import write_evaluation
+from lassoflow.tracking.registry.learned import learned_by
 from lassoflow.tracking.results import Evaluation, Result, Update
 from lassoflow.tracking.tracker import beside_run, tracked_run
 from lassoflow.training.challenge import boost
@@ -58,6 +59,8 @@ def train(config: Config, out: Path | None = None) -> Result:
         log_result(run, tracker, result)
         if config.registry.enabled:
             result = replace(result, decision=register(run, tracker, result, tested[winner]))
+        else:
+            log_learned_rows(tracker, result)
         notify_if_held(run, result.decision)
         result = deliver(run, tracker, result, out)
         report(run, tracker, result)
@@ -173,7 +176,7 @@ def evaluate_saved(config: Config, source: str) -> Evaluation:
     model = load_model(uri)
     config = beside_run(config.model_copy(update={"data": config.data.for_scoring()}), run_id)
     with open_run(config, trained=model.origin.layout) as run:
-        assessment = assess(run, model)
+        assessment = assess(run, model, learned_by(model, run_id))
         with tracked_run(run.config, "evaluate") as tracker:
             evaluation = Evaluation(tracker.run_id, run, uri, assessment)
             write_evaluation(tracker, evaluation, run.data)

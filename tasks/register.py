@@ -1,5 +1,6 @@
 """The stages that register a model, which takes the `champion` alias if it is no worse."""
 
+from dataclasses import replace
 from functools import cache, partial
 
 from lassoflow.core.storage import discard
@@ -12,8 +13,10 @@ from lassoflow.tracking.registry.candidate import (
     trained_candidate,
 )
 from lassoflow.tracking.registry.gates import BAD_DATA
-from lassoflow.tracking.registry.guard import submit
+from lassoflow.tracking.registry.guard import log_profile, submit
+from lassoflow.tracking.registry.later import record_later_figures
 from lassoflow.tracking.registry.observed import observe_update
+from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.tracking.results import Result, Update
@@ -22,6 +25,7 @@ from lassoflow.training.online.folder import HOLDOUT, Holdout, OnlineFolder, Sta
 from lassoflow.training.refitting import stand_in
 from lassoflow.training.results import EvaluatedModel
 from lassoflow.training.runner import stage
+from lassoflow.training.seen_rows import LearnedRows
 
 _ACTIVITY = "comparing the model with the registry's champion"
 
@@ -34,7 +38,16 @@ def register(run: Run, tracker: Tracker, result: Result, tested: EvaluatedModel)
     rows = Remakable(RunRows(result.data, run.data), cache(remade))
     assert tested.test_rows
     candidate = trained_candidate(run.config, rows, model, remade(), tested.test_rows, uri)
-    return _submitted(run, tracker, candidate)
+    decision = _submitted(run, tracker, candidate)
+    record_later_figures(run.config.choice, tracker, decision, model, rows.rows)
+    return decision
+
+
+def log_learned_rows(tracker: Tracker, result: Result) -> None:
+    """For a model that is not registered: all of its profile that `evaluate` needs."""
+    model = result.evaluated[result.champion].model()
+    learned = LearnedRows.of(result.data, model.origin.trained_on)
+    log_profile(tracker, replace(DataProfile.of({}, None, None), learned=learned), model)
 
 
 @stage("register", _ACTIVITY)

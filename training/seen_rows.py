@@ -5,14 +5,14 @@ Its split rule may say so. Where it cannot, as after a refit on all rows, a list
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.dates import SECONDS_A_DAY
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.hashing import among, salted
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.models.model import Origin
@@ -30,14 +30,16 @@ class LearnedRows:
     marks : the sorted marks that identify one of those rows, or a set of copies.
     common : the sorted marks of patterns that separate cases share.
     until : the time of the newest of those rows, if they have times.
+    fingerprint : that of the files, if they held no other rows.
     """
 
     marks: np.ndarray
     common: np.ndarray
     until: float | None = None
+    fingerprint: str | None = None
 
     @classmethod
-    def of(cls, data: Dataset, splits: Iterable[str]) -> "LearnedRows":
+    def of(cls, data: Dataset, splits: Collection[str]) -> "LearnedRows":
         rule = data.ingested.split_rule
 
         def read(batch: pa.Table) -> tuple[np.ndarray, float]:
@@ -47,11 +49,13 @@ class LearnedRows:
         parts = [part for split in splits for part in data.map_batches(read, split)]
         marks, common = _distinct(marks for marks, _ in parts), _common_marks(data)
         until = float(np.fmax.reduce([math.nan, *(time for _, time in parts)]))
-        return cls(marks[~among(marks, common)], common, None if math.isnan(until) else until)
+        is_all = all(split in splits for split in SPLITS if data.ingested.parts[split])
+        ends = None if math.isnan(until) else until, data.rows.fingerprint if is_all else None
+        return cls(marks[~among(marks, common)], common, *ends)
 
-    def among(self, rule: SplitRule, batch: pa.Table) -> np.ndarray:
+    def among(self, rule: SplitRule, batch: Batch) -> np.ndarray:
         """Which of a batch's rows these are. `rule` is the model's."""
-        cells = Cells(batch)
+        cells = Cells.of(batch)
         marks = short_hashes(rule.row_keys(cells))
         found, collisions = among(marks, self.marks), len(marks) * len(self.marks) / 2**32
         found &= found.sum() > collisions + _BEYOND_CHANCE * math.sqrt(collisions)

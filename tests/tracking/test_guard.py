@@ -106,12 +106,16 @@ def test_a_second_run_on_the_same_file_is_never_held(night):
 
 def test_a_tie_goes_to_the_newer_model_unless_there_is_no_tolerance(night, client):
     night(ROWS[:1500])
-    assert not night(ROWS[:1500], "search.Cs=[100]", "registry.tolerance=0").decision.promoted
-    assert night(ROWS[:1500], "search.Cs=[100]").decision.promoted
+    other = ROWS[1500:3000]
+    assert not night(other, "search.Cs=[2]", "registry.tolerance=0").decision.promoted
+    assert night(other, "search.Cs=[2]").decision.promoted
 
 
 def test_few_rows_are_compared_by_the_figures_that_each_run_reported(night, client):
-    old, new = night(ROWS[:220]), night(ROWS[:220], "search.Cs=[0.5]", "seed=1")
+    old, new = (
+        night(ROWS[:160], "split.folds=3", f"seed={seed}", f"search.Cs={1 - seed / 2}")
+        for seed in (0, 1)
+    )
     assert new.decision.promoted
     metrics = client.get_run(new.run_id).data.metrics
     for key, result in ("holder", old), ("newcomer", new):

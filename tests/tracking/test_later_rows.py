@@ -9,7 +9,7 @@ from sklearn.metrics import log_loss
 
 from lassoflow.models import load_model
 from lassoflow.tracking.registry import guard
-from support.nights import day, rows_of
+from support.nights import day, inverted, rows_of
 
 AS_CATEGORY = "features.columns={date: categorical}"
 AT_RANDOM, BY_TIME = ["split.random=true", AS_CATEGORY], ["split.time=date", AS_CATEGORY]
@@ -90,3 +90,16 @@ def test_the_error_of_the_difference_counts_days(nights):
     assert metrics["registry/rows"] == len(later)
     leads = [loss(old, rows) - loss(new, rows) for _, rows in later.groupby("date")]
     assert metrics["registry/paired_error"] == pytest.approx(np.std(leads) / 2**0.5, rel=0.3)
+
+
+def test_a_version_gets_its_figures_on_the_first_day_after_its_data(nights):
+    first, broken = nights.train(13), nights.train(14, change=inverted)
+    assert "later/rows" not in logged(nights, first)
+    second, _ = nights.train(15), nights.train(17)
+    for result, last in (first, 13), (second, 15):
+        metrics, later = logged(nights, result), rows_of(last + 1, last + 1)
+        assert metrics["later/rows"] == 200
+        assert metrics["later/log_loss"] == pytest.approx(loss(result, later))
+        rate = np.full(200, np.mean(rows_of(last - 13, last)["bought"] == "yes"))
+        assert metrics["later/constant_log_loss"] == pytest.approx(log_loss(later["bought"], rate))
+    assert logged(nights, broken)["later/auc"] < 0.3

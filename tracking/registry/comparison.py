@@ -13,14 +13,17 @@ from lassoflow.core.errors import InputError, counted
 from lassoflow.datasets.features.hashing import among
 from lassoflow.models.model import Model, Origin
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel, Remakable, digest_of
-from lassoflow.tracking.registry.held_out import lenient_proba, scored_rows, without_cells
+from lassoflow.tracking.registry.held_out import (
+    Prediction,
+    fair_rows,
+    lenient_proba,
+    scored_rows,
+    without_cells,
+)
 from lassoflow.training.curve import Scored
 from lassoflow.training.seen_rows import row_marks, unseen_by
 
 _FEWEST_OF_A_CLASS = 3  # of two classes; with fewer, the errors themselves cannot be trusted
-
-# A model's predictions for a batch, and which of those rows it had not learned.
-Prediction = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -62,7 +65,8 @@ def compare(config: Config, candidate: NewModel, champion: CurrentChampion) -> V
         return Verdict(True, f"it is no worse than {champion}, which is the same model", figures)
     for trial in _trials(candidate, champion):
         try:
-            old, fair = _old_scores(trial, candidate)
+            rows, predict = trial.rows(columns_of(trial.old)), partial(trial.predict_old, trial.old)
+            old, fair = fair_rows(candidate.model, rows, predict, by_time=trial.by_time)
         except InputError as cause:
             return Verdict(False, f"{champion} cannot score this run's rows: {cause}")
         most = max(most, count := int(np.count_nonzero(old.weights)))
@@ -70,8 +74,9 @@ def compare(config: Config, candidate: NewModel, champion: CurrentChampion) -> V
         # A training run has other ways left to try. An update has none.
         if count >= needed and (np.sort(sizes)[-2] >= _FEWEST_OF_A_CLASS or not candidate.run):
             model = trial.new()
-            new = scored_rows(model, trial.rows(_columns_of(trial.old)), model.batch_proba)
+            new = scored_rows(model, trial.rows(columns_of(trial.old)), model.batch_proba)
             new = replace(new.subset(fair), units=old.units)
+            old = replace(old, threshold=trial.old.threshold)
             return _on_shared_rows(config, candidate, champion, new, old, trial.which)
     return _by_reported_figures(config, candidate, champion) or Verdict(
         False,
@@ -119,7 +124,7 @@ def _trials_by_time(
         return
     if (until := champion.learned_until(rows)) is not None:
         cut = max(rows.first_after(until), start)
-        yield trial(cut, cut, champion.model, partial(_on_later_rows, champion), later)
+        yield trial(cut, cut, champion.model, partial(on_later_rows, champion), later)
     if stand_in and (until := rows.as_own_time(stand_in.until, rule)) is not None:
         after = max(rows.first_after(until), rows.time_at(0.5))
         which = f"{later}, each made without its newest rows"
@@ -141,7 +146,7 @@ def _on_any_rows(model: Model, batch: pa.Table) -> Prediction:
     return lenient_proba(model, batch), np.ones(len(batch), bool)
 
 
-def _on_later_rows(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
+def on_later_rows(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
     """Even a later row may be a copy of one that it learned."""
     return (
         _as_served(champion, model, batch)
@@ -190,21 +195,6 @@ def _without_time(
     """What it remembers of these days would be of no use to it in service."""
     _, is_fair = _recognising(champion, new_model, model, batch)
     return lenient_proba(model, without_cells(batch, column, np.ones(len(batch), bool))), is_fair
-
-
-def _old_scores(trial: Trial, candidate: NewModel) -> tuple[Scored, np.ndarray]:
-    """The champion's side on the rows that are fair, and which of the trial's rows those are."""
-    fair = [np.empty(0, bool)]
-
-    def predict(batch: pa.Table) -> np.ndarray:
-        predictions, is_fair = trial.predict_old(trial.old, batch)
-        fair.append(is_fair)
-        return predictions
-
-    batches = trial.rows(_columns_of(trial.old))
-    scored = scored_rows(candidate.model, batches, predict, by_time=trial.by_time)
-    keep = np.concatenate(fair)
-    return replace(scored, threshold=trial.old.threshold).subset(keep), keep
 
 
 def _on_shared_rows(
@@ -274,7 +264,7 @@ def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
     return None
 
 
-def _columns_of(model: Model) -> list[str]:
+def columns_of(model: Model) -> list[str]:
     """The columns needed to score a row, and to tell whether the model trained on it."""
     rule = model.origin.split_rule
     return [*model.featurizer.input_columns, *rule.columns, *filter(None, [rule.key])]

@@ -44,10 +44,7 @@ def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
             if (now := versions.champion()) == champion:
                 break
             champion = now  # a run on another machine moved the alias meanwhile
-        with tempfile.TemporaryDirectory() as scratch:
-            profile.save(Path(scratch))
-            with storing_artifacts():
-                tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
+        log_profile(tracker, profile, candidate.model)
         veto = _veto(config, candidate, versions.is_withdrawn(digest))
         promoted = verdict.passed and not veto and not gates
         # Losing a fair comparison is an ordinary night. Being unable to have one is not.
@@ -74,6 +71,15 @@ def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
     if evidence.drift:
         tracker.log_json("drift.json", evidence.drift.details)
     return Decision(versions.name, version, promoted, reason, champion, drift, [*gates], held, day)
+
+
+def log_profile(tracker: Tracker, profile: DataProfile, model: Model) -> None:
+    """The run is tagged with the model's digest, by which a copy of the model can find it."""
+    with tempfile.TemporaryDirectory() as scratch:
+        profile.save(Path(scratch))
+        with storing_artifacts():
+            tracker.client.log_artifacts(tracker.run_id, scratch, PROFILE)
+    tracker.log(tags={names.DIGEST: digest_of(model)})
 
 
 def newly_failed_gates(tracker: Tracker, name: str, model: Model, folder: Path) -> list[str]:

@@ -25,6 +25,9 @@ from lassoflow.training.seen_rows import periods_of
 
 _MOST_STRAYS = 30  # in a batch: whole columns of words among numbers, and other single cells
 
+# A model's predictions for a batch, and which of those rows it had not learned.
+Prediction = tuple[np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class HeldOut:
@@ -82,6 +85,25 @@ def scored_rows(
                 is_placed = PLACE in batch.column_names
                 keys.append(batch[PLACE].to_numpy() if is_placed else rule.positions(Cells(batch)))
     return replace(joined(model, parts), units=units_of(np.concatenate(keys)))
+
+
+def fair_rows(
+    model: Model,
+    batches: Iterable[pa.Table],
+    predict: Callable[[pa.Table], Prediction],
+    *,
+    by_time: bool = False,
+) -> tuple[Scored, np.ndarray]:
+    """Those of the `scored_rows` that the predicting model had not learned, and which they are."""
+    fair = [np.empty(0, bool)]
+
+    def noting(batch: pa.Table) -> np.ndarray:
+        predictions, is_fair = predict(batch)
+        fair.append(is_fair)
+        return predictions
+
+    scored = scored_rows(model, batches, noting, by_time=by_time)
+    return scored.subset(keep := np.concatenate(fair)), keep
 
 
 def lenient_proba(model: Model, batch: pa.Table) -> np.ndarray:

@@ -68,6 +68,7 @@ class _ProfileManifest(Manifest):
     highest_hash: int
     baseline: Baseline = Baseline()
     learned_until: float | None = None
+    learned_files: str | None = None
     has_stand_in: bool = False
     stand_in_until: float | None = None
 
@@ -147,6 +148,7 @@ class DataProfile:
             highest_hash=self.highest_hash,
             baseline=self.baseline,
             learned_until=learned.until if learned else None,
+            learned_files=learned.fingerprint if learned else None,
             has_stand_in=stand_in is not None,
             stand_in_until=stand_in.until if stand_in else None,
         ).write(folder, {ARRAYS: pack_arrays(arrays)})
@@ -160,7 +162,8 @@ class DataProfile:
         forecasts: Any = tuple(arrays[name] for name in _FORECASTS if name in arrays) or None
         learned = stand_in = None
         if "learned" in arrays:
-            learned = LearnedRows(arrays["learned"], arrays["common"], manifest.learned_until)
+            ends = manifest.learned_until, manifest.learned_files
+            learned = LearnedRows(arrays["learned"], arrays["common"], *ends)
         if manifest.has_stand_in:
             stand_in = StandIn(read_model(folder / STAND_IN), manifest.stand_in_until)
         return cls(*known, arrays.get("marks"), manifest.baseline, forecasts, learned, stand_in)
