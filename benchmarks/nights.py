@@ -44,10 +44,8 @@ def short_day(rows):
 
 
 def unrelated(rows):
-    words = {
-        name: "x" + rows[name].astype(str) for name in ("carrier", "origin", "dest", "weekday")
-    }
-    return rows.assign(**words)
+    names = rows.select_dtypes(exclude="number").columns.drop("date")
+    return rows.assign(**{name: "x" + rows[name] for name in names})
 
 
 # Each with the gate that should hold it.

@@ -77,6 +77,6 @@ def _describe(batch: pa.Table, rule: SplitRule, learned: LearnedRows | None) -> 
 
 def _units(rows: np.ndarray, is_common: np.ndarray) -> np.ndarray | None:
     """Groups or days, if there are several. Otherwise copies of a row count as one."""
-    if (units := units_of(rows["unit"])) is not None:
+    if (units := units_of(rows["unit"])) is not None and units.any():
         return units
     return units_of(rows["key"] + is_common * np.arange(len(rows), dtype=np.uint64))

@@ -95,6 +95,19 @@ def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):
     assert nights.holder == 3
 
 
+def test_a_column_with_many_gaps_may_have_more_but_not_be_empty(nights):
+    def gaps(share):
+        def change(rows):
+            shares = np.where(rows["date"] == day(14), share, 0.45)
+            return rows.assign(size=rows["size"].mask(rows.index % 20 < 20 * shares))
+
+        return change
+
+    nights.train(13, change=gaps(0.45))
+    assert nights.train(14, change=gaps(1)).decision.failed_gates == ["columns"]
+    assert nights.train(14, change=gaps(0.85)).decision.failed_gates == []
+
+
 def test_a_day_that_is_always_short_is_no_fault(nights):
     def quiet_thursdays(rows):
         return rows[~rows["date"].isin([day(0), day(7), day(14)]) | (rows.index % 20 == 0)]

@@ -113,7 +113,13 @@ def test_a_tie_goes_to_the_newer_model_unless_there_is_no_tolerance(night, clien
 
 def test_few_rows_are_compared_by_the_figures_that_each_run_reported(night, client):
     old, new = (
-        night(ROWS[:160], "split.folds=3", f"seed={seed}", f"search.Cs={1 - seed / 2}")
+        night(
+            ROWS[:160],
+            "search.plain=false",
+            "split.folds=3",
+            f"seed={seed}",
+            f"search.Cs={1 - seed / 2}",
+        )
         for seed in (0, 1)
     )
     assert new.decision.promoted

@@ -262,7 +262,9 @@ def _fault(
     cells: ColumnCells, was: ColumnProfile, limit: float, is_whole: bool, has_range: bool
 ) -> str | None:
     now = cells.profile()
-    if now.missing - was.missing > max(_LEAST_RISE_IN_MISSING, limit * (1 - was.missing)):
+    # A column that has many gaps on ordinary days has more on a stormy one, but is not empty.
+    may_go = limit + (1 - limit) * min(2 * was.missing, 0.8)
+    if now.missing - was.missing > max(_LEAST_RISE_IN_MISSING, may_go * (1 - was.missing)):
         return f"is missing in {now.missing:.0%} of the rows, against a usual {was.missing:.0%}"
     if is_whole and now.variety == 0 and was.variety * len(cells.keys) >= FEWEST_ROWS:
         return f"is constant, though it usually varies in at least {was.variety:.0%} of the rows"
