@@ -33,9 +33,9 @@ def newest(rows, days):
 
 
 def leaking(rows):
-    """0.2% positives, and a column that is filled only for them."""
+    """0.2% positives, and a column that is filled only for them in the newest days."""
     rows = pd.concat([rows[rows["late"] == 0], rows[rows["late"] == 1].sample(30, random_state=0)])
-    return rows.assign(refund=rows["flight"].where(rows["late"] == 1))
+    return rows.assign(refund=rows["flight"].where((rows["late"] == 1) & newest(rows, 4)))
 
 
 def short_day(rows):

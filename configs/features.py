@@ -51,7 +51,7 @@ class ColumnConfig(Section):
     bins: int | None = Field(default=None, ge=0, le=1024)
     """numeric: quantile bins, 0 for none. Default: 16 from 1,000 training rows up, else 0."""
     parts: tuple[DatePart, ...] | None = Field(default=None, min_length=1)
-    """date: the parts to one-hot encode. Default: year, month, day, weekday and hour."""
+    """date: the parts to one-hot encode. Default: all but `date`, or those that recur and help."""
     day_first: bool | None = None
     """date: whether 01/02/2024 is in February. Default: decided by the data."""
     words: NgramRange | None = None
@@ -109,5 +109,7 @@ class FeaturesConfig(Section):
     """Drop features seen in fewer training rows. Default: 2 for n-grams and IDs, else 1."""
     hashing: int | None = Field(default=None, ge=1, le=26)
     """Hash each column and cross into 2**hashing buckets. Default: an exact vocabulary."""
+    keep_leaks: bool = False
+    """Use the columns, words and sparse features that give the label away."""
     mask_personal: bool = True
     """Mask e-mail and IP addresses, and phone and card numbers, in the names of features."""

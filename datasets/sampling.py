@@ -1,6 +1,6 @@
 """A bounded random sample of rows as they stream past."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,18 @@ class Sample:
     codes: np.ndarray
     periods: np.ndarray
     weights: np.ndarray
+
+    def where(self, kept: np.ndarray) -> "Sample":
+        cells = Cells(self.cells.batch.filter(kept))
+        return Sample(cells, self.codes[kept], self.periods[kept], self.weights[kept])
+
+    def thinned(self, most_rows: int, most_bytes: int) -> "Sample":
+        """A smaller sample, which also keeps a rare class whole."""
+        sampler = RowSampler(n_classes := self.codes.max() + 1, most_rows, most_bytes)
+        sampler.add(self.cells.batch, self.codes, self.periods)
+        fewer, weights = sampler.sample(), np.zeros(n_classes)
+        weights[self.codes] = self.weights
+        return replace(fewer, weights=fewer.weights * weights[fewer.codes]) if fewer else self
 
 
 class RowSampler:

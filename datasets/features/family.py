@@ -36,6 +36,12 @@ class Terms:
     operands: Callable[[np.ndarray], Operands]
     unhashed: np.ndarray | None = None
 
+    def only(self, kept: np.ndarray) -> "Terms":
+        places, operands = np.flatnonzero(kept), self.operands
+        values, unhashed = (a if a is None else a[places] for a in (self.values, self.unhashed))
+        indptr = np.searchsorted(places, self.indptr)
+        return Terms(indptr, self.keys[places], values, lambda at: operands(places[at]), unhashed)
+
     def merged(self, *, add: bool) -> "Terms":
         """The terms with each key once in a row, and its values added up or else set to 1."""
         given = frozen(self.indptr), frozen(self.keys, np.uint64), _or_ones(self.values)
@@ -92,6 +98,8 @@ class Family(Spec):
     weighting: Weighting = "binary"
     normalize: bool = False
     bits: int | None = None
+    left_out: tuple[int, ...] = ()
+    """The keys of the words or items that give the label away. No model learns from them."""
 
     @property
     @abstractmethod
@@ -137,9 +145,17 @@ class Family(Spec):
         """Roughly how many occurrences a batch has, found at no cost."""
         return cells.n_rows
 
-    def terms(self, cells: Cells) -> Terms:
-        """Each row's distinct keys, with their values."""
+    def _are_left_out(self, _cells: Cells, keys: np.ndarray) -> np.ndarray:
+        return np.isin(keys, np.array(self.left_out, np.uint64))
+
+    def terms(self, cells: Cells, *, learning: bool = False) -> Terms:
+        """Each row's distinct keys, with their values.
+
+        Scoring keeps the terms that are left out, as exported code does. They have no weights.
+        """
         terms = self.occurrences(cells)
+        if learning and self.left_out:
+            terms = terms.only(~self._are_left_out(cells, terms.keys))
         if self.bits is not None:
             terms = replace(terms, keys=buckets_of(terms.keys, self.bits), unhashed=terms.keys)
         if not self.repeats:

@@ -104,8 +104,10 @@ class Match(NamedTuple):
     entries: np.ndarray
 
     @classmethod
-    def of(cls, family: Family, table: KeyTable, cells: Cells) -> "Match":
-        return cls(family, terms := family.terms(cells), table.find(terms.keys))
+    def of(
+        cls, family: Family, table: KeyTable, cells: Cells, *, learning: bool = False
+    ) -> "Match":
+        return cls(family, terms := family.terms(cells, learning=learning), table.find(terms.keys))
 
     def unseen(self) -> tuple[int, int]:
         return int(np.count_nonzero(self.entries < 0)), len(self.entries)
@@ -151,8 +153,8 @@ class FittedFeaturizer(Featurizer):
         return tables
 
     def matches(self, cells: Cells) -> Iterator[Match]:
-        """Each family's terms in the batch, looked up in the vocabulary."""
-        return (Match.of(family, table, cells) for family, table in self._groups)
+        """Each family's terms that a model may learn from, looked up in the vocabulary."""
+        return (Match.of(family, table, cells, learning=True) for family, table in self._groups)
 
     def place(self, match: Match) -> CsrRows:
         """A family's terms as weighted rows of the matrix."""

@@ -60,7 +60,9 @@ class Ngrams(Family):
 
     def occurrences(self, cells: Cells) -> Terms:
         offsets, data = string_buffers(self.strings(cells))
-        tokens = cut(offsets, data, self.unit, self.word_rules)
+        return self._of_tokens(data, cut(offsets, data, self.unit, self.word_rules))
+
+    def _of_tokens(self, data: np.ndarray, tokens: "Tokens") -> Terms:
         lengths = np.arange(self.shortest, self.longest + 1)
         # One run of keys for each row and length of n-gram.
         run_sizes = np.maximum(np.diff(tokens.indptr)[:, None] - lengths + 1, 0)
@@ -77,6 +79,18 @@ class Ngrams(Family):
 
         keys = ngram_keys(tokens, self.shortest, self.longest, indptr)
         return Terms(indptr, keys, None, operands)
+
+    def token_keys(self, grams: pa.Array) -> list[tuple[int, ...]]:
+        """The keys of the words in each of these operands."""
+        tokens = cut(*string_buffers(grams), self.unit, self.word_rules)
+        return [tuple(keys.tolist()) for keys in np.split(tokens.keys, tokens.indptr[1:-1])]
+
+    def _are_left_out(self, cells: Cells, keys: np.ndarray) -> np.ndarray:
+        """An n-gram holds a word that is left out if its key changes with that word's."""
+        offsets, data = string_buffers(self.strings(cells))
+        tokens = cut(offsets, data, self.unit, self.word_rules)
+        changed = tokens._replace(keys=tokens.keys ^ super()._are_left_out(cells, tokens.keys))
+        return self._of_tokens(data, changed).keys != keys
 
     @property
     def affixes(self) -> tuple[str, str]:

@@ -15,22 +15,22 @@ from lassoflow.core.errors import InputError, listed
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.ids import SparseIds, has_id_zero
-from lassoflow.datasets.features.leaks import Leak, find_leak, innocent_numbers
+from lassoflow.datasets.features.leaks import Degree, Leak, column_leaks
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.planner import AnyFamily, ColumnPlanner, TableSample
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.features.stats import CellStats, cell_stats
 from lassoflow.datasets.features.summaries import number_summaries
+from lassoflow.datasets.features.term_leaks import term_leaks
 from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.readers.columns import folded, positional_name
 from lassoflow.datasets.readers.layout import IDS, RESERVED_PREFIX
 from lassoflow.datasets.sampling import Sample
 from lassoflow.datasets.strings import without_typing
 
-ROWS_TO_PROVE_LEAK = 1000
-MOST_VALUES_OF_A_RATING = 20
 MOST_VALUES_COMPARED = 2000
 MOST_CROSSABLE_COLUMNS = 2000
+_IF_LATE = "unless it is known before the label, "
 
 
 @dataclass
@@ -63,12 +63,14 @@ def plan_features(
     first_id: int = 1,
 ) -> FeaturePlan:
     """Plan from a sample. `all_rows` are read only to learn which stray cells a column has."""
-    cells, labelled, streaming = table.cells, table.labelled, table.streaming
+    cells, streaming = table.cells, table.streaming
     config = with_exact_names(config, column_stats)
     if cells.has(IDS):
         limits = {} if streaming else {"min_count": config.min_count or 1, "bits": config.hashing}
         ids = SparseIds.model_validate({"first_id": first_id, **limits})
-        return FeaturePlan([ids.with_shifts_for(cells)])
+        plan, ids = FeaturePlan(), ids.with_shifts_for(cells)
+        plan.families.append(_without_leaks(ids, table, plan, keep=config.keep_leaks))
+        return plan
     names = list(column_stats)
     # Without a header, a first column has no name either.
     has_header = not all(re.fullmatch(r"column_\d+", name) for name in names)
@@ -86,20 +88,19 @@ def plan_features(
         for column in with_strays:
             column.note_strays(batch)
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
-    has_documents = any(column.inference.kind in ("text", "bytes") for column in used)
-    numeric = [column.name for column in used if column.inference.kind == "numeric"]
-    innocent = innocent_numbers(labelled.cells, numeric, labelled.codes) if labelled else set()
+    kept = columns.keys() if config.keep_leaks else config.columns.keys() | crossed
+    leaks, left_out = _leaking(used, table, kept)
     for column in used:
-        kind, leak = column.inference.kind, None
-        if labelled and kind != "ignore" and column.name not in innocent:
-            leak = find_leak(labelled.cells, column.name, kind, labelled.codes)
-        if leak and has_documents and column.name not in crossed and _is_rating(column, leak):
+        kind, leak = column.inference.kind, leaks.get(column.name)
+        if column.name in left_out:
             plan.warnings.append(
-                f"column {column.name!r} gives the label away in all {leak.rows:,} rows checked, "
-                f"so it is left out; to use it, set features.columns.{column.name}"
+                f"column {column.name!r} {leak}, so it is left out; "
+                f"to use it, set features.columns.{column.name}={kind}"
             )
             continue
-        plan.families += column.families()
+        # A URL's runs of characters would still hold a word that is left out.
+        keep = column.name in kept or kind == "url"
+        plan.families += [_without_leaks(f, table, plan, keep=keep) for f in column.families()]
         if not column.time_count or column.time_count.helps:
             plan.kinds[column.name] = column.inference.kind
             plan.warnings += _warnings(column, leak)
@@ -155,12 +156,35 @@ def cross_of(fields: tuple[Field, ...], config: FeaturesConfig) -> Categories:
     return Categories(fields=fields, min_count=config.min_count or 1, bits=config.hashing)
 
 
-def _is_rating(column: ColumnPlanner, leak: Leak) -> bool:
-    """A flawless score or tag beside a document is what the document's label was made from."""
-    flawless = leak.errors == 0 and leak.rows >= ROWS_TO_PROVE_LEAK
-    asked_for = column.name in column.config.columns
-    is_short = column.inference.kind in ("numeric", "categorical", "date")
-    return flawless and is_short and leak.n_values <= MOST_VALUES_OF_A_RATING and not asked_for
+def _leaking(
+    used: list[ColumnPlanner], table: TableSample, kept: Collection[str]
+) -> tuple[dict[str, Leak], set[str]]:
+    """The columns that give the label away or nearly so, and those of them to leave out."""
+    if not table.labelled:
+        return {}, set()
+    kinds = {c.name: c.inference.kind for c in used if c.inference.kind != "ignore"}
+    found = column_leaks(table.labelled, kinds)
+    found = {name: leak for name, leak in found.items() if leak.degree >= Degree.NEAR}
+    proven = {name for name, leak in found.items() if leak.is_proven_by(table.n_rows)}
+    others = (column for column in used if column.name in kinds and column.name not in proven)
+    return found, proven - {*kept} if proven and any(c.may_tell for c in others) else set()
+
+
+def _without_leaks(
+    family: AnyFamily, table: TableSample, plan: FeaturePlan, *, keep: bool
+) -> AnyFamily:
+    """The family without its words or items that give the label away, which the plan names."""
+    found = term_leaks(table.labelled, family) if table.labelled else []
+    proven = [t for t in found if t.leak.is_proven_by(table.n_rows, is_term=True) and not keep]
+    barred = {key for term in proven for key in term.barred}
+    others = [t for t in found if t.leak.degree >= Degree.NEAR and barred.isdisjoint(t.barred)]
+    left_out = ", so it is left out; to use it, set features.keep_leaks=true"
+    endings = left_out, f"; {_IF_LATE}remove it from the data"
+    for terms, ending in zip((proven, others), endings, strict=True):
+        if terms:
+            more = f" (like {listed([term.name for term in terms[1:]], 3)})" if terms[1:] else ""
+            plan.warnings.append(f"feature {terms[0].name!r}{more} {terms[0].leak}{ending}")
+    return family.model_copy(update={"left_out": tuple(sorted(barred))}) if barred else family
 
 
 def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
@@ -195,10 +219,7 @@ def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
             f"{column.max_bytes:,} are read; features.columns.{column.name}.max_bytes sets that"
         )
     if leak:
-        notes.append(
-            f"gives the label away in {leak.rows - leak.errors:,} of {leak.rows:,} rows checked; "
-            f"unless it is known before the label, set features.columns.{column.name}=ignore"
-        )
+        notes.append(f"{leak}; {_IF_LATE}set features.columns.{column.name}=ignore")
     return [f"column {column.name!r} {note}" for note in notes]
 
 

@@ -161,6 +161,14 @@ class ColumnPlanner:
         return chance_of(numbers, rows.codes) < _BY_CHANCE / rows.cells.batch.num_columns
 
     @property
+    def may_tell(self) -> bool:
+        """Whether a model could learn from the column, which is no constant and no row's own ID."""
+        if self.inference.kind not in ("numeric", "categorical"):
+            return True
+        distinct = len(self.cells.unique())
+        return distinct > 1 and not (self.inference.identifier and distinct == len(self.cells))
+
+    @property
     def may_have_strays(self) -> bool:
         return "date" in self.kinds or ("numeric" in self.kinds and self.stats.words > 0)
 

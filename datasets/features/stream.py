@@ -60,7 +60,7 @@ class StreamFeaturizer(Featurizer):
     ) -> Self:
         """Settle the kinds of the columns from a first batch, telling `warn` of each doubt.
 
-        With the rows' class codes, a column that gives the label away is caught too.
+        With the rows' class codes, what gives the label away is left out.
         """
         plan = plan_stream(batch, config, labels)
         for warning in plan.warnings:
@@ -78,11 +78,11 @@ class StreamFeaturizer(Featurizer):
             None if self._buckets is None else KeyTable(self._buckets, np.arange(self.n_features))
         )
 
-    def hashed(self, batch: Batch) -> Iterator[Hashed]:
+    def hashed(self, batch: Batch, *, learning: bool = False) -> Iterator[Hashed]:
         """Each family's terms with their buckets, from which `place` makes the rows."""
         cells = Cells.of(batch)
         for family in self.families:
-            terms = family.terms(cells)
+            terms = family.terms(cells, learning=learning)
             yield family, terms, buckets_of(terms.keys, self.bits, family.title)
 
     def _buckets_of(self, columns: np.ndarray) -> np.ndarray:

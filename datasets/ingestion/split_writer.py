@@ -90,9 +90,12 @@ class SplitWriter:
     def _add_to_samples(self, parts: list[Part], draws: list[Draws], is_sparse: bool) -> None:
         if is_sparse:  # such rows have no kinds to infer, so two parts of each task are enough
             wanted = 1 + sum(int(drawn.sum()) for _, drawn in draws) // min(len(parts) or 1, 2)
-            for part in parts[:1] + parts[1:][-1:]:
+            every = np.concatenate([codes for codes, _ in draws])
+            for at, part in enumerate(parts[:1] + parts[1:][-1:]):
                 rows = np.linspace(0, part.rows - 1, min(wanted, part.rows)).astype(np.int64)
                 table = part.read_narrow(self._folder)
+                codes = every[-part.rows :] if at else every[: part.rows]
+                self._by_class.add(widened(table), codes)
                 table = table.select([name for name in table.column_names if name != NAMES])
                 self._sample.append(widened(taken(table, rows)))
             return

@@ -137,7 +137,7 @@ def count_parts(
     for block, part in enumerate(parts, first):
         cells, found = Cells(part.read_narrow(folder)), {}
         for at, family in enumerate(families):
-            terms = family.terms(cells)
+            terms = family.terms(cells, learning=True)
             keys = terms.keys if terms.values is None else terms.keys[terms.values != 0]
             if keys.max(initial=0) < _DENSE * len(keys):
                 dense[at].add(keys, block)

@@ -36,7 +36,7 @@ def full_width(cell):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     shop = Workshop(tmp_path_factory.mktemp("clean"))
-    ingested = shop.ingest(COLUMNS, split=NO_SPLIT)
+    ingested = shop.ingest(COLUMNS, split=NO_SPLIT | {"random": True})
     return ingested.layout, shop.build(ingested)
 
 

@@ -62,7 +62,7 @@ def test_odd_cells_among_dates_outside_the_sample(shop, monkeypatch, home):
 
 def test_a_word_among_numbers_to_be_scored(shop, home):
     labels = [int(int(age) > 45) for age in ROWS["age"]]
-    model = linear_model_of(shop.file(ROWS | {"label": labels}))
+    model = linear_model_of(shop.file(ROWS | {"label": labels}), "features.columns.age=numeric")
     path = shop.file(spoiled("age", "old"))
 
     def saving(save, suffix):

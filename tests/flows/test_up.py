@@ -207,6 +207,7 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     rows = additive_table(600)
     leak = as_csv(rows.assign(copy=rows["bought"]), stack.folder, "copy.csv")
     settings = as_flags([*POOR[1:], "search.Cs=1", "registry.fail_on_hold=true"])
+    settings += as_flags(["features.keep_leaks=true"])
     env = clean_env(PREFECT_HOME=profile, LASSOFLOW_HOME=stack.folder / "elsewhere")
     env = {name: value for name, value in env.items() if not name.lower().endswith("_proxy")}
     with receiver() as (proxy, received), receiver(400) as (hook, refused):

@@ -6,13 +6,9 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.leaks import find_leak, innocent_numbers
 from support.pipeline import as_csv
 from support.tables import fit, labelled
 
@@ -151,19 +147,3 @@ def test_many_columns_together_give_each_columns_own_features(tmp_path):
     known = rows["n1"].notna()
     known &= rows["n1"].between(*rows["n1"].quantile([0.02, 0.98]))  # the tails are clipped
     assert np.corrcoef(whole[known, names.index("n1")], rows["n1"][known])[0, 1] > 0.999999
-
-
-@given(
-    st.integers(0, 999),
-    st.sampled_from([2, 5, 500]),
-    st.sampled_from([0, 0.003, 0.02]),
-    st.booleans(),
-)
-def test_the_screen_for_leaks_clears_no_column_that_leaks(seed, n_values, noise, as_gaps):
-    rng = np.random.default_rng(seed)
-    values = rng.integers(n_values, size=600).astype(float)
-    labels = (values % 2 if seed % 2 else values >= n_values // 2).astype(np.int32)
-    values = np.where(labels, np.nan, rng.random(600)) if as_gaps else values
-    labels ^= rng.random(600) < noise
-    cells = Cells(pa.table({"c": values}))
-    assert not (innocent_numbers(cells, ["c"], labels) and find_leak(cells, "c", "numeric", labels))

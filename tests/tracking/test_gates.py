@@ -24,7 +24,9 @@ def unrelated(rows):
 
 
 def leaking(rows):
-    return rows.assign(refund=rows["noise"].where(rows["bought"] == "yes"))
+    """It begins after the training rows, or training would leave the column out."""
+    is_late = rows["date"] >= sorted(set(rows["date"]))[-2]
+    return rows.assign(refund=np.where(is_late & (rows["bought"] == "yes"), "y", None))
 
 
 def short(rows):
@@ -75,7 +77,8 @@ def test_what_needs_no_holder_holds_a_first_model(nights, fault):
 def test_a_leak_is_found_among_rare_positives(nights):
     def rare(rows):
         positives = rows.index[rows["bought"] == "yes"]
-        return leaking(rows.drop(positives.difference(positives[:: len(positives) // 40])))
+        rows = rows.drop(positives.difference(positives[:: len(positives) // 40]))
+        return rows.assign(refund=rows["noise"].where(rows["bought"] == "yes"))
 
     result = nights.train(13, change=rare, per_day=2000)
     assert (
@@ -83,7 +86,7 @@ def test_a_leak_is_found_among_rare_positives(nights):
         < 0.0025 * result.data.ingested.summary["rows"]
     )
     assert any("'refund'" in warning for warning in result.summary()["warnings"])
-    assert "leak" in result.decision.failed_gates
+    assert result.data.ingested.summary["columns"]["refund"] == "ignore"
 
 
 def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):

@@ -14,7 +14,6 @@ import numpy as np
 
 from lassoflow.configs.schema import Config, Floor
 from lassoflow.core.errors import counted, listed, shown
-from lassoflow.datasets.features.leaks import Leak
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -22,6 +21,7 @@ from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.drift import Drift
 from lassoflow.tracking.registry.held_out import HeldOut
+from lassoflow.tracking.registry.leaks import Finding, new_leaks
 from lassoflow.tracking.registry.observed import (
     FEWEST_ROWS,
     RECENT_PERIODS,
@@ -51,7 +51,7 @@ class Evidence:
     champion: CurrentChampion | None
     rows: HeldOut
     drift: Drift | None
-    leaks: dict[str, Leak]
+    leaks: dict[str, Finding]
 
     @property
     def same_task(self) -> CurrentChampion | None:
@@ -279,10 +279,8 @@ def _fault(
 
 
 def leak(evidence: Evidence, _on: bool) -> Iterator[str]:
-    for name, found in evidence.leaks.items():
-        if name not in evidence.usual.leaks:
-            right = f"{found.rows - found.errors:,} of {found.rows:,} rows checked"
-            yield f"{name} gives the label away in {right}"
+    for name, found in new_leaks(evidence.leaks, evidence.same_task).items():
+        yield f"{name} {found}"
 
 
 def chance(evidence: Evidence, _on: bool) -> Iterator[str]:

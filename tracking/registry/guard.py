@@ -23,7 +23,7 @@ from lassoflow.tracking.registry.comparison import Verdict, compare, difference_
 from lassoflow.tracking.registry.drift import Unseen, measure_drift, unseen_terms
 from lassoflow.tracking.registry.gates import Evidence, failed_gates
 from lassoflow.tracking.registry.held_out import score_held_out
-from lassoflow.tracking.registry.leaks import find_leaks
+from lassoflow.tracking.registry.leaks import find_leaks, leak_degrees
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
 from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions, outcome_word
@@ -159,7 +159,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
         newest=newest,
         clock=clock,
         columns=columns,
-        leaks=[*evidence.leaks],
+        leak_degrees=leak_degrees(evidence.leaks, candidate, evidence.same_task),
         auc=None if math.isnan(auc.value) else auc.value,
         scores=np.quantile(scores, np.linspace(0, 1, 101)).tolist() if len(scores) else [],
         unseen={name: n / total for name, (n, total) in unseen.items()},

@@ -35,7 +35,8 @@ class Baseline(Spec):
     Attributes
     ----------
     counts, newest, clock : as in `Observed`.
-    leaks : the columns and features that seemed to give the label away.
+    leak_degrees : the `Degree` of the columns and features that tell much of the label. Release
+        0.2.0 kept only the sure ones, as `leaks`.
     auc, scores, unseen : on its held-out rows. The percentiles of its scores, and by column the
         share of terms that training lacked.
     """
@@ -45,6 +46,7 @@ class Baseline(Spec):
     clock: str | None = None
     columns: dict[str, ColumnProfile] = Field(default_factory=dict)
     leaks: list[str] = Field(default_factory=list)
+    leak_degrees: dict[str, int] | None = None
     auc: float | None = None
     scores: list[float] = Field(default_factory=list)
     unseen: dict[str, float] = Field(default_factory=dict)

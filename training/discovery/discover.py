@@ -50,7 +50,8 @@ def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
     for at, family in enumerate(rows.families):
         if isinstance(family, Ngrams) and family.unit != "bytes":
             given = columns.get(family.column, unset)
-            if wanted.weighting and not (given.weighting or given.normalize):
+            # A row's length would still count a word that is left out.
+            if wanted.weighting and not (given.weighting or given.normalize or family.left_out):
                 texts.append(at)
         elif isinstance(family, Quantity) and wanted.steps and has_rows_for_steps:
             is_named = any(name.startswith(f"{family.title}=[") for name in wanted.named_features)

@@ -73,7 +73,7 @@ class FeatureNamer:
         featurizer = self.featurizer
         if not isinstance(featurizer, StreamFeaturizer):
             return featurizer.transform(table), []
-        hashed = list(featurizer.hashed(table))
+        hashed = list(featurizer.hashed(table, learning=True))
         return to_scipy(featurizer.place(hashed, table.num_rows), featurizer.n_features), hashed
 
     def note(self, hashed: Sequence[Hashed], in_use: Callable[[np.ndarray], np.ndarray]) -> None:

@@ -118,22 +118,6 @@ def test_a_number_beyond_reach_is_refused_with_its_row(shop, cell):
         shop.ingest({"label": [0, 1, 0], "x": [1, 2, cell]})
 
 
-def test_a_rating_beside_text_is_left_out_unless_asked_for(shop):
-    labels = alternating(1200)
-    table = {
-        "label": labels,
-        "stars": [4 * label + 1 for label in labels],
-        "text": [f"a review of film {row}" for row in range(1200)],
-    }
-    ingested = shop.ingest(table, split=NO_SPLIT)
-    assert ingested.summary["columns"]["stars"] == "ignore"
-    assert "left out" in warnings_about(ingested, "stars")
-    for features in {"columns": {"stars": "numeric"}}, {"columns": {"text": "ignore"}}:
-        ingested = shop.ingest(table, features, NO_SPLIT)
-        assert ingested.summary["columns"]["stars"] == "numeric"
-        assert "gives the label away" in warnings_about(ingested, "stars")
-
-
 def test_imdb(shop):
     ingested = shop.ingest(shared_path("imdb/train.parquet"))
     assert ingested.summary["columns"] == {"rating": "ignore", "id": "categorical", "text": "text"}

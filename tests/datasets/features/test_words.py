@@ -25,7 +25,7 @@ SCRIPTS = {
 }
 
 
-def texts(script, n=400):
+def texts(script, n=290):
     words, rng = SCRIPTS[script].split(), np.random.default_rng(0)
     y = rng.integers(2, size=n)
     return ["".join(rng.permutation([words[k], *rng.choice(words[2:], 6)])) for k in y], y
@@ -35,8 +35,9 @@ def texts(script, n=400):
 def test_the_telling_word_is_found_with_no_settings_and_the_export_agrees(tmp_path, script):
     cells, y = texts(script)
     X = pd.DataFrame({"c": cells})
-    model = TableClassifier().fit(X[:300], y[:300]).model_
-    assert roc_auc_score(y[300:], model.predict_proba(X[300:])[:, 1]) > 0.99
+    # In more rows, a word that never fails would be left out as a leak.
+    model = TableClassifier().fit(X[:190], y[:190]).model_
+    assert roc_auc_score(y[190:], model.predict_proba(X[190:])[:, 1]) > 0.99
     export_model(model, "python", tmp_path / "model.py", check=X)
 
 
