@@ -58,13 +58,20 @@ _RELEASED_VIEW = {
     "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 600}],
     "compareRunCharts": [_curves("auc"), _curves("log_loss"), _curves("log_loss", "plain")],
 }
+# In pixels. All but the last column fit a window of 1,280.
+_WIDTHS = {
+    f"metrics.`{names.CHOSEN}{names.NNZ}`": 95,
+    f"metrics.`{names.TEST}{names.WINNING}/auc`": 115,
+    f"tags.`{names.REGISTERED_VERSION}`": 128,
+    f"tags.`{names.SERVING}`": 135,
+    f"tags.`{names.VERSION_OUTCOME}`": 135,
+    f"tags.`{names.FAILED_GATES}`": 200,
+}
 _VIEW = _RELEASED_VIEW | {
-    "selectedColumns": [
-        *(f"tags.`{tag}`" for tag in (names.SERVING, names.VERSION_OUTCOME, names.FAILED_GATES)),
-        f"tags.`{names.REGISTERED_VERSION}`",
-        f"metrics.`{names.CHOSEN}{names.NNZ}`",
-        f"metrics.`{names.TEST}{names.WINNING}/auc`",
-    ]
+    "selectedColumns": [*_WIDTHS],
+    "columnOrder": [*_WIDTHS],
+    "columnWidths": _WIDTHS,
+    "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 500}],
 }
 
 

@@ -52,9 +52,9 @@ def test_the_view_shows_which_version_serves_and_the_winners_figure(nights, comm
     nights.train(14, change=lambda rows: inverted(by_signs(rows)).assign(size=None))
     serving = f"{nights.name}@champion"
     assert first.champion == "xgboost"
-    assert shown()[0][-1] == first.summary()["test"]["xgboost"]["auc"]
-    assert [row[:2] for row in shown()] == [[serving, "promoted"], [None, "held"]]
+    assert shown()[0][1] == first.summary()["test"]["xgboost"]["auc"]
+    assert [row[3:5] for row in shown()] == [[serving, "promoted"], [None, "held"]]
     command("promote", nights.name)
-    assert [row[:2] for row in shown()] == [[None, "promoted"], [serving, "promoted by hand"]]
+    assert [row[3:5] for row in shown()] == [[None, "promoted"], [serving, "promoted by hand"]]
     command("rollback", nights.name)
-    assert [row[:2] for row in shown()] == [[serving, "restored"], [None, "rolled back"]]
+    assert [row[3:5] for row in shown()] == [[serving, "restored"], [None, "rolled back"]]

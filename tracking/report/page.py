@@ -74,7 +74,7 @@ def _readable(result: Result, names: list[str]) -> Callable[[str], str]:
 
 def _paths(result: Result) -> dict[str, Any] | None:
     weights = plots.weight_paths(result.curve, PATHS)
-    if not len(weights.columns):
+    if not len(weights.columns) or len(set(weights.places)) < 2:
         return None
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
     return {
