@@ -78,7 +78,7 @@ def test_figures_are_scikit_learns_on_the_test_file(trained, fresh, kind):
 
 @pytest.mark.parametrize("class_weight", [None, "balanced"])
 def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(pets, class_weight):
-    exact = ["search.Cs=0.3", "search.penalty=elasticnet", "refine.tol=1e-10"]
+    exact = ["search.Cs=0.3", "search.penalty=elasticnet", "refine.tol=1e-10", "refit=false"]
     result = select(pets(*exact, f"search.class_weight={class_weight or 'null'}"))
     store, model = result.data.store, load_model(result.model)
     oracle = LogisticRegression(
@@ -112,7 +112,7 @@ def test_trees_win_where_features_interact_and_survive_a_refit(tmp_path):
     label = np.where(a > 0.8, "east", np.where(a * b > 0, "same", "opposite"))
     label[b > 1] = "north"
     rows = pd.DataFrame({"label": label, "a": a, "b": b})
-    result = train(quick_config(as_csv(rows, tmp_path), "refit=true"))
+    result = train(quick_config(as_csv(rows, tmp_path)))
     assert result.champion == "xgboost"
     assert np.mean(load_model(result.model).predict(rows) == label) > 0.97
 

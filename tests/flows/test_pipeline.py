@@ -5,12 +5,14 @@ import json
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 from sklearn import metrics
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression
 
 from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.target import Target
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
@@ -27,11 +29,12 @@ STARTS = ["scratch", "linear", "shrunk"]
 EXACT = ["search.Cs=0.3", "search.l1_ratio=0.5", "refine.tol=1e-9"]
 
 
-def exact_oracle(store, **options):
+def exact_oracle(store, splits=("train",), **options):
     oracle = LogisticRegression(
         C=0.3, l1_ratio=0.5, solver="saga", tol=1e-7, random_state=0, max_iter=20_000, **options
     )
-    return oracle.fit(matrix_of(store, "train").astype(float), store.labels("train"))
+    X = sp.vstack([matrix_of(store, split) for split in splits]).astype(float)
+    return oracle.fit(X, np.concatenate([*map(store.labels, splits)]))
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +72,7 @@ def test_trees_on_a_wide_selection_see_the_features_that_the_f_test_ranks_first(
 def test_the_saved_model_is_the_optimum_that_scikit_learn_finds(additive):
     result = select(additive(*EXACT))
     store = result.data.store
-    oracle = exact_oracle(store)
+    oracle = exact_oracle(store, SPLITS)
     ours = result.data.score(load_model(result.model), "test").predictions
     np.testing.assert_allclose(ours, oracle.predict_proba(matrix_of(store, "test")), atol=1e-4)
 
@@ -146,7 +149,7 @@ def test_a_choice_at_the_grids_edge_draws_a_warning(additive):
 
 def test_no_selected_feature_gives_the_base_rate(additive):
     result = train(additive("search.Cs=1e-6"))
-    base_rate = result.data.store.labels("train").mean()
+    base_rate = np.mean(additive_table()["bought"] == "yes")
     assert result.summary()["test"]["xgboost"] is None
     assert any("no feature was selected" in warning for warning in result.run.warnings)
     chances = load_model(result.model).predict_proba(additive_table(5))[:, 1]
@@ -157,7 +160,7 @@ def test_no_selected_feature_gives_the_base_rate(additive):
     ("setting", "weights"), [("balanced", "balanced"), ("{yes: 8}", {0: 1, 1: 8})]
 )
 def test_class_weights_shape_the_fit_but_leave_probabilities_calibrated(additive, setting, weights):
-    result = select(additive(*EXACT, f"search.class_weight={setting}"))
+    result = select(additive(*EXACT, "refit=false", f"search.class_weight={setting}"))
     model, store = load_model(result.model), result.data.store
     chances = result.data.score(model, "train").predictions[:, 1]
     assert chances.mean() == pytest.approx(store.labels("train").mean(), abs=0.02)
@@ -173,7 +176,7 @@ def test_a_class_weight_for_an_unknown_label_is_refused(additive):
 
 
 def test_a_threshold_target_holds_on_the_validation_rows(additive):
-    result = train(additive("threshold.target=recall", "threshold.value=0.95"))
+    result = train(additive("threshold.target=recall", "threshold.value=0.95", "refit=false"))
     for folder in result.folders.values():
         model = load_model(folder)
         rows = result.data.score(model, "validation")
@@ -182,7 +185,7 @@ def test_a_threshold_target_holds_on_the_validation_rows(additive):
 
 
 def test_a_refit_trains_on_every_row_and_keeps_the_test_figures(interacting):
-    plain, refitted = train(interacting()), train(interacting("refit=true"))
+    plain, refitted = train(interacting("refit=false")), train(interacting())
     before, after = load_model(plain.model), load_model(refitted.model)
     assert after.origin.trained_on == ("train", "validation", "test")
     assert after.trees.rounds == before.trees.rounds
@@ -197,7 +200,7 @@ def test_a_rerun_reuses_stages_until_the_file_changes(tmp_path):
     config = quick_config(as_csv(table, tmp_path), label="bought")
     first, second = train(config), train(config)
     assert first.run.reused == []
-    assert second.run.reused == ["ingest", "build", "search", "refine", "xgboost", "save"]
+    assert second.run.reused == ["ingest", "build", "search", "refine", "xgboost", "refit", "save"]
     assert second.run_id != first.run_id
 
     table.loc[0, "bought"] = {"yes": "no", "no": "yes"}[table.loc[0, "bought"]]
@@ -227,7 +230,7 @@ def test_four_rows_train_without_validation(tmp_path):
     ("name", "auc"), [("heart_scale/heart_scale", 0.8), ("sms-spam/SMSSpamCollection", 0.97)]
 )
 def test_real_data_needs_only_a_path(name, auc):
-    result = train(quick_config(shared_path(name)))
+    result = train(quick_config(shared_path(name), "refit=false"))
     assert result.evaluated["linear"].test.figures["auc"] > auc
     searched = result.curve.chosen
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
