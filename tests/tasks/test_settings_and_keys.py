@@ -28,6 +28,7 @@ CHANGES = [
         "data.delimiter=comma data.encoding=utf-8 data.header=true data.quoted=true data.decimal=. "
         "data.on_bad_rows=skip data.max_bad_share=0.5 features.columns={till:~ignore} "
         "features.other_columns=ignore features.crosses=[[shop,till]] features.min_count=3 "
+        "features.keep_leaks=true "
         "features.hashing=10 split.validation=0.2 split.test=0.2 split.group=till split.time=age "
         "split.time=age&split.gap=1 split.negative_rate=0.5 split.random=true",
     ),
