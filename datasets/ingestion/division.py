@@ -131,7 +131,8 @@ class Divider:
 
     def _given_clock(self, name: str) -> Clock:
         spans, found = self.spool.spans, self.found.clock
-        if found and found.clock == name and not self.config.gap:  # a number's gap is in its units
+        # Numbers that are dates have days. But a gap between numbers is given in their own units.
+        if found and found.clock == name and found.style.form and not self.config.gap:
             return found
         if not (Cells(spans[0].read()).parsed(name).forms == UNREADABLE).any():
             return Clock(name, dates=False)
