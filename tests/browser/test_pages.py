@@ -52,8 +52,9 @@ def test_the_view_draws_a_line_and_a_chosen_point_for_each_night(page, stack, ni
     page.get_by_text("by_nnz/auc vs by_nnz/chosen_auc").wait_for()
     chart = page.locator(".js-plotly-plot").first
     chart.locator(".scatterlayer .point").nth(1).wait_for(state="attached")
-    drawn = "chart => chart.data.filter(line => line.uuid).map(line => [line.mode, line.x.length])"
-    assert chart.evaluate(drawn).count(["lines+markers", 1]) == 2
+    drawn = "chart => chart.data.map(line => [line.uuid, line.mode, line.x.length])"
+    marked = {run for run, *look in chart.evaluate(drawn) if run and look == ["lines+markers", 1]}
+    assert marked == {run.run_id for _, run in nights}
     assert chart.evaluate("chart => chart.layout.xaxis.type") == "log"
 
 

@@ -162,6 +162,8 @@ def by_version(
         axes.axvline(place, color=RED, lw=1, alpha=0.6)
     for (name, values), colour in zip(lines.items(), PALETTE, strict=False):
         axes.plot(np.array(values, float), "o-", color=colour, lw=1.2, ms=2.5, label=name)
+    if all(isinstance(value, int | None) for values in lines.values() for value in values):
+        axes.yaxis.set_major_locator(MaxNLocator(6, integer=True, min_n_ticks=1))
     ticks = np.unique(np.linspace(0, len(names) - 1, 4).round().astype(int))
     axes.set_xticks(ticks, [names[place] for place in ticks], parse_math=False)
     axes.set_xlim(-0.09 * len(names), 1.09 * len(names) - 1)
