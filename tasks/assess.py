@@ -16,7 +16,7 @@ from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.tasks.stage import Run
 from lassoflow.training.assessment import Assessment, joined, labelled
 from lassoflow.training.runner import stage
-from lassoflow.training.seen_rows import LearnedRows, periods_of
+from lassoflow.training.seen_rows import LearnedRows, unit_keys
 
 _ROW = np.dtype([("key", "u8"), ("unit", "f8"), ("is_learned", "?")])
 
@@ -68,9 +68,7 @@ def assess(run: Run, model: Model, learned: LearnedRows | None) -> Assessment:
 
 def _describe(batch: pa.Table, rule: SplitRule, learned: LearnedRows | None) -> np.ndarray:
     cells, rows = Cells(batch), np.zeros(len(batch), _ROW)
-    rows["key"] = rule.row_keys(cells)
-    has_groups = rule.method == "group" and rule.key and cells.has(rule.key)
-    rows["unit"] = rule.positions(cells) if has_groups else periods_of(rule, cells)
+    rows["key"], rows["unit"] = rule.row_keys(cells), unit_keys(rule, cells)
     rows["is_learned"] = learned.among(rule, cells) if learned else False
     return rows
 

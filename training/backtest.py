@@ -16,7 +16,6 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.periods import Period
 from lassoflow.datasets.readers.layout import LABEL
-from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.target import Target
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY
@@ -26,7 +25,7 @@ from lassoflow.training.assessment import Assessment, joined, labelled
 from lassoflow.training.curve import Figures, Scored, defined
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.results import Trained
-from lassoflow.training.seen_rows import LearnedRows, periods_of, short_hashes
+from lassoflow.training.seen_rows import LearnedRows, short_hashes, unit_keys
 
 Side = Literal["reported", "later", "constant"]
 SIDES: tuple[Side, ...] = ("reported", "later", "constant")
@@ -100,7 +99,7 @@ def score_period(
     for raw, scored in labelled(model, _of_known_classes(model.target, batches, omissions.append)):
         first = raw if first is None else first
         parts.append(scored)
-        units.append(_unit_keys(rule, cells := Cells(raw)))
+        units.append(unit_keys(rule, cells := Cells(raw)))
         keys.append(rule.row_keys(cells) if by_files else np.empty(0, np.uint64))
     if not parts:
         raise InputError("none of its rows has a label")
@@ -134,13 +133,6 @@ def _of_known_classes(
         yield known
     if count:
         warn(f"new classes leave {counted(count, 'row')} unscored: {listed(sorted(new))}")
-
-
-def _unit_keys(rule: SplitRule, cells: Cells) -> np.ndarray:
-    """Equal for the rows of one group or day. If they are all equal, each row counts by itself."""
-    if rule.method == "group" and rule.key and cells.has(rule.key):
-        return rule.group_keys(cells, rule.key)
-    return periods_of(rule, cells)
 
 
 def _without_learned(

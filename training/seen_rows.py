@@ -98,6 +98,12 @@ def periods_of(rule: SplitRule, cells: Cells) -> np.ndarray:
     return rule.times(cells) // SECONDS_A_DAY if rule.dates else rule.times(cells)
 
 
+def unit_keys(rule: SplitRule, cells: Cells) -> np.ndarray:
+    """Equal for the rows of one group or day, and NaN for rows that have neither."""
+    has_groups = rule.method == "group" and rule.key and cells.has(rule.key)
+    return rule.positions(cells) if has_groups else periods_of(rule, cells)
+
+
 def short_hashes(keys: np.ndarray) -> np.ndarray:
     return (salted(keys, "mark") >> np.uint64(32)).astype(np.uint32)
 

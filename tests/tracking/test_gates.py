@@ -98,6 +98,13 @@ def test_a_backfill_out_of_order_never_puts_older_data_in_service(nights):
     assert nights.holder == 3
 
 
+def test_a_week_of_one_class_is_held_though_it_cannot_be_split_by_time(nights):
+    change, *_ = BROKEN["no positives"]
+    assert nights.train(14, change=change, given=[]).decision.failed_gates[0] == "class_rows"
+    nights.train(13, given=[])
+    assert "label_shift" in nights.train(14, change=change, given=[]).decision.failed_gates
+
+
 def test_a_column_with_many_gaps_may_have_more_but_not_be_empty(nights):
     def gaps(share):
         def change(rows):

@@ -16,6 +16,7 @@ from lassoflow.configs.schema import Config, Floor
 from lassoflow.core.errors import counted, listed, shown
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.target import Target
+from lassoflow.solvers.evaluation.choice import for_search
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import difference_in_task
@@ -27,9 +28,11 @@ from lassoflow.tracking.registry.observed import (
     RECENT_PERIODS,
     ColumnCells,
     ColumnProfile,
+    Observed,
     as_date,
 )
 from lassoflow.tracking.registry.profile import Baseline
+from lassoflow.tracking.registry.run_rows import JUDGED_SHARE
 
 # Failing one of these means that the rows themselves are wrong, and are best forgotten.
 BAD_DATA = {"label_shift", "collapse", "columns", "leak"}
@@ -160,6 +163,18 @@ def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
                 f"the label {label!r} is in {count} of the {counts.sum():,} held-out rows, "
                 f"and judging a model takes at least {needed}"
             )
+    if evidence.candidate.model.origin.split_rule.method != "time":
+        yield from _classes_of_newest_days(evidence.candidate.observed, target, needed)
+
+
+def _classes_of_newest_days(seen: Observed, target: Target, needed: int) -> Iterator[str]:
+    """A class that they lack is one reason why a run does not split by time."""
+    later, totals = np.cumsum(seen.counts[::-1], axis=0), seen.counts.sum(axis=0)
+    counts = later[np.searchsorted(later.sum(axis=1), JUDGED_SHARE * totals.sum())]
+    expected = counts.sum() * totals / max(totals.sum(), 1)
+    for label, count, usual in zip(target.classes, counts, expected, strict=True):
+        if seen.days is not None and target.positive and count < needed <= usual / 4:
+            yield f"the label {label!r} is in {count:.0f} of the {counts.sum():,.0f} newest rows"
 
 
 def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
@@ -171,6 +186,8 @@ def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
     theirs = np.reshape(evidence.usual.counts, (-1, target.n_strata))
     # Without an order in time, periods differ only as the files happen to be sorted.
     spread = np.maximum(_spread(earlier), _spread(theirs)) * bool(newest)
+    if evidence.usual.by_day and seen.days is not None and len(theirs) >= len(earlier):
+        spread = _spread(theirs)  # tonight's earlier days may be broken too
     if champion and evidence.candidate.forecasts is None:
         rates = np.array([champion.profile.label_rates.get(label, 0) for label in target.classes])
         usual = theirs.sum(axis=0) if len(theirs) else rates * seen.counts.sum()
@@ -288,7 +305,7 @@ def chance(evidence: Evidence, _on: bool) -> Iterator[str]:
     if evidence.champion:
         return
     rows = evidence.candidate.reported
-    auc = rows.estimate(evidence.config.choice, Metric.AUC)
+    auc = for_search(rows.estimate(evidence.config.choice, Metric.AUC))
     if not evidence.candidate.model.nnz:
         yield "the model has no features, so it is no better than chance"
     elif len(rows.labels) >= FEWEST_ROWS and auc.value - 0.5 <= _BETTER_THAN_CHANCE * auc.error:

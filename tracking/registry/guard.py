@@ -156,6 +156,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     scores = rows.target.scores(rows.predictions)
     return Baseline(
         counts=seen.counts.tolist(),
+        by_day=seen.days is not None,
         newest=newest,
         clock=clock,
         columns=columns,

@@ -35,6 +35,7 @@ class Baseline(Spec):
     Attributes
     ----------
     counts, newest, clock : as in `Observed`.
+    by_day : whether the periods of `counts` are days.
     leak_degrees : the `Degree` of the columns and features that tell much of the label. Release
         0.2.0 kept only the sure ones, as `leaks`.
     auc, scores, unseen : on its held-out rows. The percentiles of its scores, and by column the
@@ -42,6 +43,7 @@ class Baseline(Spec):
     """
 
     counts: list[list[float]] = Field(default_factory=list)
+    by_day: bool = False
     newest: float | None = None
     clock: str | None = None
     columns: dict[str, ColumnProfile] = Field(default_factory=dict)

@@ -16,7 +16,7 @@ from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.training.dataset import Dataset
 
-_JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which judge
+JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which judge
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ class RunRows:
         times = self.times.get(self.held_out_split, np.empty(0))
         if self.rule.method == "time" and not np.isnan(times).all():
             return float(np.nanmin(times))
-        return self.time_at(1 - _JUDGED_SHARE)
+        return self.time_at(1 - JUDGED_SHARE)
 
     def can_learn_before(self, time: float) -> bool:
         """Whether there are rows from that time on, and the earlier ones hold every class."""
