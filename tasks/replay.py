@@ -11,10 +11,10 @@ from pathlib import Path
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, counted, log
 from lassoflow.core.storage import write_checked
+from lassoflow.datasets.job_history import JobHistory, job_history_of
 from lassoflow.datasets.periods import Period
 from lassoflow.datasets.readers.reader import Scoring
 from lassoflow.datasets.source import LONGEST_WINDOW, open_data
-from lassoflow.datasets.timeline import Timeline, timeline_of
 from lassoflow.models.output import whole_file
 from lassoflow.tasks.stage import Run, open_run, run_day
 from lassoflow.tracking.backtests import Backtest, write_backtest
@@ -45,28 +45,30 @@ class Wanted:
 
 
 @stage("periods", "finding the periods")
-def find_periods(run: Run, config: Config, wanted: Wanted) -> tuple[Timeline, list[Period]]:
+def find_periods(run: Run, config: Config, wanted: Wanted) -> tuple[JobHistory, list[Period]]:
     """`config` still has `{date}` in its paths. Unasked, at most half of the periods are scored."""
     with _quietly("periods"):
         rows = read_rows(replace(run, warnings=[]), run.data).ingested
     most = wanted.periods or USUAL_PERIODS
-    timeline = timeline_of(config.data, run_day(), run.data, rows, 2 * most, wanted.every, run.warn)
-    available = len(timeline.periods)
+    history = job_history_of(
+        config.data, run_day(), run.data, rows, 2 * most, wanted.every, run.warn
+    )
+    available = len(history.periods)
     count = min(most, available - 1 if wanted.periods else available // 2)
     if wanted.periods and count < most:
         run.warn(f"the data has only {counted(count, 'period')} after its first; see --every")
-    if timeline.column is None and max(wanted.windows, default=0) > LONGEST_WINDOW:
+    if history.column is None and max(wanted.windows, default=0) > LONGEST_WINDOW:
         raise InputError(f"a window of dated files is at most {LONGEST_WINDOW:,} days long")
-    for name in timeline.ignored:
+    for name in history.ignored:
         run.warn(f"data.{name} was ignored: it cannot be moved back in time with the rest")
-    return timeline, timeline.periods[-count:]
+    return history, history.periods[-count:]
 
 
 @stage("replay", "training before each period")
 def replay(
     run: Run,
     train: Callable[[Run], Trained],
-    timeline: Timeline,
+    history: JobHistory,
     periods: list[Period],
     windows: Sequence[float],
 ) -> list[Replay]:
@@ -78,7 +80,7 @@ def replay(
         try:
             for job in replays:
                 with _quietly(title):
-                    scored.append(_replayed(run.config, train, timeline, period, job.window))
+                    scored.append(_replayed(run.config, train, history, period, job.window))
         except InputError as error:
             which = f" with a window of {job.window:g}" if job.window else ""
             failures[period] = f"the period of {period} cannot be scored{which}: {error}"
@@ -97,21 +99,21 @@ def replay(
 def _replayed(
     config: Config,
     train: Callable[[Run], Trained],
-    timeline: Timeline,
+    history: JobHistory,
     period: Period,
     window: float | None,
 ) -> ScoredPeriod:
     # A gap says how long labels take to be known, so the job had none from just before the period.
-    data, day, during = timeline.before(period.start - config.split.gap * timeline.unit, window)
+    data, day, during = history.before(period.start - config.split.gap * history.unit, window)
     with open_run(config.model_copy(update={"data": data}), day, during=during) as run:
         # What each column is worth changes no model, and a backtest does not show it.
         run.settings = replace(run.settings, measures_columns=False)
         trained = train(run)
-        data, day, during = timeline.during(period)
+        data, day, during = history.during(period)
         skipping = {"on_bad_rows": data.on_bad_rows, "max_bad_share": data.max_bad_share}
         data, layout = data.for_scoring().model_copy(update=skipping), trained.data.ingested.layout
         with open_data(data, trained=layout, day=day, during=during) as later:
-            source, by_files = later.source(), timeline.column is None
+            source, by_files = later.source(), history.column is None
             learned = {file.name for file in run.data.files()[0]}
             if by_files and (shared := learned.intersection(source.files)):
                 raise InputError(f"{min(shared)} also holds earlier rows; see --every")

@@ -10,7 +10,7 @@ import numpy as np
 from lassoflow.core.errors import counted
 from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
-from lassoflow.datasets.timeline import Timeline
+from lassoflow.datasets.job_history import JobHistory
 from lassoflow.tracking import names
 from lassoflow.tracking.logs import log_record
 from lassoflow.tracking.report.templates import TITLES
@@ -34,7 +34,7 @@ class Backtest:
 
     run_id: str
     run: RunRecord
-    timeline: Timeline
+    history: JobHistory
     replays: list[Replay]
 
     @property
@@ -59,12 +59,12 @@ class Backtest:
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
-        length, others = self.timeline.length, self.replays[1:]
+        length, others = self.history.length, self.replays[1:]
         windows = [{"window": _number(r.window)} | r.summary(self.metrics) for r in others]
         return {
             "run_id": self.run_id,
             "every": length.name or length.value(length.size),
-            "column": self.timeline.column,
+            "column": self.history.column,
             **self.job.summary(self.metrics),
             "verdict": self.verdict,
             **({"windows": windows, "best_window": _number(self.best.window)} if others else {}),
@@ -83,11 +83,11 @@ class Backtest:
 
     @property
     def method(self) -> str:
-        column = self.timeline.column
+        column = self.history.column
         clock = f"column {column!r}" if column else "the dates in the files' paths"
         return (
             f"Each model learned from earlier rows, and is scored on the next "
-            f"{self.timeline.length}, by {clock}."
+            f"{self.history.length}, by {clock}."
         )
 
     def table(self) -> Table:
@@ -100,7 +100,7 @@ class Backtest:
         ]
         rows.append(["mean", "", "", *(_cell(job.mean(*column)) for column in columns)])
         titles = [TITLES[name] if side == "later" else side for side, name in columns]
-        header = [self.timeline.length.name or "from", "rows", "features", *titles]
+        header = [self.history.length.name or "from", "rows", "features", *titles]
         return Table(header, rows, "<" + ">" * (len(header) - 1))
 
     @staticmethod
@@ -126,7 +126,7 @@ class Backtest:
     def title(self, replay: Replay) -> str:
         if replay.window is None:
             return "as it is"
-        noun = " day" + "s" * (replay.window != 1) if self.timeline.length.name else ""
+        noun = " day" + "s" * (replay.window != 1) if self.history.length.name else ""
         return f"{_number(replay.window)}{noun}"
 
     @property
@@ -148,7 +148,7 @@ class Backtest:
             outcome = "came true"
         else:
             outcome = "came true, as far as so few rows can tell"
-        over = counted(len(job.periods), self.timeline.length.name or "period")
+        over = counted(len(job.periods), self.history.length.name or "period")
         return f"Over {over}, the reported figures {outcome}: {figures}."
 
     @property
@@ -156,7 +156,7 @@ class Backtest:
         job = self.job
         leads = job.series("constant", "log_loss") - job.series("later", "log_loss")
         wins = sum(lead > 0 and p.nnz > 0 for lead, p in zip(leads, job.periods, strict=True))
-        count = counted(len(job.periods), self.timeline.length.name or "period")
+        count = counted(len(job.periods), self.history.length.name or "period")
         return f"The model had a lower log loss than a constant in {wins} of {count}."
 
     @property
@@ -183,7 +183,7 @@ def write_backtest(tracker: Tracker, result: Backtest) -> None:
                 means[f"{group}mean_{key}"] = replay.mean(side, name)
         series[group + names.ROWS] = [(k, p.rows) for k, p in enumerate(replay.periods, 1)]
         series[group + names.NNZ] = [(k, p.nnz) for k, p in enumerate(replay.periods, 1)]
-    params = {"every": str(result.timeline.length), "periods": len(result.job.periods)}
+    params = {"every": str(result.history.length), "periods": len(result.job.periods)}
     tracker.log(means, params, {names.VERDICT: result.verdict}, series)
     tracker.log_json("backtest.json", result.summary())
     log_record(tracker, result.run)

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from mlflow import MlflowClient
-from mlflow.entities import Run, ViewType
+from mlflow.entities import Run
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
@@ -26,10 +26,9 @@ from lassoflow.tracking import names
 from lassoflow.tracking.prefect_ui import delete_flow_run
 from lassoflow.tracking.registry.versions import Versions
 from lassoflow.tracking.store import (
-    database_behind,
+    erase_from_home,
     folder_in_home,
     ignoring,
-    shrink_database,
     storing_artifacts,
 )
 
@@ -45,10 +44,8 @@ def claim_saved_models(folder: Path, run_id: str) -> None:
 
 def expire_runs(client: MlflowClient, config: Config, newest: Run, days: int) -> int:
     """Delete the old runs of the job that made the `newest`. Returns how many there were."""
-    database, versions = database_behind(client, newest), Versions(client, config.registered_name)
-    # Where runs can only be marked as deleted, those that are marked already are done with.
-    view = ViewType.ALL if database else ViewType.ACTIVE_ONLY
-    search = partial(client.search_runs, [newest.info.experiment_id], run_view_type=view)
+    versions = Versions(client, config.registered_name)
+    search = partial(client.search_runs, [newest.info.experiment_id])
     before, flow = max(int(time.time() - days * 86_400), 0) * 1000, newest.data.tags[names.FLOW]
     wanted = f"tags.`{names.FLOW}` = '{flow}' and attributes.start_time < {before}"
     runs = [
@@ -74,11 +71,14 @@ def expire_runs(client: MlflowClient, config: Config, newest: Run, days: int) ->
                     _delete_version(client, version, models)
                 expired.append((run, models))
     for run, models in expired:
-        children = _every(search, f"tags.`{names.PARENT_RUN}` = '{run.info.run_id}'")
-        points = [child for child in children if names.IS_CHOSEN in child.data.tags]
-        _delete_run(client, database, run, points, models)
-    if expired and database:
-        shrink_database(database)
+        _delete_traces(client, run, models)
+    old_models = [model for _, models in expired for model in models]
+    old_runs = [each for run, _ in expired for each in (*_points(search, run), run.info.run_id)]
+    for delete, ids in (client.delete_logged_model, old_models), (client.delete_run, old_runs):
+        for each in ids:
+            with _if_there():
+                delete(each)
+    erase_from_home(old_runs, old_models)
     return len(expired)
 
 
@@ -128,21 +128,17 @@ def _delete_version(client: MlflowClient, version: ModelVersion, models: dict[st
                     MlflowClient(registry, registry).delete_logged_model(copy)
 
 
-def _delete_run(
-    client: MlflowClient, database: Any, run: Run, children: list[Run], models: dict[str, str]
-) -> None:
-    """MLflow's API only marks things as deleted, so they are erased from a `database` too.
+def _points(search: Callable[..., Any], run: Run) -> list[str]:
+    """The ids of the child runs that stand for the points of a run's curve."""
+    children = _every(search, f"tags.`{names.PARENT_RUN}` = '{run.info.run_id}'")
+    return [child.info.run_id for child in children if names.IS_CHOSEN in child.data.tags]
 
-    That takes the two methods behind `mlflow gc`. The command itself would also erase every
-    experiment that someone else has put in the bin.
-    """
+
+def _delete_traces(client: MlflowClient, run: Run, models: dict[str, str]) -> None:
+    """Deletes all that a run left outside MLflow's database."""
     run_id, tags = run.info.run_id, run.data.tags
-    delete_model = database._hard_delete_logged_model if database else client.delete_logged_model
-    delete_run = database._hard_delete_run if database else client.delete_run
-    for model_id, location in models.items():
+    for location in models.values():
         _delete_files(client, location)
-        with _if_there():
-            delete_model(model_id)
     remove(report_file(run_id))
     for claim in home().glob(f"models/*/{_CLAIM}{run_id}"):
         if [*claim.parent.glob(f"{_CLAIM}*")] == [claim]:
@@ -151,9 +147,6 @@ def _delete_run(
     if flow_run := tags.get(names.FLOW_RUN_ID):
         delete_flow_run(flow_run, tags[names.FLOW])
     _delete_files(client, run.info.artifact_uri)
-    for each in *children, run:
-        with _if_there():
-            delete_run(each.info.run_id)
 
 
 def _delete_files(client: MlflowClient, location: str) -> None:

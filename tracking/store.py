@@ -9,17 +9,17 @@ import sqlite3
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import requests
 import xxhash
 from filelock import Timeout
 from mlflow import MlflowClient
-from mlflow.entities import Run
+from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
 from sqlalchemy.exc import SQLAlchemyError
 
@@ -29,9 +29,6 @@ from lassoflow.core.redaction import is_web, redact
 from lassoflow.core.room import complaint
 from lassoflow.core.storage import atomic, draft_in, filling, locked
 from lassoflow.tracking import names
-
-if TYPE_CHECKING:
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
 PROBE_SECONDS = 10
 GATEWAY_ERRORS = (502, 503, 504)
@@ -151,22 +148,25 @@ def folder_in_home(location: str) -> Path | None:
     return home() / "artifacts" / location[len(root) :] if location.startswith(root) else None
 
 
-def database_behind(client: MlflowClient, run: Run) -> "SqlAlchemyStore | None":
-    """The SQL store that holds a run, unless a server other than `lassoflow up` is in between."""
-    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore  # loads slowly
+def erase_from_home(runs: Collection[str], models: Collection[str]) -> None:
+    """Erase deleted runs and logged models from the home's database, if it is the one with them.
 
-    if is_web(client.tracking_uri) and folder_in_home(run.info.artifact_uri):
-        with ignoring("RESOURCE_DOES_NOT_EXIST"):
-            (embedded := open_client(embedded_tracking_uri())).get_run(run.info.run_id)
-            client = embedded
-    store = client._tracking_client.store
-    return store if isinstance(store, SqlAlchemyStore) else None
-
-
-def shrink_database(store: "SqlAlchemyStore") -> None:
-    """SQLite reuses the room of deleted rows, so its file is rewritten only if much is free."""
-    if store.db_uri == embedded_tracking_uri():
-        database = home() / "mlflow.db"
+    `mlflow gc` also erases every deleted experiment and, unless it is given some, every deleted
+    model. Those are not ours, so in such a case the runs stay in MLflow's bin.
+    """
+    if not (models and (database := home() / "mlflow.db").exists()):
+        return
+    client = open_client(uri := embedded_tracking_uri())
+    if client.search_experiments(ViewType.DELETED_ONLY, max_results=1):
+        return
+    with ignoring("RESOURCE_DOES_NOT_EXIST"):
+        client.get_run(next(iter(runs)))
+        command = [sys.executable, "-m", "mlflow", "gc", "--backend-store-uri", uri]
+        command += ["--tracking-uri", uri, "--run-ids", ",".join(runs)]
+        command += ["--logged-model-ids", ",".join(models)]
+        if (done := subprocess.run(command, capture_output=True, text=True)).returncode:
+            log.warning(f"mlflow gc could not erase the old runs: {done.stderr.strip()[-200:]}")
+        # SQLite reuses the room of deleted rows, so its file is rewritten only if much is free.
         free, pages = (_first_value(database, f"PRAGMA {n}_count") for n in ("freelist", "page"))
         if free > pages / 10:
             _first_value(database, "VACUUM")

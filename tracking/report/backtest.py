@@ -29,7 +29,7 @@ def render_backtest(result: Backtest) -> str:
     with plots.report_style():
         drawn = {"course": _plots(result, course), "windows": _plots(result, windows)}
     warnings = redact_all(result.run.warnings)
-    name = location_name(result.timeline.config.path or "")
+    name = location_name(result.history.config.path or "")
     return render("backtest.html", name, **drawn, result=result, warnings=warnings)
 
 

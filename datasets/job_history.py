@@ -45,8 +45,8 @@ class Reading(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Timeline(ABC):
-    """`timeline_of` finds the kind that suits a job.
+class JobHistory(ABC):
+    """`job_history_of` finds the kind that suits a job.
 
     Attributes
     ----------
@@ -84,7 +84,7 @@ class Timeline(ABC):
 
 
 @dataclass(frozen=True)
-class Window(Timeline):
+class Window(JobHistory):
     """Paths that hold `{date}`. The job is run as on an earlier day, so it has that day's keys.
 
     `days` holds the start of each day that has files.
@@ -112,7 +112,7 @@ class Window(Timeline):
 
 
 @dataclass(frozen=True)
-class Growing(Timeline):
+class Growing(JobHistory):
     """A folder of dated files or, with the `rule` that reads its times, a table.
 
     A query that holds `{date}` is also asked as on an earlier day. `newest` is today's last time.
@@ -140,7 +140,7 @@ class Growing(Timeline):
         return self.today - max(last_day - _day_before(end), timedelta(0))
 
 
-def timeline_of(
+def job_history_of(
     config: DataConfig,
     today: date,
     data: Data,
@@ -148,7 +148,7 @@ def timeline_of(
     wanted: int,
     every: str | None,
     warn: Warn,
-) -> Timeline:
+) -> JobHistory:
     """`data` is what the job reads today, and `rows` is that as ingested.
 
     A window is followed back until it gives the `wanted` number of periods. `every` names their
@@ -188,12 +188,12 @@ def timeline_of(
     return Growing(config, today, length, periods, rule, float(times[-1]) if moves else None)
 
 
-def _folder(config: DataConfig, today: date, days: Iterable[date], every: str | None) -> Timeline:
+def _folder(config: DataConfig, today: date, days: Iterable[date], every: str | None) -> JobHistory:
     length = _file_length(times := np.unique([*map(seconds_of, days)]), every)
     return Growing(config, today, length, length.periods(times))
 
 
-def _window(config: DataConfig, today: date, wanted: int, every: str | None) -> Timeline | None:
+def _window(config: DataConfig, today: date, wanted: int, every: str | None) -> JobHistory | None:
     """Looks ever further back for files, until there are enough or no more."""
     alone = config.model_copy(update=dict.fromkeys(_HELD_OUT))
     moving = [name for name in _HELD_OUT if _is_dated(config, name)]
@@ -222,11 +222,11 @@ def _file_length(times: np.ndarray, every: str | None, least: float = 0.0) -> Le
     return length
 
 
-def _overlap(timeline: Timeline, rows: Ingested) -> bool:
+def _overlap(history: JobHistory, rows: Ingested) -> bool:
     """Whether the newest files go over the times of those before, as copies of a table do."""
     quantiles = []
-    for period, share in zip(timeline.periods[-2:], [0.95, 0.25], strict=True):
-        config, day, during = timeline.during(period)
+    for period, share in zip(history.periods[-2:], [0.95, 0.25], strict=True):
+        config, day, during = history.during(period)
         with open_data(config, day=day, during=during) as data:
             times, counts, _ = _times(data, rows)
         if not len(times):
