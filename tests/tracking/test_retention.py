@@ -92,6 +92,7 @@ def test_what_is_not_this_jobs_stays(nights, home):
     kept = {other_name.run_id, other_experiment.run_id, other_flow.run_id, users}
     assert kept <= {run.info.run_id for run in left}
     assert binned in [e.experiment_id for e in client.search_experiments(ViewType.DELETED_ONLY)]
+    client.restore_experiment(binned)  # later tests share the home
 
 
 def test_a_failure_to_delete_only_warns_and_the_next_night_finishes(
