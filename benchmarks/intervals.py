@@ -37,10 +37,12 @@ SCORED = {
     "200 rows, uneven copies": World(200, 5, uneven=1, tied="row"),
     "40 groups of one label": World(40, 8, uneven=0.5, tied="label"),
     "200 groups": World(200, 8, uneven=0.7, shared=1),
-    "2 days": World(2, 900, uneven=0.1, shared=0.5),
-    "3 days": World(3, 900, uneven=0.1, shared=0.5),
-    "3 uneven days": World(3, 900, uneven=0.8, shared=0.5),
-    "3 days that do not differ": World(3, 900, uneven=0.1),
+    "1 day, and 1 to validate": World(2, 900, uneven=0.1, shared=0.5, tested=1),
+    "2 days, and 2": World(4, 900, uneven=0.1, shared=0.5, tested=2),
+    "3 days, and 3": World(6, 900, uneven=0.1, shared=0.5, tested=3),
+    "3 uneven days, and 3": World(6, 900, uneven=0.8, shared=0.5, tested=3),
+    "3 days that do not differ, and 3": World(6, 900, uneven=0.1, tested=3),
+    "3 days alone": World(3, 900, uneven=0.1, shared=0.5),
     "10 days": World(10, 300, uneven=0.3, shared=0.5),
 }
 # Each with the name of the column that tells a row's unit, if there is one.

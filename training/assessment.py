@@ -36,6 +36,7 @@ class Assessment:
     per_class: dict[str, Figures] | None  # with more than two classes
     target: Target
     units: int | None = None  # the independent units that the rows make up, unless each is its own
+    borrows: bool = False  # whether further units showed how far units vary
 
     @classmethod
     def of(
@@ -58,7 +59,7 @@ class Assessment:
         figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
         figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
         units = None if rows.units is None else len(np.unique(rows.units[rows.weights > 0]))
-        return cls(figures, intervals, per_class, target, units)
+        return cls(figures, intervals, per_class, target, units, bool(rows.wider))
 
     def summary(self) -> dict[str, Any]:
         """As `--json` gives it."""
@@ -91,9 +92,9 @@ class Assessment:
         parts: list[list[str] | Table] = [Table([title, "value", "95% interval"], rows, "<><")]
         latency = f", and {figures['latency_ms']:.2g} ms a row" * (figures["latency_ms"] > 0)
         notes = [f"It takes {figures['bytes']:,} bytes{latency}."]
-        if self.units == 1:
+        if self.units == 1 and not self.borrows:
             notes.append("The rows are of one day or group: others may lie outside the intervals.")
-        elif self.units and self.units <= figures["rows"] / 2:
+        elif self.units and 1 < self.units <= figures["rows"] / 2:
             notes.append(f"The intervals count {self.units:,} days, groups or sets of copies.")
         if self.per_class is None:
             counts = [f"{figures[name]:,} {name.replace('_', ' ')}" for name in COUNTS[::-1]]

@@ -5,7 +5,7 @@ Training and online learning both use it. Their points differ only in which stre
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, Self
 
@@ -28,6 +28,7 @@ class Scored:
     """Rows with one model's predictions. The weights are sample weights, never class weights.
 
     `units` holds the independent unit that each row belongs to, or is None if each is its own.
+    If they are few, `wider` holds these rows and those of further units, for the errors.
     """
 
     target: Target
@@ -36,6 +37,7 @@ class Scored:
     weights: np.ndarray
     threshold: float = 0.5
     units: np.ndarray | None = None
+    wider: "Scored | None" = None
 
     def subset(self, keep: np.ndarray) -> Self:
         rows = self.labels[keep], self.predictions[keep], self.weights[keep]
@@ -61,9 +63,11 @@ class Scored:
     def figure(self, choice: ChoiceConfig, name: str) -> Estimate:
         """A `Metric` or one of `shares`, by name."""
         if name in self.target.metrics:
-            return self.estimate(choice, Metric(name))
-        values, counted = self.shares()[name]
-        return weighted_mean(values, self.weights * counted).by_unit(self.units)
+            found = self.estimate(choice, Metric(name))
+        else:
+            values, counted = self.shares()[name]
+            found = weighted_mean(values, self.weights * counted).by_unit(self.units)
+        return replace(found, wider=self.wider.figure(choice, name)) if self.wider else found
 
     def interval(self, name: str, found: Estimate) -> tuple[float, float]:
         """The 95% interval around that figure."""
@@ -82,7 +86,7 @@ class Scored:
     @cached_property
     def _design_effect(self) -> float:
         """The loss's, which stands in for that of a share too near 0 or 1 to show its own."""
-        return self.estimate(ChoiceConfig(), self.target.loss_metric).design_effect
+        return self.figure(ChoiceConfig(), self.target.loss_metric).design_effect
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from lassoflow.training.results import Comparison, EvaluatedModel, Selection
 from lassoflow.training.runner import Runner, stage
 
 USES = "columns.json"
+_ENOUGH_UNITS = 10  # to show by themselves how far days or groups vary
 _LIST_OF_USES = TypeAdapter(list[ColumnUse])
 
 
@@ -54,6 +55,12 @@ def evaluate(
             model, settings.threshold, settings.choice.metric, validation, run.warn
         )
         rows = _held_out(data, model, "test", out_of_fold)
+        if (
+            "validation" in data.scheme.unseen
+            and not settings.scheme.has_test_file
+            and _has_few_units(rows)
+        ):
+            rows = replace(rows, wider=_together(model, validation(), rows))
         test = Assessment.of(model, rows, settings.choice, data.sample())
         evaluated[model.kind] = EvaluatedModel(
             output.folder, output.key, model.threshold, test, rows
@@ -62,6 +69,10 @@ def evaluate(
         if is_sampled and (off := miscalibration(_together(model, validation(), rows))):
             run.warn(f"the model is not calibrated: it predicts {off}; raise split.negative_rate")
     return evaluated
+
+
+def _has_few_units(rows: Scored) -> bool:
+    return rows.units is not None and 0 < len(np.unique(rows.units)) < _ENOUGH_UNITS
 
 
 def _together(model: Model, *parts: Scored) -> Scored:

@@ -40,6 +40,7 @@ class Estimate:
     weights : how much each row counts towards the value. None if all count alike.
     units : None if each row is its own.
     false_positive_rate : the rate that the value was read at, if it is `recall_at_fpr`.
+    wider : the same figure on these units and further ones, which show better how units vary.
     """
 
     value: float
@@ -48,6 +49,7 @@ class Estimate:
     weights: np.ndarray | None = None
     units: Units | None = None
     false_positive_rate: float | None = None
+    wider: "Estimate | None" = None
 
     @property
     def merit(self) -> float:
@@ -65,16 +67,21 @@ class Estimate:
 
     @property
     def error(self) -> float:
-        by_rows = float(np.linalg.norm(self.influence))
-        return max(by_rows, self.units.error(self.influence)) if self.units else by_rows
+        return max(float(np.linalg.norm(self.influence)), self._by_units[1])
 
     def reach(self, standard_errors: float) -> float:
         """So many standard errors, and more where few units leave the error itself in doubt."""
         by_rows = standard_errors * float(np.linalg.norm(self.influence))
-        if not self.units:
-            return by_rows
-        by_units = self.units.student(standard_errors) * self.units.error(self.influence)
-        return max(by_rows, by_units, key=abs)
+        units, error = self._by_units
+        return max(by_rows, units.student(standard_errors) * error, key=abs) if units else by_rows
+
+    @property
+    def _by_units(self) -> tuple[Units | None, float]:
+        """The units that show how far units vary, and the error that follows from them."""
+        if self.wider and (shown := self.wider.units):
+            fewer = shown.count / (self.units.count if self.units else 1)
+            return shown, shown.error(self.wider.influence) * fewer**0.5
+        return self.units, self.units.error(self.influence) if self.units else 0.0
 
     @property
     def design_effect(self) -> float:
@@ -103,7 +110,7 @@ class Estimate:
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference from an estimate on the same rows, with the units of this one."""
         influence = self.influence - other.influence
-        return replace(self, value=self.value - other.value, influence=influence)
+        return replace(self, value=self.value - other.value, influence=influence, wider=None)
 
     def paired_error(self, other: "Estimate") -> float:
         return self.minus(other).error

@@ -60,6 +60,16 @@ def test_the_saved_model_knows_what_only_the_newest_rows_show(tmp_path):
     assert result.summary()["chosen"]["nnz"] == model.nnz <= result.curve.chosen.nnz
 
 
+def test_a_single_test_day_takes_the_spread_of_days_from_the_validation_day(tmp_path):
+    table = additive_table(2800)
+    table["date"] = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.arange(2800) // 400, "D")
+    table.loc[2000:2399:2, "bought"] = "yes"  # a bad day, just before the test day
+    result = train(default_config(as_csv(table, tmp_path), *QUIET, label="bought"))
+    test = result.evaluated["linear"].test
+    assert test.units == 1
+    assert test.intervals["log_loss"][1] > 2 * test.figures["log_loss"]
+
+
 def test_the_table_estimators_split_and_refit_alike():
     X = with_a_late_shop()
     model = TableClassifier().fit(X.drop(columns="bought"), X["bought"]).model_

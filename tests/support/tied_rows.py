@@ -27,6 +27,7 @@ class World:
     uneven : the standard deviation of the logarithm of a unit's size.
     shared : how far a unit moves its rows' risk, and their feature, in standard deviations.
     tied : what is the same in all of a unit's rows: nothing, the `label`, or the whole `row`.
+    tested : how many of the units give the figures, if the others only show how units vary.
     """
 
     units: int
@@ -37,6 +38,7 @@ class World:
     intercept: float = -1.0
     slope: float = 1.5
     threshold: float = 0.5
+    tested: int = 0
 
     def draw(self, seed: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's feature, label and unit."""
@@ -56,11 +58,12 @@ class World:
         feature, labels, unit = self.draw(seed)
         predictions = to_probabilities(self.intercept + self.slope * feature)
         weights = np.ones(len(labels))
-        return Scored(TARGET, labels, predictions, weights, self.threshold, units_of(unit))
+        rows = Scored(TARGET, labels, predictions, weights, self.threshold, units_of(unit))
+        return replace(rows.subset(unit < self.tested), wider=rows) if self.tested else rows
 
     def endless(self, rows: int) -> "World":
         """So many units of one row, whose figures are the true ones."""
-        return replace(self, units=rows, size=1, uneven=0.0)
+        return replace(self, units=rows, size=1, uneven=0.0, tested=0)
 
 
 def intervals(rows: Scored) -> np.ndarray:

@@ -16,8 +16,9 @@ from support.tied_rows import FIGURES, World, coverage
         (World(100, 3, tied="row"), 0.22),
         (World(40, 8, uneven=0.5, tied="label"), 0.36),
         (World(3, 300, uneven=0.3, shared=0.5), 0.25),
+        (World(4, 300, uneven=0.3, shared=0.5, tested=2), 0.25),
     ],
-    ids=["rows", "copies", "groups", "days"],
+    ids=["rows", "copies", "groups", "days", "days beside others"],
 )
 def test_every_interval_holds_the_truth_and_is_not_needlessly_wide(world, widest_auc):
     shares, widths = coverage(world, 200, 200_000)
