@@ -76,7 +76,10 @@ class Scored:
         labels, counted = self.labels[self.weights > 0], self.shares().get(name)
         fewest = np.count_nonzero(self.weights * counted[1]) if counted else len(labels)
         if not counted and name != Metric.ACCURACY and len(labels):
-            fewest = np.unique(labels, return_counts=True)[1].min()
+            sizes = np.unique(labels, return_counts=True)[1]
+            # In an average over many classes, the rarest is only one of them.
+            is_average = not self.target.positive and name != Metric.RECALL_AT_FPR
+            fewest = sizes.min() * (len(sizes) if is_average else 1)
         # One row moves the AUC about half as far as it does a share.
         independent = float(fewest / self._design_effect) * (2 if name == Metric.AUC else 1)
         if name == Metric.RECALL_AT_FPR and not math.isnan(found.value):

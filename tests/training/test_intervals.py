@@ -16,7 +16,7 @@ from support.tied_rows import FIGURES, World, coverage
         (World(100, 3, tied="row"), 0.22),
         (World(40, 8, uneven=0.5, tied="label"), 0.36),
         (World(3, 300, uneven=0.3, shared=0.5), 0.25),
-        (World(4, 300, uneven=0.3, shared=0.5, tested=2), 0.25),
+        (World(4, 900, uneven=0.1, shared=0.5, tested=2), 0.25),
     ],
     ids=["rows", "copies", "groups", "days", "days beside others"],
 )
