@@ -105,6 +105,17 @@ def test_a_week_of_one_class_is_held_though_it_cannot_be_split_by_time(nights):
     assert "label_shift" in nights.train(14, change=change, given=[]).decision.failed_gates
 
 
+def test_numbers_that_repeat_do_not_hide_that_every_word_is_new(nights):
+    def with_readings(rows):
+        draws = np.random.default_rng(0).integers(40, size=(6, len(rows))) / 4
+        return rows.assign(**{f"reading_{k}": values for k, values in enumerate(draws)})
+
+    nights.train(13, change=with_readings)
+    decision = nights.train(14, change=lambda rows: unrelated(with_readings(rows))).decision
+    assert decision.drift["unseen_rate"] < 0.5
+    assert decision.failed_gates == ["task"]
+
+
 def test_a_column_with_many_gaps_may_have_more_but_not_be_empty(nights):
     def gaps(share):
         def change(rows):

@@ -1,12 +1,13 @@
 """How a new model's data and features differ from the champion's."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.categories import Categories
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
 
@@ -18,10 +19,15 @@ Unseen = dict[str, tuple[int, int]]  # by family: the terms that a profile lacks
 
 @dataclass(frozen=True)
 class Drift:
-    """`figures` are logged as metrics. `details` is logged as JSON, as users' text is its keys."""
+    """`figures` are logged as metrics. `details` is logged as JSON, as users' text is its keys.
+
+    `new_words` holds the shares of categories and words that the champion lacks, and that the new
+    model does. Crosses and numbers, which would dilute them, count only if there is nothing else.
+    """
 
     figures: dict[str, float]
     details: dict[str, Any]
+    new_words: tuple[float, float]
 
 
 def measure_drift(
@@ -38,8 +44,7 @@ def measure_drift(
     unseen = unseen_terms(champion.profile, candidate)
     for name, counts in ("unseen_rate", unseen), ("own_unseen_rate", own_unseen):
         if counts:
-            missing, total = map(sum, zip(*counts.values(), strict=True))
-            figures[name] = missing / total
+            figures[name] = _share(counts.values())
 
     new, old = set(candidate.model.feature_names), set(champion.model.feature_names)
     figures["feature_overlap"] = len(new & old) / len(new | old) if new | old else 1.0
@@ -50,7 +55,21 @@ def measure_drift(
         "features_gained": sorted(new - old)[:LISTED_FEATURES],
         "features_lost": sorted(old - new)[:LISTED_FEATURES],
     }
-    return Drift(figures, figures | details)
+    words = _of_words(champion.profile, unseen), _of_words(profile, own_unseen)
+    return Drift(figures, figures | details, words)
+
+
+def _share(counts: Collection[tuple[int, int]]) -> float:
+    return sum(missing for missing, _ in counts) / max(sum(total for _, total in counts), 1)
+
+
+def _of_words(profile: DataProfile, unseen: Unseen) -> float:
+    others = {
+        family.title
+        for family in profile.families
+        if isinstance(family, Categories) and (family.beside_number or len(family.fields) > 1)
+    }
+    return _share([unseen[title] for title in unseen.keys() - others] or unseen.values())
 
 
 def unseen_terms(profile: DataProfile, candidate: NewModel) -> Unseen:

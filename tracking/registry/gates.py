@@ -74,8 +74,8 @@ class Evidence:
         lacking = sorted(needed - set(self.candidate.model.origin.layout.columns))
         if len(lacking) > max(1, len(needed) / 2):
             return f"reads other columns, such as {listed(lacking, 3)}"
-        figures, limit = self.drift.figures if self.drift else {}, self.config.gates.task
-        unseen, expected = figures.get("unseen_rate", 0), figures.get("own_unseen_rate", 0)
+        unseen, expected = self.drift.new_words if self.drift else (0, 0)
+        limit = self.config.gates.task
         if limit and unseen - expected > limit * (1 - expected) + 0.02:
             return (
                 f"has never seen {unseen:.0%} of the categories and words in these rows, "
