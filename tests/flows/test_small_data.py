@@ -73,6 +73,7 @@ def test_the_figures_are_out_of_fold_and_the_registry_compares_on_unseen_rows(tm
     assert first.decision.promoted
 
     again, more = run(410).decision, run(900).decision
-    assert not again.promoted
+    assert again.promoted
     assert "rows" in again.reason
     assert not more.held
+    assert "rows that neither trained on, each as it was before it learned them" in more.reason

@@ -105,13 +105,13 @@ def test_a_week_of_one_class_is_held_though_it_cannot_be_split_by_time(nights):
     assert "label_shift" in nights.train(14, change=change, given=[]).decision.failed_gates
 
 
-def test_numbers_that_repeat_do_not_hide_that_every_word_is_new(nights):
-    def with_readings(rows):
-        draws = np.random.default_rng(0).integers(40, size=(6, len(rows))) / 4
-        return rows.assign(**{f"reading_{k}": values for k, values in enumerate(draws)})
+def test_crosses_of_numbers_do_not_hide_that_every_word_is_new(nights):
+    def with_counts(rows):
+        return rows.assign(a=rows.index % 3, b=rows.index % 5, c=rows.index % 7)
 
-    nights.train(13, change=with_readings)
-    decision = nights.train(14, change=lambda rows: unrelated(with_readings(rows))).decision
+    crosses = "features.crosses=[[a, b], [a, c], [b, c]]"
+    nights.train(13, crosses, change=with_counts)
+    decision = nights.train(14, crosses, change=lambda rows: unrelated(with_counts(rows))).decision
     assert decision.drift["unseen_rate"] < 0.5
     assert decision.failed_gates == ["task"]
 
