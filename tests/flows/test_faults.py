@@ -63,7 +63,7 @@ def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tm
         ("search: pass 4", "build"),
         ("refine", "search"),
         ("xgboost", "refine"),
-        ("models", "xgboost"),
+        ("models", "xgboost refit"),
         ("log: logging", "save"),
         ("register: comparing", None),
         (None, None),
@@ -71,7 +71,7 @@ def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tm
         assert train_until(config, moment, home, record) == (-signal.SIGKILL if moment else 0)
         messages = json.loads(record.read_text())
         assert [m.partition(":")[0] for m in messages if ": reused in" in m] == done
-        done += [finished_by_then] if finished_by_then else []
+        done += finished_by_then.split() if finished_by_then else []
         if moment == "refine":
             assert "search: resuming from a checkpoint" in messages
             assert not any(message.startswith("search: pass 1,") for message in messages)

@@ -130,8 +130,8 @@ def _trials_by_time(
         which = f"{later}, each made without its newest rows"
         if rows.can_learn_before(after):
             yield trial(after, max(after, start), stand_in.model, _on_any_rows, which)
-    if champion.has_memorised_days(rows) and not stand_in:
-        predict = partial(_without_time, champion, candidate.model.origin, rows.rule.time_column)
+    if champion.has_memorised_days(rows) and not stand_in and (column := rows.rule.time_column):
+        predict = partial(_without_time, champion, candidate.model.origin, column)
         which = f"that neither trained on, with their time kept from {champion}"
         yield trial(start, start, champion.model, predict, which)
 
