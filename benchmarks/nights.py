@@ -59,6 +59,10 @@ FAULTS = {
         lambda rows: rows.assign(late=rows["late"].mask(newest(rows, 1), 0)),
     ),
     "all labels are inverted": ("label_shift", lambda rows: rows.assign(late=1 - rows["late"])),
+    "all labels are shuffled": (
+        "collapse",
+        lambda rows: rows.assign(late=np.random.default_rng(0).permutation(rows["late"])),
+    ),
     "hour is null in the newest days": (
         "columns",
         lambda rows: rows.assign(hour=rows["hour"].mask(newest(rows, 3))),

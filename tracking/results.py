@@ -112,7 +112,8 @@ class Result:
             rows += f". They come from {counted(len(folds), 'outer fold')}, each with its own model"
         learned = self.selection.model().origin.trained_on
         total = sum(ingested.summary["splits"][split]["rows"] for split in learned)
-        saved = f" The saved model then learned from all {total:,} rows."
+        kept = " that split.negative_rate kept" * bool(ingested.summary["sampled_out_rows"])
+        saved = f" The saved model then learned from all {total:,} rows{kept}."
         return f"The test figures describe {rows}.{saved * bool(folds or 'test' in learned)}"
 
     @property
@@ -178,22 +179,7 @@ class Result:
         if found and found.crosses:
             rows = [[" & ".join(cross.columns), f"{cross.gain:z.4f}"] for cross in found.crosses]
             parts.append(Table(["Crosses found", "gain in log_loss"], rows, "<>"))
-        if outer:
-            scheme, splits = self.data.scheme, self.data.ingested.summary["splits"]
-            tested = self.comparison and "test" not in scheme.unseen
-            chosen.append(
-                f"The model learned from all {sum(splits[s]['rows'] for s in scheme.splits):,} rows"
-                + f"; the test figures come from {counted(len(outer), 'outer fold')}" * bool(tested)
-                + "."
-            )
-        elif (learned := self.selection.model().origin.trained_on) != self.data.scheme.splits:
-            n_rows = sum(self.data.ingested.summary["splits"][s]["rows"] for s in learned)
-            chosen.append(
-                f"The saved model then learned from all {n_rows:,} rows"
-                + "; the test figures are from before that"
-                * bool(self.comparison and "test" in learned)
-                + "."
-            )
+        chosen += filter(None, [self.about_test_figures])
         parts.append(chosen)
         if self.comparison:
             chosen.append(f"{self.comparison.reason}.")

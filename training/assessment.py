@@ -56,8 +56,7 @@ class Assessment:
         else:
             found = by_class(rows.labels, rows.predictions, rows.weights)
             per_class = dict(zip(target.classes, found, strict=True))
-        figures |= {"rows": len(rows.labels), "bytes": saved_bytes(model)}
-        figures["latency_ms"] = np.nan if raw is None else latency_ms(model, raw)
+        figures |= {"rows": len(rows.labels), **cost_of(model, raw)}
         units = None if rows.units is None else len(np.unique(rows.units[rows.weights > 0]))
         return cls(figures, intervals, per_class, target, units, bool(rows.wider))
 
@@ -107,6 +106,12 @@ class Assessment:
             ]
             parts.append(Table(["By class", "rows", *names], rows, "<>>>>>"))
         return [*parts[not rows :], notes]
+
+
+def cost_of(model: Model, raw: pa.Table | None) -> Figures:
+    """`raw` holds rows to time the model on."""
+    latency = np.nan if raw is None else latency_ms(model, raw)
+    return {"bytes": saved_bytes(model), "latency_ms": latency}
 
 
 def with_threshold(

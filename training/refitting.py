@@ -11,7 +11,7 @@ from lassoflow.datasets.splits import SPLITS
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.pruning import Candidate
-from lassoflow.training.assessment import Assessment
+from lassoflow.training.assessment import Assessment, cost_of
 from lassoflow.training.challenge import affordable_tree_rows
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.doubts import about_fit
@@ -112,6 +112,9 @@ def _refit(
             rows = data.score(model := found.model(), "test")
             test = Assessment.of(model, rows, settings.choice, data.sample())
             models[kind] = replace(found, test=test, test_rows=rows)
+        elif found.test:
+            figures = found.test.figures | cost_of(found.model(), data.sample())
+            models[kind] = replace(found, test=replace(found.test, figures=figures))
     model = read_model(linear.folder)
     assert model.fit
     run.warn(*about_fit(model.fit, settings.refine))

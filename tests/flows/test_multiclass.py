@@ -104,7 +104,7 @@ def test_predict_and_mlflow_give_a_probability_for_each_label(
     assert (printed[columns].idxmax(axis=1) == "probability_" + printed["prediction"]).all()
     folder = download(f"runs:/{trained.run_id}/{trained.champion}", str(tmp_path))
     served = mlflow.pyfunc.load_model(str(folder)).predict(fresh)
-    pd.testing.assert_frame_equal(served, printed, check_dtype=False)
+    pd.testing.assert_frame_equal(served.drop(columns="model_version"), printed, check_dtype=False)
 
 
 def test_trees_win_where_features_interact_and_survive_a_refit(tmp_path):

@@ -38,11 +38,19 @@ def shuffled(rows):
     return rows.assign(bought=np.random.default_rng(0).permutation(rows["bought"]))
 
 
+def misaligned(rows):
+    """The newest day's positives go to the rows that are least likely to be."""
+    last = rows[rows["date"] == day(14)].sort_values("size")
+    rows.loc[last.index, "bought"] = last["bought"].sort_values(ascending=False).to_numpy()
+    return rows
+
+
 BROKEN = {
     "no positives": (since(8, bought="no"), "class_rows", "'yes' is in 0 of the"),
     "one day of no positives": (since(14, bought="no"), "label_shift", "on 2026-01-15, 0.0%"),
     "inverted": (inverted, "label_shift", "standard deviations"),
     "shuffled": (shuffled, "collapse", "AUC fell from 0.8"),
+    "one day misaligned": (misaligned, "collapse", "AUC fell from 0.8"),
     "null": (since(12, size=np.nan), "columns", "column 'size' is missing in 100%"),
     "dropped": (lambda rows: rows.drop(columns="size"), "columns", "'size' is missing"),
     "constant": (since(14, colour="red"), "columns", "column 'colour' is constant"),
@@ -196,3 +204,16 @@ def test_a_held_run_exits_with_0_unless_asked(nights, command):
     arguments = ["train", rows, "--label", "bought", "--no-prefect", *as_flags(settings)]
     assert "is HELD for review: column 'refund' gives the label away" in command(*arguments).out
     assert "HELD" in command(*arguments, "--set", "registry.fail_on_hold=true", status=3).out
+
+
+def test_shuffled_labels_are_held_even_if_the_champion_is_weak(nights):
+    weak = {"given": ["features.columns={size: ignore}"], "per_day": 400}
+
+    def noisy(rows):
+        is_noise = np.arange(len(rows)) % 3 == 0
+        return rows.assign(bought=rows["bought"].mask(is_noise, shuffled(rows)["bought"]))
+
+    first = nights.train(13, change=noisy, **weak)
+    assert first.decision.promoted
+    assert first.summary()["test"]["linear"]["auc"] < 0.7
+    assert "collapse" in nights.train(14, change=shuffled, **weak).decision.failed_gates

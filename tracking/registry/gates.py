@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.configs.schema import Config, Floor
-from lassoflow.core.errors import counted, listed, shown
+from lassoflow.core.errors import InputError, counted, listed, shown
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.target import Target
 from lassoflow.solvers.evaluation.choice import for_search
@@ -21,7 +21,7 @@ from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.drift import Drift
-from lassoflow.tracking.registry.held_out import HeldOut
+from lassoflow.tracking.registry.held_out import HeldOut, lenient_proba
 from lassoflow.tracking.registry.leaks import Finding, new_leaks
 from lassoflow.tracking.registry.observed import (
     FEWEST_ROWS,
@@ -33,6 +33,7 @@ from lassoflow.tracking.registry.observed import (
 )
 from lassoflow.tracking.registry.profile import Baseline
 from lassoflow.tracking.registry.run_rows import JUDGED_SHARE
+from lassoflow.training.curve import Scored
 
 # Failing one of these means that the rows themselves are wrong, and are best forgotten.
 BAD_DATA = {"label_shift", "collapse", "columns", "leak"}
@@ -41,6 +42,7 @@ _LEAST_SPREAD, _LEAST_OVERALL_SPREAD = 0.25, 0.15
 _BEYOND_CHANCE = 5.0  # standard errors
 _BETTER_THAN_CHANCE = 1.645  # standard errors: one model of pure noise in twenty gets so far
 _LEAST_FALL = 0.2  # in AUC: a storm takes nearly so much from a sound model of flight delays
+_LEAST_FALL_IN_A_DAY = 0.3
 _LEAST_RISE_IN_MISSING = 0.25
 _MOST_COMPLAINTS = 3
 
@@ -235,15 +237,38 @@ def _shift(
 
 
 def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
-    record, rows = evidence.usual.auc, evidence.rows.old
-    if record is None or rows is None or len(rows.labels) < FEWEST_ROWS:
+    record, run, champion = evidence.usual.auc, evidence.candidate.run, evidence.same_task
+    if record is None or champion is None:
         return
-    run, champion = evidence.candidate.run, evidence.same_task
-    if run and champion and champion.has_memorised_days(run.rows):
+    if run and champion.has_memorised_days(run.rows):
         return  # its record was never true of new days
-    now = rows.estimate(evidence.config.choice, Metric.AUC)
-    if record - now.value > max(limit * (record - 0.5), _LEAST_FALL, _BEYOND_CHANCE * now.error):
-        yield f"{evidence.champion}'s AUC fell from {record:.3f} to {now.value:.3f} on these rows"
+    for where, rows, least_fall in _scored_by_champion(evidence, champion):
+        # The question is whether these very rows are sound, so the error counts rows.
+        now = rows.estimate(evidence.config.choice, Metric.AUC).by_unit(None)
+        allowed = max(limit * (record - 0.5), least_fall, _BEYOND_CHANCE * now.error)
+        if len(rows.labels) >= FEWEST_ROWS and record - now.value > allowed:
+            yield f"{champion}'s AUC fell from {record:.3f} to {now.value:.3f} {where}"
+            return
+
+
+def _scored_by_champion(
+    evidence: Evidence, champion: CurrentChampion
+) -> Iterator[tuple[str, Scored, float]]:
+    """Where some rows lie, their scores, and the fall in AUC that sound rows there may show."""
+    seen = evidence.candidate.observed
+    if evidence.rows.old is None:
+        return
+    yield "on these rows", evidence.rows.old, _LEAST_FALL
+    if seen.days is None or (sample := seen.sample) is None:
+        return
+    try:
+        predictions = lenient_proba(champion.model, sample.cells.batch)
+    except InputError:  # it reads a column that this run ignores
+        return
+    rows = Scored(champion.model.target, sample.codes, predictions, sample.weights)
+    yield f"on all {len(seen.days)} days", rows, 0.0
+    for period in evidence.newest_periods():
+        yield seen.describe(period), rows.subset(sample.periods == period), _LEAST_FALL_IN_A_DAY
 
 
 def columns(evidence: Evidence, limit: float) -> Iterator[str]:
