@@ -117,11 +117,14 @@ def infer_kind(
     return replace(inferred, also="numeric")
 
 
-def names_rows(name: str) -> bool:
-    """Whether a column is named like an ID, or like a date."""
+def is_named_like_id(name: str) -> bool:
     words = " ".join(words_of(name))
-    patterns = _ID_NAME, _ENTITY_NAME, _PERSON_NAME, _DATE_NAME
-    return any(pattern.fullmatch(words) for pattern in patterns)
+    return any(pattern.fullmatch(words) for pattern in (_ID_NAME, _ENTITY_NAME, _PERSON_NAME))
+
+
+def may_tie_rows(name: str) -> bool:
+    """Whether a column is named like an ID, or like a date."""
+    return is_named_like_id(name) or bool(_DATE_NAME.fullmatch(" ".join(words_of(name))))
 
 
 def declared_categories(name: str, cells: pa.Array) -> InferredKind:

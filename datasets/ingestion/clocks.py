@@ -30,6 +30,7 @@ _EVENT = re.compile(
 _COUNT = re.compile(
     r"(day|week|month|year|period|step|time|time ?stamp|ts|date)( (index|idx|num))?"
 )
+_CYCLES, _LEAST_PAST_CYCLE = {"day": 31, "week": 53}, 0.1
 _FEWEST_STEPS = 5
 _MOST_MISSING = 0.02
 _LONGEST_UNNAMED = 12 * 366 * SECONDS_A_DAY  # dates that lie further apart may be those of births
@@ -69,7 +70,7 @@ def find_clock(
             order = days[known] if has_dated_paths else np.arange(known.sum())
             in_order = abs(rank_correlation(times[known], order)) >= IN_STEP
             is_event = bool(_EVENT.search(words))
-            is_plausible = inferred.kind != "numeric" and (is_event or span <= _LONGEST_UNNAMED)
+            is_plausible = is_event or (inferred.kind != "numeric" and span <= _LONGEST_UNNAMED)
             if in_order or (is_plausible and not (has_dated_paths or _ATTRIBUTE.search(words))):
                 found.append(((in_order, is_event), Clock(name, True, day_first, style)))
     if found:
@@ -81,8 +82,11 @@ def find_clock(
 
 
 def _counts_time(sample: Cells, name: str, inferred: InferredKind) -> bool:
-    """Whether a column of numbers is named like a time, and never falls from row to row."""
-    if inferred.kind != "numeric" or not _COUNT.fullmatch(" ".join(words_of(name))):
+    """Whether a column of numbers is named like a time, and never falls or never starts again."""
+    words = " ".join(words_of(name))
+    if inferred.kind != "numeric" or not _COUNT.fullmatch(words):
         return False
+    if (sample.parsed(name).values > _CYCLES.get(words, np.inf)).mean() > _LEAST_PAST_CYCLE:
+        return True
     steps = np.diff(sample.parsed(name).values)
     return bool((steps >= 0).all() and np.count_nonzero(steps) >= _FEWEST_STEPS)

@@ -14,7 +14,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.kinds import names_rows
+from lassoflow.datasets.features.kinds import may_tie_rows
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
     column_and_part,
@@ -82,7 +82,7 @@ class Ingestion:
     def _run(self) -> Ingested:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
         # An ignored column gives no feature, but it may still tell times or groups.
-        telling = set(filter(names_rows, self.layout.feature_columns)) - wanted
+        telling = set(filter(may_tie_rows, self.layout.feature_columns)) - wanted
         spools = {
             split: Spool(source, scratch / split, config, wanted | telling, self.engine)
             for split, source in self.sources.items()

@@ -10,7 +10,12 @@ import pyarrow as pa
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.kinds import InferredKind, declared_kind, infer_kind
+from lassoflow.datasets.features.kinds import (
+    InferredKind,
+    declared_kind,
+    infer_kind,
+    is_named_like_id,
+)
 from lassoflow.datasets.features.spellings import category_keys
 from lassoflow.datasets.features.stats import cell_stats
 from lassoflow.datasets.features.summaries import number_summaries
@@ -144,10 +149,11 @@ def _marks_groups(
     parsed = cells.parsed(name)
     rows = rows[parsed.forms[rows] != MISSING]
     sets = Sets.of((parsed.values if inferred.kind == "numeric" else keys)[rows], codes[rows])
-    fewest = max(_FEWEST_GROUPS, _GROUPS_A_CLASS * len(np.unique(sets.codes)))
-    if len(sets.keys) < fewest or sets.sizes.max() > _LARGEST_GROUP * len(codes):
+    is_named = is_named_like_id(name)
+    fewest = max(0 if is_named else _FEWEST_GROUPS, _GROUPS_A_CLASS * len(np.unique(sets.codes)))
+    if len(sets.keys) < max(fewest, 1) or sets.sizes.max() > _LARGEST_GROUP * len(codes):
         return False
     # A quantity that separates the classes also gives like labels to neighbouring values.
     changes = np.mean(sets.codes[1:] != sets.codes[:-1])
-    is_smooth = inferred.kind == "numeric" and changes < impurity(sets.codes) / 2
+    is_smooth = inferred.kind == "numeric" and not is_named and changes < impurity(sets.codes) / 2
     return sets.agreement(sets.repeated_impurity) >= ALWAYS and not is_smooth

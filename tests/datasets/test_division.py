@@ -49,6 +49,7 @@ def go_forward(rows):
         ("opened", lambda at: at.strftime("%d/%m/%Y")),
         ("created_at", lambda at: at.strftime("%Y-%m-%dT%H:%M:%SZ")),
         ("timestamp", lambda at: (at - pd.Timestamp(0)) // pd.Timedelta("1s")),
+        ("ts", lambda at: (at - pd.Timestamp(0)) // pd.Timedelta("1ms")),
         ("order_date", lambda at: at.strftime("%Y%m%d")),
     ],
 )
@@ -74,10 +75,11 @@ def test_of_several_dates_the_one_that_orders_the_rows_is_the_clock(shop):
     assert how(ingest(shop, table.assign(seen=dates(1000, 90).date))) == ("time", "seen")
 
 
-def test_a_count_of_days_is_a_clock_only_if_the_rows_are_in_its_order(shop):
+def test_a_count_of_days_is_a_clock_if_it_orders_the_rows_or_outruns_a_month(shop):
     table = noise(1000).assign(day=np.arange(1000) // 40, size=np.arange(1000) // 30)
     assert how(ingest(shop, table)) == ("time", "day")
     assert how(ingest(shop, table.sort_values("x"))) == ("rows", None)
+    assert how(ingest(shop, table.sort_values("x").eval("day = 3 * day"))) == ("time", "day")
     assert how(ingest(shop, table.drop(columns="day"))) == ("rows", None)
 
 
@@ -144,6 +146,14 @@ def test_groups_stay_on_one_side_even_if_their_column_is_ignored(shop, ids, feat
     assert how(rows) == ("groups", "patient")
     assert are_apart(rows, "patient")
     assert rows.summary["columns"]["patient"] == "ignore"
+
+
+@pytest.mark.parametrize("count", [8, 100])
+def test_a_named_id_marks_groups_though_they_are_few_or_numbered_by_class(shop, count):
+    subject = np.arange(800) * count // 800
+    rows = ingest(shop, noise(800).assign(subject=subject, label=(subject >= count / 2) * 1))
+    assert how(rows) == ("groups", "subject")
+    assert are_apart(rows, "subject")
 
 
 def test_a_telling_category_or_number_marks_no_groups(shop):

@@ -13,6 +13,7 @@ from support.reading import source_of
 from support.stores import NO_SPLIT, Workshop, matrix_of, same_matrix
 
 N = 60
+EVERY_PART = NO_SPLIT | {"random": True}  # under a split by time, noise gives a date no features
 RANDOM = np.random.default_rng(0)
 COLUMNS = {
     "label": RANDOM.choice(["ham", "spam"], N).tolist(),
@@ -36,7 +37,7 @@ def full_width(cell):
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     shop = Workshop(tmp_path_factory.mktemp("clean"))
-    ingested = shop.ingest(COLUMNS, split=NO_SPLIT | {"random": True})
+    ingested = shop.ingest(COLUMNS, split=EVERY_PART)
     return ingested.layout, shop.build(ingested)
 
 
@@ -69,7 +70,7 @@ def headerless(shop, names, **changed):
 )
 def test_cells(shop, trained, name, spell):
     path, expected = shop.file(COLUMNS | {name: [*map(spell, COLUMNS[name])]}), trained[1]
-    store = shop.store(path)
+    store = shop.store(path, split=EVERY_PART)
     assert store.featurizer.names() == expected.featurizer.names()
     assert same_matrix(matrix_of(store, "train"), matrix_of(expected, "train"))
     assert same_matrix(scored(trained, path), matrix_of(expected, "train"))
@@ -89,7 +90,7 @@ def test_rows_pasted_with_their_code_fence(shop, trained):
 
 
 def test_a_row_of_dashes_for_units(shop, trained):
-    store = shop.store({name: ["-", *cells] for name, cells in COLUMNS.items()})
+    store = shop.store({name: ["-", *cells] for name, cells in COLUMNS.items()}, split=EVERY_PART)
     assert store.classes == ["ham", "spam"]
     assert same_matrix(matrix_of(store, "train"), matrix_of(trained[1], "train"))
 

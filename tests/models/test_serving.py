@@ -153,7 +153,7 @@ def test_a_no_break_space_is_part_of_a_word(served, tmp_path):
     lines = [f"| new{' ' if y else chr(0xA0)}york" for y in LABELS]
     text = "".join(f"{y} {line}\n" for y, line in zip(LABELS, lines, strict=True))
     (file := tmp_path / "rows.vw").write_text(text, encoding="utf-8")
-    model = linear_model_of(file)
+    model = linear_model_of(file, "features.keep_leaks=true")
     post, expected = served(model), model.predict_proba(file)[:9, 1]
     assert np.ptp(expected) > 0.8
     assert post(*({"line": line} for line in lines[:9])) == pytest.approx(expected)

@@ -128,13 +128,13 @@ def test_it_gives_the_linear_model_of_train_with_refit(table, settings, tmp_path
     np.testing.assert_allclose(ours.intercepts, theirs.intercepts, atol=1e-9)
 
 
-def test_a_model_that_more_rows_take_over_budget_is_not_returned(caplog):
+def test_a_model_that_more_rows_would_take_over_budget_keeps_its_features():
     X, y = split(pets_table(1200))
     settings = {"search.Cs": [0.5]}
     whole = TableClassifier(settings=settings).fit(X, y).model_
     model = TableClassifier(whole.nnz - 1, settings=settings).fit(X, y).model_
     assert 0 < model.nnz < whole.nnz
-    assert "the refit on all rows was dropped" in caplog.text
+    assert model.origin.trained_on == whole.origin.trained_on
     with pytest.raises(InputError, match="no model fits the budget"):
         TableClassifier(1, settings=settings).fit(X, y)
 

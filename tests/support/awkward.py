@@ -205,6 +205,7 @@ def random_case(kind, folder, seed=0):
     if "online" in words:
         model = Updated(path, folder / "online", *settings, "features.hashing=8").model
     else:
+        settings = [*settings, "split.random=true"]  # so that every part of a date gives features
         model = linear_model_of(
             path, *settings, *DENSE, *["features.hashing=5"] * ("hashed" in words)
         )
