@@ -7,7 +7,7 @@ loose and tight fits on the test rows. On text that is the loose one: stopping s
 regularises it.
 
 Both sides are compared twice: fitted on the training rows, and refitted with the validation rows
-as well. The peer refits by default; the pipeline does so only with `refit`.
+as well.
 """
 
 import time
@@ -15,7 +15,7 @@ import time
 import numpy as np
 import scipy.sparse as sp
 
-from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, NO_REFIT, cases, empty_home
 from benchmarks.support.stores import matrix_of
 from lassoflow.configs.schema import Config
 from lassoflow.datasets.store.blocks import BlockStore
@@ -61,8 +61,8 @@ def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
 def compare(name: str, config: Config) -> bool:
     """Whether the champion is no worse, both times."""
     from lassoflow.flows.pipeline import train
-    from lassoflow.training.finishing import refitted
     from lassoflow.training.problem import TrainingProblem
+    from lassoflow.training.refitting import Recipe, with_trees
     from lassoflow.training.settings import Settings
 
     result = train(config)
@@ -70,9 +70,11 @@ def compare(name: str, config: Config) -> bool:
     store, seconds = data.store, sum(result.run.seconds.values())
     print(f"{name}: {len(store.labels('train')):,} training rows, {store.n_features:,} features")
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
-    settings, found = Settings.of(config), result.selection.candidate
+    settings = Settings.of(config)
     problem = TrainingProblem(settings.problem, data)
-    ours = [champion, refitted(problem, found, champion, SEEN, settings.refine, settings.boost)]
+    recipe = Recipe(problem, result.selection, SEEN, settings.refine, settings.prunes, False)
+    linear = problem.model(recipe.solved(), SEEN)
+    ours = [champion, with_trees(linear, champion, data, settings.boost)]
 
     def auc(probabilities: np.ndarray) -> Estimate:
         return estimate(Metric.AUC, store.labels("test"), probabilities, store.weights("test"))
@@ -97,7 +99,7 @@ def compare(name: str, config: Config) -> bool:
 
 def main() -> None:
     with empty_home():
-        worse = [name for name, config in cases(FIXED_GRID) if not compare(name, config)]
+        worse = [name for name, config in cases(FIXED_GRID, NO_REFIT) if not compare(name, config)]
     if worse:
         raise SystemExit(f"worse than the peer by over one standard error on: {', '.join(worse)}")
 

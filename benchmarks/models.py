@@ -16,7 +16,7 @@ import pandas as pd
 
 from benchmarks.support import rivals
 from benchmarks.support.curves import LossCurve
-from benchmarks.support.pipeline_cases import FIXED_GRID, case, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, NO_REFIT, case, empty_home
 from benchmarks.support.places import PUBLIC
 from benchmarks.support.tables import header, row
 from lassoflow.configs.schema import Config
@@ -42,7 +42,7 @@ SEEDS, SHUFFLED_ROWS = 5, 10_000
 
 @cache
 def selected(name: str, *overrides: str) -> Result:
-    return select(case(name, *overrides))
+    return select(case(name, NO_REFIT, *overrides))
 
 
 def scored(result: Result, split: str) -> Scored:
@@ -146,7 +146,7 @@ def shuffled(split: str) -> None:
         lines = random.permutation(ids[0].to_numpy()) + " " + ids[2]
         files.setdefault("sparse ids", Path(folder, "ids.svm")).write_text("\n".join(lines))
         for title, file in files.items():
-            report_auc(title, case(title, f"data.path={file}"), split)
+            report_auc(title, case(title, NO_REFIT, f"data.path={file}"), split)
 
 
 def main() -> None:

@@ -154,7 +154,8 @@ def main():
     for name, (gate, broken) in FAULTS.items() if arguments.faults else []:
         bad = night(flights, next(days), folder, arguments.set, broken).decision
         after = night(flights, next(days), folder, arguments.set).decision
-        verdict = "held" if gate in bad.failed_gates and bad.held else "MISSED"
+        verdict = "held" if gate in bad.failed_gates else f"held, but not by {gate}"
+        verdict = verdict if bad.held else "MISSED"
         following = f"is held: {after.reason}" if after.held else "proceeds"
         print(f"{name}: {verdict} ({bad.reason}); the next night {following}", flush=True)
     print(f"The runs are in {folder / 'home'}")

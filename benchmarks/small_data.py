@@ -12,7 +12,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.models import scored
-from benchmarks.support.pipeline_cases import FIXED_GRID, empty_home
+from benchmarks.support.pipeline_cases import FIXED_GRID, NO_REFIT, empty_home
 from benchmarks.support.places import PUBLIC
 from benchmarks.support.tables import header, row
 from lassoflow.configs import load_config
@@ -23,7 +23,9 @@ SIZES, SAMPLES = (250, 500, 1000, 2000), 6
 
 def measure(file: Path, rest: pd.DataFrame, folds: int) -> tuple[float, float, float]:
     """The true log loss, the error of the reported AUC, and the seconds."""
-    result = select(load_config(data=str(file), overrides=[f"split.folds={folds}", FIXED_GRID]))
+    result = select(
+        load_config(data=str(file), overrides=[f"split.folds={folds}", FIXED_GRID, NO_REFIT])
+    )
     chances = result.selection.model().predict_proba(rest)[:, 1]
     reported = scored(result, "test").figures(result.run.config.choice)["auc"]
     error = abs(reported - roc_auc_score(rest["label"], chances))

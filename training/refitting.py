@@ -129,7 +129,7 @@ def _write_linear(folder: Path, recipe: Recipe) -> None:
 def _write_trees(
     folder: Path, data: Dataset, linear: Output, like: EvaluatedModel, boost: BoostSettings
 ) -> None:
-    write_model(_with_trees(read_model(linear.folder), like.model(), data, boost), folder)
+    write_model(with_trees(read_model(linear.folder), like.model(), data, boost), folder)
 
 
 def stand_in(
@@ -151,11 +151,11 @@ def stand_in(
         found = problem.refined(chosen, settings.refine, problem.rows(splits))
     else:
         return tested
-    model = _with_trees(problem.model(found, splits), tested, problem.data, settings.boost, seen)
+    model = with_trees(problem.model(found, splits), tested, problem.data, settings.boost, seen)
     return replace(model, threshold=tested.threshold)
 
 
-def _with_trees(
+def with_trees(
     linear: Model, like: Model, data: Dataset, boost: BoostSettings, seen: np.ndarray | None = None
 ) -> Model:
     """`linear` with as many trees as `like` has, grown on the rows that it learned from."""

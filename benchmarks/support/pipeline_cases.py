@@ -18,6 +18,7 @@ def _published_split(folder: str, suffix: str) -> list[str]:
 
 
 FIXED_GRID = "search.adaptive=false"  # where both sides of a comparison need the same values of C
+NO_REFIT = "refit=false"  # where the saved model is scored on the run's own held-out rows
 _CONFIGS = {"flights": FLIGHTS, "demo": "demo"}
 _SETTINGS = {
     "imdb": _published_split("imdb", "parquet"),
