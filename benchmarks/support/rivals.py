@@ -46,6 +46,8 @@ def tuned_trees(data: Dataset, categorical: list[str], split: str) -> tuple[np.n
     rows = data.ingested
     table = pd.concat({name: pa.concat_tables(rows.batches(name)).to_pandas() for name in SPLITS})
     columns = [name for name in rows.layout.feature_columns if name in table]  # some are ignored
+    if rows.split_rule.method == "time":  # no later row has a training row's date
+        columns = [name for name in columns if name != rows.split_rule.key]
     table = table[columns]
     for name in columns:
         numbers = pd.to_numeric(table[name], errors="coerce")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.special import stdtrit
 
 from lassoflow.configs.features import DatePart
 from lassoflow.datasets.dates import SECONDS_A_DAY
@@ -23,6 +24,7 @@ _LEAST_LATER = 0.15  # the share of the rows that must come after a whole cycle
 _LEAST_KNOWN = 0.9  # the share of those rows whose values must have occurred before
 _FEWEST_UNITS, _ENOUGH_UNITS = 3, 5
 _PRIOR_ROWS = 10  # by which each value's effect is shrunk
+_SURE = 0.975
 _MOST_CLASSES = 16
 
 
@@ -154,7 +156,10 @@ class Timeline:
         labels, weights, units = labels[later], weights[later], units[later]
         if len(np.unique(units)) >= _ENOUGH_UNITS:  # a steady rise is not a cycle
             labels, effects = (_detrended(x, times[later], weights) for x in (labels, effects))
-        return Worth(True, _improves(effects, labels, weights, units))
+        # A sample may show that a slight effect recurs, and yet be too small to gain by it.
+        clearly = float(stdtrit(len(np.unique(units)) - 1, _SURE))
+        agrees = _is_above_zero(weights * (effects * labels).sum(axis=1), units, clearly)
+        return Worth(True, agrees or _improves(effects, labels, weights, units))
 
     @cached_property
     def drifts(self) -> bool:
@@ -202,6 +207,11 @@ def _improves(
     effects: np.ndarray, residuals: np.ndarray, weights: np.ndarray, units: np.ndarray
 ) -> bool:
     """Whether the effects lower the squared residuals by more than a standard error."""
-    gains = weights * (effects * (2 * residuals - effects)).sum(axis=1)
-    gains = np.bincount(np.unique(units, return_inverse=True)[1], gains)
-    return len(gains) >= _FEWEST_UNITS and gains.sum() > gains.std(ddof=1) * np.sqrt(len(gains))
+    return _is_above_zero(weights * (effects * (2 * residuals - effects)).sum(axis=1), units, 1)
+
+
+def _is_above_zero(terms: np.ndarray, units: np.ndarray, standard_errors: float) -> bool:
+    sums = np.bincount(np.unique(units, return_inverse=True)[1], terms)
+    if len(sums) < _FEWEST_UNITS:
+        return False
+    return bool(sums.sum() > standard_errors * sums.std(ddof=1) * np.sqrt(len(sums)))

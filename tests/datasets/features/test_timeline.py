@@ -58,6 +58,15 @@ def test_a_part_of_the_clock_must_recur_and_help(shop, days, per_day, margin, pa
     assert planned(shop, dated(days, per_day, margin))[0] == parts
 
 
+def test_a_slight_daily_cycle_is_nearly_always_offered_and_noise_seldom(shop):
+    def offers(margin):
+        tables = (dated(10, 4000, margin, seed).drop(columns="x") for seed in range(8))
+        return sum("at.hour" in planned(shop, rows)[0] for rows in tables)
+
+    assert offers(lambda at, _: 0.25 * np.sin(at.hour * np.pi / 12) - 1.8) >= 7
+    assert offers(lambda at, days: stormy(at, days) / 4 - 1.8) <= 1
+
+
 def test_parts_that_recur_may_be_crossed(shop):
     assert planned(shop, dated(21, 50, stormy))[1] == {"at.weekday", "at.hour"}
 
