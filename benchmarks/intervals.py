@@ -90,7 +90,7 @@ def show(name: str, shares: np.ndarray, widths: np.ndarray) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--scored", type=int, default=200, help="runs of each scored case")
-    parser.add_argument("--trained", type=int, default=60, help="runs of each trained case")
+    parser.add_argument("--trained", type=int, default=200, help="runs of each trained case")
     runs = parser.parse_args()
     logging.getLogger("lassoflow").setLevel(logging.ERROR)
     header("Scored: share held, mean width", *FIGURES)

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.support.measuring import best_seconds
+from benchmarks.support.places import FLIGHTS
 from benchmarks.support.tables import header, row
 from lassoflow.datasets.demo import demo_file
 from lassoflow.models import Model, export_model, load_model
@@ -93,7 +94,7 @@ def one_row(python: str, folder: Path) -> None:
         "C export": c_seconds(model, rows),
     }.items():
         figures = f"{seconds * 1e6:.3g} µs", f"{other * 1e6:,.0f} µs", f"{other / seconds:,.0f}"
-        row(f"A demo row, {model.kind}, {name}", *figures)
+        row(f"A row of flights, {model.kind}, {name}", *figures)
 
 
 def binaries(folder: Path, sizes: range) -> list[Path]:
@@ -147,14 +148,14 @@ def main() -> None:
         files = [file for own in FOLDERS.values() for file in binaries(own, range(10**5, 8 << 20))]
         sizes = np.cumsum([file.stat().st_size for file in files])
         files = linked(files[: np.searchsorted(sizes, SCANNED_BYTES)], Path("scanned"))
-        run("train", "--config", "demo", "--out", "demo")
+        run("train", "--config", str(FLIGHTS), "--out", "flights")
         # The commonest n-grams are the hardest to skip.
         grams = f"features.columns.content={{bytes: 6, max_features: {GRAMS}}}"
         settings = [grams, "search.penalty=l2", "search.Cs=[1]", "xgboost.enabled=false"]
         run("train", "classes", "--out", "bytes", *(f"--set={own}" for own in settings))
         os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
         header("Work", "Ours", "Other", "Times faster")
-        one_row(python, Path("demo"))
+        one_row(python, Path("flights"))
         scan(python, Path("bytes"), files)
 
 

@@ -31,7 +31,7 @@ class Recipe:
     Attributes
     ----------
     keeps_size : if false, the chosen C alone says how many features the model gets.
-    selects_again : later rows may hold new features, so the pruning is repeated with them.
+    selects_again : the features are selected anew, by the steps that led to the chosen model.
     """
 
     problem: TrainingProblem
@@ -44,10 +44,11 @@ class Recipe:
     @classmethod
     def of(cls, run: Runner, data: Dataset, selection: Selection) -> "Recipe":
         settings, splits = run.settings, _learnable(run, data)
+        # Later rows may hold categories and words that the training rows lack.
         if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
             data = stored(run, "rebuild", data.rows, selection.found, splits)
         problem, keeps_size = TrainingProblem(settings.problem, data), settings.prunes
-        return cls(problem, selection, splits, settings.refine, keeps_size, by_time)
+        return cls(problem, selection, splits, settings.refine, keeps_size, by_time or keeps_size)
 
     @property
     def key(self) -> str:

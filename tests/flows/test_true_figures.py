@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from lassoflow.flows.pipeline import train
+from lassoflow.flows.pipeline import select, train
 from lassoflow.models import TableClassifier, load_model
-from support.pipeline import additive_table, as_csv, default_config
+from support.pipeline import additive_table, as_csv, default_config, wide_file
 
 QUIET = "registry.enabled=false", "split.repeats=1"
 
@@ -58,6 +58,15 @@ def test_the_saved_model_knows_what_only_the_newest_rows_show(tmp_path):
     assert model.origin.trained_on == ("train", "validation", "test")
     assert "shop=new" in model.feature_names
     assert result.summary()["chosen"]["nnz"] == model.nnz <= result.curve.chosen.nnz
+
+
+def test_under_a_random_split_the_features_are_selected_again_from_every_row(tmp_path):
+    file = wide_file(tmp_path, 3000)
+    settings = *QUIET, "xgboost.enabled=false", "choice.rule=best"
+    before, after = (select(default_config(file, *settings, f"refit={on}")) for on in (False, True))
+    old, new = (set(load_model(result.model).feature_names) for result in (before, after))
+    assert new - old
+    assert len(new) == pytest.approx(len(old), rel=0.1)
 
 
 def test_a_single_test_day_takes_the_spread_of_days_from_the_validation_day(tmp_path):
