@@ -29,7 +29,7 @@ def test_a_pipeline_cross_validates_featurizing_and_selection_and_leaves_no_file
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LASSOFLOW_HOME", raising=False)
     pipeline = make_pipeline(TableSelector(max_features=25), LogisticRegression())
-    scores = cross_val_score(pipeline, *split(shaped_table()), cv=2, scoring="roc_auc")
+    scores = cross_val_score(pipeline, *split(shaped_table(12_000)), cv=2, scoring="roc_auc")
     assert scores.min() > 0.78  # 0.71 without the cross
     assert not list(tmp_path.iterdir())
 
