@@ -54,7 +54,8 @@ class Recipe:
     def key(self) -> str:
         searched = self.selection.searched
         chosen = searched, searched.position(self.selection.candidate)
-        return key_of([self.problem, *chosen, self.splits, self.refine, self.keeps_size])
+        how = self.splits, self.refine, self.keeps_size, self.selects_again
+        return key_of([self.problem, *chosen, *how])
 
     def solved(self, seen: np.ndarray | None = None) -> Candidate:
         """The certified optimum on all the rows, or on those that are marked as `seen`."""
