@@ -1,7 +1,8 @@
 """The stage that turns files into rows, labelled and split."""
 
-from datetime import date, timedelta
+from datetime import timedelta
 
+from lassoflow.datasets.time_range import EPOCH
 from lassoflow.solvers.dispatch import is_multinomial
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.tasks.stage import Run
@@ -19,7 +20,7 @@ def ingest(run: Run) -> IngestedRows:
     if skipped := rows.summary["skipped_rows"]:
         run.warn(f"skipped {skipped:,} malformed rows; see {', '.join(map(str, rows.rejects))}")
     if (newest := rows.summary.get("newest")) is not None and rows.split_rule.dates:
-        run.set_date(date(1970, 1, 1) + timedelta(seconds=newest))
+        run.set_date(EPOCH + timedelta(seconds=newest))
     target, counts = rows.target, rows.summary["labels"]
     is_default = data.positive is data.threshold is None
     total = sum(counts.values()) + rows.summary["sampled_out_rows"]

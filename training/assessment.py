@@ -190,12 +190,16 @@ def miscalibration(rows: Scored) -> str | None:
     return f"a positive rate of {predicted:.3g} on held-out rows, whose own is {observed:.3g}"
 
 
-def labelled(model: Model, batches: Iterable[pa.Table]) -> Iterator[tuple[pa.Table, Scored]]:
-    """Each batch's rows that have a label, raw and as the model scores them."""
+def labelled(
+    model: Model,
+    batches: Iterable[pa.Table],
+    predict: Callable[[pa.Table], np.ndarray] | None = None,
+) -> Iterator[tuple[pa.Table, Scored]]:
+    """Each batch's rows that have a label, raw and as the model, or else `predict`, scores them."""
     for batch in batches:
         labels = model.target.encode(batch)
         if len(batch := batch.filter(has_label := model.target.strata(labels) >= 0)):
-            rows = labels[has_label], model.batch_proba(batch), row_weights(batch)
+            rows = labels[has_label], (predict or model.batch_proba)(batch), row_weights(batch)
             yield batch, Scored(model.target, *rows, model.threshold)
 
 

@@ -106,15 +106,16 @@ def score_period(
     rows = replace(joined(model, parts), units=units_of(np.concatenate(units)))
     if by_files:
         rows = _without_learned(rows, np.concatenate(keys), model, data, omissions.append)
-    splits = model.origin.trained_on
-    labels = np.concatenate([data.store.labels(split) for split in splits])
-    weights = np.concatenate([data.store.weights(split) for split in splits])
-    shares = np.bincount(labels, weights, len(model.target.classes)) / weights.sum(dtype=float)
-    constant = replace(rows, predictions=np.tile(shares, (len(rows.labels), 1)), threshold=0.5)
+    totals = data.class_totals(splits := model.origin.trained_on)
+    constant, n_rows = rows.constant(totals / totals.sum()), _count_rows(data, splits)
     errors = {name: replace(rows, units=None).figure(choice, name).error for name in JUDGED}
     assert final.test
     sides = final.test, Assessment.of(model, rows, choice, first), constant.figures(choice)
-    return ScoredPeriod(period, *sides, errors, model.kind, model.nnz, len(labels), omissions)
+    return ScoredPeriod(period, *sides, errors, model.kind, model.nnz, n_rows, omissions)
+
+
+def _count_rows(data: Dataset, splits: Iterable[str]) -> int:
+    return sum(block.rows for split in splits for block in data.store.blocks[split])
 
 
 def _of_known_classes(
@@ -144,7 +145,7 @@ def _without_learned(
     """
     splits = model.origin.trained_on
     learned = LearnedRows.of(data, splits).marks
-    count = sum(len(data.store.labels(split)) for split in splits)
+    count = _count_rows(data, splits)
     is_known = among(short_hashes(keys), learned)
     if len(learned) < _MOSTLY_DISTINCT * count or is_known.mean() < 0.5:
         return rows

@@ -44,6 +44,10 @@ class Scored:
         units = None if self.units is None else self.units[keep]
         return type(self)(self.target, *rows, self.threshold, units)
 
+    def constant(self, shares: Sequence[float] | np.ndarray) -> Self:
+        """These rows under a model that always predicts the classes' `shares`."""
+        return replace(self, predictions=np.tile(shares, (len(self.labels), 1)), threshold=0.5)
+
     def estimate(self, choice: ChoiceConfig, metric: Metric | None = None) -> Estimate:
         """Of `metric`, else of the metric that chooses."""
         rows, rate = (self.labels, self.predictions, self.weights), choice.false_positive_rate

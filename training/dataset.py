@@ -1,6 +1,6 @@
 """A run's rows: as they were read, and as a sparse matrix."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -67,6 +67,13 @@ class Dataset(Output):
     @cached_property
     def _units(self) -> dict[str, np.ndarray | None]:
         return {}
+
+    def class_totals(self, splits: Sequence[str]) -> np.ndarray:
+        """The weight of each class in these splits."""
+        labels, weights = (
+            np.concatenate([*map(of, splits)]) for of in (self.store.labels, self.store.weights)
+        )
+        return np.bincount(labels, weights, len(self.target.classes))
 
     def sample(self) -> pa.Table:
         """Some raw training rows."""

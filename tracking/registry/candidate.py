@@ -85,17 +85,15 @@ def trained_candidate(
     rule_tells = rule.stable and not (config.data.validation or config.data.test)
     # Too few rows may leave no way to make a model without the held-out ones.
     has_learned_all = rows.held_out_split in judged.origin.trained_on
-    labels, weights = (
-        np.concatenate([*map(of, splits)]) for of in (data.store.labels, data.store.weights)
-    )
-    counts = np.bincount(labels, weights, len(classes := data.target.classes))
     if not len(reported.labels) and "validation" in data.scheme.unseen:
         reported = data.score(judged, "validation")
     return NewModel(
         model,
         uri,
         (lambda _: []) if has_learned_all else partial(rows.of_split, rows.held_out_split),
-        label_counts=dict(zip(classes, counts.tolist(), strict=True)),
+        label_counts=dict(
+            zip(data.target.classes, data.class_totals(splits).tolist(), strict=True)
+        ),
         observed=observe_training(rows, config.split.negative_rate),
         reported=reported,
         vocabulary=data.store.featurizer,

@@ -15,11 +15,10 @@ from lassoflow.datasets.features.plan import exact_name
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import UNREADABLE
 from lassoflow.datasets.readers.layout import PLACE
-from lassoflow.datasets.sampling import row_weights
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
-from lassoflow.training.assessment import joined
+from lassoflow.training.assessment import joined, labelled
 from lassoflow.training.curve import Scored
 from lassoflow.training.seen_rows import periods_of
 
@@ -74,16 +73,14 @@ def scored_rows(
     by_time: bool = False,
 ) -> Scored:
     """The labelled rows, as `model` reads their labels. `by_time` makes days their units."""
-    target, rule, parts, keys = model.target, model.origin.split_rule, [], [np.empty(0)]
-    for batch in batches:
-        labels = target.encode(batch)
-        if len(batch := batch.filter(has_label := target.strata(labels) >= 0)):
-            parts.append(Scored(target, labels[has_label], predict(batch), row_weights(batch)))
-            if by_time:
-                keys.append(periods_of(rule, Cells(batch)))
-            else:
-                is_placed = PLACE in batch.column_names
-                keys.append(batch[PLACE].to_numpy() if is_placed else rule.positions(Cells(batch)))
+    rule, parts, keys = model.origin.split_rule, [], [np.empty(0)]
+    for batch, scored in labelled(model, batches, predict):
+        parts.append(scored)
+        if by_time:
+            keys.append(periods_of(rule, Cells(batch)))
+        else:
+            is_placed = PLACE in batch.column_names
+            keys.append(batch[PLACE].to_numpy() if is_placed else rule.positions(Cells(batch)))
     return replace(joined(model, parts), units=units_of(np.concatenate(keys)))
 
 

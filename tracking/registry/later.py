@@ -5,8 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.dates import SECONDS_A_DAY
@@ -65,7 +63,6 @@ def _later_figures(
         return {}
     scored = replace(scored, threshold=version.model.threshold)
     rates = [version.profile.label_rates.get(label, 0) for label in model.target.classes]
-    constant = replace(scored, predictions=np.tile(rates, (len(scored.labels), 1)))
     figures = {str(name): scored.estimate(choice, name).value for name in model.target.metrics}
-    loss = constant.estimate(choice, model.target.loss_metric).value
+    loss = scored.constant(rates).estimate(choice, model.target.loss_metric).value
     return figures | {names.ROWS: len(scored.labels), f"constant_{model.target.loss_metric}": loss}

@@ -17,6 +17,7 @@ from lassoflow.datasets.sampling import RowSampler, Sample
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.strings import as_bytes
+from lassoflow.datasets.time_range import EPOCH
 from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import Holdout
@@ -139,11 +140,11 @@ class Observed:
 
 
 def as_date(day: float) -> date:
-    return date(1970, 1, 1) + timedelta(float(day))
+    return EPOCH + timedelta(float(day))
 
 
 def as_day(day: date | None) -> float | None:
-    return float((day - as_date(0)).days) if day else None
+    return float((day - EPOCH).days) if day else None
 
 
 def observe_training(run: RunRows, negative_rate: float) -> Observed:
