@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET, SolutionPath, SolverSettings
-from lassoflow.solvers.losses import FAMILIES
+from lassoflow.solvers.losses import loss_of
 from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
@@ -84,11 +84,9 @@ def glm_path(
     >>> path[0].support.tolist(), bool(path.gaps.max() <= 1e-6)
     ([2, 8], True)
     """
-    if family not in FAMILIES:
-        raise InputError(f"family must be one of {listed([*FAMILIES])}, not {family!r}")
     if gap is not None and not (isinstance(gap, Real) and 0 <= gap < np.inf):
         raise InputError(f"gap must be a finite number, 0 or more, not {gap!r}")
-    loss, names = FAMILIES[family], getattr(X, "columns", None)
+    loss, names = loss_of(family), getattr(X, "columns", None)
     rows = _checked_rows(loss, X, y, sample_weight, class_weight, n_jobs)
     if offset is not None:
         rows = replace(rows, offsets=check_numbers(offset, len(rows.codes), "offset"))

@@ -6,7 +6,7 @@ A row's *margin* is x·w + b, and its *score* is that plus the row's offset.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -37,10 +37,16 @@ class Units:
         return replace(penalty, C=C, l1_ratio=l1 / (l1 + l2))
 
     def standard_weights(self, weights: Weights) -> Weights:
-        return weights[0] / self.margin, (weights[1] - self.centre) / self.margin
+        return weights[0] / self.margin, self.standard_margins(weights[1])
 
     def users_weights(self, weights: Weights) -> Weights:
-        return weights[0] * self.margin, weights[1] * self.margin + self.centre
+        return weights[0] * self.margin, self.users_margins(weights[1])
+
+    def users_margins(self, margins: np.ndarray) -> np.ndarray:
+        return margins * self.margin + self.centre
+
+    def standard_margins(self, margins: np.ndarray) -> np.ndarray:
+        return (margins - self.centre) / self.margin
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ class Loss(ABC):
     Attributes
     ----------
     has_classes : whether the labels are the class codes 0 and 1, rather than numbers.
+    link : the name of the function that gives the score from the expected label.
     gradient_bound : no gradient is larger, so a column's is at most this times Σ weight·|x|.
         Columns that cannot reach their penalty are skipped. It may be infinite.
     fused : a kernel of float32 vectors, `(labels, weights, scores, curvature)`. It returns the
@@ -59,6 +66,7 @@ class Loss(ABC):
     """
 
     has_classes: ClassVar[bool] = False
+    link: ClassVar[Literal["identity", "log", "logit"]]
     gradient_bound: ClassVar[float] = np.inf
     fused: ClassVar[Callable[..., Any]]
     _numba_type_ = property(numba_type)
@@ -86,6 +94,19 @@ class Loss(ABC):
     @abstractmethod
     def inverse_link(self, scores: np.ndarray) -> np.ndarray:
         """The expected label."""
+
+    @abstractmethod
+    def scores_of(self, expected: np.ndarray) -> np.ndarray:
+        """The link itself: the score at which each of these labels is expected."""
+
+    @property
+    def domain(self) -> str:
+        """The labels that it takes, in words that end "where ... is expected"."""
+        return "a number"
+
+    def refuses(self, labels: np.ndarray) -> np.ndarray:
+        """Marks the numbers that are outside its domain."""
+        return np.zeros(len(labels), bool)
 
     @abstractmethod
     def null_intercept(self, responses: Responses) -> float:

@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logit
 
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.losses.fused import exp_of_minus, fitted_polynomial, polynomial
@@ -30,6 +30,7 @@ class Logistic(Loss):
     """log(1 + exp(∓score)), with the minus for the label 1."""
 
     has_classes = True
+    link = "logit"
     gradient_bound = 1.0
     fused = staticmethod(_fused)
 
@@ -53,6 +54,9 @@ class Logistic(Loss):
 
     def inverse_link(self, scores: np.ndarray) -> np.ndarray:
         return expit(scores)
+
+    def scores_of(self, expected: np.ndarray) -> np.ndarray:
+        return logit(expected)
 
     def null_intercept(self, responses: Responses) -> float:
         labels, weights, offsets = responses

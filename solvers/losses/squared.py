@@ -17,6 +17,7 @@ def _fused(labels: Any, weights: Any, scores: Any, curvature: bool) -> tuple[Any
 class Squared(Loss):
     """(score − label)²/2. Its gradient has no bound, so every column is a candidate."""
 
+    link = "identity"
     fused = staticmethod(_fused)
 
     def values(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
@@ -36,6 +37,9 @@ class Squared(Loss):
 
     def inverse_link(self, scores: np.ndarray) -> np.ndarray:
         return scores
+
+    def scores_of(self, expected: np.ndarray) -> np.ndarray:
+        return expected
 
     def null_intercept(self, responses: Responses) -> float:
         labels, weights, offsets = responses
