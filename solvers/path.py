@@ -34,10 +34,12 @@ def glm_path(
     Cs: Iterable[float],
     family: str = "gaussian",
     *,
+    power: float | None = None,
     l1_ratio: float = 1.0,
     fit_intercept: bool = True,
     sample_weight: Any = None,
     class_weight: Any = None,
+    exposure: Any = None,
     offset: Any = None,
     penalty_factors: Any = None,
     coef_init: Any = None,
@@ -58,9 +60,13 @@ def glm_path(
     X : sparse or dense, (rows, features).
     y : numbers; or, for "logistic", two distinct labels, of which the larger is positive.
     Cs : inverse penalty strengths, as in LIBLINEAR. Results keep their order.
-    family : "gaussian" for half the squared error, or "logistic".
+    family : "gaussian" for half the squared error, or "logistic"; or, under a log link, "poisson"
+        for counts, "gamma" for amounts above 0, and "tweedie" for amounts that may be 0.
+    power : for "tweedie", above 1 and below 2. The default is 1.5.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
     fit_intercept, sample_weight, class_weight : as in scikit-learn. The intercept is unpenalised.
+    exposure : shape (rows,), above 0. A row's expected label is its exposure times the model's
+        rate. The rate is fitted to y/exposure, with the row's weight times its exposure.
     offset : shape (rows,). A known term that is added to each row's x·w + intercept.
     penalty_factors : multiplies each feature's penalty; 0 leaves a feature unpenalised. An array
         of shape (features,), or a dict or Series by column name.
@@ -86,8 +92,8 @@ def glm_path(
     """
     if gap is not None and not (isinstance(gap, Real) and 0 <= gap < np.inf):
         raise InputError(f"gap must be a finite number, 0 or more, not {gap!r}")
-    loss, names = loss_of(family), getattr(X, "columns", None)
-    rows = _checked_rows(loss, X, y, sample_weight, class_weight, n_jobs)
+    loss, names = loss_of(family, power), getattr(X, "columns", None)
+    rows = _checked_rows(loss, X, y, sample_weight, class_weight, exposure, n_jobs)
     if offset is not None:
         rows = replace(rows, offsets=check_numbers(offset, len(rows.codes), "offset"))
     width, start = rows.X.shape[1], None
@@ -146,25 +152,58 @@ def logistic_path(
 
 
 def _checked_rows(
-    loss: Loss, X: Any, y: Any, sample_weight: Any, class_weight: Any, n_jobs: int | None
+    loss: Loss,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    class_weight: Any,
+    exposure: Any,
+    n_jobs: int | None,
 ) -> ArrayRows:
-    if loss.has_classes:
-        rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)
-        if rows.n_classes > 2:
-            raise InputError(
-                f"a logistic path takes two classes, not {rows.n_classes}; see multinomial_path"
-            )
-        return rows
-    if class_weight is not None:
-        raise InputError("class_weight needs the family 'logistic'")
+    if not loss.has_classes:
+        if class_weight is not None:
+            raise InputError("class_weight needs the family 'logistic'")
+        return number_rows(loss, X, y, sample_weight, exposure, n_jobs)
+    if exposure is not None:
+        raise InputError("exposure needs a label that is a number, not the family 'logistic'")
+    rows = ArrayRows.checked(X, y, sample_weight, class_weight, n_jobs)
+    if rows.n_classes > 2:
+        raise InputError(
+            f"a logistic path takes two classes, not {rows.n_classes}; see multinomial_path"
+        )
+    return rows
+
+
+def number_rows(
+    loss: Loss,
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    exposure: Any = None,
+    n_jobs: int | None = None,
+) -> ArrayRows:
+    """Checked rows whose labels are numbers. An exposure divides y, and multiplies the weight."""
     X = as_csr(X)
-    labels, weights = (
-        check_numbers(y, X.shape[0], "y"),
-        check_sample_weight(sample_weight, X.shape[0]),
-    )
+    labels = check_numbers(y, X.shape[0], "y")
+    weights = check_sample_weight(sample_weight, X.shape[0])
     if not weights.any():
         raise InputError("every sample weight is zero" if len(labels) else "X has no rows")
+    _refuse_first("y", labels, loss.refuses(labels), loss.domain)
+    if exposure is not None:
+        exposure = check_numbers(exposure, len(labels), "exposure")
+        _refuse_first("exposure", exposure, exposure <= 0, "a number above 0")
+        with np.errstate(over="ignore"):
+            labels = check_numbers(labels / exposure, len(labels), "y divided by exposure")
+        weights = weights * exposure
+    if loss.link == "log" and not labels[weights > 0].any():
+        raise InputError("y is zero in every row that has weight; training needs one above zero")
     return ArrayRows(X, np.empty(0), labels, weights, n_jobs)
+
+
+def _refuse_first(name: str, values: np.ndarray, refused: np.ndarray, expected: str) -> None:
+    if refused.any():
+        row = int(np.argmax(refused))
+        raise InputError(f"{name} holds {values[row]:g} at row {row}, where {expected} is expected")
 
 
 def _unresolved_columns(rows: ArrayRows, is_centred: bool) -> list[str]:

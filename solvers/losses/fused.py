@@ -28,13 +28,13 @@ _POSITIONS = np.arange(STRIDE, dtype=np.float32)
 _SUMMED_IN_FLOAT32 = 1024
 # exp is floored at e⁻⁴⁰, so that no later product is a slow subnormal.
 _LARGEST_EXPONENT = 40.0
-_LOG2_E = float(np.log2(np.e))
+LOG2_E = float(np.log2(np.e))
 # Adding it rounds a float32 to an integer k, and leaves k + 127 in the lowest bits.
-_ROUNDER = 1.5 * 2**23 + 127
+ROUNDER = 1.5 * 2**23 + 127
 
 
 class _LossType(types.Opaque):
-    """Each loss is a type of its own, so numba compiles and caches passes only for those in use."""
+    """Each class of loss is a type, so numba compiles and caches passes only for those in use."""
 
 
 register_model(_LossType)(models.OpaqueModel)
@@ -45,7 +45,7 @@ _KERNELS: dict[_LossType, Callable[..., Any]] = {}
 @cache
 def numba_type(loss: Any) -> _LossType:
     # A kernel's name holds a hash of its source, so an edit to it makes a new type.
-    kind = _LossType(f"{loss!r} {loss.fused.__qualname__}")
+    kind = _LossType(f"{type(loss).__name__} {loss.fused.__qualname__}")
     _KERNELS[kind] = loss.fused
     return kind
 
@@ -117,6 +117,6 @@ def polynomial(coefficients: tuple, x: Any) -> Any:
 
 @njit(inline="always")
 def exp_of_minus(x: Any) -> Any:
-    exponent = where_less(x, _LARGEST_EXPONENT, x, _LARGEST_EXPONENT) * -_LOG2_E
-    rounded = exponent + _ROUNDER
-    return polynomial(_EXP2, exponent - (rounded - _ROUNDER)) * low_bits_as_exponent(rounded)
+    exponent = where_less(x, _LARGEST_EXPONENT, x, _LARGEST_EXPONENT) * -LOG2_E
+    rounded = exponent + ROUNDER
+    return polynomial(_EXP2, exponent - (rounded - ROUNDER)) * low_bits_as_exponent(rounded)

@@ -25,11 +25,15 @@ class Responses(NamedTuple):
 
 @dataclass(frozen=True)
 class Units:
-    """The solvers work on (margin − `centre`)/`margin`, and on the objective over `objective`."""
+    """The solvers work on (margin − `centre`)/`margin`, and on the objective over `objective`.
+
+    Under a log link, the labels are divided by `label`.
+    """
 
     centre: float = 0.0
     margin: float = 1.0
     objective: float = 1.0
+    label: float = 1.0
 
     def standard_penalty(self, penalty: Penalty) -> Penalty:
         l1, l2 = penalty.l1_ratio / self.margin, 1 - penalty.l1_ratio
@@ -118,4 +122,8 @@ class Loss(ABC):
 
     def standardised(self, responses: Responses, units: Units) -> Responses:
         """The same problem in those units, with the same weights. Other methods see only these."""
+        return responses
+
+    def for_passes(self, responses: Responses) -> Responses:
+        """Standardised responses in the form that `fused` reads, for the same sum of losses."""
         return responses

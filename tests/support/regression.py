@@ -7,7 +7,13 @@ import scipy.sparse as sp
 from hypothesis import strategies as st
 from sklearn.linear_model import ElasticNet
 
+from lassoflow.solvers.losses import loss_of
 from support.problems import Case, cases
+
+# Each family's name and power, as `glm_path` takes them.
+FAMILIES = {name: (name, None) for name in ("logistic", "gaussian", "poisson", "gamma")}
+FAMILIES |= {f"tweedie {power}": ("tweedie", power) for power in (1.05, 1.5, 1.95)}
+LOSSES = {name: loss_of(*family) for name, family in FAMILIES.items()}
 
 
 @dataclass(frozen=True)

@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from lassoflow.solvers import InputError, glm_path
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings, smallest_useful_C
-from lassoflow.solvers.losses import FAMILIES
 from lassoflow.solvers.losses.squared import SQUARED, Squared
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows import rowblocks
 from lassoflow.solvers.rows.arrays import ArrayRows
 from support.problems import scipy_optimum, sparse_case
-from support.regression import elastic_net, family_cases, numeric, with_offsets
+from support.regression import LOSSES, elastic_net, family_cases, numeric, with_offsets
 
 pytestmark = pytest.mark.filterwarnings("error")
 CASE = numeric(sparse_case())
@@ -65,7 +64,7 @@ def test_squared_error_equals_scikit_learn(layout, l1_ratio, fit_intercept, monk
         np.testing.assert_allclose(fit.intercept, intercept, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["logistic", "gaussian"])
 @given(st.data())
 def test_search_and_refinement_match_scipy(family, data):
     case = data.draw(family_cases(family))
@@ -77,13 +76,13 @@ def test_search_and_refinement_match_scipy(family, data):
     assert fit.objective == pytest.approx(optimum, rel=1e-6)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", ["logistic", "gaussian"])
 @settings(max_examples=60)
 @given(st.data(), st.sampled_from([0, 0.3, 3]), st.integers(1, 4), st.sampled_from([0, 0.01, 0.3]))
 def test_gap_is_never_below_the_true_distance(family, data, spread, steps, gap):
     case = data.draw(family_cases(family))
     start = spread * np.random.default_rng(0).standard_normal((1, case.X.shape[1]))
-    with solver_of(case, FAMILIES[family], gap=gap, max_steps=steps) as solver:
+    with solver_of(case, LOSSES[family], gap=gap, max_steps=steps) as solver:
         fit = solver.refine(penalty_of(case), (sp.csr_matrix(start), np.zeros(1)))
     assert fit.gap >= 1 - scipy_optimum(case) / reached(case, fit) - 1e-11
 

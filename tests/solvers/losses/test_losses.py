@@ -8,26 +8,28 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lassoflow.solvers.losses import FAMILIES
 from lassoflow.solvers.losses.fused import STRIDE, apply_loss, empty_responses
 from lassoflow.solvers.losses.interface import Responses
 from lassoflow.solvers.losses.summed import SummedLoss
 from lassoflow.solvers.rows.packed import WIDTHS
+from support.regression import LOSSES
 
 ROWS = 203
-pytestmark = pytest.mark.parametrize("family", FAMILIES)
+each_family = pytest.mark.parametrize("family", LOSSES)
 seeds = st.integers(0, 10**6)
 
 
 def drawn(family, seed):
     """The loss of some weighted rows with offsets, and margins for them."""
-    loss, rng = FAMILIES[family], np.random.default_rng(seed)
+    loss, rng = LOSSES[family], np.random.default_rng(seed)
     means = loss.inverse_link(3 * rng.normal(size=ROWS))
     labels = (rng.random(ROWS) < means).astype(np.int32) if loss.has_classes else means
+    labels = np.where(loss.refuses(0 * means) | (rng.random(ROWS) < 0.7), labels, 0)
     summed = SummedLoss(loss, labels, rng.choice([0, 0.3, 1, 4], ROWS), rng.normal(size=ROWS))
     return summed, 6 * rng.normal(size=ROWS), rng
 
 
+@each_family
 @given(seeds)
 def test_derivatives_match_finite_differences(family, seed):
     summed, margins, _ = drawn(family, seed)
@@ -38,6 +40,7 @@ def test_derivatives_match_finite_differences(family, seed):
         assert derivative(margins) == pytest.approx(summed.weights * difference, rel=1e-6, abs=1e-7)
 
 
+@each_family
 @given(seeds)
 def test_gradients_keep_within_their_bound_and_their_range(family, seed):
     summed, margins, _ = drawn(family, seed)
@@ -47,6 +50,7 @@ def test_gradients_keep_within_their_bound_and_their_range(family, seed):
     assert np.abs(unweighted).max() <= summed.loss.gradient_bound
 
 
+@each_family
 @given(seeds)
 def test_the_dual_is_the_least_that_loss_minus_gradients_times_margins_can_be(family, seed):
     summed, margins, rng = drawn(family, seed)
@@ -57,6 +61,7 @@ def test_the_dual_is_the_least_that_loss_minus_gradients_times_margins_can_be(fa
         assert summed.value(other) - gradients @ other > dual
 
 
+@each_family
 @given(seeds, st.booleans())
 def test_the_null_intercept_is_stationary_and_predicts_the_mean(family, seed, with_offsets):
     summed, _, _ = drawn(family, seed)
@@ -68,6 +73,7 @@ def test_the_null_intercept_is_stationary_and_predicts_the_mean(family, seed, wi
         assert loss.inverse_link(intercept) == pytest.approx(np.average(labels, weights=weights))
 
 
+@each_family
 @pytest.mark.parametrize("curvature", [False, True])
 @pytest.mark.parametrize("width", WIDTHS)
 def test_the_fused_kernel_matches_float64(family, width, curvature):
@@ -75,8 +81,8 @@ def test_the_fused_kernel_matches_float64(family, width, curvature):
     records = empty_responses(ROWS + STRIDE)
     records["weight"] = 1  # the rows that follow must not count
     records = records[:ROWS]
-    records["label"], records["weight"] = summed.labels, summed.weights
-    records["offset"] = summed.offsets
+    responses = summed.loss.for_passes(Responses(summed.labels, summed.weights, summed.offsets))
+    records["label"], records["weight"], records["offset"] = responses
     margins = (6 * rng.normal(size=(ROWS, width))).astype(np.float32)
     scores, sums = np.append(margins, np.full(STRIDE, np.nan, np.float32)), np.zeros((2, STRIDE))
     apply_loss(summed.loss, records, scores, width, curvature, sums)
@@ -90,19 +96,25 @@ def test_the_fused_kernel_matches_float64(family, width, curvature):
 COUNT_COMPILED = """
 import pickle, sys, numpy as np
 from numba.core.event import install_recorder
-from lassoflow.solvers import glm_path
-from lassoflow.solvers.losses import FAMILIES
-family, X = sys.argv[1], np.random.default_rng(0).normal(size=(40, 70))
-FAMILIES[family] = pickle.loads(pickle.dumps(FAMILIES[family]))  # as it reaches a worker
+from lassoflow.solvers import path
+from lassoflow.solvers.losses import loss_of
+family, power = sys.argv[1], float(sys.argv[2]) if sys.argv[2:] else None
+X = np.random.default_rng(0).normal(size=(40, 70))
+loss = pickle.loads(pickle.dumps(loss_of(family, power)))  # as it reaches a worker
+path.loss_of = lambda *_: loss
 with install_recorder("numba:compile") as compiled:
     for matrix in X, X * (X > 0):
-        glm_path(matrix, X[:, 0] > 0, [1.0], family, gap=1e-3)
+        path.glm_path(matrix, X[:, 0] > 0, [1.0], family, gap=1e-3)
 print(len(compiled.buffer))
 """
 
 
 @pytest.mark.slow
-def test_a_new_process_loads_every_kernel_from_disk(family):
-    command = [sys.executable, "-c", COUNT_COMPILED, family]
-    subprocess.run(command, check=True, capture_output=True)
-    assert subprocess.check_output(command, text=True).strip() == "0"
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [("logistic", "logistic"), ("gaussian", "gaussian"), ("poisson", "tweedie 1.37")],
+)
+def test_a_new_process_loads_every_kernel_from_disk_whatever_the_power(first, second):
+    command = [sys.executable, "-c", COUNT_COMPILED]
+    subprocess.run([*command, first], check=True, capture_output=True)
+    assert subprocess.check_output([*command, *second.split()], text=True).strip() == "0"
