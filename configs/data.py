@@ -11,6 +11,7 @@ from pydantic import (
 
 from lassoflow.configs.features import ColumnName
 from lassoflow.configs.section import Section
+from lassoflow.solvers.family import FamilyName
 
 Format = Literal["svmlight", "csv", "parquet", "jsonl", "npz", "vw", "files"]
 
@@ -62,6 +63,12 @@ class DataConfig(Section):
     """The format. `csv` covers every delimiter; `files` is a folder of raw files per class."""
     label: str | int | None = None
     """The label column's name, or its position from 0."""
+    family: FamilyName | None = None
+    """`logistic` for classes; `gaussian`, `poisson`, `gamma` or `tweedie`. Default: detected."""
+    power: float | None = Field(default=None, gt=1, lt=2)
+    """The power of the family `tweedie`. Default: 1.5."""
+    exposure: str | int | None = None
+    """The name or position of a column, such as years insured, that scales the expected value."""
     positive: str | None = None
     """The label that counts as positive; all others are negative."""
     threshold: float | None = Field(default=None, allow_inf_nan=False)
@@ -85,6 +92,14 @@ class DataConfig(Section):
     max_bad_share: float = Field(default=0.01, ge=0, le=1)
     """With `on_bad_rows: skip`, fail when more than this share of rows is malformed."""
 
+    @property
+    def asks_for_classes(self) -> bool:
+        return self.family == "logistic" or self.positive is not None or self.threshold is not None
+
+    @property
+    def asks_for_numbers(self) -> bool:
+        return self.family not in (None, "logistic") or self.exposure is not None
+
     def for_scoring(self) -> "DataConfig":
         """Only where the rows are and how to read them: a model knows its own label and weight."""
         return DataConfig(**{name: getattr(self, name) for name in READING_SETTINGS})
@@ -100,7 +115,7 @@ class DataConfig(Section):
         paths = tuple(fspath(p) if isinstance(p, PathLike) else str(p) for p in given)
         return paths if len(paths) > 1 else paths[0]
 
-    @field_validator("label", "weight", mode="before")
+    @field_validator("label", "weight", "exposure", mode="before")
     @classmethod
     def _not_a_yaml_boolean(cls, value: object) -> object:
         if isinstance(value, bool):
@@ -116,6 +131,13 @@ class DataConfig(Section):
     def _one_target(self) -> Self:
         if self.positive is not None and self.threshold is not None:
             raise ValueError("set either positive or threshold, not both")
+        if self.asks_for_classes and self.asks_for_numbers:
+            raise ValueError(
+                "positive, threshold and the family logistic ask for classes, but exposure "
+                "and the other families ask for a number"
+            )
+        if self.power is not None and self.family != "tweedie":
+            raise ValueError("power needs the family tweedie")
         return self
 
     @field_validator("format", mode="before")

@@ -147,7 +147,7 @@ class ChoiceConfig(Section):
     """The validation rows choose C, and then between the linear model and the trees."""
 
     metric: Metric = Metric.LOG_LOSS
-    """`log_loss`, `auc`, `pr_auc`, `accuracy` or `recall_at_fpr`."""
+    """The loss; or `auc`, `pr_auc`, `accuracy`, `recall_at_fpr`; or `rmse`, `mae`, `r2`."""
     rule: Rule = "one_standard_error"
     """`best`, or `one_standard_error` for the sparsest model that is about as good."""
     false_positive_rate: float = Field(default=0.01, gt=0, lt=1)

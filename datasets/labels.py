@@ -59,7 +59,7 @@ def check_class_count(labels: Collection[str]) -> None:
     if len(labels) > MOST_CLASSES:
         raise InputError(
             f"the label has more than {MOST_CLASSES:,} distinct values ({listed([*labels][:3])}, "
-            "...); name another column, or set data.threshold to cut a number into two classes"
+            "...), which is too many for classes; name another column"
         )
 
 

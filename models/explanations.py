@@ -38,7 +38,9 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     ('size', True)
     """
     explainer = Explainer(model, n)
-    parts = model.map_batches(lambda cells: explainer.of(cells, model.batch_proba(cells)), rows)
+    parts = model.map_batches(
+        lambda cells: explainer.of(cells, model.batch_predictions(cells)), rows
+    )
     return list(chain.from_iterable(parts))
 
 

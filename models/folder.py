@@ -110,7 +110,8 @@ def _read(folder: Path) -> Model:
         if manifest.trees_start:
             from lassoflow.models.trees import Trees  # linear models load without XGBoost
 
-            trees = Trees.from_bytes(bytes(manifest.file(folder, TREES)), manifest.trees_start)
+            content, units = bytes(manifest.file(folder, TREES)), manifest.origin.target.units
+            trees = Trees.from_bytes(content, manifest.trees_start, units)
     except InputError:
         raise
     except (OSError, ValueError, EOFError) as error:

@@ -16,7 +16,8 @@ from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.usual import RangeWatch, Usual, Watch
 from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.choice import AnyTarget
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
 from lassoflow.models.standalone.description import describe
@@ -34,7 +35,7 @@ class Origin(Value):
     """How the training data was read, labelled and split, and which splits were trained on."""
 
     layout: Layout
-    target: Target
+    target: AnyTarget
     split_rule: SplitRule
     trained_on: tuple[str, ...] = ("train",)
     last_id: int | None = None  # of numbered features, the largest in the training vocabulary
@@ -46,7 +47,7 @@ class Origin(Value):
         """Releases 0.1.0 and 0.2.0 stored a `label_rule`, which lacks the labels' type."""
         if (rule := values.get("label_rule")) is None:
             return values
-        target = Target(**dict(rule)).typed(dict(values["layout"]).get("text_labels", False))
+        target = ClassTarget(**dict(rule)).typed(dict(values["layout"]).get("text_labels", False))
         if not values.get("usual") and target.label_type != "int64":  # 0.1.0 gave these as text
             target = target.typed(as_text=True)
         return {name: values[name] for name in values if name != "label_rule"} | {"target": target}
@@ -116,7 +117,7 @@ class Model:
     threshold: float = 0.5
 
     @property
-    def target(self) -> Target:
+    def target(self) -> AnyTarget:
         """What the model predicts."""
         return self.origin.target
 
@@ -143,7 +144,7 @@ class Model:
     @cached_property
     def classes(self) -> np.ndarray:
         """The labels in the order of `predict_proba`'s columns, of the type that they had."""
-        return self.target.labels
+        return self.target.labels if isinstance(self.target, ClassTarget) else np.empty(0)
 
     @cached_property
     def tree_featurizer(self) -> Featurizer:
@@ -165,8 +166,11 @@ class Model:
         return self._one_row.predict_proba(records[0]) if records else None
 
     def predict(self, rows: Any) -> np.ndarray:
-        """The (n,) predicted labels."""
-        return self.target.decide(self.predict_proba(rows), self.threshold)
+        """The (n,) predicted labels, or the expected values for the rows' exposures."""
+        if isinstance(self.target, ClassTarget):
+            return self.target.decide(self.predict_proba(rows), self.threshold)
+        parts = self.map_batches(lambda cells: self.batch_columns(cells)["prediction"], rows)
+        return np.concatenate([np.empty(0), *parts])
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
@@ -175,14 +179,18 @@ class Model:
 
     def stream_proba(self, rows: Any) -> Iterator[np.ndarray]:
         """`predict_proba` one batch at a time, in bounded memory."""
-        return self.map_batches(self.batch_proba, rows)
+        return self.map_batches(self.batch_predictions, rows)
 
-    def batch_proba(self, batch: Batch) -> np.ndarray:
-        """The probabilities of one batch as the readers give it."""
+    def batch_predictions(self, batch: Batch) -> np.ndarray:
+        """For one batch from the readers: probabilities, or values for one unit of exposure."""
         cells = Cells.of(batch)
         if self.trees is None or not cells.n_rows:
             return self.target.inverse_link(self.linear_margins(cells))
         return self.target.inverse_link(self.trees.margins(*self.tree_inputs(cells)))
+
+    def batch_columns(self, batch: Batch) -> dict[str, np.ndarray]:
+        """The columns that `predict` writes for one batch."""
+        return self.target.columns(self.batch_predictions(batch), self.threshold, batch)
 
     def linear_margins(self, batch: Batch) -> np.ndarray:
         """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""
@@ -210,6 +218,7 @@ class Model:
         training's.
         """
         usual, needed = self.origin.usual, {*self.featurizer.input_columns, *also}
+        needed.update(filter(None, [self.target.exposure]))
         families = self.featurizer.families
         watches: list[Watch | RangeWatch] = (
             [Watch(families, usual), RangeWatch(families)] if usual else []

@@ -48,9 +48,9 @@ def prediction_tables(
     in_hex |= {negated(name): negated(shown) for name, shown in in_hex.items()}
 
     def table_of(cells: Cells) -> pa.Table:
-        batch, predictions = cells.batch, model.batch_proba(cells)
+        batch, predictions = cells.batch, model.batch_predictions(cells)
         watch(batch)
-        columns: NamedColumns = [*model.target.columns(predictions, model.threshold).items()]
+        columns: NamedColumns = [*model.target.columns(predictions, model.threshold, cells).items()]
         if explainer and explain:
             found = explainer.of(cells, predictions)
             ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]

@@ -23,7 +23,7 @@ from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
 from lassoflow.datasets.readers.columns import canonical_label, check_names
 from lassoflow.datasets.readers.jsonl import keys_of
 from lassoflow.datasets.source import open_data
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
@@ -50,7 +50,7 @@ def _training_table(X: Any) -> pa.Table:
     return table
 
 
-def _target(classes: np.ndarray) -> Target:
+def _target(classes: np.ndarray) -> ClassTarget:
     """The classes as the readers spell them, in scikit-learn's order."""
     names = [str(label).strip() for label in classes]
     if len({*names}) < len(names):
@@ -58,10 +58,10 @@ def _target(classes: np.ndarray) -> Target:
     if not all(map(canonical_label, names)):
         raise InputError("y holds a blank label or 'nan', which counts as no label; drop its rows")
     are_numbers = classes.dtype.kind in "biuf"
-    return Target(classes=tuple(map(canonical_label, names) if are_numbers else names))
+    return ClassTarget(classes=tuple(map(canonical_label, names) if are_numbers else names))
 
 
-def _linear_model(config: Config, target: Target, scratch: Path, warn: Warn) -> Model:
+def _linear_model(config: Config, target: ClassTarget, scratch: Path, warn: Warn) -> Model:
     """The linear model of `train`, without the work that only its report needs."""
     settings = replace(Settings.of(config), fits_dense=False)
     run = ScratchRunner(settings, ThreadEngine(config.compute.n_jobs), scratch, warn)

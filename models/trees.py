@@ -11,19 +11,21 @@ import scipy.sparse as sp
 import xgboost
 
 from lassoflow.configs.schema import Start
+from lassoflow.solvers.losses.interface import Units
 
+_PLAIN = Units()
 # Of the linear margin. Saved models depend on these.
 _SHARES = {"scratch": 0.0, "shrunk": 0.75, "linear": 1.0}
 COLUMNS = "columns"  # the booster's attribute that lists, as JSON, the only features that it saw
 
 
-def base_margin(start: Start, linear_margins: np.ndarray) -> np.ndarray | None:
+def base_margin(start: Start, linear_margins: np.ndarray, units: Units) -> np.ndarray | None:
     """What the trees add to.
 
     The whole linear margin has fitted the training rows' noise too, and leaves the trees little
     to learn. Shrinking it makes the result a blend of two models that err differently.
     """
-    return None if start == "scratch" else _SHARES[start] * linear_margins
+    return None if start == "scratch" else _SHARES[start] * units.standard_margins(linear_margins)
 
 
 @dataclass(frozen=True)
@@ -31,10 +33,12 @@ class Trees:
     """A booster, and the margins that it continues from.
 
     Zero counts as missing in training and here alike, so sparse and dense rows score the same.
+    The booster works in the target's `units`, since it has only single precision.
     """
 
     booster: xgboost.Booster
     start: Start
+    units: Units = _PLAIN
 
     @property
     def rounds(self) -> int:
@@ -52,9 +56,9 @@ class Trees:
             self.seen(features),
             predict_type="margin",
             missing=0.0,
-            base_margin=base_margin(self.start, linear_margins),
+            base_margin=base_margin(self.start, linear_margins, self.units),
         )
-        return np.asarray(margins, np.float64).reshape(linear_margins.shape)
+        return self.units.users_margins(margins.astype(np.float64).reshape(linear_margins.shape))
 
     def seen(self, features: sp.csr_matrix) -> sp.csr_matrix:
         """The columns that the booster saw."""
@@ -63,7 +67,9 @@ class Trees:
     def contributions(self, features: sp.csr_matrix) -> np.ndarray:
         """(n, 1 or K, columns): the SHAP values of the features that were `seen`."""
         amounts = self.booster.predict(xgboost.DMatrix(features, missing=0.0), pred_contribs=True)
-        return amounts.reshape(features.shape[0], -1, features.shape[1] + 1)[:, :, :-1]
+        return amounts.reshape(features.shape[0], -1, features.shape[1] + 1)[
+            :, :, :-1
+        ] * np.float64(self.units.margin)
 
     @property
     def linear_share(self) -> float:
@@ -103,8 +109,8 @@ class Trees:
         return bytes(self.booster.save_raw("ubj"))
 
     @classmethod
-    def from_bytes(cls, content: bytes, start: Start) -> Self:
-        return cls(xgboost.Booster(model_file=bytearray(content)), start)
+    def from_bytes(cls, content: bytes, start: Start, units: Units) -> Self:
+        return cls(xgboost.Booster(model_file=bytearray(content)), start, units)
 
 
 def _forest(saved: dict[str, Any]) -> dict[str, Any]:

@@ -26,7 +26,7 @@ _CURVATURE_POWER = 0.85
 # Added to each association, so that a feature that tells nothing alone can still enter.
 _LEAST_ASSOCIATION = 0.3
 _C_STEP, _MOST_STEPS = 2.0, 12
-_FLAT = 1e-4  # in log loss
+_FLAT = 1e-4  # in units of the loss
 _BISECTIONS = 4
 _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the weights, and then of C
 _COSTLY_WEIGHTS = 1000
@@ -168,10 +168,12 @@ class Pruner:
     ----------
     problems : that of all training rows, and then each fold's.
     losses : gives each candidate's loss on rows that it, or its fits on the folds, did not see.
+    loss_unit : as `Task.loss_unit`.
     """
 
     problems: Sequence[Problem]
     losses: Callable[[Sequence[Candidate]], Sequence[float]]
+    loss_unit: Callable[[float], float]
 
     def extend(self, found: list[Candidate], C: float, budget: Budget) -> Iterator[Candidate]:
         """Adds the starts, sought around `C`, and then ever smaller models, to those `found`.
@@ -266,10 +268,8 @@ class Pruner:
             if low < best < high or len(tried) >= _MOST_STEPS:
                 return start
             # On separable rows the loss falls for ever, by ever less.
-            if (
-                start.nnz
-                and tried[best - 1 if best == high else best + 1].loss - start.loss < _FLAT
-            ):
+            fall = tried[best - 1 if best == high else best + 1].loss - start.loss
+            if start.nnz and fall < _FLAT * self.loss_unit(start.loss):
                 return start
             more = 1 if _is_costly(start) else 2
             steps = range(high + 1, high + 1 + more) if best == high else range(low - more, low)

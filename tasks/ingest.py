@@ -35,8 +35,12 @@ def ingest(run: Run) -> IngestedRows:
 
 def _warn_of_unused_options(run: Run, n_classes: int) -> None:
     given = run.settings.problem
+    if not n_classes:
+        run.warn_of_ignored("the label is a number", "search.form", "search.class_weight")
     if n_classes == 2:
         run.warn_of_ignored("two classes have only one form", "search.form")
-    if is_multinomial(n_classes, Penalty.named(given.penalty, 1.0, given.l1_ratio), given.solver):
+    if n_classes and is_multinomial(
+        n_classes, Penalty.named(given.penalty, 1.0, given.l1_ratio), given.solver
+    ):
         options = "search.variant", "search.max_lanes", "search.interpolate"
         run.warn_of_ignored("only the two-class LBFGS* has such an option", *options)

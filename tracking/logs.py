@@ -16,7 +16,7 @@ from lassoflow.core.errors import counted
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
 from lassoflow.datasets.source import Data
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Model
 from lassoflow.models.standalone.python import python_source

@@ -9,7 +9,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import counted, log
 from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Kind
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
@@ -44,7 +44,9 @@ class RunRecord:
         return [f"Warning: {warning}." for warning in self.warnings]
 
     def shown_metrics(self, target: Target) -> list[str]:
-        return list(dict.fromkeys([*target.headline_metrics, str(self.config.choice.metric)]))
+        return list(
+            dict.fromkeys([*target.headline_metrics, str(target.metric(self.config.choice.metric))])
+        )
 
 
 @dataclass(frozen=True)
@@ -148,6 +150,8 @@ class Result:
             "split": {"by": division.by, "column": division.column},
             "split_reason": division.reason,
             "folds": self.data.scheme.count,
+            "family": self.data.target.family,
+            "family_reason": self.data.target.reason,
             "positive": self.data.target.positive,
             "warnings": redact_all(self.run.warnings),
         }
@@ -157,7 +161,7 @@ class Result:
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
-        if self.comparison and not self.data.target.positive:
+        if self.comparison and self.data.target.n_margins > 1:
             summary["per_class"] = {kind: test.class_summary() for kind, test in tests.items()}
         if self.decision:
             summary["registry"] = self.decision.summary()
@@ -169,6 +173,7 @@ class Result:
         proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
         proof += f" for {fit.problem}" * (fit.gap is not None)
         chosen = [
+            *[str(self.data.target)] * bool(self.data.target.reason),
             str(self.data.ingested.division),
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
             f"{counted(self.data.store.n_features, 'feature')}; {proof}.",

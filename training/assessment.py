@@ -11,13 +11,13 @@ import pyarrow as pa
 from lassoflow.configs.schema import ChoiceConfig, ThresholdConfig
 from lassoflow.core.errors import Warn
 from lassoflow.datasets.sampling import row_weights
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold, for_search
 from lassoflow.solvers.evaluation.metrics import Metric, by_class, decide, weighted_mean
 from lassoflow.training.budgets import latency_ms
-from lassoflow.training.curve import Figures, Scored, Table, as_cells, defined
+from lassoflow.training.curve import Figures, Scored, Table, as_cells, as_text, defined
 
 COUNTS = ("true_negatives", "false_positives", "false_negatives", "true_positives")
 # A target is unsupported if its interval reaches further than this share of its way to 0 or 1.
@@ -44,7 +44,7 @@ class Assessment:
     ) -> "Assessment":
         """`raw` holds rows to time the model on."""
         target, per_class = rows.target, None
-        estimates = {str(n): rows.figure(choice, n) for n in [*target.metrics, *rows.shares()]}
+        estimates = {str(n): rows.figure(choice, n) for n in [*target.metrics, *rows.averages()]}
         figures = {name: found.value for name, found in estimates.items()}
         intervals = {
             n: rows.interval(n, e) for n, e in estimates.items() if not math.isnan(e.value)
@@ -53,7 +53,7 @@ class Assessment:
             cells = 2 * rows.labels + decide(rows.predictions, rows.threshold)
             counts = np.bincount(cells[rows.weights > 0], minlength=4).tolist()
             figures |= {"threshold": model.threshold, **dict(zip(COUNTS, counts, strict=True))}
-        else:
+        elif target.classes:
             found = by_class(rows.labels, rows.predictions, rows.weights)
             per_class = dict(zip(target.classes, found, strict=True))
         figures |= {"rows": len(rows.labels), **cost_of(model, raw)}
@@ -80,11 +80,7 @@ class Assessment:
         figures = self.figures
         shown = [*self.target.metrics, "precision", "recall", "false_positive_rate"]
         rows = [
-            [
-                str(name),
-                *as_cells(figures, [name]),
-                "{:.4f} to {:.4f}".format(*self.intervals[name]),
-            ]
+            [str(name), as_text(figures[name]), " to ".join(map(as_text, self.intervals[name]))]
             for name in shown
             if name in self.intervals
         ]
@@ -95,11 +91,11 @@ class Assessment:
             notes.append("The rows are of one day or group: others may lie outside the intervals.")
         elif self.units and 1 < self.units <= figures["rows"] / 2:
             notes.append(f"The intervals count {self.units:,} days, groups or sets of copies.")
-        if self.per_class is None:
+        if self.target.positive:
             counts = [f"{figures[name]:,} {name.replace('_', ' ')}" for name in COUNTS[::-1]]
             decides = f"It predicts {self.target.positive!r}, the positive class, above "
             notes.insert(0, f"{decides}{figures['threshold']:.3g}: {', '.join(counts)}.")
-        else:
+        elif self.per_class:
             names = ["precision", "recall", "f1", "auc"]
             rows = [
                 [k, f"{of['rows']:,}", *as_cells(of, names)] for k, of in self.per_class.items()
@@ -123,7 +119,8 @@ def with_threshold(
     """
     if not model.target.positive:
         if wanted.target or wanted.value != 0.5:
-            warn("threshold was ignored: of more than two classes, the likeliest is predicted")
+            cause = "of more than two classes, the likeliest is predicted"
+            warn(f"threshold was ignored: {cause if model.target.classes else 'it needs classes'}")
         return model
     if wanted.target is None:
         if "value" in wanted.model_fields_set:
@@ -167,11 +164,11 @@ def _for_rare_class(model: Model, rows: Scored, warn: Warn) -> Model:
 
 
 def _check_support(rows: Scored, name: str, value: float, warn: Warn) -> None:
-    if name not in rows.shares():
+    if name not in rows.averages():
         return
     low, high = rows.interval(name, rows.figure(ChoiceConfig(), name))
     worst = high - value if name == "false_positive_rate" else value - low
-    count = np.count_nonzero(rows.weights * rows.shares()[name][1])
+    count = np.count_nonzero(rows.weights * rows.averages()[name][1])
     if count < _FEWEST_ROWS or worst > _WIDEST_REACH * min(value, 1 - value):
         warn(
             f"the validation rows cannot support {name} {value:g}: it rests on {count:,} "
@@ -199,13 +196,17 @@ def labelled(
     for batch in batches:
         labels = model.target.encode(batch)
         if len(batch := batch.filter(has_label := model.target.strata(labels) >= 0)):
-            rows = labels[has_label], (predict or model.batch_proba)(batch), row_weights(batch)
+            rows = (
+                labels[has_label],
+                (predict or model.batch_predictions)(batch),
+                row_weights(batch),
+            )
             yield batch, Scored(model.target, *rows, model.threshold)
 
 
 def joined(model: Model, parts: Iterable[Scored]) -> Scored:
     """All the parts' rows, of which there may be none."""
-    empty = np.empty(0, np.int32), model.target.no_predictions(), np.empty(0)
+    empty = np.empty(0, model.target.label_dtype), model.target.no_predictions(), np.empty(0)
     arrays = zip(empty, *((p.labels, p.predictions, p.weights) for p in parts), strict=True)
     labels, predictions, weights = map(np.concatenate, arrays)
     return Scored(model.target, labels, predictions, weights, model.threshold)

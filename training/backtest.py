@@ -16,7 +16,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.periods import Period
 from lassoflow.datasets.readers.layout import LABEL
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.folds import units_of
@@ -106,8 +106,8 @@ def score_period(
     rows = replace(joined(model, parts), units=units_of(np.concatenate(units)))
     if by_files:
         rows = _without_learned(rows, np.concatenate(keys), model, data, omissions.append)
-    totals = data.class_totals(splits := model.origin.trained_on)
-    constant, n_rows = rows.constant(totals / totals.sum()), _count_rows(data, splits)
+    splits = model.origin.trained_on
+    constant, n_rows = rows.constant(data.constant(splits)), _count_rows(data, splits)
     errors = {name: replace(rows, units=None).figure(choice, name).error for name in JUDGED}
     assert final.test
     sides = final.test, Assessment.of(model, rows, choice, first), constant.figures(choice)
@@ -126,7 +126,7 @@ def _of_known_classes(
     for batch in batches:
         for label in pc.unique(batch[LABEL].drop_null()).to_pylist():
             try:
-                target.code(label)
+                target.encode(pa.table({LABEL: [label]}))
             except InputError:
                 new.add(label)
         known = batch.filter(pc.invert(pc.is_in(batch[LABEL], pa.array(new, pa.string()))))

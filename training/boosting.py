@@ -2,8 +2,9 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ import xgboost
 
 from lassoflow.configs.schema import Start, XgboostConfig
 from lassoflow.core.errors import log
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.models.trees import COLUMNS, Trees, base_margin
 from lassoflow.training.dataset import Dataset
@@ -75,14 +76,25 @@ class TreeRows:
         return replace(self, features=self.features[:, columns])
 
     def matrix(self, n_jobs: int | None) -> xgboost.DMatrix:
-        # XGBoost's regularisation assumes weights near 1.
-        weights = self.weights / self.weights.mean()
-        return xgboost.DMatrix(
-            self.features, self.labels, weight=weights, missing=0.0, nthread=n_jobs
-        )
+        labels, weights = self.target.responses(self.labels, self._even_weights)
+        if not self.target.classes:  # `derivatives` reads them, and they may not fit in float32
+            labels = np.zeros(len(labels))
+        return xgboost.DMatrix(self.features, labels, weight=weights, missing=0.0, nthread=n_jobs)
 
-    def linear_loss(self) -> float:
-        target, predictions = self.target, self.target.inverse_link(self.linear_margins)
+    @cached_property
+    def _even_weights(self) -> np.ndarray:
+        """XGBoost's regularisation assumes weights near 1."""
+        return self.weights / self.weights.mean()
+
+    def derivatives(self, margins: np.ndarray, _matrix: object) -> tuple[np.ndarray, np.ndarray]:
+        """XGBoost's objective, for a target that has one margin."""
+        scores = margins.astype(np.float64).reshape(-1, 1)
+        slopes, curvatures = self.target.residuals(self.labels, scores, self._even_weights)
+        return -slopes[0], curvatures[0]
+
+    def loss(self, margins: np.ndarray) -> float:
+        """At these margins, in the user's units."""
+        target, predictions = self.target, self.target.inverse_link(margins)
         return target.estimate(target.loss_metric, self.labels, predictions, self.weights).value
 
 
@@ -146,22 +158,22 @@ class Grower:
             "seed": boost.seed,
             "nthread": n_jobs or 0,
         }
-        self._sets = [
-            (part.matrix(n_jobs), part.linear_margins) for part in (rows, stopping) if part
-        ]
+        self._sets = [(part.matrix(n_jobs), part) for part in (rows, stopping) if part]
+        self._units, self._is_custom = rows.target.units, "objective" not in self._parameters
 
     def grow(self, start: Start, rounds: int, goal: Goal | None = None) -> tuple[Trees, float]:
         """The trees, and their loss on the stopping rows. It gives up a goal out of its reach."""
-        for matrix, margins in self._sets:
-            margin = base_margin(start, margins)
+        for matrix, rows in self._sets:
+            margin = base_margin(start, rows.linear_margins, self._units)
             matrix.set_base_margin(np.empty(0) if margin is None else margin)
         training, *stopping = (matrix for matrix, _ in self._sets)
-        follower = _Follower(start, self._settings, goal)
+        follower = _Follower(start, self._settings, goal, self._latest_loss if stopping else None)
         booster = xgboost.train(
             self._parameters,
             training,
             rounds,
             evals=[(matrix, "stopping") for matrix in stopping],
+            obj=self._sets[0][1].derivatives if self._is_custom else None,
             verbose_eval=False,
             callbacks=[follower],
         )
@@ -169,7 +181,14 @@ class Grower:
         booster = booster[: int(np.argmin(losses)) + 1] if losses else booster
         if self._columns is not None:
             booster.set_attr(**{COLUMNS: json.dumps(self._columns.tolist())})
-        return Trees(booster, start), min(losses, default=math.inf)
+        return Trees(booster, start, self._units), min(losses, default=math.inf)
+
+    def _latest_loss(self, booster: xgboost.Booster, logged: Any) -> float:
+        if not self._is_custom:
+            return next(iter(logged["stopping"].values()))[-1]
+        matrix, rows = self._sets[1]
+        margins = booster.predict(matrix, output_margin=True).astype(np.float64)
+        return rows.loss(self._units.users_margins(margins))
 
 
 def raced_trees(
@@ -183,7 +202,7 @@ def raced_trees(
     marks = thinned(stopping_marks, max(most_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
     stopping = tree_rows(linear, data, {"validation": marks})
     grower, settings = Grower(boost, data.compute.n_jobs, rows, stopping), boost.xgboost
-    to_beat = stopping.linear_loss()
+    to_beat = stopping.loss(stopping.linear_margins)
     further = np.interp(rows.features.nnz, [*LEAST_FURTHER_GAIN], [*LEAST_FURTHER_GAIN.values()])
     for start in (start for start in RACE_ORDER if start in settings.starts):
         goal = Goal((1 - WORTHWHILE) * to_beat, float(further)) if settings.drop_hopeless else None
@@ -230,17 +249,23 @@ def cross_validated_trees(
 class _Follower(xgboost.callback.TrainingCallback):
     """Shows progress, and ends the boosting once it has stalled or cannot reach its goal."""
 
-    def __init__(self, start: Start, settings: XgboostConfig, goal: Goal | None) -> None:
-        self._start, self._settings, self._goal = start, settings, goal
+    def __init__(
+        self,
+        start: Start,
+        settings: XgboostConfig,
+        goal: Goal | None,
+        measure: Callable[[Any, Any], float] | None,
+    ) -> None:
+        self._start, self._settings, self._goal, self._measure = start, settings, goal, measure
         trial, self._growth = OUTLOOK[start]
         self._trial = max(FEWEST_TRIAL_ROUNDS, round(trial / settings.learning_rate))
         self.losses: list[float] = []
 
     def after_iteration(self, model: Any, epoch: int, evals_log: Any) -> bool:
         log.info(f"xgboost: round {epoch + 1} from {self._start}", extra={"transient": True})
-        if not evals_log:
+        if not self._measure:
             return False
-        (self.losses,) = evals_log["stopping"].values()
+        self.losses.append(self._measure(model, evals_log))
         return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._settings.patience
 
     def _is_hopeless(self) -> bool:

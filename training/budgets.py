@@ -67,6 +67,6 @@ def latency_ms(model: Model, batch: pa.Table) -> float:
     for row in islice(cycle(rows), TIMED_ROWS):
         started = time.perf_counter()
         if not model.single_proba(row):  # then as a batch, without a warning about the row
-            list(model.map_batches(model.batch_proba, [row], warn=lambda _: None))
+            list(model.map_batches(model.batch_predictions, [row], warn=lambda _: None))
         seconds.append(time.perf_counter() - started)
     return 1000 * statistics.median(seconds)

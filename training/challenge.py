@@ -15,7 +15,7 @@ from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, FEW_UNITS
 from lassoflow.solvers.evaluation.metrics import Estimate
-from lassoflow.training.curve import Scored
+from lassoflow.training.curve import Scored, as_text
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import Comparison, OuterFolds, Selection
@@ -75,8 +75,9 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
     else:
         verdict = "XGBoost was not clearly better, so the linear model is kept"
     reason = (
-        f"{verdict}. Its {choice.metric} is {best.value:.4f} against {baseline.value:.4f}, with a "
-        f"standard error of {best.paired_error(baseline):.2g} (best start: {start})"
+        f"{verdict}. Its {data.target.metric(choice.metric)} is {as_text(best.value)} against "
+        f"{as_text(baseline.value)}, with a standard error of {best.paired_error(baseline):.2g} "
+        f"(best start: {start})"
     )
     figures = {name: rows.figures(choice) for name, rows in scored.items()}
     trees = Output(output.folder / start, f"{output.key}/{start}")
@@ -86,8 +87,8 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
 def is_worth_its_size(trees: Estimate, linear: Estimate, growth: float) -> bool:
     """Whether the trees' lead pays for a model of `growth` times the bytes."""
     share = LEAST_GAIN + GAIN_FOR_A_DOUBLING * math.log2(max(growth, 1))
-    needed = max(share * linear.shortfall, LEAST_LEAD, LEAST_ROWS_GAINED / len(linear.influence))
-    return trees.merit - linear.merit > needed
+    least = max(LEAST_LEAD, LEAST_ROWS_GAINED / len(linear.influence)) * linear.unit
+    return trees.merit - linear.merit > max(share * linear.shortfall, least)
 
 
 def _name(start: Start) -> str:

@@ -12,10 +12,9 @@ from typing import Any, Literal, NamedTuple, Self
 import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Averages, Target
 from lassoflow.solvers.evaluation.choice import Rule, choose_C
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, weighted_mean
-from lassoflow.solvers.evaluation.recall_interval import recall_interval
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
@@ -44,9 +43,9 @@ class Scored:
         units = None if self.units is None else self.units[keep]
         return type(self)(self.target, *rows, self.threshold, units)
 
-    def constant(self, shares: Sequence[float] | np.ndarray) -> Self:
-        """These rows under a model that always predicts the classes' `shares`."""
-        return replace(self, predictions=np.tile(shares, (len(self.labels), 1)), threshold=0.5)
+    def constant(self, prediction: Sequence[float] | np.ndarray) -> Self:
+        """These rows under a model that always gives this `Target.constant`."""
+        return replace(self, predictions=np.tile(prediction, (len(self.labels), 1)), threshold=0.5)
 
     def estimate(self, choice: ChoiceConfig, metric: Metric | None = None) -> Estimate:
         """Of `metric`, else of the metric that chooses."""
@@ -57,38 +56,26 @@ class Scored:
 
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
-        rates = [name for name in ("predicted_rate", "observed_rate") if name in self.shares()]
+        rates = [name for name in self.target.overall if name in self.averages()]
         return {str(n): self.figure(choice, n).value for n in [*self.target.metrics, *rates]}
 
-    def shares(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """The figures that are shares: each one's values, and which rows count."""
-        return self.target.shares(self.labels, self.predictions, self.threshold)
+    def averages(self) -> Averages:
+        """The figures that are plain averages: each one's values, and how much each row counts."""
+        return self.target.averages(self.labels, self.predictions, self.threshold)
 
     def figure(self, choice: ChoiceConfig, name: str) -> Estimate:
-        """A `Metric` or one of `shares`, by name."""
+        """A `Metric` or one of `averages`, by name."""
         if name in self.target.metrics:
             found = self.estimate(choice, Metric(name))
         else:
-            values, counted = self.shares()[name]
+            values, counted = self.averages()[name]
             found = weighted_mean(values, self.weights * counted).by_unit(self.units)
         return replace(found, wider=self.wider.figure(choice, name)) if self.wider else found
 
     def interval(self, name: str, found: Estimate) -> tuple[float, float]:
         """The 95% interval around that figure."""
-        if name == self.target.loss_metric:
-            return found.interval(None)
-        labels, counted = self.labels[self.weights > 0], self.shares().get(name)
-        fewest = np.count_nonzero(self.weights * counted[1]) if counted else len(labels)
-        if not counted and name != Metric.ACCURACY and len(labels):
-            sizes = np.unique(labels, return_counts=True)[1]
-            # In an average over many classes, the rarest is only one of them.
-            is_average = not self.target.positive and name != Metric.RECALL_AT_FPR
-            fewest = sizes.min() * (len(sizes) if is_average else 1)
-        # One row moves the AUC about half as far as it does a share.
-        independent = float(fewest / self._design_effect) * (2 if name == Metric.AUC else 1)
-        if name == Metric.RECALL_AT_FPR and not math.isnan(found.value):
-            return recall_interval(found, self.labels, self.predictions, self.weights, independent)
-        return found.interval(independent)
+        rows = self.labels, self.predictions, self.weights
+        return self.target.interval(name, found, rows, self.threshold, lambda: self._design_effect)
 
     @cached_property
     def _design_effect(self) -> float:
@@ -220,4 +207,13 @@ def defined(figures: Mapping[str, float], names: Sequence[str] | None = None) ->
 
 
 def as_cells(figures: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    return ["-" if math.isnan(figures[name]) else f"{figures[name]:z.4f}" for name in names]
+    return [as_text(figures[name]) for name in names]
+
+
+def as_text(figure: float) -> str:
+    """With four decimals, unless its size calls for fewer or for an exponent."""
+    if math.isnan(figure):
+        return "-"
+    if abs(figure) >= 1e12 or 0 < abs(figure) < 1e-3:
+        return f"{figure:.3e}"
+    return f"{figure:z,.{4 if abs(figure) < 100 else 1 if abs(figure) < 1e4 else 0}f}"

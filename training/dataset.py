@@ -13,7 +13,7 @@ from lassoflow.core.cache import Output
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.store.blocks import BlockStore
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.training.curve import Scored
@@ -31,7 +31,8 @@ class IngestedRows(Output):
 
     @cached_property
     def ingested(self) -> Ingested:
-        return Ingested.open(self.folder)
+        """With the target that the scheme has, which may have been the rows' rival."""
+        return Ingested.open(self.folder).model_copy(update={"target": self.scheme.target})
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,12 @@ class Dataset(Output):
     def _units(self) -> dict[str, np.ndarray | None]:
         return {}
 
-    def class_totals(self, splits: Sequence[str]) -> np.ndarray:
-        """The weight of each class in these splits."""
+    def constant(self, splits: Sequence[str]) -> np.ndarray:
+        """The prediction of the model without features that these splits give."""
         labels, weights = (
             np.concatenate([*map(of, splits)]) for of in (self.store.labels, self.store.weights)
         )
-        return np.bincount(labels, weights, len(self.target.classes))
+        return self.target.constant(labels, weights)
 
     def sample(self) -> pa.Table:
         """Some raw training rows."""
@@ -97,7 +98,7 @@ class Dataset(Output):
 
     def score(self, model: Model, split: str) -> Scored:
         """A split's rows under a model: from the raw rows, by the code that serves it."""
-        parts = self.map_batches(model.batch_proba, split)
+        parts = self.map_batches(model.batch_predictions, split)
         predictions = np.concatenate([model.target.no_predictions(), *parts])
         labels, weights = self.store.labels(split), self.store.weights(split)
         return Scored(

@@ -8,7 +8,7 @@ from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
-from lassoflow.training.curve import Curve
+from lassoflow.training.curve import Curve, as_text
 
 NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a perfect score
 
@@ -16,7 +16,7 @@ NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a per
 def about_choice(curve: Curve, validation: Validation) -> Iterator[str]:
     C, path = curve.chosen.strength, curve.plain or curve.points
     if not validation.can_judge and len(path) > 1:
-        yield f"with no validation rows of two classes, C={C:.3g} is a default"
+        yield f"with no validation rows whose labels differ, C={C:.3g} is a default"
     if edge := curve.edge:
         advice = "raise search.max_C" if edge == "largest" else "lower search.min_C"
         yield f"the chosen C={C:.3g} is the grid's {edge}: {advice} to look further"
@@ -28,12 +28,16 @@ def about_sparsity(
     chosen: Candidate, dense: Candidate, validation: Validation, choice: ChoiceConfig
 ) -> Iterator[str]:
     sparse, full = validation.estimates([chosen, dense], choice.metric, choice.false_positive_rate)
-    is_notable = full.merit - sparse.merit >= max(NOTABLE_LEAD * sparse.shortfall, 1e-3)
+    notable = max(NOTABLE_LEAD * sparse.shortfall, 1e-3 * sparse.unit)
+    is_notable, metric = (
+        full.merit - sparse.merit >= notable,
+        validation.target.metric(choice.metric),
+    )
     if dense.nnz > 2 * chosen.nnz and is_notable and full.beats(sparse, CLEARLY):
         yield (
             f"sparsity has a cost: a dense model of {dense.nnz:,} features validates clearly "
-            f"better than these {chosen.nnz:,}, with {choice.metric} {full.value:.4f} against "
-            f"{sparse.value:.4f}; search.penalty=l2 trains one"
+            f"better than these {chosen.nnz:,}, with {metric} {as_text(full.value)} against "
+            f"{as_text(sparse.value)}; search.penalty=l2 trains one"
         )
 
 
@@ -50,4 +54,4 @@ def about_empty_model(model: Model, curve: Curve) -> Iterator[str]:
         points, C = curve.plain or curve.points, curve.chosen.strength
         first = next((point for point in points if point.nnz and point.strength > C), None)
         hint = f"features enter at C={first.C:.3g}" if first else "no C in the grid selects any"
-        yield f"no feature was selected, so the model gives every row the same probability; {hint}"
+        yield f"no feature was selected, so the model gives every row the same prediction; {hint}"

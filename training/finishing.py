@@ -89,5 +89,5 @@ def _held_out(data: Dataset, model: Model, split: str, out_of_fold: Scored | Non
     assert out_of_fold
     predictions = out_of_fold.predictions
     if not model.nnz:  # a constant ranks no rows, whatever the folds selected
-        predictions = model.batch_proba(data.sample()[:1]).repeat(len(predictions), axis=0)
+        predictions = model.batch_predictions(data.sample()[:1]).repeat(len(predictions), axis=0)
     return replace(out_of_fold, predictions=predictions, threshold=model.threshold)

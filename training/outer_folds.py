@@ -46,7 +46,7 @@ def _folds(run: Runner, data: Dataset, scheme: FoldScheme, selection: Selection)
     names = data.store.featurizer.names(columns[order])
     frequencies = dict(zip(names, (counts[order] / count).tolist(), strict=True))
     margins = scheme.out_of_fold(problem.rows(), fits)
-    scored = scheme.pooled(data.target.inverse_link(margins + problem.shifts))
+    scored = scheme.pooled(data.target.predictions(margins + problem.shifts))
     return OuterFolds(output.key, found[:count], frequencies, scored, *found[count:])
 
 

@@ -14,7 +14,8 @@ from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.masking import as_written
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
@@ -55,13 +56,13 @@ class TrainingProblem:
     def class_weights(self) -> np.ndarray | None:
         """The weight of each class code in training."""
         setting, store, classes = self.settings.class_weight, self.data.store, self.target.classes
-        if setting is None:
+        if setting is None or not classes:
             return None
         if setting == "balanced":
             totals = np.bincount(store.labels("train"), store.weights("train"), len(classes))
             return totals.sum() / (len(totals) * np.where(totals > 0, totals, totals.sum()))
         # A target of just these classes reads a label as the data's are read, and refuses others.
-        weights, strict = np.ones(len(classes)), Target(classes=classes)
+        weights, strict = np.ones(len(classes)), ClassTarget(classes=classes)
         for label, weight in setting.items():
             spelled = label if label in classes else canonical_label(label)
             try:
@@ -140,7 +141,7 @@ class TrainingProblem:
         featurizer = featurizer.select(selected)
         origin = Origin(
             layout=rows.layout,
-            target=self.target,
+            target=rows.target,
             split_rule=rows.split_rule,
             trained_on=trained_on or self.data.scheme.splits,
             last_id=int(keys.max()) if numbered and len(keys) else None,
@@ -156,7 +157,8 @@ class TrainingProblem:
             gap=solution.gap,
             outcome=solution.outcome,
         )
-        return Model(featurizer, weights, solution.intercept + self.shifts, origin, fit)
+        users = self.target.units.users_weights((weights, solution.intercept + self.shifts))
+        return Model(featurizer, *users, origin, fit)
 
     def _solver_settings(self) -> SolverSettings:
         return replace(self.settings.solver, memory_budget=self.data.compute.memory_budget)

@@ -19,7 +19,9 @@ from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.store.build import build_store
-from lassoflow.datasets.target import FEW_ROWS_PER_CLASS, MANY_CLASSES, Target
+from lassoflow.datasets.targets.choice import FEW_ROWS_PER_CLASS, MANY_CLASSES
+from lassoflow.datasets.targets.classes import ClassTarget
+from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.pruning import DENSE, Candidate
@@ -29,6 +31,7 @@ from lassoflow.training.choosing import chosen_curve, smaller_models
 from lassoflow.training.curve import Curve
 from lassoflow.training.dataset import Dataset, IngestedRows
 from lassoflow.training.discovery.discover import Discovery, Sought, find_features, sought_in
+from lassoflow.training.discovery.family import better_target
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.doubts import about_choice, about_empty_model, about_fit, about_sparsity
 from lassoflow.training.grid import PathSearch
@@ -39,12 +42,16 @@ from lassoflow.training.schemes import scheme_for
 from lassoflow.training.settings import GridSettings, IngestSettings
 
 FOUND, PATH, PRUNED, DENSE_MODEL = "found.json", "path.npz", "pruned.npz", "dense.npz"
+TARGET = "target.json"
 MOST_DENSE_WEIGHTS = 2_000_000
 _DENSE_C = 0.25  # times the first elastic net's: where the search for the dense model begins
 
 
 def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     """The stages from ingested rows to the certified linear model."""
+    rows = _try_families(run, rows) if rows.ingested.rival else rows
+    if rows.ingested.target.reason:
+        log.info(str(rows.ingested.target))
     found = discover(run, rows)
     data = build(run, rows, found)
     searched = prune(run, data, search(run, data))
@@ -52,11 +59,12 @@ def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     return data, replace(selection, found=found)
 
 
-def read_rows(run: Runner, data: Data, target: Target | None = None) -> IngestedRows:
+def read_rows(run: Runner, data: Data, target: ClassTarget | None = None) -> IngestedRows:
     """Ingests the rows, and settles how they are validated. `target` gives known classes."""
     inputs = _Files(data), run.settings.ingest, target
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
+    rows.target.metric(run.settings.choice.metric)  # one that does not apply is refused early
     scheme = scheme_for(rows, run.settings.scheme)
     log.info(str(rows.division))
     run.warn(*rows.warnings)
@@ -74,10 +82,33 @@ class _Files:
 
 
 def _write_rows(
-    folder: Path, files: _Files, settings: IngestSettings, target: Target | None, engine: Engine
+    folder: Path,
+    files: _Files,
+    settings: IngestSettings,
+    target: ClassTarget | None,
+    engine: Engine,
 ) -> None:
     sections = settings.features, settings.split, settings.seed
     Ingestion(files.data, *sections, engine, target=target).write(folder)
+
+
+@stage("family", "trying whether effects add or multiply")
+def _try_families(run: Runner, rows: IngestedRows) -> IngestedRows:
+    settings = run.settings
+    output = run.output(
+        "family", _write_target, rows, settings.problem.solver, compute=settings.compute
+    )
+    target = NumberTarget.model_validate_json((output.folder / TARGET).read_bytes())
+    return replace(rows, key=output.key, scheme=replace(rows.scheme, target=target))
+
+
+def _write_target(
+    folder: Path, rows: IngestedRows, solver: SolverSettings, compute: ComputeConfig
+) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        trials = Trials.of(rows, solver, compute, Path(scratch))
+        target = better_target(trials) if trials else rows.ingested.target
+    write_checked(folder / TARGET, target.model_dump_json().encode())
 
 
 def discover(run: Runner, rows: IngestedRows) -> Discovery | None:
@@ -119,7 +150,7 @@ def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Da
     if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
         run.warn(
             f"the label has {n_classes:,} classes in {n_rows:,} training rows; if it is a "
-            "quantity, set data.threshold to cut it in two"
+            "quantity, set data.family=gaussian, or data.threshold to cut it in two"
         )
     sizes = counted(n_rows, "training row"), counted(data.store.n_features, "feature")
     log.info(f"build: {', '.join(sizes)}")

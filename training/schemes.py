@@ -18,7 +18,7 @@ from lassoflow.datasets.readers.layout import PLACE
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.store.rows import StoredRows
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.evaluation.folds import Fold, dealt, forward, units_of
 from lassoflow.solvers.evaluation.validation import (
     FoldValidation,
@@ -143,7 +143,9 @@ class FoldScheme(Scheme):
             folds = self.draw(np.arange(len(self.labels)), self.repeats)
         else:
             matrix, folds = matrix.subset(seen), self.draw(seen)
-        return _ConstantsTie(matrix, folds, self.weights, shifts, self.target, self.keys)
+        return _ConstantsTie(
+            matrix, folds, self.weights, shifts, self.target, self.keys, self.labels
+        )
 
     def draw(self, rows: np.ndarray, repeats: int = 1, salt: int = 0) -> list[Fold]:
         """Folds of these rows. One that would learn from a single label is left out."""
@@ -213,8 +215,8 @@ def scheme_for(rows: Ingested, wanted: SchemeSettings) -> Scheme:
     )
     is_sound = scheme.can_divide(np.arange(n_rows)) and scheme.can_judge(scheme.outer)
     sizes = np.sort(np.bincount(rows.target.strata(labels)))
-    if is_sound and (wanted.folds or sizes[-2] >= 2 * FOLDS):
+    if is_sound and (wanted.folds or sizes[-2:][0] >= 2 * FOLDS):
         return scheme
     if wanted.folds:
-        raise InputError("split.folds: too few rows, groups or times hold both of two classes")
+        raise InputError("split.folds: too few rows, groups or times hold labels that differ")
     return Scheme(rule, rows.target)

@@ -19,6 +19,7 @@ from lassoflow.datasets.numbers import (
     read_numbers,
     read_with_unit,
 )
+from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.strings import as_bytes, is_among
 
 T = TypeVar("T")
@@ -41,7 +42,8 @@ class CellError(InputError):
     def __init__(self, column: str, cell: bytes, expected: str, doubt: str = "") -> None:
         super().__init__(column, cell, expected, doubt)  # so that a Dask worker can send it back
         self._column, self._cell = column, cell
-        self._message = f"column {column!r} holds {shown(cell)}{doubt} where {expected} is expected"
+        place = "the label's column" if column == LABEL else f"column {column!r}"
+        self._message = f"{place} holds {shown(cell)}{doubt} where {expected} is expected"
 
     def __str__(self) -> str:
         return self._message

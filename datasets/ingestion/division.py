@@ -21,7 +21,7 @@ from lassoflow.datasets.ingestion.survey import Survey
 from lassoflow.datasets.numbers import UNREADABLE
 from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.splits import TRAIN, VALIDATION, SplitRule
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 
 _LEAST_TRAINING_SHARE = 0.25  # of what the settings ask for
 
@@ -65,7 +65,7 @@ class Divider:
             spool.mark(self.target, rule, self.engine, group if rule.method == "time" else None)
             are_cases |= self.may_count and write_out_counts(spool)
             rule, repeats = place_rows(spool, rule, group, are_cases or found.is_grid)
-            plan = plan_splits(spool, rule, self.config, self.target.n_strata)
+            plan = plan_splits(spool, rule, self.config, self.target)
             if plan and (
                 not rule.found or self._is_usable(plan, bool(group or repeats.has_copies))
             ):
@@ -75,7 +75,7 @@ class Divider:
         notes = [
             f"each value of {group!r} stays on one side" * bool(group and rule.method == "time"),
             "copies of a row stay on one side" * (repeats.has_copies and not self.config.time),
-            "it is stratified by class" * (plan.rule.method == "stratified"),
+            "it is stratified by label" * (plan.rule.method == "stratified"),
             "split.random overrules this" * rule.found,
         ]
         reasons = [division.reason, doubt] if rule.found else [doubt or division.reason]
@@ -127,7 +127,8 @@ class Divider:
         # Few rows on the last days are a fact of the data. Few new groups on them are too few.
         if is_short[TRAIN] or (has_groups and is_short.any()):
             return False
-        return not config.validation or int(np.count_nonzero(counts[VALIDATION])) > 1
+        judged = counts[VALIDATION] > 0 if self.target.classes else counts[VALIDATION]
+        return not config.validation or int(judged.sum()) > 1
 
     def _given_clock(self, name: str) -> Clock:
         spans, found = self.spool.spans, self.found.clock

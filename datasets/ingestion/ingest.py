@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.configs.data import SplitConfig
-from lassoflow.configs.features import FeaturesConfig
+from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, write_checked
 from lassoflow.datasets.engines.engine import Engine
@@ -25,6 +25,7 @@ from lassoflow.datasets.features.plan import (
 from lassoflow.datasets.features.planner import TableSample
 from lassoflow.datasets.features.stats import NO_CELLS
 from lassoflow.datasets.features.timeline import Timeline
+from lassoflow.datasets.ingestion.amounts import in_units_of, number_targets
 from lassoflow.datasets.ingestion.division import Divided, Divider
 from lassoflow.datasets.ingestion.overlap import without_copies
 from lassoflow.datasets.ingestion.parts import COMMON_KEYS, Division, Ingested
@@ -33,9 +34,13 @@ from lassoflow.datasets.ingestion.routing import SplitPlan, as_blocks
 from lassoflow.datasets.ingestion.split_writer import SplitWriter, lacking_classes, sample_rate
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.ingestion.survey import Survey, survey
+from lassoflow.datasets.readers.columns import exposure_column
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import DROPPED, SPLITS, TRAIN, SplitRule, hash_rows
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.choice import AnyTarget, quantity_reason
+from lassoflow.datasets.targets.classes import ClassTarget
+from lassoflow.datasets.targets.interface import Target
+from lassoflow.datasets.targets.numbers import NumberTarget
 
 
 @dataclass
@@ -46,7 +51,7 @@ class Ingestion:
     ----------
     features, split, seed : those parts of a `Config`.
     engine : where to work. Its workers must see the folder that is written.
-    trainable : refuse data that no classifier can learn from.
+    trainable : refuse data that no model can learn from.
     """
 
     opened: Data
@@ -55,7 +60,7 @@ class Ingestion:
     seed: int
     engine: Engine
     trainable: bool = True
-    target: Target | None = None  # if the caller knows the classes and their order
+    target: ClassTarget | None = None  # if the caller knows the classes and their order
 
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
@@ -78,6 +83,10 @@ class Ingestion:
             if name is not None:
                 exact = exact_name(name, self.layout.feature_columns, f"split.{key}")
                 self.split = self.split.model_copy(update={key: exact})
+        self.exposure = exposure_column(self.sources["train"].name, self.layout, data.config)
+        if self.exposure:
+            columns = self.features.columns | {self.exposure: ColumnConfig(kind="ignore")}
+            self.features = self.features.model_copy(update={"columns": columns})
 
     def _run(self) -> Ingested:
         scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
@@ -87,12 +96,15 @@ class Ingestion:
             split: Spool(source, scratch / split, config, wanted | telling, self.engine)
             for split, source in self.sources.items()
         }
-        target = self._target(spools["train"])
+        numbers = self._number_targets(spools)
+        target: AnyTarget = numbers[0] if numbers else self._class_target(spools["train"])
         found, divided = self._divide(spools, target, wanted)
         split_plan, rule = divided.plan, divided.plan.rule
         writer = self._route(spools, split_plan, telling - {rule.key, rule.clock})
         if self.trainable:
             self._check_classes(writer, target, rule, spools["train"].weightless)
+        if self.trainable and numbers:
+            numbers = in_units_of(numbers, self.folder, writer.parts["train"], spools["train"].name)
         plan = self._plan(writer, spools.values(), wanted, divided)
         overlap = self._drop_copies(writer, plan, found, target)
         write_checked(self.folder / COMMON_KEYS, divided.common.tobytes())
@@ -117,7 +129,8 @@ class Ingestion:
         return Ingested(
             folder=self.folder,
             layout=self.layout,
-            target=target,
+            target=numbers[0] if numbers else target,
+            rival=numbers[1] if numbers[1:] else None,
             split_rule=rule,
             division=self._division(divided.division),
             families=tuple(plan.families),
@@ -132,15 +145,16 @@ class Ingestion:
         )
 
     def _wanted(self) -> set[str]:
-        """The columns that features or the split may use."""
+        """The columns that features, the split or the target may use."""
         names, features = dict.fromkeys(self.layout.feature_columns), self.features
         ignored = {name for name, column in features.columns.items() if column.kind == "ignore"}
         named = features.columns.keys() - ignored
         named |= {column_and_part(m, names)[0] for cross in features.crosses for m in cross}
         keys = {name for name in (self.split.group, self.split.time) if name}
+        exposure = {self.exposure} if self.exposure else set()
         if features.other_columns == "ignore" and (keys or self._tell_rows_apart(named)):
-            return named | keys
-        return named | keys | (names.keys() - ignored)
+            return named | keys | exposure
+        return named | keys | exposure | (names.keys() - ignored)
 
     def _tell_rows_apart(self, columns: set[str]) -> bool:
         """Whether these columns identify nearly every row.
@@ -150,10 +164,19 @@ class Ingestion:
         first = next(self.sources["train"].batches(columns))
         return len(np.unique(hash_rows(Cells(first), [*columns]))) > 0.9 * len(first)
 
-    def _target(self, spool: Spool) -> Target:
+    def _number_targets(self, spools: dict[str, Spool]) -> list[NumberTarget]:
+        """Empty if the label holds classes."""
+        data = self.opened.config
+        if self.target or not (reason := quantity_reason(spools["train"].labels, data)):
+            return []
+        if self.split.negative_rate < 1:
+            raise InputError("split.negative_rate needs two classes, but the label is a number")
+        return number_targets([*spools.values()], reason, self.exposure, data, self.engine)
+
+    def _class_target(self, spool: Spool) -> ClassTarget:
         data = self.opened.config
         found = [label for label, _ in spool.labels.most_common()]
-        target = (self.target or Target.for_labels(found, data)).typed(self.layout.text_labels)
+        target = (self.target or ClassTarget.for_labels(found, data)).typed(self.layout.text_labels)
         if self.trainable and len(target.classes) == 1:
             raise InputError(
                 f"{spool.name} has only one class, {target.classes[0]!r}; "
@@ -161,10 +184,8 @@ class Ingestion:
             )
         if self.split.negative_rate < 1 and len(target.classes) > 2:
             raise InputError("split.negative_rate needs two classes; set data.positive")
-        if self.trainable and not self.target:
-            target.check_not_a_quantity(spool.rows)
         self.warnings += target.doubts(spool.labels, data)
-        return target
+        return target if self.target or data.asks_for_classes else target.as_guessed()
 
     def _divide(
         self, spools: dict[str, Spool], target: Target, wanted: set[str]
@@ -294,7 +315,7 @@ class Ingestion:
         self, spools: Collection[Spool], writer: SplitWriter, target: Target, copies: int
     ) -> dict[str, Any]:
         def by_label(counts: np.ndarray) -> dict[str, int]:
-            return dict(zip(target.classes, counts.tolist(), strict=True))
+            return dict(zip(target.classes, counts.tolist(), strict=False))
 
         rows = sum(spool.rows for spool in spools)
         unlabelled = sum(spool.unlabelled for spool in spools)

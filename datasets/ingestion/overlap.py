@@ -12,7 +12,7 @@ from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.repeats import Repeats
 from lassoflow.datasets.ingestion.sparse_lists import taken
 from lassoflow.datasets.splits import hash_rows
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 
 
 def without_copies(

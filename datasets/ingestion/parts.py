@@ -16,7 +16,7 @@ from lassoflow.datasets.features.usual import Usual
 from lassoflow.datasets.ingestion.sparse_lists import narrowed, wide_bytes, widened
 from lassoflow.datasets.readers.layout import IDS, PLACE, Layout
 from lassoflow.datasets.splits import SplitRule
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.choice import AnyTarget
 
 PART_BYTES = 12 << 20
 COMMON_KEYS = "common-keys.bin"
@@ -153,6 +153,7 @@ class Ingested(Manifest):
     Attributes
     ----------
     layout, target, split_rule : how the files were read, and their rows labelled and split.
+    rival : a target of another family, if only a trial can tell which is better.
     summary : counts of rows by split and label, and of those that were left out.
     warnings : the guesses and doubts that the user should hear of.
     """
@@ -162,7 +163,8 @@ class Ingested(Manifest):
 
     folder: Path = pydantic.Field(default=Path(), exclude=True)
     layout: Layout
-    target: Target
+    target: AnyTarget
+    rival: AnyTarget | None
     split_rule: SplitRule
     division: Division
     families: Families

@@ -16,6 +16,7 @@ from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Spool
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule
+from lassoflow.datasets.targets.interface import Target
 
 _FEW_UNITS = 200  # below which chance would share out the classes too unevenly
 _RARE_CLASS = 100_000  # rows; chance shares out a larger class well enough
@@ -61,9 +62,10 @@ class SplitPlan:
 
 
 def plan_splits(
-    spool: Spool, rule: SplitRule, config: SplitConfig, n_classes: int
+    spool: Spool, rule: SplitRule, config: SplitConfig, target: Target
 ) -> SplitPlan | None:
     """None if the run chose to split by time, and there are too few times for that."""
+    n_classes = target.n_strata
     if rule.method == "time":
         if (cuts := _time_cuts(spool, rule)) is None and rule.found:
             return None
@@ -75,7 +77,7 @@ def plan_splits(
     plan = SplitPlan(rule).counted(spool, n_classes)
     if rule.method == "time":
         unlearned = np.flatnonzero(plan.counts.any(axis=0) & (plan.counts[TRAIN] == 0)).tolist()
-        if not (rule.found and unlearned):
+        if not (rule.found and unlearned and target.classes):  # a number may well have a trend
             return plan
         plan = SplitPlan(rule.model_copy(update={"adjusted": True}), unlearned=unlearned)
     elif (rule.found or rule.key is None) and _is_uneven(spool, plan.counts, config):

@@ -164,7 +164,7 @@ def lacking_classes(
     """
     for split, counts in zip(SPLITS, writer.counts, strict=True):
         wanted = split == "train" or split in held_out or getattr(config, split) > 0
-        if not wanted or counts.all():
+        if not (wanted and classes) or counts.all():
             continue
         code = int(counts.argmin())
         if code in weightless and not writer.counts[:, code].any():

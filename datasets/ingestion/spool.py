@@ -25,7 +25,8 @@ from lassoflow.datasets.labels import MOST_CLASSES, check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SplitRule
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.choice import quantity_reason
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.rows.executor import read_ahead
 
 # What splitting needs to know of each row. A row of weight 0 is left out as one without a label is,
@@ -66,6 +67,7 @@ class Spool:
         self.columns = [n for n in source.layout.feature_columns if n in wanted]
         self.has_header = source.layout.header
         self.labels, self.unlabelled, self.weightless = Counter[str](), 0, Counter[int]()
+        self._counts_labels = config.threshold is None and not config.asks_for_numbers
         self.column_stats: dict[str, CellStats] = {}
         self.gaps: set[str] = set()  # the columns that are null or absent in some row
         self.first_id = 0 if source.layout.format == "npz" else 1
@@ -81,7 +83,7 @@ class Spool:
             for parsed in chunks:
                 gatherer.gather(parsed.part, len(parsed), parsed.nbytes)
                 self.first_id = 0 if parsed.has_id_zero else self.first_id
-                if self._config.threshold is None:
+                if self._counts_labels:
                     self._add_labels(parsed.labels)
         return gatherer.close()
 
@@ -91,13 +93,15 @@ class Spool:
             writer.add(batch)
             columns = zip(batch.column_names, batch.columns, strict=True)
             self.gaps.update(name for name, column in columns if column.null_count)
-            if self._config.threshold is None:
+            if self._counts_labels:
                 self._add_labels(label_counts(batch))
         return [[part] for part in writer.close()]
 
     def _add_labels(self, counts: dict[str, int]) -> None:
         self.labels.update(counts)
-        if self._config.positive is None or len(self.labels) > 1000 * MOST_CLASSES:
+        if len(self.labels) > MOST_CLASSES and quantity_reason(self.labels, self._config):
+            self._counts_labels = False
+        elif self._config.positive is None or len(self.labels) > 1000 * MOST_CLASSES:
             check_class_count(self.labels)
 
     @property

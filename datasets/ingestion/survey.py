@@ -27,7 +27,7 @@ from lassoflow.datasets.numbers import MISSING
 from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.splits import hash_rows
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 
 _MOST_ROWS, _MOST_BYTES = 50_000, 16 << 20
 _RUNS = 20  # of neighbouring rows, since copies and groups tend to lie together

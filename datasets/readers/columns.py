@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.configs.data import Format
+from lassoflow.configs.data import DataConfig, Format
 from lassoflow.core.errors import InputError, listed, shown
 from lassoflow.datasets.numbers import canonical_number, read_plain_numbers
 from lassoflow.datasets.readers import limits
@@ -104,6 +104,19 @@ def table_layout(
         exact_labels=known.exact_labels if known else config.merge_labels is False,
         durations_in_seconds=known.durations_in_seconds if known else True,
     )
+
+
+def exposure_column(file: str, layout: Layout, config: DataConfig) -> str | None:
+    """The column that `data.exposure` names. Readers treat it as any other."""
+    if config.exposure is None:
+        return None
+    if layout.is_sparse:
+        raise InputError(f"data.exposure names a column of a table, but {file} is {layout.format}")
+    name = _find(file, [*layout.columns], config.exposure, "exposure")
+    if name not in layout.feature_columns:
+        role = "label" if name == layout.label else "weight"
+        raise InputError(f"{file}: column {name!r} cannot be both the {role} and the exposure")
+    return name
 
 
 def kept_columns(layout: Layout, wanted: Wanted) -> list[int]:

@@ -9,6 +9,8 @@ import xxhash
 from pydantic import Field
 
 from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, write_checked
+from lassoflow.datasets.targets.choice import AnyTarget
+from lassoflow.solvers.evaluation.regression import AMOUNT
 from lassoflow.solvers.rows.csr import CsrBlock
 
 if TYPE_CHECKING:
@@ -27,19 +29,22 @@ class BlockFile(NamedTuple):
     checksum: str
     rows_checksum: str
     """Of the weights and labels, which are read without the rest."""
+    has_amounts: bool
+    """Whether the labels are those of a regression, and not class codes."""
 
     @classmethod
     def write(cls, folder: Path, file: str, block: CsrBlock) -> "BlockFile":
-        described = cls(file, block.n_rows, block.nnz, block.values is None, "", _row_sum(block))
+        sizes, has_amounts = (block.n_rows, block.nnz), block.labels.dtype == AMOUNT
+        described = cls(file, *sizes, block.values is None, "", _row_sum(block), has_amounts)
         arrays = (np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays())
         return described._replace(checksum=write_checked(folder / file, *(a.data for a in arrays)))
 
-    def arrays(self) -> list[tuple[str, str, int]]:
+    def arrays(self) -> list[tuple[str, Any, int]]:
         """Names, types and lengths: the widest type first, which keeps each aligned."""
         arrays = [
             ("indptr", "<i8", self.rows + 1),
             ("weights", "<f8", self.rows),
-            ("labels", "<i4", self.rows),
+            ("labels", AMOUNT if self.has_amounts else "<i4", self.rows),
             ("indices", "<i4", self.nnz),
         ]
         return arrays if self.binary else [*arrays, ("values", "<f4", self.nnz)]
@@ -65,8 +70,7 @@ class BlockFile(NamedTuple):
 
 
 def _row_sum(block: CsrBlock) -> str:
-    weights, labels = block.weights.astype("<f8"), block.labels.astype("<i4")
-    return xxhash.xxh3_64_hexdigest(weights.tobytes() + labels.tobytes())
+    return xxhash.xxh3_64_hexdigest(block.weights.astype("<f8").tobytes() + block.labels.tobytes())
 
 
 class BlockStore(Manifest):
@@ -77,7 +81,7 @@ class BlockStore(Manifest):
     Attributes
     ----------
     n_features, featurizer : the matrix's width, and what computes and names its columns.
-    classes : the labels, in the order of their codes.
+    target : what the labels mean.
     blocks : where each split's row blocks lie.
     summary, warnings : the sizes of each split and family of features, and doubts about them.
     """
@@ -87,7 +91,7 @@ class BlockStore(Manifest):
 
     folder: Path = Field(default=Path(), exclude=True)
     n_features: int
-    classes: list[str]
+    target: AnyTarget
     blocks: dict[str, list[BlockFile]]
     summary: dict[str, Any]
     warnings: list[str]
@@ -109,9 +113,9 @@ class BlockStore(Manifest):
         return [file.read(self.folder, check=True) for file in self.blocks[split]]
 
     def labels(self, split: str) -> np.ndarray:
-        """The split's class codes, of shape (rows,)."""
+        """The split's labels as the target encodes them, of shape (rows,)."""
         pieces = (file.read_rows(self.folder)[0] for file in self.blocks[split])
-        return np.concatenate([np.empty(0, np.int32), *pieces])
+        return np.concatenate([np.empty(0, self.target.label_dtype), *pieces])
 
     def weights(self, split: str) -> np.ndarray:
         """The split's row weights, of shape (rows,)."""

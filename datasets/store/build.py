@@ -26,7 +26,7 @@ from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore
 from lassoflow.datasets.store.vocabulary import learn_vocabulary
 from lassoflow.datasets.strings import joined
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.rows.csr import CsrBlock
 
 _HOMES_FILE = "homes.bin"
@@ -96,7 +96,7 @@ def build_store(
         blocks = {split: [result.block for result in built[split]] for split in built}
         BlockStore(
             n_features=featurizer.n_features,
-            classes=list(ingested.target.classes),
+            target=ingested.target,
             blocks=blocks,
             summary=_summary(featurizer, built),
             warnings=_warnings(ingested, featurizer),

@@ -13,6 +13,7 @@ import scipy.sparse as sp
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import even_slices
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.interface import DEFAULT_MEMORY_BUDGET
 from lassoflow.solvers.rows.csr import CsrBlock
 from lassoflow.solvers.rows.rowblocks import LazyBlock, RowBlocks
@@ -37,7 +38,7 @@ class StoredRows:
 
     @property
     def n_classes(self) -> int:
-        return len(self.store.classes)
+        return len(self.store.target.classes)
 
     def row_blocks(
         self, memory_budget: int = DEFAULT_MEMORY_BUDGET
@@ -45,7 +46,7 @@ class StoredRows:
         return self.engine.row_blocks(self._blocks(), self.store.n_features, memory_budget)
 
     def in_memory(self) -> tuple[sp.csr_matrix, np.ndarray, np.ndarray]:
-        """The matrix, the class codes and the row weights."""
+        """The matrix, with the labels and weights that a solver fits."""
         blocks = [block.load() for block in self._blocks()]
         return (
             sp.vstack([block.to_scipy(self.store.n_features) for block in blocks], format="csr"),
@@ -63,7 +64,7 @@ class StoredRows:
         return np.concatenate(self.engine.map_blocks(_margins, calls))
 
     def _blocks(self) -> list[LazyBlock]:
-        load = partial(_load, self.store.folder, self.class_weights)
+        load = partial(_load, self.store.folder, self.store.target, self.class_weights)
         files = [file for split in self.splits for file in self.store.blocks[split]]
         ends = np.cumsum([file.rows for file in files], dtype=int)
         marks = repeat(None) if self.seen is None else np.split(self.seen, ends)
@@ -76,9 +77,15 @@ def _margins(blocks: list[LazyBlock], coefs: sp.spmatrix, intercepts: np.ndarray
 
 
 def _load(
-    folder: Path, class_weights: np.ndarray | None, file: BlockFile, seen: np.ndarray | None
+    folder: Path,
+    target: Target,
+    class_weights: np.ndarray | None,
+    file: BlockFile,
+    seen: np.ndarray | None,
 ) -> CsrBlock:
     block = file.read(folder, check=True)
+    labels, weights = target.responses(block.labels, block.weights)
+    block = replace(block, labels=labels, weights=weights)
     if seen is not None:
         block = replace(block, weights=block.weights * seen)
     if class_weights is None:

@@ -32,7 +32,7 @@ def check_export(model: Model, format: str, source: str, rows: Any) -> tuple[int
         run = RUNNERS[format](model, source, Path(scratch))
 
         def compared(cells: Cells) -> np.ndarray:
-            expected = model.batch_proba(cells)
+            expected = model.batch_predictions(cells)
             found = run(typed_rows(cells.batch, model.featurizer, model.origin.layout))
             return np.abs(found - expected).max(axis=1)
 

@@ -51,7 +51,7 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
         databases = _at_hand(dialect, stack)
 
         def read(cells: Cells) -> tuple[Cells, np.ndarray, pa.Table]:
-            expected = model.batch_proba(cells)
+            expected = model.batch_predictions(cells)
             records = typed_rows(cells.batch, model.featurizer, model.origin.layout)
             return cells, expected, _as_text(model, records)
 
@@ -103,7 +103,7 @@ def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ..
     _, probabilities, labels = zip(*sorted(results), strict=True)
     wanted = model.target.scores(expected)
     rival = model.threshold if model.target.positive else np.sort(expected)[:, -2]
-    predicted = model.target.decide(expected, model.threshold).tolist()
+    predicted = model.target.columns(expected, model.threshold)["prediction"].tolist()
     # An engine may give a class that is a number as a Decimal.
     is_other = [
         label is None or type(expected)(label) != expected

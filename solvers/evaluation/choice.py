@@ -51,7 +51,7 @@ def choose_C(
     if not candidates:
         raise InputError("no value of C is eligible")
     if any(np.isnan(estimates[k].value) for k in candidates):
-        raise InputError("the validation rows do not define the metric: they need two classes")
+        raise InputError("the validation rows do not define the metric: their labels must differ")
     best = min(candidates, key=lambda k: (-estimates[k].merit, nnz[k], Cs[k]))
     index = best
     if rule == "one_standard_error":

@@ -1,47 +1,62 @@
-"""What a search needs to know about a label of classes: its loss, link and metrics."""
+"""The task of predicting classes."""
 
 from typing import ClassVar
 
 import numpy as np
 
-from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.losses.logistic import LOGISTIC
 
 
-class Classification:
+class Classification(Task):
     """Labels are class codes (n,), and predictions are probabilities (n, K).
 
-    Two classes have one margin, the positive class's, and more have one each. The estimators use
-    this as it is. `datasets.target.Target` adds the label column and the names of the classes.
-
-    Attributes
-    ----------
-    loss : what the solver minimises. For more than two classes it takes the softmax form.
-    loss_metric, metrics : that loss as a metric, and all the metrics that apply.
-    headline_metrics : those that tables show.
+    Two classes have one margin, the positive class's, and more have one each.
     """
 
-    loss: ClassVar[Loss] = LOGISTIC
     loss_metric: ClassVar[Metric] = Metric.LOG_LOSS
-    metrics: ClassVar[tuple[Metric, ...]] = tuple(Metric)
+    metrics: ClassVar[tuple[Metric, ...]] = (
+        *(Metric.LOG_LOSS, Metric.AUC, Metric.PR_AUC, Metric.ACCURACY, Metric.RECALL_AT_FPR),
+    )
     headline_metrics: ClassVar[tuple[str, ...]] = ("auc", "accuracy", "log_loss")
 
-    inverse_link = staticmethod(to_probabilities)
-    estimate = staticmethod(estimate)
+    @property
+    def loss(self) -> Loss:
+        return LOGISTIC
 
-    def strata(self, labels: np.ndarray) -> np.ndarray:
-        """Each row's stratum, or -1 if it has no label. Splits and folds share each out evenly."""
-        return labels
+    def responses(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return labels, weights
+
+    def inverse_link(self, margins: np.ndarray) -> np.ndarray:
+        return to_probabilities(margins)
+
+    def estimate(
+        self,
+        metric: Metric,
+        labels: np.ndarray,
+        predictions: np.ndarray,
+        weights: np.ndarray,
+        *,
+        threshold: float = 0.5,
+        false_positive_rate: float = 0.01,
+    ) -> Estimate:
+        rows, rate = (labels, predictions, weights), false_positive_rate
+        return estimate(self.metric(metric), *rows, threshold=threshold, false_positive_rate=rate)
+
+    def loss_unit(self, loss: float) -> float:
+        return 1.0
+
+    def dispersion(self, slopes: np.ndarray, curvatures: np.ndarray) -> float:
+        return 1.0
 
     def varies(self, labels: np.ndarray, weights: np.ndarray) -> bool:
-        """Whether these rows' labels differ, as they must to fit or to judge a model."""
         return len(np.unique(labels[weights > 0])) > 1
 
     def residuals(
         self, labels: np.ndarray, margins: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Minus the weighted loss's gradient by each margin, and its curvature: (margins, n)."""
         probabilities = self.inverse_link(margins)
         codes = np.arange(probabilities.shape[1])[-margins.shape[1] :]
         expected = probabilities.T[codes]

@@ -1,6 +1,6 @@
-"""Weighted classification metrics, each with what a paired comparison needs.
+"""Estimates, which hold what a paired comparison needs, and the metrics of classes.
 
-Every function takes class codes (n,), probabilities (n, K) and sample weights (n,). With two
+Every metric here takes class codes (n,), probabilities (n, K) and sample weights (n,). With two
 classes, class 1 is the positive one. With more, ranking metrics are one-vs-rest macro averages.
 """
 
@@ -11,7 +11,7 @@ from enum import StrEnum
 import numpy as np
 from scipy.special import expit, softmax
 
-from lassoflow.solvers.evaluation.units import Units
+from lassoflow.solvers.evaluation.units import Units, size_of
 
 SMALLEST_PROBABILITY = 1e-15
 _Z = 1.959964  # for intervals of 95%
@@ -24,6 +24,10 @@ class Metric(StrEnum):
     PR_AUC = "pr_auc"
     ACCURACY = "accuracy"
     RECALL_AT_FPR = "recall_at_fpr"
+    DEVIANCE = "deviance"
+    RMSE = "rmse"
+    MAE = "mae"
+    R2 = "r2"
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,7 @@ class Estimate:
     units : None if each row is its own.
     false_positive_rate : the rate that the value was read at, if it is `recall_at_fpr`.
     wider : the same figure on these units and further ones, which show better how units vary.
+    unit : the size of an ordinary row's shortfall. For classes it is taken to be 1.
     """
 
     value: float
@@ -50,6 +55,7 @@ class Estimate:
     units: Units | None = None
     false_positive_rate: float | None = None
     wider: "Estimate | None" = None
+    unit: float = 1.0
 
     @property
     def merit(self) -> float:
@@ -67,11 +73,11 @@ class Estimate:
 
     @property
     def error(self) -> float:
-        return max(float(np.linalg.norm(self.influence)), self._by_units[1])
+        return max(size_of(self.influence), self._by_units[1])
 
     def reach(self, standard_errors: float) -> float:
         """So many standard errors, and more where few units leave the error itself in doubt."""
-        by_rows = standard_errors * float(np.linalg.norm(self.influence))
+        by_rows = standard_errors * size_of(self.influence)
         units, error = self._by_units
         return max(by_rows, units.student(standard_errors) * error, key=abs) if units else by_rows
 
@@ -86,11 +92,11 @@ class Estimate:
     @property
     def design_effect(self) -> float:
         """How many of these rows say as much as one independent row would."""
-        by_rows = float(np.linalg.norm(self.influence))
-        return (self.error / by_rows) ** 2 if by_rows > 1e-12 else 1.0
+        by_rows = size_of(self.influence)
+        return (self.error / by_rows) ** 2 if by_rows > 1e-12 * self.unit else 1.0
 
     def interval(self, fewest_rows: float | None) -> tuple[float, float]:
-        """At 95%: of a loss or, given the `fewest_rows` that a share rests on, Wilson's.
+        """At 95%: of a `shortfall` or, given the `fewest_rows` that a share rests on, Wilson's.
 
         A share of 0 or 1 has no error of its own, so only those rows, counted as independent ones,
         say how sure it is. Few rows may also lack the rare one that would move the value most, so
@@ -98,14 +104,21 @@ class Estimate:
         """
         value, reach = self.value, self.reach(_Z)
         if fewest_rows is None:  # a loss is skewed: its variance rises with it, as a count's does
-            shift = reach**2 / (2 * value) if value > 0 else 0.0
+            value = self.shortfall
+            shift = reach * (reach / (2 * value)) if value > 0 else 0.0
             reach = float(np.hypot(reach, shift))
-            unseen = _Z * _SURPRISE * self.design_effect / max(len(self.influence), 1)
-            return max(value + shift - reach, 0.0), value + float(np.hypot(shift + reach, unseen))
+            unseen = _Z * _SURPRISE * self.unit * self.design_effect / max(len(self.influence), 1)
+            low = max(value + shift - reach, 0.0)
+            high = value + float(np.hypot(shift + reach, unseen))
+            return (1 - high, 1 - low) if self.higher_is_better else (low, high)
         count, variance = max(fewest_rows, 1), value * (1 - value)
         if min(variance, reach) > 1e-12:
             count = variance / ((reach / _Z) ** 2 + min(variance / count, 1 / count**2))
         return wilson(value, count)
+
+    def normal_interval(self) -> tuple[float, float]:
+        """At 95%, of an average that has no bounds."""
+        return self.value - self.reach(_Z), self.value + self.reach(_Z)
 
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference from an estimate on the same rows, with the units of this one."""

@@ -6,6 +6,12 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 
+def size_of(vector: np.ndarray) -> float:
+    """Its Euclidean length, even if its entries' squares would overflow."""
+    largest = float(np.abs(vector).max(initial=0))
+    return largest * float(np.linalg.norm(vector / largest)) if largest else 0.0
+
+
 @dataclass(frozen=True)
 class Units:
     """`of_row` numbers each row's independent unit, and `shares` holds each one's share."""
@@ -28,7 +34,7 @@ class Units:
     def error(self, influence: np.ndarray) -> float:
         """A unit pulls the value towards itself by its share, so its sum is scaled up for that."""
         sums = np.bincount(self.of_row, influence)
-        return float(np.sqrt(np.sum(sums**2 / (1 - self.shares))))
+        return size_of(sums / np.sqrt(1 - self.shares))
 
     def student(self, standard_errors: float) -> float:
         """The multiple of `error` that is as sure as so many exactly known standard errors."""

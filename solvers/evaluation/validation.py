@@ -11,6 +11,7 @@ from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.classification import Classification
 from lassoflow.solvers.evaluation.folds import Fold, units_of
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric
+from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.interface import Solution, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Problem, Pruner
@@ -34,7 +35,7 @@ class Validation(ABC):
     shifts : are added to the margins, to undo the effect of class weights on probabilities.
     """
 
-    target: Classification
+    target: Task
     fitting: Sequence[TrainingRows]
     labels: np.ndarray
     weights: np.ndarray
@@ -51,7 +52,7 @@ class Validation(ABC):
         return self.target.varies(self.labels, self.weights)
 
     def predictions(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
-        return (self.target.inverse_link(m + self.shifts) for m in self.margins(candidates))
+        return (self.target.predictions(m + self.shifts) for m in self.margins(candidates))
 
     def estimates(
         self, candidates: Sequence[Candidate], metric: Metric, false_positive_rate: float = 0.01
@@ -72,7 +73,7 @@ class Validation(ABC):
         with ExitStack() as stack:
             solvers = (open_solver(rows, penalty, settings, loss) for rows in self.fitting)
             problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]
-            yield Pruner(problems, self.losses)
+            yield Pruner(problems, self.losses, self.target.loss_unit)
 
 
 class HoldoutValidation(Validation):
@@ -88,7 +89,7 @@ class HoldoutValidation(Validation):
         labels: np.ndarray,
         weights: np.ndarray,
         shifts: Shifts = 0.0,
-        target: Classification = _CLASSES,
+        target: Task = _CLASSES,
         units: np.ndarray | None = None,
     ) -> None:
         self.units = units
@@ -107,7 +108,8 @@ class HoldoutValidation(Validation):
 class FoldValidation(Validation):
     """Folds of rows in memory. A row counts once, however many folds hold it out.
 
-    Rows with equal `keys` make up one unit.
+    Rows with equal `keys` make up one unit. `labels` are the `target`'s, if they differ from
+    those that the solver fits.
     """
 
     def __init__(
@@ -116,14 +118,16 @@ class FoldValidation(Validation):
         folds: Sequence[Fold],
         sample_weights: np.ndarray,
         shifts: Shifts = 0.0,
-        target: Classification = _CLASSES,
+        target: Task = _CLASSES,
         keys: np.ndarray | None = None,
+        labels: np.ndarray | None = None,
     ) -> None:
         self.folds, self.shifts, self.target = folds, shifts, target
         self.fitting = [rows, *(rows.subset(train) for train, _ in folds)]
         judged = np.concatenate([held for _, held in folds])
         self.units = units_of(judged if keys is None else keys[judged])
-        self.labels, self.weights = rows.codes[judged], sample_weights[judged]
+        self.labels = (rows.codes if labels is None else labels)[judged]
+        self.weights = sample_weights[judged]
         self._held_out = [rows.X[held] for _, held in folds]
 
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:

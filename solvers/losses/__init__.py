@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Literal
 
 from lassoflow.core.errors import InputError, listed
+from lassoflow.solvers.family import DEFAULT_POWER
 from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.losses.logistic import LOGISTIC
 from lassoflow.solvers.losses.squared import SQUARED
 from lassoflow.solvers.losses.tweedie import Tweedie
 
-FamilyName = Literal["logistic", "gaussian", "poisson", "gamma", "tweedie"]
-DEFAULT_POWER = 1.5
 _FAMILIES: dict[str, Callable[[float], Loss]] = {
     "logistic": lambda _: LOGISTIC,
     "gaussian": lambda _: SQUARED,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import log_loss
 
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.model import Origin
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -24,7 +24,7 @@ FORMATS = Path(__file__).parents[1] / "formats"
     ],
 )
 def test_labels_come_back_in_their_type_unless_declared_text(classes, expected):
-    target = Target(classes=classes)
+    target = ClassTarget(classes=classes)
     assert repr(target.typed(as_text=False).labels.tolist()) == repr(expected)
     assert target.typed(as_text=True).labels.tolist() == list(classes)
 
@@ -49,7 +49,7 @@ def test_a_released_model_keeps_the_type_of_its_labels(release, classes, expecte
 
 @pytest.mark.parametrize("classes", ["ab", "abc"])
 def test_residuals_are_the_derivatives_of_the_loss(classes):
-    target, rng, step = Target(classes=tuple(classes)), np.random.default_rng(0), 1e-3
+    target, rng, step = ClassTarget(classes=tuple(classes)), np.random.default_rng(0), 1e-3
     labels, weights = np.arange(30) % len(classes), rng.uniform(0.5, 2, 30)
     margins = rng.normal(size=(30, target.n_margins))
     slopes, curvatures = target.residuals(labels, margins, weights)

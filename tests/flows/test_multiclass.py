@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from lassoflow.cli.main import run
 from lassoflow.core import memory
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.download import download
@@ -61,7 +61,9 @@ def test_three_classes_need_no_setting(trained):
 def test_figures_are_scikit_learns_on_the_test_file(trained, fresh, kind):
     model, summary, truth = load_model(trained.folders[kind]), trained.summary(), fresh["label"]
     chances, predicted = model.predict_proba(fresh), model.predict(fresh)
-    assert {name: summary["test"][kind][name] for name in Target.headline_metrics} == pytest.approx(
+    assert {
+        name: summary["test"][kind][name] for name in ClassTarget.headline_metrics
+    } == pytest.approx(
         {
             "auc": metrics.roc_auc_score(truth, chances, multi_class="ovr"),
             "accuracy": metrics.accuracy_score(truth, predicted),

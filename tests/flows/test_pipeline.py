@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression
 from lassoflow.configs import load_config
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.splits import SPLITS
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import saved_bytes
@@ -84,7 +84,7 @@ def test_test_figures_are_the_saved_models_on_the_test_file(additive, tmp_path):
     for kind, figures in result.summary()["test"].items():
         model = load_model(result.folders[kind])
         chances = model.predict_proba(fresh)[:, 1]
-        assert {name: figures[name] for name in Target.headline_metrics} == pytest.approx(
+        assert {name: figures[name] for name in ClassTarget.headline_metrics} == pytest.approx(
             {
                 "auc": metrics.roc_auc_score(truth, chances),
                 "accuracy": np.mean((chances > 0.3) == (truth == "yes")),

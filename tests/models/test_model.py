@@ -14,7 +14,7 @@ from scipy.special import softmax
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import write_checked
 from lassoflow.datasets import read_svmlight
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
 from lassoflow.models import load_model
 from lassoflow.models.folder import save_model
@@ -35,7 +35,7 @@ def copy(folders, tmp_path):
 
 
 def with_classes(model, *classes):
-    origin = model.origin.model_copy(update={"target": Target(classes=classes).typed(False)})
+    origin = model.origin.model_copy(update={"target": ClassTarget(classes=classes).typed(False)})
     return replace(model, origin=origin)
 
 

@@ -12,7 +12,7 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.inspection import inspect_data
 from lassoflow.datasets.readers.layout import LABEL
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from support.online import Updated
 from support.reading import read, source_of, write
 from support.tables import fit, labelled
@@ -83,13 +83,13 @@ def test_the_only_possible_label_is_taken(tmp_path, columns, options, label):
 )
 def test_a_row_takes_one_label(labels, positive):
     with pytest.raises(InputError, match="a row takes one label"):
-        Target.for_labels(labels, DataConfig(positive=positive))
-    assert {*Target.for_labels(labels, DataConfig(merge_labels=False)).classes} == {*labels}
+        ClassTarget.for_labels(labels, DataConfig(positive=positive))
+    assert {*ClassTarget.for_labels(labels, DataConfig(merge_labels=False)).classes} == {*labels}
 
 
 def test_a_comma_alone_makes_no_list_of_labels():
     labels = ["No", "Portland, ME", "Portland, OR", "Salem, OR", "Yes", "Yes, often"]
-    assert Target.for_labels(labels, DataConfig()).classes == tuple(labels)
+    assert ClassTarget.for_labels(labels, DataConfig()).classes == tuple(labels)
 
 
 ANSWERS = [

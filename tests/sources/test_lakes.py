@@ -251,4 +251,4 @@ def test_only_the_columns_in_use_are_read(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"unreadunread", b"\xff" * 12, 1))
     assert (model.predict_proba(path) == expected).all()
     with pytest.raises(InputError, match="damaged"):
-        list(model.map_batches(model.batch_proba, path, also=["blob"]))
+        list(model.map_batches(model.batch_predictions, path, also=["blob"]))

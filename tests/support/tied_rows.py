@@ -6,12 +6,12 @@ import numpy as np
 from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.solvers.evaluation.metrics import to_probabilities
 from lassoflow.training.curve import Scored
 
-TARGET, CHOICE = Target(classes=("0", "1")), ChoiceConfig()
+TARGET, CHOICE = ClassTarget(classes=("0", "1")), ChoiceConfig()
 FIGURES = [
     *map(str, TARGET.metrics),
     *("precision", "recall", "false_positive_rate", "predicted_rate", "observed_rate"),

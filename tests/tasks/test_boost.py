@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 import scipy.sparse as sp
 
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.models.folder import read_model
 from lassoflow.solvers.evaluation.metrics import Estimate
@@ -34,7 +34,7 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
         X = rng.normal(size=(n_rows, 2))
         labels = X[:, 0] * X[:, 1] + rng.normal(size=n_rows) > 0
         return TreeRows(
-            Target(classes=("0", "1")),
+            ClassTarget(classes=("0", "1")),
             sp.csr_matrix(X),
             np.zeros((n_rows, 1)),
             labels,

@@ -8,7 +8,7 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.training.assessment import miscalibration
 from lassoflow.training.curve import Scored
 from support.pipeline import additive_table, as_csv, as_flags
@@ -71,7 +71,7 @@ def scored(seed, n=400, shift=0.0):
     margins = 1.5 * rng.normal(size=n) - 1
     labels, chances = (rng.random(n) < expit(margins)).astype(np.int32), expit(margins + shift)
     return Scored(
-        Target(classes=("0", "1")), labels, np.column_stack([1 - chances, chances]), np.ones(n)
+        ClassTarget(classes=("0", "1")), labels, np.column_stack([1 - chances, chances]), np.ones(n)
     )
 
 

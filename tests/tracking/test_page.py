@@ -12,7 +12,7 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import diagnostics, weight_paths
@@ -161,7 +161,7 @@ def test_the_curves_agree_with_scikit_learn(n_classes):
     rng = np.random.default_rng(0)
     chances, weights = rng.dirichlet(np.ones(n_classes), 3000), rng.integers(0, 4, 3000)
     labels = (rng.random((3000, 1)) > chances.cumsum(axis=1)).sum(axis=1)
-    target = Target(classes=tuple("abc"[:n_classes]))
+    target = ClassTarget(classes=tuple("abc"[:n_classes]))
     curves = diagnostics(Scored(target, labels, chances, weights))
     for line, oracle in zip(curves, [roc_auc_score, average_precision_score], strict=False):
         codes = [1] if n_classes == 2 else range(n_classes)

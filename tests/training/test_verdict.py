@@ -7,7 +7,7 @@ import pytest
 from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.training.backtest import JUDGED, Replay, ScoredPeriod
 from lassoflow.training.curve import Scored
 
@@ -21,7 +21,7 @@ def replay_of(seed, rows, later_strength):
     margins = rng.normal(-1, 1.5, len(at))
     labels = 1 * (rng.random(len(at)) < expit(margins * np.where(at < TESTED, 1, later_strength)))
     chances = expit(np.outer(margins, [-1, 1]))
-    every = Scored(Target(classes=("no", "yes")), labels, chances, np.ones(len(at)))
+    every = Scored(ClassTarget(classes=("no", "yes")), labels, chances, np.ones(len(at)))
 
     def assessed(keep):
         found = {name: every.subset(keep).figure(ChoiceConfig(), name) for name in JUDGED}

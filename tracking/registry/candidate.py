@@ -91,9 +91,7 @@ def trained_candidate(
         model,
         uri,
         (lambda _: []) if has_learned_all else partial(rows.of_split, rows.held_out_split),
-        label_counts=dict(
-            zip(data.target.classes, data.class_totals(splits).tolist(), strict=True)
-        ),
+        label_counts=dict(zip(data.target.classes, data.constant(splits).tolist(), strict=False)),
         observed=observe_training(rows, config.split.negative_rate),
         reported=reported,
         vocabulary=data.store.featurizer,

@@ -16,7 +16,7 @@ from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel, Rem
 from lassoflow.tracking.registry.held_out import (
     Prediction,
     fair_rows,
-    lenient_proba,
+    lenient_predictions,
     scored_rows,
     without_cells,
 )
@@ -74,7 +74,7 @@ def compare(config: Config, candidate: NewModel, champion: CurrentChampion) -> V
         # A training run has other ways left to try. An update has none.
         if count >= needed and (np.sort(sizes)[-2] >= _FEWEST_OF_A_CLASS or not candidate.run):
             model = trial.new()
-            new = scored_rows(model, trial.rows(columns_of(trial.old)), model.batch_proba)
+            new = scored_rows(model, trial.rows(columns_of(trial.old)), model.batch_predictions)
             new = replace(new.subset(fair), units=old.units)
             old = replace(old, threshold=trial.old.threshold)
             return _on_shared_rows(config, candidate, champion, new, old, trial.which)
@@ -143,7 +143,7 @@ def _not_learned(candidate: NewModel, columns: Collection[str]) -> Iterator[pa.T
 
 
 def _on_any_rows(model: Model, batch: pa.Table) -> Prediction:
-    return lenient_proba(model, batch), np.ones(len(batch), bool)
+    return lenient_predictions(model, batch), np.ones(len(batch), bool)
 
 
 def on_later_rows(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
@@ -157,14 +157,17 @@ def on_later_rows(champion: CurrentChampion, model: Model, batch: pa.Table) -> P
 
 def _as_served(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
     if learned := champion.profile.learned:
-        return lenient_proba(model, batch), ~learned.among(model.origin.split_rule, batch)
+        return lenient_predictions(model, batch), ~learned.among(model.origin.split_rule, batch)
     return _by_marks(champion, model, batch)
 
 
 def _by_marks(champion: CurrentChampion, model: Model, batch: pa.Table) -> Prediction:
     """An online champion may have learned a row since. Its prediction from before that is used."""
     origin, profile = model.origin, champion.profile
-    predictions, is_fair = lenient_proba(model, batch), unseen_by(origin, profile.marks, batch)
+    predictions, is_fair = (
+        lenient_predictions(model, batch),
+        unseen_by(origin, profile.marks, batch),
+    )
     if profile.forecasts is not None:
         (known, forecasts), marks = profile.forecasts, row_marks(origin.split_rule, batch)
         recalled = among(marks, known)
@@ -194,7 +197,9 @@ def _without_time(
 ) -> Prediction:
     """What it remembers of these days would be of no use to it in service."""
     _, is_fair = _recognising(champion, new_model, model, batch)
-    return lenient_proba(model, without_cells(batch, column, np.ones(len(batch), bool))), is_fair
+    return lenient_predictions(
+        model, without_cells(batch, column, np.ones(len(batch), bool))
+    ), is_fair
 
 
 def _on_shared_rows(

@@ -15,13 +15,13 @@ import numpy as np
 from lassoflow.configs.schema import Config, Floor
 from lassoflow.core.errors import InputError, counted, listed, shown
 from lassoflow.datasets.readers.layout import IDS, VALUES
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.evaluation.choice import for_search
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.drift import Drift
-from lassoflow.tracking.registry.held_out import HeldOut, lenient_proba
+from lassoflow.tracking.registry.held_out import HeldOut, lenient_predictions
 from lassoflow.tracking.registry.leaks import Finding, new_leaks
 from lassoflow.tracking.registry.observed import (
     FEWEST_ROWS,
@@ -262,7 +262,7 @@ def _scored_by_champion(
     if seen.days is None or (sample := seen.sample) is None:
         return
     try:
-        predictions = lenient_proba(champion.model, sample.cells.batch)
+        predictions = lenient_predictions(champion.model, sample.cells.batch)
     except InputError:  # it reads a column that this run ignores
         return
     rows = Scored(champion.model.target, sample.codes, predictions, sample.weights)
@@ -353,7 +353,7 @@ def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
             }
         for where, part in parts.items():
             value = math.nan
-            if floor.metric in rows.target.metrics or part.shares():
+            if floor.metric in rows.target.metrics or part.averages():
                 value = part.figure(evidence.config.choice, floor.metric).value
             if math.isnan(value) and not where:
                 yield f"{floor.metric} is undefined on the held-out rows"

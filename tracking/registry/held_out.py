@@ -55,13 +55,13 @@ def score_held_out(
     def predict(batch: pa.Table) -> np.ndarray:
         for name, values in groups.items():
             values.append(as_categories(Cells(batch).column(by[name])))
-        return model.batch_proba(batch)
+        return model.batch_predictions(batch)
 
     new = scored_rows(model, candidate.held_out([*by.values()]), predict)
     if champion:
         with suppress(InputError):  # the comparison says why
             batches = candidate.held_out(champion.model.featurizer.input_columns)
-            old = scored_rows(model, batches, partial(lenient_proba, champion.model))
+            old = scored_rows(model, batches, partial(lenient_predictions, champion.model))
     return HeldOut(new, old, {name: pa.concat_arrays(values) for name, values in groups.items()})
 
 
@@ -103,11 +103,11 @@ def fair_rows(
     return scored.subset(keep := np.concatenate(fair)), keep
 
 
-def lenient_proba(model: Model, batch: pa.Table) -> np.ndarray:
+def lenient_predictions(model: Model, batch: pa.Table) -> np.ndarray:
     """The model's predictions, with a stray cell that it would refuse counted as missing."""
     for _ in range(_MOST_STRAYS):
         try:
-            return model.batch_proba(batch)
+            return model.batch_predictions(batch)
         except CellError as error:
             cells, name = Cells(batch), error.args[0]
             strays, words = error.rows_in(batch), cells.parsed(name).forms == UNREADABLE
@@ -115,7 +115,7 @@ def lenient_proba(model: Model, batch: pa.Table) -> np.ndarray:
             if not 0 < strays.mean() < 0.5:  # the column has changed its kind
                 raise
             batch = without_cells(batch, name, strays)
-    return model.batch_proba(batch)
+    return model.batch_predictions(batch)
 
 
 def without_cells(batch: pa.Table, name: str, rows: np.ndarray) -> pa.Table:

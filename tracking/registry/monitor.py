@@ -30,7 +30,7 @@ class BatchFigures:
 
 def measure_batch(model: Model, sample: Sample, profile: DataProfile | None) -> BatchFigures:
     batch, used = sample.cells.batch, sorted(model.featurizer.input_columns.keys() - {IDS, VALUES})
-    scores = np.sort(model.target.scores(model.batch_proba(batch)))
+    scores = np.sort(model.target.scores(model.batch_predictions(batch)))
     figures = {f"p{share:02}": float(np.percentile(scores, share)) for share in PERCENTILES}
     figures["mean"] = float(scores.mean())
     missing = {name: float(ColumnCells.of(sample, name).missing.mean()) for name in used}

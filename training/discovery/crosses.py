@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.features.categories import Field
-from lassoflow.training.discovery.residuals import SHRINKAGE, Residuals
+from lassoflow.training.discovery.residuals import Residuals
 
 LEAST_GAIN = 15.0  # in nats, on the held-out rows
 # The first candidates are as many as this much work allows: candidates × rows × margins.
@@ -86,7 +86,7 @@ def _step(
     """
     n_fitted = residuals.n_fitted
     slopes, curvatures = residuals.sums(cells[:n_fitted], size)
-    steps = np.take(slopes / (curvatures + SHRINKAGE), cells, axis=1)
+    steps = np.take(slopes / (curvatures + residuals.shrinkage), cells, axis=1)
     held = steps[:, n_fitted:]
     slopes, curvatures = residuals.derivatives
     slope = np.sum(held * slopes[:, n_fitted:])

@@ -74,7 +74,7 @@ def _weigh(trials: Trials, families: list[AnyFamily], texts: list[int]) -> tuple
     """Binary features read more easily, so they stay unless they lose by a standard error."""
     update = {"weighting": "sublinear"}
     other = [f.model_copy(update=update) if at in texts else f for at, f in enumerate(families)]
-    binary, sublinear = (trials.fit(tried, label_aware=True).loss for tried in (families, other))
+    binary, sublinear = (trials.fit(tried, label_aware=True).judged for tried in (families, other))
     if not sublinear.beats(binary, 1.0):
         return ()
     families[:] = other

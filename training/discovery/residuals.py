@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.interface import Target
 
-SHRINKAGE = 4.0  # added to a cell's curvature, so that a few rows move it little
+_SHRINKAGE, _SHRINKING_ROWS = 4.0, 8
 
 
 @dataclass(frozen=True)
 class Residuals:
     """Rows under a model. It was fitted on the first `n_fitted`, and the others are held out.
 
-    `margins` has one column for two classes, and else one for each. `weights` has mean 1.
+    `margins` are a solver's, with a column for each of many classes. `weights` has mean 1.
     """
 
     target: Target
@@ -26,7 +26,14 @@ class Residuals:
     @cached_property
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
         """(margins, rows): how fast a row's loss falls as its margin rises, and its curvature."""
-        return self.target.residuals(self.labels, self.margins, self.weights)
+        slopes, curvatures = self.target.residuals(self.labels, self.margins, self.weights)
+        dispersion = self.target.dispersion(slopes, curvatures)
+        return slopes / dispersion, curvatures / dispersion
+
+    @cached_property
+    def shrinkage(self) -> float:
+        """What is added to a cell's curvature, so that a few rows move it little."""
+        return max(_SHRINKAGE, _SHRINKING_ROWS * float(self.derivatives[1].mean()))
 
     def sums(self, cells: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
         """The slope and curvature of each of `size` cells, given the cells of the first rows."""

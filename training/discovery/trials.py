@@ -21,8 +21,9 @@ from lassoflow.datasets.readers.layout import PLACE, WEIGHT
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.targets.choice import AnyTarget
 from lassoflow.solvers.evaluation.folds import units_of
-from lassoflow.solvers.evaluation.metrics import Estimate
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -37,10 +38,10 @@ _FIRST_C = 0.25
 
 
 class Trial(NamedTuple):
-    """What a model leaves unexplained in the sample, and its loss on the held-out rows."""
+    """What a model leaves unexplained in the sample, and a metric of the held-out rows."""
 
     residuals: Residuals
-    loss: Estimate
+    judged: Estimate
 
 
 @dataclass
@@ -90,10 +91,18 @@ class Trials:
             (writer := PartWriter(self.scratch, split)).add(table)
             self._parts[split] = as_blocks(self.scratch, writer.close(), self.rows.families)
 
-    def fit(self, families: Sequence[AnyFamily], *, label_aware: bool = False) -> Trial:
-        """Fits the elastic net on these features that validates best."""
+    def fit(
+        self,
+        families: Sequence[AnyFamily],
+        *,
+        label_aware: bool = False,
+        target: AnyTarget | None = None,
+        metric: Metric = Metric.LOG_LOSS,
+    ) -> Trial:
+        """Fits the elastic net on these features whose loss validates best."""
+        target = target or self.rows.target
         changes = {"folder": self.scratch, "families": tuple(families), "parts": self._parts}
-        sample, target = self.rows.model_copy(update=changes), self.rows.target
+        sample = self.rows.model_copy(update=changes | {"target": target})
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             # Nobody reads a trial's names, so no time goes into masking them.
             store = build_store(sample, Path(folder), engine=self.engine, mask_personal=False)
@@ -110,5 +119,5 @@ class Trials:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None
                 best = pruner.best(Method(START_RATIO, has_factors), _FIRST_C)
             scores = margins(fitted + held, *best.solution.weights)
-            (loss,) = validation.estimates([best], target.loss_metric)
-        return Trial(Residuals(target, self._labels, self._weights, scores, self.n_fitted), loss)
+            (judged,) = validation.estimates([best], metric)
+        return Trial(Residuals(target, self._labels, self._weights, scores, self.n_fitted), judged)

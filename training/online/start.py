@@ -25,7 +25,7 @@ from lassoflow.datasets.readers.layout import LABEL, Layout
 from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.source import tracing_cells
 from lassoflow.datasets.splits import SPLITS, SplitRule
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
 from lassoflow.training.online.folder import OnlineFolder
@@ -88,6 +88,7 @@ def _begin(
             return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
 
         namer, coef = _inherited(parent, further, warn)
+        assert isinstance(parent.target, ClassTarget)
         target = parent.target
         lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
@@ -117,11 +118,11 @@ def _batches(
                 yield layout, batch
 
 
-def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> Target:
+def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> ClassTarget:
     """Reads on only until both classes have occurred."""
     data = settings.data
     if data.threshold is not None:
-        return Target.for_labels([], data)
+        return ClassTarget.for_labels([], data)
     if settings.online.classes:
         return _given_classes(settings.online.classes, data)
     counts: Counter[str] = Counter()
@@ -133,7 +134,7 @@ def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> Target:
             break
     if not counts:
         raise InputError("no row of the data has a label")
-    target = Target.for_labels([label for label, _ in counts.most_common()], data)
+    target = ClassTarget.for_labels([label for label, _ in counts.most_common()], data)
     if len(target.classes) == 1:
         raise InputError(
             f"the data has only one class so far, {target.classes[0]!r}: "
@@ -148,11 +149,11 @@ def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> Target:
     return target.model_copy(update={"rest_negative": bool(positive)})
 
 
-def _given_classes(classes: tuple[str, str], data: DataConfig) -> Target:
+def _given_classes(classes: tuple[str, str], data: DataConfig) -> ClassTarget:
     negative, positive = map(canonical_label, classes)
     if negative == positive or canonical_label(data.positive or positive) != positive:
         raise InputError("online.classes takes two different labels, the positive one second")
-    return Target(
+    return ClassTarget(
         classes=(negative, positive),
         rest_negative=data.positive is not None,
         missing_words=not {negative.lower(), positive.lower()} & set(MISSING_WORDS),
@@ -232,6 +233,7 @@ def continued(config: Config, folder: OnlineFolder) -> Config:
 def check_labelling(data: DataConfig, origin: Origin) -> None:
     """What `data` says of labels and weights must be what the model has learned by."""
     layout, target = origin.layout, origin.target
+    assert isinstance(target, ClassTarget)
     roles = [("label", data.label, layout.label), ("weight", data.weight, layout.weight)]
     for role, given, known in roles:
         if given is None or (role == "label" and not layout.label):

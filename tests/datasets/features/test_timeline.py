@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets.features.stream import StreamFeaturizer
-from lassoflow.datasets.target import Target
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.training.discovery.crosses import find_crosses
 from lassoflow.training.discovery.residuals import Residuals
 from support.tables import fit
@@ -128,7 +128,7 @@ def test_a_cross_with_a_part_of_the_date_must_hold_on_several_days(stormy_days, 
     margins = 3 * np.isin(days, stormy_days) * (2 * airport - 1)
     labels = (random.random(len(days)) < expit(margins)) * 1
     flat = np.ones(len(days)), np.zeros((len(days), 1))
-    residuals = Residuals(Target(classes=("0", "1")), labels, *flat, 21_000)
+    residuals = Residuals(ClassTarget(classes=("0", "1")), labels, *flat, 21_000)
     keys = {"airport": airport, "part": part}
     assert len([*find_crosses(keys, residuals, 1, None)]) == 1
     assert len([*find_crosses(keys, residuals, 1, days)]) == found

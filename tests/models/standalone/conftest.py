@@ -25,7 +25,9 @@ def case(tmp_path_factory):
     @cache
     def made(kind):
         model, rows = random_case(kind, tmp_path_factory.mktemp("case"))
-        batches = (model.map_batches(model.batch_proba, [row], lambda _: None) for row in rows)
+        batches = (
+            model.map_batches(model.batch_predictions, [row], lambda _: None) for row in rows
+        )
         return model, rows, [next(batch)[0] for batch in batches]
 
     return made

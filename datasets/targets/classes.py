@@ -1,29 +1,29 @@
-"""What a model predicts. Code that depends on the kind of label asks this one object."""
+"""A label that holds classes."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-import pyarrow as pa
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, listed, shown
-from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.family import Spec
+from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.labels import alike_labels, find_classes, find_label, is_number
 from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.targets.interface import Averages, Target
 from lassoflow.solvers.evaluation.classification import Classification
-from lassoflow.solvers.evaluation.metrics import decide
+from lassoflow.solvers.evaluation.metrics import Estimate, Metric, decide
+from lassoflow.solvers.evaluation.recall_interval import recall_interval
+from lassoflow.solvers.family import FamilyName
 
-MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
 LabelType = Literal["str", "bool", "int64", "float64"]
 
 
-class Target(Spec, Classification):
+class ClassTarget(Target, Classification):
     """How a file's labels become class codes, and how predictions become labels again.
 
     Attributes
@@ -37,11 +37,15 @@ class Target(Spec, Classification):
 
     Examples
     --------
-    >>> target = Target.for_labels(["spam", "ham"], DataConfig())
+    >>> target = ClassTarget.for_labels(["spam", "ham"], DataConfig())
     >>> target.classes, target.positive, target.code("SPAM")
     (('ham', 'spam'), 'spam', 1)
     """
 
+    label_dtype: ClassVar[np.dtype] = np.dtype("<i4")
+    overall: ClassVar[tuple[str, str]] = "predicted_rate", "observed_rate"
+    family: ClassVar[FamilyName] = "logistic"
+    exposure: ClassVar[None] = None
     classes: tuple[str, ...]
     label_type: LabelType = "str"
     threshold: float | None = None
@@ -56,6 +60,16 @@ class Target(Spec, Classification):
             sides = (f"<={threshold:.15g}", f">{threshold:.15g}")
             return cls(classes=sides, threshold=threshold, missing_words=True)
         return cls(**find_classes(labels, config))
+
+    def as_guessed(self) -> Self:
+        """With a reason, if nobody asked for classes and the labels could also be amounts."""
+        if len(self.classes) < 3 or not all(map(is_number, self.classes)):
+            return self
+        reason = (
+            f"the label has only {len(self.classes):,} different numbers, which are taken as "
+            "classes; set data.family=poisson to predict counts, or gaussian for other amounts"
+        )
+        return self.model_copy(update={"reason": reason})
 
     def typed(self, as_text: bool) -> Self:
         """With the type that spells every class as it is, unless the column was declared text."""
@@ -74,31 +88,20 @@ class Target(Spec, Classification):
         return names == "true" if self.label_type == "bool" else names.astype(self.label_type)
 
     @property
-    def positive(self) -> str | None:
-        """The positive class, or None unless there are two."""
-        return self.classes[1] if len(self.classes) == 2 else None
-
-    @property
-    def n_margins(self) -> int:
-        """How many rows of weights a model has."""
-        return 1 if self.positive else len(self.classes)
-
-    @property
     def n_strata(self) -> int:
         return len(self.classes)
 
     @property
     def xgboost_objective(self) -> dict[str, Any]:
-        """The parameters under which XGBoost's margins mean what the linear model's do."""
         if self.positive:
             return {"objective": "binary:logistic"}
         return {"objective": "multi:softprob", "num_class": self.n_margins}
 
-    def encode(self, batch: pa.Table) -> np.ndarray:
+    def encode(self, batch: Batch) -> np.ndarray:
         """int32 codes, -1 where the label is missing. An unknown label is refused."""
-        cells = Cells(batch)
+        cells = Cells.of(batch)
         if not cells.has(LABEL):
-            return np.full(batch.num_rows, -1, np.int32)
+            return np.full(cells.n_rows, -1, np.int32)
         encoded = cells.column(LABEL).fill_null("").dictionary_encode()
         codes = [self.code(label) for label in encoded.dictionary.to_pylist()]
         return np.array(codes, np.int32)[encoded.indices.to_numpy()]
@@ -119,9 +122,11 @@ class Target(Spec, Classification):
             )
         return found or 0
 
-    def no_predictions(self) -> np.ndarray:
-        """The predictions for no rows."""
-        return np.empty((0, len(self.classes)))
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        return labels
+
+    def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.bincount(labels, weights, len(self.classes)) / weights.sum()
 
     def decide(self, predictions: np.ndarray, threshold: float) -> np.ndarray:
         """Each row's label: positive above the threshold or, of more classes, the likeliest."""
@@ -131,12 +136,9 @@ class Target(Spec, Classification):
         """One number a row: the probability of the positive class, or else of the likeliest."""
         return predictions[:, 1] if self.positive else predictions.max(axis=1)
 
-    def scored_margins(self, predictions: np.ndarray) -> np.ndarray:
-        """For each row, the position of the margin that belongs to its score."""
-        return np.zeros(len(predictions), int) if self.positive else predictions.argmax(axis=1)
-
-    def columns(self, predictions: np.ndarray, threshold: float) -> dict[str, np.ndarray]:
-        """The columns that `predict` writes and MLflow serves."""
+    def columns(
+        self, predictions: np.ndarray, threshold: float, rows: Batch | None = None
+    ) -> dict[str, np.ndarray]:
         names = [] if self.positive else self.classes
         return {
             "prediction": self.decide(predictions, threshold),
@@ -144,10 +146,8 @@ class Target(Spec, Classification):
             **{f"probability_{name}": predictions[:, k] for k, name in enumerate(names)},
         }
 
-    def shares(
-        self, labels: np.ndarray, predictions: np.ndarray, threshold: float
-    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Of two classes, the figures that are shares: each one's values, and which rows count."""
+    def averages(self, labels: np.ndarray, predictions: np.ndarray, threshold: float) -> Averages:
+        """Only two classes have any."""
         if not self.positive:
             return {}
         actual, flagged = labels == 1, decide(predictions, threshold) == 1
@@ -158,6 +158,30 @@ class Target(Spec, Classification):
             "predicted_rate": (self.scores(predictions), np.ones_like(actual)),
             "observed_rate": (actual, np.ones_like(actual)),
         }
+
+    def interval(
+        self,
+        name: str,
+        found: Estimate,
+        rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+        threshold: float,
+        design_effect: Callable[[], float],
+    ) -> tuple[float, float]:
+        if name == self.loss_metric:
+            return found.interval(None)
+        every, predictions, weights = rows
+        labels, counted = every[weights > 0], self.averages(every, predictions, threshold).get(name)
+        fewest = np.count_nonzero(weights * counted[1]) if counted else len(labels)
+        if not counted and name != Metric.ACCURACY and len(labels):
+            sizes = np.unique(labels, return_counts=True)[1]
+            # In an average over many classes, the rarest is only one of them.
+            is_average = not self.positive and name != Metric.RECALL_AT_FPR
+            fewest = sizes.min() * (len(sizes) if is_average else 1)
+        # One row moves the AUC about half as far as it does a share.
+        independent = float(fewest / design_effect()) * (2 if name == Metric.AUC else 1)
+        if name == Metric.RECALL_AT_FPR and not math.isnan(found.value):
+            return recall_interval(found, *rows, independent)
+        return found.interval(independent)
 
     def doubts(self, counts: Mapping[str, int], config: DataConfig) -> list[str]:
         """Warnings about labels that were merged, or kept apart, by a guess."""
@@ -174,14 +198,3 @@ class Target(Spec, Classification):
             for alike in alike_labels(self.classes)
             if len(alike) > 1 and config.merge_labels is None
         ]
-
-    def check_not_a_quantity(self, n_rows: int) -> None:
-        """Refuse many different numbers, each in few rows, since those are not classes."""
-        if (count := len(self.classes)) > MANY_CLASSES and all(map(is_number, self.classes)):
-            are_whole = all(finite_number(label).is_integer() for label in self.classes)
-            if n_rows < count * (2 if are_whole else FEW_ROWS_PER_CLASS):
-                raise InputError(
-                    f"the label has {count:,} different numbers in {n_rows:,} rows, so it is a "
-                    "quantity; name another column, or set data.threshold to cut it into two "
-                    "classes"
-                )

@@ -1,0 +1,56 @@
+"""Looks at a label that is a number, to settle its family, its strata and its units."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lassoflow.configs.data import DataConfig
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.ingestion.parts import Part
+from lassoflow.datasets.ingestion.spool import Span, Spool
+from lassoflow.datasets.sampling import row_weights
+from lassoflow.datasets.targets.choice import number_target, rival_of
+from lassoflow.datasets.targets.numbers import NumberTarget
+
+_SAMPLED_ROWS, _SCALING_ROWS = 200_000, 2_000_000
+
+
+def number_targets(
+    spools: Sequence[Spool], reason: str, exposure: str | None, config: DataConfig, engine: Engine
+) -> list[NumberTarget]:
+    """The target, and then any rival that a trial must judge.
+
+    The first spool holds the training data. The others only rule out families.
+    """
+    reader = NumberTarget(family=config.family or "gaussian", exposure=exposure)
+    training, stride = spools[0], math.ceil(spools[0].rows / _SAMPLED_ROWS)
+    calls = [(reader, span, stride) for spool in spools for span in spool.spans]
+    samples, lowest = zip(*engine.map_blocks(sampled_amounts, calls), strict=True)
+    if not len(sample := np.concatenate(samples[: len(training.spans)])):
+        raise InputError(f"no row of {training.name} has a label")
+    target = number_target(sample, min(lowest), reason, exposure, config)
+    rival = None if config.family else rival_of(target, sample, min(lowest))
+    return [target, rival] if rival else [target]
+
+
+def sampled_amounts(reader: NumberTarget, span: Span, stride: int) -> tuple[np.ndarray, float]:
+    """Some of a span's labels, and the lowest of them all."""
+    labels = reader.encode(span.read())
+    labels = labels[reader.strata(labels) >= 0]
+    return labels[::stride].copy(), float(labels["value"].min(initial=np.inf))
+
+
+def in_units_of(
+    targets: Sequence[NumberTarget], folder: Path, training: Sequence[Part], source: str
+) -> list[NumberTarget]:
+    """The targets with the units of the training rows, or of an even share of many."""
+    stride = math.ceil(sum(part.rows for part in training) / _SCALING_ROWS)
+    tables = (part.read_narrow(folder) for part in training[:: stride or 1])
+    rows = [(targets[0].encode(table), row_weights(table)) for table in tables]
+    joined = [*map(np.concatenate, zip(*rows, strict=True))]
+    if not (rows and targets[0].varies(*joined)):
+        raise InputError(f"{source}: the label is the same in every training row")
+    return [target.scaled(*joined) for target in targets]

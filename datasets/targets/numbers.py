@@ -1,0 +1,162 @@
+"""A label that is a number: a price, a count or a claim."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from lassoflow.datasets.features.cells import Batch, CellError, Cells, cell_start
+from lassoflow.datasets.numbers import MISSING
+from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.targets.interface import Averages, Target
+from lassoflow.solvers.evaluation.metrics import Estimate, weighted_mean
+from lassoflow.solvers.evaluation.regression import AMOUNT, Regression, amounts, rates
+from lassoflow.solvers.family import FamilyName
+from lassoflow.solvers.losses import loss_of
+from lassoflow.solvers.losses.interface import Loss, Responses, Units
+
+# Within these, the square of any rate is still a finite number.
+LARGEST_LABEL, LEAST_EXPOSURE, LARGEST_EXPOSURE = 1e100, 1e-30, 1e30
+AN_EXPOSURE = "an exposure above 0"
+_STRATA, _ROWS_A_STRATUM = 5, 20
+_LARGEST_LEAF = 2.0  # under a log link, where one huge label would ask for a step of thousands
+
+
+class NumberTarget(Target, Regression):
+    """How a file's labels become amounts, in units that do not depend on the user's.
+
+    Attributes
+    ----------
+    power : that of the family "tweedie".
+    edges : the rates that part the strata.
+    standard : the `units`, in which the model without features has the margin 0.
+    weight_unit : the solvers' weights are divided by it, so that the gradients of that model have
+        a variance of 1. C then means much the same for every family and data set.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> target = NumberTarget(family="gaussian", exposure="years")
+    >>> target.columns(np.array([[3.0]]), 0.5, pa.table({"years": [2]}))
+    {'prediction': array([6.])}
+    """
+
+    label_dtype: ClassVar[np.dtype] = AMOUNT
+    overall: ClassVar[tuple[str, str]] = "predicted_mean", "observed_mean"
+    classes: ClassVar[tuple[str, ...]] = ()
+    family: FamilyName
+    power: float | None = None
+    exposure: str | None = None
+    edges: tuple[float, ...] = ()
+    standard: Units = Units()
+    weight_unit: float = 1.0
+
+    @property
+    def loss(self) -> Loss:
+        return loss_of(self.family, self.power)
+
+    @property
+    def units(self) -> Units:
+        return self.standard
+
+    def stratified(self, labels: np.ndarray) -> Self:
+        """With strata that hold about equal shares of these labels, as far as ties allow."""
+        distinct, counts = np.unique(rates(labels), return_counts=True)
+        count = int(np.clip(len(labels) // _ROWS_A_STRATUM, 2, _STRATA))
+        shares = counts.cumsum()[:-1] / len(labels)
+        cuts = {int(np.abs(shares - k / count).argmin()) for k in range(1, count) if len(shares)}
+        edges = (float(distinct[at] + distinct[at + 1]) / 2 for at in sorted(cuts))
+        return self.model_copy(update={"edges": tuple(edges)})
+
+    def scaled(self, labels: np.ndarray, weights: np.ndarray) -> Self:
+        """With the units of these training rows, whose labels must vary."""
+        loss, given = self.loss, Responses(*super().responses(labels, weights), 0.0)
+        standard = loss.standardised(given, units := loss.units(given, fit_intercept=True))
+        slopes = loss.gradients(standard.labels, np.zeros(len(labels)))
+        weight_unit = float(standard.weights @ slopes**2 / weights.sum())
+        return self.model_copy(update={"standard": units, "weight_unit": weight_unit})
+
+    def responses(self, labels: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        given = Responses(*super().responses(labels, weights), 0.0)
+        standard = self.loss.standardised(given, self.standard)
+        return _rounded(standard.labels), _rounded(standard.weights / self.weight_unit)
+
+    @property
+    def n_strata(self) -> int:
+        return len(self.edges) + 1
+
+    def strata(self, labels: np.ndarray) -> np.ndarray:
+        found = np.searchsorted(self.edges, rates(labels)).astype(np.int32)
+        return np.where(np.isnan(labels["value"]), np.int32(-1), found)
+
+    def encode(self, batch: Batch) -> np.ndarray:
+        """Amounts, whose value is NaN where the label is missing."""
+        cells = Cells.of(batch)
+        if not cells.has(LABEL):
+            return amounts(np.full(cells.n_rows, np.nan))
+        values, forms = cells.parsed(LABEL)
+        known = forms != MISSING
+        _refuse(cells, LABEL, known & np.isnan(values), "a number")
+        _refuse(cells, LABEL, np.abs(values) > LARGEST_LABEL, f"a number up to {LARGEST_LABEL:g}")
+        expected = f"{self.loss.domain}, for the family {self.family},"
+        _refuse(cells, LABEL, known & self.loss.refuses(values), expected)
+        return amounts(values, self._exposures(cells, known) if self.exposure else 1.0)
+
+    def exposures(self, batch: Batch) -> np.ndarray:
+        """The exposures of rows that are to be scored. A row without one counts as one unit."""
+        cells = Cells.of(batch)
+        if self.exposure is None or not cells.has(self.exposure):
+            return np.ones(cells.n_rows)
+        return self._exposures(cells, cells.parsed(self.exposure).forms != MISSING)
+
+    def _exposures(self, cells: Cells, needed: np.ndarray) -> np.ndarray:
+        assert self.exposure
+        values = np.where(needed, cells.parsed(self.exposure).values, 1.0)
+        _refuse(cells, self.exposure, ~(values > 0), AN_EXPOSURE)
+        is_extreme = (values < LEAST_EXPOSURE) | (values > LARGEST_EXPOSURE)
+        between = f"an exposure from {LEAST_EXPOSURE:g} to {LARGEST_EXPOSURE:g}"
+        _refuse(cells, self.exposure, is_extreme, between)
+        return values
+
+    def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.array([weighted_mean(*Regression.responses(self, labels, weights)).value])
+
+    @property
+    def xgboost_objective(self) -> dict[str, Any]:
+        limit = {"max_delta_step": _LARGEST_LEAF} if self.loss.link == "log" else {}
+        return {"base_score": 0.0, "disable_default_eval_metric": True} | limit
+
+    def scores(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions[:, 0]
+
+    def columns(
+        self, predictions: np.ndarray, threshold: float, rows: Batch | None = None
+    ) -> dict[str, np.ndarray]:
+        return {"prediction": predictions[:, 0] * (1 if rows is None else self.exposures(rows))}
+
+    def averages(self, labels: np.ndarray, predictions: np.ndarray, threshold: float) -> Averages:
+        """The predicted and the observed total, each divided by the total exposure."""
+        predicted, observed = self.overall
+        exposures = labels["exposure"]
+        return {predicted: (predictions[:, 0], exposures), observed: (rates(labels), exposures)}
+
+    def interval(
+        self,
+        name: str,
+        found: Estimate,
+        rows: tuple[np.ndarray, np.ndarray, np.ndarray],
+        threshold: float,
+        design_effect: Callable[[], float],
+    ) -> tuple[float, float]:
+        return found.interval(None) if name in self.metrics else found.normal_interval()
+
+
+def _refuse(cells: Cells, column: str, is_bad: np.ndarray, expected: str) -> None:
+    if is_bad.any():
+        raise CellError(column, cell_start(cells.column(column), int(is_bad.argmax())), expected)
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """To single precision's digits, so that cents and dollars give the very same problem."""
+    fractions, exponents = np.frexp(numbers)
+    return np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents)
