@@ -154,6 +154,8 @@ def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
 
 def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
     rows, target = evidence.rows.new, evidence.candidate.model.target
+    if not target.classes:
+        return
     used = rows.weights > 0
     counts = np.bincount(target.strata(rows.labels[used]), minlength=target.n_strata)
     totals = evidence.candidate.observed.counts.sum(axis=0)
@@ -184,6 +186,8 @@ def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
     seen, champion = evidence.candidate.observed, evidence.same_task
     newest = evidence.newest_periods()
     target = evidence.candidate.model.target
+    if not target.classes:
+        return
     earlier = seen.counts[: min(newest, default=0)]
     theirs = np.reshape(evidence.usual.counts, (-1, target.n_strata))
     # Without an order in time, periods differ only as the files happen to be sorted.
@@ -330,6 +334,8 @@ def chance(evidence: Evidence, _on: bool) -> Iterator[str]:
     if evidence.champion:
         return
     rows = evidence.candidate.reported
+    if not rows.target.classes:
+        return
     auc = for_search(rows.estimate(evidence.config.choice, Metric.AUC))
     if not evidence.candidate.model.nnz:
         yield "the model has no features, so it is no better than chance"

@@ -141,7 +141,9 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     """What later models and scored batches are compared with, if this one becomes the champion."""
     candidate, seen, rows = evidence.candidate, evidence.candidate.observed, evidence.rows.new
     model, usual, newest, clock = candidate.model, evidence.usual, seen.newest, seen.clock
-    auc = rows.estimate(evidence.config.choice, Metric.AUC)
+    auc = (
+        rows.estimate(evidence.config.choice, Metric.AUC).value if rows.target.classes else math.nan
+    )
     wanted = set(model.origin.layout.feature_columns[:PROFILED_COLUMNS])
     wanted.update(model.featurizer.input_columns)
     columns = {
@@ -161,7 +163,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
         clock=clock,
         columns=columns,
         leak_degrees=leak_degrees(evidence.leaks, candidate, evidence.same_task),
-        auc=None if math.isnan(auc.value) else auc.value,
+        auc=None if math.isnan(auc) else auc,
         scores=np.quantile(scores, np.linspace(0, 1, 101)).tolist() if len(scores) else [],
         unseen={name: n / total for name, (n, total) in unseen.items()},
     )
