@@ -12,8 +12,8 @@ from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.numbers import MISSING_WORDS, canonical_number, finite_number
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.strings import without_typing
+from lassoflow.solvers.quantities import MOST_CLASSES
 
-MOST_CLASSES = 1000
 _YES_NO = {"true", "false", "yes", "no"}
 # Of the words for a missing value, these are also ordinary answers and signs.
 _POSSIBLE_CLASSES = ("none", "-", ".")

@@ -19,12 +19,12 @@ from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.store.build import build_store
-from lassoflow.datasets.targets.choice import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.pruning import DENSE, Candidate
+from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models

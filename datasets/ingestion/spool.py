@@ -21,12 +21,13 @@ from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
-from lassoflow.datasets.labels import MOST_CLASSES, check_class_count
+from lassoflow.datasets.labels import check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.targets.choice import quantity_reason
 from lassoflow.datasets.targets.interface import Target
+from lassoflow.solvers.quantities import MOST_CLASSES
 from lassoflow.solvers.rows.executor import read_ahead
 
 # What splitting needs to know of each row. A row of weight 0 is left out as one without a label is,

@@ -1,0 +1,67 @@
+"""Tells a quantity from numbered classes, and finds its family, for pipeline and estimators."""
+
+import numpy as np
+
+from lassoflow.solvers.family import FamilyName
+
+MOST_CLASSES = 1000
+MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
+_FEWEST_VALUES = 6  # that make a quantity, if hardly any of them repeats
+_SPARSEST_NUMBERING = 3  # classes that are numbered use at least one number in so many
+_BELL_ENDS = 0.05  # the rows at either end of a bell, as a share of those at its peak
+_MANY_ZEROS, _LARGEST_USUAL_COUNT = 0.25, 100
+
+
+def why_a_quantity(labels: np.ndarray, counts: np.ndarray) -> str | None:
+    """Why distinct labels with these counts of rows are a quantity; None if they are classes.
+
+    A label that is no number is given as NaN.
+    """
+    is_number = ~np.isnan(labels)
+    values, places = np.unique(labels[is_number], return_inverse=True)
+    rows = np.bincount(places, counts[is_number])
+    if len(labels) > MOST_CLASSES:
+        return f"the label has over {MOST_CLASSES:,} different numbers"
+    if len(values) < _FEWEST_VALUES:
+        return None
+    reason, is_many = f"the label has {len(values):,} different numbers", len(values) > MANY_CLASSES
+    if is_many and _is_a_bell(rows):
+        return f"{reason}, which thin out on both sides of the commonest"
+    if not (values % 1).any() and np.ptp(values) < _SPARSEST_NUMBERING * len(values):
+        seldom_repeat = is_many and rows.mean() < 2
+    else:
+        seldom_repeat = np.median(rows) < 2 or (is_many and rows.mean() < FEW_ROWS_PER_CLASS)
+    return f"{reason}, which seldom repeat" if seldom_repeat else None
+
+
+def _is_a_bell(rows: np.ndarray) -> bool:
+    """Whether the values' frequencies rise to one peak and fall, as classes' numbers do not."""
+    peak, roots = int(rows.argmax()), np.sqrt(rows)
+    if max(rows[0], rows[-1]) > _BELL_ENDS * rows[peak] or min(peak, len(rows) - 1 - peak) < 3:
+        return False
+    # The root of a count has a standard error of a half.
+    setbacks = [np.maximum.accumulate(s) - s for s in (roots[: peak + 1], roots[peak:][::-1])]
+    return bool(np.concatenate(setbacks).mean() < 0.5)
+
+
+def suited_family(
+    values: np.ndarray, lowest: float, *, has_exposure: bool
+) -> tuple[FamilyName, str]:
+    """The family for a sample of a quantity, and words that go on from `why_a_quantity`'s."""
+    if lowest < 0:
+        return "gaussian", " and some labels are negative" * has_exposure
+    zeros = float(np.mean(values == 0))
+    if has_exposure and _are_counts(values):
+        return "poisson", " and the labels are counts"
+    if zeros >= _MANY_ZEROS or (has_exposure and lowest == 0):
+        return "tweedie", f", no label is negative and {zeros:.0%} are 0"
+    return ("gamma", " and every label is positive") if has_exposure else ("gaussian", "")
+
+
+def _are_counts(values: np.ndarray) -> bool:
+    """Whether they are small multiples of one step, whatever its size."""
+    distinct = np.union1d(values, [0])
+    if len(distinct) < 2:
+        return False
+    steps = values[values > 0] / np.diff(distinct).min()
+    return bool(np.median(steps) <= _LARGEST_USUAL_COUNT and np.allclose(steps, steps.round()))
