@@ -27,6 +27,7 @@ PLAIN_FIGURES = [
 
 def render_report(result: Result, name: str) -> str:
     config, model, chosen = result.run.config, result.selection.model(), result.curve.chosen
+    target = result.data.target
     assert chosen.solution is not None
     with plots.report_style():
         drawn: dict[str, Any] = {
@@ -41,14 +42,12 @@ def render_report(result: Result, name: str) -> str:
         **drawn,
         result=result,
         config=config,
-        target=result.data.target,
+        target=target,
         label=result.data.ingested.layout.label,
         division=str(result.data.ingested.division),
         ingest=result.data.ingested.summary,
         warnings=redact_all(result.run.warnings),
-        metrics=list(
-            dict.fromkeys(["auc", "pr_auc", "accuracy", "log_loss", config.choice.metric])
-        ),
+        metrics=[m for m in target.metrics if m != "recall_at_fpr" or m == config.choice.metric],
         plain_figures=PLAIN_FIGURES,
         frequencies=result.selection.outer.frequencies,
         top=_top_features(model, result),
@@ -58,10 +57,11 @@ def render_report(result: Result, name: str) -> str:
 
 def _trade_offs(result: Result) -> list[str]:
     """A plot of AUC, and one of the metric by which the model was chosen."""
-    choice, curve = result.run.config.choice, result.curve
+    choice, curve, target = result.run.config.choice, result.curve, result.data.target
+    score, chose = "auc" if target.classes else "r2", target.metric(choice.metric)
     return [
         plots.trade_off(curve, metric, TITLES[metric], choice.max_nnz)
-        for metric in ["auc", "log_loss" if choice.metric == "auc" else str(choice.metric)]
+        for metric in [score, str(target.loss_metric if chose == score else chose)]
         if not math.isnan(curve.chosen.figures[metric])
     ]
 
@@ -95,7 +95,9 @@ def _comparisons(result: Result) -> dict[str, str]:
     curves = {
         TITLES[kind]: found
         for kind, tested in result.evaluated.items()
-        if tested.test_rows and (found := plots.diagnostics(tested.test_rows))
+        if tested.test_rows
+        and result.data.target.classes
+        and (found := plots.diagnostics(tested.test_rows))
     }
     if not curves:
         return {}
