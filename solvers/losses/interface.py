@@ -65,6 +65,8 @@ class Loss(ABC):
     link : the name of the function that gives the score from the expected label.
     gradient_bound : no gradient is larger, so a column's is at most this times Σ weight·|x|.
         Columns that cannot reach their penalty are skipped. It may be infinite.
+    worst_start : a start whose loss is over this many times that of the model without features
+        gives way to that model. It is infinite if the solvers recover from any start.
     fused : a kernel of float32 vectors, `(labels, weights, scores, curvature)`. It returns the
         losses, and the weights times the gradients or, if `curvature`, the Hessians.
     """
@@ -72,6 +74,7 @@ class Loss(ABC):
     has_classes: ClassVar[bool] = False
     link: ClassVar[Literal["identity", "log", "logit"]]
     gradient_bound: ClassVar[float] = np.inf
+    worst_start: ClassVar[float] = np.inf
     fused: ClassVar[Callable[..., Any]]
     _numba_type_ = property(numba_type)
 

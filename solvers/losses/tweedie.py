@@ -77,6 +77,7 @@ class Tweedie(Loss):
 
     power: float
     link = "log"
+    worst_start = 2.0  # each step takes only about 1 off an exponent that is far too large
     fused = staticmethod(_fused)
 
     @property

@@ -122,6 +122,16 @@ class RowBlocks:
     def null_intercept(self) -> float:
         return self.loss.null_intercept(self.responses)
 
+    @cached_property
+    def _null_losses(self) -> list[float]:
+        """Those of the model without features: with no intercept, and with its best."""
+        return [self.summed_loss.value(np.full(self.n_rows, b)) for b in (0, self.null_intercept)]
+
+    def is_hopeless(self, loss: float, fit_intercept: bool) -> bool:
+        """Whether a start with this summed loss should give way to the model without features."""
+        worst = self.loss.worst_start
+        return worst < np.inf and not loss <= worst * self._null_losses[int(fit_intercept)]
+
     @property
     def n_rows(self) -> int:
         return len(self.responses.labels)

@@ -48,6 +48,9 @@ class _Refinement:
         weights = coef.data[used][order].astype(np.float64)
         margins = rows.margins(self._as_row(self.members, weights), np.array([intercept]))[:, 0]
         self.point = Iterate(weights, float(intercept), margins)
+        if rows.is_hopeless(rows.summed_loss.value(margins), fit_intercept):
+            intercept = rows.null_intercept * fit_intercept
+            self.point = Iterate(0 * weights, intercept, np.full_like(margins, intercept))
         self.rng = np.random.default_rng(0)
         self.steps, self.sweeps, self.stalls = 0, _FIRST_SWEEPS, 0
         self.is_shifted, self.history = False, list[float]()

@@ -224,12 +224,24 @@ class LaneGroup(EpochLoop):
         del self.W  # the full pass needs the room
 
     def _full_pass(self) -> None:
+        losses, G = self._pass_over_all()
+        if hopeless := [lane for lane in self.lanes if self._is_hopeless(lane, losses)]:
+            for lane in hopeless:
+                lane.start_at(*self.problem.null_point)
+            del G  # the next needs the room
+            losses, G = self._pass_over_all()
+        full = full_gradient(self.problem, losses, G, [lane.penalty for lane in self.lanes])
+        self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
+
+    def _pass_over_all(self) -> tuple[np.ndarray, np.ndarray]:
         for lane in self.lanes:
             lane.slots = lane.members
             lane.propose_current()
-        losses, G = self._pass(self.packed, self._lay_out(self.lanes, self.packed))
-        full = full_gradient(self.problem, losses, G, [lane.penalty for lane in self.lanes])
-        self._for_each(lambda k: self.lanes[k].update_working_set(full), self.lanes)
+        return self._pass(self.packed, self._lay_out(self.lanes, self.packed))
+
+    def _is_hopeless(self, lane: Lane, losses: np.ndarray) -> bool:
+        rows, fit_intercept = self.problem.rows, self.problem.fit_intercept
+        return not lane.objectives and rows.is_hopeless(losses[lane.column], fit_intercept)
 
     def _prepare_epoch(self) -> Sequence[np.ndarray | None]:
         self._narrow()

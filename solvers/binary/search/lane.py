@@ -91,6 +91,11 @@ class SearchProblem:
     fit_intercept: bool
     tol: float
 
+    @property
+    def null_point(self) -> tuple[np.ndarray, np.ndarray, float]:
+        """The model without features, as `Lane.start_at` takes it."""
+        return np.empty(0, np.int64), np.empty(0), self.rows.null_intercept * self.fit_intercept
+
     def gradient(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses, G = packed.gradient(W)
         G[-1] *= self.fit_intercept
@@ -143,10 +148,7 @@ class Lane(ABC):
         self.gamma = 1.0
         self.shared = np.empty(0, np.float32)
         self.column = 0
-        if start is None:
-            intercept = problem.rows.null_intercept * problem.fit_intercept
-            start = np.empty(0, np.int64), np.empty(0), intercept
-        self.start_at(*start)
+        self.start_at(*(problem.null_point if start is None else start))
 
     def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
         """Move to a point over sorted candidates, forgetting the history."""
@@ -335,7 +337,7 @@ class ProjectedLane(Lane):
         if self.stopped:
             # Features outside the working set must promise less decrease than those in it.
             promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
-            if 2 * promise[source >= 0].sum() >= promise.sum():
+            if not 2 * promise[source >= 0].sum() < promise.sum():  # a NaN must end it too
                 self.finish(self.ending)
         self.within_tol, self.stopped, self.ending = False, False, Outcome.CONVERGED
 
