@@ -268,7 +268,7 @@ class Solver(Protocol):
     def associations(self) -> np.ndarray | None:
         """For each feature, the size of its weight in a model of it alone.
 
-        None from a solver that takes no penalty factors, and for labels that are numbers.
+        None from a solver that takes no penalty factors, and if all labels are equal.
         """
 
 

@@ -84,10 +84,10 @@ class BinarySolver:
 
     def associations(self) -> np.ndarray | None:
         """Of a sparse feature, the log ratio of its rates in the classes; else one Newton step."""
-        if not self.rows.loss.has_classes:
+        labels, weights = self._two_classes()
+        negative, positive = np.bincount(labels, weights, 2)
+        if not (negative and positive):
             return None
-        labels, weights, _ = self.rows.responses
-        negative, positive = np.bincount(labels, weights)
         hits, misses = (self.rows.correlations(weights * (labels == code)) for code in (1, 0))
         squares, total = self.rows.correlations(weights, squared=True), negative + positive
         sums, share = hits + misses, positive / total
@@ -101,3 +101,13 @@ class BinarySolver:
             for found, count in ((hits, positive), (misses, negative))
         ]
         return np.abs(np.where(is_sparse, np.log(rates[0] / rates[1]), steps))
+
+    def _two_classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """Labels and weights. A number is above its mean or below, and weighs by how far."""
+        rows = self.rows
+        labels, weights, _ = rows.responses
+        if rows.loss.has_classes:
+            return labels, weights
+        gradients = rows.summed_loss.gradients(np.full(rows.n_rows, rows.null_intercept))
+        sizes = np.abs(gradients)
+        return (gradients < 0).astype(np.int32), sizes * (weights.sum() / (sizes.sum() or 1))
