@@ -8,37 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from lassoflow.solvers import InputError, glm_path
-from lassoflow.solvers.dispatch import open_solver
-from lassoflow.solvers.interface import SolverSettings, smallest_useful_C
-from lassoflow.solvers.losses.squared import SQUARED, Squared
+from lassoflow.solvers.interface import smallest_useful_C
+from lassoflow.solvers.losses.squared import Squared
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows import rowblocks
-from lassoflow.solvers.rows.arrays import ArrayRows
+from support.glm import penalty_of, reached, run, solver_of
 from support.problems import scipy_optimum, sparse_case
-from support.regression import LOSSES, elastic_net, family_cases, numeric, with_offsets
+from support.regression import POWERS, elastic_net, family_cases, numeric, with_offsets
 
 pytestmark = pytest.mark.filterwarnings("error")
+FAMILIES = ["logistic", "gaussian", *POWERS]
 CASE = numeric(sparse_case())
-
-
-def run(case, Cs=None, family="gaussian", **options):
-    options |= {"sample_weight": case.sample_weight, "offset": case.offset, **case.options}
-    return glm_path(case.X, case.y, [case.C] if Cs is None else Cs, family, **options)
-
-
-def solver_of(case, loss=SQUARED, **options):
-    rows = ArrayRows(case.X, np.empty(0), case.y, case.weights, offsets=case.offset)
-    settings = SolverSettings(fit_intercept=case.fit_intercept, **options)
-    return open_solver(rows, penalty_of(case), settings, loss)
-
-
-def penalty_of(case):
-    return Penalty(case.C, case.l1_ratio, case.penalty_factors)
-
-
-def reached(case, fit):
-    return case.objective(fit.coef, fit.intercept[0])
 
 
 @pytest.mark.parametrize(("l1_ratio", "fit_intercept"), [*product([1, 0.4], [True, False])])
@@ -64,7 +45,7 @@ def test_squared_error_equals_scikit_learn(layout, l1_ratio, fit_intercept, monk
         np.testing.assert_allclose(fit.intercept, intercept, atol=1e-4)
 
 
-@pytest.mark.parametrize("family", ["logistic", "gaussian"])
+@pytest.mark.parametrize("family", FAMILIES)
 @given(st.data())
 def test_search_and_refinement_match_scipy(family, data):
     case = data.draw(family_cases(family))
@@ -76,13 +57,13 @@ def test_search_and_refinement_match_scipy(family, data):
     assert fit.objective == pytest.approx(optimum, rel=1e-6)
 
 
-@pytest.mark.parametrize("family", ["logistic", "gaussian"])
+@pytest.mark.parametrize("family", FAMILIES)
 @settings(max_examples=60)
 @given(st.data(), st.sampled_from([0, 0.3, 3]), st.integers(1, 4), st.sampled_from([0, 0.01, 0.3]))
 def test_gap_is_never_below_the_true_distance(family, data, spread, steps, gap):
     case = data.draw(family_cases(family))
     start = spread * np.random.default_rng(0).standard_normal((1, case.X.shape[1]))
-    with solver_of(case, LOSSES[family], gap=gap, max_steps=steps) as solver:
+    with solver_of(case, family, gap=gap, max_steps=steps) as solver:
         fit = solver.refine(penalty_of(case), (sp.csr_matrix(start), np.zeros(1)))
     assert fit.gap >= 1 - scipy_optimum(case) / reached(case, fit) - 1e-11
 
@@ -167,6 +148,19 @@ def test_starts_slopes_and_hessians_are_in_the_units_of_y():
         ({"X": np.empty((0, 2)), "y": []}, "X has no rows"),
         ({"class_weight": "balanced"}, "class_weight needs"),
         ({"variant": "paper"}, "only with the logistic loss"),
+        ({"family": "poisson", "y": [1, -2]}, "y holds -2 at row 1, where a number of 0 or more"),
+        ({"family": "gamma", "y": [1, 0]}, "y holds 0 at row 1, where a number above 0"),
+        ({"family": "tweedie", "y": [0, 3], "sample_weight": [1, 0]}, "y is zero in every row"),
+        ({"family": "poisson", "exposure": [1, 0]}, "exposure holds 0 at row 1, where a number"),
+        ({"family": "poisson", "exposure": [1, np.nan]}, "exposure holds nan at row 1"),
+        (
+            {"family": "poisson", "exposure": [1, 1e-320]},
+            "by exposure holds inf at row 1",
+        ),
+        ({"family": "logistic", "y": [0, 1], "exposure": [1, 1]}, "exposure needs"),
+        ({"family": "tweedie", "power": 2}, "power must lie above 1 and below 2, not 2"),
+        ({"family": "tweedie", "power": np.nan}, "power must lie"),
+        ({"family": "poisson", "power": 1.5}, "power needs the family 'tweedie'"),
         ({"gap": -1}, "gap must be"),
     ],
 )

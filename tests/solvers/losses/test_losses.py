@@ -8,13 +8,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lassoflow.solvers.losses import loss_of
 from lassoflow.solvers.losses.fused import STRIDE, apply_loss, empty_responses
 from lassoflow.solvers.losses.interface import Responses
 from lassoflow.solvers.losses.summed import SummedLoss
 from lassoflow.solvers.rows.packed import WIDTHS
-from support.regression import LOSSES
 
 ROWS = 203
+LOSSES = {family: loss_of(family) for family in ("logistic", "gaussian", "poisson", "gamma")}
+LOSSES |= {f"tweedie {power}": loss_of("tweedie", power) for power in (1.05, 1.95)}
 each_family = pytest.mark.parametrize("family", LOSSES)
 seeds = st.integers(0, 10**6)
 
@@ -83,7 +85,9 @@ def test_the_fused_kernel_matches_float64(family, width, curvature):
     records = records[:ROWS]
     responses = summed.loss.for_passes(Responses(summed.labels, summed.weights, summed.offsets))
     records["label"], records["weight"], records["offset"] = responses
-    margins = (6 * rng.normal(size=(ROWS, width))).astype(np.float32)
+    # Rounding a score of 20 to float32 would alone move its exponential by a millionth.
+    spread = 1.5 if summed.loss.link == "log" else 6
+    margins = (spread * rng.normal(size=(ROWS, width))).astype(np.float32)
     scores, sums = np.append(margins, np.full(STRIDE, np.nan, np.float32)), np.zeros((2, STRIDE))
     apply_loss(summed.loss, records, scores, width, curvature, sums)
     expected = np.transpose([*map(summed.hessians if curvature else summed.gradients, margins.T)])
