@@ -15,6 +15,8 @@ import numpy as np
 import scipy.sparse as sp
 from scipy.special import expit
 
+from benchmarks.support import regressors
+
 # Takes rising values of C, and returns one row of weights for each.
 Fit = Callable[[list[float]], Any]
 CORES = len(os.sched_getaffinity(0))
@@ -168,7 +170,10 @@ def owlqn(X: Any, y: np.ndarray, tol: float) -> Fit:
 
 @dataclass(frozen=True)
 class Contender:
-    """`cores` says how it uses them all: its own threads, one C each, or one warm path each."""
+    """`cores` says how it uses them all: its own threads, one C each, or one warm path each.
+
+    Or else it is "one", for a single thread that is timed by its CPU time.
+    """
 
     prepare: Callable[[Any, np.ndarray, float], Fit]
     loosest_tol: float
@@ -197,3 +202,30 @@ PEERS = {
     "paper variant": Contender(partial(lassoflow, variant="paper"), 1e-3, "threads"),
 }
 CONTENDERS = {OURS: Contender(lassoflow, 1e-2, "threads"), **VARIANTS, **PEERS}
+
+NUMBER_FAMILIES = ("gaussian", "poisson")
+# Each one's function, its loosest tolerance and its families.
+NUMBER_PEERS = {
+    "adelie": (regressors.adelie, 1e-2, NUMBER_FAMILIES),
+    "glum": (regressors.glum, 1e-2, NUMBER_FAMILIES),
+    "skglm": (regressors.skglm, 1e-3, NUMBER_FAMILIES),
+    "celer": (regressors.celer, 1e-2, ("gaussian",)),
+}
+
+
+def entrant(solver: str, family: str, dense: bool = False) -> str:
+    """A solver's name in `CONTENDERS`."""
+    return solver if family == "logistic" else f"{solver}, {family}" + ", dense" * dense
+
+
+CONTENDERS |= {
+    entrant(OURS, family): Contender(partial(regressors.lassoflow, family=family), 1e-2, "one")
+    for family in NUMBER_FAMILIES
+} | {
+    entrant(peer, family, dense): Contender(
+        partial(prepare, family=family, dense=dense), loosest_tol, "one", own_environment=True
+    )
+    for peer, (prepare, loosest_tol, families) in NUMBER_PEERS.items()
+    for family in families
+    for dense in (False, True)
+}

@@ -3,7 +3,7 @@
 import gzip
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy.special import expit
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
+from benchmarks.support import number_sets
 from benchmarks.support.places import FLIGHTS, PUBLIC, WORK
 from benchmarks.support.stores import ingest, matrix_of
 from lassoflow.configs import load_config
@@ -27,7 +28,7 @@ Matrix = tuple[sp.csr_matrix, np.ndarray]
 
 @dataclass(frozen=True)
 class Dataset:
-    """Float64 matrices and labels of 0 and 1. `file` holds the training rows."""
+    """Float64 matrices, with labels of 0 and 1 or else numbers. `file` holds the training rows."""
 
     name: str
     file: Path
@@ -35,6 +36,11 @@ class Dataset:
     y: np.ndarray
     X_test: sp.csr_matrix
     y_test: np.ndarray
+    family: str = "logistic"
+
+    @property
+    def is_wide(self) -> bool:
+        return self.X.shape[1] > self.X.shape[0]
 
     def __str__(self) -> str:
         return f"{self.name}: {self.X.shape[0]:,} × {self.X.shape[1]:,}, {self.X.nnz:,} non-zeros"
@@ -156,11 +162,29 @@ def load(name: str) -> Dataset:
         status = Path(name).stat()
         key = f"{Path(name).name}-{status.st_size}-{status.st_mtime_ns}"
         name, recipe = Path(name).name, _svmlight(str(Path(name).resolve()))
+
+    def coded() -> Matrix:
+        X, labels = recipe()
+        return X, np.unique(labels, return_inverse=True)[1]
+
+    return _cached(name, key, coded)
+
+
+def load_numbers(name: str, family: str) -> Dataset:
+    """A set of `number_sets`, with its labels for a family."""
+
+    def recipe() -> Matrix:
+        X, labels = (number_sets.WIDE | number_sets.NARROW)[name]()
+        return X, np.asarray(labels[family], np.float64)
+
+    return replace(_cached(f"{name}-{family}", f"{name}-{family}", recipe), family=family)
+
+
+def _cached(name: str, key: str, recipe: Callable[[], Matrix]) -> Dataset:
     train, test = WORK / f"{key}.train.npz", WORK / f"{key}.test.npz"
     if not test.exists():
         WORK.mkdir(exist_ok=True)
-        X, labels = recipe()
-        y = np.unique(labels, return_inverse=True)[1]
+        X, y = recipe()
         held_out = np.random.default_rng(0).permutation(len(y)) < int(TEST_SHARE * len(y))
         for file, rows in ((train, ~held_out), (test, held_out)):
             part = sp.csr_matrix(X[rows], dtype=np.float64)

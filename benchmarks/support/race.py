@@ -11,8 +11,9 @@ from functools import cache
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import kl_div, softmax
 
-from benchmarks.support.contenders import CONTENDERS, OURS
+from benchmarks.support.contenders import CONTENDERS, OURS, entrant
 from benchmarks.support.datasets import Dataset
 from benchmarks.support.places import PEERS_PYTHON, WORK
 
@@ -30,13 +31,21 @@ class Attempt:
     peak_bytes: int
     objectives: np.ndarray
     nnz: np.ndarray
-    accuracy: np.ndarray
+    accuracy: np.ndarray  # means nothing where the labels are numbers
+
+
+# Each row's loss, from its label and x·w. Numbers get the intercept that is best for the weights.
+LOSSES = {
+    "logistic": lambda y, margins: np.logaddexp(0, (1 - 2 * y) * margins),
+    "gaussian": lambda y, margins: (y - margins - np.mean(y - margins)) ** 2 / 2,
+    "poisson": lambda y, margins: kl_div(y, y.sum() * softmax(margins)),
+}
 
 
 def objectives(data: Dataset, Cs: list[float], coefs: sp.csr_matrix) -> np.ndarray:
     """Each C's objective in float64, whatever the solver reports."""
     margins = data.X @ coefs.T.toarray(order="C")
-    losses = [np.logaddexp(0, (1 - 2 * data.y) * column).sum() for column in margins.T]
+    losses = [LOSSES[data.family](data.y, column).sum() for column in margins.T]
     return (losses + np.ravel(abs(coefs).sum(axis=1)) / Cs) / len(data.y)
 
 
@@ -46,6 +55,7 @@ def _stopwatch(name: str) -> subprocess.Popen:
     python = PEERS_PYTHON if contender.own_environment else sys.executable
     # Solvers that get one process a core must not start more threads in each.
     threads = {} if contender.cores == "threads" else {"OPENBLAS_NUM_THREADS": "1"}
+    threads |= {"OMP_NUM_THREADS": "1"} if contender.cores == "one" else {}
     process = subprocess.Popen(
         [python, "-m", "benchmarks.support.stopwatch", name],
         stdin=subprocess.PIPE,
@@ -77,7 +87,7 @@ class Race:
     """The best known objectives start from a tight fit of ours, and fall if any solver's do."""
 
     def __init__(self, data: Dataset, Cs: list[float]) -> None:
-        self.data, self.Cs = data, Cs
+        self.data, self.Cs, self.ours = data, Cs, entrant(OURS, data.family)
         self.attempts: dict[str, list[Attempt]] = {name: [] for name in CONTENDERS}
         # For a solver that was stopped: the seconds it was allowed, or what else ended it.
         self.stopped: dict[str, float | str] = {}
@@ -89,7 +99,7 @@ class Race:
         self._known = json.loads(self._best_file.read_text()) if self._best_file.exists() else {}
         self.best = np.array([self._known.get(str(C), np.inf) for C in Cs])
         if np.isinf(self.best).any():
-            self.note(objectives(data, Cs, timed(OURS, data, Cs, REFERENCE_TOL)[1]))
+            self.note(objectives(data, Cs, timed(self.ours, data, Cs, REFERENCE_TOL)[1]))
 
     def note(self, found: np.ndarray) -> None:
         self.best = np.fmin(self.best, found)
@@ -117,10 +127,15 @@ class Race:
                 tol /= 100 if self.distance(attempt) > max(1000 * target, 0.1) else 10
         if not self.reaching(name, target) and (tol := self._last_chance(name, target)):
             self.attempt(name, tol, limit)
-        while (reached := self.reaching(name, target)) and self._gap_above(name, reached) > 4:
+        while (reached := self._loosest(name, target)) and self._gap_above(name, reached) > 4:
             if not self.attempt(name, reached.tol * self._gap_above(name, reached) ** 0.5, limit):
                 break
         return self.reaching(name, target)
+
+    def _loosest(self, name: str, target: float) -> Attempt | None:
+        """Where times are close, chance may make a tighter attempt the quickest."""
+        near = [one for one in self.attempts[name] if self.distance(one) <= target]
+        return max(near, key=lambda attempt: attempt.tol, default=None)
 
     def _last_chance(self, name: str, target: float) -> float | None:
         """Half a decade looser than where it was stopped, unless that is hopeless.

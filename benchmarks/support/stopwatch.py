@@ -32,7 +32,7 @@ def _call_fit(Cs: list[float]) -> Any:
 
 
 def fit_on_all_cores(fit: Fit, Cs: list[float], cores: str) -> sp.csr_matrix:
-    if cores == "threads" or len(Cs) == 1:
+    if cores in ("threads", "one") or len(Cs) == 1:
         return sp.csr_matrix(fit(Cs))
     global _fit  # forked workers inherit it, with the data, and copy neither
     _fit = fit
@@ -48,7 +48,7 @@ def warm_up(contender: Contender) -> None:
     """Small fits, so that no solver is timed compiling or loading code."""
     rng = np.random.default_rng(0)
     values = sp.random(60, 20, density=0.3, format="csr", random_state=0)
-    y = rng.integers(0, 2, 60)
+    y = rng.integers(0, 2, 60).astype(float if contender.cores == "one" else int)
     for X in (values, values.sign()):
         for n_values in (1, 2, 4, 8, 16):
             contender.prepare(X, y, contender.loosest_tol)(np.geomspace(1, 2, n_values).tolist())
@@ -60,13 +60,17 @@ def timed_fit(contender: Contender, request: dict, parent: Connection) -> None:
     warm_up(contender)
     X, y = sp.load_npz(request["file"]), np.load(request["file"])["y"]
     times: list[float] = []
+    clock = time.process_time if contender.cores == "one" else time.perf_counter
     while len(times) < REPEATS and min(times, default=0) < QUICK_SECONDS:
         fit = contender.prepare(X, y, request["tol"])
         if not times:
             parent.send("started")
-        start = time.perf_counter()
+        if contender.cores == "one":  # its signal ends the process after so much CPU time
+            signal.setitimer(signal.ITIMER_PROF, request["limit"] or 0)
+        start = clock()
         coefs = fit_on_all_cores(fit, request["Cs"], contender.cores)
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
+        signal.setitimer(signal.ITIMER_PROF, 0)
     sp.save_npz(request["out"], coefs, compressed=False)
     peak = max(peak_bytes(), resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024)
     parent.send({"seconds": min(times), "peak_bytes": peak})
@@ -79,9 +83,11 @@ def serve(contender: Contender, request: dict) -> dict:
     theirs.close()
     try:
         ours.recv()
-        return ours.recv() if ours.poll(request["limit"]) else {"stopped": request["limit"]}
+        wait = None if contender.cores == "one" else request["limit"]
+        return ours.recv() if ours.poll(wait) else {"stopped": request["limit"]}
     except EOFError:
-        return {"stopped": "failed"}
+        process.join()
+        return {"stopped": request["limit"] if process.exitcode == -signal.SIGPROF else "failed"}
     finally:
         if process.is_alive():
             os.killpg(process.pid, signal.SIGKILL)
@@ -91,7 +97,8 @@ def serve(contender: Contender, request: dict) -> dict:
 def main() -> None:
     warnings.simplefilter("ignore")
     contender = CONTENDERS[sys.argv[1]]
-    if not contender.own_environment:  # those compile nothing, and OpenMP does not survive a fork
+    # OpenMP's threads do not survive a fork, and the peers that start them compile nothing.
+    if contender.cores == "one" or not contender.own_environment:
         warm_up(contender)
     for line in sys.stdin:
         print(json.dumps(serve(contender, json.loads(line))), flush=True)
