@@ -98,7 +98,8 @@ class SearchProblem:
 
     def gradient(self, packed: PackedRows, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         losses, G = packed.gradient(W)
-        G[-1] *= self.fit_intercept
+        if not self.fit_intercept:
+            G[-1] = 0
         return losses, G
 
 
@@ -336,7 +337,8 @@ class ProjectedLane(Lane):
         self._take_gradient(loss, gradient)
         if self.stopped:
             # Features outside the working set must promise less decrease than those in it.
-            promise = self.slope**2 / self.problem.candidates.mean_squares.take(members)
+            squares = np.square(self.slope, dtype=np.float64)
+            promise = squares / self.problem.candidates.mean_squares.take(members)
             if not 2 * promise[source >= 0].sum() < promise.sum():  # a NaN must end it too
                 self.finish(self.ending)
         self.within_tol, self.stopped, self.ending = False, False, Outcome.CONVERGED
@@ -366,6 +368,9 @@ class ProjectedLane(Lane):
 
     def begin_epoch(self, squares: np.ndarray | None) -> None:
         assert squares is not None
+        if not np.isfinite(squares).all():  # huge weights on huge values overflow float32
+            self.finish(Outcome.STALLED)
+            return
         candidates, members = self.problem.candidates, self.members.astype(np.intp)
         # The mean under the Hessian's row weights: exact for 0/1 columns, close for others.
         totals = np.repeat(np.maximum(squares[self.ends - 1], 1e-30), np.diff(self.ends, prepend=0))

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.optimize import minimize_scalar
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import mean_tweedie_deviance
 
 from lassoflow.solvers import InputError
@@ -105,6 +106,14 @@ def test_hard_data_is_solved_from_cold_and_from_starts_that_overflow(kind, power
             (fit,) = solver.path(penalty_of(case), [case.C], start=start)
             assert reached(case, fit) == pytest.approx(reached(case, best), rel=1e-3)
             assert fit.objective == pytest.approx(reached(case, fit), rel=1e-4)
+
+
+def test_a_curvature_beyond_float32_ends_the_search_with_a_warning():
+    case = amounts(BASE, 2)
+    case = replace(case, X=1e15 * case.X, exposure=np.full(300, 1e15))
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        (fit,) = run(case, family="gamma")
+    assert fit.objective == pytest.approx(reached(case, fit), rel=1e-5)
 
 
 @each_power
