@@ -211,9 +211,9 @@ def _show_report(report: dict[str, Any]) -> None:
         if not isinstance(value, dict):
             shown = f"{value:,}" if isinstance(value, int) else printable(str(value))
             print(f"{titles.get(key, key.replace('_', ' '))}: {shown}")
-    print()
-    labels = [[label, f"{count:,}"] for label, count in report["labels"].items()]
-    show_table(["label", "rows"], labels, "<>")
+    if labels := [[label, f"{count:,}"] for label, count in report["labels"].items()]:
+        print()
+        show_table(["label", "rows"], labels, "<>")
     if "columns" in report:
         print()
         show_table(["column", "kind"], report["columns"].items(), "<<")

@@ -41,14 +41,18 @@ def _described(opened: Data, features: FeaturesConfig, n_jobs: int | None) -> di
         rows = ingestion.write(Path(at, "rows"))
         with explaining_no_room(rows.folder):
             _, tally = learn_vocabulary(rows, rows.parts["train"], Path(at), ThreadEngine(n_jobs))
-    summary = rows.summary
+    summary, reason, exposure = rows.summary, rows.target.reason, rows.target.exposure
+    if rows.rival:
+        reason += f"; training also tries {rows.rival.family}, and takes the better"
     report = {
         **{key: summary[key] for key in ("format", "rows")},
         "features": len(tally.keys),
         "nnz": int(tally.counts.sum()),
         **{key: summary[key] for key in ("labels", "skipped_rows", "unlabelled_rows")},
     }
+    report |= {"family": rows.target.family} | ({"reason": reason} if reason else {})
     report |= {"version": max(summary["versions"])} if "versions" in summary else {}
     if not rows.layout.is_sparse:
-        report |= {"label": rows.layout.label, "columns": summary["columns"]}
+        columns = summary["columns"] | ({exposure: "exposure"} if exposure else {})
+        report |= {"label": rows.layout.label, "columns": columns}
     return report | {"warnings": rows.warnings}

@@ -367,16 +367,17 @@ def tracing_cells(sources: Iterable[Source]) -> Iterator[None]:
     try:
         yield
     except (CellError, MissingColumn) as error:
-        places = (_place_of(error, source) for source in sources)
-        place = None
+        messages = (_traced(error, source) for source in sources)
+        message = None
         with suppress(InputError):  # the files may have changed since; the cause still stands
-            place = next(filter(None, places), None)
-        if place is None:
+            message = next(filter(None, messages), None)
+        if message is None:
             raise
-        raise InputError(f"{place}: {error}") from None
+        raise InputError(message) from None
 
 
-def _place_of(error: CellError | MissingColumn, source: Source) -> str | None:
-    if isinstance(error, CellError):
-        return source.place_of(error.row_in)
-    return None if error.args[0] in source.layout.columns else source.files[0]
+def _traced(error: CellError | MissingColumn, source: Source) -> str | None:
+    if isinstance(error, MissingColumn):
+        return None if error.args[0] in source.layout.columns else f"{source.files[0]}: {error}"
+    place = source.place_of(error.row_in)
+    return place and f"{place}: {error.cause(source.layout.label)}"

@@ -14,6 +14,7 @@ from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle, fitting_orde
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import (
     LARGEST_NUMBER,
+    MISSING,
     UNREADABLE,
     Numbers,
     read_numbers,
@@ -37,16 +38,31 @@ def cell_start(cells: pa.Array, row: int) -> bytes:
 
 
 class CellError(InputError):
-    """A cell that its column's kind cannot read. `tracing_cells` adds its file and line."""
+    """A cell that its column's kind cannot read. `tracing_cells` adds its file and line.
 
-    def __init__(self, column: str, cell: bytes, expected: str, doubt: str = "") -> None:
-        super().__init__(column, cell, expected, doubt)  # so that a Dask worker can send it back
-        self._column, self._cell = column, cell
-        place = "the label's column" if column == LABEL else f"column {column!r}"
-        self._message = f"{place} holds {shown(cell)}{doubt} where {expected} is expected"
+    With `if_labelled`, the same cell does no harm in a row that has no label.
+    """
+
+    def __init__(
+        self, column: str, cell: bytes, expected: str, doubt: str = "", if_labelled: bool = False
+    ) -> None:
+        super().__init__(column, cell, expected, doubt, if_labelled)  # so that it can be pickled
+        self._column, self._cell, self._if_labelled = column, cell, if_labelled
+        self._problem = f"holds {shown(cell)}{doubt}" if cell else "is empty"
+        self._problem += f" where {expected} is expected"
 
     def __str__(self) -> str:
-        return self._message
+        return self.cause(None)
+
+    def cause(self, label: str | None) -> str:
+        """The message, given the name of the label's column, if it has one."""
+        if self._column != LABEL:
+            return f"column {self._column!r} {self._problem}"
+        return (
+            f"the label's column {label!r} {self._problem}"
+            if label
+            else f"the label {self._problem}"
+        )
 
     def rows_in(self, table: pa.Table) -> np.ndarray:
         """Which rows hold this cell."""
@@ -54,7 +70,8 @@ class CellError(InputError):
         if not cells.n_rows or not cells.has(self._column):
             return np.zeros(cells.n_rows, bool)
         starts = pc.binary_slice(as_bytes(cells.column(self._column)), 0, _TELLING_BYTES)
-        return pc.equal(starts, self._cell).fill_null(False).to_numpy(zero_copy_only=False)
+        rows = pc.equal(starts, self._cell).fill_null(False).to_numpy(zero_copy_only=False)
+        return rows & (cells.parsed(LABEL).forms != MISSING) if self._if_labelled else rows
 
     def row_in(self, table: pa.Table) -> int | None:
         """The first row that holds this cell."""

@@ -19,19 +19,19 @@ _SAMPLED_ROWS, _SCALING_ROWS = 200_000, 2_000_000
 
 
 def number_targets(
-    spools: Sequence[Spool], reason: str, exposure: str | None, config: DataConfig, engine: Engine
+    spools: Sequence[Spool], reader: NumberTarget, config: DataConfig, engine: Engine
 ) -> list[NumberTarget]:
     """The target, and then any rival that a trial must judge.
 
-    The first spool holds the training data. The others only rule out families.
+    The first spool holds the training data. The others only rule out families. `reader` takes every
+    label that the settings allow, and says why they are numbers.
     """
-    reader = NumberTarget(family=config.family or "gaussian", exposure=exposure)
     training, stride = spools[0], math.ceil(spools[0].rows / _SAMPLED_ROWS)
     calls = [(reader, span, stride) for spool in spools for span in spool.spans]
     samples, lowest = zip(*engine.map_blocks(sampled_amounts, calls), strict=True)
     if not len(sample := np.concatenate(samples[: len(training.spans)])):
         raise InputError(f"no row of {training.name} has a label")
-    target = number_target(sample, min(lowest), reason, exposure, config)
+    target = number_target(sample, min(lowest), reader.reason, reader.exposure, config)
     rival = None if config.family else rival_of(target, sample, min(lowest))
     return [target, rival] if rival else [target]
 

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, write_checked
 from lassoflow.datasets.engines.engine import Engine
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.kinds import may_tie_rows
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
@@ -89,14 +90,10 @@ class Ingestion:
             self.features = self.features.model_copy(update={"columns": columns})
 
     def _run(self) -> Ingested:
-        scratch, config, wanted = self.folder / "spool", self.opened.config, self._wanted()
+        scratch, wanted = self.folder / "spool", self._wanted()
         # An ignored column gives no feature, but it may still tell times or groups.
         telling = set(filter(may_tie_rows, self.layout.feature_columns)) - wanted
-        spools = {
-            split: Spool(source, scratch / split, config, wanted | telling, self.engine)
-            for split, source in self.sources.items()
-        }
-        numbers = self._number_targets(spools)
+        spools, numbers = self._read(scratch, wanted | telling)
         target: AnyTarget = numbers[0] if numbers else self._class_target(spools["train"])
         found, divided = self._divide(spools, target, wanted)
         split_plan, rule = divided.plan, divided.plan.rule
@@ -164,14 +161,34 @@ class Ingestion:
         first = next(self.sources["train"].batches(columns))
         return len(np.unique(hash_rows(Cells(first), [*columns]))) > 0.9 * len(first)
 
-    def _number_targets(self, spools: dict[str, Spool]) -> list[NumberTarget]:
-        """Empty if the label holds classes."""
-        data = self.opened.config
+    def _read(
+        self, scratch: Path, columns: set[str]
+    ) -> tuple[dict[str, Spool], list[NumberTarget]]:
+        """Each source's rows, and the targets that may suit them if the label is a number."""
+        data, sources = self.opened.config, self.sources.items()
+
+        def spooled() -> dict[str, Spool]:
+            return {at: Spool(s, scratch / at, data, columns, self.engine) for at, s in sources}
+
+        spools = spooled()
         if self.target or not (reason := quantity_reason(spools["train"].labels, data)):
-            return []
+            return spools, []
         if self.split.negative_rate < 1:
             raise InputError("split.negative_rate needs two classes, but the label is a number")
-        return number_targets([*spools.values()], reason, self.exposure, data, self.engine)
+        reader = NumberTarget(
+            family=data.family or "gaussian", exposure=self.exposure, reason=reason
+        )
+        try:
+            return spools, number_targets([*spools.values()], reader, data, self.engine)
+        except CellError:
+            if data.on_bad_rows == "error":
+                raise
+        # Only the labels could tell that they are numbers, and only a reader knows a row's line.
+        shutil.rmtree(scratch)
+        for source in self.sources.values():
+            source.screen = partial(reader.faults, self.layout.label)
+        spools = spooled()
+        return spools, number_targets([*spools.values()], reader, data, self.engine)
 
     def _class_target(self, spool: Spool) -> ClassTarget:
         data = self.opened.config

@@ -30,7 +30,7 @@ class Parsed:
 
     part: Part
     nbytes: int
-    labels: dict[str, int]
+    labels: pa.StructArray
     has_id_zero: bool
     bad_rows: BadRows
 
@@ -81,7 +81,6 @@ def parse_chunk(
     return Parsed(part, batch.nbytes, label_counts(batch), has_id_zero(batch), bad_rows)
 
 
-def label_counts(batch: pa.Table) -> dict[str, int]:
-    counts = pc.value_counts(batch[LABEL].drop_null())
-    labels, rows = counts.field("values").to_pylist(), counts.field("counts").to_pylist()
-    return dict(zip(labels, rows, strict=True))
+def label_counts(batch: pa.Table) -> pa.StructArray:
+    """The distinct labels, and the rows of each."""
+    return pc.value_counts(batch[LABEL].drop_null())

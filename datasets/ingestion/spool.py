@@ -98,8 +98,9 @@ class Spool:
                 self._add_labels(label_counts(batch))
         return [[part] for part in writer.close()]
 
-    def _add_labels(self, counts: dict[str, int]) -> None:
-        self.labels.update(counts)
+    def _add_labels(self, counts: pa.StructArray) -> None:
+        labels, rows = (field.to_pylist() for field in counts.flatten())
+        self.labels.update(dict(zip(labels, rows, strict=True)))
         if len(self.labels) > MOST_CLASSES and quantity_reason(self.labels, self._config):
             self._counts_labels = False
         elif self._config.positive is None or len(self.labels) > 1000 * MOST_CLASSES:

@@ -23,12 +23,13 @@ from lassoflow.datasets.readers.label_column import (
 )
 from lassoflow.datasets.readers.layout import DAY, LABEL, RESERVED_PREFIX, WEIGHT, Layout
 from lassoflow.datasets.readers.order import FirstValues, profiles_of
-from lassoflow.datasets.readers.reader import NoRows, Request, Wanted
+from lassoflow.datasets.readers.reader import NoRows, Request, Screen, Wanted
 from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.solvers.rows.csr import LARGEST_VALUE
 
 # In a code such as 250.10, the last zero may mean something.
 _PADDED_DECIMAL = re.compile(r"\d+\.\d*[1-9]0+")
+USUAL_NUMBER = r"[+-]?\d{1,40}(\.\d{0,40})?([eE][+-]?\d{1,2})?"
 _SEPARATORS = re.compile(r"[\s_\-\u200b\ufeff]+")
 
 
@@ -163,21 +164,24 @@ def with_day(batch: pa.Table, day: date | None) -> pa.Table:
     return batch.append_column(DAY, repeated(day, len(batch))) if day else batch
 
 
-def as_batch(table: pa.Table, layout: Layout, reject: Callable[[int, str], None]) -> pa.Table:
+def as_batch(
+    table: pa.Table, layout: Layout, screen: Screen, reject: Callable[[int, str], None]
+) -> pa.Table:
     """Move the label and weight to their reserved columns. `reject(row, cause)` takes bad rows."""
     labels = pa.nulls(len(table), pa.string())
     if layout.label is not None:
         labels = canonical_labels(table[layout.label], exact=layout.exact_labels)
     roles = [name for name in (layout.label, layout.weight) if name is not None]
     batch = table.append_column(LABEL, labels).drop_columns(roles)
-    if layout.weight is None:
-        return batch
-    weights = _weights(table[layout.weight])
-    usable = is_weight(weights)
-    for row in np.flatnonzero(~usable):
-        reject(int(row), weight_problem(table[layout.weight][row].as_py()))
-    batch = batch.append_column(WEIGHT, pa.array(weights))
-    return batch if usable.all() else batch.filter(usable)
+    faults = screen(batch)
+    if layout.weight is not None:
+        weights = _weights(cells := table[layout.weight])
+        for row in np.flatnonzero(~is_weight(weights)).tolist():
+            faults.setdefault(row, weight_problem(cells[row].as_py()))
+        batch = batch.append_column(WEIGHT, pa.array(weights))
+    for row in sorted(faults):
+        reject(row, faults[row])
+    return batch.filter(~np.isin(np.arange(len(batch)), [*faults])) if faults else batch
 
 
 def is_weight(numbers: Any) -> Any:
@@ -237,7 +241,9 @@ def _default_label(
     file: str, names: list[str], weight: str | None, request: Request, sample: FirstValues
 ) -> str:
     """The only column that can be the label. If there are several, the user has to choose."""
-    columns = {folded(name): at for at, name in enumerate(names) if name != weight}
+    given = request.config.exposure
+    exposure = None if given is None else _find(file, names, given, "exposure")
+    columns = {folded(name): at for at, name in enumerate(names) if name not in (weight, exposure)}
     found = [names[at] for at in label_candidates(columns, sample, request.config)]
     if len(found) == 1:
         if folded(found[0]) not in USUAL_LABEL_NAMES:
@@ -272,8 +278,31 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None =
         is_kept = exact or (exact is False and _PADDED_DECIMAL.fullmatch(label))
         return (label if is_kept else canonical) if (canonical := canonical_label(label)) else None
 
-    spellings = [spelt(label.strip()) for label in encoded.dictionary.to_pylist()]
-    return pa.array(spellings, pa.string()).take(encoded.indices)
+    spellings = _canonical_numbers(distinct := encoded.dictionary, exact)
+    others = [spelt(label.strip()) for label in distinct.filter(spellings.is_null()).to_pylist()]
+    spellings = pc.replace_with_mask(spellings, spellings.is_null(), pa.array(others, pa.string()))
+    return spellings.take(encoded.indices)
+
+
+def _canonical_numbers(labels: pa.Array, exact: bool | None) -> pa.Array:
+    """`canonical_labels` for the usual spellings of numbers, which may be millions; else null."""
+
+    def spelt_as(pattern: str) -> np.ndarray:
+        return np.array(pc.match_substring_regex(labels, f"^{pattern}$"), bool)
+
+    is_usual = spelt_as(USUAL_NUMBER)
+    numbers = pc.if_else(is_usual, labels, "0").cast(pa.float64()).to_numpy()
+    is_whole = spelt_as(r"[+-]?\d{1,15}(\.0{0,40})?")
+    # Outside this range, Arrow and Python write a fraction differently.
+    is_fraction = (numbers % 1 != 0) & (np.abs(numbers) >= 1e-4) & (np.abs(numbers) < 1e9)
+    spellings = pc.if_else(
+        is_whole,
+        pa.array(np.where(is_whole, numbers, 0).astype(np.int64)).cast(pa.string()),
+        pa.array(numbers, mask=~is_fraction).cast(pa.string()),
+    )
+    if exact is None:
+        return spellings
+    return pc.if_else(is_usual & (exact | spelt_as(_PADDED_DECIMAL.pattern)), labels, spellings)
 
 
 def canonical_label(label: str) -> str:

@@ -123,8 +123,7 @@ class DelimitedReader:
                     numbers = self._sniff_numbers(grid, cells.line[rows])
             table = self._table(self._columns(cells, rows, kept, numbers), kept)
             reject = partial(self._reject_among, bad_rows, cells, rows)
-            bad_rows.screen(table, reject)
-            yield as_batch(table, self.layout, reject)
+            yield as_batch(table, self.layout, bad_rows.screen, reject)
 
     def _check_formulas(self, kept: list[int], scoring: Scoring | None) -> None:
         """Refuse a formula that has no stored value, which would be read as an empty cell."""

@@ -41,7 +41,8 @@ def expected_names(request: Request) -> set[str]:
     if request.known:
         names = list(request.known.columns) if request.known.header else []
     else:
-        names = [name for name in [request.config.label] if isinstance(name, str)]
+        given = request.config.label, request.config.exposure
+        names = [name for name in given if isinstance(name, str)]
     return {folded(name) for name in names if not _is_number(name)} - {""}
 
 

@@ -93,8 +93,7 @@ class JsonLinesReader:
                 cells = json.dumps(table.slice(row, 1).to_pylist()[0], ensure_ascii=False)
                 bad_rows.reject(self._text.name, at[row], cause, cells)
 
-            bad_rows.screen(table, reject)
-            yield as_batch(table, self.layout, reject)
+            yield as_batch(table, self.layout, bad_rows.screen, reject)
         if never := [
             name
             for name in self.layout.feature_columns

@@ -15,7 +15,7 @@ from numpy.lib import format as npy
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
-from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.readers.layout import LABEL, Layout
 from lassoflow.datasets.readers.locations import LABELS_SUFFIX
 from lassoflow.datasets.readers.reader import BadRows, Request, Wanted
 from lassoflow.datasets.readers.sparse_rows import SparseRows
@@ -87,7 +87,8 @@ class NpzReader:
                     np.ones(block.shape[0], bool),
                     None if weights is None else weights[part],
                 )
-                for row, cause in sorted(_problems(rows).items()):
+                problems = _problems(rows) | bad_rows.screen(pa.table({LABEL: rows.labels}))
+                for row, cause in sorted(problems.items()):
                     bad_rows.reject(self._file.name, start + row + 1, cause, "", unit="row")
                     rows.usable[row] = False
                 yield rows.to_batch()

@@ -25,8 +25,10 @@ from lassoflow.datasets.readers.reader import (
     Request,
     RowSearch,
     Scoring,
+    Screen,
     Wanted,
     lacks_column,
+    no_faults,
 )
 from lassoflow.datasets.readers.sparse_rows import ChunkParser, LineReader
 from lassoflow.datasets.readers.streams import DataFile
@@ -45,6 +47,7 @@ class Source:
     files : the files' names, without credentials.
     warnings : guesses that the user should hear of; reading may add to them.
     skipped_rows : the malformed rows set aside by the latest pass.
+    screen : picks further rows that later passes are to treat as malformed.
     """
 
     def __init__(
@@ -62,6 +65,7 @@ class Source:
         self.files = [file.name for file in self._files]
         self.warnings = request.warnings
         self.skipped_rows = 0
+        self.screen: Screen = no_faults
         self._first: Reader
         self._first_name = name
         self._others: list[DataFile] = []
@@ -104,7 +108,7 @@ class Source:
         self, read: Callable[[BadRows], Generator[Rows, None, None]], scoring: Scoring | None = None
     ) -> Generator[Rows, None, None]:
         """What `read` yields, with `data.on_bad_rows` applied to the rows that it rejects."""
-        n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects, scoring)
+        n_rows, bad_rows = 0, BadRows(self._request.config, self._rejects, scoring, self.screen)
         with closing(bad_rows), closing(read(bad_rows)) as batches:
             for batch in batches:
                 self.skipped_rows, n_rows = bad_rows.count, n_rows + len(batch)
@@ -122,7 +126,7 @@ class Source:
         return ((r.parse, chunk, day) for r, day in readers for chunk in r.text.chunks())
 
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
-        """The file and line of the first row that `find` picks from a batch of a table."""
+        """The file and line of the first row that `find` picks from a batch."""
         search = RowSearch(find)
         for _, reader in self._readers():
             for _ in reader.batches(search):

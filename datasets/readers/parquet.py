@@ -72,8 +72,7 @@ class ParquetReader:
                 cells = str(table.slice(row, 1).to_pylist()[0])
                 bad_rows.reject(self._file.name, at + row, cause, cells, unit="row")
 
-            bad_rows.screen(table, reject)
-            yield as_batch(table, self.layout, reject)
+            yield as_batch(table, self.layout, bad_rows.screen, reject)
             first_row += len(table)
 
     @cached_property

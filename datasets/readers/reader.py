@@ -33,14 +33,30 @@ def lacks_column(name: str) -> str:
     return f"has no column {name!r}, which the model needs and training never had missing"
 
 
+# Gives the causes for which rows of a batch are malformed, by row. Of sparse rows it sees the label.
+Screen = Callable[[pa.Table], dict[int, str]]
+
+
+def no_faults(_batch: pa.Table) -> dict[int, str]:
+    return {}
+
+
 class BadRows:
-    """Applies `on_bad_rows` during one pass over a source, which may be for `scoring`."""
+    """Applies `on_bad_rows` during one pass over a source, which may be for `scoring`.
+
+    Besides what a reader finds malformed itself, it rejects the rows that `screen` picks.
+    """
 
     def __init__(
-        self, config: DataConfig, rejects: Path | None = None, scoring: Scoring | None = None
+        self,
+        config: DataConfig,
+        rejects: Path | None = None,
+        scoring: Scoring | None = None,
+        screen: Screen = no_faults,
     ) -> None:
         self.count = 0
         self.scoring = scoring
+        self.screen = screen
         self._config = config
         self._rejects = rejects
         self._stream: BinaryIO | None = None
@@ -62,12 +78,9 @@ class BadRows:
             line = json.dumps(record, ensure_ascii=False) + "\n"
             self._write(self._rejects, line.encode(errors="backslashreplace"))
 
-    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
-        """Called with each batch of a table, and a function that rejects one of its rows."""
-
     def apart(self, rejects: Path) -> "BadRows":
         """A new `BadRows` for a task that reads part of the data. Pass it to `absorb` later."""
-        return BadRows(self._config, self._rejects and rejects)
+        return BadRows(self._config, self._rejects and rejects, screen=self.screen)
 
     def absorb(self, later: "BadRows") -> None:
         self.count += later.count
@@ -103,21 +116,20 @@ class BadRows:
 class RowSearch(BadRows):
     """Notes the file and line of the first row that `find` picks, and ignores malformed rows."""
 
-    def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
-        super().__init__(DataConfig(), scoring=Scoring())
-        self._find = find
-        self._latest = ""
-        self.place: str | None = None
+    _FOUND = "found"
 
-    def screen(self, table: pa.Table, reject: Callable[[int, str], None]) -> None:
-        if (row := self._find(table)) is not None:
-            reject(row, "")
-            self.place = self._latest
+    def __init__(self, find: Callable[[pa.Table], int | None]) -> None:
+        def screen(batch: pa.Table) -> dict[int, str]:
+            return {} if (row := find(batch)) is None else {row: self._FOUND}
+
+        super().__init__(DataConfig(), scoring=Scoring(), screen=screen)
+        self.place: str | None = None
 
     def reject(
         self, file: str, number: int, cause: str, text: str | bytes, unit: str = "line"
     ) -> None:
-        self._latest = f"{file}, {unit} {number}"
+        if cause == self._FOUND:
+            self.place = f"{file}, {unit} {number}"
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,18 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numba import njit
 
 from lassoflow.core.errors import shown
 from lassoflow.core.kernels import kernel
 from lassoflow.datasets.numbers import finite_number, read_plain_numbers
-from lassoflow.datasets.readers.columns import canonical_labels, is_weight, weight_problem
+from lassoflow.datasets.readers.columns import (
+    USUAL_NUMBER,
+    canonical_labels,
+    is_weight,
+    weight_problem,
+)
 from lassoflow.datasets.readers.layout import IDS, LABEL, NAMES, VALUES, WEIGHT, Layout
 from lassoflow.datasets.readers.lines import NOT_TEXT, Chunk, TextFile
 from lassoflow.datasets.readers.reader import BadRows, Wanted
@@ -101,36 +107,45 @@ def parsed_rows(
     """The rows that a kernel has parsed, with labels and weights. Faulty ones go to `bad_rows`.
 
     `read_head` gives the label and weight that stand before a row's features, or raises
-    ValueError; it sees each spelling once. `describe` explains the fault of an entry of `rows`.
+    ValueError; it sees each spelling once, and no bare number. `describe` explains the fault of
+    an entry of `rows`.
     """
     heads, of_row = _distinct_spans(chunk.data, rows[:, HEAD_START], rows[:, HEAD_END])
-    labels, weights, problems = [""] * len(heads), np.ones(len(heads)), {}
-    for at, head in enumerate(heads):
+    is_unusual = pc.invert(pc.match_substring_regex(heads, f"^{USUAL_NUMBER}$"))
+    unusual = np.flatnonzero(is_unusual).tolist()
+    read, weights, problems = dict.fromkeys(unusual, ""), np.ones(len(heads)), {}
+    for at, head in zip(unusual, heads.filter(is_unusual).to_pylist(), strict=True):
         try:
-            labels[at], weights[at] = read_head(head.decode())
+            read[at], weights[at] = read_head(head.decode())
         except UnicodeDecodeError:
             problems[at] = f"the label {NOT_TEXT}"
         except ValueError as problem:
             problems[at] = str(problem)
+    labels = pc.replace_with_mask(heads, is_unusual, pa.array([*read.values()], pa.binary()))
+    canonical = canonical_labels(labels).take(of_row)
+    screened = bad_rows.screen(pa.table({LABEL: canonical}))
     usable = (rows[:, FAULT] == 0) & ~np.isin(of_row, list(problems))
-    for row, head in zip(rows[~usable], of_row[~usable], strict=True):
-        cause = describe(chunk, row) if row[FAULT] else problems[head]
+    usable[[*screened]] = False
+    for at in np.flatnonzero(~usable).tolist():
+        row = rows[at]
+        cause = describe(chunk, row) if row[FAULT] else screened.get(at) or problems[of_row[at]]
         bad_rows.reject(file, chunk.first_line + row[LINE], cause, chunk.line_at(row[HEAD_START]))
-    canonical = canonical_labels(pa.array(labels, pa.string())).take(of_row)
     indptr = np.append(0, rows[:, END])
     size = indptr[-1]
     return SparseRows(canonical, indptr, ids[:size], values[:size], usable, weights[of_row])
 
 
-def _distinct_spans(data: bytes, starts: np.ndarray, ends: np.ndarray) -> tuple[list, np.ndarray]:
+def _distinct_spans(
+    data: bytes, starts: np.ndarray, ends: np.ndarray
+) -> tuple[pa.Array, np.ndarray]:
     """The distinct byte strings among rising spans of `data`, and which one each span is."""
     if not len(starts):
-        return [], np.empty(0, np.int32)
+        return pa.array([], pa.binary()), np.empty(0, np.int32)
     offsets = np.column_stack([starts, ends]).astype(np.int32).ravel()
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(data)]
     spans_and_gaps = pa.Array.from_buffers(pa.binary(), len(offsets) - 1, buffers)
     encoded = spans_and_gaps.take(np.arange(0, len(offsets), 2)).dictionary_encode()
-    return encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+    return encoded.dictionary, encoded.indices.to_numpy()
 
 
 def check_label(label: str) -> str:

@@ -106,7 +106,9 @@ def _read_head(head: str) -> tuple[str, float]:
     if any(extra):
         raise ValueError(f"expected a label, a weight and a tag before the |, found {shown(head)}")
     if ":" in label:
-        raise ValueError(f"{shown(label)} is a cost or bandit label; only classes are supported")
+        raise ValueError(
+            f"{shown(label)} is a cost or bandit label; only a class or a number is supported"
+        )
     if base.strip("+-0."):
         raise ValueError(f"an initial prediction ({shown(base)}) is not supported")
     return check_label(label), parse_weight(weight) if weight else 1.0

@@ -1,12 +1,12 @@
 """A label that is a number: a price, a count or a claim."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from lassoflow.datasets.features.cells import Batch, CellError, Cells, cell_start
-from lassoflow.datasets.numbers import MISSING
+from lassoflow.datasets.numbers import MISSING, read_plain_numbers
 from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.targets.interface import Averages, Target
 from lassoflow.solvers.evaluation.metrics import Estimate, weighted_mean
@@ -20,6 +20,8 @@ LARGEST_LABEL, LEAST_EXPOSURE, LARGEST_EXPOSURE = 1e100, 1e-30, 1e30
 AN_EXPOSURE = "an exposure above 0"
 _STRATA, _ROWS_A_STRATUM = 5, 20
 _LARGEST_LEAF = 2.0  # under a log link, where one huge label would ask for a step of thousands
+
+Faults = Iterator[tuple[int, CellError]]  # rows, each with what is wrong with it
 
 
 class NumberTarget(Target, Regression):
@@ -94,29 +96,45 @@ class NumberTarget(Target, Regression):
         cells = Cells.of(batch)
         if not cells.has(LABEL):
             return amounts(np.full(cells.n_rows, np.nan))
-        values, forms = cells.parsed(LABEL)
-        known = forms != MISSING
-        _refuse(cells, LABEL, known & np.isnan(values), "a number")
-        _refuse(cells, LABEL, np.abs(values) > LARGEST_LABEL, f"a number up to {LARGEST_LABEL:g}")
-        expected = f"{self.loss.domain}, for the family {self.family},"
-        _refuse(cells, LABEL, known & self.loss.refuses(values), expected)
-        return amounts(values, self._exposures(cells, known) if self.exposure else 1.0)
+        _refuse(self._bad_labels(cells))
+        values = cells.parsed(LABEL).values  # a long one may be off in its last bit
+        exact = read_plain_numbers(cells.column(LABEL))
+        values = np.where(np.isfinite(exact), exact, values)
+        return amounts(values, self._exposures(cells, ~np.isnan(values)))
+
+    def faults(self, label: str | None, batch: Batch) -> dict[int, str]:
+        """Why `encode` would refuse each row that it does. `label` names the label's column."""
+        found = [*self._bad_labels(Cells.of(batch))]
+        return {row: error.cause(label) for row, error in reversed(found)}
 
     def exposures(self, batch: Batch) -> np.ndarray:
         """The exposures of rows that are to be scored. A row without one counts as one unit."""
         cells = Cells.of(batch)
         if self.exposure is None or not cells.has(self.exposure):
             return np.ones(cells.n_rows)
-        return self._exposures(cells, cells.parsed(self.exposure).forms != MISSING)
+        _refuse(self._bad_exposures(cells, given := cells.parsed(self.exposure).forms != MISSING))
+        return self._exposures(cells, given)
 
     def _exposures(self, cells: Cells, needed: np.ndarray) -> np.ndarray:
-        assert self.exposure
-        values = np.where(needed, cells.parsed(self.exposure).values, 1.0)
-        _refuse(cells, self.exposure, ~(values > 0), AN_EXPOSURE)
-        is_extreme = (values < LEAST_EXPOSURE) | (values > LARGEST_EXPOSURE)
-        between = f"an exposure from {LEAST_EXPOSURE:g} to {LARGEST_EXPOSURE:g}"
-        _refuse(cells, self.exposure, is_extreme, between)
-        return values
+        return np.where(needed, cells.parsed(self.exposure).values if self.exposure else 1.0, 1.0)
+
+    def _bad_labels(self, cells: Cells) -> Faults:
+        values, forms = cells.parsed(LABEL)
+        known = forms != MISSING
+        yield from _faults(cells, LABEL, known & np.isnan(values), "a number")
+        limit = f"a finite number up to {LARGEST_LABEL:g}"
+        yield from _faults(cells, LABEL, np.abs(values) > LARGEST_LABEL, limit)
+        domain = f"{self.loss.domain}, for the family {self.family},"
+        yield from _faults(cells, LABEL, known & self.loss.refuses(values), domain)
+        yield from self._bad_exposures(cells, known, if_labelled=True)
+
+    def _bad_exposures(self, cells: Cells, needed: np.ndarray, if_labelled: bool = False) -> Faults:
+        if self.exposure:
+            values = self._exposures(cells, needed)
+            yield from _faults(cells, self.exposure, ~(values > 0), AN_EXPOSURE, if_labelled)
+            is_extreme = (values < LEAST_EXPOSURE) | (values > LARGEST_EXPOSURE)
+            between = f"an exposure from {LEAST_EXPOSURE:g} to {LARGEST_EXPOSURE:g}"
+            yield from _faults(cells, self.exposure, is_extreme, between, if_labelled)
 
     def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.array([weighted_mean(*Regression.responses(self, labels, weights)).value])
@@ -151,9 +169,19 @@ class NumberTarget(Target, Regression):
         return found.interval(None) if name in self.metrics else found.normal_interval()
 
 
-def _refuse(cells: Cells, column: str, is_bad: np.ndarray, expected: str) -> None:
-    if is_bad.any():
-        raise CellError(column, cell_start(cells.column(column), int(is_bad.argmax())), expected)
+def _faults(
+    cells: Cells, column: str, is_bad: np.ndarray, expected: str, if_labelled: bool = False
+) -> Faults:
+    for row in np.flatnonzero(is_bad).tolist():
+        yield (
+            row,
+            CellError(column, cell_start(cells.column(column), row), expected, "", if_labelled),
+        )
+
+
+def _refuse(faults: Faults) -> None:
+    for _, error in faults:
+        raise error
 
 
 def _rounded(numbers: np.ndarray) -> np.ndarray:

@@ -25,6 +25,7 @@ from lassoflow.datasets.readers.layout import LABEL, Layout
 from lassoflow.datasets.readers.reader import NoRows
 from lassoflow.datasets.source import tracing_cells
 from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.datasets.targets.choice import quantity_reason
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.load import load_model
 from lassoflow.models.model import Model, Origin
@@ -46,10 +47,22 @@ def starting_model(settings: UpdateSettings, folder: OnlineFolder) -> Model | No
     """`online.start`, else a model that lies in the folder already."""
     model = load_model(settings.online.start) if settings.online.start else folder.published()
     if model is not None:
-        if not model.target.positive:
+        if not _classes_of(model.origin).positive:
             raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
         check_labelling(settings.data, model.origin)
     return model
+
+
+def _classes_of(origin: Origin) -> ClassTarget:
+    if not isinstance(origin.target, ClassTarget):
+        raise _no_numbers("the model to start from predicts a number")
+    return origin.target
+
+
+def _no_numbers(cause: str, other_way: str = "") -> InputError:
+    return InputError(
+        f"online learners take two classes, but {cause}: use `lassoflow train`{other_way}"
+    )
 
 
 def begin(
@@ -88,8 +101,7 @@ def _begin(
             return with_ranges(StreamFeaturizer.for_rows(sample, asked, warn), sample, first=True)
 
         namer, coef = _inherited(parent, further, warn)
-        assert isinstance(parent.target, ClassTarget)
-        target = parent.target
+        target = _classes_of(parent.origin)
         lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
@@ -134,6 +146,8 @@ def _target(settings: UpdateSettings, batches: Iterator[pa.Table]) -> ClassTarge
             break
     if not counts:
         raise InputError("no row of the data has a label")
+    if reason := quantity_reason(counts, data):
+        raise _no_numbers(reason, ", or set data.threshold to cut it into two classes")
     target = ClassTarget.for_labels([label for label, _ in counts.most_common()], data)
     if len(target.classes) == 1:
         raise InputError(
@@ -209,6 +223,9 @@ def _buckets(featurizer: Featurizer, bits: int) -> np.ndarray:
 
 def continued(config: Config, folder: OnlineFolder) -> Config:
     """Refuses settings that the saved state cannot follow."""
+    if (data := config.data).asks_for_numbers:
+        setting = "data.exposure" if data.family is None else f"data.family={data.family}"
+        raise _no_numbers(f"{setting} asks for a number")
     if folder.state is not None:
         setup = Setup.read(folder.state)
         given = config.online.model_dump(exclude_unset=True)
@@ -232,8 +249,7 @@ def continued(config: Config, folder: OnlineFolder) -> Config:
 
 def check_labelling(data: DataConfig, origin: Origin) -> None:
     """What `data` says of labels and weights must be what the model has learned by."""
-    layout, target = origin.layout, origin.target
-    assert isinstance(target, ClassTarget)
+    layout, target = origin.layout, _classes_of(origin)
     roles = [("label", data.label, layout.label), ("weight", data.weight, layout.weight)]
     for role, given, known in roles:
         if given is None or (role == "label" and not layout.label):
