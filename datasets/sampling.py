@@ -1,6 +1,6 @@
 """A bounded random sample of rows as they stream past."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,24 +16,31 @@ _MARK = np.dtype([("code", "i4"), ("period", "i4"), ("draw", "f8")])
 
 @dataclass(frozen=True)
 class Sample:
-    """Raw rows, with each one's class code, its period of time, and how many rows it stands for."""
+    """Raw rows, with each one's class code, its period of time, and how many rows it stands for.
+
+    If the label is a number, the codes are its strata, and `Target.with_amounts` adds `amounts`.
+    """
 
     cells: Cells
     codes: np.ndarray
     periods: np.ndarray
     weights: np.ndarray
+    amounts: np.ndarray | None = None
 
     def where(self, kept: np.ndarray) -> "Sample":
-        cells = Cells(self.cells.batch.filter(kept))
-        return Sample(cells, self.codes[kept], self.periods[kept], self.weights[kept])
+        return self._of(Cells(self.cells.batch.filter(kept)), kept, self.weights[kept])
+
+    def _of(self, cells: Cells, rows: np.ndarray, weights: np.ndarray) -> "Sample":
+        amounts = None if self.amounts is None else self.amounts[rows]
+        return Sample(cells, self.codes[rows], self.periods[rows], weights, amounts)
 
     def thinned(self, most_rows: int, most_bytes: int) -> "Sample":
         """A smaller sample, which also keeps a rare class whole."""
-        sampler = RowSampler(n_classes := self.codes.max() + 1, most_rows, most_bytes)
-        sampler.add(self.cells.batch, self.codes, self.periods)
-        fewer, weights = sampler.sample(), np.zeros(n_classes)
-        weights[self.codes] = self.weights
-        return replace(fewer, weights=fewer.weights * weights[fewer.codes]) if fewer else self
+        sampler = RowSampler(self.codes.max() + 1, most_rows, most_bytes)
+        sampler.add(self.cells.batch, self.codes, periods=np.arange(len(self.codes)))
+        if not (fewer := sampler.sample()):
+            return self
+        return self._of(fewer.cells, rows := fewer.periods, fewer.weights * self.weights[rows])
 
 
 class RowSampler:

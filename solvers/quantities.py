@@ -8,6 +8,7 @@ MOST_CLASSES = 1000
 MANY_CLASSES, FEW_ROWS_PER_CLASS = 20, 10
 _FEWEST_VALUES = 6  # that make a quantity, if hardly any of them repeats
 _SPARSEST_NUMBERING = 3  # classes that are numbered use at least one number in so many
+_SKIPPED = 0.05  # the share of their numbers that a sample of classes may well lack
 _BELL_ENDS = 0.05  # the rows at either end of a bell, as a share of those at its peak
 _MANY_ZEROS, _LARGEST_USUAL_COUNT = 0.25, 100
 
@@ -17,7 +18,7 @@ def why_a_quantity(labels: np.ndarray, counts: np.ndarray) -> str | None:
 
     A label that is no number is given as NaN.
     """
-    is_number = ~np.isnan(labels)
+    is_number = np.isfinite(labels)
     values, places = np.unique(labels[is_number], return_inverse=True)
     rows = np.bincount(places, counts[is_number])
     if len(labels) > MOST_CLASSES:
@@ -27,11 +28,19 @@ def why_a_quantity(labels: np.ndarray, counts: np.ndarray) -> str | None:
     reason, is_many = f"the label has {len(values):,} different numbers", len(values) > MANY_CLASSES
     if is_many and _is_a_bell(rows):
         return f"{reason}, which thin out on both sides of the commonest"
-    if not (values % 1).any() and np.ptp(values) < _SPARSEST_NUMBERING * len(values):
+    if _may_number_classes(values):
         seldom_repeat = is_many and rows.mean() < 2
     else:
-        seldom_repeat = np.median(rows) < 2 or (is_many and rows.mean() < FEW_ROWS_PER_CLASS)
-    return f"{reason}, which seldom repeat" if seldom_repeat else None
+        # Most claims are 0. Many codes also occur only once, but the common ones make up for it.
+        seldom_repeat = rows[values != 0].mean() < (FEW_ROWS_PER_CLASS if is_many else 2)
+    return f"{reason}, most of which seldom repeat" if seldom_repeat else None
+
+
+def _may_number_classes(values: np.ndarray) -> bool:
+    """Whether they are whole, and either count from about 0 or leave hardly a number out."""
+    starts_low = abs(values[0]) <= max(1, _SKIPPED * len(values))
+    widest = _SPARSEST_NUMBERING if starts_low else 1 + _SKIPPED
+    return bool(not (values % 1).any() and np.ptp(values) < widest * len(values))
 
 
 def _is_a_bell(rows: np.ndarray) -> bool:
@@ -54,7 +63,8 @@ def suited_family(
     if has_exposure and _are_counts(values):
         return "poisson", " and the labels are counts"
     if zeros >= _MANY_ZEROS or (has_exposure and lowest == 0):
-        return "tweedie", f", no label is negative and {zeros:.0%} are 0"
+        share = f"{zeros:.0%}" if 0.01 <= zeros <= 0.99 else "some" if zeros < 0.5 else "nearly all"
+        return "tweedie", f"; no label is negative, and {share} are 0"
     return ("gamma", " and every label is positive") if has_exposure else ("gaussian", "")
 
 

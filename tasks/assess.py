@@ -44,7 +44,7 @@ def assess(run: Run, model: Model, learned: LearnedRows | None) -> Assessment:
     if unlabelled := n_rows - len(rows.labels):
         run.warn(f"left out {unlabelled:,} of {n_rows:,} rows, which have no label")
     is_common = among(
-        about["key"], Repeats.of(about["key"], model.target.strata(rows.labels)).common
+        about["key"], Repeats.of(about["key"], model.target.values(rows.labels)).common
     )
     is_learned = about["is_learned"]
     if learned is None:

@@ -8,10 +8,13 @@ from functools import cached_property
 import numpy as np
 from scipy.special import bdtr
 
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.likeness import Likeness, in_order_of_labels, likenesses
 from lassoflow.datasets.features.spellings import category_keys
 from lassoflow.datasets.features.timeline import rank_correlation
 from lassoflow.datasets.numbers import MISSING
 from lassoflow.datasets.sampling import Sample
+from lassoflow.solvers.evaluation.regression import rates
 
 # The errors that each degree allows, as a share of those of always guessing the commonest class.
 SURE_SHARE, _NEAR_SHARE, _STRONG_SHARE = 0.01, 0.08, 0.25
@@ -23,6 +26,9 @@ _FEWEST_ROWS, _FEWEST_IF_OFTEN_EASY = 50, 200
 _ROWS_A_VALUE, _LARGE_VALUE = 20, 0.2  # rarer values that keep their labels are copies or groups
 _MOST_ORDERED_CLASSES = 20
 _VALUES_OF_A_MEASURE = 4  # in each class
+# Of the variance of a number's ranks: what a near copy leaves. A diamond's weight leaves 7%.
+_NEARLY_ALL = 0.02
+_MANY_ZEROS = 0.1  # the share from which it tells much of a number that it is not 0
 
 
 class Degree(IntEnum):
@@ -67,13 +73,24 @@ def strongest(leaks: Iterable[Leak | None]) -> Leak | None:
 
 
 class Labels:
-    """A sample's classes, numbered without gaps, and the rules that may tell them."""
+    """A sample's classes, numbered without gaps, and the rules that may tell them.
+
+    A number has the two classes 0 and not 0, if it is often 0, and otherwise one.
+    """
 
     def __init__(self, rows: Sample) -> None:
+        codes, self._is_number = rows.codes, rows.amounts is not None
+        if rows.amounts is not None:
+            is_zero = rows.amounts["value"] == 0
+            codes = is_zero & (np.average(is_zero, weights=rows.weights) >= _MANY_ZEROS)
         _, firsts, self.codes, self.sizes = np.unique(
-            rows.codes, return_index=True, return_inverse=True, return_counts=True
+            codes, return_index=True, return_inverse=True, return_counts=True
         )
         self._weights = rows.weights[firsts] / rows.weights.min()  # of a row of each class
+
+    def worded(self, leak: Leak) -> Leak:
+        """A leak of these classes, with figures that suit the label."""
+        return replace(leak, figures="by telling whether it is 0") if self._is_number else leak
 
     @property
     def n_classes(self) -> int:
@@ -206,6 +223,52 @@ class Marks:
 
 def column_leaks(rows: Sample, kinds: Mapping[str, str]) -> dict[str, Leak]:
     """The columns whose values, or whose being filled, tell the label."""
+    found = _class_leaks(rows, kinds)
+    if rows.amounts is not None:
+        for name, leak in _amount_leaks(rows.cells, rows.amounts, kinds).items():
+            found[name] = strongest([leak, found.get(name)]) or leak
+    return found
+
+
+def _amount_leaks(cells: Cells, amounts: np.ndarray, kinds: Mapping[str, str]) -> dict[str, Leak]:
+    names = [name for name, kind in kinds.items() if kind == "numeric"]
+    columns = [*cells.parsed_together(names).values]
+    for name in (name for name, kind in kinds.items() if kind == "categorical"):
+        keys = category_keys(cells.column(name))
+        if len(keys) >= _ROWS_A_VALUE * len(np.unique(keys)):
+            names.append(name)
+            columns.append(in_order_of_labels(keys, amounts["value"]))
+        elif not np.isnan(numbers := cells.parsed(name).values).all():  # they may be no codes
+            names.append(name)
+            columns.append(numbers)
+    found = copies_of(amounts, np.reshape(columns, (len(names), len(amounts))))
+    return {names[at]: leak for at, leak in found.items()}
+
+
+def copies_of(amounts: np.ndarray, values: np.ndarray) -> dict[int, Leak]:
+    """Which of `values`, of shape (columns, rows), follow a number or its rate very closely."""
+    found: dict[int, Leak] = {}
+    readings = {"": amounts["value"]}
+    if np.ptp(amounts["exposure"]):
+        readings[" for one unit of exposure"] = rates(amounts)
+    for words, labels in readings.items():
+        for at, likeness in likenesses(labels, values, _STRONG_SHARE, ENOUGH_ERRORS):
+            leak = _graded_copy(likeness, words, len(labels))
+            found[at] = strongest([found.get(at), leak]) or leak
+    return found
+
+
+def _graded_copy(likeness: Likeness, words: str, n_rows: int) -> Leak:
+    rows, support, errors = likeness.rows, likeness.support, likeness.out_of_order
+    if errors <= SURE_SHARE * support and not likeness.has_gaps:
+        figures = f"by keeping its order{words} in {rows - errors:,} of {rows:,} rows checked"
+        return Leak(Degree.SURE if 2 * rows >= n_rows else Degree.NEAR, figures, support)
+    degree = Degree.NEAR if likeness.unexplained <= _NEARLY_ALL else Degree.STRONG
+    figures = f"by a rank correlation{words} of {(1 - likeness.unexplained) ** 0.5:.3f}"
+    return Leak(degree, figures, support)
+
+
+def _class_leaks(rows: Sample, kinds: Mapping[str, str]) -> dict[str, Leak]:
     labels, names = Labels(rows), list(kinds)
     if labels.n_classes < 2 or not names:
         return {}
@@ -229,7 +292,8 @@ def column_leaks(rows: Sample, kinds: Mapping[str, str]) -> dict[str, Leak]:
     if labels.n_classes == 2:  # a zero or the commonest category may stand for an empty cell
         found.append(labels.by_marks(is_unusual))
     places = sorted({at for leaks in found for at in leaks})
-    return {names[at]: leak for at in places if (leak := strongest(f.get(at) for f in found))}
+    best = {at: strongest(leaks.get(at) for leaks in found) for at in places}
+    return {names[at]: labels.worded(leak) for at, leak in best.items() if leak}
 
 
 def unless_easy(found: dict[int, Leak], values: np.ndarray, n_columns: int) -> dict[int, Leak]:

@@ -6,7 +6,14 @@ import numpy as np
 
 from lassoflow.datasets.features.definitions import whole_names
 from lassoflow.datasets.features.family import Family, Terms
-from lassoflow.datasets.features.leaks import Degree, Labels, Leak, strongest, unless_easy
+from lassoflow.datasets.features.leaks import (
+    Degree,
+    Labels,
+    Leak,
+    copies_of,
+    strongest,
+    unless_easy,
+)
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.shifts import Shiftable
@@ -33,7 +40,7 @@ def term_leaks(rows: Sample, family: Family) -> list[TermLeak]:
     ):
         return []
     rows = rows.thinned(_MOST_ROWS, _MOST_BYTES)
-    if not 2 <= (labels := Labels(rows)).n_classes <= _MOST_CLASSES:
+    if not 2 <= (labels := Labels(rows)).n_classes <= _MOST_CLASSES and rows.amounts is None:
         return []
     terms = family.model_copy(update={"bits": None, "weighting": "binary"}).terms(rows.cells)
     terms = terms if terms.values is None else terms.only(terms.values != 0)
@@ -46,9 +53,19 @@ def term_leaks(rows: Sample, family: Family) -> list[TermLeak]:
     kept, firsts = is_common[groups], firsts[is_common]
     terms_kept, groups = terms.only(kept), (np.cumsum(is_common) - 1)[groups[kept]]
     holders = np.repeat(np.arange(len(rows.codes)), np.diff(terms_kept.indptr))
-    found = _by_presence(labels, labels.table(groups, holders))
-    for at, leak in _by_value(labels, terms_kept, groups, holders, len(sizes)).items():
-        found[at] = strongest([found.get(at), leak]) or leak
+    tested, values = _own_values(terms_kept, groups, holders, len(rows.codes))
+    found: dict[int, Leak] = {}
+
+    def note(by_value: dict[int, Leak]) -> None:
+        for at, leak in zip(tested[[*by_value]].tolist(), by_value.values(), strict=True):
+            found[at] = strongest([found.get(at), leak]) or leak
+
+    if labels.n_classes > 1:
+        found |= _by_presence(labels, labels.table(groups, holders))
+        note(unless_easy(labels.by_numbers(values), values, len(sizes)))
+        found |= {at: labels.worded(leak) for at, leak in found.items()}
+    if rows.amounts is not None:
+        note(copies_of(rows.amounts, values))
     if not found:
         return []
     positions = firsts[[*found]]
@@ -75,18 +92,17 @@ def _by_presence(labels: Labels, counts: np.ndarray) -> dict[int, Leak]:
     return {at: leak if at in named else leak.at_most(Degree.STRONG) for at, leak in found.items()}
 
 
-def _by_value(
-    labels: Labels, terms: Terms, groups: np.ndarray, holders: np.ndarray, n_terms: int
-) -> dict[int, Leak]:
-    """Tests the commonest of the terms that have values of their own, as columns of numbers."""
+def _own_values(
+    terms: Terms, groups: np.ndarray, holders: np.ndarray, n_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The commonest of the terms that have values of their own, and those as columns of numbers."""
     if terms.values is None:
-        return {}
+        return groups[:0], np.empty((0, n_rows))
     sizes = np.bincount(groups, terms.values != 1)
-    most = min(int(np.count_nonzero(sizes)), _MOST_CELLS // len(labels.codes))
+    most = min(int(np.count_nonzero(sizes)), _MOST_CELLS // n_rows)
     tested = np.argsort(-sizes, kind="stable")[:most]
     places = np.full(len(sizes), most)
     places[tested] = np.arange(most)
-    values = np.zeros((most + 1, len(labels.codes)), np.float32)  # the last row takes all others
+    values = np.zeros((most + 1, n_rows), np.float32)  # the last row takes all others
     values[places[groups], holders] = terms.values
-    found = unless_easy(labels.by_numbers(values[:-1]), values, n_terms)
-    return {int(tested[at]): leak for at, leak in found.items()}
+    return tested, values[:-1]

@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 from lassoflow.configs.features import DatePart
 from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.sampling import Sample
+from lassoflow.solvers.evaluation.regression import rates
 
 IN_STEP = 0.9  # the correlation of ranks from which two things rise together
 _COUNTS = 0.99  # that from which a number does nothing else
@@ -28,14 +29,17 @@ _SURE = 0.975
 _MOST_CLASSES = 16
 
 
+def ranks_of(values: np.ndarray) -> np.ndarray:
+    """From 0 to the number of values. Equal values share the middle of their places."""
+    _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[levels]
+
+
 def rank_correlation(first: np.ndarray, second: np.ndarray) -> float:
     """Spearman's, or 0 if either is constant. SciPy's takes half a second to import."""
-    ranks = []
-    for values in first, second:
-        _, levels, counts = np.unique(values, return_inverse=True, return_counts=True)
-        if len(counts) < 2:
-            return 0.0
-        ranks.append((np.cumsum(counts) - counts / 2)[levels])
+    ranks = [ranks_of(first), ranks_of(second)]
+    if not (len(first) and np.ptp(ranks, axis=1).all()):
+        return 0.0
     return float(np.ravel(np.corrcoef(ranks))[1])
 
 
@@ -163,7 +167,7 @@ class Timeline:
 
     @cached_property
     def drifts(self) -> bool:
-        """Whether the latest share of each class foretells the next better than the usual one."""
+        """Whether the latest labels foretell the next ones better than the usual labels do."""
         times, labels = self.times[self._order], self._labels[self._order]
         weights = self.rows.weights[self._order]
         starts = np.unique(np.searchsorted(times, times[np.arange(12) * len(times) // 12]))
@@ -177,7 +181,9 @@ class Timeline:
 
     @cached_property
     def _labels(self) -> np.ndarray:
-        """A column of ones and zeros for each of the commonest classes."""
+        """A column of ones and zeros for each of the commonest classes, or a number's ranks."""
+        if (amounts := self.rows.amounts) is not None:
+            return ranks_of(rates(amounts))[:, None] / len(amounts)
         commonest = np.argsort(-np.bincount(self.rows.codes), kind="stable")[:_MOST_CLASSES]
         return (self.rows.codes[:, None] == commonest).astype(float)
 

@@ -18,13 +18,13 @@ _DISTINCT_SHARE = 0.95
 _COPIES_AT_ONCE = 16  # of a span, which bounds the memory that writing out cases takes
 
 
-def write_out_counts(spool: Spool) -> bool:
+def write_out_counts(spool: Spool, *, is_number: bool) -> bool:
     """If the marked rows' weights count cases, replace each row by its cases."""
     if spool.rows > MOST_COUNTED_ROWS:
         return False
     marks = np.concatenate([*spool.marks()])
     weights = np.concatenate([row_weights(span.read()) for span in spool.spans])
-    if (copies := _copies_of_rows(marks["key"], marks["code"], weights)) is None:
+    if (copies := _copies_of_rows(marks, weights, is_number)) is None:
         return False
     rows, folder = np.repeat(np.arange(len(copies)), copies), spool.spans[0].folder
     writer = PartWriter(folder, "cases")
@@ -39,16 +39,13 @@ def write_out_counts(spool: Spool) -> bool:
     return True
 
 
-def _copies_of_rows(keys: np.ndarray, codes: np.ndarray, weights: np.ndarray) -> np.ndarray | None:
-    """How often to write out each row, or None unless the weights count cases.
-
-    `keys` tell rows apart by their values. A row with a negative class code has no label.
-    """
-    used = codes >= 0
-    counts, labels = weights[used], codes[used]
+def _copies_of_rows(marks: np.ndarray, weights: np.ndarray, is_number: bool) -> np.ndarray | None:
+    """How often to write out each row, or None unless the weights count cases."""
+    used = marks["code"] >= 0
+    counts, labels = weights[used], np.unique(marks["label"][used], return_inverse=True)[1]
     if (counts % 1).any() or counts.max(initial=0) < 2:
         return None
-    _, patterns = np.unique(keys[used], return_inverse=True)
+    _, patterns = np.unique(marks["key"][used], return_inverse=True)
     pairs = np.unique(np.column_stack([patterns, labels]), axis=0)
     # Sampling weights are whole numbers too, but their rows repeat, or else have one label each.
     has_other_label = np.bincount(pairs[:, 0])[patterns] > 1
@@ -57,6 +54,9 @@ def _copies_of_rows(keys: np.ndarray, codes: np.ndarray, weights: np.ndarray) ->
         len(pairs) < _DISTINCT_SHARE * len(labels)
         or 2 * has_other_label[is_rarer].sum() <= is_rarer.sum()
     ):
+        return None
+    # A count recurs beside most patterns. An average, weighted by its cases, is a row's own.
+    if is_number and 2 * np.median(np.bincount(pairs[:, 1])[labels]) <= patterns.max() + 1:
         return None
     rate = min(1, MOST_CASES / counts.sum())
     return np.where(used, np.ceil(weights * rate), 1).astype(np.int64)

@@ -42,7 +42,7 @@ class Divider:
 
     Attributes
     ----------
-    read : the columns that may give features.
+    read : the columns that may give features, and the exposure.
     may_count : whether the rows' weights may be counts of cases.
     is_divided : whether the user has given both validation and test files.
     """
@@ -63,7 +63,9 @@ class Divider:
         for rule, division in self._ways():
             group = found.group if rule.found else self.config.group
             spool.mark(self.target, rule, self.engine, group if rule.method == "time" else None)
-            are_cases |= self.may_count and write_out_counts(spool)
+            are_cases |= self.may_count and write_out_counts(
+                spool, is_number=not self.target.classes
+            )
             rule, repeats = place_rows(spool, rule, group, are_cases or found.is_grid)
             plan = plan_splits(spool, rule, self.config, self.target)
             if plan and (

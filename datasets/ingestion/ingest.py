@@ -102,7 +102,7 @@ class Ingestion:
             self._check_classes(writer, target, rule, spools["train"].weightless)
         if self.trainable and numbers:
             numbers = in_units_of(numbers, self.folder, writer.parts["train"], spools["train"].name)
-        plan = self._plan(writer, spools.values(), wanted, divided)
+        plan = self._plan(writer, spools.values(), wanted, divided, target)
         overlap = self._drop_copies(writer, plan, found, target)
         write_checked(self.folder / COMMON_KEYS, divided.common.tobytes())
         shutil.rmtree(scratch)
@@ -209,6 +209,7 @@ class Ingestion:
     ) -> tuple[Survey, Divided]:
         training, columns = spools["train"], self.features.columns
         ignored = {name for name, column in columns.items() if column.kind == "ignore"}
+        ignored.discard(self.exposure or "")  # it gives no feature, but it tells rows apart
         read = [name for name in training.columns if name in wanted and name not in ignored]
         found, n_rows = survey(training, target, self.features, read), training.rows
         divided = Divider(
@@ -249,10 +250,8 @@ class Ingestion:
         self, writer: SplitWriter, plan: FeaturePlan, found: Survey, target: Target
     ) -> dict[str, int]:
         """How many rows of each held-out file were copies of rows in the splits before it."""
-        columns, dropped = (
-            [name for name in plan.content_columns if name not in found.incidental],
-            {},
-        )
+        columns = [name for name in plan.content_columns if name not in found.incidental]
+        columns, dropped = [*dict.fromkeys(filter(None, [*columns, self.exposure]))], {}
         for split in self.held_out:
             earlier = [part for s in SPLITS[: SPLITS.index(split)] for part in writer.parts[s]]
             writer.parts[split], codes = without_copies(
@@ -299,7 +298,12 @@ class Ingestion:
             self.warnings.append(lack)
 
     def _plan(
-        self, writer: SplitWriter, spools: Collection[Spool], wanted: set[str], divided: Divided
+        self,
+        writer: SplitWriter,
+        spools: Collection[Spool],
+        wanted: set[str],
+        divided: Divided,
+        target: Target,
     ) -> FeaturePlan:
         column_stats = {n: NO_CELLS for n in next(iter(spools)).columns if n in wanted}
         for spool in spools:
@@ -311,6 +315,7 @@ class Ingestion:
         }
         n_rows = int(writer.counts[TRAIN].sum())
         (cells, labelled), rule, timeline = writer.samples(), divided.plan.rule, None
+        labelled = labelled and target.with_amounts(labelled)
         if labelled and rule.method == "time":
             timeline = Timeline(labelled, rule.key, rule.times(labelled.cells), rule.dates)
         plan = plan_features(

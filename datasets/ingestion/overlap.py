@@ -24,21 +24,21 @@ def without_copies(
     all_common: bool,
     engine: Engine,
 ) -> tuple[list[Part], np.ndarray]:
-    """The parts that remain, and the classes of the rows that went. Rows are equal by `columns`."""
+    """The parts that remain, and the strata of the rows that went. Rows are equal by `columns`."""
     held = engine.map_blocks(keyed_rows, [(folder, part, columns, target) for part in held_out])
     wanted = np.unique(np.concatenate([keys for keys, _ in held]))
     twins = []
-    for keys, codes in engine.map_blocks(
+    for keys, labels in engine.map_blocks(
         keyed_rows, [(folder, p, columns, target) for p in training]
     ):
         found = among(keys, wanted)
-        twins.append((keys[found], codes[found]))
-    keys, codes = map(np.concatenate, zip(*held, *twins, strict=True))
-    repeats = Repeats.of(keys, codes, all_common)
+        twins.append((keys[found], labels[found]))
+    keys, labels = map(np.concatenate, zip(*held, *twins, strict=True))
+    repeats = Repeats.of(keys, target.values(labels), all_common)
     copied = np.setdiff1d(np.concatenate([keys for keys, _ in twins]), repeats.common)
     remaining, gone = [], []
-    for part, (keys, codes) in zip(held_out, held, strict=True):
-        gone.append(codes[is_copy := among(keys, copied)])
+    for part, (keys, labels) in zip(held_out, held, strict=True):
+        gone.append(target.strata(labels)[is_copy := among(keys, copied)])
         if not is_copy.any():
             remaining.append(part)
         elif not is_copy.all():
@@ -51,4 +51,4 @@ def keyed_rows(
     folder: Path, part: Part, columns: Sequence[str], target: Target
 ) -> tuple[np.ndarray, np.ndarray]:
     table = part.read_narrow(folder)
-    return hash_rows(Cells(table), columns), target.strata(target.encode(table))
+    return hash_rows(Cells(table), columns), target.encode(table)

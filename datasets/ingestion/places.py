@@ -23,7 +23,7 @@ def place_rows(
     sample = spool.sampled_marks(_ROWS_COMPARED)
     repeats = Repeats(np.empty(0, np.uint64), False)
     if not group:
-        repeats = Repeats.of(sample["key"], sample["code"], all_common)
+        repeats = Repeats.of(sample["key"], sample["label"], all_common)
     if rule.method == "time":
         adjusted = _settle_times(spool, rule, sample["position"])
         if rule.found and (group or repeats.has_copies):

@@ -8,10 +8,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from lassoflow.datasets.features.hashing import salted
+
 ALWAYS = 0.9  # the agreement from which labels count as never varying
 _ENOUGH_CHANCE = 12  # disagreements that chance must lead one to expect, before their lack tells
 _FEW_PATTERNS = 16  # too few for a model to be judged on patterns that it has not seen
 _LARGE_SET, _TIMES_THE_USUAL = 20, 10
+
+
+def label_keys(values: np.ndarray) -> np.ndarray:
+    """32 bits for each of a target's `values`, which are equal where those are."""
+    if values.dtype.kind != "f":
+        return values.astype(np.uint32)
+    return salted((values + 0.0).view(np.uint64), "label").astype(np.uint32)
 
 
 def impurity(codes: np.ndarray) -> float:
@@ -25,7 +34,7 @@ class Sets:
 
     Attributes
     ----------
-    codes : the class of each set's first row.
+    codes : the place of each set's first label among the distinct ones.
     disagreements : each set's size times its impurity. For independent labels, its mean is the
         impurity of all rows times one less than the size.
     """
@@ -38,7 +47,8 @@ class Sets:
     overall_impurity: float
 
     @classmethod
-    def of(cls, keys: np.ndarray, codes: np.ndarray) -> "Sets":
+    def of(cls, keys: np.ndarray, labels: np.ndarray) -> "Sets":
+        codes = np.unique(labels, return_inverse=True)[1]
         distinct, firsts, sets, sizes = np.unique(keys, True, True, True)
         repeats, width = sizes[sets] > 1, int(codes.max(initial=0)) + 1
         cells, counts = np.unique(sets[repeats] * width + codes[repeats], return_counts=True)
@@ -69,18 +79,18 @@ class Repeats:
     has_copies: bool
 
     @classmethod
-    def of(cls, keys: np.ndarray, codes: np.ndarray, all_common: bool = False) -> "Repeats":
-        """`all_common` says that equal rows are known to be separate cases."""
+    def of(cls, keys: np.ndarray, labels: np.ndarray, all_common: bool = False) -> "Repeats":
+        """`labels` are a target's `values`. If `all_common`, equal rows are separate cases."""
         ordered = np.sort(keys)
         if not (ordered[1:] == ordered[:-1]).any():
             return cls(keys[:0], False)
-        sets = Sets.of(keys, codes)
+        sets = Sets.of(keys, labels)
         # Copies may all be of one class, as after oversampling.
         chance, sizes = max(sets.repeated_impurity, sets.overall_impurity), sets.sizes
-        usual = np.zeros(sets.codes.max() + 1)
-        for code in np.unique(sets.codes[sizes >= _LARGE_SET]):
-            usual[code] = np.median(sizes[sets.codes == code])
         is_mixed = sets.disagreements > (1 - ALWAYS) * chance * (sizes - 1)
+        usual = np.zeros(sets.codes.max() + 1)
+        for code in np.unique(sets.codes[(sizes >= _LARGE_SET) & ~is_mixed]):
+            usual[code] = np.median(sizes[sets.codes == code])
         stands_out = sizes >= _TIMES_THE_USUAL * usual[sets.codes]
         is_common = (sizes >= _LARGE_SET) & (is_mixed | stands_out)
         agreement = sets.agreement(chance, ~is_common)

@@ -21,6 +21,7 @@ from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
+from lassoflow.datasets.ingestion.repeats import label_keys
 from lassoflow.datasets.labels import check_class_count
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.sampling import row_weights
@@ -31,9 +32,9 @@ from lassoflow.solvers.quantities import MOST_CLASSES
 from lassoflow.solvers.rows.executor import read_ahead
 
 # What splitting needs to know of each row. A row of weight 0 is left out as one without a label is,
-# so that it sets no scale and adds no feature. Its code is then WEIGHTLESS minus its class.
+# so that it sets no scale and adds no feature. Its code is then WEIGHTLESS minus its stratum.
 UNLABELLED, WEIGHTLESS = -1, -2
-MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4")], align=True)
+MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4"), ("label", "u4")])
 
 
 class Span(NamedTuple):
@@ -159,7 +160,8 @@ def mark_span(
 ) -> dict[str, CellStats]:
     cells, marks = Cells(table := span.read()), np.zeros(span.rows, MARK)
     try:
-        codes = target.strata(target.encode(table))
+        codes = target.strata(labels := target.encode(table))
+        marks["label"] = label_keys(target.values(labels))
         marks["code"] = np.where((codes < 0) | (row_weights(table) > 0), codes, WEIGHTLESS - codes)
         marks["key"] = rule.group_keys(cells, group) if group else rule.row_keys(cells)
         marks["position"] = rule.positions(cells)

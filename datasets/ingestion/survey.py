@@ -1,7 +1,6 @@
 """Looks at a sample of the rows for what ties them together: time, groups and copies."""
 
 import math
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +32,7 @@ _MOST_ROWS, _MOST_BYTES = 50_000, 16 << 20
 _RUNS = 20  # of neighbouring rows, since copies and groups tend to lie together
 _OUTER_COLUMNS = 100  # at either end of a wide table; between them only words are looked at
 _FEWEST_GROUPS, _GROUPS_A_CLASS, _LARGEST_GROUP = 15, 3, 0.2
+_LARGEST_USUAL_GROUP, _RANGES = 20, 5  # rows; and the ranges of a number that stand for classes
 _SINGLE_VALUES = "numeric", "categorical", "text", "url"
 
 
@@ -58,23 +58,27 @@ class Survey:
 
 
 def survey(spool: Spool, target: Target, features: FeaturesConfig, read: list[str]) -> Survey:
-    """`read` are the columns that may give features."""
+    """`read` are the columns that may give features, and the exposure."""
     if spool.is_sparse:
         return Survey(Clock(DAY) if DAY in spool.spans[0].read().column_names else None)
     table = _sample(spool)
     try:
-        codes = target.strata(target.encode(table))
+        labels = target.encode(table)
     except InputError:  # reading all rows will say where
         return Survey()
-    cells, codes = Cells(table.filter(codes >= 0)), codes[codes >= 0]
-    if not len(codes):
+    if not (is_labelled := target.strata(labels) >= 0).any():
         return Survey()
+    cells, codes = Cells(table.filter(is_labelled)), target.values(labels[is_labelled])
+    if is_number := not target.classes:
+        codes = np.unique(codes, return_inverse=True)[1]
     kinds = _kinds(cells, spool, features)
     values = {n: category_keys(cells.column(n)) for n in kinds if kinds[n].kind in _SINGLE_VALUES}
     counts = {name: len(np.unique(keys)) for name, keys in values.items()}
+    # An exposure may be named `days`, and may keep its label, but it is neither a time nor an ID.
+    others = {name: inferred for name, inferred in kinds.items() if name != target.exposure}
     incidental = frozenset(
         name
-        for name, inferred in kinds.items()
+        for name, inferred in others.items()
         if inferred.kind in ("ignore", "date")
         or (counts.get(name) == len(codes) and _holds_codes(cells, name, inferred, 2 * spool.rows))
     )
@@ -92,11 +96,12 @@ def survey(spool: Spool, target: Target, features: FeaturesConfig, read: list[st
     sizes = {
         name: count
         for name, count in counts.items()
-        if _marks_groups(cells, name, kinds[name], values[name], codes, once)
+        if name in others
+        and _marks_groups(cells, name, kinds[name], values[name], codes, once, is_number)
     }
     group = min(sizes, key=sizes.__getitem__, default=None)
     is_name = group is not None and _holds_codes(cells, group, kinds[group], math.inf)
-    clock = find_clock(cells, kinds, features)
+    clock = find_clock(cells, others, features)
     return Survey(clock, incidental, has_copies, is_grid, group, is_name)
 
 
@@ -110,7 +115,7 @@ def _sample(spool: Spool) -> pa.Table:
     return joined_table([piece.read(spool.spans[0].folder) for piece in pieces])
 
 
-def _kinds(cells: Cells, spool: Spool, features: FeaturesConfig) -> Mapping[str, InferredKind]:
+def _kinds(cells: Cells, spool: Spool, features: FeaturesConfig) -> dict[str, InferredKind]:
     """What the columns hold, whatever features the user wants of them."""
     stats = cell_stats(cells, spool.columns, spool.name)
     inner = set(spool.columns[_OUTER_COLUMNS:-_OUTER_COLUMNS])
@@ -144,16 +149,24 @@ def _marks_groups(
     keys: np.ndarray,
     codes: np.ndarray,
     rows: np.ndarray,
+    is_number: bool,
 ) -> bool:
-    """Whether, among `rows`, the column has many values that repeat and never change label."""
+    """Whether, among `rows`, the column has many values that repeat and never change label.
+
+    If the label `is_number`, the codes are the ranks of its distinct values.
+    """
     parsed = cells.parsed(name)
     rows = rows[parsed.forms[rows] != MISSING]
     sets = Sets.of((parsed.values if inferred.kind == "numeric" else keys)[rows], codes[rows])
     is_named = is_named_like_id(name)
-    fewest = max(0 if is_named else _FEWEST_GROUPS, _GROUPS_A_CLASS * len(np.unique(sets.codes)))
+    classes = sets.codes
+    # Each customer may have a number of their own. A few large categories that do are a price list.
+    if is_number and len(rows) and (is_named or sets.sizes.mean() < _LARGEST_USUAL_GROUP):
+        classes = classes * _RANGES // (classes.max() + 1)
+    fewest = max(0 if is_named else _FEWEST_GROUPS, _GROUPS_A_CLASS * len(np.unique(classes)))
     if len(sets.keys) < max(fewest, 1) or sets.sizes.max() > _LARGEST_GROUP * len(codes):
         return False
     # A quantity that separates the classes also gives like labels to neighbouring values.
-    changes = np.mean(sets.codes[1:] != sets.codes[:-1])
-    is_smooth = inferred.kind == "numeric" and not is_named and changes < impurity(sets.codes) / 2
+    changes = np.mean(classes[1:] != classes[:-1])
+    is_smooth = inferred.kind == "numeric" and not is_named and changes < impurity(classes) / 2
     return sets.agreement(sets.repeated_impurity) >= ALWAYS and not is_smooth

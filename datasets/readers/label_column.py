@@ -78,7 +78,7 @@ def label_candidates(
 def _are_numbers(cells: Sequence[str]) -> bool:
     """Whether most of the cells are. A stray word must not hand the choice to another column."""
     numbers = read_numbers(pa.array(cells, pa.string())).values
-    return 2 * np.count_nonzero(~np.isnan(numbers)) > len(cells)
+    return 2 * int(np.count_nonzero(~np.isnan(numbers))) > len(cells)
 
 
 def _are_classes(cells: Sequence[str], is_last: bool) -> bool:

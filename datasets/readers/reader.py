@@ -33,7 +33,7 @@ def lacks_column(name: str) -> str:
     return f"has no column {name!r}, which the model needs and training never had missing"
 
 
-# Gives the causes for which rows of a batch are malformed, by row. Of sparse rows it sees the label.
+# Says which rows of a batch are malformed, and why. Of sparse rows it sees only the label.
 Screen = Callable[[pa.Table], dict[int, str]]
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from lassoflow.datasets.features.cells import Batch
 from lassoflow.datasets.features.family import Spec
+from lassoflow.datasets.sampling import Sample
 from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.family import FamilyName
@@ -66,6 +67,14 @@ class Target(Spec, Task):
     @abstractmethod
     def strata(self, labels: np.ndarray) -> np.ndarray:
         """Each row's class or range of values, from 0; or -1 if it has no label."""
+
+    def values(self, labels: np.ndarray) -> np.ndarray:
+        """Each row's class or number, by which rows agree or differ."""
+        return labels
+
+    def with_amounts(self, rows: Sample) -> Sample:
+        """A sample of labelled rows, with their numbers if the label is one."""
+        return rows
 
     @abstractmethod
     def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A label that is a number: a price, a count or a claim."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from lassoflow.datasets.features.cells import Batch, CellError, Cells, cell_start
 from lassoflow.datasets.numbers import MISSING, read_plain_numbers
 from lassoflow.datasets.readers.layout import LABEL
+from lassoflow.datasets.sampling import Sample
 from lassoflow.datasets.targets.interface import Averages, Target
 from lassoflow.solvers.evaluation.metrics import Estimate, weighted_mean
 from lassoflow.solvers.evaluation.regression import AMOUNT, Regression, amounts, rates
@@ -18,7 +20,7 @@ from lassoflow.solvers.losses.interface import Loss, Responses, Units
 # Within these, the square of any rate is still a finite number.
 LARGEST_LABEL, LEAST_EXPOSURE, LARGEST_EXPOSURE = 1e100, 1e-30, 1e30
 AN_EXPOSURE = "an exposure above 0"
-_STRATA, _ROWS_A_STRATUM = 5, 20
+_STRATA, _ROWS_A_STRATUM, _ROUNDING = 5, 20, 1e-14
 _LARGEST_LEAF = 2.0  # under a log link, where one huge label would ask for a step of thousands
 
 Faults = Iterator[tuple[int, CellError]]  # rows, each with what is wrong with it
@@ -63,11 +65,13 @@ class NumberTarget(Target, Regression):
 
     def stratified(self, labels: np.ndarray) -> Self:
         """With strata that hold about equal shares of these labels, as far as ties allow."""
-        distinct, counts = np.unique(rates(labels), return_counts=True)
-        count = int(np.clip(len(labels) // _ROWS_A_STRATUM, 2, _STRATA))
-        shares = counts.cumsum()[:-1] / len(labels)
-        cuts = {int(np.abs(shares - k / count).argmin()) for k in range(1, count) if len(shares)}
-        edges = (float(distinct[at] + distinct[at + 1]) / 2 for at in sorted(cuts))
+        ordered, count = np.sort(rates(labels)), np.clip(len(labels) // _ROWS_A_STRATUM, 2, _STRATA)
+        # Each unit rounds differently, so no edge may part equal rates, or lie on a round one.
+        gaps = np.diff(ordered)
+        steps = np.flatnonzero(gaps > _ROUNDING * np.abs(ordered[1:]))
+        shares = (steps + 1) / len(labels)
+        cuts = {steps[np.abs(shares - k / count).argmin()] for k in range(1, count) if len(steps)}
+        edges = (float(ordered[at] + gaps[at] / np.e) for at in sorted(cuts))
         return self.model_copy(update={"edges": tuple(edges)})
 
     def scaled(self, labels: np.ndarray, weights: np.ndarray) -> Self:
@@ -90,6 +94,12 @@ class NumberTarget(Target, Regression):
     def strata(self, labels: np.ndarray) -> np.ndarray:
         found = np.searchsorted(self.edges, rates(labels)).astype(np.int32)
         return np.where(np.isnan(labels["value"]), np.int32(-1), found)
+
+    def values(self, labels: np.ndarray) -> np.ndarray:
+        return labels["value"]
+
+    def with_amounts(self, rows: Sample) -> Sample:
+        return replace(rows, amounts=self.encode(rows.cells))
 
     def encode(self, batch: Batch) -> np.ndarray:
         """Amounts, whose value is NaN where the label is missing."""

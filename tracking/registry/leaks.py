@@ -37,6 +37,7 @@ def find_leaks(candidate: NewModel) -> dict[str, Finding]:
     model, seen = candidate.model, candidate.observed
     if (sample := seen.sample) is None:
         return {}
+    sample = model.target.with_amounts(sample)
     found = {name: Finding(leak, leak.degree) for name, leak in _leaks_in(sample, model).items()}
     # A leak that has just begun is lost among all the rows, so try the last 1, 2, 4... periods.
     for power in range(len(seen.counts).bit_length() if seen.n_newest else 0):

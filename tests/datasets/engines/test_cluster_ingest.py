@@ -67,6 +67,15 @@ def test_workers_give_the_same_rows_of_a_table(cluster, monkeypatch, shop):
     assert assert_alike(cluster, monkeypatch, shop, path) >= {"mark_span", "route_spans"}
 
 
+def test_workers_give_the_same_numbers_and_set_the_same_ones_aside(cluster, monkeypatch, shop):
+    lines = [f"{row / 8 if row % 700 else -1}{line[1:]}" for row, line in enumerate(LINES[:1500])]
+    path, settings = shop.file("".join(lines), ".svm"), ["data.family=gamma"]
+    with pytest.raises(InputError, match=f"{path.name}, line 1: the label holds '-1'"):
+        ingested(path, *settings, cluster=cluster)
+    tasks = assert_alike(cluster, monkeypatch, shop, path, *settings, "data.on_bad_rows=skip")
+    assert "sampled_amounts" in tasks
+
+
 def test_the_first_bad_line_is_named(cluster, shop):
     path = shop.file("".join([*LINES[:2500], *["1 3:x\n"] * 2000]), ".svm")
     with pytest.raises(InputError) as error:
