@@ -308,11 +308,11 @@ class GatesConfig(Section):
     """Checks that tonight's data is sound. Each holds the alias; false switches it off."""
 
     class_rows: int | None = Field(default=5, ge=0)
-    """The fewest rows of each class that the comparison needs."""
+    """The fewest held-out rows of each class or, for a number, with a label other than 0."""
     label_shift: Positive | None = 6.0
-    """How far a class's log odds may move, in multiples of their usual spread."""
+    """How many times their usual spread a class's log odds, or a number's log size, may move."""
     collapse: Share | None = 0.75
-    """The share of its recorded lead over chance, in AUC, that the champion may lose."""
+    """The share of its recorded lead over chance, in ranking rows, that the champion may lose."""
     columns: Share | None = 0.5
     """The share of a column's cells that may go missing or far out of range."""
     missing_days: int | None = Field(default=0, ge=0)

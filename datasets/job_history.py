@@ -67,6 +67,10 @@ class JobHistory(ABC):
     def during(self, period: Period) -> Reading:
         """The rows of a period."""
 
+    def since(self, start: float, window: float) -> Reading:
+        """Today's data, and what the job read for `start` and later, even with that `window`."""
+        return self.before(self.periods[-1].end, None)
+
     @property
     def column(self) -> str | None:
         """The column that tells the rows' times, or None if their files' paths do."""
@@ -105,6 +109,12 @@ class Window(JobHistory):
         count, lag = round((period.end - period.start) / self.unit), _lag(self.config, "path")
         config = _with_days(self.config, count, lag).model_copy(update=dict.fromkeys(_HELD_OUT))
         return Reading(config, _day_before(period.end) - timedelta(lag))
+
+    def since(self, start: float, window: float) -> Reading:
+        ends = filter(None, map(window_of, paths_of(self.config.path or ())))
+        longest = max(window, *(last - first + 1 for first, last in ends))
+        days = (self.periods[-1].end - start) / self.unit + longest
+        return self.before(self.periods[-1].end, min(days, LONGEST_WINDOW))
 
     @property
     def ignored(self) -> list[str]:

@@ -28,7 +28,8 @@ def assess(run: Run, model: Model, learned: LearnedRows | None) -> Assessment:
     source, parts, first, n_rows, described = run.data.source(), [], None, 0, []
     needed, rule = frozenset(model.featurizer.input_columns), model.origin.split_rule
     scoring = Scoring(needed.difference(model.inputs.optional), every_row=False)
-    telling = {*rule.columns, *filter(None, [rule.key, rule.time_column])}
+    exposure = model.target.exposure
+    telling = {*rule.columns, *filter(None, [rule.key, rule.time_column, exposure])}
     for batch in source.batches(needed | telling, scoring, dated=True):
         n_rows += len(batch)
         for raw, scored in labelled(model, [batch]):

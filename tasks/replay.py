@@ -21,7 +21,7 @@ from lassoflow.tracking.backtests import Backtest, write_backtest
 from lassoflow.tracking.report.backtest import render_backtest
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.backtest import Replay, ScoredPeriod, score_period
-from lassoflow.training.procedure import read_rows
+from lassoflow.training.procedure import read_rows, with_family
 from lassoflow.training.results import Trained
 from lassoflow.training.runner import stage
 
@@ -61,7 +61,24 @@ def find_periods(run: Run, config: Config, wanted: Wanted) -> tuple[JobHistory, 
         raise InputError(f"a window of dated files is at most {LONGEST_WINDOW:,} days long")
     for name in history.ignored:
         run.warn(f"data.{name} was ignored: it cannot be moved back in time with the rest")
-    return history, history.periods[-count:]
+    periods = history.periods[-count:]
+    if not (rows.target.classes or config.data.family):
+        history = _with_one_family(run.config, history, periods[0], wanted)
+    return history, periods
+
+
+def _with_one_family(
+    config: Config, history: JobHistory, first: Period, wanted: Wanted
+) -> JobHistory:
+    """That of all the data, so that it takes every period's labels and their deviances compare."""
+    start = first.start - config.split.gap * history.unit
+    data, day, during = history.since(start, max(wanted.windows, default=0))
+    with (
+        _quietly("periods"),
+        open_run(config.model_copy(update={"data": data}), day, during=during) as run,
+    ):
+        family = with_family(run, read_rows(run, run.data)).ingested.target.family
+    return replace(history, config=history.config.model_copy(update={"family": family}))
 
 
 @stage("replay", "training before each period")
@@ -109,6 +126,8 @@ def _replayed(
         # What each column is worth changes no model, and a backtest does not show it.
         run.settings = replace(run.settings, measures_columns=False)
         trained = train(run)
+        if not (trained.data.target.classes or data.family):
+            raise InputError("the labels before it look like amounts; set data.family=logistic")
         data, day, during = history.during(period)
         skipping = {"on_bad_rows": data.on_bad_rows, "max_bad_share": data.max_bad_share}
         data, layout = data.for_scoring().model_copy(update=skipping), trained.data.ingested.layout

@@ -16,8 +16,8 @@ from lassoflow.tracking.logs import log_record
 from lassoflow.tracking.report.templates import TITLES
 from lassoflow.tracking.results import Overview, RunRecord
 from lassoflow.tracking.tracker import Tracker
-from lassoflow.training.backtest import JUDGED, SIDES, Replay, Side
-from lassoflow.training.curve import Table
+from lassoflow.training.backtest import SIDES, Replay, Side
+from lassoflow.training.curve import Table, as_text
 
 _PREFIXES: dict[Side, str] = {"later": "", "reported": "reported_", "constant": "constant_"}
 
@@ -47,15 +47,20 @@ class Backtest:
 
     @property
     def metrics(self) -> list[str]:
-        return [*map(str, self.job.periods[-1].later.target.metrics)]
+        return [*map(str, self.job.target.metrics)]
 
     @property
     def shown_metrics(self) -> list[str]:
-        return list(dict.fromkeys([*JUDGED, str(self.run.config.choice.metric)]))
+        chosen = self.job.target.metric(self.run.config.choice.metric)
+        return list(dict.fromkeys([self.job.loss, self.score, str(chosen)]))
+
+    @property
+    def score(self) -> str:
+        return "auc" if self.job.target.classes else "r2"
 
     @property
     def best(self) -> Replay:
-        return min(self.replays, key=lambda replay: replay.mean("later", "log_loss"))
+        return min(self.replays, key=lambda replay: replay.mean("later", replay.loss))
 
     def summary(self) -> dict[str, Any]:
         """What `--json` prints. An undefined figure is None."""
@@ -65,6 +70,7 @@ class Backtest:
             "run_id": self.run_id,
             "every": length.name or length.value(length.size),
             "column": self.history.column,
+            "family": self.job.target.family,
             **self.job.summary(self.metrics),
             "verdict": self.verdict,
             **({"windows": windows, "best_window": _number(self.best.window)} if others else {}),
@@ -85,9 +91,11 @@ class Backtest:
     def method(self) -> str:
         column = self.history.column
         clock = f"column {column!r}" if column else "the dates in the files' paths"
+        target = self.job.target
+        family = "" if target.classes else f" The family is {target.family}."
         return (
             f"Each model learned from earlier rows, and is scored on the next "
-            f"{self.history.length}, by {clock}."
+            f"{self.history.length}, by {clock}.{family}"
         )
 
     def table(self) -> Table:
@@ -95,18 +103,17 @@ class Backtest:
         job = self.job
         columns = [(side, name) for name in self.shown_metrics for side in self.sides(name)]
         rows = [
-            [str(p.period), f"{p.rows:,}", f"{p.nnz:,}", *(_cell(p.figure(*c)) for c in columns)]
+            [str(p.period), f"{p.rows:,}", f"{p.nnz:,}", *(as_text(p.figure(*c)) for c in columns)]
             for p in job.periods
         ]
-        rows.append(["mean", "", "", *(_cell(job.mean(*column)) for column in columns)])
+        rows.append(["mean", "", "", *(as_text(job.mean(*column)) for column in columns)])
         titles = [TITLES[name] if side == "later" else side for side, name in columns]
         header = [self.history.length.name or "from", "rows", "features", *titles]
         return Table(header, rows, "<" + ">" * (len(header) - 1))
 
-    @staticmethod
-    def sides(name: str) -> list[Side]:
-        """A constant ranks no rows, so its AUC is always a half."""
-        return ["later", "reported"] if name == "auc" else ["later", "reported", "constant"]
+    def sides(self, name: str) -> list[Side]:
+        """A constant ranks no rows, so its AUC is a half, and its R² about 0."""
+        return ["later", "reported"] if name == self.score else ["later", "reported", "constant"]
 
     def table_of_windows(self) -> Table:
         columns = [(side, name) for name in self.shown_metrics for side in self.sides(name)[:2]]
@@ -114,7 +121,7 @@ class Backtest:
             [
                 self.title(replay),
                 f"{np.mean([period.training_rows for period in replay.periods]):,.0f}",
-                *(_cell(replay.mean(*column)) for column in columns),
+                *(as_text(replay.mean(*column)) for column in columns),
                 "<- best" * (replay is self.best),
             ]
             for replay in self.replays
@@ -135,16 +142,17 @@ class Backtest:
         job = self.job
         if job.came_true is None:
             return "The runs had no test rows, so they reported no figures that could come true."
+        shown = "{:.3f}".format if job.target.classes else as_text
         figures = "; ".join(
-            f"{TITLES[name]} {job.mean('later', name):.3f} against a reported "
-            f"{job.mean('reported', name):.3f}"
-            for name in JUDGED
+            f"{TITLES[name]} {shown(job.mean('later', name))} against a reported "
+            f"{shown(job.mean('reported', name))}"
+            for name in job.judged
             if not math.isnan(job.gap(name))
         )
         if job.misses:
             is_worse = any(job.gap(name) > 0 for name in job.misses)
             outcome = f"did not come true, and the models did {'worse' if is_worse else 'better'}"
-        elif all(map(job.is_close, JUDGED)):
+        elif all(map(job.is_close, job.judged)):
             outcome = "came true"
         else:
             outcome = "came true, as far as so few rows can tell"
@@ -154,10 +162,10 @@ class Backtest:
     @property
     def against_constant(self) -> str:
         job = self.job
-        leads = job.series("constant", "log_loss") - job.series("later", "log_loss")
+        leads = job.series("constant", job.loss) - job.series("later", job.loss)
         wins = sum(lead > 0 and p.nnz > 0 for lead, p in zip(leads, job.periods, strict=True))
         count = counted(len(job.periods), self.history.length.name or "period")
-        return f"The model had a lower log loss than a constant in {wins} of {count}."
+        return f"The model had a lower {TITLES[job.loss]} than a constant in {wins} of {count}."
 
     @property
     def window_verdict(self) -> str:
@@ -166,8 +174,8 @@ class Backtest:
         lead, is_clear = best.lead_over(self.job)
         doubt = "" if is_clear else ", which may be chance"
         return (
-            f"A window of {self.title(best)} did best: its log loss is {lead:.4f} lower than that "
-            f"of the job as it is{doubt}."
+            f"A window of {self.title(best)} did best: its {TITLES[best.loss]} is {as_text(lead)} "
+            f"lower than that of the job as it is{doubt}."
         )
 
 
@@ -187,10 +195,6 @@ def write_backtest(tracker: Tracker, result: Backtest) -> None:
     tracker.log(means, params, {names.VERDICT: result.verdict}, series)
     tracker.log_json("backtest.json", result.summary())
     log_record(tracker, result.run)
-
-
-def _cell(value: float) -> str:
-    return "-" if math.isnan(value) else f"{value:.4f}"
 
 
 def _number(value: float | None) -> float | None:

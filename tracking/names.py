@@ -43,10 +43,12 @@ LIBRARY_VERSION = "version."
 FLOW_RUN_ID, FLOW_RUN_URL = "prefect.flow_run_id", "prefect.flow_run_url"
 SERVING = "lassoflow.serving"  # only on the champion's run: the registered name, and the alias
 
-# Tags of a model version; the first five are also its run's
+# Tags of a model version; the first seven are also its run's
 VERSION_OUTCOME = "lassoflow.outcome"  # as DECISION, but it tells "rejected" from "held"
 DECISION, REASON = "lassoflow.decision", "lassoflow.reason"
 FAILED_GATES, DATA_DATE = "lassoflow.failed_gates", "lassoflow.data_date"
+COMPARED_BY = "lassoflow.metric"  # of the figures under REGISTRY
+FAMILY = "lassoflow.family"
 MOVE = "lassoflow.move."  # then the time in milliseconds at which it got the alias
 REPLACED = "lassoflow.replaced"  # the version that held the alias before it
 DIGEST = "lassoflow.digest"  # a hash of its content

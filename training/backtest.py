@@ -29,9 +29,16 @@ from lassoflow.training.seen_rows import LearnedRows, short_hashes, unit_keys
 
 Side = Literal["reported", "later", "constant"]
 SIDES: tuple[Side, ...] = ("reported", "later", "constant")
-JUDGED = ("log_loss", "auc")
 LOSS_MARGIN, AUC_MARGIN = 0.05, 0.03  # the first is a share of the later loss
 _MOSTLY_DISTINCT = 0.9
+
+
+def judged_metrics(target: Target) -> tuple[str, ...]:
+    """Those that must come true, the loss first.
+
+    R² is not among them. Within one period it lacks all that a model knows of how periods differ.
+    """
+    return ("log_loss", "auc") if target.classes else ("deviance",)
 
 
 @dataclass(frozen=True)
@@ -41,8 +48,8 @@ class ScoredPeriod:
     Attributes
     ----------
     reported, later : the run's test figures for the winner, and the saved model's on the period.
-    constant : the figures on the period of always predicting the training rows' class shares.
-    errors : the standard errors of the `JUDGED` later figures that the number of rows leaves.
+    constant : the figures on the period of always predicting the training rows' shares or mean.
+    errors : the standard errors that the period's number of rows leaves in the `judged_metrics`.
     omissions : in words, the rows of the period that could not be scored.
     reused, warnings : whether the model came from the cache, and what its run warned of.
     """
@@ -96,7 +103,9 @@ def score_period(
     final, data = trained.final[trained.comparison.winner], trained.data
     model, rule = final.model(), data.ingested.split_rule
     parts, units, keys, first, omissions = [], [], [], None, list[str]()
-    for raw, scored in labelled(model, _of_known_classes(model.target, batches, omissions.append)):
+    if model.target.classes:
+        batches = _of_known_classes(model.target, batches, omissions.append)
+    for raw, scored in labelled(model, batches):
         first = raw if first is None else first
         parts.append(scored)
         units.append(unit_keys(rule, cells := Cells(raw)))
@@ -108,7 +117,8 @@ def score_period(
         rows = _without_learned(rows, np.concatenate(keys), model, data, omissions.append)
     splits = model.origin.trained_on
     constant, n_rows = rows.constant(data.constant(splits)), _count_rows(data, splits)
-    errors = {name: replace(rows, units=None).figure(choice, name).error for name in JUDGED}
+    by_row = replace(rows, units=None)
+    errors = {name: by_row.figure(choice, name).error for name in judged_metrics(model.target)}
     assert final.test
     sides = final.test, Assessment.of(model, rows, choice, first), constant.figures(choice)
     return ScoredPeriod(period, *sides, errors, model.kind, model.nnz, n_rows, omissions)
@@ -162,6 +172,18 @@ class Replay:
     window: float | None
     periods: list[ScoredPeriod]
 
+    @property
+    def target(self) -> Target:
+        return self.periods[-1].later.target
+
+    @property
+    def judged(self) -> tuple[str, ...]:
+        return judged_metrics(self.target)
+
+    @property
+    def loss(self) -> str:
+        return str(self.target.loss_metric)
+
     def series(self, side: Side, name: str) -> np.ndarray:
         return np.array([period.figure(side, name) for period in self.periods])
 
@@ -169,40 +191,41 @@ class Replay:
         return self._mean(self.series(side, name), name).value
 
     def lead_over(self, other: "Replay") -> tuple[float, bool]:
-        """How much lower the later log loss is, and whether the periods show that clearly."""
-        lead = other.series("later", "log_loss") - self.series("later", "log_loss")
-        found = self._mean(lead, "log_loss").by_unit(np.arange(len(lead)))
+        """How much lower the later loss is, and whether the periods show that clearly."""
+        lead = other.series("later", self.loss) - self.series("later", self.loss)
+        found = self._mean(lead, self.loss).by_unit(np.arange(len(lead)))
         return found.value, len(lead) > 1 and abs(found.value) > found.reach(CLEARLY)
 
     def gap(self, name: str) -> float:
         """How much worse the later figure is than the reported one."""
         change = self.mean("later", name) - self.mean("reported", name)
-        return change if name == "log_loss" else -change
+        return change if name == self.loss else -change
 
     def is_close(self, name: str) -> bool:
-        is_loss = name == "log_loss"
+        is_loss = name == self.loss
         margin = LOSS_MARGIN * self.mean("later", name) if is_loss else AUC_MARGIN
         return not abs(self.gap(name)) > margin
 
     def is_chance(self, name: str) -> bool:
         """Whether so few rows could well give the gap, even if nothing changed with time."""
         weights = self._weights(name)
-        variances = np.array([period.errors[name] ** 2 * period.rows for period in self.periods])
+        unit = self.target.loss_unit(self.mean("later", self.loss)) or 1  # lest squares overflow
+        variances = np.array([(p.errors[name] / unit) ** 2 * p.rows for p in self.periods])
         tested = np.array([period.reported.figures["rows"] for period in self.periods])
         # Runs that follow each other share most of their test rows.
         n_tested = max(np.average(tested, weights=weights), min(weights.sum(), tested.sum()))
         variance = np.average(variances, weights=weights) * (1 / weights.sum() + 1 / n_tested)
-        return bool(abs(self.gap(name)) <= CLEARLY * math.sqrt(variance))
+        return bool(abs(self.gap(name)) <= CLEARLY * unit * math.sqrt(variance))
 
     @property
     def misses(self) -> list[str]:
-        """The `JUDGED` figures that did not come true."""
-        return [name for name in JUDGED if not (self.is_close(name) or self.is_chance(name))]
+        """The `judged` figures that did not come true."""
+        return [name for name in self.judged if not (self.is_close(name) or self.is_chance(name))]
 
     @property
     def came_true(self) -> bool | None:
         """None if the runs reported no figures."""
-        return None if math.isnan(self.gap("log_loss")) else not self.misses
+        return None if math.isnan(self.gap(self.loss)) else not self.misses
 
     def summary(self, metrics: Sequence[str]) -> dict[str, Any]:
         """As `--json` gives it."""

@@ -49,7 +49,7 @@ _DENSE_C = 0.25  # times the first elastic net's: where the search for the dense
 
 def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     """The stages from ingested rows to the certified linear model."""
-    rows = _try_families(run, rows) if rows.ingested.rival else rows
+    rows = with_family(run, rows)
     if rows.ingested.target.reason:
         log.info(str(rows.ingested.target))
     found = discover(run, rows)
@@ -90,6 +90,11 @@ def _write_rows(
 ) -> None:
     sections = settings.features, settings.split, settings.seed
     Ingestion(files.data, *sections, engine, target=target).write(folder)
+
+
+def with_family(run: Runner, rows: IngestedRows) -> IngestedRows:
+    """The rows, once any trial has settled their family."""
+    return _try_families(run, rows) if rows.ingested.rival else rows
 
 
 @stage("family", "trying whether effects add or multiply")

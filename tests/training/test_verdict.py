@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.datasets.targets.classes import ClassTarget
-from lassoflow.training.backtest import JUDGED, Replay, ScoredPeriod
+from lassoflow.training.backtest import Replay, ScoredPeriod, judged_metrics
 from lassoflow.training.curve import Scored
 
 RUNS, PERIODS, TESTED = 200, 4, 3
@@ -24,10 +24,13 @@ def replay_of(seed, rows, later_strength):
     every = Scored(ClassTarget(classes=("no", "yes")), labels, chances, np.ones(len(at)))
 
     def assessed(keep):
-        found = {name: every.subset(keep).figure(ChoiceConfig(), name) for name in JUDGED}
+        found = {
+            name: every.subset(keep).figure(ChoiceConfig(), name)
+            for name in judged_metrics(every.target)
+        }
         figures = {name: estimate.value for name, estimate in found.items()}
         errors = {name: estimate.error for name, estimate in found.items()}
-        return SimpleNamespace(figures=figures | {"rows": keep.sum()}), errors
+        return SimpleNamespace(figures=figures | {"rows": keep.sum()}, target=every.target), errors
 
     for k in range(TESTED, TESTED + PERIODS):
         (reported, _), (later, errors) = assessed((k - TESTED <= at) & (at < k)), assessed(at == k)

@@ -45,7 +45,7 @@ class NewModel:
     reported : the rows behind the figures that its run reports.
     vocabulary : every feature of the training rows, selected or not.
     judged : stands in for a `model` that went on to learn the held-out rows too.
-    learned, marks, stand_in, forecasts : for its profile; see `DataProfile`.
+    learned, marks, stand_in, forecasts, label_mean : for its profile; see `DataProfile`.
     over_budget : the size or latency budget that `model` breaks.
     run : None for an online model.
     """
@@ -62,6 +62,7 @@ class NewModel:
     marks: np.ndarray | None = None
     stand_in: StandIn | None = None
     forecasts: tuple[np.ndarray, np.ndarray] | None = None
+    label_mean: float | None = None
     over_budget: str | None = None
     run: Remakable | None = None
 
@@ -87,11 +88,13 @@ def trained_candidate(
     has_learned_all = rows.held_out_split in judged.origin.trained_on
     if not len(reported.labels) and "validation" in data.scheme.unseen:
         reported = data.score(judged, "validation")
+    classes, constant = data.target.classes, data.constant(splits).tolist()
     return NewModel(
         model,
         uri,
         (lambda _: []) if has_learned_all else partial(rows.of_split, rows.held_out_split),
-        label_counts=dict(zip(data.target.classes, data.constant(splits).tolist(), strict=False)),
+        label_counts=dict(zip(classes, constant, strict=False)),
+        label_mean=None if classes else constant[0],
         observed=observe_training(rows, config.split.negative_rate),
         reported=reported,
         vocabulary=data.store.featurizer,

@@ -12,6 +12,7 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, counted
 from lassoflow.datasets.features.hashing import among
 from lassoflow.models.model import Model, Origin
+from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel, Remakable, digest_of
 from lassoflow.tracking.registry.held_out import (
     Prediction,
@@ -20,19 +21,21 @@ from lassoflow.tracking.registry.held_out import (
     scored_rows,
     without_cells,
 )
-from lassoflow.training.curve import Scored
+from lassoflow.tracking.registry.observed import label_counts
+from lassoflow.training.curve import Scored, as_text
 from lassoflow.training.seen_rows import row_marks, unseen_by
 
-_FEWEST_OF_A_CLASS = 3  # of two classes; with fewer, the errors themselves cannot be trusted
+_FEWEST_OF_A_CLASS = 3  # with fewer, the errors themselves cannot be trusted
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """The outcome of a comparison. `figures` is empty if the models could not be compared."""
+    """The outcome of a comparison. `figures`, of the `metric`, is empty if there could be none."""
 
     passed: bool
     reason: str
     figures: dict[str, float] = field(default_factory=dict)
+    metric: Metric | None = None
 
 
 @dataclass(frozen=True)
@@ -70,9 +73,10 @@ def compare(config: Config, candidate: NewModel, champion: CurrentChampion) -> V
         except InputError as cause:
             return Verdict(False, f"{champion} cannot score this run's rows: {cause}")
         most = max(most, count := int(np.count_nonzero(old.weights)))
-        sizes = np.bincount(old.target.strata(old.labels[old.weights > 0]), minlength=2)
+        sizes = label_counts(old.target, old.labels[old.weights > 0])
+        scarce = np.sort(sizes)[-2] if old.target.classes else sizes[1]
         # A training run has other ways left to try. An update has none.
-        if count >= needed and (np.sort(sizes)[-2] >= _FEWEST_OF_A_CLASS or not candidate.run):
+        if count >= needed and (scarce >= _FEWEST_OF_A_CLASS or not candidate.run):
             model = trial.new()
             new = scored_rows(model, trial.rows(columns_of(trial.old)), model.batch_predictions)
             new = replace(new.subset(fair), units=old.units)
@@ -210,38 +214,50 @@ def _on_shared_rows(
     old_rows: Scored,
     which: str,
 ) -> Verdict:
-    new, old = (side.estimate(config.choice) for side in (new_rows, old_rows))
+    ours, theirs = candidate.model.target, champion.model.target
+    metric = _metric(config, candidate, shares_loss=ours.loss.link == theirs.loss.link)
+    new, old = (side.estimate(config.choice, metric) for side in (new_rows, old_rows))
     if math.isnan(new.value) or math.isnan(old.value):
-        metric = config.choice.metric
         return Verdict(False, f"{metric} is undefined on the rows that neither model trained on")
     count = int(np.count_nonzero(new_rows.weights))
     figures = {"newcomer": new.value, "holder": old.value, "paired_error": new.paired_error(old)}
     where = f"on {counted(count, 'row')} {which}"
     if champion.profile.forecasts is not None and candidate.run:
         where += f"; {champion} learns online, and predicted those rows before it learned them"
-    return _verdict(
-        config, candidate, champion, old.merit - new.merit, figures | {"rows": count}, where
-    )
+    lead = old.merit - new.merit
+    return _verdict(config, candidate, champion, metric, lead, figures | {"rows": count}, where)
+
+
+def _metric(config: Config, candidate: NewModel, *, shares_loss: bool) -> Metric:
+    """A deviance cannot judge what a model with another link may predict, such as values below 0.
+
+    The squared error can, and like any deviance it is least for the true mean.
+    """
+    metric = candidate.model.target.metric(config.choice.metric)
+    return Metric.RMSE if metric == Metric.DEVIANCE and not shares_loss else metric
 
 
 def _by_reported_figures(
     config: Config, candidate: NewModel, champion: CurrentChampion
 ) -> Verdict | None:
     """For runs on nearly the same few rows. The champion's error is taken to be the new model's."""
-    new, count = candidate.reported.estimate(config.choice), len(candidate.reported.labels)
-    old = champion.reported.get(config.choice.metric, math.nan)
+    rows, theirs = candidate.reported, champion.model.target
+    metric = _metric(config, candidate, shares_loss=rows.target.loss == theirs.loss)
+    new, count = rows.estimate(config.choice, metric), len(rows.labels)
+    old = champion.reported.get(metric, math.nan)
     if not candidate.run or count < config.registry.min_rows or math.isnan(new.value + old):
         return None
     figures = {"newcomer": new.value, "holder": old, "paired_error": math.sqrt(2) * new.error}
     where = "on each one's own test rows, as they share too few that neither trained on"
     lead = replace(new, value=old).merit - new.merit
-    return _verdict(config, candidate, champion, lead, figures | {"rows": count}, where)
+    return _verdict(config, candidate, champion, metric, lead, figures | {"rows": count}, where)
 
 
 def _verdict(
     config: Config,
     candidate: NewModel,
     champion: CurrentChampion,
+    metric: Metric,
     lead: float,
     figures: dict[str, float],
     where: str,
@@ -250,11 +266,11 @@ def _verdict(
     tolerance = config.registry.tolerance if candidate.model.nnz else 0
     passed = not lead > tolerance * figures["paired_error"]
     reason = (
-        f"it is {'no worse' if passed else 'worse'} than {champion}, with {config.choice.metric} "
-        f"{figures['newcomer']:.4f} against {figures['holder']:.4f} {where} "
+        f"it is {'no worse' if passed else 'worse'} than {champion}, with {metric} "
+        f"{as_text(figures['newcomer'])} against {as_text(figures['holder'])} {where} "
         f"(standard error of the difference {figures['paired_error']:.2g})"
     )
-    return Verdict(passed, reason, figures)
+    return Verdict(passed, reason, figures, metric)
 
 
 def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
@@ -262,10 +278,18 @@ def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
     new, old = new_model.layout, champion.layout
     if new.is_sparse != old.is_sparse or (new.format == "vw") != (old.format == "vw"):
         return f"reads {old.format} data"
-    if new_model.target.classes != champion.target.classes:
+    ours, theirs = new_model.target, champion.target
+    if bool(ours.classes) != bool(theirs.classes):
+        return (
+            "predicts classes, not a number" if theirs.classes else "predicts a number, not classes"
+        )
+    if ours.classes != theirs.classes:
         return "predicts other classes"
     if new.label != old.label:
         return f"predicts the column {old.label!r}"
+    # Those who call the model would get figures for another exposure, and no error.
+    if ours.exposure != theirs.exposure:
+        return f"has the exposure {theirs.exposure!r}" if theirs.exposure else "has no exposure"
     return None
 
 

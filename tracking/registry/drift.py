@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
+from lassoflow.tracking.registry.sizes import Sizes
 
 SAMPLED_ROWS = 20_000
 LISTED_FEATURES = 100
@@ -34,11 +36,7 @@ def measure_drift(
     candidate: NewModel, profile: DataProfile, own_unseen: Unseen, champion: CurrentChampion
 ) -> Drift:
     new_rates, old_rates = profile.label_rates, champion.profile.label_rates
-    changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
-    figures = {"label_shift": sum(changes) / 2}
-    if (positive := candidate.model.target.positive) and positive in old_rates:
-        figures["label_rate"] = new_rates.get(positive, 0)
-        figures["holder_label_rate"] = old_rates[positive]
+    figures = _label_figures(candidate, profile, champion.profile)
 
     # Some terms are new on any held-out rows, so the new model's rate is the one to expect.
     unseen = unseen_terms(champion.profile, candidate)
@@ -57,6 +55,24 @@ def measure_drift(
     }
     words = _of_words(champion.profile, unseen), _of_words(profile, own_unseen)
     return Drift(figures, figures | details, words)
+
+
+def _label_figures(candidate: NewModel, new: DataProfile, old: DataProfile) -> dict[str, float]:
+    if new.label_mean is not None and old.label_mean is not None:
+        # Labels of both signs may have a mean near 0, of which any change would be a large share.
+        size = Sizes(*np.sum(old.baseline.sizes, axis=0)).typical
+        shift = abs(new.label_mean - old.label_mean) / (max(abs(old.label_mean), size) or 1)
+        means = {"label_mean": new.label_mean, "holder_label_mean": old.label_mean}
+        return {"label_shift": shift} | means
+    new_rates, old_rates = new.label_rates, old.label_rates
+    if new.label_mean is not None or old.label_mean is not None:
+        return {}
+    changes = [abs(new_rates.get(k, 0) - old_rates.get(k, 0)) for k in new_rates | old_rates]
+    figures = {"label_shift": sum(changes) / 2}
+    if (positive := candidate.model.target.positive) and positive in old_rates:
+        figures["label_rate"] = new_rates.get(positive, 0)
+        figures["holder_label_rate"] = old_rates[positive]
+    return figures
 
 
 def _share(counts: Collection[tuple[int, int]]) -> float:

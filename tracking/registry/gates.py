@@ -7,7 +7,8 @@ baseline defines what is usual, so promoting a held version accepts a lasting ch
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from lassoflow.core.errors import InputError, counted, listed, shown
 from lassoflow.datasets.readers.layout import IDS, VALUES
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.evaluation.choice import for_search
-from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.comparison import difference_in_task
 from lassoflow.tracking.registry.drift import Drift
@@ -30,10 +30,13 @@ from lassoflow.tracking.registry.observed import (
     ColumnProfile,
     Observed,
     as_date,
+    label_counts,
 )
 from lassoflow.tracking.registry.profile import Baseline
 from lassoflow.tracking.registry.run_rows import JUDGED_SHARE
-from lassoflow.training.curve import Scored
+from lassoflow.tracking.registry.sizes import Sizes, change_in_size, describe_sizes, log_sizes
+from lassoflow.tracking.registry.skill import skill_name, skill_of
+from lassoflow.training.curve import Scored, as_text
 
 # Failing one of these means that the rows themselves are wrong, and are best forgotten.
 BAD_DATA = {"label_shift", "collapse", "columns", "leak"}
@@ -153,74 +156,112 @@ def older_data(evidence: Evidence, _on: bool) -> Iterator[str]:
 
 
 def class_rows(evidence: Evidence, needed: int) -> Iterator[str]:
-    rows, target = evidence.rows.new, evidence.candidate.model.target
-    if not target.classes:
-        return
-    used = rows.weights > 0
-    counts = np.bincount(target.strata(rows.labels[used]), minlength=target.n_strata)
-    totals = evidence.candidate.observed.counts.sum(axis=0)
+    rows, seen = evidence.rows.new, evidence.candidate.observed
+    target = evidence.candidate.model.target
+    counts, totals = label_counts(target, rows.labels[rows.weights > 0]), seen.counts.sum(axis=0)
     expected = counts.sum() * totals / max(totals.sum(), 1)
-    for label, count, usual in zip(target.classes, counts, expected, strict=True):
+    for k, label in _needed_labels(target).items():
         # Among many classes some are always rare. And the user may have held no rows out.
-        if count < needed and counts.any() and (target.positive or usual >= 4 * needed):
+        if counts[k] < needed and counts.any() and (len(counts) == 2 or expected[k] >= 4 * needed):
             yield (
-                f"the label {label!r} is in {count} of the {counts.sum():,} held-out rows, "
+                f"{label} is in {counts[k]} of the {counts.sum():,} held-out rows, "
                 f"and judging a model takes at least {needed}"
             )
     if evidence.candidate.model.origin.split_rule.method != "time":
-        yield from _classes_of_newest_days(evidence.candidate.observed, target, needed)
+        yield from _labels_of_newest_days(seen, target, needed)
 
 
-def _classes_of_newest_days(seen: Observed, target: Target, needed: int) -> Iterator[str]:
+def _needed_labels(target: Target) -> dict[int, str]:
+    """In words, by their position in `label_counts`."""
+    classes = {k: f"the label {label!r}" for k, label in enumerate(target.classes)}
+    return classes or {1: "a label other than 0"}
+
+
+def _labels_of_newest_days(seen: Observed, target: Target, needed: int) -> Iterator[str]:
     """A class that they lack is one reason why a run does not split by time."""
     later, totals = np.cumsum(seen.counts[::-1], axis=0), seen.counts.sum(axis=0)
     counts = later[np.searchsorted(later.sum(axis=1), JUDGED_SHARE * totals.sum())]
     expected = counts.sum() * totals / max(totals.sum(), 1)
-    for label, count, usual in zip(target.classes, counts, expected, strict=True):
-        if seen.days is not None and target.positive and count < needed <= usual / 4:
-            yield f"the label {label!r} is in {count:.0f} of the {counts.sum():,.0f} newest rows"
+    for k, label in _needed_labels(target).items():
+        if seen.days is not None and len(counts) == 2 and counts[k] < needed <= expected[k] / 4:
+            yield f"{label} is in {counts[k]:.0f} of the {counts.sum():,.0f} newest rows"
 
 
 def label_shift(evidence: Evidence, limit: float) -> Iterator[str]:
     """Compare all labels with the champion's, and each new period's with the earlier periods'."""
     seen, champion = evidence.candidate.observed, evidence.same_task
-    newest = evidence.newest_periods()
     target = evidence.candidate.model.target
-    if not target.classes:
+    if seen.sizes is not None:
+        theirs = np.reshape(evidence.usual.sizes, (-1, len(Sizes._fields)))
+        usual = theirs.sum(axis=0) if champion else None
+        # Where rows differ little, as prices may, a smaller change is already a fault.
+        unit = Sizes(*(seen.sizes.sum(axis=0) if usual is None else usual)).variation
+        shift = partial(_shift_in_size, limit=limit, target=target)
+        yield from islice(_shifts(evidence, seen.sizes, theirs, usual, log_sizes, shift, unit), 2)
         return
-    earlier = seen.counts[: min(newest, default=0)]
-    theirs = np.reshape(evidence.usual.counts, (-1, target.n_strata))
-    # Without an order in time, periods differ only as the files happen to be sorted.
-    spread = np.maximum(_spread(earlier), _spread(theirs)) * bool(newest)
-    if evidence.usual.by_day and seen.days is not None and len(theirs) >= len(earlier):
-        spread = _spread(theirs)  # tonight's earlier days may be broken too
+    theirs, usual = np.reshape(evidence.usual.counts, (-1, target.n_strata)), None
     if champion and evidence.candidate.forecasts is None:
-        rates = np.array([champion.profile.label_rates.get(label, 0) for label in target.classes])
+        rates = np.array(champion.profile.constant(target.classes))
         usual = theirs.sum(axis=0) if len(theirs) else rates * seen.counts.sum()
-        overall = np.maximum(spread / 3, _LEAST_OVERALL_SPREAD)
-        if found := _shift(seen.counts.sum(axis=0), usual, overall, limit, target):
-            yield f"{seen.describe(None)}, {found}"
-            return
-    history, spread = theirs if len(theirs) else earlier, np.maximum(spread, _LEAST_SPREAD)
+    shift = partial(_shift, limit=limit, target=target)
+    yield from islice(_shifts(evidence, seen.counts, theirs, usual, _log_odds_by_period, shift), 1)
+
+
+def _shifts(
+    evidence: Evidence,
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    usual: np.ndarray | None,
+    levels: Callable[[np.ndarray], np.ndarray],
+    shift: Callable[[np.ndarray, np.ndarray, np.ndarray], str | None],
+    unit: float = 1.0,
+) -> Iterator[str]:
+    """What has shifted in all rows, and then in each new period.
+
+    `ours` and `theirs` hold sums over each period's labels, and `usual` over all the champion's.
+    `levels` turns those into logarithms, whose least spread is in multiples of `unit`.
+    """
+    seen, newest = evidence.candidate.observed, evidence.newest_periods()
+    earlier = ours[: min(newest, default=0)]
+    # Without an order in time, periods differ only as the files happen to be sorted.
+    spread = np.maximum(_spread(levels(earlier)), _spread(levels(theirs))) * bool(newest)
+    if evidence.usual.by_day and seen.days is not None and len(theirs) >= len(earlier):
+        spread = _spread(levels(theirs))  # tonight's earlier days may be broken too
+    overall = np.maximum(spread / 3, unit * _LEAST_OVERALL_SPREAD)
+    if usual is not None and (found := shift(ours.sum(axis=0), usual, overall)):
+        yield f"{seen.describe(None)}, {found}"
+    history, spread = theirs if len(theirs) else earlier, np.maximum(spread, unit * _LEAST_SPREAD)
     for period in newest if len(history) else []:
-        counts = seen.counts[period]
-        found = _shift(counts, history.sum(axis=0), spread, limit, target)
-        if found and not (len(theirs) and not _shift(counts, theirs[-1], spread, limit, target)):
+        found = shift(ours[period], history.sum(axis=0), spread)
+        if found and not (len(theirs) and not shift(ours[period], theirs[-1], spread)):
             yield f"{seen.describe(period)}, {found}"
-            return
+
+
+def _shift_in_size(
+    sums: np.ndarray, usual: np.ndarray, spread: np.ndarray, limit: float, target: Target
+) -> str | None:
+    now, was = Sizes(*sums), Sizes(*usual)
+    if (move := change_in_size(now, was, _BEYOND_CHANCE) / spread) <= limit:
+        return None
+    return (
+        f"{describe_sizes(now, was, target.exposure)}, a change of {move:.1f} standard deviations"
+    )
 
 
 def _log_odds(counts: np.ndarray) -> np.ndarray:
     return np.log((counts + 0.5) / (counts.sum(axis=-1, keepdims=True) - counts + 0.5))
 
 
-def _spread(counts: np.ndarray) -> np.ndarray:
-    """The standard deviation of each class's log odds over periods, with outliers clipped."""
-    odds = _log_odds(counts[counts.sum(axis=1) >= FEWEST_ROWS])
-    if len(odds) < 2:
-        return np.zeros(counts.shape[1])
-    middle = np.median(odds, axis=0)
-    return np.clip(odds, middle - 2, middle + 2).std(axis=0, ddof=1)
+def _log_odds_by_period(counts: np.ndarray) -> np.ndarray:
+    return _log_odds(counts[counts.sum(axis=1) >= FEWEST_ROWS])
+
+
+def _spread(levels: np.ndarray) -> np.ndarray:
+    """The standard deviation over periods, with outliers clipped."""
+    if len(levels) < 2:
+        return np.zeros(levels.shape[1:])
+    middle = np.median(levels, axis=0)
+    return np.clip(levels, middle - 2, middle + 2).std(axis=0, ddof=1)
 
 
 def _shift(
@@ -248,17 +289,18 @@ def collapse(evidence: Evidence, limit: float) -> Iterator[str]:
         return  # its record was never true of new days
     for where, rows, least_fall in _scored_by_champion(evidence, champion):
         # The question is whether these very rows are sound, so the error counts rows.
-        now = rows.estimate(evidence.config.choice, Metric.AUC).by_unit(None)
+        now = skill_of(rows).by_unit(None)
         allowed = max(limit * (record - 0.5), least_fall, _BEYOND_CHANCE * now.error)
         if len(rows.labels) >= FEWEST_ROWS and record - now.value > allowed:
-            yield f"{champion}'s AUC fell from {record:.3f} to {now.value:.3f} {where}"
+            fall = f"fell from {record:.3f} to {now.value:.3f}"
+            yield f"{champion}'s {skill_name(rows)} {fall} {where}"
             return
 
 
 def _scored_by_champion(
     evidence: Evidence, champion: CurrentChampion
 ) -> Iterator[tuple[str, Scored, float]]:
-    """Where some rows lie, their scores, and the fall in AUC that sound rows there may show."""
+    """Where some rows lie, their scores, and the fall in skill that sound rows there may show."""
     seen = evidence.candidate.observed
     if evidence.rows.old is None:
         return
@@ -269,7 +311,9 @@ def _scored_by_champion(
         predictions = lenient_predictions(champion.model, sample.cells.batch)
     except InputError:  # it reads a column that this run ignores
         return
-    rows = Scored(champion.model.target, sample.codes, predictions, sample.weights)
+    target = evidence.candidate.model.target
+    labels = sample.codes if target.classes else target.encode(sample.cells)
+    rows = Scored(target, labels, predictions, sample.weights)
     yield f"on all {len(seen.days)} days", rows, 0.0
     for period in evidence.newest_periods():
         yield seen.describe(period), rows.subset(sample.periods == period), _LEAST_FALL_IN_A_DAY
@@ -334,15 +378,14 @@ def chance(evidence: Evidence, _on: bool) -> Iterator[str]:
     if evidence.champion:
         return
     rows = evidence.candidate.reported
-    if not rows.target.classes:
-        return
-    auc = for_search(rows.estimate(evidence.config.choice, Metric.AUC))
+    skill = for_search(skill_of(rows))
     if not evidence.candidate.model.nnz:
         yield "the model has no features, so it is no better than chance"
-    elif len(rows.labels) >= FEWEST_ROWS and auc.value - 0.5 <= _BETTER_THAN_CHANCE * auc.error:
+    elif len(rows.labels) >= FEWEST_ROWS and skill.value - 0.5 <= _BETTER_THAN_CHANCE * skill.error:
+        figure = f"{'an' if rows.target.classes else 'a'} {skill_name(rows)} of {skill.value:.3f}"
         yield (
-            f"the model is no better than chance, with an AUC of {auc.value:.3f} on "
-            f"{len(rows.labels):,} held-out rows (standard error {auc.error:.2g})"
+            f"the model is no better than chance, with {figure} on "
+            f"{len(rows.labels):,} held-out rows (standard error {skill.error:.2g})"
         )
 
 
@@ -359,11 +402,11 @@ def floors(evidence: Evidence, wanted: Sequence[Floor]) -> Iterator[str]:
             }
         for where, part in parts.items():
             value = math.nan
-            if floor.metric in rows.target.metrics or part.averages():
+            if floor.metric in rows.target.metrics or floor.metric in part.averages():
                 value = part.figure(evidence.config.choice, floor.metric).value
             if math.isnan(value) and not where:
                 yield f"{floor.metric} is undefined on the held-out rows"
-            found = f"{floor.metric} is {value:.4f}{where}"
+            found = f"{floor.metric} is {as_text(value)}{where}"
             if floor.at_least is not None and value < floor.at_least:
                 yield f"{found}, below the minimum of {floor.at_least:g}"
             if floor.at_most is not None and value > floor.at_most:

@@ -26,6 +26,7 @@ from lassoflow.tracking.registry.held_out import score_held_out
 from lassoflow.tracking.registry.leaks import find_leaks, leak_degrees
 from lassoflow.tracking.registry.observed import as_date
 from lassoflow.tracking.registry.profile import PROFILE, Baseline, DataProfile
+from lassoflow.tracking.registry.skill import skill_of
 from lassoflow.tracking.registry.versions import LONGEST_REASON, Decision, Versions, outcome_word
 from lassoflow.tracking.store import storing_artifacts
 from lassoflow.tracking.tracker import Tracker
@@ -58,6 +59,9 @@ def submit(config: Config, tracker: Tracker, candidate: NewModel) -> Decision:
         tags[names.REASON] = reason[:LONGEST_REASON]
         tags |= {names.FAILED_GATES: ", ".join(gates)} if gates else {}
         tags |= {names.DATA_DATE: day} if day else {}
+        target = candidate.model.target
+        tags[names.COMPARED_BY] = str(verdict.metric or target.metric(config.choice.metric))
+        tags[names.FAMILY] = target.family
         version = versions.add(candidate.uri, tracker.run_id, tags | {names.DIGEST: digest})
         if promoted:
             versions.move(version, champion, "promoted")
@@ -107,6 +111,7 @@ def _judge(
     except InputError as error:
         verdict = Verdict(False, f"version {version} cannot be loaded for the comparison: {error}")
     profile = DataProfile.of(candidate.label_counts, candidate.vocabulary, candidate.marks)
+    profile = replace(profile, label_mean=candidate.label_mean)
     is_other = champion and difference_in_task(candidate.model.origin, champion.model.origin)
     rows = score_held_out(config, candidate, None if is_other else champion)
     leaks = find_leaks(candidate)
@@ -141,9 +146,7 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     """What later models and scored batches are compared with, if this one becomes the champion."""
     candidate, seen, rows = evidence.candidate, evidence.candidate.observed, evidence.rows.new
     model, usual, newest, clock = candidate.model, evidence.usual, seen.newest, seen.clock
-    auc = (
-        rows.estimate(evidence.config.choice, Metric.AUC).value if rows.target.classes else math.nan
-    )
+    skill = skill_of(rows).value
     wanted = set(model.origin.layout.feature_columns[:PROFILED_COLUMNS])
     wanted.update(model.featurizer.input_columns)
     columns = {
@@ -158,12 +161,13 @@ def _baseline(evidence: Evidence, unseen: Unseen) -> Baseline:
     scores = rows.target.scores(rows.predictions)
     return Baseline(
         counts=seen.counts.tolist(),
+        sizes=[] if seen.sizes is None else seen.sizes.tolist(),
         by_day=seen.days is not None,
         newest=newest,
         clock=clock,
         columns=columns,
         leak_degrees=leak_degrees(evidence.leaks, candidate, evidence.same_task),
-        auc=None if math.isnan(auc) else auc,
+        auc=None if math.isnan(skill) else skill,
         scores=np.quantile(scores, np.linspace(0, 1, 101)).tolist() if len(scores) else [],
         unseen={name: n / total for name, (n, total) in unseen.items()},
     )

@@ -46,7 +46,7 @@ class HeldOut:
 def score_held_out(
     config: Config, candidate: NewModel, champion: CurrentChampion | None
 ) -> HeldOut:
-    """`champion` must predict the same classes."""
+    """`champion` must have the same task."""
     model, old = candidate.judged or candidate.model, None
     columns = candidate.model.origin.layout.feature_columns
     by = {f.by: exact_name(f.by, columns, "gates.floors") for f in config.gates.floors if f.by}

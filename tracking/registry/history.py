@@ -16,7 +16,7 @@ from lassoflow.tracking.registry.versions import (
     moves_to,
     outcome_of,
 )
-from lassoflow.training.curve import Table
+from lassoflow.training.curve import Table, as_text
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class VersionRecord:
     Attributes
     ----------
     outcome : the `decision` as people read it, which tells "rejected" from "held".
+    family : None for a version from release 0.2.0 or before.
     nnz, bytes : the model's size, in features and on disk.
     newcomer, holder : the `metric` of this version and of the champion, on rows new to both.
     reported, later : its test figures, and those on the rows that came after it learned.
@@ -40,6 +41,7 @@ class VersionRecord:
     data_date: str | None
     run_id: str | None
     kind: str | None
+    family: str | None
     nnz: int | None
     bytes: int | None
     metric: str | None
@@ -65,15 +67,25 @@ class VersionRecord:
             data_date=version.tags.get(names.DATA_DATE),
             run_id=version.run_id,
             kind="online" if is_online else run.tags.get(names.WINNER),
+            family=version.tags.get(names.FAMILY),
             nnz=None if nnz is None else int(nnz),
             bytes=None if size is None else int(size),
-            metric=run.params.get("choice.metric"),
+            metric=version.tags.get(names.COMPARED_BY) or run.params.get("choice.metric"),
             newcomer=metrics.get(names.REGISTRY + "newcomer"),
             holder=metrics.get(names.REGISTRY + "holder"),
             drift=_under(names.DRIFT, metrics),
             reported={name: tested[name] for name in [*map(str, Metric), "rows"] if name in tested},
             later=_under(names.LATER, metrics),
         )
+
+    @property
+    def is_of_number(self) -> bool:
+        return self.family not in (None, "logistic")
+
+    @property
+    def shown_kind(self) -> str:
+        """With a number's family, on which the scale of the deviance depends."""
+        return f"{self.kind or '-'}, {self.family}" if self.is_of_number else self.kind or "-"
 
     @property
     def is_held(self) -> bool:
@@ -126,9 +138,9 @@ class History:
         header += ["new", "champion", "label shift", "unseen values", "shared features"]
         rows = [
             [
-                *(n.data_date or "-", str(n.version), n.shown_outcome, n.kind or "-"),
+                *(n.data_date or "-", str(n.version), n.shown_outcome, n.shown_kind),
                 *(_cell(n.nnz, ","), _cell(n.bytes, ","), n.metric or "-"),
-                *(_cell(n.newcomer, ".4f"), _cell(n.holder, ".4f")),
+                *(_cell(n.newcomer), _cell(n.holder)),
                 *(_cell(n.drift.get(name), ".1%") for name in _DRIFT),
             ]
             for n in self.records
@@ -144,16 +156,23 @@ class History:
         rows = [[n.data_date or "-", str(n.version), n.reason or "-"] for n in held]
         return Table(["data date", "version", "reason"], rows, "<><", "Why versions were held")
 
+    @property
+    def later_metrics(self) -> tuple[str, str]:
+        """The loss and the score of the newest version that later rows have judged."""
+        is_of_number = next((n.is_of_number for n in self.records if n.later), False)
+        return ("deviance", "r2") if is_of_number else ("log_loss", "auc")
+
     def table_of_later(self) -> Table:
         """The versions that later rows have judged, each beside its own test figures."""
-        header = ["data date", "version", "later rows", "log_loss reported", "later", "constant"]
-        header += ["auc reported", "later"]
+        loss, score = self.later_metrics
+        header = ["data date", "version", "later rows", f"{loss} reported", "later", "constant"]
+        header += [f"{score} reported", "later"]
         rows = [
             [
                 *(n.data_date or "-", str(n.version), _cell(n.later.get("rows"), ",.0f")),
-                *(_cell(of.get("log_loss"), ".4f") for of in (n.reported, n.later)),
-                _cell(n.later.get("constant_log_loss"), ".4f"),
-                *(_cell(of.get("auc"), ".4f") for of in (n.reported, n.later)),
+                *(_cell(of.get(loss)) for of in (n.reported, n.later)),
+                _cell(n.later.get(f"constant_{loss}")),
+                *(_cell(of.get(score)) for of in (n.reported, n.later)),
             ]
             for n in self.records
             if n.later
@@ -178,5 +197,5 @@ def _under(prefix: str, metrics: dict[str, float]) -> dict[str, float]:
     return {name.removeprefix(prefix): metrics[name] for name in found}
 
 
-def _cell(value: float | None, spec: str) -> str:
-    return "-" if value is None else format(value, spec)
+def _cell(value: float | None, spec: str | None = None) -> str:
+    return "-" if value is None else format(value, spec) if spec else as_text(value)

@@ -59,10 +59,14 @@ def _later_figures(
     end = rows.first_after(end_of_day(last // SECONDS_A_DAY)) if rows.rule.dates else math.inf
     batches = rows.between(rows.first_after(until), end, columns_of(version.model))
     scored, _ = fair_rows(model, batches, partial(on_later_rows, version, version.model))
+    # Its figures are those of its own family, whose deviance may be undefined for a label of 0.
+    target = version.model.target
+    if not target.classes:
+        scored = scored.subset(~target.loss.refuses(scored.labels["value"]))
     if not len(scored.labels):
         return {}
-    scored = replace(scored, threshold=version.model.threshold)
-    rates = [version.profile.label_rates.get(label, 0) for label in model.target.classes]
-    figures = {str(name): scored.estimate(choice, name).value for name in model.target.metrics}
-    loss = scored.constant(rates).estimate(choice, model.target.loss_metric).value
-    return figures | {names.ROWS: len(scored.labels), f"constant_{model.target.loss_metric}": loss}
+    scored = replace(scored, target=target, threshold=version.model.threshold)
+    figures = {str(name): scored.estimate(choice, name).value for name in target.metrics}
+    constant = scored.constant(version.profile.constant(target.classes))
+    loss = constant.estimate(choice, target.loss_metric).value
+    return figures | {names.ROWS: len(scored.labels), f"constant_{target.loss_metric}": loss}

@@ -1,4 +1,4 @@
-"""A run's data over time, in brief: class counts by period, and a sample for column statistics."""
+"""A run's data over time, in brief: its labels by period, and a sample for column statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -17,8 +17,10 @@ from lassoflow.datasets.sampling import RowSampler, Sample
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.strings import as_bytes
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.datasets.time_range import EPOCH
 from lassoflow.tracking.registry.run_rows import RunRows
+from lassoflow.tracking.registry.sizes import sizes_by_period
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import Holdout
 
@@ -91,11 +93,12 @@ class Observed:
 
     Attributes
     ----------
-    counts : (periods, classes). Rows that were sampled out count too.
+    counts : the `label_counts` of each period. Rows that were sampled out count too.
     days : each period's day since 1970, if they are days.
     n_newest : how many of the last periods may hold rows that are new; 0 without an order in time.
     newest, clock : the last day since 1970 or, if `clock` names a column, its last value.
     absent_days : the days at the end of the window that had no files.
+    sizes : if the label is a number, the `Sizes` of each period.
     """
 
     counts: np.ndarray
@@ -106,6 +109,7 @@ class Observed:
     clock: str | None = None
     absent_days: Sequence[date] = ()
     has_daily_files: bool = False
+    sizes: np.ndarray | None = None
 
     def column_profile(self, name: str, before: int | None = None) -> ColumnProfile | None:
         """A column's state in its worst period or, given `before`, in most periods before that."""
@@ -147,6 +151,15 @@ def as_day(day: date | None) -> float | None:
     return float((day - EPOCH).days) if day else None
 
 
+def label_counts(target: Target, labels: np.ndarray) -> np.ndarray:
+    """The rows of each class or, for a number, those whose label is 0 and the others."""
+    return np.bincount(_counted_as(target, labels), minlength=len(target.classes) or 2)
+
+
+def _counted_as(target: Target, labels: np.ndarray) -> np.ndarray:
+    return labels if target.classes else (labels["value"] != 0).astype(np.int32)
+
+
 def observe_training(run: RunRows, negative_rate: float) -> Observed:
     data, opened, rule = run.data, run.opened, run.rule
     rows, store, partitions = data.ingested, data.store, opened.days()
@@ -169,11 +182,16 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
     starts = starts if days is None else days * SECONDS_A_DAY
     periods = np.maximum(np.searchsorted(starts, time, "right") - 1, 0)
-    codes = data.target.strata(np.concatenate([store.labels(split) for split in splits]))
+    target, labels = data.target, np.concatenate([store.labels(split) for split in splits])
+    codes, sizes = target.strata(labels), None
     is_thinned = (codes == 0) & (np.arange(len(codes)) < len(store.labels("train")))
-    counts = np.zeros((len(starts), data.target.n_strata))
-    np.add.at(counts, (periods, codes), np.where(is_thinned, 1 / negative_rate, 1))
-    sampler, done = RowSampler(data.target.n_strata), 0
+    counts = np.zeros((len(starts), len(target.classes) or 2))
+    places = periods, _counted_as(target, labels)
+    np.add.at(counts, places, np.where(is_thinned, 1 / negative_rate, 1))
+    if not target.classes:
+        weights = np.concatenate([store.weights(split) for split in splits])
+        sizes = sizes_by_period(labels, weights, periods, len(starts))
+    sampler, done = RowSampler(target.n_strata), 0
     for batch in (batch for split in splits for batch in rows.batches(split)):
         part = slice(done, done := done + len(batch))
         sampler.add(batch, codes[part], periods[part])
@@ -181,7 +199,7 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     is_ordered = has_times or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
     ends = newest, clock, opened.absent_days
-    return Observed(counts, sampler.sample(), n_newest, days, *ends, len({*partitions}) > 1)
+    return Observed(counts, sampler.sample(), n_newest, days, *ends, len({*partitions}) > 1, sizes)
 
 
 def observe_update(

@@ -34,15 +34,16 @@ class Baseline(Spec):
 
     Attributes
     ----------
-    counts, newest, clock : as in `Observed`.
+    counts, sizes, newest, clock : as in `Observed`.
     by_day : whether the periods of `counts` are days.
     leak_degrees : the `Degree` of the columns and features that tell much of the label. Release
         0.2.0 kept only the sure ones, as `leaks`.
-    auc, scores, unseen : on its held-out rows. The percentiles of its scores, and by column the
-        share of terms that training lacked.
+    auc, scores, unseen : on its held-out rows. Its `skill_of`, the percentiles of its scores, and
+        by column the share of terms that training lacked.
     """
 
     counts: list[list[float]] = Field(default_factory=list)
+    sizes: list[list[float]] = Field(default_factory=list)
     by_day: bool = False
     newest: float | None = None
     clock: str | None = None
@@ -68,6 +69,7 @@ class _ProfileManifest(Manifest):
     FILE = "profile.json"
 
     label_rates: dict[str, float]
+    label_mean: float | None = None
     families: Families
     highest_hash: int
     baseline: Baseline = Baseline()
@@ -90,6 +92,7 @@ class DataProfile:
 
     Attributes
     ----------
+    label_rates, label_mean : the classes' shares, or a number's mean for a unit of exposure.
     terms : the sorted hashes of each family's vocabulary.
     marks : of the rows that the `stand_in` trained on, or else the model; see `seen_rows`.
     learned : the rows of the model itself. Online models, and those up to 0.2.0, have only `marks`.
@@ -106,6 +109,7 @@ class DataProfile:
     forecasts: tuple[np.ndarray, np.ndarray] | None = None
     learned: LearnedRows | None = None
     stand_in: StandIn | None = None
+    label_mean: float | None = None
 
     @classmethod
     def of(
@@ -125,6 +129,11 @@ class DataProfile:
         families = {k: family for k, family in enumerate(featurizer.families) if family.open_ended}
         terms = [np.unique(hashes[family_of == k]) for k in families]
         return cls(rates, tuple(families.values()), terms, highest, marks)
+
+    def constant(self, classes: Iterable[str]) -> list[float]:
+        """The prediction of the model without features."""
+        shares = [self.label_rates.get(label, 0) for label in classes]
+        return shares if self.label_mean is None else [self.label_mean]
 
     def unseen_terms(self, batches: Iterable[pa.Table]) -> dict[str, tuple[int, int]]:
         """By column or cross: the categories and n-grams that training lacked, and all of them."""
@@ -148,6 +157,7 @@ class DataProfile:
             write_model(stand_in.model, folder / STAND_IN)
         _ProfileManifest(
             label_rates=self.label_rates,
+            label_mean=self.label_mean,
             families=self.families,
             highest_hash=self.highest_hash,
             baseline=self.baseline,
@@ -170,7 +180,8 @@ class DataProfile:
             learned = LearnedRows(arrays["learned"], arrays["common"], *ends)
         if manifest.has_stand_in:
             stand_in = StandIn(read_model(folder / STAND_IN), manifest.stand_in_until)
-        return cls(*known, arrays.get("marks"), manifest.baseline, forecasts, learned, stand_in)
+        rows = arrays.get("marks"), manifest.baseline, forecasts, learned, stand_in
+        return cls(*known, *rows, manifest.label_mean)
 
     @classmethod
     def of_run(cls, run_id: str) -> Self:

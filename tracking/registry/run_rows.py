@@ -72,12 +72,17 @@ class RunRows:
         return self.time_at(1 - JUDGED_SHARE)
 
     def can_learn_before(self, time: float) -> bool:
-        """Whether there are rows from that time on, and the earlier ones hold every class."""
+        """Whether there are rows from that time on, and the earlier ones vary as they must."""
         if math.isinf(time):
             return False
-        strata = self.data.target.strata(np.concatenate([*map(self.data.store.labels, self.times)]))
+        target, labels = (
+            self.data.target,
+            np.concatenate([*map(self.data.store.labels, self.times)]),
+        )
         is_earlier = ~(np.concatenate([*self.times.values()]) >= time)
-        return len(np.unique(strata[is_earlier])) == len(np.unique(strata))
+        if not target.classes:
+            return target.varies(labels, is_earlier)
+        return len(np.unique(labels[is_earlier])) == len(np.unique(labels))
 
     def as_own_time(self, time: float | None, rule: SplitRule) -> float | None:
         """A time of rows that `rule` dated, or None if it says nothing about these rows."""

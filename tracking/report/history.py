@@ -11,7 +11,8 @@ Charts = dict[str, dict[str, list[float | None]]]
 def render_history(history: History) -> str:
     records = history.records[::-1]
     with plots.report_style():
-        drawn, later = (_plots(records, charts(records)) for charts in (_course, _later))
+        drawn = _plots(records, _course(records))
+        later = _plots(records, _later(records, *history.later_metrics))
     marks = [
         "winner" if record.version == history.champion else "held" if record.is_held else ""
         for record in history.records
@@ -21,16 +22,27 @@ def render_history(history: History) -> str:
     )
 
 
-def _later(records: list[VersionRecord]) -> Charts:
+def _later(records: list[VersionRecord], loss: str, score: str) -> Charts:
+    if not (judged := [record for record in records if record.later]):
+        return {}
+
+    def line(name: str, side: str) -> list[float | None]:
+        return [
+            getattr(r, side).get(name) if name == score or _same_loss(r, judged[-1]) else None
+            for r in records
+        ]
+
     charts: Charts = {
-        TITLES[metric]: {
-            "reported": [record.reported.get(metric) for record in records],
-            "on later rows": [record.later.get(metric) for record in records],
-        }
-        for metric in ("log_loss", "auc")
+        TITLES[name]: {"reported": line(name, "reported"), "on later rows": line(name, "later")}
+        for name in (loss, score)
     }
-    charts[TITLES["log_loss"]]["a constant"] = [r.later.get("constant_log_loss") for r in records]
-    return charts if any(record.later for record in records) else {}
+    charts[TITLES[loss]]["a constant"] = line(f"constant_{loss}", "later")
+    return charts
+
+
+def _same_loss(one: VersionRecord, other: VersionRecord) -> bool:
+    """The deviances of two families cannot share an axis."""
+    return one.family == other.family or not (one.is_of_number or other.is_of_number)
 
 
 def _course(records: list[VersionRecord]) -> Charts:
@@ -38,15 +50,16 @@ def _course(records: list[VersionRecord]) -> Charts:
         return [record.drift.get(name) for record in records]
 
     metric = next((record.metric for record in reversed(records) if record.metric), "")
+    alike = [r if r.metric == metric and _same_loss(r, records[-1]) else None for r in records]
     return {
         TITLES.get(metric, "metric"): {
-            "new version": [r.newcomer if r.metric == metric else None for r in records],
-            "champion": [r.holder if r.metric == metric else None for r in records],
+            "new version": [r.newcomer if r else None for r in alike],
+            "champion": [r.holder if r else None for r in alike],
         },
         "features": {"new version": [record.nnz for record in records]},
-        TITLES["label_rate"]: {
-            "new version": drift("label_rate"),
-            "champion": drift("holder_label_rate"),
+        **{
+            TITLES[name]: {"new version": drift(name), "champion": drift(f"holder_{name}")}
+            for name in ("label_rate", "label_mean")
         },
         "drift": {TITLES[name]: drift(name) for name in ("feature_overlap", "unseen_rate")},
     }
