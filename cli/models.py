@@ -58,7 +58,7 @@ def predict(
     overrides: Overrides = None,
     keep: Keep = None,
 ) -> None:
-    """Write a prediction and probability for each row."""
+    """Write a prediction for each row and, for classes, its probability."""
     from lassoflow.models.output import as_spreadsheet_text
     from lassoflow.models.predictions import prediction_tables, save_predictions
     from lassoflow.models.tables import write_csv

@@ -27,8 +27,11 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     """For each row, its `n` largest contributions by size, or as many as it has.
 
     They add to the positive class's log-odds or, with more than two classes, to the predicted
-    class's score. In a linear model, each is a feature's value times its weight. Trees add their
-    SHAP values, also for a feature that the row lacks, which is then named `not FEATURE`.
+    class's score. For a number they add to the prediction for one unit of exposure: in the label's
+    units under the family gaussian, and to its logarithm under the others.
+
+    In a linear model, each is a feature's value times its weight. Trees add their SHAP values,
+    also for a feature that the row lacks, which is then named `not FEATURE`.
 
     Examples
     --------

@@ -18,7 +18,8 @@ from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories
-from lassoflow.datasets.features.cells import CellError, cell_start
+from lassoflow.datasets.features.cells import CellError, Cells, cell_start
+from lassoflow.datasets.numbers import MISSING
 from lassoflow.datasets.readers.layout import IDS, VALUES, Layout
 from lassoflow.datasets.readers.opening import Source
 from lassoflow.datasets.readers.reader import Scoring, lacks_column
@@ -54,7 +55,7 @@ class Inputs:
 
     Attributes
     ----------
-    kinds : those of the columns that it reads.
+    kinds : those of the columns that it reads, with any exposure.
     optional : the columns that a row in a dict may leave out, as missing.
     first_id : of a matrix's first column.
     last_id : files draw a warning for ids past it.
@@ -122,6 +123,27 @@ class Inputs:
                 f"column {LINE!r} holds each row as text"
             )
         return _line_batches(table[LINE].to_pylist(), layout)
+
+
+class ExposureWatch:
+    """Counts the scored rows that have no exposure."""
+
+    def __init__(self, column: str) -> None:
+        self._column, self._lacking, self._rows = column, 0, 0
+
+    def add(self, cells: Cells) -> None:
+        self._rows += cells.n_rows
+        self._lacking += cells.n_rows
+        if cells.has(self._column):
+            self._lacking -= int(np.count_nonzero(cells.parsed(self._column).forms != MISSING))
+
+    def warnings(self) -> list[str]:
+        if not self._lacking:
+            return []
+        return [
+            f"{self._lacking:,} of {self._rows:,} rows have no exposure in column "
+            f"{self._column!r}, so their predictions are for one unit of it"
+        ]
 
 
 def _file_batches(

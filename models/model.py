@@ -1,4 +1,4 @@
-"""A trained model: raw rows in, probabilities out."""
+"""A trained model: raw rows in, predictions out."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 from pydantic import model_validator
 
-from lassoflow.core.errors import Warn, log
+from lassoflow.core.errors import InputError, Warn, log
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.cells import Batch, Cells
@@ -18,10 +18,11 @@ from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.targets.choice import AnyTarget
 from lassoflow.datasets.targets.classes import ClassTarget
-from lassoflow.models.inputs import Inputs, exact_id_columns, refuse_rounded_ids
+from lassoflow.models.inputs import ExposureWatch, Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
 from lassoflow.models.standalone.description import describe
 from lassoflow.models.standalone.runtime import Description
+from lassoflow.solvers.family import FamilyName
 from lassoflow.solvers.penalty import PenaltyName
 
 if TYPE_CHECKING:
@@ -96,7 +97,8 @@ class Model:
     Attributes
     ----------
     featurizer : computes the d selected features and no others.
-    weights : (1, d) for the positive one of two classes, else (K, d).
+    weights : (K, d) for more than two classes, else (1, d). They add to the positive class's
+        log-odds, or to a number or its logarithm, for one unit of exposure.
     intercepts : one for each row of `weights`.
     threshold : with two classes, a probability above it predicts the positive one.
 
@@ -122,6 +124,16 @@ class Model:
         return self.origin.target
 
     @property
+    def family(self) -> FamilyName:
+        """For classes it is "logistic", and for a number the likes of "gaussian" or "poisson"."""
+        return self.target.family
+
+    @property
+    def exposure(self) -> str | None:
+        """The column that multiplies each prediction, if there is one."""
+        return self.target.exposure
+
+    @property
     def kind(self) -> Kind:
         """Whether it is "linear", or "xgboost" with trees."""
         return "linear" if self.trees is None else "xgboost"
@@ -143,7 +155,7 @@ class Model:
 
     @cached_property
     def classes(self) -> np.ndarray:
-        """The labels in the order of `predict_proba`'s columns, of the type that they had."""
+        """The labels in the order of `predict_proba`'s columns and in their own type, if any."""
         return self.target.labels if isinstance(self.target, ClassTarget) else np.empty(0)
 
     @cached_property
@@ -151,26 +163,36 @@ class Model:
         return self.featurizer.for_trees()
 
     def predict_proba(self, rows: Any) -> np.ndarray:
-        """(n, K) probabilities, in the order of `classes`."""
+        """(n, K) probabilities, in the order of `classes`. A model of a number has none."""
         if found := self.single_proba(rows):
             return np.array([found])
         return np.concatenate([self.target.no_predictions(), *self.stream_proba(rows)])
 
     def single_proba(self, rows: Any) -> list[float] | None:
         """The probabilities of one row, or None if `rows` has to be scored as a batch."""
+        self._require_classes()
+        return self.single_row(rows)
+
+    def single_row(self, rows: Any) -> list[float] | None:
+        """One row's probabilities or expected value, or None if `rows` needs a batch."""
         is_plain = type(rows) is dict and type(next(iter(rows.values()), None)) in (str, int, float)
-        if is_plain and (found := self._one_row.predict_proba(rows)):
+        if is_plain and (found := self._one_row.score(rows)):
             return found
         is_many = isinstance(rows, list) and len(rows) != 1
         records = None if is_many else self.inputs.records(rows)
-        return self._one_row.predict_proba(records[0]) if records else None
+        return self._one_row.score(records[0]) if records else None
 
     def predict(self, rows: Any) -> np.ndarray:
-        """The (n,) predicted labels, or the expected values for the rows' exposures."""
+        """The (n,) predicted labels, or the expected values for the rows' exposures.
+
+        A row without an exposure counts as one unit.
+        """
         if isinstance(self.target, ClassTarget):
             return self.target.decide(self.predict_proba(rows), self.threshold)
-        parts = self.map_batches(lambda cells: self.batch_columns(cells)["prediction"], rows)
-        return np.concatenate([np.empty(0), *parts])
+        if found := self.single_row(rows):
+            return np.array(found)
+        parts = self.map_batches(self.batch_columns, rows, uses_exposure=True)
+        return np.concatenate([np.empty(0), *(part["prediction"] for part in parts)])
 
     def transform(self, rows: Any) -> sp.csr_matrix:
         """The (n, d) matrix of selected features, in the order of `feature_names`."""
@@ -179,7 +201,15 @@ class Model:
 
     def stream_proba(self, rows: Any) -> Iterator[np.ndarray]:
         """`predict_proba` one batch at a time, in bounded memory."""
+        self._require_classes()
         return self.map_batches(self.batch_predictions, rows)
+
+    def _require_classes(self) -> None:
+        if not self.target.classes:
+            raise InputError(
+                f"this model predicts a number (its family is {self.family}), so it has no "
+                "probabilities; call predict"
+            )
 
     def batch_predictions(self, batch: Batch) -> np.ndarray:
         """For one batch from the readers: probabilities, or values for one unit of exposure."""
@@ -193,7 +223,7 @@ class Model:
         return self.target.columns(self.batch_predictions(batch), self.threshold, batch)
 
     def linear_margins(self, batch: Batch) -> np.ndarray:
-        """The linear part's scores for one batch: (n, 1) for two classes, else (n, K)."""
+        """The linear part's scores for one batch: (n, K) for over two classes, else (n, 1)."""
         return self.featurizer.transform(batch) @ self.weights.T + self.intercepts
 
     def tree_inputs(self, batch: Batch) -> tuple[sp.csr_matrix, np.ndarray]:
@@ -210,19 +240,21 @@ class Model:
         warn: Warn = log.warning,
         also: Iterable[str] = (),
         every_file: bool = True,
+        uses_exposure: bool = False,
     ) -> Iterator[T]:
         """`function` of each batch's `Cells`. An error about a file's cell names its line.
 
         Batches hold the model's columns, and `also` those. Without `every_file`, a folder of raw
         files is listed as in training. In the end, `warn` hears of each column that was unlike
-        training's.
+        training's and, if the function `uses_exposure`, of the rows that had none.
         """
-        usual, needed = self.origin.usual, {*self.featurizer.input_columns, *also}
-        needed.update(filter(None, [self.target.exposure]))
+        usual, needed = self.origin.usual, {*self.inputs.kinds, *also}
         families = self.featurizer.families
-        watches: list[Watch | RangeWatch] = (
+        watches: list[Watch | RangeWatch | ExposureWatch] = (
             [Watch(families, usual), RangeWatch(families)] if usual else []
         )
+        if uses_exposure and self.exposure:
+            watches.append(ExposureWatch(self.exposure))
         with self.inputs.open(rows, needed, warn, every_file) as read:
             for cells in map(Cells, read):
                 refuse_rounded_ids(cells.batch, self._exact_ids)
@@ -241,13 +273,15 @@ class Model:
         all_optional = origin.layout.format == "jsonl" and not (usual and usual.gaps is not None)
         optional = {*usual.missing, *(usual.gaps or ())} if usual else set()
         may_lack = [name for name in kinds if all_optional or name in optional]
+        if self.exposure and self.exposure not in kinds:
+            kinds, may_lack = {**kinds, self.exposure: "numeric"}, [*may_lack, self.exposure]
         return Inputs(origin.layout, kinds, may_lack, self.featurizer.first_id, origin.last_id)
 
     @cached_property
     def description(self) -> Description:
         """The whole model as lists, numbers and text, from which exports are written."""
         parts = self.featurizer, self.weights, self.intercepts, self.trees, self.origin.layout
-        description = describe(*parts, self.classes.tolist(), float(self.threshold))
+        description = describe(*parts, self.target, self.classes.tolist(), float(self.threshold))
         optional = {*self.inputs.optional}
         return description | {"required": [n for n in description["columns"] if n not in optional]}
 

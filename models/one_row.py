@@ -38,6 +38,8 @@ class OneRow:
     ) -> None:
         self._scorer, self._is_table = Scorer(description), description["rows"] == "table"
         kinds = featurizer.input_columns if self._is_table else {}
+        if exposure := description["exposure"]:  # a row that lacks it may only spell it otherwise
+            kinds = {exposure["column"]: "numeric", **kinds}
         self._types = [
             (name, _TYPES.get(kind, _SCALARS) - ({float} if name in exact_ids else set()))
             for name, kind in kinds.items()
@@ -49,7 +51,8 @@ class OneRow:
             for name in {*alike, *usual.zones} & {*kinds}:
                 self._doubts.append((name, _doubter(name, featurizer, usual.only([name]))))
 
-    def predict_proba(self, row: Record) -> list[float] | None:
+    def score(self, row: Record) -> list[float] | None:
+        """The probability of each class, or else the expected value alone."""
         try:
             for name, types in self._types:
                 if type(row[name]) not in types:
@@ -61,7 +64,8 @@ class OneRow:
             for name, is_doubtful in self._doubts:
                 if is_doubtful(row[name]):
                     return None
-            return self._scorer.predict_proba(row)
+            scorer = self._scorer
+            return scorer.predict_proba(row) if scorer.classes else [scorer.predict(row)]
         except (KeyError, ValueError, TypeError, AttributeError, OverflowError):
             return None
 

@@ -66,7 +66,7 @@ def prediction_tables(
             columns += [("truncated", sizes > most), ("path", batch[PATH])]
         return pa.table([values for _, values in columns], distinct([n for n, _ in columns]))
 
-    return model.map_batches(table_of, rows, warn, also={PATH, *kept.values()})
+    return model.map_batches(table_of, rows, warn, also={PATH, *kept.values()}, uses_exposure=True)
 
 
 def save_predictions(

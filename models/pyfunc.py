@@ -46,15 +46,18 @@ class ServedModel:
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> pd.DataFrame:
         try:
             rows = self._rows(model_input) if isinstance(model_input, pd.DataFrame) else model_input
-            columns = self.model.target.columns(
-                self.model.predict_proba(rows), self.model.threshold
-            )
+            columns = self._columns(rows)
         except LackingColumn as error:
             advice = 'Among several rows MLflow reads null as an absent key, so send "" for missing'
             raise BadRequest.invalid_parameter_value(f"{error}. {advice}") from None
         except InputError as error:
             raise BadRequest.invalid_parameter_value(str(error)) from None
         return pd.DataFrame(columns | self._about, index=getattr(model_input, "index", None))
+
+    def _columns(self, rows: Any) -> dict[str, Any]:
+        if not (model := self.model).target.classes:
+            return {"prediction": model.predict(rows)}
+        return model.target.columns(model.predict_proba(rows), model.threshold)
 
     def _rows(self, frame: pd.DataFrame) -> Any:
         """The request's rows: dicts if that is quicker, or if it nests or leaves out a column."""
@@ -96,13 +99,13 @@ def _load_pyfunc(path: str) -> ServedModel:
 
 def _parents(model: Model) -> set[str]:
     """The keys under which a request may nest a column, such as `user` for `user.age`."""
-    names = {*model.featurizer.input_columns} if model.origin.layout.format != "csv" else set()
+    names = {*model.inputs.kinds} if model.origin.layout.format != "csv" else set()
     return {name[:at] for name in names for at in range(1, len(name)) if name[at] == "."} - names
 
 
 def _optional(model: Model) -> set[str]:
     starts = tuple(f"{parent}." for parent in _parents(model))
-    nested = (name for name in model.featurizer.input_columns if name.startswith(starts))
+    nested = (name for name in model.inputs.kinds if name.startswith(starts))
     return {*model.inputs.optional, *nested, *_parents(model)}
 
 
@@ -112,7 +115,7 @@ def signature(model: Model) -> ModelSignature:
     if layout.is_sparse:
         inputs = [ColSpec(DataType.string, LINE)]
     else:
-        names = list(model.featurizer.input_columns) or layout.feature_columns[:1]
+        names = list(model.inputs.kinds) or layout.feature_columns[:1]
         optional = _optional(model)
         names += sorted(_parents(model))
         inputs = [ColSpec(AnyType(), name, required=name not in optional) for name in names]

@@ -139,7 +139,9 @@ def sparse_table(records: Sequence[Record], layout: Layout) -> pa.Table:
     return pa.table({IDS: ids, VALUES: values})
 
 
-def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[Record]:
+def typed_rows(
+    batch: pa.Table, featurizer: Featurizer, layout: Layout, exposure: str | None = None
+) -> list[Record]:
     """The rows as an export takes them, with numbers, ISO dates and lists in plain form."""
     if layout.is_sparse:
         ids = batch[NAMES if layout.format == "vw" else IDS].to_pylist()
@@ -154,6 +156,11 @@ def typed_rows(batch: pa.Table, featurizer: Featurizer, layout: Layout) -> list[
             kinds[name].add(kind)
     cells = Cells(batch)
     columns = {name: _typed(cells, name, kind, dated.get(name)) for name, kind in kinds.items()}
+    if exposure and exposure not in columns:
+        absent = [None] * len(batch)
+        columns[exposure] = (
+            _typed(cells, exposure, {"numeric"}, None) if cells.has(exposure) else absent
+        )
     return [{name: column[row] for name, column in columns.items()} for row in range(len(batch))]
 
 

@@ -91,6 +91,8 @@ class Trees:
         forest = _forest(json.loads(self.booster.save_raw("json")))
         return {
             "linear_share": self.linear_share,
+            "center": float(self.units.centre),
+            "scale": float(self.units.margin),
             "base": None if self.linear_share else self._base(),
             "outputs": forest["tree_info"],
             "roots": [node(tree, 0) for tree in forest["trees"]],

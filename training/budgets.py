@@ -61,12 +61,13 @@ def nothing_fits(point: CurvePoint, excess: str | None) -> InputError:
 
 
 def latency_ms(model: Model, batch: pa.Table) -> float:
-    """The median time that `predict_proba` takes for one raw row, as a dict."""
-    rows = typed_rows(batch.slice(0, TIMED_ROWS), model.featurizer, model.origin.layout)
+    """The median time that it takes to score one raw row, as a dict."""
+    first = batch.slice(0, TIMED_ROWS)
+    rows = typed_rows(first, model.featurizer, model.origin.layout, model.exposure)
     seconds = []
     for row in islice(cycle(rows), TIMED_ROWS):
         started = time.perf_counter()
-        if not model.single_proba(row):  # then as a batch, without a warning about the row
+        if not model.single_row(row):  # then as a batch, without a warning about the row
             list(model.map_batches(model.batch_predictions, [row], warn=lambda _: None))
         seconds.append(time.perf_counter() - started)
     return 1000 * statistics.median(seconds)

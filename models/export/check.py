@@ -21,7 +21,7 @@ from lassoflow.models.standalone.runtime import as_text, cell, sparse_terms
 TOLERANCE = 1e-6
 _NULL, _NUMBER, _INTEGER, _TEXT, _LIST = range(5)
 
-# From typed rows to each one's probabilities, which are NaN where the export refuses the row.
+# From typed rows to each one's probabilities or expected value: NaN where the export refuses it.
 Runner = Callable[[Sequence[Record]], np.ndarray]
 
 
@@ -32,14 +32,27 @@ def check_export(model: Model, format: str, source: str, rows: Any) -> tuple[int
         run = RUNNERS[format](model, source, Path(scratch))
 
         def compared(cells: Cells) -> np.ndarray:
-            expected = model.batch_predictions(cells)
-            found = run(typed_rows(cells.batch, model.featurizer, model.origin.layout))
-            return np.abs(found - expected).max(axis=1)
+            rows = typed_rows(cells.batch, model.featurizer, model.origin.layout, model.exposure)
+            if not model.target.classes:
+                return relative_errors(model, cells, run(rows).ravel())
+            return np.abs(run(rows) - model.batch_predictions(cells)).max(axis=1)
 
         for differences in model.map_batches(compared, rows):
             require_equal(differences, count)
             count, largest = count + len(differences), max(largest, differences.max(initial=0))
     return count, largest
+
+
+def relative_errors(model: Model, cells: Cells, found: np.ndarray) -> np.ndarray:
+    """How far each number is from `predict`'s, as a share of that prediction's size."""
+    target, rates = model.target, model.batch_predictions(cells)
+    # Without a logarithm, terms may cancel to nearly 0, so no size is below the labels' spread.
+    least = target.units.margin if target.loss.link == "identity" else 0
+    expected, sizes = (
+        target.columns(own, model.threshold, cells)["prediction"]
+        for own in (rates, np.maximum(np.abs(rates), least))
+    )
+    return np.abs(found - expected) / sizes
 
 
 def require_equal(
@@ -56,13 +69,13 @@ def require_equal(
 
 def python_runner(model: Model, source: str, folder: Path) -> Runner:
     (file := folder / "model.py").write_text(source, encoding="utf-8")
-    predict_proba = runpy.run_path(str(file))["predict_proba"]
+    predict = runpy.run_path(str(file))["predict_proba" if model.target.classes else "predict"]
 
-    def scored(row: Record) -> list[float]:
+    def scored(row: Record) -> np.ndarray:
         try:
-            return predict_proba(row)
+            return np.atleast_1d(predict(row))
         except ValueError:
-            return [np.nan] * len(model.classes)
+            return np.full(len(model.classes) or 1, np.nan)
 
     return lambda rows: np.array([*map(scored, rows)])
 
@@ -92,28 +105,30 @@ def c_runner(model: Model, source: str, folder: Path) -> Runner:
     except (OSError, subprocess.CalledProcessError) as error:
         raise InputError(f"checking C needs a compiler; set CC to one ({error})") from None
     library, layout = ctypes.CDLL(str(folder / "model.so")), model.origin.layout
+    name = "lassoflow_predict_proba" if model.target.classes else "lassoflow_predict_value"
+    predict = library[name + "_sparse" * layout.is_sparse]
 
     def scored(row: Record) -> list[float]:
-        out = (ctypes.c_double * len(model.classes))()
+        out = (ctypes.c_double * (len(model.classes) or 1))()
         if not layout.is_sparse:
-            return _unless(library.lassoflow_predict_proba(c_row(model, row), out), out)
+            return _unless(predict(c_row(model, row), out), out)
         terms = sparse_terms(row, layout.format)
         ids = (ctypes.c_uint64 * len(terms))(*(key for key, _ in terms))
         values = (ctypes.c_double * len(terms))(*(value for _, value in terms))
         count = ctypes.c_size_t(len(terms))
-        return _unless(library.lassoflow_predict_proba_sparse(ids, values, count, out), out)
+        return _unless(predict(ids, values, count, out), out)
 
     return lambda rows: np.array([*map(scored, rows)])
 
 
-def _unless(status: int, probabilities: Any) -> list[float]:
-    return [np.nan if status else value for value in probabilities]
+def _unless(status: int, results: Any) -> list[float]:
+    return [np.nan if status else value for value in results]
 
 
 def c_row(model: Model, row: Record) -> Any:
-    """The array of cells that `lassoflow_predict_proba` takes."""
+    """The array of cells that the C export takes."""
     cells = []
-    for name, kind in model.featurizer.input_columns.items():
+    for name, kind in model.inputs.kinds.items():
         if isinstance(value := cell(row, name), dict) and kind == "tags":
             value = [f"{label}:{item}" for label, item in value.items()]
         cells.append(value)

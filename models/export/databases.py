@@ -42,7 +42,7 @@ class Database(Protocol):
         """Columns of text with the types that they would get if they were loaded from a CSV."""
 
     def run(self, query: str, table: pa.Table) -> Rows:
-        """With `table` as the query's input: each row's first cell, probability and prediction."""
+        """With `table` as the query's input: each row's first cell and its last two."""
 
 
 @contextmanager

@@ -37,7 +37,8 @@ def export_model(
         "onnx" or "csv" for the linear part alone.
     reduced : number LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
     check : rows, as `predict` takes them. A whole model is run on these, and is written only if
-        every probability is within 1e-6 of `predict_proba`'s.
+        every probability is within 1e-6 of `predict_proba`'s, or every number is within 1e-6 of
+        `predict`'s in proportion to its size.
     dialect : "sqlite", "duckdb" or "postgres" for a query that is written for that engine, and
         checked on it. By default the query runs on all three, and is checked on those at hand.
 
@@ -77,6 +78,8 @@ def export_model(
             notes += write_liblinear(model, file, reduced=reduced)
         else:
             (write_onnx if format == "onnx" else write_weights)(model, file)
+            if format == "csv" and model.exposure:
+                notes.append(f"the weights are for one unit of the exposure, {model.exposure!r}")
     return notes
 
 
@@ -86,9 +89,8 @@ def _check(model: Model, format: str, dialect: Dialect | None, source: str, rows
         where = f" in {', '.join(engines)}"
     else:
         (count, difference), notes, where = check_export(model, format, source, rows), [], ""
-    log.info(
-        f"on {count:,} rows{where}, the export differs from predict by at most {difference:.1e}"
-    )
+    most = f"{difference:.1e}" + ("" if model.target.classes else " of a prediction's size")
+    log.info(f"on {count:,} rows{where}, the export differs from predict by at most {most}")
     return notes
 
 

@@ -22,6 +22,11 @@ def write_liblinear(model: Model, file: BinaryIO, *, reduced: bool = False) -> l
     Features keep their ids if the training data had any, unless `reduced` asks for the columns
     of the reduced matrix.
     """
+    if not model.target.classes:
+        raise InputError(
+            "the format liblinear takes only a model of classes, and this one predicts a number; "
+            "export it as python, c, sql, onnx or csv"
+        )
     ids, intercepts, notes = _raw_features(model, reduced) or _reduced_features(model)
     labels, label_notes = integer_labels(model)
     if model.target.positive:

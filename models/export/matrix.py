@@ -1,4 +1,4 @@
-"""Writes raw rows as the matrix of a model's selected features, with their labels."""
+"""Writes raw rows as the matrix of a model's selected features, with labels and exposures."""
 
 import json
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +15,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.source import Data
+from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.export.liblinear import integer_labels
 from lassoflow.models.model import Model
 from lassoflow.models.output import check_output, distinct, whole_file
@@ -27,7 +28,8 @@ _CELLS_A_ROW_GROUP = 2**25
 
 class _Part(NamedTuple):
     features: sp.csr_matrix
-    codes: np.ndarray  # -1 where a row has no label
+    labels: np.ma.MaskedArray  # class codes or numbers, masked where a row has none
+    exposures: np.ndarray | None
     weights: np.ndarray | None
 
 
@@ -50,44 +52,57 @@ def save_matrix(model: Model, data: Data, out: Path) -> tuple[int, list[str]]:
         batch, features = cells.batch, model.featurizer.transform(cells)
         features.sort_indices()
         weights = batch[WEIGHT].to_numpy() if WEIGHT in batch.column_names else None
-        return _Part(features, model.target.encode(batch), weights)
+        return _Part(features, *_responses(model, cells), weights)
 
     with whole_file(out) as file:
         write = _WRITERS[SUFFIXES[out.suffix.lower()]]
-        notes = write(model, model.map_batches(part_of, data.config, every_file=False), file)
+        parts = model.map_batches(part_of, data.config, every_file=False, uses_exposure=True)
+        notes = write(model, parts, file)
     return sum(sizes), notes
+
+
+def _responses(model: Model, cells: Cells) -> tuple[np.ma.MaskedArray, np.ndarray | None]:
+    """The rows' labels, and their exposures as in scoring."""
+    if not isinstance(target := model.target, NumberTarget):
+        return np.ma.masked_less(target.encode(cells), 0), None
+    values = target.model_copy(update={"exposure": None}).encode(cells)["value"]
+    return np.ma.masked_invalid(values), target.exposures(cells) if target.exposure else None
 
 
 def _write_svmlight(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str]:
     """Write svmlight rows whose ids count from 1, as in the LIBLINEAR export."""
-    labels, notes = integer_labels(model)
+    integers, notes = integer_labels(model)
     unlabelled, weighted = 0, False
-    for features, codes, weights in parts:
-        unlabelled += int(np.count_nonzero(codes < 0))
+    for features, labels, _, weights in parts:
+        unlabelled += int(np.ma.count_masked(labels))
+        written = np.array([*integers, 0])[labels.filled(-1)] if integers else labels.filled(0)
         weighted |= weights is not None
         ids, values = (pa.array(a).cast(pa.string()) for a in (features.indices + 1, features.data))
         pairs = pa.ListArray.from_arrays(
             features.indptr, pc.binary_join_element_wise(ids, values, ":")
         )
-        lines = zip(
-            np.array([*labels, 0])[codes], pc.binary_join(pairs, " ").to_pylist(), strict=True
-        )
+        lines = zip(written, pc.binary_join(pairs, " ").to_pylist(), strict=True)
         file.write("".join(f"{label} {row}".rstrip() + "\n" for label, row in lines).encode())
     if unlabelled:
         notes.append(f"svmlight needs a label on every row, so {unlabelled:,} without one got 0")
+    notes += ["svmlight has no place for the rows' exposures"] * bool(model.exposure)
     return notes + ["svmlight has no place for the rows' weights"] * weighted
 
 
 def _write_npz(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list[str]:
     """What `scipy.sparse.save_npz` writes, and more arrays beside it."""
-    features, by_part, weights = zip(*parts, strict=True)
-    matrix, codes = sp.vstack(features, format="csr"), np.concatenate(by_part)
+    features, by_part, exposures, weights = zip(*parts, strict=True)
+    matrix, labels = sp.vstack(features, format="csr"), np.ma.concatenate(by_part)
     arrays = {name: getattr(matrix, name) for name in ("data", "indices", "indptr", "shape")}
     arrays |= {"format": b"csr", "feature_names": np.array(model.feature_names, str)}
-    if (codes >= 0).all():
-        arrays["y"] = model.classes[codes]
-    elif (codes >= 0).any():
-        arrays["y"] = np.array([*model.target.classes, ""])[codes]
+    if labels.count() and not model.target.classes:
+        arrays["y"] = labels.filled(np.nan)
+    elif labels.count() == len(labels):
+        arrays["y"] = model.classes[labels.data]
+    elif labels.count():
+        arrays["y"] = np.array([*model.target.classes, ""])[labels.filled(-1)]
+    if model.exposure:
+        arrays["exposure"] = np.concatenate(exposures)
     if all(part is not None for part in weights):
         arrays["sample_weight"] = np.concatenate(weights)
     np.savez_compressed(file, **arrays)
@@ -103,9 +118,11 @@ def _write_parquet(model: Model, parts: Iterable[_Part], file: BinaryIO) -> list
 
 
 def _tables(model: Model, names: list[str], part: _Part, dense: bool) -> Iterator[pa.Table]:
-    layout, n_rows = model.origin.layout, len(part.codes)
-    labels = pa.array(model.classes).take(pa.array(part.codes, mask=part.codes < 0))
+    layout, n_rows, labels = model.origin.layout, len(part.labels), pa.array(part.labels)
+    labels = pa.array(model.classes).take(labels) if model.target.classes else labels
     beside = {layout.label or "label": labels}
+    if model.exposure:
+        beside[model.exposure] = pa.array(part.exposures)
     if part.weights is not None:
         beside[layout.weight or "weight"] = pa.array(part.weights)
     step = _CELLS_A_ROW_GROUP // max(model.nnz, 1) if dense else n_rows

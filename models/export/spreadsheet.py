@@ -16,19 +16,23 @@ INTERCEPT = "(intercept)"
 def write_weights(model: Model, file: BinaryIO) -> None:
     """A line for each feature in the reduced matrix's order, and then the intercept.
 
-    A number's weight is for (x - center) / scale, and its odds ratio for one unit of x itself.
+    A number's weight is for (x - center) / scale. Its odds ratio or, under a log link, its
+    multiplier is for one unit of x itself. The intercept's multiplier is the base rate.
     """
-    ends = [""] if model.target.positive else [f"_{label}" for label in model.target.classes]
-    header = ["feature", *(f"weight{end}" for end in ends), "center", "scale"]
-    header += [f"odds_ratio{end}" for end in ends]
+    target = model.target
+    ends = [""] if target.n_margins == 1 else [f"_{label}" for label in target.classes]
+    is_log = target.loss.link == "log"
+    factors = [f"odds_ratio{end}" for end in ends] if target.classes else ["multiplier"] * is_log
+    header = ["feature", *(f"weight{end}" for end in ends), "center", "scale", *factors]
     lines = zip(model.feature_names, model.weights.T, _scalings(model), strict=True)
     with as_text(file) as text, np.errstate(over="ignore"):
         writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
         writer.writerow(map(as_spreadsheet_text, header))
         for name, weights, (center, scale) in lines:
-            ratios = np.exp(weights / scale).tolist()
+            ratios = np.exp(weights / scale).tolist() if factors else []
             writer.writerow([as_spreadsheet_text(name), *weights.tolist(), center, scale, *ratios])
-        writer.writerow([INTERCEPT, *model.intercepts.tolist(), *[None] * (2 + len(ends))])
+        base = np.exp(model.intercepts).tolist() if is_log else [None] * len(factors)
+        writer.writerow([INTERCEPT, *model.intercepts.tolist(), None, None, *base])
 
 
 def _scalings(model: Model) -> list[tuple[float, float]]:

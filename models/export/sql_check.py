@@ -2,8 +2,9 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
@@ -13,13 +14,13 @@ import pyarrow as pa
 from lassoflow.core.errors import InputError, listed, log
 from lassoflow.datasets import strings
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.models.export.check import TOLERANCE, require_equal
-from lassoflow.models.export.databases import Database, open_database
+from lassoflow.models.export.check import TOLERANCE, relative_errors, require_equal
+from lassoflow.models.export.databases import Database, Rows, open_database
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.models.records import Record, typed_rows
 from lassoflow.models.standalone.runtime import as_text
-from lassoflow.models.standalone.sql import OUTPUTS
+from lassoflow.models.standalone.sql import outputs_of
 from lassoflow.models.standalone.sql_syntax import Dialect
 
 _MISREAD = (
@@ -47,22 +48,25 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
     nulls: Counter[str] = Counter()
     first_nulls: dict[str, int] = {}
     repeated: list[str] = []
+    outputs, has_exposure = outputs_of(model.description), True
     with ExitStack() as stack:
         databases = _at_hand(dialect, stack)
 
-        def read(cells: Cells) -> tuple[Cells, np.ndarray, pa.Table]:
-            expected = model.batch_predictions(cells)
-            records = typed_rows(cells.batch, model.featurizer, model.origin.layout)
-            return cells, expected, _as_text(model, records)
+        def read(cells: Cells) -> tuple[Cells, Callable[[Rows], np.ndarray], pa.Table]:
+            model.batch_columns(cells)  # so that a bad cell is refused here, with its line
+            records = typed_rows(cells.batch, model.featurizer, model.origin.layout, model.exposure)
+            compare = _class_errors if model.target.classes else _value_errors
+            return cells, partial(compare, model, cells), _as_text(model, records)
 
-        for cells, expected, texts in model.map_batches(read, rows, also=OUTPUTS):
-            repeated = [*filter(cells.has, OUTPUTS)]
+        for cells, errors, texts in model.map_batches(read, rows, also=outputs):
+            repeated = [*filter(cells.has, outputs)]
+            has_exposure &= not model.exposure or cells.has(model.exposure)
             for database in databases if cells.n_rows else []:
                 name = database.name
-                exact = _differences(model, expected, database.run(query, texts))
+                exact = errors(database.run(query, texts))
                 require_equal(exact, count, f"on {name}, ")
                 loaded = _as_loaded(model, cells, database)
-                typed = _differences(model, expected, database.run(query, loaded))
+                typed = errors(database.run(query, loaded))
                 is_null = np.isnan(typed)
                 typed[is_null] = 0
                 where = f"with the types that {name} gives the columns, "
@@ -81,7 +85,12 @@ def check_query(model: Model, query: str, rows: Any, dialect: Dialect | None = N
     if repeated and dialect != "duckdb":
         notes.append(
             f"the data has its own column {listed(repeated)}, and the query repeats it. "
-            "The model's results are the last two columns"
+            f"The model's results are the last {'two columns' if outputs[1:] else 'column'}"
+        )
+    if not has_exposure:
+        notes.append(
+            f"the data has no column {model.exposure!r}, which the query reads as the exposure. "
+            "Add it to the table, with 1 or NULL for one unit"
         )
     return Checked(count, float(largest), [database.name for database in databases], notes)
 
@@ -98,10 +107,15 @@ def _at_hand(dialect: Dialect | None, stack: ExitStack) -> list[Database]:
     return databases
 
 
-def _differences(model: Model, expected: np.ndarray, results: list[tuple[Any, ...]]) -> np.ndarray:
+def _value_errors(model: Model, cells: Cells, results: Rows) -> np.ndarray:
+    """Each row's error. It is NaN where the query gave NULL."""
+    return relative_errors(model, cells, np.array([row[-1] for row in sorted(results)], float))
+
+
+def _class_errors(model: Model, cells: Cells, results: Rows) -> np.ndarray:
     """Each row's error. It is NaN where the query gave NULL, and 1 for another class."""
     _, probabilities, labels = zip(*sorted(results), strict=True)
-    wanted = model.target.scores(expected)
+    wanted = model.target.scores(expected := model.batch_predictions(cells))
     rival = model.threshold if model.target.positive else np.sort(expected)[:, -2]
     predicted = model.target.columns(expected, model.threshold)["prediction"].tolist()
     # An engine may give a class that is a number as a Decimal.
@@ -122,8 +136,9 @@ def _as_text(model: Model, rows: Sequence[Record]) -> pa.Table:
 
 def _as_loaded(model: Model, cells: Cells, database: Database) -> pa.Table:
     """A column that has a type keeps it, and the engine chooses one for a column of text."""
-    names = [*model.description["columns"], *filter(cells.has, OUTPUTS)]
-    columns = {name: cells.column(name) for name in names}
+    read, outputs = model.description["columns"], outputs_of(model.description)
+    names, absent = [*read, *filter(cells.has, outputs)], pa.nulls(cells.n_rows, pa.string())
+    columns = {name: cells.column(name) if cells.has(name) else absent for name in names}
     if texts := [name for name in names if strings.is_stringlike(columns[name].type)]:
         typed = database.typed(pa.table({name: columns[name] for name in texts}))
         columns |= {name: typed[name] for name in texts}

@@ -33,7 +33,9 @@ def c_source(description: Description) -> str:
     parts = [_runtime("interface.h"), "#ifndef LASSOFLOW_DECLARATIONS_ONLY"]
     parts += [_runtime("description.h"), "/* The model */", *constants.lines]
     parts += [_runtime("cells.c"), _runtime("scoring.c")]
-    if len(description["columns"]) == 1 and all("max_bytes" in family for family in families):
+    if len(description["columns"]) == 1 and {"max_bytes" in family for family in families} == {
+        True
+    }:
         most = max(family["max_bytes"] or np.inf for family in families)
         parts += [f"#define MOST_BYTES ((size_t){0 if most == np.inf else most})"]
         parts += [_runtime("scanner.c")]
@@ -82,8 +84,20 @@ class _Constants:
         self.lines += [
             f"enum {{ N_MARGINS = {len(weights)}, N_WEIGHTED = {weights.shape[1]}, "
             f"N_FEATURES = {n_features}, IS_SPARSE = {model['rows'] != 'table':d} }};\n"
-            f"static const double THRESHOLD = {model['threshold']!r};"
+            + self._outcome(model)
         ]
+
+    def _outcome(self, model: Description) -> str:
+        """The constants that turn margins into a prediction."""
+        if model["classes"]:
+            return f"#define HAS_CLASSES 1\nstatic const double THRESHOLD = {model['threshold']!r};"
+        exposure = model["exposure"] or {"column": None, "low": 1.0, "high": 1.0}
+        return (
+            f"#define HAS_CLASSES 0\nenum {{ IS_LOG = {model['link'] == 'log':d}, "
+            f"EXPOSURE_COLUMN = {self._columns.get(exposure['column'], -1)} }};\n"
+            f"static const double LARGEST_EXPONENT = {model['largest_exponent']!r}, "
+            f"LEAST_EXPOSURE = {exposure['low']!r}, LARGEST_EXPOSURE = {exposure['high']!r};"
+        )
 
     def add_letters(self, texts: Iterable[str] | None) -> None:
         composed, lowered = letters_for(texts)
@@ -197,7 +211,8 @@ class _Constants:
         self._array("float", [f"{v!r}f" for v in trees["base"] or [0.0] * n_margins], "BASE")
         self.lines.append(
             f"#define N_TREES {len(roots)}\n#define TREES_AT_ONCE {TREES_AT_ONCE}\n"
-            f"static const double LINEAR_SHARE = {trees['linear_share']!r};"
+            f"static const double LINEAR_SHARE = {trees['linear_share']!r}, "
+            f"CENTER = {trees['center']!r}, SCALE = {trees['scale']!r};"
         )
 
 

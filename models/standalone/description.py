@@ -25,7 +25,10 @@ from lassoflow.datasets.features.spellings import Respelling, as_categories
 from lassoflow.datasets.features.stream import StreamFeaturizer
 from lassoflow.datasets.features.words import word_pattern
 from lassoflow.datasets.readers.layout import Layout
+from lassoflow.datasets.targets.interface import Target
+from lassoflow.datasets.targets.numbers import LARGEST_EXPOSURE, LEAST_EXPOSURE
 from lassoflow.models.standalone.runtime import VERSION, Description
+from lassoflow.solvers.losses.tweedie import LARGEST_EXPONENT
 
 if TYPE_CHECKING:
     from lassoflow.models.trees import Trees
@@ -39,18 +42,24 @@ def describe(
     intercepts: np.ndarray,
     trees: "Trees | None",
     layout: Layout,
+    target: Target,
     classes: Sequence[Any],
     threshold: float,
 ) -> Description:
     """The features from `len(weights[0])` on have no weight, and are for the trees alone."""
     parts = _Parts(featurizer)
+    exposure = {"column": target.exposure, "low": LEAST_EXPOSURE, "high": LARGEST_EXPOSURE}
+    columns = [*featurizer.input_columns, *filter(None, [target.exposure])]
     return {
         "version": VERSION,
         "rows": "vw" if layout.format == "vw" else "svmlight" if layout.is_sparse else "table",
         "classes": list(classes),
         "threshold": threshold,
+        "link": target.loss.link,
+        "largest_exponent": LARGEST_EXPONENT,
+        "exposure": exposure if target.exposure else None,
         "trees": trees and parts.add_trees(trees),
-        "columns": [] if layout.is_sparse else list(featurizer.input_columns),
+        "columns": [] if layout.is_sparse else list(dict.fromkeys(columns)),
         "numbers": parts.numbers,
         "fields": parts.fields,
         "families": parts.families,

@@ -13,17 +13,20 @@ _ENDING = """
 _SCORER = Scorer(json.loads(
 {description}
 ))
-CLASSES = _SCORER.classes
-predict_proba = _SCORER.predict_proba
 predict = _SCORER.predict
+"""
+_FOR_CLASSES = """\
+predict_proba = _SCORER.predict_proba
+CLASSES = _SCORER.classes
 """
 
 
 def python_source(description: Description) -> str:
-    """A module that defines `CLASSES`, `predict_proba(row)` and `predict(row)`."""
+    """A module that defines `predict(row)` and, for classes, `predict_proba(row)` and `CLASSES`."""
     # The runtime finds a category by its key, so the file need not disclose the categories.
     tables = [{k: v for k, v in table.items() if k != "values"} for table in description["tables"]]
     text = json.dumps(description | {"tables": tables}, separators=(",", ":"), allow_nan=False)
     lines = (f"    {text[start : start + _LINE]!a}" for start in range(0, len(text), _LINE))
     runtime = files(__package__).joinpath("runtime.py").read_text(encoding="utf-8")
-    return runtime + _ENDING.format(description="\n".join(lines))
+    ending = _ENDING.format(description="\n".join(lines))
+    return runtime + ending + _FOR_CLASSES * bool(description["classes"])

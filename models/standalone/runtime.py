@@ -1,8 +1,8 @@
 """Scores raw rows by the description of a lassoflow model, with the standard library alone.
 
 A row is a dict of numbers, strings, ISO dates, bytes, lists and None. It may leave out a column
-that was missing in training. Any other absent key, or a cell that its column cannot take, raises
-ValueError.
+that was missing in training, or the exposure, which then counts as one unit. Any other absent key,
+or a cell that its column cannot take, raises ValueError.
 """
 
 import json
@@ -85,11 +85,33 @@ class Scorer:
         return [power / total for power in powers]
 
     def predict(self, row: Row) -> Any:
-        """The positive class if it passes the threshold or, of more classes, the likeliest."""
+        """The expected value for the row's exposure, or the row's class.
+
+        That is the positive class if it passes the threshold or, of more classes, the likeliest.
+        """
+        if not self.classes:
+            return self._rate(row) * self._exposure(row)
         probabilities = self.predict_proba(row)
         if len(probabilities) == 2:
             return self.classes[probabilities[1] > self._model["threshold"]]
         return self.classes[probabilities.index(max(probabilities))]
+
+    def _rate(self, row: Row) -> float:
+        (margin,), cap = self.margins(row), self._model["largest_exponent"]
+        return math.exp(max(-cap, min(margin, cap))) if self._model["link"] == "log" else margin
+
+    def _exposure(self, row: Row) -> float:
+        if not (exposure := self._model["exposure"]):
+            return 1.0
+        name, low, high = exposure["column"], exposure["low"], exposure["high"]
+        if (number := read_number(value := cell(row, name), name)) is None:
+            return 1.0
+        if not low <= number <= high:
+            raise ValueError(
+                f"column {name!r} holds {value!r} where an exposure from {low:g} to {high:g} "
+                "is expected"
+            )
+        return number
 
     def margins(self, row: Row) -> list[float]:
         model, values, margins = self._model, self.features(row), []
@@ -101,9 +123,10 @@ class Scorer:
             margins.append(total + intercept)
         if not self._roots:
             return margins
+        trees = model["trees"]
+        share, center, scale = trees["linear_share"], trees["center"], trees["scale"]
         # In single precision, as XGBoost adds them.
-        sums = array("f", model["trees"]["base"] or [])
-        sums = sums or array("f", [model["trees"]["linear_share"] * margin for margin in margins])
+        sums = array("f", trees["base"] or [share * ((own - center) / scale) for own in margins])
         for output, node in self._roots:
             while type(node) is tuple:
                 feature, threshold, below, others, absent = node
@@ -112,7 +135,7 @@ class Scorer:
                 else:
                     node = absent
             sums[output] += node
-        return sums.tolist()
+        return [total * scale + center for total in sums]
 
     def features(self, row: Row) -> dict[int, float]:
         """The row's features that are not zero, with their values in single precision."""

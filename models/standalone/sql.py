@@ -1,5 +1,6 @@
 """Writes a model of a table as one SQL query."""
 
+import math
 from collections import defaultdict
 from itertools import product
 from typing import Any
@@ -15,7 +16,7 @@ from lassoflow.models.standalone.runtime import (
     single,
 )
 from lassoflow.models.standalone.sql_categories import read_category
-from lassoflow.models.standalone.sql_cells import MISSING_CODE, beyond, read_number
+from lassoflow.models.standalone.sql_cells import MISSING_CODE, beyond, read_exposure, read_number
 from lassoflow.models.standalone.sql_dates import date_code, date_part
 from lassoflow.models.standalone.sql_syntax import (
     FENCE,
@@ -26,10 +27,11 @@ from lassoflow.models.standalone.sql_syntax import (
     either,
     in_dialect,
     number,
+    rounded_to_single,
+    single_sum,
     text,
 )
 
-OUTPUTS = ("probability", "prediction")
 _TERMS_A_SUM = 40  # databases limit the depth of an expression
 _LARGEST_MARGIN = 700  # PostgreSQL raises an error where EXP overflows
 _SMALLEST_VALUE = 2.0**-150  # single precision rounds a smaller one to zero
@@ -37,7 +39,7 @@ _MISSING_LEVEL = "0.5e0"  # the levels of a number are whole
 # Every name is qualified by its table, so no column of the user's can stand in for a result.
 _QUERY = """\
 -- A lassoflow model. It scores each row of the table or view named input.
-{remark}SELECT {columns}, chance.value AS probability, {label} AS prediction
+{remark}SELECT {columns}, {outputs}
 FROM input,
   {results};
 """
@@ -45,43 +47,84 @@ _ALL_ENGINES = """\
 -- It runs on SQLite, DuckDB and PostgreSQL. Keep its comments: each engine skips the others' part.
 """
 
+_NEXT_TERM = "\n        + "
+
 Texts = tuple[str, ...]
+# The expression of each table beside the input, by its name, and that of each output.
+_Results = tuple[dict[str, str], list[str]]
+
+
+def outputs_of(description: Description) -> tuple[str, ...]:
+    """The columns that the query adds."""
+    return ("probability", "prediction") if description["classes"] else ("prediction",)
 
 
 def sql_query(description: Description, dialect: Dialect | None = None) -> str:
-    """A SELECT of `input`'s columns, `probability` and `prediction`.
+    """A SELECT of `input`'s columns, the `probability` if there are classes, and the `prediction`.
 
     Without a dialect, the query runs on all three engines.
     """
     _check(description)
-    steps = Steps()
-    margins = [steps.let(double(m)) for m in _Margins(description, steps).expressions()]
+    steps, names = Steps(), outputs_of(description)
+    margins = [steps.named("score", double(m)) for m in _Margins(description, steps).expressions()]
+    results, outputs = (_classes if description["classes"] else _value)(description, margins, steps)
     refused = [(_joined([*steps.refusals], " OR "), "NULL")] if steps.refusals else []
-    classes = [_label(label) for label in description["classes"]]
-    if len(margins) == 1:
-        probability = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
-        results = {"chance": case(*refused, otherwise=probability)}
-        threshold = number(description["threshold"])
-        above, below = f"chance.value > {threshold}", f"chance.value <= {threshold}"
-        label = case((above, classes[1]), (below, classes[0]))
-    else:
-        top = _largest(margins, steps)
-        powers = [f"EXP({_clipped(f'{m} - {top}', _LARGEST_MARGIN)})" for m in margins]
-        is_top = [(f"{m} = {top}", c) for m, c in zip(margins, classes, strict=True)]
-        results = {
-            "chance": case(*refused, otherwise=f"1 / {_joined(powers, ' + ')}"),
-            "likeliest": case(*refused, *is_top),
-        }
-        label = "likeliest.value"
+    tables = (
+        _beside(steps.subquery(case(*refused, otherwise=result)), name)
+        for name, result in results.items()
+    )
     # Only DuckDB can leave out a column that the table may not have.
-    others = f" NOT SIMILAR TO '(?i)^({'|'.join(OUTPUTS)})$'" if dialect == "duckdb" else ""
+    others = f" NOT SIMILAR TO '(?i)^({'|'.join(names)})$'" if dialect == "duckdb" else ""
     query = _QUERY.format(
-        remark="" if dialect else _ALL_ENGINES,
+        remark=_how_to_read(description) + ("" if dialect else _ALL_ENGINES),
         columns=f"input.*{others}",
-        label=label,
-        results=",\n  ".join(_beside(steps.subquery(sql), name) for name, sql in results.items()),
+        outputs=", ".join(map("{} AS {}".format, outputs, names)),
+        results=",\n  ".join(tables),
     )
     return in_dialect(query, dialect)
+
+
+def _classes(model: Description, margins: list[str], steps: Steps) -> _Results:
+    classes = [_label(label) for label in model["classes"]]
+    if len(margins) == 1:
+        probability = f"1 / (1 + EXP(-{_clipped(margins[0], _LARGEST_MARGIN)}))"
+        threshold = number(model["threshold"])
+        above, below = f"chance.value > {threshold}", f"chance.value <= {threshold}"
+        label = case((above, classes[1]), (below, classes[0]))
+        return {"chance": probability}, ["chance.value", label]
+    top = _largest(margins, steps)
+    powers = [f"EXP({_clipped(f'{m} - {top}', _LARGEST_MARGIN)})" for m in margins]
+    is_top = [(f"{m} = {top}", c) for m, c in zip(margins, classes, strict=True)]
+    results = {"chance": f"1 / {_joined(powers, ' + ')}", "likeliest": case(*is_top)}
+    return results, ["chance.value", "likeliest.value"]
+
+
+def _value(model: Description, margins: list[str], steps: Steps) -> _Results:
+    (value,) = margins
+    if model["link"] == "log":
+        value = f"EXP({_clipped(value, model['largest_exponent'])})"
+    if model["exposure"]:
+        value = f"{read_exposure(steps, model['exposure'])} * {value}"
+    return {"expected": value}, ["expected.value"]
+
+
+def _how_to_read(model: Description) -> str:
+    """The comment that opens the query of a number."""
+    if model["classes"]:
+        return ""
+    is_log, exposure = model["link"] == "log", model["exposure"]
+    lines = [f"prediction = {'exposure * ' * bool(exposure)}{'EXP(score)' if is_log else 'score'}"]
+    if exposure:  # quoted as in Python, so that no name can end the comment
+        lines.append(
+            f"The exposure is column {exposure['column']!a}. NULL there counts as one unit."
+        )
+    lines.append("The first steps read the cells. A row with a cell that is unusable gets NULL.")
+    if model["trees"]:
+        lines.append("The score, near the end, adds up boosted trees.")
+    else:
+        lines.append("The score, near the end, is a base plus a term for each factor that applies.")
+        lines += ["The comment beside a term says what it multiplies the prediction by."] * is_log
+    return "".join(f"-- {line}\n" for line in lines)
 
 
 def _beside(subquery: str, name: str) -> str:
@@ -103,7 +146,7 @@ def _check(model: Description) -> None:
         if family["type"] not in ("categories", "quantity"):
             kind = "n-grams" if "unit" in family else "lists or maps"
             raise refuse(f"it reads column {family['column']!r} as {kind}")
-    seen = {name: f"the query's own {name}" for name in OUTPUTS}
+    seen = {name: f"the query's own {name}" for name in outputs_of(model)}
     for name in model["columns"]:
         if (other := seen.setdefault(name.lower(), repr(name))) != repr(name):
             raise refuse(f"a database cannot tell column {name!r} from {other}")
@@ -116,6 +159,7 @@ class _Margins:
         self._model, self._steps = model, steps
         self._conditions: dict[int, str] = {}  # of the features that are 0 or 1
         self._values: dict[int, str] = {}  # of the others
+        self._scalings: dict[int, tuple[float, str]] = {}  # their scales, and their unit in words
         self._lookups: list[tuple[list[str], dict[Texts, int]]] = []
         self._sums: list[list[int]] = []
         crosses, known = [], defaultdict(set)
@@ -132,29 +176,49 @@ class _Margins:
             crosses.append((family["fields"], found))
             for texts, (place, at) in product(found, enumerate(family["fields"])):
                 known[at].add(texts[place])
-        read = {at: self._field(model["fields"][at], texts) for at, texts in known.items()}
+        read = {
+            at: steps.named(self._title(field := model["fields"][at]), self._field(field, texts))
+            for at, texts in known.items()
+        }
         for places, found in crosses:
             self._add_cross(places, [read[at] for at in places], found)
 
     def expressions(self) -> list[str]:
-        """The SQL of the margins: one for two classes, else one for each class."""
+        """The SQL of the margins: one for each class if there are over two, else just one."""
         model = self._model
         margins = [*map(self._linear, model["weights"], model["intercepts"])]
         if not (trees := model["trees"]):
             return margins
-        share = number(trees["linear_share"])
-        sums = [[number(single(base))] for base in trees["base"] or []]
-        sums = sums or [[f"{share} * {self._steps.let(double(margin))}"] for margin in margins]
+        center, scale = number(trees["center"]), number(trees["scale"])
+        starts = [number(single(base)) for base in trees["base"] or []] or [
+            f"{number(trees['linear_share'])} * (({linear} - {center}) / {scale})"
+            for linear in (self._steps.named("linear", double(margin)) for margin in margins)
+        ]
+        forests: list[list[str]] = [[] for _ in margins]
         for output, root in zip(trees["outputs"], trees["roots"], strict=True):
-            sums[output].append(self._tree(root))
-        return [_joined(terms, "\n        + ") for terms in sums]
+            forests[output].append(self._tree(root))
+        return [f"{center} + {scale} * {total}" for total in map(self._boosted, starts, forests)]
+
+    def _boosted(self, start: str, trees: list[str]) -> str:
+        start = self._steps.let(double(start))
+        total = case((f"ABS({start}) > {number(_SMALLEST_VALUE)}", start), otherwise="0")
+        for at in range(0, len(trees), _TERMS_A_SUM):
+            total = self._steps.let(single_sum(total, trees[at : at + _TERMS_A_SUM]))
+        return total
+
+    def _column(self, field: Description) -> str:
+        return (self._model["numbers"][field["number"]] if "number" in field else field)["column"]
+
+    def _title(self, field: Description) -> str:
+        kind = "" if field["type"] == "text" else field.get("part", field["type"])
+        return f"{self._column(field)} {kind}"
 
     def _texts(self, values: list[Any] | None, family: Description) -> Texts:
         """The values of a feature's fields, all of which SQL needs in clear."""
         if values is not None and None not in values:
             return tuple(values)
         field = self._model["fields"][family["fields"][values.index(None) if values else 0]]
-        column = (self._model["numbers"][field["number"]] if "number" in field else field)["column"]
+        column = self._column(field)
         cause, remedy = "did not save", "again"
         if values:
             cause, remedy = "masks as personal", "with features.mask_personal=false"
@@ -169,7 +233,7 @@ class _Margins:
         if field["type"] == "date":
             return date_part(self._steps, field)
         reading = self._model["numbers"][field["number"]]
-        value = read_number(self._steps, reading, field.get("edges", ()))
+        value = self._number(reading, field.get("edges", []))
         if field["type"] == "level":
             level = f"FLOOR({value} * {number(10.0 ** field['decimals'])} + 0.5e0)"
             return self._steps.let(f"COALESCE({level}, {_MISSING_LEVEL})")
@@ -177,26 +241,35 @@ class _Margins:
         missing = (f"{value} IS NULL", str(MISSING_CODE))
         return self._steps.let(case(missing, *bins, otherwise=str(len(bins))))
 
+    def _number(self, reading: Description, edges: list[float]) -> str:
+        return self._steps.named(reading["column"], read_number(self._steps, reading, edges))
+
     def _add_cross(self, places: list[int], values: list[str], found: dict[Texts, int]) -> None:
         fields = [self._model["fields"][at] for at in places]
         literals = {tuple(map(_literal, fields, texts)): at for texts, at in found.items()}
-        self._lookups.append((values, literals))
+        remarked = {tuple(map(_remarked, fields, texts)): at for texts, at in found.items()}
+        self._lookups.append((values, remarked))
         for wanted, feature in literals.items():
             self._conditions[feature] = " AND ".join(map("{} = {}".format, values, wanted))
 
     def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
         reading = self._model["numbers"][family["number"]]
-        value = read = read_number(self._steps, reading, family["edges"])
+        value = read = self._number(reading, family["edges"])
         edges, codes = [*map(number, family["edges"])], [*map(number, family["special"])]
         if codes:  # they get no value, bin or step
-            value = self._steps.let(case((f"{read} NOT IN ({', '.join(codes)})", read)))
+            ordinary = case((f"{read} NOT IN ({', '.join(codes)})", read))
+            value = self._steps.named(f"{reading['column']} ordinary", ordinary)
         self._sums.append([*features.values()])
         for key, feature in features.items():
             if key == 0:
                 ends = beyond(value, *family["clip"]) if family["clip"] else []
                 clipped = self._steps.let(case(*ends, otherwise=value))
-                scaled = _scaled(clipped, family["center"], family["scale"])
-                self._values[feature] = self._steps.let(scaled)
+                scaled = self._steps.let(
+                    double(_scaled(clipped, family["center"], family["scale"]))
+                )
+                title = f"{reading['column']} scaled"
+                self._values[feature] = self._steps.named(title, rounded_to_single(scaled))
+                self._scalings[feature] = family["scale"], _per_unit(family, reading)
             elif key == 1:
                 self._conditions[feature] = f"{read} IS NULL"
             elif key >= FIRST_SPECIAL_KEY:
@@ -210,17 +283,35 @@ class _Margins:
                 self._conditions[feature] = " AND ".join(bounds)
 
     def _linear(self, weights: list[float], intercept: float) -> str:
-        used = {feature: number(weight) for feature, weight in enumerate(weights) if weight}
-        terms = [number(intercept)]
-        for feature in (at for features in self._sums for at in features if at in used):
+        """The sum, with a line for each weight."""
+        terms = [f"\n          {number(intercept)}{self._remark(intercept, ' is the base')}"]
+        for feature in (at for features in self._sums for at in features if at < len(weights)):
+            if not (weight := weights[feature]):
+                continue
             if feature in self._values:
-                terms.append(f"{used[feature]} * {self._values[feature]}")
+                scale, words = self._scalings[feature]
+                per_unit = self._remark(weight / scale, words)
+                terms.append(f"{number(weight)} * {self._values[feature]}{per_unit}")
             else:
-                terms.append(case((self._conditions[feature], used[feature]), otherwise="0"))
+                term = case((self._conditions[feature], number(weight)), otherwise="0")
+                terms.append(term + self._remark(weight))
         for values, features in self._lookups:
-            if weighted := {literals: used[at] for literals, at in features.items() if at in used}:
-                terms.append(_lookup(values, weighted))
-        return _joined(terms, "\n        + ")
+            if found := {
+                literals: number(weights[at]) + self._remark(weights[at])
+                for literals, at in sorted(features.items())
+                if at < len(weights) and weights[at]
+            }:
+                terms.append(_lookup(values, found))
+        return _joined(terms, _NEXT_TERM)
+
+    def _remark(self, weight: float, end: str = "") -> str:
+        """A comment on what a weight does to a number, if no trees come after it."""
+        model = self._model
+        if model["classes"] or model["trees"]:
+            return ""
+        if model["link"] == "log":
+            return f" /* x {math.exp(min(weight, _LARGEST_MARGIN)):.6g}{end} */"
+        return f" /* {weight:+.6g}{end} */" if end else ""
 
     def _tree(self, node: Any) -> str:
         """A tree as a CASE. Only a node's shallower child nests, so that deep trees parse."""
@@ -239,10 +330,10 @@ class _Margins:
         if feature in self._conditions:
             absent = below if absent_is_below else others
             return self._conditions[feature], below if threshold > 1 else others, absent
-        # Trees compare in single precision, so the bound lies halfway to the next such number.
+        # The bound lies between two singles, so an engine may misread its last digit.
         value, edge = self._values[feature], np.float32(threshold)
         bound = (float(edge) + float(np.nextafter(edge, np.float32("-inf")))) / 2
-        condition = f"{value} {'<=' if np.float32(bound) < edge else '<'} {number(bound)}"
+        condition = f"{value} < {number(bound)}"
         if absent_is_below != (edge > 0):
             condition += f" OR {value} = 0" if absent_is_below else f" AND {value} <> 0"
         return condition, below, others
@@ -256,11 +347,31 @@ def _literal(field: Description, value: str) -> str:
     return text(value) if field["type"] == "text" else str(date_code(field["part"], value))
 
 
+def _remarked(field: Description, value: str) -> str:
+    """The literal, and a comment on what it stands for if it is a code."""
+    literal = _literal(field, value)
+    if field["type"] == "text":
+        return literal
+    meaning = value or "missing"
+    if value and field["type"] == "bin":
+        edges = [-math.inf, *field["edges"], math.inf]
+        meaning = f"from {edges[int(value)]:.15g} to under {edges[int(value) + 1]:.15g}"
+    elif value and field["type"] == "level":
+        meaning = f"{int(value) / 10.0 ** field['decimals']:.15g}"
+    return literal if meaning == literal else f"{literal} /* {meaning} */"
+
+
+def _per_unit(family: Description, reading: Description) -> str:
+    low, high = family["clip"] or (reading["low"], reading["high"])
+    held = "" if low is None else f", with the value held between {low:.6g} and {high:.6g}"
+    return f" for each unit above {family['center']:.6g}{held}"
+
+
 def _label(label: Any) -> str:
     return text(label) if isinstance(label, str) else as_text(label).upper()
 
 
-def _lookup(values: list[str], weights: dict[Texts, str]) -> str:
+def _lookup(values: list[str], weights: dict[Texts, str], indent: str = "\n" + " " * 12) -> str:
     """The weight of the values' combination, or 0."""
     if not values:
         return weights[()]
@@ -268,9 +379,10 @@ def _lookup(values: list[str], weights: dict[Texts, str]) -> str:
     for (first, *others), weight in weights.items():
         by_first[first][tuple(others)] = weight
     branches = (
-        f"WHEN {first} THEN {_lookup(values[1:], rest)}" for first, rest in by_first.items()
+        f"{indent}WHEN {first} THEN {_lookup(values[1:], rest, indent + '  ')}"
+        for first, rest in by_first.items()
     )
-    return f"CASE {values[0]} {' '.join(branches)} ELSE 0 END"
+    return f"CASE {values[0]}{''.join(branches)}{indent}ELSE 0 END"
 
 
 def _depth(node: Any) -> int:

@@ -106,6 +106,15 @@ def read_number(steps: Steps, reading: Description, edges: Iterable[float]) -> s
     return steps.let(case(*codes, *ends, otherwise=value))
 
 
+def read_exposure(steps: Steps, exposure: Description) -> str:
+    """The row's exposure, which is 1 where it is missing."""
+    word, parsed = cell_word(steps, exposure["column"]), cell_number(steps, exposure["column"])
+    is_usable = f"{parsed} BETWEEN {number(exposure['low'])} AND {number(exposure['high'])}"
+    value = steps.named("exposure", case((is_usable, parsed), (among(word, MISSING_WORDS), "1")))
+    steps.refuse(f"{value} IS NULL")
+    return value
+
+
 def beyond(value: str, low: float, high: float) -> list[tuple[str, str]]:
     """The branches that give the nearer end for a value outside a range."""
     return [(f"{value} < {number(low)}", number(low)), (f"{value} > {number(high)}", number(high))]

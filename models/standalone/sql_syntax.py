@@ -12,7 +12,11 @@ MOST_STEP_COLUMNS = 1600  # PostgreSQL's limit
 # It keeps a planner from copying each expression into every place that uses it.
 FENCE = "LIMIT 1 OFFSET 0"
 
-# Until `in_dialect` writes them out, names and choices are marked by NUL, which no user's text has.
+_SPLITTER = "536870913e0"  # 2 ** 29 + 1, as a double has 29 bits more than a single
+_LONGEST_NAME = 50  # in bytes; PostgreSQL cuts a name at 63
+_OWN_NAME = re.compile(r"v\d+|input|sums|added|total|")
+
+# Until they are written out, names and choices are marked by NUL, which no user's text has.
 _NAME = re.compile(r"\0(\d+)\0")
 _EITHER = re.compile(r"\0<(.*?)\0\|(.*?)\0>")
 # Comments nest in DuckDB and PostgreSQL and not in SQLite, so each skips the others' part.
@@ -30,7 +34,7 @@ def either(*, sqlite: str, others: str) -> str:
 def in_dialect(query: str, dialect: Dialect | None) -> str:
     """The finished query. Without a dialect, it runs on all three engines."""
     choice = _BOTH if dialect is None else r"\1" if dialect == "sqlite" else r"\2"
-    return _EITHER.sub(choice, _NAME.sub(r"v\1", query))
+    return _EITHER.sub(choice, query)
 
 
 def text(value: str) -> str:
@@ -52,6 +56,28 @@ def number(value: float) -> str:
 
 def double(expression: str) -> str:
     return f"CAST({expression} AS DOUBLE PRECISION)"
+
+
+def rounded_to_single(name: str) -> str:
+    """A double, rounded to single precision by Veltkamp's method, since SQLite has no such type."""
+    return f"({name} * {_SPLITTER} - ({name} * {_SPLITTER} - {name}))"
+
+
+def single_sum(start: str, terms: list[str]) -> str:
+    """The sum as XGBoost makes it: in order, and rounded to single precision after each term.
+
+    Over hundreds of trees, those roundings come to more than 1e-6. SQLite can round only a value
+    that has a name, so there a recursive query adds one term at a time.
+    """
+    total, count = rounded_to_single("total"), len(terms)
+    before = "WITH RECURSIVE sums (added, total) AS (SELECT 0,"
+    after = f"END FROM sums WHERE added < {count}) SELECT {total} FROM sums WHERE added = {count}"
+    parts = [f"{either(sqlite=before, others='CAST(')} {start}"]
+    for at, term in enumerate(terms):
+        step = "" if at else f"UNION ALL SELECT added + 1, {total} + CASE added "
+        joint = either(sqlite=f"{step}WHEN {at} THEN", others="AS REAL) + CAST(")
+        parts.append(f"{joint}\n          {term}")
+    return double(f"({' '.join(parts)} {either(sqlite=after, others='AS REAL)')})")
 
 
 def case(*branches: tuple[str, str], otherwise: str = "NULL") -> str:
@@ -82,6 +108,7 @@ class Steps:
         self.refusals: dict[str, None] = {}
         self._places: dict[str, int] = {}
         self._levels: list[int] = []
+        self._titles: dict[int, str] = {}
 
     def let(self, expression: str) -> str:
         """A name that stands for the expression."""
@@ -92,6 +119,20 @@ class Steps:
             used = (self._levels[at] for at in _used(expression))
             self._levels.append(1 + max(used, default=0))
         return _name(self._places[expression])
+
+    def named(self, title: str, expression: str) -> str:
+        """As `let`, and the query calls it by the words of the title, unless it has a title."""
+        (place,) = _used(name := self.let(expression))
+        words = "_".join(re.findall(r"\w+", title.lower()))
+        words = words.encode()[:_LONGEST_NAME].decode(errors="ignore")
+        while _OWN_NAME.fullmatch(words) or words in self._titles.values():
+            words += "_"
+        self._titles.setdefault(place, words)
+        return name
+
+    def _spelt(self, name: re.Match[str]) -> str:
+        title = self._titles.get(int(name[1]))
+        return identifier(title) if title else f"v{name[1]}"
 
     def refuse(self, condition: str) -> None:
         self.refusals[self.let(condition)] = None
@@ -112,9 +153,10 @@ class Steps:
             source = f"FROM step{level - 1} " if level > 1 else ""
             steps.insert(0, f"step{level} AS (\n      SELECT {values}\n      {source}{FENCE})")
             needed = (needed - current).union(*(_used(expressions[at]) for at in current))
-        return (
+        query = (
             "(\n    WITH " + ",\n    ".join(steps) + f"\n    SELECT {result} FROM step{last}\n  )"
         )
+        return _NAME.sub(self._spelt, query)
 
 
 def _name(place: int) -> str:

@@ -9,7 +9,9 @@ import pandas as pd
 import xgboost
 
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.trees import Trees, base_margin
+from lassoflow.solvers.losses.interface import Units
 from support.online import Updated
 from support.trained import as_svmlight, linear_model_of, numbered_rows
 
@@ -32,6 +34,8 @@ TIMES = [
 ]
 TIMES += ["2024-03-01T01:00:00.250+05:30", "2000-02-29 22:00:00-08", "2100-03-01 12:00:00 UTC"]
 WORDS = ["good", "bad", "isn't", "Café", "ΟΔΟΣ", "猫", "$", "a_b", "İs", "very"]
+EXPOSURE = "time\n-- at risk"
+EXPOSURES = [0.25, 3, "1.5", " 2e-1 ", 2e-30, 5e29, None, "", "NA"]
 DENSE = ["search.Cs=[30]", "features.min_count=1"]
 COLUMNS = {NAME: "categorical", "kind": "categorical", "code": "categorical", "when": "date"}
 COLUMNS |= {"flag": "categorical", "size": "numeric", "count": "numeric", "on": "numeric"}
@@ -160,11 +164,33 @@ def randomised(model, rows, rng, start=None):
     data = xgboost.DMatrix(model.tree_featurizer.transform(batch), missing=0.0)
     data.set_label(rng.integers(n_classes, size=len(batch)))
     if start != "scratch":
-        data.set_base_margin(base_margin(start, model.linear_margins(batch)))
+        data.set_base_margin(base_margin(start, model.linear_margins(batch), model.target.units))
     many = {"objective": "multi:softprob", "num_class": n_classes}
     settings = many if n_classes > 2 else {"objective": "binary:logistic"}
     booster = xgboost.train(settings | {"max_depth": 9, "min_child_weight": 0.1}, data, 7)
     return replace(model, trees=Trees(booster, start))
+
+
+def as_number(model, rows, family, unit=1.0, exposure=None, start=None, rounds=90):
+    """A random model as one of a number of about this `unit`, with any trees, and rows for it."""
+    rng = np.random.default_rng(0)
+    units = Units(3 * unit, unit) if family == "gaussian" else Units(np.log(unit))
+    weights, intercepts = units.users_weights((model.weights[:1], model.intercepts[:1]))
+    layout = model.origin.layout
+    if exposure:
+        layout = layout.model_copy(update={"columns": (*layout.columns, exposure)})
+        rows = [row | {exposure: EXPOSURES[at % len(EXPOSURES)]} for at, row in enumerate(rows)]
+    target = NumberTarget(family=family, exposure=exposure, standard=units)
+    origin = model.origin.model_copy(update={"target": target, "layout": layout})
+    model = replace(model, weights=weights, intercepts=intercepts, origin=origin, trees=None)
+    if start is None:
+        return model, rows
+    (batch,) = model.map_batches(lambda cells: cells.batch, rows, lambda _: None)
+    margins = base_margin(start, model.linear_margins(batch), units)
+    data = xgboost.DMatrix(model.tree_featurizer.transform(batch), missing=0.0, base_margin=margins)
+    data.set_label(rng.normal(12, 3, len(batch)))  # sums this large lose the most to rounding
+    booster = xgboost.train({"max_depth": 2, "base_score": 0.0, "nthread": 1}, data, rounds)
+    return replace(model, trees=Trees(booster, start, units)), rows
 
 
 def random_case(kind, folder, seed=0):

@@ -30,8 +30,8 @@ extern const int lassoflow_n_columns, lassoflow_n_classes;
 extern const char *const lassoflow_columns[];
 extern const char *const lassoflow_classes[];
 
-/* Takes a cell for each column, and writes a probability for each class. Returns 0, or 1 + the
- * position of a cell that its column cannot take, or -1 if memory ran out. */
+/* For a model of classes. Takes a cell for each column, and writes a probability for each class.
+ * Returns 0, or 1 + the position of a cell that its column cannot take, or -1 if memory ran out. */
 int lassoflow_predict_proba(const lassoflow_cell *row, double *probabilities);
 
 /* The same for a model of numbered features. It returns 1 for a value that is too large. */
@@ -40,6 +40,12 @@ int lassoflow_predict_proba_sparse(
 
 /* The position of the predicted class. */
 int lassoflow_predict(const double *probabilities);
+
+/* A model of a number has no classes, and defines these two in place of the three above. They write
+ * the expected value for the row's exposure. A null exposure counts as one unit. */
+int lassoflow_predict_value(const lassoflow_cell *row, double *prediction);
+int lassoflow_predict_value_sparse(
+    const uint64_t *ids, const double *values, size_t count, double *prediction);
 
 /* The id of a Vowpal Wabbit feature, such as "namespace^word". */
 uint64_t lassoflow_name_id(const char *name);

@@ -1,4 +1,4 @@
-/* With -DLASSOFLOW_MAIN, a program that prints path,probability for each file that it is given. */
+/* With -DLASSOFLOW_MAIN, a program that prints path,score for each file that it is given. */
 
 #ifdef LASSOFLOW_MAIN
 #include <errno.h>
@@ -36,6 +36,18 @@ static void print_path(const char *path) {
     if (quoted) putchar('"');
 }
 
+/* The probability of the positive or the likeliest class, or else the expected value. */
+static int score_file(const lassoflow_cell *content, double *result) {
+#if HAS_CLASSES
+    double probabilities[N_MARGINS + 1];
+    int status = lassoflow_predict_proba(content, probabilities);
+    if (!status) *result = probabilities[N_MARGINS == 1 ? 1 : lassoflow_predict(probabilities)];
+    return status;
+#else
+    return lassoflow_predict_value(content, result);
+#endif
+}
+
 int main(int argc, char **argv) {
     char *buffer = NULL;
     size_t room = 0;
@@ -43,16 +55,15 @@ int main(int argc, char **argv) {
     if (argc < 2) return fputs("usage: give the names of the files to score\n", stderr), 2;
     for (int i = 1; i < argc; i++) {
         lassoflow_cell cell = {.type = LASSOFLOW_TEXT};
-        double probabilities[N_MARGINS + 1];
+        double result = 0;
         int status = read_file(argv[i], &buffer, &room, &cell.size);
         cell.text = buffer;
-        if (status || lassoflow_predict_proba(&cell, probabilities)) {
+        if (status || score_file(&cell, &result)) {
             perror(argv[i]), failed = 1;
             continue;
         }
-        int predicted = lassoflow_predict(probabilities);
         print_path(argv[i]);
-        printf(",%.9g\n", probabilities[N_MARGINS == 1 ? 1 : predicted]);
+        printf(",%.9g\n", result);
     }
     free(buffer);
     return failed | (fflush(stdout) != 0);

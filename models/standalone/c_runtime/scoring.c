@@ -235,7 +235,7 @@ static int add_row(scoring *s) {
 static void add_trees(scoring *s) {
     float sums[N_MARGINS];
     for (int k = 0; k < N_MARGINS; k++)
-        sums[k] = LINEAR_SHARE ? (float)(LINEAR_SHARE * s->margins[k]) : BASE[k];
+        sums[k] = LINEAR_SHARE ? (float)(LINEAR_SHARE * ((s->margins[k] - CENTER) / SCALE)) : BASE[k];
     for (int first = 0; first < N_TREES; first += TREES_AT_ONCE) {
         int32_t at[TREES_AT_ONCE];
         memcpy(at, &ROOTS[first], sizeof at);
@@ -248,12 +248,11 @@ static void add_trees(scoring *s) {
             }
         for (int i = 0; i < TREES_AT_ONCE; i++) sums[OUTPUTS[first + i]] += NODES[at[i]].value;
     }
-    for (int k = 0; k < N_MARGINS; k++) s->margins[k] = sums[k];
+    for (int k = 0; k < N_MARGINS; k++) s->margins[k] = sums[k] * SCALE + CENTER;
 }
 #endif
 
-static int score(scoring *s, double *probabilities) {
-    double top = -INFINITY, total = 0;
+static int find_margins(scoring *s) {
     memcpy(s->margins, INTERCEPTS, sizeof s->margins);
 #if N_TREES
     if (!(s->features = calloc(N_FEATURES + 1, sizeof(float)))) return NO_MEMORY;
@@ -263,6 +262,13 @@ static int score(scoring *s, double *probabilities) {
 #else
     int status = add_row(s);
 #endif
+    return status;
+}
+
+#if HAS_CLASSES
+static int score(scoring *s, double *probabilities) {
+    double top = -INFINITY, total = 0;
+    int status = find_margins(s);
     if (status) return status;
     if (N_MARGINS == 1) {
         probabilities[1] = 1 / (1 + exp(-s->margins[0]));
@@ -292,3 +298,29 @@ int lassoflow_predict(const double *probabilities) {
     for (int k = 1; k < N_MARGINS; k++) best = probabilities[k] > probabilities[best] ? k : best;
     return best;
 }
+#else
+static int score(scoring *s, double *prediction) {
+    static const number_reading plain = {0};
+    const int column = EXPOSURE_COLUMN;
+    double exposure = NAN;
+    int status = find_margins(s);
+    if (status) return status;
+    if (column >= 0 && read_number(&s->row[column], &plain, &exposure)) return 1 + column;
+    if (exposure < LEAST_EXPOSURE || exposure > LARGEST_EXPOSURE) return 1 + column;
+    double rate = s->margins[0];
+    if (IS_LOG) rate = exp(fmax(-LARGEST_EXPONENT, fmin(rate, LARGEST_EXPONENT)));
+    *prediction = isnan(exposure) ? rate : rate * exposure;
+    return OK;
+}
+
+int lassoflow_predict_value(const lassoflow_cell *row, double *prediction) {
+    scoring s = {.row = row};
+    return IS_SPARSE ? REFUSED : score(&s, prediction);
+}
+
+int lassoflow_predict_value_sparse(
+    const uint64_t *ids, const double *values, size_t count, double *prediction) {
+    scoring s = {.ids = ids, .id_values = values, .n_ids = count};
+    return IS_SPARSE ? score(&s, prediction) : REFUSED;
+}
+#endif

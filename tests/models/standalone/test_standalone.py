@@ -26,7 +26,7 @@ from lassoflow.models.export.check import RUNNERS, Cell, c_row, check_export
 from lassoflow.models.export.formats import standalone_source
 from lassoflow.models.export.sql_check import check_query
 from lassoflow.models.standalone.runtime import as_text, sparse_terms
-from lassoflow.models.standalone.sql import OUTPUTS
+from lassoflow.models.standalone.sql import outputs_of
 from lassoflow.models.standalone.sql_syntax import identifier
 from support.pipeline import quick_config
 from support.postgres import PASSWORD
@@ -145,7 +145,11 @@ def queried(database, model, rows, mark="?"):
     cursor.execute(f"CREATE TABLE input (id INTEGER, {', '.join(types)})")
     cursor.executemany(f"INSERT INTO input VALUES ({', '.join([mark] * len(cells[0]))})", cells)
     cursor.execute(standalone_source(model, "sql"))
-    assert [column[0] for column in cursor.description] == ["id", *frame, *OUTPUTS]
+    assert [column[0] for column in cursor.description] == [
+        "id",
+        *frame,
+        *outputs_of(model.description),
+    ]
     return [row[-2:] for row in sorted(cursor.fetchall())]
 
 
