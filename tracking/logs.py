@@ -26,11 +26,11 @@ from lassoflow.tracking import names
 from lassoflow.tracking.packaging import package_model, share_wheel
 from lassoflow.tracking.prefect_ui import as_markdown
 from lassoflow.tracking.registry.monitor import BatchFigures
-from lassoflow.tracking.results import Evaluation, Result, RunRecord, Update
+from lassoflow.tracking.results import Evaluation, Result, RunRecord, Update, about_target
 from lassoflow.tracking.store import folder_in_home, storing_artifacts
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.tracking.view import add_trade_off_view, next_colour
-from lassoflow.training.curve import Curve, CurvePoint
+from lassoflow.training.curve import Curve, CurvePoint, Figures
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
 from lassoflow.training.results import ALIASES
@@ -43,28 +43,33 @@ _NOT_IN_A_KEY = re.compile(r"[^\w\- ]")
 
 
 def write_result(tracker: Tracker, result: Result) -> None:
-    selection = result.selection
+    selection, target = result.selection, result.data.target
     if names.PARENT_RUN not in tracker.opened.data.tags:  # else the experiment is the caller's
-        add_trade_off_view(tracker)
+        add_trade_off_view(tracker, target)
     ingest, build, fit = result.data.ingested.summary, result.data.store.summary, selection.fit
     counts = {key: value for key, value in ingest.items() if key.endswith("rows")}
     counts |= {f"{split}_rows": of["rows"] for split, of in ingest["splits"].items()}
     proof = {names.GAP: fit.gap, names.OBJECTIVE: fit.objective}
-    tests = {kind: model.test.metrics() for kind, model in result.evaluated.items() if model.test}
+    tests: dict[str, Figures] = {
+        kind: model.test.metrics() for kind, model in result.evaluated.items() if model.test
+    }
+    tests |= {names.WINNING: tests.get(result.champion, {}), names.CONSTANT: result.constant}
+    thresholds = {kind: model.threshold for kind, model in result.evaluated.items()}
     groups = {
         names.DATA: counts | {"features": build["features"], "entries": build["nnz"]},
         names.CHOSEN: {names.C: fit.C, names.NNZ: selection.nnz, **proof},
-        names.THRESHOLD: {kind: model.threshold for kind, model in result.evaluated.items()},
+        names.THRESHOLD: thresholds if target.classes else {},
         names.VALIDATION: result.comparison.figures if result.comparison else {},
-        names.TEST: tests | {names.WINNING: tests.get(result.champion, {})},
+        names.TEST: tests,
     }
     tags = {
         names.WINNER: result.champion,
         names.REFINEMENT: fit.outcome,
         names.PROBLEM: fit.problem,
+        names.CHOSEN_BY: result.metric,
     }
     tags[names.DATA_FINGERPRINT] = result.data.rows.fingerprint
-    tags |= _target_tags(result.data.target)
+    tags |= _target_tags(target)
     tags |= _split_tags(tracker, result)
     if versions := ingest.get("versions"):
         tags[names.DATA_VERSION] = ", ".join(map(str, versions))
@@ -82,7 +87,7 @@ def write_result(tracker: Tracker, result: Result) -> None:
         tracker.log_json("per_class.json", per_class)
     name = location_name(result.run.config.data.path or "")
     tracker.log_data(name, result.data.rows.fingerprint, "training", ingest["rows"])
-    _log_curve(tracker, result.data.target, result.curve)
+    _log_curve(tracker, target, result.curve)
     for kind, folder in result.folders.items():
         _log_model(tracker, kind, read_model(folder))
     log_record(tracker, result.run)
@@ -167,7 +172,8 @@ def _log_findings(tracker: Tracker, result: Result) -> None:
 def _split_tags(tracker: Tracker, result: Result) -> dict[str, str]:
     """The run's description says it too, since that is at the top of the run's page."""
     division, note = result.data.ingested.division, tracker.opened.data.tags.get(names.NOTE)
-    lines = [as_markdown(line) for line in (division, result.about_test_figures) if line]
+    said = *about_target(result.data.target), division, result.about_test_figures
+    lines = [as_markdown(line) for line in said if line]
     tags = {
         names.SPLIT: division.by,
         names.SPLIT_COLUMN: division.column,
@@ -179,7 +185,13 @@ def _split_tags(tracker: Tracker, result: Result) -> dict[str, str]:
 
 
 def _target_tags(target: Target) -> dict[str, str]:
-    return {names.POSITIVE: target.positive} if target.positive else {}
+    tags = {
+        names.FAMILY: target.family,
+        names.FAMILY_REASON: target.reason,
+        names.EXPOSURE: target.exposure,
+        names.POSITIVE: target.positive,
+    }
+    return {name: value for name, value in tags.items() if value}
 
 
 def _log_curve(tracker: Tracker, target: Target, curve: Curve) -> None:

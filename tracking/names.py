@@ -9,6 +9,7 @@ CHOSEN = "chosen/"
 BY_NNZ = "by_nnz/"  # stepped by the number of features; then a figure, `chosen_` or `plain_` one
 VALIDATION, TEST, THRESHOLD = "validation/", "test/", "threshold/"  # then the kind of model
 WINNING = "winner"  # under TEST, in place of the winner's kind
+CONSTANT = "constant"  # likewise, for a number: the model that always predicts the mean
 SEARCH_PASSES, SEARCH_CONVERGENCE = "search/passes", "search/convergence"
 REGISTRY, DRIFT = "registry/", "drift/"
 LATER = "later/"  # of a registered model's run, on rows later than it learned; then a figure
@@ -30,6 +31,8 @@ SEARCH, OUTCOME, IS_CHOSEN, METHOD = "search", "outcome", "chosen", "method"
 # Tags of a parent run
 FLOW = "lassoflow.flow"
 DATA_FINGERPRINT, POSITIVE = "lassoflow.data_fingerprint", "lassoflow.positive"
+FAMILY, FAMILY_REASON = "lassoflow.family", "lassoflow.family_reason"
+EXPOSURE, CHOSEN_BY = "lassoflow.exposure", "lassoflow.chosen_by"
 DATA_VERSION = "lassoflow.data_version"  # of a Delta table
 WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
 SPLIT, SPLIT_COLUMN = "lassoflow.split", "lassoflow.split_column"
@@ -61,4 +64,4 @@ ALIAS = "champion"
 # MLflow's own
 PARENT_RUN, NOTE, COLOUR = "mlflow.parentRunId", "mlflow.note.content", "mlflow.runColor"
 CONTEXT = "mlflow.data.context"
-VIEW = "mlflow.sharedViewState.lassoflow"
+VIEW, NUMBER_VIEW = "mlflow.sharedViewState.lassoflow", "mlflow.sharedViewState.lassoflow-numbers"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Kind
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
-from lassoflow.training.curve import Curve, Table, as_cells
+from lassoflow.training.curve import Curve, Figures, Table, as_cells, as_text, defined
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.published import Published
@@ -21,6 +22,18 @@ from lassoflow.training.results import Comparison, EvaluatedModel, Selection
 
 # Paragraphs, each a list of lines, and tables.
 Overview = list[list[str] | Table]
+
+
+def about_target(target: Target) -> list[str]:
+    """The family, unless it goes without saying, and any exposure."""
+    exposure = (
+        f"The exposure is {target.exposure!r}: means and the deviance are for one unit of it."
+    )
+    return [str(target)] * bool(target.reason) + [exposure] * bool(target.exposure)
+
+
+def _target_summary(target: Target) -> dict[str, Any]:
+    return {"family": target.family, "exposure": target.exposure, "positive": target.positive}
 
 
 @dataclass
@@ -78,6 +91,19 @@ class Result:
         return self.comparison.winner if self.comparison else "linear"
 
     @property
+    def metric(self) -> str:
+        """The metric that chose the model."""
+        return str(self.data.target.metric(self.run.config.choice.metric))
+
+    @cached_property
+    def constant(self) -> Figures:
+        """For a number, the test figures of always predicting the training rows' mean."""
+        rows, data = self.evaluated[self.champion].test_rows, self.data
+        if rows is None or data.target.classes:
+            return {}
+        return rows.constant(data.constant(data.scheme.splits)).figures(self.run.config.choice)
+
+    @property
     def crosses(self) -> list[list[str]]:
         """Those that were written, or else those that were found."""
         found = self.selection.found.crosses if self.selection.found else ()
@@ -87,7 +113,8 @@ class Result:
     def unused_columns(self) -> list[str]:
         """The table's columns that no selected feature reads."""
         used, layout = self.selection.model().featurizer.input_columns, self.data.ingested.layout
-        return [] if layout.is_sparse else [n for n in layout.feature_columns if n not in used]
+        offered = () if layout.is_sparse else layout.feature_columns
+        return [name for name in offered if name not in used and name != self.data.target.exposure]
 
     @property
     def model(self) -> Path:
@@ -150,9 +177,9 @@ class Result:
             "split": {"by": division.by, "column": division.column},
             "split_reason": division.reason,
             "folds": self.data.scheme.count,
-            "family": self.data.target.family,
+            **_target_summary(self.data.target),
             "family_reason": self.data.target.reason,
-            "positive": self.data.target.positive,
+            "chosen_by": self.metric,
             "warnings": redact_all(self.run.warnings),
         }
         if self.comparison:
@@ -161,6 +188,8 @@ class Result:
                 "champion": self.champion,
                 "test": {"linear": None, "xgboost": None} | tested,
             }
+        if self.constant:
+            summary["constant"] = defined(self.constant)
         if self.comparison and self.data.target.n_margins > 1:
             summary["per_class"] = {kind: test.class_summary() for kind, test in tests.items()}
         if self.decision:
@@ -173,7 +202,7 @@ class Result:
         proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
         proof += f" for {fit.problem}" * (fit.gap is not None)
         chosen = [
-            *[str(self.data.target)] * bool(self.data.target.reason),
+            *about_target(self.data.target),
             str(self.data.ingested.division),
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
             f"{counted(self.data.store.n_features, 'feature')}; {proof}.",
@@ -182,8 +211,9 @@ class Result:
         outer, found = self.selection.outer.choices, self.selection.found
         parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
         if found and found.crosses:
-            rows = [[" & ".join(cross.columns), f"{cross.gain:z.4f}"] for cross in found.crosses]
-            parts.append(Table(["Crosses found", "gain in log_loss"], rows, "<>"))
+            rows = [[" & ".join(cross.columns), as_text(cross.gain, 1)] for cross in found.crosses]
+            gain = "gain in log_loss" if self.data.target.classes else "gain in log likelihood"
+            parts.append(Table(["Crosses found", gain], rows, "<>"))
         chosen += filter(None, [self.about_test_figures])
         parts.append(chosen)
         if self.comparison:
@@ -194,6 +224,7 @@ class Result:
                 for kind, model in self.evaluated.items()
                 if model.test
             ]
+            rows += [["a constant", *as_cells(self.constant, metrics), ""]] if self.constant else []
             parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))
         if test := self.evaluated[self.champion].test:
             parts += test.overview("The winner")
@@ -271,7 +302,7 @@ class Evaluation:
         by_class = self.assessment.class_summary()
         return self.assessment.summary() | {
             **({"per_class": by_class} if by_class else {}),
-            "positive": self.assessment.target.positive,
+            **_target_summary(self.assessment.target),
             "model": redact_all(self.model),
             "run_id": self.run_id,
             "warnings": redact_all(self.run.warnings),
@@ -281,7 +312,8 @@ class Evaluation:
         """What the terminal shows."""
         title = f"On {counted(int(self.assessment.figures['rows']), 'row')}"
         places = [f"Model: {redact_all(self.model)}", f"MLflow run: {self.run_id}"]
-        return [*self.assessment.overview(title), places]
+        about = about_target(self.assessment.target)
+        return [*[about] * bool(about), *self.assessment.overview(title), places]
 
 
 class ModelHeld(Exception):

@@ -11,11 +11,12 @@ from typing import Any
 
 from mlflow.exceptions import MlflowException
 
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.tracking import names
 from lassoflow.tracking.report.plots import PALETTE
 from lassoflow.tracking.tracker import Tracker
 
-VIEW_NAME = "Sparsity against accuracy"
+VIEW_NAME, NUMBER_VIEW_NAME = "Sparsity against accuracy", "Sparsity against error"
 _SECTION = {"uuid": "trade-off", "name": VIEW_NAME, "display": True, "isReordered": True}
 _RELEASED_FILTER = "tags.outcome != 'stopped early'"  # by which 0.1.0's view of children is known
 
@@ -58,32 +59,42 @@ _RELEASED_VIEW = {
     "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 600}],
     "compareRunCharts": [_curves("auc"), _curves("log_loss"), _curves("log_loss", "plain")],
 }
-# In pixels. All but the last column fit a window of 1,280.
-_WIDTHS = {
-    f"metrics.`{names.CHOSEN}{names.NNZ}`": 95,
-    f"metrics.`{names.TEST}{names.WINNING}/auc`": 115,
-    f"tags.`{names.REGISTERED_VERSION}`": 128,
-    f"tags.`{names.SERVING}`": 135,
-    f"tags.`{names.VERSION_OUTCOME}`": 135,
-    f"tags.`{names.FAILED_GATES}`": 200,
-}
-_VIEW = _RELEASED_VIEW | {
-    "selectedColumns": [*_WIDTHS],
-    "columnOrder": [*_WIDTHS],
-    "columnWidths": _WIDTHS,
-    "compareRunSections": [_SECTION | {"columns": 1, "cardHeight": 500}],
-}
 
 
-def add_trade_off_view(tracker: Tracker) -> None:
-    """Save the view, unless the experiment has it already and a user may have changed it."""
-    saved = tracker.client.get_experiment(tracker.experiment_id).tags.get(names.VIEW)
+def _view(target: Target, name: str) -> dict[str, Any]:
+    """A number leads with its RMSE, which unlike the deviance means the same in every family."""
+    lead, loss = "auc" if target.classes else "rmse", str(target.loss_metric)
+    widths = {  # in pixels; the first five fit a window of 1,280
+        f"metrics.`{names.CHOSEN}{names.NNZ}`": 95,
+        f"metrics.`{names.TEST}{names.WINNING}/{lead}`": 115,
+        f"tags.`{names.REGISTERED_VERSION}`": 128,
+        f"tags.`{names.SERVING}`": 135,
+        f"tags.`{names.VERSION_OUTCOME}`": 135,
+        f"tags.`{names.FAILED_GATES}`": 200,
+    } | ({} if target.classes else {f"tags.`{names.FAMILY}`": 128})
+    return _RELEASED_VIEW | {
+        "selectedColumns": [*widths],
+        "columnOrder": [*widths],
+        "columnWidths": widths,
+        "compareRunSections": [_SECTION | {"name": name, "columns": 1, "cardHeight": 500}],
+        "compareRunCharts": [_curves(lead), _curves(loss), _curves(loss, "plain")],
+    }
+
+
+def add_trade_off_view(tracker: Tracker, target: Target) -> None:
+    """Save the view, unless the experiment has it already and a user may have changed it.
+
+    Classes and numbers each have their own, since one experiment may hold both.
+    """
+    tag, name = (names.VIEW, VIEW_NAME) if target.classes else (names.NUMBER_VIEW, NUMBER_VIEW_NAME)
+    saved = tracker.client.get_experiment(tracker.experiment_id).tags.get(tag)
     as_released = json.dumps(json.dumps(_RELEASED_VIEW))
     if saved is not None and _RELEASED_FILTER not in saved and as_released not in saved:
         return
-    view = {"name": VIEW_NAME, "createdAt": int(time.time() * 1000), "state": json.dumps(_VIEW)}
+    state = json.dumps(_view(target, name))
+    view = {"name": name, "createdAt": int(time.time() * 1000), "state": state}
     with suppress(MlflowException):  # another run was first, or the server does not allow it
-        tracker.client.set_experiment_tag(tracker.experiment_id, names.VIEW, json.dumps(view))
+        tracker.client.set_experiment_tag(tracker.experiment_id, tag, json.dumps(view))
 
 
 def next_colour(tracker: Tracker) -> str:

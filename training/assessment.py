@@ -17,7 +17,7 @@ from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold, for_search
 from lassoflow.solvers.evaluation.metrics import Metric, by_class, decide, weighted_mean
 from lassoflow.training.budgets import latency_ms
-from lassoflow.training.curve import Figures, Scored, Table, as_cells, as_text, defined
+from lassoflow.training.curve import Figures, Scored, Table, as_cells, as_text, defined, least_size
 
 COUNTS = ("true_negatives", "false_positives", "false_negatives", "true_positives")
 # A target is unsupported if its interval reaches further than this share of its way to 0 or 1.
@@ -75,12 +75,18 @@ class Assessment:
         pairs = zip(self.intervals, sides, strict=True)
         return self.figures | {f"{name}_{side}": at for name, ends in pairs for side, at in ends}
 
+    def interval_text(self, name: str) -> str:
+        """A figure's interval as people get it, or nothing if it has none."""
+        size = max(abs(self.figures[name]), least_size(name))
+        return " to ".join(as_text(end, size) for end in self.intervals.get(name, ()))
+
     def overview(self, title: str) -> list[list[str] | Table]:
         """As people get it."""
         figures = self.figures
         shown = [*self.target.metrics, "precision", "recall", "false_positive_rate"]
+        shown += [] if self.target.classes else self.target.overall
         rows = [
-            [str(name), as_text(figures[name]), " to ".join(map(as_text, self.intervals[name]))]
+            [str(name), *as_cells(figures, [name]), self.interval_text(name)]
             for name in shown
             if name in self.intervals
         ]

@@ -20,6 +20,7 @@ from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate
 
 Figures = dict[str, float]
+_SIZED_BY_THE_LABEL = "deviance", "rmse", "mae", "predicted_mean", "observed_mean"
 
 
 @dataclass(frozen=True)
@@ -207,13 +208,26 @@ def defined(figures: Mapping[str, float], names: Sequence[str] | None = None) ->
 
 
 def as_cells(figures: Mapping[str, float], names: Sequence[str]) -> list[str]:
-    return [as_text(figures[name]) for name in names]
+    return [as_text(figures[name], least_size(name)) for name in names]
 
 
-def as_text(figure: float) -> str:
-    """With four decimals, unless its size calls for fewer or for an exponent."""
+def least_size(name: str) -> float:
+    """What `as_text` sets a figure `beside`: 1, unless the figure's size follows the label's."""
+    return 0.0 if name in _SIZED_BY_THE_LABEL else 1.0
+
+
+def as_text(figure: float, beside: float = 0.0) -> str:
+    """A figure of any size. One that stands `beside` a larger one gets that one's decimals.
+
+    Examples
+    --------
+    >>> [as_text(figure) for figure in (0.91234, 0.0012345, 22337.2, 1.5e-9)], as_text(-1e-9, 1)
+    (['0.9123', '0.00123', '22,337', '1.500e-09'], '0.0000')
+    """
     if math.isnan(figure):
         return "-"
-    if abs(figure) >= 1e12 or 0 < abs(figure) < 1e-3:
-        return f"{figure:.3e}"
-    return f"{figure:z,.{4 if abs(figure) < 100 else 1 if abs(figure) < 1e4 else 0}f}"
+    size = max(abs(figure), abs(beside)) or 1.0
+    if not 1e-4 <= size < 1e12:
+        return f"{figure:.3e}" if figure else "0"
+    order = math.floor(math.log10(size))
+    return f"{figure:z,.{max(3 - order, 0) if order > 0 else max(2 - order, 4)}f}"

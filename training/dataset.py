@@ -12,6 +12,7 @@ from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Ingested, Part
+from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
@@ -79,6 +80,13 @@ class Dataset(Output):
     def sample(self) -> pa.Table:
         """Some raw training rows."""
         return next(self.ingested.batches("train"))
+
+    def held_out(self, split: str, columns: Sequence[str]) -> pa.Table:
+        """These raw columns of a split's rows or, in its place, of those that folds hold out."""
+        splits, rows = self.scheme.held_out(split)
+        batches = (batch for name in splits for batch in self.ingested.batches(name))
+        table = joined_table([batch.select(columns) for batch in batches])
+        return table if rows is None else table.take(rows)
 
     def map_batches(
         self, function: Callable[[pa.Table], T], split: str, marks: np.ndarray | None = None

@@ -42,7 +42,7 @@ def _write_uses(folder: Path, problem: TrainingProblem, selection: Selection) ->
     write_checked(folder / USES, _LIST_OF_USES.dump_json(column_uses(problem, selection.candidate)))
 
 
-@stage("evaluate", "setting thresholds and scoring the test rows")
+@stage("evaluate", "scoring the test rows")
 def evaluate(
     run: Runner, data: Dataset, selection: Selection, comparison: Comparison
 ) -> dict[Kind, EvaluatedModel]:

@@ -75,6 +75,10 @@ class Scheme:
         judged = labels, weights, shifts, self.target, units("validation")
         return HoldoutValidation(rows, held.margins, *judged)
 
+    def held_out(self, split: str) -> tuple[tuple[str, ...], np.ndarray | None]:
+        """The splits whose rows judge in place of `split`, and which of their rows, unless all."""
+        return (split,), None
+
     def hold_out(self, table: pa.Table, share: float) -> Fold:
         """Holds out a share of some training rows as the split does: whole groups, or the last."""
         rule, places = self.rule, table[PLACE].to_numpy()
@@ -121,6 +125,11 @@ class FoldScheme(Scheme):
     def out_of_fold(self, rows: StoredRows, fits: Sequence[Solution]) -> np.ndarray:
         """The margins of the rows that the outer folds hold out, each under its fold's fit."""
         return FoldValidation(_in_memory(rows, 1), self.outer, self.weights).out_of_fold(fits)
+
+    def held_out(self, split: str) -> tuple[tuple[str, ...], np.ndarray | None]:
+        if split in self.unseen:
+            return super().held_out(split)
+        return self.splits, np.unique(np.concatenate([held for _, held in self.outer]))
 
     def pooled(self, predictions: np.ndarray) -> Scored:
         """Each of those rows once, with the mean of its `predictions`, given fold by fold."""

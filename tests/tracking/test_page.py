@@ -1,6 +1,5 @@
 import json
 from dataclasses import replace
-from html.parser import HTMLParser
 from pathlib import Path
 
 import matplotlib
@@ -14,10 +13,12 @@ from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
+from lassoflow.tracking.report.classes import diagnostics
 from lassoflow.tracking.report.page import render_report
-from lassoflow.tracking.report.plots import diagnostics, weight_paths
+from lassoflow.tracking.report.plots import weight_paths
 from lassoflow.training.curve import Scored
 from lassoflow.training.importance import ColumnUse
+from support.pages import MARKUP, Page, page_of
 from support.pipeline import (
     additive_table,
     as_csv,
@@ -26,26 +27,6 @@ from support.pipeline import (
     quick_config,
     shaped_table,
 )
-
-MARKUP = r"</table><script>x()</script> $\no{$ {{ 7*7 }} 猫"
-
-
-class Page(HTMLParser):
-    def __init__(self, html):
-        super().__init__()
-        self.tags, self.links, self.text = [], [], ""
-        self.feed(html)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [v for key, v in attributes if key in ("src", "href", "xlink:href")]
-
-    def handle_data(self, data):
-        self.text += data
-
-
-def page_of(result):
-    return Page(result.report.read_text(encoding="utf-8"))
 
 
 def artifact(result, name, folder):

@@ -9,7 +9,7 @@ import numpy as np
 
 from lassoflow.core.redaction import redact_all
 from lassoflow.models.model import Model
-from lassoflow.tracking.report import plots
+from lassoflow.tracking.report import classes, numbers, plots
 from lassoflow.tracking.report.templates import TITLES, render
 from lassoflow.tracking.results import Result
 from lassoflow.training.assessment import COUNTS
@@ -26,28 +26,30 @@ PLAIN_FIGURES = [
 
 
 def render_report(result: Result, name: str) -> str:
+    """The page of the label's kind, which fills the blocks of page.html."""
     config, model, chosen = result.run.config, result.selection.model(), result.curve.chosen
-    target = result.data.target
     assert chosen.solution is not None
+    kind = classes if result.data.target.classes else numbers
     with plots.report_style():
         drawn: dict[str, Any] = {
-            "trade_offs": _trade_offs(result),
+            "trade_offs": _trade_offs(result, kind.HEADLINES[0]),
             "paths": _paths(result),
-            "comparisons": _comparisons(result),
             "convergence": plots.convergence(chosen.solution.history),
+            **kind.contents(result),
         }
     return render(
-        "page.html",
+        kind.TEMPLATE,
         name,
         **drawn,
         result=result,
         config=config,
-        target=target,
+        target=result.data.target,
         label=result.data.ingested.layout.label,
         division=str(result.data.ingested.division),
         ingest=result.data.ingested.summary,
         warnings=redact_all(result.run.warnings),
-        metrics=[m for m in target.metrics if m != "recall_at_fpr" or m == config.choice.metric],
+        headlines=kind.HEADLINES,
+        metrics=list(dict.fromkeys([*kind.METRICS, result.metric])),
         plain_figures=PLAIN_FIGURES,
         frequencies=result.selection.outer.frequencies,
         top=_top_features(model, result),
@@ -55,13 +57,12 @@ def render_report(result: Result, name: str) -> str:
     )
 
 
-def _trade_offs(result: Result) -> list[str]:
-    """A plot of AUC, and one of the metric by which the model was chosen."""
-    choice, curve, target = result.run.config.choice, result.curve, result.data.target
-    score, chose = "auc" if target.classes else "r2", target.metric(choice.metric)
+def _trade_offs(result: Result, score: str) -> list[str]:
+    """A plot of the `score`, and one of the metric that chose the model or else of the loss."""
+    curve, loss = result.curve, str(result.data.target.loss_metric)
     return [
-        plots.trade_off(curve, metric, TITLES[metric], choice.max_nnz)
-        for metric in [score, str(target.loss_metric if chose == score else chose)]
+        plots.trade_off(curve, metric, TITLES[metric], result.run.config.choice.max_nnz)
+        for metric in [score, loss if result.metric == score else result.metric]
         if not math.isnan(curve.chosen.figures[metric])
     ]
 
@@ -73,7 +74,7 @@ def _readable(result: Result, names: list[str]) -> Callable[[str], str]:
 
 
 def _paths(result: Result) -> dict[str, Any] | None:
-    weights = plots.weight_paths(result.curve, PATHS)
+    weights = plots.weight_paths(result.curve, PATHS, result.data.target.units.margin)
     if not len(weights.columns) or len(set(weights.places)) < 2:
         return None
     names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
@@ -88,30 +89,6 @@ def _paths(result: Result) -> dict[str, Any] | None:
             )
         ),
         "count": len(weights.columns),
-    }
-
-
-def _comparisons(result: Result) -> dict[str, str]:
-    curves = {
-        TITLES[kind]: found
-        for kind, tested in result.evaluated.items()
-        if tested.test_rows
-        and result.data.target.classes
-        and (found := plots.diagnostics(tested.test_rows))
-    }
-    if not curves:
-        return {}
-    roc, precision_recall, calibration = (
-        dict(zip(curves, lines, strict=True)) for lines in zip(*curves.values(), strict=True)
-    )
-    return {
-        "ROC": plots.comparison(roc, "false-positive rate", "recall", diagonal=True),
-        "Precision–recall": plots.comparison(
-            precision_recall, "recall", "precision", diagonal=False
-        ),
-        "Calibration": plots.comparison(
-            calibration, "predicted probability", "observed rate", diagonal=True
-        ),
     }
 
 

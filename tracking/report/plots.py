@@ -1,4 +1,4 @@
-"""The report's plots as SVG, and the numbers behind them.
+"""The pages' plots as SVG.
 
 Users' text never enters a plot: the page shows it beside them.
 """
@@ -16,9 +16,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from lassoflow.core.errors import counted
-from lassoflow.solvers.evaluation.metrics import Ranking
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.training.curve import Curve, Scored
+from lassoflow.training.curve import Curve
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
@@ -39,27 +38,17 @@ STYLE: dict[str, Any] = {
     "legend.borderaxespad": 0,
     "legend.columnspacing": 1.2,
     "legend.handletextpad": 0.5,
-    "axes.formatter.limits": (-9, 9),
     "lines.markersize": 4.5,
     "xtick.major.size": 0,
     "ytick.major.size": 0,
     **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
 }
 _DIGIT = 0.09  # its width in inches, in the widest of those fonts
-POINTS_A_CURVE = 300
-CALIBRATION_BINS = 10
-ROWS_A_BIN = 20
 
 
 class Line(NamedTuple):
     x: np.ndarray
     y: np.ndarray
-
-
-class Diagnostics(NamedTuple):
-    roc: Line
-    precision_recall: Line
-    calibration: Line
 
 
 class WeightPaths(NamedTuple):
@@ -146,6 +135,16 @@ def comparison(lines: Mapping[str, Line], x_label: str, y_label: str, *, diagona
     return _svg(axes)
 
 
+def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: list[np.ndarray], part: str) -> str:
+    """Means of groups of rows, from the lowest predictions up, with their intervals' `ends`."""
+    axes, places = _axes(5.2, 3.5, f"{part} of the prediction", "mean"), range(1, len(observed) + 1)
+    axes.vlines(places, ends[0], ends[1], color=BLUE, lw=5, alpha=0.3)
+    axes.plot(places, predicted, "D-", color=ORANGE, lw=1.2, label="predicted")
+    axes.plot(places, observed, "o", color=BLUE, label="observed")
+    axes.set_xticks(places)
+    return _svg(axes)
+
+
 def convergence(history: np.ndarray) -> str:
     axes = _axes(5.2, 2.8, "step of the search", "objective")
     axes.plot(history, "o-" if len(history) < 50 else "-", color=BLUE, markersize=3)
@@ -188,6 +187,9 @@ def _lay_out(axes: Axes, width: float, height: float) -> None:
 
     A layout engine would draw each plot twice.
     """
+    if not 1e-3 <= (largest := max(map(abs, axes.get_ylim()))) < 1e4:
+        # A common factor would stand where the legend does. Rounding can leave 0 slightly off.
+        axes.yaxis.set_major_formatter(lambda y, _: f"{y * (abs(y) > 1e-9 * largest):z,.9g}")
     ticks = axes.yaxis.get_major_formatter().format_ticks([*axes.get_yticks()])
     left, right, bottom, top = 0.4 + _DIGIT * max(*map(len, ticks), 4), 0.22, 0.52, 0.2
     if labels := axes.get_legend_handles_labels()[1]:
@@ -209,42 +211,8 @@ def _svg(axes: Axes) -> str:
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
-def diagnostics(rows: Scored) -> Diagnostics | None:
-    """The test curves. Many classes give macro averages, and the likeliest one's calibration."""
-    rows = rows.subset(rows.weights > 0)
-    present = np.unique(rows.labels)
-    if len(present) < 2:
-        return None
-    binary = rows.target.positive is not None
-    grid = np.linspace(0, 1, POINTS_A_CURVE) ** 2  # both curves turn fastest near zero
-    recalls, precisions = [], []
-    for code in [1] if binary else present:
-        ranking = Ranking.of(rows.labels == code, rows.predictions[:, code], rows.weights)
-        recall = ranking.recall
-        rates = np.append(0, ranking.false_positive_rate)
-        recalls.append(np.interp(grid, rates, np.append(0, recall)))
-        reached = np.searchsorted(recall, np.clip(grid, 1e-12, recall[-1]))
-        precisions.append(ranking.precision[reached])
-    classes = np.ones_like(rows.labels) if binary else rows.predictions.argmax(axis=1)
-    predicted = rows.target.scores(rows.predictions)
-    return Diagnostics(
-        Line(np.append(0, grid), np.append(0, np.mean(recalls, axis=0))),
-        Line(grid, np.mean(precisions, axis=0)),
-        _calibration(predicted, rows.labels == classes, rows.weights),
-    )
-
-
-def _calibration(predicted: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Line:
-    """The observed rate in bins of about equally many rows. Equal probabilities share a bin."""
-    n_bins = min(CALIBRATION_BINS, max(2, len(predicted) // ROWS_A_BIN))
-    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
-    _, bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
-    totals = np.bincount(bins, weights)
-    return Line(*(np.bincount(bins, weights * values) / totals for values in (predicted, happened)))
-
-
-def weight_paths(curve: Curve, count: int) -> WeightPaths:
-    """The `count` largest weights of the chosen model, largest first, along the curve."""
+def weight_paths(curve: Curve, count: int, unit: float = 1.0) -> WeightPaths:
+    """The chosen model's `count` largest weights along the curve. `unit` is the solver's."""
     solved = [p.solution for p in curve.points if p.solution and p.outcome != Outcome.STOPPED_EARLY]
     solved = [fit for fit in solved if fit.coef.nnz or not curve.plain]
     assert curve.chosen.solution is not None
@@ -256,4 +224,4 @@ def weight_paths(curve: Curve, count: int) -> WeightPaths:
     every = [*solved, curve.chosen.solution]
     *places, chosen = (len(fit.support) if curve.plain else fit.penalty.C for fit in every)
     along = "features used" if curve.plain else "C"
-    return WeightPaths(along, np.array(places), chosen, rows, columns, np.array(values))
+    return WeightPaths(along, np.array(places), chosen, rows, columns, unit * np.array(values))

@@ -6,8 +6,10 @@ from importlib.metadata import version
 from typing import Any
 
 import jinja2
+import numpy as np
 
 from lassoflow.core.errors import counted
+from lassoflow.training.curve import as_text, least_size
 
 TITLES = {
     "auc": "AUC",
@@ -19,6 +21,8 @@ TITLES = {
     "rmse": "RMSE",
     "mae": "MAE",
     "r2": "R²",
+    "predicted_mean": "predicted mean",
+    "observed_mean": "observed mean",
     "precision": "precision",
     "recall": "recall",
     "false_positive_rate": "false-positive rate",
@@ -44,7 +48,7 @@ def render(template: str, name: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
-    environment.globals.update(counted=counted)
+    environment.globals.update(counted=counted, least_size=least_size, exp=np.exp)
     return environment.get_template(template).render(
         values,
         name=name,
@@ -54,9 +58,11 @@ def render(template: str, name: str, **values: Any) -> str:
     )
 
 
-def _figure(value: float | None, spec: str = ".4f") -> str:
+def _figure(value: float | None, spec: str = "", beside: float = 0.0) -> str:
     if value is None or math.isnan(value):
         return "–"
+    if not spec:
+        return as_text(value, beside)
     return format(value, f"z{spec}" if spec.endswith(("f", "%")) else spec)  # "z": never -0.0000
 
 
