@@ -77,8 +77,8 @@ class Assessment:
 
     def interval_text(self, name: str) -> str:
         """A figure's interval as people get it, or nothing if it has none."""
-        size = max(abs(self.figures[name]), least_size(name))
-        return " to ".join(as_text(end, size) for end in self.intervals.get(name, ()))
+        ends = self.intervals.get(name, ())
+        return " to ".join(as_text(end, max(least_size(name), *map(abs, ends))) for end in ends)
 
     def overview(self, title: str) -> list[list[str] | Table]:
         """As people get it."""

@@ -227,7 +227,7 @@ def as_text(figure: float, beside: float = 0.0) -> str:
     if math.isnan(figure):
         return "-"
     size = max(abs(figure), abs(beside)) or 1.0
-    if not 1e-4 <= size < 1e12:
+    if not 1e-4 <= size < 1e9:
         return f"{figure:.3e}" if figure else "0"
     order = math.floor(math.log10(size))
     return f"{figure:z,.{max(3 - order, 0) if order > 0 else max(2 - order, 4)}f}"

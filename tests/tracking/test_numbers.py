@@ -26,7 +26,7 @@ from lassoflow.tracking.report.page import render_report
 from lassoflow.training.curve import Scored, as_text
 from support.amounts import policies, settings_for
 from support.pages import MARKUP, Page, page_of
-from support.pipeline import as_csv, quick_config
+from support.pipeline import as_csv, default_config, quick_config
 
 ADDRESS = "ann@example.com"
 QUICK = "xgboost.enabled=false", "registry.enabled=false", "search.Cs=[0.1, 10]"
@@ -93,8 +93,8 @@ def test_categories_are_masked_as_their_features_are_and_stay_text(result):
 
 def test_under_folds_each_mean_is_that_of_the_files_rows(tmp_path):
     rows = policies("gaussian", 200).assign(value=lambda rows: rows["value"] * 1e9)
-    settings = *settings_for("gaussian"), *QUICK[2:], "split.repeats=1"
-    result = select(quick_config(as_csv(rows, tmp_path), *settings, label="value"))
+    settings = *settings_for("gaussian"), *QUICK[2:], "split.folds=3", "split.repeats=1"
+    result = select(default_config(as_csv(rows, tmp_path), *settings, label="value"))
     groups = contents(result)["by_column"]["region"].groups
     expected = rows.groupby("region")["value"].mean().to_dict()
     assert {group.name: group.observed for group in groups} == pytest.approx(expected)
@@ -155,5 +155,5 @@ def test_a_columns_groups_are_named_for_people(reader, values, expected):
 
 def test_a_figure_of_any_size_is_short_and_keeps_three_digits():
     for figure in np.outer([1.23456, -9.99999], 10.0 ** np.arange(-200, 201)).ravel():
-        assert len(text := as_text(figure)) <= 16
+        assert len(text := as_text(figure)) <= 14
         assert float(text.replace(",", "")) == pytest.approx(figure, rel=5e-3, abs=0)

@@ -1,6 +1,5 @@
 """Puts held-out rows in groups: by their predictions, or by the values of a raw column."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,7 @@ import numpy as np
 from lassoflow.core.personal import masked
 from lassoflow.datasets.features.categories import Categories, Field, number_columns
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.edges import quantile_edges
+from lassoflow.datasets.features.edges import decimals_of, quantile_edges
 from lassoflow.datasets.features.family import Family
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.features.quantities import NumberColumn
@@ -66,7 +65,7 @@ def _by_range(column: NumberColumn, cells: Cells, rows: Scored, mask: bool) -> G
     is_plain = ~np.isnan(numbers) & ~np.isin(numbers, column.special)
     edges = quantile_edges(numbers[is_plain], _count(rows, MOST_GROUPS), _FEWEST_ROWS)
     codes = np.where(is_plain, np.searchsorted(edges, numbers, side="right"), -1)
-    names = _range_names(edges, are_whole=not np.any(numbers[is_plain] % 1))
+    names = _range_names(edges, decimals_of(numbers[is_plain]))
     for code in range(len(names)):
         if len(held := np.unique(numbers[codes == code])) == 1:
             alone = f"{column.name}={held[0]:.15g}"
@@ -79,11 +78,13 @@ def _by_range(column: NumberColumn, cells: Cells, rows: Scored, mask: bool) -> G
     return Grouping(column.name, codes, names)
 
 
-def _range_names(edges: Sequence[float], *, are_whole: bool) -> list[str]:
+def _range_names(edges: Sequence[float], decimals: int | None) -> list[str]:
     """No name gives the lowest or the highest value, which may be one person's."""
     if not edges:
         return ["any number"]
-    highs, lows = ([*map(to, edges)] if are_whole else edges for to in (math.floor, math.ceil))
+    highs = lows = np.array(edges)
+    if decimals is not None:  # the edge 27.5 parts "up to 27" from "28 and up"
+        highs, lows = (to(highs * 10**decimals) / 10**decimals for to in (np.floor, np.ceil))
     inner = (f"{low:.15g} to {high:.15g}" for low, high in zip(lows, highs[1:], strict=False))
     return [f"up to {highs[0]:.15g}", *inner, f"{lows[-1]:.15g} and up"]
 

@@ -137,7 +137,8 @@ def comparison(lines: Mapping[str, Line], x_label: str, y_label: str, *, diagona
 
 def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: list[np.ndarray], part: str) -> str:
     """Means of groups of rows, from the lowest predictions up, with their intervals' `ends`."""
-    axes, places = _axes(5.2, 3.5, f"{part} of the prediction", "mean"), range(1, len(observed) + 1)
+    axes = _axes(5.2, 3.5, f"{part}, from the lowest predictions up", "mean")
+    places = range(1, len(observed) + 1)
     axes.vlines(places, ends[0], ends[1], color=BLUE, lw=5, alpha=0.3)
     axes.plot(places, predicted, "D-", color=ORANGE, lw=1.2, label="predicted")
     axes.plot(places, observed, "o", color=BLUE, label="observed")
