@@ -31,7 +31,7 @@ SEARCH, OUTCOME, IS_CHOSEN, METHOD = "search", "outcome", "chosen", "method"
 # Tags of a parent run
 FLOW = "lassoflow.flow"
 DATA_FINGERPRINT, POSITIVE = "lassoflow.data_fingerprint", "lassoflow.positive"
-FAMILY, FAMILY_REASON = "lassoflow.family", "lassoflow.family_reason"
+FAMILY_REASON = "lassoflow.family_reason"  # FAMILY is among a version's tags
 EXPOSURE, CHOSEN_BY = "lassoflow.exposure", "lassoflow.chosen_by"
 DATA_VERSION = "lassoflow.data_version"  # of a Delta table
 WINNER, WINNER_REASON = "lassoflow.champion", "lassoflow.champion_reason"
