@@ -1,4 +1,4 @@
-"""Solvers for sparse logistic models, and their scikit-learn estimators."""
+"""Solvers for sparse linear models, and their scikit-learn estimators."""
 
 import lazy_loader
 

@@ -8,5 +8,7 @@ from .online.classifiers import FTRLClassifier as FTRLClassifier
 from .online.classifiers import LazySGDClassifier as LazySGDClassifier
 from .path import glm_path as glm_path
 from .path import logistic_path as logistic_path
+from .regressors import L1Regression as L1Regression
+from .regressors import L1RegressionCV as L1RegressionCV
 from .selector import L1FeatureSelector as L1FeatureSelector
 from .validation import InputError as InputError

@@ -3,8 +3,6 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
-import numpy as np
-
 from lassoflow.solvers.estimator_base import LinearClassifier, Training, warn_if_empty
 from lassoflow.solvers.evaluation.choice import Rule
 from lassoflow.solvers.grid_search import GridSearch
@@ -109,8 +107,7 @@ class L1LogisticRegressionCV(LinearClassifier):
         training = Training.of(self, X, y, sample_weight)
         search = GridSearch(self, training, groups)
         candidates, self.scores_, fit = search.plain()
-        self.Cs_, self.C_ = search.grid, fit.penalty.C
-        self.nnz_ = np.array([candidate.nnz for candidate in candidates])
-        self.fold_scores_ = search.fold_scores(candidates)
+        self.Cs_, self.nnz_, self.fold_scores_ = search.table(candidates)
+        self.C_ = fit.penalty.C
         warn_if_empty(training, fit)
         return self._keep(training.rows.classes, fit)

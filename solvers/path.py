@@ -190,14 +190,19 @@ def number_rows(
         raise InputError("every sample weight is zero" if len(labels) else "X has no rows")
     _refuse_first("y", labels, loss.refuses(labels), loss.domain)
     if exposure is not None:
-        exposure = check_numbers(exposure, len(labels), "exposure")
-        _refuse_first("exposure", exposure, exposure <= 0, "a number above 0")
+        exposure = check_exposure(exposure, len(labels))
         with np.errstate(over="ignore"):
             labels = check_numbers(labels / exposure, len(labels), "y divided by exposure")
         weights = weights * exposure
     if loss.link == "log" and not labels[weights > 0].any():
         raise InputError("y is zero in every row that has weight; training needs one above zero")
     return ArrayRows(X, np.empty(0), labels, weights, n_jobs)
+
+
+def check_exposure(exposure: Any, n_rows: int) -> np.ndarray:
+    exposure = check_numbers(exposure, n_rows, "exposure")
+    _refuse_first("exposure", exposure, exposure <= 0, "a number above 0")
+    return exposure
 
 
 def _refuse_first(name: str, values: np.ndarray, refused: np.ndarray, expected: str) -> None:

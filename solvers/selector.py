@@ -1,6 +1,6 @@
-"""The scikit-learn transformer that keeps the features an L1 logistic model uses."""
+"""The scikit-learn transformer that keeps the features an L1 model uses."""
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from numbers import Integral
 from typing import Any, Self, cast
 
@@ -17,29 +17,36 @@ from lassoflow.solvers.estimator_base import (
     NoFeatures,
     Training,
     fit_for_size,
+    is_quantity,
+    needs_positive,
     warn_if_empty,
     warn_unless_converged,
 )
 from lassoflow.solvers.evaluation.choice import Rule
 from lassoflow.solvers.grid_search import GridSearch
 from lassoflow.solvers.interface import Solution
-from lassoflow.solvers.validation import check_structure
+from lassoflow.solvers.quantities import suited_family
+from lassoflow.solvers.validation import check_numbers, check_structure
 
 
 @dataclass(repr=False, eq=False)
 class L1FeatureSelector(SelectorMixin, BaseEstimator):
     """Keep the features with a non-zero weight. Of identical columns, L1 keeps one.
 
-    Parameters not listed here mean what they do in `L1LogisticRegressionCV`.
+    Parameters not listed here mean what they do in `L1LogisticRegressionCV` or, for a number, in
+    `L1RegressionCV`.
 
     Parameters
     ----------
     C : the inverse of the penalty's strength. If None, it is the smallest that selects
         `max_features` or, without that, it is chosen by cross-validation.
     max_features : keep at most this many: those whose weights move the margin most.
+    family : "logistic" for classes, or one of `L1Regression`'s. If None, `y` decides as it does in
+        `lassoflow train`, so small whole numbers are classes unless there is an exposure.
     prune : also try elastic net, label-aware factors and pruning, as `lassoflow select` does, and
         let cross-validation choose. That takes longer, and needs fewer features for the same loss.
-        `dual_gap_` is then a bound for the problem on the kept features alone.
+        `dual_gap_` is then a bound for the problem on the kept features alone, and `C_` is for a
+        number that has been scaled to a size of 1.
     penalty_factors : multiplies each feature's penalty; a feature with 0 is always kept.
     n_subsamples : for stability selection, how many random halves of the rows to refit on.
     min_frequency : keep the features chosen in at least this share of those refits instead.
@@ -47,7 +54,7 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
 
     Attributes
     ----------
-    C_, coef_, intercept_, dual_gap_, n_iter_ : the model that selects.
+    family_, C_, coef_, intercept_, dual_gap_, n_iter_ : the model that selects.
     support_ : the mask of kept features.
     selection_frequencies_ : the share of refits that chose each feature, if there were any.
 
@@ -77,16 +84,21 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
     n_jobs: int | None = None
     random_state: Any = None
     prune: bool = False
+    family: str | None = None
+    power: float | None = None
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, exposure: Any = None
+    ) -> Self:
         """Select from `X` (rows, features) by `y` (rows,). Rows of one of `groups` share a fold."""
-        training = Training.of(self, X, y, sample_weight)
+        family = self.family or self._family_of(y, has_exposure=exposure is not None)
+        training = Training.of(self, X, y, sample_weight, family, exposure)
         forced = training.penalty.factors_of(np.arange(training.rows.X.shape[1])) == 0
         self._check_parameters(int(forced.sum()))
         fit = self._solve(training, groups)
         warn_unless_converged(fit, stacklevel=3)
         self.C_, self.coef_, self.intercept_ = fit.penalty.C, fit.coef.toarray(), fit.intercept
-        self.dual_gap_, self.n_iter_ = fit.gap, fit.steps
+        self.family_, self.dual_gap_, self.n_iter_ = family, fit.gap, fit.steps
         self.support_ = forced | self.coef_.any(axis=0)
         if self.n_subsamples:
             self.selection_frequencies_ = self._count_selections(training) / self.n_subsamples
@@ -99,7 +111,7 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The kept columns of `X`. If there are none, our classifiers fit the base rate on them."""
+        """The kept columns of `X`. If there are none, our estimators fit a constant on them."""
         check_structure(X)
         kept = super().transform(X)
         if kept.shape[1] or not isinstance(kept, np.ndarray):
@@ -111,9 +123,19 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         check_structure(X)
         return super().inverse_transform(X)
 
+    def _family_of(self, y: Any, *, has_exposure: bool) -> str:
+        if not has_exposure and (self.class_weight is not None or not is_quantity(y)):
+            return "logistic"
+        values = check_numbers(np.ravel(y), np.size(y), "y")
+        return suited_family(values, values.min(initial=np.inf), has_exposure=has_exposure)[0]
+
     def _solve(self, training: Training, groups: Any) -> Solution:
         if self.prune:
-            return GridSearch(self, training, groups).pruned(self.max_features).fit
+            # Pruning starts from elastic nets, whose balance depends on the label's unit.
+            training = training.standardised()
+            fit = GridSearch(self, training, groups).pruned(self.max_features).fit
+            coef, intercept = training.task.units.users_weights(fit.weights)
+            return replace(fit, coef=coef, intercept=intercept)
         if self.C is None and self.max_features is None:
             return GridSearch(self, training, groups).plain().fit
         with training.solver() as solver:
@@ -140,10 +162,11 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
 
     def _count_selections(self, training: Training) -> np.ndarray:
         rows, random = training.rows, check_random_state(self.random_state)
-        by_class = [np.flatnonzero(rows.codes == k) for k in range(rows.n_classes)]
+        strata = training.strata
+        by_stratum = [np.flatnonzero(strata == k) for k in np.unique(strata)]
         counts = np.zeros(rows.X.shape[1])
         for _ in range(self.n_subsamples):
-            half = [random.permutation(group)[: (len(group) + 1) // 2] for group in by_class]
+            half = [random.permutation(group)[: (len(group) + 1) // 2] for group in by_stratum]
             # Doubled weights keep the balance between loss and penalty that C has on all rows.
             with training.solver(rows.subset(np.concatenate(half), scale=2)) as solver:
                 counts[solver.path(training.penalty, [self.C_])[0].support] += 1
@@ -164,5 +187,6 @@ class L1FeatureSelector(SelectorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.target_tags.required = True
+        tags.target_tags.positive_only = needs_positive(self.family)
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags

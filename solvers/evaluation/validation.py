@@ -112,6 +112,8 @@ class FoldValidation(Validation):
     those that the solver fits.
     """
 
+    fitting: Sequence[ArrayRows]
+
     def __init__(
         self,
         rows: ArrayRows,

@@ -17,6 +17,8 @@ from lassoflow.solvers import (
     L1FeatureSelector,
     L1LogisticRegression,
     L1LogisticRegressionCV,
+    L1Regression,
+    L1RegressionCV,
     LazySGDClassifier,
     logistic_path,
     multinomial_path,
@@ -27,6 +29,8 @@ CASE = sparse_case(n_rows=120, n_features=8, density=0.5)
 ESTIMATORS = [
     L1LogisticRegression(),
     L1LogisticRegressionCV(Cs=2, cv=2),
+    L1Regression(),
+    L1RegressionCV(Cs=2, cv=2),
     L1FeatureSelector(1.0),
     BlockProximalClassifier(),
     FTRLClassifier(),
