@@ -10,14 +10,15 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
+import scipy.sparse as sp
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import Config
-from lassoflow.core.errors import InputError, Warn, log
+from lassoflow.core.errors import InputError, Warn, counted, log
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.readers.arrow import dictionary_columns, plain_columns
 from lassoflow.datasets.readers.columns import canonical_label, check_names
@@ -27,14 +28,25 @@ from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
-from lassoflow.solvers.validation import check_sample_weight, encode_labels
+from lassoflow.solvers.estimator_base import check_number_family, is_quantity, needs_positive
+from lassoflow.solvers.validation import check_numbers, check_sample_weight, encode_labels
 from lassoflow.training.procedure import read_rows, select_model
 from lassoflow.training.refitting import refit
 from lassoflow.training.runner import ScratchRunner
 from lassoflow.training.settings import Settings
 
 _WEIGHT, _GROUP = "(sample_weight)", "(groups)"
+# Any classes, the label column, and the settings that go with it.
+_Labels = tuple[ClassTarget | None, pa.Array, dict[str, Any]]
 _SECTIONS = "features", "split", "discover", "search", "choice", "refine", "compute"
+
+
+def _is_matrix(X: Any) -> bool:
+    """Whether it is an array or a list of rows, whose columns have places but no names."""
+    if isinstance(X, list | tuple):
+        return not any(isinstance(row, Mapping) for row in X[:1])
+    is_named = hasattr(X, "columns") or hasattr(X, "iloc")
+    return sp.issparse(X) or (hasattr(X, "__array__") and not is_named)
 
 
 def _training_table(X: Any) -> pa.Table:
@@ -61,12 +73,12 @@ def _target(classes: np.ndarray) -> ClassTarget:
     return ClassTarget(classes=tuple(map(canonical_label, names) if are_numbers else names))
 
 
-def _linear_model(config: Config, target: ClassTarget, scratch: Path, warn: Warn) -> Model:
+def _linear_model(config: Config, target: ClassTarget | None, scratch: Path, warn: Warn) -> Model:
     """The linear model of `train`, without the work that only its report needs."""
     settings = replace(Settings.of(config), fits_dense=False)
     run = ScratchRunner(settings, ThreadEngine(config.compute.n_jobs), scratch, warn)
     with open_data(config.data) as source:
-        rows = read_rows(run, source, target)
+        rows = read_rows(run, source, target, None if target else "y is taken as a number")
     data, selection = select_model(run, rows)
     return refit(run, data, selection)[0].model()
 
@@ -80,24 +92,28 @@ class _TableEstimator(BaseEstimator):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit to a pandas, Polars or Arrow table. Rows of one of `groups` are held out together."""
-        table, label = _training_table(X), getattr(y, "name", None)
+        is_matrix = _is_matrix(X)
+        table = _training_table(self._named(X, reset=True) if is_matrix else X)
+        if y is None:
+            raise InputError("fit requires y to be passed, but the target y is None")
+        label = getattr(y, "name", None)
         if not label or type(label) is not str or label in table.column_names:
             label = distinct([*table.column_names, "label"])[-1]
         y = column_or_1d(y, warn=True)
         check_consistent_length(range(len(table)), y, groups)
-        check_classification_targets(y)
-        self.classes_, codes = encode_labels(y, len(table))
-        self.feature_names_in_ = np.array(table.column_names, object)
-        self.n_features_in_ = table.num_columns
-        target, are_text = _target(self.classes_), self.classes_.dtype.kind not in "biuf"
-        labels = pa.array(target.classes if are_text else self.classes_)
-        extra: dict[str, Any] = {label: labels.take(codes)}
-        given: dict[str, Any] = {"choice.max_nnz": self.max_features, "seed": self.random_state}
-        if are_text:
-            given |= {"data.merge_labels": False}
+        if len(table) < 2:
+            raise InputError(f"X has {counted(len(table), 'sample')}, too few to train on")
+        if not is_matrix:
+            self.feature_names_in_ = np.array(table.column_names, object)
+            self.n_features_in_ = table.num_columns
+        target, labels, given = self._labels(y)
+        extra: dict[str, Any] = {label: labels}
+        given |= {"choice.max_nnz": self.max_features, "seed": self.random_state}
         if sample_weight is not None:
             extra[_WEIGHT] = check_sample_weight(sample_weight, len(table))
             given |= {"data.weight": _WEIGHT}
+            if not extra[_WEIGHT].any():
+                raise InputError("every sample weight is zero")
         if groups is not None:
             extra[_GROUP] = np.unique(groups, return_inverse=True)[1]
             given |= {"split.group": _GROUP, f"features.columns.{_GROUP}": "ignore"}
@@ -115,6 +131,23 @@ class _TableEstimator(BaseEstimator):
             except InputError as error:
                 raise InputError(str(error).replace(str(file), "X")) from None
         return self
+
+    def _labels(self, y: np.ndarray) -> _Labels:
+        check_classification_targets(y)
+        self.classes_, codes = encode_labels(y, len(y))
+        target, are_text = _target(self.classes_), self.classes_.dtype.kind not in "biuf"
+        labels = pa.array(target.classes if are_text else self.classes_).take(codes)
+        return target, labels, {"data.merge_labels": False} if are_text else {}
+
+    def _named(self, X: Any, *, reset: bool) -> dict[str, np.ndarray]:
+        """A matrix's columns, under the names that they had in training or else their places."""
+        X = validate_data(self, X, reset=reset, dtype=None, ensure_all_finite="allow-nan")
+        names = getattr(self, "feature_names_in_", map(str, range(X.shape[1])))
+        return dict(zip(names, X.T, strict=True))
+
+    def _rows(self, X: Any) -> Any:
+        check_is_fitted(self, "model_")
+        return self._named(X, reset=False) if _is_matrix(X) else X
 
     def _overrides(self, given: Mapping[str, Any]) -> list[str]:
         settings = dict(self.settings or {})
@@ -135,8 +168,25 @@ class _TableEstimator(BaseEstimator):
         return tags
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
+class _FamilyEstimator(_TableEstimator):
+    family: str | None = None
+    power: float | None = None
+    exposure: str | None = None
+
+    def _numbers(self, y: np.ndarray) -> _Labels:
+        family = self.family and check_number_family(self.family)
+        given = {"data.family": family, "data.power": self.power, "data.exposure": self.exposure}
+        return None, pa.array(check_numbers(y, len(y), "y")), given
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.positive_only = needs_positive(self.family)
+        return tags
+
+
 @dataclass(repr=False, eq=False)
-class TableSelector(TransformerMixin, _TableEstimator):
+class TableSelector(TransformerMixin, _FamilyEstimator):
     """Learns features from a raw table as `lassoflow select` does, and keeps the few that matter.
 
     It holds out rows of its own to choose on, and then fits the chosen model on all of them.
@@ -146,6 +196,9 @@ class TableSelector(TransformerMixin, _TableEstimator):
     max_features : keep at most this many.
     settings : as for `--set`, such as `{"features.columns.zip": "categorical"}`.
     random_state : seeds the rows that are held out.
+    family : "logistic" for classes, or one of `L1Regression`'s. If None, `y` decides as it does in
+        `lassoflow train`, so small whole numbers are classes unless there is an exposure.
+    power, exposure : as in `TableRegressor`.
     sparse_output : give a CSR matrix, or else an array, which `set_output` needs.
 
     Attributes
@@ -167,8 +220,8 @@ class TableSelector(TransformerMixin, _TableEstimator):
 
     def transform(self, X: Any) -> Any:
         """The selected features of each row of the table `X`."""
-        check_is_fitted(self, "model_")
-        matrix = self.model_.transform(X)
+        rows = self._rows(X)
+        matrix = self.model_.transform(rows)
         matrix.sort_indices()
         return matrix if self.sparse_output else matrix.toarray()
 
@@ -176,6 +229,16 @@ class TableSelector(TransformerMixin, _TableEstimator):
         """The names of the columns that `transform` gives."""
         check_is_fitted(self, "model_")
         return np.array(self.model_.feature_names, object)
+
+    def _labels(self, y: np.ndarray) -> _Labels:
+        is_number = self.family != "logistic" if self.family else is_quantity(y)
+        asks_for_number = self.exposure is not None or self.power is not None
+        return self._numbers(y) if is_number or asks_for_number else super()._labels(y)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
 
 
 class TableClassifier(ClassifierMixin, _TableEstimator):
@@ -201,10 +264,43 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Probabilities of shape (rows, classes) for the table `X`."""
-        check_is_fitted(self, "model_")
-        return self.model_.predict_proba(X)
+        rows = self._rows(X)
+        return self.model_.predict_proba(rows)
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each row."""
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+
+class TableRegressor(RegressorMixin, _FamilyEstimator):
+    """The linear model that `lassoflow train` makes of a number, fitted on a raw table.
+
+    Parameters
+    ----------
+    max_features, settings, random_state : as in `TableSelector`.
+    family : "gaussian", "poisson", "gamma" or "tweedie". If None, it is found as `train` finds that
+        of a quantity, even where `y` holds only a few whole numbers.
+    power : for "tweedie", above 1 and below 2. The default is 1.5.
+    exposure : the name of a column of `X`, such as years insured, that scales the expected value.
+        It gives no feature.
+
+    Attributes
+    ----------
+    model_ : the `Model`, with its `feature_names` and `weights`. Its `target` has the `family`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+    >>> sorted(TableRegressor(max_features=2).fit(X, y).model_.feature_names)
+    ['bmi', 's5']
+    """
+
+    def predict(self, X: Any) -> np.ndarray:
+        """The expected value of each row of the table `X`, for its exposure if it has one."""
+        rows = self._rows(X)
+        return self.model_.predict(rows)
+
+    def _labels(self, y: np.ndarray) -> _Labels:
+        return self._numbers(y)

@@ -59,9 +59,14 @@ def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     return data, replace(selection, found=found)
 
 
-def read_rows(run: Runner, data: Data, target: ClassTarget | None = None) -> IngestedRows:
-    """Ingests the rows, and settles how they are validated. `target` gives known classes."""
-    inputs = _Files(data), run.settings.ingest, target
+def read_rows(
+    run: Runner, data: Data, target: ClassTarget | None = None, quantity: str | None = None
+) -> IngestedRows:
+    """Ingests the rows, and settles how they are validated.
+
+    `target` gives known classes, or `quantity` says why the label is known to be a number.
+    """
+    inputs = _Files(data), run.settings.ingest, target, quantity
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
     rows.target.metric(run.settings.choice.metric)  # one that does not apply is refused early
@@ -86,10 +91,11 @@ def _write_rows(
     files: _Files,
     settings: IngestSettings,
     target: ClassTarget | None,
+    quantity: str | None,
     engine: Engine,
 ) -> None:
     sections = settings.features, settings.split, settings.seed
-    Ingestion(files.data, *sections, engine, target=target).write(folder)
+    Ingestion(files.data, *sections, engine, target=target, quantity=quantity).write(folder)
 
 
 def with_family(run: Runner, rows: IngestedRows) -> IngestedRows:

@@ -62,6 +62,7 @@ class Ingestion:
     engine: Engine
     trainable: bool = True
     target: ClassTarget | None = None  # if the caller knows the classes and their order
+    quantity: str | None = None  # why the label is a number, if the caller knows that it is
 
     def write(self, folder: Path) -> Ingested:
         with filling(folder) as self.folder, self.opened.tracing():
@@ -171,7 +172,8 @@ class Ingestion:
             return {at: Spool(s, scratch / at, data, columns, self.engine) for at, s in sources}
 
         spools = spooled()
-        if self.target or not (reason := quantity_reason(spools["train"].labels, data)):
+        reason = None if self.target else quantity_reason(spools["train"].labels, data)
+        if not (reason := reason or self.quantity):
             return spools, []
         if self.split.negative_rate < 1:
             raise InputError("split.negative_rate needs two classes, but the label is a number")
