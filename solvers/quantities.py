@@ -10,7 +10,7 @@ _FEWEST_VALUES = 6  # that make a quantity, if hardly any of them repeats
 _SPARSEST_NUMBERING = 3  # classes that are numbered use at least one number in so many
 _SKIPPED = 0.05  # the share of their numbers that a sample of classes may well lack
 _BELL_ENDS = 0.05  # the rows at either end of a bell, as a share of those at its peak
-_MANY_ZEROS, _LARGEST_USUAL_COUNT = 0.25, 100
+_MANY_ZEROS, _STRAY_SHARE, _LARGEST_USUAL_COUNT = 0.25, 0.01, 100
 
 
 def why_a_quantity(labels: np.ndarray, counts: np.ndarray) -> str | None:
@@ -57,10 +57,13 @@ def suited_family(
     values: np.ndarray, lowest: float, *, has_exposure: bool
 ) -> tuple[FamilyName, str]:
     """The family for a sample of a quantity, and words that go on from `why_a_quantity`'s."""
-    if lowest < 0:
+    zeros, usual = float(np.mean(values == 0)), values[values >= 0]
+    are_counts = has_exposure and _are_counts(usual)
+    # A stray negative count or claim is a mistake to point out, and no cause for another family.
+    are_strays = len(values) - len(usual) <= max(1, _STRAY_SHARE * len(values))
+    if lowest < 0 and not (are_strays and (are_counts or (has_exposure and zeros >= _MANY_ZEROS))):
         return "gaussian", " and some labels are negative" * has_exposure
-    zeros = float(np.mean(values == 0))
-    if has_exposure and _are_counts(values):
+    if are_counts:
         return "poisson", " and the labels are counts"
     if zeros >= _MANY_ZEROS or (has_exposure and lowest == 0):
         share = f"{zeros:.0%}" if 0.01 <= zeros <= 0.99 else "some" if zeros < 0.5 else "nearly all"

@@ -1,7 +1,7 @@
 """Looks at a label that is a number, to settle its family, its strata and its units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.cells import CellError
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.sampling import row_weights
@@ -19,21 +20,40 @@ _SAMPLED_ROWS, _SCALING_ROWS = 200_000, 2_000_000
 
 
 def number_targets(
-    spools: Sequence[Spool], reader: NumberTarget, config: DataConfig, engine: Engine
+    spools: Mapping[str, Spool],
+    reader: NumberTarget,
+    config: DataConfig,
+    engine: Engine,
+    set_aside: Callable[[NumberTarget], None],
 ) -> list[NumberTarget]:
     """The target, and then any rival that a trial must judge.
 
-    The first spool holds the training data. The others only rule out families. `reader` takes every
-    label that the settings allow, and says why they are numbers.
+    `reader` takes every label that the settings allow, and says why they are numbers. `set_aside`
+    fills the `spools` again, without the rows that a target refuses.
     """
+    skips = config.on_bad_rows == "skip"
+    try:
+        sample, lowest = _sample([*spools.values()], reader, engine)
+    except CellError:
+        if not skips:
+            raise
+        set_aside(reader)
+        sample, lowest = _sample([*spools.values()], reader, engine)
+    target = number_target(sample, lowest, reader.reason, reader.exposure, config)
+    if skips and target.loss.refuses(np.array([lowest])).any():
+        set_aside(target)
+    rival = None if config.family else rival_of(target, sample, lowest)
+    return [target, rival] if rival else [target]
+
+
+def _sample(spools: list[Spool], reader: NumberTarget, engine: Engine) -> tuple[np.ndarray, float]:
+    """Labels of the training data, which comes first, and the lowest value in any spool."""
     training, stride = spools[0], math.ceil(spools[0].rows / _SAMPLED_ROWS)
     calls = [(reader, span, stride) for spool in spools for span in spool.spans]
     samples, lowest = zip(*engine.map_blocks(sampled_amounts, calls), strict=True)
     if not len(sample := np.concatenate(samples[: len(training.spans)])):
         raise InputError(f"no row of {training.name} has a label")
-    target = number_target(sample, min(lowest), reader.reason, reader.exposure, config)
-    rival = None if config.family else rival_of(target, sample, min(lowest))
-    return [target, rival] if rival else [target]
+    return sample, min(lowest)
 
 
 def sampled_amounts(reader: NumberTarget, span: Span, stride: int) -> tuple[np.ndarray, float]:

@@ -14,7 +14,7 @@ from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import filling, write_checked
 from lassoflow.datasets.engines.engine import Engine
-from lassoflow.datasets.features.cells import CellError, Cells
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.kinds import may_tie_rows
 from lassoflow.datasets.features.plan import (
     FeaturePlan,
@@ -180,17 +180,15 @@ class Ingestion:
         reader = NumberTarget(
             family=data.family or "gaussian", exposure=self.exposure, reason=reason
         )
-        try:
-            return spools, number_targets([*spools.values()], reader, data, self.engine)
-        except CellError:
-            if data.on_bad_rows == "error":
-                raise
-        # Only the labels could tell that they are numbers, and only a reader knows a row's line.
-        shutil.rmtree(scratch)
-        for source in self.sources.values():
-            source.screen = partial(reader.faults, self.layout.label)
-        spools = spooled()
-        return spools, number_targets([*spools.values()], reader, data, self.engine)
+
+        def set_aside(target: NumberTarget) -> None:
+            """Only the labels could tell their family, and only a reader knows a row's line."""
+            shutil.rmtree(scratch)
+            for source in self.sources.values():
+                source.screen = partial(target.faults, self.layout.label)
+            spools.update(spooled())
+
+        return spools, number_targets(spools, reader, data, self.engine, set_aside)
 
     def _class_target(self, spool: Spool) -> ClassTarget:
         data = self.opened.config

@@ -56,3 +56,18 @@ def test_a_leak_that_begins_in_a_stream_is_held(nights):
     assert nights.update(0, change=with_notes(1)).decision.promoted
     assert "leak" in nights.update(1, change=with_notes(1)).decision.failed_gates
     assert nights.holder == 1
+
+
+def test_a_copy_of_a_number_that_begins_on_the_newest_day_is_held(nights):
+    def with_quotes(first):
+        def change(rows):
+            prices = np.exp((rows["colour"] == "red") + 2 * noise(rows))
+            guesses = np.random.default_rng(1).lognormal(0, 0.8, len(rows))
+            quotes = prices * np.where(rows["date"] >= day(first), 1.2, guesses)
+            return rows.assign(bought=prices, quote=quotes)
+
+        return change
+
+    assert nights.train(13, "data.family=gamma", change=with_quotes(99)).decision.promoted
+    decision = nights.train(14, "data.family=gamma", change=with_quotes(14)).decision
+    assert "column 'quote' gives the label away by keeping its order" in decision.reason

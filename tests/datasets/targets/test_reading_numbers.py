@@ -120,6 +120,17 @@ def test_a_stray_cell_does_not_turn_prices_into_classes(shop, bad):
         shop.ingest(**data)
 
 
+@pytest.mark.parametrize(("family", "label"), [("poisson", "claims"), ("tweedie", "cost")])
+def test_a_stray_negative_claim_does_not_change_the_family(shop, family, label):
+    table = policies(family, N)
+    table.loc[50, label] = -1
+    data = {"content": table.to_dict("list"), "label": label, "exposure": "years"}
+    with pytest.raises(InputError, match=f"line 52: .*'{label}' holds '-1' .* family {family}"):
+        shop.ingest(**data)
+    rows = shop.ingest(**data, on_bad_rows="skip")
+    assert (rows.target.family, rows.summary["skipped_rows"]) == (family, 1)
+
+
 @pytest.mark.parametrize(("bad", "cause"), [("", "is empty"), ("0", "holds '0'"), ("x", "holds")])
 def test_only_a_labelled_row_needs_an_exposure(shop, bad, cause):
     table = policies("poisson", N).astype(str)
