@@ -223,7 +223,10 @@ CONTENDERS |= {
     for family in NUMBER_FAMILIES
 } | {
     entrant(peer, family, dense): Contender(
-        partial(prepare, family=family, dense=dense), loosest_tol, "one", own_environment=True
+        partial(regressors.standardised, prepare, family=family, dense=dense),
+        loosest_tol,
+        "one",
+        own_environment=True,
     )
     for peer, (prepare, loosest_tol, families) in NUMBER_PEERS.items()
     for family in families

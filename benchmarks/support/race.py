@@ -22,6 +22,7 @@ REFERENCE_TOL = 2e-5
 TIGHTEST_TOL = 1e-12
 # A limit also covers the repeats of a quick fit, so none is shorter.
 SHORTEST_LIMIT = 2.0
+ENDED_EARLY = "ended its path early"
 
 
 @dataclass(frozen=True)
@@ -125,6 +126,9 @@ class Race:
             elif attempt := self.attempt(name, tol, limit):
                 # So far off, a single decade would only waste time.
                 tol /= 100 if self.distance(attempt) > max(1000 * target, 0.1) else 10
+            elif self.stopped[name] == ENDED_EARLY:  # a loose fit may have led it astray
+                del self.stopped[name]
+                tol /= 100
         if not self.reaching(name, target) and (tol := self._last_chance(name, target)):
             self.attempt(name, tol, limit)
         while (reached := self._loosest(name, target)) and self._gap_above(name, reached) > 4:
@@ -156,7 +160,7 @@ class Race:
     def attempt(self, name: str, tol: float, limit: float | None = None) -> Attempt | None:
         report, coefs = timed(name, self.data, self.Cs, tol, limit)
         if coefs is None or coefs.shape[0] != len(self.Cs):
-            self.stopped[name] = report.get("stopped", "ended its path early")
+            self.stopped[name] = report.get("stopped", ENDED_EARLY)
             self._stopped_tol[name] = tol
             print(f"  {name}, tol {tol:.0e}: stopped ({self.stopped[name]})", file=sys.stderr)
             return None

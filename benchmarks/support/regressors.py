@@ -19,6 +19,13 @@ def _alphas(Cs: list[float], y: np.ndarray) -> np.ndarray:
     return 1 / (np.array(Cs) * len(y))
 
 
+def standardised(peer: Callable, X: Any, y: np.ndarray, tol: float, **options: Any) -> Callable:
+    """A peer on labels of size 1, which its tolerance assumes. The problem is the same."""
+    unit, weight_unit = (y.std(), y.std()) if options["family"] == "gaussian" else (y.mean(), 1)
+    fit = peer(X, y / unit, tol, **options)
+    return lambda Cs: fit([C * unit for C in Cs]) * weight_unit
+
+
 def lassoflow(X: Any, y: np.ndarray, tol: float, family: str) -> Callable:
     from lassoflow.solvers import glm_path
 
