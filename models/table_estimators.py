@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import Tags, check_consistent_length, column_or_1d
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -29,7 +29,7 @@ from lassoflow.models.frames import typed_table
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.solvers.estimator_base import check_number_family, is_quantity, needs_positive
-from lassoflow.solvers.validation import check_numbers, check_sample_weight, encode_labels
+from lassoflow.solvers.validation import check_sample_weight, encode_labels
 from lassoflow.training.procedure import read_rows, select_model
 from lassoflow.training.refitting import refit
 from lassoflow.training.runner import ScratchRunner
@@ -175,9 +175,9 @@ class _FamilyEstimator(_TableEstimator):
     exposure: str | None = None
 
     def _numbers(self, y: np.ndarray) -> _Labels:
-        family = self.family and check_number_family(self.family)
-        given = {"data.family": family, "data.power": self.power, "data.exposure": self.exposure}
-        return None, pa.array(check_numbers(y, len(y), "y")), given
+        values = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
+        given = {f"data.{name}": getattr(self, name) for name in ("family", "power", "exposure")}
+        return None, pa.array(values), given
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -303,4 +303,5 @@ class TableRegressor(RegressorMixin, _FamilyEstimator):
         return self.model_.predict(rows)
 
     def _labels(self, y: np.ndarray) -> _Labels:
+        check_number_family(self.family or "gaussian")
         return self._numbers(y)

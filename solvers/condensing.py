@@ -11,6 +11,7 @@ from lassoflow.solvers.rows.arrays import ArrayRows
 
 _PRODUCTS_AN_ENTRY = 1000  # in a dense product, which take about as long as a path's passes
 _CELLS_AT_ONCE = 1 << 18
+_ROUNDING = 1e-13
 _JITTER = 1e-10  # lets dependent columns through Cholesky's method
 
 
@@ -39,5 +40,9 @@ def condensed(rows: ArrayRows, loss: Loss) -> ArrayRows:
     correlations = covariances / divisors / divisors[:, None] + _JITTER * np.eye(width + 1)
     # Helmert's vectors are orthonormal and each sums to 0, so the means stay where they are.
     cells = means + count**0.5 * helmert(count).T @ np.linalg.cholesky(correlations).T * scales
+    # Identical columns must stay so to the last digit, for L1 to keep only one of them.
+    are_copies = (correlations > 1 - _ROUNDING) & (means[:, None] == means)
+    are_copies &= np.isclose(scales[:, None], scales, rtol=_ROUNDING, atol=0)
+    cells = cells[:, (are_copies | np.eye(width + 1, dtype=bool)).argmax(axis=0)]
     X, weights = sp.csr_matrix(cells[:, :-1]), np.full(count, total / count)
     return replace(rows, X=X, codes=cells[:, -1].copy(), weights=weights, offsets=None)

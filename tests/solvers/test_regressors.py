@@ -139,6 +139,11 @@ def test_the_grid_of_an_elastic_net_reaches_a_good_model_in_any_unit(unit, l1_ra
     assert model.score(X, unit * PRICES) > Lasso(0.1).fit(X, PRICES).score(X, PRICES) - 0.01
 
 
+def test_of_identical_columns_the_first_is_kept():
+    support = L1FeatureSelector().fit(X[:, [0, 0, 1, 0]], PRICES).get_support()
+    assert support.tolist() == [True, False, True, False]
+
+
 def test_the_grid_ends_once_models_overfit():
     wide = np.hstack([X[:100], np.random.default_rng(1).standard_normal((100, 150))])
     model = L1RegressionCV().fit(wide, PRICES[:100])
