@@ -14,6 +14,7 @@ from lassoflow.training.curve import as_text
 _UNCAPPED_SHARE = 0.9  # of the labels that are not 0
 _FEWEST_ROWS = 10
 _LEAST_VARIATION = 0.05
+_LARGEST_ERROR = 0.6  # beyond it, the total rests on one or two labels, which may be of any size
 
 
 def capped(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -86,7 +87,7 @@ def log_sizes(periods: np.ndarray) -> np.ndarray:
 
 def change_in_size(now: Sizes, usual: Sizes, standard_errors: float) -> float:
     """In the logarithm of the typical size; or 0 if chance could give it."""
-    if min(now.rows, usual.rows) < _FEWEST_ROWS or not usual.total:
+    if min(now.rows, usual.rows) < _FEWEST_ROWS or not usual.total or now.error > _LARGEST_ERROR:
         return 0.0
     expected = max(now.non_zero, usual.non_zero * now.exposure / usual.exposure)
     error = max(now.error, usual.error * math.sqrt(usual.non_zero / expected))
