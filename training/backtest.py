@@ -117,11 +117,21 @@ def score_period(
         rows = _without_learned(rows, np.concatenate(keys), model, data, omissions.append)
     splits = model.origin.trained_on
     constant, n_rows = rows.constant(data.constant(splits)), _count_rows(data, splits)
-    by_row = replace(rows, units=None)
-    errors = {name: by_row.figure(choice, name).error for name in judged_metrics(model.target)}
+    errors = errors_of(rows, final.test_rows, choice)
     assert final.test
     sides = final.test, Assessment.of(model, rows, choice, first), constant.figures(choice)
     return ScoredPeriod(period, *sides, errors, model.kind, model.nnz, n_rows, omissions)
+
+
+def errors_of(later: Scored, tested: Scored | None, choice: ChoiceConfig) -> Figures:
+    """For so many rows as the `later` ones. A number's one huge label may lie among either."""
+    sides = [later] if later.target.classes or tested is None else [later, tested]
+
+    def error(rows: Scored, name: str) -> float:
+        found = replace(rows, units=None, wider=None).figure(choice, name)
+        return found.error * math.sqrt(len(rows.labels) / len(later.labels))
+
+    return {name: max(error(rows, name) for rows in sides) for name in judged_metrics(later.target)}
 
 
 def _count_rows(data: Dataset, splits: Iterable[str]) -> int:

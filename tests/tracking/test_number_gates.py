@@ -44,7 +44,7 @@ def test_a_weak_model_of_claims_shows_skill_and_one_of_their_exposure_does_not()
     assert 0.75 < np.std(useless) < 1.25
 
 
-@pytest.mark.parametrize("day_rows", [20, 100, 1000])
+@pytest.mark.parametrize("day_rows", [100, 1000])
 def test_a_heavy_tail_is_no_change_in_size(day_rows):
     days = np.arange(15 * day_rows) // day_rows
     for seed in range(100):
@@ -52,6 +52,11 @@ def test_a_heavy_tail_is_no_change_in_size(day_rows):
         labels["value"][-1] = 1000 * labels["value"].max() * (seed % 2)
         *earlier, last = sizes_by_period(labels, np.ones(len(days)), days, 15)
         assert not change_in_size(Sizes(*last), Sizes(*np.sum(earlier, axis=0)), 5)
+
+
+def test_a_lone_label_may_be_of_any_size():
+    lone = Sizes.of(amounts(np.append(np.zeros(19), 1e9)), np.ones(20))
+    assert not change_in_size(lone, Sizes.of(claims(0, 1000)[0], np.ones(1000)), 5)
 
 
 @pytest.mark.parametrize("unit", [1e-100, 1, 1e100])

@@ -8,33 +8,45 @@ from scipy.special import expit
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.datasets.targets.classes import ClassTarget
-from lassoflow.training.backtest import Replay, ScoredPeriod, judged_metrics
+from lassoflow.datasets.targets.numbers import NumberTarget
+from lassoflow.solvers.evaluation.regression import amounts
+from lassoflow.training.backtest import Replay, ScoredPeriod, errors_of, judged_metrics
 from lassoflow.training.curve import Scored
 
 RUNS, PERIODS, TESTED = 200, 4, 3
 
 
 def replay_of(seed, rows, later_strength):
-    """Each run is tested on the three periods before its own."""
-    rng, periods = np.random.default_rng(seed), []
-    at = np.arange((TESTED + PERIODS) * rows) // rows
+    rng, at = np.random.default_rng(seed), np.arange((TESTED + PERIODS) * rows) // rows
     margins = rng.normal(-1, 1.5, len(at))
     labels = 1 * (rng.random(len(at)) < expit(margins * np.where(at < TESTED, 1, later_strength)))
     chances = expit(np.outer(margins, [-1, 1]))
-    every = Scored(ClassTarget(classes=("no", "yes")), labels, chances, np.ones(len(at)))
+    return replayed(
+        Scored(ClassTarget(classes=("no", "yes")), labels, chances, np.ones(len(at))), at
+    )
 
-    def assessed(keep):
-        found = {
-            name: every.subset(keep).figure(ChoiceConfig(), name)
-            for name in judged_metrics(every.target)
-        }
-        figures = {name: estimate.value for name, estimate in found.items()}
-        errors = {name: estimate.error for name, estimate in found.items()}
-        return SimpleNamespace(figures=figures | {"rows": keep.sum()}, target=every.target), errors
 
+def replay_of_claims(seed, rows, later_factor):
+    """Their costs have a tail without a variance."""
+    rng, at = np.random.default_rng(seed), np.arange((TESTED + PERIODS) * rows) // rows
+    costs = (rng.random(len(at)) < 0.1) * rng.pareto(1.5, len(at))
+    labels, ones = amounts(costs * np.where(at < TESTED, 1, later_factor)), np.ones(len(at))
+    target = NumberTarget(family="tweedie", power=1.5)
+    return replayed(Scored(target, labels, 0.2 * ones[:, None], ones), at)
+
+
+def replayed(every, at):
+    """Each run is tested on the three periods before its own."""
+
+    def assessed(rows):
+        figures = {n: rows.figure(ChoiceConfig(), n).value for n in judged_metrics(rows.target)}
+        return SimpleNamespace(figures=figures | {"rows": len(rows.labels)}, target=rows.target)
+
+    periods = []
     for k in range(TESTED, TESTED + PERIODS):
-        (reported, _), (later, errors) = assessed((k - TESTED <= at) & (at < k)), assessed(at == k)
-        periods.append(ScoredPeriod(None, reported, later, {}, errors, "linear", 1, 0, ()))
+        tested, later = every.subset((k - TESTED <= at) & (at < k)), every.subset(at == k)
+        sides = assessed(tested), assessed(later), {}, errors_of(later, tested, ChoiceConfig())
+        periods.append(ScoredPeriod(None, *sides, "linear", 1, 0, ()))
     return Replay(None, periods)
 
 
@@ -45,3 +57,8 @@ def test_chance_seldom_fails_figures_that_are_true(rows):
 
 def test_a_model_that_fades_is_found_out():
     assert not any(replay_of(seed, 500, 0.3).came_true for seed in range(20))
+
+
+def test_huge_claims_seldom_fail_true_figures_but_a_rise_in_all_does():
+    assert np.mean([replay_of_claims(seed, 1000, 1).came_true for seed in range(RUNS)]) >= 0.95
+    assert np.mean([replay_of_claims(seed, 1000, 10).came_true for seed in range(20)]) <= 0.25
