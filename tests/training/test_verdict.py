@@ -26,10 +26,10 @@ def replay_of(seed, rows, later_strength):
     )
 
 
-def replay_of_claims(seed, rows, later_factor):
-    """Their costs have a tail without a variance."""
+def replay_of_claims(seed, rows, tail, later_factor=1):
+    """With a `tail` of 2 or less, their costs have no variance."""
     rng, at = np.random.default_rng(seed), np.arange((TESTED + PERIODS) * rows) // rows
-    costs = (rng.random(len(at)) < 0.1) * rng.pareto(1.5, len(at))
+    costs = (rng.random(len(at)) < 0.1) * rng.pareto(tail, len(at))
     labels, ones = amounts(costs * np.where(at < TESTED, 1, later_factor)), np.ones(len(at))
     target = NumberTarget(family="tweedie", power=1.5)
     return replayed(Scored(target, labels, 0.2 * ones[:, None], ones), at)
@@ -59,6 +59,9 @@ def test_a_model_that_fades_is_found_out():
     assert not any(replay_of(seed, 500, 0.3).came_true for seed in range(20))
 
 
-def test_huge_claims_seldom_fail_true_figures_but_a_rise_in_all_does():
-    assert np.mean([replay_of_claims(seed, 1000, 1).came_true for seed in range(RUNS)]) >= 0.95
-    assert np.mean([replay_of_claims(seed, 1000, 10).came_true for seed in range(20)]) <= 0.25
+def test_huge_claims_seldom_fail_figures_that_are_true():
+    assert np.mean([replay_of_claims(seed, 1000, 1.5).came_true for seed in range(RUNS)]) >= 0.95
+
+
+def test_claims_that_grow_are_found_out():
+    assert not any(replay_of_claims(seed, 1000, 4, 3).came_true for seed in range(20))
