@@ -32,7 +32,7 @@ def replay_of_claims(seed, rows, tail, later_factor=1):
     costs = (rng.random(len(at)) < 0.1) * rng.pareto(tail, len(at))
     labels, ones = amounts(costs * np.where(at < TESTED, 1, later_factor)), np.ones(len(at))
     target = NumberTarget(family="tweedie", power=1.5)
-    return replayed(Scored(target, labels, 0.2 * ones[:, None], ones), at)
+    return replayed(Scored(target, labels, 0.1 / (tail - 1) * ones[:, None], ones), at)
 
 
 def replayed(every, at):

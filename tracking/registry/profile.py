@@ -180,8 +180,8 @@ class DataProfile:
             learned = LearnedRows(arrays["learned"], arrays["common"], *ends)
         if manifest.has_stand_in:
             stand_in = StandIn(read_model(folder / STAND_IN), manifest.stand_in_until)
-        rows = arrays.get("marks"), manifest.baseline, forecasts, learned, stand_in
-        return cls(*known, *rows, manifest.label_mean)
+        marks, baseline = arrays.get("marks"), manifest.baseline
+        return cls(*known, marks, baseline, forecasts, learned, stand_in, manifest.label_mean)
 
     @classmethod
     def of_run(cls, run_id: str) -> Self:
