@@ -84,6 +84,11 @@ def _upgrade(database: Path) -> None:
                 _copy_database(database, old)
             _copy_database(copy, database)
             log.info(f"upgraded {database} for this MLflow; the old one is kept as {backup.name}")
+    mark_as_current(database)
+
+
+def mark_as_current(database: Path) -> None:
+    """Note in the database that it needs no upgrade for this version of MLflow."""
     _first_value(database, f"{_MARK} = {_THIS_MLFLOW}")
 
 
@@ -110,7 +115,7 @@ def _create_unless_whole(database: Path) -> None:
         # In a folder of its own, since SQLite keeps a journal beside the file.
         with draft_in(database.parent) as folder, filling(folder), atomic(database) as draft:
             MlflowClient(f"sqlite:///{(folder / database.name).as_posix()}").search_experiments()
-            _first_value(folder / database.name, f"{_MARK} = {_THIS_MLFLOW}")
+            mark_as_current(folder / database.name)
             (folder / database.name).rename(draft)
 
 

@@ -5,13 +5,14 @@ from functools import cache
 
 import pytest
 
-from lassoflow.tracking.store import open_client
+from lassoflow.tracking.store import mark_as_current, open_client
 
 
 @cache
 def empty_store(base):
     """Creating MLflow's database takes seconds, and copying one does not."""
     open_client(f"sqlite:///{base / 'empty.db'}").search_experiments()
+    mark_as_current(base / "empty.db")  # or each copy would first be put through an upgrade
     return base / "empty.db"
 
 
