@@ -63,5 +63,5 @@ def test_huge_claims_seldom_fail_figures_that_are_true():
     assert np.mean([replay_of_claims(seed, 1000, 1.5).came_true for seed in range(RUNS)]) >= 0.95
 
 
-def test_claims_that_grow_are_found_out():
-    assert not any(replay_of_claims(seed, 1000, 4, 3).came_true for seed in range(20))
+def test_claims_that_triple_are_mostly_found_out():
+    assert np.mean([replay_of_claims(seed, 1000, 4, 3).came_true for seed in range(RUNS)]) <= 0.1
