@@ -17,6 +17,7 @@ from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 
 FEWEST_NEWCOMERS = 500
+MANY_WEIGHTS = 10_000
 SWEEPS_PER_STEP = 3
 FIRST_DAMPING = 1e-3
 STALL_STEPS = 5
@@ -37,7 +38,8 @@ def solve(
     lowers the objective by less than `settings.tol` of itself, which takes under half the time.
     L0 has no gap, and stops when that share falls below the square of either.
     """
-    descent, outcome = _Descent(problem, penalty, start, settings, certify), None
+    descent = _Descent(problem, penalty, start, settings, certify)
+    outcome = Outcome.CONVERGED if descent.needs_no_step() else None
     while outcome is None:
         descent.step()
         outcome = descent.outcome()
@@ -79,6 +81,13 @@ class _Descent:
     @property
     def gap(self) -> float:
         return max(1 - self.bound / self.point.objective, 0.0) if self.point.objective else 0.0
+
+    def needs_no_step(self) -> bool:
+        """Whether a large start meets the gap as it is. On a small one, a step is cheap."""
+        if not self.certifies or len(self.point.weights.keys) < MANY_WEIGHTS:
+            return False
+        self.bound = lower_bound(self.problem, self.strengths, self.point.probabilities, wanted=0)
+        return self.gap <= self.tol
 
     def step(self) -> None:
         """Choose a working set, sweep its blocks, and take a Newton step."""

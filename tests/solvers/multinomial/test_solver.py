@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from lassoflow.core.errors import InputError
 from lassoflow.solvers import multinomial_path
 from lassoflow.solvers.interface import SolverSettings
-from lassoflow.solvers.multinomial import newton
+from lassoflow.solvers.multinomial import descent, newton
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.descent import solve
 from lassoflow.solvers.multinomial.kernels import Strengths
@@ -228,3 +228,15 @@ def test_a_path_that_stops_short_says_so(data):
 def test_bad_input_names_its_cause(data, call, message):
     with pytest.raises(InputError, match=message):
         call(*data[:2])
+
+
+def test_a_large_start_takes_no_step_only_if_it_meets_the_gap(data, monkeypatch):
+    monkeypatch.setattr(descent, "MANY_WEIGHTS", 10)
+    problem, penalty = problem_of(*data), Penalty(0.7, 0.05)
+    best, exact = oracle(*data, penalty, None, True), solved(problem, penalty, gap=1e-9)
+    near = solved(problem, penalty, exact.coef * 1.005, exact.intercept, gap=1e-3)
+    assert (near.steps, near.outcome) == (0, Outcome.CONVERGED)
+    assert 0 < 1 - best / near.objective <= near.gap <= 1e-3
+    far = solved(problem, penalty, exact.coef * 1.5, exact.intercept, gap=1e-3)
+    assert far.steps > 0
+    assert far.objective == pytest.approx(best, rel=1e-3)
