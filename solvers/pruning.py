@@ -15,7 +15,7 @@ import scipy.sparse as sp
 from lassoflow.solvers.interface import Solution, Solver, Weights
 from lassoflow.solvers.penalty import Penalty
 
-START_RATIO, WIDE_RATIO = 0.7, 0.3  # of L1 in the penalty
+START_RATIO, WIDE_RATIO, WIDEST_RATIO = 0.7, 0.3, 0.05  # of L1 in the penalty
 # The share of the features that a round keeps, and the same while there are many.
 KEPT_SHARE, KEPT_OF_MANY, MANY = 0.85, 0.7, 4000
 EXACT = 512  # up to so many features, pruning allows for how they stand in for each other
@@ -26,10 +26,10 @@ _CURVATURE_POWER = 0.85
 # Added to each association, so that a feature that tells nothing alone can still enter.
 _LEAST_ASSOCIATION = 0.3
 _C_STEP, _MOST_STEPS = 2.0, 12
-_FLAT = 1e-4  # in units of the loss
+_FLAT, _COSTLY_FLAT = 1e-4, 2e-3  # in units of the loss
 _BISECTIONS = 4
 _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the weights, and then of C
-_COSTLY_WEIGHTS = 1000
+_COSTLY_WEIGHTS, _MOST_WIDEST_WEIGHTS = 1000, 4_000_000
 
 
 class Method(NamedTuple):
@@ -188,6 +188,7 @@ class Pruner:
         for method in starts[len(found) :]:
             # Under other factors the same C means something else, and the weights are far off.
             near = found[0] if found and not method.label_aware else None
+            method = Method(WIDEST_RATIO) if near and _affords_widest(near) else method
             found.append(self.best(method, near.solution.penalty.C if near else C, near))
             yield found[-1]
         start = min(found[: len(starts)], key=lambda candidate: candidate.loss)
@@ -269,7 +270,8 @@ class Pruner:
                 return start
             # On separable rows the loss falls for ever, by ever less.
             fall = tried[best - 1 if best == high else best + 1].loss - start.loss
-            if start.nnz and fall < _FLAT * self.loss_unit(start.loss):
+            flat = _COSTLY_FLAT if _is_costly(start) else _FLAT
+            if start.nnz and fall < flat * self.loss_unit(start.loss):
                 return start
             more = 1 if _is_costly(start) else 2
             steps = range(high + 1, high + 1 + more) if best == high else range(low - more, low)
@@ -286,6 +288,12 @@ class Pruner:
 def _is_costly(model: Candidate) -> bool:
     """Many classes have no lanes, so every further value of C costs as much as the first."""
     return len(model.solution.intercept) > 1 and model.solution.coef.nnz > _COSTLY_WEIGHTS
+
+
+def _affords_widest(first: Candidate) -> bool:
+    """A feature counts once however many classes use it, so L1 only has to bound the work."""
+    n_classes, width = first.solution.coef.shape
+    return _is_costly(first) and n_classes * width <= _MOST_WIDEST_WEIGHTS
 
 
 def _next_size(last: Candidate) -> int:

@@ -23,7 +23,7 @@ from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
-from lassoflow.solvers.pruning import DENSE, Candidate
+from lassoflow.solvers.pruning import DENSE, WIDEST_RATIO, Candidate
 from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
@@ -242,7 +242,8 @@ def _write_pruned(
         smaller_models(problem, limits, pruner, searched.plain, found, follow)
         write_candidates(folder / PRUNED, found)
         first, width = found[0].solution, problem.data.store.n_features
-        if fits_dense and len(first.intercept) * width <= MOST_DENSE_WEIGHTS:
+        is_sparse = all(c.method.l1_ratio > WIDEST_RATIO for c in found)  # else it would add little
+        if fits_dense and is_sparse and len(first.intercept) * width <= MOST_DENSE_WEIGHTS:
             write_candidates(folder / DENSE_MODEL, [pruner.best(DENSE, _DENSE_C * first.penalty.C)])
 
 
