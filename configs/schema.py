@@ -141,6 +141,8 @@ class DiscoverConfig(Section):
     """Replace a number's bins by steps, such as `age ≥ 27.5`, where they fit better."""
     weighting: bool = True
     """Weight n-grams as `sublinear` if that validates better. Only while `search.prune` is on."""
+    characters: bool = True
+    """Add character n-grams to short text if they validate clearly better. Needs `weighting`."""
 
 
 class ChoiceConfig(Section):

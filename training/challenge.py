@@ -11,6 +11,7 @@ import pyarrow as pa
 from lassoflow.configs.schema import Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
+from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, FEW_UNITS
@@ -35,6 +36,7 @@ LEAST_GAIN, GAIN_FOR_A_DOUBLING = 0.01, 0.0025
 MEASURED_ROWS = 2000
 # Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
 BYTES_PER_TREE_ENTRY = 32
+MOST_NGRAMS_A_ROUND = 20_000  # summed over its trees, of which each class has one
 DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's predictions
 
 
@@ -110,6 +112,8 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
         return "xgboost.enabled is false"
     if not selection.nnz:
         return "no feature was selected"
+    if settings.xgboost.drop_hopeless and (why := _too_costly(selection.model(), settings)):
+        return f"{why}; set xgboost.drop_hopeless=false to try"
     if isinstance(data.scheme, FoldScheme):
         inputs = problem, data.scheme, selection, selection.outer, settings
         return run.output("xgboost", _write_in_folds, *inputs)
@@ -120,6 +124,18 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
     if most < min(n_rows, settings.xgboost.max_rows):
         run.warn(f"XGBoost saw {most:,} of {n_rows:,} rows; raise compute.memory_budget for more")
     return run.output("xgboost", _write_on_split, data, selection, settings, most)
+
+
+def _too_costly(linear: Model, settings: BoostSettings) -> str | None:
+    """Why trees are not worth a try, if so. On n-grams alone they seldom add to a linear model."""
+    n_trees, width = len(linear.intercepts), min(linear.nnz, settings.xgboost.max_features)
+    is_text = all(isinstance(family, Ngrams) for family in linear.featurizer.families)
+    if not (is_text and n_trees > 1 and n_trees * width > MOST_NGRAMS_A_ROUND):
+        return None
+    return (
+        f"each round would grow {n_trees} trees on {width:,} n-grams, which takes far longer than "
+        "the linear model and seldom beats it"
+    )
 
 
 def _write_on_split(

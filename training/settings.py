@@ -48,6 +48,7 @@ class DiscoverySettings:
     crosses: int
     steps: bool
     weighting: bool
+    characters: bool
     features: FeaturesConfig
     named_features: tuple[str, ...]
 
@@ -136,6 +137,7 @@ class Settings:
                 crosses=discover.crosses if searches else 0,
                 steps=discover.steps and searches,
                 weighting=discover.weighting and search.prunes,
+                characters=discover.characters,
                 features=features,
                 named_features=tuple(search.penalty_factors),
             ),

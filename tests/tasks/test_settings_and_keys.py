@@ -60,6 +60,7 @@ CHANGES = [
     (
         set(),
         "refit=false threshold.target=f1 threshold.value=0.3 discover.weighting=false "
+        "discover.characters=false "
         "split.folds=0 split.repeats=3 xgboost.enabled=false compute.n_jobs=2 "
         "compute.memory_budget=1GB compute.checkpoint_seconds=5",
     ),

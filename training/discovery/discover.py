@@ -6,7 +6,6 @@ import numpy as np
 
 from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.storage import Value
-from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.number_columns import ROWS_FOR_BINS
 from lassoflow.datasets.features.plan import cross_of, with_exact_names
 from lassoflow.datasets.features.planner import AnyFamily, Families
@@ -14,6 +13,7 @@ from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.training.discovery.crosses import find_crosses
 from lassoflow.training.discovery.steps import find_steps
+from lassoflow.training.discovery.texts import Text, texts_in, try_texts
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.settings import DiscoverySettings
 
@@ -32,12 +32,13 @@ class Discovery(Value):
     crosses: tuple[FoundCross, ...] = ()
     steps: dict[str, tuple[float, ...]] = {}  # noqa: RUF012 (pydantic copies it)
     weighted: tuple[str, ...] = ()
+    with_characters: tuple[str, ...] = ()
 
 
 class Sought(NamedTuple):
     """The positions of the families to weigh and to give steps, and the most crosses to add."""
 
-    texts: list[int]
+    texts: list[Text]
     numbers: list[int]
     crosses: int
 
@@ -46,14 +47,9 @@ def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
     """What there is to look for. Whatever the user has set for a column stays."""
     columns = with_exact_names(wanted.features, rows.layout.feature_columns).columns
     has_rows_for_steps = sum(part.rows for part in rows.parts["train"]) >= ROWS_FOR_BINS
-    texts, numbers, unset = [], [], ColumnConfig()
+    texts, numbers, unset = texts_in(rows, wanted, columns), [], ColumnConfig()
     for at, family in enumerate(rows.families):
-        if isinstance(family, Ngrams) and family.unit != "bytes":
-            given = columns.get(family.column, unset)
-            # A row's length would still count a word that is left out.
-            if wanted.weighting and not (given.weighting or given.normalize or family.left_out):
-                texts.append(at)
-        elif isinstance(family, Quantity) and wanted.steps and has_rows_for_steps:
+        if isinstance(family, Quantity) and wanted.steps and has_rows_for_steps:
             is_named = any(name.startswith(f"{family.title}=[") for name in wanted.named_features)
             is_free = columns.get(family.title, unset).bins is None and not is_named
             if is_free and family.scaled and not family.column.boolean:
@@ -64,21 +60,16 @@ def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
 
 def find_features(trials: Trials, sought: Sought, features: FeaturesConfig) -> Discovery:
     families = list(trials.rows.families)
-    weighted = _weigh(trials, families, sought.texts) if sought.texts else ()
+    weighted, spelt = try_texts(trials, families, sought.texts) if sought.texts else ((), ())
     steps = _step(trials, families, sought.numbers) if sought.numbers else {}
     crosses = _cross(trials, families, sought.crosses, features) if sought.crosses else ()
-    return Discovery(families=tuple(families), crosses=crosses, steps=steps, weighted=weighted)
-
-
-def _weigh(trials: Trials, families: list[AnyFamily], texts: list[int]) -> tuple[str, ...]:
-    """Binary features read more easily, so they stay unless they lose by a standard error."""
-    update = {"weighting": "sublinear"}
-    other = [f.model_copy(update=update) if at in texts else f for at, f in enumerate(families)]
-    binary, sublinear = (trials.fit(tried, label_aware=True).judged for tried in (families, other))
-    if not sublinear.beats(binary, 1.0):
-        return ()
-    families[:] = other
-    return tuple(dict.fromkeys(name for at in texts for name in families[at].inputs))
+    return Discovery(
+        families=tuple(families),
+        crosses=crosses,
+        steps=steps,
+        weighted=weighted,
+        with_characters=spelt,
+    )
 
 
 def _step(

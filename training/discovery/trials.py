@@ -27,7 +27,7 @@ from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import START_RATIO, Method
+from lassoflow.solvers.pruning import START_RATIO, WIDE_RATIO, Method
 from lassoflow.solvers.rows.shard import margins
 from lassoflow.training.dataset import IngestedRows
 from lassoflow.training.discovery.residuals import Residuals
@@ -38,10 +38,11 @@ _FIRST_C = 0.25
 
 
 class Trial(NamedTuple):
-    """What a model leaves unexplained in the sample, and a metric of the held-out rows."""
+    """What a model leaves unexplained in the sample, a metric of the held-out rows, and its C."""
 
     residuals: Residuals
     judged: Estimate
+    C: float
 
 
 @dataclass
@@ -96,10 +97,16 @@ class Trials:
         families: Sequence[AnyFamily],
         *,
         label_aware: bool = False,
+        wide: bool = False,
         target: AnyTarget | None = None,
         metric: Metric = Metric.LOG_LOSS,
+        near: Trial | None = None,
     ) -> Trial:
-        """Fits the elastic net on these features whose loss validates best."""
+        """Fits the elastic net on these features whose loss validates best.
+
+        A `wide` one has less L1, unless it is label-aware. The search for its C starts at that of a
+        trial that is `near`.
+        """
         target = target or self.rows.target
         changes = {"folder": self.scratch, "families": tuple(families), "parts": self._parts}
         sample = self.rows.model_copy(update=changes | {"target": target})
@@ -117,7 +124,9 @@ class Trials:
             )
             with validation.pruner(Penalty(1.0), self.solver) as pruner:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None
-                best = pruner.best(Method(START_RATIO, has_factors), _FIRST_C)
+                ratio = WIDE_RATIO if wide and not has_factors else START_RATIO
+                best = pruner.best(Method(ratio, has_factors), near.C if near else _FIRST_C)
             scores = margins(fitted + held, *best.solution.weights)
             (judged,) = validation.estimates([best], metric)
-        return Trial(Residuals(target, self._labels, self._weights, scores, self.n_fitted), judged)
+        residuals = Residuals(target, self._labels, self._weights, scores, self.n_fitted)
+        return Trial(residuals, judged, best.solution.penalty.C)
