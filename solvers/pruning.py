@@ -94,13 +94,14 @@ class Problem:
         factors = self.label_factors if method.label_aware else self.penalty.factors
         return _View(self.solver, replace(self.penalty, l1_ratio=method.l1_ratio, factors=factors))
 
-    def repeat(self, steps: Sequence[Candidate]) -> Solution:
+    def repeat(self, steps: Sequence[Candidate], start: Solution | None = None) -> Solution:
         """Finds a model as `steps` were found on other rows: by their values of C and their sizes.
 
-        The first step is solved over all features, and each later one prunes the one before it.
+        The first step is solved over all features, from any `start`, and each later one prunes the
+        one before it.
         """
         view = self.under(steps[0].method)
-        (fit,) = view.path([steps[0].solution.penalty.C], None)
+        (fit,) = view.path([steps[0].solution.penalty.C], start)
         for step in steps[1:]:
             view = view.strongest(fit, step.nnz)
             (fit,) = view.path([step.solution.penalty.C], fit)

@@ -19,7 +19,7 @@ from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
-from lassoflow.solvers.interface import SolutionPath, SolverSettings
+from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
 from lassoflow.training.curve import Scored
@@ -121,9 +121,14 @@ class TrainingProblem:
         settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
         with open_solver(rows or self.rows(), self.penalty, settings, self.target.loss) as solver:
             problem = Problem(solver, self.penalty)
-            start = problem.repeat(steps) if steps else found.solution
+            start = problem.repeat(steps, self._start_of(steps[0])) if steps else found.solution
             solution = problem.refine(found.method, start)
         return Candidate(found.method, (solution,))
+
+    def _start_of(self, step: Candidate) -> Solution | None:
+        """Many classes are slow from a cold start. But a rebuilt store may have other columns."""
+        n_margins, width = step.solution.coef.shape
+        return step.solution if n_margins > 1 and width == self.data.store.n_features else None
 
     def model(self, candidate: Candidate, trained_on: tuple[str, ...] | None = None) -> Model:
         """A solution over all features as a model over those that it uses."""
