@@ -22,7 +22,7 @@ from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import Comparison, OuterFolds, Selection
 from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
-from lassoflow.training.settings import BoostSettings
+from lassoflow.training.settings import BoostSettings, Settings
 
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
@@ -112,7 +112,7 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
         return "xgboost.enabled is false"
     if not selection.nnz:
         return "no feature was selected"
-    if settings.xgboost.drop_hopeless and (why := _too_costly(selection.model(), settings)):
+    if why := _too_costly(selection.model(), run.settings):
         return f"{why}; set xgboost.drop_hopeless=false to try"
     if isinstance(data.scheme, FoldScheme):
         inputs = problem, data.scheme, selection, selection.outer, settings
@@ -126,9 +126,15 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
     return run.output("xgboost", _write_on_split, data, selection, settings, most)
 
 
-def _too_costly(linear: Model, settings: BoostSettings) -> str | None:
-    """Why trees are not worth a try, if so. On n-grams alone they seldom add to a linear model."""
-    n_trees, width = len(linear.intercepts), min(linear.nnz, settings.xgboost.max_features)
+def _too_costly(linear: Model, settings: Settings) -> str | None:
+    """Why trees are not worth a try, if so. On n-grams alone they seldom add to a linear model.
+
+    They do make up for one that was held back: to plain L1, to one weighting or to few features.
+    """
+    xgboost = settings.boost.xgboost
+    if not (xgboost.drop_hopeless and settings.discovery.weighting) or settings.choice.max_nnz:
+        return None
+    n_trees, width = len(linear.intercepts), min(linear.nnz, xgboost.max_features)
     is_text = all(isinstance(family, Ngrams) for family in linear.featurizer.families)
     if not (is_text and n_trees > 1 and n_trees * width > MOST_NGRAMS_A_ROUND):
         return None

@@ -85,7 +85,7 @@ def test_a_word_that_is_left_out_does_not_come_back_as_characters(tmp_path):
     assert offers_characters(table, tmp_path, "features.keep_leaks=true")
 
 
-def test_many_classes_get_a_wide_net_and_costly_trees_only_on_request(tmp_path, monkeypatch):
+def test_many_classes_get_a_wide_net_and_no_trees_unless_it_is_held_back(tmp_path, monkeypatch):
     monkeypatch.setattr(challenge, "MOST_NGRAMS_A_ROUND", 10)
     monkeypatch.setattr("lassoflow.solvers.pruning._COSTLY_WEIGHTS", 10)
     path = as_csv(messages(n_classes=len(STEMS)), tmp_path)
@@ -99,3 +99,5 @@ def test_many_classes_get_a_wide_net_and_costly_trees_only_on_request(tmp_path, 
     assert skipped.trees is None
     assert "each round would grow 6 trees" in skipped.reason
     assert compared("xgboost.drop_hopeless=false").trees
+    assert compared("choice.max_nnz=1000").trees
+    assert challenge.boost(*selected(default_config(path, "search.plain=true"))).trees
