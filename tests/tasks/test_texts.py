@@ -100,4 +100,5 @@ def test_many_classes_get_a_wide_net_and_no_trees_unless_it_is_held_back(tmp_pat
     assert "each round would grow 6 trees" in skipped.reason
     assert compared("xgboost.drop_hopeless=false").trees
     assert compared("choice.max_nnz=1000").trees
-    assert challenge.boost(*selected(default_config(path, "search.plain=true"))).trees
+    words = as_csv(messages(n_classes=len(STEMS), inflected=False), tmp_path, "words.csv")
+    assert challenge.boost(*selected(default_config(words, "search.plain=true"))).trees
