@@ -50,7 +50,8 @@ $(BIN)/python:
 # adelie pins an old numpy, and multicore LIBLINEAR installs under the plain one's name.
 .venv-peers/.ready:
 	$(PYTHON) -m venv .venv-peers
-	.venv-peers/bin/pip install --quiet adelie celer glum liblinear-multicore scipy skglm snapml
+	.venv-peers/bin/pip install --quiet adelie celer glum liblinear-multicore scipy skglm snapml \
+		catboost interpret-core lightgbm pandas
 	touch $@
 
 # mypy cannot follow an editable install's import hook, so it reads the layers through links.

@@ -137,8 +137,10 @@ class DiscoverConfig(Section):
 
     crosses: int = Field(default=24, ge=0, le=256)
     """The most crosses of two or three columns to add. Off if `features.crosses` is set."""
+    rules: bool = True
+    """Find rules of one to four tests, such as `age ≥ 27.5 & plan=basic`."""
     steps: bool = True
-    """Replace a number's bins by steps, such as `age ≥ 27.5`, where they fit better."""
+    """Let rules test numbers. A number's steps, its rules of one test, replace its bins."""
     weighting: bool = True
     """Weight n-grams as `sublinear` if that validates better. Only while `search.prune` is on."""
     characters: bool = True
@@ -150,8 +152,8 @@ class ChoiceConfig(Section):
 
     metric: Metric = Metric.LOG_LOSS
     """The loss; or `auc`, `pr_auc`, `accuracy`, `recall_at_fpr`; or `rmse`, `mae`, `r2`."""
-    rule: Rule = "one_standard_error"
-    """`best`, or `one_standard_error` for the sparsest model that is about as good."""
+    rule: Rule = "bounded"
+    """`best`; `one_standard_error` for the sparsest within that; `bounded` also caps its cost."""
     false_positive_rate: float = Field(default=0.01, gt=0, lt=1)
     """The rate at which `recall_at_fpr` is read."""
     max_nnz: int | None = Field(default=None, ge=0)
@@ -159,7 +161,7 @@ class ChoiceConfig(Section):
     max_bytes: Annotated[ByteSize, Field(gt=0)] | None = None
     """Budget: the largest saved model, such as `2MB`."""
     max_latency_ms: Positive | None = None
-    """Budget: the median time that `predict_proba` may take for one row."""
+    """Budget: the median time that scoring one row may take."""
 
 
 class RefineConfig(Section):

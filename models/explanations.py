@@ -31,7 +31,7 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     units under the family gaussian, and to its logarithm under the others.
 
     In a linear model, each is a feature's value times its weight. Trees add their SHAP values,
-    also for a feature that the row lacks, which is then named `not FEATURE`.
+    also for a feature that the row lacks, which is then named `not FEATURE`, or `not (A & B)`.
 
     Examples
     --------
@@ -47,9 +47,9 @@ def explain(model: Model, rows: Any, n: int = 5) -> list[list[Contribution]]:
     return list(chain.from_iterable(parts))
 
 
-def negated(name: str) -> str:
+def negated(name: str, n_conditions: int = 1) -> str:
     """The name of what a row gains or loses by lacking a feature."""
-    return f"not {name}"
+    return f"not ({name})" if n_conditions > 1 else f"not {name}"
 
 
 class Explainer:
@@ -65,8 +65,8 @@ class Explainer:
         tested = model.tree_featurizer.conditions(model.trees.columns)
         # A number of 0 is absent from the matrix, and yet the row has it.
         absent = [
-            name if conditions and conditions[0].test == "number" else negated(name)
-            for name, conditions in zip(present, tested, strict=True)
+            name if tests and tests[0].test == "number" else negated(name, len(tests))
+            for name, tests in zip(present, tested, strict=True)
         ]
         known = set(self._names)
         self._names += [name for name in dict.fromkeys(present + absent) if name not in known]

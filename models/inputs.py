@@ -17,8 +17,9 @@ import scipy.sparse as sp
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError, Warn
 from lassoflow.datasets.features.base import Featurizer
-from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.categories import fields_of
 from lassoflow.datasets.features.cells import CellError, Cells, cell_start
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.numbers import MISSING
 from lassoflow.datasets.readers.layout import IDS, VALUES, Layout
 from lassoflow.datasets.readers.opening import Source
@@ -208,14 +209,18 @@ def _whole_row(line: Any, layout: Layout) -> str:
 def exact_id_columns(featurizer: Featurizer) -> list[str]:
     """The categorical columns that hold an id which a float cannot."""
     columns = [name for name, kind in featurizer.input_columns.items() if kind == "categorical"]
-    found = set()
+    ids: dict[str, list[str]] = {name: [] for name in columns}
     for family, _, operands in featurizer.operands() if columns else ():
-        fields = family.fields if isinstance(family, Categories) else ()
-        for field, operand in zip(fields, operands, strict=False):
-            ids = pc.extract_regex(operand, _LONG_INTEGER).drop_null().field(0).to_pylist()
-            if any(int(float(digits)) != int(digits) for digits in ids):
-                found.add(field.column)
-    return [name for name in columns if name in found]
+        if isinstance(family, Rule):
+            for check in family.checks:
+                if check.field.column in ids:
+                    ids[check.field.column] += re.findall(_LONG_INTEGER, check.value, re.ASCII)
+            continue
+        for field, operand in zip(fields_of(family), operands, strict=False):
+            if field.column in ids:
+                found = pc.extract_regex(operand, _LONG_INTEGER).drop_null()
+                ids[field.column] += found.field(0).to_pylist()
+    return [name for name in columns if any(int(float(own)) != int(own) for own in ids[name])]
 
 
 def refuse_rounded_ids(batch: pa.Table, columns: Collection[str]) -> None:

@@ -64,6 +64,7 @@ class Fit(Value):
     ----------
     label_aware : each feature's penalty is divided by its association with the training labels.
     pruned : the problem holds only the features that pruning kept.
+    taught : its labels are a teacher's predictions for the training rows.
     """
 
     C: float
@@ -74,6 +75,7 @@ class Fit(Value):
     penalty: PenaltyName = "l1"
     label_aware: bool = False
     pruned: bool = False
+    taught: bool = False
 
     @property
     def problem(self) -> str:
@@ -81,6 +83,7 @@ class Fit(Value):
         kind = f"elastic net with l1_ratio {self.l1_ratio:g}"
         kind = kind if self.penalty == "elasticnet" else self.penalty.upper()
         scope = "the kept features alone" if self.pruned else "all features"
+        scope += ", fitted to a teacher's predictions" * self.taught
         return (
             f"{kind}{' and label-aware factors' * self.label_aware} at C={self.C:.3g}, over {scope}"
         )
@@ -249,7 +252,7 @@ class Model:
         training's and, if the function `uses_exposure`, of the rows that had none.
         """
         usual, needed = self.origin.usual, {*self.inputs.kinds, *also}
-        families = self.featurizer.families
+        families = self.featurizer.readers
         watches: list[Watch | RangeWatch | ExposureWatch] = (
             [Watch(families, usual), RangeWatch(families)] if usual else []
         )

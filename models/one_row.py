@@ -78,7 +78,7 @@ def _is_sparse_row(row: Record) -> bool:
 
 def _doubter(name: str, featurizer: Featurizer, usual: Usual) -> Callable[[Any], bool]:
     """Whether a `Watch` would warn of this cell. Of a date, only the zone can matter."""
-    families = [family for family in featurizer.families if name in family.inputs]
+    families = [family for family in featurizer.readers if name in family.inputs]
     by_zone: dict[int | None, bool] = {}
 
     @lru_cache(_REMEMBERED, typed=True)

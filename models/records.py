@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.base import Featurizer
-from lassoflow.datasets.features.categories import Categories, Field
+from lassoflow.datasets.features.categories import Field, fields_of
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.items import read_items
 from lassoflow.datasets.readers.arrow import plain_columns
@@ -150,7 +150,7 @@ def typed_rows(
     kinds: dict[str, set[str]] = {name: set() for name in featurizer.input_columns}
     dated: dict[str, Field] = {}
     for family in featurizer.families:
-        fields = family.fields if isinstance(family, Categories) else ()
+        fields = fields_of(family)
         dated |= {field.column: field for field in fields if field.part}
         for name, kind in [(f.column, f.kind) for f in fields] or family.inputs.items():
             kinds[name].add(kind)

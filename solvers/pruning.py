@@ -170,22 +170,23 @@ class Pruner:
     problems : that of all training rows, and then each fold's.
     losses : gives each candidate's loss on rows that it, or its fits on the folds, did not see.
     loss_unit : as `Task.loss_unit`.
+    fixed_C : the C of every model, if the labels are free of noise and so would never turn it.
     """
 
     problems: Sequence[Problem]
     losses: Callable[[Sequence[Candidate]], Sequence[float]]
     loss_unit: Callable[[float], float]
+    fixed_C: float | None = None
 
     def extend(self, found: list[Candidate], C: float, budget: Budget) -> Iterator[Candidate]:
         """Adds the starts, sought around `C`, and then ever smaller models, to those `found`.
 
         It yields each, and goes on from wherever `found` ends, so an interrupted run can resume.
         """
-        has_factors = self.problems[0].label_factors is not None
-        starts = (
-            Method(START_RATIO),
-            Method(START_RATIO, True) if has_factors else Method(WIDE_RATIO),
-        )
+        starts = [Method(WIDE_RATIO)]
+        if not self.fixed_C:
+            has_factors = self.problems[0].label_factors is not None
+            starts = [Method(START_RATIO), Method(START_RATIO, True) if has_factors else starts[0]]
         for method in starts[len(found) :]:
             # Under other factors the same C means something else, and the weights are far off.
             near = found[0] if found and not method.label_aware else None
@@ -202,7 +203,7 @@ class Pruner:
             views: list[_View], last: Candidate, size: int
         ) -> tuple[list[_View], Candidate]:
             views = [view.strongest(fit, size) for view, fit in zip(views, last.fits, strict=True)]
-            if _is_costly(last):
+            if _is_costly(last) and not self.fixed_C:
                 return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
 
@@ -258,6 +259,8 @@ class Pruner:
         self, method: Method, views: list[_View], C: float, start: Candidate | None
     ) -> Candidate:
         """Solves values of C around `C`, and then further ones while the best is at an end."""
+        if self.fixed_C:
+            return self._solve(method, views, [self.fixed_C], start)[0]
         tried: dict[int, Candidate] = {}
         steps = range(-1, 2)
         while True:

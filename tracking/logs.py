@@ -157,7 +157,8 @@ def log_record(tracker: Tracker, run: RunRecord) -> None:
 def _log_findings(tracker: Tracker, result: Result) -> None:
     selection = result.selection
     if found := selection.found:
-        tracker.log_json("found.json", found.model_dump(exclude={"families"}))
+        rules = {"rules": result.rules, "taught": selection.fit.taught}
+        tracker.log_json("found.json", found.model_dump(exclude={"families"}) | rules)
     if found and found.crosses:
         config = result.run.config
         pinned = config.features.model_copy(update={"crosses": tuple(map(tuple, result.crosses))})
@@ -172,7 +173,8 @@ def _log_findings(tracker: Tracker, result: Result) -> None:
 def _split_tags(tracker: Tracker, result: Result) -> dict[str, str]:
     """The run's description says it too, since that is at the top of the run's page."""
     division, note = result.data.ingested.division, tracker.opened.data.tags.get(names.NOTE)
-    said = *about_target(result.data.target), division, result.about_test_figures
+    taught = result.about_teacher, result.follows_teacher and result.about_choice(result.metric)
+    said = *about_target(result.data.target), division, *taught, result.about_test_figures
     lines = [as_markdown(line) for line in said if line]
     tags = {
         names.SPLIT: division.by,

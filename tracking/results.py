@@ -10,8 +10,10 @@ from lassoflow.configs.schema import Config
 from lassoflow.core.errors import counted, log
 from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Kind
+from lassoflow.solvers.evaluation.choice import MOST_COST
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
 from lassoflow.training.curve import Curve, Figures, Table, as_cells, as_text, defined
@@ -19,6 +21,7 @@ from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.published import Published
 from lassoflow.training.results import Comparison, EvaluatedModel, Selection
+from lassoflow.training.settings import follows_teacher
 
 # Paragraphs, each a list of lines, and tables.
 Overview = list[list[str] | Table]
@@ -109,6 +112,18 @@ class Result:
         found = self.selection.found.crosses if self.selection.found else ()
         return [*map(list, self.run.config.features.crosses or [c.columns for c in found])]
 
+    @cached_property
+    def rules(self) -> list[str]:
+        """The names of the saved linear model's rules of several tests."""
+        families = self.selection.model().featurizer.families
+        return [family.title for family in families if isinstance(family, Rule)]
+
+    @property
+    def has_new_rules(self) -> bool:
+        """Whether the refit found its rules anew, so that they are not the curve's."""
+        trained_on = self.selection.model().origin.trained_on
+        return bool(self.data.lessons) and trained_on != self.data.scheme.splits
+
     @property
     def unused_columns(self) -> list[str]:
         """The table's columns that no selected feature reads."""
@@ -144,6 +159,39 @@ class Result:
         kept = " that split.negative_rate kept" * bool(ingested.summary["sampled_out_rows"])
         saved = f" The saved model then learned from all {total:,} rows{kept}."
         return f"The test figures describe {rows}.{saved * bool(folds or 'test' in learned)}"
+
+    @property
+    def about_teacher(self) -> str | None:
+        """What the linear model was fitted to, if not to the labels."""
+        if not self.data.lessons:
+            return None
+        return (
+            "The run first trained a teacher, which blends an elastic net with boosted trees, and "
+            "fitted the linear model to its predictions, as they are less noisy than the labels."
+        )
+
+    @property
+    def follows_teacher(self) -> bool:
+        """Whether closeness to a teacher ranked the curve's models."""
+        return bool(
+            self.data.lessons and self.curve.plain and follows_teacher(self.run.config.choice)
+        )
+
+    def about_choice(self, metric: str) -> str:
+        """How the size was chosen. `metric` is what to call the metric that chooses."""
+        if self.follows_teacher:
+            unless = ", unless the validation rows clearly favour another"
+            return (
+                "The size is that of the sparsest model that is nearly as close to the teacher "
+                f"as any{unless * (not self.data.scheme.count)}."
+            )
+        if (rule := self.run.config.choice.rule) == "best":
+            return f"The run chose the best model by {metric}."
+        bound = f", and at most {MOST_COST:.0%} further from perfect" * (rule == "bounded")
+        return (
+            f"The run chose the sparsest model whose {metric} is within one standard error of "
+            f"the best{bound}."
+        )
 
     @property
     def about_size(self) -> str | None:
@@ -206,6 +254,7 @@ class Result:
             str(self.data.ingested.division),
             f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
             f"{counted(self.data.store.n_features, 'feature')}; {proof}.",
+            *[self.about_choice(self.metric)] * self.follows_teacher,
             *filter(None, [self.about_size]),
         ]
         outer, found = self.selection.outer.choices, self.selection.found

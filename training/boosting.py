@@ -140,6 +140,7 @@ class Grower:
         n_jobs: int | None,
         rows: TreeRows,
         stopping: TreeRows | None = None,
+        leaf_ridge: float = 1.0,
     ) -> None:
         settings = boost.xgboost
         self._settings, self._columns = settings, None
@@ -152,6 +153,7 @@ class Grower:
         self._parameters = rows.target.xgboost_objective | {
             "learning_rate": settings.learning_rate,
             "max_depth": settings.max_depth,
+            "lambda": leaf_ridge,
             "subsample": settings.subsample,
             "colsample_bynode": settings.colsample or colsample,
             "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),

@@ -1,15 +1,25 @@
 """From the plain path to the curve: the smaller models, and the choice among them all."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
+from lassoflow.solvers.evaluation.choice import for_search
+from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Budget, Candidate, Pruner
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.curve import Curve, CurvePoint, frontier
+from lassoflow.training.lessons import Lessons
 from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.settings import follows_teacher
+
+# What each term must gain, and what sparsity may cost beyond that, as shares of the teacher's loss.
+_COST_OF_A_TERM, _MOST_COST = 5e-5, 0.002
+_TIMES_THE_GAIN = 10  # over a constant; this takes the loss's place where most of it is noise
+_FOR_SMALLER, _FOR_LARGER = 1.5, 3.0  # the standard errors by which another model must lead
 
 
 def smaller_models(
@@ -49,10 +59,34 @@ def chosen_curve(
     if not smaller:
         known = estimates if problem.validation.can_judge else None
         return Curve.choose("C", points, known, choice.rule, nearest_one)
+    if problem.data.lessons and follows_teacher(choice):
+        curve = _nearest_teacher(problem, problem.data.lessons, points, estimates)
+        return replace(curve, plain=points[: len(plain)])
     best = frontier(points, [estimate.merit for estimate in estimates])
     kept = [points[k] for k in best]
     curve = Curve.choose("C", kept, [estimates[k] for k in best], choice.rule, nearest_one)
     return Curve("C", kept, curve.chosen, curve.best, plain=points[: len(plain)])
+
+
+def _nearest_teacher(
+    problem: TrainingProblem,
+    lessons: Lessons,
+    points: list[CurvePoint],
+    estimates: Sequence[Estimate],
+) -> Curve:
+    """Chooses the sparsest model that is nearly as close to the teacher as any is."""
+    losses = problem.validation.losses([point.candidate for point in points if point.candidate])
+    kept = frontier(points, [-loss for loss in losses])
+    eligible, lesson = [k for k in kept if points[k].eligible], lessons.course.lessons[0]
+    scale = min(lesson.loss, _TIMES_THE_GAIN * max(lesson.constant_loss - lesson.loss, 0))
+    costs = {k: losses[k] + _COST_OF_A_TERM * scale * points[k].nnz for k in eligible}
+    chosen = next(k for k in eligible if costs[k] <= min(costs.values()) + _MOST_COST * scale)
+    best = max(eligible, key=lambda k: estimates[k].merit)
+    # The validation rows may overrule a teacher. The folds may not, as they give the test figures.
+    lead = _FOR_SMALLER if points[best].nnz < points[chosen].nnz else _FOR_LARGER
+    if not problem.data.scheme.count and for_search(estimates[best]).beats(estimates[chosen], lead):
+        chosen = best
+    return Curve("C", [points[k] for k in kept], points[chosen], points[best])
 
 
 def _excess(problem: TrainingProblem, limits: Limits, candidate: Candidate) -> str | None:

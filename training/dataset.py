@@ -18,6 +18,7 @@ from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.training.curve import Scored
+from lassoflow.training.lessons import Lessons
 from lassoflow.training.schemes import Scheme
 
 T = TypeVar("T")
@@ -43,6 +44,7 @@ class Dataset(Output):
     rows: IngestedRows
     engine: Engine = field(default_factory=ThreadEngine)
     compute: ComputeConfig = field(default_factory=ComputeConfig)
+    lessons: Lessons | None = None  # if the model learns from a teacher
 
     @cached_property
     def store(self) -> BlockStore:

@@ -47,6 +47,8 @@ class PathSearch:
         first = smallest_useful_C(solver, penalty) if self.grid.adapts and can_adapt else None
         if first is None:
             return self._solve(self.grid.Cs)
+        if C := self.pruner.fixed_C:
+            return self._solve(np.geomspace(_EMPTY * first, max(C, STEP * first), POINTS).tolist())
         while Cs := self._next_values(_EMPTY * first):
             # One that was given up still marks where not to look again.
             self._found = sorted([*self._found, *self._solve(Cs)], key=_C)

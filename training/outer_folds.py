@@ -7,6 +7,7 @@ import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import log
+from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import read_candidates, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models
@@ -22,9 +23,13 @@ CHOICES = "choices.npz"
 
 
 def folds(run: Runner, data: Dataset, selection: Selection) -> OuterFolds:
-    if isinstance(data.scheme, FoldScheme):
-        return _folds(run, data, data.scheme, selection)
-    return OuterFolds()
+    if not isinstance(data.scheme, FoldScheme):
+        return OuterFolds()
+    if data.lessons:  # the folds' labels had no part in the choice, so its fits on them serve
+        chosen, problem = selection.candidate, TrainingProblem(run.settings.problem, data)
+        found = [chosen._replace(fits=(fit,)) for fit in chosen.fits[1:]]
+        return _scored(problem, data.scheme, selection.key, found)
+    return _folds(run, data, data.scheme, selection)
 
 
 @stage("folds", "choosing again in each fold")
@@ -38,7 +43,14 @@ def _folds(run: Runner, data: Dataset, scheme: FoldScheme, selection: Selection)
     choice, grid = settings.choice.model_copy(update=budgets), replace(settings.grid, max_nnz=most)
     problem = TrainingProblem(settings.problem, data)
     output = run.output("folds", _write_choices, problem, scheme, grid, settings.prunes, choice)
-    found, count = read_candidates(output.folder / CHOICES), len(scheme.outer)
+    return _scored(problem, scheme, output.key, read_candidates(output.folder / CHOICES))
+
+
+def _scored(
+    problem: TrainingProblem, scheme: FoldScheme, key: str, found: list[Candidate]
+) -> OuterFolds:
+    """`found` has each outer fold's model, and then any stand-in."""
+    data, count = problem.data, len(scheme.outer)
     fits = [candidate.solution for candidate in found[:count]]
     selected = np.concatenate([fit.support for fit in fits])
     columns, counts = np.unique(selected, return_counts=True)
@@ -47,7 +59,7 @@ def _folds(run: Runner, data: Dataset, scheme: FoldScheme, selection: Selection)
     frequencies = dict(zip(names, (counts[order] / count).tolist(), strict=True))
     margins = scheme.out_of_fold(problem.rows(), fits)
     scored = scheme.pooled(data.target.predictions(margins + problem.shifts))
-    return OuterFolds(output.key, found[:count], frequencies, scored, *found[count:])
+    return OuterFolds(key, found[:count], frequencies, scored, *found[count:])
 
 
 def _write_choices(

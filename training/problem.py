@@ -22,8 +22,10 @@ from lassoflow.solvers.evaluation.validation import Shifts, Validation
 from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
+from lassoflow.solvers.rows.rowblocks import TrainingRows
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
+from lassoflow.training.lessons import TaughtRows, TaughtValidation
 from lassoflow.training.runner import key_of
 from lassoflow.training.settings import ProblemSettings
 
@@ -89,10 +91,17 @@ class TrainingProblem:
 
     @cached_property
     def validation(self) -> Validation:
-        n_jobs = self.data.compute.n_jobs
-        return self.data.scheme.validation(
-            self.rows(), self.shifts, n_jobs, self.seen, self.data.units
-        )
+        data, n_jobs = self.data, self.data.compute.n_jobs
+        if not data.lessons:
+            return data.scheme.validation(self.rows(), self.shifts, n_jobs, self.seen, data.units)
+        judge = data.scheme.outermost(self.rows(), n_jobs, data.units)
+        fitting = [rows.for_solver(self.target, n_jobs) for rows in self._taught]
+        return TaughtValidation(judge, data.lessons, self._taught[0], fitting)
+
+    @cached_property
+    def _taught(self) -> list[TaughtRows]:
+        lessons = self.data.lessons
+        return lessons.taught(self.rows(lessons.course.splits)) if lessons else []
 
     def pruner(self) -> AbstractContextManager[Pruner]:
         return self.validation.pruner(self.penalty, self._solver_settings())
@@ -119,7 +128,10 @@ class TrainingProblem:
         Given the `steps` that led to the candidate, its features are selected again by those.
         """
         settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
-        with open_solver(rows or self.rows(), self.penalty, settings, self.target.loss) as solver:
+        fitted: TrainingRows = rows or self.rows()
+        if self._taught:  # the lessons say which rows are fitted
+            fitted = self._taught[0].for_solver(self.target, self.data.compute.n_jobs)
+        with open_solver(fitted, self.penalty, settings, self.target.loss) as solver:
             problem = Problem(solver, self.penalty)
             start = problem.repeat(steps, self._start_of(steps[0])) if steps else found.solution
             solution = problem.refine(found.method, start)
@@ -158,6 +170,7 @@ class TrainingProblem:
             l1_ratio=method.l1_ratio,
             label_aware=method.label_aware,
             pruned=method.pruned,
+            taught=bool(self.data.lessons),
             objective=solution.objective,
             gap=solution.gap,
             outcome=solution.outcome,

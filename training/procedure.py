@@ -30,16 +30,25 @@ from lassoflow.training.candidates import from_arrays, read_candidates, to_array
 from lassoflow.training.choosing import chosen_curve, smaller_models
 from lassoflow.training.curve import Curve
 from lassoflow.training.dataset import Dataset, IngestedRows
-from lassoflow.training.discovery.discover import Discovery, Sought, find_features, sought_in
+from lassoflow.training.discovery.discover import (
+    Discovery,
+    Sought,
+    before_teacher,
+    find_features,
+    sought_in,
+    without_teacher,
+)
 from lassoflow.training.discovery.family import better_target
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.doubts import about_choice, about_empty_model, about_fit, about_sparsity
 from lassoflow.training.grid import PathSearch
+from lassoflow.training.lessons import Lessons
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import ALIASES, Searched, Selection
 from lassoflow.training.runner import Checkpoint, Runner, key_of, stage
 from lassoflow.training.schemes import scheme_for
 from lassoflow.training.settings import GridSettings, IngestSettings
+from lassoflow.training.teaching import can_teach, teach
 
 FOUND, PATH, PRUNED, DENSE_MODEL = "found.json", "path.npz", "pruned.npz", "dense.npz"
 TARGET = "target.json"
@@ -52,8 +61,8 @@ def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
     rows = with_family(run, rows)
     if rows.ingested.target.reason:
         log.info(str(rows.ingested.target))
-    found = discover(run, rows)
-    data = build(run, rows, found)
+    found, lessons = discover(run, rows)
+    data = build(run, rows, found, lessons)
     searched = prune(run, data, search(run, data))
     selection = refine(run, data, searched, choose(run, data, searched))
     return data, replace(selection, found=found)
@@ -122,18 +131,28 @@ def _write_target(
     write_checked(folder / TARGET, target.model_dump_json().encode())
 
 
-def discover(run: Runner, rows: IngestedRows) -> Discovery | None:
-    """None where there is nothing to look for."""
+def discover(run: Runner, rows: IngestedRows) -> tuple[Discovery | None, Lessons | None]:
+    """What was found, unless there was nothing to look for, and the lessons of any teacher."""
     sought = sought_in(rows.ingested, run.settings.discovery)
-    return _discover(run, rows, sought) if rows.scheme.allows_discovery and any(sought) else None
+    is_taught = can_teach(run, rows, sought)
+    first = before_teacher(sought) if is_taught else without_teacher(rows.ingested, sought)
+    found = (
+        _discover(run, rows, first) if rows.scheme.allows_discovery and first.is_anything else None
+    )
+    if not (is_taught and (lessons := teach(run, rows, (found or rows.ingested).families, sought))):
+        return found, None
+    crosses = found.crosses if found else ()
+    return Discovery(families=lessons.course.families, crosses=crosses), lessons
 
 
-@stage("discover", "looking for crosses, steps and a text weighting")
+@stage("discover", "looking for crosses, rules and a text weighting")
 def _discover(run: Runner, rows: IngestedRows, sought: Sought) -> Discovery:
     inputs = rows, sought, run.settings.discovery.features, run.settings.problem.solver
     output = run.output("discover", _write_found, *inputs, compute=run.settings.compute)
     found = Discovery.model_validate_json((output.folder / FOUND).read_bytes())
-    log.info(f"discover: crosses: {len(found.crosses)}; columns with steps: {len(found.steps)}")
+    n_rules = len(found.rules) + sum(map(len, found.steps.values()))
+    rules = f"; rules: {n_rules}" * bool(sought.tested)
+    log.info(f"discover: crosses: {len(found.crosses)}{rules}")
     return found
 
 
@@ -153,8 +172,10 @@ def _write_found(
 
 
 @stage("build", "building the sparse matrix")
-def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Dataset:
-    data = stored(run, "build", rows, found, splits := rows.scheme.splits)
+def build(
+    run: Runner, rows: IngestedRows, found: Discovery | None = None, lessons: Lessons | None = None
+) -> Dataset:
+    data = stored(run, "build", rows, found, splits := rows.scheme.splits, lessons)
     run.warn(*data.store.warnings)
     n_rows = sum(len(data.store.labels(split)) for split in splits)
     n_classes = len(data.target.classes)
@@ -169,12 +190,18 @@ def build(run: Runner, rows: IngestedRows, found: Discovery | None = None) -> Da
 
 
 def stored(
-    run: Runner, name: str, rows: IngestedRows, found: Discovery | None, splits: tuple[str, ...]
+    run: Runner,
+    name: str,
+    rows: IngestedRows,
+    found: Discovery | None,
+    splits: tuple[str, ...],
+    lessons: Lessons | None = None,
 ) -> Dataset:
     """The rows as a matrix, over the features that occur in `splits`."""
     inputs = rows, (found or rows.ingested).families, splits, run.settings.mask_personal
     output = run.output(name, _write_store, *inputs, engine=run.engine)
-    return Dataset(output.folder, output.key, rows, run.engine, run.settings.compute)
+    key = key_of([output, lessons]) if lessons else output.key
+    return Dataset(output.folder, key, rows, run.engine, run.settings.compute, lessons)
 
 
 def _write_store(
@@ -216,7 +243,12 @@ def prune(run: Runner, data: Dataset, searched: Searched) -> Searched:
 
 @stage("prune", "fitting elastic nets, and pruning the better one")
 def _prune(run: Runner, problem: TrainingProblem, searched: Searched) -> Searched:
-    inputs = problem, searched, run.settings.limits, run.settings.fits_dense
+    inputs = (
+        problem,
+        searched,
+        run.settings.limits,
+        run.settings.fits_dense and not problem.data.lessons,
+    )
     output = run.resumable("prune", _write_pruned, *inputs)
     smaller, file = read_candidates(output.folder / PRUNED), output.folder / DENSE_MODEL
     dense = read_candidates(file)[0] if file.exists() else None

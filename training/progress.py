@@ -38,6 +38,7 @@ def hopeless(
     is_due = progress.passes % PASSES_BETWEEN_CHECKS == 0 or not progress.running.any()
     # Further fits need every C that the first one has.
     may_stop = grid.stop_early and len(problem.validation.fitting) == 1 and not finished.all()
+    may_stop = may_stop and not problem.data.lessons  # a teacher's predictions are not overfitted
     if work < PATIENCE_NNZ or not is_due or not may_stop:
         return []
     path, budget, sizes = progress.path(), grid.max_nnz, progress.nnz

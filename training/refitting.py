@@ -14,12 +14,14 @@ from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.assessment import Assessment, cost_of
 from lassoflow.training.challenge import affordable_tree_rows
 from lassoflow.training.dataset import Dataset
+from lassoflow.training.discovery.discover import Discovery, sought_in
 from lassoflow.training.doubts import about_fit
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.procedure import stored, write_refined
 from lassoflow.training.results import EvaluatedModel, Selection
 from lassoflow.training.runner import Runner, key_of, stage
 from lassoflow.training.settings import BoostSettings
+from lassoflow.training.teaching import teach_again
 
 Models = dict[Kind, EvaluatedModel]
 
@@ -42,11 +44,24 @@ class Recipe:
     selects_again: bool
 
     @classmethod
-    def of(cls, run: Runner, data: Dataset, selection: Selection) -> "Recipe":
-        settings, splits = run.settings, _learnable(run, data)
+    def of(
+        cls,
+        run: Runner,
+        data: Dataset,
+        selection: Selection,
+        splits: tuple[str, ...],
+        seen: np.ndarray | None = None,
+    ) -> "Recipe":
+        """If only some rows are to be `seen`, `solved` must be given the same marks."""
+        settings = run.settings
         # Later rows may hold categories and words that the training rows lack.
         if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
             data = stored(run, "rebuild", data.rows, selection.found, splits)
+        elif data.lessons:
+            sought = sought_in(data.ingested, settings.discovery)
+            lessons = teach_again(run, data.rows, data.lessons, sought, splits, seen)
+            found = Discovery(families=lessons.course.families)
+            data = stored(run, "rebuild", data.rows, found, splits, lessons)
         problem, keeps_size = TrainingProblem(settings.problem, data), settings.prunes
         return cls(problem, selection, splits, settings.refine, keeps_size, by_time or keeps_size)
 
@@ -93,7 +108,7 @@ def refit(
 def _refit(
     run: Runner, data: Dataset, selection: Selection, tested: Models, winner: Kind
 ) -> tuple[Selection, Models]:
-    settings, recipe = run.settings, Recipe.of(run, data, selection)
+    settings, recipe = run.settings, Recipe.of(run, data, selection, _learnable(run, data))
     for keeps_size in dict.fromkeys([recipe.keeps_size, True]):
         linear = run.output("refit", _write_linear, replace(recipe, keeps_size=keeps_size))
         outputs: dict[Kind, Output] = {"linear": linear}
@@ -144,10 +159,13 @@ def stand_in(
     """
     settings, seen = run.settings, None
     if before is not None:
-        recipe = Recipe.of(run, data, selection)
-        problem, splits = recipe.problem, recipe.splits
+        splits = _learnable(run, data)
         seen = ~(np.concatenate([data.ingested.times(split) for split in splits]) >= before)
-        found = recipe.solved(seen)
+        recipe = Recipe.of(run, data, selection, splits, seen)
+        problem, found = recipe.problem, recipe.solved(seen)
+    elif data.lessons and "test" in data.scheme.splits:
+        recipe = Recipe.of(run, data, selection, splits := data.scheme.splits[:-1])
+        problem, found = recipe.problem, recipe.solved()
     elif (chosen := selection.outer.stand_in) is not None:
         problem, splits = TrainingProblem(settings.problem, data), data.scheme.splits[:-1]
         found = problem.refined(chosen, settings.refine, problem.rows(splits))

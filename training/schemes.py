@@ -79,6 +79,12 @@ class Scheme:
         """The splits whose rows judge in place of `split`, and which of their rows, unless all."""
         return (split,), None
 
+    def outermost(
+        self, rows: StoredRows, n_jobs: int | None, units: Callable[[str], np.ndarray | None]
+    ) -> Validation:
+        """For a choice that reads no held-out label, and so needs no folds within folds."""
+        return self.validation(rows, 0.0, n_jobs, None, units)
+
     def hold_out(self, table: pa.Table, share: float) -> Fold:
         """Holds out a share of some training rows as the split does: whole groups, or the last."""
         rule, places = self.rule, table[PLACE].to_numpy()
@@ -155,6 +161,12 @@ class FoldScheme(Scheme):
         return _ConstantsTie(
             matrix, folds, self.weights, shifts, self.target, self.keys, self.labels
         )
+
+    def outermost(
+        self, rows: StoredRows, n_jobs: int | None, units: Callable[[str], np.ndarray | None]
+    ) -> Validation:
+        judged = self.weights, 0.0, self.target, self.keys, self.labels
+        return _ConstantsTie(_in_memory(rows, n_jobs), self.outer, *judged)
 
     def draw(self, rows: np.ndarray, repeats: int = 1, salt: int = 0) -> list[Fold]:
         """Folds of these rows. One that would learn from a single label is left out."""

@@ -46,6 +46,7 @@ class DiscoverySettings:
     """`named_features` have a penalty factor, so they must go on existing."""
 
     crosses: int
+    rules: bool
     steps: bool
     weighting: bool
     characters: bool
@@ -111,6 +112,7 @@ class Settings:
     problem: ProblemSettings
     grid: GridSettings
     prunes: bool
+    teaches: bool
     choice: ChoiceConfig
     refine: RefineConfig
     measures_columns: bool
@@ -135,6 +137,7 @@ class Settings:
             scheme=SchemeSettings(_folds(config), config.split.repeats, bool(config.data.test)),
             discovery=DiscoverySettings(
                 crosses=discover.crosses if searches else 0,
+                rules=discover.rules and searches,
                 steps=discover.steps and searches,
                 weighting=discover.weighting and search.prunes,
                 characters=discover.characters,
@@ -152,6 +155,7 @@ class Settings:
             ),
             grid=_grid(search, config.choice),
             prunes=search.prunes,
+            teaches=_teaches(search),
             choice=config.choice,
             refine=config.refine,
             measures_columns=searches,
@@ -160,6 +164,17 @@ class Settings:
             refits=config.refit,
             compute=config.compute,
         )
+
+
+def follows_teacher(choice: ChoiceConfig) -> bool:
+    """Whether closeness to a teacher may choose the model. Any other wish needs real labels."""
+    return choice.rule == "bounded" and choice.metric in (Metric.LOG_LOSS, Metric.DEVIANCE)
+
+
+def _teaches(search: SearchConfig) -> bool:
+    """Whether the user has left the objective to the run."""
+    is_shaped = search.class_weight or search.penalty_factors or not search.fit_intercept
+    return search.prunes and search.adapts and search.penalty == "l1" and not is_shaped
 
 
 def _folds(config: Config) -> int | None:

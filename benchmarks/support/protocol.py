@@ -6,6 +6,7 @@ it likes, and its final model is scored on the rest.
 
 import json
 import os
+import signal
 import subprocess
 import time
 from dataclasses import asdict, dataclass
@@ -39,6 +40,7 @@ class Ours(NamedTuple):
     linear: Model
     winner: Model
     seconds: float
+    stages: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -87,13 +89,27 @@ class Case:
         return task.estimate(Metric.LOG_LOSS, self.labels, predictions, np.ones(len(self.labels)))
 
     def peer(self, name: str, *, again: bool = True) -> Entry:
-        file = self.folder / f"{name}.npz"
-        if again or not file.exists():
-            script = ROOT / "benchmarks" / "support" / "table_peers.py"
-            one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-            subprocess.run(
-                [PEERS_PYTHON, "-P", script, name, self.folder], env=one_thread, check=True
-            )
+        entry = (
+            self.peer_within(name, 0) if again else self._saved(name) or self.peer_within(name, 0)
+        )
+        assert entry
+        return entry
+
+    def peer_within(self, name: str, seconds: float) -> Entry | None:
+        """None if it was stopped after so many CPU seconds. 0 sets no limit."""
+        script = ROOT / "benchmarks" / "support" / "table_peers.py"
+        command = [PEERS_PYTHON, "-P", script, name, self.folder, str(seconds)]
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        if (
+            ended := subprocess.run(command, env=one_thread, check=False)
+        ).returncode == -signal.SIGPROF:
+            return None
+        ended.check_returncode()
+        return self._saved(name)
+
+    def _saved(self, name: str) -> Entry | None:
+        if not (file := self.folder / f"{name}.npz").exists():
+            return None
         saved = np.load(file)
         return Entry(saved["predictions"], float(saved["seconds"]))
 
@@ -110,7 +126,7 @@ class Case:
         ) as run:
             trained = train_stages(run)
             models = (trained.final[kind].model() for kind in ("linear", trained.comparison.winner))
-            return Ours(*models, time.process_time() - started)
+            return Ours(*models, time.process_time() - started, dict(run.seconds))
 
     def predictions(self, model: Model) -> np.ndarray:
         """With the classes in the order of `labels`."""

@@ -1,10 +1,13 @@
-"""Fits one peer on a table, in the peers' environment: `python table_peers.py PEER FOLDER`.
+"""Fits one peer on a table, in the peers' environment: `python table_peers.py PEER FOLDER LIMIT`.
 
 The folder holds `train.csv`, `test.csv` and `case.json`. It gains `PEER.npz`, with the predictions
-for the test rows and the CPU seconds of the fit. Every peer has one thread.
+for the test rows and the CPU seconds of the fit. Every peer has one thread, and is stopped after
+LIMIT CPU seconds unless that is 0.
 """
 
+import importlib
 import json
+import signal
 import sys
 import time
 from collections.abc import Callable
@@ -15,6 +18,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+MODULES = {
+    "lasso": "glum",
+    "LightGBM": "lightgbm",
+    "CatBoost": "catboost",
+    "EBM": "interpret.glassbox",
+}
 POWERS = {None: 0, "poisson": 1, "tweedie": 1.5}
 
 
@@ -90,17 +99,41 @@ def lightgbm(table: Table) -> np.ndarray:
     X, test = (rows.set_axis(range(rows.shape[1]), axis=1) for rows in (table.X, table.test))
     model.fit(
         *(X[:cut], table.y[:cut], weights[:cut]),
-        eval_set=[(X[cut:], table.y[cut:])],
+        eval_X=X[cut:],
+        eval_y=table.y[cut:],
         eval_sample_weight=[weights[cut:]],
         callbacks=[lightgbm.early_stopping(50, verbose=False)],
     )
     return table.predicted(model, test)
 
 
-PEERS: dict[str, Callable[[Table], np.ndarray]] = {"lasso": lasso, "LightGBM": lightgbm}
+def catboost(table: Table) -> np.ndarray:
+    """At its defaults, for classes."""
+    from catboost import CatBoostClassifier
+
+    model = CatBoostClassifier(thread_count=1, verbose=False, allow_writing_files=False)
+    return table.predicted(model.fit(table.X, table.y, cat_features=table.categories), table.test)
+
+
+def ebm(table: Table) -> np.ndarray:
+    """At its defaults, for classes."""
+    from interpret.glassbox import ExplainableBoostingClassifier
+
+    model = ExplainableBoostingClassifier(n_jobs=1)
+    return table.predicted(model.fit(table.X, table.y), table.test)
+
+
+PEERS: dict[str, Callable[[Table], np.ndarray]] = {
+    "lasso": lasso,
+    "LightGBM": lightgbm,
+    "CatBoost": catboost,
+    "EBM": ebm,
+}
 
 if __name__ == "__main__":
-    peer, folder = sys.argv[1], Path(sys.argv[2])
+    peer, folder, limit = sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
+    importlib.import_module(MODULES[peer])  # before the clock starts
     rows, started = Table.read(folder), time.process_time()
+    signal.setitimer(signal.ITIMER_PROF, limit)  # it ends the process after so many CPU seconds
     predictions = PEERS[peer](rows)
     np.savez(folder / f"{peer}.npz", predictions=predictions, seconds=time.process_time() - started)

@@ -15,11 +15,13 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.storage import Manifest
 from lassoflow.datasets.features.cells import Batch, Cells, even_slices
 from lassoflow.datasets.features.definitions import Definitions, whole_names
-from lassoflow.datasets.features.family import CsrRows, to_scipy
+from lassoflow.datasets.features.family import CsrRows, Family, to_scipy
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.operands import Condition, Operands, are_masked
 from lassoflow.datasets.features.planner import AnyFamily, Families
+from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.rules import with_rules_as_one
 from lassoflow.datasets.features.scanning import ByteGram
 
 ColumnIndices = Sequence[int] | np.ndarray
@@ -29,7 +31,7 @@ ColumnIndices = Sequence[int] | np.ndarray
 TERMS_AT_ONCE = 1_500_000
 
 
-def expected_terms(families: Sequence[AnyFamily], batch: pa.Table) -> int:
+def expected_terms(families: Sequence[Family], batch: pa.Table) -> int:
     cells = Cells(batch)
     return sum(family.expected_terms(cells) for family in families)
 
@@ -58,8 +60,9 @@ class Featurizer(ABC):
     >>> red = featurizer.select([featurizer.names().index("colour=red")])
     >>> red.transform(pa.table({"colour": ["red", "blue"]})).toarray().tolist()
     [[1.0], [0.0]]
-    >>> red.conditions()
-    [(Condition(column='colour', test='equals', value='red', part=None, masked=False),)]
+    >>> ((condition,),) = red.conditions()
+    >>> condition.column, condition.test, condition.value
+    ('colour', 'equals', 'red')
     """
 
     families: tuple[AnyFamily, ...]
@@ -74,6 +77,11 @@ class Featurizer(ABC):
                 kinds.setdefault(name, kind)
         return kinds
 
+    @cached_property
+    def readers(self) -> list[Family]:
+        """The families with all rules as one, for code that asks of each batch what is read."""
+        return with_rules_as_one(self.families)
+
     @property
     def first_id(self) -> int:
         """The id of a matrix's first column: 0 if the sparse training data counted from 0."""
@@ -82,7 +90,7 @@ class Featurizer(ABC):
     def transform(self, batch: Batch) -> sp.csr_matrix:
         """A float32 matrix (rows, features) with no stored zeros, and its columns unsorted."""
         cells = Cells.of(batch)
-        pieces = 1 + expected_terms(self.families, cells.batch) // TERMS_AT_ONCE
+        pieces = 1 + expected_terms(self.readers, cells.batch) // TERMS_AT_ONCE
         if pieces == 1:
             return to_scipy(self._rows(cells), self.n_features)
         parts = (Cells(cells.batch.slice(*rows)) for rows in even_slices(cells.n_rows, pieces))
@@ -96,7 +104,7 @@ class Featurizer(ABC):
         """The stored definitions of all columns, or of the given ones in their order."""
 
     def conditions(self, columns: ColumnIndices | None = None) -> list[tuple[Condition, ...]]:
-        """What each feature tests, by raw column: one condition, or one for each field of a cross.
+        """What each feature tests, by raw column: one condition, or several for a cross or rule.
 
         A bucket has those of the term that it is named after, and none if it has no name.
         """
@@ -112,6 +120,16 @@ class Featurizer(ABC):
         """Each family, with those of its columns whose operands are known, and the operands."""
         for at, columns, operands in self.definitions().by_family():
             yield self.families[at], columns, operands
+
+    def steps(self) -> dict[int, Condition]:
+        """By column, what the features test that are 1 where one number is at least an edge."""
+        tests = (
+            (column, family.conditions([operand])[0])
+            for family, columns, operands in self.operands()
+            if isinstance(family, Quantity) and family.stepped
+            for column, operand in zip(columns.tolist(), operands[0].to_pylist(), strict=True)
+        )
+        return {column: condition for column, condition in tests if condition.test == "at_least"}
 
     def byte_grams(self, names: Collection[str]) -> dict[str, ByteGram]:
         """Those of the named features that are byte n-grams and are not masked."""

@@ -141,10 +141,14 @@ class Categories(Family):
         return tuple(map(Field.condition, self.fields, operands))
 
 
+def fields_of(family: Family) -> tuple[Field, ...]:
+    """The fields that a family of categories, or a rule, reads. Other families have none."""
+    return getattr(family, "fields", ())
+
+
 def number_columns(families: Iterable[Family]) -> Iterator[NumberColumn]:
     """Each way in which these families read a column as numbers."""
     for family in families:
         if isinstance(family, Quantity):
             yield family.column
-        elif isinstance(family, Categories):
-            yield from (field.binned for field in family.fields if field.binned)
+        yield from (field.binned for field in fields_of(family) if field.binned)

@@ -26,6 +26,7 @@ from lassoflow.datasets.features.quantities import (
     Quantity,
     key_operands,
 )
+from lassoflow.datasets.features.rules import Rule, Rules
 from lassoflow.datasets.features.scanning import Scanner, grams_by_length, is_scannable
 from lassoflow.datasets.features.shifts import Shiftable
 
@@ -33,33 +34,40 @@ VOCABULARY_FILE = "vocabulary.parquet"
 
 
 class Group(NamedTuple):
-    """Families that are computed as one, by their positions: all numeric columns, or any other."""
+    """Families that are computed as one, by their positions: all numbers, all rules, or any other.
+
+    Each of several members has `width` of the group's keys.
+    """
 
     family: Family
     members: np.ndarray
+    width: int = 1
 
     def keys(self, positions: np.ndarray, keys: np.ndarray) -> np.ndarray:
         """The group's keys for those of the families at `positions`."""
-        return keys + np.searchsorted(self.members, positions).astype(np.uint64) * KEYS_A_COLUMN
+        return keys + np.searchsorted(self.members, positions).astype(np.uint64) * self.width
 
     def owners(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The reverse of `keys`."""
         if len(self.members) == 1:
             return np.full(len(keys), self.members[0]), keys
-        return self.members[keys // KEYS_A_COLUMN], keys % KEYS_A_COLUMN
+        return self.members[keys // self.width], keys % self.width
 
 
 def grouped(families: Sequence[AnyFamily]) -> list[Group]:
-    """The families with all numeric columns as one group, which spares a loop over them."""
+    """The families with all numeric columns as one group and all rules as another, for speed."""
     numeric = {at: family for at, family in enumerate(families) if type(family) is Quantity}
+    rules = {at: family for at, family in enumerate(families) if type(family) is Rule}
     groups = [
         Group(family, np.array([at], np.int32))
         for at, family in enumerate(families)
-        if at not in numeric
+        if at not in numeric and at not in rules
     ]
     if numeric:
         together = Quantities(members=tuple(numeric.values()))
-        groups.insert(min(numeric), Group(together, np.array(list(numeric), np.int32)))
+        groups.insert(min(numeric), Group(together, np.array([*numeric], np.int32), KEYS_A_COLUMN))
+    if rules:
+        groups.append(Group(Rules(members=tuple(rules.values())), np.array([*rules], np.int32)))
     return groups
 
 

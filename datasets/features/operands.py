@@ -16,7 +16,9 @@ from lassoflow.datasets.strings import as_text
 # For several features of one family, a large_binary array for each of its operands.
 Operands = list[pa.Array]
 
-Test = Literal["number", "missing", "equals", "within", "at_least", "contains", "item", "has_item"]
+Test = Literal[
+    "number", "missing", "equals", "within", "at_least", "below", "contains", "item", "has_item"
+]
 
 # A masked operand starts with these bytes. No text has the first, and no n-gram has so many.
 MASKED = b"\xff(masked "
@@ -29,10 +31,11 @@ class Condition(NamedTuple):
     ----------
     test, value : "number" is the cell's own number, and "missing" holds where the cell is. Neither
         has a value. The cell "equals" a category or number, is "within" [low, high), is "at_least"
-        a number, or "contains" a tag or n-gram. "item" is the number at a vector's position or
-        key, or at a sparse row's id, and "has_item" holds where there is one.
+        or "below" a number, or "contains" a tag or n-gram. "item" is the number at a vector's
+        position or key, or at a sparse row's id, and "has_item" holds where there is one.
     part : the part of a date that is tested, such as "weekday".
     masked : whether the value is personal, so that `value` holds only its mask.
+    negated : whether the opposite of "equals" or "missing" is meant.
     """
 
     column: str
@@ -40,6 +43,7 @@ class Condition(NamedTuple):
     value: Any = None
     part: str | None = None
     masked: bool = False
+    negated: bool = False
 
     @classmethod
     def of(

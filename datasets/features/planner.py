@@ -1,6 +1,6 @@
 """The families of features that one column gets, from its kind, settings and sample."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -34,6 +34,7 @@ from lassoflow.datasets.features.kinds import (
 from lassoflow.datasets.features.ngrams import Ngrams, Unit
 from lassoflow.datasets.features.number_columns import MOST_WORDS, NumberPlanner, stray_words
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.features.spellings import harmless_respellings
 from lassoflow.datasets.features.stats import CellStats
 from lassoflow.datasets.features.summaries import NumberSummary
@@ -42,19 +43,48 @@ from lassoflow.datasets.features.words import NEWEST_RULES
 from lassoflow.datasets.sampling import Sample
 
 AnyFamily = Annotated[
-    Categories | ItemFeatures | Ngrams | Quantity | SparseIds, pydantic.Field(discriminator="type")
+    Categories | ItemFeatures | Ngrams | Quantity | Rule | SparseIds,
+    pydantic.Field(discriminator="type"),
 ]
 
 
 def _in_brief(families: tuple[AnyFamily, ...]) -> list[dict[str, Any]]:
-    """A family's JSON without its defaults, since a wide table has one for each column."""
+    """A family's JSON without its defaults, since a wide table has one for each column.
+
+    Rules share their fields. Each is written out once, and from then on given by its position.
+    """
     brief = _FAMILIES.dump_python(families, mode="json", exclude_defaults=True)
+    places: dict[Field, int] = {}
+    for family, values in zip(families, brief, strict=True):
+        if isinstance(family, Rule):
+            for field, check in zip(family.fields, values["checks"], strict=True):
+                check["field"] = places.get(field, check["field"])
+                places.setdefault(field, len(places))
     return [{"type": family.type, **values} for family, values in zip(families, brief, strict=True)]
+
+
+def _in_full(families: Iterable[Any]) -> list[Any]:
+    """The families, or their JSON with the field of each rule's checks in place."""
+    fields: dict[int, Field] = {}
+
+    def whole(check: dict[str, Any]) -> dict[str, Any]:
+        if not isinstance(place := check["field"], int):
+            fields[place := len(fields)] = Field.model_validate(check["field"])
+        return check | {"field": fields[place]}
+
+    return [
+        family | {"checks": [*map(whole, family["checks"])]}
+        if isinstance(family, dict) and "checks" in family
+        else family
+        for family in families
+    ]
 
 
 _FAMILIES = pydantic.TypeAdapter(tuple[Any, ...])  # quicker than by the union
 # As manifests store them. So the default of a family's field must never change.
-Families = Annotated[tuple[AnyFamily, ...], pydantic.PlainSerializer(_in_brief)]
+Families = Annotated[
+    tuple[AnyFamily, ...], pydantic.BeforeValidator(_in_full), pydantic.PlainSerializer(_in_brief)
+]
 
 _NO_OPTIONS = ColumnConfig()
 DEFAULT_PARTS: tuple[DatePart, ...] = ("year", "month", "day", "weekday", "hour")

@@ -12,7 +12,7 @@ import pydantic
 from scipy.special import rel_entr
 
 from lassoflow.core.errors import listed, shown
-from lassoflow.datasets.features.categories import Categories, Field, number_columns
+from lassoflow.datasets.features.categories import Field, fields_of, number_columns
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec
 from lassoflow.datasets.features.hashing import salted
@@ -210,7 +210,7 @@ class _Columns:
 
     def __init__(self, families: Sequence[Family]) -> None:
         kinds = {name: kind for family in families for name, kind in family.inputs.items()}
-        fields = (f for family in families if type(family) is Categories for f in family.fields)
+        fields = (field for family in families for field in fields_of(family))
         self.kinds = {name: kind for name, kind in kinds.items() if name not in (IDS, VALUES)}
         self.fields = {field.column: field for field in fields if not field.binned}
         self._units = {column.name: column.unit for column in number_columns(families)}

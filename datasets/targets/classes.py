@@ -20,6 +20,7 @@ from lassoflow.solvers.evaluation.metrics import Estimate, Metric, decide
 from lassoflow.solvers.evaluation.recall_interval import recall_interval
 from lassoflow.solvers.family import FamilyName
 
+_RAREST, _LEAST_SHARE = 1e-6, 0.02
 LabelType = Literal["str", "bool", "int64", "float64"]
 
 
@@ -127,6 +128,24 @@ class ClassTarget(Target, Classification):
 
     def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(labels, weights, len(self.classes)) / weights.sum()
+
+    def margins_of(self, prediction: np.ndarray) -> np.ndarray:
+        logs = np.log(np.maximum(prediction, _RAREST))
+        return np.diff(logs) if self.positive else logs - logs.mean()
+
+    def soft_labels(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
+    def plain_rows(
+        self, soft_labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A row for each likely class. A class's tiny shares are gathered, from row to row."""
+        least = _LEAST_SHARE * np.minimum(4 * soft_labels.mean(axis=0), 1)
+        is_tiny = soft_labels < least
+        gathered = np.diff(np.round(np.cumsum(soft_labels * is_tiny, 0) / least), axis=0, prepend=0)
+        shares = np.where(is_tiny, gathered * least, soft_labels)
+        rows, codes = np.nonzero(shares)
+        return rows, codes.astype(np.int32), weights[rows] * shares[rows, codes]
 
     def decide(self, predictions: np.ndarray, threshold: float) -> np.ndarray:
         """Each row's label: positive above the threshold or, of more classes, the likeliest."""

@@ -80,6 +80,20 @@ class Target(Spec, Task):
     def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The prediction of the model without features that these rows give."""
 
+    @abstractmethod
+    def margins_of(self, prediction: np.ndarray) -> np.ndarray:
+        """The margins, in a solver's units, that give this one prediction."""
+
+    @abstractmethod
+    def soft_labels(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        """Labels for `residuals` that are just what is predicted for these rows."""
+
+    @abstractmethod
+    def plain_rows(
+        self, soft_labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Positions of rows, with ordinary labels and weights, whose loss is the soft labels'."""
+
     @property
     @abstractmethod
     def xgboost_objective(self) -> dict[str, Any]:

@@ -149,6 +149,17 @@ class NumberTarget(Target, Regression):
     def constant(self, labels: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.array([weighted_mean(*Regression.responses(self, labels, weights)).value])
 
+    def margins_of(self, prediction: np.ndarray) -> np.ndarray:
+        return _rounded(self.units.standard_margins(self.loss.scores_of(prediction)).round(9))
+
+    def soft_labels(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+        return amounts(predictions[:, 0] * labels["exposure"], labels["exposure"])
+
+    def plain_rows(
+        self, soft_labels: np.ndarray, weights: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return np.arange(len(weights)), soft_labels, weights
+
     @property
     def xgboost_objective(self) -> dict[str, Any]:
         limit = {"max_delta_step": _LARGEST_LEAF} if self.loss.link == "log" else {}

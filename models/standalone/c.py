@@ -44,7 +44,7 @@ def c_source(description: Description) -> str:
 
 def _category_texts(model: Description) -> list[str] | None:
     """The categories and tags that the model knows, or None if it has only the keys of some."""
-    texts: list[str] = []
+    texts: list[str] = [check["value"] for check in model["checks"] if "value" in check]
     for family in model["families"]:
         if "fields" in family or "ignored" in family:
             for values in model["tables"][family["table"]].get("values", [None]):
@@ -75,10 +75,12 @@ class _Constants:
         self._counted("number_reading", "NUMBERS", [*map(self._number, model["numbers"])])
         self._counted("field", "FIELDS", [*map(self._field, model["fields"])])
         self._counted("family", "FAMILIES", [*map(self._family, model["families"])])
+        self._add_rules(model["rules"], model["checks"])
         weights = np.array(model["weights"])
         self._array("double", weights.T.ravel().tolist(), "WEIGHTS")
         self._array("double", model["intercepts"], "INTERCEPTS")
-        n_features = 1 + max((f for t in model["tables"] for f in t["features"]), default=0)
+        features = [feature for table in model["tables"] for feature in table["features"]]
+        n_features = 1 + max([0, *features, *(rule["feature"] for rule in model["rules"])])
         if model["trees"]:
             self._add_trees(model["trees"], n_features, len(weights))
         self.lines += [
@@ -186,6 +188,11 @@ class _Constants:
             members |= {"shortest": length, "longest": length, "filter_bits": bits}
         return _struct(members)
 
+    def _add_rules(self, rules: list[Description], checks: list[Description]) -> None:
+        self._counted("rule_check", "CHECKS", [*map(_check, checks)])
+        self._array("int", [at for rule in rules for at in rule["checks"]], "RULE_CHECKS")
+        self._counted("rule", "RULES", [f"{{{r['feature']},{len(r['checks'])}}}" for r in rules])
+
     def _add_trees(self, trees: Description, n_features: int, n_margins: int) -> None:
         """Define the trees breadth first, so that siblings adjoin. Empty trees fill a group."""
         spare = -len(trees["roots"]) % TREES_AT_ONCE
@@ -214,6 +221,15 @@ class _Constants:
             f"static const double LINEAR_SHARE = {trees['linear_share']!r}, "
             f"CENTER = {trees['center']!r}, SCALE = {trees['scale']!r};"
         )
+
+
+def _check(check: Description) -> str:
+    if "field" in check:
+        members = {"test": "EQUALS", "of": check["field"], "key": hex(check["key"])}
+    else:
+        test = "IS_MISSING" if check["edge"] is None else "AT_LEAST"
+        members = {"test": test, "of": check["number"], "edge": check["edge"]}
+    return _struct(members | {"negated": check["negated"]})
 
 
 def _struct(members: dict[str, Any]) -> str:

@@ -13,12 +13,13 @@ import pyarrow.compute as pc
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.fitted import FittedFeaturizer
-from lassoflow.datasets.features.hashing import salt_key
+from lassoflow.datasets.features.hashing import buckets_of, salt_key
 from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.ngrams import Ngrams
 from lassoflow.datasets.features.operands import are_masked
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
+from lassoflow.datasets.features.rules import RULE_KEY, Check, Reader, Rule, as_operand
 from lassoflow.datasets.features.scanning import Grams
 from lassoflow.datasets.features.shifts import Shiftable
 from lassoflow.datasets.features.spellings import Respelling, as_categories
@@ -64,6 +65,8 @@ def describe(
         "fields": parts.fields,
         "families": parts.families,
         "tables": parts.tables,
+        "checks": parts.checks,
+        "rules": parts.rules,
         "weights": weights.tolist(),
         "intercepts": intercepts.tolist(),
     }
@@ -77,21 +80,41 @@ class _Parts:
         self.fields: list[Part] = []
         self.families: list[Part] = []
         self.tables: list[Part] = []
+        self.checks: list[Part] = []
+        self.rules: list[Part] = []
         self._featurizer = featurizer
         self._places: dict[Any, int] = {}
+        self._readers: dict[Reader, int] = {}  # of the checks, as many share each
         if isinstance(featurizer, StreamFeaturizer):
-            table = self._table(featurizer.buckets, np.arange(featurizer.n_features))
-            for family in featurizer.families:
-                buckets = {"salt": int(salt_key(family.title)), "bits": featurizer.bits}
-                self._add(family, table, buckets=buckets)
+            self._add_stream(featurizer)
         elif isinstance(featurizer, FittedFeaturizer):
             self._add_fitted(featurizer)
+
+    def _add_stream(self, featurizer: StreamFeaturizer) -> None:
+        used, bits = featurizer.buckets, featurizer.bits
+        table = self._table(used, np.arange(featurizer.n_features))
+        for family in featurizer.families:
+            if isinstance(family, Rule):
+                bucket = buckets_of(np.array([RULE_KEY], np.uint64), bits, family.title)
+                self._add_rule(family, np.flatnonzero(used == bucket))
+            else:
+                self._add(
+                    family, table, buckets={"salt": int(salt_key(family.title)), "bits": bits}
+                )
+
+    def _add_rule(self, rule: Rule, features: np.ndarray) -> None:
+        """A rule has one feature, or none if a stream has dropped it. Its cells are still read."""
+        checks = [*map(self._check, rule.checks)]
+        self.rules += [{"checks": checks, "feature": feature} for feature in features.tolist()]
 
     def _add_fitted(self, featurizer: FittedFeaturizer) -> None:
         owners, keys, idf = featurizer.vocabulary
         members = np.split(np.argsort(owners, kind="stable"), np.cumsum(np.bincount(owners)))
         values = _category_values(featurizer)
         for family, entries in zip(featurizer.families, members, strict=False):
+            if isinstance(family, Rule):
+                self._add_rule(family, entries)
+                continue
             scanners = featurizer.scanners.get(family.title, [])
             whole = Grams(0, keys[entries], entries)
             for length, words, part in [s.grams for s in scanners] or [whole]:
@@ -144,7 +167,19 @@ class _Parts:
                 return family.model_dump(include=copied) | {"pattern": pattern}
             case ItemFeatures():
                 return {"column": family.column, "ignored": list(family.ignored)} | _shifts(family)
+        assert isinstance(family, Shiftable)
         return _shifts(family)
+
+    def _check(self, check: Check) -> int:
+        """A number with its edge, which is None to ask if it is missing; or a field with a key."""
+        if (reader := check.reader) not in self._readers:
+            place = self._field(reader) if isinstance(reader, Field) else self._number(reader)
+            self._readers[reader] = place
+        part: Part = {"number": self._readers[reader], "edge": check.edge}
+        if isinstance(reader, Field):
+            value = as_categories(as_operand(check.value), reader.ignored)[0].as_py()
+            part = {"field": self._readers[reader], "key": check.key, "value": value}
+        return self._listed(self.checks, part | {"negated": check.negated})
 
     def _field(self, field: Field) -> int:
         part: Part = {"type": "text", "column": field.column, "ignored": list(field.ignored)}

@@ -25,7 +25,9 @@ def python_source(description: Description) -> str:
     """A module that defines `predict(row)` and, for classes, `predict_proba(row)` and `CLASSES`."""
     # The runtime finds a category by its key, so the file need not disclose the categories.
     tables = [{k: v for k, v in table.items() if k != "values"} for table in description["tables"]]
-    text = json.dumps(description | {"tables": tables}, separators=(",", ":"), allow_nan=False)
+    checks = [{k: v for k, v in check.items() if k != "value"} for check in description["checks"]]
+    description = description | {"tables": tables, "checks": checks}
+    text = json.dumps(description, separators=(",", ":"), allow_nan=False)
     lines = (f"    {text[start : start + _LINE]!a}" for start in range(0, len(text), _LINE))
     runtime = files(__package__).joinpath("runtime.py").read_text(encoding="utf-8")
     ending = _ENDING.format(description="\n".join(lines))

@@ -15,6 +15,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache
+from itertools import compress
 from typing import Any
 
 VERSION = 2
@@ -42,6 +43,7 @@ _ABSENT = object()
 _REMEMBERED = 4096  # values of each column
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 _EPOCH = datetime(1970, 1, 1)
+_BITS = bytes.maketrans(b"01", b"\0\1")
 _ASCII_LOWER = {capital: capital + 32 for capital in range(65, 91)}
 _NARROWED = {wide: wide - 0xFEE0 for wide in range(0xFF01, 0xFF5F)}
 _WHOLE = re.compile(r"(-?\d+|-)\.0+", re.ASCII)
@@ -71,6 +73,7 @@ class Scorer:
                 self._crosses.append((family["fields"][0], family["fields"][1:], table))
             else:
                 self._families.append((family, _FINDERS[family["type"]], table))
+        self._rules = _Rules(description["rules"], description["checks"])
         trees = description["trees"]
         self._roots = trees and [*zip(trees["outputs"], map(_node, trees["roots"]), strict=True)]
 
@@ -146,7 +149,7 @@ class Scorer:
                 raise ValueError(f"the row has no column {name!r}, which training always had")
         numbers = [read(row) for read in self._numbers]
         keys = [read(row, numbers) for read in self._fields]
-        values: dict[int, float] = {}
+        values = self._rules.features(numbers, keys)
         for first, others, table in self._crosses:  # the commonest kind of family, the short way
             key = keys[first]
             for field in others:
@@ -184,6 +187,49 @@ class Scorer:
             return key_of(value if type(value) in (str, int) else as_text(value))
 
         return key
+
+
+class _Rules:
+    """Finds the rules that hold, with one look-up a column. A set of rules is an integer's bits."""
+
+    def __init__(self, rules: list[Description], checks: list[Description]) -> None:
+        self._features, self._all = [rule["feature"] for rule in rules], (1 << len(rules)) - 1
+        tests: dict[tuple[bool, int], list[tuple[Description, int]]] = {}
+        for at, rule in enumerate(rules):
+            for check in (checks[place] for place in rule["checks"]):
+                reader = "field" in check, check.get("field", check.get("number"))
+                tests.setdefault(reader, []).append((check, 1 << at))
+        self._by_key, self._by_number = [], []
+        for (is_field, at), own in tests.items():
+            if is_field:
+                known = {check["key"]: self._standing(own, check["key"]) for check, _ in own}
+                self._by_key.append((at, known, self._standing(own, None)))
+            else:
+                edges = sorted({check["edge"] for check, _ in own} - {None})
+                standing = [self._standing(own, number) for number in [-math.inf, *edges, None]]
+                self._by_number.append((at, edges, standing))
+
+    def _standing(self, tests: list[tuple[Description, int]], read: float | None) -> int:
+        return self._all - sum({bit for check, bit in tests if not _holds(check, read)})
+
+    def features(self, numbers: list[float | None], keys: list[int]) -> dict[int, float]:
+        values: dict[int, float] = {}
+        if not (standing := self._all):
+            return values
+        for at, edges, by_bin in self._by_number:
+            standing &= by_bin[-1 if (n := numbers[at]) is None else bisect_right(edges, n)]
+        for at, known, others in self._by_key:
+            standing &= known.get(keys[at], others)
+        for feature in compress(self._features, f"{standing:b}"[::-1].encode().translate(_BITS)):
+            values[feature] = values.get(feature, 0.0) + 1.0  # a stream's rules may share one
+        return values
+
+
+def _holds(check: Description, read: float | None) -> bool:
+    """Whether a key or number passes. A missing number is neither at least an edge nor below it."""
+    if check.get("edge") is None:
+        return (read == check.get("key")) != check["negated"]
+    return read is not None and (read >= check["edge"]) != check["negated"]
 
 
 def _idf(table: Description) -> Sequence[float]:

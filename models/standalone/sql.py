@@ -176,12 +176,16 @@ class _Margins:
             crosses.append((family["fields"], found))
             for texts, (place, at) in product(found, enumerate(family["fields"])):
                 known[at].add(texts[place])
+        for check in model["checks"]:
+            if "field" in check:
+                known[check["field"]].add(check["value"])
         read = {
             at: steps.named(self._title(field := model["fields"][at]), self._field(field, texts))
             for at, texts in known.items()
         }
         for places, found in crosses:
             self._add_cross(places, [read[at] for at in places], found)
+        self._add_rules(read)
 
     def expressions(self) -> list[str]:
         """The SQL of the margins: one for each class if there are over two, else just one."""
@@ -251,6 +255,27 @@ class _Margins:
         self._lookups.append((values, remarked))
         for wanted, feature in literals.items():
             self._conditions[feature] = " AND ".join(map("{} = {}".format, values, wanted))
+
+    def _add_rules(self, fields: dict[int, str]) -> None:
+        model, edges = self._model, defaultdict[int, set[float]](set)
+        for check in model["checks"]:
+            if "number" in check:
+                edges[check["number"]] |= {check["edge"]} - {None}
+        numbers = {at: self._number(model["numbers"][at], sorted(edges[at])) for at in edges}
+
+        def condition(check: Description) -> str:
+            if "field" in check:
+                wanted = _remarked(model["fields"][check["field"]], check["value"])
+                return f"{fields[check['field']]} {'<>' if check['negated'] else '='} {wanted}"
+            value = numbers[check["number"]]
+            if check["edge"] is None:
+                return f"{value} IS {'NOT ' * check['negated']}NULL"
+            return f"{value} {'<' if check['negated'] else '>='} {number(check['edge'])}"
+
+        conditions = [*map(condition, model["checks"])]
+        for rule in model["rules"]:
+            self._conditions[rule["feature"]] = " AND ".join(conditions[c] for c in rule["checks"])
+        self._sums.append([rule["feature"] for rule in model["rules"]])
 
     def _add_quantity(self, family: Description, features: dict[int, int]) -> None:
         reading = self._model["numbers"][family["number"]]

@@ -9,11 +9,12 @@ import numpy as np
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.evaluation.metrics import Estimate, Ranking
 
-Rule = Literal["one_standard_error", "best"]
+Rule = Literal["bounded", "one_standard_error", "best"]
 ThresholdTarget = Literal["accuracy", "f1", "precision", "recall", "false_positive_rate"]
 
 # The lead, in paired standard errors, that makes one model clearly better than another.
 CLEARLY = 2.0
+MOST_COST = 0.02  # of the best model's shortfall, which is all that a `bounded` choice gives up
 FEW_UNITS = 10  # fewer say too little of their own spread for a search to steer by it
 
 
@@ -44,6 +45,8 @@ def choose_C(
 ) -> Choice:
     """The best eligible model, or the sparsest within one paired standard error of it.
 
+    Few rows leave that error wide, so the rule "bounded" also limits what sparsity may cost.
+
     `estimates` holds one metric for each C, all on the same rows. Of equally sparse models the
     better one wins, and then the smaller C.
     """
@@ -54,9 +57,12 @@ def choose_C(
         raise InputError("the validation rows do not define the metric: their labels must differ")
     best = min(candidates, key=lambda k: (-estimates[k].merit, nnz[k], Cs[k]))
     index = best
-    if rule == "one_standard_error":
+    if rule != "best":
         leader = for_search(estimates[best])
         close = [k for k in candidates if not leader.beats(estimates[k], 1.0)]
+        if rule == "bounded":  # but no features are kept that chance alone may have favoured
+            most = (1 + MOST_COST) * leader.shortfall
+            close = [k for k in close if estimates[k].shortfall <= most or not nnz[k]]
         index = min(close, key=lambda k: (nnz[k], -estimates[k].merit, Cs[k]))
     if len(Cs) > 1 and Cs[index] == max(Cs):
         return Choice(index, best, "largest")

@@ -60,5 +60,6 @@ class Classification(Task):
         probabilities = self.inverse_link(margins)
         codes = np.arange(probabilities.shape[1])[-margins.shape[1] :]
         expected = probabilities.T[codes]
-        errors = (labels == codes[:, None]) - expected
+        # Soft labels give each class a share of the row.
+        errors = (labels.T[codes] if labels.ndim > 1 else labels == codes[:, None]) - expected
         return weights * errors, weights * expected * (1 - expected)

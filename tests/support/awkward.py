@@ -10,9 +10,11 @@ import xgboost
 
 from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.targets.numbers import NumberTarget
+from lassoflow.models.folder import save_model
 from lassoflow.models.trees import Trees, base_margin
 from lassoflow.solvers.losses.interface import Units
 from support.online import Updated
+from support.rules import EDGES, random_rules, with_rules
 from support.trained import as_svmlight, linear_model_of, numbered_rows
 
 NAME = "it's \"*/ ??/\\ é"  # a column's
@@ -114,12 +116,16 @@ def table_row(rng, model):
         return values[rng.integers(len(values))]
 
     families = [f for f in model.featurizer.families if isinstance(f, Quantity)]
-    edges = [edge for family in families for edge in family.column.edges] or [1.0]
+    edges = [edge for family in families for edge in family.column.edges] or [2.0]
     edge = one(edges + raw_thresholds(model))
     numbers = [edge, np.nextafter(edge, -9).item(), edge * (1 - 4e-8), rng.normal(5, 3), 0, None]
     row = {name: own[0] for name, own in table(rng, 1, [0]).items()}
     odd = {NAME: one(RESPELT), "code": one(RECODED), "when": one(TIMES), "on": one([1, 0, "Y"])}
     odd |= {"size": one(numbers), "count": one([*numbers, " 3 ", "n/a", "1e1"])}
+    if model.description["rules"] and rng.random() < 0.5:
+        edge = one(EDGES)
+        near = [edge, float(np.float32(edge))]
+        odd |= {"size": one([*near, np.nextafter(edge, -9).item()]), "count": one(near)}
     odd |= {"flag": one([True, False, "Y", "NO", 1, None]), "kind": one(["B", "FALSE", False])}
     return row | {name: value for name, value in odd.items() if rng.random() < 0.6}
 
@@ -228,7 +234,7 @@ def random_case(kind, folder, seed=0):
         own = "bytes: [1, 8], max_bytes: 50" if words[0] == "bytes" else "chars: [2, 3]"
         settings = [f"features.columns.body={{kind: {words[0]}, {own}, {options}}}"]
         settings += ["features.columns.body.max_features=150"] * ("online" not in words)
-    if "online" in words:
+    if "online" in words and "rules" not in words:
         model = Updated(path, folder / "online", *settings, "features.hashing=8").model
     else:
         settings = [*settings, "split.random=true"]  # so that every part of a date gives features
@@ -237,9 +243,25 @@ def random_case(kind, folder, seed=0):
         )
     if "steps" in words:
         model = with_steps(model)
+    if "rules" in words:
+        model = with_random_rules(model, rng, alone="alone" in words)
+    if "rules" in words and "online" in words:  # so few buckets that rules share some
+        save_model(randomised(model, None, rng), folder / "parent")
+        parent = f"online.start={folder / 'parent'}"
+        model = Updated(path, folder / "online", parent, "features.hashing=8").model
     start = next((word for word in words if word in ("scratch", "shrunk", "linear")), None)
     model = randomised(model, str(path), rng, start)
     return model, [draw() if draw else table_row(rng, model) for _ in range(150)]
+
+
+def with_random_rules(model, rng, *, alone):
+    """The most rules that a model has, `alone`, or fewer beside every second family's features."""
+    old = model.featurizer
+    new = with_rules(old, random_rules(old, 400 if alone else 150, rng))
+    owners = new.vocabulary.family
+    keep = np.flatnonzero((owners >= len(old.families)) | (owners % 2 < 1 - alone))
+    weights = np.zeros((len(model.weights), len(keep)))
+    return replace(model, featurizer=new.select(keep), weights=weights)
 
 
 def with_steps(model):

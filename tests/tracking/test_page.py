@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,13 +12,18 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 
 from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
+from lassoflow.datasets.features.categories import Field
+from lassoflow.datasets.features.rules import Check, Rule
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
+from lassoflow.models.folder import write_model
 from lassoflow.tracking.report.classes import diagnostics
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import weight_paths
 from lassoflow.training.curve import Scored
+from lassoflow.training.discovery.discover import Discovery
 from lassoflow.training.importance import ColumnUse
+from lassoflow.training.results import ALIASES
 from support.pages import MARKUP, Page, page_of
 from support.pipeline import (
     additive_table,
@@ -27,6 +33,7 @@ from support.pipeline import (
     quick_config,
     shaped_table,
 )
+from support.rules import with_rules
 
 
 def artifact(result, name, folder):
@@ -99,6 +106,22 @@ def test_users_text_stays_text(result):
     page = page_of(result)
     assert not {"script", "b", "img"} & set(page.tags)
     assert all(text in page.text for text in [f"colour={MARKUP}", "yes <b>", "<img>.csv"])
+
+
+def test_the_saved_models_rules_are_shown_whole_and_as_text(result, tmp_path):
+    model = result.selection.model()
+    values = MARKUP, "x" * 150, "y" * 150
+    rule = Rule(checks=[Check(field=Field(column="colour"), value=v, negated=True) for v in values])
+    featurizer, weights = with_rules(model.featurizer, [rule]), np.c_[model.weights, -9]
+    shutil.copy(result.selection.folder / ALIASES, tmp_path)
+    write_model(replace(model, featurizer=featurizer, weights=weights), tmp_path)
+    found = Discovery(families=featurizer.families)
+    result = replace(result, selection=replace(result.selection, folder=tmp_path, found=found))
+    page = Page(render_report(result, "rules"))
+    assert result.rules == [rule.title]
+    assert page.text.count(rule.title) == 2  # among the top features, and among the rules
+    assert "has 1 rule of several tests" in page.text
+    assert "script" not in page.tags
 
 
 def test_the_users_matplotlib_settings_neither_apply_nor_change(result):
@@ -174,6 +197,12 @@ def test_what_a_run_finds_is_reported_as_text_and_can_be_pinned(tmp_path):
     logged = client.get_metric_history(result.run_id, "by_nnz/plain_auc")
     assert {point.step for point in logged} <= {point.nnz for point in result.curve.plain}
     assert len(logged) > 5
+    note = client.get_run(result.run_id).data.tags["mlflow.note.content"]
+    for text in page.text, note:
+        assert "first trained a teacher" in text
+        assert "nearly as close to the teacher" in text
+        assert "within one standard error" not in text
+    assert json.loads(artifact(result, "found.json", tmp_path))["taught"]
 
     artifact(result, "config.yaml", tmp_path)
     pinned = select(load_config(tmp_path / "config.yaml"))

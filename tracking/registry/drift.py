@@ -9,6 +9,8 @@ import pyarrow as pa
 
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.rules import Rule
+from lassoflow.models.model import Model
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.sizes import Sizes
@@ -44,7 +46,7 @@ def measure_drift(
         if counts:
             figures[name] = _share(counts.values())
 
-    new, old = set(candidate.model.feature_names), set(champion.model.feature_names)
+    new, old = comparable_features(candidate.model), comparable_features(champion.model)
     figures["feature_overlap"] = len(new & old) / len(new | old) if new | old else 1.0
     details = {
         "holder": champion.version,
@@ -55,6 +57,21 @@ def measure_drift(
     }
     words = _of_words(champion.profile, unseen), _of_words(profile, own_unseen)
     return Drift(figures, figures | details, words)
+
+
+def comparable_features(model: Model) -> set[str]:
+    """The features' names, with one for each column that rules or steps test in place of theirs.
+
+    Another night's rows give other edges and combinations, even if nothing has changed.
+    """
+    steps = model.featurizer.steps()
+    tested, replaced = {step.column for step in steps.values()}, {*steps}
+    for family, columns, _ in model.featurizer.operands():
+        if isinstance(family, Rule):
+            tested.update(field.title for field in family.fields)
+            replaced.update(columns.tolist())
+    names = {name for at, name in enumerate(model.feature_names) if at not in replaced}
+    return names | {f"{title} (in rules)" for title in tested}
 
 
 def _label_figures(candidate: NewModel, new: DataProfile, old: DataProfile) -> dict[str, float]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lassoflow.core.personal import masked
-from lassoflow.datasets.features.categories import Categories, Field, number_columns
+from lassoflow.datasets.features.categories import Categories, Field, fields_of, number_columns
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.edges import decimals_of, quantile_edges
 from lassoflow.datasets.features.family import Family
@@ -44,7 +44,7 @@ def by_prediction(rows: Scored) -> Grouping:
 def reader_of(column: str, families: Sequence[Family]) -> NumberColumn | Field | None:
     """How these families read a column as one number or category a row, if they do."""
     numbers = (found for found in number_columns(families) if found.name == column)
-    fields = (field for of in families if isinstance(of, Categories) for field in of.fields)
+    fields = (field for family in families for field in fields_of(family))
     return next(numbers, None) or next((f for f in fields if f.column == column), None)
 
 

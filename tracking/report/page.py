@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lassoflow.core.redaction import redact_all
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import classes, numbers, plots
 from lassoflow.tracking.report.templates import TITLES, render
@@ -53,6 +54,8 @@ def render_report(result: Result, name: str) -> str:
         plain_figures=PLAIN_FIGURES,
         frequencies=result.selection.outer.frequencies,
         top=_top_features(model, result),
+        rules=_rules(model),
+        steps=_steps(model),
         largest_weight=np.abs(model.weights).max(initial=0),
     )
 
@@ -92,13 +95,32 @@ def _paths(result: Result) -> dict[str, Any] | None:
     }
 
 
+def _by_size(model: Model) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each feature's row with the largest weight, that weight, and the features in its order."""
+    rows = np.abs(model.weights).argmax(axis=0)
+    weights = model.weights[rows, np.arange(model.nnz)]
+    return rows, weights, np.argsort(-np.abs(weights), kind="stable")
+
+
+def _rules(model: Model) -> list[dict[str, Any]]:
+    rows, weights, order = _by_size(model)
+    found = model.featurizer.operands()
+    names = {own[0]: family.title for family, own, _ in found if isinstance(family, Rule)}
+    return [{"name": names[k], "row": rows[k], "weight": weights[k]} for k in order if k in names]
+
+
+def _steps(model: Model) -> dict[str, list[float]]:
+    edges: dict[str, list[float]] = {}
+    for step in model.featurizer.steps().values():
+        edges.setdefault(step.column, []).append(step.value)
+    return edges
+
+
 def _top_features(model: Model, result: Result) -> list[list[dict[str, Any]]]:
     """The top positive and negative features, each by its largest weight in any class."""
     aliases = result.selection.aliases()
     readable = _readable(result, [*model.feature_names, *chain(*aliases.values())])
-    rows = np.abs(model.weights).argmax(axis=0)
-    weights = model.weights[rows, np.arange(model.nnz)]
-    order = np.argsort(-np.abs(weights), kind="stable")
+    rows, weights, order = _by_size(model)
     sides = [order[sign * weights[order] > 0][:TOP_FEATURES] for sign in (1, -1)]
     return [
         [

@@ -1,18 +1,20 @@
 """Decides what to look for in a data set, and gives the families of features that result."""
 
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from lassoflow.configs.features import ColumnConfig, FeaturesConfig
 from lassoflow.core.storage import Value
+from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.number_columns import ROWS_FOR_BINS
 from lassoflow.datasets.features.plan import cross_of, with_exact_names
 from lassoflow.datasets.features.planner import AnyFamily, Families
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.ingestion.parts import Ingested
+from lassoflow.training.discovery.coded import Coded, with_rules
 from lassoflow.training.discovery.crosses import find_crosses
-from lassoflow.training.discovery.steps import find_steps
+from lassoflow.training.discovery.plain_rules import find_rules
 from lassoflow.training.discovery.texts import Text, texts_in, try_texts
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.settings import DiscoverySettings
@@ -26,74 +28,104 @@ class FoundCross(Value):
 
 
 class Discovery(Value):
-    """All families of features, with the `steps` and `weighted` columns that were changed."""
+    """All families of features, with the `crosses` that were added and the `weighted` columns."""
 
     families: Families
     crosses: tuple[FoundCross, ...] = ()
-    steps: dict[str, tuple[float, ...]] = {}  # noqa: RUF012 (pydantic copies it)
     weighted: tuple[str, ...] = ()
     with_characters: tuple[str, ...] = ()
 
+    @property
+    def steps(self) -> dict[str, tuple[float, ...]]:
+        numbers = (f for f in self.families if isinstance(f, Quantity) and f.stepped)
+        return {family.title: family.column.edges for family in numbers}
+
+    @property
+    def rules(self) -> list[Rule]:
+        """Those of several tests."""
+        return [family for family in self.families if isinstance(family, Rule)]
+
 
 class Sought(NamedTuple):
-    """The positions of the families to weigh and to give steps, and the most crosses to add."""
+    """The texts to try, the positions of the families that rules may test, and the most crosses."""
 
     texts: list[Text]
-    numbers: list[int]
+    tested: list[int]
     crosses: int
+    crosses_numbers: bool = True
+
+    @property
+    def is_anything(self) -> bool:
+        return bool(self.texts or self.tested or self.crosses)
 
 
 def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
     """What there is to look for. Whatever the user has set for a column stays."""
     columns = with_exact_names(wanted.features, rows.layout.feature_columns).columns
-    has_rows_for_steps = sum(part.rows for part in rows.parts["train"]) >= ROWS_FOR_BINS
-    texts, numbers, unset = texts_in(rows, wanted, columns), [], ColumnConfig()
-    for at, family in enumerate(rows.families):
-        if isinstance(family, Quantity) and wanted.steps and has_rows_for_steps:
-            is_named = any(name.startswith(f"{family.title}=[") for name in wanted.named_features)
-            is_free = columns.get(family.title, unset).bins is None and not is_named
-            if is_free and family.scaled and not family.column.boolean:
-                numbers.append(at)
+    texts, tested, unset = texts_in(rows, wanted, columns), [], ColumnConfig()
+    named = [name for name in wanted.named_features if " & " not in name]
+    for at, family in enumerate(rows.families if wanted.rules else ()):
+        own = [*family.inputs, family.title]
+        if any(name in own or name.startswith(f"{family.title}=") for name in named):
+            continue  # a rule would get round the column's penalty
+        if isinstance(family, Quantity):
+            if wanted.steps and family.scaled and columns.get(family.title, unset).bins is None:
+                tested.append(at)
+        elif isinstance(family, Categories) and len(family.fields) == 1 and family.bits is None:
+            # A number is tested by its size, even if its values have features too.
+            tested += [at] * (not family.beside_number)
     can_cross = not wanted.features.crosses and len(rows.crossable) > 1
-    return Sought(texts, numbers, wanted.crosses if can_cross else 0)
+    return Sought(texts, tested, wanted.crosses if can_cross else 0)
+
+
+def before_teacher(sought: Sought) -> Sought:
+    """The teacher's rules take the place of crosses that cut numbers into bins."""
+    return sought._replace(tested=[], crosses_numbers=False)
+
+
+def without_teacher(rows: Ingested, sought: Sought) -> Sought:
+    """Labels are noisy, so they give rules only from many rows, and only for numbers."""
+    has_rows = sum(part.rows for part in rows.parts["train"]) >= ROWS_FOR_BINS
+    numbers = (f for at in sought.tested if isinstance(f := rows.families[at], Quantity))
+    has_numbers = any(not family.column.boolean for family in numbers)
+    return sought if has_rows and has_numbers else sought._replace(tested=[])
+
+
+def without_bins(families: Sequence[AnyFamily], places: Collection[int]) -> list[AnyFamily]:
+    return [
+        f.with_edges((), stepped=False) if at in places and isinstance(f, Quantity) else f
+        for at, f in enumerate(families)
+    ]
 
 
 def find_features(trials: Trials, sought: Sought, features: FeaturesConfig) -> Discovery:
     families = list(trials.rows.families)
     weighted, spelt = try_texts(trials, families, sought.texts) if sought.texts else ((), ())
-    steps = _step(trials, families, sought.numbers) if sought.numbers else {}
-    crosses = _cross(trials, families, sought.crosses, features) if sought.crosses else ()
+    if sought.tested:
+        families = with_rules(families, _rules(trials, families, sought))
+    crosses = _cross(trials, families, sought, features) if sought.crosses else ()
     return Discovery(
-        families=tuple(families),
-        crosses=crosses,
-        steps=steps,
-        weighted=weighted,
-        with_characters=spelt,
+        families=tuple(families), crosses=crosses, weighted=weighted, with_characters=spelt
     )
 
 
-def _step(
-    trials: Trials, families: list[AnyFamily], places: list[int]
-) -> dict[str, tuple[float, ...]]:
-    """Steps are sought against a model with no bins, whose residuals hold each column's shape."""
-    numbers = {at: f for at in places if isinstance(f := families[at], Quantity)}
-    straight = {at: family.with_edges((), stepped=False) for at, family in numbers.items()}
-    residuals = trials.fit([straight.get(at, f) for at, f in enumerate(families)]).residuals
-    steps = {}
-    for at, family in numbers.items():
-        values = family.column.read(trials.cells)
-        values = np.where(np.isin(values, family.special), np.nan, values)
-        edges, residuals = find_steps(values, residuals)
-        if edges:
-            families[at], steps[family.title] = family.with_edges(edges, stepped=True), edges
-    return steps
+def _rules(trials: Trials, families: list[AnyFamily], sought: Sought) -> list[Rule]:
+    """They are sought against a model with no bins, whose residuals hold each column's shape."""
+    residuals = trials.fit(without_bins(families, sought.tested)).residuals
+    coded = Coded.of([families[at] for at in sought.tested], trials.cells)
+    return find_rules(coded, residuals, trials.units, needs_number=bool(sought.crosses))
 
 
 def _cross(
-    trials: Trials, families: list[AnyFamily], most: int, features: FeaturesConfig
+    trials: Trials, families: list[AnyFamily], sought: Sought, features: FeaturesConfig
 ) -> tuple[FoundCross, ...]:
-    keys = {field: field.hashes(trials.cells) for field in trials.rows.crossable}
-    found = list(find_crosses(keys, trials.fit(families).residuals, most, trials.units))
+    fields = [
+        field for field in trials.rows.crossable if sought.crosses_numbers or not field.binned
+    ]
+    if len(fields) < 2:
+        return ()
+    keys = {field: field.hashes(trials.cells) for field in fields}
+    found = list(find_crosses(keys, trials.fit(families).residuals, sought.crosses, trials.units))
     families += [cross_of(fields, features) for fields, _ in found]
     return tuple(
         FoundCross(columns=tuple(field.title for field in fields), gain=gain)

@@ -26,9 +26,15 @@ class Residuals:
     @cached_property
     def derivatives(self) -> tuple[np.ndarray, np.ndarray]:
         """(margins, rows): how fast a row's loss falls as its margin rises, and its curvature."""
-        slopes, curvatures = self.target.residuals(self.labels, self.margins, self.weights)
-        dispersion = self.target.dispersion(slopes, curvatures)
-        return slopes / dispersion, curvatures / dispersion
+        return self._unscaled[0] / self.dispersion, self._unscaled[1] / self.dispersion
+
+    @cached_property
+    def _unscaled(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.target.residuals(self.labels, self.margins, self.weights)
+
+    @cached_property
+    def dispersion(self) -> float:
+        return self.target.dispersion(*self._unscaled)
 
     @cached_property
     def shrinkage(self) -> float:

@@ -10,6 +10,7 @@ enum { CASE = 1, NUMBER = 2, MISSING = 4, BOOLEAN = 8, STOP = 16, WIDTH = 32 };
 enum { NO_FORM, DIGITS, DAYS, TICKS }; /* how a number stands for a time */
 enum { TEXT, BIN, LEVEL, YEAR, MONTH, DAY, WEEKDAY, HOUR, DATE };
 enum { CATEGORIES, QUANTITY, NGRAMS, GRAMS, VECTOR, TAGS, IDS };
+enum { AT_LEAST, IS_MISSING, EQUALS };
 enum { BINARY, COUNT, TFIDF, SUBLINEAR };
 
 typedef struct {
@@ -51,6 +52,12 @@ typedef struct {
     const shift *shifts;
     size_t n_shifts;
 } family;
+
+/* It tests a number or, with EQUALS, a field. */
+typedef struct { int test, of, negated; double edge; uint64_t key; } rule_check;
+
+/* The positions of its checks follow those of the rule before it, in RULE_CHECKS. */
+typedef struct { int32_t feature; int n_checks; } rule;
 
 /* Its children are `below` and the next node. A leaf leads to itself, and holds its value. */
 typedef struct { int32_t feature; float value; int32_t below, absent; } node;

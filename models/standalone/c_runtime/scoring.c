@@ -57,6 +57,25 @@ static void add_quantity(scoring *s, const family *f) {
         add_term(s, f, 2u + passed, 1);
 }
 
+/* A missing number is NaN, and so neither at least an edge nor below it. */
+static int holds(const scoring *s, const rule_check *c) {
+    if (c->test == EQUALS) return (s->keys[c->of] == c->key) != c->negated;
+    const double number = s->numbers[c->of];
+    if (c->test == IS_MISSING) return (isnan(number) != 0) != c->negated;
+    return c->negated ? number < c->edge : number >= c->edge;
+}
+
+static void add_rules(scoring *s) {
+    unsigned char held[N_CHECKS + 1] = {0};
+    const int *next = RULE_CHECKS;
+    for (int i = 0; i < N_CHECKS; i++) held[i] = (unsigned char)holds(s, &CHECKS[i]);
+    for (int i = 0; i < N_RULES; i++) {
+        int all = 1;
+        for (int k = 0; k < RULES[i].n_checks; k++) all &= held[*next++];
+        if (all) add_feature(s, RULES[i].feature, 1);
+    }
+}
+
 /* Looks for the table's byte n-grams. Most positions get no further than a small filter. */
 static int add_grams(scoring *s, const family *f, span bytes) {
     const unsigned char *data = (const unsigned char *)bytes.at;
@@ -218,6 +237,7 @@ static int add_row(scoring *s) {
         else status = date_key(&s->row[own->column], own, &s->keys[i]);
         if (status) return failure(status, own->column);
     }
+    add_rules(s);
     for (int i = 0; i < N_FAMILIES; i++) {
         const family *f = &FAMILIES[i];
         if (f->type == CATEGORIES) {

@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.rules import Check, Rule
 from lassoflow.models import export_model
 from lassoflow.models.export import formats
 from lassoflow.models.export.check import RUNNERS
@@ -21,6 +22,7 @@ from lassoflow.models.standalone.runtime import as_text
 from support.amounts import policies, policy_models
 from support.awkward import EXPOSURE, as_number
 from support.postgres import PROGRAMS
+from support.rules import checks_for, with_rules
 
 # The kind of model, and then the arguments of `as_number`.
 NUMBERS = {
@@ -135,6 +137,17 @@ def test_the_check_says_that_the_query_needs_the_exposure(tmp_path):
     model, rows = policy_models("poisson")["linear"], policies("poisson", 9).drop(columns="years")
     (note,) = export_model(model, "sql", tmp_path / "model.sql", check=rows, dialect="sqlite")
     assert "no column 'years'" in note
+
+
+def test_a_rule_has_a_line_of_the_tariff():
+    model = policy_models("poisson")["linear"]
+    fields = {field.column: field for field in checks_for(model.featurizer)}
+    young = Check(field=fields["age"], edge=26.5, negated=True)
+    rule = Rule(checks=(young, Check(field=fields["region"], value="north", negated=True)))
+    weights = np.append(model.weights, [[0.25]], axis=1)
+    model = replace(model, featurizer=with_rules(model.featurizer, [rule]), weights=weights)
+    line = """CASE WHEN "age" < 26.5e0 AND "region" <> 'north' THEN 0.25e0 ELSE 0 END"""
+    assert f" + {line} /* x 1.28403 */\n" in standalone_source(model, "sql", "sqlite")
 
 
 def test_the_tariffs_comments_give_the_multipliers():

@@ -15,6 +15,7 @@ import pytest
 
 from lassoflow.cli.models import export
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.models import export_model
 from lassoflow.models.export import formats, postgres_server
 from lassoflow.models.export.formats import standalone_source
@@ -23,6 +24,7 @@ from lassoflow.models.folder import save_model
 from lassoflow.models.standalone.sql_syntax import identifier
 from support.awkward import DENSE
 from support.postgres import PROGRAMS
+from support.rules import checks_for, with_rules
 from support.trained import linear_model_of
 
 ENGINES = ["sqlite", "duckdb", "postgres"]
@@ -241,6 +243,17 @@ def test_single_precision_never_crosses_an_edge(model, engine, database):
         if families[f].title != "dose" or old.vocabulary.key[at] < 4
     ]
     model = replace(model, featurizer=new.select(kept), weights=model.weights[:, kept])
+    load(database, rows := rows_with(dose=["0.1", "0.3", "0.7", "0.9"]), {"dose": "REAL"})
+    assert_scores(database, standalone_source(model, "sql"), model, rows, nulls=[2])
+
+
+@pytest.mark.parametrize("engine", TYPED_ENGINES)
+def test_nor_does_it_cross_the_edge_of_a_rule(model, engine, database):
+    (dose,) = (own for field, own in checks_for(model.featurizer).items() if field.column == "dose")
+    at = {check.edge: check for check in dose}
+    rule = Rule(checks=(at[0.3], at[0.7].model_copy(update={"negated": True})))
+    weights = np.append(model.weights, [[1.0]], axis=1)
+    model = replace(model, featurizer=with_rules(model.featurizer, [rule]), weights=weights)
     load(database, rows := rows_with(dose=["0.1", "0.3", "0.7", "0.9"]), {"dose": "REAL"})
     assert_scores(database, standalone_source(model, "sql"), model, rows, nulls=[2])
 

@@ -33,8 +33,10 @@ from support.postgres import PASSWORD
 from support.postgres import postgres as postgres
 from support.shared_data import shared_path
 
-SQL = ["table", "table steps shrunk", "table classes scratch", "odd", "odd classes shrunk"]
-C = [*SQL, "table hashed", "table online", "ids classes linear", "vw", "lists scratch"]
+SQL = ["table", "table steps shrunk", "table classes scratch", "table rules alone"]
+SQL += ["odd", "odd classes rules shrunk"]
+C = [*SQL, "table hashed", "table online", "table rules online"]
+C += ["ids classes linear", "vw", "lists scratch"]
 C += ["bytes scratch", "bytes tfidf", "bytes sublinear normalized", "bytes count online"]
 PYTHON = [*C, "text classes", "text sublinear scratch", "text count normalized online"]
 STRICT = ["-std=c99", "-Wall", "-Wextra", "-pedantic", "-Werror"]
@@ -67,6 +69,12 @@ def test_a_row_scores_alike_alone_and_among_others(case, kind):
     assert_close(model.predict_proba(rows), expected)
     assert sum(model.single_proba(row) is not None for row in rows) > len(rows) / 4
     assert_close(pickle.loads(pickle.dumps(model)).predict_proba(rows[0]), expected[:1])
+
+
+def test_python_does_not_disclose_the_values_that_rules_test(case):
+    model = case("table rules alone")[0]
+    assert "DROP TABLE" in " ".join(model.feature_names)
+    assert "DROP TABLE" not in standalone_source(model, "python").replace("'\n    '", "")
 
 
 def c_cells(cells, count):

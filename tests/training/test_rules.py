@@ -1,0 +1,121 @@
+"""Rules, found from a teacher's predictions or from the labels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss
+
+from lassoflow.datasets.targets.classes import ClassTarget
+from lassoflow.flows.pipeline import train_stages
+from lassoflow.solvers.evaluation.choice import choose_C
+from lassoflow.solvers.evaluation.metrics import weighted_mean
+from lassoflow.tasks.stage import open_run
+from support.pipeline import as_csv, default_config
+
+pytestmark = pytest.mark.slow
+
+
+def customers(n, seed=0):
+    """Heavy users without voicemail leave, and so do those who often call. With the true risks."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "minutes": rng.integers(0, 100, n) * 4,
+            "voicemail": rng.choice(["yes", "no"], n),
+            "calls": rng.poisson(2, n),
+            "noise": rng.normal(size=n).round(2),
+        }
+    )
+    risks = expit(
+        -2 + 4 * (table.minutes >= 264) * (table.voicemail == "no") + 2 * (table.calls > 3)
+    )
+    return table.assign(left=(rng.random(n) < risks).astype(int)), risks
+
+
+def trained_on(table, folder, *settings):
+    config = default_config(as_csv(table, folder), "xgboost.enabled=false", *settings, label="left")
+    with open_run(config) as run:
+        return train_stages(run)
+
+
+def excess_loss(model):
+    new, risks = customers(20_000, seed=1)
+    return log_loss(new.left, model.predict_proba(new)) / log_loss(new.left, risks) - 1
+
+
+def strongest(model):
+    return model.feature_names[np.abs(model.weights[0]).argmax()]
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_taught"), [((), True), (["search.class_weight=balanced"], False)]
+)
+def test_the_rule_behind_the_labels_is_found(settings, is_taught, tmp_path):
+    model = trained_on(customers(4000)[0], tmp_path, *settings).final["linear"].model()
+    assert (model.fit.taught, "teacher" in model.fit.problem) == (is_taught, is_taught)
+    assert model.fit.gap <= 1e-3
+    assert {"minutes ≥ 261.5 & voicemail=no", "calls ≥ 3.5"} <= {*model.feature_names}
+    assert excess_loss(model) < 0.03
+
+
+def test_no_rules_are_sought_if_they_are_off(tmp_path):
+    model = trained_on(customers(2000)[0], tmp_path, "discover.rules=false").final["linear"].model()
+    assert not model.fit.taught
+    assert not any(sign in name for name in model.feature_names for sign in "≥<≠")
+
+
+def test_a_budget_holds_and_keeps_the_best_terms(tmp_path):
+    model = trained_on(customers(4000)[0], tmp_path, "choice.max_nnz=2").final["linear"].model()
+    assert model.nnz == 2
+    assert excess_loss(model) < 0.03
+
+
+def test_small_data_gets_rules_and_no_fold_uses_anothers(tmp_path):
+    trained = trained_on(customers(500)[0], tmp_path, "split.repeats=1")
+    model, lessons = trained.final["linear"].model(), trained.data.lessons.course.lessons
+    assert strongest(model).endswith("& voicemail=no")
+    assert len(lessons) == 1 + trained.data.scheme.count
+    every, conditions = (
+        [lesson.found for lesson in lessons],
+        trained.data.store.featurizer.conditions,
+    )
+    for own, fit in zip(every, trained.selection.candidate.fits, strict=True):
+        assert set().union(*every) - own
+        assert {*conditions(fit.support)} & set().union(*every) <= own
+    new = customers(20_000, seed=1)[0]
+    low, high = trained.tested["linear"].test.intervals["log_loss"]
+    assert low < log_loss(new.left, model.predict_proba(new)) < high
+
+
+def test_shuffled_labels_get_no_teacher_and_a_small_model(tmp_path):
+    table = customers(3000)[0]
+    table["left"] = np.random.default_rng(0).permutation(table.left)
+    trained = trained_on(table, tmp_path)
+    assert trained.data.lessons is None
+    assert trained.selection.nnz <= 2
+
+
+@pytest.mark.parametrize("n_classes", [2, 5])
+def test_plain_rows_keep_each_classes_total_and_each_rows_likely_classes(n_classes):
+    rng = np.random.default_rng(0)
+    soft, weights = rng.dirichlet(np.full(n_classes, 0.1), 2000), np.ones(2000)
+    target = ClassTarget(classes=tuple("abcde"[:n_classes]))
+    rows, codes, shares = target.plain_rows(soft, weights)
+    np.add.at(rebuilt := np.zeros_like(soft), (rows, codes), shares)
+    assert len(rows) < 0.8 * soft.size
+    assert np.abs(rebuilt - soft).max() <= 0.02
+    assert np.abs((rebuilt - soft).cumsum(axis=0)).max() <= 0.0101
+
+
+def test_the_bounded_choice_gives_up_at_most_two_percent():
+    noise = np.random.default_rng(0).normal(size=(4, 50))
+    losses = [1.1, 1.05, 1.01, 1.0] + 4 * (noise - noise.mean(axis=1)[:, None]).T
+    estimates = [weighted_mean(loss, np.ones(50), higher_is_better=False) for loss in losses.T]
+
+    def chosen(sizes, rule):
+        return choose_C(range(4), sizes, estimates, rule=rule).index
+
+    assert chosen([5, 10, 20, 40], "one_standard_error") == 0
+    assert chosen([5, 10, 20, 40], "bounded") == 2
+    assert chosen([0, 10, 20, 40], "bounded") == 0

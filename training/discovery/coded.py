@@ -1,0 +1,156 @@
+"""A table's columns as small codes, on which rules are sought and the teacher's trees grow."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.datasets.features.categories import Categories, Field
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.edges import HANDFUL, quantile_edges
+from lassoflow.datasets.features.masking import with_masks
+from lassoflow.datasets.features.operands import are_masked
+from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.rules import Check, Rule
+
+QUANTILES = 128
+OTHER = 255  # the code of a missing number, and of a category that no rule may name
+_TREE_LEVELS = 64
+
+
+class Test(NamedTuple):
+    """A column's code is at least `code`, or else `equals` it; or the opposite, if `negated`."""
+
+    column: int
+    equals: bool
+    negated: bool
+    code: int
+
+
+Conjunction = tuple[Test, ...]
+
+
+class Column(NamedTuple):
+    """A family's number, whose code counts the `edges` it has reached, or a category's `values`."""
+
+    family: Quantity | Categories
+    edges: tuple[float, ...] = ()
+    values: tuple[str, ...] = ()
+    is_either_or: bool = False  # whether every row has one of two values
+
+    def check(self, test: Test) -> Check:
+        if isinstance(self.family, Categories):
+            if self.is_either_or:
+                test = test._replace(code=test.code ^ test.negated, negated=False)
+            field, value = self.family.fields[0], self.values[test.code]
+            return Check(field=field, value=value, negated=test.negated)
+        number = self.family.column.model_copy(update={"edges": ()})
+        edge = None if test.equals else self.edges[test.code - 1]
+        return Check(
+            field=Field(column=number.name, binned=number), edge=edge, negated=test.negated
+        )
+
+
+@dataclass(frozen=True)
+class Coded:
+    """`codes` has the shape (rows, columns), and `slopes`, the scaled numbers, (numbers, rows)."""
+
+    columns: list[Column]
+    codes: np.ndarray
+    slopes: np.ndarray
+
+    @classmethod
+    def of(cls, families: Iterable[AnyFamily], cells: Cells) -> Self:
+        columns, codes, slopes = [], [], []
+        for family in families:
+            if isinstance(family, Quantity):
+                column, found = _coded_number(family, numbers := family.column.read(cells))
+                clipped = np.clip(numbers, *family.clip or (-np.inf, np.inf))
+                slopes.append(np.nan_to_num((clipped - family.center) / family.scale))
+            else:
+                assert isinstance(family, Categories)
+                column, found = _coded_category(family, cells)
+            columns.append(column)
+            codes.append(found.astype(np.uint8))
+        shape = len(slopes), cells.n_rows
+        return cls(columns, np.column_stack(codes), np.array(slopes, np.float32).reshape(shape))
+
+    @property
+    def are_categories(self) -> np.ndarray:
+        return np.array([isinstance(column.family, Categories) for column in self.columns])
+
+    def take(self, rows: np.ndarray) -> Self:
+        return replace(self, codes=self.codes[rows], slopes=self.slopes[:, rows])
+
+    def only(self, kept: np.ndarray) -> Self:
+        """With the columns that are marked."""
+        columns = [column for column, is_kept in zip(self.columns, kept, strict=True) if is_kept]
+        codes = np.ascontiguousarray(self.codes[:, kept])
+        return type(self)(columns, codes, self.slopes[kept[~self.are_categories]])
+
+    def holds(self, test: Test) -> np.ndarray:
+        codes = self.codes[:, test.column]
+        if test.equals:
+            return (codes == test.code) != test.negated
+        return codes < test.code if test.negated else (codes >= test.code) & (codes != OTHER)
+
+    def rule(self, tests: Conjunction) -> Rule:
+        return Rule(checks=tuple(self.columns[test.column].check(test) for test in tests))
+
+    def for_trees(self) -> sp.csr_matrix:
+        """Each number's rank, which is 0 if it is missing, and the commonest categories."""
+        ranks = (self.codes[:, ~self.are_categories] + np.uint8(1)).astype(np.float32)
+        parts = [sp.csr_matrix(ranks)]
+        for at in np.flatnonzero(self.are_categories):
+            levels = np.arange(min(len(self.columns[at].values), _TREE_LEVELS))
+            parts.append(sp.csr_matrix(self.codes[:, [at]] == levels, dtype=np.float32))
+        return sp.hstack(parts, format="csr")
+
+
+def _coded_number(family: Quantity, numbers: np.ndarray) -> tuple[Column, np.ndarray]:
+    known = numbers[~np.isnan(numbers)]
+    # Quantiles of the distinct values too, or a column of mostly zeros would get none.
+    edges = np.union1d(*(quantile_edges(v, QUANTILES, 1) for v in (known, np.unique(known))))
+    if len(edges) >= OTHER:
+        edges = edges[np.linspace(0, len(edges) - 1, OTHER - 1).astype(int)]
+    codes = np.where(np.isnan(numbers), OTHER, np.searchsorted(edges, numbers, side="right"))
+    return Column(family, edges=tuple(edges.tolist())), codes
+
+
+def _coded_category(family: Categories, cells: Cells) -> tuple[Column, np.ndarray]:
+    """Common values get the first codes. A rule holds its values in clear, so none is personal."""
+    terms = with_masks(family, family.occurrences(cells), cells)
+    _, firsts, places, counts = np.unique(terms.keys, True, True, True)
+    common = np.argsort(-counts, kind="stable")[: min(OTHER, np.count_nonzero(counts >= HANDFUL))]
+    (values,) = terms.operands(firsts[common])
+    is_clear = ~are_masked(values).to_numpy(zero_copy_only=False)
+    codes = np.full(len(counts), OTHER)
+    codes[common[is_clear]] = np.arange(is_clear.sum())
+    named = tuple(value.decode() for value in values.filter(is_clear).to_pylist())
+    return Column(family, values=named, is_either_or=len(named) == len(counts) == 2), codes[places]
+
+
+def with_rules(families: Sequence[AnyFamily], rules: Iterable[Rule]) -> list[AnyFamily]:
+    """The families with a feature for each rule that they lack.
+
+    A rule of one test on a number is a step, and a number's steps take the place of its bins.
+    """
+    crosses = {frozenset(f.fields) for f in families if isinstance(f, Categories)}
+    steps: dict[str, set[float]] = {}
+    added = {}
+    for rule in rules:
+        first, *others = rule.checks
+        is_cell = not any(check.negated or check.field.binned for check in rule.checks)
+        if not others and first.edge is not None:
+            steps.setdefault(first.field.column, set()).add(first.edge)
+        elif others and not (is_cell and frozenset(rule.fields) in crosses):
+            added[rule.title] = rule
+    return [
+        family.with_edges(tuple(sorted(steps[family.title])), stepped=True)
+        if isinstance(family, Quantity) and family.title in steps
+        else family
+        for family in families
+    ] + list(added.values())

@@ -1,0 +1,159 @@
+"""The teacher: each fold's elastic net, boosted trees and rules, averaged and blended.
+
+Its predictions are far less noisy than the labels, so a small model that learns from them comes
+close to it.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse as sp
+from scipy.optimize import minimize
+
+from lassoflow.configs.schema import XgboostConfig
+from lassoflow.datasets.targets.interface import Target
+from lassoflow.solvers.evaluation.choice import CLEARLY, for_search
+from lassoflow.solvers.evaluation.folds import Fold, dealt, units_of
+from lassoflow.solvers.evaluation.metrics import Estimate
+from lassoflow.solvers.evaluation.validation import FoldValidation
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.pruning import WIDE_RATIO, Method
+from lassoflow.solvers.rows.arrays import ArrayRows
+from lassoflow.training.boosting import Grower, TreeRows
+from lassoflow.training.discovery.coded import Coded
+from lassoflow.training.discovery.rule_search import Goal, RuleSearch
+from lassoflow.training.settings import BoostSettings
+
+FOLDS = 5
+_TREES = XgboostConfig(rounds=300, patience=15, learning_rate=0.1, colsample=0.3)
+_RATE_FOR_MANY = 0.2  # each round grows a tree for every class
+_HEAD_START = 0.5  # the share of the linear model's margin that trees begin with
+_LEAF_RIDGE = 5.0
+_PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
+_FIRST_C = 0.1
+_LARGEST_SHARE = 1.5  # of a member in the blend, since both are shrunk
+
+
+class Teaching(NamedTuple):
+    """The teacher's margins for its own rows, and what the folds say of it.
+
+    Attributes
+    ----------
+    loss, constant_loss : its own on rows that it did not see, and that of a constant.
+    dispersion : that of its errors on those rows.
+    has_skill : whether it clearly beats the constant there.
+    """
+
+    margins: np.ndarray
+    loss: float
+    constant_loss: float
+    dispersion: float
+    has_skill: bool
+
+
+@dataclass(frozen=True)
+class Teacher:
+    """Rows as a matrix and as codes. Those with equal `places` stay together."""
+
+    target: Target
+    X: sp.csr_matrix
+    coded: Coded
+    labels: np.ndarray
+    weights: np.ndarray
+    places: np.ndarray
+
+    def teach(self, solver: SolverSettings, n_jobs: int | None) -> Teaching:
+        random, strata = np.random.default_rng([solver.seed, 3]), self.target.strata(self.labels)
+        folds = dealt(strata, self.places, FOLDS, random)
+        folds = [f for f in folds if self.target.varies(self.labels[f[0]], self.weights[f[0]])]
+        held, constant = np.concatenate([held for _, held in folds]), self.constant()
+        linear = self._linear(folds, solver, n_jobs)
+        starts = [constant + _HEAD_START * (margins - constant) for margins in linear]
+        trees = [*self._trees(folds, starts, solver.seed, n_jobs)]
+
+        def unseen(by_fold: list[np.ndarray]) -> np.ndarray:
+            return np.concatenate([m[rows] for m, (_, rows) in zip(by_fold, folds, strict=True)])
+
+        def dispersion(margins: np.ndarray) -> float:
+            errors = self.target.residuals(self.labels[held], margins, self.weights[held])
+            return self.target.dispersion(*errors)
+
+        members = [linear, trees, [*self._rules(folds, dispersion(unseen(trees)))]]
+        judged = np.array([*map(unseen, members)]) - constant
+
+        def loss(shares: np.ndarray) -> Estimate:
+            predictions = self.target.predictions(constant + np.tensordot(shares, judged, 1))
+            rows = self.labels[held], predictions, self.weights[held]
+            return self.target.estimate(self.target.loss_metric, *rows)
+
+        worst = loss(np.zeros(len(members)))
+        shares = minimize(
+            lambda shares: loss(shares).value / worst.value,
+            np.full(len(members), 1 / len(members)),
+            method="Powell",
+            bounds=[(0, _LARGEST_SHARE)] * len(members),
+            options={"xtol": 1e-3, "ftol": 1e-6},
+        ).x
+        own = for_search(loss(shares).by_unit(units_of(self.places[held])))
+        averaged = np.mean(members, axis=1) - constant
+        return Teaching(
+            self._balanced(constant + np.tensordot(shares, averaged, 1)),
+            *(own.value, worst.value, dispersion(constant + np.tensordot(shares, judged, 1))),
+            has_skill=own.beats(worst, CLEARLY),
+        )
+
+    def constant(self) -> np.ndarray:
+        """The margins of the model without features."""
+        return self.target.margins_of(self.target.constant(self.labels, self.weights))
+
+    def _linear(
+        self, folds: list[Fold], solver: SolverSettings, n_jobs: int | None
+    ) -> list[np.ndarray]:
+        """Every row's margins under each fold's elastic net, at the C that suits them best."""
+        target, classes = self.target, np.arange(len(self.target.classes))
+        rows = ArrayRows(self.X, classes, *target.responses(self.labels, self.weights), n_jobs)
+        validation = FoldValidation(rows, folds, self.weights, target=target, labels=self.labels)
+        with validation.pruner(Penalty(1.0), solver) as pruner:
+            best = pruner.best(Method(WIDE_RATIO), _FIRST_C)
+        return [self.X @ fit.coef.toarray().T + fit.intercept for fit in best.fits[1:]]
+
+    def _trees(
+        self, folds: list[Fold], starts: list[np.ndarray], seed: int, n_jobs: int | None
+    ) -> Iterator[np.ndarray]:
+        """Every row's margins under each fold's trees, which its held-out rows stop."""
+        units, settings, features = self.target.units, _TREES, self.coded.for_trees()
+        if self.target.n_margins > 1:
+            settings = settings.model_copy(update={"learning_rate": _RATE_FOR_MANY})
+        for number, ((train, held), start) in enumerate(zip(folds, starts, strict=True)):
+            start = units.users_margins(start)
+            rows = TreeRows(self.target, features, start, self.labels, self.weights)
+            boost = BoostSettings(settings, seed * FOLDS + number)
+            grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), _LEAF_RIDGE)
+            trees, _ = grower.grow("linear", settings.rounds)
+            yield units.standard_margins(trees.margins(features, start))
+
+    def _rules(self, folds: list[Fold], dispersion: float) -> Iterator[np.ndarray]:
+        """Every row's margins under the few rules that each fold's labels clearly support."""
+        constant = self.constant()
+        for train, _ in folds:
+            start = np.tile(constant, (len(train), 1))
+            rows = self.labels[train], self.weights[train] / dispersion, start
+            price = _PRICE + (len(constant) - 1) / 2
+            search = RuleSearch(
+                self.coded.take(train), Goal(self.target, *rows, price, _MOST_RULES)
+            )
+            for _ in islice(search.rounds(), _ROUNDS):
+                pass
+            yield constant + search.added_margins(self.coded)
+
+    def _balanced(self, margins: np.ndarray) -> np.ndarray:
+        """Shifted so that the predictions add up to what the labels do."""
+        for _ in range(20):
+            slopes, curvatures = self.target.residuals(self.labels, margins, self.weights)
+            shifts = slopes.sum(axis=1) / np.maximum(curvatures.sum(axis=1), 1e-12)
+            margins = margins + np.clip(shifts, -1, 1) / 2
+        return margins

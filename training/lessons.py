@@ -1,0 +1,147 @@
+"""What a teacher hands on: predictions that stand in for the labels, and the rules for them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from lassoflow.core.cache import Output
+from lassoflow.core.storage import Value, mapped, unpack_arrays
+from lassoflow.datasets.features.operands import Condition
+from lassoflow.datasets.features.planner import Families
+from lassoflow.datasets.features.rules import Rule
+from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.targets.interface import Target
+from lassoflow.solvers.evaluation.validation import Validation
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.pruning import Candidate, Pruner
+from lassoflow.solvers.rows.arrays import ArrayRows
+from lassoflow.solvers.validation import as_csr
+
+LESSONS, PREDICTIONS = "lessons.json", "predictions.npz"
+LIGHT_C = 3.0  # for a loss in nats. Labels without noise need next to no penalty.
+
+
+class Lesson(Value):
+    """The rules that were found from one set of rows, and the figures of its `Teaching`."""
+
+    rules: tuple[Rule, ...]
+    loss: float
+    constant_loss: float
+    dispersion: float
+
+    @property
+    def found(self) -> set[tuple[Condition, ...]]:
+        """What its steps and longer rules test. The data has the other features anyway."""
+        tests = (rule.conditions(()) for rule in self.rules)
+        return {
+            (first._replace(test="at_least"),)
+            if first.test == "below" and not rest
+            else (first, *rest)
+            for first, *rest in tests
+            if rest or first.test in ("at_least", "below")
+        }
+
+
+class Course(Value):
+    """The lesson of the rows that the model learns from, and then any of the folds.
+
+    `families` has the features of them all, and `plain` those that the teacher began with.
+    """
+
+    splits: tuple[str, ...]
+    plain: Families
+    families: Families
+    lessons: tuple[Lesson, ...]
+
+
+@dataclass(frozen=True)
+class Lessons(Output):
+    """A course on disk."""
+
+    @cached_property
+    def course(self) -> Course:
+        return Course.model_validate_json((self.folder / LESSONS).read_bytes())
+
+    @property
+    def C(self) -> float:
+        return LIGHT_C / self.course.lessons[0].dispersion
+
+    def taught(self, stored: StoredRows) -> list["TaughtRows"]:
+        """The rows of each lesson, which have only its own rules."""
+        store, splits = stored.store, self.course.splits
+        X, saved = stored.in_memory()[0], unpack_arrays(mapped(self.folder / PREDICTIONS))
+        labels, weights = (
+            np.concatenate([*map(of, splits)]) for of in (store.labels, store.weights)
+        )
+        found = [lesson.found for lesson in self.course.lessons]
+        conditions = store.featurizer.conditions() if found[1:] else []
+        taught = []
+        for at, own in enumerate(found):
+            rows, predictions = saved[f"rows_{at}"], saved[f"predictions_{at}"]
+            matrix, others = X[rows], set().union(*found) - own
+            if others:
+                matrix.data *= np.array([c not in others for c in conditions])[matrix.indices]
+                matrix.eliminate_zeros()
+            soft = store.target.soft_labels(labels[rows], predictions)
+            taught.append(
+                TaughtRows(matrix, predictions, *store.target.plain_rows(soft, weights[rows]))
+            )
+        return taught
+
+
+@dataclass(frozen=True)
+class TaughtRows:
+    """Rows with the teacher's predictions, which `labels` and `weights` of `copies` stand for."""
+
+    X: sp.csr_matrix
+    predictions: np.ndarray
+    copies: np.ndarray
+    labels: np.ndarray
+    weights: np.ndarray
+
+    def for_solver(self, target: Target, n_jobs: int | None) -> ArrayRows:
+        classes, responses = (
+            np.arange(len(target.classes)),
+            target.responses(self.labels, self.weights),
+        )
+        return ArrayRows(as_csr(self.X[self.copies]), classes, *responses, n_jobs)
+
+
+class TaughtValidation(Validation):
+    """Fits to the teacher's predictions. The rows and labels that judge are still `judge`'s.
+
+    Its `losses` are the teacher's own on unseen rows, plus how far a model lies from the teacher.
+    They need no held-out label, and so vary far less than a loss on a few of those would.
+    """
+
+    def __init__(
+        self, judge: Validation, lessons: Lessons, rows: TaughtRows, fitting: Sequence[ArrayRows]
+    ) -> None:
+        self.target, self.fitting, self.units = judge.target, fitting, judge.units
+        self.labels, self.weights = judge.labels, judge.weights
+        self._judge, self._rows, self._lessons = judge, rows, lessons
+
+    def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
+        return self._judge.margins(candidates)
+
+    def losses(self, candidates: Sequence[Candidate]) -> list[float]:
+        rows, target = self._rows, self.target
+
+        def loss(predictions: np.ndarray) -> float:
+            copied = rows.labels, predictions[rows.copies], rows.weights
+            return target.estimate(target.loss_metric, *copied).value
+
+        fits = (candidate.solution for candidate in candidates)
+        margins = (rows.X @ fit.coef.toarray().T + fit.intercept for fit in fits)
+        rest = self._lessons.course.lessons[0].loss - loss(rows.predictions)
+        return [rest + loss(target.predictions(each)) for each in margins]
+
+    @contextmanager
+    def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
+        with super().pruner(penalty, settings) as pruner:
+            yield replace(pruner, fixed_C=self._lessons.C)

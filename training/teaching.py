@@ -1,0 +1,155 @@
+"""The stage that trains a teacher on a table of modest size, and finds rules that imitate it."""
+
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lassoflow.configs.schema import ComputeConfig
+from lassoflow.core.errors import log
+from lassoflow.core.storage import pack_arrays, write_checked
+from lassoflow.datasets.engines.engine import ThreadEngine
+from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.planner import Families
+from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.sampling import joined_table
+from lassoflow.datasets.store.build import build_store
+from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.validation import as_csr
+from lassoflow.training.dataset import IngestedRows
+from lassoflow.training.discovery.coded import Coded, with_rules
+from lassoflow.training.discovery.discover import Sought, without_bins
+from lassoflow.training.discovery.rule_search import Goal, RuleSearch
+from lassoflow.training.lessons import LESSONS, PREDICTIONS, Course, Lesson, Lessons
+from lassoflow.training.runner import Runner, stage
+from lassoflow.training.schemes import FoldScheme
+from lassoflow.training.settings import follows_teacher
+
+# With fewer rows a teacher knows no more than a lasso. With more, the labels' noise costs little.
+FEWEST_ROWS, MOST_ROWS = 200, 60_000
+MOST_COLUMNS, MOST_CLASSES = 200, 30
+PRICE, MOST_RULES = 0.1, 400
+
+
+def can_teach(run: Runner, rows: IngestedRows, sought: Sought) -> bool:
+    """Whether the data is a table of numbers and categories that a teacher can learn in folds.
+
+    Folds would mix earlier rows with later ones, so a split by time has no teacher.
+    """
+    data, settings = rows.ingested, run.settings
+    n_rows = sum(part.rows for parts in data.parts.values() for part in parts)
+    return (
+        settings.teaches
+        and (follows_teacher(settings.choice) or not rows.scheme.count)
+        and bool(sought.tested)
+        and data.split_rule.method != "time"
+        and all(isinstance(family, Categories | Quantity) for family in data.families)
+        and FEWEST_ROWS <= n_rows <= MOST_ROWS
+        and len(data.families) <= min(MOST_COLUMNS, n_rows / 4)
+        and len(data.target.classes) <= MOST_CLASSES
+    )
+
+
+@stage("rules", "training a teacher in folds, and finding the rules that imitate it")
+def teach(run: Runner, rows: IngestedRows, families: Families, sought: Sought) -> Lessons | None:
+    """None if the teacher has no skill. Under folds, each fold gets a teacher of its own."""
+    scheme = rows.scheme
+    folds = [train for train, _ in scheme.outer] if isinstance(scheme, FoldScheme) else []
+    subsets = [None, *(train.tolist() for train in folds)]
+    lessons = _lessons(run, rows, families, sought, scheme.splits, subsets, needs_skill=True)
+    if not (lessons.folder / LESSONS).exists():
+        log.info("rules: none, as the teacher does no better than a constant")
+        return None
+    log.info(f"rules: {len(lessons.course.lessons[0].rules):,} found")
+    return lessons
+
+
+def teach_again(
+    run: Runner,
+    rows: IngestedRows,
+    earlier: Lessons,
+    sought: Sought,
+    splits: tuple[str, ...],
+    seen: np.ndarray | None,
+) -> Lessons:
+    """The lesson of the rows of other `splits`, or of those among them that are `seen`."""
+    subset = None if seen is None else np.flatnonzero(seen).tolist()
+    return _lessons(run, rows, earlier.course.plain, sought, splits, [subset], needs_skill=False)
+
+
+def _lessons(
+    run: Runner,
+    rows: IngestedRows,
+    families: Families,
+    sought: Sought,
+    splits: tuple[str, ...],
+    subsets: Sequence[list[int] | None],
+    *,
+    needs_skill: bool,
+) -> Lessons:
+    inputs = (
+        rows,
+        families,
+        sought.tested,
+        splits,
+        subsets,
+        needs_skill,
+        run.settings.problem.solver,
+    )
+    output = run.output("rules", _write_course, *inputs, compute=run.settings.compute)
+    return Lessons(output.folder, output.key)
+
+
+def _write_course(
+    folder: Path,
+    rows: IngestedRows,
+    families: Families,
+    tested: list[int],
+    splits: tuple[str, ...],
+    subsets: Sequence[list[int] | None],
+    needs_skill: bool,
+    solver: SolverSettings,
+    compute: ComputeConfig,
+) -> None:
+    from lassoflow.training.discovery.teacher import Teacher  # loads XGBoost
+
+    data, straight = rows.ingested, without_bins(families, tested)
+    parts, engine = {split: data.parts[split] for split in splits}, ThreadEngine(compute.n_jobs)
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        planned = data.model_copy(update={"families": tuple(straight), "parts": parts})
+        store = build_store(
+            planned, Path(scratch), engine=engine, training=splits, mask_personal=False
+        )
+        X = as_csr(StoredRows(store, splits, engine).in_memory()[0])
+        labels, weights, places = (
+            np.concatenate([*map(of, splits)]) for of in (store.labels, store.weights, data.places)
+        )
+    table = joined_table([table for split in splits for table in data.batches(split)])
+    # Edges and common values owe nothing to the labels, so all the folds can share them.
+    coded = Coded.of([families[at] for at in tested], Cells(table))
+    target, lessons = data.target, []
+    arrays: dict[str, np.ndarray] = {}
+    for at, subset in enumerate(subsets):
+        own = np.arange(len(labels)) if subset is None else np.array(subset)
+        teacher = Teacher(target, X[own], coded.take(own), labels[own], weights[own], places[own])
+        teaching = teacher.teach(solver, compute.n_jobs)
+        if needs_skill and not (at or teaching.has_skill):
+            return
+        predictions = target.predictions(teaching.margins)
+        soft, start = target.soft_labels(labels[own], predictions), teacher.constant()
+        nats, start = weights[own] / teaching.dispersion, np.tile(start, (len(own), 1))
+        search = RuleSearch(teacher.coded, Goal(target, soft, nats, start, PRICE, MOST_RULES))
+        for _ in search.rounds():
+            log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
+        figures = {
+            name: getattr(teaching, name) for name in ("loss", "constant_loss", "dispersion")
+        }
+        lessons.append(Lesson(rules=tuple(map(search.coded.rule, search.rules)), **figures))
+        arrays |= {f"rows_{at}": own, f"predictions_{at}": predictions}
+    found = with_rules(straight, (rule for lesson in lessons for rule in lesson.rules))
+    course = Course(splits=splits, plain=families, families=tuple(found), lessons=tuple(lessons))
+    write_checked(folder / PREDICTIONS, pack_arrays(arrays))
+    write_checked(folder / LESSONS, course.model_dump_json().encode())
