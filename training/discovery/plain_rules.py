@@ -9,7 +9,7 @@ from lassoflow.training.discovery.residuals import Residuals
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 
 # What a rule must gain, in nats. Among so many places, chance alone offers nearly this much.
-PRICE = 5.0
+PRICE = 4.0
 MOST_RULES = 150  # each adds to every pass over the rows
 _MOST_ROWS, _MOST_MARGINS = 80_000, 400_000
 _MOST_WEIGHTS = 3000
@@ -38,7 +38,7 @@ def find_rules(
     for _ in search.rounds():
         if (latest := loss()).beats(best, 1.0):
             found, best, misses = list(search.rules), latest, 0
-        elif (misses := misses + 1) == 2 or not found:
+        elif (misses := misses + 1) == 2:
             break
     return [search.coded.rule(rule) for rule in found]
 

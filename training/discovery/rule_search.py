@@ -16,7 +16,7 @@ from lassoflow.datasets.features.edges import HANDFUL
 from lassoflow.solvers.evaluation.task import Task
 from lassoflow.training.discovery.coded import OTHER, Coded, Conjunction, Test
 
-MOST_TESTS, ROUNDS = 4, 10
+MOST_TESTS, ROUNDS, _ADDITIVE_ROUNDS = 4, 9, 5
 RIDGE = 0.3  # on each weight, in nats
 _OFFERED, _TAKEN, _SPLITS_A_PARENT = 300, 60, 3  # in a round
 _MOST_COLUMNS = 200  # of a wider table, those that tell most by themselves
@@ -62,18 +62,29 @@ class RuleSearch:
         self._fit(steps=4)
 
     def rounds(self) -> Iterator[None]:
-        """Yields after each round, until one finds nothing."""
+        """Yields once each column has its own shape, and after each later round that finds more."""
+        for _ in range(_ADDITIVE_ROUNDS):
+            if not self._round({()}):
+                break
+        yield
         for _ in range(ROUNDS):
-            slopes, curvatures = self._residuals(self._margins(self.coef))
-            offered = self._offers(slopes, curvatures)
-            columns = self._columns(offered)
-            if not offered or not (taken := self._best(offered, columns, slopes, curvatures)):
+            longer = (rule for rule in self.rules if len(rule) < MOST_TESTS)
+            if not self._round({(), *self._roots, *_parts(self.rules), *longer}):
                 return
-            self.rules += [offered[k] for k in taken]
-            self.design = np.vstack([self.design, columns[taken]])
-            self.coef = np.pad(self.coef, [(0, 0), (0, len(taken))])
-            self._drop(self._fit(steps=2))
             yield
+
+    def _round(self, parents: set[Conjunction]) -> bool:
+        """Whether it took any rule that adds a test to one of the `parents`."""
+        slopes, curvatures = self._residuals(self._margins(self.coef))
+        offered = self._offers(parents, slopes, curvatures)
+        columns = self._columns(offered)
+        if not offered or not (taken := self._best(offered, columns, slopes, curvatures)):
+            return False
+        self.rules += [offered[k] for k in taken]
+        self.design = np.vstack([self.design, columns[taken]])
+        self.coef = np.pad(self.coef, [(0, 0), (0, len(taken))])
+        self._drop(self._fit(steps=2))
+        return True
 
     def added_margins(self, other: Coded) -> np.ndarray:
         """What the slopes and rules add to the margins of other rows."""
@@ -99,11 +110,12 @@ class RuleSearch:
         by_row = np.ascontiguousarray(np.vstack([slopes, curvatures]).T)
         return _best_splits(self.coded.codes, self.coded.are_categories, rows, by_row)
 
-    def _offers(self, slopes: np.ndarray, curvatures: np.ndarray) -> list[Conjunction]:
+    def _offers(
+        self, parents: set[Conjunction], slopes: np.ndarray, curvatures: np.ndarray
+    ) -> list[Conjunction]:
         """The rules whose last test gains most by itself, and then the parts of the best."""
         by_row = np.ascontiguousarray(np.vstack([slopes, curvatures]).T)
         codes, are_categories, used = self.coded.codes, self.coded.are_categories, set(self.rules)
-        parents = {(), *self._roots, *_parts(used), *(r for r in used if len(r) < MOST_TESTS)}
         merits: dict[Conjunction, float] = {}
         for parent in sorted(parents):
             rows = np.flatnonzero(self._rows(parent))
