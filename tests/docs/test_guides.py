@@ -1,11 +1,13 @@
-"""The walk-through and the nightly page end as they say, when followed to the letter."""
+"""The walk-through, the nightly page and the claims page end as they say, when followed to the letter."""
 
+import shutil
 from datetime import UTC, datetime, time, timedelta
 
 import pytest
 
 from support.guides import Step, follow, unprinted
 from support.processes import wait_for
+from support.shared_data import shared_path
 from support.stack import receiver
 
 
@@ -19,6 +21,11 @@ def check(page, folder, **variables):
 
 def test_the_walk_through(tmp_path):
     check("walkthrough.md", tmp_path)
+
+
+def test_the_claims_tariff(tmp_path):
+    shutil.copy(shared_path("tables/bemtpl97.csv.gz"), tmp_path)
+    assert "differs from predict by at most" in check("claims.md", tmp_path)
 
 
 def test_the_nightly_job(tmp_path):
