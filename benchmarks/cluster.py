@@ -19,6 +19,7 @@ from lassoflow.datasets.engines.cluster import ClusterEngine
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -39,7 +40,11 @@ def write_store(folder: Path, nnz: int, n_features: int) -> BlockStore:
         block = CsrBlock(indptr, columns.ravel(), None, labels, np.ones(len(labels)))
         files.append(BlockFile.write(folder, f"{len(files)}.csr", block))
     BlockStore(
-        n_features=n_features, classes=["0", "1"], blocks={"train": files}, summary={}, warnings=[]
+        n_features=n_features,
+        target=ClassTarget(classes=("0", "1")),
+        blocks={"train": files},
+        summary={},
+        warnings=[],
     ).write(folder)
     return BlockStore.open(folder)
 

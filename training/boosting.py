@@ -131,7 +131,8 @@ def training_sample(
 class Grower:
     """Grows trees from any start on the same rows, whose matrix it builds once.
 
-    Given `stopping` rows, it keeps as many trees as gave those the least loss.
+    Given `stopping` rows, it keeps as many trees as gave those the least loss. Further
+    `parameters` go to XGBoost.
     """
 
     def __init__(
@@ -140,7 +141,7 @@ class Grower:
         n_jobs: int | None,
         rows: TreeRows,
         stopping: TreeRows | None = None,
-        leaf_ridge: float = 1.0,
+        **parameters: float,
     ) -> None:
         settings = boost.xgboost
         self._settings, self._columns = settings, None
@@ -153,12 +154,12 @@ class Grower:
         self._parameters = rows.target.xgboost_objective | {
             "learning_rate": settings.learning_rate,
             "max_depth": settings.max_depth,
-            "lambda": leaf_ridge,
             "subsample": settings.subsample,
             "colsample_bynode": settings.colsample or colsample,
             "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),
             "seed": boost.seed,
             "nthread": n_jobs or 0,
+            **parameters,
         }
         self._sets = [(part.matrix(n_jobs), part) for part in (rows, stopping) if part]
         self._units, self._is_custom = rows.target.units, "objective" not in self._parameters

@@ -70,7 +70,8 @@ class BlockFile(NamedTuple):
 
 
 def _row_sum(block: CsrBlock) -> str:
-    return xxhash.xxh3_64_hexdigest(block.weights.astype("<f8").tobytes() + block.labels.tobytes())
+    labels = block.labels.astype(AMOUNT if block.labels.dtype == AMOUNT else "<i4")
+    return xxhash.xxh3_64_hexdigest(block.weights.astype("<f8").tobytes() + labels.tobytes())
 
 
 class BlockStore(Manifest):

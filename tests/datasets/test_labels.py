@@ -28,7 +28,7 @@ def table(labels):
 def test_classes_and_codes(shop, labels, rule, classes, codes):
     ingested = shop.ingest(table(labels), split=NO_SPLIT, **rule)
     store = shop.build(ingested)
-    assert (store.classes, store.labels("train").tolist()) == (classes, codes)
+    assert ([*store.target.classes], store.labels("train").tolist()) == (classes, codes)
     assert ingested.summary["unlabelled_rows"] == len(labels) - len(codes)
     assert any("no label" in w for w in ingested.warnings) == (len(codes) < len(labels))
 
@@ -41,7 +41,7 @@ def test_classes_and_codes(shop, labels, rule, classes, codes):
         (["a", "b"], {"positive": "c"}, "no row has the label 'c'"),
         (["a", "b"], {"threshold": 1}, "needs numeric labels"),
         (["1", "2"], {"threshold": 5}, "no row of class '>5': the data has only one class"),
-        (range(1500), {}, "more than 1,000 distinct values.*data.threshold"),
+        (range(1500), {"family": "logistic"}, "more than 1,000 distinct values.*for classes"),
     ],
 )
 def test_labels_that_cannot_be_learned(shop, labels, rule, message):

@@ -91,7 +91,7 @@ def test_rows_pasted_with_their_code_fence(shop, trained):
 
 def test_a_row_of_dashes_for_units(shop, trained):
     store = shop.store({name: ["-", *cells] for name, cells in COLUMNS.items()}, split=EVERY_PART)
-    assert store.classes == ["ham", "spam"]
+    assert store.target.classes == ("ham", "spam")
     assert same_matrix(matrix_of(store, "train"), matrix_of(trained[1], "train"))
 
 

@@ -1,4 +1,4 @@
-"""The walk-through, the nightly page and the claims page end as they say, when followed to the letter."""
+"""The guides end as they say, when followed to the letter."""
 
 import shutil
 from datetime import UTC, datetime, time, timedelta

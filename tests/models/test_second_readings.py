@@ -60,7 +60,8 @@ def test_a_declared_category_of_digits_is_no_quantity(rng, tmp_path):
     codes = rng.integers(50, size=N)
     cells, margins = pd.Categorical(codes.astype(str)), rng.choice([-2, 2], 50)[codes]
     model = learned(rng, tmp_path, "district", cells, margins, suffix="parquet")
-    assert [f.title for f in model.featurizer.families if "district" in f.inputs] == ["district"]
+    alone = [f.title for f in model.featurizer.families if [*f.inputs] == ["district"]]
+    assert alone == ["district"]
     assert model.featurizer.input_columns["district"] == "categorical"
 
 
@@ -143,7 +144,7 @@ def test_placeholder_dates_are_missing(rng, tmp_path, form, declared):
     names = np.array(model.feature_names)
     for cell in placeholders:
         found = names[model.transform(pd.DataFrame({"due": [cell], "noise": 0})).indices]
-        parts = [name for name in found if name.startswith("due.")]
+        parts = [name for name in found if name.startswith("due.") and " & " not in name]
         assert all(name.endswith("=(missing)") for name in parts)
         assert risks(model, "due", [cell])[0] > 0.7
     with pytest.raises(InputError, match="holds 'tomorrow'"):

@@ -47,7 +47,7 @@ def test_an_edge_is_flagged_where_a_wider_grid_could_help(values, nnz, edge):
 
 
 def test_an_undefined_metric_is_refused():
-    with pytest.raises(InputError, match="two classes"):
+    with pytest.raises(InputError, match="must differ"):
         choose_C(CS, NNZ, losses([np.nan] * 4))
 
 

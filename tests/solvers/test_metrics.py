@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
+from lassoflow.solvers.evaluation.classification import Classification
 from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 
 
@@ -31,7 +32,7 @@ ORACLES = {
 }
 
 
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", Classification.metrics)
 def test_values_match_scikit_learn(metric):
     labels, probabilities, weights = scored_rows()
     weights[np.argsort(-probabilities[:, 1])[:5]] = 0
@@ -60,7 +61,7 @@ def test_influence_is_the_derivative_in_the_log_weight(metric, classes):
     np.testing.assert_allclose(base.influence, (np.array(nudged) - base.value) / 1e-6, atol=1e-6)
 
 
-@pytest.mark.parametrize("metric", Metric)
+@pytest.mark.parametrize("metric", Classification.metrics)
 def test_paired_error_matches_the_spread_over_fresh_samples(metric):
     rng = np.random.default_rng(1)
     differences, errors = [], []

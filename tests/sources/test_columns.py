@@ -121,11 +121,6 @@ def test_words_for_no_label_are_no_class(tmp_path, labels, classes):
     assert classes_of(tmp_path, labels)[0] == classes
 
 
-def test_a_quantity_is_refused_as_a_label(tmp_path):
-    with pytest.raises(InputError, match="129 different numbers in 168 rows, so it is a quantity"):
-        fit(as_csv(labelled([1], 168).assign(label=np.arange(168) % 129 / 8), tmp_path))
-
-
 @pytest.mark.parametrize("labels", [[True, False], [0.5, 1.5], ["1", "2"], [1, 2]], ids=str)
 def test_predictions_have_the_labels_type(tmp_path, labels, command):
     rows = labelled([1]).assign(label=lambda rows: [labels[k] for k in rows["label"]])

@@ -7,6 +7,7 @@ import numpy as np
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -25,10 +26,10 @@ def store_of(case, folder, edges):
         for a, b in pairwise(edges)
     ]
     blocks = {"train": files[:-1], "validation": files[-1:], "test": []}
-    classes = [*map(str, range(case.y.max() + 1))]
-    BlockStore(
-        n_features=X.shape[1], classes=classes, blocks=blocks, summary={}, warnings=[]
-    ).write(folder)
+    target = ClassTarget(classes=tuple(map(str, range(case.y.max() + 1))))
+    BlockStore(n_features=X.shape[1], target=target, blocks=blocks, summary={}, warnings=[]).write(
+        folder
+    )
     return BlockStore.open(folder)
 
 

@@ -6,6 +6,7 @@ from scipy.special import expit
 from lassoflow.models import load_model
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
+from lassoflow.training import teaching
 from lassoflow.training.discovery import trials
 from lassoflow.training.procedure import discover
 from support.pipeline import as_csv, default_config, shaped_table
@@ -14,18 +15,20 @@ from support.trained import selected
 
 def found_in(table, folder, *overrides):
     with open_run(default_config(as_csv(table, folder), *overrides)) as run:
-        return discover(run, ingest(run))
+        return discover(run, ingest(run))[0]
 
 
 def crosses(found):
     return [cross.columns for cross in found.crosses]
 
 
-def test_the_true_cross_and_step_are_found_and_served(tmp_path):
+@pytest.mark.parametrize("most_taught_rows", [0, teaching.MOST_ROWS])
+def test_the_true_cross_and_step_are_found_and_served(most_taught_rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(teaching, "MOST_ROWS", most_taught_rows)
     _, data, selection = selected(default_config(as_csv(shaped_table(), tmp_path)))
+    assert selection.fit.taught == bool(most_taught_rows)
     assert crosses(selection.found) == [("shop", "day")]
     assert 0.05 < selection.found.crosses[0].gain < 0.15  # the truth gains 0.10
-    assert list(selection.found.steps) == ["age"]
     model = load_model(selection.folder)
     weight = dict(zip(model.feature_names, model.weights[0], strict=True))["age ≥ 39.5"]
     assert weight == pytest.approx(2, abs=0.3)
@@ -77,7 +80,8 @@ def test_only_a_bounded_sample_of_the_training_rows_is_read(tmp_path, monkeypatc
 def test_what_the_user_has_set_stays(tmp_path):
     settings = "features.crosses=[[shop, till]]", "features.columns.age.bins=4"
     found = found_in(shaped_table(), tmp_path, *settings)
-    assert (found.crosses, found.steps) == ((), {})
+    assert found.crosses == ()
+    assert "age" not in {*found.steps, *(name for rule in found.rules for name in rule.inputs)}
     assert found_in(shaped_table(), tmp_path, "search.plain=true") is None
 
 

@@ -8,6 +8,7 @@ from lassoflow.configs import load_config
 from lassoflow.configs.schema import settings
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.tasks.stage import Run, open_run
+from lassoflow.training import teaching
 from lassoflow.training.challenge import boost
 from lassoflow.training.finishing import evaluate
 from lassoflow.training.refitting import refit
@@ -28,23 +29,24 @@ CHANGES = [
         "data.delimiter=comma data.encoding=utf-8 data.header=true data.quoted=true data.decimal=. "
         "data.on_bad_rows=skip data.max_bad_share=0.5 features.columns={till:~ignore} "
         "features.other_columns=ignore features.crosses=[[shop,till]] features.min_count=3 "
-        "features.keep_leaks=true "
+        "features.keep_leaks=true data.family=logistic data.family=tweedie&data.power=1.2 "
+        "data.exposure=age "
         "features.hashing=10 split.validation=0.2 split.test=0.2 split.group=till split.time=age "
         "split.time=age&split.gap=1 split.negative_rate=0.5 split.random=true",
     ),
     (AFTER_BUILD, "features.mask_personal=false"),
-    ({"discover"}, "discover.crosses=3 discover.steps=false"),
+    ({"discover"}, "discover.crosses=3 discover.steps=false discover.rules=false"),
     (
         {"discover", *AFTER_SEARCH},
         "search.fit_intercept=false search.solver=block search.order=random search.form=reference "
         "search.variant=paper search.tol=0.01 search.max_passes=50 search.max_lanes=2 "
-        "search.interpolate=true",
+        "search.interpolate=true search.penalty_factors={age:~0}",
     ),
     (
         AFTER_SEARCH,
         "search.adaptive=false search.min_C=0.1 search.max_C=10 search.count=5 search.Cs=1 "
         "search.penalty=l2 search.l1_ratio=0.5 search.class_weight=balanced "
-        "search.penalty_factors={age:~0} search.stop_early=false choice.metric=auc "
+        "search.stop_early=false choice.metric=auc "
         "choice.false_positive_rate=0.1 choice.max_nnz=1000",
     ),
     (AFTER_PRUNE, "choice.max_bytes=1GB choice.max_latency_ms=1000"),
@@ -88,6 +90,7 @@ def recomputed(config):
 def table(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr(teaching, "MOST_ROWS", 0)
     shutil.copy(as_csv(shaped_table(1600), tmp_path), "other.csv")
     return lambda *overrides: load_config(None, "rows.csv", "label", [*BASE, *overrides])
 
@@ -133,6 +136,13 @@ def test_real_runs_reuse_the_other_stages(table):
     assert recomputed(table("search.prune=false")) == AFTER_PRUNE - {"prune"}
     assert recomputed(table("search.plain=true")) == AFTER_BUILD - {"prune", "columns"}
     assert recomputed(table("search.tol=0.01")) >= {"discover", *AFTER_SEARCH}
+
+
+def test_a_teacher_is_reused_until_its_rows_or_its_columns_change(table, monkeypatch):
+    monkeypatch.setattr(teaching, "MOST_ROWS", 2000)
+    assert recomputed(table("refit=false")) == ALL - {"refit"} | {"rules"}
+    assert "rules" not in recomputed(table("refit=false", "choice.max_nnz=5"))
+    assert {"rules", "search"} <= recomputed(table("refit=false", "discover.steps=false"))
 
 
 def test_other_folds_reuse_the_rows_and_the_matrix(table, tmp_path):

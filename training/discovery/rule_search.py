@@ -129,7 +129,9 @@ class RuleSearch:
         self._roots = self._roots or set(merits)
 
         def is_new(rule: Conjunction) -> bool:
-            is_plain = self.goal.needs_number and all(are_categories[t.column] for t in rule)
+            # Several values of one category read better as features of their own.
+            is_plain = self.goal.needs_number or len(rule) > 1 == len({t.column for t in rule})
+            is_plain = is_plain and all(are_categories[test.column] for test in rule)
             return bool(rule) and rule not in used and not is_plain
 
         ranked = sorted(filter(is_new, merits), key=lambda r: (-merits[r], r))[:_OFFERED]

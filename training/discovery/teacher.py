@@ -32,7 +32,7 @@ FOLDS = 5
 _TREES = XgboostConfig(rounds=300, patience=15, learning_rate=0.1, colsample=0.3)
 _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
 _HEAD_START = 0.5  # the share of the linear model's margin that trees begin with
-_LEAF_RIDGE = 5.0
+_LEAVES = {"reg_lambda": 5.0, "min_child_weight": 1.0}
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
 _LARGEST_SHARE = 1.5  # of a member in the blend, since both are shrunk
@@ -132,7 +132,7 @@ class Teacher:
             start = units.users_margins(start)
             rows = TreeRows(self.target, features, start, self.labels, self.weights)
             boost = BoostSettings(settings, seed * FOLDS + number)
-            grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), _LEAF_RIDGE)
+            grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_LEAVES)
             trees, _ = grower.grow("linear", settings.rounds)
             yield units.standard_margins(trees.margins(features, start))
 

@@ -8,6 +8,7 @@ from lassoflow.core.storage import write_checked
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.vocabulary import SortedRun, merge_runs
+from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.solvers.rows.csr import CsrBlock
 from support.blocks import row_blocks
 from support.stores import alternating
@@ -28,7 +29,11 @@ def test_a_store_may_hold_more_non_zeros_than_32_bits_count(tmp_path):
     block = CsrBlock(indptr, indices, None, np.int32(alternating(n_rows)), np.ones(n_rows))
     files = [BlockFile.write(tmp_path, "block.csr", block)] * n_blocks
     BlockStore(
-        n_features=width, classes=["0", "1"], blocks={"train": files}, summary={}, warnings=[]
+        n_features=width,
+        target=ClassTarget(classes=("0", "1")),
+        blocks={"train": files},
+        summary={},
+        warnings=[],
     ).write(tmp_path)
     store = BlockStore.open(tmp_path)
     assert len(store.labels("train")) == n_rows * n_blocks
