@@ -23,16 +23,15 @@ from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.validation import as_csr
 
 LESSONS, PREDICTIONS = "lessons.json", "predictions.npz"
-LIGHT_C = 3.0  # for a loss in nats. Labels without noise need next to no penalty.
 
 
 class Lesson(Value):
-    """The rules that were found from one set of rows, and the figures of its `Teaching`."""
+    """The rules from one set of rows, the losses of its `Teaching`, and the C that suits it."""
 
     rules: tuple[Rule, ...]
     loss: float
     constant_loss: float
-    dispersion: float
+    C: float
 
     @property
     def found(self) -> set[tuple[Condition, ...]]:
@@ -66,10 +65,6 @@ class Lessons(Output):
     @cached_property
     def course(self) -> Course:
         return Course.model_validate_json((self.folder / LESSONS).read_bytes())
-
-    @property
-    def C(self) -> float:
-        return LIGHT_C / self.course.lessons[0].dispersion
 
     def taught(self, stored: StoredRows) -> list["TaughtRows"]:
         """The rows of each lesson, which have only its own rules."""
@@ -120,11 +115,11 @@ class TaughtValidation(Validation):
     """
 
     def __init__(
-        self, judge: Validation, lessons: Lessons, rows: TaughtRows, fitting: Sequence[ArrayRows]
+        self, judge: Validation, lesson: Lesson, rows: TaughtRows, fitting: Sequence[ArrayRows]
     ) -> None:
         self.target, self.fitting, self.units = judge.target, fitting, judge.units
         self.labels, self.weights = judge.labels, judge.weights
-        self._judge, self._rows, self._lessons = judge, rows, lessons
+        self._judge, self._rows, self._lesson = judge, rows, lesson
 
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
         return self._judge.margins(candidates)
@@ -138,10 +133,10 @@ class TaughtValidation(Validation):
 
         fits = (candidate.solution for candidate in candidates)
         margins = (rows.X @ fit.coef.toarray().T + fit.intercept for fit in fits)
-        rest = self._lessons.course.lessons[0].loss - loss(rows.predictions)
+        rest = self._lesson.loss - loss(rows.predictions)
         return [rest + loss(target.predictions(each)) for each in margins]
 
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
         with super().pruner(penalty, settings) as pruner:
-            yield replace(pruner, fixed_C=self._lessons.C)
+            yield replace(pruner, fixed_C=self._lesson.C)

@@ -30,8 +30,9 @@ from lassoflow.training.settings import follows_teacher
 
 # With fewer rows a teacher knows no more than a lasso. With more, the labels' noise costs little.
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
-MOST_COLUMNS, MOST_CLASSES = 200, 30
+MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
 PRICE, MOST_RULES = 0.1, 400
+LIGHT_C = 3.0  # for a loss in nats. Labels without noise need next to no penalty.
 
 
 def can_teach(run: Runner, rows: IngestedRows, sought: Sought) -> bool:
@@ -49,7 +50,7 @@ def can_teach(run: Runner, rows: IngestedRows, sought: Sought) -> bool:
         and all(isinstance(family, Categories | Quantity) for family in data.families)
         and FEWEST_ROWS <= n_rows <= MOST_ROWS
         and len(data.families) <= min(MOST_COLUMNS, n_rows / 4)
-        and len(data.target.classes) <= MOST_CLASSES
+        and data.target.n_margins <= min(MOST_CLASSES, MOST_MARGINS / n_rows)
     )
 
 
@@ -134,20 +135,24 @@ def _write_course(
     arrays: dict[str, np.ndarray] = {}
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)
-        teacher = Teacher(target, X[own], coded.take(own), labels[own], weights[own], places[own])
+        shares = weights[own] / (usual := weights[own].mean())
+        teacher = Teacher(target, X[own], coded.take(own), labels[own], shares, places[own])
         teaching = teacher.teach(solver, compute.n_jobs)
         if needs_skill and not (at or teaching.has_skill):
             return
         predictions = target.predictions(teaching.margins)
         soft, start = target.soft_labels(labels[own], predictions), teacher.constant()
-        nats, start = weights[own] / teaching.dispersion, np.tile(start, (len(own), 1))
+        nats, start = shares / teaching.dispersion, np.tile(start, (len(own), 1))
         search = RuleSearch(teacher.coded, Goal(target, soft, nats, start, PRICE, MOST_RULES))
         for _ in search.rounds():
             log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
-        figures = {
-            name: getattr(teaching, name) for name in ("loss", "constant_loss", "dispersion")
-        }
-        lessons.append(Lesson(rules=tuple(map(search.coded.rule, search.rules)), **figures))
+        rules, C = (
+            tuple(map(search.coded.rule, search.rules)),
+            LIGHT_C / (teaching.dispersion * usual),
+        )
+        lessons.append(
+            Lesson(rules=rules, C=C, loss=teaching.loss, constant_loss=teaching.constant_loss)
+        )
         arrays |= {f"rows_{at}": own, f"predictions_{at}": predictions}
     found = with_rules(straight, (rule for lesson in lessons for rule in lesson.rules))
     course = Course(splits=splits, plain=families, families=tuple(found), lessons=tuple(lessons))

@@ -10,6 +10,7 @@ import json
 import signal
 import sys
 import time
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -132,6 +133,7 @@ PEERS: dict[str, Callable[[Table], np.ndarray]] = {
 
 if __name__ == "__main__":
     peer, folder, limit = sys.argv[1], Path(sys.argv[2]), float(sys.argv[3])
+    warnings.simplefilter("ignore")
     importlib.import_module(MODULES[peer])  # before the clock starts
     rows, started = Table.read(folder), time.process_time()
     signal.setitimer(signal.ITIMER_PROF, limit)  # it ends the process after so many CPU seconds

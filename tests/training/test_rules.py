@@ -71,6 +71,13 @@ def test_a_budget_holds_and_keeps_the_best_terms(tmp_path):
     assert excess_loss(model) < 0.03
 
 
+def test_the_weights_unit_and_a_single_training_group_do_no_harm(tmp_path):
+    table = customers(6000)[0].assign(share=1e-4, region=np.arange(6000) % 3)
+    model = trained_on(table, tmp_path, "data.weight=share", "split.group=region", "refit=false")
+    assert model.selection.fit.taught
+    assert excess_loss(model.selection.model()) < 0.03
+
+
 def test_small_data_gets_rules_and_no_fold_uses_anothers(tmp_path):
     trained = trained_on(customers(500)[0], tmp_path, "split.repeats=1")
     model, lessons = trained.final["linear"].model(), trained.data.lessons.course.lessons

@@ -29,10 +29,9 @@ from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.settings import BoostSettings
 
 FOLDS = 5
-_TREES = XgboostConfig(rounds=300, patience=15, learning_rate=0.1, colsample=0.3)
+_TREES = XgboostConfig(rounds=400, patience=25, learning_rate=0.06, colsample=0.3, subsample=0.6)
 _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
-_HEAD_START = 0.5  # the share of the linear model's margin that trees begin with
-_LEAVES = {"reg_lambda": 5.0, "min_child_weight": 1.0}
+_LEAVES = {"reg_lambda": 3.0, "min_child_weight": 0.01}  # so that a rare class gets leaves
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
 _LARGEST_SHARE = 1.5  # of a member in the blend, since both are shrunk
@@ -57,7 +56,7 @@ class Teaching(NamedTuple):
 
 @dataclass(frozen=True)
 class Teacher:
-    """Rows as a matrix and as codes. Those with equal `places` stay together."""
+    """Rows as a matrix and as codes, with weights of mean 1. Equal `places` stay together."""
 
     target: Target
     X: sp.csr_matrix
@@ -68,12 +67,12 @@ class Teacher:
 
     def teach(self, solver: SolverSettings, n_jobs: int | None) -> Teaching:
         random, strata = np.random.default_rng([solver.seed, 3]), self.target.strata(self.labels)
-        folds = dealt(strata, self.places, FOLDS, random)
+        has_units = len(np.unique(self.places)) >= FOLDS
+        folds = dealt(strata, self.places if has_units else np.arange(len(strata)), FOLDS, random)
         folds = [f for f in folds if self.target.varies(self.labels[f[0]], self.weights[f[0]])]
         held, constant = np.concatenate([held for _, held in folds]), self.constant()
         linear = self._linear(folds, solver, n_jobs)
-        starts = [constant + _HEAD_START * (margins - constant) for margins in linear]
-        trees = [*self._trees(folds, starts, solver.seed, n_jobs)]
+        trees = [*self._trees(folds, random, n_jobs)]
 
         def unseen(by_fold: list[np.ndarray]) -> np.ndarray:
             return np.concatenate([m[rows] for m, (_, rows) in zip(by_fold, folds, strict=True)])
@@ -122,16 +121,16 @@ class Teacher:
         return [self.X @ fit.coef.toarray().T + fit.intercept for fit in best.fits[1:]]
 
     def _trees(
-        self, folds: list[Fold], starts: list[np.ndarray], seed: int, n_jobs: int | None
+        self, folds: list[Fold], random: np.random.Generator, n_jobs: int | None
     ) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees, which its held-out rows stop."""
         units, settings, features = self.target.units, _TREES, self.coded.for_trees()
         if self.target.n_margins > 1:
             settings = settings.model_copy(update={"learning_rate": _RATE_FOR_MANY})
-        for number, ((train, held), start) in enumerate(zip(folds, starts, strict=True)):
-            start = units.users_margins(start)
-            rows = TreeRows(self.target, features, start, self.labels, self.weights)
-            boost = BoostSettings(settings, seed * FOLDS + number)
+        start = np.tile(units.users_margins(self.constant()), (len(self.labels), 1))
+        rows = TreeRows(self.target, features, start, self.labels, self.weights)
+        for train, held in folds:
+            boost = BoostSettings(settings, int(random.integers(2**31)))
             grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_LEAVES)
             trees, _ = grower.grow("linear", settings.rounds)
             yield units.standard_margins(trees.margins(features, start))
