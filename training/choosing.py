@@ -59,7 +59,7 @@ def chosen_curve(
     if not smaller:
         known = estimates if problem.validation.can_judge else None
         return Curve.choose("C", points, known, choice.rule, nearest_one)
-    if problem.data.lessons and follows_teacher(choice):
+    if problem.data.lessons and (follows_teacher(choice) or not problem.validation.can_judge):
         curve = _nearest_teacher(problem, problem.data.lessons, points, estimates)
         return replace(curve, plain=points[: len(plain)])
     best = frontier(points, [estimate.merit for estimate in estimates])
@@ -81,7 +81,7 @@ def _nearest_teacher(
     scale = min(lesson.loss, _TIMES_THE_GAIN * max(lesson.constant_loss - lesson.loss, 0))
     costs = {k: losses[k] + _COST_OF_A_TERM * scale * points[k].nnz for k in eligible}
     chosen = next(k for k in eligible if costs[k] <= min(costs.values()) + _MOST_COST * scale)
-    best = max(eligible, key=lambda k: estimates[k].merit)
+    best = max([chosen, *eligible], key=lambda k: estimates[k].merit)
     # The validation rows may overrule a teacher. The folds may not, as they give the test figures.
     lead = _FOR_SMALLER if points[best].nnz < points[chosen].nnz else _FOR_LARGER
     if not problem.data.scheme.count and for_search(estimates[best]).beats(estimates[chosen], lead):

@@ -13,9 +13,9 @@ from lassoflow.training.curve import Curve, as_text
 NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a perfect score
 
 
-def about_choice(curve: Curve, validation: Validation) -> Iterator[str]:
+def about_choice(curve: Curve, *, is_judged: bool) -> Iterator[str]:
     C, path = curve.chosen.strength, curve.plain or curve.points
-    if not validation.can_judge and len(path) > 1:
+    if not is_judged and len(path) > 1:
         yield f"with no validation rows whose labels differ, C={C:.3g} is a default"
     if edge := curve.edge:
         advice = "raise search.max_C" if edge == "largest" else "lower search.min_C"

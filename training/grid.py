@@ -43,7 +43,8 @@ class PathSearch:
     def run(self) -> list[Candidate]:
         """The models, by rising C."""
         penalty, solver = self.problem.penalty, self.pruner.problems[0].solver
-        can_adapt = self.problem.validation.can_judge and penalty.l1_ratio > 0 and not penalty.is_l0
+        can_judge = self.pruner.fixed_C or self.problem.validation.can_judge
+        can_adapt = can_judge and penalty.l1_ratio > 0 and not penalty.is_l0
         first = smallest_useful_C(solver, penalty) if self.grid.adapts and can_adapt else None
         if first is None:
             return self._solve(self.grid.Cs)

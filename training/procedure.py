@@ -237,7 +237,7 @@ def _write_path(
 
 def prune(run: Runner, data: Dataset, searched: Searched) -> Searched:
     problem = TrainingProblem(run.settings.problem, data)
-    can_prune = run.settings.prunes and problem.validation.can_judge
+    can_prune = run.settings.prunes and (data.lessons or problem.validation.can_judge)
     return _prune(run, problem, searched) if can_prune else searched
 
 
@@ -283,7 +283,7 @@ def _write_pruned(
 def choose(run: Runner, data: Dataset, searched: Searched) -> Curve:
     problem, choice = TrainingProblem(run.settings.problem, data), run.settings.choice
     curve = chosen_curve(problem, choice, searched.plain, searched.smaller)
-    run.warn(*about_choice(curve, problem.validation))
+    run.warn(*about_choice(curve, is_judged=bool(data.lessons) or problem.validation.can_judge))
     if searched.dense and (chosen := curve.chosen.candidate):
         run.warn(*about_sparsity(chosen, searched.dense, problem.validation, choice))
     return curve

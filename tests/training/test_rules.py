@@ -71,7 +71,7 @@ def test_a_budget_holds_and_keeps_the_best_terms(tmp_path):
     assert excess_loss(model) < 0.03
 
 
-def test_the_weights_unit_and_a_single_training_group_do_no_harm(tmp_path):
+def test_tiny_weights_few_groups_and_no_validation_rows_do_no_harm(tmp_path):
     table = customers(6000)[0].assign(share=1e-4, region=np.arange(6000) % 3)
     model = trained_on(table, tmp_path, "data.weight=share", "split.group=region", "refit=false")
     assert model.selection.fit.taught
