@@ -166,7 +166,7 @@ class Result:
         if not self.data.lessons:
             return None
         return (
-            "The run first trained a teacher, which blends an elastic net with boosted trees, and "
+            "The run first trained a teacher, which blends an elastic net, trees and rules, and "
             "fitted the linear model to its predictions, as they are less noisy than the labels."
         )
 

@@ -54,5 +54,5 @@ def rival_of(target: NumberTarget, sample: np.ndarray, lowest: float) -> NumberT
     deviations = (shares := sample["value"] / sample["value"].max()) - shares.mean()
     if np.mean(deviations**3) <= _LEAST_SKEW * np.mean(deviations**2) ** 1.5:
         return None
-    reason = "the label is a positive, skewed number, and gaussian did no better in a trial"
+    reason = "the label is a positive, skewed number, and gaussian did not win a trial"
     return target.model_copy(update={"family": "gamma", "reason": reason})

@@ -37,6 +37,7 @@ from lassoflow.tasks.stage import open_run
 from lassoflow.training.challenge import boost
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.procedure import build, choose, refine, search
+from support.amounts import policies, settings_for
 from support.blocks import CS, certified, row_blocks, store_of
 from support.clusters import impatient, running_cluster
 from support.pipeline import additive_table, as_csv, default_config, quick_config, shaped_table
@@ -268,7 +269,8 @@ def tasks_run(cluster):
     return cluster.client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
 
 
-def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypatch):
+@pytest.mark.parametrize("family", ["logistic", "tweedie"])
+def test_the_address_moves_the_stages_to_the_workers(family, cluster, tmp_path, monkeypatch):
     def fit(home):
         monkeypatch.setenv("LASSOFLOW_HOME", str(tmp_path / home))
         with open_run(config) as run:
@@ -280,7 +282,10 @@ def test_the_address_moves_the_stages_to_the_workers(cluster, tmp_path, monkeypa
             selection = refine(run, data, searched, choose(run, data, searched))
         return selection, np.diff([*counts, tasks_run(cluster)])
 
-    config = quick_config(as_csv(additive_table(), tmp_path), "refine.tol=1e-8", label="bought")
+    table, label, settings = additive_table(), "bought", []
+    if family != "logistic":
+        table, label, settings = policies(family), "cost", settings_for(family)
+    config = quick_config(as_csv(table, tmp_path), "refine.tol=1e-8", *settings, label=label)
     remote, tasks = fit("remote")
     assert tasks.all()
     monkeypatch.delenv("DASK_SCHEDULER_ADDRESS")
