@@ -49,7 +49,8 @@ class PathSearch:
         if first is None:
             return self._solve(self.grid.Cs)
         if C := self.pruner.fixed_C:
-            return self._solve(np.geomspace(_EMPTY * first, max(C, STEP * first), POINTS).tolist())
+            top = np.clip(C, STEP * first, LEAST_SPAN * first)
+            return self._solve(np.geomspace(_EMPTY * first, top, POINTS).tolist())
         while Cs := self._next_values(_EMPTY * first):
             # One that was given up still marks where not to look again.
             self._found = sorted([*self._found, *self._solve(Cs)], key=_C)
