@@ -13,6 +13,7 @@ PRICE = 4.0
 MOST_RULES = 150  # each adds to every pass over the rows
 _MOST_ROWS, _MOST_MARGINS = 80_000, 400_000
 _MOST_WEIGHTS = 3000
+_ADDITIVE_ROUNDS = 12  # many rows can support many steps
 
 
 def find_rules(
@@ -26,7 +27,9 @@ def find_rules(
     price = PRICE + (outputs - 1) / 2  # each further class's weight fits some noise too
     rows = labels[fitted], weights[fitted] / residuals.dispersion, margins[fitted]
     limit = min(MOST_RULES, _MOST_WEIGHTS // outputs)
-    search = RuleSearch(coded.take(fitted), Goal(target, *rows, price, limit, needs_number))
+    search = RuleSearch(
+        coded.take(fitted), Goal(target, *rows, price, limit, needs_number, _ADDITIVE_ROUNDS)
+    )
     others = coded.take(held)
 
     def loss() -> Estimate:

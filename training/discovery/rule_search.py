@@ -16,7 +16,7 @@ from lassoflow.datasets.features.edges import HANDFUL
 from lassoflow.solvers.evaluation.task import Task
 from lassoflow.training.discovery.coded import OTHER, Coded, Conjunction, Test
 
-MOST_TESTS, ROUNDS, _ADDITIVE_ROUNDS = 4, 9, 5
+MOST_TESTS, ROUNDS = 4, 9
 RIDGE = 0.3  # on each weight, in nats
 _OFFERED, _TAKEN, _SPLITS_A_PARENT = 300, 60, 3  # in a round
 _MOST_COLUMNS = 200  # of a wider table, those that tell most by themselves
@@ -36,6 +36,7 @@ class Goal:
     margins : (rows, outputs), to which the rules add.
     price : in nats, of a rule of one test. Each further test adds half as much.
     needs_number : whether each rule must test a number, which leaves the rest to crosses.
+    additive_rounds : the first rounds, each of which may give each column one more test of its own.
     """
 
     task: Task
@@ -45,6 +46,7 @@ class Goal:
     price: float
     most_rules: int
     needs_number: bool = False
+    additive_rounds: int = 5
 
 
 class RuleSearch:
@@ -63,7 +65,7 @@ class RuleSearch:
 
     def rounds(self) -> Iterator[None]:
         """Yields once each column has its own shape, and after each later round that finds more."""
-        for _ in range(_ADDITIVE_ROUNDS):
+        for _ in range(self.goal.additive_rounds):
             if not self._round({()}):
                 break
         yield
