@@ -28,7 +28,7 @@ from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import follows_teacher
 
-# With fewer rows a teacher knows no more than a lasso. With more, the labels' noise costs little.
+# With fewer rows a teacher knows no more than a lasso. With more, it would take minutes.
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
 MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
 PRICE, MOST_RULES = 0.1, 400

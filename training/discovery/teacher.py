@@ -34,7 +34,7 @@ _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
 _LEAVES = {"reg_lambda": 3.0, "min_child_weight": 0.01}  # so that a rare class gets leaves
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
-_LARGEST_SHARE = 1.5  # of a member in the blend, since both are shrunk
+_LARGEST_SHARE = 1.5  # of a member in the blend, since each is shrunk
 
 
 class Teaching(NamedTuple):
@@ -150,7 +150,7 @@ class Teacher:
             yield constant + search.added_margins(self.coded)
 
     def _balanced(self, margins: np.ndarray) -> np.ndarray:
-        """Shifted so that the predictions add up to what the labels do."""
+        """With the intercepts that fit the labels best."""
         for _ in range(20):
             slopes, curvatures = self.target.residuals(self.labels, margins, self.weights)
             shifts = slopes.sum(axis=1) / np.maximum(curvatures.sum(axis=1), 1e-12)
