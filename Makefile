@@ -3,13 +3,16 @@ BIN := .venv/bin
 INSTALL ?= $(BIN)/pip install
 LAYERS := cli flows tasks tracking training models datasets configs solvers core
 
-.PHONY: run test test-quick test-generic lint docs wheel-check fuzz bench
+.PHONY: test-all run test test-quick test-generic lint docs wheel-check fuzz bench
 
 run: .venv/.demo
 	$(BIN)/lassoflow train --config demo
 
 # Three workers keep two cores busy, since tests of servers spend much of their time waiting.
 test: .venv/.dev
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder -m "not long"
+
+test-all: .venv/.dev
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 test-quick: .venv/.dev

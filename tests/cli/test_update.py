@@ -32,6 +32,7 @@ main()
 """
 
 
+@pytest.mark.long
 def test_a_killed_update_and_two_reruns_at_once_give_the_uninterrupted_result(tmp_path, home):
     (inbox := tmp_path / "inbox").mkdir()
     for k in range(FILES):

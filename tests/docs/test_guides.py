@@ -23,11 +23,13 @@ def test_the_walk_through(tmp_path):
     check("walkthrough.md", tmp_path)
 
 
+@pytest.mark.long
 def test_the_claims_tariff(tmp_path):
     shutil.copy(shared_path("tables/bemtpl97.csv.gz"), tmp_path)
     assert "differs from predict by at most" in check("claims.md", tmp_path)
 
 
+@pytest.mark.long
 def test_the_nightly_job(tmp_path):
     # The files are dated to end yesterday, so the day must not turn meanwhile.
     wait_for(lambda: datetime.now(UTC).time() < time(23, 56))

@@ -54,6 +54,7 @@ def parents(uri, experiment="lassoflow"):
     return [run for run in reversed(runs) if "mlflow.parentRunId" not in run.data.tags]
 
 
+@pytest.mark.long
 def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tmp_path):
     config = quick_config(rows, "compute.checkpoint_seconds=0", label="bought")
     record, done = tmp_path / "messages.json", []

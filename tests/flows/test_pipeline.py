@@ -236,6 +236,7 @@ def test_real_data_needs_only_a_path(name, auc):
     assert searched.nnz == pytest.approx(result.selection.nnz, rel=0.1)
 
 
+@pytest.mark.long
 def test_the_demo_reaches_its_accuracy():
     result = select(load_config("demo", overrides=["refit=false"]))
     test = result.data.score(load_model(result.model), "test")

@@ -184,6 +184,7 @@ def test_a_worse_model_is_refused_while_the_champion_scores_a_window(stack, nigh
     assert stack.mlflow_run(scoring).data.params["model"] == f"models:/shop/{best}"
 
 
+@pytest.mark.long
 def test_a_cancelled_run_and_a_killed_one_end_as_killed_and_leave_no_process(stack):
     with FileLock(stack.home / "registry.lock"):
         cancelled, killed = runs = [stack.submit("train-l1/dev") for _ in range(2)]
@@ -199,6 +200,7 @@ def test_a_cancelled_run_and_a_killed_one_end_as_killed_and_leave_no_process(sta
     assert (params["registry.name"], params["tracking.experiment"]) == ("shop-dev", "shop-dev")
 
 
+@pytest.mark.long
 def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     (profile := stack.folder / "profile").mkdir()
     (profile / "profiles.toml").write_text(
@@ -234,6 +236,7 @@ def test_a_profile_leads_to_the_server_past_a_proxy_and_a_hold_can_fail(stack):
     assert "hunter2" not in str([ended.stderr, of_flow_run(stack, "logs", failed[0]["id"])])
 
 
+@pytest.mark.long
 def test_a_subflow_reads_its_parents_day_and_only_our_own_flow_runs_expire(stack):
     additive_table(1200).to_csv(stack.folder / "day-2026-03-01.csv", index=False)
     places = {"LASSOFLOW_HOME": stack.home, "MLFLOW_TRACKING_URI": stack.mlflow_url}
@@ -249,6 +252,7 @@ def test_a_subflow_reads_its_parents_day_and_only_our_own_flow_runs_expire(stack
     wait_for(lambda: not any(of_flow_run(stack, kind, ours) for kind in kinds))
 
 
+@pytest.mark.long
 def test_a_long_run_keeps_its_slot_and_the_next_starts_after_the_server_is_killed(stack):
     limit = stack.api("deployments/name/train-l1/prod")["global_concurrency_limit"]["id"]
     slot = f"v2/concurrency_limits/{limit}"

@@ -160,6 +160,7 @@ def test_a_no_break_space_is_part_of_a_word(served, tmp_path):
     assert [post({"line": line})[0] for line in lines[:9]] == pytest.approx(expected)
 
 
+@pytest.mark.long
 def test_the_wheel_scores_by_itself_where_nothing_is_writable(tmp_path):
     model = linear_model_of(as_csv(additive_table(500), tmp_path), label="bought")
     package_model(model, packaged := tmp_path / "packaged")

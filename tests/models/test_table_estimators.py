@@ -7,7 +7,8 @@ import polars as pl
 import pytest
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_score
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 
 from lassoflow.configs import load_config
@@ -29,8 +30,11 @@ def test_a_pipeline_cross_validates_featurizing_and_selection_and_leaves_no_file
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("LASSOFLOW_HOME", raising=False)
     pipeline = make_pipeline(TableSelector(max_features=25), LogisticRegression())
-    scores = cross_val_score(pipeline, *split(shaped_table(12_000)), cv=2, scoring="roc_auc")
-    assert scores.min() > 0.78  # 0.71 without the cross
+    (X, y), folds = split(shaped_table(12_000)), StratifiedKFold(2)
+    scores = cross_val_score(pipeline, X, y, cv=folds, scoring="roc_auc")
+    truth = (X.shop.map(ord) + X.day.map(ord)) % 2 + (X.age >= 40)
+    best = [roc_auc_score(y[rows], truth[rows]) for _, rows in folds.split(X, y)]
+    assert scores == pytest.approx(best, abs=0.01)  # 0.07 lower without the cross
     assert not list(tmp_path.iterdir())
 
 
