@@ -108,6 +108,7 @@ def test_an_output_replaces_an_earlier_one_even_beside_a_model_or_in_the_home(co
         np.testing.assert_allclose(chances, load_model("m").predict_proba(ROWS)[:, 1])
 
 
+@pytest.mark.long
 def test_a_held_model_replaces_only_nothing_or_one_that_failed_the_same_gate(command, tmp_path):
     def train(rows, out, *settings, status=0):
         options = ["--label", "bought", "--no-prefect", "--json", "--out", out]

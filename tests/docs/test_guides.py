@@ -19,6 +19,7 @@ def check(page, folder, **variables):
     return "".join(step.printed for step in steps)
 
 
+@pytest.mark.long
 def test_the_walk_through(tmp_path):
     check("walkthrough.md", tmp_path)
 

@@ -88,6 +88,7 @@ def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tm
     assert survivor.fit.objective == pytest.approx(undisturbed.selection.fit.objective, rel=1e-3)
 
 
+@pytest.mark.long
 def test_a_long_outage_of_mlflow_loses_nothing_and_a_short_one_is_waited_out(
     rows, server, home, monkeypatch, capsys
 ):
@@ -164,6 +165,7 @@ def test_the_registry_may_be_on_a_second_server(rows, running_server, runs_are, 
         assert [run.info.run_id for run in parents(tracking_uri(), name)] == [second.run_id]
 
 
+@pytest.mark.long
 def test_two_runs_that_start_together_on_a_new_home_both_finish(rows, tmp_path):
     arguments = ["train", rows, "--label", "bought", *as_flags(QUICK), "--json"]
     processes = [start_command(*arguments, home=tmp_path) for _ in range(2)]

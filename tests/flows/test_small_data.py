@@ -55,6 +55,7 @@ def test_noise_that_selection_can_fit_is_reported_as_chance(tmp_path):
     assert roc_auc_score(rows.labels, rows.predictions[:, 1]) == pytest.approx(0.5, abs=0.13)
 
 
+@pytest.mark.long
 def test_the_figures_are_out_of_fold_and_the_registry_compares_on_unseen_rows(tmp_path):
     table, settings = additive_table(900), [*BRIEF, "threshold.target=f1"]
 

@@ -274,6 +274,7 @@ def test_a_long_run_keeps_its_slot_and_the_next_starts_after_the_server_is_kille
     assert stack.final_state(stack.submit("train-l1/prod", overrides=POOR)) == "COMPLETED"
 
 
+@pytest.mark.long
 def test_selection_nests_in_a_foreign_flow_and_changes_none_of_its_settings(stack):
     (stack.folder / "theirs.py").write_text(FOREIGN_FLOW)
     printed = stack.python("theirs.py", THEIR_SERVER=stack.mlflow_url, LASSOFLOW_HOME=stack.home)

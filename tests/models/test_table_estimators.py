@@ -24,6 +24,7 @@ def split(table):
     return table.drop(columns="label"), table["label"]
 
 
+@pytest.mark.long
 def test_a_pipeline_cross_validates_featurizing_and_selection_and_leaves_no_file(
     tmp_path, monkeypatch
 ):

@@ -103,6 +103,7 @@ def test_evaluate_counts_the_exposure_and_needs_it(insurer, command, tmp_path):
     assert "'years'" in command("evaluate", model, without, status=2).err
 
 
+@pytest.mark.long
 def test_the_family_may_change_from_night_to_night(nights, command):
     def with_a_zero(rows):
         rows = prices(rows)

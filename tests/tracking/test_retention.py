@@ -39,6 +39,7 @@ def versions_of(nights):
 
 
 @pytest.mark.filterwarnings("ignore:.*transition_model_version_stage")
+@pytest.mark.long
 def test_old_nights_go_whole_and_what_may_serve_stays(nights, home, command):
     client, name = nights.client, nights.name
     results = [nights.train(13 + k, "registry.promote=false") for k in range(6)]

@@ -58,6 +58,7 @@ def test_a_part_of_the_clock_must_recur_and_help(shop, days, per_day, margin, pa
     assert planned(shop, dated(days, per_day, margin))[0] == parts
 
 
+@pytest.mark.long
 def test_a_slight_daily_cycle_is_nearly_always_offered_and_noise_seldom(shop):
     def offers(margin):
         tables = (dated(10, 4000, margin, seed).drop(columns="x") for seed in range(8))
