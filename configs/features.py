@@ -2,12 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, FiniteFloat, field_validator, model_validator
 
 from lassoflow.configs.section import Section
 
 Kind = Literal["numeric", "categorical", "date", "text", "url", "bytes", "vector", "tags", "ignore"]
 DatePart = Literal["year", "month", "day", "weekday", "hour", "date"]
+Direction = Literal["increasing", "decreasing"]
 Weighting = Literal["binary", "count", "tfidf", "sublinear"]
 IDF_WEIGHTINGS = "tfidf", "sublinear"
 
@@ -29,7 +30,7 @@ NgramRange = Annotated[tuple[int, int], BeforeValidator(_as_range)]
 
 _NGRAM_OPTIONS = {"weighting", "normalize", "min_count", "max_features"}
 OPTIONS_BY_KIND: dict[str, set[str]] = {
-    "numeric": {"scaled", "bins"},
+    "numeric": {"scaled", "bins", "edges", "special", "monotone"},
     "categorical": {"min_count", "max_features"},
     "date": {"parts", "day_first"},
     "text": {"words", "chars", "lowercase", *_NGRAM_OPTIONS},
@@ -47,9 +48,15 @@ class ColumnConfig(Section):
     kind: Kind | None = None
     """Inferred from the training rows when unset."""
     scaled: bool | None = None
-    """numeric: give the standardised value. Default: true."""
+    """numeric: give the standardised value. Default: `features.scaled`."""
     bins: int | None = Field(default=None, ge=0, le=1024)
     """numeric: quantile bins, 0 for none. Default: 16 from 1,000 training rows up, else 0."""
+    edges: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1023)] | None = None
+    """numeric: the only places at which it is cut. A number at an edge lies in the upper range."""
+    special: Annotated[tuple[FiniteFloat, ...], Field(max_length=48)] | None = None
+    """numeric: codes such as -999 that are no quantities. Default: found in the data."""
+    monotone: Direction | None = None
+    """numeric: the prediction may only be `increasing`, or only `decreasing`, in this number."""
     parts: tuple[DatePart, ...] | None = Field(default=None, min_length=1)
     """date: the parts to one-hot encode. Default: all but `date`, or those that recur and help."""
     day_first: bool | None = None
@@ -105,6 +112,8 @@ class FeaturesConfig(Section):
     """`infer` or `ignore` the columns that neither `columns` nor `crosses` names."""
     crosses: tuple[Annotated[tuple[ColumnName, ...], Field(min_length=2)], ...] = ()
     """Lists of columns whose combined values become features. `when.hour` is a date's part."""
+    scaled: bool = True
+    """Give each number a slope. Without one, its effect is level between its steps."""
     min_count: int | None = Field(default=None, ge=1)
     """Drop features seen in fewer training rows. Default: 2 for n-grams and IDs, else 1."""
     hashing: int | None = Field(default=None, ge=1, le=26)

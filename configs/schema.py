@@ -60,6 +60,8 @@ class SearchConfig(Section):
     """`l1`, `elasticnet`, `l2` (keeps every feature) or `l0` (counts the weights)."""
     l1_ratio: float = Field(default=1.0, ge=0, le=1)
     """The L1 share of the penalty. Below 1 it implies `elasticnet`, whose own default is 0.5."""
+    nonnegative: bool = False
+    """Allow no negative weight, the intercept aside, so that added content never lowers a score."""
     fit_intercept: bool = True
     """Fit an intercept, which is never penalised."""
     class_weight: Literal["balanced"] | dict[Text, Positive] | None = None
@@ -139,6 +141,8 @@ class DiscoverConfig(Section):
     """The most crosses of two or three columns to add. Off if `features.crosses` is set."""
     rules: bool = True
     """Find rules of one to four tests, such as `age ≥ 27.5 & plan=basic`."""
+    max_tests: int = Field(default=4, ge=1, le=4)
+    """The most tests in a rule. With 1, no rule joins two columns."""
     steps: bool = True
     """Let rules test numbers. A number's steps, its rules of one test, replace its bins."""
     weighting: bool = True

@@ -21,6 +21,7 @@ class Penalty:
     C : the inverse of the penalty's strength.
     l1_ratio : 1 for L1, 0 for squared L2, between for elastic net.
     factors : shape (features,). Each feature's multiplier, where 0 leaves it unpenalised.
+    signs : shape (features,). 1 allows a weight no negative value, -1 no positive one, and 0 any.
     is_l0 : use the number of non-zero weights over C instead, which is not convex.
 
     Examples
@@ -34,6 +35,7 @@ class Penalty:
     l1_ratio: float = 1.0
     factors: np.ndarray | None = field(default=None, compare=False, repr=False)
     is_l0: bool = False
+    signs: np.ndarray | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.C, Real) or not 0 < self.C < np.inf:

@@ -1,0 +1,1 @@
+"""What a model does, by raw column: its account, the reasons for a score, and their plots."""
