@@ -48,7 +48,7 @@ class ColumnConfig(Section):
     kind: Kind | None = None
     """Inferred from the training rows when unset."""
     scaled: bool | None = None
-    """numeric: give the standardised value. Default: `features.scaled`."""
+    """numeric: give the standardised value. Default: `features.scaled`; with `edges`, false."""
     bins: int | None = Field(default=None, ge=0, le=1024)
     """numeric: quantile bins, 0 for none. Default: 16 from 1,000 training rows up, else 0."""
     edges: Annotated[tuple[FiniteFloat, ...], Field(min_length=1, max_length=1023)] | None = None
@@ -96,6 +96,8 @@ class ColumnConfig(Section):
     def _check_options(self) -> Self:
         if self.kind and (stray := self.options() - OPTIONS_BY_KIND[self.kind]):
             raise ValueError(f"{min(stray)} does not apply to a column of kind {self.kind}")
+        if self.edges and self.bins is not None:
+            raise ValueError("give either bins or edges")
         return self
 
     def options(self) -> set[str]:

@@ -142,7 +142,7 @@ class DiscoverConfig(Section):
     rules: bool = True
     """Find rules of one to four tests, such as `age ≥ 27.5 & plan=basic`."""
     max_tests: int = Field(default=4, ge=1, le=4)
-    """The most tests in a rule. With 1, no rule joins two columns."""
+    """The most tests in a rule, or columns in a cross. With 1, no feature joins two columns."""
     steps: bool = True
     """Let rules test numbers. A number's steps, its rules of one test, replace its bins."""
     weighting: bool = True

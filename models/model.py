@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 import scipy.sparse as sp
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
+from lassoflow.configs.features import Direction
 from lassoflow.core.errors import InputError, Warn, log
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.base import Featurizer
@@ -32,6 +33,13 @@ Kind = Literal["linear", "xgboost"]
 T = TypeVar("T")
 
 
+class Constraints(Value):
+    """What the model was bound to: `monotone` by column, and `search.nonnegative`."""
+
+    monotone: dict[str, Direction] = Field(default_factory=dict)
+    nonnegative: bool = False
+
+
 class Origin(Value):
     """How the training data was read, labelled and split, and which splits were trained on."""
 
@@ -41,6 +49,7 @@ class Origin(Value):
     trained_on: tuple[str, ...] = ("train",)
     last_id: int | None = None  # of numbered features, the largest in the training vocabulary
     usual: Usual | None = None  # of the columns that the model uses; release 0.1.0 kept none
+    constraints: Constraints = Constraints()
 
     @model_validator(mode="before")
     @classmethod

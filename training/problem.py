@@ -10,13 +10,14 @@ import numpy as np
 
 from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.errors import InputError, listed
+from lassoflow.datasets.features.categories import monotone_columns
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.masking import as_written
 from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.interface import Target
-from lassoflow.models.model import Fit, Model, Origin
+from lassoflow.models.model import Constraints, Fit, Model, Origin
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
 from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
@@ -163,6 +164,7 @@ class TrainingProblem:
             trained_on=trained_on or self.data.scheme.splits,
             last_id=int(keys.max()) if numbered and len(keys) else None,
             usual=rows.usual.only(featurizer.input_columns) if rows.usual else None,
+            constraints=Constraints(monotone=monotone_columns(rows.families)),
         )
         fit = Fit(
             C=solution.penalty.C,

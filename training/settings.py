@@ -48,6 +48,7 @@ class DiscoverySettings:
     crosses: int
     rules: bool
     steps: bool
+    max_tests: int
     weighting: bool
     characters: bool
     features: FeaturesConfig
@@ -139,6 +140,7 @@ class Settings:
                 crosses=discover.crosses if searches else 0,
                 rules=discover.rules and searches,
                 steps=discover.steps and searches,
+                max_tests=discover.max_tests,
                 weighting=discover.weighting and search.prunes,
                 characters=discover.characters,
                 features=features,

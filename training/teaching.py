@@ -21,7 +21,7 @@ from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.validation import as_csr
 from lassoflow.training.dataset import IngestedRows
 from lassoflow.training.discovery.coded import Coded, with_rules
-from lassoflow.training.discovery.discover import Sought, without_bins
+from lassoflow.training.discovery.discover import Sought, with_slopes, without_bins
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.lessons import LESSONS, PREDICTIONS, Course, Lesson, Lessons
 from lassoflow.training.runner import Runner, stage
@@ -95,6 +95,7 @@ def _lessons(
         rows,
         families,
         sought.tested,
+        sought.most_tests,
         splits,
         subsets,
         needs_skill,
@@ -109,6 +110,7 @@ def _write_course(
     rows: IngestedRows,
     families: Families,
     tested: list[int],
+    most_tests: int,
     splits: tuple[str, ...],
     subsets: Sequence[list[int] | None],
     needs_skill: bool,
@@ -120,7 +122,7 @@ def _write_course(
     data, straight = rows.ingested, without_bins(families, tested)
     parts, engine = {split: data.parts[split] for split in splits}, ThreadEngine(compute.n_jobs)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        planned = data.model_copy(update={"families": tuple(straight), "parts": parts})
+        planned = data.model_copy(update={"families": tuple(with_slopes(straight)), "parts": parts})
         store = build_store(
             planned, Path(scratch), engine=engine, training=splits, mask_personal=False
         )
@@ -143,7 +145,8 @@ def _write_course(
         predictions = target.predictions(teaching.margins)
         soft, start = target.soft_labels(labels[own], predictions), teacher.constant()
         nats, start = shares / teaching.dispersion, np.tile(start, (len(own), 1))
-        search = RuleSearch(teacher.coded, Goal(target, soft, nats, start, PRICE, MOST_RULES))
+        goal = Goal(target, soft, nats, start, PRICE, MOST_RULES, most_tests)
+        search = RuleSearch(teacher.coded, goal)
         for _ in search.rounds():
             log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
         rules, C = (

@@ -131,6 +131,13 @@ class Featurizer(ABC):
         )
         return {column: condition for column, condition in tests if condition.test == "at_least"}
 
+    def signs(self) -> np.ndarray | None:
+        """By column, the sign that `monotone` allows its weight: 1, -1, or 0 for any.
+
+        It is None if no weight is bound.
+        """
+        return None
+
     def byte_grams(self, names: Collection[str]) -> dict[str, ByteGram]:
         """Those of the named features that are byte n-grams and are not masked."""
         found: dict[str, ByteGram] = {}

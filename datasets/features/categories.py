@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.configs.features import DatePart
+from lassoflow.configs.features import DatePart, Direction
 from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.family import Family, Spec, Terms
@@ -152,3 +152,7 @@ def number_columns(families: Iterable[Family]) -> Iterator[NumberColumn]:
         if isinstance(family, Quantity):
             yield family.column
         yield from (field.binned for field in fields_of(family) if field.binned)
+
+
+def monotone_columns(families: Iterable[Family]) -> dict[str, Direction]:
+    return {column.name: column.monotone for column in number_columns(families) if column.monotone}

@@ -213,6 +213,15 @@ class FittedFeaturizer(Featurizer):
         owners, keys, _ = (part[: self.n_features].tolist() for part in self.vocabulary)
         return np.array([offsets.get(entry, 0.0) for entry in zip(owners, keys, strict=True)])
 
+    def signs(self) -> np.ndarray | None:
+        owners, keys, _ = (part[: self.n_features] for part in self.vocabulary)
+        signs = np.array([f.sign if isinstance(f, Rule) else 0 for f in self.families], np.int8)
+        signs = signs[owners]
+        for at, family in enumerate(self.families):
+            if isinstance(family, Quantity) and family.column.monotone:
+                signs[owners == at] = family.signs(keys[owners == at])
+        return signs if signs.any() else None
+
     def definitions(self, columns: ColumnIndices | None = None) -> Definitions:
         wanted = self._checked(columns)
         stored = Definitions.from_parquet(self._definitions, None if columns is None else wanted)
@@ -234,9 +243,14 @@ class FittedFeaturizer(Featurizer):
     def for_trees(self) -> Self:
         """Each numeric column becomes its raw value and an indicator for missing, at the front.
 
-        Trees take an absent value for a missing one; the indicator tells that from a zero.
+        Trees take an absent value for a missing one; the indicator tells that from a zero. A
+        number that may be cut only at its given edges keeps its steps.
         """
-        numeric = {i: f.raw() for i, f in enumerate(self.families) if isinstance(f, Quantity)}
+        numeric = {
+            at: family.raw()
+            for at, family in enumerate(self.families)
+            if isinstance(family, Quantity) and (family.scaled or not family.has_given_edges)
+        }
         if not numeric:
             return self
         keys = (VALUE_KEY, MISSING_KEY)

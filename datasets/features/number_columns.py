@@ -16,7 +16,7 @@ from lassoflow.datasets.features.edges import decimals_of, quantile_edges
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.stats import CellStats
 from lassoflow.datasets.features.summaries import NumberSummary, number_summaries
-from lassoflow.datasets.numbers import UNREADABLE, read_numbers, read_with_unit
+from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE, read_numbers, read_with_unit
 from lassoflow.datasets.strings import as_words
 
 DEFAULT_BINS = 16
@@ -50,6 +50,7 @@ class NumberPlanner:
     ----------
     plain : the summary of the cells that are numbers without a unit.
     words : the stray words of all rows, or None if any word is to count as missing.
+    is_usually_scaled : the setting `features.scaled`.
     """
 
     name: str
@@ -61,14 +62,23 @@ class NumberPlanner:
     options: ColumnConfig
     n_rows: int
     streaming: bool
+    is_usually_scaled: bool
 
     @cached_property
     def values(self) -> np.ndarray:
-        return self.sample.numbers(self.name, lenient=True, unit=self.unit)
+        values = self.sample.numbers(self.name, lenient=True, unit=self.unit)
+        for code in self.options.special or ():  # float32 may have moved it
+            values = np.where(values == np.float32(code), code, values)
+        return values
 
     @cached_property
     def summary(self) -> NumberSummary:
-        return number_summaries(self.values[None])[0] if self.unit else self.plain
+        if self.options.special is None and not self.options.monotone:
+            return number_summaries(self.values[None])[0] if self.unit else self.plain
+        # A code that was merely found would stand outside the order that the user asked for.
+        special = tuple(sorted({*(self.options.special or ())}))
+        others = np.where(np.isin(self.values, special), np.nan, self.values)
+        return number_summaries(others[None], seeks_codes=False)[0]._replace(special=special)
 
     @cached_property
     def column(self) -> NumberColumn:
@@ -84,9 +94,10 @@ class NumberPlanner:
             lenient=known != words,
             boolean=numbers.whole and 0 <= numbers.low <= numbers.high <= 1 and not stats.words,
             unit=self.unit,
-            special=() if self.streaming else numbers.special,
+            special=() if self.streaming and not self.options.special else numbers.special,
             low=low,
             high=high,
+            monotone=self.options.monotone,
         )
 
     def _range(self) -> tuple[float, float]:
@@ -113,17 +124,34 @@ class NumberPlanner:
         return self.values[self._known & ~np.isin(self.values, self.summary.special)]
 
     @property
+    def _is_scaled(self) -> bool:
+        if self.options.scaled is not None:
+            return self.options.scaled
+        return self.is_usually_scaled and not self.options.edges
+
+    @property
+    def _is_stepped(self) -> bool:
+        """Bins cannot keep an order. And without a slope, a rare bin would fall back to nothing."""
+        options = self.options
+        lacks_slope = not self._is_scaled and options.bins is None and not self.streaming
+        return bool(options.monotone or options.edges or lacks_slope)
+
+    @property
     def bins(self) -> int:
+        if self.options.edges:
+            return len(self.options.edges) + 1
         if self.options.bins is not None:
             return self.options.bins
         varied = self.n_rows >= ROWS_FOR_BINS and self.summary.distinct > 2
-        return DEFAULT_BINS if varied or self.streaming or self.options.scaled is False else 0
+        return DEFAULT_BINS if varied or self.streaming or not self._is_scaled else 0
 
     def _binned(self, bins: int) -> NumberColumn:
         if not bins:
             return self.column
         column, edges = self.column, DOUBLING_EDGES
-        if not self.streaming:
+        if self.options.edges:
+            edges = tuple(sorted({*self.options.edges}))
+        elif not self.streaming:
             edges = quantile_edges(self._ordinary, bins)
         return column.model_copy(update={"edges": edges})
 
@@ -132,24 +160,24 @@ class NumberPlanner:
         return ~np.isnan(self.values)
 
     def quantity(self) -> Quantity:
-        scaled, numbers = self.options.scaled is not False, self.summary
+        scaled, numbers = self._is_scaled, self.summary
         if not (scaled or self.bins > 1):
             raise InputError(f"features.columns.{self.name}: scaled=false needs bins of 2 or more")
+        plain = Quantity(
+            column=self._binned(self.bins),
+            scaled=scaled,
+            stepped=self._is_stepped,
+            has_given_edges=bool(self.options.edges),
+        )
         if self.streaming:
-            column = self._binned(self.bins)
-            return Quantity(column=column, scaled=scaled, logarithmic=True, skip_zeros=True)
+            clip = (-LARGEST_NUMBER, LARGEST_NUMBER) if plain.column.special else None
+            return plain.model_copy(update={"logarithmic": True, "skip_zeros": True, "clip": clip})
         low, high = self._usual_range() if numbers.size else (0.0, 0.0)
         # Centring a column of mostly zeros would make it dense.
         center = 0.0 if numbers.mostly_zero else numbers.mean if low < high else low
         scale = max(numbers.deviation, max(high - center, center - low) / _LARGEST_SCALED)
-        return Quantity(
-            column=self._binned(self.bins),
-            scaled=scaled,
-            center=center,
-            scale=scale if low < high else 1.0,
-            skip_zeros=numbers.mostly_zero,
-            clip=(low, high),
-        )
+        fitted = {"center": center, "scale": scale if low < high else 1.0, "clip": (low, high)}
+        return plain.model_copy(update=fitted | {"skip_zeros": numbers.mostly_zero})
 
     def levels(self) -> Field | None:
         """The column with a level for each value, if a few decimals spell them all."""
@@ -163,10 +191,10 @@ class NumberPlanner:
     def crossed(self) -> Field | None:
         """The column as a cross reads it. None stands for its cells as they are written."""
         few = self.summary.distinct <= MOST_VALUES_TO_CROSS and self.summary.whole
-        if few and not self.options.bins:
+        if few and not (self.options.bins or self.options.edges):
             return self.levels()
         column, special = self._binned(self.options.bins or DEFAULT_BINS), self.column.special
-        if special:  # the codes get bins of their own
+        if special and column.low is not None:  # the codes get bins of their own
             values = np.array([column.low, column.high, *special])
             apart = [
                 e for e in quantile_edges(values, len(values), 1) if not values[0] < e < values[1]

@@ -156,6 +156,8 @@ class ColumnPlanner:
         if self.options.kind not in (None, "ignore"):
             return declared_kind(self.options.kind, self.cells, self.stats, self.numbers)
         given = set() if self.options is _NO_OPTIONS else self.options.options()
+        if given & {"edges", "special", "monotone"}:
+            return declared_kind("numeric", self.cells, self.stats, self.numbers)
         if given & OPTIONS_BY_KIND["date"]:
             return declared_kind("date", self.cells, self.stats, self.numbers)
         if self.options.bytes or self.options.max_bytes:
@@ -276,6 +278,7 @@ class ColumnPlanner:
             self.options,
             self.table.n_rows,
             self.streaming,
+            self.config.scaled,
         )
 
     def field(self, part: DatePart | None = None) -> Field:
@@ -294,7 +297,9 @@ class ColumnPlanner:
         return (self._number.crossed() if is_numeric else None) or self._plain_field
 
     def crossable(self) -> list[Field]:
-        """The fields of this column that a cross can use."""
+        """The fields of this column that a cross can use. Its bins would not keep an order."""
+        if self.options.monotone:
+            return []
         if self._rising_dates is not None:
             return [self.field(part) for part, worth in self._worths.items() if worth.recurs]
         if self.time_count and not self.time_count.recurs:

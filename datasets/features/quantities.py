@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.configs.features import Direction
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.edges import FLOAT32_ERROR
 from lassoflow.datasets.features.family import Family, Spec, Terms
@@ -33,6 +34,7 @@ class NumberColumn(Spec):
     unit : text that may stand before or after a number, in lower case.
     special : codes such as -999, which are no quantities.
     low, high : the range of training's other numbers. One beyond it is read as the nearer end.
+    monotone : the only way in which the prediction may follow the number.
     """
 
     name: str
@@ -44,6 +46,12 @@ class NumberColumn(Spec):
     low: float | None = None
     high: float | None = None
     edges: tuple[float, ...] = ()
+    monotone: Direction | None = None
+
+    @property
+    def sign(self) -> int:
+        """The sign that a weight may have if its feature rises with the number, or 0 for any."""
+        return {"increasing": 1, "decreasing": -1, None: 0}[self.monotone]
 
     def as_written(self, cells: Cells) -> np.ndarray:
         """The numbers, whatever their range. NaN stands for missing."""
@@ -86,6 +94,7 @@ class Quantity(Family):
     clip : the scaled value follows the number within this range, and is level outside it.
     logarithmic : the value is sign(x) log(1 + |x|), which needs no fitted scale.
     stepped : each edge t gives a feature x ≥ t, and there are no bins.
+    has_given_edges : the user gave the edges, so nothing may cut the number anywhere else.
     """
 
     open_ended: ClassVar[bool] = False
@@ -99,6 +108,7 @@ class Quantity(Family):
     skip_zeros: bool = False
     stepped: bool = False
     clip: tuple[float, float] | None = None
+    has_given_edges: bool = False
 
     @property
     def title(self) -> str:
@@ -122,6 +132,10 @@ class Quantity(Family):
     def with_edges(self, edges: tuple[float, ...], *, stepped: bool) -> "Quantity":
         column = self.column.model_copy(update={"edges": edges})
         return self.model_copy(update={"column": column, "stepped": stepped})
+
+    def signs(self, keys: np.ndarray) -> np.ndarray:
+        """The sign that each key's weight may have. Missing and the codes are outside the order."""
+        return self.column.sign * ((keys != MISSING_KEY) & (keys < FIRST_SPECIAL_KEY))
 
     def key_names(self) -> dict[int, str]:
         name, edges = self.column.name, self.column.edges

@@ -48,6 +48,13 @@ class Check(Spec):
         return _key(self.field, self.value)
 
     @property
+    def sign(self) -> int:
+        """The sign that a monotone number needs of the weight of a rule with this test, or 0."""
+        if self.edge is None or not self.field.binned:
+            return 0
+        return self.field.binned.sign * (-1 if self.negated else 1)
+
+    @property
     def name(self) -> str:
         title = self.field.title
         if self.edge is not None:
@@ -114,6 +121,11 @@ class Rule(Family):
     @property
     def inputs(self) -> dict[str, str]:
         return {field.column: field.kind for field in self.fields}
+
+    @property
+    def sign(self) -> int:
+        """The sign that its weight may have, or 0 for any. No rule's tests need both."""
+        return next((check.sign for check in self.checks if check.sign), 0)
 
     def expected_terms(self, cells: Cells) -> int:
         return cells.n_rows // 4

@@ -37,7 +37,7 @@ class NumberSummary(NamedTuple):
     deviation: float
 
 
-def number_summaries(values: np.ndarray) -> list[NumberSummary]:
+def number_summaries(values: np.ndarray, *, seeks_codes: bool = True) -> list[NumberSummary]:
     """One summary for each row of `values`, which has the shape (columns, rows)."""
     # NaN sorts last. One more makes sure that there is a first and a last cell.
     values = np.where(np.abs(values) <= LARGEST_NUMBER, values, np.nan)
@@ -51,7 +51,7 @@ def number_summaries(values: np.ndarray) -> list[NumberSummary]:
     is_far = (values < lowest) | (values > highest)
     repeats = values[:, HANDFUL - 1 :] == values[:, : 1 - HANDFUL]
     special: list[tuple[float, ...]] = [()] * len(values)
-    for at in np.flatnonzero((repeats & is_far[:, HANDFUL - 1 :]).any(axis=1)):
+    for at in np.flatnonzero((repeats & is_far[:, HANDFUL - 1 :]).any(axis=1) & seeks_codes):
         special[at] = _special(values[at, : sizes[at]], values[at, known[at] & ~is_far[at]])
         values[at] = np.sort(np.where(np.isin(values[at], special[at]), np.nan, values[at]))
 

@@ -195,7 +195,7 @@ class _Parts:
         return self._listed(self.fields, part)
 
     def _number(self, column: NumberColumn) -> int:
-        part = column.model_dump(exclude={"name", "edges"}, mode="json")
+        part = column.model_dump(exclude={"name", "edges", "monotone"}, mode="json")
         part |= {"tolerances": column.tolerances}
         return self._listed(self.numbers, {"column": column.name} | part)
 

@@ -126,3 +126,14 @@ def test_the_bounded_choice_gives_up_at_most_two_percent():
     assert chosen([5, 10, 20, 40], "one_standard_error") == 0
     assert chosen([5, 10, 20, 40], "bounded") == 2
     assert chosen([0, 10, 20, 40], "bounded") == 0
+
+
+@pytest.mark.parametrize("settings", [(), ["search.class_weight=balanced"]])
+def test_an_additive_model_has_only_steps_and_levels(settings, tmp_path):
+    additive = "features.scaled=false", "discover.max_tests=1", "refit=false", *settings
+    edges = "features.columns.minutes.edges=[100, 200, 300]"
+    model = trained_on(customers(1500)[0], tmp_path, edges, *additive).final["linear"].model()
+    tests = [test for (test,) in model.featurizer.conditions()]
+    assert {test.test for test in tests} == {"at_least", "equals"}
+    assert {300} <= {test.value for test in tests if test.column == "minutes"} <= {100, 200, 300}
+    assert "calls ≥ 3.5" in model.feature_names

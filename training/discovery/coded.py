@@ -56,27 +56,33 @@ class Column(NamedTuple):
 
 @dataclass(frozen=True)
 class Coded:
-    """`codes` has the shape (rows, columns), and `slopes`, the scaled numbers, (numbers, rows)."""
+    """Rows as `codes` (rows, columns), and as the `slopes` (slopes, rows) that rules add to.
+
+    `owners` gives the column of each slope, which is its scaled number.
+    """
 
     columns: list[Column]
     codes: np.ndarray
     slopes: np.ndarray
+    owners: np.ndarray
 
     @classmethod
     def of(cls, families: Iterable[AnyFamily], cells: Cells) -> Self:
-        columns, codes, slopes = [], [], []
-        for family in families:
+        columns, codes, slopes, owners = [], [], [], []
+        for at, family in enumerate(families):
             if isinstance(family, Quantity):
                 column, found = _coded_number(family, numbers := family.column.read(cells))
-                clipped = np.clip(numbers, *family.clip or (-np.inf, np.inf))
-                slopes.append(np.nan_to_num((clipped - family.center) / family.scale))
+                if family.scaled:
+                    clipped = np.clip(numbers, *family.clip or (-np.inf, np.inf))
+                    slopes.append(np.nan_to_num((clipped - family.center) / family.scale))
+                    owners.append(at)
             else:
                 assert isinstance(family, Categories)
                 column, found = _coded_category(family, cells)
             columns.append(column)
             codes.append(found.astype(np.uint8))
-        shape = len(slopes), cells.n_rows
-        return cls(columns, np.column_stack(codes), np.array(slopes, np.float32).reshape(shape))
+        stacked = np.array(slopes, np.float32).reshape(len(slopes), cells.n_rows)
+        return cls(columns, np.column_stack(codes), stacked, np.array(owners, int))
 
     @property
     def are_categories(self) -> np.ndarray:
@@ -89,7 +95,8 @@ class Coded:
         """With the columns that are marked."""
         columns = [column for column, is_kept in zip(self.columns, kept, strict=True) if is_kept]
         codes = np.ascontiguousarray(self.codes[:, kept])
-        return type(self)(columns, codes, self.slopes[kept[~self.are_categories]])
+        left = kept[self.owners]
+        return type(self)(columns, codes, self.slopes[left], kept.cumsum()[self.owners[left]] - 1)
 
     def holds(self, test: Test) -> np.ndarray:
         codes = self.codes[:, test.column]
@@ -114,6 +121,8 @@ def _coded_number(family: Quantity, numbers: np.ndarray) -> tuple[Column, np.nda
     known = numbers[~np.isnan(numbers)]
     # Quantiles of the distinct values too, or a column of mostly zeros would get none.
     edges = np.union1d(*(quantile_edges(v, QUANTILES, 1) for v in (known, np.unique(known))))
+    if family.has_given_edges:
+        edges = np.array(family.column.edges)
     if len(edges) >= OTHER:
         edges = edges[np.linspace(0, len(edges) - 1, OTHER - 1).astype(int)]
     codes = np.where(np.isnan(numbers), OTHER, np.searchsorted(edges, numbers, side="right"))

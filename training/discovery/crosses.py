@@ -19,7 +19,11 @@ Cross = tuple[int, ...]
 
 
 def find_crosses(
-    keys: Mapping[Field, np.ndarray], residuals: Residuals, most: int, units: np.ndarray | None
+    keys: Mapping[Field, np.ndarray],
+    residuals: Residuals,
+    most: int,
+    units: np.ndarray | None,
+    widest: int = 3,
 ) -> Iterator[tuple[tuple[Field, ...], float]]:
     """Each cross with its gain in held-out log loss per row, on top of those before it.
 
@@ -40,7 +44,9 @@ def find_crosses(
     varied = [at for at, (_, count) in enumerate(codes) if count > 1]
     ranked = sorted(varied, key=lambda at: -_step(*codes[at], flat, None)[0])
     allowed = int(np.clip(WORK // residuals.margins.size, FEWEST_CANDIDATES, MOST_CANDIDATES))
-    first = islice(chain(_best_first(ranked, 2), _best_first(ranked, 3)), allowed)
+    first = islice(
+        chain(_best_first(ranked, 2), _best_first(ranked, 3) if widest > 2 else ()), allowed
+    )
     gains = {cross: step(cross, residuals)[0] for cross in first}
     fresh, n_held = set(gains), len(residuals.labels) - residuals.n_fitted
     for _ in range(most):
@@ -52,7 +58,7 @@ def find_crosses(
             return
         yield tuple(fields[at] for at in best), gains[best] / n_held
         residuals, gains[best], fresh = residuals.moved(step(best, residuals)[1]), -np.inf, set()
-        for partner in ranked[:MOST_PARTNERS] if len(best) == 2 else []:
+        for partner in ranked[:MOST_PARTNERS] if len(best) == 2 < widest else []:
             if partner not in best:
                 gains.setdefault(tuple(sorted((*best, partner))), np.inf)
 

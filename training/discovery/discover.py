@@ -47,11 +47,12 @@ class Discovery(Value):
 
 
 class Sought(NamedTuple):
-    """The texts to try, the positions of the families that rules may test, and the most crosses."""
+    """The texts to try, the positions of the families that rules may test, and the limits."""
 
     texts: list[Text]
     tested: list[int]
     crosses: int
+    most_tests: int
     crosses_numbers: bool = True
 
     @property
@@ -69,13 +70,13 @@ def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
         if any(name in own or name.startswith(f"{family.title}=") for name in named):
             continue  # a rule would get round the column's penalty
         if isinstance(family, Quantity):
-            if wanted.steps and family.scaled and columns.get(family.title, unset).bins is None:
+            if wanted.steps and columns.get(family.title, unset).bins is None:
                 tested.append(at)
         elif isinstance(family, Categories) and len(family.fields) == 1 and family.bits is None:
             # A number is tested by its size, even if its values have features too.
             tested += [at] * (not family.beside_number)
-    can_cross = not wanted.features.crosses and len(rows.crossable) > 1
-    return Sought(texts, tested, wanted.crosses if can_cross else 0)
+    can_cross = not wanted.features.crosses and min(len(rows.crossable), wanted.max_tests) > 1
+    return Sought(texts, tested, wanted.crosses if can_cross else 0, wanted.max_tests)
 
 
 def before_teacher(sought: Sought) -> Sought:
@@ -98,6 +99,12 @@ def without_bins(families: Sequence[AnyFamily], places: Collection[int]) -> list
     ]
 
 
+def with_slopes(families: Sequence[AnyFamily]) -> list[AnyFamily]:
+    return [
+        f.model_copy(update={"scaled": True}) if isinstance(f, Quantity) else f for f in families
+    ]
+
+
 def find_features(trials: Trials, sought: Sought, features: FeaturesConfig) -> Discovery:
     families = list(trials.rows.families)
     weighted, spelt = try_texts(trials, families, sought.texts) if sought.texts else ((), ())
@@ -113,7 +120,9 @@ def _rules(trials: Trials, families: list[AnyFamily], sought: Sought) -> list[Ru
     """They are sought against a model with no bins, whose residuals hold each column's shape."""
     residuals = trials.fit(without_bins(families, sought.tested)).residuals
     coded = Coded.of([families[at] for at in sought.tested], trials.cells)
-    return find_rules(coded, residuals, trials.units, needs_number=bool(sought.crosses))
+    return find_rules(
+        coded, residuals, trials.units, sought.most_tests, needs_number=bool(sought.crosses)
+    )
 
 
 def _cross(
@@ -125,7 +134,8 @@ def _cross(
     if len(fields) < 2:
         return ()
     keys = {field: field.hashes(trials.cells) for field in fields}
-    found = list(find_crosses(keys, trials.fit(families).residuals, sought.crosses, trials.units))
+    residuals = trials.fit(families).residuals
+    found = list(find_crosses(keys, residuals, sought.crosses, trials.units, sought.most_tests))
     families += [cross_of(fields, features) for fields, _ in found]
     return tuple(
         FoundCross(columns=tuple(field.title for field in fields), gain=gain)

@@ -17,7 +17,12 @@ _ADDITIVE_ROUNDS = 12  # many rows can support many steps
 
 
 def find_rules(
-    coded: Coded, residuals: Residuals, units: np.ndarray | None, *, needs_number: bool
+    coded: Coded,
+    residuals: Residuals,
+    units: np.ndarray | None,
+    most_tests: int,
+    *,
+    needs_number: bool,
 ) -> list[Rule]:
     """The rules of the last round that helped the held-out rows by a standard error."""
     target, n_fitted, outputs = residuals.target, residuals.n_fitted, residuals.margins.shape[1]
@@ -27,9 +32,8 @@ def find_rules(
     price = PRICE + (outputs - 1) / 2  # each further class's weight fits some noise too
     rows = labels[fitted], weights[fitted] / residuals.dispersion, margins[fitted]
     limit = min(MOST_RULES, _MOST_WEIGHTS // outputs)
-    search = RuleSearch(
-        coded.take(fitted), Goal(target, *rows, price, limit, needs_number, _ADDITIVE_ROUNDS)
-    )
+    goal = Goal(target, *rows, price, limit, most_tests, needs_number, _ADDITIVE_ROUNDS)
+    search = RuleSearch(coded.take(fitted), goal)
     others = coded.take(held)
 
     def loss() -> Estimate:

@@ -45,6 +45,7 @@ class Goal:
     margins: np.ndarray
     price: float
     most_rules: int
+    most_tests: int = MOST_TESTS
     needs_number: bool = False
     additive_rounds: int = 5
 
@@ -70,8 +71,8 @@ class RuleSearch:
                 break
         yield
         for _ in range(ROUNDS):
-            longer = (rule for rule in self.rules if len(rule) < MOST_TESTS)
-            if not self._round({(), *self._roots, *_parts(self.rules), *longer}):
+            parents = {(), *self._roots, *_parts(self.rules), *self.rules}
+            if not self._round({rule for rule in parents if len(rule) < self.goal.most_tests}):
                 return
             yield
 
