@@ -31,6 +31,8 @@ def open_solver(
             f"penalty_factors needs {cause if rows.n_classes > 2 else 'the default solver'}: "
             "the block solver takes none"
         )
+    if rows.n_classes > 2 and penalty.signs is not None:
+        raise InputError(f"weights can be held to a sign with two classes, not {rows.n_classes}")
     with rows.row_blocks(settings.memory_budget) as blocks:
         if multinomial:
             # Most runs never need it.

@@ -253,8 +253,11 @@ class Solver(Protocol):
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
         """Solve at one C, until a duality gap proves how near the optimum the result is."""
 
-    def first_slopes(self) -> np.ndarray:
-        """For each feature, the size of the loss's steepest slope in the model without features."""
+    def first_slopes(self, signs: np.ndarray | None = None) -> np.ndarray:
+        """For each feature, the size of the loss's steepest slope in the model without features.
+
+        It is 0 where the loss falls only in a direction that `signs` forbids.
+        """
 
     def restrict(self, columns: np.ndarray) -> "Solver":
         """The same solver on a copy of only these rising columns, renumbered from 0."""
@@ -274,7 +277,7 @@ class Solver(Protocol):
 
 def smallest_useful_C(solver: Solver, penalty: Penalty) -> float | None:
     """Below this C, no slope at the base rate reaches the penalty. None if none ever does."""
-    slopes = solver.first_slopes()
+    slopes = solver.first_slopes(penalty.signs)
     factors = penalty.factors_of(np.arange(len(slopes)))
     steepest = np.max(slopes[factors > 0] / factors[factors > 0], initial=0)
     return float(max(penalty.l1_ratio, 1e-3) / steepest) if steepest else None

@@ -45,13 +45,18 @@ class Penalty:
 
     @classmethod
     def named(
-        cls, name: str, C: float, l1_ratio: float, factors: np.ndarray | None = None
+        cls,
+        name: str,
+        C: float,
+        l1_ratio: float,
+        factors: np.ndarray | None = None,
+        signs: np.ndarray | None = None,
     ) -> "Penalty":
         """The penalty "l1", "l2", "l0" or "elasticnet". Only the last reads `l1_ratio`."""
         ratios = {"l1": 1.0, "l2": 0.0, "elasticnet": l1_ratio, "l0": 1.0}
         if name not in ratios:
             raise InputError(f"penalty must be 'l1', 'l2', 'elasticnet' or 'l0', not {name!r}")
-        return cls(C, ratios[name], factors, name == "l0")
+        return cls(C, ratios[name], factors, name == "l0", signs)
 
     def at(self, C: float) -> "Penalty":
         """The same penalty at another C."""
@@ -62,6 +67,11 @@ class Penalty:
         if not (penalties := [self.at(float(C)) for C in Cs]):
             raise InputError("Cs is empty; give at least one value of C")
         return penalties
+
+    def only(self, columns: np.ndarray) -> "Penalty":
+        """The same penalty on only these features, renumbered from 0."""
+        factors = None if self.factors is None else self.factors[columns]
+        return replace(self, factors=factors, signs=self.signs_of(columns))
 
     @property
     def l0(self) -> float:
@@ -78,6 +88,19 @@ class Penalty:
     def factors_of(self, columns: np.ndarray) -> np.ndarray:
         return np.broadcast_to(1.0, len(columns)) if self.factors is None else self.factors[columns]
 
+    def signs_of(self, columns: np.ndarray) -> np.ndarray | None:
+        return None if self.signs is None else self.signs[columns]
+
     def value(self, weights: np.ndarray, factors: np.ndarray | float = 1.0) -> float:
         """The convex penalty of some weights, given their own factors."""
         return float(np.sum(factors * (self.l1 * np.abs(weights) + self.l2 / 2 * weights**2)))
+
+
+def within_signs(weights: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
+    """The weights, with 0 for each that its sign forbids."""
+    return weights if signs is None else np.where(signs * weights < 0, 0, weights)
+
+
+def steepness(gradients: np.ndarray, signs: np.ndarray | None) -> np.ndarray:
+    """How fast the loss falls as each weight leaves zero, in a direction that its sign allows."""
+    return np.abs(gradients if signs is None else within_signs(-gradients, signs))

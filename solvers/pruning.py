@@ -126,8 +126,7 @@ class _View:
 
     def only(self, columns: np.ndarray, like: Solution) -> "_View":
         places = columns if self.columns is None else np.searchsorted(self.columns, columns)
-        factors = None if self.penalty.factors is None else self.penalty.factors[places]
-        penalty = replace(self.penalty, factors=factors)
+        penalty = self.penalty.only(places)
         return _View(self.solver.restrict(places), penalty, columns, like.coef.shape[1])
 
     def strongest(self, fit: Solution, size: int) -> "_View":
@@ -310,7 +309,8 @@ def survivors(
 ) -> np.ndarray:
     """The `size` features left by dropping, one by one, that which a quadratic model misses least.
 
-    After each, the other weights move to make up for it, as in Optimal Brain Surgeon.
+    After each, the other weights move to make up for it, as in Optimal Brain Surgeon. As the
+    weakest goes, none that could have gone instead moves past zero, so signs need no care here.
     """
     left = np.flatnonzero((weights != 0) | forced)
     scales = np.sqrt(np.maximum(hessian.diagonal()[left], 1e-300))

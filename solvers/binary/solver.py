@@ -16,7 +16,7 @@ from lassoflow.solvers.interface import (
     SolverSettings,
     Weights,
 )
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 from lassoflow.solvers.starts import predicted
 
@@ -56,10 +56,10 @@ class BinarySolver:
             start = search(self.rows, [penalty], replace(self.settings, tol=tol))[0].weights
         return refine(self.rows, penalty, start, self.settings)
 
-    def first_slopes(self) -> np.ndarray:
+    def first_slopes(self, signs: np.ndarray | None = None) -> np.ndarray:
         rows = self.rows
         margins = np.full(rows.n_rows, rows.null_intercept * self.settings.fit_intercept)
-        slopes = np.abs(rows.correlations(rows.summed_loss.gradients(margins)))
+        slopes = steepness(rows.correlations(rows.summed_loss.gradients(margins)), signs)
         slopes[slopes <= SLOPE_ROUNDING * rows.absolute_sums] = 0
         return slopes * (rows.units.objective / rows.units.margin)
 

@@ -28,6 +28,7 @@ class BlockColumns(NamedTuple):
     values: np.ndarray  # float64
     largest: np.ndarray  # max |x| by column
     lipschitz: np.ndarray  # Σ s·x²/2 by column
+    signs: np.ndarray  # int8 by column, as in `Penalty`
     labels: np.ndarray  # int32
     row_weights: np.ndarray
 
@@ -153,6 +154,8 @@ def sweep(
                 safe &= metric == ceiling
                 old = weights[first + a]
                 trial[a] = _prox(old - gradient[a] / metric, metric, strengths)
+                if columns.signs[j] * trial[a] < 0:
+                    trial[a] = 0.0
                 step = trial[a] - old
                 if step != 0:
                     cost = _penalty_change(old, trial[a], strengths)

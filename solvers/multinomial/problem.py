@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from lassoflow.core.errors import InputError
 from lassoflow.solvers.multinomial import kernels
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, within_signs
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 from lassoflow.solvers.validation import as_csr
 
@@ -52,6 +52,9 @@ class BlockProblem:
         self._centres = stats.centres(np.arange(len(self.features))) * fit_intercept
         squares = stats.variances + (stats.means - self._centres) ** 2
         self._lipschitz = np.append(squares, 1) * weights.sum() / 2
+        self._signs = np.zeros(len(self.features) + 1, np.int8)
+        if weakest.signs is not None:
+            self._signs[:-1] = weakest.signs[self.features]
         self._is_held = np.append(np.zeros(len(self.features), bool), True)
         self.columns = self._copy()
 
@@ -82,8 +85,9 @@ class BlockProblem:
             extremes = (f.reduceat(values[: indptr[-2]], indptr[held]) for f in _EXTREMES)
             largest[held] = np.maximum(*map(np.abs, extremes))
         labels, weights, _ = self.rows.responses
+        by_column = largest, self._lipschitz, self._signs
         return kernels.BlockColumns(
-            indptr, rows, values, largest, self._lipschitz, labels.astype(np.int32), weights
+            indptr, rows, values, *by_column, labels.astype(np.int32), weights
         )
 
     def pack(self, coef: Any = None, intercept: np.ndarray | None = None) -> KeyedWeights:
@@ -108,6 +112,10 @@ class BlockProblem:
             np.concatenate([keys, self.intercept_keys]),
             np.concatenate([entries.data, intercept[self.intercept_keys % self.n_classes]]),
         )
+
+    def within_signs(self, weights: KeyedWeights) -> KeyedWeights:
+        keys, values = weights
+        return KeyedWeights(keys, within_signs(values, self._signs[keys // self.n_classes]))
 
     def unpack(self, weights: KeyedWeights) -> tuple[sp.csr_matrix, np.ndarray]:
         """The K × d coefficients and the K intercepts."""
@@ -140,7 +148,10 @@ class BlockProblem:
     def steep_weights(
         self, probabilities: np.ndarray, threshold: float | np.ndarray
     ) -> KeyedWeights:
-        """The free, penalised weights whose |gradient| passes `threshold`, with that size."""
+        """The free, penalised weights whose |gradient| passes `threshold`, with that size.
+
+        A gradient that pushes a weight against its sign counts as none.
+        """
         residuals = probabilities.copy()
         residuals[self._true_class] -= 1
         residuals *= self.columns.row_weights
@@ -155,6 +166,8 @@ class BlockProblem:
             chosen = possible[span]
             centred = np.flatnonzero(self._centres[chosen])
             sizes[centred] -= np.outer(self._centres[chosen[centred]], totals)
+            if (signs := self._signs[chosen, None]).any():
+                sizes[signs * sizes > 0] = 0
             steep = np.flatnonzero(np.abs(sizes, out=sizes) > thresholds[chosen, None])
             places, classes = np.divmod(steep, self.n_classes)
             parts.append((chosen[places] * self.n_classes + classes, sizes.ravel()[steep]))

@@ -21,7 +21,7 @@ from lassoflow.solvers.interface import (
 from lassoflow.solvers.multinomial.descent import solve
 from lassoflow.solvers.multinomial.problem import BlockProblem, base_intercepts
 from lassoflow.solvers.multinomial.search import SoftmaxSearch
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 from lassoflow.solvers.starts import predicted
 
@@ -107,11 +107,15 @@ class MultinomialSolver:
             start = self._search(penalty)(penalty, None).weights
         return self._descent(penalty, certify=True)(penalty, start)
 
-    def first_slopes(self) -> np.ndarray:
+    def first_slopes(self, signs: np.ndarray | None = None) -> np.ndarray:
         totals = self._class_mass if self.settings.fit_intercept else np.ones(self.n_classes)
         errors = (self._labels[:, None] == np.arange(self.n_classes)) - totals / totals.sum()
-        spans = self.rows.products(np.arange(self.rows.n_features), errors * self._weights[:, None])
-        slopes = np.concatenate([np.abs(part, out=part).max(axis=1) for _, part in spans])
+        errors *= self._weights[:, None]
+        if signs is None:
+            spans = self.rows.products(np.arange(self.rows.n_features), errors)
+            slopes = np.concatenate([np.abs(part, out=part).max(axis=1) for _, part in spans])
+        else:  # there are two classes, and the weights are the second's
+            slopes = steepness(self.rows.correlations(-errors[:, 1]), signs)
         return np.where(slopes > SLOPE_ROUNDING * self.rows.absolute_sums, slopes, 0)
 
     def restrict(self, columns: np.ndarray) -> "MultinomialSolver":

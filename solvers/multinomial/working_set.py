@@ -28,6 +28,8 @@ class EvaluatedWeights(NamedTuple):
 def evaluate(
     problem: BlockProblem, strengths: Strengths, weights: KeyedWeights
 ) -> EvaluatedWeights:
+    """The weights as far as their signs allow, and what they give."""
+    weights = problem.within_signs(weights)
     loss, probabilities = problem.evaluate(weights)
     w = weights.values[: np.searchsorted(weights.keys, problem.first_intercept_key)]
     l0, l1, l2 = strengths

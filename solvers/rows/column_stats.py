@@ -25,7 +25,8 @@ class ColumnStats:
     """One entry for each column whose Σs|x| passes `floor`, with s the row weights.
 
     `n_rows` counts the rows that have weight, and `counts` each column's entries in them. Columns
-    that are multiples of each other share a signature, unless rounding parts them.
+    that are multiples of each other share a signature, unless rounding parts them. Their
+    `orientations`, of 1 or −1, are equal if the multiple is positive.
     """
 
     floor: float
@@ -36,6 +37,7 @@ class ColumnStats:
     means: np.ndarray
     variances: np.ndarray
     signatures: np.ndarray
+    orientations: np.ndarray
 
     @classmethod
     def from_sums(
@@ -49,13 +51,16 @@ class ColumnStats:
         """`chunks` hold the sums of the columns, in order. `weights` are those above zero."""
         counts, moments = np.empty(len(columns), np.int64), np.empty((3, len(columns)))
         signatures, done = np.empty(len(columns), np.uint64), 0
+        orientations = np.empty(len(columns), np.int8)
+        found = counts, moments, signatures, orientations
         for sums in chunks:
-            fill = partial(_unpack, sums, weights.sum(), done, counts, moments, signatures)
+            fill = partial(_unpack, sums, weights.sum(), done, *found)
             over_ranges(run, len(sums), fill)
             done += len(sums)
             del sums, fill  # before the next is made
+        sizes, means, variances = moments
         return cls(
-            floor, len(weights), columns, counts, moments[0], moments[1], moments[2], signatures
+            floor, len(weights), columns, counts, sizes, means, variances, signatures, orientations
         )
 
     def narrow(self, entries: np.ndarray, spread: float) -> np.ndarray:
@@ -88,19 +93,23 @@ class ColumnStats:
                 if self.variances[entry]:  # it only looked like a multiple of the constant ones
                     self.signatures[entry] = entry
 
-    def representatives(self, factors: np.ndarray | None = None) -> np.ndarray:
+    def representatives(self, factors: np.ndarray | None, signs: np.ndarray | None) -> np.ndarray:
         """For each entry, the entry of the copy that gives its effect for the least L1 penalty."""
-        if factors is None:
+        if factors is None and signs is None:
             return self._largest_copies
-        return _cheapest_copies(self.signatures, factors[self.columns] / self.absolute_sums)
+        signatures = self.signatures
+        if signs is not None:  # a copy stands in only if it may move the scores the same way
+            signatures = signatures + (signs[self.columns] * self.orientations).astype(np.uint64)
+        prices = 1 if factors is None else factors[self.columns]
+        return _cheapest_copies(signatures, prices / self.absolute_sums)
 
     @cached_property
     def _largest_copies(self) -> np.ndarray:
         return _cheapest_copies(self.signatures, 1 / self.absolute_sums)
 
-    def originals(self, factors: np.ndarray | None = None) -> np.ndarray:
+    def originals(self, factors: np.ndarray | None, signs: np.ndarray | None) -> np.ndarray:
         """Which entries represent themselves."""
-        return self.representatives(factors) == np.arange(len(self.columns), dtype=np.int32)
+        return self.representatives(factors, signs) == np.arange(len(self.columns), dtype=np.int32)
 
 
 @njit(inline="always")
@@ -156,6 +165,7 @@ def _unpack(
     counts: np.ndarray,
     moments: np.ndarray,
     signatures: np.ndarray,
+    orientations: np.ndarray,
     start: int,
     stop: int,
 ) -> None:
@@ -168,7 +178,7 @@ def _unpack(
         signature = _mix(uint64(sums[j, 0]))
         for k in range(_FIRST_PROJECTION, N_SUMS):
             signature = _mix(signature + uint64(np.int64(np.floor(sums[j, k] * unit))))
-        signatures[first + j] = signature
+        signatures[first + j], orientations[first + j] = signature, 1 if unit > 0 else -1
 
 
 @kernel()

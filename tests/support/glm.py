@@ -27,7 +27,7 @@ def solver_of(case, family="gaussian", **options):
 
 
 def penalty_of(case):
-    return Penalty(case.C, case.l1_ratio, case.penalty_factors)
+    return Penalty(case.C, case.l1_ratio, case.penalty_factors, signs=case.signs)
 
 
 def reached(case, fit):

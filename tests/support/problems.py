@@ -23,6 +23,7 @@ class Case:
     sample_weight: np.ndarray | None = None
     penalty_factors: np.ndarray | None = None
     offset: np.ndarray | None = None
+    signs: np.ndarray | None = None
 
     @property
     def options(self):
@@ -110,11 +111,14 @@ def scipy_optimum(case):
         gradient = np.concatenate([l1 + smooth, l1 - smooth, [slopes.sum()]])
         return value + l1 @ (parts[:d] + parts[d:-1]), gradient
 
-    bounds = [(0, None)] * (2 * d) + [(None, None) if case.fit_intercept else (0, 0)]
+    signs = np.zeros(d) if case.signs is None else case.signs
+    bounds = [(0, 0 if sign == -side else None) for side in (1, -1) for sign in signs]
+    bounds += [(None, None) if case.fit_intercept else (0, 0)]
     options = {"ftol": 1e-16, "gtol": 1e-10, "maxiter": 20_000, "maxfun": 50_000, "maxcor": 30}
-    parts = minimize(
-        value_and_gradient, np.zeros(2 * d + 1), jac=True, bounds=bounds, options=options
-    ).x
+    parts, last, value = np.zeros(2 * d + 1), np.inf, 1e300
+    while value < last * (1 - 1e-12):  # a stale history can stop it short
+        found = minimize(value_and_gradient, parts, jac=True, bounds=bounds, options=options)
+        parts, last, value = found.x, value, max(found.fun, 0)
     return case.objective(parts[:d] - parts[d:-1], parts[-1])
 
 

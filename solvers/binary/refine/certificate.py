@@ -12,7 +12,7 @@ from lassoflow.solvers.binary.refine import kernels
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel
 from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, solve_scaled
 from lassoflow.solvers.losses.summed import SummedLoss
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness
 
 _CHECK_EVERY = 4
 _PROJECTIONS = 20
@@ -23,13 +23,16 @@ _ROUNDING = 1e-12
 def lower_bound(
     loss: SummedLoss,
     gradients: np.ndarray,
-    correlations: np.ndarray,
+    sizes: np.ndarray,
     penalty: Penalty,
     factors: np.ndarray,
 ) -> float:
-    """The dual objective at balanced gradients, given Xᵀ·gradients for the columns of `factors`."""
+    """The dual objective at balanced gradients, given the `steepness` of Xᵀ·gradients.
+
+    `sizes` and `factors` may leave out columns that are within their bounds.
+    """
     penalised = factors > 0
-    sizes, factors = np.abs(correlations[penalised]), factors[penalised]
+    sizes, factors = sizes[penalised], factors[penalised]
     largest = np.max(sizes / factors, initial=0)
     feasible = min(1.0, penalty.l1 / largest) if largest else 1.0
     bound = loss.dual(feasible * gradients)
@@ -59,9 +62,9 @@ def repaired_dual(
     for sweep in range(sweeps + 1):
         np.clip(gradients, lowest, highest, out=gradients)
         if sweep % _CHECK_EVERY == 0 or sweep == sweeps:
-            balanced = _balance(problem, model, gradients)
-            dots = kernels.column_dots(*problem.arrays, balanced)
-            bound = lower_bound(loss, balanced, dots, problem.penalty, problem.factors)
+            balanced = _balance(problem, point, model, gradients)
+            sizes = steepness(kernels.column_dots(*problem.arrays, balanced), problem.signs)
+            bound = lower_bound(loss, balanced, sizes, problem.penalty, problem.factors)
             if bound > best_bound:
                 best, best_bound = balanced, bound
             # Repair lowers the dual, so a point already short of the target stays short.
@@ -70,15 +73,19 @@ def repaired_dual(
         kernels.extrapolate(gradients, last_gradients, sweep / (sweep + 3))
         model.settle_intercept(gradients)
         order = rng.permutation(len(bounds))
-        shift = kernels.repair_sweep(*problem.arrays, model, order, bounds, gradients, correlations)
+        shift = kernels.repair_sweep(
+            *problem.arrays, model, order, bounds, problem.signs, gradients, correlations
+        )
         gradients += shift * model.hessians
     return best, best_bound
 
 
-def _balance(problem: Subproblem, model: QuadraticModel, gradients: np.ndarray) -> np.ndarray:
+def _balance(
+    problem: Subproblem, point: Iterate, model: QuadraticModel, gradients: np.ndarray
+) -> np.ndarray:
     """Gradients that the intercept and unpenalised columns do not correlate with; zeros will do."""
     if (problem.factors == 0).any():
-        gradients = _project_out_unpenalised(problem, model, gradients)
+        gradients = _project_out_unpenalised(problem, point, model, gradients)
     ups, downs = np.maximum(gradients, 0), np.minimum(gradients, 0)
     up, down = ups.sum(), -downs.sum()
     if not problem.fit_intercept or up == down:
@@ -88,15 +95,20 @@ def _balance(problem: Subproblem, model: QuadraticModel, gradients: np.ndarray) 
 
 
 def _project_out_unpenalised(
-    problem: Subproblem, model: QuadraticModel, gradients: np.ndarray
+    problem: Subproblem, point: Iterate, model: QuadraticModel, gradients: np.ndarray
 ) -> np.ndarray:
-    free, (lowest, highest) = problem.matrix(problem.factors == 0), problem.loss.gradient_range()
+    """A column whose weight is held at zero by its sign may go on pushing against that."""
+    chosen, (lowest, highest) = problem.factors == 0, problem.loss.gradient_range()
+    X = problem.matrix(chosen)
+    holds = np.where(point.weights == 0, 0 if problem.signs is None else problem.signs, 0)[chosen]
     if problem.fit_intercept:
-        free = sp.hstack([free, np.ones((len(gradients), 1))], format="csc")
+        X, holds = sp.hstack([X, np.ones((len(gradients), 1))], format="csc"), np.append(holds, 0)
     for _ in range(_PROJECTIONS):
-        residuals = free.T @ gradients
-        if np.all(np.abs(residuals) <= _ROUNDING * (abs(free).T @ np.abs(gradients))):
+        residuals = X.T @ gradients
+        if np.all(steepness(residuals, holds) <= _ROUNDING * (abs(X).T @ np.abs(gradients))):
             return gradients
+        holds[holds * residuals < 0] = 0
+        free, residuals = X[:, holds == 0], residuals[holds == 0]
         room = np.minimum(model.hessians, np.minimum(gradients - lowest, highest - gradients))
         step = solve_scaled((free.T @ sp.diags(room) @ free).toarray(), residuals)
         gradients = np.clip(gradients - room * (free @ step), lowest, highest)

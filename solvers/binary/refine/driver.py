@@ -8,7 +8,7 @@ from lassoflow.solvers.binary.refine.kernels import QuadraticModel, column_dots
 from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, newton_step
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness, within_signs
 from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 _NEAR_BOUND = 0.8
@@ -39,13 +39,14 @@ class _Refinement:
         # Under L1 one copy of a column is enough; descent would share the weight among several.
         entries = np.arange(len(self.columns))
         self.representatives = (
-            entries if penalty.l2 else self.stats.representatives(penalty.factors)
+            entries if penalty.l2 else self.stats.representatives(penalty.factors, penalty.signs)
         )
         self.eligible = self.representatives == entries
         used = np.isin(coef.indices, self.columns, kind="table")
         order = np.argsort(coef.indices[used])
         self.members = np.searchsorted(self.columns, coef.indices[used][order])
         weights = coef.data[used][order].astype(np.float64)
+        weights = within_signs(weights, penalty.signs_of(self.columns[self.members]))
         margins = rows.margins(self._as_row(self.members, weights), np.array([intercept]))[:, 0]
         self.point = Iterate(weights, float(intercept), margins)
         if rows.is_hopeless(rows.summed_loss.value(margins), fit_intercept):
@@ -62,10 +63,10 @@ class _Refinement:
         bound, widened = 0.0, False
         while True:
             gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
-            correlations = np.abs(self.rows.correlations(gradients))
+            correlations = steepness(self.rows.correlations(gradients), self.penalty.signs)
             if self.is_shifted:  # the shifted copies give the same sums with less rounding
                 dots = column_dots(*self.problem.arrays, gradients)
-                correlations[self.columns[self.members]] = np.abs(dots)
+                correlations[self.columns[self.members]] = steepness(dots, self.problem.signs)
             bound = max(bound, self._bound(gradients, correlations))
             objective = self.problem.objective(self.point)
             gap = max(0.0, 1 - bound / objective) if objective else 0.0
@@ -80,9 +81,9 @@ class _Refinement:
                 return self._result(objective, gap, Outcome.STALLED)
 
     def _steepness(self) -> np.ndarray:
-        """The size of the loss's gradient in each weight."""
+        """The size of the loss's gradient in each weight, if its sign lets it follow."""
         gradients = self.rows.summed_loss.gradients(self.point.margins)
-        return np.abs(self.rows.correlations(gradients)[self.columns])
+        return steepness(self.rows.correlations(gradients), self.penalty.signs)[self.columns]
 
     def _bound(self, gradients: np.ndarray, correlations: np.ndarray) -> float:
         """The bound from every column's correlation, so that it does not rely on the screening."""
@@ -125,7 +126,8 @@ class _Refinement:
                 X.values[X.indptr[j] : X.indptr[j + 1]] -= X.values.dtype.type(centres[j])
                 self.is_shifted = True
         loss, factors = self.rows.summed_loss, self.factors[self.members]
-        return Subproblem(X, loss, self.penalty, factors, self.fit_intercept)
+        signs = self.penalty.signs_of(self.columns[self.members])
+        return Subproblem(X, loss, self.penalty, factors, signs, self.fit_intercept)
 
     def _as_row(self, members: np.ndarray, weights: np.ndarray) -> sp.csr_matrix:
         entries = weights, self.columns[members], [0, len(members)]

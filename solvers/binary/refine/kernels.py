@@ -113,6 +113,7 @@ def descent_sweep(
     order: np.ndarray,
     l1: np.ndarray,
     l2: np.ndarray,
+    signs: np.ndarray | None,
     weights: np.ndarray,
     last_weights: np.ndarray,
     gradients: np.ndarray,
@@ -129,6 +130,8 @@ def descent_sweep(
         correlations[j] = _dot(indptr, rows, values, j, gradients) + shift * couplings[j]
         pull = diagonal[j] * weights[j] - correlations[j]
         best = (pull - min(max(pull, -l1[j]), l1[j])) / (diagonal[j] + l2[j])
+        if signs is not None:
+            best = 0.0 if signs[j] * best < 0 else best
         step = best - weights[j]
         if step != 0:
             weights[j] = best
@@ -155,6 +158,7 @@ def repair_sweep(
     model: QuadraticModel,
     order: np.ndarray,
     bounds: np.ndarray,
+    signs: np.ndarray | None,
     gradients: np.ndarray,
     correlations: np.ndarray,
 ) -> float:
@@ -163,6 +167,8 @@ def repair_sweep(
     for j in order:
         correlations[j] = _dot(indptr, rows, values, j, gradients) + shift * couplings[j]
         excess = correlations[j] - min(max(correlations[j], -bounds[j]), bounds[j])
+        if signs is not None:
+            excess = 0.0 if signs[j] * excess > 0 else excess
         if excess != 0:
             # Overshooting lands inside the bound, and so settles sooner; but not past its middle.
             push = np.copysign(min(_OVER_RELAXATION * abs(excess), abs(correlations[j])), excess)

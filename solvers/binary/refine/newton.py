@@ -13,7 +13,7 @@ import scipy.sparse as sp
 from lassoflow.solvers.binary.refine import kernels
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel
 from lassoflow.solvers.losses.summed import SummedLoss
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness, within_signs
 from lassoflow.solvers.rows.shard import Columns
 
 # Floors that keep the model strictly convex: under saturated rows, and for constant columns.
@@ -43,6 +43,7 @@ class Subproblem:
     loss: SummedLoss
     penalty: Penalty
     factors: np.ndarray
+    signs: np.ndarray | None
     fit_intercept: bool
 
     @property
@@ -120,16 +121,19 @@ def _minimise_model(
     model.settle_intercept(gradients)
     last_weights, last_gradients = weights.copy(), gradients.copy()
     correlations, l1, l2 = np.zeros_like(weights), problem.l1, problem.l2
+    penalty = l1, l2, problem.signs
     streak, total_decrease = 0, 0.0
     for sweep in range(sweeps):
         momentum = streak / (streak + 3)
         kernels.extrapolate(weights, last_weights, momentum)
         kernels.extrapolate(gradients, last_gradients, momentum)
         full = sweep % _FULL_SWEEP_EVERY == 0
-        order = np.flatnonzero(full | (weights != 0) | (np.abs(correlations) >= _NEAR_BOUND * l1))
+        is_steep = steepness(correlations, problem.signs) >= _NEAR_BOUND * l1
+        # Momentum may carry a weight past its sign, and this sweep brings it back.
+        order = np.flatnonzero(full | (weights != 0) | is_steep)
         rng.shuffle(order)
         shift, decrease, agreement = kernels.descent_sweep(
-            *problem.arrays, model, order, l1, l2, weights, last_weights, gradients, correlations
+            *problem.arrays, model, order, *penalty, weights, last_weights, gradients, correlations
         )
         gradients += shift * model.hessians
         streak = streak + 1 if agreement > 0 else 0
@@ -138,7 +142,7 @@ def _minimise_model(
             break
     if sweeps >= _MANY_SWEEPS and 0 < np.count_nonzero(weights) <= _FEW_WEIGHTS:
         _solve_directly(problem, model, weights, gradients)
-    return weights
+    return within_signs(weights, problem.signs)
 
 
 def _solve_directly(
@@ -151,7 +155,8 @@ def _solve_directly(
     hessian -= np.outer(couplings, couplings) * model.inverse_total
     correlations = X.T @ gradients + problem.l1[used] * np.sign(start) + problem.l2[used] * start
     step = -solve_scaled(hessian, correlations)
-    shares = np.where((step / start < -1) & (problem.l1[used] > 0), -step / start, 1)
+    stops = (problem.l1 > 0) | (problem.signs is not None and problem.signs != 0)
+    shares = np.where((step / start < -1) & stops[used], -step / start, 1)
     weights[used] = np.where(
         shares == shares.max(initial=1 + 1e-15), 0, start + step / shares.max()
     )

@@ -37,6 +37,7 @@ class Packing(NamedTuple):
         """Whether it holds every candidate of another search, and not too many more."""
         held = self.weakest
         is_alike = held.l1_ratio == weakest.l1_ratio and held.factors is weakest.factors
+        is_alike &= held.signs is weakest.signs
         return is_alike and held.C >= weakest.C and len(self.candidates) < 2 * n_candidates
 
 

@@ -122,8 +122,9 @@ def full_gradient(
 ) -> FullGradient:
     """Finds the steep features in G's first columns, each of which has one of `penalties`."""
     bounds = np.array([_NEAR_BOUND * penalty.l1 for penalty in penalties], np.float32)
-    means, factors = problem.candidates.means, problem.candidates.factors
-    find_steep = partial(kernels.steep_features, G, means, factors, bounds)
+    candidates = problem.candidates
+    by_feature = candidates.means, candidates.factors, candidates.signs
+    find_steep = partial(kernels.steep_features, G, *by_feature, bounds)
     found = zip(*over_ranges(problem.rows.run, len(G), find_steep), strict=True)
     return FullGradient(losses, G, *map(np.concatenate, found))
 

@@ -29,12 +29,15 @@ def _subgradient(weight: float, gradient: float, l1: float) -> float:
 
 @kernel(fastmath=REORDER)
 def subgradient(
-    weights: np.ndarray, gradient: np.ndarray, l1: np.ndarray
+    weights: np.ndarray, gradient: np.ndarray, l1: np.ndarray, signs: np.ndarray | None
 ) -> tuple[np.ndarray, float]:
-    """The slope, and Σ|weight·slope|."""
+    """The slope, and Σ|weight·slope|. A zero that is pushed against its sign has no slope."""
     slope, residual = np.empty_like(weights), _ZERO
     for j in range(len(slope)):
         slope[j] = _subgradient(weights[j], gradient[j], l1[j])
+        if signs is not None:
+            is_held = (weights[j] == _ZERO) & (signs[j] * slope[j] > _ZERO)
+            slope[j] = _ZERO if is_held else slope[j]
         residual += abs(weights[j] * slope[j])
     return slope, residual
 
@@ -46,18 +49,22 @@ def take_step(
     direction: np.ndarray,
     length: float,
     l1: np.ndarray,
+    signs: np.ndarray | None,
     project: bool,
     trial: np.ndarray,
 ) -> float:
     """Fill `trial`, and return the change in the objective that `slope` predicts for it.
 
-    Under projection a penalised weight stops at zero, and leaves zero only downhill.
+    Under projection a penalised weight stops at zero, and leaves zero only downhill. A weight
+    with a sign always stops there.
     """
     predicted = _ZERO
     for j in range(len(trial)):
         moved = weights[j] + float32(length) * direction[j]
         side = weights[j] if weights[j] != _ZERO else -slope[j]
         blocked = ((moved > _ZERO) != (side > _ZERO)) & (l1[j] > _ZERO) & project
+        if signs is not None:
+            blocked |= signs[j] * moved < _ZERO
         trial[j] = _ZERO if blocked else moved
         predicted += slope[j] * (trial[j] - weights[j])
     return predicted
@@ -94,7 +101,13 @@ def smooth_gradient(
 
 @kernel()
 def steep_features(
-    G: np.ndarray, means: np.ndarray, factors: np.ndarray, bounds: np.ndarray, start: int, stop: int
+    G: np.ndarray,
+    means: np.ndarray,
+    factors: np.ndarray,
+    signs: np.ndarray | None,
+    bounds: np.ndarray,
+    start: int,
+    stop: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The features whose centred gradient reaches some lane's bound, with a bit for each such."""
     features, lanes = np.empty(stop - start, np.int32), np.empty(stop - start, np.uint16)
@@ -102,7 +115,10 @@ def steep_features(
     for j in range(uint64(start), uint64(stop)):
         bits = 0
         for lane in range(len(bounds)):
-            flat = abs(G[j, lane] - means[j] * by_intercept[lane]) < bounds[lane] * factors[j]
+            gradient = G[j, lane] - means[j] * by_intercept[lane]
+            flat = abs(gradient) < bounds[lane] * factors[j]
+            if signs is not None:
+                flat |= signs[j] * gradient > _ZERO
             bits |= (not flat) << lane
         features[count], lanes[count] = j, bits
         count += uint64(bits != 0)

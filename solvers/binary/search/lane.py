@@ -9,7 +9,7 @@ import numpy as np
 from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.kernels import lbfgs_direction
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, steepness, within_signs
 from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
 
 
@@ -28,9 +28,13 @@ class Candidates:
     means: np.ndarray
     mean_squares: np.ndarray
     spreads: np.ndarray
+    signs: np.ndarray | None
 
     def __len__(self) -> int:
         return len(self.columns)
+
+    def signs_of(self, members: np.ndarray) -> np.ndarray | None:
+        return None if self.signs is None else self.signs.take(members)
 
 
 def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: bool) -> Candidates:
@@ -39,7 +43,7 @@ def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: b
     factors = weakest.factors_of(stats.columns)
     wanted = rows.loss.gradient_bound * stats.absolute_sums > weakest.l1 * factors
     if merge:
-        wanted &= stats.originals(weakest.factors)
+        wanted &= stats.originals(weakest.factors, weakest.signs)
     if centre:  # the intercept does the work of a constant column
         wanted &= stats.variances > 0
     kept = np.flatnonzero(wanted)
@@ -48,7 +52,7 @@ def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: b
     kept = kept[np.argsort(rarity, kind="stable")]
     centres = stats.centres(kept) if centre else np.zeros(len(kept))
     means, variances = stats.means[kept] - centres, stats.variances[kept]
-    mean_squares = variances + means**2
+    mean_squares, signs = variances + means**2, weakest.signs_of(stats.columns[kept])
     return Candidates(
         columns=stats.columns[kept],
         counts=np.append(stats.counts[kept], 0),
@@ -57,6 +61,7 @@ def find_candidates(rows: RowBlocks, weakest: Penalty, *, merge: bool, centre: b
         means=_with_intercept(means, 0),
         mean_squares=_with_intercept(np.maximum(mean_squares, 1e-36), 1),
         spreads=_with_intercept(variances / mean_squares, 1),
+        signs=None if signs is None else _with_intercept(signs, 0),
     )
 
 
@@ -152,7 +157,8 @@ class Lane(ABC):
         self.start_at(*(problem.null_point if start is None else start))
 
     def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
-        """Move to a point over sorted candidates, forgetting the history."""
+        """Move to a point over sorted candidates, as far as signs allow, and forget the history."""
+        weights = within_signs(weights, self.problem.candidates.signs_of(members))
         self._forget(*self._with_intercept(members, weights, intercept))
 
     def _with_intercept(
@@ -199,6 +205,7 @@ class Lane(ABC):
                 self.direction,
                 self.length,
                 self.l1,
+                self.signs,
                 self.projects,
                 self.trial,
             )
@@ -266,6 +273,7 @@ class Lane(ABC):
         factors = self.problem.candidates.factors.take(self.members)
         self.l1 = factors * np.float32(self.penalty.l1)
         self.l2 = factors * np.float32(self.penalty.l2)
+        self.signs = self.problem.candidates.signs_of(members)
         self.trial, self.direction = np.empty_like(factors), np.empty_like(factors)
         self.propose_current()
 
@@ -279,7 +287,7 @@ class Lane(ABC):
         """From a pass at the proposed point, which is now the lane's own."""
         kernels.smooth_gradient(gradient, self.weights, self.l2, self.means, self.ends)
         self.objective, self.gradient = float(loss) + self.proposed_penalty, gradient
-        self.slope, self.residual = kernels.subgradient(self.weights, gradient, self.l1)
+        self.slope, self.residual = kernels.subgradient(self.weights, gradient, self.l1, self.signs)
 
     @property
     def needs_full_gradient(self) -> bool:
@@ -361,7 +369,8 @@ class ProjectedLane(Lane):
         candidates, gradient = self.problem.candidates, full.G[:, column]
         zeros = np.flatnonzero(np.append(self.weights, 0).take(source[:-1]) == 0)
         newcomers = members[zeros]
-        excess = np.abs(gradient[newcomers] - candidates.means[newcomers] * gradient[-1])
+        centred = gradient[newcomers] - candidates.means[newcomers] * gradient[-1]
+        excess = steepness(centred, candidates.signs_of(newcomers))
         excess -= np.float32(self.penalty.l1) * candidates.factors[newcomers]
         dropped = zeros[np.argpartition(excess, surplus)[:surplus]]
         return np.delete(members, dropped), np.delete(source, dropped)
@@ -392,7 +401,7 @@ class ProjectedLane(Lane):
         changed = self.weights, self.gradient, self.steps, self.changes
         kernels.recentre(means - self.means, *changed, self.ends)
         self.means = means
-        self.slope, _ = kernels.subgradient(self.weights, self.gradient, self.l1)
+        self.slope, _ = kernels.subgradient(self.weights, self.gradient, self.l1, self.signs)
 
     def _lets_zeros_enter(self) -> bool:
         """Between entries the support only shrinks, which keeps the history true to it."""

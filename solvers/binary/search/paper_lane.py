@@ -7,7 +7,7 @@ import scipy.sparse as sp
 from lassoflow.solvers.binary.search.kernels import read_lanes, write_lanes
 from lassoflow.solvers.binary.search.lane import FullGradient, Lane, SearchProblem
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.penalty import Penalty, within_signs
 from lassoflow.solvers.rows.packed import lane_array, positions
 from lassoflow.solvers.rows.rowblocks import PackedRows
 
@@ -74,7 +74,7 @@ class PaperLane(Lane):
 
         length = minimize_scalar(objective, method="brent", tol=1e-3).x
         self.gamma = abs(length) / norm
-        self.weights = (weights + length * direction).astype(np.float32)
+        self.weights = within_signs(weights + length * direction, self.signs).astype(np.float32)
         self._evaluate()
 
     def _prune(self, gradient: np.ndarray) -> None:
