@@ -53,7 +53,8 @@ class TrainingProblem:
     @cached_property
     def penalty(self) -> Penalty:
         """The user's own penalty, at C = 1."""
-        return Penalty.named(self.settings.penalty, 1.0, self.settings.l1_ratio, self._factors())
+        given, signs = self.settings, self.data.store.featurizer.signs()
+        return Penalty.named(given.penalty, 1.0, given.l1_ratio, self._factors(), signs)
 
     @cached_property
     def class_weights(self) -> np.ndarray | None:
