@@ -12,8 +12,8 @@ from typing import Any
 from mlflow.exceptions import MlflowException
 
 from lassoflow.datasets.targets.interface import Target
+from lassoflow.models.effects.style import PALETTE
 from lassoflow.tracking import names
-from lassoflow.tracking.report.plots import PALETTE
 from lassoflow.tracking.tracker import Tracker
 
 VIEW_NAME, NUMBER_VIEW_NAME = "Sparsity against accuracy", "Sparsity against error"

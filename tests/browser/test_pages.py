@@ -5,23 +5,12 @@ import json
 import pytest
 
 from lassoflow.tracking.view import VIEW_NAME
+from support.browser import spoilt_text
 from support.pipeline import additive_table
 from support.stack import stack as stack
 
 MARKUP = "<img src=x onerror=alert(1)> $a^$ 猫"
 CS = [0.01, 0.03, 0.1, 1]
-# The plots' text that leaves its plot, or lies on other text or on the plotted area.
-SPOILT_TEXT = """() => [...document.querySelectorAll("svg")].flatMap(svg => {
-    const box = node => node.getBoundingClientRect(), frame = box(svg);
-    const texts = [...svg.querySelectorAll("text")], area = svg.querySelector("[id=patch_2]");
-    const meet = (a, b) => Math.min(a.right, b.right) - Math.max(a.left, b.left) > 1
-        && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 3;
-    const leaves = a => a.left < frame.left || a.right > frame.right
-        || a.top < frame.top || a.bottom > frame.bottom;
-    return texts
-        .filter(t => leaves(box(t)) || [area, ...texts].some(o => o != t && meet(box(t), box(o))))
-        .map(t => t.textContent);
-})"""
 
 
 @pytest.fixture(scope="module")
@@ -91,7 +80,7 @@ def test_the_report_fits_and_fetches_nothing(page, stack, nights, width):
     assert [plot.bounding_box()["width"] > 250 for plot in page.locator("svg").all()] == [True] * 7
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert len(events) == 1  # the page itself
-    assert page.evaluate(SPOILT_TEXT) == []
+    assert spoilt_text(page) == []
 
 
 def test_the_history_fits(page, stack, nights):
@@ -99,5 +88,5 @@ def test_the_history_fits(page, stack, nights):
     stack.python("-m", "lassoflow.cli", "history", "--out", file, **place)
     page.goto(file.as_uri())
     assert page.locator("svg").count() >= 4
-    assert page.evaluate(SPOILT_TEXT) == []
+    assert spoilt_text(page) == []
     assert page.locator("section").evaluate_all("all => all.every(s => s.scrollWidth <= 1040)")

@@ -19,6 +19,7 @@ from lassoflow.flows.pipeline import select, train
 from lassoflow.solvers.evaluation.regression import amounts
 from lassoflow.tracking import names
 from lassoflow.tracking.report import plots
+from lassoflow.tracking.report.deciles import held_out
 from lassoflow.tracking.report.groups import Grouping, by_column, by_prediction
 from lassoflow.tracking.report.means import Means
 from lassoflow.tracking.report.numbers import contents
@@ -37,6 +38,10 @@ def result(tmp_path_factory):
     rows = policies("poisson").replace({"north": ADDRESS, "south": MARKUP})
     file = as_csv(rows, tmp_path_factory.mktemp("d"))
     return train(quick_config(file, *settings_for("poisson"), *QUICK, label="claims"))
+
+
+def means_by_column(result):
+    return contents(result, held_out(result)[result.champion])["by_column"]
 
 
 def counts(seed, n, mean=0.3):
@@ -84,7 +89,7 @@ def test_the_views_charts_and_figures_are_logged(result):
 def test_categories_are_masked_as_their_features_are_and_stay_text(result):
     page, model = page_of(result), result.selection.model()
     (name,) = (name for name in model.feature_names if "masked" in name)
-    shown = {group.name for group in contents(result)["by_column"]["region"].groups}
+    shown = {group.name for group in means_by_column(result)["region"].groups}
     assert shown == {name.removeprefix("region="), MARKUP, "east", "west"}
     assert ADDRESS not in result.report.read_text(encoding="utf-8")
     assert "script" not in page.tags
@@ -95,7 +100,7 @@ def test_under_folds_each_mean_is_that_of_the_files_rows(tmp_path):
     rows = policies("gaussian", 200).assign(value=lambda rows: rows["value"] * 1e9)
     settings = *settings_for("gaussian"), *QUICK[2:], "split.folds=3", "split.repeats=1"
     result = select(default_config(as_csv(rows, tmp_path), *settings, label="value"))
-    groups = contents(result)["by_column"]["region"].groups
+    groups = means_by_column(result)["region"].groups
     expected = rows.groupby("region")["value"].mean().to_dict()
     assert {group.name: group.observed for group in groups} == pytest.approx(expected)
     assert all(group.predicted == pytest.approx(group.observed, rel=0.03) for group in groups)
@@ -107,7 +112,7 @@ def test_under_folds_each_mean_is_that_of_the_files_rows(tmp_path):
 
 def test_without_a_test_split_select_shows_the_validation_rows(result):
     selected = replace(result, comparison=None)
-    groups, labels = contents(selected)["by_column"]["age"].groups, result.data.store.labels
+    groups, labels = means_by_column(selected)["age"].groups, result.data.store.labels
     rate = labels("validation")["value"].sum() / labels("validation")["exposure"].sum()
     assert sum(group.share * group.observed for group in groups) == pytest.approx(rate)
     assert "The validation rows, in the order" in Page(render_report(selected, "select")).text

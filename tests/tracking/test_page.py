@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -7,8 +8,9 @@ import matplotlib
 import mlflow
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score
 
 from lassoflow.configs import load_config
 from lassoflow.core.home import tracking_uri
@@ -16,8 +18,10 @@ from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.rules import Check, Rule
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
+from lassoflow.models.effects.style import styled
 from lassoflow.models.folder import write_model
-from lassoflow.tracking.report.classes import diagnostics
+from lassoflow.tracking.report.classes import confusions, diagnostics
+from lassoflow.tracking.report.deciles import deciles
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import weight_paths
 from lassoflow.training.curve import Scored
@@ -52,7 +56,7 @@ def test_the_report_is_logged_and_needs_no_other_file(result, tmp_path):
     assert artifact(result, "report.html", tmp_path) == result.report.read_bytes()
     page = page_of(result)
     assert all(link.startswith("#") for link in page.links)
-    assert page.tags.count("svg") == 7
+    assert page.tags.count("svg") == 8
 
 
 def test_it_shows_the_runs_figures(result):
@@ -141,7 +145,9 @@ def test_many_classes_are_shown_one_by_one(tmp_path):
     result = train(quick_config(as_csv(pets_table(600), tmp_path), label="0"))
     per_class, page = result.summary()["per_class"], page_of(result)
     assert json.loads(artifact(result, "per_class.json", tmp_path)) == per_class
-    assert page.tags.count("svg") == 7
+    assert page.tags.count("svg") == 8
+    worst = confusions(result.evaluated[result.champion].test_rows)[0]
+    assert f"{worst.actual}{worst.predicted}{worst.rows}{worst.share:.1%}" in page.text
     for label, figures in per_class[result.champion].items():
         assert f"{label}{figures['rows']:.0f}{figures['precision']:.4f}" in page.text
 
@@ -176,8 +182,40 @@ def test_the_curves_agree_with_scikit_learn(n_classes):
     observed, predicted = calibration_curve(
         labels == claimed, chances[np.arange(3000), claimed], n_bins=10, strategy="quantile"
     )
-    unweighted = diagnostics(Scored(target, labels, chances, np.ones(3000)))
-    np.testing.assert_allclose(unweighted.calibration, [predicted, observed])
+    groups = deciles(Scored(target, labels, chances, np.ones(3000)))["means"].groups
+    np.testing.assert_allclose([g[2:4] for g in groups], np.c_[predicted, observed])
+
+
+def test_the_deciles_of_rare_positives_fill_their_plot_and_give_lift():
+    rng = np.random.default_rng(0)
+    chances = np.sort(rng.beta(0.3, 100, 20_000))
+    labels = (rng.random(20_000) < chances).astype(np.int32)
+    target = ClassTarget(classes=("a", "b"))
+    rows = Scored(target, labels, np.c_[1 - chances, chances], np.ones(20_000))
+    with styled():
+        found = deciles(rows)
+    means, tenths = found["means"], labels.reshape(10, -1).sum(axis=1)
+    assert means.lifts == pytest.approx(10 * tenths / labels.sum())
+    assert means.caught == pytest.approx([tenths[k:].sum() / labels.sum() for k in range(10)])
+    for k in 0, -1:  # one has no positive row, and one has many
+        wilson = binomtest(tenths[k], 2000).proportion_ci(method="wilson")
+        assert means.groups[k].interval == pytest.approx([*wilson], rel=0.01)
+    ticks = [float(tick) for tick in re.findall(r">([\d.]+)%<", found["svg"])]
+    assert len({*ticks}) > 3
+    assert max(ticks) <= 2
+
+
+def test_the_most_confused_classes_are_those_of_scikit_learn():
+    rng = np.random.default_rng(0)
+    chances, weights = rng.dirichlet(np.ones(6), 500), rng.random(500)
+    rows = Scored(ClassTarget(classes=tuple("012345")), rng.integers(0, 6, 500), chances, weights)
+    matrix = confusion_matrix(rows.labels, chances.argmax(axis=1), sample_weight=weights)
+    worst = np.argsort(-(matrix * (1 - np.eye(6))), axis=None)[:10]
+    found = confusions(rows)
+    assert [6 * int(c.actual) + int(c.predicted) for c in found] == worst.tolist()
+    shares = matrix / matrix.sum(axis=1, keepdims=True)
+    assert [c.share for c in found] == pytest.approx(shares.ravel()[worst])
+    assert confusions(replace(rows, labels=chances.argmax(axis=1))) == []
 
 
 def test_what_a_run_finds_is_reported_as_text_and_can_be_pinned(tmp_path):

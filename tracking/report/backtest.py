@@ -4,6 +4,7 @@ import numpy as np
 
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.readers.locations import location_name
+from lassoflow.models.effects.style import styled
 from lassoflow.tracking.backtests import Backtest
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.templates import TITLES, render
@@ -26,7 +27,7 @@ def render_backtest(result: Backtest) -> str:
         for name in metrics
         if result.replays[1:]
     }
-    with plots.report_style():
+    with styled():
         drawn = {"course": _plots(result, course), "windows": _plots(result, windows)}
     warnings = redact_all(result.run.warnings)
     name = location_name(result.history.config.path or "")

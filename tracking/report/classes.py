@@ -1,4 +1,4 @@
-"""What the report shows only of classes: the test curves."""
+"""What the report shows only of classes: the test curves, and the classes that are confused."""
 
 from typing import Any, NamedTuple
 
@@ -13,18 +13,41 @@ from lassoflow.training.curve import Scored
 TEMPLATE = "classes.html"
 HEADLINES, METRICS = ["auc"], ["auc", "pr_auc", "accuracy", "log_loss"]
 POINTS_A_CURVE = 300
-CALIBRATION_BINS = 10
-ROWS_A_BIN = 20
+MOST_CONFUSIONS = 10
 
 
 class Diagnostics(NamedTuple):
     roc: Line
     precision_recall: Line
-    calibration: Line
 
 
-def contents(result: Result) -> dict[str, Any]:
-    return {"comparisons": _comparisons(result)}
+class Confusion(NamedTuple):
+    """`share` is of the weight of the `actual` class."""
+
+    actual: str
+    predicted: str
+    rows: int
+    share: float
+
+
+def contents(result: Result, rows: Scored) -> dict[str, Any]:
+    """`rows` are the winner's held-out ones."""
+    confused = [] if rows.target.positive else confusions(rows)
+    return {"comparisons": _comparisons(result), "confusions": confused}
+
+
+def confusions(rows: Scored) -> list[Confusion]:
+    """The mistakes that carry most weight, the commonest first."""
+    classes, predicted = rows.target.classes, rows.predictions.argmax(axis=1)
+    is_wrong = (predicted != rows.labels) & (rows.weights > 0)
+    made = np.column_stack([rows.labels, predicted])[is_wrong]
+    pairs, places, counts = np.unique(made, axis=0, return_inverse=True, return_counts=True)
+    weights = np.bincount(places.ravel(), rows.weights[is_wrong])
+    shares = weights / np.bincount(rows.labels, rows.weights)[pairs[:, 0]]
+    return [
+        Confusion(classes[pairs[k, 0]], classes[pairs[k, 1]], int(counts[k]), float(shares[k]))
+        for k in np.lexsort((-shares, -weights))[:MOST_CONFUSIONS]
+    ]
 
 
 def _comparisons(result: Result) -> dict[str, str]:
@@ -36,20 +59,17 @@ def _comparisons(result: Result) -> dict[str, str]:
     }
     if not curves:
         return {}
-    roc, precision_recall, calibration = (
+    roc, precision_recall = (
         dict(zip(curves, lines, strict=True)) for lines in zip(*curves.values(), strict=True)
     )
     return {
         "ROC": comparison(roc, "false-positive rate", "recall", diagonal=True),
         "Precision–recall": comparison(precision_recall, "recall", "precision", diagonal=False),
-        "Calibration": comparison(
-            calibration, "predicted probability", "observed rate", diagonal=True
-        ),
     }
 
 
 def diagnostics(rows: Scored) -> Diagnostics | None:
-    """The test curves. Many classes give macro averages, and the likeliest one's calibration."""
+    """The test curves. Many classes give macro averages."""
     rows = rows.subset(rows.weights > 0)
     present = np.unique(rows.labels)
     if len(present) < 2:
@@ -64,19 +84,7 @@ def diagnostics(rows: Scored) -> Diagnostics | None:
         recalls.append(np.interp(grid, rates, np.append(0, recall)))
         reached = np.searchsorted(recall, np.clip(grid, 1e-12, recall[-1]))
         precisions.append(ranking.precision[reached])
-    classes = np.ones_like(rows.labels) if binary else rows.predictions.argmax(axis=1)
-    predicted = rows.target.scores(rows.predictions)
     return Diagnostics(
         Line(np.append(0, grid), np.append(0, np.mean(recalls, axis=0))),
         Line(grid, np.mean(precisions, axis=0)),
-        _calibration(predicted, rows.labels == classes, rows.weights),
     )
-
-
-def _calibration(predicted: np.ndarray, happened: np.ndarray, weights: np.ndarray) -> Line:
-    """The observed rate in bins of about equally many rows. Equal probabilities share a bin."""
-    n_bins = min(CALIBRATION_BINS, max(2, len(predicted) // ROWS_A_BIN))
-    edges = np.quantile(predicted, np.arange(1, n_bins) / n_bins)
-    _, bins = np.unique(np.searchsorted(edges, predicted), return_inverse=True)
-    totals = np.bincount(bins, weights)
-    return Line(*(np.bincount(bins, weights * values) / totals for values in (predicted, happened)))

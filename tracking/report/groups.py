@@ -29,7 +29,7 @@ class Grouping(NamedTuple):
 
 def exposures_of(rows: Scored) -> np.ndarray:
     """How much each row counts towards a mean."""
-    return rows.weights * rows.labels["exposure"]
+    return rows.weights * rows.averages()[rows.target.overall[1]][1]
 
 
 def by_prediction(rows: Scored) -> Grouping:

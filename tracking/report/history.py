@@ -1,5 +1,6 @@
 """A registered model's history as a page."""
 
+from lassoflow.models.effects.style import styled
 from lassoflow.tracking.registry.history import History, VersionRecord
 from lassoflow.tracking.report import plots
 from lassoflow.tracking.report.templates import TITLES, render
@@ -10,7 +11,7 @@ Charts = dict[str, dict[str, list[float | None]]]
 
 def render_history(history: History) -> str:
     records = history.records[::-1]
-    with plots.report_style():
+    with styled():
         drawn = _plots(records, _course(records))
         later = _plots(records, _later(records, *history.later_metrics))
     marks = [

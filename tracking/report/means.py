@@ -1,4 +1,4 @@
-"""The predicted and the observed mean of a number, in groups of rows."""
+"""The predicted and the observed mean or rate, in groups of rows."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.tracking.report.groups import Grouping, exposures_of
-from lassoflow.training.curve import Scored
+from lassoflow.training.curve import Scored, as_text
 
 _ROWS_FOR_AN_INTERVAL = 5
 
@@ -26,33 +26,53 @@ class Group(NamedTuple):
 @dataclass(frozen=True)
 class Means:
     groups: list[Group]
+    are_rates: bool
 
     @classmethod
     def of(cls, rows: Scored, grouping: Grouping) -> Self:
         """Each group that has any weight, with the 95% interval of its observed mean."""
-        exposures, groups, unit = exposures_of(rows), [], _unseen_rate(rows)
+        exposures, groups = exposures_of(rows), []
+        unit = 0.0 if rows.target.classes else _unseen_rate(rows)
         for code, name in enumerate(grouping.names):
             if not (keep := (grouping.codes == code) & (exposures > 0)).any():
                 continue
-            part, interval = rows.subset(keep), tuple[float, ...]()
+            part = rows.subset(keep)
             predicted, observed = (part.figure(ChoiceConfig(), n) for n in rows.target.overall)
+            interval: tuple[float, ...] = ()
             if len(part.labels) >= _ROWS_FOR_AN_INTERVAL:
                 # A mean that cannot be negative is skewed, as a loss is.
-                skewed = replace(observed, higher_is_better=False, unit=unit)
-                is_skewed = rows.target.loss.link == "log"
-                interval = skewed.interval(None) if is_skewed else observed.normal_interval()
+                interval = (
+                    replace(observed, higher_is_better=False, unit=unit).interval(None)
+                    if rows.target.loss.link == "log"
+                    else part.interval(rows.target.overall[1], observed)
+                )
             share = float(exposures[keep].sum() / exposures.sum())
             groups.append(Group(name, share, predicted.value, observed.value, interval))
-        return cls(groups)
+        return cls(groups, bool(rows.target.classes))
 
     @cached_property
     def _values(self) -> np.ndarray:
         return np.array([[group.predicted, group.observed] for group in self.groups])
 
+    def text(self, mean: float) -> str:
+        """All get the same decimals: those of the largest mean, or of the most extreme rate."""
+        if not self.are_rates:
+            return as_text(mean, np.abs(self._values).max())
+        return f"{mean:.{2 if np.abs(self._values[:, 0] - 0.5).max() > 0.49 else 1}%}"
+
     @cached_property
-    def size(self) -> float:
-        """That of the largest mean, whose decimals all the others get."""
-        return float(np.abs(self._values).max())
+    def _totals(self) -> np.ndarray:
+        return np.array([group.share * group.observed for group in self.groups])
+
+    @property
+    def lifts(self) -> list[float]:
+        """Each group's observed mean, as a multiple of that of all rows."""
+        return [group.observed / (self._totals.sum() or np.nan) for group in self.groups]
+
+    @property
+    def caught(self) -> list[float]:
+        """The share of all that was observed which lies in each group or a later one."""
+        return [*self._totals[::-1].cumsum()[::-1] / (self._totals.sum() or np.nan)]
 
     def place(self, value: float) -> float:
         """In percent along a scale that holds every mean. A long interval is cut short."""

@@ -9,8 +9,10 @@ import numpy as np
 
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.features.rules import Rule
+from lassoflow.models.effects.style import PALETTE, styled
 from lassoflow.models.model import Model
 from lassoflow.tracking.report import classes, numbers, plots
+from lassoflow.tracking.report.deciles import deciles, held_out, judging_split
 from lassoflow.tracking.report.templates import TITLES, render
 from lassoflow.tracking.results import Result
 from lassoflow.training.assessment import COUNTS
@@ -31,12 +33,14 @@ def render_report(result: Result, name: str) -> str:
     config, model, chosen = result.run.config, result.selection.model(), result.curve.chosen
     assert chosen.solution is not None
     kind = classes if result.data.target.classes else numbers
-    with plots.report_style():
+    split, scored = judging_split(result), held_out(result)
+    with styled():
         drawn: dict[str, Any] = {
             "trade_offs": _trade_offs(result, kind.HEADLINES[0]),
             "paths": _paths(result),
             "convergence": plots.convergence(chosen.solution.history),
-            **kind.contents(result),
+            "by_rank": {name: deciles(rows) for name, rows in scored.items() if rows.weights.any()},
+            **kind.contents(result, scored[result.champion]),
         }
     return render(
         kind.TEMPLATE,
@@ -44,6 +48,7 @@ def render_report(result: Result, name: str) -> str:
         **drawn,
         result=result,
         config=config,
+        judged_on=split if split in result.data.scheme.unseen else "outer folds' held-out",
         target=result.data.target,
         label=result.data.ingested.layout.label,
         division=str(result.data.ingested.division),
@@ -80,12 +85,12 @@ def _paths(result: Result) -> dict[str, Any] | None:
     weights = plots.weight_paths(result.curve, PATHS, result.data.target.units.margin)
     if not len(weights.columns) or len(set(weights.places)) < 2:
         return None
-    names = result.data.store.featurizer.names(weights.columns[: len(plots.PALETTE)])
+    names = result.data.store.featurizer.names(weights.columns[: len(PALETTE)])
     return {
         "svg": plots.paths(weights),
         "legend": list(
             zip(
-                plots.PALETTE,
+                PALETTE,
                 map(_readable(result, names), names),
                 weights.rows.tolist(),
                 strict=False,

@@ -1,49 +1,32 @@
-"""The pages' plots as SVG.
+"""The plots of the report and the other pages as SVG, but for those of a model's effects."""
 
-Users' text never enters a plot: the page shows it beside them.
-"""
-
-import io
 import math
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
-import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from lassoflow.core.errors import counted
+from lassoflow.models.effects.style import (
+    BLUE,
+    FAINT,
+    INK,
+    ORANGE,
+    PALETTE,
+    RED,
+    as_svg,
+    spaced,
+    width_of,
+)
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.training.curve import Curve
 
-INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
-PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
-STYLE: dict[str, Any] = {
-    "svg.fonttype": "none",
-    "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
-    "font.size": 10,
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.edgecolor": FAINT,
-    "axes.grid": True,
-    "axes.axisbelow": True,
-    "axes.formatter.useoffset": False,
-    "grid.color": "#eceef1",
-    "legend.frameon": False,
-    "legend.fontsize": 9,
-    "legend.borderpad": 0,
-    "legend.borderaxespad": 0,
-    "legend.columnspacing": 1.2,
-    "legend.handletextpad": 0.5,
-    "lines.markersize": 4.5,
-    "xtick.major.size": 0,
-    "ytick.major.size": 0,
-    **dict.fromkeys(["text.color", "axes.labelcolor", "xtick.color", "ytick.color"], INK),
-}
-_DIGIT = 0.09  # its width in inches, in the widest of those fonts
+# The ticks of a rate, the roundest first.
+_RATES = [0, 1, 0.5, 0.1, 0.9, 0.01, 0.99, 0.25, 0.75, 0.05, 0.95, 0.001, 0.999, 0.02, 0.98]
+_RATES += [0.005, 0.995, 0.002, 0.998, 1e-4, 5e-4, 1e-5, *(k / 100 for k in range(5, 100, 5))]
 
 
 class Line(NamedTuple):
@@ -60,11 +43,6 @@ class WeightPaths(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     values: np.ndarray
-
-
-def report_style() -> AbstractContextManager[None]:
-    """Draw within this, so that the user's own matplotlib settings neither apply nor change."""
-    return matplotlib.style.context(["default", STYLE])
 
 
 def trade_off(curve: Curve, metric: str, title: str, max_nnz: int | None) -> str:
@@ -124,18 +102,17 @@ def paths(weights: WeightPaths) -> str:
 
 def comparison(lines: Mapping[str, Line], x_label: str, y_label: str, *, diagonal: bool) -> str:
     """The second line is dashed, so that the first shows through where they agree."""
-    axes = _axes(3.5, 3.3, x_label, y_label)
+    axes = _axes(5.2, 3.5, x_label, y_label)
     if diagonal:
         axes.plot([0, 1], [0, 1], color=FAINT, lw=0.8)
     looks = [(BLUE, "-", 2.6), (ORANGE, (0, (3, 3)), 1.5)]
     for (name, line), (colour, dash, width) in zip(lines.items(), looks, strict=False):
-        marker = "o" if len(line.x) < 50 else ""
-        axes.plot(*line, marker=marker, ls=dash, lw=width, ms=2 * width, color=colour, label=name)
+        axes.plot(*line, ls=dash, lw=width, color=colour, label=name)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     return _svg(axes)
 
 
-def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: list[np.ndarray], part: str) -> str:
+def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: np.ndarray, part: str) -> str:
     """Means of groups of rows, from the lowest predictions up, with their intervals' `ends`."""
     axes = _axes(5.2, 3.5, f"{part}, from the lowest predictions up", "mean")
     places = range(1, len(observed) + 1)
@@ -143,6 +120,38 @@ def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: list[np.ndarray],
     axes.plot(places, predicted, "D-", color=ORANGE, lw=1.2, label="predicted")
     axes.plot(places, observed, "o", color=BLUE, label="observed")
     axes.set_xticks(places)
+    return _svg(axes)
+
+
+def calibration(predicted: np.ndarray, observed: np.ndarray, ends: np.ndarray) -> str:
+    """Rates of groups of rows, on axes that end where the rates do.
+
+    The scale is the arcsine of the root. It spreads rates near 0 and 1 as a logarithm would, and
+    yet has room for a group in which nothing happened.
+    """
+
+    def stretched(rate: Any) -> Any:
+        return np.arcsin(np.sqrt(np.clip(rate, 0, 1)))
+
+    axes = _axes(4.2, 3.9, "predicted", "observed")
+    every = stretched(np.concatenate([predicted, observed, *ends]))
+    low, high = np.nanmin(every), np.nanmax(every)
+    span = max(high - low, 0.01)
+    limits = low - 0.04 * span, high + 0.04 * span
+    axes.plot(limits, limits, color=FAINT, lw=0.8)
+    axes.vlines(stretched(predicted), *stretched(ends), color=BLUE, lw=5, alpha=0.3)
+    axes.plot(stretched(predicted), stretched(observed), "o", color=BLUE)
+    rates = [rate for rate in _RATES if limits[0] <= stretched(rate) <= limits[1]]
+    if len(rates) < 3:  # the rates lie close together
+        rates = [*np.round(MaxNLocator(5).tick_values(*np.sin([low, high]) ** 2), 9)[1:-1]]
+    ticks = spaced(
+        rates,
+        lambda rate: 2.8 * stretched(rate) / span,
+        lambda rate: 0.06 + width_of(f"{100 * rate:g}%"),
+    )
+    for axis in axes.xaxis, axes.yaxis:
+        axis.set_ticks(stretched(ticks), [f"{100 * rate:g}%" for rate in ticks])
+    axes.set(xlim=limits, ylim=limits)
     return _svg(axes)
 
 
@@ -184,17 +193,14 @@ def _log_scale(axes: Axes, values: np.ndarray) -> None:
 
 
 def _lay_out(axes: Axes, width: float, height: float) -> None:
-    """Make room in inches for the ticks' text, and put any legend above all that is plotted.
-
-    A layout engine would draw each plot twice.
-    """
+    """Make room for the ticks' text, and put any legend above all that is plotted."""
     if not 1e-3 <= (largest := max(map(abs, axes.get_ylim()))) < 1e4:
         # A common factor would stand where the legend does. Rounding can leave 0 slightly off.
         axes.yaxis.set_major_formatter(lambda y, _: f"{y * (abs(y) > 1e-9 * largest):z,.9g}")
     ticks = axes.yaxis.get_major_formatter().format_ticks([*axes.get_yticks()])
-    left, right, bottom, top = 0.4 + _DIGIT * max(*map(len, ticks), 4), 0.22, 0.52, 0.2
+    left, right, bottom, top = 0.4 + max(*map(width_of, ticks), 0.36), 0.22, 0.52, 0.2
     if labels := axes.get_legend_handles_labels()[1]:
-        entry = 0.55 + 0.8 * _DIGIT * max(map(len, labels))
+        entry = 0.5 + max(width_of(label, 9) for label in labels)
         columns = max(1, int((width - left) / entry))
         top += 0.19 * math.ceil(len(labels) / columns)
         axes.legend(loc="lower left", bbox_to_anchor=(0, 1.02), ncols=columns)
@@ -203,13 +209,10 @@ def _lay_out(axes: Axes, width: float, height: float) -> None:
 
 
 def _svg(axes: Axes) -> str:
-    text, figure = io.StringIO(), axes.figure
+    figure = axes.figure
     assert isinstance(figure, Figure)
     _lay_out(axes, *figure.get_size_inches())
-    figure.savefig(
-        text, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"])
-    )
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    return as_svg(figure)
 
 
 def weight_paths(curve: Curve, count: int, unit: float = 1.0) -> WeightPaths:
