@@ -174,6 +174,13 @@ class Model:
     def tree_featurizer(self) -> Featurizer:
         return self.featurizer.for_trees()
 
+    @property
+    def tree_signs(self) -> np.ndarray | None:
+        """Whether trees may only rise (1) or only fall (-1) with each of their features, if any."""
+        if self.origin.constraints.nonnegative:
+            return np.ones(self.tree_featurizer.n_features, np.int8)
+        return self.tree_featurizer.signs()
+
     def predict_proba(self, rows: Any) -> np.ndarray:
         """(n, K) probabilities, in the order of `classes`. A model of a number has none."""
         if found := self.single_proba(rows):

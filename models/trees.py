@@ -115,5 +115,15 @@ class Trees:
         return cls(xgboost.Booster(model_file=bytearray(content)), start, units)
 
 
+def with_zeros_in_place(booster: xgboost.Booster, marked: np.ndarray) -> xgboost.Booster:
+    """The booster with each split on a `marked` feature sending a missing value where 0 goes."""
+    saved = json.loads(booster.save_raw("json"))
+    for tree in _forest(saved)["trees"]:
+        is_marked = marked[tree["split_indices"]] & (np.array(tree["left_children"]) >= 0)
+        is_left = np.array(tree["split_conditions"]) > 0
+        tree["default_left"] = np.where(is_marked, is_left, tree["default_left"]).tolist()
+    return xgboost.Booster(model_file=bytearray(json.dumps(saved).encode()))
+
+
 def _forest(saved: dict[str, Any]) -> dict[str, Any]:
     return saved["learner"]["gradient_booster"]["model"]

@@ -16,7 +16,7 @@ from lassoflow.configs.schema import Start, XgboostConfig
 from lassoflow.core.errors import log
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
-from lassoflow.models.trees import COLUMNS, Trees, base_margin
+from lassoflow.models.trees import COLUMNS, Trees, base_margin, with_zeros_in_place
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import BoostSettings
@@ -50,17 +50,21 @@ class Goal(NamedTuple):
 
 @dataclass(frozen=True)
 class TreeRows:
-    """Rows as trees see them. Class weights stay out, so probabilities need no correction."""
+    """Rows as trees see them. Class weights stay out, so probabilities need no correction.
+
+    Trees may only rise with a feature whose entry in `signs` is 1, and only fall if it is -1.
+    """
 
     target: Target
     features: sp.csr_matrix
     linear_margins: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
+    signs: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "TreeRows":
         arrays = self.features, self.linear_margins, self.labels, self.weights
-        return TreeRows(self.target, *(array[rows] for array in arrays))
+        return TreeRows(self.target, *(array[rows] for array in arrays), self.signs)
 
     def strongest(self, count: int) -> np.ndarray:
         """The features, rising, whose variance the label's strata explain best."""
@@ -73,13 +77,18 @@ class TreeRows:
         return np.sort(np.argsort(-between / np.maximum(overall, 1e-12), kind="stable")[:count])
 
     def only(self, columns: np.ndarray) -> "TreeRows":
-        return replace(self, features=self.features[:, columns])
+        signs = None if self.signs is None else self.signs[columns]
+        return replace(self, features=self.features[:, columns], signs=signs)
 
     def matrix(self, n_jobs: int | None) -> xgboost.DMatrix:
         labels, weights = self.target.responses(self.labels, self._even_weights)
         if not self.target.classes:  # `derivatives` reads them, and they may not fit in float32
             labels = np.zeros(len(labels))
-        return xgboost.DMatrix(self.features, labels, weight=weights, missing=0.0, nthread=n_jobs)
+        if self.signs is None:
+            features, missing = self.features, 0.0
+        else:  # no constraint binds a missing value, so the zeros are spelt out
+            features, missing = _with_stored_zeros(self.features, self.signs != 0), np.nan
+        return xgboost.DMatrix(features, labels, weight=weights, missing=missing, nthread=n_jobs)
 
     @cached_property
     def _even_weights(self) -> np.ndarray:
@@ -98,6 +107,14 @@ class TreeRows:
         return target.estimate(target.loss_metric, self.labels, predictions, self.weights).value
 
 
+def _with_stored_zeros(features: sp.csr_matrix, marked: np.ndarray) -> sp.csr_matrix:
+    least = np.finfo(np.float32).tiny  # a sum of matrices would drop a zero
+    row = sp.csr_matrix(marked * least, dtype=np.float32)
+    filled = features + row[np.zeros(features.shape[0], int)]
+    filled.data[filled.data == least] = 0
+    return filled
+
+
 def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
     """The rows that `keep` marks in each split."""
     parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
@@ -108,6 +125,7 @@ def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> Tree
         np.concatenate(margins),
         np.concatenate([data.store.labels(split)[marks] for split, marks in keep.items()]),
         np.concatenate([data.store.weights(split)[marks] for split, marks in keep.items()]),
+        linear.tree_signs,
     )
 
 
@@ -161,6 +179,8 @@ class Grower:
             "nthread": n_jobs or 0,
             **parameters,
         }
+        if rows.signs is not None:
+            self._parameters["monotone_constraints"] = tuple(rows.signs.tolist())
         self._sets = [(part.matrix(n_jobs), part) for part in (rows, stopping) if part]
         self._units, self._is_custom = rows.target.units, "objective" not in self._parameters
 
@@ -182,6 +202,8 @@ class Grower:
         )
         losses = follower.losses
         booster = booster[: int(np.argmin(losses)) + 1] if losses else booster
+        if (signs := self._sets[0][1].signs) is not None:
+            booster = with_zeros_in_place(booster, signs != 0)
         if self._columns is not None:
             booster.set_attr(**{COLUMNS: json.dumps(self._columns.tolist())})
         return Trees(booster, start, self._units), min(losses, default=math.inf)

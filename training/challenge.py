@@ -37,6 +37,8 @@ MEASURED_ROWS = 2000
 # Our matrix, its copy while it is stacked, XGBoost's own and its index of bins.
 BYTES_PER_TREE_ENTRY = 32
 MOST_NGRAMS_A_ROUND = 20_000  # summed over its trees, of which each class has one
+# Constrained trees store their features' zeros. These may pass one of the limits, but not both.
+MOST_ZEROS, MOST_ZEROS_AN_ENTRY = 10_000_000, 10
 DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's predictions
 
 
@@ -99,10 +101,17 @@ def _name(start: Start) -> str:
 
 def affordable_tree_rows(settings: BoostSettings, linear: Model, data: Dataset) -> int:
     """How many rows XGBoost may hold, by `xgboost.max_rows` and the memory budget."""
-    batch = data.sample().slice(0, MEASURED_ROWS)
-    entries = linear.tree_featurizer.transform(batch).nnz / batch.num_rows
+    entries = sum(_entries_a_row(settings, linear, data))
     per_row = BYTES_PER_TREE_ENTRY * (entries + 1 + len(linear.intercepts))
     return min(settings.xgboost.max_rows, max(1, int(data.compute.memory_budget / per_row)))
+
+
+def _entries_a_row(settings: BoostSettings, linear: Model, data: Dataset) -> tuple[float, float]:
+    """The non-zeros that trees get, and the zeros that are stored for their constraints."""
+    features = linear.tree_featurizer.transform(data.sample().slice(0, MEASURED_ROWS))
+    bound = [] if (signs := linear.tree_signs) is None else np.flatnonzero(signs)
+    shares = features.getnnz(axis=0) / features.shape[0]
+    return shares.sum(), min(np.sum(1 - shares[bound]), settings.xgboost.max_features)
 
 
 def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
@@ -112,7 +121,9 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
         return "xgboost.enabled is false"
     if not selection.nnz:
         return "no feature was selected"
-    if why := _too_costly(selection.model(), run.settings):
+    if why := _too_costly(linear := selection.model(), run.settings) or _too_sparse(
+        settings, linear, data
+    ):
         return f"{why}; set xgboost.drop_hopeless=false to try"
     if isinstance(data.scheme, FoldScheme):
         inputs = problem, data.scheme, selection, selection.outer, settings
@@ -141,6 +152,19 @@ def _too_costly(linear: Model, settings: Settings) -> str | None:
     return (
         f"each round would grow {n_trees} trees on {width:,} n-grams, which takes far longer than "
         "the linear model and seldom beats it"
+    )
+
+
+def _too_sparse(settings: BoostSettings, linear: Model, data: Dataset) -> str | None:
+    if not settings.xgboost.drop_hopeless or linear.tree_signs is None:
+        return None
+    entries, zeros = _entries_a_row(settings, linear, data)
+    n_rows = min(len(data.store.labels("train")), settings.xgboost.max_rows)
+    if zeros * n_rows <= MOST_ZEROS or zeros <= MOST_ZEROS_AN_ENTRY * entries:
+        return None
+    return (
+        f"to keep the constraints, trees would have to read {zeros:,.0f} zeros a row beside its "
+        f"{entries:,.0f} features"
     )
 
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
-from lassoflow.core.errors import counted, log
+from lassoflow.core.errors import InputError, counted, log
 from lassoflow.core.storage import mapped, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.categories import monotone_columns
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
@@ -79,6 +80,12 @@ def read_rows(
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
     rows.target.metric(run.settings.choice.metric)  # one that does not apply is refused early
+    if rows.target.n_margins > 1 and (ordered := monotone_columns(rows.families)):
+        raise InputError(
+            f"features.columns.{min(ordered)}.monotone needs two classes or a number, but the "
+            f"label has {len(rows.target.classes)} classes; set data.positive to train one class "
+            "against the rest"
+        )
     scheme = scheme_for(rows, run.settings.scheme)
     log.info(str(rows.division))
     run.warn(*rows.warnings)

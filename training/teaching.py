@@ -14,6 +14,7 @@ from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.quantities import Quantity
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
@@ -42,14 +43,15 @@ def can_teach(run: Runner, rows: IngestedRows, sought: Sought) -> bool:
     """
     data, settings = rows.ingested, run.settings
     n_rows = sum(part.rows for parts in data.parts.values() for part in parts)
+    families = [family for family in data.families if not isinstance(family, Rule)]
     return (
         settings.teaches
         and (follows_teacher(settings.choice) or not rows.scheme.count)
         and bool(sought.tested)
         and data.split_rule.method != "time"
-        and all(isinstance(family, Categories | Quantity) for family in data.families)
+        and all(isinstance(family, Categories | Quantity) for family in families)
         and FEWEST_ROWS <= n_rows <= MOST_ROWS
-        and len(data.families) <= min(MOST_COLUMNS, n_rows / 4)
+        and len(families) <= min(MOST_COLUMNS, n_rows / 4)
         and data.target.n_margins <= min(MOST_CLASSES, MOST_MARGINS / n_rows)
     )
 

@@ -20,8 +20,6 @@ from lassoflow.datasets.features.operands import are_masked
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import (
     KEYS_A_COLUMN,
-    MISSING_KEY,
-    VALUE_KEY,
     Quantities,
     Quantity,
     key_operands,
@@ -253,11 +251,10 @@ class FittedFeaturizer(Featurizer):
         }
         if not numeric:
             return self
-        keys = (VALUE_KEY, MISSING_KEY)
+        entries = [(at, key) for at, family in numeric.items() for key in family.unbinned_keys]
+        owners, keys = np.transpose(entries)
         raw = Vocabulary(
-            np.repeat(np.array(list(numeric), np.int32), len(keys)),
-            np.tile(np.array(keys, np.uint64), len(numeric)),
-            np.ones(len(keys) * len(numeric), np.float32),
+            owners.astype(np.int32), keys.astype(np.uint64), np.ones(len(keys), np.float32)
         )
         others = np.flatnonzero(~np.isin(self.vocabulary.family, list(numeric)))
         numbers = Definitions.of(np.arange(len(raw.key)), key_operands(raw.key))

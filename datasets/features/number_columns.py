@@ -13,10 +13,11 @@ from lassoflow.core.personal import blurred_range, masked
 from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import A_NUMBER, CellError, Cells
 from lassoflow.datasets.features.edges import decimals_of, quantile_edges
-from lassoflow.datasets.features.quantities import NumberColumn, Quantity
+from lassoflow.datasets.features.quantities import NO_CLIP, NumberColumn, Quantity
+from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.features.stats import CellStats
 from lassoflow.datasets.features.summaries import NumberSummary, number_summaries
-from lassoflow.datasets.numbers import LARGEST_NUMBER, UNREADABLE, read_numbers, read_with_unit
+from lassoflow.datasets.numbers import UNREADABLE, read_numbers, read_with_unit
 from lassoflow.datasets.strings import as_words
 
 DEFAULT_BINS = 16
@@ -65,8 +66,15 @@ class NumberPlanner:
     is_usually_scaled: bool
 
     @cached_property
+    def _holds_truths(self) -> bool:
+        """Whether its words are the likes of true and false, which count as 1 and 0."""
+        if not (self.stats.words and self.words and self.options.monotone):
+            return False
+        return {*as_categories(pa.array(self.words), ["boolean"]).to_pylist()} <= {"0", "1"}
+
+    @cached_property
     def values(self) -> np.ndarray:
-        values = self.sample.numbers(self.name, lenient=True, unit=self.unit)
+        values = self.sample.numbers(self.name, True, self._holds_truths, unit=self.unit)
         for code in self.options.special or ():  # float32 may have moved it
             values = np.where(values == np.float32(code), code, values)
         return values
@@ -83,16 +91,19 @@ class NumberPlanner:
     @cached_property
     def column(self) -> NumberColumn:
         stats, numbers, words = self.stats, self.summary, self.words
-        are_words = stats.words > stats.filled / 2 and numbers.distinct <= _FEW_VALUES
+        n_words, words = (0, []) if (truths := self._holds_truths) else (stats.words, words)
+        is_zero_or_one = numbers.whole and 0 <= numbers.low <= numbers.high <= 1
+        are_words = n_words > stats.filled / 2 and numbers.distinct <= _FEW_VALUES
         if refused := stats.first_huge or (are_words and not self.unit and stats.first_word):
-            raise CellError(self.name, refused.cell, A_NUMBER)
+            because = ", though it is monotone," * bool(self.options.monotone)
+            raise CellError(self.name, refused.cell, A_NUMBER, because)
         known = [word for word in words or [] if may_be_kept(word)][:MOST_WORDS]
         low, high = self._range() if numbers.size and not self.streaming else (None, None)
         return NumberColumn(
             name=self.name,
             words=tuple(known),
             lenient=known != words,
-            boolean=numbers.whole and 0 <= numbers.low <= numbers.high <= 1 and not stats.words,
+            boolean=truths or (is_zero_or_one and not n_words),
             unit=self.unit,
             special=() if self.streaming and not self.options.special else numbers.special,
             low=low,
@@ -170,7 +181,7 @@ class NumberPlanner:
             has_given_edges=bool(self.options.edges),
         )
         if self.streaming:
-            clip = (-LARGEST_NUMBER, LARGEST_NUMBER) if plain.column.special else None
+            clip = NO_CLIP if plain.column.special else None
             return plain.model_copy(update={"logarithmic": True, "skip_zeros": True, "clip": clip})
         low, high = self._usual_range() if numbers.size else (0.0, 0.0)
         # Centring a column of mostly zeros would make it dense.
@@ -190,6 +201,8 @@ class NumberPlanner:
 
     def crossed(self) -> Field | None:
         """The column as a cross reads it. None stands for its cells as they are written."""
+        if self.options.monotone:
+            return Field(column=self.name, binned=self._binned(self.options.bins or DEFAULT_BINS))
         few = self.summary.distinct <= MOST_VALUES_TO_CROSS and self.summary.whole
         if few and not (self.options.bins or self.options.edges):
             return self.levels()

@@ -17,7 +17,9 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.ids import SparseIds, has_id_zero
 from lassoflow.datasets.features.leaks import Degree, Leak, column_leaks
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.features.ordered_crosses import ordered_cross
 from lassoflow.datasets.features.planner import AnyFamily, ColumnPlanner, TableSample
+from lassoflow.datasets.features.rules import Check
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.features.stats import CellStats, cell_stats
 from lassoflow.datasets.features.summaries import number_summaries
@@ -113,7 +115,7 @@ def plan_features(
             plan.identifiers.add(column.name)
         elif not streaming and len(used) <= MOST_CROSSABLE_COLUMNS:
             plan.crossable += column.crossable()
-    plan.families += _crosses(crosses, columns, config, streaming)
+    plan.families += _crosses(crosses, columns, config, table)
     plan.usual = None if streaming else Usual.of(plan.families, cells, with_values=True)
     return plan
 
@@ -140,15 +142,19 @@ def _crosses(
     crosses: list[list[tuple[str, DatePart | None]]],
     columns: Mapping[str, ColumnPlanner],
     config: FeaturesConfig,
-    streaming: bool,
-) -> list[Categories]:
-    families: dict[frozenset[Field], Categories] = {}
+    table: TableSample,
+) -> list[AnyFamily]:
+    families: dict[frozenset[Field | Check], AnyFamily] = {}
     for cross in crosses:
         fields = tuple(dict.fromkeys(columns[name].field(part) for name, part in cross))
         if len(fields) < 2:
             raise InputError(f"features.crosses: {cross[0][0]!r} is crossed only with itself")
-        family = Categories(fields=fields) if streaming else cross_of(fields, config)
-        families.setdefault(frozenset(fields), family)
+        ordered = {f: f.binned for f in fields if f.binned and f.binned.monotone}
+        if len(fields := tuple(f for f in fields if f not in ordered)) > 1:
+            family = Categories(fields=fields) if table.streaming else cross_of(fields, config)
+            families.setdefault(frozenset(fields), family)
+        for rule in ordered_cross([*ordered.values()], fields, table.cells) if ordered else ():
+            families.setdefault(frozenset(rule.checks), rule)
     return list(families.values())
 
 

@@ -283,6 +283,8 @@ class ColumnPlanner:
 
     def field(self, part: DatePart | None = None) -> Field:
         """The column as one category a row."""
+        if part and self.options.monotone:
+            raise InputError(f"features.crosses: {self.name!r} is monotone, so it has no {part}")
         if part or self.inference.kind == "date":
             dates = self.sample.dates(self.name, self._day_first, self._date_style)
             zone, *others = dates.zones() or [None]

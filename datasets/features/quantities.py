@@ -20,6 +20,7 @@ from lassoflow.solvers.rows.csr import LARGEST_VALUE
 VALUE_KEY, MISSING_KEY, FIRST_BIN_KEY = range(3)
 FIRST_SPECIAL_KEY = 2000  # past the most bins that a column can have
 KEYS_A_COLUMN = 2048
+NO_CLIP = -LARGEST_NUMBER, LARGEST_NUMBER
 _LARGEST_CENTER = 1e4  # in scales; beyond it, float32 would lose the differences between rows
 
 
@@ -122,7 +123,14 @@ class Quantity(Family):
         """The number for trees: unscaled, and shifted only if float32 could not hold it."""
         is_shifted = self.clip and abs(self.center) > _LARGEST_CENTER * self.scale
         column = self.column.model_copy(update={"edges": ()})
-        return Quantity(column=column, center=self.center if is_shifted else 0.0)
+        # Trees that keep an order cannot set a code apart by its value, so it keeps its feature.
+        clip = NO_CLIP if column.monotone and self.special else None
+        return Quantity(column=column, center=self.center if is_shifted else 0.0, clip=clip)
+
+    @property
+    def unbinned_keys(self) -> list[int]:
+        codes = range(FIRST_SPECIAL_KEY, FIRST_SPECIAL_KEY + len(self.special))
+        return [VALUE_KEY, MISSING_KEY, *codes]
 
     @property
     def special(self) -> tuple[float, ...]:

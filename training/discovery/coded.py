@@ -1,6 +1,6 @@
 """A table's columns as small codes, on which rules are sought and the teacher's trees grow."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -41,6 +41,10 @@ class Column(NamedTuple):
     values: tuple[str, ...] = ()
     is_either_or: bool = False  # whether every row has one of two values
 
+    @property
+    def sign(self) -> int:
+        return self.family.column.sign if isinstance(self.family, Quantity) else 0
+
     def check(self, test: Test) -> Check:
         if isinstance(self.family, Categories):
             if self.is_either_or:
@@ -58,35 +62,47 @@ class Column(NamedTuple):
 class Coded:
     """Rows as `codes` (rows, columns), and as the `slopes` (slopes, rows) that rules add to.
 
-    `owners` gives the column of each slope, which is its scaled number.
+    A slope is a scaled number, or marks a special code that no rule can set apart. `owners` gives
+    each one's column, and `signs` the sign that its weight may have.
     """
 
     columns: list[Column]
     codes: np.ndarray
     slopes: np.ndarray
     owners: np.ndarray
+    signs: np.ndarray
 
     @classmethod
     def of(cls, families: Iterable[AnyFamily], cells: Cells) -> Self:
-        columns, codes, slopes, owners = [], [], [], []
+        columns, codes, slopes, owners, signs = [], [], [], [], []
         for at, family in enumerate(families):
             if isinstance(family, Quantity):
                 column, found = _coded_number(family, numbers := family.column.read(cells))
-                if family.scaled:
-                    clipped = np.clip(numbers, *family.clip or (-np.inf, np.inf))
-                    slopes.append(np.nan_to_num((clipped - family.center) / family.scale))
+                for slope, sign in _slopes(family, numbers):
+                    slopes.append(slope)
                     owners.append(at)
+                    signs.append(sign)
             else:
                 assert isinstance(family, Categories)
                 column, found = _coded_category(family, cells)
             columns.append(column)
             codes.append(found.astype(np.uint8))
         stacked = np.array(slopes, np.float32).reshape(len(slopes), cells.n_rows)
-        return cls(columns, np.column_stack(codes), stacked, np.array(owners, int))
+        return cls(columns, np.column_stack(codes), stacked, *np.array([owners, signs], int))
 
     @property
     def are_categories(self) -> np.ndarray:
         return np.array([isinstance(column.family, Categories) for column in self.columns])
+
+    @property
+    def directions(self) -> np.ndarray:
+        """By column: 1 if it is increasing, -1 if it is decreasing, and else 0."""
+        return np.array([column.sign for column in self.columns], np.int8)
+
+    def needed_signs(self, rule: Conjunction) -> set[int]:
+        """The signs that its tests on monotone numbers ask of a rule's weight."""
+        sizes = (test for test in rule if not test.equals)
+        return {self.columns[t.column].sign * (-1 if t.negated else 1) for t in sizes} - {0}
 
     def take(self, rows: np.ndarray) -> Self:
         return replace(self, codes=self.codes[rows], slopes=self.slopes[:, rows])
@@ -96,7 +112,8 @@ class Coded:
         columns = [column for column, is_kept in zip(self.columns, kept, strict=True) if is_kept]
         codes = np.ascontiguousarray(self.codes[:, kept])
         left = kept[self.owners]
-        return type(self)(columns, codes, self.slopes[left], kept.cumsum()[self.owners[left]] - 1)
+        owners = kept.cumsum()[self.owners[left]] - 1
+        return type(self)(columns, codes, self.slopes[left], owners, self.signs[left])
 
     def holds(self, test: Test) -> np.ndarray:
         codes = self.codes[:, test.column]
@@ -107,14 +124,31 @@ class Coded:
     def rule(self, tests: Conjunction) -> Rule:
         return Rule(checks=tuple(self.columns[test.column].check(test) for test in tests))
 
-    def for_trees(self) -> sp.csr_matrix:
-        """Each number's rank, which is 0 if it is missing, and the commonest categories."""
+    def for_trees(self) -> tuple[sp.csr_matrix, np.ndarray | None]:
+        """Each number's rank, which is 0 if it is missing, and the commonest categories.
+
+        They come with their signs, as `TreeRows` takes them.
+        """
         ranks = (self.codes[:, ~self.are_categories] + np.uint8(1)).astype(np.float32)
         parts = [sp.csr_matrix(ranks)]
         for at in np.flatnonzero(self.are_categories):
             levels = np.arange(min(len(self.columns[at].values), _TREE_LEVELS))
             parts.append(sp.csr_matrix(self.codes[:, [at]] == levels, dtype=np.float32))
-        return sp.hstack(parts, format="csr")
+        if not (is_ordered := self.directions != 0).any():
+            return sp.hstack(parts, format="csr"), None
+        special = self.slopes[is_ordered[self.owners] & (self.signs == 0)]
+        outside = np.hstack([self.codes[:, is_ordered] == OTHER, special.T], dtype=np.float32)
+        features = sp.hstack([*parts, sp.csr_matrix(outside)], format="csr")
+        signs = self.directions[~self.are_categories]
+        return features, np.pad(signs, (0, features.shape[1] - len(signs)))
+
+
+def _slopes(family: Quantity, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:
+    if family.scaled:
+        clipped = np.clip(numbers, *family.clip or (-np.inf, np.inf))
+        yield np.nan_to_num((clipped - family.center) / family.scale), family.column.sign
+    if family.column.monotone or family.has_given_edges:
+        yield from ((numbers == code, 0) for code in family.special)
 
 
 def _coded_number(family: Quantity, numbers: np.ndarray) -> tuple[Column, np.ndarray]:
@@ -157,6 +191,8 @@ def with_rules(families: Sequence[AnyFamily], rules: Iterable[Rule]) -> list[Any
             steps.setdefault(first.field.column, set()).add(first.edge)
         elif others and not (is_cell and frozenset(rule.fields) in crosses):
             added[rule.title] = rule
+    for family in families:
+        added.pop(family.title, None)
     return [
         family.with_edges(tuple(sorted(steps[family.title])), stepped=True)
         if isinstance(family, Quantity) and family.title in steps

@@ -2,7 +2,7 @@
 
 Each round offers the rules that add one test to a rule in use, or to a part of one. It takes those
 that gain most beside all the others, fits again, and drops those that no longer pay. So a rule has
-to earn each of its tests.
+to earn each of its tests. A weight that a monotone number binds never takes the other sign.
 """
 
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import cache, reduce
 
 import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import nnls
 
 from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.edges import HANDFUL
@@ -24,6 +26,7 @@ _MOST_COLUMNS = 200  # of a wider table, those that tell most by themselves
 _STALE = 50
 _KEPT = 0.7  # of the price: a rule that is in use stays down to this
 _NEGLIGIBLE = 0.01  # of the mean curvature: such rows are left out of the Hessian
+_RIGID = 1e15  # a curvature under which a weight does not move
 
 
 @dataclass(frozen=True)
@@ -97,6 +100,19 @@ class RuleSearch:
         design = np.vstack([np.ones(len(other.codes)), other.slopes, *rules], dtype=np.float32)
         return (self.coef.astype(np.float32) @ design).T
 
+    def _signs_of(self, rules: list[Conjunction]) -> np.ndarray:
+        return np.array([sum(self.coded.needed_signs(rule)) for rule in rules], int)
+
+    @property
+    def _signs(self) -> np.ndarray:
+        """The sign that each weight may have, or 0 for any. Only one output can have signs."""
+        return np.concatenate([[0], self.coded.signs, self._signs_of(self.rules)])
+
+    def _hold(self, hessian: np.ndarray) -> None:
+        """Keeps the weights that their signs have stopped at 0 from making up for others."""
+        held = np.flatnonzero((self._signs != 0) & (self.coef[0] == 0))
+        hessian[0, held, held] = _RIGID
+
     def _margins(self, coef: np.ndarray) -> np.ndarray:
         return self.goal.margins + (coef.astype(np.float32) @ self.design).T
 
@@ -111,7 +127,8 @@ class RuleSearch:
 
     def _splits(self, rows: np.ndarray, slopes: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
         by_row = np.ascontiguousarray(np.vstack([slopes, curvatures]).T)
-        return _best_splits(self.coded.codes, self.coded.are_categories, rows, by_row)
+        coded = self.coded
+        return _best_splits(coded.codes, coded.are_categories, coded.directions, rows, by_row)
 
     def _offers(
         self, parents: set[Conjunction], slopes: np.ndarray, curvatures: np.ndarray
@@ -119,15 +136,16 @@ class RuleSearch:
         """The rules whose last test gains most by itself, and then the parts of the best."""
         by_row = np.ascontiguousarray(np.vstack([slopes, curvatures]).T)
         codes, are_categories, used = self.coded.codes, self.coded.are_categories, set(self.rules)
-        merits: dict[Conjunction, float] = {}
+        directions, merits = self.coded.directions, dict[Conjunction, float]()
         for parent in sorted(parents):
             rows = np.flatnonzero(self._rows(parent))
-            gains, cuts, equals = _best_splits(codes, are_categories, rows, by_row)
+            gains, cuts, equals = _best_splits(codes, are_categories, directions, rows, by_row)
             best = np.argsort(-gains, kind="stable")[: _SPLITS_A_PARENT if parent else None]
             for at in (at for at in best.tolist() if gains[at] > self.goal.price / _STALE):
                 for negated in False, True:
                     rule = _joined(parent, Test(at, bool(equals[at]), negated, int(cuts[at])))
-                    merits[rule] = max(merits.get(rule, 0), gains[at] / _cost(rule))
+                    if len(self.coded.needed_signs(rule)) < 2:
+                        merits[rule] = max(merits.get(rule, 0), gains[at] / _cost(rule))
         # Two columns may tell nothing apart and much together, so each one's best test is a parent.
         self._roots = self._roots or set(merits)
 
@@ -150,7 +168,7 @@ class RuleSearch:
     ) -> list[int]:
         """Forward selection by the quadratic model, in which all weights move with each choice."""
         design, used = np.vstack([self.design, columns]), len(self.design)
-        hessian = _hessian(design, curvatures)
+        self._hold(hessian := _hessian(design, curvatures))
         gradient = (slopes.astype(np.float32) @ design.T).astype(np.float64)
         gradient[:, 1:used] -= RIDGE * self.coef[:, 1:]
         shared = np.linalg.solve(hessian[:, :used, :used], hessian[:, :used, used:])
@@ -159,9 +177,10 @@ class RuleSearch:
         # The first of rules that are worth the same wins, which is the shortest.
         costs = np.array([*map(_cost, offered)]) * (1 + 1e-6 * np.arange(len(offered)))
         spreads, moves = hessian.diagonal(0, 1, 2).copy(), np.empty((len(hessian), 0, len(offered)))
-        taken, least = [], self.goal.price
+        taken, least, signs = [], self.goal.price, self._signs_of(offered)
         for _ in range(_TAKEN):
             gains = np.sum(gradient**2 / np.maximum(spreads, RIDGE / 2), axis=0) / (2 * costs)
+            gains[signs * gradient[0] < 0] = 0
             if gains[best := int(gains.argmax())] < least:
                 break
             least, costs[best] = max(least, gains[best] / _STALE), np.inf
@@ -180,10 +199,12 @@ class RuleSearch:
             gradient = np.clip(slopes, -1e30, 1e30).astype(np.float32) @ self.design.T
             return gradient - RIDGE * coef * (np.arange(coef.shape[1]) > 0), curvatures
 
-        gradient, curvatures = descent(self.coef)
+        (gradient, curvatures), signs = descent(self.coef), self._signs
         for _ in range(steps):
             hessian = _hessian(self.design, curvatures)
             step = np.linalg.solve(hessian, gradient[:, :, None])[:, :, 0]
+            if (signs * (self.coef[0] + step[0]) < 0).any():
+                step = _nearest_allowed(self.coef[0] + step[0], hessian[0], signs) - self.coef
             rate = np.sum(gradient * step)
             for length in 0.5 ** np.arange(12):  # until it has hardly passed the lowest point
                 found = descent(self.coef + length * step)
@@ -194,11 +215,13 @@ class RuleSearch:
 
     def _drop(self, hessian: np.ndarray) -> None:
         """Backward elimination, in which the other weights make up for each rule that goes."""
-        inverse, coef, fixed = np.linalg.inv(hessian), self.coef, self._n_fixed
+        self._hold(hessian)
+        inverse, coef, fixed, signs = np.linalg.inv(hessian), self.coef, self._n_fixed, self._signs
         costs, left = np.array([*map(_cost, self.rules)]), np.ones(len(self.rules), bool)
         while left.any():
             variances = np.maximum(inverse.diagonal(0, 1, 2)[:, fixed:], 1e-300)
             losses = np.sum(coef[:, fixed:] ** 2 * left / variances, axis=0) / (2 * costs)
+            losses[(signs * coef[0] < 0)[fixed:]] = 0
             weakest = int(np.where(left, losses, np.inf).argmin())
             if losses[weakest] >= _KEPT * self.goal.price and left.sum() <= self.goal.most_rules:
                 break
@@ -208,7 +231,20 @@ class RuleSearch:
             inverse -= inverse[:, at, :, None].copy() * moves[:, None]
         kept = np.append(np.ones(fixed, bool), left)
         self.rules = [rule for rule, is_left in zip(self.rules, left, strict=True) if is_left]
-        self.design, self.coef = self.design[kept], coef[:, kept]
+        self.design, self.coef = self.design[kept], np.where(signs * coef < 0, 0, coef)[:, kept]
+
+
+def _nearest_allowed(best: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
+    """The weights of the allowed signs at which a quadratic that is lowest at `best` is lowest."""
+    order, n_free = np.argsort(signs != 0, kind="stable"), np.count_nonzero(signs == 0)
+    free, bound = order[:n_free], order[n_free:]
+    root = np.linalg.cholesky(hessian[np.ix_(order, order)]).T
+    # The free weights can cancel their own rows of the root, which leaves the last block.
+    found, last = best.copy(), root[n_free:, n_free:]
+    found[bound] = signs[bound] * nnls(last * signs[bound], last @ best[bound])[0]
+    moved = root[:n_free, n_free:] @ (found - best)[bound]
+    found[free] -= solve_triangular(root[:n_free, :n_free], moved)
+    return found
 
 
 def _cost(rule: Conjunction) -> float:
@@ -249,12 +285,16 @@ def _hessian(design: np.ndarray, curvatures: np.ndarray) -> np.ndarray:
 
 @kernel(error_model="numpy")
 def _best_splits(
-    codes: np.ndarray, are_categories: np.ndarray, rows: np.ndarray, by_row: np.ndarray
+    codes: np.ndarray,
+    are_categories: np.ndarray,
+    directions: np.ndarray,
+    rows: np.ndarray,
+    by_row: np.ndarray,
 ) -> np.ndarray:
     """For each column, the gain of its best test among `rows`, its code, and whether it `equals`.
 
     `by_row` holds each output's slope, and then each one's curvature. Both sides of a test must
-    have a handful of rows.
+    have a handful of rows, and a cut must part them in the column's direction, if it has one.
     """
     n_columns, width = codes.shape[1], by_row.shape[1]
     sums, total = np.zeros((n_columns, OTHER + 1, width + 1)), np.zeros(width + 1)
@@ -282,7 +322,8 @@ def _best_splits(
             for k in range(width // 2):
                 curvature, whole = side[width // 2 + k], total[width // 2 + k] + 1e-300
                 slope = side[k] - total[k] * curvature / whole
-                gain += slope**2 / (2 * (curvature * (1 - curvature / whole) + RIDGE))
+                if equals or slope * directions[column] >= 0:
+                    gain += slope**2 / (2 * (curvature * (1 - curvature / whole) + RIDGE))
             if gain > best[0, column]:
                 best[0, column], best[1, column], best[2, column] = gain, code, equals
     return best

@@ -124,11 +124,11 @@ class Teacher:
         self, folds: list[Fold], random: np.random.Generator, n_jobs: int | None
     ) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees, which its held-out rows stop."""
-        units, settings, features = self.target.units, _TREES, self.coded.for_trees()
+        units, settings, (features, signs) = self.target.units, _TREES, self.coded.for_trees()
         if self.target.n_margins > 1:
             settings = settings.model_copy(update={"learning_rate": _RATE_FOR_MANY})
         start = np.tile(units.users_margins(self.constant()), (len(self.labels), 1))
-        rows = TreeRows(self.target, features, start, self.labels, self.weights)
+        rows = TreeRows(self.target, features, start, self.labels, self.weights, signs)
         for train, held in folds:
             boost = BoostSettings(settings, int(random.integers(2**31)))
             grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_LEAVES)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from lassoflow.configs.features import ColumnConfig
+from lassoflow.core.errors import InputError
 from support.stores import alternating, named_rows
 
 N = 600
@@ -58,3 +59,22 @@ def test_only_missing_cells_and_given_codes_stand_outside_the_order(shop):
 def test_a_monotone_column_is_read_as_numbers_alone(shop, name, values):
     featurizer = featurizer_of(shop, RANDOM.choice(values, N), name, monotone="increasing")
     assert signs_of(featurizer) == {name: 1}
+
+
+def test_true_and_false_count_as_numbers_and_other_words_do_not(shop):
+    featurizer = featurizer_of(shop, RANDOM.choice(["TRUE", "false", ""], N), monotone="increasing")
+    assert signs_of(featurizer) == {"late": 1, "late=(missing)": 0}
+    no, yes = (row.get("late", 0) for row in named_rows(featurizer, {"late": [False, True]}))
+    assert no < yes
+    with pytest.raises(InputError, match="'often', though it is monotone, where a finite"):
+        featurizer_of(shop, ["often", "never"] * (N // 2), monotone="increasing")
+
+
+def test_a_cross_with_monotone_numbers_is_made_of_rules_that_name_nobody(shop):
+    table = {"label": alternating(N), "to": RANDOM.choice(["shop", "ann@example.com"], N)}
+    table |= {name: RANDOM.integers(2, size=N) for name in ("up", "down")}
+    columns = {"up": {"monotone": "increasing"}, "down": {"monotone": "decreasing"}}
+    features = {"columns": columns, "crosses": [["to", "down"], ["up", "down"]], "hashing": 4}
+    signs = signs_of(shop.store(table, features).featurizer)
+    crossed = {name: sign for name, sign in signs.items() if " & " in name}
+    assert crossed == {"down ≥ 0.5 & to=shop": -1, "up ≥ 0.5 & down < 0.5": 1}
