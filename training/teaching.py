@@ -129,6 +129,7 @@ def _write_course(
             planned, Path(scratch), engine=engine, training=splits, mask_personal=False
         )
         X = as_csr(StoredRows(store, splits, engine).in_memory()[0])
+        signs = store.featurizer.signs()
         labels, weights, places = (
             np.concatenate([*map(of, splits)]) for of in (store.labels, store.weights, data.places)
         )
@@ -140,7 +141,7 @@ def _write_course(
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)
         shares = weights[own] / (usual := weights[own].mean())
-        teacher = Teacher(target, X[own], coded.take(own), labels[own], shares, places[own])
+        teacher = Teacher(target, X[own], coded.take(own), labels[own], shares, places[own], signs)
         teaching = teacher.teach(solver, compute.n_jobs)
         if needs_skill and not (at or teaching.has_skill):
             return

@@ -117,8 +117,17 @@ def find_features(trials: Trials, sought: Sought, features: FeaturesConfig) -> D
 
 
 def _rules(trials: Trials, families: list[AnyFamily], sought: Sought) -> list[Rule]:
-    """They are sought against a model with no bins, whose residuals hold each column's shape."""
-    residuals = trials.fit(without_bins(families, sought.tested)).residuals
+    """They are sought against a model with no bins, whose residuals hold each column's shape.
+
+    A monotone number's slope is left to the search, whose sign would let it take none of it back.
+    """
+    straight = [
+        f.model_copy(update={"scaled": False})
+        if at in sought.tested and isinstance(f, Quantity) and f.column.monotone
+        else f
+        for at, f in enumerate(without_bins(families, sought.tested))
+    ]
+    residuals = trials.fit(straight).residuals
     coded = Coded.of([families[at] for at in sought.tested], trials.cells)
     return find_rules(
         coded, residuals, trials.units, sought.most_tests, needs_number=bool(sought.crosses)

@@ -64,6 +64,7 @@ class Teacher:
     labels: np.ndarray
     weights: np.ndarray
     places: np.ndarray
+    signs: np.ndarray | None = None  # that the weights of X's columns may have
 
     def teach(self, solver: SolverSettings, n_jobs: int | None) -> Teaching:
         random, strata = np.random.default_rng([solver.seed, 3]), self.target.strata(self.labels)
@@ -116,7 +117,7 @@ class Teacher:
         target, classes = self.target, np.arange(len(self.target.classes))
         rows = ArrayRows(self.X, classes, *target.responses(self.labels, self.weights), n_jobs)
         validation = FoldValidation(rows, folds, self.weights, target=target, labels=self.labels)
-        with validation.pruner(Penalty(1.0), solver) as pruner:
+        with validation.pruner(Penalty(1.0, signs=self.signs), solver) as pruner:
             best = pruner.best(Method(WIDE_RATIO), _FIRST_C)
         return [self.X @ fit.coef.toarray().T + fit.intercept for fit in best.fits[1:]]
 

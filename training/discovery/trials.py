@@ -122,7 +122,8 @@ class Trials:
                 target=target,
                 units=units_of(self.table[PLACE].to_numpy()[self.n_fitted :]),
             )
-            with validation.pruner(Penalty(1.0), self.solver) as pruner:
+            penalty = Penalty(1.0, signs=store.featurizer.signs())
+            with validation.pruner(penalty, self.solver) as pruner:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None
                 ratio = WIDE_RATIO if wide and not has_factors else START_RATIO
                 best = pruner.best(Method(ratio, has_factors), near.C if near else _FIRST_C)
