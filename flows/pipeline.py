@@ -26,6 +26,7 @@ from lassoflow.tracking.tracker import beside_run, tracked_run
 from lassoflow.training.challenge import boost
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.finishing import columns, evaluate
+from lassoflow.training.measuring import measured
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.start import continued
 from lassoflow.training.outer_folds import folds
@@ -53,6 +54,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         data, selection, comparison, tested, evaluated = train_stages(run)
+        evaluated = measured(run, data, evaluated)
         winner, folders = comparison.winner, save(run, evaluated)
         tracker.saved = folders[winner]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders, comparison)
@@ -82,7 +84,7 @@ def select(config: Config, out: Path | None = None) -> Result:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
         data, selection = select_stages(run)
         selection, evaluated = refit(run, data, selection)
-        folders = save(run, evaluated)
+        folders = save(run, evaluated := measured(run, data, evaluated))
         tracker.saved = folders["linear"]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders)
         log_result(run, tracker, result)

@@ -18,7 +18,8 @@ from lassoflow.models.model import Fit, Model, Origin
 
 FORMAT = "lassoflow-model"
 MANIFEST, WEIGHTS, FEATURIZER, TREES = "model.json", "weights.npy", "featurizer", "trees.ubj"
-ENTRIES = [WEIGHTS, FEATURIZER, TREES, MANIFEST]
+MEASUREMENTS = "measurements.bin"
+ENTRIES = [WEIGHTS, FEATURIZER, TREES, MEASUREMENTS, MANIFEST]
 
 
 class _ModelManifest(Manifest):
@@ -51,6 +52,8 @@ def write_model(model: Model, folder: Path) -> None:
     files = {WEIGHTS: weights.getbuffer()}
     if model.trees:
         files[TREES] = memoryview(model.trees.to_bytes())
+    if model.measurements:
+        files[MEASUREMENTS] = memoryview(model.measurements)
     _ModelManifest(
         written_by=f"lassoflow {version('lassoflow')}",
         intercepts=model.intercepts.tolist(),
@@ -100,7 +103,7 @@ def read_model(folder: Path) -> Model:
 def _read(folder: Path) -> Model:
     if not holds_model(folder):
         raise InputError(f"{folder} is not a lassoflow model: it has no readable {MANIFEST}")
-    manifest, trees = _ModelManifest.read(folder), None
+    manifest, trees, measurements = _ModelManifest.read(folder), None, None
     try:
         manifest.check(folder)
         featurizer = load_featurizer(folder / FEATURIZER)
@@ -112,11 +115,11 @@ def _read(folder: Path) -> Model:
 
             content, units = bytes(manifest.file(folder, TREES)), manifest.origin.target.units
             trees = Trees.from_bytes(content, manifest.trees_start, units)
+        if MEASUREMENTS in manifest.checksums:
+            measurements = bytes(manifest.file(folder, MEASUREMENTS))
     except InputError:
         raise
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"the model in {folder} is damaged: {first_line(error)}") from None
-    intercepts = np.array(manifest.intercepts)
-    return Model(
-        featurizer, weights, intercepts, manifest.origin, manifest.fit, trees, manifest.threshold
-    )
+    linear = featurizer, weights, np.array(manifest.intercepts), manifest.origin, manifest.fit
+    return Model(*linear, trees, manifest.threshold, measurements)

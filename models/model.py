@@ -1,7 +1,7 @@
 """A trained model: raw rows in, predictions out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -19,6 +19,10 @@ from lassoflow.datasets.readers.layout import Layout
 from lassoflow.datasets.splits import SplitRule
 from lassoflow.datasets.targets.choice import AnyTarget
 from lassoflow.datasets.targets.classes import ClassTarget
+from lassoflow.models.effects.account import Account
+from lassoflow.models.effects.accounting import account_of, unit_of, unmeasured
+from lassoflow.models.effects.measurements import Measurements
+from lassoflow.models.effects.parts import Parts
 from lassoflow.models.inputs import ExposureWatch, Inputs, exact_id_columns, refuse_rounded_ids
 from lassoflow.models.one_row import OneRow
 from lassoflow.models.standalone.description import describe
@@ -113,6 +117,7 @@ class Model:
         log-odds, or to a number or its logarithm, for one unit of exposure.
     intercepts : one for each row of `weights`.
     threshold : with two classes, a probability above it predicts the positive one.
+    measurements : what `account` and `explain` know of the training rows, as it is stored.
 
     Examples
     --------
@@ -129,6 +134,7 @@ class Model:
     fit: Fit | None = None
     trees: "Trees | None" = None
     threshold: float = 0.5
+    measurements: bytes | None = field(default=None, repr=False)
 
     @property
     def target(self) -> AnyTarget:
@@ -169,6 +175,23 @@ class Model:
     def classes(self) -> np.ndarray:
         """The labels in the order of `predict_proba`'s columns and in their own type, if any."""
         return self.target.labels if isinstance(self.target, ClassTarget) else np.empty(0)
+
+    @cached_property
+    def account(self) -> Account:
+        """What the model does, by raw column and in raw units."""
+        unit = unit_of(self.target, self.origin.layout.label)
+        has_trees = self.trees is not None
+        return account_of(self.parts, self.weights, self.measured, unit, self.target, has_trees)
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts(self.featurizer)
+
+    @cached_property
+    def measured(self) -> Measurements:
+        if self.measurements is None:
+            return unmeasured(self.parts, self.weights, self.intercepts)
+        return Measurements.from_bytes(self.measurements)
 
     @cached_property
     def tree_featurizer(self) -> Featurizer:
@@ -314,4 +337,4 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         """The model's fields without its caches, some of which cannot be pickled."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {own.name: getattr(self, own.name) for own in fields(self)}

@@ -30,6 +30,7 @@ from lassoflow.models.model import Model
 from lassoflow.models.output import distinct
 from lassoflow.solvers.estimator_base import check_number_family, is_quantity, needs_positive
 from lassoflow.solvers.validation import check_sample_weight, encode_labels
+from lassoflow.training.measuring import measured
 from lassoflow.training.procedure import read_rows, select_model
 from lassoflow.training.refitting import refit
 from lassoflow.training.runner import ScratchRunner
@@ -80,7 +81,7 @@ def _linear_model(config: Config, target: ClassTarget | None, scratch: Path, war
     with open_data(config.data) as source:
         rows = read_rows(run, source, target, None if target else "y is taken as a number")
     data, selection = select_model(run, rows)
-    return refit(run, data, selection)[0].model()
+    return measured(run, data, refit(run, data, selection)[1])["linear"].model()
 
 
 @dataclass(repr=False, eq=False)

@@ -71,6 +71,16 @@ class Trees:
             :, :, :-1
         ] * np.float64(self.units.margin)
 
+    def constant(self, intercepts: np.ndarray) -> np.ndarray:
+        """What a score holds besides the SHAP values and its share of the weighted features."""
+        row = sp.csr_matrix((1, self.booster.num_features()), dtype=np.float32)
+        start = base_margin(self.start, intercepts[None], self.units)
+        matrix = xgboost.DMatrix(row, missing=0.0, base_margin=None if start is None else 0 * start)
+        bias = self.booster.predict(matrix, pred_contribs=True).reshape(len(intercepts), -1)[:, -1]
+        return self.units.users_margins(
+            bias.astype(np.float64) + (0 if start is None else start[0])
+        )
+
     @property
     def linear_share(self) -> float:
         """How much of the linear margin the trees add to."""

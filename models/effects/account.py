@@ -35,10 +35,11 @@ class Level(Value):
     ----------
     name : for people, without the column's: `25 to 34`, `basic`, `(missing)` or `(other)`.
     kind, value : a "range" of numbers; one "value", which is a category, a special code, a tag or
-        an n-gram; "missing"; or every "other" value.
+        an n-gram; "missing"; or every "other" value. A value counts before the range that it lies
+        in. A range has a `value` too if training's numbers, whole ones say, can have only that.
     low, high : a range holds the numbers from `low` up to, but not, `high`. None is an open end.
     effect, effect_at_high : a range's effect runs straight from the first to the second. It is
-        level if there is no second.
+        level if there is no second. A term's is what it adds, times its value if it has one.
     """
 
     name: str
@@ -70,6 +71,10 @@ class ColumnEffect(Value):
         joint terms and of trees.
     levels : a number's ranges, rising, and then its other levels. Otherwise the most telling first.
     unlisted : how many further values or terms have a weight.
+    histogram : even bars over a number's range, without its special codes and outermost values.
+    without : for terms, the effect of a row that has none. Each term's effect adds to it.
+    extrapolates, logarithmic : only for models of earlier releases and of online learners. The
+        slope goes on through the two open ranges, and it is straight in sign(x) log(1 + |x|).
     """
 
     name: str
@@ -79,6 +84,9 @@ class ColumnEffect(Value):
     levels: tuple[Level, ...]
     unlisted: int = 0
     histogram: tuple[Bar, ...] = ()
+    without: Scores | None = None
+    extrapolates: bool = False
+    logarithmic: bool = False
 
 
 class JointTerm(Value):
@@ -104,6 +112,7 @@ class Account(Value):
     base : the training rows' mean score.
     unlisted : how many further joint terms there are.
     trees : the mean size of what trees add to the effects here, if the model has trees.
+    notes : sentences on what the account leaves out, to be shown with it.
     """
 
     unit: str
@@ -114,3 +123,4 @@ class Account(Value):
     joint: tuple[JointTerm, ...]
     unlisted: int = 0
     trees: float | None = None
+    notes: tuple[str, ...] = ()

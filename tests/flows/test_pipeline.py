@@ -200,7 +200,8 @@ def test_a_rerun_reuses_stages_until_the_file_changes(tmp_path):
     config = quick_config(as_csv(table, tmp_path), label="bought")
     first, second = train(config), train(config)
     assert first.run.reused == []
-    assert second.run.reused == ["ingest", "build", "search", "refine", "xgboost", "refit", "save"]
+    stages = ["ingest", "build", "search", "refine", "xgboost", "refit", "measure", "save"]
+    assert second.run.reused == stages
     assert second.run_id != first.run_id
 
     table.loc[0, "bought"] = {"yes": "no", "no": "yes"}[table.loc[0, "bought"]]

@@ -1,0 +1,63 @@
+"""Gives the final models what their accounts need from the rows that they learned from."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from lassoflow.core.cache import Output
+from lassoflow.core.errors import log
+from lassoflow.datasets.features.base import expected_terms
+from lassoflow.datasets.sampling import joined_table, row_weights
+from lassoflow.models.effects.measuring import measure
+from lassoflow.models.folder import read_model, saved_bytes, write_model
+from lassoflow.models.model import Model
+from lassoflow.training.dataset import Dataset
+from lassoflow.training.refitting import Models
+from lassoflow.training.runner import Runner, stage
+
+MOST_ROWS, MOST_BYTES, MOST_TERMS = 100_000, 64 << 20, 16_000_000
+
+
+@stage("measure", "measuring the model's effects on its training rows")
+def measured(run: Runner, data: Dataset, models: Models) -> Models:
+    """The same models, each with its measurements if `choice.max_bytes` leaves room for them."""
+    models, most = dict(models), run.settings.limits.max_bytes
+    for kind, found in models.items():
+        output = run.output("measure", _write_measured, data, Output(found.folder, found.key))
+        size = saved_bytes(replace(found, folder=output.folder).model())
+        if most and size > most:
+            log.info(
+                f"measure: choice.max_bytes leaves the {kind} model no room for figures of its "
+                f"training rows, with which it takes {size:,} bytes"
+            )
+            continue
+        test = found.test and replace(found.test, figures=found.test.figures | {"bytes": size})
+        models[kind] = replace(found, folder=output.folder, key=output.key, test=test)
+    return models
+
+
+def _write_measured(folder: Path, data: Dataset, saved: Output) -> None:
+    model = read_model(saved.folder)
+    known = measure(model, *_sample(data, model))
+    write_model(replace(model, measurements=known.to_bytes()), folder)
+
+
+def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarray, int]:
+    """Some of the model's training rows, their labels and weights, and how many it had in all."""
+    splits, first = model.origin.trained_on, data.sample()
+    parts = {split: data.ingested.parts[split] for split in splits}
+    counts = {split: sum(part.rows for part in own) for split, own in parts.items()}
+    n_rows, size = sum(counts.values()), sum(part.bytes for own in parts.values() for part in own)
+    terms = expected_terms(model.featurizer.readers, first) * n_rows / len(first)
+    rate = min(MOST_ROWS / n_rows, MOST_BYTES / size, MOST_TERMS / max(terms, 1))
+    random, batches = np.random.default_rng(0), []
+    for split, count in counts.items():
+        marks = np.zeros(count, bool)
+        marks[random.choice(count, min(count, int(np.ceil(rate * count))), replace=False)] = True
+        batches += data.map_batches(lambda batch: batch, split, marks)
+    labels, weights = (
+        np.concatenate([*map(of, batches)]) for of in (model.target.encode, row_weights)
+    )
+    return joined_table(batches), labels, weights, n_rows
