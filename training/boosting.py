@@ -64,7 +64,8 @@ class TreeRows:
 
     def take(self, rows: np.ndarray) -> "TreeRows":
         arrays = self.features, self.linear_margins, self.labels, self.weights
-        return TreeRows(self.target, *(array[rows] for array in arrays), self.signs)
+        features, margins, labels, weights = (array[rows] for array in arrays)
+        return TreeRows(self.target, features, margins, labels, weights, self.signs)
 
     def strongest(self, count: int) -> np.ndarray:
         """The features, rising, whose variance the label's strata explain best."""

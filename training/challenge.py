@@ -109,7 +109,7 @@ def affordable_tree_rows(settings: BoostSettings, linear: Model, data: Dataset) 
 def _entries_a_row(settings: BoostSettings, linear: Model, data: Dataset) -> tuple[float, float]:
     """The non-zeros that trees get, and the zeros that are stored for their constraints."""
     features = linear.tree_featurizer.transform(data.sample().slice(0, MEASURED_ROWS))
-    bound = [] if (signs := linear.tree_signs) is None else np.flatnonzero(signs)
+    bound = np.flatnonzero(0 if (signs := linear.tree_signs) is None else signs)
     shares = features.getnnz(axis=0) / features.shape[0]
     return shares.sum(), min(np.sum(1 - shares[bound]), settings.xgboost.max_features)
 
