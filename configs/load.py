@@ -2,7 +2,7 @@
 
 import difflib
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -70,7 +70,9 @@ def load_config(
     return layered(*layer, *given, (["registry", "name"], real.registered_name + DEV_SUFFIX))
 
 
-def ignored_settings(config: Config, reason: str, *patterns: str) -> list[str]:
+def ignored_settings(
+    config: Config, reason: str, *patterns: str, apart_from: Collection[str] = ()
+) -> list[str]:
     """A warning about the changed settings that match a pattern such as `online.*`, if any do.
 
     A section that is just as a shipped configuration has it does not count as changed.
@@ -86,6 +88,7 @@ def ignored_settings(config: Config, reason: str, *patterns: str) -> list[str]:
         # What is switched off stays off, as asked.
         if any(fnmatchcase(key, p) for p in patterns)
         and not key.endswith((".enabled", ".prune"))
+        and key not in apart_from
         and is_changed(key)
     ]
     verb = "was" if len(keys) == 1 else "were"
@@ -151,6 +154,8 @@ def _explain(error: Mapping[str, Any]) -> str:
     if error["type"] == "model_type":
         return f"{key} holds settings of the form 'key: value', not a single value"
     message = error["msg"].removeprefix("Value error, ")
+    if not key:  # it is about several sections, and names their settings
+        return message
     shown = f", not {given!r}" if isinstance(given, str | int | float) else ""
     return f"{key}: {message[0].lower()}{message[1:]}{shown}"
 

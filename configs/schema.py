@@ -401,6 +401,16 @@ class Config(Section):
     tracking: TrackingConfig = TrackingConfig()
     compute: ComputeConfig = ComputeConfig()
 
+    @model_validator(mode="after")
+    def _check_constraints(self) -> Self:
+        for name, column in self.features.columns.items() if self.search.nonnegative else ():
+            if column.monotone == "decreasing":
+                raise ValueError(
+                    f"features.columns.{name}.monotone=decreasing needs negative weights, which "
+                    "search.nonnegative forbids"
+                )
+        return self
+
     @property
     def registered_name(self) -> str:
         """The model's name in the registry."""

@@ -153,7 +153,8 @@ def update(config: Config, model: Path) -> Update:
         open_run(continued(config, folder), lazy=True) as run,
         tracked_run(run.config, "update-online") as tracker,
     ):
-        run.warn(*ignored_settings(config, "online learning has no such step", *_NOT_IN_UPDATE))
+        reason, read = "online learning has no such step", ["search.nonnegative"]
+        run.warn(*ignored_settings(config, reason, *_NOT_IN_UPDATE, apart_from=read))
         restarted = follow(run, tracker, folder)
         learned = learn(run, folder)
         published = publish(run, folder, learned, gated=config.registry.enabled)

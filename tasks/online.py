@@ -49,6 +49,9 @@ def follow(run: Run, tracker: Tracker, folder: OnlineFolder) -> bool:
     if lacking or difference_in_task(origin, model.origin):
         log.info(f"follow: version {holder} is for other columns or labels, so the learner goes on")
         return False
+    if model.origin.constraints != origin.constraints:
+        run.warn(f"the champion, version {holder}, has other constraints, so the learner goes on")
+        return False
     cause = "to forget the rows that were held" if last.spoilt else "which is now the champion"
     log.info(f"follow: the learner restarts from version {holder}, {cause}")
     restart(UpdateSettings.of(config), folder, model, run.warn)

@@ -24,6 +24,7 @@ from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
 from lassoflow.solvers.rows.rowblocks import TrainingRows
+from lassoflow.training.constraints import signs_of
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.lessons import TaughtRows, TaughtValidation
@@ -53,7 +54,8 @@ class TrainingProblem:
     @cached_property
     def penalty(self) -> Penalty:
         """The user's own penalty, at C = 1."""
-        given, signs = self.settings, self.data.store.featurizer.signs()
+        given = self.settings
+        signs = signs_of(self.data.store.featurizer, given.nonnegative)
         return Penalty.named(given.penalty, 1.0, given.l1_ratio, self._factors(), signs)
 
     @cached_property
@@ -165,7 +167,9 @@ class TrainingProblem:
             trained_on=trained_on or self.data.scheme.splits,
             last_id=int(keys.max()) if numbered and len(keys) else None,
             usual=rows.usual.only(featurizer.input_columns) if rows.usual else None,
-            constraints=Constraints(monotone=monotone_columns(rows.families)),
+            constraints=Constraints(
+                monotone=monotone_columns(rows.families), nonnegative=given.nonnegative
+            ),
         )
         fit = Fit(
             C=solution.penalty.C,

@@ -11,10 +11,9 @@ from pathlib import Path
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
-from lassoflow.core.errors import InputError, counted, log
+from lassoflow.core.errors import counted, log
 from lassoflow.core.storage import mapped, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import Engine
-from lassoflow.datasets.features.categories import monotone_columns
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
@@ -29,6 +28,7 @@ from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models
+from lassoflow.training.constraints import about_lengths, refuse_many_classes
 from lassoflow.training.curve import Curve
 from lassoflow.training.dataset import Dataset, IngestedRows
 from lassoflow.training.discovery.discover import (
@@ -80,15 +80,10 @@ def read_rows(
     output = run.output("ingest", _write_rows, *inputs, engine=run.engine)
     rows = Ingested.open(output.folder)
     rows.target.metric(run.settings.choice.metric)  # one that does not apply is refused early
-    if rows.target.n_margins > 1 and (ordered := monotone_columns(rows.families)):
-        raise InputError(
-            f"features.columns.{min(ordered)}.monotone needs two classes or a number, but the "
-            f"label has {len(rows.target.classes)} classes; set data.positive to train one class "
-            "against the rest"
-        )
+    refuse_many_classes(rows, nonnegative := run.settings.problem.nonnegative)
     scheme = scheme_for(rows, run.settings.scheme)
     log.info(str(rows.division))
-    run.warn(*rows.warnings)
+    run.warn(*rows.warnings, *about_lengths(rows.families if nonnegative else ()))
     return IngestedRows(output.folder, output.key, data.fingerprint(), scheme)
 
 
@@ -173,7 +168,8 @@ def _write_found(
 ) -> None:
     found = Discovery(families=rows.ingested.families)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        if trials := Trials.of(rows, solver, compute, Path(scratch)):
+        trials = Trials.of(rows, solver, compute, Path(scratch), nonnegative=sought.nonnegative)
+        if trials:
             found = find_features(trials, sought, features)
     write_checked(folder / FOUND, found.model_dump_json().encode())
 

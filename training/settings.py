@@ -53,6 +53,7 @@ class DiscoverySettings:
     characters: bool
     features: FeaturesConfig
     named_features: tuple[str, ...]
+    nonnegative: bool
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class ProblemSettings:
     penalty_factors: dict[str, float]
     solver: SolverSettings
     hashed: bool
+    nonnegative: bool
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,12 @@ class UpdateSettings:
     compute: ComputeConfig
     seed: int
     gated: bool
+    nonnegative: bool
 
     @classmethod
     def of(cls, config: Config) -> "UpdateSettings":
         sections = config.data, config.features, config.online, config.compute
-        return cls(*sections, config.seed, config.registry.enabled)
+        return cls(*sections, config.seed, config.registry.enabled, config.search.nonnegative)
 
 
 @dataclass(frozen=True)
@@ -138,13 +141,15 @@ class Settings:
             scheme=SchemeSettings(_folds(config), config.split.repeats, bool(config.data.test)),
             discovery=DiscoverySettings(
                 crosses=discover.crosses if searches else 0,
-                rules=discover.rules and searches,
+                # A rule such as `x < 1` would end when content is added.
+                rules=discover.rules and searches and not search.nonnegative,
                 steps=discover.steps and searches,
                 max_tests=discover.max_tests,
                 weighting=discover.weighting and search.prunes,
                 characters=discover.characters,
                 features=features,
                 named_features=tuple(search.penalty_factors),
+                nonnegative=search.nonnegative,
             ),
             mask_personal=config.features.mask_personal,
             problem=ProblemSettings(
@@ -154,6 +159,7 @@ class Settings:
                 search.penalty_factors,
                 _solver(search, config.seed),
                 hashed=bool(features.hashing),
+                nonnegative=search.nonnegative,
             ),
             grid=_grid(search, config.choice),
             prunes=search.prunes,

@@ -141,6 +141,7 @@ class FTRLClassifier(OnlineClassifier):
     alpha, beta : a feature's learning rate is alpha / (beta + √(its summed squared gradients)).
     l1, l2 : penalty strengths against the summed loss; the intercept is not penalised. Several
         values of `l1` are learned in one pass, and the lowest progressive loss predicts.
+    nonnegative : allow no negative weight, the intercept aside.
     trace : column numbers whose w, z and n to record at every row that holds them.
     n_epochs, shuffle, random_state : how `fit` passes over the rows; by default once, in order.
 
@@ -166,6 +167,7 @@ class FTRLClassifier(OnlineClassifier):
     l1: float | Sequence[float] = 1.0
     l2: float = 1.0
     fit_intercept: bool = True
+    nonnegative: bool = False
     trace: Sequence[int] | None = None
     n_epochs: int = 1
     shuffle: bool = False
@@ -211,6 +213,7 @@ class LazySGDClassifier(OnlineClassifier):
     l1, l2 : penalty strengths against one row's loss; the intercept is not penalised.
     eta0, schedule : step t has length eta0 ("constant"), eta0/√t ("inverse_sqrt") or
         eta0/t ("inverse").
+    nonnegative : allow no negative weight, the intercept aside.
     n_epochs, shuffle, random_state : how `fit` passes over the rows; by default once, in order.
 
     Attributes
@@ -234,6 +237,7 @@ class LazySGDClassifier(OnlineClassifier):
     eta0: float = 0.1
     schedule: str = "constant"
     fit_intercept: bool = True
+    nonnegative: bool = False
     n_epochs: int = 1
     shuffle: bool = False
     random_state: Any = None

@@ -22,7 +22,8 @@ from lassoflow.solvers.rows.csr import CsrBlock
 class FTRLSettings:
     """A feature's learning rate is alpha / (beta + √n); l1 and l2 are against the summed loss.
 
-    `l1` is one strength or several. The intercept is not penalised.
+    `l1` is one strength or several. The intercept is not penalised, and may be negative even if
+    the weights are `nonnegative`.
     """
 
     alpha: float = 0.1
@@ -30,6 +31,7 @@ class FTRLSettings:
     l1: float | Sequence[float] = 1.0
     l2: float = 1.0
     fit_intercept: bool = True
+    nonnegative: bool = False
 
     def __post_init__(self) -> None:
         check_rate("alpha", self.alpha, positive=True)
@@ -117,7 +119,8 @@ class FTRLState(OnlineState):
         return self._weights_from(features, self.table[features])
 
     def in_use(self, features: np.ndarray) -> np.ndarray:
-        return _outside_band(self.table, features.astype(np.int64), self.settings.l1s)
+        l1s, nonnegative = self.settings.l1s, bool(self.settings.nonnegative)
+        return _outside_band(self.table, features.astype(np.int64), l1s, nonnegative)
 
     def adopt(self, settings: FTRLSettings) -> None:
         """Learn under other settings from here on. Weights follow from them, so change at once."""
@@ -140,7 +143,7 @@ class FTRLState(OnlineState):
         records = np.empty((len(watched), *self.table.shape[1:]))
         _learn(
             rows, float(settings.alpha), float(settings.beta), settings.l1s, float(settings.l2),
-            bool(settings.fit_intercept), watched,
+            bool(settings.fit_intercept), bool(settings.nonnegative), watched,
             self.table, self.totals.copy() if repeat else self.totals, margins, records,
         )  # fmt: skip
         self.steps += np.count_nonzero(rows.weights)
@@ -169,6 +172,8 @@ class FTRLState(OnlineState):
     def _weights_from(self, features: np.ndarray, entries: np.ndarray) -> np.ndarray:
         z, (l1, stiffness) = entries[..., 0], self._terms(features, entries[..., 1])
         excess = np.clip(z, -l1, l1) - z
+        if self.settings.nonnegative:
+            excess[(excess < 0) & (features < self.n_features)[:, None]] = 0
         return np.divide(excess, stiffness, out=np.zeros_like(excess), where=stiffness > 0)
 
     def _small_arrays(self) -> dict[str, np.ndarray]:
@@ -181,12 +186,15 @@ def _weight(z: float, l1: float, stiffness: float) -> float:
 
 
 @kernel(error_model="numpy")
-def _outside_band(table: np.ndarray, features: np.ndarray, l1s: np.ndarray) -> np.ndarray:
+def _outside_band(
+    table: np.ndarray, features: np.ndarray, l1s: np.ndarray, nonnegative: bool
+) -> np.ndarray:
     outside = np.zeros(len(features), np.bool_)
     for t in range(len(features)):
         fetch_ahead(table, features, t, 2 * len(l1s))
         for lane in range(len(l1s)):
-            outside[t] |= abs(table[features[t], lane, 0]) > l1s[lane]
+            z = table[features[t], lane, 0]
+            outside[t] |= (-z if nonnegative else abs(z)) > l1s[lane]
     return outside
 
 
@@ -198,6 +206,7 @@ def _learn(
     l1s: np.ndarray,
     l2: float,
     fit_intercept: bool,
+    nonnegative: bool,
     watched: np.ndarray,
     table: np.ndarray,
     totals: np.ndarray,
@@ -208,7 +217,7 @@ def _learn(
     # A row's entries are copied side by side, so that the roots and quotients are vectorised.
     zs, ns = np.empty(rows.longest), np.empty(rows.longest)
     weights, roots = np.empty(rows.longest), np.empty(rows.longest)
-    rate, recorded = 1 / alpha, 0
+    rate, recorded, lowest = 1 / alpha, 0, 0.0 if nonnegative else -np.inf
     for i in range(len(rows.labels)):
         features = rows.indices[rows.indptr[i] : rows.indptr[i + 1]]
         x, s = rows.values[rows.indptr[i] : rows.indptr[i + 1]], rows.weights[i]
@@ -221,7 +230,7 @@ def _learn(
             l1 = l1s[lane]
             for t in range(len(x)):
                 roots[t] = math.sqrt(ns[t])
-                weights[t] = _weight(zs[t], l1, (beta + roots[t]) * rate + l2)
+                weights[t] = max(_weight(zs[t], l1, (beta + roots[t]) * rate + l2), lowest)
             for t in range(len(x)):
                 margin += weights[t] * x[t]
             margins[i, lane] = margin

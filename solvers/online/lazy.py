@@ -35,6 +35,7 @@ class LazySettings:
     eta0: float = 0.1
     schedule: str = "constant"
     fit_intercept: bool = True
+    nonnegative: bool = False  # a step then stops a weight at 0, the intercept aside
 
     def __post_init__(self) -> None:
         if self.method not in ("sgd", "fobos"):
@@ -95,6 +96,7 @@ class LazyState(OnlineState):
         _learn(
             rows, settings.method == "fobos", float(settings.l1), float(settings.l2),
             float(settings.eta0), SCHEDULES[settings.schedule], bool(settings.fit_intercept),
+            bool(settings.nonnegative),
             self.table, self.clock, self.totals.copy() if repeat else self.totals, margins,
         )  # fmt: skip
         return margins[:, None]
@@ -117,6 +119,7 @@ def _learn(
     eta0: float,
     power: float,
     fit_intercept: bool,
+    nonnegative: bool,
     table: np.ndarray,
     clock: np.ndarray,
     totals: np.ndarray,
@@ -125,6 +128,7 @@ def _learn(
     """Update `table`, `clock` and `totals`, and fill `margins`."""
     step, product, shrinkage = clock[0], clock[1], clock[2]
     scaled = np.empty(rows.longest)  # the row's weights over P
+    lowest = 0.0 if nonnegative else -np.inf
     for i in range(len(rows.labels)):
         features = rows.indices[rows.indptr[i] : rows.indptr[i + 1]]
         x, s = rows.values[rows.indptr[i] : rows.indptr[i + 1]], rows.weights[i]
@@ -145,7 +149,7 @@ def _learn(
         eta = eta0 / step**power if power else eta0
         move = eta * s * error / product
         for t in range(len(x)):
-            moved = scaled[t] - move * x[t]
+            moved = max(scaled[t] - move * x[t], lowest)
             table[features[t]] = moved + math.copysign(shrinkage, moved)
         if fit_intercept:
             table[-1] -= eta * s * error

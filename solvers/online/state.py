@@ -114,6 +114,8 @@ class OnlineState(ABC):
 
     def adopt(self, settings: Any) -> None:
         """Learn under other settings from here on."""
+        if settings.nonnegative != self.settings.nonnegative:
+            raise InputError("nonnegative cannot change once learning began")
         self.settings = settings
 
     def to_arrays(self) -> dict[str, np.ndarray]:
@@ -168,6 +170,8 @@ class OnlineState(ABC):
         row = as_one_row(coef, self.n_features, "a start")
         if not np.isfinite(intercept):
             raise InputError("a start needs a finite intercept")
+        if self.settings.nonnegative and (row.data < 0).any():
+            raise InputError("a nonnegative learner cannot start from negative weights")
         values = np.append(row.data.astype(np.float64), intercept)
         return np.append(row.indices, self.n_features)[values != 0], values[values != 0]
 

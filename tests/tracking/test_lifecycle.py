@@ -52,6 +52,15 @@ def test_a_nightly_model_takes_the_alias_from_a_current_learner_which_restarts_f
     assert nights.update(14).summary()["rows"] == 200
 
 
+@pytest.mark.long
+def test_a_nonnegative_learner_does_not_restart_from_a_champion_that_is_not(nights):
+    first = nights.update(13, "search.nonnegative=true", "online.alpha=0.01")
+    assert "ignored" not in "".join(first.run.warnings)
+    assert nights.train(13, "registry.tolerance=100").decision.promoted
+    assert "has other constraints" in "".join(nights.update(None).run.warnings)
+    assert load_model(nights.folder / "learner").weights.min() > 0
+
+
 def test_a_rollback_rewinds_the_learner(nights, command):
     for number in range(3):
         nights.update(number)

@@ -53,6 +53,7 @@ class Sought(NamedTuple):
     tested: list[int]
     crosses: int
     most_tests: int
+    nonnegative: bool
     crosses_numbers: bool = True
 
     @property
@@ -76,7 +77,8 @@ def sought_in(rows: Ingested, wanted: DiscoverySettings) -> Sought:
             # A number is tested by its size, even if its values have features too.
             tested += [at] * (not family.beside_number)
     can_cross = not wanted.features.crosses and min(len(rows.crossable), wanted.max_tests) > 1
-    return Sought(texts, tested, wanted.crosses if can_cross else 0, wanted.max_tests)
+    crosses = wanted.crosses if can_cross else 0
+    return Sought(texts, tested, crosses, wanted.max_tests, wanted.nonnegative)
 
 
 def before_teacher(sought: Sought) -> Sought:

@@ -15,7 +15,7 @@ from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.training.discovery.trials import Trials
 from lassoflow.training.settings import DiscoverySettings
 
-CHARACTERS = {"unit": "chars", "shortest": 3, "longest": 4, "weighting": "sublinear"}
+CHARACTERS = {"unit": "chars", "shortest": 3, "longest": 4}
 # Characters make up for words that are rare or misspelt, and give a row six times the entries.
 # That cannot pay where a text has many words, or where there are very many texts.
 LONGEST_MEAN_BYTES, MOST_TEXT_BYTES = 300, 8 << 20
@@ -53,21 +53,24 @@ def try_texts(
     """Changes `families`. Returns the columns that were weighted, and those that got characters.
 
     Binary words read most easily, so they stay unless they lose by a standard error. Characters
-    cost far more, so they must win clearly.
+    cost far more, so they must win clearly. Under `nonnegative` both are binary, as other words
+    would dilute a sublinear value.
     """
     ngrams = {at: f for at, _ in texts if isinstance(f := families[at], Ngrams)}
-    update = {"weighting": "sublinear"}
+    update = {"weighting": "binary" if trials.nonnegative else "sublinear"}
     weighted = [f.model_copy(update=update) if at in ngrams else f for at, f in enumerate(families)]
     short = _short(trials, [ngrams[at] for at, takes_characters in texts if takes_characters])
+    if trials.nonnegative and not short:
+        return (), ()
     if trials.rows.target.n_margins > 1:  # each C is solved alone, and a verdict needs few digits
         trials = copy(trials)
         trials.solver = replace(trials.solver, tol=max(trials.solver.tol, _ROUGH_TOL))
     # Characters overlap, and tell most when they share the weight, which L1 does not let them.
     fit = partial(trials.fit, label_aware=True, wide=bool(short))
     binary = fit(families)
-    sublinear = fit(weighted, near=binary)
+    sublinear = binary if trials.nonnegative else fit(weighted, near=binary)
     is_weighted = sublinear.judged.beats(binary.judged, 1.0)
-    if characters := [family.model_copy(update=CHARACTERS) for family in short]:
+    if characters := [family.model_copy(update=CHARACTERS | update) for family in short]:
         both = fit([*weighted, *characters], near=sublinear).judged
         words = (sublinear if is_weighted else binary).judged
         if not (both.beats(words, CLEARLY) and both.value < (1 - LEAST_GAIN) * words.value):
@@ -76,7 +79,7 @@ def try_texts(
         return (), ()
     families[:] = [*weighted, *characters]
     names = tuple(dict.fromkeys(family.column for family in ngrams.values()))
-    return names, tuple(family.column for family in characters)
+    return () if trials.nonnegative else names, tuple(family.column for family in characters)
 
 
 def _short(trials: Trials, families: Sequence[Ngrams]) -> list[Ngrams]:

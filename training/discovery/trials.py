@@ -29,6 +29,7 @@ from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import START_RATIO, WIDE_RATIO, Method
 from lassoflow.solvers.rows.shard import margins
+from lassoflow.training.constraints import signs_of
 from lassoflow.training.dataset import IngestedRows
 from lassoflow.training.discovery.residuals import Residuals
 
@@ -55,10 +56,17 @@ class Trials:
     solver: SolverSettings
     engine: ThreadEngine
     scratch: Path
+    nonnegative: bool
 
     @classmethod
     def of(
-        cls, source: IngestedRows, solver: SolverSettings, compute: ComputeConfig, scratch: Path
+        cls,
+        source: IngestedRows,
+        solver: SolverSettings,
+        compute: ComputeConfig,
+        scratch: Path,
+        *,
+        nonnegative: bool = False,
     ) -> "Trials | None":
         """None if the sample is so small that the labels on one side are all alike."""
         rows = source.ingested
@@ -80,7 +88,7 @@ class Trials:
             return None
         table, engine = table.take(np.concatenate(sides)), ThreadEngine(compute.n_jobs)
         solver = replace(solver, memory_budget=compute.memory_budget)
-        return cls(rows, table, len(sides[0]), solver, engine, scratch)
+        return cls(rows, table, len(sides[0]), solver, engine, scratch, nonnegative)
 
     def __post_init__(self) -> None:
         self.cells, self._parts = Cells(self.table), {}
@@ -122,7 +130,7 @@ class Trials:
                 target=target,
                 units=units_of(self.table[PLACE].to_numpy()[self.n_fitted :]),
             )
-            penalty = Penalty(1.0, signs=store.featurizer.signs())
+            penalty = Penalty(1.0, signs=signs_of(store.featurizer, self.nonnegative))
             with validation.pruner(penalty, self.solver) as pruner:
                 has_factors = label_aware and pruner.problems[0].label_factors is not None
                 ratio = WIDE_RATIO if wide and not has_factors else START_RATIO

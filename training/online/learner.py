@@ -141,15 +141,16 @@ def remembered(config: OnlineConfig) -> OnlineConfig:
     return config.model_copy(update={"start": None})
 
 
-def learner_settings(config: OnlineConfig) -> list[FTRLSettings] | list[LazySettings]:
+def learner_settings(
+    config: OnlineConfig, nonnegative: bool
+) -> list[FTRLSettings] | list[LazySettings]:
     """One FTRL state holds every lane; a lazy state holds one."""
+    shared = config.fit_intercept, nonnegative
     if config.learner == "ftrl":
-        return [
-            FTRLSettings(config.alpha, config.beta, config.l1s, config.ridge, config.fit_intercept)
-        ]
+        return [FTRLSettings(config.alpha, config.beta, config.l1s, config.ridge, *shared)]
     if config.trace:
         raise InputError(f"online.trace needs the learner ftrl: {config.learner} has no z or n")
-    rest = config.ridge, config.eta0, config.schedule, config.fit_intercept
+    rest = config.ridge, config.eta0, config.schedule, *shared
     return [LazySettings(config.learner, l1, *rest) for l1 in config.l1s]
 
 
@@ -161,6 +162,7 @@ class Lanes:
     def start(
         cls,
         config: OnlineConfig,
+        nonnegative: bool,
         n_features: int,
         coef: sp.csr_matrix | None = None,
         intercept: float = 0.0,
@@ -171,15 +173,17 @@ class Lanes:
                 FTRLState.start(n_features, settings, coef, intercept, rows * SQUARED_GRADIENT)
                 if isinstance(settings, FTRLSettings)
                 else LazyState.start(n_features, settings, coef, intercept, rows)
-                for settings in learner_settings(config)
+                for settings in learner_settings(config, nonnegative)
             ]
         )
 
     @classmethod
-    def from_arrays(cls, config: OnlineConfig, arrays: Mapping[str, np.ndarray]) -> Self:
+    def from_arrays(
+        cls, config: OnlineConfig, nonnegative: bool, arrays: Mapping[str, np.ndarray]
+    ) -> Self:
         """The saved lanes, which learn under `config` from here on."""
         states: list[OnlineState] = []
-        for k, settings in enumerate(learner_settings(config)):
+        for k, settings in enumerate(learner_settings(config, nonnegative)):
             prefix = f"learner{k}."
             own = {
                 key.removeprefix(prefix): arrays[key] for key in arrays if key.startswith(prefix)
@@ -348,7 +352,7 @@ class OnlineLearner:
         return cls(
             setup.model_copy(update={"online": remembered(online)}),
             FeatureNamer(featurizer, definitions),
-            Lanes.from_arrays(online, arrays),
+            Lanes.from_arrays(online, setup.origin.constraints.nonnegative, arrays),
             progress.ledger,
             arrays["class_rows"],
             [arrays["recent"]],

@@ -28,7 +28,8 @@ from lassoflow.datasets.splits import SPLITS, SplitRule
 from lassoflow.datasets.targets.choice import quantity_reason
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.load import load_model
-from lassoflow.models.model import Model, Origin
+from lassoflow.models.model import Constraints, Model, Origin
+from lassoflow.training.constraints import about_lengths
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.learner import (
     FeatureNamer,
@@ -50,7 +51,18 @@ def starting_model(settings: UpdateSettings, folder: OnlineFolder) -> Model | No
         if not _classes_of(model.origin).positive:
             raise InputError(f"online learners take two classes, not the {len(model.classes)} here")
         check_labelling(settings.data, model.origin)
+        if ordered := model.origin.constraints.monotone:
+            raise _no_order(f"the model to start from is monotone in {listed(sorted(ordered))}")
+        if settings.nonnegative and not model.origin.constraints.nonnegative:
+            raise InputError("search.nonnegative needs a model to start from that was trained so")
     return model
+
+
+def _no_order(cause: str) -> InputError:
+    """Features of either sign may share a bucket of the hash."""
+    return InputError(
+        f"online learners keep no column monotone, but {cause}: use `lassoflow train`"
+    )
 
 
 def _classes_of(origin: Origin) -> ClassTarget:
@@ -82,6 +94,7 @@ def _begin(
     if layout is None or sample is None:
         raise NoRows(f"{files[0].name if files else 'the data'} has no rows")
     featurizer: Featurizer
+    nonnegative = parent.origin.constraints.nonnegative if parent else settings.nonnegative
     if parent is None:
         target = _target(settings, chain([sample], (batch for _, batch in batches)))
         codes = target.encode(sample)
@@ -91,7 +104,8 @@ def _begin(
         featurizer = with_ranges(featurizer, sample, first=True)
         if not featurizer.families:
             raise InputError(f"no column of {files[0].name} gives features; set their kinds")
-        namer, lanes = FeatureNamer(featurizer), Lanes.start(settings.online, featurizer.n_features)
+        namer = FeatureNamer(featurizer)
+        lanes = Lanes.start(settings.online, nonnegative, featurizer.n_features)
     else:
         # Columns that the parent does not use may have been left out for good reason.
         others = {"other_columns": "ignore"} if parent.featurizer.families else {}
@@ -102,7 +116,8 @@ def _begin(
 
         namer, coef = _inherited(parent, further, warn)
         target = _classes_of(parent.origin)
-        lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
+        lanes = _lanes_from(settings, parent, coef)
+    warn(*about_lengths(namer.featurizer.families if nonnegative else ()))
     # Every row is learned, so the rule has no cuts; it says which columns make a row what it is.
     split_rule = SplitRule(method="hash", seed=0, columns=tuple(layout.feature_columns))
     usual = Usual.of(namer.featurizer.families, Cells(sample), with_values=False)
@@ -111,7 +126,12 @@ def _begin(
         online=remembered(settings.online),
         features=settings.features,
         origin=Origin(
-            layout=layout, target=target, split_rule=split_rule, trained_on=SPLITS, usual=usual
+            layout=layout,
+            target=target,
+            split_rule=split_rule,
+            trained_on=SPLITS,
+            usual=usual,
+            constraints=Constraints(nonnegative=nonnegative),
         ),
         threshold=parent.threshold if parent else 0.5,
     )
@@ -200,12 +220,17 @@ def _inherited(
     return FeatureNamer(StreamFeaturizer(families, bits), definitions), coef
 
 
+def _lanes_from(settings: UpdateSettings, parent: Model, coef: sp.csr_matrix) -> Lanes:
+    nonnegative, intercept = parent.origin.constraints.nonnegative, float(parent.intercepts[0])
+    return Lanes.start(settings.online, nonnegative, coef.shape[1], coef, intercept)
+
+
 def restart(settings: UpdateSettings, folder: OnlineFolder, parent: Model, warn: Warn) -> None:
     """Replace what the learner has learned by `parent`'s weights. Consumed files stay consumed."""
     assert folder.state is not None
     old = OnlineLearner.open(folder.state, settings.online)
     namer, coef = _inherited(parent, lambda: old.namer.featurizer, warn)
-    lanes = Lanes.start(settings.online, coef.shape[1], coef, float(parent.intercepts[0]))
+    lanes = _lanes_from(settings, parent, coef)
     setup = old.setup.model_copy(update={"threshold": parent.threshold})
     folder.commit(OnlineLearner(setup, namer, lanes, old.ledger, marks=[old.all_marks()]).save)
 
@@ -226,6 +251,8 @@ def continued(config: Config, folder: OnlineFolder) -> Config:
     if (data := config.data).asks_for_numbers:
         setting = "data.exposure" if data.family is None else f"data.family={data.family}"
         raise _no_numbers(f"{setting} asks for a number")
+    if ordered := [name for name, column in config.features.columns.items() if column.monotone]:
+        raise _no_order(f"features.columns.{ordered[0]}.monotone is set")
     if folder.state is not None:
         setup = Setup.read(folder.state)
         given = config.online.model_dump(exclude_unset=True)
@@ -238,12 +265,14 @@ def continued(config: Config, folder: OnlineFolder) -> Config:
         for key, (was, now) in fixed.items():
             if was != now:
                 raise _cannot_change(f"{key} from {was} to {now}")
+        if config.search.nonnegative and not setup.origin.constraints.nonnegative:
+            raise _cannot_change("search.nonnegative from False to True")
         if config.features.model_fields_set and config.features != setup.features:
             raise _cannot_change("its features settings")
         check_labelling(config.data, setup.origin)
         folder.check_own()
         config = config.model_copy(update={"online": online, "features": setup.features})
-    learner_settings(config.online)
+    learner_settings(config.online, config.search.nonnegative)
     return config
 
 

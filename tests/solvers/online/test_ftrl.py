@@ -9,7 +9,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.solvers.online import FTRLSettings, FTRLState
 
 
-def plain_ftrl(X, y, weights, alpha, beta, l1, l2, fit_intercept):
+def plain_ftrl(X, y, weights, alpha, beta, l1, l2, fit_intercept, nonnegative=False):
     """The paper's algorithm on dense rows: margins, and (w, z, n) after every row."""
     X = np.c_[X, np.full(len(y), float(fit_intercept))]
     l1, l2 = (np.r_[np.full(X.shape[1] - 1, strength), 0] for strength in (l1, l2))
@@ -22,8 +22,23 @@ def plain_ftrl(X, y, weights, alpha, beta, l1, l2, fit_intercept):
         n = n + g**2
         with np.errstate(invalid="ignore"):
             w = np.where(abs(z) <= l1, 0, -(z - np.sign(z) * l1) / ((beta + n**0.5) / alpha + l2))
+        w[:-1] = np.maximum(w[:-1], 0 if nonnegative else -np.inf)
         history.append((w, z, n))
     return np.array(margins), np.array(history)
+
+
+def test_nonnegative_weights_agree_with_the_reference(stream, as_block):
+    (X, y, weights), rates = stream(), (0.5, 1, 0.1, 1, True)
+    y = y * (np.arange(len(y)) % 2)  # so that the intercept is negative
+    state = FTRLState(15, FTRLSettings(*rates, nonnegative=True))
+    margins, history = plain_ftrl(X, y, weights, *rates, nonnegative=True)
+    np.testing.assert_allclose(state.learn(as_block(X, y, weights))[:, 0], margins, atol=1e-10)
+    np.testing.assert_allclose(state.weights(np.arange(16))[:, 0], history[-1, 0], atol=1e-10)
+    assert state.in_use(np.arange(15)).tolist() == (history[-1, 0, :-1] > 0).tolist()
+    with pytest.raises(InputError, match="nonnegative cannot change"):
+        state.adopt(FTRLSettings(*rates))
+    with pytest.raises(InputError, match="negative weights"):
+        FTRLState.start(2, state.settings, coef=[1, -1])
 
 
 def test_one_step_matches_the_worked_example(as_block):

@@ -15,6 +15,7 @@ def dense_updates(X, y, weights, settings):
         )
         move = eta * weight * (expit(x @ w + intercept) - label)
         w, intercept = w - move * x, intercept - move * settings.fit_intercept
+        w = np.maximum(w, 0) if settings.nonnegative else w
         if settings.method == "sgd":
             factor = 1 - eta * settings.l2
             size = factor * abs(w) - eta * settings.l1
@@ -40,6 +41,13 @@ def assert_equal_to_dense(state, X, y, weights):
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_lazy_weights_equal_dense_ones(stream, as_block, method, l1, l2, schedule, fit_intercept):
     state = LazyState(15, LazySettings(method, l1, l2, 0.5, schedule, fit_intercept))
+    state.learn(as_block(*stream()))
+    assert_equal_to_dense(state, *stream())
+
+
+@pytest.mark.parametrize("method", ["sgd", "fobos"])
+def test_nonnegative_weights_equal_dense_ones_that_stop_at_zero(stream, as_block, method):
+    state = LazyState(15, LazySettings(method, 0.01, 0.05, 0.5, nonnegative=True))
     state.learn(as_block(*stream()))
     assert_equal_to_dense(state, *stream())
 

@@ -1,0 +1,41 @@
+"""What `monotone` and `search.nonnegative` ask of a run's weights, and where they cannot hold."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.base import Featurizer
+from lassoflow.datasets.features.categories import monotone_columns
+from lassoflow.datasets.features.planner import AnyFamily
+from lassoflow.datasets.ingestion.parts import Ingested
+
+
+def signs_of(featurizer: Featurizer, nonnegative: bool) -> np.ndarray | None:
+    """The `Penalty.signs` of these features.
+
+    Under `nonnegative`, no column is decreasing and no rule is sought, so none needs the sign −1.
+    """
+    return np.ones(featurizer.n_features, np.int8) if nonnegative else featurizer.signs()
+
+
+def refuse_many_classes(rows: Ingested, nonnegative: bool) -> None:
+    given = [f"features.columns.{name}.monotone" for name in monotone_columns(rows.families)]
+    given += ["search.nonnegative"] * nonnegative
+    if given and rows.target.n_margins > 1:
+        raise InputError(
+            f"{min(given)} needs two classes or a number, but the label has "
+            f"{len(rows.target.classes)} classes; set data.positive to train one class against "
+            "the rest"
+        )
+
+
+def about_lengths(families: Iterable[AnyFamily]) -> Iterator[str]:
+    """Warnings of the columns in which `search.nonnegative` cannot keep its promise."""
+    scaled = (f for f in families if f.normalize or f.weighting == "sublinear")
+    for column, normalizes in {min(f.inputs): f.normalize for f in scaled}.items():
+        setting = "normalize" if normalizes else "weighting=sublinear"
+        yield (
+            f"features.columns.{column}.{setting} divides by the row's length, so added content "
+            "can lower a score in spite of search.nonnegative"
+        )
