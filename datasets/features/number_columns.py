@@ -66,7 +66,7 @@ class NumberPlanner:
     is_usually_scaled: bool
 
     @cached_property
-    def _holds_truths(self) -> bool:
+    def holds_truths(self) -> bool:
         """Whether its words are the likes of true and false, which count as 1 and 0."""
         if not (self.stats.words and self.words and self.options.monotone):
             return False
@@ -74,7 +74,7 @@ class NumberPlanner:
 
     @cached_property
     def values(self) -> np.ndarray:
-        values = self.sample.numbers(self.name, True, self._holds_truths, unit=self.unit)
+        values = self.sample.numbers(self.name, True, self.holds_truths, unit=self.unit)
         for code in self.options.special or ():  # float32 may have moved it
             values = np.where(values == np.float32(code), code, values)
         return values
@@ -91,7 +91,7 @@ class NumberPlanner:
     @cached_property
     def column(self) -> NumberColumn:
         stats, numbers, words = self.stats, self.summary, self.words
-        n_words, words = (0, []) if (truths := self._holds_truths) else (stats.words, words)
+        n_words, words = (0, []) if (truths := self.holds_truths) else (stats.words, words)
         is_zero_or_one = numbers.whole and 0 <= numbers.low <= numbers.high <= 1
         are_words = n_words > stats.filled / 2 and numbers.distinct <= _FEW_VALUES
         if refused := stats.first_huge or (are_words and not self.unit and stats.first_word):

@@ -194,7 +194,7 @@ def _without_leaks(
 
 
 def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
-    stats, notes = column.stats, []
+    stats, notes, has_strays = column.stats, [], not column.holds_truths
     if column.kinds[:2] == ["categorical", "numeric"]:
         notes.append(
             "may hold codes or quantities, so it is read both ways; "
@@ -202,12 +202,17 @@ def _warnings(column: ColumnPlanner, leak: Leak | None) -> list[str]:
         )
     elif column.inference.reason:
         notes.append(f"{column.inference.reason}; features.columns.{column.name} sets its kind")
-    if column.inference.kind == "numeric" and stats.words and not column.inference.unit:
+    if (
+        has_strays
+        and column.inference.kind == "numeric"
+        and stats.words
+        and not column.inference.unit
+    ):
         notes.append(
             f"has {stats.words:,} cells that are not numbers and count as missing, "
             f"such as {stats.first_word}"
         )
-    elif column.inference.kind in ("numeric", "date") and column.strays:
+    elif has_strays and column.inference.kind in ("numeric", "date") and column.strays:
         what = "dates" if column.inference.kind == "date" else "numbers"
         notes.append(
             f"has cells that are not {what} and count as missing: {listed(column.strays, 4)}"

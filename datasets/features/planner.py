@@ -219,6 +219,10 @@ class ColumnPlanner:
         """The cells that count as missing though they are filled."""
         return sorted(self._strays)
 
+    @property
+    def holds_truths(self) -> bool:
+        return bool(self.options.monotone) and self._number.holds_truths
+
     def families(self) -> list[AnyFamily]:
         if self._rising_dates is not None:
             return self._families("date")

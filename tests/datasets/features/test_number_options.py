@@ -62,7 +62,10 @@ def test_a_monotone_column_is_read_as_numbers_alone(shop, name, values):
 
 
 def test_true_and_false_count_as_numbers_and_other_words_do_not(shop):
-    featurizer = featurizer_of(shop, RANDOM.choice(["TRUE", "false", ""], N), monotone="increasing")
+    table = {"label": alternating(N), "late": RANDOM.choice(["TRUE", "false", ""], N)}
+    ingested = shop.ingest(table, {"columns": {"late": {"monotone": "increasing"}}})
+    assert not any("'late'" in warning for warning in ingested.warnings)
+    featurizer = shop.build(ingested).featurizer
     assert signs_of(featurizer) == {"late": 1, "late=(missing)": 0}
     no, yes = (row.get("late", 0) for row in named_rows(featurizer, {"late": [False, True]}))
     assert no < yes
