@@ -72,6 +72,9 @@ class Dates:
     unreadable: np.ndarray
     zoned: np.ndarray
 
+    def take(self, rows: np.ndarray) -> "Dates":
+        return Dates(*(a.take(rows) for a in (self.local, self.utc, self.unreadable, self.zoned)))
+
     def zones(self) -> set[int | None]:
         """The offsets from UTC that occur, in seconds. None stands for a time without one."""
         dated = np.isfinite(self.local)
@@ -112,8 +115,9 @@ def read_dates(
     cells: pa.Array, day_first: bool | None = None, style: DateStyle = PLAIN_DATES
 ) -> Dates:
     """`day_first` is for the likes of 01/02/2024. With dots, the day is first by default."""
-    encoded = as_text(cells).dictionary_encode()
-    text = pc.ascii_lower(pc.ascii_trim_whitespace(encoded.dictionary))
+    is_typed = pa.types.is_timestamp(cells.type) or pa.types.is_integer(cells.type)
+    encoded = (cells if is_typed else as_text(cells)).dictionary_encode("encode")
+    text = pc.ascii_lower(pc.ascii_trim_whitespace(as_text(encoded.dictionary)))
     if pc.any(pc.match_substring_regex(text, _MONTH)).as_py():
         for pattern, year_first in _YEAR_FIRST.items():
             text = pc.replace_substring_regex(text, pattern, year_first)
@@ -126,8 +130,7 @@ def read_dates(
         local = np.where(missing, np.nan, np.fmax(local, seconds_of_numbers(numbers, style.form)))
     unreadable = np.isnan(local) & ~missing
     local[np.isin(local // SECONDS_A_DAY, style.placeholders)] = np.nan
-    rows = encoded.indices.to_numpy()
-    return Dates(local[rows], (local - offset)[rows], unreadable[rows], zoned[rows])
+    return Dates(local, local - offset, unreadable, zoned).take(encoded.indices.to_numpy())
 
 
 def seconds_of_numbers(numbers: np.ndarray, form: NumberForm) -> np.ndarray:

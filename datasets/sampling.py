@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.readers.layout import WEIGHT
 from lassoflow.datasets.strings import as_text
@@ -67,7 +68,7 @@ class RowSampler:
 
     def _keep(self, table: pa.Table, marks: np.ndarray) -> None:
         if (kept := marks["draw"] < self._rates[marks["code"]]).any():
-            self._parts.append((table if kept.all() else table.filter(kept), marks[kept]))
+            self._parts.append((decoded(table if kept.all() else table.filter(kept)), marks[kept]))
             self._counts += np.bincount(marks["code"][kept], minlength=len(self._counts))
             self._bytes += self._parts[-1][0].nbytes
 
@@ -90,6 +91,7 @@ def with_weights(table: pa.Table, weights: np.ndarray) -> pa.Table:
 
 def joined_table(tables: list[pa.Table]) -> pa.Table:
     """One table, though the files of a data set may type a column differently."""
+    tables = [*map(decoded, tables)]
     names = [name for name in tables[0].column_names if name != WEIGHT]
     if all(table.schema == tables[0].schema for table in tables[1:]):
         whole = tables[0] if len(tables) == 1 else pa.concat_tables(tables)

@@ -71,7 +71,9 @@ class SplitRule(Spec):
             return np.full(cells.n_rows, np.nan)
         if not self.dates:
             return cells.parsed(name).values
-        return read_dates(cells.column(name), self.day_first, self.style).utc
+        return cells.by_value(
+            name, lambda own: read_dates(own.column(name), self.day_first, self.style).utc
+        )
 
     def assign(self, batch: pa.Table) -> np.ndarray:
         """Each row's index into ("train", "validation", "test"), or -1 within a time gap."""
@@ -90,7 +92,7 @@ class SplitRule(Spec):
         return (salted(keys, f"split {self.seed}") >> np.uint64(11)) / 2.0**53
 
     def group_keys(self, cells: Cells, name: str) -> np.ndarray:
-        keys = category_keys(cells.column(name))
+        keys = cells.by_value(name, lambda own: category_keys(own.column(name)))
         if self.found and (is_empty := cells.parsed(name).forms == MISSING).any():
             keys = np.where(is_empty, self.row_keys(cells), keys)
         return keys
@@ -125,7 +127,12 @@ def hash_rows(cells: Cells, columns: Sequence[str], exact_values: bool = True) -
         bits = _NO_BITS if terms.values is None else _value_bits(terms.values, exact_values)
         return _sparse_row_keys(frozen(terms.indptr), frozen(terms.keys), frozen(bits))
     keys = np.zeros(cells.n_rows, np.uint64)
-    names = list(filter(cells.has, columns))
+    names = []
+    for name in filter(cells.has, columns):
+        if distinct := cells.distinct(name):
+            keys += hash_rows(distinct.cells, [name]).take(distinct.codes)
+        else:
+            names.append(name)
     values, forms = cells.parsed_together(names)
     for at, has_words in enumerate((forms == UNREADABLE).any(axis=1).tolist()):
         words = _NO_WORDS

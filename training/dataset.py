@@ -12,6 +12,7 @@ from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.ingestion.parts import Ingested, Part
+from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.targets.interface import Target
@@ -86,14 +87,17 @@ class Dataset(Output):
     def held_out(self, split: str, columns: Sequence[str]) -> pa.Table:
         """These raw columns of a split's rows or, in its place, of those that folds hold out."""
         splits, rows = self.scheme.held_out(split)
-        batches = (batch for name in splits for batch in self.ingested.batches(name))
+        batches = (batch for name in splits for batch in self.ingested.batches(name, encoded=True))
         table = joined_table([batch.select(columns) for batch in batches])
         return table if rows is None else table.take(rows)
 
     def map_batches(
         self, function: Callable[[pa.Table], T], split: str, marks: np.ndarray | None = None
     ) -> list[T]:
-        """`function` of each batch of a split's raw rows, or of the marked ones."""
+        """`function` of each batch of a split's raw rows, or of the marked ones.
+
+        Their columns may be encoded, so it should read them through `Cells`.
+        """
         folder, parts = self.ingested.folder, self.ingested.parts[split]
         ends = np.cumsum([part.rows for part in parts], dtype=int)
         marks = np.ones(ends[-1] if parts else 0, bool) if marks is None else marks
@@ -101,7 +105,7 @@ class Dataset(Output):
         calls = [(part, keep) for part, keep in pairs if keep.any()]
 
         def work(part: Part, keep: np.ndarray) -> T:
-            batch = part.read(folder)
+            batch = widened(part.read_narrow(folder))
             return function(batch if keep.all() else batch.filter(pa.array(keep)))
 
         return self.engine.map_blocks(work, calls)

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from lassoflow.configs.features import DatePart, Direction
 from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Cells, Distinct
 from lassoflow.datasets.features.family import Family, Spec, Terms
 from lassoflow.datasets.features.hashing import chained
 from lassoflow.datasets.features.operands import Condition, Operands, operand_text
@@ -49,7 +49,12 @@ class Field(Spec):
         return cells.dates(self.column, self.day_first, self.style)
 
     def hashes(self, cells: Cells) -> np.ndarray:
-        return cells.once(("keys", self), lambda: category_keys(self._values(cells), self.ignored))
+        return cells.once(("keys", self), lambda: self._hashes(cells))
+
+    def _hashes(self, cells: Cells) -> np.ndarray:
+        if cells.distinct(self.column):
+            return cells.by_value(self.column, self.hashes)
+        return category_keys(self._values(cells), self.ignored)
 
     @property
     def _bins(self) -> NumberColumn | None:
@@ -57,6 +62,8 @@ class Field(Spec):
 
     def operand(self, cells: Cells, rows: np.ndarray) -> pa.Array:
         """These rows' text, bin position, or level times 10**decimals. Missing is empty."""
+        if distinct := cells.distinct(self.column):
+            return self.operand(distinct.cells, distinct.codes[rows])
         values = self._values(cells).take(rows)
         if self._bins:
             values = pc.index_in(values, as_text(pa.array(self._bins.bin_names())))
@@ -125,6 +132,10 @@ class Categories(Family):
     @property
     def inputs(self) -> dict[str, str]:
         return {field.column: field.kind for field in self.fields}
+
+    def distinct(self, cells: Cells) -> Distinct | None:
+        is_plain = len(self.fields) == 1 and self.bits is None and not self.left_out
+        return cells.distinct(self.fields[0].column) if is_plain else None
 
     def occurrences(self, cells: Cells) -> Terms:
         keys = reduce(chained, (field.hashes(cells) for field in self.fields))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from itertools import count, pairwise
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle, fitting_orders, read_dates
+from lassoflow.datasets.encoding import Coded, is_encoded
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import (
     LARGEST_NUMBER,
@@ -92,12 +93,21 @@ def even_slices(n_rows: int, pieces: int) -> list[tuple[int, int]]:
     return [(start, end - start) for start, end in pairwise(bounds)]
 
 
+class Distinct(NamedTuple):
+    """A column's values as `cells` with a row for each. The other fields are as in `Coded`."""
+
+    cells: "Cells"
+    codes: np.ndarray
+    counts: np.ndarray
+
+
 class Cells:
     def __init__(self, batch: pa.Table) -> None:
         self.batch, self._schema = batch, batch.schema
         self.n_rows = batch.num_rows
         self._readings: dict[Hashable, Any] = {}
         self._columns: dict[str, pa.Array] = {}
+        self._encoded: Collection[str] | None = None
         self._blocks: list[Numbers] = []  # each of shape (columns, rows)
         self._parsed: dict[str, int] = {}  # a column's block, and its place there
 
@@ -115,17 +125,43 @@ class Cells:
 
     def column(self, name: str) -> pa.Array:
         if (array := self._columns.get(name)) is None:
-            if (position := self._schema.get_field_index(name)) < 0:
-                raise MissingColumn(name)
-            column = self.batch.column(position)
-            array = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+            array = self._stored(name)
             array = array.dictionary_decode() if isinstance(array, pa.DictionaryArray) else array
             self._columns[name] = array
         return array
 
+    def _stored(self, name: str) -> pa.Array:
+        if (position := self._schema.get_field_index(name)) < 0:
+            raise MissingColumn(name)
+        column = self.batch.column(position)
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+    def distinct(self, name: str) -> Distinct | None:
+        """The values of a column that is encoded, so that each need be read only once."""
+        if self._encoded is None:
+            is_short = self.n_rows < _SHORT_COLUMN
+            self._encoded = () if is_short else {f.name for f in self._schema if is_encoded(f)}
+        if name not in self._encoded:
+            return None
+        return self.once(("distinct", name), lambda: self._distinct(name))
+
+    def _distinct(self, name: str) -> Distinct | None:
+        if (column := self._stored(name)).indices.null_count:
+            return None
+        values, codes, counts = Coded.of(column)
+        return Distinct(Cells(pa.table({name: values})), codes, counts)
+
+    def by_value(self, name: str, read: Callable[["Cells"], np.ndarray]) -> np.ndarray:
+        """`read(self)`, where each row's result follows from its cell in this column alone."""
+        distinct = self.distinct(name)
+        return read(distinct.cells).take(distinct.codes) if distinct else read(self)
+
     def parsed(self, name: str) -> Numbers:
         if name not in self._parsed:
-            read = read_numbers(self.column(name))
+            if distinct := self.distinct(name):
+                read = Numbers(*(a.take(distinct.codes) for a in distinct.cells.parsed(name)))
+            else:
+                read = read_numbers(self.column(name))
             self._keep([name], Numbers(read.values[None], read.forms[None]))
         block, row = divmod(self._parsed[name], _MOST_COLUMNS)
         return Numbers(self._blocks[block].values[row], self._blocks[block].forms[row])
@@ -137,6 +173,8 @@ class Cells:
 
     def parsed_together(self, names: Sequence[str]) -> Numbers:
         """The numbers of these columns, of shape (columns, rows)."""
+        if len(names) == 1:
+            return Numbers(*(part[None].copy() for part in self.parsed(names[0])))
         new = [name for name in names if name not in self._parsed]
         if 0 < self.n_rows < _SHORT_COLUMN and len(new) > _FEW_COLUMNS:
             self._parse_joined(new)
@@ -178,6 +216,9 @@ class Cells:
         unit: str = "",
     ) -> np.ndarray:
         """The numbers, with NaN where they are missing. `NumberColumn` explains the arguments."""
+        if distinct := self.distinct(name):
+            values = distinct.cells.numbers(name, lenient, boolean, known_words, unit)
+            return values.take(distinct.codes)
         column, (values, forms) = self.column(name), self.parsed(name)
         words = forms == UNREADABLE
         if boolean and words.any():
@@ -198,6 +239,8 @@ class Cells:
         return self.once(key, lambda: self._dates(name, day_first, style))
 
     def _dates(self, name: str, day_first: bool | None, style: DateStyle) -> Dates:
+        if distinct := self.distinct(name):
+            return distinct.cells.dates(name, day_first, style).take(distinct.codes)
         column = self.column(name)
         dates = read_dates(column, day_first, style)
         if not dates.unreadable.any():

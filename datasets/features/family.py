@@ -13,7 +13,7 @@ from pydantic import ConfigDict
 from lassoflow.configs.features import IDF_WEIGHTINGS, Weighting
 from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import Value
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Cells, Distinct
 from lassoflow.datasets.features.hashing import buckets_of
 from lassoflow.datasets.features.operands import Condition, Operands, operand_text
 from lassoflow.datasets.strings import as_text, joined
@@ -144,6 +144,10 @@ class Family(Spec):
     def expected_terms(self, cells: Cells) -> int:
         """Roughly how many occurrences a batch has, found at no cost."""
         return cells.n_rows
+
+    def distinct(self, _cells: Cells) -> Distinct | None:
+        """Its column's values, if they are encoded and each gives one term, of value 1."""
+        return None
 
     def _are_left_out(self, _cells: Cells, keys: np.ndarray) -> np.ndarray:
         return np.isin(keys, np.array(self.left_out, np.uint64))

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lassoflow.datasets.features.base import ColumnIndices, Featurizer, FeaturizerManifest
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Cells, Distinct
 from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions
 from lassoflow.datasets.features.family import CsrRows, Family, Terms, side_by_side
 from lassoflow.datasets.features.hashing import KeyTable
@@ -103,20 +103,34 @@ class Vocabulary(NamedTuple):
 
 
 class Match(NamedTuple):
-    """A family's terms in a batch, and the entry of each in the vocabulary, or -1."""
+    """A family's terms in a batch, and the entry of each in the vocabulary, or -1.
+
+    Where the family has `distinct` values, the terms are theirs, and not those of the rows.
+    """
 
     family: Family
     terms: Terms
     entries: np.ndarray
+    distinct: Distinct | None
 
     @classmethod
     def of(
         cls, family: Family, table: KeyTable, cells: Cells, *, learning: bool = False
     ) -> "Match":
-        return cls(family, terms := family.terms(cells, learning=learning), table.find(terms.keys))
+        distinct = family.distinct(cells)
+        terms = family.terms(distinct.cells if distinct else cells, learning=learning)
+        return cls(family, terms, table.find(terms.keys), distinct)
+
+    def rows(self) -> CsrRows:
+        if not self.distinct:
+            return CsrRows(self.terms.indptr, self.entries, self.terms.values)
+        codes = self.distinct.codes
+        return CsrRows(np.arange(len(codes) + 1), self.entries.take(codes), None)
 
     def unseen(self) -> tuple[int, int]:
-        return int(np.count_nonzero(self.entries < 0)), len(self.entries)
+        if not self.distinct:
+            return int(np.count_nonzero(self.entries < 0)), len(self.entries)
+        return int(self.distinct.counts[self.entries < 0].sum()), len(self.distinct.codes)
 
 
 class FittedFeaturizer(Featurizer):
@@ -164,8 +178,7 @@ class FittedFeaturizer(Featurizer):
 
     def place(self, match: Match) -> CsrRows:
         """A family's terms as weighted rows of the matrix."""
-        family, terms, entries = match
-        return self._weighted(family, CsrRows(terms.indptr, entries, terms.values))
+        return self._weighted(match.family, match.rows())
 
     def _weighted(self, family: Family, found: CsrRows) -> CsrRows:
         _, entries, values = found

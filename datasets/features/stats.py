@@ -1,13 +1,13 @@
 """Counts of each column's cells, taken for all columns at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from lassoflow.core.errors import shown
-from lassoflow.datasets.features.cells import Cells, cell_start
+from lassoflow.datasets.features.cells import Cells, Distinct, cell_start
 from lassoflow.datasets.numbers import FORMATTED, LARGEST_NUMBER, MISSING, UNREADABLE, ZERO_PADDED
 from lassoflow.datasets.strings import cell_buffers, is_stringlike
 
@@ -66,19 +66,41 @@ def cell_stats(
     counted: np.ndarray | None = None,
 ) -> dict[str, CellStats]:
     """The stats of each column, over all rows or those marked as `counted`."""
+    counted = None if counted is None or counted.all() else counted
+
+    def place(row: int) -> str:
+        return f"data row {first_row + row + 1} of {source}"
+
+    encoded = {name: cells.distinct(name) for name in names if counted is None}
+    stats = _stats(cells, [name for name in names if not encoded.get(name)], place, counted)
+    for name, distinct in encoded.items():
+        if distinct:
+            stats |= _stats(distinct.cells, [name], place, distinct=distinct)
+    return {name: stats[name] for name in names}
+
+
+def _stats(
+    cells: Cells,
+    names: Sequence[str],
+    place: Callable[[int], str],
+    counted: np.ndarray | None = None,
+    distinct: Distinct | None = None,
+) -> dict[str, CellStats]:
+    """If the cells are a column's `distinct` values, each stands for the rows that hold it."""
     values, forms = cells.parsed_together(names)
     if counted is not None:
         values[:, ~counted], forms[:, ~counted] = np.nan, MISSING
     words = forms == UNREADABLE
-    counts = (forms != MISSING).sum(axis=1), words.sum(axis=1), (forms == ZERO_PADDED).any(axis=1)
+    rows = (m @ distinct.counts if distinct else m.sum(axis=1) for m in (forms != MISSING, words))
+    counts = *rows, (forms == ZERO_PADDED).any(axis=1)
     ends = np.fmin.reduce(values, 1, initial=np.inf), np.fmax.reduce(values, 1, initial=-np.inf)
     stats = list(map(CellStats, *(figure.tolist() for figure in (*counts, *ends))))
     marked = {"first_word": words, "first_formatted": forms == FORMATTED}
     for field, found in (marked | {"first_huge": np.abs(values) > LARGEST_NUMBER}).items():
         for at in np.flatnonzero(found.any(axis=1)).tolist():
             column, row = cells.column(names[at]), int(found[at].argmax())
-            place = f"data row {first_row + row + 1} of {source}"
-            setattr(stats[at], field, CellExample(cell_start(column, row), place))
+            first = int((distinct.codes == row).argmax()) if distinct else row
+            setattr(stats[at], field, CellExample(cell_start(column, row), place(first)))
             if found is words and is_stringlike(column.type):
                 stats[at].longest = int(np.diff(cell_buffers(column)[0]).max())
     return dict(zip(names, stats, strict=True))

@@ -320,7 +320,7 @@ class Ingestion:
             timeline = Timeline(labelled, rule.key, rule.times(labelled.cells), rule.dates)
         plan = plan_features(
             TableSample(cells, labelled, n_rows, self.layout.category_columns, timeline=timeline),
-            (part.read(self.folder) for parts in writer.parts.values() for part in parts),
+            (part.read_narrow(self.folder) for parts in writer.parts.values() for part in parts),
             column_stats,
             self.features.model_copy(update={"columns": settings}),
             first_id=min(spool.first_id for spool in spools),

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pydantic
 
 from lassoflow.core.storage import Manifest, Value, read_checked, write_checked
+from lassoflow.datasets.encoding import bytes_saved, concatenated, decoded, decoded_schema, encoded
 from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.planner import Families
@@ -36,24 +37,27 @@ class Part(NamedTuple):
 
     @classmethod
     def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, table.schema) as writer:
-            writer.write_table(table.combine_chunks())
+        _write_stream(sink := pa.BufferOutputStream(), table.combine_chunks())
         checksum = write_checked(folder / file, content := sink.getvalue())
         return cls(file, checksum, 0, table.num_rows, content.size)
 
     @classmethod
     def write_narrow(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        """Write a table, with sparse rows in the smaller form that `narrowed` gives."""
-        part = cls.write(folder, file, narrow := narrowed(table))
-        saved = wide_bytes(narrow) - narrow.nbytes if IDS in table.column_names else 0
-        return part._replace(bytes=part.bytes + saved)
+        """Write a table in the smaller forms that `narrowed` and `encoded` give."""
+        if IDS in table.column_names:
+            part = cls.write(folder, file, narrow := narrowed(table))
+            return part._replace(bytes=part.bytes + wide_bytes(narrow) - narrow.nbytes)
+        part = cls.write(folder, file, narrow := encoded(table := table.combine_chunks()))
+        if narrow is table:
+            return part
+        _write_stream(counter := pa.MockOutputStream(), table)
+        return part._replace(bytes=counter.size() + bytes_saved(table))
 
     def read(self, folder: Path) -> pa.Table:
-        return widened(self.read_narrow(folder))
+        return in_full(self.read_narrow(folder))
 
     def read_narrow(self, folder: Path) -> pa.Table:
-        """The rows in their stored form, which is enough for finding features."""
+        """The rows in their stored form, which `Cells` read far faster than the full one."""
         table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
         return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
@@ -63,6 +67,16 @@ class Part(NamedTuple):
 
     def divided(self, pieces: int) -> list["Part"]:
         return [self.slice(*rows) for rows in even_slices(self.rows, pieces)]
+
+
+def _write_stream(sink: pa.NativeFile, table: pa.Table) -> None:
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+
+
+def in_full(narrow: pa.Table) -> pa.Table:
+    """Stored rows as their reader gave them."""
+    return widened(decoded(narrow))
 
 
 def rows_among(parts: Iterable[Part], start: int, rows: int) -> list[Part]:
@@ -78,9 +92,9 @@ def rows_among(parts: Iterable[Part], start: int, rows: int) -> list[Part]:
 def read_together(folder: Path, parts: Iterable[Part]) -> pa.Table:
     """Parts with the same columns as one table, which is narrow if all are alike."""
     first, *others = tables = [part.read_narrow(folder) for part in parts]
-    if any(table.schema != first.schema for table in others):
-        tables = [*map(widened, tables)]
-    return pa.concat_tables(tables, promote_options="permissive") if others else first
+    if any(decoded_schema(table) != decoded_schema(first) for table in others):
+        return pa.concat_tables(map(in_full, tables), promote_options="permissive")
+    return concatenated(tables) if others else first
 
 
 class Gatherer(Generic[Piece, T]):
@@ -122,12 +136,12 @@ class PartWriter(Gatherer[pa.Table, Part]):
     def add(self, table: pa.Table) -> None:
         if not table.num_rows:
             return
-        if self._waiting and table.schema != self._waiting[0].schema:
+        if self._waiting and decoded_schema(table) != decoded_schema(self._waiting[0]):
             self._flush()
-        self.gather(table, table.num_rows, wide_bytes(table))
+        self.gather(table, table.num_rows, wide_bytes(table) + bytes_saved(table))
 
     def _write(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
-        table = pa.concat_tables(pieces) if pieces[1:] else pieces[0]
+        table = concatenated(pieces)
         file = f"{self._prefix}-{len(self._parts):05}.arrow"
         return Part.write_narrow(self._folder, file, table.slice(start, rows))
 
@@ -189,18 +203,23 @@ class Ingested(Manifest):
 
         Rows share one only if they belong to one unit: a day, a group or a set of copies.
         """
-        pieces = (part.read_narrow(self.folder)[PLACE].to_numpy() for part in self.parts[split])
-        return np.concatenate([np.empty(0), *pieces])
+        return np.concatenate([np.empty(0), *(c.column(PLACE) for c in self._cells(split))])
 
     def times(self, split: str) -> np.ndarray:
         """Each row's own time, however the rows were split. It is NaN where unknown."""
-        cells = (Cells(part.read_narrow(self.folder)) for part in self.parts[split])
-        return np.concatenate([np.empty(0), *map(self.split_rule.times, cells)])
+        return np.concatenate([np.empty(0), *map(self.split_rule.times, self._cells(split))])
+
+    def _cells(self, split: str) -> Iterator[Cells]:
+        return (Cells(part.read_narrow(self.folder)) for part in self.parts[split])
 
     def common_keys(self) -> np.ndarray:
         """The sorted `row_keys` that separate cases share, so that they identify no row."""
         return np.fromfile(self.folder / COMMON_KEYS, np.uint64)
 
-    def batches(self, split: str) -> Iterator[pa.Table]:
-        """Raw rows in the store's order, one batch for each of its blocks."""
-        return (part.read(self.folder) for part in self.parts[split])
+    def batches(self, split: str, *, encoded: bool = False) -> Iterator[pa.Table]:
+        """Raw rows in the store's order, one batch for each of its blocks.
+
+        Columns that stay `encoded` suit `Cells`, `RowSampler` and `joined_table`, and cost nothing.
+        """
+        tables = (widened(part.read_narrow(self.folder)) for part in self.parts[split])
+        return tables if encoded else map(decoded, tables)

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lassoflow.configs.data import SplitConfig
 from lassoflow.core.storage import mapped, write_checked
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, rows_among
@@ -104,7 +105,7 @@ class SplitWriter:
             if len(codes):
                 table = read_together(self._folder, rows_among(parts, start, len(codes)))
                 drawn[0] |= not self._sample
-                self._sample.append(table if drawn.all() else table.filter(drawn))
+                self._sample.append(decoded(table if drawn.all() else table.filter(drawn)))
                 self._by_class.add(table, codes)
                 start += len(codes)
 
@@ -132,7 +133,8 @@ def route_spans(
         for split, writer in enumerate(writers):
             if len(rows := np.flatnonzero(splits == split)):
                 rate = negative_rate if split == TRAIN else 1
-                writer.add(_reweighted(taken(whole, rows), codes[rows], rate))
+                table = whole if len(rows) == len(whole) else taken(whole, rows)
+                writer.add(_reweighted(table, codes[rows], rate))
     return [writer.close() for writer in writers]
 
 

@@ -137,6 +137,11 @@ def count_parts(
     for block, part in enumerate(parts, first):
         cells, found = Cells(part.read_narrow(folder)), {}
         for at, family in enumerate(families):
+            if distinct := family.distinct(cells):
+                keys = family.terms(distinct.cells, learning=True).keys
+                tally = _summed(keys, distinct.counts << 32, is_sorted=False)
+                found[at] = tally.keys, tally.counts << 32 | block
+                continue
             terms = family.terms(cells, learning=True)
             keys = terms.keys if terms.values is None else terms.keys[terms.values != 0]
             if keys.max(initial=0) < _DENSE * len(keys):
@@ -191,10 +196,10 @@ def _limited(family: Family, tallies: Sequence[Tally]) -> Tally:
     return tally if family.max_features is None else tally.top(family.max_features)
 
 
-def _summed(keys: np.ndarray, entries: np.ndarray) -> Tally:
+def _summed(keys: np.ndarray, entries: np.ndarray, *, is_sorted: bool = True) -> Tally:
     if not len(keys):
         return Tally.join([])
-    order = np.argsort(keys, kind="stable")  # merges the runs
+    order = np.argsort(keys, stable=is_sorted)  # a stable sort merges sorted runs
     keys, entries = keys[order], entries[order].view(np.int64)
     firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
     homes = np.maximum.reduceat(entries, firsts).astype(np.int32)

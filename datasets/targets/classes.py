@@ -103,6 +103,8 @@ class ClassTarget(Target, Classification):
         cells = Cells.of(batch)
         if not cells.has(LABEL):
             return np.full(cells.n_rows, -1, np.int32)
+        if cells.distinct(LABEL):
+            return cells.by_value(LABEL, self.encode)
         encoded = cells.column(LABEL).fill_null("").dictionary_encode()
         codes = [self.code(label) for label in encoded.dictionary.to_pylist()]
         return np.array(codes, np.int32)[encoded.indices.to_numpy()]

@@ -192,7 +192,7 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
         weights = np.concatenate([store.weights(split) for split in splits])
         sizes = sizes_by_period(labels, weights, periods, len(starts))
     sampler, done = RowSampler(target.n_strata), 0
-    for batch in (batch for split in splits for batch in rows.batches(split)):
+    for batch in (batch for split in splits for batch in rows.batches(split, encoded=True)):
         part = slice(done, done := done + len(batch))
         sampler.add(batch, codes[part], periods[part])
     has_ordered_files = partitions == sorted(partitions) and len({*partitions}) > 1

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.configs.schema import ComputeConfig
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.base import expected_terms
 from lassoflow.datasets.features.cells import Cells
@@ -77,8 +78,8 @@ class Trials:
         rate = min(MOST_ROWS / total, MOST_TERMS / max(terms, 1), MOST_BYTES / size)
         random = np.random.default_rng([rows.split_rule.seed, 2])
         tables = [
-            table.take(np.flatnonzero(random.random(len(table)) < rate))
-            for table in rows.batches("train")
+            decoded(table.take(np.flatnonzero(random.random(len(table)) < rate)))
+            for table in rows.batches("train", encoded=True)
         ]
         weights = np.concatenate([row_weights(table) for table in tables])
         table = joined_table(tables).append_column(WEIGHT, pa.array(weights / weights.mean()))
