@@ -8,6 +8,7 @@ import tempfile
 from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
@@ -18,6 +19,7 @@ from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.source import Data
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.numbers import NumberTarget
@@ -199,10 +201,11 @@ def stored(
     found: Discovery | None,
     splits: tuple[str, ...],
     lessons: Lessons | None = None,
+    earlier: BlockStore | None = None,
 ) -> Dataset:
-    """The rows as a matrix, over the features that occur in `splits`."""
+    """The rows as a matrix, over the features that occur in `splits`. See `build_store`."""
     inputs = rows, (found or rows.ingested).families, splits, run.settings.mask_personal
-    output = run.output(name, _write_store, *inputs, engine=run.engine)
+    output = run.output(name, _write_store, *inputs, engine=run.engine, earlier=earlier)
     key = key_of([output, lessons]) if lessons else output.key
     return Dataset(output.folder, key, rows, run.engine, run.settings.compute, lessons)
 
@@ -213,10 +216,10 @@ def _write_store(
     families: Families,
     splits: tuple[str, ...],
     mask_personal: bool,
-    engine: Engine,
+    **means: Any,
 ) -> None:
     planned = rows.ingested.model_copy(update={"families": families})
-    build_store(planned, folder, engine=engine, training=splits, mask_personal=mask_personal)
+    build_store(planned, folder, training=splits, mask_personal=mask_personal, **means)
 
 
 @stage("search", "solving every C (the first run also compiles the kernels)")

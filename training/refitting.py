@@ -56,7 +56,7 @@ class Recipe:
         settings = run.settings
         # Later rows may hold categories and words that the training rows lack.
         if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
-            data = stored(run, "rebuild", data.rows, selection.found, splits)
+            data = stored(run, "rebuild", data.rows, selection.found, splits, earlier=data.store)
         elif data.lessons:
             sought = sought_in(data.ingested, settings.discovery)
             lessons = teach_again(run, data.rows, data.lessons, sought, splits, seen)

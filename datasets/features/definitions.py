@@ -111,12 +111,14 @@ class Definitions:
     @classmethod
     def from_parquet(cls, content: pa.Buffer, columns: np.ndarray | None = None) -> Self:
         """The definitions of all columns, or of only these, so that memory holds no others."""
-        parts = []
+        return cls.joined(cls.in_pieces(content, columns))
+
+    @classmethod
+    def in_pieces(cls, content: pa.Buffer, columns: np.ndarray | None = None) -> Iterator[Self]:
         for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(1 << 18):
             if columns is not None:
                 batch = batch.filter(np.isin(batch["column"].to_numpy(), columns))
-            parts.append(cls(pa.table(batch).cast(SCHEMA)))
-        return cls.joined(parts)
+            yield cls(pa.table(batch).cast(SCHEMA))
 
 
 def write_definitions(tables: Iterable[pa.Table], sink: Path | io.BytesIO, level: int = 1) -> None:

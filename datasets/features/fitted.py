@@ -238,6 +238,10 @@ class FittedFeaturizer(Featurizer):
         stored = Definitions.from_parquet(self._definitions, None if columns is None else wanted)
         return stored.at(wanted).replaced(family=self.vocabulary.family[wanted])
 
+    def stored_definitions(self) -> Iterator[Definitions]:
+        """Those of all columns, a bounded number at a time, in any order and with no `family`."""
+        return Definitions.in_pieces(self._definitions)
+
     def select(self, columns: ColumnIndices) -> Self:
         chosen = self._checked(columns, distinct=True)
         entries = np.concatenate([chosen, self._needed_for_lengths(chosen)])

@@ -83,6 +83,7 @@ class BlockStore(Manifest):
     ----------
     n_features, featurizer : the matrix's width, and what computes and names its columns.
     target : what the labels mean.
+    learned : the splits whose rows gave the features.
     blocks : where each split's row blocks lie.
     summary, warnings : the sizes of each split and family of features, and doubts about them.
     """
@@ -93,6 +94,7 @@ class BlockStore(Manifest):
     folder: Path = Field(default=Path(), exclude=True)
     n_features: int
     target: AnyTarget
+    learned: tuple[str, ...] = ("train",)
     blocks: dict[str, list[BlockFile]]
     summary: dict[str, Any]
     warnings: list[str]

@@ -6,7 +6,8 @@ import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,12 +25,12 @@ from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore
-from lassoflow.datasets.store.vocabulary import learn_vocabulary
+from lassoflow.datasets.store.vocabulary import KNOWN, keep_all, learn_vocabulary
 from lassoflow.datasets.strings import joined
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.rows.csr import CsrBlock
 
-_HOMES_FILE = "homes.bin"
+_HOMES_FILE, _MOVES_FILE = "homes.bin", "moves.bin"
 _PUNCTUATION = re.compile(r"[=:\[&.]")  # what features' names put after a column's
 
 
@@ -58,6 +59,7 @@ def build_store(
     engine: Engine,
     training: Sequence[str] = ("train",),
     mask_personal: bool = True,
+    earlier: BlockStore | None = None,
 ) -> BlockStore:
     """Learn the features from the training rows, and write every split as CSR blocks.
 
@@ -68,16 +70,21 @@ def build_store(
     engine : where to work. A cluster's workers must see both folders at the same paths.
     training : the splits whose rows count as training rows.
     mask_personal : as the setting `features.mask_personal`.
+    earlier : a store that was built alike from fewer of these splits. Their rows are then not read
+        again, unless more rows change their features.
     """
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
         job = Job(ingested.folder, folder, scratch, ingested.target, mask_personal)
-        learned = [part for split in training for part in ingested.parts[split]]
-        _save_vocabulary(ingested, learned, scratch, engine)
+        earlier = earlier if earlier and keep_all(ingested.families) else None
+        done = earlier.learned if earlier else ()
+        learned = [p for split in training if split not in done for p in ingested.parts[split]]
+        moves = _save_vocabulary(ingested, learned, scratch, engine, earlier)
         homes = {part: home for home, part in enumerate(learned)}
         calls = [
             (job, split, i, part, homes.get(part))
             for split, parts in ingested.parts.items()
+            if split not in done
             for i, part in enumerate(parts)
         ]
         try:
@@ -85,18 +92,21 @@ def build_store(
             featurizer = _featurizer(scratch)
         finally:
             _loaded.pop(scratch, None)
-        featurizer = _defined(
-            featurizer, [r.definitions for r in results if r.definitions], scratch
-        )
-        featurizer.save(folder / FEATURIZER_FOLDER)
-        shutil.rmtree(scratch)
         built: dict[str, list[Built]] = {split: [] for split in ingested.parts}
         for (_, split, *_), result in zip(calls, results, strict=True):
             built[split].append(result)
+        tables: Iterable[pa.Table] = (r.definitions.read(scratch) for r in results if r.definitions)
+        if earlier:
+            built |= {split: _moved_blocks(job, earlier, split, engine) for split in done}
+            tables = chain(_moved_definitions(earlier, moves), tables)
+        featurizer = _defined(featurizer, tables, scratch)
+        featurizer.save(folder / FEATURIZER_FOLDER)
+        shutil.rmtree(scratch)
         blocks = {split: [result.block for result in built[split]] for split in built}
         BlockStore(
             n_features=featurizer.n_features,
             target=ingested.target,
+            learned=tuple(training),
             blocks=blocks,
             summary=_summary(featurizer, built),
             warnings=_warnings(ingested, featurizer),
@@ -105,15 +115,24 @@ def build_store(
 
 
 def _save_vocabulary(
-    ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
-) -> None:
-    vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine)
+    ingested: Ingested,
+    parts: Sequence[Part],
+    scratch: Path,
+    engine: Engine,
+    earlier: BlockStore | None,
+) -> np.ndarray:
+    """Returns the column to which each of the `earlier` store's moves."""
+    known = earlier.featurizer if earlier else None
+    vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine, known)
+    moves = np.flatnonzero(tally.homes == KNOWN).astype(np.int32)
+    write_checked(scratch / _MOVES_FILE, moves.data)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
     undefined = Definitions.joined().to_parquet()
     featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), undefined)
     if not isinstance(engine, ThreadEngine):  # other processes load it from there
         featurizer.save(scratch)
     _loaded[scratch] = featurizer
+    return moves
 
 
 _loaded: dict[Path, FittedFeaturizer] = {}
@@ -155,6 +174,24 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
     )
 
 
+def _moved_blocks(job: Job, earlier: BlockStore, split: str, engine: Engine) -> list[Built]:
+    calls = [(job, earlier.folder, file) for file in earlier.blocks[split]]
+    titles = Counter(earlier.summary["splits"][split]["unseen"].keys())  # no term is unseen
+    return [Built(file, None, Counter(), titles) for file in engine.map_blocks(move_block, calls)]
+
+
+def move_block(job: Job, folder: Path, file: BlockFile) -> BlockFile:
+    """Write a block of an earlier store again, with the columns that its features now have."""
+    block, moves = file.read(folder, check=True), mapped(job.scratch / _MOVES_FILE)
+    indices = np.frombuffer(moves, np.int32).take(block.indices)
+    return BlockFile.write(job.store, file.file, replace(block, indices=indices))
+
+
+def _moved_definitions(earlier: BlockStore, moves: np.ndarray) -> Iterable[pa.Table]:
+    pieces = earlier.featurizer.stored_definitions()
+    return (piece.replaced(column=moves[piece.columns], name=None).table for piece in pieces)
+
+
 def _definitions(match: Match, wanted: np.ndarray) -> Definitions:
     """A bucket is defined by the commonest of the terms that share it."""
     terms, positions = match.terms, np.flatnonzero(wanted)
@@ -163,9 +200,10 @@ def _definitions(match: Match, wanted: np.ndarray) -> Definitions:
     return Definitions.of(match.entries[positions], terms.operands(positions))
 
 
-def _defined(featurizer: FittedFeaturizer, parts: list[Part], scratch: Path) -> FittedFeaturizer:
-    """The featurizer with the definitions that the blocks wrote."""
-    tables: Iterable[pa.Table] = (part.read(scratch) for part in parts)
+def _defined(
+    featurizer: FittedFeaturizer, tables: Iterable[pa.Table], scratch: Path
+) -> FittedFeaturizer:
+    """The featurizer with these definitions."""
     if _PUNCTUATION.search(" ".join(featurizer.input_columns)):
         tables = [_told_apart(Definitions.joined(map(Definitions, tables)), featurizer).table]
     write_definitions(tables, file := scratch / "definitions")

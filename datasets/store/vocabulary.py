@@ -18,7 +18,8 @@ from lassoflow.core.storage import mapped, remove, write_checked
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family
-from lassoflow.datasets.features.fitted import Vocabulary, grouped
+from lassoflow.datasets.features.fitted import FittedFeaturizer, Vocabulary, grouped
+from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 
 RANGE_KEYS = 1 << 19
@@ -30,6 +31,9 @@ _SPARSE_BLOCKS_A_TASK = 8  # their ids recur so much that it pays to add them up
 # The keys from the first up to the second, or to the end.
 KeyRange = tuple[np.uint64, np.uint64 | None]
 _ALL_KEYS: KeyRange = np.uint64(0), None
+# The home of a key that an earlier vocabulary had, and an entry whose count no block's can beat.
+KNOWN = -1
+_KNOWN_ENTRY = 1 << 62 | KNOWN & 0xFFFFFFFF
 
 
 class Tally(NamedTuple):
@@ -92,8 +96,13 @@ class DenseCounts:
 
 
 def learn_vocabulary(
-    ingested: Ingested, parts: Sequence[Part], scratch: Path, engine: Engine
+    ingested: Ingested,
+    parts: Sequence[Part],
+    scratch: Path,
+    engine: Engine,
+    known: FittedFeaturizer | None = None,
 ) -> tuple[Vocabulary, Tally]:
+    """The parts' keys, and those that are `known`, which needs families that `keep_all`."""
     groups = grouped(ingested.families)
     families = [group.family for group in groups]
     step = _SPARSE_BLOCKS_A_TASK if ingested.layout.is_sparse else 1
@@ -101,7 +110,10 @@ def learn_vocabulary(
         (ingested.folder, parts[first : first + step], first, families, scratch / "keys")
         for first in range(0, len(parts), step)
     ]
-    found = zip(*engine.map_blocks(count_parts, calls), strict=True)
+    counted = engine.map_blocks(count_parts, calls)
+    if known:
+        counted.append(_known_runs(known, ingested.families, scratch / "keys"))
+    found = zip(*counted, strict=True)
     tallies = _merged(families, [[*chain(*runs)] for runs in found], engine)
     remove(scratch / "keys")
     _check_size(sum(len(tally.keys) for tally in tallies))
@@ -117,6 +129,26 @@ def learn_vocabulary(
     idf = np.ones(len(family), np.float32)
     idf[weighted] += np.log((1 + sum(part.rows for part in parts)) / (1 + tally.counts[weighted]))
     return Vocabulary(family, tally.keys, idf), tally
+
+
+def keep_all(families: Iterable[Family]) -> bool:
+    """Whether a row's features and their values are the same, whatever other rows are learned."""
+    return all(f.min_count <= 1 and f.max_features is None and not f.uses_idf for f in families)
+
+
+def _known_runs(
+    known: FittedFeaturizer, families: Sequence[AnyFamily], scratch: Path
+) -> list[list[SortedRun]]:
+    positions = {family.title: at for at, family in enumerate(families)}
+    owners = np.array([positions[f.title] for f in known.families], int)[known.vocabulary.family]
+    runs = []
+    for at, group in enumerate(grouped(families)):
+        own = slice(*owners.searchsorted([group.members[0], group.members[-1] + 1]))
+        is_member = np.isin(owners[own], group.members)
+        keys = group.keys(owners[own][is_member], known.vocabulary.key[own][is_member])
+        write_checked(scratch / f"known-{at}", keys.data, np.full(len(keys), _KNOWN_ENTRY).data)
+        runs.append([SortedRun(scratch / f"known-{at}", 0, len(keys))] if len(keys) else [])
+    return runs
 
 
 def count_parts(

@@ -86,6 +86,28 @@ def test_raw_batches_are_in_the_stores_order(shop, small_parts):
         assert np.array_equal(codes, store.labels(split))
 
 
+@pytest.mark.parametrize("features", [{}, {"hashing": 8}, {"min_count": 3}])
+def test_a_store_that_extends_another_equals_one_built_afresh(shop, small_parts, features):
+    later = {
+        "t": range(3000),
+        "new": [f"n{row // 100}-{row % 40}" for row in range(3000)],
+        "late": [row % 7 * (row > 2500) for row in range(3000)],
+        "y": [row % 11 for row in range(3000)],
+    }
+    kinds = {"columns": {"new": {"kind": "categorical"}, "late": {"kind": "numeric"}}}
+    ingested = shop.ingest(TABLE | later, features | kinds, {"time": "t"})
+    options = {"engine": ThreadEngine(2), "training": SPLITS}
+    first, afresh = shop.build(ingested), build_store(ingested, shop.path(), **options)
+    if "min_count" not in features:  # else a training row may gain a feature
+        (ingested.folder / ingested.parts["train"][0].file).unlink()
+    extended = build_store(ingested, shop.path(), earlier=first, **options)
+    assert extended.n_features > first.n_features
+    assert (extended.blocks, extended.summary) == (afresh.blocks, afresh.summary)
+    assert all(map(np.array_equal, extended.featurizer.vocabulary, afresh.featurizer.vocabulary))
+    if "hashing" not in features:  # a bucket keeps the name that the training rows gave it
+        assert extended.featurizer.names() == afresh.featurizer.names()
+
+
 def test_an_empty_split(shop):
     store = shop.store(TABLE)
     assert store.load("test") == []
