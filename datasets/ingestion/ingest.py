@@ -87,6 +87,11 @@ class Ingestion:
                 self.split = self.split.model_copy(update={key: exact})
         self.exposure = exposure_column(self.sources["train"].name, self.layout, data.config)
         if self.exposure:
+            if self.features.columns.get(self.exposure, ColumnConfig()).monotone:
+                raise InputError(
+                    f"features.columns.{self.exposure}.monotone does not apply to the exposure, "
+                    "which multiplies the prediction"
+                )
             columns = self.features.columns | {self.exposure: ColumnConfig(kind="ignore")}
             self.features = self.features.model_copy(update={"columns": columns})
 

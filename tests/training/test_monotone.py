@@ -22,8 +22,8 @@ from lassoflow.models.export.formats import standalone_source
 from lassoflow.models.folder import read_model
 from lassoflow.models.standalone.runtime import as_text
 from lassoflow.tasks.stage import open_run
+from lassoflow.training import challenge
 from lassoflow.training.boosting import Grower, TreeRows
-from lassoflow.training.challenge import boost
 from lassoflow.training.discovery.coded import Coded
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch, _nearest_allowed
 from lassoflow.training.settings import Settings
@@ -93,7 +93,7 @@ def models(tmp_path_factory):
         settings = [f"features.columns={OPTIONS}", "xgboost.rounds=20", "compute.n_jobs=1"]
         with open_run(default_config(data, *settings, *CASES[case])) as run:
             dataset, selection = select_stages(run)
-            trees = read_model(boost(run, dataset, selection).trees.folder)
+            trees = read_model(challenge.boost(run, dataset, selection).trees.folder)
             return {"linear": selection.model(), "trees": trees}
 
     return trained
@@ -187,8 +187,21 @@ def test_trees_keep_the_order_between_absent_and_present_features():
     assert rises.min() >= 0 < 1 < rises.max()
 
 
-def test_more_than_two_classes_are_refused(tmp_path):
-    data = as_csv(applicants(200).assign(label=lambda rows: rows.pop("region")), tmp_path)
-    config = quick_config(data, "features.columns.late.monotone=increasing")
-    with open_run(config) as run, pytest.raises(InputError, match=r"late\.monotone needs two"):
+def test_trees_decline_where_they_would_store_mostly_zeros(tmp_path, monkeypatch):
+    shops = np.arange(1200) % 60
+    rows = pd.DataFrame({"shop": shops, "label": shops % 2, "noise": np.sin(np.arange(1200))})
+    settings = "search.nonnegative=true", "features.columns.shop=categorical"
+    monkeypatch.setattr(challenge, "MOST_ZEROS", 1000)
+    with open_run(quick_config(as_csv(rows, tmp_path), "split.random=true", *settings)) as run:
+        assert "zeros a row" in challenge.boost(run, *select_stages(run)).reason
+
+
+@pytest.mark.parametrize(
+    ("label", "settings", "message"),
+    [("region", [], "needs two classes"), ("label", ["data.exposure=age"], "does not apply")],
+)
+def test_many_classes_and_the_exposure_are_refused(label, settings, message, tmp_path):
+    data, ordered = as_csv(applicants(200), tmp_path), "features.columns.age.monotone=decreasing"
+    refused = pytest.raises(InputError, match=rf"age\.monotone {message}")
+    with open_run(quick_config(data, ordered, *settings, label=label)) as run, refused:
         select_stages(run)
