@@ -136,6 +136,9 @@ def test_squared_error_is_searched_and_certified_on_the_workers(cluster, tmp_pat
         (found,) = solver.path(penalty, [penalty.C])
         refined = solver.refine(penalty, found.weights)
         assert set(holders(solver.rows)) == {worker.pid for worker in cluster.workers}
+        signs = np.resize(np.int8([1, -1, 0]), 300)
+        bound = solver.refine(replace(penalty, signs=signs))
+    assert bound.objective == pytest.approx(scipy_optimum(replace(case, signs=signs)), rel=1e-7)
     optimum = case.objective(*elastic_net(case))
     assert found.objective == pytest.approx(optimum, rel=1e-3)
     assert refined.gap <= 1e-9
