@@ -38,7 +38,7 @@ app = typer.Typer(
 )
 for command in (
     *(training.train, training.select, training.backtest, training.update, training.inspect),
-    *(models.predict, models.evaluate, models.transform, models.export),
+    *(models.show, models.predict, models.evaluate, models.transform, models.export),
     *(registry.champion, registry.history, registry.promote, registry.rollback),
     *(deployment.up, deployment.deploy, cache.cache),
 ):

@@ -1,5 +1,6 @@
-"""The commands that use a saved model: predict, evaluate, transform and export."""
+"""The commands that use a saved model: show, predict, evaluate, transform and export."""
 
+import json
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -9,7 +10,7 @@ from typer import Argument, Option
 
 from lassoflow import configs, flows, models
 from lassoflow.cli.options import AsJson, DataPath, Overrides
-from lassoflow.cli.terminal import show_result
+from lassoflow.cli.terminal import show_json, show_result
 from lassoflow.core.errors import counted, log, printable
 
 if TYPE_CHECKING:
@@ -23,7 +24,11 @@ TableFile = Annotated[
     Option(metavar="FILE", help="A .csv, .parquet or .jsonl file. Default: standard output."),
 ]
 Explain = Annotated[
-    int | None, Option(metavar="N", help="Add the N features that affect each row's score most.")
+    int | None, Option(metavar="N", help="Add the N reasons that move each row's score most.")
+]
+Adverse = Annotated[
+    bool,
+    Option("--adverse", help="Give only reasons that raise the score, toward the positive class."),
 ]
 Keep = Annotated[
     list[str] | None, Option(metavar="COLUMN", help="Copy this column to the output. Repeatable.")
@@ -50,6 +55,17 @@ Reduced = Annotated[
 ]
 
 
+def show(model: ModelSource, as_json: AsJson = False) -> None:
+    """Show what a model does, column by column."""
+    from lassoflow.cli.showing import show_account
+
+    account = models.load_model(model).account
+    if as_json:
+        show_json(json.loads(account.model_dump_json()))  # in which an open end is null
+    else:
+        show_account(account)
+
+
 def predict(
     model: ModelSource,
     data: DataPath,
@@ -57,6 +73,7 @@ def predict(
     explain: Explain = None,
     overrides: Overrides = None,
     keep: Keep = None,
+    adverse: Adverse = False,
 ) -> None:
     """Write a prediction for each row and, for classes, its probability."""
     from lassoflow.models.output import as_spreadsheet_text
@@ -67,10 +84,12 @@ def predict(
     with _opened(data, overrides) as opened:
         if out is None:
             escape = printable if sys.stdout.isatty() else as_spreadsheet_text
-            tables = prediction_tables(loaded, opened.config, explain, keep or [])
+            tables = prediction_tables(loaded, opened.config, explain, keep or [], adverse=adverse)
             write_csv(tables, sys.stdout, escape)
         else:
-            count = save_predictions(loaded, opened, out, explain=explain, keep=keep or [])
+            count = save_predictions(
+                loaded, opened, out, explain=explain, keep=keep or [], adverse=adverse
+            )
             log.info(f"wrote {counted(count, 'prediction')} to {out}")
 
 

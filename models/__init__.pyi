@@ -1,3 +1,6 @@
+from .effects.account import Account as Account
+from .effects.tables import level_rows as level_rows
+from .effects.tables import term_rows as term_rows
 from .explanations import explain as explain
 from .export.formats import export_model as export_model
 from .load import load_model as load_model

@@ -19,7 +19,8 @@ from lassoflow.datasets.readers.columns import folded, known_spellings
 from lassoflow.datasets.readers.formats import SUFFIXES
 from lassoflow.datasets.readers.layout import CONTENT, LABEL, PATH, WEIGHT
 from lassoflow.datasets.source import Data
-from lassoflow.models.explanations import Contribution, Explainer, negated
+from lassoflow.models.effects.numbers import spelt
+from lassoflow.models.explanations import Explainer, Ranked
 from lassoflow.models.model import Model
 from lassoflow.models.output import distinct, whole_file
 from lassoflow.models.tables import write_tables
@@ -35,17 +36,20 @@ def prediction_tables(
     keep: Sequence[str] = (),
     watch: Callable[[pa.Table], None] = lambda batch: None,
     warn: Warn = log.warning,
+    adverse: bool = False,
 ) -> Iterator[pa.Table]:
     """A row for each of `rows` in order: its prediction, explanation, kept columns and path.
 
-    `explain` is how many contributions to give. `watch` is shown each batch of raw rows.
+    `explain` is how many reasons to give, and `adverse` keeps only those that raised the score.
+    `watch` is shown each batch of raw rows.
     """
-    explainer = None if explain is None else Explainer(model, explain)
+    if adverse and explain is None:
+        raise InputError("--adverse needs --explain N, which says how many reasons to give")
+    explainer = None if explain is None else Explainer(model, explain, adverse)
     kept = {name: _name_in_batch(name, model) for name in keep}
     scanned = [f for f in model.featurizer.families if isinstance(f, Ngrams) and f.unit == "bytes"]
     grams = model.featurizer.byte_grams(model.feature_names) if explainer and scanned else {}
     in_hex = {name: gram.hex_name for name, gram in grams.items()}
-    in_hex |= {negated(name): negated(shown) for name, shown in in_hex.items()}
 
     def table_of(cells: Cells) -> pa.Table:
         batch, predictions = cells.batch, model.batch_predictions(cells)
@@ -53,9 +57,9 @@ def prediction_tables(
         columns: NamedColumns = [*model.target.columns(predictions, model.threshold, cells).items()]
         if explainer and explain:
             found = explainer.of(cells, predictions)
-            ranked = [[row[k] if k < len(row) else None for row in found] for k in range(explain)]
-            columns += _explanation(ranked, in_hex)
-            columns += _offsets(ranked, grams, cells) if scanned else []
+            columns += _explanation(found, explain, in_hex)
+            columns += _offsets(found, explain, grams, cells) if scanned else []
+            columns.append(("base", found.bases))
         for name, source in kept.items():
             if source not in batch.column_names:
                 raise InputError(f"the rows have no column {name!r} to keep")
@@ -108,29 +112,32 @@ def _name_in_batch(name: str, model: Model) -> str:
     return roles.get(folded(name)) or known_spellings([name], layout)[0]
 
 
-def _explanation(ranked: list[list[Contribution | None]], in_hex: dict[str, str]) -> NamedColumns:
-    columns: NamedColumns = []
-    for k, found in enumerate(ranked, 1):
-        names = [c and in_hex.get(c.feature, c.feature) for c in found]
-        columns += [
-            (f"feature_{k}", pa.array(names, pa.string())),
-            (f"contribution_{k}", pa.array([c and c.amount for c in found], pa.float64())),
-        ]
-    return columns
+def _explanation(found: Ranked, count: int, in_hex: dict[str, str]) -> NamedColumns:
+    names = pa.array([in_hex.get(name, name) for name in found.features], pa.string())
+    texts = [spelt(value) if isinstance(value, float) else value for value in found.values]
+    amounts, values = pa.array(found.amounts), pa.array(texts, pa.string())
+    return _by_rank(found, count, {"feature": names, "contribution": amounts, "value": values})
 
 
-def _offsets(
-    ranked: list[list[Contribution | None]], grams: dict[str, ByteGram], cells: Cells
-) -> NamedColumns:
+def _offsets(found: Ranked, count: int, grams: dict[str, ByteGram], cells: Cells) -> NamedColumns:
     """Where each byte n-gram first stands in its cell."""
     contents = cache(lambda family: family.strings(cells).to_pylist())
 
-    def offset(row: int, found: Contribution | None) -> int | None:
-        if not (found and (gram := grams.get(found.feature))):
+    def offset(row: int, name: str) -> int | None:
+        if not (gram := grams.get(name)):
             return None
         return at if (at := contents(gram.family)[row].find(gram.content)) >= 0 else None
 
+    offsets = pa.array(map(offset, found.rows, found.features), pa.int64())
+    return _by_rank(found, count, {"offset": offsets})
+
+
+def _by_rank(found: Ranked, count: int, arrays: dict[str, pa.Array]) -> NamedColumns:
+    """A column of each array for every rank. It is empty where a row has fewer reasons."""
+    places = np.full((count, len(found.bases)), -1)
+    places[found.ranks, found.rows] = np.arange(len(found.rows))
     return [
-        (f"offset_{k}", pa.array(map(offset, range(len(found)), found), pa.int64()))
-        for k, found in enumerate(ranked, 1)
+        (f"{name}_{rank}", array.take(pa.array(own, mask=own < 0)))
+        for rank, own in enumerate(places, 1)
+        for name, array in arrays.items()
     ]

@@ -12,11 +12,12 @@ from lassoflow.core.home import report_file
 from lassoflow.core.redaction import redact_all
 from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.targets.interface import Target
+from lassoflow.models.effects.phrases import summary_rows
 from lassoflow.models.model import Kind
 from lassoflow.solvers.evaluation.choice import MOST_COST
 from lassoflow.tracking.registry.versions import Decision
 from lassoflow.training.assessment import Assessment
-from lassoflow.training.curve import Curve, Figures, Table, as_cells, as_text, defined
+from lassoflow.training.curve import Curve, Figures, Table, as_cells, defined
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.published import Published
@@ -25,6 +26,7 @@ from lassoflow.training.settings import follows_teacher
 
 # Paragraphs, each a list of lines, and tables.
 Overview = list[list[str] | Table]
+SHOWN_COLUMNS = 8
 
 
 def about_target(target: Target) -> list[str]:
@@ -246,42 +248,44 @@ class Result:
 
     def overview(self) -> Overview:
         """What the terminal and Prefect's UI show."""
-        metrics, fit = self.run.shown_metrics(self.data.target), self.selection.fit
-        proof = "L0 has no duality gap" if fit.gap is None else f"the duality gap is {fit.gap:.1e}"
-        proof += f" for {fit.problem}" * (fit.gap is not None)
-        chosen = [
-            *about_target(self.data.target),
-            str(self.data.ingested.division),
-            f"Chosen: C={fit.C:.3g} keeps {self.selection.nnz:,} of "
-            f"{counted(self.data.store.n_features, 'feature')}; {proof}.",
-            *[self.about_choice(self.metric)] * self.follows_teacher,
-            *filter(None, [self.about_size]),
-        ]
-        outer, found = self.selection.outer.choices, self.selection.found
-        parts: Overview = [self.curve.table(metrics, "Cross-validation" if outer else "Validation")]
-        if found and found.crosses:
-            rows = [[" & ".join(cross.columns), as_text(cross.gain, 1)] for cross in found.crosses]
-            gain = "gain in log_loss" if self.data.target.classes else "gain in log likelihood"
-            parts.append(Table(["Crosses found", gain], rows, "<>"))
-        chosen += filter(None, [self.about_test_figures])
-        parts.append(chosen)
-        if self.comparison:
-            chosen.append(f"{self.comparison.reason}.")
-            marks = {self.champion: "<- winner"}
-            rows = [
-                [kind, *as_cells(model.test.figures, metrics), marks.get(kind, "")]
-                for kind, model in self.evaluated.items()
-                if model.test
-            ]
-            rows += [["a constant", *as_cells(self.constant, metrics), ""]] if self.constant else []
-            parts.append(Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<"))
-        if test := self.evaluated[self.champion].test:
-            parts += test.overview("The winner")
-        elif positive := self.data.target.positive:
-            chosen.append(f"The positive class is {positive!r}.")
+        parts = [*self._outcome(), *self._columns()]
         saved = f"{'Model' if self.comparison else 'Selector'}: {self.model}"
         places = [saved, f"Report: {self.report}", f"MLflow run: {self.run_id}"]
         return [*parts, *[[str(self.decision)]] * bool(self.decision), places]
+
+    def _outcome(self) -> Overview:
+        metrics, target = self.run.shown_metrics(self.data.target), self.data.target
+        kept = f"{self.selection.nnz:,} of {counted(self.data.store.n_features, 'feature')}"
+        chosen = [f"Chosen: C={self.selection.fit.C:.3g} keeps {kept}."]
+        notes = [*about_target(target), str(self.data.ingested.division)]
+        if not (self.comparison and (test := self.evaluated[self.champion].test)):
+            figures = zip(metrics, as_cells(self.curve.chosen.figures, metrics), strict=True)
+            chosen.append(f"In validation: {', '.join(map(' '.join, figures))}.")
+            positive = [f"The positive class is {target.positive!r}."] * bool(target.positive)
+            return [[*chosen, *notes, *positive]]
+        marks = {self.champion: "<- winner"}
+        rows = [
+            [kind, *as_cells(model.test.figures, metrics), marks.get(kind, "")]
+            for kind, model in self.evaluated.items()
+            if model.test
+        ]
+        rows += [["a constant", *as_cells(self.constant, metrics), ""]] if self.constant else []
+        table = Table(["Test", *metrics, ""], rows, "<" + ">" * len(metrics) + "<")
+        ends = [f"{name} {test.interval_text(name)}" for name in metrics if name in test.intervals]
+        about = [f"Its 95% intervals: {', '.join(ends)}."] * bool(ends)
+        if not target.classes:
+            means = as_cells(test.figures, target.overall)
+            about.append(f"It predicts a mean of {means[0]}, where {means[1]} is observed.")
+        *_, decides = test.overview("")
+        notes += filter(None, [self.about_test_figures])
+        return [table, [*about, *decides, *chosen, f"{self.comparison.reason}.", *notes]]
+
+    def _columns(self) -> Overview:
+        account = self.evaluated[self.champion].model().account
+        if not (rows := summary_rows(account, SHOWN_COLUMNS)):
+            return []
+        title = f"The columns that matter most, in {account.unit} (`lassoflow show` gives all)"
+        return [Table(["column", "importance", "how it acts"], rows, "<><", title)]
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Model
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.refitting import Models
-from lassoflow.training.runner import Runner, stage
+from lassoflow.training.runner import Runner, key_of, stage
 
 MOST_ROWS, MOST_BYTES, MOST_TERMS = 100_000, 64 << 20, 16_000_000
 
@@ -24,9 +24,9 @@ MOST_ROWS, MOST_BYTES, MOST_TERMS = 100_000, 64 << 20, 16_000_000
 def measured(run: Runner, data: Dataset, models: Models) -> Models:
     """The same models, each with its measurements if `choice.max_bytes` leaves room for them."""
     models, most = dict(models), run.settings.limits.max_bytes
-    for kind, found in models.items():
-        output = run.output("measure", _write_measured, data, Output(found.folder, found.key))
-        size = saved_bytes(replace(found, folder=output.folder).model())
+    output = run.output("measure", _write_measured, data, *models.values())
+    for at, (kind, found) in enumerate(models.items()):
+        size = saved_bytes(replace(found, folder=(folder := output.folder / str(at))).model())
         if most and size > most:
             log.info(
                 f"measure: choice.max_bytes leaves the {kind} model no room for figures of its "
@@ -34,14 +34,14 @@ def measured(run: Runner, data: Dataset, models: Models) -> Models:
             )
             continue
         test = found.test and replace(found.test, figures=found.test.figures | {"bytes": size})
-        models[kind] = replace(found, folder=output.folder, key=output.key, test=test)
+        models[kind] = replace(found, folder=folder, key=key_of([output, at]), test=test)
     return models
 
 
-def _write_measured(folder: Path, data: Dataset, saved: Output) -> None:
-    model = read_model(saved.folder)
-    known = measure(model, *_sample(data, model))
-    write_model(replace(model, measurements=known.to_bytes()), folder)
+def _write_measured(folder: Path, data: Dataset, *saved: Output) -> None:
+    for at, model in enumerate(read_model(own.folder) for own in saved):
+        known = measure(model, *_sample(data, model))
+        write_model(replace(model, measurements=known.to_bytes()), folder / str(at))
 
 
 def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarray, int]:

@@ -40,6 +40,8 @@ class Level(Value):
     low, high : a range holds the numbers from `low` up to, but not, `high`. None is an open end.
     effect, effect_at_high : a range's effect runs straight from the first to the second. It is
         level if there is no second. A term's is what it adds, times its value if it has one.
+    overall : the mean contribution of its training rows, with the column's shares of joint terms
+        and of trees. It is None if the column has no such shares, or the level has few rows.
     """
 
     name: str
@@ -49,15 +51,18 @@ class Level(Value):
     high: float | None = None
     effect: Scores
     effect_at_high: Scores | None = None
+    overall: Scores | None = None
     seen: Seen | None = None
 
 
 class Bar(Value):
-    """A bar of a number's histogram."""
+    """A bar of a number's histogram. Its `name` and `overall` are as a level's."""
 
     low: float
     high: float
     seen: Seen
+    name: str = ""
+    overall: Scores | None = None
 
 
 class ColumnEffect(Value):
@@ -100,7 +105,9 @@ class JointTerm(Value):
 
 
 class Account(Value):
-    """Columns and joint terms are ordered by importance.
+    """What a model does: its `columns`, and its `joint` terms, which are rules and crosses.
+
+    Both are ordered by importance.
 
     A model of an earlier release or of an online learner knows nothing of its training rows. Then
     `seen` and the importances are None, and effects are measured from a row without features.
@@ -108,6 +115,7 @@ class Account(Value):
     Attributes
     ----------
     unit : what a score is, in words, such as "log-odds of 'bad'".
+    has_classes : whether the outcomes are rates of classes, and not means of a number.
     outputs : the class of each score, if there are more than two.
     base : the training rows' mean score.
     unlisted : how many further joint terms there are.
@@ -116,6 +124,7 @@ class Account(Value):
     """
 
     unit: str
+    has_classes: bool = True
     outputs: tuple[str, ...] = ()
     base: Scores
     seen: Seen | None

@@ -13,6 +13,7 @@ from lassoflow.models.effects.measurements import (
     Measurements,
     Tally,
 )
+from lassoflow.models.effects.numbers import range_name
 from lassoflow.models.effects.parts import Column, Parts
 
 MOST_JOINT = 1000
@@ -24,13 +25,13 @@ def most_telling_joint(parts: Parts, sizes: np.ndarray) -> list[int]:
 
 def unmeasured(parts: Parts, weights: np.ndarray, intercepts: np.ndarray) -> Measurements:
     """As if the training rows had been one row without features."""
-    sizes, zeros = np.abs(weights).max(axis=0), [0.0] * len(weights)
+    sizes, zeros = np.abs(weights).max(axis=0), (0.0,) * len(weights)
     columns = [
         MeasuredColumn(mean=zeros, centre=zeros, importance=0, listed=most_telling(parts, c, sizes))
         for c in parts.columns
     ]
     joint = [MeasuredTerm(feature=at, rows=()) for at in most_telling_joint(parts, sizes)]
-    return Measurements(rows=(), base=intercepts.tolist(), columns=columns, joint=joint)
+    return Measurements(rows=(), base=intercepts.tolist(), columns=(*columns,), joint=(*joint,))
 
 
 def account_of(
@@ -46,14 +47,15 @@ def account_of(
     joint = [_joint(parts, weights[:, term.feature], term) for term in known.joint]
     return Account(
         unit=unit,
+        has_classes=bool(target.classes),
         outputs=target.classes if target.n_margins > 1 else (),
         base=known.base,
-        seen=_seen(known.rows),
-        columns=sorted(columns, key=lambda column: -(column.importance or _reach(column))),
-        joint=sorted(joint, key=lambda term: -(term.importance or 0)),
+        seen=_seen(known.rows) if known.rows else None,
+        columns=tuple(sorted(columns, key=lambda column: -_size(column))),
+        joint=tuple(sorted(joint, key=lambda term: -(term.importance or 0))),
         unlisted=len(parts.joint) - len(joint),
         trees=known.trees,
-        notes=_notes(known, has_trees),
+        notes=tuple(_notes(known, has_trees)),
     )
 
 
@@ -81,52 +83,63 @@ def _notes(known: Measurements, has_trees: bool) -> list[str]:
     return notes
 
 
-def _seen(tally: Tally | None) -> Seen | None:
-    return Seen(rows=tally[0], share=tally[1], outcome=tally[2:] or None) if tally else None
+def _seen(tally: Tally) -> Seen:
+    return Seen(rows=int(tally[0]), share=tally[1], outcome=tally[2:] or None)
 
 
 def _column(
     parts: Parts, column: Column, weights: np.ndarray, known: MeasuredColumn, is_measured: bool
 ) -> ColumnEffect:
-    made = Levels(parts, column, weights, known)
+    made, overall = Levels(parts, column, weights, known), iter(known.overall)
     levels = [
-        level.model_copy(update={"seen": _seen(tally)})
+        level.model_copy(update={"seen": tally and _seen(tally), "overall": next(overall, None)})
         for level, tally in zip_longest(made.levels, known.levels)
     ]
     if column.kind != "number":
         levels.sort(key=lambda level: (level.kind == "other", -_telling(level)))
-    bars = zip(pairwise(known.edges), known.bars, strict=True)
+    bars = [
+        Bar(
+            low=low,
+            high=high,
+            seen=_seen(tally),
+            name=range_name(low, high, known.decimals)[0],
+            overall=next(overall, None),
+        )
+        for (low, high), tally in zip(pairwise(known.edges), known.bars, strict=True)
+    ]
     return ColumnEffect(
         name=column.name,
         column=column.column,
         kind=column.kind,
         importance=known.importance if is_measured else None,
-        levels=levels,
+        levels=tuple(levels),
         unlisted=made.unlisted,
-        histogram=[Bar(low=low, high=high, seen=_seen(tally)) for (low, high), tally in bars],
-        without=[0.0 - mean for mean in known.mean] if column.kind == "terms" else None,
+        histogram=tuple(bars),
+        without=tuple(0.0 - mean for mean in known.mean) if column.kind == "terms" else None,
         extrapolates=bool(made.number and made.number.extrapolates),
         logarithmic=bool(made.number and made.number.slope and made.number.slope.logarithmic),
     )
 
 
 def _telling(level: Level) -> float:
-    return max(map(abs, level.effect)) * (level.seen.share**0.5 if level.seen else 1)
+    return max(map(abs, level.overall or level.effect)) * (
+        level.seen.share**0.5 if level.seen else 1
+    )
 
 
-def _reach(column: ColumnEffect) -> float:
-    """For want of an importance, the size of the largest effect."""
+def _size(column: ColumnEffect) -> float:
+    """Its importance or, for want of that, the size of its largest effect."""
     if column.importance is not None:
-        return 0.0
+        return column.importance
     return max((abs(effect) for level in column.levels for effect in level.effect), default=0.0)
 
 
 def _joint(parts: Parts, weight: np.ndarray, known: MeasuredTerm) -> JointTerm:
-    seen = _seen(known.rows)
+    seen = _seen(known.rows) if known.rows else None
     return JointTerm(
         name=parts.names[known.feature],
         conditions=parts.conditions(known.feature),
         weight=weight.tolist(),
-        importance=seen and 2 * seen.share * (1 - seen.share) * np.abs(weight).mean(),
+        importance=2 * seen.share * (1 - seen.share) * np.abs(weight).mean() if seen else None,
         seen=seen,
     )

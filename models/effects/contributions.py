@@ -8,7 +8,7 @@ import scipy.sparse as sp
 
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.models.effects.parts import Parts
-from lassoflow.models.effects.sharing import Sharing
+from lassoflow.models.effects.sharing import Passing, Sharing
 from lassoflow.models.model import Model
 
 _NUMBERS_AT_ONCE = 2**22
@@ -28,9 +28,9 @@ class Amounts(NamedTuple):
 
 
 class Contributions:
-    """With `constant`, a row's `Amounts` add up to its score. `passing` is by joint feature."""
+    """With `constant`, a row's `Amounts` add up to its score."""
 
-    def __init__(self, model: Model, sharing: Sharing, passing: dict[int, Sequence[float]]) -> None:
+    def __init__(self, model: Model, sharing: Sharing, passing: Passing) -> None:
         self._model, self._sharing, parts = model, sharing, model.parts
         self._evenly, self.constant = parts.evenly(parts.places), model.intercepts
         self._weights, self._tables = model.weights, sharing.tables(passing, by_sign=False)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -68,7 +69,7 @@ class Levels:
         weight: np.ndarray | float = 0,
     ) -> Level:
         effect = (self.number.at(number) if self.number else -self._mean) + weight
-        kind = "missing" if value is None else "value"
+        kind: Literal["missing", "value"] = "missing" if value is None else "value"
         return Level(name=name, kind=kind, value=value, effect=effect.tolist())
 
     def _of_feature(self, feature: int, weight: np.ndarray) -> Level:
@@ -93,7 +94,7 @@ class Levels:
         places = np.full(cells.n_rows, len(self.levels) - 1)
         if number := self._column.number:
             written, read = number.as_written(cells), number.read(cells)
-            ends = [level.high for level in self.levels[: self._n_ranges - 1]]
+            ends = np.array([level.high for level in self.levels[: self._n_ranges - 1]], float)
             places = np.where(np.isnan(read), places, np.searchsorted(ends, written, "right"))
             for at, code in enumerate(self._codes, self._n_ranges):
                 places[(read if code in number.special else written) == code] = at

@@ -3,6 +3,8 @@
 import zlib
 from typing import Self
 
+from pydantic import Field
+
 from lassoflow.core.storage import Value
 from lassoflow.models.effects.account import Scores
 
@@ -21,6 +23,7 @@ class MeasuredColumn(Value):
     plain : common categories that have no weight.
     decimals : as many as spell all of its numbers.
     levels, bars : a tally for each of its levels as they are made, and for each gap in `edges`.
+    overall : `Level.overall` for each of its levels, and then for each bar.
     """
 
     mean: Scores
@@ -32,6 +35,7 @@ class MeasuredColumn(Value):
     levels: tuple[Tally, ...] = ()
     edges: tuple[float, ...] = ()
     bars: tuple[Tally, ...] = ()
+    overall: tuple[Scores | None, ...] = ()
 
 
 class MeasuredTerm(Value):
@@ -47,12 +51,17 @@ class MeasuredTerm(Value):
 
 
 class Measurements(Value):
-    """`columns` are in the order of `Parts.columns`. `Account` explains the rest."""
+    """`columns` are in the order of `Parts.columns`. `Account` explains the rest.
+
+    `items` holds the mean contribution of each item that most rows have, by its feature. Like a
+    column, such an item is measured from the average row.
+    """
 
     rows: Tally
     base: Scores
     columns: tuple[MeasuredColumn, ...]
     joint: tuple[MeasuredTerm, ...] = ()
+    items: dict[int, Scores] = Field(default_factory=dict)
     trees: float | None = None
 
     def to_bytes(self) -> bytes:

@@ -1,20 +1,47 @@
 """A number's levels: its slope, steps, bins, codes and single values, summed."""
 
 import math
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from lassoflow.datasets.features.categories import fields_of
+from lassoflow.datasets.features.categories import Categories
+from lassoflow.datasets.features.family import Family
+from lassoflow.datasets.features.operands import Condition
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.models.effects.account import Level
 from lassoflow.models.effects.parts import Column, Parts
 
 _SHOWN_DEVIATIONS = 3  # of a slope that has no ends
-_DECADES = 0.0, 1.0, 10.0, 100.0, 1000.0
+_DECADES = -1.0, 0.0, 1.0, 10.0, 100.0, 1000.0
+
+
+class _Span(NamedTuple):
+    """A feature that is 1 where a column reads from `low` up to `high`: a step, bin or value.
+
+    It is 0 for the `codes`, which have features of their own, and maybe for zero.
+    """
+
+    weight: np.ndarray
+    column: NumberColumn
+    low: float
+    high: float
+    codes: tuple[float, ...] = ()
+    skips_zero: bool = False
+
+    def holds(self, numbers: np.ndarray, *, are_exact: bool) -> np.ndarray:
+        """Unless the numbers `are_exact`, each stands for its range, and so is no code or zero."""
+        read = _read(self.column, numbers)
+        if are_exact:
+            read = np.where(np.isin(numbers, self.column.special), numbers, read)
+            read = np.where(np.isin(numbers, self.codes), np.nan, read)
+        is_skipped = self.skips_zero & (read == 0) & (are_exact | (numbers != 0))
+        return (self.low <= read) & (read < self.high) & ~is_skipped
 
 
 class NumberEffect:
-    """The summed effect of the features that read one column as a number.
+    """The summed effect of the features that read one column as a number, less its `mean`.
 
     Attributes
     ----------
@@ -24,20 +51,34 @@ class NumberEffect:
 
     def __init__(self, parts: Parts, column: Column, weights: np.ndarray, mean: np.ndarray) -> None:
         assert column.number
-        self._mean, self._tests = mean, []
         self.slope: Quantity | None = None
-        self.codes, self._cuts = {*column.number.special}, set[float]()
+        self._mean, self._rise = mean, np.zeros(len(mean))
+        self._spans: list[_Span] = []
+        self._points: dict[float | None, np.ndarray] = {}  # weights by code, or None for missing
         for feature in column.features.tolist():
-            if parts.is_text(feature) or not (conditions := parts.conditions(feature)):
-                continue
-            family, (_, test, value, _, masked, _) = parts.family(feature), conditions[0]
-            assert family
-            if isinstance(family, Quantity) and test == "number":
-                self.slope, self._rise = family, weights[:, feature]
-            elif not masked:
-                self._tests.append((_Test(family, test, value), weights[:, feature]))
-                self._cuts |= {*self._tests[-1][0].ends} - {-math.inf, math.inf}
-                self.codes |= {0.0} if self._tests[-1][0].skips_zero else set()
+            for condition in () if parts.is_text(feature) else parts.conditions(feature):
+                if not condition.masked:
+                    self._add(parts.family(feature), condition, weights[:, feature])
+        self.codes = {*column.number.special, *(0.0 for span in self._spans if span.skips_zero)}
+        self._cuts = {end for s in self._spans for end in (s.low, s.high) if math.isfinite(end)}
+
+    def _add(self, family: Family | None, condition: Condition, weight: np.ndarray) -> None:
+        test, value = condition.test, condition.value
+        if isinstance(family, Categories) and test != "missing":
+            (field,) = family.fields
+            assert field.binned
+            if test == "equals":
+                unit = 10 ** (field.decimals or 0)
+                value = (round(value * unit) - 0.5) / unit, (round(value * unit) + 0.5) / unit
+            self._spans.append(_Span(weight, field.binned, *value))
+        elif not isinstance(family, Quantity) or test in ("missing", "equals"):
+            self._points[value] = self._points.get(value, 0) + weight
+        elif test == "number":
+            self.slope, self._rise = family, weight
+        else:
+            low, high = value if test == "within" else (value, math.inf)
+            skips_zero = family.skip_zeros and test == "within"
+            self._spans.append(_Span(weight, family.column, low, high, family.special, skips_zero))
 
     @property
     def extrapolates(self) -> bool:
@@ -45,38 +86,41 @@ class NumberEffect:
 
     def at(self, number: float) -> np.ndarray:
         """The effect of one number, of a special code, or of NaN for a missing one."""
-        is_code = bool(self.slope) and number in self.slope.special  # type: ignore[union-attr]
-        sloped = 0 if is_code or math.isnan(number) else self._sloped(number)
-        return self._flat(np.array([number]), as_codes=True)[0] + sloped
+        if math.isnan(number):
+            return self._points.get(None, 0) - self._mean
+        sloped = 0 if self.slope and number in self.slope.special else self._sloped(number)
+        flat = self._flat(np.array([number]), are_exact=True)[0]
+        return flat + sloped + self._points.get(number, 0)
 
     def ranges(self, decimals: int | None, boolean: bool) -> list[Level]:
-        start, end, knots = self._slope_ends()
-        cuts = sorted(self._cuts | knots)
-        lows, highs = np.array([-np.inf, *cuts]), np.array([*cuts, np.inf])
-        inside = np.where(np.isinf(lows), -np.inf, np.nan_to_num(lows) / 2 + highs / 2)
-        pieces: list[list] = []
-        for low, high, flat in zip(lows.tolist(), highs.tolist(), self._flat(inside), strict=True):
+        knots = self._knots()
+        start, end, cuts = min(knots, default=0), max(knots, default=0), sorted(self._cuts | knots)
+        lows, highs = [-math.inf, *cuts], [*cuts, math.inf]
+        inside = [-math.inf, *(low / 2 + high / 2 for low, high in pairwise(cuts))]
+        inside += [np.finfo(float).max] * bool(cuts)
+        pieces: list[tuple[float, float, np.ndarray, np.ndarray]] = []
+        flats = self._flat(np.array(inside), are_exact=False)
+        for low, high, flat in zip(lows, highs, flats, strict=True):
             first, last = (flat + self._sloped(min(max(x, start), end)) for x in (low, high))
             if pieces and all(np.array_equal(first, own) for own in (last, *pieces[-1][2:])):
-                pieces[-1][1] = high
-            else:
-                pieces.append([low, high, first, last])
+                low = pieces.pop()[0]
+            pieces.append((low, high, first, last))
         return [_range(*piece, decimals, boolean) for piece in pieces]
 
-    def _slope_ends(self) -> tuple[float, float, set[float]]:
-        """Where the slope starts and ends, and the places at which it parts ranges."""
+    def _knots(self) -> set[float]:
+        """The places at which the slope parts ranges. It is shown from the first to the last."""
         if not (slope := self.slope):
-            return 0.0, 0.0, set()
+            return set()
+        knots = {end for end in (slope.column.low, slope.column.high) if end is not None}
         if slope.logarithmic:
-            knots = {*_DECADES, *slope.column.edges, *self._cuts}
+            knots |= {*_DECADES, *self._cuts}
         elif self.extrapolates:
             reach = _SHOWN_DEVIATIONS * slope.scale
-            knots = {float(f"{slope.center + side * reach:.3g}") for side in (-1, 1)}
-            knots |= self._cuts if len(knots) > 1 else {slope.center - reach, slope.center + reach}
-        else:
-            knots = {*(slope.clip or (-math.inf, math.inf))}
-        knots = {float(_read(slope.column, np.array(knot))) for knot in knots}
-        return min(knots), max(knots), knots
+            digits = 1 - math.floor(math.log10(reach))
+            knots = {round(slope.center + side * reach, digits) for side in (-1, 1)} | self._cuts
+        elif slope.clip:
+            knots = {*slope.clip}
+        return {*_read(slope.column, np.array([*knots])).tolist()}
 
     def _sloped(self, number: float) -> np.ndarray | float:
         if not (slope := self.slope):
@@ -84,47 +128,14 @@ class NumberEffect:
         read = _read(slope.column, np.array(number))
         if slope.logarithmic:
             return self._rise * np.sign(read) * np.log1p(np.abs(read))
-        return (
-            self._rise * (np.clip(read, *slope.clip or (None, None)) - slope.center) / slope.scale
-        )
+        clipped = np.clip(read, *slope.clip) if slope.clip else read
+        return self._rise * (clipped - slope.center) / slope.scale
 
-    def _flat(self, numbers: np.ndarray, as_codes: bool = False) -> np.ndarray:
-        total = np.tile(-self._mean, (len(numbers), 1))
-        for test, weight in self._tests:
-            total[test.holds(numbers, as_codes)] += weight
+    def _flat(self, numbers: np.ndarray, *, are_exact: bool) -> np.ndarray:
+        total = np.tile(0.0 - self._mean, (len(numbers), 1))
+        for span in self._spans:
+            total[span.holds(numbers, are_exact=are_exact)] += span.weight
         return total
-
-
-class _Test:
-    """A feature that is 1 from one end up to the other, or for a code, or for a missing number."""
-
-    def __init__(self, family: object, test: str, value: float | tuple[float, float]) -> None:
-        self._test, self._value, self.ends = test, value, (math.inf, math.inf)
-        if isinstance(family, Quantity):
-            self._column, self._own_codes = family.column, family.special
-            self.skips_zero = family.skip_zeros and test == "within"
-        else:
-            (field,) = fields_of(family)
-            self._column, self._own_codes, self.skips_zero = field.binned, (), False
-            if test == "equals":
-                whole, unit = round(value * 10**field.decimals), 10**field.decimals
-                self._test, self.ends = "within", ((whole - 0.5) / unit, (whole + 0.5) / unit)
-        if test in ("at_least", "within"):
-            self.ends = value if test == "within" else (value, math.inf)
-
-    def holds(self, numbers: np.ndarray, as_codes: bool) -> np.ndarray:
-        if self._test in ("missing", "equals"):
-            return (
-                np.isnan(numbers)
-                if self._test == "missing"
-                else (numbers == self._value) & as_codes
-            )
-        read, (low, high) = _read(self._column, numbers), self.ends
-        if as_codes:
-            read = np.where(np.isin(numbers, self._column.special), numbers, read)
-            read = np.where(np.isin(numbers, self._own_codes), np.nan, read)
-        is_skipped = self.skips_zero & (read == 0) & (as_codes | (numbers != 0))
-        return (low <= read) & ((read < high) | (high == math.inf)) & ~is_skipped
 
 
 def _read(column: NumberColumn, numbers: np.ndarray) -> np.ndarray:
@@ -139,7 +150,7 @@ def _range(
     decimals: int | None,
     boolean: bool,
 ) -> Level:
-    name, value = _range_name(low, high, decimals)
+    name, value = range_name(low, high, decimals)
     if boolean and (
         holds := [word for at, word in enumerate(("false", "true")) if low <= at < high]
     ):
@@ -155,7 +166,7 @@ def _range(
     )
 
 
-def _range_name(low: float, high: float, decimals: int | None) -> tuple[str, float | None]:
+def range_name(low: float, high: float, decimals: int | None) -> tuple[str, float | None]:
     """A range's name, by the first and last values in it if those are known; and any only value."""
     if math.isinf(low) and math.isinf(high):
         return "any number", None

@@ -10,6 +10,8 @@ import scipy.sparse as sp
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories, Field, fields_of
 from lassoflow.datasets.features.family import Family
+from lassoflow.datasets.features.ids import SparseIds
+from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.operands import Condition
 from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.features.rules import Rule
@@ -39,14 +41,21 @@ class Column:
 
 
 class Parts:
-    """A featurizer's features, sorted into `columns`. The `joint` ones are rules and crosses."""
+    """A featurizer's features, sorted into `columns`.
+
+    Attributes
+    ----------
+    joint : the features that are rules or values of crosses.
+    is_term, is_item : marks for those of columns of terms, and for those of them that hold a
+        vector's or a sparse row's numbers as they are written.
+    """
 
     def __init__(self, featurizer: Featurizer) -> None:
         self.featurizer, self._definitions = featurizer, featurizer.definitions()
         self._owners = self._definitions.table["family"].fill_null(-1).to_numpy()
         found: dict[str, Column] = {}
         self._read: list[tuple[np.ndarray, list[str]]] = []
-        self.is_term, is_joint = np.zeros((2, featurizer.n_features), bool)
+        self.is_term, self.is_item, is_joint = np.zeros((3, featurizer.n_features), bool)
         order = np.argsort(self._owners, kind="stable")
         for features in np.split(order, np.flatnonzero(np.diff(self._owners[order])) + 1):
             if not len(features):
@@ -54,6 +63,7 @@ class Parts:
             read = _columns_of(family := self.family(features[0]), found)
             self._read.append((features, [*dict.fromkeys(column.name for column in read)]))
             self.is_term[features] = read[0].kind == "terms"
+            self.is_item[features] = _holds_own_numbers(family)
             is_joint[features] = joins = isinstance(family, Rule) or len(read) > 1
             if not joins:
                 read[0].features = np.append(read[0].features, features)
@@ -93,6 +103,13 @@ class Parts:
         ]
         shares, *at = map(np.concatenate, zip([np.empty(0, int)] * 3, *triples, strict=True))
         return sp.csr_matrix((shares.astype(float), tuple(at)), (len(self._owners), len(places)))
+
+
+def _holds_own_numbers(family: Family | None) -> bool:
+    if not isinstance(family, SparseIds | ItemFeatures) or family.type == "tags":
+        return False
+    is_scaled = family.normalize or family.uses_idf or family.weighting == "sublinear"
+    return not (is_scaled or family.shifts or family.bits)
 
 
 def _columns_of(family: Family | None, found: dict[str, Column]) -> list[Column]:

@@ -5,7 +5,7 @@ the row in hand, and the others from a random training row.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, reduce
 from itertools import product
 from math import comb
@@ -21,6 +21,7 @@ from lassoflow.models.effects.levels import one_hot
 from lassoflow.models.effects.parts import Parts
 
 _MOST_COLUMNS = 4
+Passing = Mapping[int, Sequence[float]]  # `MeasuredTerm.passing`, by feature
 
 
 class _Group(NamedTuple):
@@ -70,7 +71,7 @@ class Sharing:
                 found[feature] = is_within @ np.bincount(own, weights, len(sets))
         return found
 
-    def tables(self, passing: dict[int, Sequence[float]], *, by_sign: bool) -> list[np.ndarray]:
+    def tables(self, passing: Passing, *, by_sign: bool) -> list[np.ndarray]:
         """For each group, what a weight of 1 adds, by column, term and pattern.
 
         With `by_sign` it is for an amount of 1, which only the columns get that push its way.

@@ -18,6 +18,7 @@ def level_rows(account: Account) -> list[Row]:
         | {"kind": level.kind, "value": level.value, "low": level.low, "high": level.high}
         | output
         | {"effect": level.effect[at], "effect_at_high": (level.effect_at_high or level.effect)[at]}
+        | {"overall": level.overall and level.overall[at]}
         | _seen(level.seen, at)
         for column in account.columns
         if column.kind != "terms"

@@ -42,11 +42,12 @@ def test_train_prints_json_alone_on_standard_output(command, data):
     assert "search: done" in printed.err
 
 
-def test_the_closing_table_marks_the_choice(command, data, model):
+def test_the_output_leads_with_the_result_and_the_columns(command, data, model):
     lines = command("train", data, "--label", "bought", *FAST).out.splitlines()
-    (chosen,) = [line for line in lines if "<- chosen" in line]
-    (champion,) = [line for line in lines if "<- winner" in line]
-    assert float(chosen.split()[0]) == load_model(model).fit.C
+    (champion,) = [line for line in lines[:4] if "<- winner" in line]
+    assert any(line.startswith(f"Chosen: C={load_model(model).fit.C:.3g} ") for line in lines)
+    first = next(at for at, line in enumerate(lines) if line.startswith("column ")) + 1
+    assert lines[first].split()[0] == load_model(model).account.columns[0].name
     assert champion.split()[0] == load_model(model).kind
 
 

@@ -64,6 +64,8 @@ def test_no_command_shows_logs_or_saves_a_personal_value(
         command("update", rows, "--model", out / "online", *flags),
         command("predict", out / "model", rows, "--explain", 3),
         command("predict", out / "model", strangers),
+        command("show", out / "model"),
+        command("show", out / "model", "--json"),
         command("export", out / "model", "--format", "csv", "--out", out / "weights.csv"),
     ]
     assert not PERSONAL.search(str(printed))

@@ -60,7 +60,8 @@ def test_raw_files_are_all_scored_with_their_paths_and_offsets(command, tmp_path
         (inbox / name).write_bytes(content)
     printed = command("predict", tmp_path / "model", inbox, "--explain", 1).out
     table = pd.read_csv(io.StringIO(printed))
-    assert list(table)[2:] == ["feature_1", "contribution_1", "offset_1", "truncated", "path"]
+    reasons = ["feature_1", "contribution_1", "value_1", "offset_1", "base"]
+    assert list(table)[2:] == [*reasons, "truncated", "path"]
     assert table["path"].tolist() == [str(inbox / name) for name in files]
     assert table["truncated"].tolist() == [False, False, True, False]
     assert table["prediction"].tolist() == ["flagged", "clean", "clean", "clean"]

@@ -64,6 +64,7 @@ def test_transform_writes_the_reduced_matrix(command, folder):
         ("export linear --format c --out rows.svm --check rows.svm", "the data itself"),
         ("export linear --format csv --out w.csv --check rows.svm", "can be checked"),
         ("predict linear rows.svm --explain 0", "1 to 1,000"),
+        ("predict linear rows.svm --adverse", "needs --explain"),
     ],
 )
 def test_bad_arguments_name_their_cause_and_change_nothing(command, folder, line, cause):

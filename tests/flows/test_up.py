@@ -124,7 +124,7 @@ def test_the_flow_run_shows_stages_progress_and_results_and_links_both_ways(stac
     run = stack.mlflow_run(first)
     shown = {found["key"]: found["data"] for found in of_flow_run(stack, "artifacts", first)}
     assert shown["progress"] == 100
-    assert "| C | non-zeros |" in shown["result"]
+    assert "| column | importance | how it acts |" in shown["result"]
     assert f"{stack.mlflow_url}/#/experiments/1/runs/{run.info.run_id}" in shown["mlflow-run"]
     assert f"({stack.prefect_url}/runs/flow-run/{first})" in run.data.tags["mlflow.note.content"]
     assert any("search: done" in line["message"] for line in of_flow_run(stack, "logs", first))

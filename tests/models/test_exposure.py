@@ -92,8 +92,8 @@ def test_contributions_add_up_on_the_links_scale(family):
     rows = policies(family, 20)
     for model in policy_models(family).values():
         scores = model.target.loss.scores_of(model.predict(rows) / rows.get("years", 1))
-        totals = [sum(c.amount for c in row) for row in explain(model, rows, 1000)]
-        assert np.ptp(scores - totals) < 1e-5 * np.ptp(scores)
+        totals = [row.base + sum(c.amount for c in row) for row in explain(model, rows, 1000)]
+        assert np.abs(scores - totals).max() < 1e-5 * np.ptp(scores)
 
 
 def test_the_served_model_takes_it_as_an_optional_input(model, rates, expected, tmp_path):

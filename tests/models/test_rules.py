@@ -125,11 +125,11 @@ def test_a_saved_model_holds_each_field_once(model, tmp_path):
         np.testing.assert_array_equal(again.predict_proba(ROWS), model.predict_proba(ROWS))
 
 
-def test_lacking_a_rule_denies_all_of_it(model):
+def test_the_reasons_are_the_columns_of_the_rules(model):
     boosted = randomised(model, ROWS, np.random.default_rng(0), "scratch")
     (row,) = explain(boosted, ROW)
     assert row
-    assert {name for name, _ in row} <= {f"not ({name})" for name in NAMES}
+    assert {name for name, _ in row} <= {*ROWS, "day.weekday"}
 
 
 def test_an_online_model_starts_from_the_rules(model, tmp_path):

@@ -142,7 +142,7 @@ def outputs(folder):
     registered = _client().get_model_version("nightly", "2")
     found["registry"] = {"tags": sorted(registered.tags.keys() - {"lassoflow.replaced"})}
     header = _printed("predict", model, pets, "--explain", 1).partition("\n")[0]
-    return found | {"predict": {"header": [header]}}
+    return found | {"predict": {"header": header.split(",")}}
 
 
 def _printed(*arguments):
