@@ -3,6 +3,8 @@
 A unit is what varies independently of the rest: a day, a group, a set of copies, or one row.
 """
 
+import math
+
 import numpy as np
 
 from lassoflow.datasets.dates import SECONDS_A_DAY
@@ -13,6 +15,7 @@ from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.splits import SplitRule
 
 _ROWS_COMPARED = 1_000_000
+_ROWS_DATED_AT_ONCE = 10_000_000  # each takes about 80 bytes of memory
 _FEWEST_WHOLE_DAYS = 5  # with fewer, cuts at midnight would be far from the shares that are wanted
 
 
@@ -65,13 +68,23 @@ def _settle_times(spool: Spool, rule: SplitRule, sample: np.ndarray) -> bool:
 
 def _date_by_first_row(spool: Spool, common: np.ndarray) -> None:
     """Gives all rows of a group, or all copies, the time of the earliest."""
-    every = spool.sampled_marks(spool.rows)
+    n_shares = math.ceil(spool.rows / _ROWS_DATED_AT_ONCE)
+    for share in range(n_shares):
+        _date_share(spool, common, n_shares, share)
+
+
+def _date_share(spool: Spool, common: np.ndarray, n_shares: int, share: int) -> None:
+    def in_share(marks: np.ndarray) -> np.ndarray:
+        return (marks["code"] >= 0) & (marks["key"] % n_shares == share)
+
+    every = np.concatenate([marks[in_share(marks)] for marks in spool.marks()])
     every = every[np.argsort(every["position"], kind="stable")]
     keys, firsts = np.unique(every["key"], return_index=True)
     earliest = every["position"][firsts]
 
     def positions(marks: np.ndarray, _start: int) -> np.ndarray:
-        moved = earliest[np.searchsorted(keys, marks["key"]) % len(keys)]
-        return np.where(among(marks["key"], common), marks["position"], moved)
+        times, moved = marks["position"].copy(), in_share(marks) & ~among(marks["key"], common)
+        times[moved] = earliest[np.searchsorted(keys, marks["key"][moved])]
+        return times
 
     spool.move(positions)

@@ -164,7 +164,9 @@ def test_a_telling_category_or_number_marks_no_groups(shop):
     assert how(ingest(shop, by_number)) == ("rows", None)
 
 
-def test_dated_groups_go_with_their_first_row_unless_all_begin_together(shop):
+@pytest.mark.parametrize("at_once", [800, 300])
+def test_dated_groups_go_with_their_first_row_unless_all_begin_together(shop, monkeypatch, at_once):
+    monkeypatch.setattr("lassoflow.datasets.ingestion.places._ROWS_DATED_AT_ONCE", at_once)
     table, visits = patients(np.arange(100)), pd.to_timedelta(np.arange(800) % 8 * 5, "D")
     arriving = ingest(shop, table.assign(date=(dates(100, 100).repeat(8) + visits).date))
     monthly = ingest(shop, table.assign(date=(pd.Timestamp("2024-01-01") + visits).date))
