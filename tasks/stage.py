@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from lassoflow.configs.load import ignored_settings
 from lassoflow.configs.schema import Config
-from lassoflow.core.cache import CacheLimits, keyed_folder, lease
+from lassoflow.core.cache import CacheLimits, Output, keyed_folder, lease, remove_unless_leased
 from lassoflow.core.errors import log
 from lassoflow.core.home import cache_root, private_folder
 from lassoflow.core.redaction import redacting_errors
@@ -33,6 +33,7 @@ class Run(RunRecord, Runner):
     data: Data
     engine: Engine
     _leases: ExitStack
+    _after_leases: ExitStack
     uses_cache: bool = False
 
     def perform(self, name: str, activity: str, work: Callable[[], T]) -> T:
@@ -61,6 +62,9 @@ class Run(RunRecord, Runner):
         seconds = self.settings.compute.checkpoint_seconds
         return Checkpoint(self._leased("checkpoint", key), seconds, name)
 
+    def drop_at_end(self, output: Output) -> None:
+        self._after_leases.callback(remove_unless_leased, output.folder)
+
     def _leased(self, name: str, key: str) -> Path:
         """The path of a cache entry, which pruning spares until the run ends."""
         self.uses_cache = True
@@ -85,10 +89,16 @@ class Run(RunRecord, Runner):
 @contextmanager
 def open_run(config: Config, day: date | None = None, **options: Any) -> Iterator[Run]:
     """A run whose data paths have its day filled in. `options` are those of `open_data`."""
-    with open_data(config.data, day=day or run_day(), **options) as data, ExitStack() as leases:
+    with (
+        open_data(config.data, day=day or run_day(), **options) as data,
+        ExitStack() as after_leases,
+        ExitStack() as leases,
+    ):
         config = config.model_copy(update={"data": data.config})
         settings, engine = Settings.of(config), engine_for(config.compute)
-        run = Run(config, settings, data, engine, leases, warnings=list(data.warnings))
+        run = Run(
+            config, settings, data, engine, leases, after_leases, warnings=list(data.warnings)
+        )
         run.set_date(max((d for split in data.splits for d in data.days(split)), default=None))
         limits = CacheLimits.of_environment()
         try:

@@ -8,6 +8,7 @@ import numpy as np
 from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.cache import Output
 from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.store.vocabulary import keep_all
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.pruning import Candidate
@@ -24,6 +25,7 @@ from lassoflow.training.settings import BoostSettings
 from lassoflow.training.teaching import teach_again
 
 Models = dict[Kind, EvaluatedModel]
+_MOST_KEPT_NNZ = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,10 @@ class Recipe:
         # Later rows may hold categories and words that the training rows lack.
         if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
             data = stored(run, "rebuild", data.rows, selection.found, splits, earlier=data.store)
+            # Extending the first build again is quick, and saves keeping a large matrix twice.
+            is_large = data.store.summary["nnz"] > _MOST_KEPT_NNZ
+            if is_large and keep_all((selection.found or data.ingested).families):
+                run.drop_at_end(data)
         elif data.lessons:
             sought = sought_in(data.ingested, settings.discovery)
             lessons = teach_again(run, data.rows, data.lessons, sought, splits, seen)

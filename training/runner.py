@@ -75,6 +75,10 @@ class Runner(ABC):
     @abstractmethod
     def checkpoint(self, name: str, key: str) -> Checkpoint: ...
 
+    @abstractmethod
+    def drop_at_end(self, output: Output) -> None:
+        """Keep this output only for as long as the run lasts."""
+
     def perform(self, name: str, activity: str, work: Callable[[], T]) -> T:
         return work()
 
@@ -115,6 +119,9 @@ class ScratchRunner(Runner):
 
     def checkpoint(self, name: str, key: str) -> Checkpoint:
         return Checkpoint(self.folder / "checkpoint", math.inf, name)
+
+    def drop_at_end(self, output: Output) -> None:
+        """The caller deletes them all."""
 
 
 def stage(

@@ -6,6 +6,7 @@ import pytest
 
 from lassoflow.configs import load_config
 from lassoflow.configs.schema import settings
+from lassoflow.core.home import cache_root
 from lassoflow.flows.pipeline import select_stages
 from lassoflow.tasks.stage import Run, open_run
 from lassoflow.training import teaching
@@ -126,6 +127,15 @@ def test_each_setting_changes_the_keys_of_just_the_stages_that_read_it(table, mo
             found = keys_under(*item.replace("~", " ").split("&"), "search.prune=true")
             changed = {name for name, key in found.items() if key != usual.get(name)}
             assert changed - {"rebuild"} == expected, item
+
+
+def test_a_large_rebuilt_matrix_is_not_kept(table, monkeypatch):
+    monkeypatch.setattr("lassoflow.training.refitting._MOST_KEPT_NNZ", 0)
+    with open_run(table("split.time=age", "split.folds=0")) as run:
+        data, selection = select_stages(run)
+        refit(run, data, selection)
+        (rebuilt,) = cache_root().glob("rebuild/[!.]*")
+    assert (data.folder.exists(), rebuilt.exists()) == (True, False)
 
 
 def test_real_runs_reuse_the_other_stages(table):
