@@ -1,7 +1,7 @@
 """What every solver of a penalised linear model offers, takes and returns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Integral, Real
 from typing import Literal, Protocol
 
@@ -72,6 +72,9 @@ class SolverSettings:
             if (given := getattr(self, name)) not in (first, second):
                 raise InputError(f"{name} must be {first!r} or {second!r}, not {given!r}")
 
+    def loosened(self, tol: float) -> "SolverSettings":
+        return replace(self, tol=max(self.tol, tol))
+
     def wants_blocks(self, penalty: Penalty) -> bool:
         """Whether the path takes block steps, where it would otherwise take LBFGS*."""
         return self.solver == "block" or self.order == "random" or penalty.is_l0
@@ -110,7 +113,14 @@ class Solution:
     @property
     def support(self) -> np.ndarray:
         """The columns in which any class has a weight."""
-        return np.unique(self.coef.indices[self.coef.data != 0])
+        columns = np.sort(self.coef.indices[self.coef.data != 0])  # far quicker than `np.unique`
+        return columns[np.diff(columns, prepend=-1) > 0]
+
+    def widened(self, columns: np.ndarray, width: int) -> "Solution":
+        """The same model among `width` features, of which its own are these `columns`."""
+        entries = self.coef.data, columns[self.coef.indices], self.coef.indptr
+        coef = sp.csr_matrix(entries, (self.coef.shape[0], width))
+        return replace(self, coef=coef, aliases=columns[self.aliases])
 
 
 @dataclass(frozen=True)
@@ -261,6 +271,14 @@ class Solver(Protocol):
 
     def restrict(self, columns: np.ndarray) -> "Solver":
         """The same solver on a copy of only these rising columns, renumbered from 0."""
+
+    def rough(self, n_rows: float, tol: float) -> "Solver":
+        """The same solver on a `RowBlocks.sample`, whose paths may stop as early as at `tol`."""
+
+    def without(
+        self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]
+    ) -> list[Solution]:
+        """Solve at one C for each group of columns, with that group's weights held at zero."""
 
     def curvatures(self, weights: Weights) -> np.ndarray:
         """The loss's second derivative in each weight, less what the intercept would take up."""

@@ -10,7 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy.sparse as sp
 
 from lassoflow.solvers.interface import Solution, Solver, Weights
 from lassoflow.solvers.penalty import Penalty
@@ -29,6 +28,13 @@ _C_STEP, _MOST_STEPS = 2.0, 12
 _FLAT, _COSTLY_FLAT = 1e-4, 2e-3  # in units of the loss
 _BISECTIONS = 4
 _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the weights, and then of C
+# What a sample of large data may add to a loss: for a model that is beaten, a share of its distance
+# from the best; and for the worth of columns, a share of the loss itself.
+_OF_THE_DISTANCE, _OF_THE_LOSS = 0.05, 1e-3
+_FEWEST_SAMPLED = 50_000
+# Times the first elastic net's C: where a search for the dense model begins, and all that it tries.
+_DENSE_C, _DENSE_STEPS = 0.25, (0.5, 1, 2, 4)
+_DENSE_TOL = 0.02  # on large data; the validation loss settles long before the objective
 _COSTLY_WEIGHTS, _MOST_WIDEST_WEIGHTS = 1000, 4_000_000
 
 
@@ -73,6 +79,17 @@ class Budget(NamedTuple):
     def allows(self, candidate: Candidate) -> bool:
         is_small = self.max_nnz is None or candidate.nnz <= self.max_nnz
         return is_small and (self.test is None or self.test(candidate))
+
+
+class Rivals(NamedTuple):
+    """The models of the plain path with their losses, and whether one clearly `beats` another.
+
+    From a model that is beaten, a round keeps `kept_share` of the features at most.
+    """
+
+    plain: Sequence[Candidate]
+    beats: Callable[[Candidate, Candidate], bool]
+    kept_share: float
 
 
 @dataclass(frozen=True)
@@ -145,6 +162,15 @@ class _View:
             kept = np.argsort(np.where(factors == 0, -np.inf, -importances), kind="stable")[:size]
         return view.only(view.columns[np.sort(kept)], fit)
 
+    def rough(self, n_rows: float = np.inf, tol: float = 0.0) -> "_View":
+        return replace(self, solver=self.solver.rough(n_rows, tol))
+
+    def without(self, fit: Solution, groups: Sequence[np.ndarray]) -> list[Solution]:
+        assert self.columns is not None
+        places = [np.flatnonzero(np.isin(self.columns, group)) for group in groups]
+        found = self.solver.without(self.penalty.at(fit.penalty.C), self.narrowed(fit), places)
+        return [*map(self.widened, found)]
+
     def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
         weights = self.narrowed(start) if start else None
         return [self.widened(fit) for fit in self.solver.path(self.penalty, Cs, start=weights)]
@@ -153,11 +179,7 @@ class _View:
         return fit.weights if self.columns is None else (fit.coef[:, self.columns], fit.intercept)
 
     def widened(self, fit: Solution) -> Solution:
-        if self.columns is None:
-            return fit
-        entries = fit.coef.data, self.columns[fit.coef.indices], fit.coef.indptr
-        coef = sp.csr_matrix(entries, (fit.coef.shape[0], self.width))
-        return replace(fit, coef=coef, aliases=self.columns[fit.aliases])
+        return fit if self.columns is None else fit.widened(self.columns, self.width)
 
 
 @dataclass(frozen=True)
@@ -170,18 +192,27 @@ class Pruner:
     losses : gives each candidate's loss on rows that it, or its fits on the folds, did not see.
     loss_unit : as `Task.loss_unit`.
     fixed_C : the C of every model, if the labels are free of noise and so would never turn it.
+    is_large : whether the rows are so many that a model gets only the work that its use needs.
     """
 
     problems: Sequence[Problem]
     losses: Callable[[Sequence[Candidate]], Sequence[float]]
     loss_unit: Callable[[float], float]
     fixed_C: float | None = None
+    is_large: bool = False
 
-    def extend(self, found: list[Candidate], C: float, budget: Budget) -> Iterator[Candidate]:
+    def extend(
+        self, found: list[Candidate], C: float, budget: Budget, rivals: Rivals | None = None
+    ) -> Iterator[Candidate]:
         """Adds the starts, sought around `C`, and then ever smaller models, to those `found`.
 
         It yields each, and goes on from wherever `found` ends, so an interrupted run can resume.
+
+        The starts begin at the best of any `rivals`. Once a pruned model is beaten by another that
+        the budget allows, the smaller ones only draw the curve: they are fewer, and each gets
+        only as many rows and passes as it needs.
         """
+        plain = sorted(rivals.plain, key=_loss) if rivals else []
         starts = [Method(WIDE_RATIO)]
         if not self.fixed_C:
             has_factors = self.problems[0].label_factors is not None
@@ -190,30 +221,39 @@ class Pruner:
             # Under other factors the same C means something else, and the weights are far off.
             near = found[0] if found and not method.label_aware else None
             method = Method(WIDEST_RATIO) if near and _affords_widest(near) else method
-            found.append(self.best(method, near.solution.penalty.C if near else C, near))
+            first = near or next(iter(plain), None)
+            found.append(self.best(method, near.solution.penalty.C if near else C, first))
             yield found[-1]
-        start = min(found[: len(starts)], key=lambda candidate: candidate.loss)
+        start = min(found[: len(starts)], key=_loss)
         method = start.method._replace(pruned=True)
         views, highest = self._views(method), start.solution.penalty.C * _C_STEP**4
         factors = self.problems[0].penalty.factors
         fewest = max(1, 0 if factors is None else np.count_nonzero(factors == 0))
 
         def smaller(
-            views: list[_View], last: Candidate, size: int
+            views: list[_View], last: Candidate, size: int, leader: Candidate | None = None
         ) -> tuple[list[_View], Candidate]:
             views = [view.strongest(fit, size) for view, fit in zip(views, last.fits, strict=True)]
+            if leader and (affordable := _OF_THE_DISTANCE * (last.loss - leader.loss)) > 0:
+                n_rows = self._rows_for(last, size / last.nnz, affordable)
+                views = [view.rough(n_rows, affordable / last.loss) for view in views]
             if _is_costly(last) and not self.fixed_C:
                 return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
 
         last = found[-1] if found[len(starts) :] else start
-        allowed = budget.allows(last)
+        allowed, leader = budget.allows(last), None
         while (size := _next_size(last)) >= fewest:
             if size < FEW and allowed and last.loss > _NEAR * min(c.loss for c in found):
                 return
             if not allowed and budget.max_nnz and budget.max_nnz < last.nnz:
                 size = max(size, budget.max_nnz)
-            following_views, following = smaller(views, last, size)
+            if rivals and allowed and not leader and last.method.pruned:
+                best = next(filter(budget.allows, sorted([*plain, *found], key=_loss)), last)
+                leader = best if best is not last and rivals.beats(best, last) else None
+            if rivals and leader:
+                size = min(size, max(int(rivals.kept_share * last.nnz), FEW, int(fewest)))
+            following_views, following = smaller(views, last, size, leader)
             if not allowed and (allowed := budget.allows(following)) and budget.test:
                 low, high, fullest = size, min(last.nnz, (budget.max_nnz or last.nnz) + 1), None
                 for _ in range(min(_BISECTIONS, (high - low - 1).bit_length())):
@@ -235,14 +275,33 @@ class Pruner:
         """The model over all features whose C validates best. The search starts at `C`."""
         return self._climb(method, self._views(method), C, start)
 
-    def without(self, model: Candidate, groups: Sequence[np.ndarray]) -> Iterator[Candidate]:
+    def dense(self, first: Candidate) -> Candidate:
+        """The L2 model to compare with, whose C is sought near that of the `first` elastic net."""
+        C = first.solution.penalty.C
+        if not self.is_large:
+            return self.best(DENSE, _DENSE_C * C)
+        views = [view.rough(tol=_DENSE_TOL) for view in self._views(DENSE)]
+        return min(self._solve(DENSE, views, [C * step for step in _DENSE_STEPS], None), key=_loss)
+
+    def without(self, model: Candidate, groups: Sequence[np.ndarray]) -> list[Candidate]:
         """The model fitted again on its own features: all, and then less each group of columns."""
         pairs = zip(self._views(model.method), model.fits, strict=True)
         views = [view.only(fit.support, fit) for view, fit in pairs]
-        for group in [np.empty(0, int), *groups]:
-            pairs = zip(views, model.fits, strict=True)
-            rest = [view.only(np.setdiff1d(fit.support, group), fit) for view, fit in pairs]
-            yield self._solve(model.method, rest, [model.solution.penalty.C], model)[0]
+        if self.is_large:
+            model = model._replace(loss=self.losses([model])[0])
+            n_rows = self._rows_for(model, 1, _OF_THE_LOSS * model.loss)
+            views = [view.rough(n_rows) for view in views]
+        pairs = zip(views, model.fits, strict=True)
+        paths = [view.without(fit, [np.empty(0, int), *groups]) for view, fit in pairs]
+        return [Candidate(model.method, fits) for fits in zip(*paths, strict=True)]
+
+    def _rows_for(self, model: Candidate, share: float, affordable: float) -> float:
+        """The rows on which a share of the model's weights lose no more than is `affordable`.
+
+        Fitted on n rows, k weights lose about k/2n nats.
+        """
+        lost = share * model.solution.coef.nnz * self.loss_unit(model.loss) / 2
+        return max(lost / affordable, _FEWEST_SAMPLED) if affordable else np.inf
 
     def _views(self, method: Method) -> list[_View]:
         return [problem.under(method) for problem in self.problems]
@@ -286,6 +345,10 @@ class Pruner:
             for scale in _SCALES
         ]
         return model.solution.penalty.C * [*_SCALES.values()][np.argmin(self.losses(scaled))]
+
+
+def _loss(model: Candidate) -> float:
+    return model.loss
 
 
 def _is_costly(model: Candidate) -> bool:

@@ -39,13 +39,20 @@ FEWEST_STOPPING_ROWS = 1000
 WORTHWHILE = 0.002  # the share of the loss that a start must be able to gain
 # Rounds are dear on a large matrix. By its non-zeros, the share that more must be able to gain.
 LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
+# A first race shows whether trees gain anything. Its sample has so many rows, and so many nats of
+# loss, which takes more rows if a class is rare. It pays if it has at most this share of the rows.
+SAMPLED_ROWS, SAMPLED_NATS, LARGEST_SAMPLE = 200_000, 80_000, 0.4
 
 
 class Goal(NamedTuple):
-    """To go on, a start must be able to reach `loss`, and to gain that share of its own so far."""
+    """To go on, a start must be able to reach `loss`, and to gain that share of its own so far.
+
+    If that loss `is_enough`, the start also ends once it has reached it.
+    """
 
     loss: float
     further_gain: float
+    is_enough: bool = False
 
 
 @dataclass(frozen=True)
@@ -218,23 +225,47 @@ class Grower:
 
 
 def raced_trees(
-    boost: BoostSettings, data: Dataset, linear: Model, most_rows: int, stopping_marks: np.ndarray
-) -> Iterator[Trees]:
+    boost: BoostSettings,
+    data: Dataset,
+    linear: Model,
+    most_rows: int,
+    stopping_marks: np.ndarray,
+    linear_loss: float,
+) -> list[Trees]:
     """Trees from each start in turn, which the marked validation rows stop.
 
-    The best start so far sets the loss that the next must reach.
+    The best start so far sets the loss that the next must reach. Of very many rows, all are used
+    only if some start reaches its goal on a sample.
     """
-    rows = training_sample(linear, data, most_rows, boost.seed)
-    marks = thinned(stopping_marks, max(most_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
-    stopping = tree_rows(linear, data, {"validation": marks})
-    grower, settings = Grower(boost, data.compute.n_jobs, rows, stopping), boost.xgboost
-    to_beat = stopping.loss(stopping.linear_margins)
-    further = np.interp(rows.features.nnz, [*LEAST_FURTHER_GAIN], [*LEAST_FURTHER_GAIN.values()])
-    for start in (start for start in RACE_ORDER if start in settings.starts):
-        goal = Goal((1 - WORTHWHILE) * to_beat, float(further)) if settings.drop_hopeless else None
-        trees, loss = grower.grow(start, settings.rounds, goal)
-        to_beat = min(to_beat, loss)
-        yield trees
+    settings = boost.xgboost
+
+    def race(n_rows: int, is_trial: bool) -> list[Trees]:
+        rows = training_sample(linear, data, n_rows, boost.seed)
+        marks = thinned(stopping_marks, max(n_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
+        stopping = tree_rows(linear, data, {"validation": marks})
+        grower, found = Grower(boost, data.compute.n_jobs, rows, stopping), []
+        to_beat, gains = stopping.loss(stopping.linear_margins), LEAST_FURTHER_GAIN
+        further = (
+            0.0 if is_trial else float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
+        )
+        for start in (start for start in RACE_ORDER if start in settings.starts):
+            goal = Goal((1 - WORTHWHILE) * to_beat, further, is_trial)
+            trees, loss = grower.grow(
+                start, settings.rounds, goal if settings.drop_hopeless else None
+            )
+            if is_trial and loss <= goal.loss:
+                return []
+            to_beat = min(to_beat, loss)
+            found.append(trees)
+        return found
+
+    nats = linear_loss / data.target.loss_unit(linear_loss) if linear_loss else 0.0
+    sampled = max(SAMPLED_ROWS, SAMPLED_NATS / nats) if nats else math.inf
+    # Trees from scratch have more to learn, so a sample says too little of them alone.
+    has_trial = settings.drop_hopeless and "linear" in settings.starts
+    if has_trial and sampled <= LARGEST_SAMPLE * most_rows and (found := race(int(sampled), True)):
+        return found
+    return race(most_rows, False)
 
 
 def cross_validated_trees(
@@ -292,6 +323,8 @@ class _Follower(xgboost.callback.TrainingCallback):
         if not self._measure:
             return False
         self.losses.append(self._measure(model, evals_log))
+        if self._goal and self._goal.is_enough and self.losses[-1] <= self._goal.loss:
+            return True
         return self._is_hopeless() or epoch - int(np.argmin(self.losses)) >= self._settings.patience
 
     def _is_hopeless(self) -> bool:

@@ -174,7 +174,8 @@ def _write_on_split(
     from lassoflow.training.boosting import raced_trees  # loads XGBoost
 
     linear, stopping = selection.model(), _stopping_rows(data, settings.seed)
-    for trees in raced_trees(settings, data, linear, most, stopping):
+    loss = selection.curve.chosen.figures[data.target.loss_metric]
+    for trees in raced_trees(settings, data, linear, most, stopping, loss):
         write_model(replace(linear, trees=trees), folder / trees.start)
     starts = settings.xgboost.starts
     forests = {_name(s): saved for s in starts if (saved := read_model(folder / s).trees)}

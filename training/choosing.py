@@ -9,21 +9,24 @@ from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.solvers.evaluation.choice import for_search
 from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import Budget, Candidate, Pruner
+from lassoflow.solvers.pruning import KEPT_OF_MANY, Budget, Candidate, Pruner, Rivals
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.curve import Curve, CurvePoint, frontier
 from lassoflow.training.lessons import Lessons
 from lassoflow.training.problem import TrainingProblem
-from lassoflow.training.settings import follows_teacher
+from lassoflow.training.progress import overfitted
+from lassoflow.training.settings import GridSettings, follows_teacher
 
 # What each term must gain, and what sparsity may cost beyond that, as shares of the teacher's loss.
 _COST_OF_A_TERM, _MOST_COST = 5e-5, 0.002
 _TIMES_THE_GAIN = 10  # over a constant; this takes the loss's place where most of it is noise
 _FOR_SMALLER, _FOR_LARGER = 1.5, 3.0  # the standard errors by which another model must lead
+_ROWS_FOR_HALVING = 500_000  # with fewer, rounds are cheap, and long ones prune text badly
 
 
 def smaller_models(
     problem: TrainingProblem,
+    grid: GridSettings,
     limits: Limits,
     pruner: Pruner,
     plain: Sequence[Candidate],
@@ -33,8 +36,21 @@ def smaller_models(
     """`found`, completed with the elastic nets and the models pruned from the better of them."""
     fits = (lambda c: not _excess(problem, limits, c)) if limits.need_a_model else None
     budget = Budget(limits.max_nnz, fits)
-    C = plain[int(np.argmin(pruner.losses(plain)))].solution.penalty.C
-    for candidate in pruner.extend(found, C, budget):
+    losses, rivals = pruner.losses(plain), None
+    if pruner.is_large and grid.stop_early:
+        n_rows = sum(block.rows for block in problem.data.store.blocks["train"])
+        scored = zip(plain, losses, strict=True)
+        rivals = Rivals(
+            [
+                c._replace(loss=loss)
+                for c, loss in scored
+                if c.solution.outcome != Outcome.STOPPED_EARLY
+            ],
+            lambda best, other: bool(overfitted(problem.validation, grid, [best, other])),
+            KEPT_OF_MANY ** (2 if n_rows >= _ROWS_FOR_HALVING else 1),
+        )
+    C = plain[int(np.argmin(losses))].solution.penalty.C
+    for candidate in pruner.extend(found, C, budget, rivals):
         on_each(candidate)
     return found
 

@@ -58,7 +58,13 @@ class Scored:
     def figures(self, choice: ChoiceConfig) -> Figures:
         """Every metric, NaN where these rows leave it undefined."""
         rates = [name for name in self.target.overall if name in self.averages()]
-        return {str(n): self.figure(choice, n).value for n in [*self.target.metrics, *rates]}
+        rows, rate = (self.labels, self.predictions, self.weights), choice.false_positive_rate
+        known = {str(n): value for n, value in self.target.values_at_once(*rows, rate).items()}
+        plain = replace(self, units=None, wider=None)  # only errors depend on these
+        return {
+            name: known[name] if name in known else plain.figure(choice, name).value
+            for name in map(str, [*self.target.metrics, *rates])
+        }
 
     def averages(self) -> Averages:
         """The figures that are plain averages: each one's values, and how much each row counts."""

@@ -33,7 +33,7 @@ def column_uses(problem: TrainingProblem, chosen: Candidate) -> list[ColumnUse]:
     counts = {name: int(np.isin(found, model.support).sum()) for name, found in features.items()}
     used = sorted(filter(counts.get, counts), key=lambda n: -abs(model.coef[:, features[n]]).sum())
     with problem.pruner() as pruner:
-        refits = list(pruner.without(chosen, [np.array(features[n]) for n in used[:MOST_REFITS]]))
+        refits = pruner.without(chosen, [np.array(features[n]) for n in used[:MOST_REFITS]])
     whole, *others = problem.validation.estimates(refits, problem.target.loss_metric)
     measured = [
         ColumnUse(

@@ -76,7 +76,7 @@ def _write_choices(
         problem, limits = replace(whole, seen=rows), Limits.of(choice)
         with problem.pruner() as pruner:
             plain = PathSearch(problem, grid, pruner).run()
-            smaller = smaller_models(problem, limits, pruner, plain, []) if prunes else []
+            smaller = smaller_models(problem, grid, limits, pruner, plain, []) if prunes else []
         chosen = chosen_curve(problem, choice, plain, smaller).chosen.candidate
         assert chosen
         choices.append(chosen._replace(fits=chosen.fits[:1]))

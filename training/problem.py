@@ -126,10 +126,12 @@ class TrainingProblem:
         refine: RefineConfig,
         rows: StoredRows | None = None,
         steps: Sequence[Candidate] = (),
+        start: Solution | None = None,
     ) -> Candidate:
         """The certified optimum of a candidate's own problem, on the training rows or `rows`.
 
-        Given the `steps` that led to the candidate, its features are selected again by those.
+        Given the `steps` that led to the candidate, its features are selected again by those, from
+        any `start`.
         """
         settings = replace(self._solver_settings(), gap=refine.tol, max_steps=refine.max_steps)
         fitted: TrainingRows = rows or self.rows()
@@ -137,14 +139,9 @@ class TrainingProblem:
             fitted = self._taught[0].for_solver(self.target, self.data.compute.n_jobs)
         with open_solver(fitted, self.penalty, settings, self.target.loss) as solver:
             problem = Problem(solver, self.penalty)
-            start = problem.repeat(steps, self._start_of(steps[0])) if steps else found.solution
+            start = problem.repeat(steps, start) if steps else found.solution
             solution = problem.refine(found.method, start)
         return Candidate(found.method, (solution,))
-
-    def _start_of(self, step: Candidate) -> Solution | None:
-        """Many classes are slow from a cold start. But a rebuilt store may have other columns."""
-        n_margins, width = step.solution.coef.shape
-        return step.solution if n_margins > 1 and width == self.data.store.n_features else None
 
     def model(self, candidate: Candidate, trained_on: tuple[str, ...] | None = None) -> Model:
         """A solution over all features as a model over those that it uses."""

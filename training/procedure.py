@@ -19,13 +19,15 @@ from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.source import Data
+from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
-from lassoflow.solvers.pruning import DENSE, WIDEST_RATIO, Candidate
+from lassoflow.solvers.outcome import Outcome
+from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate
 from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
@@ -56,7 +58,6 @@ from lassoflow.training.teaching import can_teach, teach
 FOUND, PATH, PRUNED, DENSE_MODEL = "found.json", "path.npz", "pruned.npz", "dense.npz"
 TARGET = "target.json"
 MOST_DENSE_WEIGHTS = 2_000_000
-_DENSE_C = 0.25  # times the first elastic net's: where the search for the dense model begins
 
 
 def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
@@ -252,6 +253,7 @@ def _prune(run: Runner, problem: TrainingProblem, searched: Searched) -> Searche
     inputs = (
         problem,
         searched,
+        run.settings.grid,
         run.settings.limits,
         run.settings.fits_dense and not problem.data.lessons,
     )
@@ -265,6 +267,7 @@ def _write_pruned(
     folder: Path,
     problem: TrainingProblem,
     searched: Searched,
+    grid: GridSettings,
     limits: Limits,
     fits_dense: bool,
     checkpoint: Checkpoint,
@@ -277,12 +280,12 @@ def _write_pruned(
         checkpoint.save_if_due(lambda: to_arrays(found))
 
     with problem.pruner() as pruner:
-        smaller_models(problem, limits, pruner, searched.plain, found, follow)
+        smaller_models(problem, grid, limits, pruner, searched.plain, found, follow)
         write_candidates(folder / PRUNED, found)
         first, width = found[0].solution, problem.data.store.n_features
         is_sparse = all(c.method.l1_ratio > WIDEST_RATIO for c in found)  # else it would add little
         if fits_dense and is_sparse and len(first.intercept) * width <= MOST_DENSE_WEIGHTS:
-            write_candidates(folder / DENSE_MODEL, [pruner.best(DENSE, _DENSE_C * first.penalty.C)])
+            write_candidates(folder / DENSE_MODEL, [pruner.dense(found[0])])
 
 
 @stage("choose", "scoring every model on the validation rows")
@@ -301,7 +304,9 @@ def refine(run: Runner, data: Dataset, searched: Searched, curve: Curve) -> Sele
     # Refinement can add features; a model that outgrows a budget gives way to a smaller one.
     for point in curve.points[curve.points.index(curve.chosen) :: -1]:
         at = searched.position(point.candidate)
-        output = run.output("refine", _write_refined, problem, searched, at, settings)
+        waits = _waits_for_refit(run, problem, searched.candidates[at])
+        inputs = problem, searched, at, None if waits else settings
+        output = run.output("refine", _write_refined, *inputs)
         model = read_model(output.folder)
         excess = run.settings.limits.exceeded_by(model, data.sample)
         if excess is None and model.fit:
@@ -312,10 +317,33 @@ def refine(run: Runner, data: Dataset, searched: Searched, curve: Curve) -> Sele
     raise nothing_fits(curve.points[0], excess)
 
 
+def learnable(run: Runner, data: Dataset) -> tuple[str, ...]:
+    """Every split with rows, but for a test file that the user has set aside."""
+    aside = ("test",) if run.settings.scheme.has_test_file else ()
+    return tuple(split for split in SPLITS if data.store.blocks[split] and split not in aside)
+
+
+def will_refit(run: Runner, data: Dataset) -> bool:
+    return run.settings.refits and learnable(run, data) != data.scheme.splits
+
+
+def _waits_for_refit(run: Runner, problem: TrainingProblem, found: Candidate) -> bool:
+    """On large data only the saved model is certified. A budget could make that this one."""
+    settings, is_solved = run.settings, found.solution.outcome == Outcome.CONVERGED
+    is_near = is_solved and settings.problem.solver.tol <= settings.refine.tol
+    is_replaced = will_refit(run, problem.data) and settings.limits == Limits()
+    return is_near and is_replaced and problem.validation.is_large
+
+
 def _write_refined(
-    folder: Path, problem: TrainingProblem, searched: Searched, at: int, settings: RefineConfig
+    folder: Path,
+    problem: TrainingProblem,
+    searched: Searched,
+    at: int,
+    settings: RefineConfig | None,
 ) -> None:
-    write_refined(folder, problem, problem.refined(searched.candidates[at], settings))
+    found = searched.candidates[at]
+    write_refined(folder, problem, problem.refined(found, settings) if settings else found)
 
 
 def write_refined(

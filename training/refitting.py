@@ -7,10 +7,12 @@ import numpy as np
 
 from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.cache import Output
-from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.features.hashing import KeyTable
+from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.store.vocabulary import keep_all
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
+from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.assessment import Assessment, cost_of
 from lassoflow.training.challenge import affordable_tree_rows
@@ -18,7 +20,7 @@ from lassoflow.training.dataset import Dataset
 from lassoflow.training.discovery.discover import Discovery, sought_in
 from lassoflow.training.doubts import about_fit
 from lassoflow.training.problem import TrainingProblem
-from lassoflow.training.procedure import stored, write_refined
+from lassoflow.training.procedure import learnable, stored, will_refit, write_refined
 from lassoflow.training.results import EvaluatedModel, Selection
 from lassoflow.training.runner import Runner, key_of, stage
 from lassoflow.training.settings import BoostSettings
@@ -36,6 +38,7 @@ class Recipe:
     ----------
     keeps_size : if false, the chosen C alone says how many features the model gets.
     selects_again : the features are selected anew, by the steps that led to the chosen model.
+    searched_on : the problem of those steps, whose store may have other features.
     """
 
     problem: TrainingProblem
@@ -44,6 +47,7 @@ class Recipe:
     refine: RefineConfig
     keeps_size: bool
     selects_again: bool
+    searched_on: TrainingProblem
 
     @classmethod
     def of(
@@ -55,7 +59,7 @@ class Recipe:
         seen: np.ndarray | None = None,
     ) -> "Recipe":
         """If only some rows are to be `seen`, `solved` must be given the same marks."""
-        settings = run.settings
+        settings, searched_on = run.settings, TrainingProblem(run.settings.problem, data)
         # Later rows may hold categories and words that the training rows lack.
         if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
             data = stored(run, "rebuild", data.rows, selection.found, splits, earlier=data.store)
@@ -69,7 +73,8 @@ class Recipe:
             found = Discovery(families=lessons.course.families)
             data = stored(run, "rebuild", data.rows, found, splits, lessons)
         problem, keeps_size = TrainingProblem(settings.problem, data), settings.prunes
-        return cls(problem, selection, splits, settings.refine, keeps_size, by_time or keeps_size)
+        how = settings.refine, keeps_size, by_time or keeps_size
+        return cls(problem, selection, splits, *how, searched_on)
 
     @property
     def key(self) -> str:
@@ -85,13 +90,31 @@ class Recipe:
         if self.keeps_size and not chosen.method.pruned:
             steps.append(chosen := chosen._replace(method=chosen.method._replace(pruned=True)))
         rows, repeated = self.problem.rows(self.splits, seen), steps if self.selects_again else ()
-        return self.problem.refined(chosen, self.refine, rows, repeated)
+        return self.problem.refined(chosen, self.refine, rows, repeated, self._start(steps[0]))
+
+    def _start(self, step: Candidate) -> Solution | None:
+        """Large data and many classes are slow from a cold start."""
+        fit, old, new = step.solution, self.searched_on.data, self.problem.data
+        if old.store.n_features == new.store.n_features and len(fit.intercept) > 1:
+            return fit
+        if old.lessons or not self.searched_on.validation.is_large:
+            return None
+        columns = _same_features(old.store, fit.support, new.store)
+        kept = replace(fit, coef=fit.coef[:, fit.support[columns >= 0]].tocsr())
+        return kept.widened(columns[columns >= 0], new.store.n_features)
 
 
-def _learnable(run: Runner, data: Dataset) -> tuple[str, ...]:
-    """Every split with rows, but for a test file that the user has set aside."""
-    aside = ("test",) if run.settings.scheme.has_test_file else ()
-    return tuple(split for split in SPLITS if data.store.blocks[split] and split not in aside)
+def _same_features(old: BlockStore, columns: np.ndarray, new: BlockStore) -> np.ndarray:
+    """Where the `new` store, of the same families, has these columns of the `old`; or -1."""
+
+    def keys(store: BlockStore) -> np.ndarray:
+        family, key, _ = (array[: store.n_features] for array in store.featurizer.vocabulary)
+        return key ^ (family.astype(np.uint64) << np.uint64(44))
+
+    found = KeyTable(keys(old)[columns], np.arange(len(columns))).find(keys(new))
+    places = np.full(len(columns), -1)
+    places[found[found >= 0]] = np.flatnonzero(found >= 0)
+    return places
 
 
 def refit(
@@ -106,7 +129,7 @@ def refit(
     They keep their thresholds. They keep their test figures too, unless a test file gives new ones.
     """
     tested = tested or {"linear": EvaluatedModel(selection.folder, selection.key)}
-    is_wanted = run.settings.refits and _learnable(run, data) != data.scheme.splits
+    is_wanted = will_refit(run, data)
     return _refit(run, data, selection, tested, winner) if is_wanted else (selection, tested)
 
 
@@ -114,7 +137,7 @@ def refit(
 def _refit(
     run: Runner, data: Dataset, selection: Selection, tested: Models, winner: Kind
 ) -> tuple[Selection, Models]:
-    settings, recipe = run.settings, Recipe.of(run, data, selection, _learnable(run, data))
+    settings, recipe = run.settings, Recipe.of(run, data, selection, learnable(run, data))
     for keeps_size in dict.fromkeys([recipe.keeps_size, True]):
         linear = run.output("refit", _write_linear, replace(recipe, keeps_size=keeps_size))
         outputs: dict[Kind, Output] = {"linear": linear}
@@ -165,7 +188,7 @@ def stand_in(
     """
     settings, seen = run.settings, None
     if before is not None:
-        splits = _learnable(run, data)
+        splits = learnable(run, data)
         seen = ~(np.concatenate([data.ingested.times(split) for split in splits]) >= before)
         recipe = Recipe.of(run, data, selection, splits, seen)
         problem, found = recipe.problem, recipe.solved(seen)

@@ -37,6 +37,7 @@ from lassoflow.training.settings import SchemeSettings
 SMALL_ROWS, SMALL_BYTES = 1000, 64 << 20
 _MOST_FOLDED_ROWS = 5000  # however few groups they make up
 FOLDS = 5
+LARGE_WORK = 3_000_000  # the training rows' non-zeros, times the margins of a row
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,8 @@ class Scheme:
         store, held = rows.store, StoredRows(rows.store, ["validation"], rows.engine)
         labels, weights = store.labels("validation"), store.weights("validation")
         judged = labels, weights, shifts, self.target, units("validation")
-        return HoldoutValidation(rows, held.margins, *judged)
+        work = sum(block.nnz for block in store.blocks["train"]) * self.target.n_margins
+        return HoldoutValidation(rows, held.margins, *judged, is_large=work >= LARGE_WORK)
 
     def held_out(self, split: str) -> tuple[tuple[str, ...], np.ndarray | None]:
         """The splits whose rows judge in place of `split`, and which of their rows, unless all."""

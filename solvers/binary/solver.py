@@ -67,6 +67,20 @@ class BinarySolver:
         self._kept.clear()
         return BinarySolver(self.rows.restrict(columns), self.settings)
 
+    def rough(self, n_rows: float, tol: float) -> "BinarySolver":
+        return BinarySolver(self.rows.sample(n_rows), self.settings.loosened(tol))
+
+    def without(
+        self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]
+    ) -> list[Solution]:
+        """Each group has a lane, so they share their passes and one copy of the rows."""
+        settings, found = replace(self.settings, variant="default", interpolate=False), []
+        for first in range(0, len(groups), settings.max_lanes):
+            barred = groups[first : first + settings.max_lanes]
+            lanes = [penalty] * len(barred), settings, [start] * len(barred)
+            found += list(search(self.rows, *lanes, kept=self._kept, barred=barred))
+        return found
+
     def curvatures(self, weights: Weights) -> np.ndarray:
         by_row, shared = self._row_hessians(weights)
         return np.maximum(self.rows.correlations(by_row, squared=True) - shared**2, 0)[None]

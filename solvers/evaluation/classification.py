@@ -4,7 +4,13 @@ from typing import ClassVar
 
 import numpy as np
 
-from lassoflow.solvers.evaluation.metrics import Estimate, Metric, estimate, to_probabilities
+from lassoflow.solvers.evaluation.metrics import (
+    Estimate,
+    Metric,
+    estimate,
+    ranking_values,
+    to_probabilities,
+)
 from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.losses.logistic import LOGISTIC
@@ -45,6 +51,11 @@ class Classification(Task):
         rows, rate = (labels, predictions, weights), false_positive_rate
         return estimate(self.metric(metric), *rows, threshold=threshold, false_positive_rate=rate)
 
+    def values_at_once(
+        self, labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, rate: float
+    ) -> dict[Metric, float]:
+        return ranking_values(labels, predictions, weights, rate)
+
     def loss_unit(self, loss: float) -> float:
         return 1.0
 
@@ -52,7 +63,8 @@ class Classification(Task):
         return 1.0
 
     def varies(self, labels: np.ndarray, weights: np.ndarray) -> bool:
-        return len(np.unique(labels[weights > 0])) > 1
+        counted = labels[weights > 0]
+        return bool((counted != counted[:1]).any())
 
     def residuals(
         self, labels: np.ndarray, margins: np.ndarray, weights: np.ndarray

@@ -4,9 +4,10 @@ Every metric here takes class codes (n,), probabilities (n, K) and sample weight
 classes, class 1 is the positive one. With more, ranking metrics are one-vs-rest macro averages.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, softmax
@@ -158,20 +159,20 @@ class Ranking:
         negatives = np.bincount(level, weights * ~is_positive, len(distinct))
         return cls(-distinct, positives, negatives, level)
 
-    @property
+    @cached_property
     def recall(self) -> np.ndarray:
         return np.cumsum(self.positives) / self.positives.sum()
 
-    @property
+    @cached_property
     def false_positive_rate(self) -> np.ndarray:
         return np.cumsum(self.negatives) / self.negatives.sum()
 
-    @property
+    @cached_property
     def flagged(self) -> np.ndarray:
         """The weight at or above each score, kept above zero so that it can divide."""
         return np.maximum(np.cumsum(self.positives + self.negatives), np.finfo(float).tiny)
 
-    @property
+    @cached_property
     def precision(self) -> np.ndarray:
         return np.cumsum(self.positives) / self.flagged
 
@@ -212,14 +213,20 @@ def estimate(
         return weighted_mean(
             decide(probabilities, threshold) == labels, weights, higher_is_better=True
         )
-    measures: dict[Metric, Callable[[Ranking], _Ranked]] = {
-        Metric.AUC: _auc,
-        Metric.PR_AUC: _average_precision,
-        Metric.RECALL_AT_FPR: lambda ranking: _recall_at(ranking, false_positive_rate),
-    }
-    found = _macro_average(measures[metric], labels, probabilities, weights)
+    found = _macro_average(_measures(false_positive_rate)[metric], labels, probabilities, weights)
     rate = false_positive_rate if metric == Metric.RECALL_AT_FPR else None
     return replace(found, false_positive_rate=rate)
+
+
+def ranking_values(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, false_positive_rate: float
+) -> dict[Metric, float]:
+    """The value of every metric that ranks the rows, from one sort for each class."""
+    measures = _measures(false_positive_rate)
+    rankings = (ranking for _, ranking in _rankings(labels, probabilities, weights))
+    found = [[measure(ranking)[0] for measure in measures.values()] for ranking in rankings]
+    by_metric = zip(*found or [[np.nan] * len(measures)], strict=True)
+    return {name: float(np.mean(values)) for name, values in zip(measures, by_metric, strict=True)}
 
 
 def by_class(
@@ -254,6 +261,24 @@ def weighted_mean(
     return Estimate(mean, shares * (values - mean), higher_is_better, weights)
 
 
+def _measures(false_positive_rate: float) -> dict[Metric, Callable[[Ranking], _Ranked]]:
+    return {
+        Metric.AUC: _auc,
+        Metric.PR_AUC: _average_precision,
+        Metric.RECALL_AT_FPR: lambda ranking: _recall_at(ranking, false_positive_rate),
+    }
+
+
+def _rankings(
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+) -> Iterator[tuple[np.ndarray, Ranking]]:
+    """Each class's rows and its ranking against the rest; none unless two classes have weight."""
+    if len(present := np.flatnonzero(np.bincount(labels, weights))) > 1:
+        for code in [1] if probabilities.shape[1] == 2 else present:
+            is_positive = labels == code
+            yield is_positive, Ranking.of(is_positive, probabilities[:, code], weights)
+
+
 def _macro_average(
     measure: Callable[[Ranking], _Ranked],
     labels: np.ndarray,
@@ -261,17 +286,13 @@ def _macro_average(
     weights: np.ndarray,
 ) -> Estimate:
     """The average over the classes that these rows hold."""
-    present = np.unique(labels[weights > 0])
-    influence = np.zeros(len(labels))
-    if len(present) < 2:
-        return Estimate(np.nan, influence)
-    values = []
-    for code in [1] if probabilities.shape[1] == 2 else present:
-        is_positive = labels == code
-        ranking = Ranking.of(is_positive, probabilities[:, code], weights)
+    values, influence = [], np.zeros(len(labels))
+    for is_positive, ranking in _rankings(labels, probabilities, weights):
         value, of_positive, of_negative = measure(ranking)
         values.append(value)
         influence += np.where(is_positive, of_positive[ranking.level], of_negative[ranking.level])
+    if not values:
+        return Estimate(np.nan, influence)
     # Each class counts alike in a ranking, however few its rows.
     balanced = weights / np.maximum(np.bincount(labels, weights), np.finfo(float).tiny)[labels]
     return Estimate(float(np.mean(values)), weights * influence / len(values), weights=balanced)

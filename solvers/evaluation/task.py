@@ -69,6 +69,12 @@ class Task(ABC):
     ) -> Estimate:
         """A metric of these rows. Only classes use the threshold and the rate."""
 
+    def values_at_once(
+        self, labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, rate: float
+    ) -> dict[Metric, float]:
+        """Any metrics whose values cost less together than an `estimate` of each would."""
+        return {}
+
     @abstractmethod
     def loss_unit(self, loss: float) -> float:
         """The size of an ordinary row's loss, by which a change in the mean loss is judged."""

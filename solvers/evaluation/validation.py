@@ -33,6 +33,7 @@ class Validation(ABC):
     labels, weights : of the rows that judge. The weights leave out class weights.
     units : the independent unit that each of those rows belongs to. None if each is its own.
     shifts : are added to the margins, to undo the effect of class weights on probabilities.
+    is_large : whether the rows that fit are so many that passes over them take most of the time.
     """
 
     target: Task
@@ -41,6 +42,7 @@ class Validation(ABC):
     weights: np.ndarray
     units: np.ndarray | None = None
     shifts: Shifts = 0.0
+    is_large = False
 
     @abstractmethod
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
@@ -64,7 +66,9 @@ class Validation(ABC):
             yield found.by_unit(self.units)
 
     def losses(self, candidates: Sequence[Candidate]) -> list[float]:
-        return [found.value for found in self.estimates(candidates, self.target.loss_metric)]
+        target, by_model = self.target, self.predictions(candidates)
+        rows = ((self.labels, predictions, self.weights) for predictions in by_model)
+        return [target.estimate(target.loss_metric, *each).value for each in rows]
 
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
@@ -73,7 +77,7 @@ class Validation(ABC):
         with ExitStack() as stack:
             solvers = (open_solver(rows, penalty, settings, loss) for rows in self.fitting)
             problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]
-            yield Pruner(problems, self.losses, self.target.loss_unit)
+            yield Pruner(problems, self.losses, self.target.loss_unit, is_large=self.is_large)
 
 
 class HoldoutValidation(Validation):
@@ -91,8 +95,9 @@ class HoldoutValidation(Validation):
         shifts: Shifts = 0.0,
         target: Task = _CLASSES,
         units: np.ndarray | None = None,
+        is_large: bool = False,
     ) -> None:
-        self.units = units
+        self.units, self.is_large = units, is_large
         self.fitting, self._margins_of, self.target = [training], margins_of, target
         self.labels, self.weights, self.shifts = labels, weights, shifts
 

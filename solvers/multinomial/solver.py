@@ -121,6 +121,21 @@ class MultinomialSolver:
     def restrict(self, columns: np.ndarray) -> "MultinomialSolver":
         return MultinomialSolver(self.rows.restrict(columns), self.n_classes, self.settings)
 
+    def rough(self, n_rows: float, tol: float) -> "MultinomialSolver":
+        rows, settings = self.rows.sample(n_rows), self.settings.loosened(tol)
+        return MultinomialSolver(rows, self.n_classes, settings)
+
+    def without(
+        self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]
+    ) -> list[Solution]:
+        (coef, intercept), found = start, []
+        for group in groups:
+            rest = np.setdiff1d(np.arange(self.rows.n_features), group)
+            narrowed = coef[:, rest], intercept
+            (fit,) = self.restrict(rest).path(penalty.only(rest), [penalty.C], start=narrowed)
+            found.append(fit.widened(rest, self.rows.n_features))
+        return found
+
     def curvatures(self, weights: Weights) -> np.ndarray:
         probabilities = to_probabilities(self.rows.margins(*weights))[:, -len(weights[1]) :]
         by_row = self._weights[:, None] * probabilities * (1 - probabilities)

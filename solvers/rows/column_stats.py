@@ -1,7 +1,7 @@
 """What one read of the rows tells about each column, and which columns repeat others."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, partial
 
 import numpy as np
@@ -62,6 +62,14 @@ class ColumnStats:
         return cls(
             floor, len(weights), columns, counts, sizes, means, variances, signatures, orientations
         )
+
+    def only(self, columns: np.ndarray) -> "ColumnStats":
+        """Those of these rising columns, which are renumbered from 0."""
+        places = np.searchsorted(self.columns, columns)
+        known = np.flatnonzero(np.append(self.columns, -1)[places] == columns)
+        arrays = (getattr(self, field.name) for field in fields(self)[3:])
+        floor = 0.0 if len(known) == len(columns) else self.floor
+        return ColumnStats(floor, self.n_rows, known, *(array[places[known]] for array in arrays))
 
     def narrow(self, entries: np.ndarray, spread: float) -> np.ndarray:
         """Whether each is in every row, with a variance below `spread` times its squared mean."""

@@ -36,6 +36,7 @@ LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 4.7
 _BYTES_PER_FETCHED_ENTRY = 12
 # A pass over so few entries takes less time here than a cluster takes to schedule one.
 NEARBY_WORK = 10_000_000
+_LARGEST_SAMPLE = 0.6  # as a share of the rows; a larger one saves less than its copy costs
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
 _LEAST_CHUNK = 1 << 18
@@ -197,7 +198,32 @@ class RowBlocks:
             pieces = executor.collect(Shard.contents)
             shards = [Shard(blocks, len(columns), row, self.allocate) for blocks, row in pieces]
             executor = LocalExecutor(shards, self.run, len(shards))
-        return replace(self, executor=executor, n_features=len(columns))
+        narrower = replace(self, executor=executor, n_features=len(columns))
+        narrower._known_stats.extend(stats.only(columns) for stats in self._known_stats)
+        return narrower
+
+    def sample(self, n_rows: float) -> "RowBlocks":
+        """A copy of a random share of the rows, which says as much as `n_rows` of equal weight.
+
+        It gives them all instead if that would save little, lose a class, or be too much to bring
+        from a cluster.
+        """
+        labels, weights, _ = self.responses
+        share, executor = n_rows * float(np.sum((weights / weights.sum()) ** 2)), self.executor
+        if share > _LARGEST_SAMPLE or not (
+            isinstance(executor, LocalExecutor) or share * executor.total(Shard.work) <= NEARBY_WORK
+        ):
+            return self
+        marks = np.random.default_rng(0).random(len(weights)) < share
+        if self.loss.has_classes:
+            kept, every = np.bincount(labels, weights * marks), np.bincount(labels, weights)
+            if np.count_nonzero(kept) < np.count_nonzero(every):
+                return self
+        shards, first_row = [], 0
+        for blocks in filter(None, executor.collect(Shard.marked, ByRow(marks))):
+            shards.append(Shard(blocks, self.n_features, first_row, self.allocate))
+            first_row += sum(block.n_rows for block in blocks)
+        return replace(self, executor=LocalExecutor(shards, self.run, len(shards)))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate(self.executor.collect(Shard.margins, coefs, intercepts))

@@ -90,16 +90,35 @@ class Shard:
     def restrict(self, columns: np.ndarray) -> "Shard":
         position, blocks = positions(columns, self.n_features), []
         for block in self.blocks:
-            places = position[block.indices]
-            kept = np.flatnonzero(places >= 0)
-            indices, values = self.allocate(len(kept), np.int32), None
-            indices[:] = places[kept]
-            if block.values is not None:
-                values = self.allocate(len(kept), block.values.dtype)
-                values[:] = block.values[kept]
-            indptr = np.searchsorted(kept, block.indptr)
-            blocks.append(replace(block, indptr=indptr, indices=indices, values=values))
+            room = products.count_kept(block.indices, position) + 1
+            indptr, indices = np.empty_like(block.indptr), self.allocate(room, np.int32)
+            values = None if block.values is None else self.allocate(room, block.values.dtype)
+            products.keep_columns(*_arrays(block), position, indptr, indices, values)
+            values = None if values is None else values[:-1]
+            blocks.append(replace(block, indptr=indptr, indices=indices[:-1], values=values))
         return replace(self, blocks=blocks, n_features=len(columns))
+
+    def marked(self, marks: ByRow) -> list[CsrBlock]:
+        """A copy of the marked rows."""
+
+        def copied(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
+            return array.compress(kept, out=self.allocate(int(kept.sum()), array.dtype))
+
+        blocks = []
+        for first_row, block in self._numbered():
+            if (kept := marks.of(first_row, block.n_rows)).any():
+                entries = kept.repeat(lengths := np.diff(block.indptr))
+                blocks.append(
+                    CsrBlock(
+                        np.append(0, np.cumsum(lengths[kept])),
+                        copied(block.indices, entries),
+                        None if block.values is None else copied(block.values, entries),
+                        block.labels[kept],
+                        block.weights[kept],
+                        None if block.offsets is None else block.offsets[kept],
+                    )
+                )
+        return blocks
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return margins(self.blocks, coefs, intercepts)
@@ -143,10 +162,13 @@ class Shard:
 def margins(blocks: Sequence[CsrBlock], coefs: sp.spmatrix, intercepts: Any) -> np.ndarray:
     """X·coefsᵀ + intercepts in float64: a row for each row, a column for each model."""
     coefs = sp.csr_matrix(coefs)
-    used, compact = np.unique(coefs.indices, return_inverse=True)
-    shape = coefs.shape[0], len(used) + 1
-    W = sp.csr_matrix((coefs.data, compact, coefs.indptr), shape, np.float64)
-    position, dense = positions(used, coefs.shape[1]), W.T.toarray(order="C")
+    (is_used := np.zeros(coefs.shape[1], bool))[coefs.indices] = True
+    position = positions(used := np.flatnonzero(is_used), coefs.shape[1])
+    entries, shape = (
+        (coefs.data, position[coefs.indices], coefs.indptr),
+        (coefs.shape[0], len(used) + 1),
+    )
+    dense = sp.csr_matrix(entries, shape, np.float64).T.toarray(order="C")
     out = np.full((sum(block.n_rows for block in blocks), coefs.shape[0]), intercepts, np.float64)
     first_row = 0
     for block in map(_read_only, blocks):

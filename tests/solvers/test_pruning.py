@@ -147,3 +147,33 @@ def test_forward_folds_learn_only_from_the_past():
     folds = forward(times, 5, gap=3)
     assert all(times[train].max() + 3 < times[held].min() for train, held in folds)
     assert sum(len(held) for _, held in folds) == np.sum(times >= np.median(times))
+
+
+@pytest.mark.parametrize(("n_classes", "lanes"), [(2, 16), (2, 2), (3, 16)])
+def test_a_fit_without_a_group_is_that_of_the_other_columns(n_classes, lanes):
+    X, y = few_strong(400, n_classes)
+    X, groups = X[:, :12], [np.empty(0, int), np.array([0, 5]), np.arange(6), np.arange(12)]
+    X[:, 8] = X[:, 0] + X[:, 8] / 2  # it can stand in
+    rows, settings = ArrayRows.checked(X, y, None, None), SolverSettings(tol=1e-6, max_lanes=lanes)
+    with open_solver(rows, penalty := Penalty(0.3, 0.0), settings) as solver:
+        fits = solver.without(penalty, solver.refine(penalty).weights, groups)
+    for group, fit in zip(groups, fits, strict=True):
+        rest = np.where(np.isin(np.arange(12), group), 0, X)
+        oracle = LogisticRegression(C=0.3, tol=1e-8).fit(rest, y)
+        assert not set(fit.support) & set(group)
+        np.testing.assert_allclose(fit.coef.toarray(), oracle.coef_, atol=5e-3)
+
+
+def test_a_sample_says_as_much_as_it_is_asked_to_and_loses_no_class():
+    rng = np.random.default_rng(0)
+    X, y = np.arange(1.0, 20_001)[:, None], np.arange(20_000) % 2
+    with solver_of(X, y, weights := rng.choice([1, 9], len(y))) as solver:
+        sample = solver.rows.sample(2000)
+        rows = sample.margins(sp.csr_matrix([[1.0]]), np.zeros(1))[:, 0].astype(int) - 1
+        labels, kept, _ = sample.responses
+        assert (labels.tolist(), kept.tolist()) == (y[rows].tolist(), weights[rows].tolist())
+        assert kept.sum() ** 2 / (kept @ kept) == pytest.approx(2000, rel=0.1)
+        assert rows.mean() == pytest.approx(10_000, rel=0.05)
+        assert solver.rows.sample(15_000) is solver.rows
+    with solver_of(X, np.arange(20_000) == np.setdiff1d(np.arange(99), rows)[0]) as solver:
+        assert solver.rows.sample(2000) is solver.rows

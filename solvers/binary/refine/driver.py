@@ -17,6 +17,8 @@ _FIRST_SWEEPS, _MOST_SWEEPS = 8, 2048
 # The working set is solved a little further than asked, for what the other features may cost.
 _INNER_SHARE = 0.95
 _STALLS = 3
+# Steps on so many entries are dear, and a search often meets so loose a gap without any.
+_COSTLY_ENTRIES, _LOOSE_GAP = 3_000_000, 1e-4
 
 
 def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
@@ -58,11 +60,11 @@ class _Refinement:
 
     def solve(self, settings: SolverSettings) -> Solution:
         tol, max_steps = settings.gap, settings.max_steps
-        self._admit(self._steepness())
+        self._admit(self._steepness(), is_first=True)
         self.problem = self._subproblem()
-        bound, widened = 0.0, False
+        bound, may_do = 0.0, len(self.problem.X.rows) >= _COSTLY_ENTRIES and tol >= _LOOSE_GAP
         while True:
-            gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=widened)
+            gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=may_do)
             correlations = steepness(self.rows.correlations(gradients), self.penalty.signs)
             if self.is_shifted:  # the shifted copies give the same sums with less rounding
                 dots = column_dots(*self.problem.arrays, gradients)
@@ -74,7 +76,7 @@ class _Refinement:
                 return self._result(objective, gap, Outcome.CONVERGED)
             if self.steps >= max_steps:
                 return self._result(objective, gap, Outcome.OUT_OF_STEPS)
-            if widened := self._admit(np.maximum(self._steepness(), correlations[self.columns])):
+            if may_do := self._admit(np.maximum(self._steepness(), correlations[self.columns])):
                 del self.problem  # the old copy of the columns makes room for the new
                 self.problem, self.stalls = self._subproblem(), 0
             elif self.stalls >= _STALLS:
@@ -93,13 +95,13 @@ class _Refinement:
         factors = penalty.factors_of(violating)
         return lower_bound(self.problem.loss, gradients, correlations[violating], penalty, factors)
 
-    def _admit(self, correlations: np.ndarray) -> bool:
+    def _admit(self, correlations: np.ndarray, is_first: bool = False) -> bool:
         """Widen the working set if a feature outside it violates its bound."""
         bounds = self.penalty.l1 * self.factors
         outside = np.ones(len(bounds), bool)
         outside[self.members] = False
         violating = outside & (correlations > bounds)
-        if self.steps and not (violating & self.eligible).any():
+        if not is_first and not (violating & self.eligible).any():
             # Columns merged as copies may differ in their last digits, which a tiny gap can see.
             worst = np.max(correlations[~outside] - bounds[~outside], initial=0)
             violating &= correlations - bounds > worst + 1e-12 * bounds
@@ -136,7 +138,7 @@ class _Refinement:
     def _descend(self, tol: float, max_steps: int, repair_first: bool) -> np.ndarray:
         """Step until the working set's own gap is `tol`, or for a while. Returns the dual.
 
-        Newcomers may have spoilt only the dual point, which a repair mends without a step.
+        A start, or newcomers, may spoil only the dual point, which a repair mends without a step.
         """
         problem, model = self.problem, self.problem.model_at(self.point)
         if repair_first and (dual := self._certificate(model, tol)) is not None:

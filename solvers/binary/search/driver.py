@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
 from lassoflow.solvers.binary.search.lane import (
     Candidates,
@@ -49,10 +51,12 @@ def search(
     resume: Arrays | None = None,
     callback: Callable[[SearchState], Iterable[int] | None] | None = None,
     kept: list[Packing] | None = None,
+    barred: Sequence[np.ndarray] = (),
 ) -> SolutionPath:
     """Solve under each of `penalties`, which differ only in C. `callback` follows each pass.
 
-    The packed rows are left in `kept`, from which a later search may take them.
+    The packed rows are left in `kept`, from which a later search may take them. A lane of the
+    default variant keeps its `barred` columns at zero.
     """
     standard = [*map(rows.units.standard_penalty, penalties)]
     weakest, improved = max(standard, key=lambda penalty: penalty.C), settings.variant == "default"
@@ -73,6 +77,8 @@ def search(
     problem = SearchProblem(rows, candidates, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else partial(PaperLane, packed=packed)
     state = SearchState(problem, penalties, [kind(problem, penalty) for penalty in standard])
+    for lane, columns in zip(state.lanes, barred, strict=False):
+        lane.allowed = np.append(~np.isin(candidates.columns, columns), True)
     if resume is not None:
         state.restore(resume)
     else:

@@ -129,10 +129,12 @@ class Lane(ABC):
         plus means·weights.
     proposed : the point that the next pass evaluates.
     slots, column : the members' rows, and this lane's column, in the current epoch's W.
+    allowed : marks the candidates that it may use, unless all.
     within_tol : its estimated distance from the optimum meets the tolerance.
     stopped : it takes no more steps until a full gradient has confirmed its working set.
     """
 
+    allowed: np.ndarray | None = None
     projects: bool
     weights: np.ndarray
     means: np.ndarray
@@ -158,6 +160,8 @@ class Lane(ABC):
 
     def start_at(self, members: np.ndarray, weights: np.ndarray, intercept: float) -> None:
         """Move to a point over sorted candidates, as far as signs allow, and forget the history."""
+        if self.allowed is not None:
+            members, weights = members[kept := self.allowed[members]], weights[kept]
         weights = within_signs(weights, self.problem.candidates.signs_of(members))
         self._forget(*self._with_intercept(members, weights, intercept))
 
@@ -359,6 +363,8 @@ class ProjectedLane(Lane):
         members, source = kernels.join_steep(
             self.members[span], self.weights[span], full.steep, full.steep_lanes, column
         )
+        if self.allowed is not None:
+            members, source = members[kept := self.allowed[members]], source[kept]
         if span.start:
             source[source >= 0] += span.start
         support = int(np.count_nonzero(self.weights[span][:-1])) + 1

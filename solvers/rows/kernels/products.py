@@ -46,6 +46,37 @@ def copy_columns(
 
 
 @kernel()
+def count_kept(indices: np.ndarray, position: np.ndarray) -> int:
+    """How many entries lie in the chosen columns."""
+    count = 0
+    for column in indices:
+        count += position[uint64(column)] >= 0
+    return count
+
+
+@kernel()
+def keep_columns(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    values: np.ndarray | None,
+    position: np.ndarray,
+    new_indptr: np.ndarray,
+    new_indices: np.ndarray,
+    new_values: np.ndarray | None,
+) -> None:
+    """Copy the entries in the chosen columns as they are. The new arrays need one spare element."""
+    end, new_indptr[0] = uint64(0), 0
+    for row in range(len(indptr) - 1):
+        for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            column = position[uint64(indices[k])]
+            new_indices[end] = column
+            if values is not None and new_values is not None:
+                new_values[end] = values[k]
+            end += uint64(column >= 0)
+        new_indptr[row + 1] = end
+
+
+@kernel()
 def transpose_columns(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -186,6 +186,14 @@ def test_workers_free_the_shards_of_an_executor_that_is_dropped(cluster, store):
         wait_for(lambda: [*map(len, cluster.client.has_what().values())] == [2] * 3)
 
 
+def test_a_sample_is_brought_to_the_driver_and_is_that_of_threads(cluster, store):
+    with cluster_rows(store) as rows, row_blocks(store, ["train", "validation"]) as local:
+        ours, theirs = rows.sample(500), local.sample(500)
+        assert {*holders(ours)} == {os.getpid()}
+        assert ours.n_rows == theirs.n_rows < 1500
+        assert ours.absolute_sums == pytest.approx(theirs.absolute_sums)
+
+
 def test_a_few_columns_are_brought_to_the_driver(cluster, store):
     with cluster_rows(store) as rows:
         narrow = rows.restrict(np.array([3, 7]))

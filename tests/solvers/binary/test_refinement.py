@@ -9,6 +9,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 
 from lassoflow.solvers import L1LogisticRegression, logistic_path
+from lassoflow.solvers.binary.refine import driver
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
@@ -135,3 +136,15 @@ def test_objective_matches_liblinear_on_generated_data(shape, C):
     assert case.objective(fit(case, tol=1e-7).coef_, 0) == pytest.approx(optimum, rel=1e-6)
     path = logistic_path(case.X, case.y, [C], fit_intercept=False)
     assert case.objective(path.coefs, 0) == pytest.approx(optimum, rel=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "is_enough"), [(0.999, True), (0.5, False), (0, False)])
+def test_on_many_entries_a_start_takes_steps_only_if_its_gap_needs_them(
+    monkeypatch, scale, is_enough
+):
+    case = sparse_case(fit_intercept=False)
+    start = scale * fit(case, tol=1e-8).coef_
+    monkeypatch.setattr(driver, "_COSTLY_ENTRIES", 0)
+    refined = refine_from(case, start)
+    assert (refined.steps == 0) == is_enough
+    assert 1 - scipy_optimum(case) / case.objective(refined.coef, 0) <= refined.gap <= 1e-3

@@ -1,0 +1,128 @@
+"""The shortcuts for large data, taken on a small log and compared with the full work."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+from sklearn.metrics import log_loss, roc_auc_score
+
+from lassoflow.flows.pipeline import train_stages
+from lassoflow.solvers import pruning
+from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.tasks.stage import open_run
+from lassoflow.training import boosting, schemes
+from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.refitting import Recipe, learnable
+from support.pipeline import as_csv, default_config
+
+SIZES = {"site": 300, "app": 100, "kind": 6}
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    rng, n = np.random.default_rng(0), 30_000
+    codes = {name: ((size + 1) ** rng.random(n)).astype(int) - 1 for name, size in SIZES.items()}
+    hours = np.arange(n) * 240 // n
+    codes["site"] += 300 * ((hours > 200) & (codes["site"] > 50))  # the refit has new features
+    margins = sum(rng.normal(size=600)[values] for values in codes.values())
+    table = pd.DataFrame({name: np.char.mod("x%dy", values) for name, values in codes.items()})
+    table = table.assign(hour=hours, label=rng.random(n) < expit(margins))
+    return as_csv(table, tmp_path_factory.mktemp("data"))
+
+
+def trained(log, home, *overrides, is_large=True):
+    """The run, what it trained, and the rows of each path, each certificate and each race."""
+    rows = {"path": [], "refine": [], "trees": []}
+
+    def noting(name, function, count):
+        return lambda *args, **named: rows[name].append(count(args)) or function(*args, **named)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LASSOFLOW_HOME", str(home))
+        for name in "path", "refine":
+            noted = noting(name, getattr(BinarySolver, name), lambda args: args[0].rows.n_rows)
+            patch.setattr(BinarySolver, name, noted)
+        sample = noting("trees", boosting.training_sample, lambda args: args[2])
+        patch.setattr(boosting, "training_sample", sample)
+        if is_large:
+            patch.setattr(schemes, "LARGE_WORK", 0)
+            patch.setattr(pruning, "_FEWEST_SAMPLED", 2000)
+            patch.setattr(boosting, "SAMPLED_ROWS", 4000)
+            patch.setattr(boosting, "SAMPLED_NATS", 0)
+        settings = "split.time=hour", "discover.crosses=0", "discover.rules=false", *overrides
+        with open_run(default_config(log, *settings)) as run:
+            result = train_stages(run)
+            recipe = Recipe.of(run, result.data, result.selection, learnable(run, result.data))
+            assert recipe.searched_on.validation.is_large == is_large
+    return run, result, rows, recipe
+
+
+@pytest.fixture(scope="module")
+def full(log, tmp_path_factory):
+    return trained(log, tmp_path_factory.mktemp("full"), is_large=False)
+
+
+@pytest.fixture(scope="module")
+def quick(log, tmp_path_factory):
+    return trained(log, tmp_path_factory.mktemp("quick"))
+
+
+def test_the_model_and_the_worth_of_columns_are_those_of_the_full_work(full, quick):
+    ours, theirs = (r.tested["linear"].test.figures["log_loss"] for _, r, *_ in (quick, full))
+    assert ours == pytest.approx(theirs, rel=1e-3)
+    ours, theirs = ({u.column: u.loss for u in r.selection.columns} for _, r, *_ in (quick, full))
+    assert [ours[name] for name in SIZES] == pytest.approx([theirs[n] for n in SIZES], rel=0.02)
+
+
+def test_beaten_models_are_fewer_and_learn_from_samples_that_cost_them_little(full, quick):
+    ours, theirs = (result.selection.curve.points for _, result, *_ in (quick, full))
+    assert len(ours) < len(theirs)
+    assert min(quick[2]["path"]) < min(full[2]["path"]) / 2
+    sizes, losses = zip(*((p.nnz, p.figures["log_loss"]) for p in theirs), strict=True)
+    for point in ours:
+        distance = np.interp(point.nnz, sizes, losses) - min(losses)
+        assert point.figures["log_loss"] - min(losses) <= 1.2 * distance + 1e-3
+
+
+def test_the_figures_of_every_point_are_its_own_on_all_validation_rows(quick):
+    run, result, *_ = quick
+    problem = TrainingProblem(run.settings.problem, result.data)
+    for point in result.selection.curve.points[::4]:
+        rows = result.data.score(problem.model(point.candidate), "validation")
+        for name, oracle in ("log_loss", log_loss), ("auc", roc_auc_score):
+            expected = oracle(rows.labels, rows.predictions[:, 1])
+            assert point.figures[name] == pytest.approx(expected, abs=1e-5)
+
+
+def test_only_the_saved_model_is_certified(full, quick):
+    _, result, rows, _ = quick
+    assert (rows["refine"], len(full[2]["refine"])) == ([30_000], 2)
+    assert result.tested["linear"].model().fit.gap is None
+    assert result.selection.fit.gap == result.final["linear"].model().fit.gap <= 1e-3
+
+
+@pytest.mark.parametrize("setting", ["refit=false", "choice.max_nnz=20"])
+def test_a_model_that_may_be_saved_is_certified_at_once(log, tmp_path, setting):
+    _, result, *_ = trained(log, tmp_path, setting, "xgboost.enabled=false")
+    assert result.tested["linear"].model().fit.gap <= 1e-3
+
+
+def test_the_refit_starts_at_the_same_weights_among_its_new_features(quick):
+    _, result, _, recipe = quick
+
+    def named(fit, data):
+        return dict(zip(data.store.featurizer.names(fit.coef.indices), fit.coef.data, strict=True))
+
+    chosen, rebuilt = result.selection.candidate, recipe.problem.data
+    assert rebuilt.store.n_features > result.data.store.n_features
+    assert named(recipe._start(chosen), rebuilt) == named(chosen.solution, result.data)
+
+
+def test_trees_get_all_rows_only_if_they_gain_on_a_sample(log, full, quick, tmp_path):
+    assert quick[2]["trees"] == [4000]
+    table = pd.read_csv(log)
+    is_odd = table[["app", "kind"]].isin(["x0y", "x1y"]).sum(axis=1) == 1
+    crossed = as_csv(table.assign(label=table["label"] ^ is_odd), tmp_path)
+    _, result, rows, _ = trained(crossed, tmp_path, "refit=false")
+    assert rows["trees"] == [4000, *full[2]["trees"]]
+    assert result.comparison.winner == "xgboost"
