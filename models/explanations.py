@@ -13,6 +13,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.models.effects.contributions import Amounts, Contributions
 from lassoflow.models.effects.sharing import Sharing
 from lassoflow.models.effects.values import column_values, item_values
+from lassoflow.models.load import as_model
 from lassoflow.models.model import Model
 
 MOST_CONTRIBUTIONS = 1000
@@ -70,8 +71,8 @@ class Ranked(NamedTuple):
 def explain(model: Any, rows: Any, n: int = 5, *, adverse: bool = False) -> list[Reasons]:
     """For each row, the `n` reasons that moved its score the most, or as many as it has.
 
-    `model` is a `Model` or a fitted table estimator. With `adverse`, only what raised the score
-    is kept. The score is the positive class's log-odds or, with more than two classes, the
+    `model` is a `Model`, a fitted table estimator or a folder. With `adverse`, only what raised the
+    score is kept. The score is the positive class's log-odds or, with more than two classes, the
     predicted class's score. For a number it is the prediction for one unit of exposure: in the
     label's units under the family gaussian, and its logarithm under the others.
 
@@ -85,12 +86,8 @@ def explain(model: Any, rows: Any, n: int = 5, *, adverse: bool = False) -> list
     >>> row[0].feature, row[0].value, row[0].amount > 0
     ('size', 2.0, True)
     """
-    if not isinstance(model, Model):
-        if not hasattr(model, "_rows"):
-            raise InputError(
-                f"explain takes a Model or a table estimator, not {type(model).__name__}"
-            )
-        rows, model = model._rows(rows), model.model_
+    # An estimator knows the names of a bare matrix's columns.
+    model, rows = as_model(model), model._rows(rows) if hasattr(model, "_rows") else rows
     explainer = Explainer(model, n, adverse)
     parts = model.map_batches(
         lambda cells: explainer.of(cells, model.batch_predictions(cells)).by_row(), rows

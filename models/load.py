@@ -3,6 +3,7 @@
 import re
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from lassoflow.core.errors import InputError
 from lassoflow.models.folder import MANIFEST, read_model
@@ -37,6 +38,18 @@ def load_model(source: str | Path) -> Model:
 
     with tempfile.TemporaryDirectory() as scratch:
         return _read(download(str(source), scratch))
+
+
+def as_model(source: Any) -> Model:
+    """A `Model` itself, a fitted estimator's, or the one in a folder or at an MLflow URI."""
+    if isinstance(source, str | Path):
+        return load_model(source)
+    if not isinstance(model := getattr(source, "model_", source), Model):
+        raise InputError(
+            "the model must be a Model, a fitted table estimator or a model's folder, "
+            f"and this {type(source).__name__} is none of them"
+        )
+    return model
 
 
 def _read(folder: Path) -> Model:

@@ -1,7 +1,7 @@
 """A trained model: raw rows in, predictions out."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
@@ -10,7 +10,7 @@ import scipy.sparse as sp
 from pydantic import Field, model_validator
 
 from lassoflow.configs.features import Direction
-from lassoflow.core.errors import InputError, Warn, log
+from lassoflow.core.errors import InputError, Warn, counted, log, shown
 from lassoflow.core.storage import Value
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.cells import Batch, Cells
@@ -102,7 +102,7 @@ class Fit(Value):
         )
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A trained model: selected features, their weights and, optionally, trees on top.
 
@@ -134,7 +134,19 @@ class Model:
     fit: Fit | None = None
     trees: "Trees | None" = None
     threshold: float = 0.5
-    measurements: bytes | None = field(default=None, repr=False)
+    measurements: bytes | None = None
+
+    def __repr__(self) -> str:
+        label, target = self.origin.layout.label, self.target
+        if target.positive:
+            predicted = f"{shown(target.positive)} against {shown(target.classes[0])}"
+        else:
+            predicted = f"{len(target.classes):,} classes" if target.classes else self.family
+        columns = counted(len(self.featurizer.input_columns), "column")
+        return (
+            f"<{self.kind} Model of {shown(label) if label else 'the label'} ({predicted}): "
+            f"{counted(self.nnz, 'feature')} from {columns}>"
+        )
 
     @property
     def target(self) -> AnyTarget:

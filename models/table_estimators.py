@@ -2,17 +2,23 @@
 
 import json
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
+from sklearn.utils import (
+    Tags,
+    check_array,
+    check_consistent_length,
+    column_or_1d,
+    estimator_html_repr,
+)
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -35,6 +41,10 @@ from lassoflow.training.procedure import read_rows, select_model
 from lassoflow.training.refitting import refit
 from lassoflow.training.runner import ScratchRunner
 from lassoflow.training.settings import Settings
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 _WEIGHT, _GROUP = "(sample_weight)", "(groups)"
 # Any classes, the label column, and the settings that go with it.
@@ -88,6 +98,7 @@ def _linear_model(config: Config, target: ClassTarget | None, scratch: Path, war
 class _TableEstimator(BaseEstimator):
     max_features: int | None = None
     _: KW_ONLY
+    config: str | Path | None = None
     settings: Mapping[str, Any] | None = None
     random_state: int = 0
 
@@ -122,7 +133,9 @@ class _TableEstimator(BaseEstimator):
             table = table.append_column(name, pa.array(values))
         with tempfile.TemporaryDirectory(prefix="lassoflow-") as scratch:
             pq.write_table(table, file := Path(scratch, "X.parquet"))
-            config = load_config(None, str(file), label, self._overrides(given))
+            # X and y take the place of all that the config says of its own data.
+            given = {"data": {"path": str(file), "label": label}} | given
+            config = load_config(self.config, overrides=self._overrides(given))
 
             def warn(message: str) -> None:
                 log.warning(message.replace(str(file), "X"))
@@ -132,6 +145,42 @@ class _TableEstimator(BaseEstimator):
             except InputError as error:
                 raise InputError(str(error).replace(str(file), "X")) from None
         return self
+
+    def effects(self) -> "pd.DataFrame":
+        """A row for each range of a number and level of a category, the main columns first.
+
+        An `effect` is what the level adds to the score of the average training row. Over a range it
+        runs straight to `effect_at_high`. `rows`, `share` and `outcome` describe the training rows.
+        """
+        from lassoflow.models.effects.notebook import effects_frame
+
+        return effects_frame(self._model())
+
+    def terms(self) -> "pd.DataFrame":
+        """A row for each feature, and for each class if there are many, the largest weight first.
+
+        Rules and crosses, whose `kind` is "joint", and the most telling n-grams have the `rows`,
+        `share` and `outcome` of training. A number's slope and steps are best read in `effects`.
+        """
+        from lassoflow.models.effects.notebook import terms_frame
+
+        return terms_frame(self._model())
+
+    def plot_effects(self, columns: str | Sequence[str] | None = None) -> "Figure":
+        """The report's plots of these columns, or else of the 12 that matter most."""
+        from lassoflow.models.effects.plots import plot_effects
+
+        return plot_effects(self._model(), columns)
+
+    def _html_repr(self) -> str:
+        """What scikit-learn gives a notebook: its own diagram and, once fitted, the model."""
+        from lassoflow.models.effects.notebook import as_html
+
+        return estimator_html_repr(self) + (as_html(self.model_) if hasattr(self, "model_") else "")
+
+    def _model(self) -> Model:
+        check_is_fitted(self, "model_")
+        return self.model_
 
     def _labels(self, y: np.ndarray) -> _Labels:
         check_classification_targets(y)
@@ -195,7 +244,8 @@ class TableSelector(TransformerMixin, _FamilyEstimator):
     Parameters
     ----------
     max_features : keep at most this many.
-    settings : as for `--set`, such as `{"features.columns.zip": "categorical"}`.
+    config : as for `--config`, such as "scorecard". `X` and `y` replace its `data`.
+    settings : as for `--set`, such as `{"features.columns.debt.monotone": "increasing"}`.
     random_state : seeds the rows that are held out.
     family : "logistic" for classes, or one of `L1Regression`'s. If None, `y` decides as it does in
         `lassoflow train`, so small whole numbers are classes unless there is an exposure.
@@ -228,8 +278,7 @@ class TableSelector(TransformerMixin, _FamilyEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` gives."""
-        check_is_fitted(self, "model_")
-        return np.array(self.model_.feature_names, object)
+        return np.array(self._model().feature_names, object)
 
     def _labels(self, y: np.ndarray) -> _Labels:
         is_number = self.family != "logistic" if self.family else is_quantity(y)
@@ -247,11 +296,12 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
 
     Parameters
     ----------
-    max_features, settings, random_state : as in `TableSelector`.
+    max_features, config, settings, random_state : as in `TableSelector`.
 
     Attributes
     ----------
-    classes_ : the labels, in the order of `predict_proba`'s columns.
+    classes_ : the labels, in the order of `predict_proba`'s columns. Of two, the second is the
+        positive one, whose log-odds the effects and constraints describe.
     model_ : the `Model`, with its `feature_names` and `weights`.
 
     Examples
@@ -268,6 +318,13 @@ class TableClassifier(ClassifierMixin, _TableEstimator):
         rows = self._rows(X)
         return self.model_.predict_proba(rows)
 
+    def decision_function(self, X: Any) -> np.ndarray:
+        """The (rows,) log-odds of `classes_[1]` or, with more classes, (rows, classes) scores."""
+        rows, model = self._rows(X), self.model_
+        parts = model.map_batches(model.linear_margins, rows)
+        scores = np.concatenate([np.empty((0, len(model.weights))), *parts])
+        return scores[:, 0] if model.target.positive else scores
+
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest label of each row."""
         best = self.predict_proba(X).argmax(axis=1)
@@ -279,7 +336,7 @@ class TableRegressor(RegressorMixin, _FamilyEstimator):
 
     Parameters
     ----------
-    max_features, settings, random_state : as in `TableSelector`.
+    max_features, config, settings, random_state : as in `TableSelector`.
     family : "gaussian", "poisson", "gamma" or "tweedie". If None, it is found as `train` finds that
         of a quantity, even where `y` holds only a few whole numbers.
     power : for "tweedie", above 1 and below 2. The default is 1.5.

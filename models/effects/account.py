@@ -76,7 +76,9 @@ class ColumnEffect(Value):
         joint terms and of trees.
     levels : a number's ranges, rising, and then its other levels. Otherwise the most telling first.
     unlisted : how many further values or terms have a weight.
-    histogram : even bars over a number's range, without its special codes and outermost values.
+    histogram : bars over a number's range, without its special codes and outermost values. They
+        are even or, over a long tail, grow by round factors.
+    decimals : those that spell all of a number's training values, if a few do.
     without : for terms, the effect of a row that has none. Each term's effect adds to it.
     extrapolates, logarithmic : only for models of earlier releases and of online learners. The
         slope goes on through the two open ranges, and it is straight in sign(x) log(1 + |x|).
@@ -89,6 +91,7 @@ class ColumnEffect(Value):
     levels: tuple[Level, ...]
     unlisted: int = 0
     histogram: tuple[Bar, ...] = ()
+    decimals: int | None = None
     without: Scores | None = None
     extrapolates: bool = False
     logarithmic: bool = False

@@ -115,6 +115,7 @@ def _column(
         levels=tuple(levels),
         unlisted=made.unlisted,
         histogram=tuple(bars),
+        decimals=known.decimals,
         without=tuple(0.0 - mean for mean in known.mean) if column.kind == "terms" else None,
         extrapolates=bool(made.number and made.number.extrapolates),
         logarithmic=bool(made.number and made.number.slope and made.number.slope.logarithmic),

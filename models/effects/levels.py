@@ -73,12 +73,9 @@ class Levels:
         return Level(name=name, kind=kind, value=value, effect=effect.tolist())
 
     def _of_feature(self, feature: int, weight: np.ndarray) -> Level:
-        name, family = self._parts.names[feature], self._parts.family(feature)
-        conditions = self._parts.conditions(feature)
+        name, conditions = self._parts.names[feature], self._parts.conditions(feature)
         if self._column.kind == "terms":
-            before, after = family.affixes if family else ("", "")
-            if name.startswith(before) and name.endswith(after):
-                name = name[len(before) : len(name) - len(after)]
+            name = self._parts.term(feature)
             return Level(name=name, kind="value", value=name, effect=weight.tolist())
         name = name.removeprefix(f"{self._column.name}=")
         value, number = conditions[0].value if conditions else name, math.nan

@@ -14,6 +14,7 @@ from lassoflow.models.effects.account import Level
 from lassoflow.models.effects.parts import Column, Parts
 
 _SHOWN_DEVIATIONS = 3  # of a slope that has no ends
+_LONG_TAIL = 6  # a range of so many times the median size
 _DECADES = -1.0, 0.0, 1.0, 10.0, 100.0, 1000.0
 
 
@@ -190,12 +191,30 @@ def spelt(number: float) -> str:
 
 
 def bar_edges(numbers: np.ndarray, decimals: int | None, bars: int = 20) -> list[float]:
-    """Round, evenly spaced edges around all numbers but the outermost."""
+    """Round edges around all numbers but the outermost: even ones, unless the tail is long."""
     low, high = np.quantile(numbers, [0.005, 0.995], method="nearest").tolist()
     if low == high:
         low, high = float(numbers.min()), float(numbers.max())
-    least = max((high - low) / bars, 0 if decimals is None else 10.0**-decimals, abs(high) * 1e-9)
+    sizes, unit = np.abs(numbers[numbers != 0]), 0 if decimals is None else 10.0**-decimals
+    if len(sizes) and high - low > max(_LONG_TAIL * np.median(sizes), bars * unit):
+        return _growing_edges(low, high, np.quantile(sizes, 0.03), unit, bars)
+    least = max((high - low) / bars, unit, abs(high) * 1e-9)
     power = 10.0 ** math.floor(math.log10(least or 1))
     width = next(power * step for step in (1, 2, 5, 10) if power * step >= least * (1 - 1e-9))
     edges = np.arange(math.floor(low / width), math.floor(high / width + 1e-9) + 2) * width
     return [float(spelt(edge)) for edge in edges]
+
+
+def _growing_edges(low: float, high: float, small: float, unit: float, bars: int) -> list[float]:
+    """Zero, and multiples of `unit` on either side that grow from a `small` size."""
+    largest = max(-low, high)
+    first, last = math.floor(math.log10(max(small, largest / 1e8))), math.log10(largest) + 2
+    for steps in (1, 1.5, 2, 3, 5, 7), (1, 2, 5), (1,):
+        sizes = np.outer(10.0 ** np.arange(first, last), steps).ravel()
+        sizes = sizes[max(np.searchsorted(sizes, small, "right") - 1, 0) :]
+        sizes = sizes[np.isclose(sizes / unit, np.round(sizes / unit))] if unit else sizes
+        edges = np.array([float(spelt(edge)) for edge in (*-sizes[::-1], 0, *sizes)])
+        start, end = np.searchsorted(edges, [low, high], "right")
+        if end - start < bars:
+            break
+    return edges[start - 1 : end + 1].tolist()

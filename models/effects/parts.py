@@ -81,6 +81,16 @@ class Parts:
         family, operands = self.family(feature), self.operands(feature)
         return family.conditions(operands) if family and operands else ()
 
+    def term(self, feature: int) -> str:
+        """An n-gram, tag or item without its column's name. Bytes are in hex."""
+        name, family = self.names[feature], self.family(feature)
+        if (conditions := self.conditions(feature)) and isinstance(conditions[0].value, bytes):
+            return conditions[0].value.hex(" ")
+        before, after = family.affixes if family else ("", "")
+        if name.startswith(before) and name.endswith(after):
+            return name[len(before) : len(name) - len(after)]
+        return name
+
     def is_text(self, feature: int) -> bool:
         """Whether it is a category that is told by its text, and not by a number."""
         family = self.family(feature)

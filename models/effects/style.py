@@ -5,6 +5,7 @@ and a browser may take another font.
 """
 
 import io
+import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
@@ -15,6 +16,7 @@ import matplotlib.style
 from matplotlib.figure import Figure
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
+MUTED = "#5f6876"
 PALETTE = (BLUE, ORANGE, "#059669", "#9333ea", "#db2777", "#0891b2", "#a16207", "#475569")
 STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
@@ -45,6 +47,8 @@ _WIDTHS = {
     **dict.fromkeys("+−=<>≤≥≠×#&~^wмжшщюф", 0.86),
     **dict.fromkeys("mMW%@…—МЖШЩЮФ", 1.05),
 }
+# In an SVG's tags: digits past a hundredth of a point, and line breaks with their indents.
+_NEEDLESS = re.compile(r"(?<=\.\d\d)\d+|\n\s*")
 
 
 def styled() -> AbstractContextManager[None]:
@@ -59,6 +63,21 @@ def width_of(text: str, points: float = STYLE["font.size"]) -> float:
         return 1.2 if east_asian_width(char) in "WF" else 0.78 if char.isupper() else 0.64
 
     return points / 72 * sum(_WIDTHS.get(char) or ems(char) for char in text)
+
+
+def fitted(text: str, inches: float, points: float) -> str:
+    """Users' text for a plot: on one line, and without its middle if it is too long."""
+    whole = shown = visible(text)
+    kept = min(len(whole), 200)
+    while width_of(shown, points) > inches:
+        kept -= 1
+        shown = f"{whole[: kept - kept // 3]}…{whole[len(whole) - kept // 3 :]}"
+    return shown
+
+
+def visible(text: str) -> str:
+    """Users' text with its control and direction characters spelled out."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def spaced(
@@ -79,4 +98,5 @@ def as_svg(figure: Figure) -> str:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does")
         figure.savefig(text, format="svg", metadata=unstamped)
-    return text.getvalue()[text.getvalue().index("<svg") :]
+    svg = text.getvalue()[text.getvalue().index("<svg") :]
+    return re.sub(r"<[^>]*>(\s+(?=<))?", lambda tag: _NEEDLESS.sub("", tag[0]), svg)

@@ -9,6 +9,7 @@ from lassoflow.models.export.liblinear import write_liblinear
 from lassoflow.models.export.onnx import write_onnx
 from lassoflow.models.export.spreadsheet import write_weights
 from lassoflow.models.export.sql_check import check_query
+from lassoflow.models.load import as_model
 from lassoflow.models.model import Model
 from lassoflow.models.output import whole_file
 from lassoflow.models.standalone.c import c_source
@@ -21,7 +22,7 @@ STANDALONE = ("python", "c", "sql")
 
 
 def export_model(
-    model: Model,
+    model: Any,
     format: ExportFormat,
     out: str | Path,
     *,
@@ -33,6 +34,7 @@ def export_model(
 
     Parameters
     ----------
+    model : a `Model`, a fitted table estimator or a folder.
     format : "python", "c" or "sql" for the whole model, from a raw row to its score. "liblinear",
         "onnx" or "csv" for the linear part alone.
     reduced : number LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
@@ -56,6 +58,7 @@ def export_model(
     >>> predict({"colour": "black", "size": 2.0})
     'yes'
     """
+    model = as_model(model)
     if format not in get_args(ExportFormat):
         raise InputError(
             f"the format must be one of {', '.join(get_args(ExportFormat))}, not {format!r}"

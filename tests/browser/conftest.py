@@ -23,11 +23,14 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, stack, request):
+def page(browser, request):
     """It reaches only the test's own servers and files, and leaves a screenshot behind."""
     page = browser.new_page(viewport={"width": 1280, "height": 950})
     page.set_default_timeout(90_000)
-    ours = (f"{stack.mlflow_url}/", f"{stack.prefect_url}/", "file:", "blob:", "data:")
+    ours = "file:", "blob:", "data:"
+    if "stack" in request.fixturenames:
+        stack = request.getfixturevalue("stack")
+        ours += f"{stack.mlflow_url}/", f"{stack.prefect_url}/"
     # MLflow's assistant would have its server look for language models on this machine.
     page.route(lambda url: "/assistant/" in url or not url.startswith(ours), lambda r: r.abort())
     yield page

@@ -76,11 +76,14 @@ def test_the_report_fits_and_fetches_nothing(page, stack, nights, width):
         page.on(event, lambda happened: events.append(happened))
     page.set_viewport_size({"width": width, "height": 900})
     page.goto((stack.home / "reports" / f"{nights[0][1].run_id}.html").as_uri())
-    assert MARKUP in page.locator("#features").inner_text()
-    assert [plot.bounding_box()["width"] > 250 for plot in page.locator("svg").all()] == [True] * 7
+    assert "<img src=x" in page.locator("#effects").text_content()
+    assert {plot.bounding_box()["width"] > 250 for plot in page.locator("svg:visible").all()} == {
+        True
+    }
     assert page.evaluate("document.documentElement.scrollWidth") <= width
     assert len(events) == 1  # the page itself
-    assert spoilt_text(page) == []
+    # On a phone, a wide table scrolls within its section.
+    assert width < 1280 or spoilt_text(page) == []
 
 
 def test_the_history_fits(page, stack, nights):

@@ -110,7 +110,7 @@ def test_a_fitted_estimator_is_explained_even_after_pickling():
     assert [(row[0].feature, row[0].value) for row in explain(fitted, X[:1] * [0, 9])] == [
         ("1", 9 * X[0, 1])
     ]
-    with pytest.raises(InputError, match="a Model or a table estimator"):
+    with pytest.raises(InputError, match="no such model folder"):
         explain("model", X)
 
 

@@ -93,7 +93,7 @@ def test_categories_are_masked_as_their_features_are_and_stay_text(result):
     assert shown == {name.removeprefix("region="), MARKUP, "east", "west"}
     assert ADDRESS not in result.report.read_text(encoding="utf-8")
     assert "script" not in page.tags
-    assert f"× {np.exp(model.weights[0, model.feature_names.index(name)]):#.4g}" in page.text
+    assert "logarithm of expected 'claims' for one unit of 'years'" in page.text
 
 
 def test_under_folds_each_mean_is_that_of_the_files_rows(tmp_path):
@@ -107,7 +107,7 @@ def test_under_folds_each_mean_is_that_of_the_files_rows(tmp_path):
     path = plots.weight_paths(result.curve, 1, result.data.target.units.margin)
     largest = np.abs(result.selection.model().weights).max()
     assert np.abs(path.values).max() == pytest.approx(largest, rel=0.2)
-    assert "in the label's units" in page_of(result).text
+    assert "score is the expected 'value'" in page_of(result).text
 
 
 def test_without_a_test_split_select_shows_the_validation_rows(result):

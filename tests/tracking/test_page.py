@@ -1,12 +1,12 @@
 import json
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import matplotlib
 import mlflow
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import binomtest
 from sklearn.calibration import calibration_curve
@@ -18,6 +18,7 @@ from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.rules import Check, Rule
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select, train
+from lassoflow.models import load_model
 from lassoflow.models.effects.style import styled
 from lassoflow.models.folder import write_model
 from lassoflow.tracking.report.classes import confusions, diagnostics
@@ -27,7 +28,6 @@ from lassoflow.tracking.report.plots import weight_paths
 from lassoflow.training.curve import Scored
 from lassoflow.training.discovery.discover import Discovery
 from lassoflow.training.importance import ColumnUse
-from lassoflow.training.results import ALIASES
 from support.pages import MARKUP, Page, page_of
 from support.pipeline import (
     additive_table,
@@ -56,7 +56,15 @@ def test_the_report_is_logged_and_needs_no_other_file(result, tmp_path):
     assert artifact(result, "report.html", tmp_path) == result.report.read_bytes()
     page = page_of(result)
     assert all(link.startswith("#") for link in page.links)
-    assert page.tags.count("svg") == 8
+    assert page.tags.count("svg") == 8 + len(load_model(result.model).account.columns)
+
+
+def test_the_account_comes_first_and_is_the_winners(result):
+    account = load_model(result.model).account
+    text = page_of(result).text.partition("What the model does")[2].partition("Sparsity")[0]
+    ranked = "".join(rf"\s*{c.name}\s+{c.importance:.2f}" for c in account.columns)
+    assert re.search(ranked, text)
+    assert all(part in text for part in ["log-odds of 'yes <b>'", "missing", "green"])
 
 
 def test_it_shows_the_runs_figures(result):
@@ -69,7 +77,6 @@ def test_it_shows_the_runs_figures(result):
         f"{summary['chosen']['gap']:.1e}",
         *(f"{figures['log_loss']:.4f}" for figures in summary["test"].values()),
         *(f"{point['auc']:.4f}" for point in summary["path"]),
-        *result.selection.model().feature_names,
         *result.run.warnings,
         *["ROC", "Precision–recall", "Calibration", "Coefficient paths", "evaluate"],
     ]:
@@ -109,7 +116,7 @@ def test_small_counts_and_figures_read_well(result):
 def test_users_text_stays_text(result):
     page = page_of(result)
     assert not {"script", "b", "img"} & set(page.tags)
-    assert all(text in page.text for text in [f"colour={MARKUP}", "yes <b>", "<img>.csv"])
+    assert all(text in page.text for text in ["</table><", "yes <b>", "<img>.csv"])
 
 
 def test_the_saved_models_rules_are_shown_whole_and_as_text(result, tmp_path):
@@ -117,14 +124,14 @@ def test_the_saved_models_rules_are_shown_whole_and_as_text(result, tmp_path):
     values = MARKUP, "x" * 150, "y" * 150
     rule = Rule(checks=[Check(field=Field(column="colour"), value=v, negated=True) for v in values])
     featurizer, weights = with_rules(model.featurizer, [rule]), np.c_[model.weights, -9]
-    shutil.copy(result.selection.folder / ALIASES, tmp_path)
     write_model(replace(model, featurizer=featurizer, weights=weights), tmp_path)
     found = Discovery(families=featurizer.families)
     result = replace(result, selection=replace(result.selection, folder=tmp_path, found=found))
-    page = Page(render_report(result, "rules"))
+    linear = replace(result.evaluated["linear"], folder=tmp_path)
+    shown = replace(result, evaluated={"linear": linear}, comparison=None)
+    page = Page(render_report(shown, "rules"))
     assert result.rules == [rule.title]
-    assert page.text.count(rule.title) == 2  # among the top features, and among the rules
-    assert "has 1 rule of several tests" in page.text
+    assert page.text.partition(rule.title)[2].split()[0] == "-9.00"
     assert "script" not in page.tags
 
 
@@ -141,11 +148,22 @@ def test_paths_follow_the_largest_weights_at_the_choice(result):
     np.testing.assert_array_equal(paths.values, coefs[:, np.argsort(-abs(chosen))[:3]])
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_texts_telling_terms_are_shown(tmp_path, n_classes):
+    words = np.array(["apple", "brick", "cloud"])[np.arange(300) % n_classes]
+    texts = [f"the {word} was seen on day {k % 7} of week {k}" for k, word in enumerate(words)]
+    table = pd.DataFrame({"label": np.char.upper(words), "text": texts})
+    settings = "features.columns.text.kind=text", "features.columns.text.words=1", "split.folds=0"
+    text = page_of(select(quick_config(as_csv(table, tmp_path), *settings, label="0"))).text
+    expected = r"brick\s+\+[\d.]+\s+50.0%100.0%" if n_classes == 2 else r"CLOUDcloud"
+    assert re.search(expected, text.partition("Telling terms of text")[2])
+
+
 def test_many_classes_are_shown_one_by_one(tmp_path):
     result = train(quick_config(as_csv(pets_table(600), tmp_path), label="0"))
     per_class, page = result.summary()["per_class"], page_of(result)
     assert json.loads(artifact(result, "per_class.json", tmp_path)) == per_class
-    assert page.tags.count("svg") == 8
+    assert "● fish" in page.text
     worst = confusions(result.evaluated[result.champion].test_rows)[0]
     assert f"{worst.actual}{worst.predicted}{worst.rows}{worst.share:.1%}" in page.text
     for label, figures in per_class[result.champion].items():

@@ -152,6 +152,7 @@ def calibration(predicted: np.ndarray, observed: np.ndarray, ends: np.ndarray) -
     for axis in axes.xaxis, axes.yaxis:
         axis.set_ticks(stretched(ticks), [f"{100 * rate:g}%" for rate in ticks])
     axes.set(xlim=limits, ylim=limits)
+    axes.tick_params(pad=6)  # or the two first ticks would meet in the corner
     return _svg(axes)
 
 

@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from lassoflow.core.errors import counted
+from lassoflow.models.effects.style import visible
 from lassoflow.training.curve import as_text, least_size
 
 TITLES = {
@@ -47,7 +48,7 @@ def render(template: str, name: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=_visible)
+    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=visible)
     environment.globals.update(counted=counted, least_size=least_size, exp=np.exp)
     return environment.get_template(template).render(
         values,
@@ -64,8 +65,3 @@ def _figure(value: float | None, spec: str = "", beside: float = 0.0) -> str:
     if not spec:
         return as_text(value, beside)
     return format(value, f"z{spec}" if spec.endswith(("f", "%")) else spec)  # "z": never -0.0000
-
-
-def _visible(text: str) -> str:
-    """Users' text with its control and direction characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
