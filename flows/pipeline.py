@@ -30,6 +30,7 @@ from lassoflow.training.measuring import measured
 from lassoflow.training.online.folder import OnlineFolder
 from lassoflow.training.online.start import continued
 from lassoflow.training.outer_folds import folds
+from lassoflow.training.pace import Pace
 from lassoflow.training.procedure import select_model
 from lassoflow.training.refitting import refit
 from lassoflow.training.results import Selection, Trained
@@ -53,6 +54,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     """
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
+        run.pace = Pace.of(run.settings, *["register"] * (not config.registry.enabled))
         data, selection, comparison, tested, evaluated = train_stages(run)
         evaluated = measured(run, data, evaluated)
         winner, folders = comparison.winner, save(run, evaluated)
@@ -82,6 +84,7 @@ def select(config: Config, out: Path | None = None) -> Result:
     check_out(out)
     with open_run(config) as run, tracked_run(run.config, "select-features") as tracker:
         run.warn_of_ignored("select ends with the chosen features", *_NOT_IN_SELECT)
+        run.pace = Pace.of(run.settings, "xgboost", "evaluate", "register")
         data, selection = select_stages(run)
         selection, evaluated = refit(run, data, selection)
         folders = save(run, evaluated := measured(run, data, evaluated))
@@ -138,6 +141,7 @@ def train_stages(run: Run) -> Trained:
 def select_stages(run: Run) -> tuple[Dataset, Selection]:
     """The stages that `train` and `select` share."""
     rows = ingest(run)
+    run.pace.n_rows = sum(part.rows for parts in rows.ingested.parts.values() for part in parts)
     data, selection = select_model(run, rows)  # discover, build, search, prune, choose, refine
     outer = folds(run, data, selection)
     uses = columns(run, data, selection)

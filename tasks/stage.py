@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from lassoflow.datasets.engines.engine import Engine, engine_for
 from lassoflow.datasets.source import Data, day_of, open_data
 from lassoflow.tracking.prefect_ui import name_flow_run, prefect_flow_run, scheduled_time
 from lassoflow.tracking.results import RunRecord
+from lassoflow.training.pace import Pace
 from lassoflow.training.runner import Checkpoint, Runner
 from lassoflow.training.settings import Settings
 
@@ -35,6 +36,7 @@ class Run(RunRecord, Runner):
     _leases: ExitStack
     _after_leases: ExitStack
     uses_cache: bool = False
+    pace: Pace = field(default_factory=Pace)
 
     def perform(self, name: str, activity: str, work: Callable[[], T]) -> T:
         """Times the work. Inside a Prefect flow run, it also becomes a task."""
@@ -48,7 +50,15 @@ class Run(RunRecord, Runner):
         result = _as_task(traced, name)()
         self.seconds[name] = time.perf_counter() - started
         ending = "reused" if name in self.reused else "done"
-        log.info("%s: %s in %.1f s", name, ending, self.seconds[name], extra={"finished": name})
+        outlook = self.pace.after(name, self.seconds, self.reused)
+        log.info(
+            "%s: %s in %.1f s%s",
+            name,
+            ending,
+            self.seconds[name],
+            outlook,
+            extra={"finished": name},
+        )
         return result
 
     def entry(self, name: str, key: str, build: Callable[[Path], object]) -> Path:

@@ -27,7 +27,7 @@ from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate
+from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate, Pruner
 from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
@@ -45,7 +45,13 @@ from lassoflow.training.discovery.discover import (
 )
 from lassoflow.training.discovery.family import better_target
 from lassoflow.training.discovery.trials import Trials
-from lassoflow.training.doubts import about_choice, about_empty_model, about_fit, about_sparsity
+from lassoflow.training.doubts import (
+    NOTABLE_LEAD,
+    about_choice,
+    about_empty_model,
+    about_fit,
+    about_sparsity,
+)
 from lassoflow.training.grid import PathSearch
 from lassoflow.training.lessons import Lessons
 from lassoflow.training.problem import TrainingProblem
@@ -284,8 +290,21 @@ def _write_pruned(
         write_candidates(folder / PRUNED, found)
         first, width = found[0].solution, problem.data.store.n_features
         is_sparse = all(c.method.l1_ratio > WIDEST_RATIO for c in found)  # else it would add little
-        if fits_dense and is_sparse and len(first.intercept) * width <= MOST_DENSE_WEIGHTS:
+        is_affordable = len(first.intercept) * width <= MOST_DENSE_WEIGHTS
+        if (
+            fits_dense
+            and is_sparse
+            and is_affordable
+            and _may_lead(pruner, searched, found[0], limits)
+        ):
             write_candidates(folder / DENSE_MODEL, [pruner.dense(found[0])])
+
+
+def _may_lead(pruner: Pruner, searched: Searched, first: Candidate, limits: Limits) -> bool:
+    """Whether a dense model is worth its time. It gains a few times what the `first` net does."""
+    if not pruner.is_large or limits != Limits():
+        return True
+    return first.loss < (1 - NOTABLE_LEAD / 10) * min(pruner.losses(searched.plain))
 
 
 @stage("choose", "scoring every model on the validation rows")

@@ -37,7 +37,7 @@ from lassoflow.training.settings import SchemeSettings
 SMALL_ROWS, SMALL_BYTES = 1000, 64 << 20
 _MOST_FOLDED_ROWS = 5000  # however few groups they make up
 FOLDS = 5
-LARGE_WORK = 3_000_000  # the training rows' non-zeros, times the margins of a row
+LARGE_WORK = 6_000_000  # the training rows' non-zeros, times the margins of a row
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,9 @@ def marks_of(data: Dataset, splits: Iterable[str]) -> np.ndarray:
 
 
 def _distinct(parts: Iterable[np.ndarray]) -> np.ndarray:
-    return np.unique(np.concatenate([np.empty(0, np.uint32), *parts]))
+    # On millions of marks, `np.unique` takes many times as long as a sort.
+    marks = np.sort(np.concatenate([np.empty(0, np.uint32), *parts]))
+    return np.delete(marks, np.flatnonzero(marks[1:] == marks[:-1]))
 
 
 def _common_marks(data: Dataset) -> np.ndarray:

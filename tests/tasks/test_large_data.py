@@ -11,8 +11,10 @@ from lassoflow.solvers import pruning
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.tasks.stage import open_run
 from lassoflow.training import boosting, schemes
+from lassoflow.training.pace import Pace
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.refitting import Recipe, learnable
+from lassoflow.training.settings import Settings
 from support.pipeline import as_csv, default_config
 
 SIZES = {"site": 300, "app": 100, "kind": 6}
@@ -126,3 +128,21 @@ def test_trees_get_all_rows_only_if_they_gain_on_a_sample(log, full, quick, tmp_
     _, result, rows, _ = trained(crossed, tmp_path, "refit=false")
     assert rows["trees"] == [4000, *full[2]["trees"]]
     assert result.comparison.winner == "xgboost"
+
+
+def test_a_dense_model_is_left_out_where_it_cannot_matter(log, full, quick, tmp_path):
+    assert full[1].selection.searched.dense
+    assert not quick[1].selection.searched.dense
+    run, *_ = trained(log, tmp_path, "choice.max_nnz=5", "xgboost.enabled=false")
+    assert any("sparsity has a cost" in warning for warning in run.warnings)
+
+
+def test_a_long_run_says_how_long_its_later_stages_will_take(log, quick):
+    settings = Settings.of(default_config(log, "search.plain=true", "refit=false"))
+    pace = Pace.of(settings, "xgboost", "evaluate", "register")
+    seconds = {"ingest": 0.1, "discover": 20.0, "build": 30.0}
+    assert pace.after("build", seconds, ["ingest"]) == ""
+    pace.n_rows = 100 * quick[0].pace.n_rows
+    assert pace.after("build", seconds, ["ingest"]) == "; 42% of the run, about 70 s left"
+    assert pace.after("build", seconds, ["ingest", "build"]) == ""
+    assert pace.after("choose", seconds | {"search": 54.0, "choose": 12.0}, ["ingest"]) == ""
