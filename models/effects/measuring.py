@@ -31,6 +31,7 @@ _EXPLAINED_SCORES, _FEWEST_EXPLAINED = 10_000, 200
 _TREE_WORK = 100_000_000  # rows times the trees' bytes, for which SHAP takes about a second
 _ROWS_TO_DRAW_FROM, _FEWEST_AVERAGED = 10, 5
 _COMMON = 0.01  # the share of rows from which a category is named though it has no weight
+_MOST_PLAIN = 6  # a longer list of such categories, which all act alike, would bury those that tell
 
 
 class _Tallies:
@@ -201,6 +202,8 @@ def _plain_categories(column: Column, cells: Cells, features: sp.csc_matrix) -> 
     keys = column.text.hashes(cells)[rows]
     _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
     common = np.sort(rows[firsts[counts >= max(HANDFUL, _COMMON * cells.n_rows)]])
+    if len(common) > _MOST_PLAIN:
+        return []
     return [test.value or "" for test in categories(column.text, cells, common) if not test.masked]
 
 
