@@ -35,10 +35,11 @@ Keep = Annotated[
 ]
 MatrixFile = Annotated[Path, Option(metavar="FILE", help="A .parquet, .npz or .svm file to write.")]
 ExportAs = Annotated[
-    Literal["python", "c", "sql", "liblinear", "onnx", "csv"],
+    Literal["python", "c", "sql", "scorecard", "liblinear", "onnx", "csv"],
     Option(
         metavar="NAME",
-        help="python, c or sql for the whole model; liblinear, onnx or csv for its weights.",
+        help="python, c, sql or scorecard for the whole model; "
+        "liblinear, onnx or csv for its weights.",
     ),
 ]
 Check = Annotated[
@@ -47,6 +48,14 @@ Check = Annotated[
 SqlDialect = Annotated[
     Literal["sqlite", "duckdb", "postgres"] | None,
     Option(metavar="NAME", help="For sql: target only sqlite, duckdb or postgres."),
+]
+Scale = Annotated[
+    str | None,
+    Option(metavar="POINTS,ODDS,DOUBLE", help="For scorecard: the scale. Default: 600,50,20."),
+]
+Favour = Annotated[
+    str | None,
+    Option(metavar="LABEL", help="For scorecard: the class of high scores. Default: the commoner."),
 ]
 ExportFile = Annotated[Path, Option(metavar="FILE", help="The file to write.")]
 Reduced = Annotated[
@@ -117,8 +126,10 @@ def export(
     check: Check = None,
     overrides: Overrides = None,
     dialect: SqlDialect = None,
+    scale: Scale = None,
+    favour: Favour = None,
 ) -> None:
-    """Write a model as standalone code, or as a file of weights."""
+    """Write a model as standalone code, a scorecard, or a file of weights."""
     from lassoflow.models.export.formats import STANDALONE
     from lassoflow.models.output import check_output
 
@@ -127,11 +138,19 @@ def export(
         check_output(out, opened)
         rows = opened and opened.config
         notes = models.export_model(
-            loaded, format, out, reduced=reduced, check=rows, dialect=dialect
+            loaded,
+            format,
+            out,
+            reduced=reduced,
+            check=rows,
+            dialect=dialect,
+            scale=scale,
+            favour=favour,
         )
         for note in notes:
             log.warning(note)
     what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
+    what = "the scorecard" if format == "scorecard" else what
     log.info(f"wrote {what} ({counted(loaded.nnz, 'feature')}) to {out}")
 
 

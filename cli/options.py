@@ -14,7 +14,7 @@ Label = Annotated[
 ]
 ConfigSource = Annotated[
     str | None,
-    Option(metavar="FILE|NAME", help="A YAML file of settings, or demo, dev, plain or prod."),
+    Option(metavar="FILE|NAME", help="A YAML file, or demo, dev, plain, prod or scorecard."),
 ]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeatable.")

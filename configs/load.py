@@ -32,7 +32,7 @@ def load_config(
 
     Parameters
     ----------
-    config : a YAML file, or the name of a shipped one: demo, dev, plain or prod.
+    config : a YAML file, or the name of a shipped one: demo, dev, plain, prod or scorecard.
     data, label : replace `data.path` and `data.label`.
     overrides : settings of the form `KEY=VALUE`, which win over all else.
     dev : lay the shipped `dev` settings over the file's, and end the experiment's and the

@@ -20,7 +20,7 @@ def update_online(
     """Train an online model on the files that it has not yet learned, and register it.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
+        config: A YAML file, or a shipped configuration: demo, dev, plain, prod or scorecard.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as online.learner=fobos.

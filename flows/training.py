@@ -23,7 +23,7 @@ def train_l1(
     """Train a sparse linear model, compare it with XGBoost, and register the better one.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
+        config: A YAML file, or a shipped configuration: demo, dev, plain, prod or scorecard.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
@@ -50,7 +50,7 @@ def select_features(
     """Select features with a sparse linear model, and save them as a selector.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
+        config: A YAML file, or a shipped configuration: demo, dev, plain, prod or scorecard.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.
@@ -79,7 +79,7 @@ def backtest_l1(
     """Replay training over past periods, and score each model on the period after it.
 
     Args:
-        config: A YAML file, or the name of a shipped configuration: demo, dev, plain or prod.
+        config: A YAML file, or a shipped configuration: demo, dev, plain, prod or scorecard.
         data: A file, folder, glob or URL. It replaces data.path, and may hold {date}.
         label: The label's column, by name or position. It replaces data.label.
         overrides: Settings of the form KEY=VALUE, such as choice.max_nnz=5000.

@@ -1,5 +1,6 @@
 """Writes a model in a format that other tools read."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -7,6 +8,7 @@ from lassoflow.core.errors import InputError, log
 from lassoflow.models.export.check import check_export
 from lassoflow.models.export.liblinear import write_liblinear
 from lassoflow.models.export.onnx import write_onnx
+from lassoflow.models.export.scorecard import write_scorecard
 from lassoflow.models.export.spreadsheet import write_weights
 from lassoflow.models.export.sql_check import check_query
 from lassoflow.models.load import as_model
@@ -17,7 +19,7 @@ from lassoflow.models.standalone.python import python_source
 from lassoflow.models.standalone.sql import sql_query
 from lassoflow.models.standalone.sql_syntax import Dialect
 
-ExportFormat = Literal["python", "c", "sql", "liblinear", "onnx", "csv"]
+ExportFormat = Literal["python", "c", "sql", "scorecard", "liblinear", "onnx", "csv"]
 STANDALONE = ("python", "c", "sql")
 
 
@@ -29,6 +31,8 @@ def export_model(
     reduced: bool = False,
     check: Any = None,
     dialect: Dialect | None = None,
+    scale: Sequence[float] | str | None = None,
+    favour: Any = None,
 ) -> list[str]:
     """Write a model to the file `out`, for use without lassoflow.
 
@@ -36,13 +40,16 @@ def export_model(
     ----------
     model : a `Model`, a fitted table estimator or a folder.
     format : "python", "c" or "sql" for the whole model, from a raw row to its score. "liblinear",
-        "onnx" or "csv" for the linear part alone.
+        "onnx" or "csv" for the linear part alone. "scorecard" for an additive model's points.
     reduced : number LIBLINEAR's features as the reduced matrix's columns, as ONNX and CSV do.
     check : rows, as `predict` takes them. A whole model is run on these, and is written only if
         every probability is within 1e-6 of `predict_proba`'s, or every number is within 1e-6 of
         `predict`'s in proportion to its size.
     dialect : "sqlite", "duckdb" or "postgres" for a query that is written for that engine, and
         checked on it. By default the query runs on all three, and is checked on those at hand.
+    scale : for a scorecard, some points, the odds that have them, and the points that double the
+        odds. The default is (600, 50, 20). For a number, a prediction takes the odds' place.
+    favour : the class that a scorecard's points make likelier. The default is the commoner one.
 
     Returns
     -------
@@ -71,12 +78,18 @@ def export_model(
         )
     if dialect and format != "sql":
         raise InputError(f"a dialect applies only to the format sql, not to {format}")
+    if format != "scorecard" and (scale is not None or favour is not None):
+        raise InputError(
+            f"a scale or a favoured class applies only to a scorecard, not to {format}"
+        )
     is_cut = model.trees and format not in STANDALONE
     notes = ["the file holds the linear model alone, without the trees"] if is_cut else []
     with whole_file(Path(out), check) as file:
         if format in STANDALONE:
             file.write((source := standalone_source(model, format, dialect)).encode())
             notes += [] if check is None else _check(model, format, dialect, source, check)
+        elif format == "scorecard":
+            notes += write_scorecard(model, file, scale, favour)
         elif format == "liblinear":
             notes += write_liblinear(model, file, reduced=reduced)
         else:

@@ -26,7 +26,7 @@ def test_the_default_grid_has_sixteen_values_from_a_hundredth_to_a_hundred():
     np.testing.assert_allclose(load_config().search.grid(), np.logspace(-2, 2, 16))
 
 
-@pytest.mark.parametrize("name", ["demo", "dev", "plain", "prod"])
+@pytest.mark.parametrize("name", ["demo", "dev", "plain", "prod", "scorecard"])
 def test_shipped_configurations_load_by_name(name):
     assert load_config(name) == load_config(SHIPPED[name]) != Config()
 

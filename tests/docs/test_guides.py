@@ -31,6 +31,13 @@ def test_the_claims_tariff(tmp_path):
 
 
 @pytest.mark.long
+def test_the_credit_scorecard(tmp_path):
+    shutil.copy(shared_path("tables/credit_data.csv.gz"), tmp_path)
+    check("scorecard.md", tmp_path)
+    assert len(list(tmp_path.glob("scorecard-*.png"))) == 2
+
+
+@pytest.mark.long
 def test_the_nightly_job(tmp_path):
     # The files are dated to end yesterday, so the day must not turn meanwhile.
     wait_for(lambda: datetime.now(UTC).time() < time(23, 56))

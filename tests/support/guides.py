@@ -1,14 +1,16 @@
 """Follows a page of the manual as its reader would, and compares what it shows with what happens.
 
 A block of YAML is saved under the name that the text before it gives. A block of `sh` is run, and
-a block that comes straight after it shows some of its output.
+a block that comes straight after it shows some of its output. So is a block of `python` that has
+such output, in one namespace with those before it.
 """
 
+import io
 import os
 import re
 import subprocess
 import sys
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,12 +47,17 @@ def follow(page, folder, **variables):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     env = clean_env(PATH=path, PREFECT_HOME=folder / "prefect", COLUMNS=200, **variables)
     blocks, exports = re.findall(r"(.*?)^```(\w*)\n(.*?)^```\n", text, re.M | re.S), ""
+    names = {}
     with ExitStack() as servers:
         for (before, kind, body), (between, _, after) in zip(
             blocks, [*blocks[1:], ("", "", "")], strict=True
         ):
             if kind == "yaml":
                 (folder / re.findall(r"Save this as `(.+?)`", before)[-1]).write_text(body)
+            if kind == "python" and not between.strip():
+                with chdir(folder), redirect_stdout(io.StringIO()) as output:
+                    exec(body, names)
+                yield Step(body, after, output.getvalue())
             if kind != "sh":
                 continue
             script = re.sub("|".join(map(re.escape, changes)), lambda old: changes[old[0]], body)
