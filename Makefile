@@ -39,7 +39,7 @@ fuzz: .venv/.dev
 	LASSOFLOW_FUZZ_EXAMPLES=2000 NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/fuzz-cache \
 		$(BIN)/pytest tests/datasets/readers/test_properties.py
 
-bench: .venv/.bench .venv-peers/.ready
+bench: .venv/.bench .venv-peers/.ready .venv-optbinning/.ready
 	$(BIN)/python -m benchmarks.path $(ARGS)
 
 $(BIN)/python:
@@ -55,6 +55,12 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet adelie celer glum liblinear-multicore scipy skglm snapml \
 		catboost interpret-core lightgbm pandas
+	touch $@
+
+# OptBinning needs a newer numpy than adelie allows.
+.venv-optbinning/.ready:
+	$(PYTHON) -m venv .venv-optbinning
+	.venv-optbinning/bin/pip install --quiet optbinning
 	touch $@
 
 # mypy cannot follow an editable install's import hook, so it reads the layers through links.

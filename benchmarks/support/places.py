@@ -6,5 +6,6 @@ ROOT = Path(__file__).resolve().parents[2]
 WORK = ROOT / "benchmarks" / ".work"
 PUBLIC = ROOT.parent / "shared" / "data"
 PEERS_PYTHON = ROOT / ".venv-peers" / "bin" / "python"
+OPTBINNING_PYTHON = ROOT / ".venv-optbinning" / "bin" / "python"
 FLIGHTS = ROOT / "benchmarks" / "flights.yaml"
 GENES = WORK / "genes.svm"

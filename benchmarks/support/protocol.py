@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from benchmarks.support.places import PEERS_PYTHON, PUBLIC, ROOT, WORK
+from benchmarks.support.places import OPTBINNING_PYTHON, PEERS_PYTHON, PUBLIC, ROOT, WORK
 from lassoflow.configs import load_config
 from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.model import Model
@@ -30,10 +30,11 @@ _FAMILIES = {"doctor_visits": "poisson", "bemtpl97": "poisson", "aus_auto_loss":
 
 
 class Entry(NamedTuple):
-    """A tool's predictions for the test rows, and the CPU seconds that it trained for."""
+    """A tool's predictions for the test rows, its CPU seconds, and the lines of any scorecard."""
 
     predictions: np.ndarray
     seconds: float
+    card_size: int
 
 
 class Ours(NamedTuple):
@@ -98,7 +99,8 @@ class Case:
     def peer_within(self, name: str, seconds: float) -> Entry | None:
         """None if it was stopped after so many CPU seconds. 0 sets no limit."""
         script = ROOT / "benchmarks" / "support" / "table_peers.py"
-        command = [PEERS_PYTHON, "-P", script, name, self.folder, str(seconds)]
+        python = OPTBINNING_PYTHON if name == "OptBinning" else PEERS_PYTHON
+        command = [python, "-P", script, name, self.folder, str(seconds)]
         one_thread = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
         if (
             ended := subprocess.run(command, env=one_thread, check=False)
@@ -111,21 +113,23 @@ class Case:
         if not (file := self.folder / f"{name}.npz").exists():
             return None
         saved = np.load(file)
-        return Entry(saved["predictions"], float(saved["seconds"]))
+        return Entry(saved["predictions"], float(saved["seconds"]), int(saved.get("card_size", 0)))
 
-    def train(self, *overrides: str) -> Ours:
+    def train(self, *overrides: str, config: str | None = None) -> Ours:
         """The stages of `train` up to the final models, on one thread. Call it in an empty home."""
         from lassoflow.flows.pipeline import train_stages
         from lassoflow.tasks.stage import open_run
+        from lassoflow.training.measuring import measured
 
         given = {"data.family": self.family, "data.exposure": self.exposure, "compute.n_jobs": 1}
         settings = [*(f"{key}={value}" for key, value in given.items() if value), *overrides]
         started = time.process_time()
         with open_run(
-            load_config(None, str(self.folder / "train.csv"), self.label, settings)
+            load_config(config, str(self.folder / "train.csv"), self.label, settings)
         ) as run:
             trained = train_stages(run)
-            models = (trained.final[kind].model() for kind in ("linear", trained.comparison.winner))
+            final = measured(run, trained.data, trained.final)
+            models = (final[kind].model() for kind in ("linear", trained.comparison.winner))
             return Ours(*models, time.process_time() - started, dict(run.seconds))
 
     def predictions(self, model: Model) -> np.ndarray:

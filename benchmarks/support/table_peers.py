@@ -1,8 +1,8 @@
 """Fits one peer on a table, in the peers' environment: `python table_peers.py PEER FOLDER LIMIT`.
 
 The folder holds `train.csv`, `test.csv` and `case.json`. It gains `PEER.npz`, with the predictions
-for the test rows and the CPU seconds of the fit. Every peer has one thread, and is stopped after
-LIMIT CPU seconds unless that is 0.
+for the test rows, the CPU seconds of the fit, and the size of a scorecard. Every peer has one
+thread, and is stopped after LIMIT CPU seconds unless that is 0.
 """
 
 import importlib
@@ -24,13 +24,17 @@ MODULES = {
     "LightGBM": "lightgbm",
     "CatBoost": "catboost",
     "EBM": "interpret.glassbox",
+    "OptBinning": "optbinning",
 }
 POWERS = {None: 0, "poisson": 1, "tweedie": 1.5}
 
 
 @dataclass
 class Table:
-    """`y` holds class codes, or amounts for one unit of the exposure that `weights` holds."""
+    """`y` holds class codes, or amounts for one unit of the exposure that `weights` holds.
+
+    A peer that makes a scorecard sets `card_size`.
+    """
 
     X: pd.DataFrame
     y: np.ndarray
@@ -39,6 +43,7 @@ class Table:
     has_classes: bool
     family: str | None
     is_text: bool
+    card_size: int = 0
 
     @classmethod
     def read(cls, folder: Path) -> "Table":
@@ -124,11 +129,29 @@ def ebm(table: Table) -> np.ndarray:
     return table.predicted(model.fit(table.X, table.y), table.test)
 
 
+def optbinning(table: Table) -> np.ndarray:
+    """A scorecard at its defaults, but that a missing number gets its own weight of evidence.
+
+    Its points are not rounded. Its size leaves out empty bins, and columns of only one bin.
+    """
+    from optbinning import BinningProcess, Scorecard
+    from sklearn.linear_model import LogisticRegression
+
+    filled = [*table.X.dropna(axis=1, how="all")]  # it fails on an empty column
+    binning = BinningProcess(filled, categorical_variables=table.categories)
+    model = Scorecard(binning, LogisticRegression(max_iter=1000))
+    card = model.fit(table.X, table.y, metric_missing="empirical").table("detailed")
+    sizes = card[card["Count"] > 0].groupby("Variable").size()
+    table.card_size = sizes[sizes > 1].sum()
+    return table.predicted(model, table.test)
+
+
 PEERS: dict[str, Callable[[Table], np.ndarray]] = {
     "lasso": lasso,
     "LightGBM": lightgbm,
     "CatBoost": catboost,
     "EBM": ebm,
+    "OptBinning": optbinning,
 }
 
 if __name__ == "__main__":
@@ -138,4 +161,5 @@ if __name__ == "__main__":
     rows, started = Table.read(folder), time.process_time()
     signal.setitimer(signal.ITIMER_PROF, limit)  # it ends the process after so many CPU seconds
     predictions = PEERS[peer](rows)
-    np.savez(folder / f"{peer}.npz", predictions=predictions, seconds=time.process_time() - started)
+    figures = {"seconds": time.process_time() - started, "card_size": rows.card_size}
+    np.savez(folder / f"{peer}.npz", predictions=predictions, **figures)
