@@ -21,7 +21,7 @@ _PROBED_ROWS, _MOST_PROBED_SHARE = 2000, 0.95
 _TEXT = {pa.string(): 4, pa.large_string(): 8}  # with the bytes of a cell's offset
 
 
-class Coded(NamedTuple):
+class UsedValues(NamedTuple):
     """The values that some rows hold, in the order in which they first appear.
 
     Attributes
@@ -35,7 +35,7 @@ class Coded(NamedTuple):
     counts: np.ndarray
 
     @classmethod
-    def of(cls, column: pa.DictionaryArray) -> "Coded":
+    def of(cls, column: pa.DictionaryArray) -> "UsedValues":
         indices = column.indices.to_numpy()
         used, codes, counts = _renumbered(frozen(indices, np.int32), len(column.dictionary))
         return cls(column.dictionary.take(used), codes, counts)
@@ -73,7 +73,7 @@ def _with_columns(table: pa.Table, columns: Sequence[pa.Array | pa.ChunkedArray]
 
 def _encoded(field: pa.Field, column: pa.Array) -> pa.Array:
     if is_encoded(column):
-        column, codes, _ = Coded.of(column)
+        column, codes, _ = UsedValues.of(column)
         firsts, numbers = _numbered(_keys(column))  # joined columns may list a value twice
     elif _may_repeat(field) and _repeats(column[:_PROBED_ROWS]):
         firsts, codes = _numbered(_keys(column))

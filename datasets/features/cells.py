@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from lassoflow.core.errors import InputError, shown
 from lassoflow.datasets.dates import PLAIN_DATES, Dates, DateStyle, fitting_orders, read_dates
-from lassoflow.datasets.encoding import Coded, is_encoded
+from lassoflow.datasets.encoding import UsedValues, is_encoded
 from lassoflow.datasets.features.spellings import as_categories
 from lassoflow.datasets.numbers import (
     LARGEST_NUMBER,
@@ -94,7 +94,7 @@ def even_slices(n_rows: int, pieces: int) -> list[tuple[int, int]]:
 
 
 class Distinct(NamedTuple):
-    """A column's values as `cells` with a row for each. The other fields are as in `Coded`."""
+    """A column's values as `cells` with a row for each. The rest is as in `UsedValues`."""
 
     cells: "Cells"
     codes: np.ndarray
@@ -148,7 +148,7 @@ class Cells:
     def _distinct(self, name: str) -> Distinct | None:
         if (column := self._stored(name)).indices.null_count:
             return None
-        values, codes, counts = Coded.of(column)
+        values, codes, counts = UsedValues.of(column)
         return Distinct(Cells(pa.table({name: values})), codes, counts)
 
     def by_value(self, name: str, read: Callable[["Cells"], np.ndarray]) -> np.ndarray:
