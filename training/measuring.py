@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.features.base import expected_terms
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.models.effects.measuring import measure
@@ -56,7 +57,7 @@ def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarr
     for split, count in counts.items():
         marks = np.zeros(count, bool)
         marks[random.choice(count, min(count, int(np.ceil(rate * count))), replace=False)] = True
-        batches += data.map_batches(lambda batch: batch, split, marks)
+        batches += data.map_batches(decoded, split, marks)
     labels, weights = (
         np.concatenate([*map(of, batches)]) for of in (model.target.encode, row_weights)
     )

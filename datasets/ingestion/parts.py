@@ -9,7 +9,14 @@ import pyarrow as pa
 import pydantic
 
 from lassoflow.core.storage import Manifest, Value, read_checked, write_checked
-from lassoflow.datasets.encoding import bytes_saved, concatenated, decoded, decoded_schema, encoded
+from lassoflow.datasets.encoding import (
+    bytes_saved,
+    concatenated,
+    decoded,
+    decoded_schema,
+    encoded,
+    is_encoded,
+)
 from lassoflow.datasets.features.categories import Field
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.planner import Families
@@ -36,18 +43,24 @@ class Part(NamedTuple):
     bytes: int
 
     @classmethod
-    def write(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        _write_stream(sink := pa.BufferOutputStream(), table.combine_chunks())
+    def write(cls, folder: Path, file: str, table: pa.Table, compress: bool = False) -> "Part":
+        _write_stream(sink := pa.BufferOutputStream(), table.combine_chunks(), compress)
         checksum = write_checked(folder / file, content := sink.getvalue())
         return cls(file, checksum, 0, table.num_rows, content.size)
 
     @classmethod
-    def write_narrow(cls, folder: Path, file: str, table: pa.Table) -> "Part":
-        """Write a table in the smaller forms that `narrowed` and `encoded` give."""
+    def write_narrow(
+        cls, folder: Path, file: str, table: pa.Table, compress: bool = False
+    ) -> "Part":
+        """Write a table in the smaller forms that `narrowed` and `encoded` give.
+
+        Only one with encoded columns is worth the time that it takes to `compress` it.
+        """
         if IDS in table.column_names:
             part = cls.write(folder, file, narrow := narrowed(table))
             return part._replace(bytes=part.bytes + wide_bytes(narrow) - narrow.nbytes)
-        part = cls.write(folder, file, narrow := encoded(table := table.combine_chunks()))
+        narrow = encoded(table := table.combine_chunks())
+        part = cls.write(folder, file, narrow, compress and any(map(is_encoded, narrow.schema)))
         if narrow is table:
             return part
         _write_stream(counter := pa.MockOutputStream(), table)
@@ -56,9 +69,15 @@ class Part(NamedTuple):
     def read(self, folder: Path) -> pa.Table:
         return in_full(self.read_narrow(folder))
 
-    def read_narrow(self, folder: Path) -> pa.Table:
-        """The rows in their stored form, which `Cells` read far faster than the full one."""
-        table = pa.ipc.open_stream(read_checked(folder / self.file, self.checksum)).read_all()
+    def read_narrow(self, folder: Path, column: str | None = None) -> pa.Table:
+        """The rows in their stored form, which `Cells` read far faster than the full one.
+
+        If a `column` is named, the others may be left out.
+        """
+        content = read_checked(folder / self.file, self.checksum)
+        only = pa.ipc.open_stream(content).schema.get_all_field_indices(column) if column else []
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=only)
+        table = pa.ipc.open_stream(content, options=options).read_all()
         return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
     def slice(self, start: int, rows: int) -> "Part":
@@ -69,8 +88,10 @@ class Part(NamedTuple):
         return [self.slice(*rows) for rows in even_slices(self.rows, pieces)]
 
 
-def _write_stream(sink: pa.NativeFile, table: pa.Table) -> None:
-    with pa.ipc.new_stream(sink, table.schema) as writer:
+def _write_stream(sink: pa.NativeFile, table: pa.Table, compress: bool = False) -> None:
+    codec = pa.Codec("zstd", 1) if compress else None
+    options = pa.ipc.IpcWriteOptions(compression=codec, use_threads=False)
+    with pa.ipc.new_stream(sink, table.schema, options=options) as writer:
         writer.write_table(table)
 
 
@@ -89,9 +110,9 @@ def rows_among(parts: Iterable[Part], start: int, rows: int) -> list[Part]:
     return slices
 
 
-def read_together(folder: Path, parts: Iterable[Part]) -> pa.Table:
-    """Parts with the same columns as one table, which is narrow if all are alike."""
-    first, *others = tables = [part.read_narrow(folder) for part in parts]
+def together(tables: list[pa.Table]) -> pa.Table:
+    """Stored rows with the same columns as one table, which is narrow if all are alike."""
+    first, *others = tables
     if any(decoded_schema(table) != decoded_schema(first) for table in others):
         return pa.concat_tables(map(in_full, tables), promote_options="permissive")
     return concatenated(tables) if others else first
@@ -129,9 +150,9 @@ class Gatherer(Generic[Piece, T]):
 class PartWriter(Gatherer[pa.Table, Part]):
     """Writes tables as parts, a file for each."""
 
-    def __init__(self, folder: Path, prefix: str) -> None:
+    def __init__(self, folder: Path, prefix: str, compress: bool = False) -> None:
         super().__init__(self._write)
-        self._folder, self._prefix = folder, prefix
+        self._folder, self._prefix, self._compress = folder, prefix, compress
 
     def add(self, table: pa.Table) -> None:
         if not table.num_rows:
@@ -143,7 +164,7 @@ class PartWriter(Gatherer[pa.Table, Part]):
     def _write(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
         table = concatenated(pieces)
         file = f"{self._prefix}-{len(self._parts):05}.arrow"
-        return Part.write_narrow(self._folder, file, table.slice(start, rows))
+        return Part.write_narrow(self._folder, file, table.slice(start, rows), self._compress)
 
 
 class Division(Value):
@@ -203,14 +224,18 @@ class Ingested(Manifest):
 
         Rows share one only if they belong to one unit: a day, a group or a set of copies.
         """
-        return np.concatenate([np.empty(0), *(c.column(PLACE) for c in self._cells(split))])
+        return self._by_row(split, PLACE, lambda cells: cells.column(PLACE))
 
     def times(self, split: str) -> np.ndarray:
         """Each row's own time, however the rows were split. It is NaN where unknown."""
-        return np.concatenate([np.empty(0), *map(self.split_rule.times, self._cells(split))])
+        return self._by_row(split, self.split_rule.time_column or PLACE, self.split_rule.times)
 
-    def _cells(self, split: str) -> Iterator[Cells]:
-        return (Cells(part.read_narrow(self.folder)) for part in self.parts[split])
+    def _by_row(self, split: str, column: str, read: Callable[[Cells], Any]) -> np.ndarray:
+        numbers, end = np.empty(sum(part.rows for part in self.parts[split])), 0
+        for part in self.parts[split]:
+            rows = slice(end, end := end + part.rows)
+            numbers[rows] = read(Cells(part.read_narrow(self.folder, column)))
+        return numbers
 
     def common_keys(self) -> np.ndarray:
         """The sorted `row_keys` that separate cases share, so that they identify no row."""
@@ -219,7 +244,7 @@ class Ingested(Manifest):
     def batches(self, split: str, *, encoded: bool = False) -> Iterator[pa.Table]:
         """Raw rows in the store's order, one batch for each of its blocks.
 
-        Columns that stay `encoded` suit `Cells`, `RowSampler` and `joined_table`, and cost nothing.
+        Columns that stay `encoded` suit `Cells`, `RowSampler` and `joined_table`.
         """
         tables = (widened(part.read_narrow(self.folder)) for part in self.parts[split])
         return tables if encoded else map(decoded, tables)

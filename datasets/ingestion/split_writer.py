@@ -13,7 +13,7 @@ from lassoflow.core.storage import mapped, write_checked
 from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.ingestion.parts import Part, PartWriter, read_together, rows_among
+from lassoflow.datasets.ingestion.parts import Part, PartWriter, rows_among, together
 from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
@@ -26,6 +26,7 @@ SAMPLE_BYTES = 8 << 20
 _LEAST_SAMPLE_ROWS = 2000  # wide rows may take up to eight times SAMPLE_BYTES to reach this
 _SPANS_A_TASK = 8  # enough that even a small split gets parts of about the full size
 _TASKS_A_WAVE = 32
+_COMPRESSED_FROM = 1 << 30  # bytes of rows. It halves their space, and slows each reading a little.
 
 # The class codes of a span's training rows, and which of those rows are in the sample.
 Draws = tuple[np.ndarray, np.ndarray]
@@ -58,11 +59,12 @@ class SplitWriter:
         starts = range(0, len(spool.spans), _SPANS_A_TASK)
         runs = [spool.spans[start : start + _SPANS_A_TASK] for start in starts]
         draws = deque[list[Draws]]()  # of the tasks that are under way
+        how = self._negative_rate, self._unneeded, spool.bytes >= _COMPRESSED_FROM
 
         def calls() -> Iterator[tuple]:
             for spans in runs:
                 draws.append([self._draw(span, next(splits_by_span)) for span in spans])
-                yield self._folder, self._n_tasks, spans, self._negative_rate, self._unneeded
+                yield self._folder, self._n_tasks, spans, *how
                 self._n_tasks += 1
 
         last_run = {p.file: spans for spans in runs for span in spans for p in span.pieces}
@@ -100,10 +102,11 @@ class SplitWriter:
                 table = table.select([name for name in table.column_names if name != NAMES])
                 self._sample.append(widened(taken(table, rows)))
             return
-        start = 0
+        start, tables = 0, {part.file: part.read_narrow(self._folder) for part in parts}
         for codes, drawn in draws:
             if len(codes):
-                table = read_together(self._folder, rows_among(parts, start, len(codes)))
+                pieces = rows_among(parts, start, len(codes))
+                table = together([tables[p.file].slice(p.start, p.rows) for p in pieces])
                 drawn[0] |= not self._sample
                 self._sample.append(decoded(table if drawn.all() else table.filter(drawn)))
                 self._by_class.add(table, codes)
@@ -121,10 +124,15 @@ class SplitWriter:
 
 
 def route_spans(
-    folder: Path, task: int, spans: Sequence[Span], negative_rate: float, unneeded: Collection[str]
+    folder: Path,
+    task: int,
+    spans: Sequence[Span],
+    negative_rate: float,
+    unneeded: Collection[str],
+    compress: bool,
 ) -> list[list[Part]]:
     """Write the spans' rows without the `unneeded` columns, and return each split's parts."""
-    writers = [PartWriter(folder, f"{split}-{task:05}") for split in SPLITS]
+    writers = [PartWriter(folder, f"{split}-{task:05}", compress) for split in SPLITS]
     for span in spans:
         whole, marks = span.read().combine_chunks(), span.marks()
         whole = whole.drop_columns([name for name in unneeded if name in whole.column_names])

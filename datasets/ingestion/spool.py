@@ -20,7 +20,7 @@ from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
 from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
-from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, read_together, rows_among
+from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, rows_among, together
 from lassoflow.datasets.ingestion.repeats import label_keys
 from lassoflow.datasets.labels import check_class_count
 from lassoflow.datasets.readers.opening import Source
@@ -49,7 +49,7 @@ class Span(NamedTuple):
         return sum(piece.rows for piece in self.pieces)
 
     def read(self) -> pa.Table:
-        return read_together(self.folder, self.pieces)
+        return together([piece.read_narrow(self.folder) for piece in self.pieces])
 
     def path(self, notes: str) -> Path:
         """The path of a side file that has an entry for each row."""

@@ -1,6 +1,7 @@
 """The block store: CSR row blocks on disk, one memory-mapped file each."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -11,7 +12,7 @@ from pydantic import Field
 from lassoflow.core.storage import Manifest, damaged, mapped, read_checked, write_checked
 from lassoflow.datasets.targets.choice import AnyTarget
 from lassoflow.solvers.evaluation.regression import AMOUNT
-from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.csr import CsrBlock, frozen
 
 if TYPE_CHECKING:
     from lassoflow.datasets.features.fitted import FittedFeaturizer
@@ -20,7 +21,7 @@ FEATURIZER_FOLDER = "featurizer"
 
 
 class BlockFile(NamedTuple):
-    """Holds indptr, weights, labels, indices and, unless `binary`, values; little-endian."""
+    """Holds indptr, weights, labels, indices and values, little-endian, unless they are implied."""
 
     file: str
     rows: int
@@ -31,11 +32,16 @@ class BlockFile(NamedTuple):
     """Of the weights and labels, which are read without the rest."""
     has_amounts: bool
     """Whether the labels are those of a regression, and not class codes."""
+    weighted: bool = True
+    """Whether any row's weight is not 1."""
+    ragged: bool = True
+    """Whether some rows have more entries than others."""
 
     @classmethod
     def write(cls, folder: Path, file: str, block: CsrBlock) -> "BlockFile":
         sizes, has_amounts = (block.n_rows, block.nnz), block.labels.dtype == AMOUNT
-        described = cls(file, *sizes, block.values is None, "", _row_sum(block), has_amounts)
+        forms = has_amounts, bool((block.weights != 1).any()), bool(np.diff(block.indptr, 2).any())
+        described = cls(file, *sizes, block.values is None, "", _row_sum(block), *forms)
         arrays = (np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays())
         return described._replace(checksum=write_checked(folder / file, *(a.data for a in arrays)))
 
@@ -46,8 +52,9 @@ class BlockFile(NamedTuple):
             ("weights", "<f8", self.rows),
             ("labels", AMOUNT if self.has_amounts else "<i4", self.rows),
             ("indices", "<i4", self.nnz),
+            ("values", "<f4", self.nnz),
         ]
-        return arrays if self.binary else [*arrays, ("values", "<f4", self.nnz)]
+        return list(compress(arrays, [self.ragged, self.weighted, True, True, not self.binary]))
 
     def read(self, folder: Path, *, check: bool) -> CsrBlock:
         path = folder / self.file
@@ -59,6 +66,11 @@ class BlockFile(NamedTuple):
                 raise damaged(path)
             arrays[name] = np.frombuffer(content, dtype, length, offset)
             offset += arrays[name].nbytes
+        room = 1 << self.rows.bit_length()
+        if not self.ragged:
+            arrays["indptr"] = _multiples(self.nnz // max(self.rows, 1), room)[: self.rows + 1]
+        if not self.weighted:
+            arrays["weights"] = _ones(room)[: self.rows]
         return CsrBlock(**arrays)
 
     def read_rows(self, folder: Path) -> tuple[np.ndarray, np.ndarray]:
@@ -67,6 +79,17 @@ class BlockFile(NamedTuple):
         if _row_sum(block) != self.rows_checksum:
             raise damaged(folder / self.file)
         return block.labels, block.weights
+
+
+# Blocks share their implied arrays, which would otherwise take memory for every row.
+@lru_cache(16)
+def _multiples(step: int, count: int) -> np.ndarray:
+    return frozen(np.arange(count, dtype=np.int64) * step)
+
+
+@lru_cache(16)
+def _ones(count: int) -> np.ndarray:
+    return frozen(np.ones(count))
 
 
 def _row_sum(block: CsrBlock) -> str:

@@ -17,6 +17,7 @@ from lassoflow.datasets.store import vocabulary
 from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers import InputError
+from lassoflow.solvers.rows.csr import CsrBlock
 from support.reading import fingerprint_of
 from support.shared_data import shared_path
 from support.stores import NO_SPLIT, alternating, matrix_of, named_rows, same_matrix
@@ -202,13 +203,26 @@ def test_inspect_describes_data_that_cannot_be_trained_on(shop):
     assert (report["labels"], report["columns"]) == ({"1": 2}, {"c": "categorical"})
 
 
+@pytest.mark.parametrize(
+    ("indptr", "weights", "size"),
+    [([0, 2, 4], [1, 1], 24), ([0, 1, 4], [1, 1], 48), ([0, 2, 4], [1, 3], 40), ([0], [], 0)],
+)
+def test_a_block_stores_no_array_that_is_implied(tmp_path, indptr, weights, size):
+    indices, labels = np.arange(indptr[-1], dtype=np.int32), np.zeros(len(weights), np.int32)
+    block = CsrBlock(np.array(indptr), indices, None, labels, np.array(weights, float))
+    read = BlockFile.write(tmp_path, "block", block).read(tmp_path, check=True)
+    assert (read.indptr.tolist(), read.weights.tolist()) == (indptr, weights)
+    assert (read.indices.tolist(), (tmp_path / "block").stat().st_size) == ([*indices], size)
+
+
 def test_labels_are_checked_without_reading_the_features(shop):
     folder = shop.store(TABLE).folder
     path, block = folder / "train-00000.csr", BlockStore.open(folder).load("train")[0]
-    content, first_weight = path.read_bytes(), block.indptr.nbytes
+    content = path.read_bytes()
+    first_label = content.index(block.labels.tobytes())
     path.write_bytes(content[:-1] + b"\x7f")
     assert BlockStore.open(folder).labels("train").tolist() == TABLE["label"]
-    for damaged in content[:first_weight] + b"\1" + content[first_weight + 1 :], content[:-4]:
+    for damaged in content[:first_label] + b"\7" + content[first_label + 1 :], content[:-4]:
         path.write_bytes(damaged)
         with pytest.raises(InputError, match="damaged"):
             BlockStore.open(folder).weights("train")
