@@ -72,7 +72,8 @@ def compare(name: str, config: Config) -> bool:
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
     settings = Settings.of(config)
     problem = TrainingProblem(settings.problem, data)
-    recipe = Recipe(problem, result.selection, SEEN, settings.refine, settings.prunes, False)
+    how = settings.refine, settings.prunes, False
+    recipe = Recipe(lambda: data, data.key, result.selection, SEEN, *how, problem)
     linear = problem.model(recipe.solved(), SEEN)
     ours = [champion, with_trees(linear, champion, data, settings.boost)]
 

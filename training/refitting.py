@@ -1,6 +1,8 @@
 """Makes the chosen model again from more rows: for service, and for the registry's comparison."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -39,9 +41,12 @@ class Recipe:
     keeps_size : if false, the chosen C alone says how many features the model gets.
     selects_again : the features are selected anew, by the steps that led to the chosen model.
     searched_on : the problem of those steps, whose store may have other features.
+    matrix : gives the rows to learn from. It may have to build them, so a cached refit never asks.
+    matrix_key : the key of that matrix, or of the one that it extends.
     """
 
-    problem: TrainingProblem
+    matrix: Callable[[], Dataset]
+    matrix_key: str
     selection: Selection
     splits: tuple[str, ...]
     refine: RefineConfig
@@ -60,28 +65,26 @@ class Recipe:
     ) -> "Recipe":
         """If only some rows are to be `seen`, `solved` must be given the same marks."""
         settings, searched_on = run.settings, TrainingProblem(run.settings.problem, data)
-        # Later rows may hold categories and words that the training rows lack.
-        if by_time := data.scheme.rule.method == "time" and splits != data.scheme.splits:
-            data = stored(run, "rebuild", data.rows, selection.found, splits, earlier=data.store)
-            # Extending the first build again is quick, and saves keeping a large matrix twice.
-            is_large = data.store.summary["nnz"] > _MOST_KEPT_NNZ
-            if is_large and keep_all((selection.found or data.ingested).families):
-                run.drop_at_end(data)
-        elif data.lessons:
+        by_time = data.scheme.rule.method == "time" and splits != data.scheme.splits
+        if data.lessons and not by_time:
             sought = sought_in(data.ingested, settings.discovery)
             lessons = teach_again(run, data.rows, data.lessons, sought, splits, seen)
             found = Discovery(families=lessons.course.families)
             data = stored(run, "rebuild", data.rows, found, splits, lessons)
-        problem, keeps_size = TrainingProblem(settings.problem, data), settings.prunes
-        how = settings.refine, keeps_size, by_time or keeps_size
-        return cls(problem, selection, splits, *how, searched_on)
+        matrix = cache(lambda: _extended(run, data, selection.found, splits) if by_time else data)
+        how = settings.refine, settings.prunes, by_time or settings.prunes
+        return cls(matrix, data.key, selection, splits, *how, searched_on)
+
+    @cached_property
+    def problem(self) -> TrainingProblem:
+        return TrainingProblem(self.searched_on.settings, self.matrix())
 
     @property
     def key(self) -> str:
         searched = self.selection.searched
         chosen = searched, searched.position(self.selection.candidate)
         how = self.splits, self.refine, self.keeps_size, self.selects_again
-        return key_of([self.problem, *chosen, *how])
+        return key_of([self.searched_on, self.matrix_key, *chosen, *how])
 
     def solved(self, seen: np.ndarray | None = None) -> Candidate:
         """The certified optimum on all the rows, or on those that are marked as `seen`."""
@@ -102,6 +105,18 @@ class Recipe:
         columns = _same_features(old.store, fit.support, new.store)
         kept = replace(fit, coef=fit.coef[:, fit.support[columns >= 0]].tocsr())
         return kept.widened(columns[columns >= 0], new.store.n_features)
+
+
+def _extended(
+    run: Runner, data: Dataset, found: Discovery | None, splits: tuple[str, ...]
+) -> Dataset:
+    """The matrix with the categories and words of later rows, which the training rows may lack."""
+    extended = stored(run, "rebuild", data.rows, found, splits, earlier=data.store)
+    # Extending the first build again is quick, and saves keeping a large matrix twice.
+    is_large = extended.store.summary["nnz"] > _MOST_KEPT_NNZ
+    if is_large and keep_all((found or data.ingested).families):
+        run.drop_at_end(extended)
+    return extended
 
 
 def _same_features(old: BlockStore, columns: np.ndarray, new: BlockStore) -> np.ndarray:
@@ -142,7 +157,7 @@ def _refit(
         linear = run.output("refit", _write_linear, replace(recipe, keeps_size=keeps_size))
         outputs: dict[Kind, Output] = {"linear": linear}
         if winner != "linear":
-            inputs = recipe.problem.data, linear, tested[winner], settings.boost
+            inputs = recipe, linear, tested[winner], settings.boost
             outputs[winner] = run.output("refit", _write_trees, *inputs)
         if not (
             excess := settings.limits.exceeded_by(read_model(outputs[winner].folder), data.sample)
@@ -173,9 +188,9 @@ def _write_linear(folder: Path, recipe: Recipe) -> None:
 
 
 def _write_trees(
-    folder: Path, data: Dataset, linear: Output, like: EvaluatedModel, boost: BoostSettings
+    folder: Path, recipe: Recipe, linear: Output, like: EvaluatedModel, boost: BoostSettings
 ) -> None:
-    write_model(with_trees(read_model(linear.folder), like.model(), data, boost), folder)
+    write_model(with_trees(read_model(linear.folder), like.model(), recipe.matrix(), boost), folder)
 
 
 def stand_in(

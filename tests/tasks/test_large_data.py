@@ -55,6 +55,7 @@ def trained(log, home, *overrides, is_large=True):
         with open_run(default_config(log, *settings)) as run:
             result = train_stages(run)
             recipe = Recipe.of(run, result.data, result.selection, learnable(run, result.data))
+            recipe.matrix()  # while the run lasts
             assert recipe.searched_on.validation.is_large == is_large
     return run, result, rows, recipe
 

@@ -136,6 +136,10 @@ def test_a_large_rebuilt_matrix_is_not_kept(table, monkeypatch):
         refit(run, data, selection)
         (rebuilt,) = cache_root().glob("rebuild/[!.]*")
     assert (data.folder.exists(), rebuilt.exists()) == (True, False)
+    with open_run(run.config) as run:
+        refit(run, *select_stages(run))
+        assert "refit" in run.reused
+        assert not rebuilt.exists()
 
 
 def test_real_runs_reuse_the_other_stages(table):
