@@ -1,6 +1,6 @@
 """Which split a row falls in."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -118,6 +118,12 @@ class SplitRule(Spec):
         if np.isnan(times).any():
             raise InputError(f"split.time: column {name!r} is empty in some rows")
         return times
+
+
+def distinct_keys(pieces: Iterable[np.ndarray], dtype: type = np.uint64) -> np.ndarray:
+    """Sorted. `np.unique` would hash them, which takes many times the time and memory."""
+    (keys := np.concatenate([np.empty(0, dtype), *pieces])).sort()
+    return keys[np.append(True, keys[1:] != keys[:-1])[: len(keys)]]
 
 
 def hash_rows(cells: Cells, columns: Sequence[str], exact_values: bool = True) -> np.ndarray:

@@ -14,7 +14,7 @@ import pyarrow as pa
 from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.hashing import among, salted
-from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.datasets.splits import SPLITS, SplitRule, distinct_keys
 from lassoflow.models.model import Origin
 from lassoflow.training.dataset import Dataset
 
@@ -40,18 +40,17 @@ class LearnedRows:
 
     @classmethod
     def of(cls, data: Dataset, splits: Collection[str]) -> "LearnedRows":
-        rule = data.ingested.split_rule
+        rule, common = data.ingested.split_rule, _common_marks(data)
 
         def read(batch: pa.Table) -> tuple[np.ndarray, float]:
-            cells = Cells(batch)
-            return short_hashes(rule.row_keys(cells)), np.fmax.reduce(rule.times(cells))
+            marks = short_hashes(rule.row_keys(cells := Cells(batch)))
+            return marks[~among(marks, common)], np.fmax.reduce(rule.times(cells))
 
         parts = [part for split in splits for part in data.map_batches(read, split)]
-        marks, common = _distinct(marks for marks, _ in parts), _common_marks(data)
         until = float(np.fmax.reduce([math.nan, *(time for _, time in parts)]))
         is_all = all(split in splits for split in SPLITS if data.ingested.parts[split])
         ends = None if math.isnan(until) else until, data.rows.fingerprint if is_all else None
-        return cls(marks[~among(marks, common)], common, *ends)
+        return cls(distinct_keys((marks for marks, _ in parts), np.uint32), common, *ends)
 
     def among(self, rule: SplitRule, batch: Batch) -> np.ndarray:
         """Which of a batch's rows these are. `rule` is the model's."""
@@ -68,16 +67,14 @@ class LearnedRows:
 
 def marks_of(data: Dataset, splits: Iterable[str]) -> np.ndarray:
     """Those that `unseen_by` needs. A common pattern has none, since it identifies no row."""
-    rule = data.ingested.split_rule
-    parts = (data.map_batches(lambda batch: row_marks(rule, batch), split) for split in splits)
-    marks = _distinct(marks for part in parts for marks in part)
-    return marks[~among(marks, _common_marks(data))]
+    rule, common = data.ingested.split_rule, _common_marks(data)
 
+    def read(batch: pa.Table) -> np.ndarray:
+        marks = row_marks(rule, batch)
+        return marks[~among(marks, common)]
 
-def _distinct(parts: Iterable[np.ndarray]) -> np.ndarray:
-    # On millions of marks, `np.unique` takes many times as long as a sort.
-    marks = np.sort(np.concatenate([np.empty(0, np.uint32), *parts]))
-    return np.delete(marks, np.flatnonzero(marks[1:] == marks[:-1]))
+    parts = (part for split in splits for part in data.map_batches(read, split))
+    return distinct_keys(parts, np.uint32)
 
 
 def _common_marks(data: Dataset) -> np.ndarray:

@@ -11,8 +11,11 @@ from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.repeats import Repeats
 from lassoflow.datasets.ingestion.sparse_lists import taken
-from lassoflow.datasets.splits import hash_rows
+from lassoflow.datasets.ingestion.waves import map_in_waves
+from lassoflow.datasets.splits import distinct_keys, hash_rows
 from lassoflow.datasets.targets.interface import Target
+
+_PARTS_A_WAVE = 64
 
 
 def without_copies(
@@ -26,16 +29,14 @@ def without_copies(
 ) -> tuple[list[Part], np.ndarray]:
     """The parts that remain, and the strata of the rows that went. Rows are equal by `columns`."""
     held = engine.map_blocks(keyed_rows, [(folder, part, columns, target) for part in held_out])
-    wanted = np.unique(np.concatenate([keys for keys, _ in held]))
-    twins = []
-    for keys, labels in engine.map_blocks(
-        keyed_rows, [(folder, p, columns, target) for p in training]
-    ):
+    wanted, twins = distinct_keys(keys for keys, _ in held), []
+    calls = ((folder, part, columns, target) for part in training)
+    for keys, labels in map_in_waves(engine, keyed_rows, calls, _PARTS_A_WAVE):
         found = among(keys, wanted)
         twins.append((keys[found], labels[found]))
     keys, labels = map(np.concatenate, zip(*held, *twins, strict=True))
     repeats = Repeats.of(keys, target.values(labels), all_common)
-    copied = np.setdiff1d(np.concatenate([keys for keys, _ in twins]), repeats.common)
+    copied = distinct_keys(keys[~among(keys, repeats.common)] for keys, _ in twins)
     remaining, gone = [], []
     for part, (keys, labels) in zip(held_out, held, strict=True):
         gone.append(target.strata(labels)[is_copy := among(keys, copied)])

@@ -204,11 +204,17 @@ def _defined(
     featurizer: FittedFeaturizer, tables: Iterable[pa.Table], scratch: Path
 ) -> FittedFeaturizer:
     """The featurizer with these definitions."""
-    if _PUNCTUATION.search(" ".join(featurizer.input_columns)):
+    if _may_be_spelt_alike({*featurizer.input_columns}):
         tables = [_told_apart(Definitions.joined(map(Definitions, tables)), featurizer).table]
     write_definitions(tables, file := scratch / "definitions")
     families, vocabulary = featurizer.families, featurizer.vocabulary
     return FittedFeaturizer(families, vocabulary, featurizer.n_features, mapped(file))
+
+
+def _may_be_spelt_alike(columns: set[str]) -> bool:
+    """Whether a column's name looks like that of another column's feature."""
+    doubtful = filter(_PUNCTUATION.search, columns)
+    return any(name[:end] in columns for name in doubtful for end in range(len(name)))
 
 
 def _told_apart(definitions: Definitions, featurizer: FittedFeaturizer) -> Definitions:

@@ -15,10 +15,11 @@ from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.numbers import MISSING, read_numbers
 from lassoflow.datasets.sampling import RowSampler, Sample
 from lassoflow.datasets.source import Data
-from lassoflow.datasets.splits import SPLITS
+from lassoflow.datasets.splits import SPLITS, distinct_keys
 from lassoflow.datasets.strings import as_bytes
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.datasets.time_range import EPOCH
+from lassoflow.solvers.rows.executor import read_ahead
 from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.tracking.registry.sizes import sizes_by_period
 from lassoflow.training.online.feed import UpdateResult
@@ -28,6 +29,7 @@ CHUNKS = 20  # periods, where the rows have no dates
 FEWEST_DAYS, MOST_DAYS = 4, 400
 RECENT_PERIODS = 30  # the ones from which a column's usual state is taken
 FEWEST_ROWS = 30
+_ROWS_AT_ONCE = 1 << 16
 
 
 class ColumnProfile(Spec):
@@ -169,32 +171,38 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     time = np.concatenate([run.times.get(split, []) for split in splits])
     has_times, days, clock = not np.isnan(time).all(), None, None
     if has_times:
-        time = np.nan_to_num(time, nan=np.nanmin(time))
+        time[np.isnan(time)] = np.fmin.reduce(time)
     else:  # each split keeps the order of the files
         time = np.concatenate([np.linspace(0, 1, len(store.labels(split))) for split in splits])
+    runs = np.array_split(time, 1 + len(time) // _ROWS_AT_ONCE)
     if has_times and rule.dates:
-        days = np.unique(time // SECONDS_A_DAY)[-MOST_DAYS:]
+        days = distinct_keys((np.unique(np.unique(t) // SECONDS_A_DAY) for t in runs), float)
+        days = days[-MOST_DAYS:]
         if newest is None or (rule.method == "time" and not rule.found):
             newest = float(days[-1])
         days = days if len(days) >= FEWEST_DAYS else None
     elif has_times and newest is None:
         newest, clock = float(time.max()), rule.time_column
-    starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
-    starts = starts if days is None else days * SECONDS_A_DAY
-    periods = np.maximum(np.searchsorted(starts, time, "right") - 1, 0)
+    if days is None:
+        starts = np.unique(np.quantile(time, np.arange(CHUNKS) / CHUNKS, method="lower"))
+    else:
+        starts = days * SECONDS_A_DAY
+    periods = np.concatenate([starts[1:].searchsorted(t, "right").astype(np.int16) for t in runs])
+    del time, runs
     target, labels = data.target, np.concatenate([store.labels(split) for split in splits])
-    codes, sizes = target.strata(labels), None
-    is_thinned = (codes == 0) & (np.arange(len(codes)) < len(store.labels("train")))
-    counts = np.zeros((len(starts), len(target.classes) or 2))
-    places = periods, _counted_as(target, labels)
-    np.add.at(counts, places, np.where(is_thinned, 1 / negative_rate, 1))
+    counts, sizes = np.zeros((len(starts), len(target.classes) or 2)), None
     if not target.classes:
         weights = np.concatenate([store.weights(split) for split in splits])
         sizes = sizes_by_period(labels, weights, periods, len(starts))
     sampler, done = RowSampler(target.n_strata), 0
-    for batch in (batch for split in splits for batch in rows.batches(split, encoded=True)):
+    for split, batch in read_ahead((s, b) for s in splits for b in rows.batches(s, encoded=True)):
         part = slice(done, done := done + len(batch))
-        sampler.add(batch, codes[part], periods[part])
+        sampler.add(batch, codes := target.strata(labels[part]), periods[part])
+        places = np.ravel_multi_index(
+            (periods[part], _counted_as(target, labels[part])), counts.shape
+        )
+        cases = np.where((codes == 0) & (split == "train"), 1 / negative_rate, 1)
+        counts += np.bincount(places, cases, counts.size).reshape(counts.shape)
     has_ordered_files = partitions == sorted(partitions) and len({*partitions}) > 1
     is_ordered = has_times or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0

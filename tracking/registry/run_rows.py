@@ -13,7 +13,7 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.source import Data
-from lassoflow.datasets.splits import SPLITS, SplitRule
+from lassoflow.datasets.splits import SPLITS, SplitRule, distinct_keys
 from lassoflow.training.dataset import Dataset
 
 JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which judge
@@ -46,8 +46,8 @@ class RunRows:
 
     @cached_property
     def _sorted_times(self) -> np.ndarray:
-        times = np.concatenate([np.empty(0), *self.times.values()])
-        return np.sort(times[~np.isnan(times)])
+        (times := np.concatenate([np.empty(0), *self.times.values()])).sort()
+        return times[: np.searchsorted(times, np.nan)]
 
     def time_at(self, share: float) -> float:
         """The time that this share of the rows come before, or else infinity."""
@@ -79,7 +79,7 @@ class RunRows:
             self.data.target,
             np.concatenate([*map(self.data.store.labels, self.times)]),
         )
-        is_earlier = ~(np.concatenate([*self.times.values()]) >= time)
+        is_earlier = ~np.concatenate([times >= time for times in self.times.values()])
         if not target.classes:
             return target.varies(labels, is_earlier)
         return len(np.unique(labels[is_earlier])) == len(np.unique(labels))
@@ -118,8 +118,7 @@ class RunRows:
             for batch in self._read_again(home, columns):
                 yield batch.filter(rule.assign(batch) == SPLITS.index(split))
         else:
-            keys = [rule.row_keys(Cells(batch)) for batch in batches]
-            known = np.unique(np.concatenate([np.empty(0, np.uint64), *keys]))
+            known = distinct_keys(rule.row_keys(Cells(batch)) for batch in batches)
             for batch in self._read_again(home, columns):
                 yield batch.filter(among(rule.row_keys(Cells(batch)), known))
 
