@@ -30,8 +30,6 @@ def profiles_of(names: Sequence[str], sample: FirstValues) -> dict[str, Profile]
 
 def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Layout) -> None:
     """Refuse a file if two or more of its columns fit far better in another order."""
-    from scipy.optimize import linear_sum_assignment
-
     columns = {
         at: filled_cells(sample(at)) for at, name in enumerate(names) if name in known.profiles
     }
@@ -40,6 +38,10 @@ def check_order(file: str, names: Sequence[str], sample: FirstValues, known: Lay
     if len(positions) < 2:
         return
     fits = np.array([_fits(columns[at], profiles) for at in positions])
+    if np.count_nonzero(fits.max(axis=1) - fits.diagonal() >= _CLEAR_GAIN) < 2:
+        return
+    from scipy.optimize import linear_sum_assignment  # loads slowly
+
     rows, best = linear_sum_assignment(fits, maximize=True)
     gains = fits[rows, best] - fits.diagonal()
     if np.count_nonzero(gains >= _CLEAR_GAIN) >= 2 and gains.sum() >= 2 * _CLEAR_GAIN:
