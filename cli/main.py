@@ -16,7 +16,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.core.room import complaint, lack_of_room
 
 BAD_INPUT, FAILURE = 2, 1
-OBJECTS_BETWEEN_COLLECTIONS = 100_000
+OBJECTS_BETWEEN_COLLECTIONS = 500_000
 ENVIRONMENT_DEFAULTS = {
     "DO_NOT_TRACK": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Argument, Option
 
 from lassoflow import configs, flows, models
+from lassoflow.cli.imports import scoring_lightly
 from lassoflow.cli.options import AsJson, DataPath, Overrides
 from lassoflow.cli.terminal import show_json, show_result
 from lassoflow.core.errors import counted, log, printable
@@ -66,13 +67,14 @@ Reduced = Annotated[
 
 def show(model: ModelSource, as_json: AsJson = False) -> None:
     """Show what a model does, column by column."""
-    from lassoflow.cli.showing import show_account
+    with scoring_lightly(model):
+        from lassoflow.cli.showing import show_account
 
-    account = models.load_model(model).account
-    if as_json:
-        show_json(json.loads(account.model_dump_json()))  # in which an open end is null
-    else:
-        show_account(account)
+        account = models.load_model(model).account
+        if as_json:
+            show_json(json.loads(account.model_dump_json()))  # in which an open end is null
+        else:
+            show_account(account)
 
 
 def predict(
@@ -85,21 +87,24 @@ def predict(
     adverse: Adverse = False,
 ) -> None:
     """Write a prediction for each row and, for classes, its probability."""
-    from lassoflow.models.output import as_spreadsheet_text
-    from lassoflow.models.predictions import prediction_tables, save_predictions
-    from lassoflow.models.tables import write_csv
+    with scoring_lightly(model, data):
+        from lassoflow.models.output import as_spreadsheet_text
+        from lassoflow.models.predictions import prediction_tables, save_predictions
+        from lassoflow.models.tables import write_csv
 
-    loaded = models.load_model(model)
-    with _opened(data, overrides) as opened:
-        if out is None:
-            escape = printable if sys.stdout.isatty() else as_spreadsheet_text
-            tables = prediction_tables(loaded, opened.config, explain, keep or [], adverse=adverse)
-            write_csv(tables, sys.stdout, escape)
-        else:
-            count = save_predictions(
-                loaded, opened, out, explain=explain, keep=keep or [], adverse=adverse
-            )
-            log.info(f"wrote {counted(count, 'prediction')} to {out}")
+        loaded = models.load_model(model)
+        with _opened(data, overrides) as opened:
+            if out is None:
+                escape = printable if sys.stdout.isatty() else as_spreadsheet_text
+                tables = prediction_tables(
+                    loaded, opened.config, explain, keep or [], adverse=adverse
+                )
+                write_csv(tables, sys.stdout, escape)
+            else:
+                count = save_predictions(
+                    loaded, opened, out, explain=explain, keep=keep or [], adverse=adverse
+                )
+                log.info(f"wrote {counted(count, 'prediction')} to {out}")
 
 
 def evaluate(
@@ -114,7 +119,7 @@ def transform(
     model: ModelSource, data: DataPath, out: MatrixFile, overrides: Overrides = None
 ) -> None:
     """Turn rows into a matrix of a selector's or model's features."""
-    with _opened(data, overrides) as opened:
+    with scoring_lightly(model, data), _opened(data, overrides) as opened:
         write_matrix(models.load_model(model), opened, out)
 
 

@@ -6,15 +6,16 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from rich.cells import cell_len
-from rich.console import Console
-from rich.text import Text
 
 from lassoflow.core.errors import printable
 
 if TYPE_CHECKING:
+    from rich.status import Status
+
     from lassoflow.tracking.backtests import Backtest
     from lassoflow.tracking.results import Evaluation, Result, Update
 
@@ -49,21 +50,32 @@ class _ProgressHandler(logging.Handler):
 
     def __init__(self) -> None:
         super().__init__()
-        self._console = Console(stderr=True, soft_wrap=True, highlight=False)
-        self.status = self._console.status("")
         self._printed_at = time.monotonic()
 
+    @cached_property
+    def status(self) -> "Status":
+        from rich.console import Console  # a command that says nothing starts sooner without it
+
+        return Console(stderr=True, soft_wrap=True, highlight=False).status("")
+
+    def close(self) -> None:
+        if "status" in vars(self):
+            self.status.stop()
+        super().close()
+
     def emit(self, record: logging.LogRecord) -> None:
-        message = printable(record.getMessage())
+        from rich.text import Text
+
+        console, message = self.status.console, printable(record.getMessage())
         transient = getattr(record, "transient", False)
-        if transient and self._console.is_terminal:
+        if transient and console.is_terminal:
             self.status.update(Text(message))
             self.status.start()
         elif record.levelno >= logging.WARNING:
-            self._console.print(Text.assemble(("warning: ", "yellow"), message))
+            console.print(Text.assemble(("warning: ", "yellow"), message))
         elif not transient or time.monotonic() - self._printed_at > SECONDS_BETWEEN_LINES:
             self.status.stop()
-            self._console.print(Text(message))
+            console.print(Text(message))
             self._printed_at = time.monotonic()
 
 
@@ -77,7 +89,7 @@ def showing_progress() -> Iterator[None]:
     try:
         yield
     finally:
-        handler.status.stop()
+        handler.close()
         logger.removeHandler(handler)
         logger.setLevel(level)
         logger.propagate = propagate

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from lassoflow import configs, flows, models
+from lassoflow.cli.imports import load_for_training
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
 from lassoflow.cli.registry import Page
@@ -160,6 +161,7 @@ def _opened(
         nullcontext() if online else compiling_ahead(config.compute.n_jobs),
         open_data(config.data, lazy=online) as opened,
     ):
+        load_for_training()
         yield config, opened
 
 

@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -84,14 +85,17 @@ def test_a_new_process_gives_trainings_own_probabilities(runs, files, home):
 
 
 def test_light_commands_load_no_heavy_library(runs, files):
+    released = Path(__file__).parents[1] / "formats" / "0.2.0"
     commands = [
         ["--help"],
-        ["inspect", files[0]],
-        ["predict", json.loads(runs[0][0])["model"], files[1]],
+        ["predict", json.loads(runs[0][0])["model"], files[1], "--explain", "2"],
+        ["predict", str(released / "xgboost"), str(released / "rows.csv"), "--explain", "2"],
+        ["show", str(released / "xgboost")],
     ]
     script = (
         "import sys; from lassoflow.cli.main import run\n"
-        f"assert [run(command) for command in {commands}] == [0, 0, 0]\n"
+        f"assert not any(run(command) for command in {commands})\n"
+        f"assert 'pandas' not in sys.modules and not run(['inspect', {files[0]!r}])\n"
         "sys.exit(' '.join({'prefect', 'mlflow', 'sklearn'} & set(sys.modules)) or 0)"
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

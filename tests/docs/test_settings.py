@@ -1,8 +1,12 @@
+import ast
+import inspect
 import re
+from itertools import pairwise
 from pathlib import Path
 
 from lassoflow.configs import Config, load_config
 from lassoflow.configs.schema import settings
+from lassoflow.configs.section import Section
 
 PAGE = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text(encoding="utf-8")
 DEFAULTS = dict(re.findall(r"^\| `([a-z][\w.]*)` \| `([^`]*)` \|", PAGE, re.MULTILINE))
@@ -25,4 +29,16 @@ def test_the_example_is_valid(tmp_path):
 
 def test_each_meaning_is_the_fields_docstring():
     meanings = dict(re.findall(r"^\| `([a-z][\w.]*)` \| `[^`]*` \| (.*) \|$", PAGE, re.MULTILINE))
-    assert meanings == {key: field.description for key, field in settings()}
+    assert meanings == dict(docstrings(Config))
+
+
+def docstrings(section, prefix=""):
+    """They are read here, since pydantic would read them at every start of a command."""
+    body = ast.parse(inspect.getsource(section)).body[0].body
+    for field, following in pairwise([*body, None]):
+        if isinstance(field, ast.AnnAssign) and (name := field.target.id) in section.model_fields:
+            kind = section.model_fields[name].annotation
+            if isinstance(kind, type) and issubclass(kind, Section):
+                yield from docstrings(kind, f"{prefix}{name}.")
+            else:
+                yield prefix + name, following.value.value

@@ -1,0 +1,177 @@
+"""The time of each interface that users call, beside another install's, such as the last release.
+
+python -m benchmarks.interfaces OTHER/.venv/bin/python
+
+The rows are made-up orders in a CSV file: a time, codes, amounts and a note. A command is timed as
+a whole process, in a new home and without Prefect. A call is timed without its imports. Each
+install scores with the linear model of its own `select`. An empty cell is for what it cannot do.
+"""
+
+import argparse
+import math
+import os
+import re
+import resource
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.support.tables import header, row
+from lassoflow.cli.main import BAD_INPUT
+
+SIZES = 2_000, 100_000
+REPEATED_BELOW_SECONDS = 2
+RUN = "../rows.csv --label returned --no-prefect"
+EXPORT = "export model --out made --check ../rows.csv --format"
+COMMANDS = {
+    "`inspect`": "inspect ../rows.csv --label returned",
+    "`train`": f"train {RUN}",
+    "`select`": f"select {RUN}",
+    "`update`": f"update {RUN} --model made",
+    "`backtest`, two periods": f"backtest {RUN} --periods 2",
+    "`show`": "show model",
+    "`predict`, one row": "predict model ../one.csv",
+    "`predict`": "predict model ../rows.csv",
+    "`predict --explain 3`": "predict model ../rows.csv --explain 3",
+    "`transform`": "transform model ../rows.csv --out made.npz",
+    "`evaluate`": "evaluate model ../rows.csv",
+    **{f"`export --check`, {to}": f"{EXPORT} {to}" for to in ("python", "c", "sql", "onnx", "csv")},
+    "`export --check`, liblinear": f"{EXPORT} liblinear --reduced",
+}
+CALLS = {
+    "`TableClassifier.fit`": "TableClassifier().fit(frame, y)",
+    "`L1LogisticRegression.fit`": "L1LogisticRegression().fit(X, y)",
+    "`L1LogisticRegressionCV.fit`": "L1LogisticRegressionCV().fit(X, y)",
+    "`L1FeatureSelector.fit`": "L1FeatureSelector().fit(X, y)",
+    "`FTRLClassifier.fit`": "FTRLClassifier().fit(X, y)",
+    "`load_model`": "load_model('model')",
+    "`predict_proba` of a frame": "model.predict_proba(frame)",
+    "`predict_proba` of a list of dicts": "model.predict_proba(records)",
+    "`predict_proba` of one dict": "model.predict_proba(records[0])",
+    "`transform` of a frame": "model.transform(frame)",
+    "`explain` of a frame": "explain(model, frame, 3)",
+}
+TIME_CALLS = """
+import sys, time, pandas, sklearn.preprocessing
+from lassoflow.models import *
+from lassoflow.solvers import *
+clock, repeated_below, *calls = sys.argv[1:]
+frame, model = pandas.read_csv("../rows.csv"), load_model("model")
+y, records = frame.pop("returned"), frame.to_dict("records")
+X = sklearn.preprocessing.OneHotEncoder().fit_transform(frame.filter(regex="_id$"))
+for call in calls:
+    seconds, call = [], compile(call, "", "eval")
+    while len(seconds) < 100 and sum(seconds) < float(repeated_below):
+        started = getattr(time, clock)()
+        eval(call)
+        seconds.append(getattr(time, clock)() - started)
+    print(min(seconds))
+"""
+
+
+def orders(n_rows: int) -> pd.DataFrame:
+    random = np.random.default_rng(n_rows)
+    counts = {"channel_id": 4, "country_id": 40, "brand_id": 300, "product_id": 20_000}
+    codes = {name: (n ** random.random(n_rows)).astype(int) for name, n in counts.items()}
+    words = (5000 ** random.random((n_rows, 8))).astype(int)
+    price, age = random.lognormal(3, 1, n_rows).round(2), random.integers(18, 80, n_rows)
+    margins = sum(random.normal(0, 0.5, n)[codes[name]] for name, n in counts.items())
+    margins += random.normal(0, 0.2, 5000)[words].sum(axis=1) + np.log(price) / 2 + (age < 25)
+    seconds = np.sort(random.integers(60 * 86_400, size=n_rows))
+    return pd.DataFrame(
+        {
+            "returned": (margins - margins.mean() - 1 > random.logistic(size=n_rows)).astype(int),
+            "ordered_at": np.datetime64("2026-01-01T00:00:00") + seconds,
+            **{name: np.char.add(name[0], values.astype(str)) for name, values in codes.items()},
+            "price": price,
+            "age": np.where(random.random(n_rows) < 0.1, np.nan, age),
+            "note": [" ".join(f"w{word:x}" for word in note) for note in words],
+        }
+    )
+
+
+def cpu_of_children() -> float:
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+class Install:
+    """One Python, at work in a folder of its own beside the rows."""
+
+    def __init__(self, python: str, folder: Path, cpu: bool) -> None:
+        self._python, self._folder, self._cpu = python, folder, cpu
+        folder.mkdir(exist_ok=True)
+        if not (folder / "model").exists():
+            self._once(f"select {RUN} --out model")
+
+    def command(self, line: str) -> float:
+        seconds = [self._once(line)]
+        while sum(seconds) < REPEATED_BELOW_SECONDS:
+            seconds.append(self._once(line))
+        return min(seconds)
+
+    def calls(self, calls: list[str]) -> list[float]:
+        clock = "process_time" if self._cpu else "perf_counter"
+        done = self._run("-c", TIME_CALLS, clock, str(REPEATED_BELOW_SECONDS), *calls)
+        if done.returncode:
+            sys.exit(done.stderr)
+        return [*map(float, done.stdout.split())]
+
+    def _once(self, line: str) -> float:
+        for old in [self._folder / "home", *self._folder.glob("made*")]:
+            shutil.rmtree(old) if old.is_dir() else old.unlink(missing_ok=True)
+        clock = cpu_of_children if self._cpu else time.perf_counter
+        started, done = clock(), self._run("-m", "lassoflow.cli", *line.split())
+        if done.returncode == BAD_INPUT and self._python != sys.executable:
+            return math.nan
+        if done.returncode:
+            sys.exit(f"lassoflow {line}: {done.stderr}")
+        return clock() - started
+
+    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        env = os.environ | {"LASSOFLOW_HOME": str(self._folder / "home")}
+        env.pop("MLFLOW_TRACKING_URI", None)
+        command = [self._python, *arguments]
+        return subprocess.run(command, env=env, cwd=self._folder, capture_output=True, text=True)
+
+
+def spelt(seconds: float) -> str:
+    if math.isnan(seconds):
+        return ""
+    unit, scale = ("s", 1) if seconds >= 0.1 else ("ms", 1e3) if seconds >= 1e-4 else ("µs", 1e6)
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("other", type=os.path.abspath, help="the other install's Python")
+    parser.add_argument("--only", default="", help="a pattern for the interfaces' names")
+    parser.add_argument("--rows", type=int, nargs="+", default=SIZES, help="the inputs' sizes")
+    parser.add_argument("--cpu", action="store_true", help="CPU time, as suits a busy machine")
+    parser.add_argument("--keep", type=os.path.abspath, help="a folder for the rows and models")
+    chosen = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        installs = []
+        for n_rows in chosen.rows:
+            (folder := Path(chosen.keep or scratch, str(n_rows))).mkdir(parents=True, exist_ok=True)
+            (rows := orders(n_rows)).to_csv(folder / "rows.csv", index=False)
+            rows[:1].to_csv(folder / "one.csv", index=False)
+            pythons = {"ours": sys.executable, "other": chosen.other}
+            installs += [Install(own, folder / name, chosen.cpu) for name, own in pythons.items()]
+        header("Interface", *(title for n in chosen.rows for title in (f"{n:,} rows", "Other")))
+        for name, line in COMMANDS.items():
+            if re.search(chosen.only, name):
+                row(name, *(spelt(install.command(line)) for install in installs))
+        if calls := {name: call for name, call in CALLS.items() if re.search(chosen.only, name)}:
+            columns = [install.calls([*calls.values()]) for install in installs]
+            for name, *seconds in zip(calls, *columns, strict=True):
+                row(name, *map(spelt, seconds))
+
+
+if __name__ == "__main__":
+    main()
