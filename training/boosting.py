@@ -42,6 +42,9 @@ LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
 # A first race shows whether trees gain anything. Its sample has so many rows, and so many nats of
 # loss, which takes more rows if a class is rare. It pays if it has at most this share of the rows.
 SAMPLED_ROWS, SAMPLED_NATS, LARGEST_SAMPLE = 200_000, 80_000, 0.4
+# A teacher's predictions have little noise, so small leaves are safe, and trees gain on and on.
+TAUGHT = {"min_child_weight": 0.01, "disable_default_eval_metric": True}
+LEAST_TAUGHT_GAIN = 0.005
 
 
 class Goal(NamedTuple):
@@ -60,6 +63,7 @@ class TreeRows:
     """Rows as trees see them. Class weights stay out, so probabilities need no correction.
 
     Trees may only rise with a feature whose entry in `signs` is 1, and only fall if it is -1.
+    Given a teacher's `soft_labels`, they learn those.
     """
 
     target: Target
@@ -68,11 +72,13 @@ class TreeRows:
     labels: np.ndarray
     weights: np.ndarray
     signs: np.ndarray | None = None
+    soft_labels: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "TreeRows":
         arrays = self.features, self.linear_margins, self.labels, self.weights
         features, margins, labels, weights = (array[rows] for array in arrays)
-        return TreeRows(self.target, features, margins, labels, weights, self.signs)
+        soft_labels = None if self.soft_labels is None else self.soft_labels[rows]
+        return TreeRows(self.target, features, margins, labels, weights, self.signs, soft_labels)
 
     def strongest(self, count: int) -> np.ndarray:
         """The features, rising, whose variance the label's strata explain best."""
@@ -104,14 +110,17 @@ class TreeRows:
         return self.weights / self.weights.mean()
 
     def derivatives(self, margins: np.ndarray, _matrix: object) -> tuple[np.ndarray, np.ndarray]:
-        """XGBoost's objective, for a target that has one margin."""
-        scores = margins.astype(np.float64).reshape(-1, 1)
-        slopes, curvatures = self.target.residuals(self.labels, scores, self._even_weights)
-        return -slopes[0], curvatures[0]
+        """XGBoost's objective, where it has none of its own."""
+        scores = margins.astype(np.float64).reshape(len(self.labels), -1)
+        labels = self.labels if self.soft_labels is None else self.soft_labels
+        slopes, curvatures = self.target.residuals(labels, scores, self._even_weights)
+        return -slopes.T, curvatures.T
 
     def loss(self, margins: np.ndarray) -> float:
         """At these margins, in the user's units."""
         target, predictions = self.target, self.target.inverse_link(margins)
+        if self.soft_labels is not None:
+            return target.soft_loss(self.soft_labels, predictions, self.weights)
         return target.estimate(target.loss_metric, self.labels, predictions, self.weights).value
 
 
@@ -123,18 +132,21 @@ def _with_stored_zeros(features: sp.csr_matrix, marked: np.ndarray) -> sp.csr_ma
     return filled
 
 
-def tree_rows(linear: Model, data: Dataset, keep: dict[str, np.ndarray]) -> TreeRows:
-    """The rows that `keep` marks in each split."""
+def tree_rows(
+    linear: Model, data: Dataset, keep: dict[str, np.ndarray], lesson: int = 0
+) -> TreeRows:
+    """The rows that `keep` marks in each split, with any teacher's predictions from that lesson."""
+
+    def kept(of: Callable[[str], np.ndarray]) -> np.ndarray:
+        return np.concatenate([of(split)[marks] for split, marks in keep.items()])
+
     parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
     features, margins = zip(*chain.from_iterable(parts), strict=True)
-    return TreeRows(
-        linear.target,
-        sp.vstack(features, format="csr"),
-        np.concatenate(margins),
-        np.concatenate([data.store.labels(split)[marks] for split, marks in keep.items()]),
-        np.concatenate([data.store.weights(split)[marks] for split, marks in keep.items()]),
-        linear.tree_signs,
-    )
+    target, labels, soft_labels = linear.target, kept(data.store.labels), None
+    if data.lessons:
+        soft_labels = target.soft_labels(labels, kept(data.lessons.predictions(lesson).__getitem__))
+    rows = sp.vstack(features, format="csr"), np.concatenate(margins), labels
+    return TreeRows(target, *rows, kept(data.store.weights), linear.tree_signs, soft_labels)
 
 
 def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
@@ -145,13 +157,18 @@ def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
 
 
 def training_sample(
-    linear: Model, data: Dataset, most: int, seed: int, seen: np.ndarray | None = None
+    linear: Model,
+    data: Dataset,
+    most: int,
+    seed: int,
+    seen: np.ndarray | None = None,
+    lesson: int = 0,
 ) -> TreeRows:
     """At most so many of the rows in the splits that `linear` trained on, or of those `seen`."""
     sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
     marks = thinned(np.ones(sum(sizes.values()), bool) if seen is None else seen, most, seed)
     by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
-    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)))
+    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)), lesson)
 
 
 class Grower:
@@ -185,12 +202,14 @@ class Grower:
             "max_bin": min(max(ALL_BINS // max(int(n_varied), 1), FEWEST_BINS), MOST_BINS),
             "seed": boost.seed,
             "nthread": n_jobs or 0,
+            **({} if rows.soft_labels is None else TAUGHT),
             **parameters,
         }
         if rows.signs is not None:
             self._parameters["monotone_constraints"] = tuple(rows.signs.tolist())
         self._sets = [(part.matrix(n_jobs), part) for part in (rows, stopping) if part]
-        self._units, self._is_custom = rows.target.units, "objective" not in self._parameters
+        self._units = rows.target.units
+        self._is_custom = rows.soft_labels is not None or "objective" not in self._parameters
 
     def grow(self, start: Start, rounds: int, goal: Goal | None = None) -> tuple[Trees, float]:
         """The trees, and their loss on the stopping rows. It gives up a goal out of its reach."""
@@ -245,14 +264,12 @@ def raced_trees(
         stopping = tree_rows(linear, data, {"validation": marks})
         grower, found = Grower(boost, data.compute.n_jobs, rows, stopping), []
         to_beat, gains = stopping.loss(stopping.linear_margins), LEAST_FURTHER_GAIN
-        further = (
-            0.0 if is_trial else float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
-        )
+        further = float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
+        further = LEAST_TAUGHT_GAIN if data.lessons else 0.0 if is_trial else further
         for start in (start for start in RACE_ORDER if start in settings.starts):
             goal = Goal((1 - WORTHWHILE) * to_beat, further, is_trial)
-            trees, loss = grower.grow(
-                start, settings.rounds, goal if settings.drop_hopeless else None
-            )
+            limit = goal if settings.drop_hopeless else None
+            trees, loss = grower.grow(start, settings.rounds, limit)
             if is_trial and loss <= goal.loss:
                 return []
             to_beat = min(to_beat, loss)
@@ -281,10 +298,11 @@ def cross_validated_trees(
     The held-out rows then show that.
     """
     everything, *by_fold = (
-        training_sample(model, data, len(scheme.labels), boost.seed)
-        for model in [linear, *fold_models]
+        training_sample(model, data, len(scheme.labels), boost.seed, lesson=at)
+        for at, model in enumerate([linear, *fold_models])
     )
     starts, n_jobs = list(dict.fromkeys(boost.xgboost.starts)), data.compute.n_jobs
+    goal = Goal(math.inf, LEAST_TAUGHT_GAIN) if data.lessons else None
     rounds: dict[Start, list[int]] = {start: [] for start in starts}
     predictions: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
     for (train, held), rows in zip(scheme.outer, by_fold, strict=True):
@@ -293,7 +311,7 @@ def cross_validated_trees(
         for start in starts:
             margins = rows.linear_margins[held]
             if grower:
-                trees, _ = grower.grow(start, boost.xgboost.rounds)
+                trees, _ = grower.grow(start, boost.xgboost.rounds, goal)
                 margins = trees.margins(rows.features[held], margins)
                 rounds[start].append(trees.rounds)
             predictions[start].append(rows.target.inverse_link(margins))

@@ -1,7 +1,7 @@
 """The stage in which boosted trees challenge the linear model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from lassoflow.configs.schema import Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, FEW_UNITS
@@ -22,7 +23,7 @@ from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.results import Comparison, OuterFolds, Selection
 from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
-from lassoflow.training.settings import BoostSettings, Settings
+from lassoflow.training.settings import BoostSettings, Settings, follows_teacher
 
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
@@ -40,6 +41,8 @@ MOST_NGRAMS_A_ROUND = 20_000  # summed over its trees, of which each class has o
 # Constrained trees store their features' zeros. These may pass one of the limits, but not both.
 MOST_ZEROS, MOST_ZEROS_AN_ENTRY = 10_000_000, 10
 DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's predictions
+TEACHER = "teacher"
+_VETO = 1.0  # the standard errors by which the labels must favour the linear model
 
 
 @stage("xgboost", "boosting trees on the selected features")
@@ -53,24 +56,35 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
     scored = {n: Scored(data.target, labels, saved[n], weights, units=units) for n in names}
     estimates = {name: rows.estimate(choice) for name, rows in scored.items()}
     baseline, limits = estimates["linear"], run.settings.limits
-    models, size = (
-        {s: read_model(output.folder / s) for s in starts},
-        saved_bytes(selection.model()),
-    )
+    models = {s: read_model(output.folder / s) for s in starts}
     excess = {s: limits.exceeded_by(model, data.sample) for s, model in models.items()}
+    size = saved_bytes(selection.model())
     growth = {s: saved_bytes(model) / size for s, model in models.items()}
+    nearer = _nearer_teacher(data.target, saved, starts) if follows_teacher(choice) else {}
 
-    def wins(start: Start) -> bool:
+    def leads(start: Start) -> bool:
         trees = estimates[_name(start)]
-        return trees.beats(baseline, CLEARLY) and is_worth_its_size(trees, baseline, growth[start])
+        lead = trees.merit - baseline.merit
+        return trees.beats(baseline, CLEARLY) and is_worth_its_size(lead, baseline, growth[start])
 
-    start = max(starts, key=lambda s: (not excess[s], wins(s), estimates[_name(s)].merit))
-    best = estimates[_name(start)]
+    def is_nearer(start: Start) -> bool:
+        """A teacher's predictions show a lead that a few noisy labels cannot. Those may veto it."""
+        is_vetoed = baseline.beats(estimates[_name(start)], _VETO)
+        return not is_vetoed and is_worth_its_size(nearer.get(start, 0), baseline, growth[start])
+
+    def rank(start: Start) -> tuple[bool, bool, float]:
+        merit = nearer.get(start, estimates[_name(start)].merit)
+        return not excess[start], leads(start) or is_nearer(start), merit
+
+    best = estimates[_name(start := max(starts, key=rank))]
     winner: Kind = "linear"
     if excess[start]:
         verdict = f"XGBoost is over budget ({excess[start]}), so the linear model is kept"
-    elif wins(start):
+    elif leads(start):
         winner, verdict = "xgboost", "XGBoost was clearly better, so it is kept"
+    elif is_nearer(start):
+        lead = f"{nearer[start] / baseline.value:.1%} of the loss"
+        winner, verdict = "xgboost", f"XGBoost was nearer the teacher by {lead}, so it is kept"
     elif best.beats(baseline, CLEARLY):
         verdict = (
             f"XGBoost was too little better for {growth[start]:,.1f} times the size, so the linear "
@@ -88,11 +102,25 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
     return Comparison(winner, reason, trees, figures, scored[_name(start)])
 
 
-def is_worth_its_size(trees: Estimate, linear: Estimate, growth: float) -> bool:
+def _nearer_teacher(
+    target: Target, saved: Mapping[str, np.ndarray], starts: Sequence[Start]
+) -> dict[Start, float]:
+    """How far each start lowers the loss on any teacher's predictions for the deciding rows."""
+    if TEACHER not in saved:
+        return {}
+    soft_labels = target.soft_labels(saved["labels"], saved[TEACHER])
+    linear, *losses = (
+        target.soft_loss(soft_labels, saved[name], saved["weights"])
+        for name in ["linear", *map(_name, starts)]
+    )
+    return {start: linear - loss for start, loss in zip(starts, losses, strict=True)}
+
+
+def is_worth_its_size(lead: float, linear: Estimate, growth: float) -> bool:
     """Whether the trees' lead pays for a model of `growth` times the bytes."""
     share = LEAST_GAIN + GAIN_FOR_A_DOUBLING * math.log2(max(growth, 1))
     least = max(LEAST_LEAD, LEAST_ROWS_GAINED / len(linear.influence)) * linear.unit
-    return trees.merit - linear.merit > max(share * linear.shortfall, least)
+    return lead > max(share * linear.shortfall, least)
 
 
 def _name(start: Start) -> str:
@@ -190,7 +218,8 @@ def _write_on_split(
     predictions = (data.target.inverse_link(np.concatenate(margins)) for margins in by_model)
     units = None if (every := data.units("validation")) is None else every[deciding]
     scored = (Scored(data.target, labels, found, weights, units=units) for found in predictions)
-    _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)))
+    taught = {TEACHER: data.lessons.predictions()["validation"][deciding]} if data.lessons else {}
+    _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)), **taught)
 
 
 def _write_in_folds(
@@ -213,8 +242,8 @@ def _write_in_folds(
     _write_deciding(folder, scored)
 
 
-def _write_deciding(folder: Path, scored: Mapping[str, Scored]) -> None:
-    arrays = {name: rows.predictions for name, rows in scored.items()}
+def _write_deciding(folder: Path, scored: Mapping[str, Scored], **arrays: np.ndarray) -> None:
+    arrays |= {name: rows.predictions for name, rows in scored.items()}
     arrays |= {"labels": scored["linear"].labels, "weights": scored["linear"].weights}
     if (units := scored["linear"].units) is not None:
         arrays["units"] = units

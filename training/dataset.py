@@ -75,10 +75,7 @@ class Dataset(Output):
 
     def constant(self, splits: Sequence[str]) -> np.ndarray:
         """The prediction of the model without features that these splits give."""
-        labels, weights = (
-            np.concatenate([*map(of, splits)]) for of in (self.store.labels, self.store.weights)
-        )
-        return self.target.constant(labels, weights)
+        return self.target.constant(self.store.labels(*splits), self.store.weights(*splits))
 
     def sample(self) -> pa.Table:
         """Some raw training rows."""

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 import scipy.sparse as sp
@@ -50,9 +51,11 @@ class Course(Value):
     """The lesson of the rows that the model learns from, and then any of the folds.
 
     `families` has the features of them all, and `plain` those that the teacher began with.
+    It learned from `splits`, and has predictions for all the splits whose `sizes` are given.
     """
 
     splits: tuple[str, ...]
+    sizes: dict[str, int]
     plain: Families
     families: Families
     lessons: tuple[Lesson, ...]
@@ -66,45 +69,48 @@ class Lessons(Output):
     def course(self) -> Course:
         return Course.model_validate_json((self.folder / LESSONS).read_bytes())
 
+    @cached_property
+    def _saved(self) -> dict[str, np.ndarray]:
+        return unpack_arrays(mapped(self.folder / PREDICTIONS))
+
+    def predictions(self, lesson: int = 0) -> dict[str, np.ndarray]:
+        """Those of one lesson's teacher, by split."""
+        sizes = self.course.sizes
+        parts = np.split(self._saved[f"predictions_{lesson}"], np.cumsum([*sizes.values()])[:-1])
+        return dict(zip(sizes, parts, strict=True))
+
     def taught(self, stored: StoredRows) -> list["TaughtRows"]:
         """The rows of each lesson, which have only its own rules."""
         store, splits = stored.store, self.course.splits
-        X, saved = stored.in_memory()[0], unpack_arrays(mapped(self.folder / PREDICTIONS))
-        labels, weights = (
-            np.concatenate([*map(of, splits)]) for of in (store.labels, store.weights)
-        )
+        X, labels, weights = stored.in_memory()[0], store.labels(*splits), store.weights(*splits)
         found = [lesson.found for lesson in self.course.lessons]
         conditions = store.featurizer.conditions() if found[1:] else []
         taught = []
         for at, own in enumerate(found):
-            rows, predictions = saved[f"rows_{at}"], saved[f"predictions_{at}"]
+            rows = self._saved[f"rows_{at}"]
+            predictions = self._saved[f"predictions_{at}"][rows]
             matrix, others = X[rows], set().union(*found) - own
             if others:
                 matrix.data *= np.array([c not in others for c in conditions])[matrix.indices]
                 matrix.eliminate_zeros()
             soft = store.target.soft_labels(labels[rows], predictions)
-            taught.append(
-                TaughtRows(matrix, predictions, *store.target.plain_rows(soft, weights[rows]))
-            )
+            taught.append(TaughtRows(matrix, predictions, soft, weights[rows]))
         return taught
 
 
 @dataclass(frozen=True)
 class TaughtRows:
-    """Rows with the teacher's predictions, which `labels` and `weights` of `copies` stand for."""
+    """Rows with the teacher's predictions, also as soft `labels`."""
 
     X: sp.csr_matrix
     predictions: np.ndarray
-    copies: np.ndarray
     labels: np.ndarray
     weights: np.ndarray
 
     def for_solver(self, target: Target, n_jobs: int | None) -> ArrayRows:
-        classes, responses = (
-            np.arange(len(target.classes)),
-            target.responses(self.labels, self.weights),
-        )
-        return ArrayRows(as_csr(self.X[self.copies]), classes, *responses, n_jobs)
+        copies, *plain = target.plain_rows(self.labels, self.weights)
+        classes = np.arange(len(target.classes))
+        return ArrayRows(as_csr(self.X[copies]), classes, *target.responses(*plain), n_jobs)
 
 
 class TaughtValidation(Validation):
@@ -126,15 +132,13 @@ class TaughtValidation(Validation):
 
     def losses(self, candidates: Sequence[Candidate]) -> list[float]:
         rows, target = self._rows, self.target
-
-        def loss(predictions: np.ndarray) -> float:
-            copied = rows.labels, predictions[rows.copies], rows.weights
-            return target.estimate(target.loss_metric, *copied).value
-
         fits = (candidate.solution for candidate in candidates)
         margins = (rows.X @ fit.coef.toarray().T + fit.intercept for fit in fits)
-        rest = self._lesson.loss - loss(rows.predictions)
-        return [rest + loss(target.predictions(each)) for each in margins]
+        own, *losses = (
+            target.soft_loss(rows.labels, predictions, rows.weights)
+            for predictions in chain([rows.predictions], map(target.predictions, margins))
+        )
+        return [self._lesson.loss + loss - own for loss in losses]
 
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:

@@ -17,7 +17,6 @@ from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.rules import Rule
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.build import build_store
-from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.validation import as_csr
 from lassoflow.training.dataset import IngestedRows
@@ -32,7 +31,8 @@ from lassoflow.training.settings import follows_teacher
 # With fewer rows a teacher knows no more than a lasso. With more, it would take minutes.
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
 MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
-PRICE, MOST_RULES = 0.1, 400
+PRICE, MOST_RULES = 0.05, 400  # the price doubles with many classes, whose rules cost far more time
+WORTH = 2.0  # of a teacher's prediction, in labels, against the ridge of the search for rules
 LIGHT_C = 3.0  # for a loss in nats. Labels without noise need next to no penalty.
 
 
@@ -93,16 +93,8 @@ def _lessons(
     *,
     needs_skill: bool,
 ) -> Lessons:
-    inputs = (
-        rows,
-        families,
-        sought.tested,
-        sought.most_tests,
-        splits,
-        subsets,
-        needs_skill,
-        run.settings.problem.solver,
-    )
+    solver = run.settings.problem.solver
+    inputs = rows, families, sought.tested, sought.most_tests, splits, subsets, needs_skill, solver
     output = run.output("rules", _write_course, *inputs, compute=run.settings.compute)
     return Lessons(output.folder, output.key)
 
@@ -128,39 +120,41 @@ def _write_course(
         store = build_store(
             planned, Path(scratch), engine=engine, training=splits, mask_personal=False
         )
-        X = as_csr(StoredRows(store, splits, engine).in_memory()[0])
-        signs = store.featurizer.signs()
-        labels, weights, places = (
-            np.concatenate([*map(of, splits)]) for of in (store.labels, store.weights, data.places)
-        )
-    table = joined_table([table for split in splits for table in data.batches(split)])
+        labels, weights = store.labels(*splits), store.weights(*splits)
+        places = np.concatenate([*map(data.places, splits)])
+        sizes = {split: len(data.places(split)) for split in dict.fromkeys([*splits, "validation"])}
+        cells = Cells(joined_table([table for split in sizes for table in data.batches(split)]))
+        X, signs = as_csr(store.featurizer.transform(cells)), store.featurizer.signs()
     # Edges and common values owe nothing to the labels, so all the folds can share them.
-    coded = Coded.of([families[at] for at in tested], Cells(table))
+    coded = Coded.of([families[at] for at in tested], cells, len(labels))
     target, lessons = data.target, []
+    price = PRICE * min(target.n_margins, 2)
     arrays: dict[str, np.ndarray] = {}
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)
+        order = np.append(own, np.setdiff1d(np.arange(cells.n_rows), own))
         shares = weights[own] / (usual := weights[own].mean())
-        teacher = Teacher(target, X[own], coded.take(own), labels[own], shares, places[own], signs)
+        known = labels[own], shares, places[own]
+        teacher = Teacher(target, X[order], coded.take(order), *known, signs)
         teaching = teacher.teach(solver, compute.n_jobs)
         if needs_skill and not (at or teaching.has_skill):
             return
-        predictions = target.predictions(teaching.margins)
-        soft, start = target.soft_labels(labels[own], predictions), teacher.constant()
-        nats, start = shares / teaching.dispersion, np.tile(start, (len(own), 1))
-        goal = Goal(target, soft, nats, start, PRICE, MOST_RULES, most_tests)
-        search = RuleSearch(teacher.coded, goal)
+        predictions = target.predictions(teaching.margins)[np.argsort(order)]
+        soft, start = target.soft_labels(labels[own], predictions[own]), teacher.constant()
+        nats, start = WORTH * shares / teaching.dispersion, np.tile(start, (len(own), 1))
+        goal = Goal(target, soft, nats, start, WORTH * price, MOST_RULES, most_tests)
+        search = RuleSearch(coded.take(own), goal)
         for _ in search.rounds():
             log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
-        rules, C = (
-            tuple(map(search.coded.rule, search.rules)),
-            LIGHT_C / (teaching.dispersion * usual),
-        )
+        rules = tuple(map(search.coded.rule, search.rules))
+        C = LIGHT_C / (teaching.dispersion * usual)
         lessons.append(
             Lesson(rules=rules, C=C, loss=teaching.loss, constant_loss=teaching.constant_loss)
         )
         arrays |= {f"rows_{at}": own, f"predictions_{at}": predictions}
-    found = with_rules(straight, (rule for lesson in lessons for rule in lesson.rules))
-    course = Course(splits=splits, plain=families, families=tuple(found), lessons=tuple(lessons))
+    found = tuple(with_rules(straight, (rule for lesson in lessons for rule in lesson.rules)))
+    course = Course(
+        splits=splits, sizes=sizes, plain=families, families=found, lessons=tuple(lessons)
+    )
     write_checked(folder / PREDICTIONS, pack_arrays(arrays))
     write_checked(folder / LESSONS, course.model_dump_json().encode())

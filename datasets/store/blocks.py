@@ -138,12 +138,12 @@ class BlockStore(Manifest):
         """The split's row blocks, mapped and checked, since kernels trust their indices."""
         return [file.read(self.folder, check=True) for file in self.blocks[split]]
 
-    def labels(self, split: str) -> np.ndarray:
-        """The split's labels as the target encodes them, of shape (rows,)."""
-        pieces = (file.read_rows(self.folder)[0] for file in self.blocks[split])
+    def labels(self, *splits: str) -> np.ndarray:
+        """The labels of these splits as the target encodes them, of shape (rows,)."""
+        pieces = (file.read_rows(self.folder)[0] for name in splits for file in self.blocks[name])
         return np.concatenate([np.empty(0, self.target.label_dtype), *pieces])
 
-    def weights(self, split: str) -> np.ndarray:
-        """The split's row weights, of shape (rows,)."""
-        pieces = (file.read_rows(self.folder)[1] for file in self.blocks[split])
+    def weights(self, *splits: str) -> np.ndarray:
+        """The row weights of these splits, of shape (rows,)."""
+        pieces = (file.read_rows(self.folder)[1] for name in splits for file in self.blocks[name])
         return np.concatenate([np.empty(0), *pieces])

@@ -133,7 +133,7 @@ class ClassTarget(Target, Classification):
 
     def margins_of(self, prediction: np.ndarray) -> np.ndarray:
         logs = np.log(np.maximum(prediction, _RAREST))
-        return np.diff(logs) if self.positive else logs - logs.mean()
+        return np.diff(logs) if self.positive else logs - logs.mean(axis=-1, keepdims=True)
 
     def soft_labels(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
         return predictions

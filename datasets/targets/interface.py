@@ -82,7 +82,7 @@ class Target(Spec, Task):
 
     @abstractmethod
     def margins_of(self, prediction: np.ndarray) -> np.ndarray:
-        """The margins, in a solver's units, that give this one prediction."""
+        """The margins, in a solver's units, that give a prediction, or each of several."""
 
     @abstractmethod
     def soft_labels(self, labels: np.ndarray, predictions: np.ndarray) -> np.ndarray:
@@ -93,6 +93,13 @@ class Target(Spec, Task):
         self, soft_labels: np.ndarray, weights: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Positions of rows, with ordinary labels and weights, whose loss is the soft labels'."""
+
+    def soft_loss(
+        self, soft_labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray
+    ) -> float:
+        """The mean loss of these predictions on soft labels."""
+        rows, labels, shares = self.plain_rows(soft_labels, weights)
+        return self.estimate(self.loss_metric, labels, predictions[rows], shares).value
 
     @property
     @abstractmethod

@@ -61,7 +61,7 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
 )
 def test_a_lead_must_be_worth_the_trees_size(lead, rows, growth, is_worth):
     trees, linear = (Estimate(loss, np.zeros(rows), False) for loss in (0.5 - lead, 0.5))
-    assert is_worth_its_size(trees, linear, growth) == is_worth
+    assert is_worth_its_size(trees.merit - linear.merit, linear, growth) == is_worth
 
 
 @pytest.mark.parametrize(("count", "are_shared"), [(3, True), (30, False)])

@@ -77,7 +77,7 @@ class RunRows:
             return False
         target, labels = (
             self.data.target,
-            np.concatenate([*map(self.data.store.labels, self.times)]),
+            self.data.store.labels(*self.times),
         )
         is_earlier = ~np.concatenate([times >= time for times in self.times.values()])
         if not target.classes:

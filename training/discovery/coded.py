@@ -73,18 +73,19 @@ class Coded:
     signs: np.ndarray
 
     @classmethod
-    def of(cls, families: Iterable[AnyFamily], cells: Cells) -> Self:
+    def of(cls, families: Iterable[AnyFamily], cells: Cells, n_known: int | None = None) -> Self:
+        """Edges and common values are those of the first `n_known` rows, or else of all."""
         columns, codes, slopes, owners, signs = [], [], [], [], []
         for at, family in enumerate(families):
             if isinstance(family, Quantity):
-                column, found = _coded_number(family, numbers := family.column.read(cells))
+                column, found = _coded_number(family, numbers := family.column.read(cells), n_known)
                 for slope, sign in _slopes(family, numbers):
                     slopes.append(slope)
                     owners.append(at)
                     signs.append(sign)
             else:
                 assert isinstance(family, Categories)
-                column, found = _coded_category(family, cells)
+                column, found = _coded_category(family, cells, n_known)
             columns.append(column)
             codes.append(found.astype(np.uint8))
         stacked = np.array(slopes, np.float32).reshape(len(slopes), cells.n_rows)
@@ -151,8 +152,10 @@ def _slopes(family: Quantity, numbers: np.ndarray) -> Iterator[tuple[np.ndarray,
         yield from ((numbers == code, 0) for code in family.special)
 
 
-def _coded_number(family: Quantity, numbers: np.ndarray) -> tuple[Column, np.ndarray]:
-    known = numbers[~np.isnan(numbers)]
+def _coded_number(
+    family: Quantity, numbers: np.ndarray, n_known: int | None
+) -> tuple[Column, np.ndarray]:
+    known = numbers[:n_known][~np.isnan(numbers[:n_known])]
     # Quantiles of the distinct values too, or a column of mostly zeros would get none.
     edges = np.union1d(*(quantile_edges(v, QUANTILES, 1) for v in (known, np.unique(known))))
     if family.has_given_edges:
@@ -163,17 +166,21 @@ def _coded_number(family: Quantity, numbers: np.ndarray) -> tuple[Column, np.nda
     return Column(family, edges=tuple(edges.tolist())), codes
 
 
-def _coded_category(family: Categories, cells: Cells) -> tuple[Column, np.ndarray]:
+def _coded_category(
+    family: Categories, cells: Cells, n_known: int | None
+) -> tuple[Column, np.ndarray]:
     """Common values get the first codes. A rule holds its values in clear, so none is personal."""
     terms = with_masks(family, family.occurrences(cells), cells)
-    _, firsts, places, counts = np.unique(terms.keys, True, True, True)
+    _, firsts, places = np.unique(terms.keys, True, True)
+    counts = np.bincount(places[:n_known], minlength=len(firsts))
     common = np.argsort(-counts, kind="stable")[: min(OTHER, np.count_nonzero(counts >= HANDFUL))]
     (values,) = terms.operands(firsts[common])
     is_clear = ~are_masked(values).to_numpy(zero_copy_only=False)
     codes = np.full(len(counts), OTHER)
     codes[common[is_clear]] = np.arange(is_clear.sum())
     named = tuple(value.decode() for value in values.filter(is_clear).to_pylist())
-    return Column(family, values=named, is_either_or=len(named) == len(counts) == 2), codes[places]
+    is_either_or = len(named) == np.count_nonzero(counts) == 2
+    return Column(family, values=named, is_either_or=is_either_or), codes[places]
 
 
 def with_rules(families: Sequence[AnyFamily], rules: Iterable[Rule]) -> list[AnyFamily]:

@@ -1,4 +1,4 @@
-"""The teacher: each fold's elastic net, boosted trees and rules, averaged and blended.
+"""The teacher: each fold's elastic net, boosted trees, rules and forest, averaged and blended.
 
 Its predictions are far less noisy than the labels, so a small model that learns from them comes
 close to it.
@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 from scipy.optimize import minimize
+from sklearn.ensemble import ExtraTreesRegressor
 
 from lassoflow.configs.schema import XgboostConfig
 from lassoflow.datasets.targets.interface import Target
@@ -34,11 +35,15 @@ _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
 _LEAVES = {"reg_lambda": 3.0, "min_child_weight": 0.01}  # so that a rare class gets leaves
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
+# With single rows in its leaves a forest would do better, but would hand the labels' noise on.
+_FOREST = {"n_estimators": 40, "min_samples_leaf": 2, "max_features": 0.5}
+_FOREST_ROWS = 12_000  # on more, it adds little to the boosted trees
+_FOREST_PRIOR = 0.01  # the constant's share in its predictions, so that none is 0
 _LARGEST_SHARE = 1.5  # of a member in the blend, since each is shrunk
 
 
 class Teaching(NamedTuple):
-    """The teacher's margins for its own rows, and what the folds say of it.
+    """The teacher's margins for every row, and what the folds say of it.
 
     Attributes
     ----------
@@ -56,7 +61,10 @@ class Teaching(NamedTuple):
 
 @dataclass(frozen=True)
 class Teacher:
-    """Rows as a matrix and as codes, with weights of mean 1. Equal `places` stay together."""
+    """Rows as a matrix and as codes. It learns from the first, which have labels, and scores all.
+
+    The weights have a mean of 1, and rows with equal `places` stay in one fold.
+    """
 
     target: Target
     X: sp.csr_matrix
@@ -83,6 +91,12 @@ class Teacher:
             return self.target.dispersion(*errors)
 
         members = [linear, trees, [*self._rules(folds, dispersion(unseen(trees)))]]
+        if (
+            len(self.labels) <= _FOREST_ROWS
+            and self.signs is None
+            and not any(self.coded.directions)
+        ):
+            members.append([*self._forest(folds, random)])
         judged = np.array([*map(unseen, members)]) - constant
 
         def loss(shares: np.ndarray) -> Estimate:
@@ -115,7 +129,8 @@ class Teacher:
     ) -> list[np.ndarray]:
         """Every row's margins under each fold's elastic net, at the C that suits them best."""
         target, classes = self.target, np.arange(len(self.target.classes))
-        rows = ArrayRows(self.X, classes, *target.responses(self.labels, self.weights), n_jobs)
+        X = self.X[: len(self.labels)]
+        rows = ArrayRows(X, classes, *target.responses(self.labels, self.weights), n_jobs)
         validation = FoldValidation(rows, folds, self.weights, target=target, labels=self.labels)
         with validation.pruner(Penalty(1.0, signs=self.signs), solver) as pruner:
             best = pruner.best(Method(WIDE_RATIO), _FIRST_C)
@@ -128,7 +143,7 @@ class Teacher:
         units, settings, (features, signs) = self.target.units, _TREES, self.coded.for_trees()
         if self.target.n_margins > 1:
             settings = settings.model_copy(update={"learning_rate": _RATE_FOR_MANY})
-        start = np.tile(units.users_margins(self.constant()), (len(self.labels), 1))
+        start = np.tile(units.users_margins(self.constant()), (features.shape[0], 1))
         rows = TreeRows(self.target, features, start, self.labels, self.weights, signs)
         for train, held in folds:
             boost = BoostSettings(settings, int(random.integers(2**31)))
@@ -150,10 +165,23 @@ class Teacher:
                 pass
             yield constant + search.added_margins(self.coded)
 
+    def _forest(self, folds: list[Fold], random: np.random.Generator) -> Iterator[np.ndarray]:
+        """Every row's margins under each fold's trees of random cuts, whose mean is smooth."""
+        target, features = self.target, self.coded.for_trees()[0].toarray()
+        outcomes, weights = target.responses(self.labels, self.weights)
+        outcomes = np.eye(len(target.classes))[outcomes] if target.classes else outcomes
+        margins_of = target.margins_of if target.classes else target.loss.scores_of
+        prior = _FOREST_PRIOR * np.average(outcomes, axis=0, weights=weights)
+        for train, _ in folds:
+            forest = ExtraTreesRegressor(**_FOREST, random_state=random.integers(2**31))
+            means = forest.fit(features[train], outcomes[train], weights[train]).predict(features)
+            yield margins_of((means + prior) / (1 + _FOREST_PRIOR)).reshape(len(features), -1)
+
     def _balanced(self, margins: np.ndarray) -> np.ndarray:
         """With the intercepts that fit the labels best."""
         for _ in range(20):
-            slopes, curvatures = self.target.residuals(self.labels, margins, self.weights)
+            own = margins[: len(self.labels)]
+            slopes, curvatures = self.target.residuals(self.labels, own, self.weights)
             shifts = slopes.sum(axis=1) / np.maximum(curvatures.sum(axis=1), 1e-12)
             margins = margins + np.clip(shifts, -1, 1) / 2
         return margins
