@@ -157,8 +157,9 @@ def log_record(tracker: Tracker, run: RunRecord) -> None:
 def _log_findings(tracker: Tracker, result: Result) -> None:
     selection = result.selection
     if found := selection.found:
+        steps = {"steps": found.steps}
         rules = {"rules": result.rules, "taught": selection.fit.taught}
-        tracker.log_json("found.json", found.model_dump(exclude={"families"}) | rules)
+        tracker.log_json("found.json", found.model_dump(exclude={"families"}) | steps | rules)
     if found and found.crosses:
         config = result.run.config
         pinned = config.features.model_copy(update={"crosses": tuple(map(tuple, result.crosses))})

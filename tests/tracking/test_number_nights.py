@@ -63,6 +63,11 @@ BROKEN = {
         "collapse",
         "concordance fell from 0.",
     ),
+    "leak": (  # it begins after the training rows, or training would leave the column out
+        lambda r: r.assign(paid=np.where((r["date"] >= day(13)) & (r["bought"] > 0), "y", None)),
+        "leak",
+        "column 'paid' gives the label away",
+    ),
 }
 
 

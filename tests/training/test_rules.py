@@ -2,15 +2,22 @@
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from scipy.special import expit
 from sklearn.metrics import log_loss
 
+from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.quantities import NumberColumn, Quantity
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import train_stages
 from lassoflow.solvers.evaluation.choice import choose_C
 from lassoflow.solvers.evaluation.metrics import weighted_mean
+from lassoflow.solvers.interface import SolverSettings
+from lassoflow.solvers.validation import as_csr
 from lassoflow.tasks.stage import open_run
+from lassoflow.training.discovery.coded import Coded
+from lassoflow.training.discovery.teacher import Teacher
 from support.pipeline import as_csv, default_config
 
 pytestmark = pytest.mark.slow
@@ -93,6 +100,39 @@ def test_small_data_gets_rules_and_no_fold_uses_anothers(tmp_path):
     new = customers(20_000, seed=1)[0]
     low, high = trained.tested["linear"].test.intervals["log_loss"]
     assert low < log_loss(new.left, model.predict_proba(new)) < high
+
+
+def slanted(n, seed=0):
+    """A slanted, curved border, which many small trees follow better than a few rules."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(rng.normal(size=(n, 3)).round(3), columns=[*"xyz"])
+    risks = expit(4 * (table.x + table.y * table.z))
+    return table.assign(left=(rng.random(n) < risks).astype(int))
+
+
+def test_trees_learn_from_the_teacher_who_shows_their_lead(tmp_path):
+    settings = "xgboost.enabled=true", "xgboost.starts=shrunk", "xgboost.rounds=60"
+    trained = trained_on(slanted(2500), tmp_path, *settings, "choice.max_nnz=15", "refit=false")
+    assert "nearer the teacher" in trained.comparison.reason
+    new = slanted(20_000, seed=1)
+    linear, trees = (
+        log_loss(new.left, m.model().predict_proba(new)) for m in trained.final.values()
+    )
+    assert trees < 0.99 * linear
+
+
+def test_the_teacher_learns_nothing_from_the_rows_that_it_only_scores():
+    table, target = slanted(600), ClassTarget(classes=("0", "1"))
+    families = [Quantity(column=NumberColumn(name=name)) for name in "xyz"]
+    margins = []
+    for others in table[400:], 5 * table[400:]:
+        rows = pd.concat([table[:400], others])[[*"xyz"]]
+        coded = Coded.of(families, Cells(pa.Table.from_pandas(rows)), n_known=400)
+        known = table.left[:400].to_numpy(np.int32), np.ones(400), np.arange(400)
+        teacher = Teacher(target, as_csr(rows.to_numpy()), coded, *known)
+        margins.append(teacher.teach(SolverSettings(), n_jobs=1).margins)
+    assert np.array_equal(margins[0][:400], margins[1][:400])
+    assert log_loss(table.left[400:], expit(margins[0][400:, 0])) < 0.5
 
 
 def test_shuffled_labels_get_no_teacher_and_a_small_model(tmp_path):
