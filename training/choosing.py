@@ -20,7 +20,7 @@ from lassoflow.training.settings import GridSettings, follows_teacher
 # What each term must gain, and what sparsity may cost beyond that, as shares of the teacher's loss.
 _COST_OF_A_TERM, _MOST_COST = 5e-5, 0.002
 _TIMES_THE_GAIN = 10  # over a constant; this takes the loss's place where most of it is noise
-_FOR_SMALLER, _FOR_LARGER = 1.5, 3.0  # the standard errors by which another model must lead
+_OVERRULING = 3.0  # the standard errors by which another model must lead
 _ROWS_FOR_HALVING = 500_000  # with fewer, rounds are cheap, and long ones prune text badly
 
 
@@ -99,8 +99,8 @@ def _nearest_teacher(
     chosen = next(k for k in eligible if costs[k] <= min(costs.values()) + _MOST_COST * scale)
     best = max([chosen, *eligible], key=lambda k: estimates[k].merit)
     # The validation rows may overrule a teacher. The folds may not, as they give the test figures.
-    lead = _FOR_SMALLER if points[best].nnz < points[chosen].nnz else _FOR_LARGER
-    if not problem.data.scheme.count and for_search(estimates[best]).beats(estimates[chosen], lead):
+    leads = for_search(estimates[best]).beats(estimates[chosen], _OVERRULING)
+    if leads and not problem.data.scheme.count:
         chosen = best
     return Curve("C", [points[k] for k in kept], points[chosen], points[best])
 
