@@ -36,6 +36,8 @@ _NUMBERS = (
     rf"({_PHONE_WORD}\D{{0,12}}?)\+?(?:\d{{7,15}}|\d{{3}}(?:[ -]\d{{3,4}}){{1,2}})",
 )
 PERSONAL = f"(?i:{_EMAIL}|{_IPV6}|(?:{'|'.join(_NUMBERS)}){_EDGE})"
+# Every personal value holds one of these. The pattern compiles far faster than that one.
+MAYBE_PERSONAL = rf"(?i:@|%40|%2b|:\w*:|\d\.\d+\.\d|(?:^|[^a-z\d])(?:\d\W*){{6}}|{_PHONE_WORD})"
 
 # What has the shape of an IP address or a phone number, and is none.
 _LOOKALIKES = (

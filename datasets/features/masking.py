@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lassoflow.core.personal import LOOKALIKE, LOOKALIKE_OR_PERSONAL, PERSONAL
+from lassoflow.core.personal import LOOKALIKE, LOOKALIKE_OR_PERSONAL, MAYBE_PERSONAL, PERSONAL
 from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
@@ -25,9 +25,7 @@ from lassoflow.datasets.features.operands import MASKED, Operands, are_masked
 from lassoflow.datasets.readers.layout import NAMES
 from lassoflow.datasets.strings import as_typed_text, is_binary
 
-# Every personal value holds one of these.
-_SUSPECT = r"@|%40|:\w*:|(\d\W*){4}"
-_MANY_TEXTS = 20_000  # testing so many for it takes as long as compiling the long pattern
+_MANY_TEXTS = 20_000  # testing so many for MAYBE_PERSONAL takes as long as compiling PERSONAL
 _LETTERS = 12
 
 
@@ -80,7 +78,7 @@ def _are_personal(texts: pa.Array) -> np.ndarray:
 
 def _matching(texts: pa.Array, pattern: str) -> np.ndarray:
     """Which texts match. If they are few, a quick test mostly spares compiling the pattern."""
-    first = pattern if len(texts) > _MANY_TEXTS else _SUSPECT
+    first = pattern if len(texts) > _MANY_TEXTS else MAYBE_PERSONAL
     found = np.array(pc.match_substring_regex(texts, first).fill_null(False), bool)
     if first != pattern and found.any():
         found[found] = pc.match_substring_regex(texts.filter(found), pattern)

@@ -159,10 +159,11 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
         placed.append(featurizer.place(match))
         if match.family.open_ended:
             unseen[match.family.title], terms[match.family.title] = match.unseen()
-        if home is not None:
+        if home is None:
+            continue
+        if (at_home := (match.entries >= 0) & (homes.take(match.entries) == home)).any():
             if job.mask_personal:
                 match = match._replace(terms=with_masks(match.family, match.terms, cells))
-            at_home = (match.entries >= 0) & (homes.take(match.entries) == home)
             defined.append(_definitions(match, at_home).table)
     rows = side_by_side(placed, table.num_rows)
     block = CsrBlock(*rows, job.target.encode(table), row_weights(table))
