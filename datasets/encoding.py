@@ -38,7 +38,9 @@ class UsedValues(NamedTuple):
     def of(cls, column: pa.DictionaryArray) -> "UsedValues":
         indices = column.indices.to_numpy()
         used, codes, counts = _renumbered(frozen(indices, np.int32), len(column.dictionary))
-        return cls(column.dictionary.take(used), codes, counts)
+        values = column.dictionary
+        is_same = len(used) == len(values) and (used[1:] > used[:-1]).all()
+        return cls(values if is_same else values.take(used), codes, counts)
 
 
 @kernel()
@@ -56,6 +58,21 @@ def _renumbered(codes: np.ndarray, n_values: int) -> tuple[np.ndarray, np.ndarra
 
 def is_encoded(column: pa.Array | pa.ChunkedArray | pa.Field) -> bool:
     return pa.types.is_dictionary(column.type)
+
+
+def with_missing_coded(column: pa.DictionaryArray, kind: pa.DataType) -> pa.DictionaryArray:
+    """Any writer's dictionary array in the form that this module needs, with values of a `kind`."""
+    codes, values = column.indices, column.dictionary.cast(kind)
+    if codes.null_count:
+        codes = codes.cast(pa.int32()).fill_null(len(values))
+        values = pa.concat_arrays([values, pa.nulls(1, kind)])
+    return pa.DictionaryArray.from_arrays(codes, values, safe=False)
+
+
+def has_missing(column: pa.ChunkedArray) -> bool:
+    if is_encoded(column) and any(chunk.dictionary.null_count for chunk in column.chunks):
+        column = _decoded(column)
+    return bool(column.null_count)
 
 
 def encoded(table: pa.Table) -> pa.Table:

@@ -53,14 +53,14 @@ class SourceDuring(Source):
         self._during = during
 
     def batches(
-        self, columns: Wanted = None, scoring: Scoring | None = None, *, dated: bool = False
+        self, columns: Wanted = None, scoring: Scoring | None = None, **how: bool
     ) -> Generator[pa.Table, None, None]:
         rule, n_rows = self._during.rule, 0
         assert rule
         assert rule.time_column
         unwanted = [] if columns is None or rule.time_column in columns else [rule.time_column]
         wanted = None if columns is None else {*columns, *unwanted}
-        with closing(super().batches(wanted, scoring, dated=dated)) as batches:
+        with closing(super().batches(wanted, scoring, **how)) as batches:
             for batch in batches:
                 if len(kept := batch.filter(self._during.holds(rule.times(Cells(batch))))):
                     n_rows += len(kept)

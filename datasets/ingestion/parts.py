@@ -1,6 +1,6 @@
 """Ingested rows on disk: labelled raw rows by split, in Arrow files, and their feature plan."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
@@ -100,14 +100,17 @@ def in_full(narrow: pa.Table) -> pa.Table:
     return widened(decoded(narrow))
 
 
-def rows_among(parts: Iterable[Part], start: int, rows: int) -> list[Part]:
+def rows_among(parts: Sequence[Part], start: int, rows: int) -> list[Part]:
     """The slices that hold a run of the rows of consecutive parts."""
-    slices, end = [], start + rows
-    for part in parts:
-        if (first := max(start, 0)) < (last := min(end, part.rows)):
-            slices.append(part.slice(first, last - first))
-        start, end = start - part.rows, end - part.rows
-    return slices
+    return [parts[at].slice(*run) for at, run in _runs((p.rows for p in parts), start, rows)]
+
+
+def _runs(sizes: Iterable[int], start: int, rows: int) -> Iterator[tuple[int, tuple[int, int]]]:
+    """Each piece that holds some of a run of rows, with their start in it and their number."""
+    for at, size in enumerate(sizes):
+        if (first := max(start, 0)) < (last := min(start + rows, size)):
+            yield at, (first, last - first)
+        start -= size
 
 
 def together(tables: list[pa.Table]) -> pa.Table:
@@ -162,9 +165,9 @@ class PartWriter(Gatherer[pa.Table, Part]):
         self.gather(table, table.num_rows, wide_bytes(table) + bytes_saved(table))
 
     def _write(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
-        table = concatenated(pieces)
+        slices = [pieces[at].slice(*run) for at, run in _runs(map(len, pieces), start, rows)]
         file = f"{self._prefix}-{len(self._parts):05}.arrow"
-        return Part.write_narrow(self._folder, file, table.slice(start, rows), self._compress)
+        return Part.write_narrow(self._folder, file, concatenated(slices), self._compress)
 
 
 class Division(Value):

@@ -15,6 +15,7 @@ import pyarrow as pa
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
+from lassoflow.datasets.encoding import has_missing
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
@@ -76,7 +77,7 @@ class Spool:
         if chunks := source.chunks():
             pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
         else:
-            pieces = self._write(source.batches(wanted, dated=True), folder)
+            pieces = self._write(source.batches(wanted, dated=True, encoded=True), folder)
         self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
     def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
@@ -94,7 +95,7 @@ class Spool:
         for batch in read_ahead(batches):
             writer.add(batch)
             columns = zip(batch.column_names, batch.columns, strict=True)
-            self.gaps.update(name for name, column in columns if column.null_count)
+            self.gaps.update(name for name, column in columns if has_missing(column))
             if self._counts_labels:
                 self._add_labels(label_counts(batch))
         return [[part] for part in writer.close()]

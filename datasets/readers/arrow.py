@@ -22,11 +22,15 @@ _PLAIN = {
 
 
 def plain_columns(
-    table: pa.Table, known: Layout | None, intervals: Collection[str] = ()
+    table: pa.Table,
+    known: Layout | None,
+    intervals: Collection[str] = (),
+    kept: Collection[str] = (),
 ) -> pa.Table:
     """The table with a struct's fields as columns, durations in seconds, and rare types as text.
 
     `intervals` names the columns that hold Parquet's INTERVAL, which Arrow gives as bare bytes.
+    Those that are to be `kept` stay as they are.
     """
     if all(kind.id in _PLAIN for kind in table.schema.types):
         return table
@@ -36,7 +40,9 @@ def plain_columns(
         field: pa.Field, column: pa.ChunkedArray
     ) -> Iterator[tuple[str, pa.ChunkedArray | pa.Array]]:
         name, kind = field.name, column.type
-        if pa.types.is_dictionary(kind):  # it would follow a few rows into every part
+        if name in kept:
+            yield name, column
+        elif pa.types.is_dictionary(kind):  # it would follow a few rows into every part
             yield from flat(field, _decoded(column))
         elif reads_times_as_written(known) and (text := _as_written(field, column)) is not None:
             yield name, text

@@ -18,6 +18,7 @@ from lassoflow.datasets.readers.jsonl import JsonLinesReader
 from lassoflow.datasets.readers.layout import RESERVED_PREFIX, Layout
 from lassoflow.datasets.readers.lines import Chunk
 from lassoflow.datasets.readers.locations import unzipped
+from lassoflow.datasets.readers.parquet import ParquetReader
 from lassoflow.datasets.readers.reader import (
     BadRows,
     NoRows,
@@ -85,20 +86,32 @@ class Source:
         self._lacking: dict[str, dict[str, None]] = defaultdict(dict)
 
     def batches(
-        self, columns: Wanted = None, scoring: Scoring | None = None, *, dated: bool = False
+        self,
+        columns: Wanted = None,
+        scoring: Scoring | None = None,
+        *,
+        dated: bool = False,
+        encoded: bool = False,
     ) -> Generator[pa.Table, None, None]:
         """Tables of bounded size, none of them empty. Of a table, only `columns` need be read.
 
-        If they are `dated` and every file's path holds a date, they have the column DAY.
+        If they are `dated` and every file's path holds a date, they have the column DAY. If they
+        may be `encoded`, the columns that a Parquet file holds as small codes stay so.
         """
         days = self._days if dated else {}
         wanted = None if self.layout.is_sparse else columns
         names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
+
+        def read(reader: Reader, bad_rows: BadRows) -> Iterator[pa.Table]:
+            if encoded and isinstance(reader, ParquetReader):
+                return reader.batches(bad_rows, wanted, encoded=True)
+            return reader.batches(bad_rows, wanted)
+
         return self.one_pass(
             lambda bad_rows: (
                 with_day(self._conformed(file, batch, names, scoring), days.get(file))
                 for file, reader in self._readers()
-                for batch in reader.batches(bad_rows, wanted)
+                for batch in read(reader, bad_rows)
                 if len(batch)
             ),
             scoring,

@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lassoflow.core.errors import InputError, first_line
+from lassoflow.datasets import encoding
 from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.arrow import (
     dictionary_columns,
@@ -28,6 +29,9 @@ from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.datasets.strings import is_binary
 
 _SAMPLE_ROWS = 10_000
+_MOST_BYTES_A_CODE = 3  # with its share of the dictionary; a plain cell takes at least 4
+_CODE_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
+_TEXT = pa.string(), pa.large_string(), pa.string_view()
 
 
 class ParquetReader:
@@ -43,6 +47,7 @@ class ParquetReader:
             empty = pa.Table.from_batches([], schema).select(self._stored)
             schema = plain_columns(empty, self._known, self._intervals).schema
             declared = _declared_categories(parquet)
+            self._texts = _text_types(empty.schema, schema) if _is_long(parquet.metadata) else {}
         self._names = schema.names
         self._partitions = partitions_beside(self._names, file)
         self._names += self._partitions
@@ -59,13 +64,17 @@ class ParquetReader:
             }
         )
 
-    def batches(self, bad_rows: BadRows, wanted: Wanted = None) -> Iterator[pa.Table]:
+    def batches(
+        self, bad_rows: BadRows, wanted: Wanted = None, *, encoded: bool = False
+    ) -> Iterator[pa.Table]:
         first_row = 1
         kept = {
             self._names[at]: self.layout.columns[at] for at in kept_columns(self.layout, wanted)
         }
         parents = {name[: dot.start()] for name in kept for dot in re.finditer(r"\.|$", name)}
-        for table in self._tables([name for name in self._stored if name in parents]):
+        roles = self.layout.label, self.layout.weight
+        texts = self._texts.keys() & {name for name in kept if encoded and kept[name] not in roles}
+        for table in self._tables([n for n in self._stored if n in parents], encoded=texts):
             table = table.select(list(kept)).rename_columns(list(kept.values()))
 
             def reject(row: int, cause: str, table: pa.Table = table, at: int = first_row) -> None:
@@ -87,8 +96,11 @@ class ParquetReader:
         is_time = pa.types.is_temporal(column.type)
         return (column.cast(pa.string()) if is_time else column).to_pylist()
 
-    def _tables(self, stored: list[str], most_rows: int = limits.BATCH_ROWS) -> Iterator[pa.Table]:
-        with self._open() as parquet:
+    def _tables(
+        self, stored: list[str], most_rows: int = limits.BATCH_ROWS, encoded: Collection[str] = ()
+    ) -> Iterator[pa.Table]:
+        """Those of the `encoded` columns that are stored as small codes are read as such."""
+        with self._open(encoded) as parquet:
             groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
             row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)
             row_bytes = max(row_bytes, 4 * len(self._stored), 1)
@@ -97,19 +109,31 @@ class ParquetReader:
                 limits.BATCH_ROWS,
                 int(limits.batch_bytes(len(self._stored)) / row_bytes) + 1,
             )
-            for batch in parquet.iter_batches(rows, columns=stored, use_threads=False):
-                batch.validate(full=True)
-                table = plain_columns(pa.Table.from_batches([batch]), self._known, self._intervals)
-                for name, value in self._partitions.items():
-                    table = table.append_column(name, repeated(value, len(batch)))
-                yield table
+            batches = parquet.iter_batches(rows, columns=stored, use_threads=False)
+            tables = (self._table(batch, encoded) for batch in batches)
+            # Declared categories end a batch with each row group, however they are read.
+            is_cut = encoded and not self.layout.category_columns
+            yield from _regrouped(tables, rows) if is_cut else tables
+
+    def _table(self, batch: pa.RecordBatch, encoded: Collection[str]) -> pa.Table:
+        batch.validate(full=True)
+        coded = [name for name in encoded if encoding.is_encoded(batch[name])]
+        for name in coded:
+            column = encoding.with_missing_coded(batch[name], self._texts[name])
+            batch = batch.set_column(batch.schema.get_field_index(name), name, column)
+        table = plain_columns(pa.Table.from_batches([batch]), self._known, self._intervals, coded)
+        for name, value in self._partitions.items():
+            table = table.append_column(name, repeated(value, len(batch)))
+        return table
 
     @contextmanager
-    def _open(self) -> Iterator[pq.ParquetFile]:
+    def _open(self, encoded: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
         with self._file.open_seekable() as stream:
             try:
+                coded = _held_as_codes(pq.read_metadata(stream), encoded) if encoded else None
                 yield pq.ParquetFile(
                     stream,
+                    read_dictionary=coded,
                     buffer_size=limits.MIB,
                     pre_buffer=False,
                     page_checksum_verification=True,
@@ -125,6 +149,45 @@ class ParquetReader:
                     f"{self._file.name} is truncated or damaged, or is not Parquet: "
                     f"{first_line(error)}"
                 ) from None
+
+
+def _is_long(metadata: pq.FileMetaData) -> bool:
+    """Whether row groups and batches have enough rows for encoded columns to pay."""
+    group_rows = metadata.num_rows // max(metadata.num_row_groups, 1)
+    batch_rows = limits.BATCH_BYTES // max(4 * metadata.num_columns, 1)
+    return bool(min(group_rows, batch_rows) >= encoding.LEAST_ENCODED_ROWS)
+
+
+def _text_types(stored: pa.Schema, plain: pa.Schema) -> dict[str, pa.DataType]:
+    """The `plain` type of each column of text."""
+    kinds = {f.name: f.type.value_type if encoding.is_encoded(f) else f.type for f in stored}
+    return {f.name: f.type for f in plain if kinds.get(f.name) in _TEXT}
+
+
+def _held_as_codes(metadata: pq.FileMetaData, names: Collection[str]) -> list[str]:
+    """Those of these columns that every row group holds as codes into a small dictionary."""
+    groups = [*map(metadata.row_group, range(metadata.num_row_groups))]
+    paths = (metadata.schema.column(at).path for at in range(metadata.num_columns))
+
+    def is_coded(at: int) -> bool:
+        chunks = [group.column(at) for group in groups]
+        size = sum(chunk.total_uncompressed_size for chunk in chunks)
+        is_small = size < _MOST_BYTES_A_CODE * metadata.num_rows
+        return is_small and all(_CODE_ENCODINGS.issuperset(chunk.encodings) for chunk in chunks)
+
+    return [path for at, path in enumerate(paths) if path in names and is_coded(at)]
+
+
+def _regrouped(tables: Iterable[pa.Table], rows: int) -> Iterator[pa.Table]:
+    """Whole batches of `rows`, which Arrow cuts wherever a row group brings new dictionaries."""
+    pieces: list[pa.Table] = []
+    for table in tables:
+        pieces.append(table)
+        if sum(map(len, pieces)) >= rows:
+            yield encoding.concatenated(pieces)
+            pieces = []
+    if pieces:
+        yield encoding.concatenated(pieces)
 
 
 def _declared_categories(parquet: pq.ParquetFile) -> set[str]:

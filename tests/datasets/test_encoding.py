@@ -3,11 +3,21 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from lassoflow.configs.data import DataConfig
 from lassoflow.datasets import encoding
-from lassoflow.datasets.encoding import bytes_saved, concatenated, decoded, encoded, is_encoded
+from lassoflow.datasets.encoding import (
+    bytes_saved,
+    concatenated,
+    decoded,
+    encoded,
+    has_missing,
+    is_encoded,
+)
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.stats import cell_stats
 from lassoflow.datasets.ingestion import parts
+from lassoflow.datasets.readers import limits
+from lassoflow.datasets.source import open_data
 from lassoflow.datasets.splits import SPLITS, hash_rows
 from support.stores import matrix_of, same_matrix
 
@@ -86,3 +96,18 @@ def test_encoding_changes_neither_the_rows_nor_the_store(shop, table, monkeypatc
         assert same_matrix(matrix_of(store, name), matrix_of(expected, name))
         assert pa.concat_tables(coded.batches(name)).equals(pa.concat_tables(plain.batches(name)))
         assert np.array_equal(coded.places(name), plain.places(name))
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())],
+)
+def test_parquet_codes_are_read_as_the_same_batches(table, tmp_path, monkeypatch, kind):
+    monkeypatch.setattr(limits, "BATCH_ROWS", 10_000)
+    table = table.select(["label", "visit"]).append_column("town", table["town"].cast(kind))
+    pq.write_table(table, file := tmp_path / "rows.parquet", row_group_size=12_000)
+    with open_data(DataConfig(path=file, label="label")) as data:
+        coded, plain = ([*data.source().batches(encoded=on)] for on in (True, False))
+    assert [f.name for b in coded for f in b.schema if is_encoded(f)] == ["town"] * len(plain)
+    assert [*map(decoded, coded)] == plain
+    assert [*map(has_missing, coded[0].columns)] == [False, True, False]
