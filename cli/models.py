@@ -93,6 +93,10 @@ def predict(
         from lassoflow.models.tables import write_csv
 
         loaded = models.load_model(model)
+        if adverse and explain and (positive := loaded.target.positive):
+            log.info(
+                f"adverse reasons are those that make {positive!r}, the positive class, likelier"
+            )
         with _opened(data, overrides) as opened:
             if out is None:
                 escape = printable if sys.stdout.isatty() else as_spreadsheet_text

@@ -62,7 +62,7 @@ def account_of(
 def unit_of(target: Target, label: str | None) -> str:
     """What a score is, in words."""
     if target.classes:
-        return f"log-odds of {target.positive!r}" if target.positive else "score of each class"
+        return f"log-odds of {target.positive!r}" if target.positive else "logit of each class"
     unit = repr(label) if label else "the label"
     unit += f" for one unit of {target.exposure!r}" * bool(target.exposure)
     return f"expected {unit}" if target.family == "gaussian" else f"logarithm of expected {unit}"

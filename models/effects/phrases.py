@@ -1,17 +1,18 @@
 """A model's account in a few words, for a terminal."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
 from lassoflow.core.errors import printable
-from lassoflow.models.effects.account import Account, ColumnEffect, Level, Scores
+from lassoflow.models.effects.account import Account, Bar, ColumnEffect, Level, Scores
 from lassoflow.models.effects.numbers import spelt
 
 _LONGEST_NAME, _TERMS_A_SIDE = 20, 3
-_ONLY_JOINT = "acts only together with other columns"
+_ONLY_JOINT = "acts together with other columns"
 _STEADY = 0.6  # a curve rises or falls if so much of its way up and down leads from end to end
 _RARE = 0.005  # levels with a smaller share of the rows do not speak for their column
 
@@ -70,13 +71,12 @@ def phrase(account: Account, column: ColumnEffect) -> str:
 
     if not curve or not np.ptp(values := [point.scores[at] for point in curve]):
         return f"{lead}{level(ranked[-1])}, {level(ranked[0])}"
+    low, high = place(curve[np.argmin(values)]), place(curve[np.argmax(values)])
     rise, way = values[-1] - values[0], np.abs(np.diff(values)).sum()
-    if abs(rise) >= _STEADY * max(np.ptp(values), way / 2):
-        text = f"{'rises' if rise > 0 else 'falls'} from {place(curve[0])} to {place(curve[-1])}"
+    if abs(rise) < _STEADY * max(np.ptp(values), way / 2):
+        text = f"highest {high}, lowest {low}"
     else:
-        text = (
-            f"highest {place(curve[np.argmax(values)])}, lowest {place(curve[np.argmin(values)])}"
-        )
+        text = f"rises from {low} to {high}" if rise > 0 else f"falls from {high} to {low}"
     beyond = [p for p in (ranked[0], ranked[-1]) if not min(values) <= p.scores[at] <= max(values)]
     return lead + text + "".join(f"; {level(point)}" for point in beyond[:1])
 
@@ -96,9 +96,17 @@ def _points(column: ColumnEffect) -> tuple[list[_Point], list[_Point]]:
     if column.kind != "terms":
         levels = tuple(own for own in levels if not own.seen or own.seen.share >= _RARE)
     others = [_Point(own.name, own.overall or own.effect) for own in levels if own.kind != "range"]
-    if bars := [bar for bar in column.histogram if bar.overall and bar.seen.share >= _RARE]:
-        return [_Point(bar.name, bar.overall or ()) for bar in bars], others
-    return [point for own in levels if own.kind == "range" for point in ends(own)], others
+    ranges = [own for own in levels if own.kind == "range"]
+    if not any(bar.overall for bar in column.histogram):
+        return [point for own in ranges for point in ends(own)], others
+    bars = [bar for bar in column.histogram if bar.seen.share >= _RARE]
+    # Even bars suit most numbers, but a skewed one has nearly all its rows in the first.
+    finer: Sequence[Bar | Level] = min(bars, ranges, key=_largest_share)
+    return [_Point(own.name, own.overall) for own in finer if own.overall], others
+
+
+def _largest_share(pieces: Sequence[Bar | Level]) -> float:
+    return max((piece.seen.share for piece in pieces if piece.seen), default=1)
 
 
 def ends(level: Level) -> list[_Point]:
