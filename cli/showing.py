@@ -27,7 +27,7 @@ def show_account(account: Account) -> None:
         rows = [
             [
                 fitted(term.name, 40 if account.outputs else 66),
-                _scores(account, term.weight),
+                _scores(account, term.weight, 7),
                 *_seen(account, term.seen),
             ]
             for term in account.joint[:MOST_LEVELS]
@@ -45,7 +45,7 @@ def _introduction(account: Account) -> list[str]:
         outcome = _seen(account, seen)[1]
         lines += [
             f"Effects are measured from the average of {counted(seen.rows, 'training row')}{base}.",
-            *[f"Their outcome is {outcome}."] * bool(outcome),
+            *[f"Their outcome is {outcome}."] * bool(outcome and not account.outputs),
             "A column's importance is how far it moves a row's score, on average.",
         ]
     if any(level.overall for column in account.columns for level in column.levels):
@@ -54,7 +54,9 @@ def _introduction(account: Account) -> list[str]:
             "the column's shares of rules, crosses and trees."
         )
     if account.outputs:
-        lines.append("Only the classes that gain and lose the most are shown.")
+        lines.append(
+            "Only the classes that gain and lose the most are shown, and the commonest as outcome."
+        )
     return [*lines, *account.notes]
 
 
@@ -66,7 +68,7 @@ def _show_column(account: Account, column: ColumnEffect) -> None:
     shown = [levels[at] for at in sorted(kept[:MOST_LEVELS])]
     has_effect = any(any(level.effect) for level in levels)
     has_overall = not (account.outputs and has_effect)  # for many classes only one has room
-    width = 26 if account.outputs else 44
+    width = 22 if account.outputs else 44
     rows = [
         [
             fitted(level.name, width),
@@ -90,12 +92,13 @@ def _effect(account: Account, level: Level) -> str:
     return " to ".join(dict.fromkeys(_scores(account, own) for own in scores))
 
 
-def _scores(account: Account, scores: Scores) -> str:
+def _scores(account: Account, scores: Scores, width: int = 16) -> str:
+    """`width` is the most that the name of a class takes."""
     if not account.outputs:
         return amount(account, scores[0])
-    extremes = dict.fromkeys([int(np.argmax(scores)), int(np.argmin(scores))])
+    extremes = [k for k in dict.fromkeys([np.argmax(scores), np.argmin(scores)]) if scores[k]]
     return ", ".join(
-        f"{fitted(account.outputs[k], 10)} {amount(account, scores[k])}" for k in extremes
+        f"{fitted(account.outputs[k], width)} {amount(account, scores[k])}" for k in extremes
     )
 
 

@@ -56,7 +56,7 @@ def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarr
     random, batches = np.random.default_rng(0), []
     for split, count in counts.items():
         marks = np.zeros(count, bool)
-        marks[random.choice(count, min(count, int(np.ceil(rate * count))), replace=False)] = True
+        marks[random.choice(count, min(count, max(1, round(rate * count))), replace=False)] = True
         batches += data.map_batches(decoded, split, marks)
     labels, weights = (
         np.concatenate([*map(of, batches)]) for of in (model.target.encode, row_weights)

@@ -77,7 +77,7 @@ class ColumnEffect(Value):
     levels : a number's ranges, rising, and then its other levels. Otherwise the most telling first.
     unlisted : how many further values or terms have a weight.
     histogram : bars over a number's range, without its special codes and outermost values. They
-        are even or, over a long tail, grow by round factors.
+        are even or, over a long tail, grow by round factors. Only the first 100 columns have any.
     decimals : those that spell all of a number's training values, if a few do.
     without : for terms, the effect of a row that has none. Each term's effect adds to it.
     extrapolates, logarithmic : only for models of earlier releases and of online learners. The

@@ -30,6 +30,7 @@ from lassoflow.models.model import Model
 _EXPLAINED_SCORES, _FEWEST_EXPLAINED = 10_000, 200
 _TREE_WORK = 100_000_000  # rows times the trees' bytes, for which SHAP takes about a second
 _ROWS_TO_DRAW_FROM, _FEWEST_AVERAGED = 10, 5
+_MOST_HISTOGRAMS = 100
 _COMMON = 0.01  # the share of rows from which a category is named though it has no weight
 _MOST_PLAIN = 6  # a longer list of such categories, which all act alike, would bury those that tell
 
@@ -119,13 +120,15 @@ def measure(
     evenly, columns = parts.evenly(parts.places), []
     centres = (added * ~parts.is_term) @ evenly + found.centres
     has_shares = (evenly[parts.joint].getnnz(axis=0) > 0) | bool(model.trees)
+    importances = (found.drawn.shares @ np.abs(found.amounts)).mean(axis=0)
+    plotted = np.argsort(-importances, kind="stable")[:_MOST_HISTOGRAMS]
     for at, column in enumerate(parts.columns):
-        decimals, edges, bars = _histogram(column, cells)
+        decimals, edges, bars = _histogram(column, cells, is_wanted=at in plotted)
         amounts = found.amounts[:, :, at]
         known = MeasuredColumn(
             mean=added[:, column.features].sum(axis=1).tolist(),
             centre=centres[:, at].tolist(),
-            importance=_rounded([(np.abs(amounts) @ found.drawn.shares).mean()], 4)[0],
+            importance=_rounded([importances[at]], 4)[0],
             listed=most_telling(parts, column, sizes),
             plain=tuple(_plain_categories(column, cells, features)),
             decimals=decimals,
@@ -207,12 +210,17 @@ def _plain_categories(column: Column, cells: Cells, features: sp.csc_matrix) -> 
     return [test.value or "" for test in categories(column.text, cells, common) if not test.masked]
 
 
-def _histogram(column: Column, cells: Cells) -> tuple[int | None, list[float], sp.csr_matrix]:
+def _histogram(
+    column: Column, cells: Cells, *, is_wanted: bool
+) -> tuple[int | None, list[float], sp.csr_matrix]:
     """A number's decimals, the edges of its bars, and marks of shape (rows, bars)."""
+    decimals = None
     if number := column.number:
         numbers = np.where(np.isin(read := number.read(cells), number.special), np.nan, read)
         if len(known := numbers[~np.isnan(numbers)]):
-            edges = bar_edges(known, decimals := decimals_of(known))
+            decimals = decimals_of(known)
+        if len(known) and is_wanted:
+            edges = bar_edges(known, decimals)
             places = np.searchsorted(edges, numbers, "right") - 1
             return decimals, edges, one_hot(places, len(edges) - 1)
-    return None, [], sp.csr_matrix((cells.n_rows, 0))
+    return decimals, [], sp.csr_matrix((cells.n_rows, 0))

@@ -187,7 +187,7 @@ def range_name(low: float, high: float, decimals: int | None) -> tuple[str, floa
 
 
 def spelt(number: float) -> str:
-    return f"{number:.12g}"
+    return f"{number:.15g}"
 
 
 def bar_edges(numbers: np.ndarray, decimals: int | None, bars: int = 20) -> list[float]:

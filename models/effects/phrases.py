@@ -57,8 +57,11 @@ def phrase(account: Account, column: ColumnEffect) -> str:
         return _ONLY_JOINT
     at = int(np.ptp([[0] * len(account.base), *(p.scores for p in points)], axis=0).argmax())
     lead = f"for {fitted(account.outputs[at], _LONGEST_NAME)}: " if account.outputs else ""
+    if column.kind == "terms" and account.outputs:
+        names = (fitted(point.name, _LONGEST_NAME) for point in points[: 2 * _TERMS_A_SIDE])
+        return f"the most telling are {', '.join(names)}"
     if column.kind == "terms":
-        return lead + _of_terms(points, at)
+        return _of_terms(points)
     ranked = sorted(points, key=lambda point: point.scores[at])
     if ranked[0].scores[at] == ranked[-1].scores[at]:
         return _ONLY_JOINT
@@ -81,9 +84,9 @@ def phrase(account: Account, column: ColumnEffect) -> str:
     return lead + text + "".join(f"; {level(point)}" for point in beyond[:1])
 
 
-def _of_terms(points: list[_Point], at: int) -> str:
+def _of_terms(points: list[_Point]) -> str:
     sides = {
-        word: [fitted(point.name, _LONGEST_NAME) for point in points if sign * point.scores[at] > 0]
+        word: [fitted(point.name, _LONGEST_NAME) for point in points if sign * point.scores[0] > 0]
         for word, sign in (("raised by", 1), ("lowered by", -1))
     }
     said = (f"{word} {', '.join(own[:_TERMS_A_SIDE])}" for word, own in sides.items() if own)
@@ -93,8 +96,9 @@ def _of_terms(points: list[_Point], at: int) -> str:
 def _points(column: ColumnEffect) -> tuple[list[_Point], list[_Point]]:
     """Points along a number's range, and the other levels. They count rules and trees if known."""
     levels = column.levels
-    if column.kind != "terms":
-        levels = tuple(own for own in levels if not own.seen or own.seen.share >= _RARE)
+    common = tuple(own for own in levels if not own.seen or own.seen.share >= _RARE)
+    if column.kind != "terms" and len(common) > 1:
+        levels = common
     others = [_Point(own.name, own.overall or own.effect) for own in levels if own.kind != "range"]
     ranges = [own for own in levels if own.kind == "range"]
     if not any(bar.overall for bar in column.histogram):

@@ -1,6 +1,7 @@
 """A row's own values, as its reasons give them. Personal ones are masked."""
 
 import numpy as np
+import pyarrow as pa
 
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
@@ -28,6 +29,16 @@ def column_values(column: Column, cells: Cells, rows: np.ndarray) -> np.ndarray:
     if column.number:
         is_text = np.isnan(numbers := column.number.as_written(cells)[rows])
         values[~is_text] = numbers[~is_text]
+        # A long whole number may be a phone's or a card's.
+        long = np.flatnonzero((numbers >= 1e6) & (numbers < 1e18) & (np.floor(numbers) == numbers))
+        texts = Cells(pa.table({column.column: numbers[long].astype(np.int64)}))
+        tests = (
+            categories(Field(column=column.column), texts, np.arange(len(long)))
+            if len(long)
+            else []
+        )
+        for at, test in zip(long, tests, strict=True):
+            values[at] = test.value if test.masked else values[at]
     if column.text:
         for at, test in enumerate(categories(column.text, cells, rows)):
             if test.masked or (is_text[at] and test.value):

@@ -136,3 +136,12 @@ def test_the_csv_gains_the_reasons_and_is_otherwise_the_same():
 def test_a_count_out_of_range_is_refused(n):
     with pytest.raises(InputError, match="1 to 1,000"):
         explain(*shop(), n)
+
+
+def test_a_value_that_looks_personal_is_masked():
+    model, _ = shop()
+    row = {"size": 5550104477, "age": 3_000_000, "colour": "ann@example.com", "plan": "plus"}
+    values = {own.feature: own.value for own in explain(model, row | {"note": ""}, 9)[0]}
+    assert values["size"].startswith("(masked ")
+    assert values["colour"].startswith("(masked ")
+    assert values["age"] == 3_000_000
