@@ -182,8 +182,13 @@ def range_name(low: float, high: float, decimals: int | None) -> tuple[str, floa
                 return f"up to {spelt(end)}", None
             return f"{spelt(start)} {'or more' if math.isinf(high) else f'to {spelt(end)}'}", None
     if math.isinf(high):
-        return f"{spelt(low)} or more", None
-    return f"{'' if math.isinf(low) else f'{spelt(low)} to '}under {spelt(high)}", None
+        return f"{briefly(low)} or more", None
+    return f"{'' if math.isinf(low) else f'{briefly(low)} to '}under {briefly(high)}", None
+
+
+def briefly(number: float) -> str:
+    """For a name: with six digits, or with all that stand before the point."""
+    return f"{number:.6g}" if abs(number) < 1e5 else spelt(float(round(number)))
 
 
 def spelt(number: float) -> str:

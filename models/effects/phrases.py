@@ -9,7 +9,7 @@ from rich.cells import cell_len, set_cell_size
 
 from lassoflow.core.errors import printable
 from lassoflow.models.effects.account import Account, Bar, ColumnEffect, Level, Scores
-from lassoflow.models.effects.numbers import spelt
+from lassoflow.models.effects.numbers import briefly
 
 _LONGEST_NAME, _TERMS_A_SIDE = 20, 3
 _ONLY_JOINT = "acts together with other columns"
@@ -74,6 +74,9 @@ def phrase(account: Account, column: ColumnEffect) -> str:
 
     if not curve or not np.ptp(values := [point.scores[at] for point in curve]):
         return f"{lead}{level(ranked[-1])}, {level(ranked[0])}"
+    first, second = sorted([np.argmin(values), np.argmax(values)])
+    if curve[first].name == curve[second].name:  # the two sides of a step
+        curve[first] = curve[first]._replace(name=f"just under {curve[first].name}")
     low, high = place(curve[np.argmin(values)]), place(curve[np.argmax(values)])
     rise, way = values[-1] - values[0], np.abs(np.diff(values)).sum()
     if abs(rise) < _STEADY * max(np.ptp(values), way / 2):
@@ -121,4 +124,4 @@ def ends(level: Level) -> list[_Point]:
     if isinstance(level.value, float):
         way = (level.value - low) / (high - low)
         return [_Point(level.name, (*(np.array(level.effect) * (1 - way) + np.array(last) * way),))]
-    return [_Point(spelt(low), level.effect), _Point(spelt(high), last)]
+    return [_Point(briefly(low), level.effect), _Point(briefly(high), last)]

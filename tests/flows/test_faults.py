@@ -64,7 +64,7 @@ def test_after_a_kill_at_any_stage_a_rerun_does_only_what_is_left(rows, home, tm
         ("search: pass 4", "build"),
         ("refine", "search"),
         ("xgboost", "refine"),
-        ("models", "xgboost refit"),
+        ("models", "xgboost refit measure"),
         ("log: logging", "save"),
         ("register: comparing", None),
         (None, None),
