@@ -28,7 +28,7 @@ from lassoflow.cli.main import BAD_INPUT
 SIZES = 2_000, 100_000
 REPEATED_BELOW_SECONDS = 2
 RUN = "../rows.csv --label returned --no-prefect"
-EXPORT = "export model --out made --check ../rows.csv --format"
+EXPORT = "export model --out made --format"
 COMMANDS = {
     "`inspect`": "inspect ../rows.csv --label returned",
     "`train`": f"train {RUN}",
@@ -41,8 +41,10 @@ COMMANDS = {
     "`predict --explain 3`": "predict model ../rows.csv --explain 3",
     "`transform`": "transform model ../rows.csv --out made.npz",
     "`evaluate`": "evaluate model ../rows.csv",
-    **{f"`export --check`, {to}": f"{EXPORT} {to}" for to in ("python", "c", "sql", "onnx", "csv")},
-    "`export --check`, liblinear": f"{EXPORT} liblinear --reduced",
+    **{f"`export`, {to}": f"{EXPORT} {to}" for to in ("python", "c", "sql", "scorecard", "csv")},
+    "`export`, onnx": f"{EXPORT} onnx",
+    "`export`, liblinear": f"{EXPORT} liblinear --reduced",
+    "`export --check`, c": f"{EXPORT} c --check ../rows.csv",
 }
 CALLS = {
     "`TableClassifier.fit`": "TableClassifier().fit(frame, y)",

@@ -5,7 +5,6 @@ from lassoflow.core.storage import write_checked
 from lassoflow.tasks.stage import Run
 from lassoflow.tracking.logs import write_result, write_update
 from lassoflow.tracking.registry.versions import Decision
-from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.results import Result, Update
 from lassoflow.tracking.retention import claim_saved_models
 from lassoflow.tracking.tracker import Tracker
@@ -47,6 +46,8 @@ def notify(run: Run, decision: Decision) -> None:
 @stage("report", "drawing the report")
 def report(run: Run, tracker: Tracker, result: Result) -> None:
     """It comes last, so that it can show the registry's decision."""
+    from lassoflow.tracking.report.page import render_report  # loads matplotlib
+
     page = render_report(result, tracker.client.get_run(tracker.run_id).info.run_name)
     write_checked(result.report, page.encode(), durable=True)
     tracker.log_text("report.html", page)

@@ -18,7 +18,6 @@ from lassoflow.datasets.source import LONGEST_WINDOW, open_data
 from lassoflow.models.output import whole_file
 from lassoflow.tasks.stage import Run, open_run, run_day
 from lassoflow.tracking.backtests import Backtest, write_backtest
-from lassoflow.tracking.report.backtest import render_backtest
 from lassoflow.tracking.tracker import Tracker
 from lassoflow.training.backtest import Replay, ScoredPeriod, score_period
 from lassoflow.training.procedure import read_rows, with_family
@@ -161,6 +160,8 @@ def _quietly(title: str) -> Iterator[None]:
 
 @stage("report", "logging and drawing the periods")
 def record_backtest(run: Run, tracker: Tracker, result: Backtest, out: Path | None) -> None:
+    from lassoflow.tracking.report.backtest import render_backtest  # loads matplotlib
+
     page = render_backtest(result)
     write_checked(result.report, page.encode(), durable=True)
     if out:

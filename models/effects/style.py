@@ -9,11 +9,11 @@ import re
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
-import matplotlib.style
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 INK, FAINT, BLUE, ORANGE, RED = "#1f2937", "#9ca3af", "#2563eb", "#ea580c", "#dc2626"
 MUTED = "#5f6876"
@@ -53,6 +53,8 @@ _NEEDLESS = re.compile(r"(?<=\.\d\d)\d+|\n\s*")
 
 def styled() -> AbstractContextManager[None]:
     """Draw within this, so that the user's own matplotlib settings neither apply nor change."""
+    import matplotlib.style  # commands that draw nothing need only the colours
+
     return matplotlib.style.context(["default", STYLE])
 
 
@@ -92,7 +94,7 @@ def spaced(
     return sorted(kept)
 
 
-def as_svg(figure: Figure) -> str:
+def as_svg(figure: "Figure") -> str:
     """An element for a page. Its text stays text, which the browser sets in fonts of its own."""
     text, unstamped = io.StringIO(), dict.fromkeys(["Creator", "Date", "Format", "Type"])
     with warnings.catch_warnings():
