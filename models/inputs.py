@@ -34,6 +34,7 @@ from lassoflow.models.records import (
     flat_record,
     records_table,
     sparse_table,
+    uniform_table,
 )
 from lassoflow.solvers.validation import as_csr
 
@@ -106,6 +107,8 @@ class Inputs:
         return flat
 
     def _table(self, rows: Any, needed: set[str]) -> pa.Table:
+        if (table := uniform_table(rows, self.layout, needed)) is not None:
+            return table
         if (records := self.records(rows)) is None:
             return as_table(rows, self.layout, needed)
         return records_table(records, self.layout, needed)

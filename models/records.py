@@ -111,6 +111,22 @@ def records_table(flat: Sequence[Record], layout: Layout, needed: Collection[str
     return plain_columns(pa.table(columns or {"": pa.nulls(len(flat))}), layout)
 
 
+def uniform_table(rows: Any, layout: Layout, needed: Collection[str]) -> pa.Table | None:
+    """`records_table`, far sooner, if every row is a dict with a plain value for each name."""
+    if not (needed and type(rows) is list and {*map(type, rows)} == {dict}):
+        return None
+    columns = {}
+    for name in needed:
+        try:
+            values = [row[name] for row in rows]
+        except KeyError:
+            return None
+        if not {*map(type, values)} <= _JSON_TYPES - {list, dict}:
+            return None
+        columns[name] = json_column([value if value == value else None for value in values])
+    return plain_columns(pa.table(columns), layout)
+
+
 def values_column(values: Iterable[Any]) -> pa.Array:
     """A list, array or Series as a column. Values of mixed or unknown types become text."""
     try:

@@ -169,6 +169,6 @@ class Featurizer(ABC):
             chosen.dtype.kind in "iu" and chosen.min() >= 0 and chosen.max() < self.n_features
         ):
             raise InputError(f"columns must be integers from 0 to {self.n_features - 1}")
-        if distinct and len(np.unique(chosen)) < len(chosen):
+        if distinct and not np.diff(np.sort(chosen)).all():
             raise InputError("a column is selected twice")
         return chosen.astype(np.int64)

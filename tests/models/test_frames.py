@@ -183,6 +183,14 @@ def test_numbers_are_positions_for_a_model_of_a_file_without_a_header(tmp_path):
     assert_score_alike(model, file, frame, frame.to_dict("records"))
 
 
+def test_dicts_of_plain_values_score_as_their_frame_does_with_nan_as_missing():
+    frame = pd.DataFrame({"shop": drawn(["a", "b"]), "x": RANDOM.normal(size=N)})
+    frame = frame.mask(np.random.default_rng(0).random(frame.shape) < 0.2)
+    dicts = frame.to_dict("records")
+    respelt = [*dicts[:-1], {name.upper(): value for name, value in dicts[-1].items()}]
+    assert_score_alike(fitted(frame), frame, dicts, respelt)
+
+
 def test_a_named_index_is_the_column_that_it_was():
     frame = pd.DataFrame({"shop": drawn(["a", "b"]), "x": RANDOM.normal(size=N)})
     assert_score_alike(fitted(frame), frame, frame.set_index("shop"))
