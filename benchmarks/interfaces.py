@@ -4,7 +4,7 @@ python -m benchmarks.interfaces OTHER/.venv/bin/python
 
 The rows are made-up orders in a CSV file: a time, codes, amounts and a note. A command is timed as
 a whole process, in a new home and without Prefect. A call is timed without its imports. Each
-install scores with the linear model of its own `select`. An empty cell is for what it cannot do.
+install scores with linear models of its own. An empty cell is for what it cannot do.
 """
 
 import argparse
@@ -28,7 +28,13 @@ from lassoflow.cli.main import BAD_INPUT
 SIZES = 2_000, 100_000
 REPEATED_BELOW_SECONDS = 2
 RUN = "../rows.csv --label returned --no-prefect"
-EXPORT = "export model --out made --format"
+# C, SQL and scorecards hold no words.
+WORDLESS = f"{RUN} --set features.columns.note=ignore"
+MODELS = {
+    "model": f"select {RUN}",
+    "wordless": f"select {WORDLESS}",
+    "card": f"train {WORDLESS} --config scorecard",
+}
 COMMANDS = {
     "`inspect`": "inspect ../rows.csv --label returned",
     "`train`": f"train {RUN}",
@@ -41,10 +47,14 @@ COMMANDS = {
     "`predict --explain 3`": "predict model ../rows.csv --explain 3",
     "`transform`": "transform model ../rows.csv --out made.npz",
     "`evaluate`": "evaluate model ../rows.csv",
-    **{f"`export`, {to}": f"{EXPORT} {to}" for to in ("python", "c", "sql", "scorecard", "csv")},
-    "`export`, onnx": f"{EXPORT} onnx",
-    "`export`, liblinear": f"{EXPORT} liblinear --reduced",
-    "`export --check`, c": f"{EXPORT} c --check ../rows.csv",
+    "`export`, python": "export model --out made --format python",
+    "`export`, c": "export wordless --out made --format c",
+    "`export`, sql": "export wordless --out made --format sql",
+    "`export`, scorecard": "export card --out made --format scorecard",
+    "`export`, onnx": "export model --out made --format onnx",
+    "`export`, liblinear": "export model --out made --format liblinear --reduced",
+    "`export`, csv": "export model --out made --format csv",
+    "`export --check`, c": "export wordless --out made --format c --check ../rows.csv",
 }
 CALLS = {
     "`TableClassifier.fit`": "TableClassifier().fit(frame, y)",
@@ -108,21 +118,26 @@ class Install:
     def __init__(self, python: str, folder: Path, cpu: bool) -> None:
         self._python, self._folder, self._cpu = python, folder, cpu
         folder.mkdir(exist_ok=True)
-        if not (folder / "model").exists():
-            self._once(f"select {RUN} --out model")
 
     def command(self, line: str) -> float:
+        if (model := line.split()[1]) in MODELS:
+            self._make(model)
         seconds = [self._once(line)]
         while sum(seconds) < REPEATED_BELOW_SECONDS:
             seconds.append(self._once(line))
         return min(seconds)
 
     def calls(self, calls: list[str]) -> list[float]:
+        self._make("model")
         clock = "process_time" if self._cpu else "perf_counter"
         done = self._run("-c", TIME_CALLS, clock, str(REPEATED_BELOW_SECONDS), *calls)
         if done.returncode:
             sys.exit(done.stderr)
         return [*map(float, done.stdout.split())]
+
+    def _make(self, model: str) -> None:
+        if not (self._folder / model).exists():
+            self._once(f"{MODELS[model]} --out {model}")
 
     def _once(self, line: str) -> float:
         for old in [self._folder / "home", *self._folder.glob("made*")]:

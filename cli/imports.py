@@ -37,12 +37,15 @@ def load_for_training() -> None:
         import_module("mlflow")
 
 
-def scoring_lightly(model: str, data: str | None = None) -> AbstractContextManager[None]:
+def reading_lightly(data: str | None) -> AbstractContextManager[None]:
     """Arrow would load pandas, and XGBoost scikit-learn. That takes longer than scoring a file.
 
-    MLflow needs pandas, and so do some of Parquet's types.
+    Only some of Parquet's types need pandas.
     """
-    if not os.path.isdir(model):
-        return nullcontext()
     is_text = data is None or not _TEXT_SUFFIXES.isdisjoint(Path(data).suffixes)
     return _without("sklearn", *["pandas"] * is_text)
+
+
+def scoring_lightly(model: str, data: str | None = None) -> AbstractContextManager[None]:
+    """`reading_lightly`, unless the model comes from MLflow, which needs pandas."""
+    return reading_lightly(data) if os.path.isdir(model) else nullcontext()

@@ -139,28 +139,29 @@ def export(
     favour: Favour = None,
 ) -> None:
     """Write a model as standalone code, a scorecard, or a file of weights."""
-    from lassoflow.models.export.formats import STANDALONE
-    from lassoflow.models.output import check_output
+    with scoring_lightly(model, check):
+        from lassoflow.models.export.formats import STANDALONE
+        from lassoflow.models.output import check_output
 
-    loaded = models.load_model(model)
-    with _opened(check, overrides) if check else nullcontext() as opened:
-        check_output(out, opened)
-        rows = opened and opened.config
-        notes = models.export_model(
-            loaded,
-            format,
-            out,
-            reduced=reduced,
-            check=rows,
-            dialect=dialect,
-            scale=scale,
-            favour=favour,
-        )
-        for note in notes:
-            log.warning(note)
-    what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
-    what = "the scorecard" if format == "scorecard" else what
-    log.info(f"wrote {what} ({counted(loaded.nnz, 'feature')}) to {out}")
+        loaded = models.load_model(model)
+        with _opened(check, overrides) if check else nullcontext() as opened:
+            check_output(out, opened)
+            rows = opened and opened.config
+            notes = models.export_model(
+                loaded,
+                format,
+                out,
+                reduced=reduced,
+                check=rows,
+                dialect=dialect,
+                scale=scale,
+                favour=favour,
+            )
+            for note in notes:
+                log.warning(note)
+        what = f"the whole {loaded.kind} model" if format in STANDALONE else "the weights"
+        what = "the scorecard" if format == "scorecard" else what
+        log.info(f"wrote {what} ({counted(loaded.nnz, 'feature')}) to {out}")
 
 
 def write_matrix(model: "Model", data: "Data", out: Path) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from lassoflow import configs, flows, models
-from lassoflow.cli.imports import load_for_training
+from lassoflow.cli.imports import load_for_training, reading_lightly
 from lassoflow.cli.models import write_matrix
 from lassoflow.cli.options import AsJson, ConfigSource, Label, NoPrefect, OptionalData, Overrides
 from lassoflow.cli.registry import Page
@@ -198,13 +198,14 @@ def inspect(
     as_json: AsJson = False,
 ) -> None:
     """Show the data's rows, labels and columns, as they are read."""
-    from lassoflow.datasets.inspection import inspect_data
+    with reading_lightly(data or ""):
+        from lassoflow.datasets.inspection import inspect_data
 
-    settings = configs.load_config(config, data, label, overrides)
-    report = inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
-    for warning in report.pop("warnings"):
-        log.warning(warning)
-    (show_json if as_json else _show_report)(report)
+        settings = configs.load_config(config, data, label, overrides)
+        report = inspect_data(settings.data, settings.features, n_jobs=settings.compute.n_jobs)
+        for warning in report.pop("warnings"):
+            log.warning(warning)
+        (show_json if as_json else _show_report)(report)
 
 
 def _show_report(report: dict[str, Any]) -> None:

@@ -84,19 +84,20 @@ def test_a_new_process_gives_trainings_own_probabilities(runs, files, home):
     assert loss == pytest.approx(result["test"][result["champion"]]["log_loss"], rel=1e-12)
 
 
-def test_light_commands_load_no_heavy_library(runs, files):
+def test_light_commands_load_no_heavy_library(runs, files, tmp_path):
     released = Path(__file__).parents[1] / "formats" / "0.2.0"
     commands = [
         ["--help"],
         ["predict", json.loads(runs[0][0])["model"], files[1], "--explain", "2"],
         ["predict", str(released / "xgboost"), str(released / "rows.csv"), "--explain", "2"],
         ["show", str(released / "xgboost")],
+        ["export", str(released / "xgboost"), "--format=python", "--out", str(tmp_path / "m.py")],
+        ["inspect", files[0]],
     ]
     script = (
         "import sys; from lassoflow.cli.main import run\n"
         f"assert not any(run(command) for command in {commands})\n"
-        f"assert 'pandas' not in sys.modules and not run(['inspect', {files[0]!r}])\n"
-        "sys.exit(' '.join({'prefect', 'mlflow', 'sklearn'} & set(sys.modules)) or 0)"
+        "sys.exit(' '.join({'prefect', 'mlflow', 'sklearn', 'pandas'} & set(sys.modules)) or 0)"
     )
     ended = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert ended.returncode == 0, ended.stderr
