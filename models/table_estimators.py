@@ -152,7 +152,7 @@ class _TableEstimator(BaseEstimator):
         An `effect` is what the level adds to the score of the average training row. Over a range it
         runs straight to `effect_at_high`. `rows`, `share` and `outcome` describe the training rows.
         """
-        from lassoflow.models.effects.notebook import effects_frame
+        from lassoflow.models.effects.frames import effects_frame
 
         return effects_frame(self._model())
 
@@ -162,7 +162,7 @@ class _TableEstimator(BaseEstimator):
         Rules and crosses, whose `kind` is "joint", and the most telling n-grams have the `rows`,
         `share` and `outcome` of training. A number's slope and steps are best read in `effects`.
         """
-        from lassoflow.models.effects.notebook import terms_frame
+        from lassoflow.models.effects.frames import terms_frame
 
         return terms_frame(self._model())
 
@@ -174,9 +174,11 @@ class _TableEstimator(BaseEstimator):
 
     def _html_repr(self) -> str:
         """What scikit-learn gives a notebook: its own diagram and, once fitted, the model."""
+        if not hasattr(self, "model_"):
+            return estimator_html_repr(self)
         from lassoflow.models.effects.notebook import as_html
 
-        return estimator_html_repr(self) + (as_html(self.model_) if hasattr(self, "model_") else "")
+        return estimator_html_repr(self) + as_html(self.model_)
 
     def _model(self) -> Model:
         check_is_fitted(self, "model_")

@@ -202,7 +202,9 @@ def bar_edges(numbers: np.ndarray, decimals: int | None, bars: int = 20) -> list
         low, high = float(numbers.min()), float(numbers.max())
     sizes, unit = np.abs(numbers[numbers != 0]), 0 if decimals is None else 10.0**-decimals
     if len(sizes) and high - low > max(_LONG_TAIL * np.median(sizes), bars * unit):
-        return _growing_edges(low, high, np.quantile(sizes, 0.03), unit, bars)
+        # Numbers of both signs pass through zero, and need no fine bars there.
+        small = np.quantile(sizes, 0.25 if low < 0 < high else 0.03)
+        return _growing_edges(low, high, small, unit, bars)
     least = max((high - low) / bars, unit, abs(high) * 1e-9)
     power = 10.0 ** math.floor(math.log10(least or 1))
     width = next(power * step for step in (1, 2, 5, 10) if power * step >= least * (1 - 1e-9))

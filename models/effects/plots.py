@@ -76,6 +76,8 @@ def _has_effect(column: ColumnEffect) -> bool:
 
 def about_panels(model: Model, columns: Sequence[ColumnEffect]) -> str:
     """How to read these columns' panels."""
+    if not model.account.seen:
+        return "Zero is the effect of a row without features."
     if not any(map(_is_shared, columns)):
         return "Grey bars and percentages are shares of the training rows."
     is_bound = any(c.name in model.origin.constraints.monotone and _is_shared(c) for c in columns)
@@ -214,8 +216,10 @@ class _Panel:
         _draw_lines(axes, *line, colours, "o" if self._is_shared else "")
         for score, colour in colours.items() if codes else ():
             axes.plot(beside, of_codes[:, score], "o", color=colour)
-        marked = _ticks(edges[:-1] if shift else edges, place, sides[-1] if codes else room + 0.04)
-        axes.set_xticks([*map(place, marked), *beside], [*map(short, marked), *names], **_SMALL)
+        is_open = not (column.histogram or column.extrapolates)  # its outer edges are made up
+        marked = edges[1:-1] if is_open else edges[:-1] if shift else edges
+        numbered = _ticks(marked, place, sides[-1] if codes else room + 0.04)
+        axes.set_xticks([*map(place, numbered), *beside], [*map(short, numbered), *names], **_SMALL)
         axes.set_yticks(ticks, map(short, ticks), **_SMALL)
         axes.set(xlim=(0, room), ylim=(floor, high))
         axes.xaxis.set_tick_params(length=2.5, color=FAINT, gridOn=False)
@@ -231,7 +235,8 @@ class _Panel:
     def _draw_levels(self) -> None:
         """A bar for each of the most telling levels or, with many classes, a dot for each class."""
         levels = [level for level in self._levels if level.overall or not self._is_shared]
-        levels, count = levels[:MOST_LEVELS], len(self._levels) + self._column.unlisted
+        most = MOST_LEVELS - 2 * bool(self._account.outputs)  # the classes' names need room
+        levels, count = levels[:most], len(self._levels) + self._column.unlisted
         if len(levels) < count:
             self._write(f"the {len(levels)} most telling of {count:,}", color=MUTED)
         colours = self._colours(self._effects(levels))

@@ -23,6 +23,8 @@ from lassoflow.models.effects.style import styled
 from lassoflow.models.folder import write_model
 from lassoflow.tracking.report.classes import confusions, diagnostics
 from lassoflow.tracking.report.deciles import deciles
+from lassoflow.tracking.report.groups import by_rate
+from lassoflow.tracking.report.means import Means
 from lassoflow.tracking.report.page import render_report
 from lassoflow.tracking.report.plots import weight_paths
 from lassoflow.training.curve import Scored
@@ -220,7 +222,10 @@ def test_the_deciles_of_rare_positives_fill_their_plot_and_give_lift():
         assert means.groups[k].interval == pytest.approx([*wilson], rel=0.01)
     ticks = [float(tick) for tick in re.findall(r">([\d.]+)%<", found["svg"])]
     assert len({*ticks}) > 3
-    assert max(ticks) <= 2
+    assert max(ticks) <= 10
+    plotted = Means.of(rows, by_rate(rows)).groups
+    assert sum(group.predicted > np.quantile(chances, 0.9) for group in plotted) >= 4
+    assert min(group.share for group in plotted) * 20_000 >= 20
 
 
 def test_the_most_confused_classes_are_those_of_scikit_learn():

@@ -8,7 +8,7 @@ import numpy as np
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.models.model import Kind
 from lassoflow.tracking.report import plots
-from lassoflow.tracking.report.groups import DECILES, by_prediction
+from lassoflow.tracking.report.groups import DECILES, by_prediction, by_rate
 from lassoflow.tracking.report.means import Means
 from lassoflow.tracking.results import Result
 from lassoflow.training.curve import Scored
@@ -33,15 +33,23 @@ def held_out(result: Result) -> dict[Kind, Scored]:
 
 
 def deciles(rows: Scored) -> dict[str, Any]:
-    """The groups' means, what to call a group, and their plot."""
+    """The groups' means, what to call a group, and the rows' plot."""
     rows = _right_or_wrong(rows) if rows.target.n_margins > 1 else rows
     means = Means.of(rows, by_prediction(rows))
     part = "decile" if len(means.groups) == DECILES else "group"
-    points = [(g.predicted, g.observed, *(g.interval or [np.nan] * 2)) for g in means.groups]
-    predicted, observed, ends = (table := np.array(points).T)[0], table[1], table[2:]
     if rows.target.classes:
-        return {"means": means, "part": part, "svg": plots.calibration(predicted, observed, ends)}
-    return {"means": means, "part": part, "svg": plots.by_rank(predicted, observed, ends, part)}
+        svg = plots.calibration(*_points(Means.of(rows, by_rate(rows))))
+    else:
+        svg = plots.by_rank(*_points(means), part)
+    return {"means": means, "part": part, "svg": svg}
+
+
+def _points(means: Means) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The predicted and the observed means, and the (2, groups) ends of their intervals."""
+    table = np.array(
+        [(g.predicted, g.observed, *(g.interval or [np.nan] * 2)) for g in means.groups]
+    )
+    return table[:, 0], table[:, 1], table[:, 2:].T
 
 
 def _right_or_wrong(rows: Scored) -> Scored:

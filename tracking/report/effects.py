@@ -11,7 +11,7 @@ from lassoflow.models.effects.plots import about_panels, main_columns, plot_colu
 from lassoflow.models.effects.style import as_svg
 from lassoflow.models.model import Model
 
-MOST_COLUMNS, MOST_JOINT, MOST_TEXTS, TERMS_A_SIDE, TERMS_A_CLASS = 60, 100, 4, 15, 8
+MOST_COLUMNS, MOST_JOINT, MOST_TEXTS, TERMS_A_SIDE, TERMS_A_CLASS = 30, 100, 4, 15, 8
 
 
 class Term(NamedTuple):

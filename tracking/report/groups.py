@@ -1,7 +1,7 @@
 """Puts held-out rows in groups: by their predictions, or by the values of a raw column."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -39,6 +39,26 @@ def by_prediction(rows: Scored) -> Grouping:
     middles, count = (totals.cumsum() - totals / 2) / totals.sum(), _count(rows, DECILES)
     used, codes = np.unique(np.minimum(middles * count // 1, count - 1), return_inverse=True)
     return Grouping("prediction", codes[ranks], [str(k + 1) for k in range(len(used))])
+
+
+def by_rate(rows: Scored) -> Grouping:
+    """Groups at even steps of the `stretched` probability. One with few rows joins the next lower.
+
+    Deciles would put nearly all the rows of a rare class in one group.
+    """
+    places, is_counted = stretched(rows.target.scores(rows.predictions)), rows.weights > 0
+    ranked, edges = np.sort(places[is_counted]), list[float]()
+    above = len(ranked)
+    for edge in np.linspace(ranked[-1], ranked[0], MOST_GROUPS + 1)[1:-1]:
+        below = int(np.searchsorted(ranked, edge))
+        if min(below, above - below) >= ROWS_A_GROUP:
+            edges, above = [edge, *edges], below
+    return Grouping("rate", np.searchsorted(edges, places, "right"), [""] * (len(edges) + 1))
+
+
+def stretched(rates: Any) -> Any:
+    """The arcsine of the root. It spreads rates near 0 and 1, and yet has a place for both."""
+    return np.arcsin(np.sqrt(np.clip(rates, 0, 1)))
 
 
 def reader_of(column: str, families: Sequence[Family]) -> NumberColumn | Field | None:

@@ -22,6 +22,7 @@ from lassoflow.models.effects.style import (
     width_of,
 )
 from lassoflow.solvers.outcome import Outcome
+from lassoflow.tracking.report.groups import stretched
 from lassoflow.training.curve import Curve
 
 # The ticks of a rate, the roundest first.
@@ -124,15 +125,7 @@ def by_rank(predicted: np.ndarray, observed: np.ndarray, ends: np.ndarray, part:
 
 
 def calibration(predicted: np.ndarray, observed: np.ndarray, ends: np.ndarray) -> str:
-    """Rates of groups of rows, on axes that end where the rates do.
-
-    The scale is the arcsine of the root. It spreads rates near 0 and 1 as a logarithm would, and
-    yet has room for a group in which nothing happened.
-    """
-
-    def stretched(rate: Any) -> Any:
-        return np.arcsin(np.sqrt(np.clip(rate, 0, 1)))
-
+    """Rates of groups of rows, on `stretched` axes that end where the rates do."""
     axes = _axes(4.2, 3.9, "predicted", "observed")
     every = stretched(np.concatenate([predicted, observed, *ends]))
     low, high = np.nanmin(every), np.nanmax(every)
