@@ -14,7 +14,7 @@ from lassoflow.models.effects.account import Level
 from lassoflow.models.effects.parts import Column, Parts
 
 _SHOWN_DEVIATIONS = 3  # of a slope that has no ends
-_LONG_TAIL = 6  # a range of so many times the median size
+_LONG_TAIL = 6  # a tail that ends at so many times the median size
 _DECADES = -1.0, 0.0, 1.0, 10.0, 100.0, 1000.0
 
 
@@ -201,7 +201,7 @@ def bar_edges(numbers: np.ndarray, decimals: int | None, bars: int = 20) -> list
     if low == high:
         low, high = float(numbers.min()), float(numbers.max())
     sizes, unit = np.abs(numbers[numbers != 0]), 0 if decimals is None else 10.0**-decimals
-    if len(sizes) and high - low > max(_LONG_TAIL * np.median(sizes), bars * unit):
+    if high - low > bars * unit and max(-low, high) > _LONG_TAIL * np.median(sizes):
         # Numbers of both signs pass through zero, and need no fine bars there.
         small = np.quantile(sizes, 0.25 if low < 0 < high else 0.03)
         return _growing_edges(low, high, small, unit, bars)

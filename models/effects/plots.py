@@ -76,18 +76,23 @@ def _has_effect(column: ColumnEffect) -> bool:
 
 def about_panels(model: Model, columns: Sequence[ColumnEffect]) -> str:
     """How to read these columns' panels."""
-    if not model.account.seen:
-        return "Zero is the effect of a row without features."
-    if not any(map(_is_shared, columns)):
-        return "Grey bars and percentages are shares of the training rows."
-    is_bound = any(c.name in model.origin.constraints.monotone and _is_shared(c) for c in columns)
+    account, shared = model.account, [column.name for column in columns if _is_shared(column)]
     others = "rules, crosses and trees" if model.trees else "rules and crosses"
-    return (
-        f"Colours show a column's mean effect on the training rows, with its share of {others}. "
-        + "Thin grey lines show its own features alone. " * (not model.account.outputs)
-        + "A monotone column's mean may waver, as rows differ in others too. " * is_bound
-        + "Grey bars and percentages are shares of the rows."
-    )
+    sentences = {
+        f"Colours show a column's mean effect on the training rows, with its share of {others}.": (
+            shared
+        ),
+        "Thin grey lines show its own features alone.": shared and not account.outputs,
+        "A monotone column's mean may waver, as rows differ in others too.": (
+            model.origin.constraints.monotone.keys() & shared
+        ),
+        f"Each plot has the {MOST_CLASSES} classes that it moves most.": (
+            account.outputs[MOST_CLASSES:]
+        ),
+        "Grey bars and percentages are shares of the training rows.": account.seen,
+        "Zero is the effect of a row without features.": not account.seen,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def plot_column(model: Model, column: ColumnEffect) -> Figure:
@@ -218,7 +223,7 @@ class _Panel:
             axes.plot(beside, of_codes[:, score], "o", color=colour)
         is_open = not (column.histogram or column.extrapolates)  # its outer edges are made up
         marked = edges[1:-1] if is_open else edges[:-1] if shift else edges
-        numbered = _ticks(marked, place, sides[-1] if codes else room + 0.04)
+        numbered = _ticks(marked, place, -left, sides[-1] + 0.16 if codes else room + 0.2)
         axes.set_xticks([*map(place, numbered), *beside], [*map(short, numbered), *names], **_SMALL)
         axes.set_yticks(ticks, map(short, ticks), **_SMALL)
         axes.set(xlim=(0, room), ylim=(floor, high))
@@ -271,10 +276,11 @@ class _Panel:
         """By the position of each score to draw. It names the classes, those moved most if many."""
         if not (classes := self._account.outputs):
             return {0: BLUE}
-        scores = np.arange(len(classes))
-        if len(classes) > MOST_CLASSES:
-            scores = np.argsort(-np.nansum(np.abs(effects), axis=0), kind="stable")[:MOST_CLASSES]
-        colours, self._x = dict(zip(scores.tolist(), PALETTE, strict=False)), WIDTH
+        moved = np.argsort(-np.nansum(np.abs(effects), axis=0), kind="stable")
+        scores, self._x = sorted(moved[:MOST_CLASSES].tolist()), WIDTH
+        # A class keeps its colour from panel to panel, if there are colours enough.
+        has_own = len(classes) <= len(PALETTE)
+        colours = {score: PALETTE[score if has_own else at] for at, score in enumerate(scores)}
         for score, colour in colours.items():
             self._write(f"● {fitted(classes[score], 1.3, POINTS)}", color=colour)
         return colours
@@ -318,8 +324,8 @@ def _write(figure: Figure, x: float, y: float, text: str, **look: Any) -> None:
     figure.text(x / width, y / height, text, **_SMALL | look)
 
 
-def _ticks(edges: np.ndarray, place: Any, end: float) -> list[float]:
-    """The roundest of the edges that there is room for, with none of their text beyond `end`."""
+def _ticks(edges: np.ndarray, place: Any, start: float, end: float) -> list[float]:
+    """The roundest of the edges that there is room for, with text from `start` to `end`."""
 
     def roundness(edge: float) -> tuple[int, int]:
         digits = f"{abs(edge):.11e}".partition("e")[0].replace(".", "").rstrip("0")
@@ -329,7 +335,7 @@ def _ticks(edges: np.ndarray, place: Any, end: float) -> list[float]:
         even = MaxNLocator(6, steps=[1, 2, 5, 10]).tick_values(edges[0], edges[-1])
         is_near = np.abs(edges[:, None] - even).min(axis=1) < (edges[1] - edges[0]) / 9
         edges = edges[is_near] if is_near.sum() > 2 else edges
-    inside = [edge for edge in edges.tolist() if place(edge) + _room(edge) / 2 < end + 0.16]
+    inside = [e for e in edges.tolist() if start < place(e) - _room(e) / 2 < end - _room(e)]
     return spaced(sorted(inside, key=roundness), place, _room)
 
 

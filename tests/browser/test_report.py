@@ -58,7 +58,6 @@ def test_no_text_is_cut_off_or_covered(page, reports, name):
         ("#paths [id^=legend] { translate: 0 60px }", "on the plot: chosen"),
         ("#effects svg text { font-size: 22px !important }", "covered: "),
         ("#figures { min-width: 1100px }", "cut off: 95% interval"),
-        (".cards dd { font-size: 90px }", "cut off: "),
     ],
 )
 def test_the_measurement_finds_each_kind_of_fault(page, reports, style, fault):

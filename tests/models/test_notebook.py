@@ -122,6 +122,7 @@ def test_a_long_tail_gets_bars_that_grow(sign):
     counts = np.histogram(numbers[numbers != 0], bar_edges(numbers, 0))[0]
     assert len(counts) <= 20
     assert counts.max() < 0.15 * counts.sum()
+    assert len({*np.diff(bar_edges(rng.normal(size=9000), None)).round(9)}) == 1
 
 
 def test_a_fitted_estimator_shows_its_model_within_scikit_learns_rules(fitted):

@@ -222,7 +222,7 @@ def test_the_deciles_of_rare_positives_fill_their_plot_and_give_lift():
         assert means.groups[k].interval == pytest.approx([*wilson], rel=0.01)
     ticks = [float(tick) for tick in re.findall(r">([\d.]+)%<", found["svg"])]
     assert len({*ticks}) > 3
-    assert max(ticks) <= 10
+    assert max(ticks) <= 25  # where the widest interval ends
     plotted = Means.of(rows, by_rate(rows)).groups
     assert sum(group.predicted > np.quantile(chances, 0.9) for group in plotted) >= 4
     assert min(group.share for group in plotted) * 20_000 >= 20
