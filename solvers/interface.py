@@ -245,6 +245,9 @@ Callback = Callable[[Progress], Iterable[int] | None]
 class Solver(Protocol):
     """A method, bound to its training rows and settings. `dispatch.open_solver` picks one."""
 
+    @property
+    def n_rows(self) -> int: ...
+
     def path(
         self,
         penalty: Penalty,

@@ -165,11 +165,13 @@ class _View:
     def rough(self, n_rows: float = np.inf, tol: float = 0.0) -> "_View":
         return replace(self, solver=self.solver.rough(n_rows, tol))
 
-    def without(self, fit: Solution, groups: Sequence[np.ndarray]) -> list[Solution]:
+    def without(self, fit: Solution, groups: Sequence[np.ndarray], n_rows: float) -> list[Solution]:
+        """On a sample, C rises to keep the penalty's share of the objective."""
         assert self.columns is not None
+        solver = self.solver.rough(n_rows, 0.0)
+        penalty = self.penalty.at(fit.penalty.C * (self.solver.n_rows / solver.n_rows))
         places = [np.flatnonzero(np.isin(self.columns, group)) for group in groups]
-        found = self.solver.without(self.penalty.at(fit.penalty.C), self.narrowed(fit), places)
-        return [*map(self.widened, found)]
+        return [*map(self.widened, solver.without(penalty, self.narrowed(fit), places))]
 
     def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
         weights = self.narrowed(start) if start else None
@@ -208,7 +210,7 @@ class Pruner:
 
         It yields each, and goes on from wherever `found` ends, so an interrupted run can resume.
 
-        The starts begin at the best of any `rivals`. Once a pruned model is beaten by another that
+        The starts begin at the best of any `rivals`. While a pruned model is beaten by another that
         the budget allows, the smaller ones only draw the curve: they are fewer, and each gets
         only as many rows and passes as it needs.
         """
@@ -248,7 +250,9 @@ class Pruner:
                 return
             if not allowed and budget.max_nnz and budget.max_nnz < last.nnz:
                 size = max(size, budget.max_nnz)
-            if rivals and allowed and not leader and last.method.pruned:
+            # A lead over a close neighbour may be clear, and one over the next model in doubt.
+            is_far = leader and last.loss > _NEAR * leader.loss
+            if rivals and allowed and not is_far and last.method.pruned:
                 best = next(filter(budget.allows, sorted([*plain, *found], key=_loss)), last)
                 leader = best if best is not last and rivals.beats(best, last) else None
             if rivals and leader:
@@ -287,12 +291,12 @@ class Pruner:
         """The model fitted again on its own features: all, and then less each group of columns."""
         pairs = zip(self._views(model.method), model.fits, strict=True)
         views = [view.only(fit.support, fit) for view, fit in pairs]
+        n_rows = np.inf
         if self.is_large:
             model = model._replace(loss=self.losses([model])[0])
             n_rows = self._rows_for(model, 1, _OF_THE_LOSS * model.loss)
-            views = [view.rough(n_rows) for view in views]
         pairs = zip(views, model.fits, strict=True)
-        paths = [view.without(fit, [np.empty(0, int), *groups]) for view, fit in pairs]
+        paths = [view.without(fit, [np.empty(0, int), *groups], n_rows) for view, fit in pairs]
         return [Candidate(model.method, fits) for fits in zip(*paths, strict=True)]
 
     def _rows_for(self, model: Candidate, share: float, affordable: float) -> float:

@@ -32,6 +32,10 @@ class BinarySolver:
     settings: SolverSettings
     _kept: list[Packing] = field(default_factory=list, init=False, repr=False)
 
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
     def path(
         self,
         penalty: Penalty,

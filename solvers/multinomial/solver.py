@@ -77,6 +77,10 @@ class MultinomialSolver:
         self._labels, self._weights, _ = rows.responses
         self._class_mass = np.bincount(self._labels, self._weights, n_classes)
 
+    @property
+    def n_rows(self) -> int:
+        return self.rows.n_rows
+
     def path(
         self,
         penalty: Penalty,

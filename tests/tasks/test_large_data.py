@@ -147,3 +147,30 @@ def test_a_long_run_says_how_long_its_later_stages_will_take(log, quick):
     assert pace.after("build", seconds, ["ingest"]) == "; 42% of the run, about 70 s left"
     assert pace.after("build", seconds, ["ingest", "build"]) == ""
     assert pace.after("choose", seconds | {"search": 54.0, "choose": 12.0}, ["ingest"]) == ""
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("kind", ["classes", "gamma"])
+def test_other_labels_get_the_same_model_from_samples(log, tmp_path, kind):
+    table, rng = pd.read_csv(log, nrows=12_000), np.random.default_rng(0)
+    codes = table["label"] + table["kind"].eq("x0y") * rng.integers(2, size=len(table))
+    labels = 1000 * rng.gamma(20, 1 + codes) if kind == "gamma" else "c" + codes.astype(str)
+    file = as_csv(table.assign(label=labels), tmp_path)
+    settings = ["xgboost.enabled=false", *["data.family=gamma"] * (kind == "gamma")]
+    results = [
+        trained(file, tmp_path / str(is_large), *settings, is_large=is_large)[1]
+        for is_large in (True, False)
+    ]
+    loss = results[0].data.target.loss_metric
+    ours, theirs = (result.tested["linear"].test.figures[loss] for result in results)
+    assert ours == pytest.approx(theirs, rel=2e-3)
+    assert results[0].selection.fit.gap <= 1e-3
+
+
+def test_a_sample_keeps_the_worth_of_columns_under_a_strong_penalty(log, tmp_path):
+    settings = "search.Cs=[0.002]", "xgboost.enabled=false", "refit=false"
+    ours, theirs = (
+        trained(log, tmp_path / str(is_large), *settings, is_large=is_large)[1].selection.columns
+        for is_large in (True, False)
+    )
+    assert [use.loss for use in ours] == pytest.approx([use.loss for use in theirs], rel=0.1)
