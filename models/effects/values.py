@@ -37,7 +37,7 @@ def column_values(column: Column, cells: Cells, rows: np.ndarray) -> np.ndarray:
             if len(long)
             else []
         )
-        for at, test in zip(long, tests, strict=True):
+        for at, test in zip(long.tolist(), tests, strict=True):
             values[at] = test.value if test.masked else values[at]
     if column.text:
         for at, test in enumerate(categories(column.text, cells, rows)):
