@@ -131,6 +131,7 @@ def test_saving_replaces_a_model_and_keeps_other_files(folders, copy):
     assert load_model(copy).kind == "linear"
     assert {f.name for f in copy.iterdir()} == {
         "featurizer",
+        "measurements.bin",
         "model.json",
         "notes.txt",
         "weights.npy",
