@@ -21,6 +21,7 @@ from filelock import Timeout
 from mlflow import MlflowClient
 from mlflow.entities import ViewType
 from mlflow.exceptions import MlflowException
+from sqlalchemy import Engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from lassoflow.core.errors import InputError, first_line, log
@@ -114,9 +115,28 @@ def _create_unless_whole(database: Path) -> None:
     if not database.exists():
         # In a folder of its own, since SQLite keeps a journal beside the file.
         with draft_in(database.parent) as folder, filling(folder), atomic(database) as draft:
-            MlflowClient(f"sqlite:///{(folder / database.name).as_posix()}").search_experiments()
-            mark_as_current(folder / database.name)
-            (folder / database.name).rename(draft)
+            with _unflushed(new := folder / database.name):
+                MlflowClient(f"sqlite:///{new.as_posix()}").search_experiments()
+            mark_as_current(new)
+            new.rename(draft)
+
+
+@contextmanager
+def _unflushed(draft: Path) -> Iterator[None]:
+    """A draft is flushed once it is whole, so its hundreds of migration steps need not be."""
+
+    def connect(dialect: Any, _record: Any, arguments: Any, options: Any) -> Any:
+        if str(draft) not in arguments:
+            return None
+        opened = dialect.connect(*arguments, **options)
+        opened.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = MEMORY")
+        return opened
+
+    event.listen(Engine, "do_connect", connect)
+    try:
+        yield
+    finally:
+        event.remove(Engine, "do_connect", connect)
 
 
 def open_experiment(client: MlflowClient, name: str, artifacts: str | None = None) -> str:

@@ -11,7 +11,6 @@ from functools import cache, reduce
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import nnls
 
 from lassoflow.core.kernels import kernel
 from lassoflow.datasets.features.edges import HANDFUL
@@ -236,6 +235,8 @@ class RuleSearch:
 
 def _nearest_allowed(best: np.ndarray, hessian: np.ndarray, signs: np.ndarray) -> np.ndarray:
     """The weights of the allowed signs at which a quadratic that is lowest at `best` is lowest."""
+    from scipy.optimize import nnls  # loads slowly
+
     order, n_free = np.argsort(signs != 0, kind="stable"), np.count_nonzero(signs == 0)
     free, bound = order[:n_free], order[n_free:]
     root = np.linalg.cholesky(hessian[np.ix_(order, order)]).T

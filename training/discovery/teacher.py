@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from scipy.optimize import minimize
 from sklearn.ensemble import ExtraTreesRegressor
 
 from lassoflow.configs.schema import XgboostConfig
@@ -103,6 +102,8 @@ class Teacher:
             predictions = self.target.predictions(constant + np.tensordot(shares, judged, 1))
             rows = self.labels[held], predictions, self.weights[held]
             return self.target.estimate(self.target.loss_metric, *rows)
+
+        from scipy.optimize import minimize  # loads slowly
 
         worst = loss(np.zeros(len(members)))
         shares = minimize(
