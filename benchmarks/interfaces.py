@@ -26,7 +26,7 @@ from benchmarks.support.tables import header, row
 from lassoflow.cli.main import BAD_INPUT
 
 SIZES = 2_000, 100_000
-REPEATED_BELOW_SECONDS = 2
+ENOUGH_SECONDS = 2  # quicker work is repeated, and its best time counts
 RUN = "../rows.csv --label returned --no-prefect"
 # C, SQL and scorecards hold no words.
 WORDLESS = f"{RUN} --set features.columns.note=ignore"
@@ -73,13 +73,13 @@ TIME_CALLS = """
 import sys, time, pandas, sklearn.preprocessing
 from lassoflow.models import *
 from lassoflow.solvers import *
-clock, repeated_below, *calls = sys.argv[1:]
+clock, rounds, enough, *calls = sys.argv[1:]
 frame, model = pandas.read_csv("../rows.csv"), load_model("model")
 y, records = frame.pop("returned"), frame.to_dict("records")
 X = sklearn.preprocessing.OneHotEncoder().fit_transform(frame.filter(regex="_id$"))
 for call in calls:
     seconds, call = [], compile(call, "", "eval")
-    while len(seconds) < 100 and sum(seconds) < float(repeated_below):
+    while len(seconds) < int(rounds) or (len(seconds) < 100 and sum(seconds) < float(enough)):
         started = getattr(time, clock)()
         eval(call)
         seconds.append(getattr(time, clock)() - started)
@@ -115,22 +115,22 @@ def cpu_of_children() -> float:
 class Install:
     """One Python, at work in a folder of its own beside the rows."""
 
-    def __init__(self, python: str, folder: Path, cpu: bool) -> None:
-        self._python, self._folder, self._cpu = python, folder, cpu
+    def __init__(self, python: str, folder: Path, cpu: bool, rounds: int) -> None:
+        self._python, self._folder, self._cpu, self._rounds = python, folder, cpu, rounds
         folder.mkdir(exist_ok=True)
 
     def command(self, line: str) -> float:
         if (model := line.split()[1]) in MODELS:
             self._make(model)
-        seconds = [self._once(line)]
-        while sum(seconds) < REPEATED_BELOW_SECONDS:
+        seconds = [self._once(line) for _ in range(self._rounds)]
+        while sum(seconds) < ENOUGH_SECONDS:
             seconds.append(self._once(line))
         return min(seconds)
 
     def calls(self, calls: list[str]) -> list[float]:
         self._make("model")
         clock = "process_time" if self._cpu else "perf_counter"
-        done = self._run("-c", TIME_CALLS, clock, str(REPEATED_BELOW_SECONDS), *calls)
+        done = self._run("-c", TIME_CALLS, clock, str(self._rounds), str(ENOUGH_SECONDS), *calls)
         if done.returncode:
             sys.exit(done.stderr)
         return [*map(float, done.stdout.split())]
@@ -178,8 +178,9 @@ def main() -> None:
             (folder := Path(chosen.keep or scratch, str(n_rows))).mkdir(parents=True, exist_ok=True)
             (rows := orders(n_rows)).to_csv(folder / "rows.csv", index=False)
             rows[:1].to_csv(folder / "one.csv", index=False)
-            pythons = {"ours": sys.executable, "other": chosen.other}
-            installs += [Install(own, folder / name, chosen.cpu) for name, own in pythons.items()]
+            rounds = 1 if installs else 2  # a first round may compile
+            for name, python in ("ours", sys.executable), ("other", chosen.other):
+                installs.append(Install(python, folder / name, chosen.cpu, rounds))
         header("Interface", *(title for n in chosen.rows for title in (f"{n:,} rows", "Other")))
         for name, line in COMMANDS.items():
             if re.search(chosen.only, name):

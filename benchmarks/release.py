@@ -86,6 +86,16 @@ def small_file(python: str) -> None:
     show("small file", *(lassoflow(own, *train)[0] for own in pythons))
     show("without Prefect", *(lassoflow(own, *train, "--no-prefect")[0] for own in pythons))
 
+    def predicting(own: str) -> float:
+        with tempfile.TemporaryDirectory() as scratch:
+            model, file = Path(scratch, "model"), Path(scratch, "row.tsv")
+            lassoflow(own, *train, "--no-prefect", f"--out={model}")
+            file.write_text("ham\tSee you at eight\n")
+            predict = own, "-m", "lassoflow.cli", "predict", model, file
+            return min(timed(*predict)[0] for _ in range(5))
+
+    show("predict of one row", *map(predicting, pythons))
+
     def compiling(own: str) -> float:
         with tempfile.TemporaryDirectory() as cache:
             first, second = (
