@@ -6,16 +6,22 @@ times are CPU seconds on one thread, from the file to the final models.
 
 import argparse
 import logging
+import time
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 from scipy.stats import gmean
+from sklearn.metrics import log_loss
 
 from benchmarks.support.pipeline_cases import empty_home
 from benchmarks.support.protocol import Case, cases
 from benchmarks.support.tables import header, row
+from lassoflow.datasets.demo import flights_table
+from lassoflow.models import TableClassifier
+from lassoflow.training import teaching
 
-BUDGETS, SEEDS = (100, 30), 5
+BUDGETS, SEEDS, SIZES = (100, 30), 5, (7500, 30_000, 120_000)
 EBM_PATIENCE = 3.5  # times our own seconds
 _NO_TREES = "xgboost.enabled=false"
 
@@ -81,6 +87,28 @@ def text(tables: list[Case]) -> None:
         row(case.name, f"{ours.winner.nnz:,}", f"{accuracy:.4f}", f"{ours.seconds:.1f}")
 
 
+def sizes() -> None:
+    """Where a teacher stops paying: runs on ever more flights, scored on 100,000 others."""
+    header("Rows", "Log loss with a teacher", "Without", "Terms", "Without", "Seconds", "Without")
+    flights = flights_table().to_pandas().drop(columns="date").sample(frac=1, random_state=0)
+    settings = {"split.random": True, "compute.n_jobs": 1}
+    new = flights[-100_000:]
+    for size in SIZES:
+        rows, found = flights[:size], []
+        for limit in size, 0:
+            with patch.object(teaching, "MOST_ROWS", limit):
+                started = time.process_time()
+                fitted = TableClassifier(settings=settings).fit(
+                    rows.drop(columns="late"), rows.late
+                )
+            seconds = time.process_time() - started
+            found.append(
+                (log_loss(new.late, fitted.predict_proba(new)), fitted.model_.nnz, seconds)
+            )
+        losses, terms, times = zip(*found, strict=True)
+        row(f"{size:,}", *_cells(losses, ".4f"), *terms, *_cells(times, ".0f"))
+
+
 def _cells(numbers: list[float] | np.ndarray, form: str = ".3f") -> list[str]:
     return [format(number, form) for number in numbers]
 
@@ -96,11 +124,13 @@ PARTS = {
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)}")
+    parser.add_argument("parts", nargs="*", help=f"any of: {', '.join(PARTS)}; or sizes alone")
     parser.add_argument("--tuning", action="store_true", help="leave the test rows unread")
     chosen = parser.parse_args()
     every = cases(tuning=chosen.tuning)
     logging.disable(logging.WARNING)
+    if chosen.parts == ["sizes"]:
+        return sizes()
     for part in chosen.parts or PARTS:
         show, tasks, is_text = PARTS[part]
         tables = [case for case in every if case.task in tasks and case.is_text == is_text]
