@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import chain
+from functools import cached_property, partial
 
 import numpy as np
 import scipy.sparse as sp
@@ -120,10 +119,17 @@ class TaughtValidation(Validation):
     They need no held-out label, and so vary far less than a loss on a few of those would.
     """
 
+    target: Target
+
     def __init__(
-        self, judge: Validation, lesson: Lesson, rows: TaughtRows, fitting: Sequence[ArrayRows]
+        self,
+        judge: Validation,
+        target: Target,
+        lesson: Lesson,
+        rows: TaughtRows,
+        fitting: Sequence[ArrayRows],
     ) -> None:
-        self.target, self.fitting, self.units = judge.target, fitting, judge.units
+        self.target, self.fitting, self.units = target, fitting, judge.units
         self.labels, self.weights = judge.labels, judge.weights
         self._judge, self._rows, self._lesson = judge, rows, lesson
 
@@ -134,11 +140,9 @@ class TaughtValidation(Validation):
         rows, target = self._rows, self.target
         fits = (candidate.solution for candidate in candidates)
         margins = (rows.X @ fit.coef.toarray().T + fit.intercept for fit in fits)
-        own, *losses = (
-            target.soft_loss(rows.labels, predictions, rows.weights)
-            for predictions in chain([rows.predictions], map(target.predictions, margins))
-        )
-        return [self._lesson.loss + loss - own for loss in losses]
+        loss = partial(target.soft_loss, rows.labels, weights=rows.weights)
+        rest = self._lesson.loss - loss(rows.predictions)
+        return [rest + loss(target.predictions(each)) for each in margins]
 
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:

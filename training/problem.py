@@ -100,7 +100,8 @@ class TrainingProblem:
             return data.scheme.validation(self.rows(), self.shifts, n_jobs, self.seen, data.units)
         judge = data.scheme.outermost(self.rows(), n_jobs, data.units)
         fitting = [rows.for_solver(self.target, n_jobs) for rows in self._taught]
-        return TaughtValidation(judge, data.lessons.course.lessons[0], self._taught[0], fitting)
+        lesson = data.lessons.course.lessons[0]
+        return TaughtValidation(judge, self.target, lesson, self._taught[0], fitting)
 
     @cached_property
     def _taught(self) -> list[TaughtRows]:
