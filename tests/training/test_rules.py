@@ -17,6 +17,7 @@ from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.validation import as_csr
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.discovery.coded import Coded
+from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.discovery.teacher import Teacher
 from support.pipeline import as_csv, default_config
 
@@ -64,6 +65,20 @@ def test_the_rule_behind_the_labels_is_found(settings, is_taught, tmp_path):
     assert model.fit.gap <= 1e-3
     assert {"minutes ≥ 261.5 & voicemail=no", "calls ≥ 3.5"} <= {*model.feature_names}
     assert excess_loss(model) < 0.03
+
+
+def test_a_rare_exception_does_not_lengthen_a_common_rule():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.integers(0, 10, 4000), "y": rng.integers(0, 100, 4000)})
+    risks = expit(3 * ((table.x >= 5) & (table.y >= 1)) - 1).to_numpy()
+    families = [Quantity(column=NumberColumn(name=name)) for name in table]
+    coded = Coded.of(families, Cells(pa.Table.from_pandas(table)))
+    rows = np.column_stack([1 - risks, risks]), np.ones(4000), np.zeros((4000, 1))
+    search = RuleSearch(coded, Goal(ClassTarget(classes=("0", "1")), *rows, 1.0, 10))
+    for _ in search.rounds():
+        pass
+    titles = {coded.rule(rule).title.replace("<", "≥", len(rule) == 1) for rule in search.rules}
+    assert titles == {"x ≥ 4.5", "x ≥ 4.5 & y < 0.5"}
 
 
 def test_no_rules_are_sought_if_they_are_off(tmp_path):

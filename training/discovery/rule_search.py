@@ -24,6 +24,7 @@ _MOST_COLUMNS = 200  # of a wider table, those that tell most by themselves
 # A round ends at gains so far below its first, since the residuals have moved by then.
 _STALE = 50
 _KEPT = 0.7  # of the price: a rule that is in use stays down to this
+_IDLE = 0.97  # the share of a shorter rule's rows beyond which a further test is not worth reading
 _NEGLIGIBLE = 0.01  # of the mean curvature: such rows are left out of the Hessian
 _RIGID = 1e15  # a curvature under which a weight does not move
 
@@ -81,7 +82,7 @@ class RuleSearch:
     def _round(self, parents: set[Conjunction]) -> bool:
         """Whether it took any rule that adds a test to one of the `parents`."""
         slopes, curvatures = self._residuals(self._margins(self.coef))
-        offered = self._offers(parents, slopes, curvatures)
+        offered = self._without_idle_tests(self._offers(parents, slopes, curvatures), curvatures)
         columns = self._columns(offered)
         if not offered or not (taken := self._best(offered, columns, slopes, curvatures)):
             return False
@@ -157,6 +158,24 @@ class RuleSearch:
         ranked = sorted(filter(is_new, merits), key=lambda r: (-merits[r], r))[:_OFFERED]
         shorter = filter(is_new, _parts(ranked[: _OFFERED // 3]))
         return sorted([*dict.fromkeys([*ranked, *shorter])][: _OFFERED * 3 // 2], key=len)
+
+    def _without_idle_tests(
+        self, rules: list[Conjunction], curvatures: np.ndarray
+    ) -> list[Conjunction]:
+        """Those in which each test rules out enough of the rows, or of their curvature.
+
+        Otherwise a shorter rule says nearly the same, and the exception can have a rule of its own.
+        """
+        by_row = curvatures.sum(axis=0).astype(np.float32)
+
+        @cache
+        def size(rule: Conjunction) -> np.ndarray:
+            return np.array([np.count_nonzero(rows := self._rows(rule)), by_row @ rows])
+
+        def is_idle(rule: Conjunction) -> bool:
+            return any(all(size(rule) > _IDLE * size(part)) for part in _parts([rule]) if part)
+
+        return [rule for rule in rules if not is_idle(rule)]
 
     def _best(
         self,
