@@ -191,6 +191,18 @@ def test_a_model_over_its_budget_is_refused(night, client, name, monkeypatch):
     assert holder(client, name) == 1
 
 
+def test_a_champion_that_lacks_a_new_constraint_or_breaks_a_new_budget_gives_way(night):
+    rows, strict = ROWS[:1000], ["registry.tolerance=0", "search.Cs=[0.03, 1]"]
+    wrong = "features.columns.size.monotone=decreasing"
+    night(rows)
+    for settings, cause in (["choice.max_nnz=3"], "choice.max_nnz (3)"), ([wrong], wrong):
+        decision = night(rows, *strict, *settings).decision
+        assert decision.promoted
+        assert decision.reason.startswith("it is worse")
+        assert decision.reason.endswith(cause)
+    assert not night(rows, *strict, wrong, "features.columns.colour=ignore").decision.promoted
+
+
 def test_drift_is_measured_against_the_holder(night, client, tmp_path):
     later = ROWS[2000:].drop(ROWS[2000:].query("bought == 'no'").index[::2])
     later["shop"] = "new " + later["shop"]

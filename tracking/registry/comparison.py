@@ -22,6 +22,7 @@ from lassoflow.tracking.registry.held_out import (
     without_cells,
 )
 from lassoflow.tracking.registry.observed import label_counts
+from lassoflow.training.budgets import Limits
 from lassoflow.training.curve import Scored, as_text
 from lassoflow.training.seen_rows import row_marks, unseen_by
 
@@ -262,7 +263,10 @@ def _verdict(
     figures: dict[str, float],
     where: str,
 ) -> Verdict:
-    """`lead` is the champion's. A tie goes to the newer model, unless that is a constant."""
+    """`lead` is the champion's. Unless the newer model is a constant, it wins a tie.
+
+    It also wins against a champion that this run could not have given.
+    """
     tolerance = config.registry.tolerance if candidate.model.nnz else 0
     passed = not lead > tolerance * figures["paired_error"]
     reason = (
@@ -270,7 +274,34 @@ def _verdict(
         f"{as_text(figures['newcomer'])} against {as_text(figures['holder'])} {where} "
         f"(standard error of the difference {figures['paired_error']:.2g})"
     )
-    return Verdict(passed, reason, figures, metric)
+    if passed or not candidate.model.nnz:
+        return Verdict(passed, reason, figures, metric)
+    breach = _lacking_constraint(candidate, champion) or _excess(config, candidate, champion)
+    reason += f", yet {champion} gives way, as {breach}" if breach else ""
+    return Verdict(bool(breach), reason, figures, metric)
+
+
+def _lacking_constraint(candidate: NewModel, champion: CurrentChampion) -> str | None:
+    new, old = candidate.model.origin.constraints, champion.model.origin.constraints
+    lacking = [
+        f"features.columns.{name}.monotone={direction}"
+        for name, direction in new.monotone.items()
+        if old.monotone.get(name) != direction
+    ]
+    lacking += ["search.nonnegative"] * (new.nonnegative and not old.nonnegative)
+    return f"it was trained without {lacking[0]}" if lacking else None
+
+
+def _excess(config: Config, candidate: NewModel, champion: CurrentChampion) -> str | None:
+    """The budget of this run that the champion breaks."""
+
+    def sample() -> pa.Table | None:
+        return next(filter(len, candidate.held_out(columns_of(champion.model))), None)
+
+    try:
+        return Limits.of(config.choice).exceeded_by(champion.model, sample)
+    except InputError:  # it cannot be timed on rows that it refuses
+        return None
 
 
 def difference_in_task(new_model: Origin, champion: Origin) -> str | None:
