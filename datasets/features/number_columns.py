@@ -1,5 +1,6 @@
 """Plans the features of a column that is read as numbers."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,6 +27,7 @@ MOST_VALUES_TO_CROSS = 100  # integers with more distinct values are crossed by 
 MOST_WORDS = 200  # among a column's numbers, before any word counts as missing
 _LONGEST_WORD = 60
 _FEW_VALUES = 20
+_FINEST_POWER = -300  # of ten, which a float can still hold
 # The scaled value reaches at most this. A larger one would escape the penalty on a few rows.
 _LARGEST_SCALED = 6.0
 _DOUBLING = [2.0**power for power in range(-4, 41)]
@@ -52,6 +54,7 @@ class NumberPlanner:
     plain : the summary of the cells that are numbers without a unit.
     words : the stray words of all rows, or None if any word is to count as missing.
     is_usually_scaled : the setting `features.scaled`.
+    is_complete : whether every row that a model may learn from has a number.
     """
 
     name: str
@@ -64,6 +67,7 @@ class NumberPlanner:
     n_rows: int
     streaming: bool
     is_usually_scaled: bool
+    is_complete: bool
 
     @cached_property
     def holds_truths(self) -> bool:
@@ -99,6 +103,7 @@ class NumberPlanner:
             raise CellError(self.name, refused.cell, A_NUMBER, because)
         known = [word for word in words or [] if may_be_kept(word)][:MOST_WORDS]
         low, high = self._range() if numbers.size and not self.streaming else (None, None)
+        typical = self._typical(low, high) if self.is_complete else None
         return NumberColumn(
             name=self.name,
             words=tuple(known),
@@ -109,7 +114,25 @@ class NumberPlanner:
             low=low,
             high=high,
             monotone=self.options.monotone,
+            typical=typical,
         )
+
+    def _typical(self, low: float | None, high: float | None) -> float | None:
+        """A code that most rows hold. Or else the median, rounded so that it is no row's own."""
+        numbers = self.summary
+        for code in numbers.special:
+            if np.mean(self.values == code) > 0.5:
+                return code
+        if low is None or high is None:
+            return None
+        if not numbers.leeway:
+            return max(low, blurred_range(numbers.median, numbers.median)[0])
+        places = -max(math.floor(math.log10(numbers.leeway)), _FINEST_POWER)
+        typical = round(numbers.median, places)
+        if not numbers.whole or typical in numbers.special:
+            # Among fractions, edges are round numbers too.
+            typical = round(typical + 10.0**-places / 3, places + 3)
+        return min(max(low, typical), high)
 
     def _range(self) -> tuple[float, float]:
         """The range of all rows. An end that holds special codes is the sample's, without them."""

@@ -3,8 +3,9 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import cast, get_args
 
 import numpy as np
@@ -89,6 +90,7 @@ def plan_features(
     for batch in map(Cells, all_rows if with_strays else ()):
         for column in with_strays:
             column.note_strays(batch)
+    _note_gaps(read.values(), chain([cells], map(Cells, table.learned)))
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
     kept = columns.keys() if config.keep_leaks else config.columns.keys() | crossed
     leaks, left_out = _leaking(used, table, kept)
@@ -127,6 +129,13 @@ def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | No
     labelled = None if labels is None else Sample(cells, labels, 0 * labels, np.ones(len(labels)))
     table = TableSample(cells, labelled, batch.num_rows, streaming=True)
     return plan_features(table, [batch], column_stats, config, first_id=first_id)
+
+
+def _note_gaps(columns: Iterable[ColumnPlanner], batches: Iterator[Cells]) -> None:
+    """Reads no further than it must, which is seldom past the first batch."""
+    while (columns := [c for c in columns if c.may_have_gaps]) and (cells := next(batches, None)):
+        for column in columns:
+            column.note_gaps(cells)
 
 
 def _is_used(column: ColumnPlanner, crossed: Collection[str], group: str | None) -> bool:

@@ -113,6 +113,8 @@ class TableSample:
     categories : the columns whose type says that they hold categories.
     streaming : more rows will come, so nothing but the kinds may depend on these.
     timeline : the `labelled` rows in time, if the rows are split by time.
+    n_read : how many rows the columns' stats may have counted.
+    learned : all rows that a model of the run may learn from. They are read once at most.
     """
 
     cells: Cells
@@ -121,11 +123,16 @@ class TableSample:
     categories: Collection[str] = ()
     streaming: bool = False
     timeline: Timeline | None = None
+    n_read: int = 0
+    learned: Iterable[pa.Table] = ()
 
 
 @dataclass
 class ColumnPlanner:
-    """If the column `may_have_strays`, `note_strays` must see all rows before it is planned."""
+    """If the column `may_have_strays`, `note_strays` must see all rows before it is planned.
+
+    Likewise, `note_gaps` must see the rows that are learned for as long as it `may_have_gaps`.
+    """
 
     name: str
     table: TableSample
@@ -137,6 +144,7 @@ class ColumnPlanner:
     def __post_init__(self) -> None:
         self.sample, self.streaming = self.table.cells, self.table.streaming
         self._strays: set[str] = set()
+        self._is_complete = not self.streaming
 
     @property
     def cells(self) -> pa.Array:
@@ -215,6 +223,18 @@ class ColumnPlanner:
             self._strays.update(found[: MOST_WORDS + 1].to_pylist())
 
     @property
+    def may_have_gaps(self) -> bool:
+        """Whether some row lacks a plain number, and yet no row that is learned has shown a gap."""
+        stats = self.stats
+        is_open = self._is_complete and stats.filled - stats.words < self.table.n_read
+        return is_open and "numeric" in self.kinds and not stats.first_huge
+
+    def note_gaps(self, cells: Cells) -> None:
+        name, truths, unit = self.name, bool(self.options.monotone), self.inference.unit
+        numbers = cells.numbers(name, True, truths, unit=unit) if cells.has(name) else np.nan
+        self._is_complete &= not np.isnan(numbers).any()
+
+    @property
     def strays(self) -> list[str]:
         """The cells that count as missing though they are filled."""
         return sorted(self._strays)
@@ -283,6 +303,7 @@ class ColumnPlanner:
             self.table.n_rows,
             self.streaming,
             self.config.scaled,
+            self._is_complete,
         )
 
     def field(self, part: DatePart | None = None) -> Field:

@@ -36,6 +36,7 @@ class NumberColumn(Spec):
     special : codes such as -999, which are no quantities.
     low, high : the range of training's other numbers. One beyond it is read as the nearer end.
     monotone : the only way in which the prediction may follow the number.
+    typical : what a missing cell is read as, if training had none to learn from.
     """
 
     name: str
@@ -48,6 +49,7 @@ class NumberColumn(Spec):
     high: float | None = None
     edges: tuple[float, ...] = ()
     monotone: Direction | None = None
+    typical: float | None = None
 
     @property
     def sign(self) -> int:
@@ -63,7 +65,7 @@ class NumberColumn(Spec):
         read = numbers if self.low is None else np.clip(numbers, self.low, self.high)
         for code, tolerance in zip(self.special, self.tolerances, strict=True):
             read = np.where(np.abs(numbers - code) <= tolerance, code, read)
-        return read
+        return read if self.typical is None else np.where(np.isnan(read), self.typical, read)
 
     @property
     def tolerances(self) -> list[float]:
@@ -207,6 +209,11 @@ class Quantities(Family):
         return np.where(np.isnan(bounds), [-np.inf, np.inf] * 2, bounds).T[:, :, None]
 
     @cached_property
+    def _typical(self) -> np.ndarray:
+        """NaN for a column whose missing cells stay missing."""
+        return np.array([member.column.typical for member in self.members], np.float64)[:, None]
+
+    @cached_property
     def _with_special(self) -> list[int]:
         return [at for at, member in enumerate(self.members) if member.column.special]
 
@@ -260,6 +267,7 @@ class Quantities(Family):
         for at in np.flatnonzero(odd).tolist():
             written[at] = self.members[at].column.as_written(cells)
         read = np.clip(written, *self._bounds[:2])
+        np.copyto(read, self._typical, where=np.isnan(read))
         for at in self._with_special:
             read[at] = self.members[at].column.read(cells)
         return written, read

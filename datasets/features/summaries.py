@@ -9,6 +9,7 @@ from lassoflow.datasets.numbers import LARGEST_NUMBER
 
 _FAR = 3  # interquartile ranges of the distinct values, beyond the nearer quartile
 _TAIL = 100  # one row in so many, at either end, lies outside the usual range
+_MIDDLE = 20  # one row in so many, on either side of the median, is about as typical
 _MOST_SPECIAL = 8
 
 
@@ -22,6 +23,7 @@ class NumberSummary(NamedTuple):
     mostly_zero : whether at least half of the other numbers are 0.
     usual_low, usual_high : the range of those others, without its thin tails and its outliers.
     mean, deviation : of the others, once they are clipped to that range.
+    median, leeway : of the others. A number within `leeway` of the median is about as typical.
     """
 
     size: int
@@ -35,6 +37,8 @@ class NumberSummary(NamedTuple):
     usual_high: float
     mean: float
     deviation: float
+    median: float
+    leeway: float
 
 
 def number_summaries(values: np.ndarray, *, seeks_codes: bool = True) -> list[NumberSummary]:
@@ -55,7 +59,8 @@ def number_summaries(values: np.ndarray, *, seeks_codes: bool = True) -> list[Nu
         special[at] = _special(values[at, : sizes[at]], values[at, known[at] & ~is_far[at]])
         values[at] = np.sort(np.where(np.isin(values[at], special[at]), np.nan, values[at]))
 
-    figures = [figure.tolist() for figure in (*overall, *_usual(values, lowest, highest))]
+    of_others = *_usual(values, lowest, highest), *_middle(values)
+    figures = [figure.tolist() for figure in (*overall, *of_others)]
     figures.insert(len(overall), special)
     return list(map(NumberSummary, *figures))
 
@@ -93,7 +98,7 @@ def _special(values: np.ndarray, near: np.ndarray) -> tuple[float, ...]:
 
 
 def _usual(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[np.ndarray]:
-    """The last five figures of a `NumberSummary`."""
+    """The figures of a `NumberSummary` from `mostly_zero` to `deviation`."""
     sizes = (known := ~np.isnan(values)).sum(axis=1)
     nonzero = sizes - (values == 0).sum(axis=1)
     first, last = (values < lowest).sum(axis=1), (values <= highest).sum(axis=1) - 1
@@ -112,3 +117,13 @@ def _usual(values: np.ndarray, lowest: np.ndarray, highest: np.ndarray) -> list[
     means = clipped.sum(axis=1, where=known) / np.maximum(sizes, 1)
     squares = np.square(clipped - means[:, None]).sum(axis=1, where=known)
     return [mostly_zero, low, high, means, np.sqrt(squares / np.maximum(sizes, 1))]
+
+
+def _middle(values: np.ndarray) -> list[np.ndarray]:
+    """The `median` and the `leeway`, which is 0 where many rows share the median."""
+    last = np.maximum((~np.isnan(values)).sum(axis=1) - 1, 0)
+    reach = np.maximum(last // _MIDDLE, HANDFUL)
+    below, median, above = (
+        _at(values, np.clip(last // 2 + side * reach, 0, last)) for side in (-1, 0, 1)
+    )
+    return [median, np.minimum(median - below, above - median)]

@@ -323,8 +323,15 @@ class Ingestion:
         labelled = labelled and target.with_amounts(labelled)
         if labelled and rule.method == "time":
             timeline = Timeline(labelled, rule.key, rule.times(labelled.cells), rule.dates)
+        learned = SPLITS[:-1] if "test" in self.held_out else SPLITS
+        table = TableSample(
+            *(cells, labelled, n_rows, self.layout.category_columns),
+            timeline=timeline,
+            n_read=sum(spool.rows for spool in spools),
+            learned=(part.read_narrow(self.folder) for s in learned for part in writer.parts[s]),
+        )
         plan = plan_features(
-            TableSample(cells, labelled, n_rows, self.layout.category_columns, timeline=timeline),
+            table,
             (part.read_narrow(self.folder) for parts in writer.parts.values() for part in parts),
             column_stats,
             self.features.model_copy(update={"columns": settings}),

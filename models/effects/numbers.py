@@ -53,7 +53,7 @@ class NumberEffect:
     def __init__(self, parts: Parts, column: Column, weights: np.ndarray, mean: np.ndarray) -> None:
         assert column.number
         self.slope: Quantity | None = None
-        self._mean, self._rise = mean, np.zeros(len(mean))
+        self._mean, self._rise, self._typical = mean, np.zeros(len(mean)), column.number.typical
         self._spans: list[_Span] = []
         self._points: dict[float | None, np.ndarray] = {}  # weights by code, or None for missing
         for feature in column.features.tolist():
@@ -88,7 +88,9 @@ class NumberEffect:
     def at(self, number: float) -> np.ndarray:
         """The effect of one number, of a special code, or of NaN for a missing one."""
         if math.isnan(number):
-            return self._points.get(None, 0) - self._mean
+            if self._typical is None:
+                return self._points.get(None, 0) - self._mean
+            number = self._typical
         sloped = 0 if self.slope and number in self.slope.special else self._sloped(number)
         flat = self._flat(np.array([number]), are_exact=True)[0]
         return flat + sloped + self._points.get(number, 0)

@@ -149,7 +149,8 @@ class _Constants:
         return members
 
     def _number(self, number: Description) -> str:
-        members = {name: number[name] for name in ("lenient", "boolean", "low", "high")}
+        members = {name: number[name] for name in ("lenient", "boolean", "low", "high", "typical")}
+        members |= {"has_typical": number["typical"] is not None}
         members |= {"has_range": number["low"] is not None, **self._reading(number)}
         return _struct(members | {"unit": number["unit"] and _string(number["unit"])})
 

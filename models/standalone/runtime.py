@@ -373,7 +373,7 @@ def _number_reader(reading: Description) -> Callable[[Row], float | None]:
         if type(value) in (int, float) and low <= value <= high and not codes:
             return float(value)
         if (number := read_number(value, name, reading)) is None:
-            return None
+            return reading["typical"]
         near = (code for code, tolerance in codes if abs(number - code) <= tolerance)
         return next(near, max(low, min(number, high)))
 

@@ -81,7 +81,7 @@ def truths(word: str, form: str) -> list[tuple[str, str]]:
 
 
 def read_number(steps: Steps, reading: Description, edges: Iterable[float]) -> str:
-    """The cell's number, or NULL where it is missing. It will be compared with the `edges`."""
+    """The cell's number, or NULL where it stays missing. It is compared with the `edges`."""
     column = reading["column"]
     word, parsed = cell_word(steps, column), cell_number(steps, column, reading["unit"])
     branches = truths(word, "{}") if reading["boolean"] else []
@@ -103,7 +103,8 @@ def read_number(steps: Steps, reading: Description, edges: Iterable[float]) -> s
     pairs = zip(map(number, reading["special"]), map(number, reading["tolerances"]), strict=True)
     codes = [(f"ABS({value} - {code}) <= {tolerance}", code) for code, tolerance in pairs]
     ends = [] if reading["low"] is None else beyond(value, reading["low"], reading["high"])
-    return steps.let(case(*codes, *ends, otherwise=value))
+    gaps = [] if reading["typical"] is None else [(f"{value} IS NULL", number(reading["typical"]))]
+    return steps.let(case(*gaps, *codes, *ends, otherwise=value))
 
 
 def read_exposure(steps: Steps, exposure: Description) -> str:

@@ -95,7 +95,7 @@ def odd_table(rng, n, classes):
 
 def odd_row(rng):
     odd = {
-        "level": [0.26, -9, 1e20, "0.30"],
+        "level": [0.26, -9, 1e20, "0.30", None, "NA"],
         "coded": [float(np.float32(-999.9)), -1e6, 500, 998.5, "999.0"],
         "few": [0.4, 1.5, 50, -7],
         "mass": ["3KG", " 12.5 kg ", 1e9, "kg 4", "LIGHT"],

@@ -181,6 +181,7 @@ static int read_number(const lassoflow_cell *cell, const number_reading *own, do
             return REFUSED;
     }
     if (fabs(*value) > LARGEST_NUMBER) return REFUSED;
+    if (own->has_typical && isnan(*value)) return *value = own->typical, OK;
     for (int i = 0; i < own->n_special; i++)
         if (fabs(*value - own->special[i]) <= own->tolerances[i]) return *value = own->special[i], OK;
     if (own->has_range && !isnan(*value)) *value = fmax(own->low, fmin(*value, own->high));

@@ -14,11 +14,11 @@ enum { AT_LEAST, IS_MISSING, EQUALS };
 enum { BINARY, COUNT, TFIDF, SUBLINEAR };
 
 typedef struct {
-    int column, lenient, boolean, has_range, n_special, n_tolerances;
+    int column, lenient, boolean, has_range, has_typical, n_special, n_tolerances;
     const char *const *words; /* those that count as missing, and then NULL */
     const char *unit;
     const double *special, *tolerances;
-    double low, high;
+    double low, high, typical;
 } number_reading;
 
 typedef struct {
