@@ -85,7 +85,7 @@ class SearchConfig(Section):
     interpolate: bool = False
     """Start every other C between its neighbours' results: more passes, but less work."""
     stop_early: bool = True
-    """On large data, give up values of C that are clearly too large to be chosen."""
+    """On large data, give up values of C that are clearly too large, and sample beaten models."""
 
     @field_validator("class_weight", mode="wrap")
     @classmethod
