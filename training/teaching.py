@@ -32,6 +32,8 @@ from lassoflow.training.settings import follows_teacher
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
 MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
 PRICE, MOST_RULES = 0.05, 400  # the price doubles with many classes, whose rules cost far more time
+# For each term of a budget. Rules that were found among few others are fitter to stand alone.
+RULES_A_TERM, FEWEST_RULES = 1.5, 30
 WORTH = 2.0  # of a teacher's prediction, in labels, against the ridge of the search for rules
 LIGHT_C = 3.0  # for a loss in nats. Labels without noise need next to no penalty.
 
@@ -93,8 +95,9 @@ def _lessons(
     *,
     needs_skill: bool,
 ) -> Lessons:
-    solver = run.settings.problem.solver
-    inputs = rows, families, sought.tested, sought.most_tests, splits, subsets, needs_skill, solver
+    budget, solver = run.settings.limits.max_nnz or MOST_RULES, run.settings.problem.solver
+    limits = int(np.clip(RULES_A_TERM * budget, FEWEST_RULES, MOST_RULES)), sought.most_tests
+    inputs = rows, families, sought.tested, *limits, splits, subsets, needs_skill, solver
     output = run.output("rules", _write_course, *inputs, compute=run.settings.compute)
     return Lessons(output.folder, output.key)
 
@@ -104,6 +107,7 @@ def _write_course(
     rows: IngestedRows,
     families: Families,
     tested: list[int],
+    most_rules: int,
     most_tests: int,
     splits: tuple[str, ...],
     subsets: Sequence[list[int] | None],
@@ -142,7 +146,7 @@ def _write_course(
         predictions = target.predictions(teaching.margins)[np.argsort(order)]
         soft, start = target.soft_labels(labels[own], predictions[own]), teacher.constant()
         nats, start = WORTH * shares / teaching.dispersion, np.tile(start, (len(own), 1))
-        goal = Goal(target, soft, nats, start, WORTH * price, MOST_RULES, most_tests)
+        goal = Goal(target, soft, nats, start, WORTH * price, most_rules, most_tests)
         search = RuleSearch(coded.take(own), goal)
         for _ in search.rounds():
             log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
