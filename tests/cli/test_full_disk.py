@@ -47,7 +47,7 @@ def test_a_run_that_cannot_write_ends_with_one_line(stage, said, home, tmp_path)
     assert ended.returncode in (1, 2)
     assert last.startswith("error: ")
     assert said in last
-    assert before.startswith(("refit:", "save:", "log:")), ended.stderr
+    assert before.startswith(("measure:", "save:", "log:")), ended.stderr
 
 
 def test_results_that_cannot_be_printed_end_with_one_line(home):
