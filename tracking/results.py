@@ -26,6 +26,7 @@ from lassoflow.training.settings import follows_teacher
 
 # Paragraphs, each a list of lines, and tables.
 Overview = list[list[str] | Table]
+SHOWN_CLASSES = 10
 SHOWN_COLUMNS = 8
 
 
@@ -256,7 +257,9 @@ class Result:
     def _outcome(self) -> Overview:
         metrics, target = self.run.shown_metrics(self.data.target), self.data.target
         kept = f"{self.selection.nnz:,} of {counted(self.data.store.n_features, 'feature')}"
-        chosen = [f"Chosen: C={self.selection.fit.C:.3g} keeps {kept}."]
+        fit = self.selection.fit
+        proof = "L0 has no duality gap" if fit.gap is None else f"The duality gap is {fit.gap:.1e}"
+        chosen = [f"Chosen: C={fit.C:.3g} keeps {kept}. {proof}."]
         notes = [*about_target(target), str(self.data.ingested.division)]
         if not (self.comparison and (test := self.evaluated[self.champion].test)):
             figures = zip(metrics, as_cells(self.curve.chosen.figures, metrics), strict=True)
@@ -276,9 +279,10 @@ class Result:
         if not target.classes:
             means = as_cells(test.figures, target.overall)
             about.append(f"It predicts a mean of {means[0]}, where {means[1]} is observed.")
-        *_, decides = test.overview("")
+        _, *by_class, decides = test.overview("")
+        by_class = by_class if len(target.classes) <= SHOWN_CLASSES else []
         notes += filter(None, [self.about_test_figures])
-        return [table, [*about, *decides, *chosen, f"{self.comparison.reason}.", *notes]]
+        return [table, [*about, *decides, *chosen, f"{self.comparison.reason}.", *notes], *by_class]
 
     def _columns(self) -> Overview:
         account = self.evaluated[self.champion].model().account
