@@ -279,8 +279,8 @@ class Result:
         if not target.classes:
             means = as_cells(test.figures, target.overall)
             about.append(f"It predicts a mean of {means[0]}, where {means[1]} is observed.")
-        _, *by_class, decides = test.overview("")
-        by_class = by_class if len(target.classes) <= SHOWN_CLASSES else []
+        *tables, decides = test.overview("")
+        by_class = tables[-1:] if test.per_class and len(test.per_class) <= SHOWN_CLASSES else []
         notes += filter(None, [self.about_test_figures])
         return [table, [*about, *decides, *chosen, f"{self.comparison.reason}.", *notes], *by_class]
 

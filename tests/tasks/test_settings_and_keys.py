@@ -33,15 +33,19 @@ CHANGES = [
         "features.keep_leaks=true data.family=logistic data.family=tweedie&data.power=1.2 "
         "data.exposure=age "
         "features.hashing=10 split.validation=0.2 split.test=0.2 split.group=till split.time=age "
-        "split.time=age&split.gap=1 split.negative_rate=0.5 split.random=true",
+        "split.time=age&split.gap=1 split.negative_rate=0.5 split.random=true "
+        "features.scaled=false",
     ),
     (AFTER_BUILD, "features.mask_personal=false"),
-    ({"discover"}, "discover.crosses=3 discover.steps=false discover.rules=false"),
+    (
+        {"discover"},
+        "discover.crosses=3 discover.steps=false discover.rules=false discover.max_tests=2",
+    ),
     (
         {"discover", *AFTER_SEARCH},
         "search.fit_intercept=false search.solver=block search.order=random search.form=reference "
         "search.variant=paper search.tol=0.01 search.max_passes=50 search.max_lanes=2 "
-        "search.interpolate=true search.penalty_factors={age:~0}",
+        "search.interpolate=true search.penalty_factors={age:~0} search.nonnegative=true",
     ),
     (
         AFTER_SEARCH,

@@ -43,7 +43,8 @@ def test_every_place_names_the_positive_class_and_gives_the_same_figures(train, 
         low, high = test["intervals"][name]
         assert low < test[name] < high
         assert run.data.metrics[f"test/linear/{name}_low"] == low
-        assert all(f"{low:.4f} to {high:.4f}" in text for text in (terminal, page))
+        places = [page] if name in AT_THRESHOLD else [page, terminal]
+        assert all(f"{low:.4f} to {high:.4f}" in text for text in places)
     assert all(f"{test['bytes']:,}" in text for text in (terminal, page))
     assert run.data.metrics["test/linear/latency_ms"] > 0
     assert run.inputs.dataset_inputs[0].dataset.name.endswith("rows.csv")
