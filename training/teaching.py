@@ -28,7 +28,8 @@ from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import follows_teacher
 
-# With fewer rows a teacher knows no more than a lasso. With more, it would take minutes.
+# With fewer rows a teacher knows no more than a lasso. With more, it takes minutes, and the labels
+# alone can do better.
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
 MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
 PRICE, MOST_RULES = 0.05, 400  # the price doubles with many classes, whose rules cost far more time
