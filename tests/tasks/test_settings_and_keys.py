@@ -159,7 +159,8 @@ def test_real_runs_reuse_the_other_stages(table):
 def test_a_teacher_is_reused_until_its_rows_or_its_columns_change(table, monkeypatch):
     monkeypatch.setattr(teaching, "MOST_ROWS", 2000)
     assert recomputed(table("refit=false")) == ALL - {"refit"} | {"rules"}
-    assert "rules" not in recomputed(table("refit=false", "choice.max_nnz=5"))
+    assert "rules" not in recomputed(table("refit=false", "choice.max_nnz=500"))
+    assert "rules" in recomputed(table("refit=false", "choice.max_nnz=5"))  # it seeks fewer
     assert {"rules", "search"} <= recomputed(table("refit=false", "discover.steps=false"))
 
 

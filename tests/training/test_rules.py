@@ -127,7 +127,7 @@ def slanted(n, seed=0):
 
 def test_trees_learn_from_the_teacher_who_shows_their_lead(tmp_path):
     settings = "xgboost.enabled=true", "xgboost.starts=shrunk", "xgboost.rounds=60"
-    trained = trained_on(slanted(2500), tmp_path, *settings, "choice.max_nnz=15", "refit=false")
+    trained = trained_on(slanted(2500), tmp_path, *settings, "choice.max_nnz=10", "refit=false")
     assert "nearer the teacher" in trained.comparison.reason
     new = slanted(20_000, seed=1)
     linear, trees = (
