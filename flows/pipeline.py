@@ -141,7 +141,7 @@ def train_stages(run: Run) -> Trained:
 def select_stages(run: Run) -> tuple[Dataset, Selection]:
     """The stages that `train` and `select` share."""
     rows = ingest(run)
-    run.pace.n_rows = sum(part.rows for parts in rows.ingested.parts.values() for part in parts)
+    run.pace.n_rows = rows.ingested.n_rows(*rows.ingested.parts)
     data, selection = select_model(run, rows)  # discover, build, search, prune, choose, refine
     outer = folds(run, data, selection)
     uses = columns(run, data, selection)

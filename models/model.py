@@ -44,6 +44,14 @@ class Constraints(Value):
     nonnegative: bool = False
 
 
+def signs_of(featurizer: Featurizer, nonnegative: bool) -> np.ndarray | None:
+    """The `Penalty.signs` of these features.
+
+    Under `nonnegative`, no column is decreasing and no rule is sought, so none needs the sign −1.
+    """
+    return np.ones(featurizer.n_features, np.int8) if nonnegative else featurizer.signs()
+
+
 class Origin(Value):
     """How the training data was read, labelled and split, and which splits were trained on."""
 
@@ -212,9 +220,7 @@ class Model:
     @property
     def tree_signs(self) -> np.ndarray | None:
         """Whether trees may only rise (1) or only fall (-1) with each of their features, if any."""
-        if self.origin.constraints.nonnegative:
-            return np.ones(self.tree_featurizer.n_features, np.int8)
-        return self.tree_featurizer.signs()
+        return signs_of(self.tree_featurizer, self.origin.constraints.nonnegative)
 
     def predict_proba(self, rows: Any) -> np.ndarray:
         """(n, K) probabilities, in the order of `classes`. A model of a number has none."""

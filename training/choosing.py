@@ -38,7 +38,7 @@ def smaller_models(
     budget = Budget(limits.max_nnz, fits)
     losses, rivals = pruner.losses(plain), None
     if pruner.is_large and grid.stop_early:
-        n_rows = sum(block.rows for block in problem.data.store.blocks["train"])
+        n_rows = problem.data.ingested.n_rows("train")
         scored = zip(plain, losses, strict=True)
         rivals = Rivals(
             [

@@ -1,22 +1,11 @@
-"""What `monotone` and `search.nonnegative` ask of a run's weights, and where they cannot hold."""
+"""Where `monotone` and `search.nonnegative` cannot hold."""
 
 from collections.abc import Iterable, Iterator
 
-import numpy as np
-
 from lassoflow.core.errors import InputError
-from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import monotone_columns
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested
-
-
-def signs_of(featurizer: Featurizer, nonnegative: bool) -> np.ndarray | None:
-    """The `Penalty.signs` of these features.
-
-    Under `nonnegative`, no column is decreasing and no rule is sought, so none needs the sign −1.
-    """
-    return np.ones(featurizer.n_features, np.int8) if nonnegative else featurizer.signs()
 
 
 def refuse_many_classes(rows: Ingested, nonnegative: bool) -> None:

@@ -48,9 +48,9 @@ def _write_measured(folder: Path, data: Dataset, *saved: Output) -> None:
 def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarray, int]:
     """Some of the model's training rows, their labels and weights, and how many it had in all."""
     splits, first = model.origin.trained_on, data.sample()
-    parts = {split: data.ingested.parts[split] for split in splits}
-    counts = {split: sum(part.rows for part in own) for split, own in parts.items()}
-    n_rows, size = sum(counts.values()), sum(part.bytes for own in parts.values() for part in own)
+    counts = {split: data.ingested.n_rows(split) for split in splits}
+    n_rows = sum(counts.values())
+    size = sum(part.bytes for split in splits for part in data.ingested.parts[split])
     terms = expected_terms(model.featurizer.readers, first) * n_rows / len(first)
     rate = min(MOST_ROWS / n_rows, MOST_BYTES / size, MOST_TERMS / max(terms, 1))
     random, batches = np.random.default_rng(0), []

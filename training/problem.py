@@ -17,14 +17,13 @@ from lassoflow.datasets.readers.columns import canonical_label
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.interface import Target
-from lassoflow.models.model import Constraints, Fit, Model, Origin
+from lassoflow.models.model import Constraints, Fit, Model, Origin, signs_of
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
 from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
 from lassoflow.solvers.rows.rowblocks import TrainingRows
-from lassoflow.training.constraints import signs_of
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset
 from lassoflow.training.lessons import TaughtRows, TaughtValidation

@@ -45,7 +45,7 @@ def can_teach(run: Runner, rows: IngestedRows, sought: Sought) -> bool:
     Folds would mix earlier rows with later ones, so a split by time has no teacher.
     """
     data, settings = rows.ingested, run.settings
-    n_rows = sum(part.rows for parts in data.parts.values() for part in parts)
+    n_rows = data.n_rows(*data.parts)
     families = [family for family in data.families if not isinstance(family, Rule)]
     return (
         settings.teaches
@@ -127,7 +127,7 @@ def _write_course(
         )
         labels, weights = store.labels(*splits), store.weights(*splits)
         places = np.concatenate([*map(data.places, splits)])
-        sizes = {split: len(data.places(split)) for split in dict.fromkeys([*splits, "validation"])}
+        sizes = {split: data.n_rows(split) for split in dict.fromkeys([*splits, "validation"])}
         cells = Cells(joined_table([table for split in sizes for table in data.batches(split)]))
         X, signs = as_csr(store.featurizer.transform(cells)), store.featurizer.signs()
     # Edges and common values owe nothing to the labels, so all the folds can share them.

@@ -222,6 +222,9 @@ class Ingested(Manifest):
         """The files of malformed rows that were skipped."""
         return sorted(self.folder.glob("rejects-*"))
 
+    def n_rows(self, *splits: str) -> int:
+        return sum(part.rows for split in splits for part in self.parts[split])
+
     def places(self, split: str) -> np.ndarray:
         """Each row's place: its time or day if the split goes by time, else a number in [0, 1).
 
@@ -234,7 +237,7 @@ class Ingested(Manifest):
         return self._by_row(split, self.split_rule.time_column or PLACE, self.split_rule.times)
 
     def _by_row(self, split: str, column: str, read: Callable[[Cells], Any]) -> np.ndarray:
-        numbers, end = np.empty(sum(part.rows for part in self.parts[split])), 0
+        numbers, end = np.empty(self.n_rows(split)), 0
         for part in self.parts[split]:
             rows = slice(end, end := end + part.rows)
             numbers[rows] = read(Cells(part.read_narrow(self.folder, column)))

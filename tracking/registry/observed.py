@@ -189,10 +189,10 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
         starts = days * SECONDS_A_DAY
     periods = np.concatenate([starts[1:].searchsorted(t, "right").astype(np.int16) for t in runs])
     del time, runs
-    target, labels = data.target, np.concatenate([store.labels(split) for split in splits])
+    target, labels = data.target, store.labels(*splits)
     counts, sizes = np.zeros((len(starts), len(target.classes) or 2)), None
     if not target.classes:
-        weights = np.concatenate([store.weights(split) for split in splits])
+        weights = store.weights(*splits)
         sizes = sizes_by_period(labels, weights, periods, len(starts))
     sampler, done = RowSampler(target.n_strata), 0
     for split, batch in read_ahead((s, b) for s in splits for b in rows.batches(s, encoded=True)):

@@ -88,7 +88,7 @@ def before_teacher(sought: Sought) -> Sought:
 
 def without_teacher(rows: Ingested, sought: Sought) -> Sought:
     """Labels are noisy, so they give rules only from many rows, and only for numbers."""
-    has_rows = sum(part.rows for part in rows.parts["train"]) >= ROWS_FOR_BINS
+    has_rows = rows.n_rows("train") >= ROWS_FOR_BINS
     numbers = (f for at in sought.tested if isinstance(f := rows.families[at], Quantity))
     has_numbers = any(not family.column.boolean for family in numbers)
     return sought if has_rows and has_numbers else sought._replace(tested=[])

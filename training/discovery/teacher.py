@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from sklearn.ensemble import ExtraTreesRegressor
 
 from lassoflow.configs.schema import XgboostConfig
 from lassoflow.datasets.targets.interface import Target
@@ -168,6 +167,8 @@ class Teacher:
 
     def _forest(self, folds: list[Fold], random: np.random.Generator) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees of random cuts, whose mean is smooth."""
+        from sklearn.ensemble import ExtraTreesRegressor  # loads slowly, and larger tables skip it
+
         target, features = self.target, self.coded.for_trees()[0].toarray()
         outcomes, weights = target.responses(self.labels, self.weights)
         outcomes = np.eye(len(target.classes))[outcomes] if target.classes else outcomes

@@ -84,7 +84,7 @@ def try_texts(
 
 def _short(trials: Trials, families: Sequence[Ngrams]) -> list[Ngrams]:
     """Those whose texts are short, as far as all their training rows stay within the limit."""
-    n_rows, short = sum(part.rows for part in trials.rows.parts["train"]), []
+    n_rows, short = trials.rows.n_rows("train"), []
     room = MOST_TEXT_BYTES / n_rows
     for family in families:
         mean = family.strings(trials.cells).nbytes / trials.cells.n_rows

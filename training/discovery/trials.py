@@ -23,6 +23,7 @@ from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.datasets.targets.choice import AnyTarget
+from lassoflow.models.model import signs_of
 from lassoflow.solvers.evaluation.folds import units_of
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
@@ -30,7 +31,6 @@ from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.pruning import START_RATIO, WIDE_RATIO, Method
 from lassoflow.solvers.rows.shard import margins
-from lassoflow.training.constraints import signs_of
 from lassoflow.training.dataset import IngestedRows
 from lassoflow.training.discovery.residuals import Residuals
 
