@@ -12,13 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import scipy.sparse as sp
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
-from sklearn.utils import (
-    Tags,
-    check_array,
-    check_consistent_length,
-    column_or_1d,
-    estimator_html_repr,
-)
+from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -150,7 +144,8 @@ class _TableEstimator(BaseEstimator):
         """A row for each range of a number and level of a category, the main columns first.
 
         An `effect` is what the level adds to the score of the average training row. Over a range it
-        runs straight to `effect_at_high`. `rows`, `share` and `outcome` describe the training rows.
+        runs straight to `effect_at_high`. `overall`, which the plots show, adds the column's share
+        of rules and crosses, if any. `rows`, `share` and `outcome` describe the training rows.
         """
         from lassoflow.models.effects.frames import effects_frame
 
@@ -172,13 +167,14 @@ class _TableEstimator(BaseEstimator):
 
         return plot_effects(self._model(), columns)
 
-    def _html_repr(self) -> str:
-        """What scikit-learn gives a notebook: its own diagram and, once fitted, the model."""
-        if not hasattr(self, "model_"):
-            return estimator_html_repr(self)
-        from lassoflow.models.effects.notebook import as_html
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """What IPython shows: scikit-learn's diagram and, once fitted, the model."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and hasattr(self, "model_"):
+            from lassoflow.models.effects.notebook import as_html
 
-        return estimator_html_repr(self) + as_html(self.model_)
+            bundle["text/html"] += as_html(self.model_)
+        return bundle
 
     def _model(self) -> Model:
         check_is_fitted(self, "model_")

@@ -20,7 +20,7 @@ class Seen(Value):
     ----------
     rows, share : their number, and their share of all rows' weight.
     outcome : the rate of the positive class or of each class, or the mean label for a unit of
-        exposure. It is None if too few rows have it to be shown.
+        exposure. It is None for a bar, and where it would give away that of a few rows.
     """
 
     rows: int

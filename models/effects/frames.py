@@ -8,11 +8,13 @@ from lassoflow.models.effects.tables import Row, level_rows, term_rows
 from lassoflow.models.model import Model
 
 _SEEN = ["rows", "share", "outcome"]
+_NOT_NUMBERS = {"column", "level", "term", "kind", "value", "class"}
 
 
 def effects_frame(model: Model) -> pd.DataFrame:
     names = ["column", "importance", "level", "kind", "value", "low", "high", *_class(model)]
-    return _frame(level_rows(model.account), [*names, "effect", "effect_at_high", *_SEEN])
+    effects = ["effect", "effect_at_high", "overall"]
+    return _frame(level_rows(model.account), [*names, *effects, *_SEEN])
 
 
 def terms_frame(model: Model) -> pd.DataFrame:
@@ -49,15 +51,5 @@ def _class(model: Model) -> list[str]:
 
 def _frame(rows: list[Row], names: list[str]) -> pd.DataFrame:
     """Numbers stay numbers, even where there are no rows or no row has one."""
-    numbers = {
-        "importance",
-        "low",
-        "high",
-        "effect",
-        "effect_at_high",
-        "weight",
-        "share",
-        "outcome",
-    }
-    types = dict.fromkeys(numbers.intersection(names), "float64") | {"rows": "Int64"}
+    types = {name: "float64" for name in names if name not in _NOT_NUMBERS} | {"rows": "Int64"}
     return pd.DataFrame(rows, columns=names).astype(types)

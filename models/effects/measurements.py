@@ -8,7 +8,7 @@ from pydantic import Field
 from lassoflow.core.storage import Value
 from lassoflow.models.effects.account import Scores
 
-# Rows, their share of the weight, and then their outcome unless they are too few.
+# Rows, their share of the weight, and then their outcome unless it is hidden.
 Tally = tuple[int | float, ...]
 
 

@@ -49,15 +49,27 @@ class _Tallies:
             exposures, outcomes = shares * labels["exposure"], [shares * labels["value"]]
         self._figures = np.column_stack([shares > 0, shares, exposures, *outcomes])
 
-    def of(self, members: sp.spmatrix) -> tuple[Tally, ...]:
-        """A tally for each column of `members`, which marks its rows."""
+    def of(self, members: sp.spmatrix, *, are_disjoint: bool = False) -> tuple[Tally, ...]:
+        """A tally for each column of `members`, which marks its rows.
+
+        It has no outcome if that, or its difference from the total, would be one of a few rows.
+        """
+        sums, n_rows = members.T @ self._figures, self._figures[:, 0].sum()
+        counts = sums[:, 0]
+        is_shown = (counts >= HANDFUL) & ~_are_few(n_rows - counts)
+        if are_disjoint and _are_few(n_rows - counts[is_shown].sum()) and is_shown.any():
+            is_shown[np.where(is_shown, counts, np.inf).argmin()] = False
         return tuple(
             (
                 round(rows * self._scale),
-                *_rounded([share, *(total / exposure for total in totals if rows >= HANDFUL)], 7),
+                *_rounded([share, *(total / exposure for total in totals if shown)], 7),
             )
-            for rows, share, exposure, *totals in (members.T @ self._figures).tolist()
+            for (rows, share, exposure, *totals), shown in zip(sums.tolist(), is_shown, strict=True)
         )
+
+
+def _are_few(counts: np.ndarray) -> np.ndarray:
+    return (counts > 0) & (counts < HANDFUL)
 
 
 class _Drawn(NamedTuple):
@@ -135,7 +147,11 @@ def measure(
             edges=tuple(edges),
         )
         levels = Levels(parts, column, model.weights, known).members(cells, features)
-        counted: dict[str, tuple] = {"levels": tallies.of(levels), "bars": tallies.of(bars)}
+        counted: dict[str, tuple] = {
+            "levels": tallies.of(levels, are_disjoint=column.kind != "terms"),
+            # No outcome, since a bar may differ from a level by a few rows.
+            "bars": tuple(tally[:2] for tally in tallies.of(bars)),
+        }
         if has_shares[at] and column.kind != "terms":
             counted["overall"] = (
                 *found.drawn.means(levels, amounts),

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from lassoflow.core.errors import InputError, listed
+from lassoflow.core.errors import InputError, listed, printable
 from lassoflow.models.effects.account import Bar, ColumnEffect, Level
 from lassoflow.models.effects.phrases import amount
 from lassoflow.models.effects.style import (
@@ -22,7 +22,6 @@ from lassoflow.models.effects.style import (
     fitted,
     spaced,
     styled,
-    visible,
     width_of,
 )
 from lassoflow.models.model import Model
@@ -49,7 +48,7 @@ def plot_effects(model: Model, columns: str | Sequence[str] | None = None) -> Fi
     across = int(np.clip(len(shown), 1, PANELS_A_ROW))
     width, down = across * WIDTH, -(-len(shown) // across)
     about = about_panels(model, shown) if shown else "No column has one by itself."
-    heading = textwrap.wrap(visible(f"Effects on the {model.account.unit}. {about}"), 50 * across)
+    heading = textwrap.wrap(printable(f"Effects on the {model.account.unit}. {about}"), 50 * across)
     with styled():
         figure = Effects((width, down * HEIGHT + 0.1 + _LINE * len(heading)))
         _write(figure, _MARGIN, down * HEIGHT + 0.05, "\n".join(heading), color=MUTED)

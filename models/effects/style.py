@@ -12,6 +12,8 @@ from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 from unicodedata import east_asian_width
 
+from lassoflow.core.errors import printable
+
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
@@ -69,17 +71,12 @@ def width_of(text: str, points: float = STYLE["font.size"]) -> float:
 
 def fitted(text: str, inches: float, points: float) -> str:
     """Users' text for a plot: on one line, and without its middle if it is too long."""
-    whole = shown = visible(text)
+    whole = shown = printable(text)
     kept = min(len(whole), 200)
     while width_of(shown, points) > inches:
         kept -= 1
         shown = f"{whole[: kept - kept // 3]}…{whole[len(whole) - kept // 3 :]}"
     return shown
-
-
-def visible(text: str) -> str:
-    """Users' text with its control and direction characters spelled out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def spaced(
@@ -101,4 +98,5 @@ def as_svg(figure: "Figure") -> str:
         warnings.filterwarnings("ignore", "Glyph .* missing from font|Matplotlib currently does")
         figure.savefig(text, format="svg", metadata=unstamped)
     svg = text.getvalue()[text.getvalue().index("<svg") :]
+    svg = re.sub("[\ufffe\uffff]", "\ufffd", svg)  # XML allows neither
     return re.sub(r"<[^>]*>(\s+(?=<))?", lambda tag: _NEEDLESS.sub("", tag[0]), svg)

@@ -129,7 +129,7 @@ def test_levels_and_bars_count_the_training_rows_but_hide_the_outcome_of_few():
     table = table.set_index(["column", "level"])
     sets = {
         ("plan", "basic"): rows.plan == "basic",
-        ("plan", "(missing)"): rows.plan.isna(),
+        ("age", "(missing)"): rows.age.isna(),
         ("age", "30 to 49"): rows.age.between(30, 49),
         ("age", "-1"): rows.age == -1,
     }
@@ -137,16 +137,26 @@ def test_levels_and_bars_count_the_training_rows_but_hide_the_outcome_of_few():
         found = table.loc[key, ["rows", "share", "outcome"]].tolist()
         assert found == pytest.approx([own.sum(), own.mean(), bought[own].mean()])
     assert table.loc[("plan", "rare"), "rows"] == (rows.plan == "rare").sum() < 10
-    assert pd.isna(table.loc[("plan", "rare"), "outcome"])
+    plans = table.loc["plan"].query("rows > 0").sort_values("rows")
+    assert plans["outcome"].isna().tolist() == [True, True] + [False] * (len(plans) - 2)
     size = model.account.columns[0]
     assert size.name == "size"
     for bar in size.histogram:
         assert bar.seen.rows == rows["size"].between(bar.low, bar.high, "left").sum()
+        assert bar.seen.outcome is None
     plans = pd.Series([dict(row)["plan"] for row in explain(model, rows, 1000)])
     overall = plans[rows.plan == "basic"].mean()
     assert table.loc[("plan", "basic"), "overall"] == pytest.approx(overall, rel=0.01)
     terms = pd.DataFrame(term_rows(model.account)).set_index("term")
     assert terms.loc["great", "rows"] == rows.note.str.contains("great").sum()
+
+
+def test_the_total_gives_away_no_outcome_of_the_few_rows_that_lack_a_term():
+    model, rows = shop()
+    for lacking, is_hidden in (0, False), (9, True), (10, False):
+        notes = np.where(rows.index < lacking, "fine", "great")
+        terms = pd.DataFrame(term_rows(remeasured(model, rows.assign(note=notes)).account))
+        assert pd.isna(terms.set_index("term").loc["great", "outcome"]) == is_hidden
 
 
 def test_it_says_how_much_trees_add():

@@ -11,7 +11,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import scipy.sparse as sp
-from liblinear import liblinearutil
 
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
@@ -19,6 +18,7 @@ from lassoflow.datasets.source import open_data
 from lassoflow.models import export_model
 from lassoflow.models.export.matrix import save_matrix
 from lassoflow.models.output import as_spreadsheet_text
+from support.exports import liblinear_scores
 from support.pipeline import additive_table, as_csv, pets_table
 from support.trained import as_svmlight, linear_model_of, numbered_rows
 
@@ -35,15 +35,6 @@ def tables(tmp_path_factory):
         "no features": (linear_model_of(two, "search.Cs=1e-6", label="0"), two),
         "three classes": (linear_model_of(three, label="0"), three),
     }
-
-
-def liblinear_scores(model_file, rows):
-    """The predicted labels, and each label's probabilities."""
-    peer = liblinearutil.load_model(str(model_file))
-    if not sp.issparse(rows):
-        rows = liblinearutil.svm_read_problem(str(rows))[1]
-    labels, _, chances = liblinearutil.predict([], rows, peer, "-b 1 -q")
-    return labels, dict(zip(peer.get_labels(), np.transpose(chances), strict=True))
 
 
 @pytest.mark.parametrize("labels", [(-1, 1), (0, 1), (2, 7)])

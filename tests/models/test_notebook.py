@@ -50,6 +50,10 @@ def pets():
     return TableClassifier(settings=ONE_C).fit(X.drop(columns="label"), X["label"]), X
 
 
+def shown(estimator):
+    return estimator._repr_mimebundle_()["text/html"]
+
+
 def texts(figure):
     return [text.get_text() for text in figure.findobj(matplotlib.text.Text)]
 
@@ -126,16 +130,14 @@ def test_a_long_tail_gets_bars_that_grow(sign):
 
 
 def test_a_fitted_estimator_shows_its_model_within_scikit_learns_rules(fitted):
-    html = fitted._repr_mimebundle_()["text/html"]
+    html = shown(fitted)
     assert "linear Model of &#x27;status&#x27; (&#x27;good&#x27; against" in html
     picture = Page(base64.b64decode(re.search('svg\\+xml;base64,(.*?)"', html)[1]).decode())
     assert "$gain$" in picture.text
     assert "script" not in picture.tags
-    assert "<img" in fitted._repr_html_()
-    assert "<img" not in TableRegressor()._repr_html_()
-    assert "TableClassifier" in make_pipeline(fitted)._repr_html_()
+    assert "<img" not in shown(TableRegressor())
+    assert "TableClassifier" in shown(make_pipeline(fitted))
     with config_context(display="text"):
-        assert not hasattr(fitted, "_repr_html_")
         assert fitted._repr_mimebundle_() == {"text/plain": repr(fitted)}
     with pytest.raises(NotFittedError):
         TableSelector().effects()
@@ -145,10 +147,14 @@ def test_crosses_are_shown_as_text_and_count_in_their_columns_plots():
     X = shaped_table(2500).replace({"a": MARKUP})
     settings = ONE_C | {"features.crosses": [["shop", "day"]]}
     selector = TableSelector(settings=settings).fit(X.drop(columns="label"), X["label"])
-    assert "<script>x" not in selector._repr_html_()
+    assert "<script>x" not in shown(selector)
     joint = selector.terms().query("kind == 'joint'")
     assert joint["rows"].between(30, 120).all()
-    assert selector.model_.account.joint[0].name in Page(selector._repr_html_()).text
+    assert selector.model_.account.joint[0].name in Page(shown(selector)).text
+    shops, rows = selector.effects().query("column == 'shop' and rows > 0"), X.drop(columns="label")
+    amounts = pd.Series([dict(row).get("shop", 0) for row in explain(selector, rows, 100)])
+    expected = amounts.groupby(X["shop"]).mean()[shops["value"]]
+    np.testing.assert_allclose(shops["overall"], expected, rtol=0.01)
     assert "share of rules" in " ".join(texts(selector.plot_effects("shop"))).replace("\n", " ")
 
 
@@ -158,7 +164,7 @@ def test_a_model_without_features_shows_that(loans):
     assert empty.terms()["weight"].empty
     assert empty.effects()["effect"].empty
     assert not empty.plot_effects().axes
-    assert "<img" not in empty._repr_html_()
+    assert "<img" not in shown(empty)
 
 
 def test_a_config_lies_under_the_settings_and_its_data_is_not_read(loans, tmp_path):

@@ -1,6 +1,5 @@
 """A scorecard's file is applied to raw rows as a stranger's program would apply it."""
 
-import csv
 import math
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from lassoflow.models import TableClassifier, TableRegressor, export_model
 from lassoflow.models.folder import save_model
 from support.awkward import randomised
 from support.commands import command  # noqa: F401
+from support.exports import card_of, line_for
 from support.pipeline import pets_table
 
 PER_LOGIT = 20 / math.log(2)
@@ -57,26 +57,6 @@ def trained(rows, label, settings):
 @pytest.fixture(scope="module")
 def model():
     return trained(loans(1500), "status", {"split.random": True})
-
-
-def card_of(model, folder, **options):
-    export_model(model, "scorecard", folder / "card.csv", **options)
-    with open(folder / "card.csv", encoding="utf-8", newline="") as file:
-        return list(csv.DictReader(file))
-
-
-def line_for(lines, cell):
-    """As docs/exporting.md says."""
-    by_kind = {line["kind"]: line for line in lines}
-    if pd.isna(cell) or cell == "":
-        return by_kind.get("missing") or by_kind["other"]
-    for line in (line for line in lines if line["kind"] == "value"):
-        if line["value"].removeprefix("'") == f"{cell}".removesuffix(".0"):
-            return line
-    for line in (line for line in lines if line["kind"] == "range"):
-        if float(line["low"] or "-inf") <= cell < float(line["high"] or "inf"):
-            return line
-    return by_kind["other"]
 
 
 def matches(card, rows):

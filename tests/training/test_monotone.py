@@ -2,6 +2,7 @@
 
 import shutil
 from functools import cache
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.flows.pipeline import select_stages
-from lassoflow.models import export_model
+from lassoflow.models import TableClassifier, export_model
 from lassoflow.models.export.check import RUNNERS
 from lassoflow.models.export.databases import open_database
 from lassoflow.models.export.formats import standalone_source
@@ -27,6 +28,7 @@ from lassoflow.training.boosting import Grower, TreeRows
 from lassoflow.training.discovery.coded import Coded
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch, _nearest_allowed
 from lassoflow.training.settings import Settings
+from support.exports import card_of, liblinear_scores, line_for
 from support.pipeline import as_csv, default_config, quick_config
 from support.stores import Workshop
 
@@ -117,17 +119,24 @@ def scores(model, way, rows, folder):
         export_model(model, "onnx", folder / "model.onnx")
         session = pytest.importorskip("onnxruntime").InferenceSession(folder / "model.onnx")
         return session.run(None, {"features": model.transform(rows).toarray()})[-1]
+    if way == "liblinear":
+        export_model(model, way, folder / "model")
+        return liblinear_scores(folder / "model", model.transform(rows).astype(float))[1][1]
+    if way == "csv":
+        export_model(model, way, folder / "weights.csv")
+        weights = pd.read_csv(folder / "weights.csv")["weight"].to_numpy()
+        return np.exp(model.transform(rows) @ weights[:-1] + weights[-1])
     if way == "c" and not shutil.which("cc"):
         pytest.skip("there is no C compiler")
     return RUNNERS[way](model, standalone_source(model, way), folder)(rows)
 
 
-@pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize(
-    ("kind", "way"),
+    ("case", "kind", "way"),
     [
-        *((kind, way) for kind in ("linear", "trees") for way in ("predict", "python", "c", "sql")),
-        ("linear", "onnx"),
+        *product(CASES, ["linear", "trees"], ["predict", "python", "c", "sql"]),
+        *product(CASES, ["linear"], ["onnx", "csv"]),
+        ("taught classes", "linear", "liblinear"),
     ],
 )
 def test_no_pair_of_rows_breaks_the_order(models, case, kind, way, tmp_path):
@@ -138,6 +147,17 @@ def test_no_pair_of_rows_breaks_the_order(models, case, kind, way, tmp_path):
         rises = np.diff(np.log(part.reshape(25, len(values))))
         assert rises.min() >= (-1e-6 if way == "onnx" else -1e-12)  # ONNX has single precision
         assert rises.max() > 0.05
+
+
+def test_a_scorecards_points_keep_the_order(tmp_path):
+    rows, settings = applicants(1000), {"features.columns": OPTIONS, "compute.n_jobs": 1}
+    fitted = TableClassifier(config="scorecard", settings=settings)
+    card = card_of(fitted.fit(rows.drop(columns="label"), rows.label), tmp_path, favour=1)
+    for name, values in SWEEPS.items():
+        lines = [line for line in card if line["column"] == name]
+        points = [int(line_for(lines, value)["points"]) for value in values]
+        assert points == sorted(points)
+        assert points[0] < points[-1]
 
 
 @pytest.mark.parametrize("case", CASES)

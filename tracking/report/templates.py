@@ -8,8 +8,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from lassoflow.core.errors import counted
-from lassoflow.models.effects.style import visible
+from lassoflow.core.errors import counted, printable
 from lassoflow.training.curve import as_text, least_size
 
 TITLES = {
@@ -48,7 +47,7 @@ def render(template: str, name: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, visible=visible)
+    environment.filters.update(figure=_figure, thousands="{:,.0f}".format, printable=printable)
     environment.globals.update(counted=counted, least_size=least_size, exp=np.exp)
     return environment.get_template(template).render(
         values,
