@@ -25,7 +25,7 @@ from lassoflow.training.refitting import refit
 from lassoflow.training.results import Comparison
 from lassoflow.training.runner import ScratchRunner
 from lassoflow.training.settings import Settings
-from tests.support.tied_rows import FIGURES, World, coverage, held, intervals, true_figures
+from tests.support.tied_rows import FIGURES, World, coverage, held, true_figures
 
 SCORED = {
     "60 rows": World(60),
@@ -77,10 +77,11 @@ def trained(rows: pd.DataFrame, fresh: pd.DataFrame, folder: Path) -> tuple[np.n
     selection = replace(selection, outer=folds(run, data, selection))
     tested = evaluate(run, data, selection, Comparison("linear", "it has no rival"))
     found = refit(run, data, selection, tested)[1]["linear"]
-    assert found.test_rows
+    assert found.test
+    reported = [found.test.intervals.get(name, (np.nan, np.nan)) for name in FIGURES]
     model, labels = found.model(), fresh["label"].to_numpy()
     served = labels, model.predict_proba(fresh), np.ones(len(labels)), model.threshold
-    return intervals(found.test_rows), true_figures(Scored(model.target, *served))
+    return np.array(reported), true_figures(Scored(model.target, *served))
 
 
 def show(name: str, shares: np.ndarray, widths: np.ndarray) -> None:

@@ -164,6 +164,12 @@ class Result:
         return f"The test figures describe {rows}.{saved * bool(folds or 'test' in learned)}"
 
     @property
+    def about_beaten_trees(self) -> str | None:
+        """Which rows their test figures describe, if not all."""
+        counts = [found.test.figures["rows"] for found in self.evaluated.values() if found.test]
+        return f"on a sample of {min(counts):,} rows" if len({*counts}) > 1 else None
+
+    @property
     def about_teacher(self) -> str | None:
         """What the linear model was fitted to, if not to the labels."""
         if not self.data.lessons:
@@ -266,7 +272,7 @@ class Result:
             chosen.append(f"In validation: {', '.join(map(' '.join, figures))}.")
             positive = [f"The positive class is {target.positive!r}."] * bool(target.positive)
             return [[*chosen, *notes, *positive]]
-        marks = {self.champion: "<- winner"}
+        marks = {"xgboost": self.about_beaten_trees or "", self.champion: "<- winner"}
         rows = [
             [kind, *as_cells(model.test.figures, metrics), marks.get(kind, "")]
             for kind, model in self.evaluated.items()

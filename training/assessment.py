@@ -44,11 +44,12 @@ class Assessment:
     ) -> "Assessment":
         """`raw` holds rows to time the model on."""
         target, per_class = rows.target, None
-        estimates = {str(n): rows.figure(choice, n) for n in [*target.metrics, *rows.averages()]}
-        figures = {name: found.value for name, found in estimates.items()}
-        intervals = {
-            n: rows.interval(n, e) for n, e in estimates.items() if not math.isnan(e.value)
-        }
+        exact, figures, intervals = rows.values_at_once(choice, exact=True), {}, {}
+        for name in map(str, [*target.metrics, *rows.averages()]):
+            found = rows.figure(choice, name)
+            figures[name] = value = exact.get(name, found.value)
+            if not math.isnan(value):
+                intervals[name] = rows.interval(name, replace(found, value=value))
         if target.positive:
             cells = 2 * rows.labels + decide(rows.predictions, rows.threshold)
             counts = np.bincount(cells[rows.weights > 0], minlength=4).tolist()
@@ -57,8 +58,7 @@ class Assessment:
             found = by_class(rows.labels, rows.predictions, rows.weights)
             per_class = dict(zip(target.classes, found, strict=True))
         figures |= {"rows": len(rows.labels), **cost_of(model, raw)}
-        units = None if rows.units is None else len(np.unique(rows.units[rows.weights > 0]))
-        return cls(figures, intervals, per_class, target, units, bool(rows.wider))
+        return cls(figures, intervals, per_class, target, rows.n_units, bool(rows.wider))
 
     def summary(self) -> dict[str, Any]:
         """As `--json` gives it."""

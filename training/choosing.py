@@ -1,17 +1,20 @@
 """From the plain path to the curve: the smaller models, and the choice among them all."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.solvers.evaluation.choice import for_search
-from lassoflow.solvers.evaluation.metrics import Estimate
+from lassoflow.solvers.evaluation.metrics import MOST_SORTED, Estimate
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import KEPT_OF_MANY, Budget, Candidate, Pruner, Rivals
+from lassoflow.solvers.rows.executor import count_threads, thread_map
 from lassoflow.training.budgets import Limits, nothing_fits
-from lassoflow.training.curve import Curve, CurvePoint, frontier
+from lassoflow.training.curve import Curve, CurvePoint, Figures, Scored, frontier
 from lassoflow.training.lessons import Lessons
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.progress import overfitted
@@ -22,6 +25,7 @@ _COST_OF_A_TERM, _MOST_COST = 5e-5, 0.002
 _TIMES_THE_GAIN = 10  # over a constant; this takes the loss's place where most of it is noise
 _OVERRULING = 3.0  # the standard errors by which another model must lead
 _ROWS_FOR_HALVING = 500_000  # with fewer, rounds are cheap, and long ones prune text badly
+_MOST_HELD = 64_000_000  # validation rows, times the models whose figures for them are in memory
 
 
 def smaller_models(
@@ -63,12 +67,11 @@ def chosen_curve(
 ) -> Curve:
     """The plain path or, given `smaller` models, the best one at each size."""
     limits, candidates, points, estimates = Limits.of(choice), [*plain, *smaller], [], []
-    for candidate, scored in zip(candidates, problem.validate(candidates), strict=True):
-        C, figures = candidate.solution.penalty.C, scored.figures(choice)
-        details = {"objective": candidate.solution.objective}
+    for candidate, figures, estimate in _judged(problem, choice, candidates):
+        C, details = candidate.solution.penalty.C, {"objective": candidate.solution.objective}
         excess = _excess(problem, limits, candidate)
         points.append(CurvePoint(C, C, candidate.nnz, figures, excess, candidate, details))
-        estimates.append(scored.estimate(choice))
+        estimates.append(estimate)
     if not (eligible := [point for point in points if point.eligible]):
         raise nothing_fits(points[0], points[0].over_budget)
     nearest_one = min(eligible, key=lambda point: (point.nnz == 0, abs(np.log(point.strength))))
@@ -82,6 +85,30 @@ def chosen_curve(
     kept = [points[k] for k in best]
     curve = Curve.choose("C", kept, [estimates[k] for k in best], choice.rule, nearest_one)
     return Curve("C", kept, curve.chosen, curve.best, plain=points[: len(plain)])
+
+
+def _judged(
+    problem: TrainingProblem, choice: ChoiceConfig, candidates: Sequence[Candidate]
+) -> Iterator[tuple[Candidate, Figures, Estimate]]:
+    """Each candidate with its figures, and its estimate of the metric that chooses."""
+    n_rows = len(problem.validation.labels)
+    n_threads = count_threads(problem.data.compute.n_jobs) if n_rows > MOST_SORTED else 1
+    n_threads = min(n_threads, max(1, _MOST_HELD // max(n_rows, 1)))
+
+    def again(candidate: Candidate) -> np.ndarray:
+        return next(problem.validate([candidate])).estimate(choice).influence
+
+    def judge(pair: tuple[Candidate, Scored]) -> tuple[Candidate, Figures, Estimate]:
+        candidate, rows = pair
+        estimate = rows.estimate(choice)
+        if n_rows * len(candidates) > _MOST_HELD:  # the choice needs the errors of just a few
+            estimate = replace(estimate, lazy_influence=partial(again, candidate), weights=None)
+        return candidate, rows.figures(choice, estimate), estimate
+
+    pairs = zip(candidates, problem.validate(candidates), strict=True)
+    with thread_map(n_threads) as run:
+        while some := list(islice(pairs, n_threads)):
+            yield from run(judge, some)
 
 
 def _nearest_teacher(

@@ -39,7 +39,7 @@ class Scored:
     units: np.ndarray | None = None
     wider: "Scored | None" = None
 
-    def subset(self, keep: np.ndarray) -> Self:
+    def subset(self, keep: np.ndarray | slice) -> Self:
         rows = self.labels[keep], self.predictions[keep], self.weights[keep]
         units = None if self.units is None else self.units[keep]
         return type(self)(self.target, *rows, self.threshold, units)
@@ -55,20 +55,35 @@ class Scored:
             metric or choice.metric, *rows, threshold=self.threshold, false_positive_rate=rate
         ).by_unit(self.units)
 
-    def figures(self, choice: ChoiceConfig) -> Figures:
-        """Every metric, NaN where these rows leave it undefined."""
-        rates = [name for name in self.target.overall if name in self.averages()]
-        rows, rate = (self.labels, self.predictions, self.weights), choice.false_positive_rate
-        known = {str(n): value for n, value in self.target.values_at_once(*rows, rate).items()}
+    def figures(self, choice: ChoiceConfig, chosen_by: Estimate | None = None) -> Figures:
+        """Every metric, NaN where these rows leave it undefined. `chosen_by` spares one of them."""
+        known, averages = self.values_at_once(choice, exact=False), self.averages()
+        known |= {str(self.target.metric(choice.metric)): chosen_by.value} if chosen_by else {}
         plain = replace(self, units=None, wider=None)  # only errors depend on these
         return {
             name: known[name] if name in known else plain.figure(choice, name).value
-            for name in map(str, [*self.target.metrics, *rates])
+            for name in map(str, [*self.target.metrics, *filter(averages.get, self.target.overall)])
         }
+
+    def values_at_once(self, choice: ChoiceConfig, *, exact: bool) -> Figures:
+        """See `Task.values_at_once`."""
+        rows, rate = (self.labels, self.predictions, self.weights), choice.false_positive_rate
+        return {str(n): v for n, v in self.target.values_at_once(rows, rate, exact=exact).items()}
 
     def averages(self) -> Averages:
         """The figures that are plain averages: each one's values, and how much each row counts."""
+        return self._averages
+
+    @cached_property
+    def _averages(self) -> Averages:
         return self.target.averages(self.labels, self.predictions, self.threshold)
+
+    @property
+    def n_units(self) -> int | None:
+        """How many independent units have weight, unless each row is its own."""
+        if self.units is None:
+            return None
+        return int(np.count_nonzero(np.bincount(self.units, self.weights)))
 
     def figure(self, choice: ChoiceConfig, name: str) -> Estimate:
         """A `Metric` or one of `averages`, by name."""

@@ -7,14 +7,18 @@ from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
+import scipy.sparse as sp
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
+from lassoflow.datasets.features.fitted import FittedFeaturizer
+from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.blocks import BlockStore
+from lassoflow.datasets.store.rows import StoredRows
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.folds import units_of
@@ -107,11 +111,38 @@ class Dataset(Output):
 
         return self.engine.map_blocks(work, calls)
 
-    def score(self, model: Model, split: str) -> Scored:
-        """A split's rows under a model: from the raw rows, by the code that serves it."""
-        parts = self.map_batches(model.batch_predictions, split)
+    def score(self, model: Model, split: str, marks: np.ndarray | None = None) -> Scored:
+        """A split's raw rows, or the marked ones, under a model, by the code that serves it."""
+        parts = self.map_batches(model.batch_predictions, split, marks)
         predictions = np.concatenate([model.target.no_predictions(), *parts])
-        labels, weights = self.store.labels(split), self.store.weights(split)
-        return Scored(
-            model.target, labels, predictions, weights, model.threshold, self.units(split)
-        )
+        return self._scored(model, predictions, split, slice(None) if marks is None else marks)
+
+    def score_own(self, model: Model, split: str) -> Scored:
+        """As `score`, for a model that was fitted on this matrix, which then has its features."""
+        if model.trees or not self.store.blocks[split]:
+            return self.score(model, split)
+        columns = same_features(model.featurizer, np.arange(model.nnz), self.store.featurizer)
+        own, shape = sp.coo_matrix(model.weights), (len(model.weights), self.store.n_features)
+        coefs = sp.csr_matrix((own.data, (own.row, columns[own.col])), shape)
+        margins = StoredRows(self.store, [split], self.engine).margins(coefs, model.intercepts)
+        return self._scored(model, model.target.inverse_link(margins), split, slice(None))
+
+    def _scored(
+        self, model: Model, predictions: np.ndarray, split: str, rows: np.ndarray | slice
+    ) -> Scored:
+        labels, weights = self.store.labels(split)[rows], self.store.weights(split)[rows]
+        units = None if (every := self.units(split)) is None else every[rows]
+        return Scored(model.target, labels, predictions, weights, model.threshold, units)
+
+
+def same_features(old: FittedFeaturizer, columns: np.ndarray, new: FittedFeaturizer) -> np.ndarray:
+    """Where the `new` featurizer, of the same families, has these columns of the `old`; or -1."""
+
+    def keys(featurizer: FittedFeaturizer) -> np.ndarray:
+        family, key, _ = (array[: featurizer.n_features] for array in featurizer.vocabulary)
+        return key ^ (family.astype(np.uint64) << np.uint64(44))
+
+    found = KeyTable(keys(old)[columns], np.arange(len(columns))).find(keys(new))
+    places = np.full(len(columns), -1)
+    places[found[found >= 0]] = np.flatnonzero(found >= 0)
+    return places

@@ -1,7 +1,8 @@
 """The stages after the choice: what each column is worth, and the test figures."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,7 @@ from lassoflow.training.results import Comparison, EvaluatedModel, Selection
 from lassoflow.training.runner import Runner, stage
 
 USES = "columns.json"
+MOST_FOR_BEATEN_TREES = 200_000  # held-out rows, since trees are slow to score
 _ENOUGH_UNITS = 10  # to show by themselves how far days or groups vary
 _LIST_OF_USES = TypeAdapter(list[ColumnUse])
 
@@ -46,33 +48,33 @@ def _write_uses(folder: Path, problem: TrainingProblem, selection: Selection) ->
 def evaluate(
     run: Runner, data: Dataset, selection: Selection, comparison: Comparison
 ) -> dict[Kind, EvaluatedModel]:
-    settings, evaluated = run.settings, {}
+    evaluated = {}
     for output in filter(None, [selection, comparison.trees]):
         model = read_model(output.folder)
         out_of_fold = comparison.deciding if model.trees else selection.outer.scored
-        validation = partial(_held_out, data, model, "validation", out_of_fold)
-        model = with_threshold(
-            model, settings.threshold, settings.choice.metric, validation, run.warn
-        )
-        rows = _held_out(data, model, "test", out_of_fold)
-        if (
-            "validation" in data.scheme.unseen
-            and not settings.scheme.has_test_file
-            and _has_few_units(rows)
-        ):
-            rows = replace(rows, wider=_together(model, validation(), rows))
-        test = Assessment.of(model, rows, settings.choice, data.sample())
+        held_out = cache(partial(_held_out, data, model, out_of_fold, comparison.winner))
+        model, rows = _tested(run, data, model, held_out)
+        test = Assessment.of(model, rows, run.settings.choice, data.sample())
         evaluated[model.kind] = EvaluatedModel(
-            output.folder, output.key, model.threshold, test, rows
+            output.folder, output.key, model.threshold, test, replace(rows, wider=None)
         )
-        is_sampled = settings.ingest.split.negative_rate < 1 and model.kind == comparison.winner
-        if is_sampled and (off := miscalibration(_together(model, validation(), rows))):
+        is_sampled = run.settings.ingest.split.negative_rate < 1 and model.kind == comparison.winner
+        if is_sampled and (off := miscalibration(_together(model, held_out("validation"), rows))):
             run.warn(f"the model is not calibrated: it predicts {off}; raise split.negative_rate")
     return evaluated
 
 
-def _has_few_units(rows: Scored) -> bool:
-    return rows.units is not None and 0 < len(np.unique(rows.units)) < _ENOUGH_UNITS
+def _tested(
+    run: Runner, data: Dataset, model: Model, held_out: Callable[[str], Scored]
+) -> tuple[Model, Scored]:
+    """The model with its threshold, and the test rows under it."""
+    settings, validation = run.settings, partial(held_out, "validation")
+    model = with_threshold(model, settings.threshold, settings.choice.metric, validation, run.warn)
+    rows = replace(held_out("test"), threshold=model.threshold)
+    may_borrow = "validation" in data.scheme.unseen and not settings.scheme.has_test_file
+    if may_borrow and 0 < (rows.n_units or 0) < _ENOUGH_UNITS:
+        return model, replace(rows, wider=_together(model, validation(), rows))
+    return model, rows
 
 
 def _together(model: Model, *parts: Scored) -> Scored:
@@ -82,10 +84,17 @@ def _together(model: Model, *parts: Scored) -> Scored:
     return replace(joined(model, parts), units=units_of(keys))
 
 
-def _held_out(data: Dataset, model: Model, split: str, out_of_fold: Scored | None) -> Scored:
+def _held_out(
+    data: Dataset, model: Model, out_of_fold: Scored | None, winner: Kind, split: str
+) -> Scored:
     """A split's rows under the model or, if it has learned from them, the folds' predictions."""
     if split in data.scheme.unseen:
-        return data.score(model, split)
+        n_rows = data.ingested.n_rows(split)
+        if model.trees and model.kind != winner and n_rows > MOST_FOR_BEATEN_TREES:
+            marks = np.zeros(n_rows, bool)
+            marks[np.random.default_rng(0).choice(n_rows, MOST_FOR_BEATEN_TREES, False)] = True
+            return data.score(model, split, marks)
+        return data.score_own(model, split)
     assert out_of_fold
     predictions = out_of_fold.predictions
     if not model.nnz:  # a constant ranks no rows, whatever the folds selected

@@ -9,8 +9,6 @@ import numpy as np
 
 from lassoflow.configs.schema import RefineConfig
 from lassoflow.core.cache import Output
-from lassoflow.datasets.features.hashing import KeyTable
-from lassoflow.datasets.store.blocks import BlockStore
 from lassoflow.datasets.store.vocabulary import keep_all
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
@@ -18,7 +16,7 @@ from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.pruning import Candidate
 from lassoflow.training.assessment import Assessment, cost_of
 from lassoflow.training.challenge import affordable_tree_rows
-from lassoflow.training.dataset import Dataset
+from lassoflow.training.dataset import Dataset, same_features
 from lassoflow.training.discovery.discover import Discovery, sought_in
 from lassoflow.training.doubts import about_fit
 from lassoflow.training.problem import TrainingProblem
@@ -102,7 +100,7 @@ class Recipe:
             return fit
         if old.lessons or not self.searched_on.validation.is_large:
             return None
-        columns = _same_features(old.store, fit.support, new.store)
+        columns = same_features(old.store.featurizer, fit.support, new.store.featurizer)
         kept = replace(fit, coef=fit.coef[:, fit.support[columns >= 0]].tocsr())
         return kept.widened(columns[columns >= 0], new.store.n_features)
 
@@ -117,19 +115,6 @@ def _extended(
     if is_large and keep_all((found or data.ingested).families):
         run.drop_at_end(extended)
     return extended
-
-
-def _same_features(old: BlockStore, columns: np.ndarray, new: BlockStore) -> np.ndarray:
-    """Where the `new` store, of the same families, has these columns of the `old`; or -1."""
-
-    def keys(store: BlockStore) -> np.ndarray:
-        family, key, _ = (array[: store.n_features] for array in store.featurizer.vocabulary)
-        return key ^ (family.astype(np.uint64) << np.uint64(44))
-
-    found = KeyTable(keys(old)[columns], np.arange(len(columns))).find(keys(new))
-    places = np.full(len(columns), -1)
-    places[found[found >= 0]] = np.flatnonzero(found >= 0)
-    return places
 
 
 def refit(

@@ -191,10 +191,10 @@ class ClassTarget(Target, Classification):
         if name == self.loss_metric:
             return found.interval(None)
         every, predictions, weights = rows
-        labels, counted = every[weights > 0], self.averages(every, predictions, threshold).get(name)
-        fewest = np.count_nonzero(weights * counted[1]) if counted else len(labels)
-        if not counted and name != Metric.ACCURACY and len(labels):
-            sizes = np.unique(labels, return_counts=True)[1]
+        has_weight, counted = weights > 0, self.averages(every, predictions, threshold).get(name)
+        fewest = np.count_nonzero(has_weight & counted[1] if counted else has_weight)
+        if not counted and name != Metric.ACCURACY and fewest:
+            sizes = (sizes := np.bincount(every[has_weight]))[sizes > 0]
             # In an average over many classes, the rarest is only one of them.
             is_average = not self.positive and name != Metric.RECALL_AT_FPR
             fewest = sizes.min() * (len(sizes) if is_average else 1)

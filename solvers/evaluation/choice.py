@@ -59,11 +59,11 @@ def choose_C(
     index = best
     if rule != "best":
         leader = for_search(estimates[best])
-        close = [k for k in candidates if not leader.beats(estimates[k], 1.0)]
         if rule == "bounded":  # but no features are kept that chance alone may have favoured
             most = (1 + MOST_COST) * leader.shortfall
-            close = [k for k in close if estimates[k].shortfall <= most or not nnz[k]]
-        index = min(close, key=lambda k: (nnz[k], -estimates[k].merit, Cs[k]))
+            candidates = [k for k in candidates if estimates[k].shortfall <= most or not nnz[k]]
+        candidates.sort(key=lambda k: (nnz[k], -estimates[k].merit, Cs[k]))
+        index = next((k for k in candidates if not leader.beats(estimates[k], 1.0)), best)
     if len(Cs) > 1 and Cs[index] == max(Cs):
         return Choice(index, best, "largest")
     if len(Cs) > 1 and Cs[index] == min(Cs) and nnz[index] > 0:
@@ -83,7 +83,7 @@ def choose_threshold(
     Accuracy and F1 are maximised. For precision and false-positive rate it gives the most recall
     that holds `value`; for recall, the fewest false positives. None if no threshold holds it.
     """
-    ranking = Ranking.of(labels == 1, probabilities, weights)
+    ranking = Ranking.of(labels == 1, probabilities, weights, exact=True)
     # Cut k flags the k highest scores; its threshold lies midway to the next one.
     bounds = np.concatenate([[1.0], ranking.scores, [0.0]])
     hits = np.append(0, np.cumsum(ranking.positives))

@@ -15,6 +15,8 @@ from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.losses.interface import Loss
 from lassoflow.solvers.losses.logistic import LOGISTIC
 
+_LARGEST_MARGIN = 700.0  # whose exponential is still finite
+
 
 class Classification(Task):
     """Labels are class codes (n,), and predictions are probabilities (n, K).
@@ -38,6 +40,16 @@ class Classification(Task):
     def inverse_link(self, margins: np.ndarray) -> np.ndarray:
         return to_probabilities(margins)
 
+    def predictions(self, margins: np.ndarray) -> np.ndarray:
+        """For two classes this is quicker than `inverse_link`, and may differ in the last bit."""
+        if margins.ndim == 2 and margins.shape[1] > 1:
+            return self.inverse_link(margins)
+        negative, positive = both = np.empty((2, len(margins)))
+        np.exp(np.minimum(margins.reshape(-1), _LARGEST_MARGIN, out=positive), out=positive)
+        positive /= np.add(1, positive, out=negative)
+        np.divide(1, negative, out=negative)
+        return both.T
+
     def estimate(
         self,
         metric: Metric,
@@ -52,9 +64,9 @@ class Classification(Task):
         return estimate(self.metric(metric), *rows, threshold=threshold, false_positive_rate=rate)
 
     def values_at_once(
-        self, labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, rate: float
+        self, rows: tuple[np.ndarray, np.ndarray, np.ndarray], rate: float, *, exact: bool
     ) -> dict[Metric, float]:
-        return ranking_values(labels, predictions, weights, rate)
+        return ranking_values(*rows, rate, exact)
 
     def loss_unit(self, loss: float) -> float:
         return 1.0

@@ -28,5 +28,5 @@ def forward(times: np.ndarray, count: int, gap: float) -> list[Fold]:
 
 def units_of(keys: np.ndarray) -> np.ndarray | None:
     """Numbers the rows' units, which equal keys mark. None if all keys differ."""
-    distinct, units = np.unique(keys, return_inverse=True)
-    return units if len(distinct) < len(keys) else None
+    distinct, _ = np.unique(keys, return_counts=True)  # with counts it sorts, which is quickest
+    return np.searchsorted(distinct, keys) if len(distinct) < len(keys) else None

@@ -15,6 +15,7 @@ from scipy.special import expit, softmax
 from lassoflow.solvers.evaluation.units import Units, size_of
 
 SMALLEST_PROBABILITY = 1e-15
+MOST_SORTED, BINS = 200_000, 1 << 16  # more rows are ranked in a histogram of so many bins
 _Z = 1.959964  # for intervals of 95%
 _SURPRISE = 2.0  # the loss of a row that a model gets badly wrong
 
@@ -40,8 +41,7 @@ class Estimate:
 
     Attributes
     ----------
-    influence : each row's weight times the value's derivative in that weight. Two estimates on
-        the same rows give the standard error of their difference from it.
+    lazy_influence : the `influence`, or a function that gives it once an error is asked for.
     weights : how much each row counts towards the value. None if all count alike.
     units : None if each row is its own.
     false_positive_rate : the rate that the value was read at, if it is `recall_at_fpr`.
@@ -50,13 +50,21 @@ class Estimate:
     """
 
     value: float
-    influence: np.ndarray
+    lazy_influence: np.ndarray | Callable[[], np.ndarray]
     higher_is_better: bool = True
     weights: np.ndarray | None = None
     units: Units | None = None
     false_positive_rate: float | None = None
     wider: "Estimate | None" = None
     unit: float = 1.0
+
+    @cached_property
+    def influence(self) -> np.ndarray:
+        """Each row's weight times the value's derivative in that weight.
+
+        Two estimates on the same rows give the standard error of their difference from it.
+        """
+        return self.lazy_influence() if callable(self.lazy_influence) else self.lazy_influence
 
     @property
     def merit(self) -> float:
@@ -82,7 +90,7 @@ class Estimate:
         units, error = self._by_units
         return max(by_rows, units.student(standard_errors) * error, key=abs) if units else by_rows
 
-    @property
+    @cached_property
     def _by_units(self) -> tuple[Units | None, float]:
         """The units that show how far units vary, and the error that follows from them."""
         if self.wider and (shown := self.wider.units):
@@ -123,16 +131,16 @@ class Estimate:
 
     def minus(self, other: "Estimate") -> "Estimate":
         """The difference from an estimate on the same rows, with the units of this one."""
-        influence = self.influence - other.influence
-        return replace(self, value=self.value - other.value, influence=influence, wider=None)
+        value, influence = self.value - other.value, self.influence - other.influence
+        return replace(self, value=value, lazy_influence=influence, wider=None)
 
     def paired_error(self, other: "Estimate") -> float:
         return self.minus(other).error
 
     def beats(self, other: "Estimate", standard_errors: float) -> bool:
         """Whether this leads `other` by more than the `reach` of so many paired standard errors."""
-        lead = self.minus(other)
-        return lead.merit > lead.reach(standard_errors)
+        lead = self.merit - other.merit
+        return lead > 0 and lead > self.minus(other).reach(standard_errors)
 
 
 def wilson(share: float, count: float) -> tuple[float, float]:
@@ -153,11 +161,14 @@ class Ranking:
     level: np.ndarray  # each row's position in `scores`
 
     @classmethod
-    def of(cls, is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray) -> "Ranking":
-        distinct, level = np.unique(-scores, return_inverse=True)
-        positives = np.bincount(level, weights * is_positive, len(distinct))
-        negatives = np.bincount(level, weights * ~is_positive, len(distinct))
-        return cls(-distinct, positives, negatives, level)
+    def of(
+        cls, is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, exact: bool = False
+    ) -> "Ranking":
+        """The scores are probabilities. Unless it is `exact`, many rows get their `levels`."""
+        distinct, level = levels(scores, exact)
+        cells = 2 * level + is_positive
+        negatives, positives = np.bincount(cells, weights, 2 * len(distinct)).reshape(-1, 2).T
+        return cls(distinct, positives, negatives, level)
 
     @cached_property
     def recall(self) -> np.ndarray:
@@ -175,6 +186,25 @@ class Ranking:
     @cached_property
     def precision(self) -> np.ndarray:
         return np.cumsum(self.positives) / self.flagged
+
+
+def levels(probabilities: np.ndarray, exact: bool = False) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct probabilities, highest first, and each row's position among them.
+
+    Unless that must be `exact`, many rows are not sorted but put in bins of their log odds. Rows
+    then tie if those differ by less than their range over `BINS`, which is about 0.001 at most.
+    """
+    if exact or len(probabilities) <= MOST_SORTED:
+        distinct, level = np.unique(-probabilities, return_inverse=True)
+        return -distinct, level
+    odds = np.clip(probabilities, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY)
+    odds /= 1 - odds
+    margins = np.log(odds, out=odds)
+    highest = margins.max()
+    step = (margins.min() - highest) / BINS or -1.0
+    margins -= highest
+    margins /= step
+    return expit(highest + step * np.arange(BINS + 1)), margins.astype(np.intp)
 
 
 # A value, then its derivatives in the weight of a positive and of a negative row at each score.
@@ -206,9 +236,7 @@ def estimate(
     false_positive_rate: float = 0.01,
 ) -> Estimate:
     if metric == Metric.LOG_LOSS:
-        of_truth = probabilities[np.arange(len(labels)), labels]
-        losses = -np.log(np.maximum(of_truth, SMALLEST_PROBABILITY))
-        return weighted_mean(losses, weights, higher_is_better=False)
+        return weighted_mean(_log_losses(labels, probabilities), weights, higher_is_better=False)
     if metric == Metric.ACCURACY:
         return weighted_mean(
             decide(probabilities, threshold) == labels, weights, higher_is_better=True
@@ -218,12 +246,21 @@ def estimate(
     return replace(found, false_positive_rate=rate)
 
 
+def _log_losses(labels: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    if probabilities.shape[1] == 2:  # quicker than an index
+        of_truth = np.where(labels == 1, probabilities[:, 1], probabilities[:, 0])
+    else:
+        of_truth = probabilities[np.arange(len(labels)), labels]
+    np.maximum(of_truth, SMALLEST_PROBABILITY, out=of_truth)
+    return np.negative(np.log(of_truth, out=of_truth), out=of_truth)
+
+
 def ranking_values(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, false_positive_rate: float
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, rate: float, exact: bool
 ) -> dict[Metric, float]:
-    """The value of every metric that ranks the rows, from one sort for each class."""
-    measures = _measures(false_positive_rate)
-    rankings = (ranking for _, ranking in _rankings(labels, probabilities, weights))
+    """The value of every metric that ranks the rows, from one `Ranking` for each class."""
+    measures = _measures(rate)
+    rankings = (ranking for _, ranking in _rankings(labels, probabilities, weights, exact))
     found = [[measure(ranking)[0] for measure in measures.values()] for ranking in rankings]
     by_metric = zip(*found or [[np.nan] * len(measures)], strict=True)
     return {name: float(np.mean(values)) for name, values in zip(measures, by_metric, strict=True)}
@@ -239,7 +276,8 @@ def by_class(
     aucs = np.full(n_classes, np.nan)
     if np.count_nonzero(actual) > 1:
         for code in np.flatnonzero(actual):
-            aucs[code] = _auc(Ranking.of(labels == code, probabilities[:, code], weights))[0]
+            ranking = Ranking.of(labels == code, probabilities[:, code], weights, exact=True)
+            aucs[code] = _auc(ranking)[0]
     with np.errstate(invalid="ignore"):
         columns = {
             "rows": np.bincount(labels, minlength=n_classes),
@@ -254,11 +292,10 @@ def by_class(
 def weighted_mean(
     values: np.ndarray, weights: np.ndarray, *, higher_is_better: bool = True
 ) -> Estimate:
-    if not weights.any():
+    if not (total := weights.sum()):
         return Estimate(np.nan, np.zeros(len(weights)), higher_is_better)
-    shares = weights / weights.sum()
-    mean = float(np.sum(shares * values))
-    return Estimate(mean, shares * (values - mean), higher_is_better, weights)
+    mean = float(np.sum(weights * values) / total)
+    return Estimate(mean, lambda: (values - mean) * weights / total, higher_is_better, weights)
 
 
 def _measures(false_positive_rate: float) -> dict[Metric, Callable[[Ranking], _Ranked]]:
@@ -270,13 +307,13 @@ def _measures(false_positive_rate: float) -> dict[Metric, Callable[[Ranking], _R
 
 
 def _rankings(
-    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray
+    labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, exact: bool = False
 ) -> Iterator[tuple[np.ndarray, Ranking]]:
     """Each class's rows and its ranking against the rest; none unless two classes have weight."""
     if len(present := np.flatnonzero(np.bincount(labels, weights))) > 1:
         for code in [1] if probabilities.shape[1] == 2 else present:
             is_positive = labels == code
-            yield is_positive, Ranking.of(is_positive, probabilities[:, code], weights)
+            yield is_positive, Ranking.of(is_positive, probabilities[:, code], weights, exact)
 
 
 def _macro_average(

@@ -62,7 +62,7 @@ class Regression(Task):
         if metric == Metric.RMSE:
             root = squared.value**0.5
             influence = squared.influence / (2 * root or 1)
-            return replace(squared, value=root, influence=influence, unit=root)
+            return replace(squared, value=root, lazy_influence=influence, unit=root)
         total = _mean_error((values - weighted_mean(values, weights).value) ** 2, weights)
         if not (total.value > 0 and np.ptp(values[weights > 0])):
             return Estimate(np.nan, np.zeros(len(labels)))

@@ -70,9 +70,13 @@ class Task(ABC):
         """A metric of these rows. Only classes use the threshold and the rate."""
 
     def values_at_once(
-        self, labels: np.ndarray, predictions: np.ndarray, weights: np.ndarray, rate: float
+        self, rows: tuple[np.ndarray, np.ndarray, np.ndarray], rate: float, *, exact: bool
     ) -> dict[Metric, float]:
-        """Any metrics whose values cost less together than an `estimate` of each would."""
+        """Any metrics whose values cost less together than an `estimate` of each would.
+
+        `rows` are its labels, predictions and weights. It ranks many rows in a histogram, and so
+        does this unless the values must be `exact`.
+        """
         return {}
 
     @abstractmethod

@@ -8,6 +8,9 @@ from scipy.special import ndtr, stdtrit
 
 def size_of(vector: np.ndarray) -> float:
     """Its Euclidean length, even if its entries' squares would overflow."""
+    with np.errstate(over="ignore"):
+        if 1e-100 < (size := float(np.linalg.norm(vector))) < 1e100:
+            return size
     largest = float(np.abs(vector).max(initial=0))
     return largest * float(np.linalg.norm(vector / largest)) if largest else 0.0
 

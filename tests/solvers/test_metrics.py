@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as oracle
 
+from lassoflow.solvers.evaluation import metrics
 from lassoflow.solvers.evaluation.classification import Classification
 from lassoflow.solvers.evaluation.metrics import Metric, estimate, to_probabilities
 
@@ -81,3 +82,23 @@ def test_rows_of_one_class_have_a_loss_but_no_auc():
     rows = np.ones(3, int), to_probabilities(np.zeros(3)), np.ones(3)
     assert np.isnan(estimate(Metric.AUC, *rows).value)
     assert estimate(Metric.LOG_LOSS, *rows).value == pytest.approx(np.log(2))
+
+
+@pytest.mark.parametrize("spread", [1e-6, 1, 30])
+@pytest.mark.parametrize("metric", [Metric.AUC, Metric.PR_AUC, Metric.RECALL_AT_FPR])
+def test_a_histogram_gives_the_value_and_error_of_a_sort(metric, spread, monkeypatch):
+    rng = np.random.default_rng(2)
+    labels, weights = (rng.random(5000) < 0.1).astype(int), rng.uniform(0.2, 3, 5000)
+    rows = labels, to_probabilities(spread * (labels + rng.normal(size=5000)) / 6 - 3), weights
+    sorted_ = estimate(metric, *rows, false_positive_rate=0.1)
+    monkeypatch.setattr(metrics, "MOST_SORTED", 0)
+    binned = estimate(metric, *rows, false_positive_rate=0.1)
+    assert abs(binned.value - sorted_.value) < 0.02 * sorted_.error
+    assert binned.error == pytest.approx(sorted_.error, rel=0.02)
+    assert Classification().values_at_once(rows, 0.1, exact=True)[metric] == sorted_.value
+
+
+def test_a_solvers_margins_give_the_served_probabilities_however_large():
+    margins = np.array([[-1e9], [-800], [-40], [0], [0.3], [40], [800], [np.inf]])
+    found = Classification().predictions(margins)
+    np.testing.assert_allclose(found, to_probabilities(margins), rtol=1e-15, atol=1e-300)

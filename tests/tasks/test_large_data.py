@@ -10,7 +10,7 @@ from lassoflow.flows.pipeline import train_stages
 from lassoflow.solvers import pruning
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.tasks.stage import open_run
-from lassoflow.training import boosting, schemes
+from lassoflow.training import boosting, choosing, finishing, schemes
 from lassoflow.training.pace import Pace
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.refitting import Recipe, learnable
@@ -48,6 +48,8 @@ def trained(log, home, *overrides, is_large=True):
         patch.setattr(boosting, "training_sample", sample)
         if is_large:
             patch.setattr(schemes, "LARGE_WORK", 0)
+            patch.setattr(choosing, "_MOST_HELD", 0)
+            patch.setattr(finishing, "MOST_FOR_BEATEN_TREES", 2000)
             patch.setattr(pruning, "_FEWEST_SAMPLED", 2000)
             patch.setattr(boosting, "SAMPLED_ROWS", 4000)
             patch.setattr(boosting, "SAMPLED_NATS", 0)
@@ -95,6 +97,17 @@ def test_the_figures_of_every_point_are_its_own_on_all_validation_rows(quick):
         for name, oracle in ("log_loss", log_loss), ("auc", roc_auc_score):
             expected = oracle(rows.labels, rows.predictions[:, 1])
             assert point.figures[name] == pytest.approx(expected, abs=1e-5)
+
+
+def test_only_beaten_trees_are_tested_on_a_sample(quick):
+    _, result, *_ = quick
+    linear, trees = result.tested["linear"], result.tested["xgboost"]
+    served = result.data.score(linear.model(), "test")
+    np.testing.assert_allclose(linear.test_rows.predictions, served.predictions, rtol=1e-12)
+    assert (result.comparison.winner, trees.test.figures["rows"]) == ("linear", 2000)
+    served = result.data.score(trees.model(), "test")
+    low, high = trees.test.intervals["log_loss"]
+    assert low < log_loss(served.labels, served.predictions) < high
 
 
 def test_only_the_saved_model_is_certified(full, quick):

@@ -29,7 +29,7 @@ def held_out(result: Result) -> dict[Kind, Scored]:
     if result.selection.outer.scored:
         return {"linear": result.selection.outer.scored}
     problem = TrainingProblem(Settings.of(result.run.config).problem, result.data)
-    return {"linear": result.data.score(problem.model(result.selection.candidate), "validation")}
+    return {"linear": next(problem.validate([result.selection.candidate]))}
 
 
 def deciles(rows: Scored) -> dict[str, Any]:
