@@ -201,7 +201,8 @@ def labelled(
     """Each batch's rows that have a label, raw and as the model, or else `predict`, scores them."""
     for batch in batches:
         labels = model.target.encode(batch)
-        if len(batch := batch.filter(has_label := model.target.strata(labels) >= 0)):
+        has_label = model.target.strata(labels) >= 0
+        if len(batch := batch if has_label.all() else batch.filter(has_label)):
             rows = (
                 labels[has_label],
                 (predict or model.batch_predictions)(batch),

@@ -39,7 +39,7 @@ class Scored:
     units: np.ndarray | None = None
     wider: "Scored | None" = None
 
-    def subset(self, keep: np.ndarray | slice) -> Self:
+    def subset(self, keep: np.ndarray) -> Self:
         rows = self.labels[keep], self.predictions[keep], self.weights[keep]
         units = None if self.units is None else self.units[keep]
         return type(self)(self.target, *rows, self.threshold, units)

@@ -1,9 +1,9 @@
 """A run's rows: as they were read, and as a sparse matrix."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import KeyTable
@@ -69,12 +70,19 @@ class Dataset(Output):
 
     def units(self, split: str) -> np.ndarray | None:
         """The independent unit of each of a split's rows, or None if each row is its own."""
-        if split not in self._units:
-            self._units[split] = units_of(self.ingested.places(split))
-        return self._units[split]
+        return self.once(("units", split), lambda: units_of(self.ingested.places(split)))
+
+    def times(self, split: str) -> np.ndarray:
+        """`Ingested.times`, which are read only once."""
+        return self.once(("times", split), lambda: self.ingested.times(split))
+
+    def once(self, key: Hashable, read: Callable[[], T]) -> T:
+        if key not in self._readings:
+            self._readings[key] = read()
+        return self._readings[key]
 
     @cached_property
-    def _units(self) -> dict[str, np.ndarray | None]:
+    def _readings(self) -> dict[Hashable, Any]:
         return {}
 
     def constant(self, splits: Sequence[str]) -> np.ndarray:
@@ -111,6 +119,13 @@ class Dataset(Output):
 
         return self.engine.map_blocks(work, calls)
 
+    def rows_at(self, splits: Sequence[str], positions: np.ndarray) -> list[pa.Table]:
+        """Some raw rows, in their own order. `positions` run on from one split to the next."""
+        counts = [self.ingested.n_rows(split) for split in splits]
+        (marks := np.zeros(sum(counts), bool))[positions] = True
+        pairs = zip(splits, np.split(marks, np.cumsum(counts)), strict=False)
+        return [batch for split, own in pairs for batch in self.map_batches(decoded, split, own)]
+
     def score(self, model: Model, split: str, marks: np.ndarray | None = None) -> Scored:
         """A split's raw rows, or the marked ones, under a model, by the code that serves it."""
         parts = self.map_batches(model.batch_predictions, split, marks)
@@ -119,7 +134,7 @@ class Dataset(Output):
 
     def score_own(self, model: Model, split: str) -> Scored:
         """As `score`, for a model that was fitted on this matrix, which then has its features."""
-        if model.trees or not self.store.blocks[split]:
+        if model.trees or not (model.nnz and self.store.blocks[split]):
             return self.score(model, split)
         columns = same_features(model.featurizer, np.arange(model.nnz), self.store.featurizer)
         own, shape = sp.coo_matrix(model.weights), (len(model.weights), self.store.n_features)
@@ -136,13 +151,19 @@ class Dataset(Output):
 
 
 def same_features(old: FittedFeaturizer, columns: np.ndarray, new: FittedFeaturizer) -> np.ndarray:
-    """Where the `new` featurizer, of the same families, has these columns of the `old`; or -1."""
+    """Where the `new` featurizer has these columns of the `old`; or -1.
 
-    def keys(featurizer: FittedFeaturizer) -> np.ndarray:
-        family, key, _ = (array[: featurizer.n_features] for array in featurizer.vocabulary)
-        return key ^ (family.astype(np.uint64) << np.uint64(44))
+    It has the same families in the same order, and maybe others between them.
+    """
+    later = enumerate(new.families)
+    owners = np.array([next((k for k, f in later if f == own), -1) for own in old.families], int)
 
-    found = KeyTable(keys(old)[columns], np.arange(len(columns))).find(keys(new))
+    def keys(key: np.ndarray, owner: np.ndarray) -> np.ndarray:
+        return key ^ (owner.astype(np.uint64) << np.uint64(44))
+
+    wanted = keys(old.vocabulary.key[columns], owners[old.vocabulary.family[columns]])
+    family, key, _ = (array[: new.n_features] for array in new.vocabulary)
+    found = KeyTable(wanted, np.arange(len(columns))).find(keys(key, family))
     places = np.full(len(columns), -1)
     places[found[found >= 0]] = np.flatnonzero(found >= 0)
     return places

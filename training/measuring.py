@@ -8,7 +8,6 @@ import pyarrow as pa
 
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
-from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.features.base import expected_terms
 from lassoflow.datasets.sampling import joined_table, row_weights
 from lassoflow.models.effects.measuring import measure
@@ -48,16 +47,12 @@ def _write_measured(folder: Path, data: Dataset, *saved: Output) -> None:
 def _sample(data: Dataset, model: Model) -> tuple[pa.Table, np.ndarray, np.ndarray, int]:
     """Some of the model's training rows, their labels and weights, and how many it had in all."""
     splits, first = model.origin.trained_on, data.sample()
-    counts = {split: data.ingested.n_rows(split) for split in splits}
-    n_rows = sum(counts.values())
+    n_rows = data.ingested.n_rows(*splits)
     size = sum(part.bytes for split in splits for part in data.ingested.parts[split])
     terms = expected_terms(model.featurizer.readers, first) * n_rows / len(first)
     rate = min(MOST_ROWS / n_rows, MOST_BYTES / size, MOST_TERMS / max(terms, 1))
-    random, batches = np.random.default_rng(0), []
-    for split, count in counts.items():
-        marks = np.zeros(count, bool)
-        marks[random.choice(count, min(count, max(1, round(rate * count))), replace=False)] = True
-        batches += data.map_batches(decoded, split, marks)
+    count = min(n_rows, max(1, round(rate * n_rows)))
+    batches = data.rows_at(splits, np.random.default_rng(0).choice(n_rows, count, replace=False))
     labels, weights = (
         np.concatenate([*map(of, batches)]) for of in (model.target.encode, row_weights)
     )

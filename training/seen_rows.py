@@ -7,6 +7,7 @@ Its split rule may say so. Where it cannot, as after a refit on all rows, a list
 import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -40,17 +41,9 @@ class LearnedRows:
 
     @classmethod
     def of(cls, data: Dataset, splits: Collection[str]) -> "LearnedRows":
-        rule, common = data.ingested.split_rule, _common_marks(data)
-
-        def read(batch: pa.Table) -> tuple[np.ndarray, float]:
-            marks = short_hashes(rule.row_keys(cells := Cells(batch)))
-            return marks[~among(marks, common)], np.fmax.reduce(rule.times(cells))
-
-        parts = [part for split in splits for part in data.map_batches(read, split)]
-        until = float(np.fmax.reduce([math.nan, *(time for _, time in parts)]))
         is_all = all(split in splits for split in SPLITS if data.ingested.parts[split])
-        ends = None if math.isnan(until) else until, data.rows.fingerprint if is_all else None
-        return cls(distinct_keys((marks for marks, _ in parts), np.uint32), common, *ends)
+        ends = newest_time(data, splits), data.rows.fingerprint if is_all else None
+        return cls(_marks(data, splits, by_group=False), _common_marks(data), *ends)
 
     def among(self, rule: SplitRule, batch: Batch) -> np.ndarray:
         """Which of a batch's rows these are. `rule` is the model's."""
@@ -65,16 +58,30 @@ class LearnedRows:
         return (found & ~(times > self.until)) | (among(marks, self.common) & (times <= self.until))
 
 
+def newest_time(data: Dataset, splits: Iterable[str]) -> float | None:
+    """That of these splits' rows, if they have times."""
+    dated = splits if data.ingested.split_rule.time_column else ()
+    newest = (np.fmax.reduce(data.times(split), initial=math.nan) for split in dated)
+    return None if math.isnan(time := np.fmax.reduce([math.nan, *newest])) else float(time)
+
+
 def marks_of(data: Dataset, splits: Iterable[str]) -> np.ndarray:
     """Those that `unseen_by` needs. A common pattern has none, since it identifies no row."""
+    return _marks(data, splits, by_group=data.ingested.split_rule.method == "group")
+
+
+def _marks(data: Dataset, splits: Iterable[str], *, by_group: bool) -> np.ndarray:
     rule, common = data.ingested.split_rule, _common_marks(data)
 
     def read(batch: pa.Table) -> np.ndarray:
-        marks = row_marks(rule, batch)
+        marks = row_marks(rule, batch) if by_group else short_hashes(rule.row_keys(Cells(batch)))
         return marks[~among(marks, common)]
 
-    parts = (part for split in splits for part in data.map_batches(read, split))
-    return distinct_keys(parts, np.uint32)
+    by_split = (
+        data.once(("marks", split, by_group), partial(data.map_batches, read, split))
+        for split in splits
+    )
+    return distinct_keys((part for parts in by_split for part in parts), np.uint32)
 
 
 def _common_marks(data: Dataset) -> np.ndarray:

@@ -1,5 +1,7 @@
 """The shortcuts for large data, taken on a small log and compared with the full work."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +110,14 @@ def test_only_beaten_trees_are_tested_on_a_sample(quick):
     served = result.data.score(trees.model(), "test")
     low, high = trees.test.intervals["log_loss"]
     assert low < log_loss(served.labels, served.predictions) < high
+
+
+def test_the_matrix_scores_a_model_that_lacks_its_first_columns(quick):
+    model, data = quick[1].tested["linear"].model(), quick[1].data
+    kept = np.flatnonzero(model.featurizer.vocabulary.family == len(model.featurizer.families) - 1)
+    model = replace(model, featurizer=model.featurizer.select(kept), weights=model.weights[:, kept])
+    ours, served = (score(model, "test").predictions for score in (data.score_own, data.score))
+    np.testing.assert_allclose(ours, served, rtol=1e-12)
 
 
 def test_only_the_saved_model_is_certified(full, quick):

@@ -21,7 +21,7 @@ from lassoflow.training.curve import Figures, Scored
 from lassoflow.training.online.folder import Holdout
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
-from lassoflow.training.seen_rows import LearnedRows, marks_of, unseen_by
+from lassoflow.training.seen_rows import LearnedRows, marks_of, newest_time, unseen_by
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ class NewModel:
         given columns too, even if that model has no use for them.
     label_counts, observed : its training rows by label, and all of the run's rows over time.
     reported : the rows behind the figures that its run reports.
+    reports_held_out : whether those are the `held_out` rows, under the judged model.
     vocabulary : every feature of the training rows, selected or not.
     judged : stands in for a `model` that went on to learn the held-out rows too.
     learned, marks, stand_in, forecasts, label_mean : for its profile; see `DataProfile`.
@@ -56,6 +57,7 @@ class NewModel:
     label_counts: Mapping[str, float]
     observed: Observed
     reported: Scored
+    reports_held_out: bool = False
     vocabulary: FittedFeaturizer | None = None
     judged: Model | None = None
     learned: LearnedRows | None = None
@@ -75,10 +77,9 @@ def trained_candidate(
     learned, rule = LearnedRows.of(data, splits), rows.rule
     is_apart = splits != judged.origin.trained_on
     stand_in = StandIn(judged, None) if is_apart else None
-    if rows.can_learn_before(start := rows.judged_from) and not rows.has_test_file:
+    if not rows.has_test_file and rows.can_learn_before(start := rows.judged_from):
         if is_apart and rule.method == "time":
-            times = np.concatenate([rows.times[split] for split in judged.origin.trained_on])
-            stand_in = StandIn(judged, float(np.fmax.reduce(times)))
+            stand_in = StandIn(judged, newest_time(data, judged.origin.trained_on))
         elif rule.method != "time":  # `judged` has seen other rows of every day
             stand_in = StandIn(run.before(start), rows.last_before(start))
     compared = (stand_in.model if stand_in else model).origin.trained_on
@@ -97,6 +98,7 @@ def trained_candidate(
         label_mean=None if classes else constant[0],
         observed=observe_training(rows, config.split.negative_rate),
         reported=reported,
+        reports_held_out=rows.held_out_split in data.scheme.unseen,
         vocabulary=data.store.featurizer,
         judged=judged if is_apart else None,
         learned=learned,

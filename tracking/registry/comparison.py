@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lassoflow.configs.schema import Config
 from lassoflow.core.errors import InputError, counted
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.features.hashing import among
 from lassoflow.models.model import Model, Origin
 from lassoflow.solvers.evaluation.metrics import Metric
@@ -296,7 +297,7 @@ def _excess(config: Config, candidate: NewModel, champion: CurrentChampion) -> s
     """The budget of this run that the champion breaks."""
 
     def sample() -> pa.Table | None:
-        return next(filter(len, candidate.held_out(columns_of(champion.model))), None)
+        return next(map(decoded, filter(len, candidate.held_out(columns_of(champion.model)))), None)
 
     try:
         return Limits.of(config.choice).exceeded_by(champion.model, sample)

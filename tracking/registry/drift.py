@@ -1,6 +1,6 @@
 """How a new model's data and features differ from the champion's."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +10,7 @@ import pyarrow as pa
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.rules import Rule
+from lassoflow.datasets.sampling import joined_table
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
@@ -112,7 +113,10 @@ def unseen_terms(profile: DataProfile, candidate: NewModel) -> Unseen:
         return {}
 
 
-def _sample(candidate: NewModel) -> Iterator[pa.Table]:
+def _sample(candidate: NewModel) -> list[pa.Table]:
     """Held-out rows at even steps, since rows are often in order of time."""
-    stride = sum(batch.num_rows for batch in candidate.held_out(())) // SAMPLED_ROWS + 1
-    return (b.take(list(range(0, len(b), stride))) for b in candidate.held_out(()) if len(b))
+    is_known = candidate.reports_held_out
+    n_rows = len(candidate.reported.labels) if is_known else sum(map(len, candidate.held_out(())))
+    stride = n_rows // SAMPLED_ROWS + 1
+    batches = [b.take(np.arange(0, len(b), stride)) for b in candidate.held_out(()) if len(b)]
+    return [joined_table(batches)] if stride > 1 and candidate.run else batches

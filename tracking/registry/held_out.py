@@ -57,7 +57,9 @@ def score_held_out(
             values.append(as_categories(Cells(batch).column(by[name])))
         return model.batch_predictions(batch)
 
-    new = scored_rows(model, candidate.held_out([*by.values()]), predict)
+    new = candidate.reported
+    if by or not candidate.reports_held_out:
+        new = scored_rows(model, candidate.held_out([*by.values()]), predict)
     if champion:
         with suppress(InputError):  # the comparison says why
             batches = candidate.held_out(champion.model.featurizer.input_columns)
@@ -76,11 +78,10 @@ def scored_rows(
     rule, parts, keys = model.origin.split_rule, [], [np.empty(0)]
     for batch, scored in labelled(model, batches, predict):
         parts.append(scored)
-        if by_time:
-            keys.append(periods_of(rule, Cells(batch)))
+        if (cells := Cells(batch)).has(PLACE) and not by_time:
+            keys.append(cells.column(PLACE).to_numpy())
         else:
-            is_placed = PLACE in batch.column_names
-            keys.append(batch[PLACE].to_numpy() if is_placed else rule.positions(Cells(batch)))
+            keys.append(periods_of(rule, cells) if by_time else rule.positions(cells))
     return replace(joined(model, parts), units=units_of(np.concatenate(keys)))
 
 

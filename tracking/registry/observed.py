@@ -10,18 +10,19 @@ import pyarrow as pa
 
 from lassoflow.core.personal import blurred_range
 from lassoflow.datasets.dates import SECONDS_A_DAY
+from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.numbers import MISSING, read_numbers
-from lassoflow.datasets.sampling import RowSampler, Sample
+from lassoflow.datasets.sampling import MOST_BYTES, MOST_ROWS, RowSampler, Sample, joined_table
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS, distinct_keys
 from lassoflow.datasets.strings import as_bytes
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.datasets.time_range import EPOCH
-from lassoflow.solvers.rows.executor import read_ahead
 from lassoflow.tracking.registry.run_rows import RunRows
 from lassoflow.tracking.registry.sizes import sizes_by_period
+from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import Holdout
 
@@ -29,7 +30,7 @@ CHUNKS = 20  # periods, where the rows have no dates
 FEWEST_DAYS, MOST_DAYS = 4, 400
 RECENT_PERIODS = 30  # the ones from which a column's usual state is taken
 FEWEST_ROWS = 30
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 1 << 18
 
 
 class ColumnProfile(Spec):
@@ -173,8 +174,8 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     if has_times:
         time[np.isnan(time)] = np.fmin.reduce(time)
     else:  # each split keeps the order of the files
-        time = np.concatenate([np.linspace(0, 1, len(store.labels(split))) for split in splits])
-    runs = np.array_split(time, 1 + len(time) // _ROWS_AT_ONCE)
+        time = np.concatenate([np.linspace(0, 1, rows.n_rows(split)) for split in splits])
+    runs = [time[part] for part in _runs(len(time))]
     if has_times and rule.dates:
         days = distinct_keys((np.unique(np.unique(t) // SECONDS_A_DAY) for t in runs), float)
         days = days[-MOST_DAYS:]
@@ -189,25 +190,49 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
         starts = days * SECONDS_A_DAY
     periods = np.concatenate([starts[1:].searchsorted(t, "right").astype(np.int16) for t in runs])
     del time, runs
-    target, labels = data.target, store.labels(*splits)
-    counts, sizes = np.zeros((len(starts), len(target.classes) or 2)), None
+    target, labels, sizes = data.target, run.labels(splits), None
     if not target.classes:
         weights = store.weights(*splits)
         sizes = sizes_by_period(labels, weights, periods, len(starts))
-    sampler, done = RowSampler(target.n_strata), 0
-    for split, batch in read_ahead((s, b) for s in splits for b in rows.batches(s, encoded=True)):
-        part = slice(done, done := done + len(batch))
-        sampler.add(batch, codes := target.strata(labels[part]), periods[part])
-        places = np.ravel_multi_index(
-            (periods[part], _counted_as(target, labels[part])), counts.shape
-        )
-        cases = np.where((codes == 0) & (split == "train"), 1 / negative_rate, 1)
-        counts += np.bincount(places, cases, counts.size).reshape(counts.shape)
+    counts = _counts(target, labels, periods, len(starts))
+    if negative_rate < 1:
+        first = slice(rows.n_rows("train"))
+        kept = _counts(target, labels[first], periods[first], len(starts))[:, 0]
+        counts[:, 0] += kept * (1 / negative_rate - 1)
     has_ordered_files = partitions == sorted(partitions) and len({*partitions}) > 1
     is_ordered = has_times or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
     ends = newest, clock, opened.absent_days
-    return Observed(counts, sampler.sample(), n_newest, days, *ends, len({*partitions}) > 1, sizes)
+    sample = _sample(data, splits, labels, periods)
+    return Observed(counts, sample, n_newest, days, *ends, len({*partitions}) > 1, sizes)
+
+
+def _counts(target: Target, labels: np.ndarray, periods: np.ndarray, n_periods: int) -> np.ndarray:
+    counts = np.zeros((n_periods, len(target.classes) or 2))
+    for part in _runs(len(labels)):
+        places = periods[part].astype(np.intp) * counts.shape[1] + _counted_as(target, labels[part])
+        counts += np.bincount(places, minlength=counts.size).reshape(counts.shape)
+    return counts
+
+
+def _sample(
+    data: Dataset, splits: Sequence[str], labels: np.ndarray, periods: np.ndarray
+) -> Sample | None:
+    """It is drawn among the rows' numbers, so that no other row has to be decoded."""
+    size = sum(part.bytes for split in splits for part in data.ingested.parts[split])
+    sampler = RowSampler(data.target.n_strata, min(MOST_ROWS, MOST_BYTES * len(labels) // size))
+    for part in _runs(len(labels)):
+        numbers = pa.table({"row": np.arange(part.start, part.stop)})
+        sampler.add(numbers, data.target.strata(labels[part]), periods[part])
+    if not (drawn := sampler.sample()):
+        return None
+    batches = data.rows_at(splits, drawn.cells.column("row").to_numpy())
+    return replace(drawn, cells=Cells(joined_table(batches)))
+
+
+def _runs(n_rows: int) -> list[slice]:
+    """Runs of rows, whose figures take little memory."""
+    return [slice(at, at + size) for at, size in even_slices(n_rows, n_rows // _ROWS_AT_ONCE)]
 
 
 def observe_update(

@@ -16,6 +16,7 @@ from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.features.planner import AnyFamily, Families
+from lassoflow.datasets.splits import distinct_keys
 from lassoflow.models.download import download
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Model
@@ -127,7 +128,7 @@ class DataProfile:
         kept = hashes <= highest
         hashes, family_of = hashes[kept], featurizer.vocabulary.family[kept]
         families = {k: family for k, family in enumerate(featurizer.families) if family.open_ended}
-        terms = [np.unique(hashes[family_of == k]) for k in families]
+        terms = [distinct_keys([hashes[family_of == k]], np.uint32) for k in families]
         return cls(rates, tuple(families.values()), terms, highest, marks)
 
     def constant(self, classes: Iterable[str]) -> list[float]:

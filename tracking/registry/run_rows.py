@@ -1,7 +1,7 @@
 """A training run's raw rows, by split or by time, with the columns that other models need."""
 
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,6 +11,7 @@ import pyarrow as pa
 from lassoflow.datasets.dates import SECONDS_A_DAY
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.hashing import among
+from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.readers.layout import DAY
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS, SplitRule, distinct_keys
@@ -21,7 +22,10 @@ JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which ju
 
 @dataclass(frozen=True)
 class RunRows:
-    """Times are those of `SplitRule.times`. A test file has none here: no model learns it."""
+    """Times are those of `SplitRule.times`. A test file has none here: no model learns it.
+
+    Columns may be encoded, so they should be read through `Cells`.
+    """
 
     data: Dataset
     opened: Data
@@ -42,7 +46,11 @@ class RunRows:
     def times(self) -> dict[str, np.ndarray]:
         """By split, each row's time. It is empty if the rows have none."""
         splits = SPLITS[:-1] if self.has_test_file else SPLITS
-        return {split: self.data.ingested.times(split) for split in splits if self.rule.time_column}
+        return {split: self.data.times(split) for split in splits if self.rule.time_column}
+
+    def labels(self, splits: Iterable[str]) -> np.ndarray:
+        names = tuple(splits)
+        return self.data.once(("labels", names), lambda: self.data.store.labels(*names))
 
     @cached_property
     def _sorted_times(self) -> np.ndarray:
@@ -75,14 +83,13 @@ class RunRows:
         """Whether there are rows from that time on, and the earlier ones vary as they must."""
         if math.isinf(time):
             return False
-        target, labels = (
-            self.data.target,
-            self.data.store.labels(*self.times),
-        )
+        target, labels = self.data.target, self.labels(self.times)
         is_earlier = ~np.concatenate([times >= time for times in self.times.values()])
         if not target.classes:
             return target.varies(labels, is_earlier)
-        return len(np.unique(labels[is_earlier])) == len(np.unique(labels))
+        return np.count_nonzero(np.bincount(labels[is_earlier])) == np.count_nonzero(
+            np.bincount(labels)
+        )
 
     def as_own_time(self, time: float | None, rule: SplitRule) -> float | None:
         """A time of rows that `rule` dated, or None if it says nothing about these rows."""
@@ -107,10 +114,11 @@ class RunRows:
             wanted = np.split((start <= times) & (times < end), ends)
             for part, keep in zip(ingested.parts[split], wanted, strict=False):
                 if keep.any():
-                    yield part.read(ingested.folder).filter(keep)
+                    batch = widened(part.read_narrow(ingested.folder))
+                    yield batch if keep.all() else batch.filter(keep)
 
     def of_split(self, split: str, columns: Collection[str]) -> Iterator[pa.Table]:
-        rule, batches = self.rule, self.data.ingested.batches(split)
+        rule, batches = self.rule, self.data.ingested.batches(split, encoded=True)
         home = split if split in self.opened.splits else "train"
         if not self._unread(columns):
             yield from batches

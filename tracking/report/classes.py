@@ -70,8 +70,8 @@ def _comparisons(result: Result) -> dict[str, str]:
 
 def diagnostics(rows: Scored) -> Diagnostics | None:
     """The test curves. Many classes give macro averages."""
-    rows = rows.subset(rows.weights > 0)
-    present = np.unique(rows.labels)
+    rows = rows if rows.weights.all() else rows.subset(rows.weights > 0)
+    present = np.flatnonzero(np.bincount(rows.labels))
     if len(present) < 2:
         return None
     binary = rows.target.positive is not None

@@ -12,6 +12,7 @@ from lassoflow.datasets.features.edges import decimals_of, quantile_edges
 from lassoflow.datasets.features.family import Family
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.features.quantities import NumberColumn
+from lassoflow.solvers.evaluation.metrics import levels
 from lassoflow.training.curve import Scored
 
 DECILES, MOST_GROUPS = 10, 10
@@ -34,11 +35,11 @@ def exposures_of(rows: Scored) -> np.ndarray:
 
 def by_prediction(rows: Scored) -> Grouping:
     """Groups of about equal exposure, the lowest first. Equal predictions share a group."""
-    _, ranks = np.unique(rows.target.scores(rows.predictions), return_inverse=True)
-    totals = np.bincount(ranks, exposures_of(rows))
+    distinct, ranks = levels(rows.target.scores(rows.predictions), exact=not rows.target.classes)
+    totals = np.bincount(ranks, exposures_of(rows), len(distinct))[::-1]
     middles, count = (totals.cumsum() - totals / 2) / totals.sum(), _count(rows, DECILES)
     used, codes = np.unique(np.minimum(middles * count // 1, count - 1), return_inverse=True)
-    return Grouping("prediction", codes[ranks], [str(k + 1) for k in range(len(used))])
+    return Grouping("prediction", codes[::-1][ranks], [str(k + 1) for k in range(len(used))])
 
 
 def by_rate(rows: Scored) -> Grouping:

@@ -32,9 +32,10 @@ class Means:
     def of(cls, rows: Scored, grouping: Grouping) -> Self:
         """Each group that has any weight, with the 95% interval of its observed mean."""
         exposures, groups = exposures_of(rows), []
+        codes, total = np.where(exposures > 0, grouping.codes, -1).astype(np.int16), exposures.sum()
         unit = 0.0 if rows.target.classes else _unseen_rate(rows)
         for code, name in enumerate(grouping.names):
-            if not (keep := (grouping.codes == code) & (exposures > 0)).any():
+            if not len(keep := np.flatnonzero(codes == code)):
                 continue
             part = rows.subset(keep)
             predicted, observed = (part.figure(ChoiceConfig(), n) for n in rows.target.overall)
@@ -46,7 +47,7 @@ class Means:
                     if rows.target.loss.link == "log"
                     else part.interval(rows.target.overall[1], observed)
                 )
-            share = float(exposures[keep].sum() / exposures.sum())
+            share = float(exposures[keep].sum() / total)
             groups.append(Group(name, share, predicted.value, observed.value, interval))
         return cls(groups, bool(rows.target.classes))
 
