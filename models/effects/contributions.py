@@ -50,9 +50,9 @@ class Contributions:
             self._tree_places[self._tree_features] = np.arange(len(columns))
             self._row_size += len(columns) * len(model.weights)
 
-    def slices(self, cells: Cells, scores: int = 1) -> Iterator[tuple[slice, Cells]]:
-        """The rows in pieces for which so many `scores` fit in memory."""
-        pieces = 1 + cells.n_rows * scores * self._row_size // _NUMBERS_AT_ONCE
+    def slices(self, cells: Cells) -> Iterator[tuple[slice, Cells]]:
+        """The rows in pieces whose amounts for one score fit in memory."""
+        pieces = 1 + cells.n_rows * self._row_size // _NUMBERS_AT_ONCE
         for start, size in even_slices(cells.n_rows, pieces) if cells.n_rows else ():
             part = cells if pieces == 1 else Cells(cells.batch.slice(start, size))
             yield slice(start, start + size), part
