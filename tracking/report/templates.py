@@ -2,6 +2,7 @@
 
 import math
 from datetime import UTC, datetime
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -39,7 +40,8 @@ TITLES = {
 }
 
 
-def render(template: str, name: str, **values: Any) -> str:
+@cache
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("lassoflow.tracking.report", "."),
         autoescape=True,
@@ -49,13 +51,13 @@ def render(template: str, name: str, **values: Any) -> str:
     )
     environment.filters.update(figure=_figure, thousands="{:,.0f}".format, printable=printable)
     environment.globals.update(counted=counted, least_size=least_size, exp=np.exp)
-    return environment.get_template(template).render(
-        values,
-        name=name,
-        titles=TITLES,
-        version=version("lassoflow"),
-        written=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
-    )
+    return environment
+
+
+def render(template: str, name: str, **values: Any) -> str:
+    written = f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC"
+    shared = {"name": name, "titles": TITLES, "version": version("lassoflow"), "written": written}
+    return _environment().get_template(template).render(values | shared)
 
 
 def _figure(value: float | None, spec: str = "", beside: float = 0.0) -> str:
