@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 os.environ.update(
     DO_NOT_TRACK="1", PREFECT_SERVER_ANALYTICS_ENABLED="false", MLFLOW_DISABLE_TELEMETRY="true"
 )
+# As in the commands, since Python's default spends a tenth of the time on looking for garbage.
+gc.set_threshold(100_000)
 
 settings.register_profile(
     "seeded",
@@ -54,3 +57,4 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
     order = {stem: place for place, stem in enumerate(SLOWEST_FILES)}
     items.sort(key=lambda item: order.get(item.path.stem, len(order)))
+    gc.freeze()  # the libraries and the tests live to the end

@@ -1,7 +1,9 @@
 """A shop's daily files, and nightly runs over a window of them."""
 
+from contextlib import nullcontext
 from datetime import UTC, date, datetime, timedelta
 from itertools import count
+from unittest.mock import patch
 
 import mlflow
 import numpy as np
@@ -37,15 +39,25 @@ class Nights:
         self.folder, self.name, self._numbers = folder, name, count()
         self.client = mlflow.MlflowClient(tracking_uri())
 
-    def train(self, last, *overrides, change=lambda rows: rows, per_day=DAY_ROWS, given=BY_DATE):
-        """On the window that ends on day `last`, as `change` leaves it."""
+    def train(self, last, *overrides, change=None, per_day=DAY_ROWS, given=BY_DATE, drawn=False):
+        """On the window that ends on day `last`, as `change` leaves it.
+
+        Ordinary nights' reports are all alike and take a third of the run, so unless it is to be
+        `drawn`, such a night's is empty.
+        """
         (days := self.folder / f"night-{next(self._numbers)}").mkdir()
-        for name, part in change(rows_of(last - WINDOW + 1, last, per_day)).groupby("date"):
+        rows = rows_of(last - WINDOW + 1, last, per_day)
+        for name, part in (change(rows) if change else rows).groupby("date"):
             part.to_parquet(days / f"{name}.parquet", index=False)
         back = (datetime.now(UTC).date() - FIRST).days - last
         window = f"{days}/{{date{-back - WINDOW + 1:+}..date{-back:+}}}.parquet"
         settings = ["search.Cs=1", "xgboost.enabled=false", *given, *self._named()]
-        return pipeline.train(quick_config(window, *settings, *overrides, label="bought"))
+        is_ordinary = (change, given) == (None, BY_DATE) and all(
+            own.startswith(("registry.", "tracking.")) for own in overrides
+        )
+        undrawn = patch("lassoflow.tracking.report.page.render_report", return_value="")
+        with undrawn if is_ordinary and not drawn else nullcontext():
+            return pipeline.train(quick_config(window, *settings, *overrides, label="bought"))
 
     def update(self, number, *overrides, change=lambda rows: rows):
         """Feeds the online learner that day's rows; with None, nothing new."""

@@ -18,7 +18,9 @@ def test_each_outcome_has_one_word_and_a_hold_has_its_reason(nights, command, ca
         "rejected": ["registry.promote=false"],
         "held": ["registry.min_rows=100000"],
     }
-    results = {word: nights.train(13 + k, *settings[word]) for k, word in enumerate(settings)}
+    results = {
+        word: nights.train(13 + k, *settings[word], drawn=True) for k, word in enumerate(settings)
+    }
     held = results["held"].decision
     warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
     assert [warning for warning in warnings if warning.startswith("Version")] == [str(held)]
