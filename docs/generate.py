@@ -28,6 +28,8 @@ RESULTS = [
     "tracking.backtests:Backtest",
     "tasks.score:Scores",
 ]
+# Members that only our own modules call. The page would promise to keep them.
+INTERNAL = {"batch_columns", "is_online", "single_row", "tree_signs", "widened"}
 API_INTRODUCTION = """\
 The names on this page are public: they and their arguments keep working in later releases, as do
 the [commands](commands.md), the [settings](configuration.md) and the [logged names](tracking.md).
@@ -98,7 +100,7 @@ def _members(found: type, only: list[str] | None = None) -> list[str]:
     ours = [base for base in found.__mro__ if base.__module__.startswith("lassoflow")]
     rows = []
     for name in only or dict.fromkeys(name for base in ours for name in vars(base)):
-        member = getattr(found, name, None)
+        member = None if name in INTERNAL else getattr(found, name, None)
         is_method = inspect.isroutine(member) and not hasattr(member, "attrname")
         is_own = is_method or isinstance(member, property) or hasattr(member, "attrname")
         if is_own and not name.startswith(("_", "set_", "model_")) and inspect.getdoc(member):
