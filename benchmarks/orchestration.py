@@ -23,7 +23,7 @@ from lassoflow.configs.schedule import Plan
 from lassoflow.core.home import home
 
 ALLOWED_SECONDS = 5.0
-TRACKING_STAGES = ("log", "register")
+TRACKING_STAGES = ("log", "register", "report")
 
 
 def write_rows(path: Path, n_rows: int = 5000) -> None:
