@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from lassoflow.core.kernels import kernel
-from lassoflow.datasets.features.hashing import GOLDEN, hash_strings, mix
+from lassoflow.datasets.features.hashing import GOLDEN, hash_strings, numbered
 from lassoflow.datasets.readers.layout import PLACE
 from lassoflow.datasets.strings import string_buffers
 from lassoflow.solvers.rows.csr import frozen
@@ -37,7 +37,7 @@ class UsedValues(NamedTuple):
     @classmethod
     def of(cls, column: pa.DictionaryArray) -> "UsedValues":
         indices = column.indices.to_numpy()
-        used, codes, counts = _renumbered(frozen(indices, np.int32), len(column.dictionary))
+        used, codes, counts = _renumbered(frozen(indices), len(column.dictionary))
         values = column.dictionary
         is_same = len(used) == len(values) and (used[1:] > used[:-1]).all()
         return cls(values if is_same else values.take(used), codes, counts)
@@ -46,7 +46,7 @@ class UsedValues(NamedTuple):
 @kernel()
 def _renumbered(codes: np.ndarray, n_values: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     numbers, used = np.full(n_values, -1, np.int32), np.empty(n_values, np.int32)
-    new_codes, counts, size = np.empty(len(codes), np.intp), np.zeros(n_values, np.int64), 0
+    new_codes, counts, size = np.empty(len(codes), np.int32), np.zeros(n_values, np.int64), 0
     for row in range(len(codes)):
         code = np.uint32(codes[row])
         if numbers[code] < 0:
@@ -91,9 +91,9 @@ def _with_columns(table: pa.Table, columns: Sequence[pa.Array | pa.ChunkedArray]
 def _encoded(field: pa.Field, column: pa.Array) -> pa.Array:
     if is_encoded(column):
         column, codes, _ = UsedValues.of(column)
-        firsts, numbers = _numbered(_keys(column))  # joined columns may list a value twice
+        firsts, numbers = numbered(_keys(column))  # joined columns may list a value twice
     elif _may_repeat(field) and _repeats(column[:_PROBED_ROWS]):
-        firsts, codes = _numbered(_keys(column))
+        firsts, codes = numbered(_keys(column))
         numbers = None
     else:
         return column
@@ -111,7 +111,7 @@ def _may_repeat(field: pa.Field) -> bool:
 
 
 def _repeats(probe: pa.Array) -> bool:
-    return len(_numbered(_keys(probe))[0]) <= _MOST_PROBED_SHARE * len(probe)
+    return len(numbered(_keys(probe))[0]) <= _MOST_PROBED_SHARE * len(probe)
 
 
 def _keys(column: pa.Array) -> np.ndarray:
@@ -124,26 +124,6 @@ def _keys(column: pa.Array) -> np.ndarray:
     if column.null_count:
         keys[column.is_null().to_numpy(zero_copy_only=False)] = GOLDEN
     return keys
-
-
-@kernel()
-def _numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Where each distinct key first stands, and each key's position among those."""
-    bits = 1
-    while 1 << bits < 2 * len(keys):
-        bits += 1
-    slots, mask = np.full(1 << bits, -1, np.int32), np.uint64((1 << bits) - 1)
-    firsts, numbers = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
-    distinct, size = np.empty_like(keys), 0
-    for row, key in enumerate(keys):
-        slot = mix(key) & mask
-        while slots[slot] >= 0 and distinct[np.uint32(slots[slot])] != key:
-            slot = (slot + np.uint64(1)) & mask
-        if slots[slot] < 0:
-            slots[slot], distinct[size], firsts[size] = size, key, row
-            size += 1
-        numbers[row] = slots[slot]
-    return firsts[:size], numbers
 
 
 def decoded(table: pa.Table) -> pa.Table:

@@ -55,22 +55,28 @@ class RowSampler:
         self._counts, self._bytes = np.zeros(n_classes, np.int64), 0
         self._random = np.random.default_rng(0)
 
-    def add(self, table: pa.Table, codes: Any = 0, periods: Any = 0) -> None:
-        marks = np.empty(len(table), _MARK)
-        marks["code"], marks["period"] = codes, periods
-        marks["draw"] = self._random.random(len(table))
-        self._keep(table, marks)
+    def add(
+        self, table: pa.Table, codes: Any = 0, periods: Any = 0, rows: np.ndarray | None = None
+    ) -> None:
+        """If only some `rows` of the table are offered, `codes` and `periods` are theirs."""
+        draws = self._random.random(len(table if rows is None else rows))
+        self._keep(table, rows, *np.broadcast_arrays(codes, periods, draws))
         while self._counts.sum() > self._most_rows or self._bytes > self._most_bytes:
             self._rates[2 * self._counts > self._counts.max()] *= 0.6
             parts, self._parts, self._counts[:], self._bytes = self._parts, [], 0, 0
-            for part in parts:
-                self._keep(*part)
+            for part, marks in parts:
+                self._keep(part, None, marks["code"], marks["period"], marks["draw"])
 
-    def _keep(self, table: pa.Table, marks: np.ndarray) -> None:
-        if (kept := marks["draw"] < self._rates[marks["code"]]).any():
-            self._parts.append((decoded(table if kept.all() else table.filter(kept)), marks[kept]))
-            self._counts += np.bincount(marks["code"][kept], minlength=len(self._counts))
-            self._bytes += self._parts[-1][0].nbytes
+    def _keep(self, table: pa.Table, rows: np.ndarray | None, *fields: np.ndarray) -> None:
+        codes, _, draws = fields
+        if not len(kept := np.flatnonzero(draws < self._rates.take(codes))):
+            return
+        if len(kept) < len(table):
+            table = table.take(kept if rows is None else rows[kept])
+        marks = np.rec.fromarrays([field[kept] for field in fields], dtype=_MARK)
+        self._parts.append((decoded(table), marks))
+        self._counts += np.bincount(marks["code"], minlength=len(self._counts))
+        self._bytes += self._parts[-1][0].nbytes
 
     def sample(self) -> Sample | None:
         if not self._parts:

@@ -52,6 +52,9 @@ class SourceDuring(Source):
         super().__init__(*source)
         self._during = during
 
+    def stretches(self, *_: Any) -> None:
+        """Only `batches` leaves out the other rows."""
+
     def batches(
         self, columns: Wanted = None, scoring: Scoring | None = None, **how: bool
     ) -> Generator[pa.Table, None, None]:

@@ -22,7 +22,7 @@ from lassoflow.datasets.numbers import (
     read_with_unit,
 )
 from lassoflow.datasets.readers.layout import LABEL
-from lassoflow.datasets.strings import as_bytes, is_among
+from lassoflow.datasets.strings import as_bytes, is_among, is_stringlike
 
 T = TypeVar("T")
 
@@ -35,7 +35,8 @@ A_NUMBER = f"a finite number up to {LARGEST_NUMBER:g}"
 
 def cell_start(cells: pa.Array, row: int) -> bytes:
     """Enough of a cell to show it, and to find it again."""
-    return as_bytes(cells.slice(row, 1))[0].as_py()[:_TELLING_BYTES]
+    cell = cells[row] if is_stringlike(cells.type) else as_bytes(cells.slice(row, 1))[0]
+    return cell.as_buffer().to_pybytes()[:_TELLING_BYTES] if cell.is_valid else b""
 
 
 class CellError(InputError):

@@ -1,8 +1,10 @@
 """The base class of feature families, the terms that they find, and how terms become rows."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from itertools import groupby
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from lassoflow.datasets.strings import as_text, joined
 from lassoflow.solvers.rows.csr import frozen
 
 _ONES = frozen(np.empty(0, np.float32))  # stands for "all ones" in kernels
+_MANY_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -249,6 +252,11 @@ def _append(
 def side_by_side(parts: Sequence[CsrRows], n_rows: int) -> CsrRows:
     """The parts' rows joined, without left-out terms and zeros."""
     parts = [_without_zeros(part) for part in parts]
+    if n_rows >= _MANY_ROWS:
+        parts = [*_with_singles_joined(parts, n_rows)]
+    if len(parts) == 1 and parts[0].values is None and parts[0].columns.min(initial=0) >= 0:
+        return parts[0]
+    parts = [CsrRows(frozen(p.indptr), frozen(p.columns), p.values) for p in parts]
     indptr = np.zeros(n_rows + 1, np.int64)
     for part in parts:
         _count(part.indptr, part.columns, indptr[1:])
@@ -262,9 +270,42 @@ def side_by_side(parts: Sequence[CsrRows], n_rows: int) -> CsrRows:
     return CsrRows(indptr, columns, None if (values == 1).all() else values)
 
 
+@lru_cache(4)
+def one_each(n_rows: int) -> np.ndarray:
+    """The row pointers of rows that have one term each. A batch's families share them."""
+    return frozen(np.arange(n_rows + 1))
+
+
+def _with_singles_joined(parts: Sequence[CsrRows], n_rows: int) -> Iterator[CsrRows]:
+    """Neighbours that each give every row a single 1, as categories do, are joined in one pass."""
+    steps = one_each(n_rows)
+
+    def is_single(part: CsrRows) -> bool:
+        return part.values is None and (part.indptr is steps or np.array_equal(part.indptr, steps))
+
+    for are_single, run in groupby(parts, is_single):
+        if are_single:
+            indptr, columns = _by_row(np.stack([part.columns for part in run]))
+            yield CsrRows(indptr, columns, None)
+        else:
+            yield from run
+
+
+@kernel()
+def _by_row(by_part: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    indptr, columns = np.zeros(by_part.shape[1] + 1, np.int64), np.empty(by_part.size, np.int32)
+    size = np.uint64(0)
+    for row in range(by_part.shape[1]):
+        for part in range(len(by_part)):
+            columns[size] = column = by_part[part, row]
+            size += np.uint64(column >= 0)
+        indptr[row + 1] = size
+    return indptr, columns[:size]
+
+
 def _without_zeros(part: CsrRows) -> CsrRows:
     columns = part.columns if part.values is None else np.where(part.values, part.columns, -1)
-    return CsrRows(frozen(part.indptr), frozen(columns, np.int32), part.values)
+    return CsrRows(part.indptr, columns.astype(np.int32, copy=False), part.values)
 
 
 def to_scipy(rows: CsrRows, n_features: int) -> sp.csr_matrix:

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from lassoflow.datasets.features.base import ColumnIndices, Featurizer, FeaturizerManifest
 from lassoflow.datasets.features.cells import Cells, Distinct
 from lassoflow.datasets.features.definitions import DEFINITIONS_FILE, Definitions
-from lassoflow.datasets.features.family import CsrRows, Family, Terms, side_by_side
+from lassoflow.datasets.features.family import CsrRows, Family, Terms, one_each, side_by_side
 from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.features.names import NAMES_FILE, Names, recovered
 from lassoflow.datasets.features.ngrams import Ngrams
@@ -125,7 +125,7 @@ class Match(NamedTuple):
         if not self.distinct:
             return CsrRows(self.terms.indptr, self.entries, self.terms.values)
         codes = self.distinct.codes
-        return CsrRows(np.arange(len(codes) + 1), self.entries.take(codes), None)
+        return CsrRows(one_each(len(codes)), self.entries.take(codes), None)
 
     def unseen(self) -> tuple[int, int]:
         if not self.distinct:

@@ -13,6 +13,7 @@ from lassoflow.solvers.rows.csr import frozen
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DENSE_RANGE = 8  # times the number of keys
+_FEW_KEYS = 50  # that insertion sorts quickly
 _CACHED_KEYS = 1 << 14  # tables this small stay in cache even when spread out to avoid collisions
 
 
@@ -159,16 +160,68 @@ class KeyTable:
         return _find(self._keys, self._slots, frozen(wanted))
 
 
-def _numbered(keys: np.ndarray) -> np.ndarray:
-    """A number for each key. Equal keys share one, and they rise by first appearance."""
-    return pa.array(keys).dictionary_encode().indices.to_numpy()
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each distinct key first stands, in rising order, and each key's place among those."""
+    return _numbered(frozen(keys, np.uint64), np.full(2 << len(keys).bit_length(), -1, np.int32))
+
+
+@kernel()
+def _numbered(keys: np.ndarray, slots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    firsts, numbers = np.empty(len(keys), np.int32), np.empty(len(keys), np.int32)
+    distinct, size, mask = np.empty(len(keys), np.uint64), 0, np.uint64(len(slots) - 1)
+    for row, key in enumerate(keys):
+        slot = mix(key) & mask
+        while slots[slot] >= 0 and distinct[np.uint32(slots[slot])] != key:
+            slot = (slot + np.uint64(1)) & mask
+        if slots[slot] < 0:
+            slots[slot], distinct[size], firsts[size] = size, key, row
+            size += 1
+        numbers[row] = slots[slot]
+    return firsts[:size], numbers
+
+
+def ranked(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `numbered`, but with the distinct keys in rising order. Integers must not be negative."""
+    if keys.dtype.kind == "f":
+        return np.unique(keys, return_index=True, return_inverse=True)[1:]
+    firsts, numbers = numbered(keys)
+    if not len(order := _rising_if_even(distinct := frozen(keys.take(firsts), np.uint64))):
+        order = np.argsort(distinct)
+    (ranks := np.empty_like(order))[order] = np.arange(len(order))
+    return firsts.take(order), ranks.take(numbers)
+
+
+@kernel()
+def _rising_if_even(keys: np.ndarray) -> np.ndarray:
+    """The order of keys that are spread as evenly as hashes, in linear time. Else it is empty."""
+    low, high = ~np.uint64(0), np.uint64(0)
+    for key in keys:
+        low, high = min(low, key), max(high, key)
+    shift = np.uint64(0)
+    while (high - low) >> shift > np.uint64(2 * len(keys) + 1):
+        shift += np.uint64(1)
+    starts, order = np.zeros(2 * len(keys) + 3, np.int32), np.empty(len(keys), np.int64)
+    for key in keys:
+        starts[((key - low) >> shift) + np.uint64(1)] += 1
+    for bucket in range(1, len(starts)):
+        if starts[bucket] > _FEW_KEYS:
+            return order[:0]
+        starts[bucket] += starts[bucket - 1]
+    for at, key in enumerate(keys):
+        order[starts[(key - low) >> shift]] = at
+        starts[(key - low) >> shift] += 1
+    for end in range(1, len(order)):  # only keys of one bucket are still out of order
+        at, moved = end, order[end]
+        while at and keys[order[at - 1]] > keys[moved]:
+            order[at], at = order[at - 1], at - 1
+        order[at] = moved
+    return order
 
 
 def commonest_in_groups(groups: np.ndarray, keys: np.ndarray) -> np.ndarray:
     """The position of each group's commonest key, in rising order. A key is in one group."""
-    numbers = _numbered(keys)
-    firsts = np.flatnonzero(np.diff(np.maximum.accumulate(numbers), prepend=-1))
-    leaders, ranks = _numbered(groups[firsts]), np.bincount(numbers) * len(keys) - firsts
+    firsts, numbers = numbered(keys)
+    leaders, ranks = numbered(groups[firsts])[1], np.bincount(numbers) * len(keys) - firsts
     best = np.zeros(len(firsts), np.int64)
     np.maximum.at(best, leaders, ranks)
     return firsts[ranks == best[leaders]]

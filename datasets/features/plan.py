@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import cast, get_args
@@ -58,14 +58,14 @@ class FeaturePlan:
 
 def plan_features(
     table: TableSample,
-    all_rows: Iterable[pa.Table],
+    all_rows: Callable[[list[str]], Iterable[pa.Table]],
     column_stats: Mapping[str, CellStats],
     config: FeaturesConfig,
     *,
     group: str | None = None,
     first_id: int = 1,
 ) -> FeaturePlan:
-    """Plan from a sample. `all_rows` are read only to learn which stray cells a column has."""
+    """Plan from a sample. `all_rows` of some columns are read only to learn their stray cells."""
     cells, streaming = table.cells, table.streaming
     config = with_exact_names(config, column_stats)
     if cells.has(IDS):
@@ -87,9 +87,10 @@ def plan_features(
     used = [column for column in columns.values() if _is_used(column, crossed, group)]
     read = {column.name: column for column in used} | {name: columns[name] for name in crossed}
     with_strays = [column for column in read.values() if column.may_have_strays]
-    for batch in map(Cells, all_rows if with_strays else ()):
+    for batch in map(Cells, all_rows([c.name for c in with_strays]) if with_strays else ()):
         for column in with_strays:
-            column.note_strays(batch)
+            distinct = batch.distinct(column.name)
+            column.note_strays(distinct.cells if distinct else batch)
     _note_gaps(read.values(), chain([cells], map(Cells, table.learned)))
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
     kept = columns.keys() if config.keep_leaks else config.columns.keys() | crossed
@@ -128,7 +129,7 @@ def plan_stream(batch: pa.Table, config: FeaturesConfig, labels: np.ndarray | No
     first_id = 0 if has_id_zero(batch) else 1
     labelled = None if labels is None else Sample(cells, labels, 0 * labels, np.ones(len(labels)))
     table = TableSample(cells, labelled, batch.num_rows, streaming=True)
-    return plan_features(table, [batch], column_stats, config, first_id=first_id)
+    return plan_features(table, lambda _: [batch], column_stats, config, first_id=first_id)
 
 
 def _note_gaps(columns: Iterable[ColumnPlanner], batches: Iterator[Cells]) -> None:

@@ -19,6 +19,7 @@ from lassoflow.datasets.strings import (
     strings_from,
     trimmed,
 )
+from lassoflow.solvers.rows.csr import frozen
 
 # What may be ignored besides: A for a, 007 or 7e+00 for 7, NA for blank, true or yes for 1,
 # a closing full stop, and the full-width letters that an East Asian keyboard gives.
@@ -39,20 +40,26 @@ _MOST_DIGITS = 17  # of an integer that an exponent stands for, with its sign
 
 def as_categories(values: pa.Array, ignored: Collection[Respelling] = ()) -> pa.Array:
     """Text without outer spaces, `.0` on integers, `TRUE` for true, and what is `ignored`."""
-    text = as_typed_text(values)
-    if not is_ascii(*string_buffers(text)):
+    return strings_from(*_category_buffers(values, ignored))
+
+
+def _category_buffers(
+    values: pa.Array, ignored: Collection[Respelling]
+) -> tuple[np.ndarray, np.ndarray]:
+    if not is_ascii(*(buffers := cell_buffers(values))):
+        text = as_typed_text(values)
         if "width" in ignored and (wide := pc.match_substring_regex(text, _WIDE)).true_count:
             narrow = [cell.translate(_NARROWED) for cell in text.filter(wide).to_pylist()]
             text = pc.replace_with_mask(text, wide, pa.array(narrow, text.type))
-        text = pc.utf8_lower(text) if "case" in ignored else text
-    flags = sum(1 << RESPELLINGS.index(name) for name in ignored)
-    return strings_from(*_tidy(*string_buffers(text), flags))
+        buffers = string_buffers(pc.utf8_lower(text) if "case" in ignored else text)
+    return _tidy(*buffers, sum(1 << RESPELLINGS.index(name) for name in ignored))
 
 
 def category_keys(values: pa.Array, ignored: Collection[Respelling] = ()) -> np.ndarray:
     """The hashes of `as_categories`, without rewriting the cells that are tidy already."""
     if ignored:
-        return hash_strings(as_categories(values, ignored))
+        offsets, data = map(frozen, _category_buffers(values, ignored))
+        return hash_spans(data, offsets[:-1], offsets[1:])
     offsets, data = cell_buffers(values)
     if not is_ascii(offsets, data):
         offsets, data = string_buffers(as_typed_text(values))

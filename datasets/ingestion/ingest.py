@@ -138,7 +138,9 @@ class Ingestion:
             division=self._division(divided.division),
             families=tuple(plan.families),
             parts={
-                split: as_blocks(self.folder, parts, plan.families, self.engine)
+                split: as_blocks(
+                    self.folder, parts, plan.families, self.engine, spools["train"].scale
+                )
                 for split, parts in writer.parts.items()
             },
             summary=summary,
@@ -332,7 +334,9 @@ class Ingestion:
         )
         plan = plan_features(
             table,
-            (part.read_narrow(self.folder) for parts in writer.parts.values() for part in parts),
+            lambda names: (
+                p.read_narrow(self.folder, *names) for s in SPLITS for p in writer.parts[s]
+            ),
             column_stats,
             self.features.model_copy(update={"columns": settings}),
             first_id=min(spool.first_id for spool in spools),

@@ -50,18 +50,24 @@ class Part(NamedTuple):
 
     @classmethod
     def write_narrow(
-        cls, folder: Path, file: str, table: pa.Table, compress: bool = False
+        cls,
+        folder: Path,
+        file: str,
+        table: pa.Table,
+        compress: bool = False,
+        is_narrow: bool = False,
     ) -> "Part":
-        """Write a table in the smaller forms that `narrowed` and `encoded` give.
+        """Write a table in the smaller forms that `narrowed` and `encoded` give, unless it is so.
 
         Only one with encoded columns is worth the time that it takes to `compress` it.
         """
         if IDS in table.column_names:
             part = cls.write(folder, file, narrow := narrowed(table))
             return part._replace(bytes=part.bytes + wide_bytes(narrow) - narrow.nbytes)
-        narrow = encoded(table := table.combine_chunks())
+        table = table.combine_chunks()
+        narrow = table if is_narrow else encoded(table)
         part = cls.write(folder, file, narrow, compress and any(map(is_encoded, narrow.schema)))
-        if narrow is table:
+        if narrow is table and not is_narrow:
             return part
         _write_stream(counter := pa.MockOutputStream(), table)
         return part._replace(bytes=counter.size() + bytes_saved(table))
@@ -69,14 +75,15 @@ class Part(NamedTuple):
     def read(self, folder: Path) -> pa.Table:
         return in_full(self.read_narrow(folder))
 
-    def read_narrow(self, folder: Path, column: str | None = None) -> pa.Table:
+    def read_narrow(self, folder: Path, *columns: str) -> pa.Table:
         """The rows in their stored form, which `Cells` read far faster than the full one.
 
-        If a `column` is named, the others may be left out.
+        If `columns` are named, the others may be left out.
         """
         content = read_checked(folder / self.file, self.checksum)
-        only = pa.ipc.open_stream(content).schema.get_all_field_indices(column) if column else []
-        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=only)
+        schema = pa.ipc.open_stream(content).schema if columns else pa.schema([])
+        only = [at for name in {*columns} for at in schema.get_all_field_indices(name)]
+        options = pa.ipc.IpcReadOptions(use_threads=False, included_fields=sorted(only))
         table = pa.ipc.open_stream(content, options=options).read_all()
         return table if self.rows == len(table) else table.slice(self.start, self.rows)
 
@@ -122,13 +129,13 @@ def together(tables: list[pa.Table]) -> pa.Table:
 
 
 class Gatherer(Generic[Piece, T]):
-    """Gathers pieces of rows as they come into parts of about PART_BYTES.
+    """Gathers pieces of rows as they come into parts of about `scale` times PART_BYTES.
 
     `make_part(pieces, start, rows)` gives the part that holds a run of the pieces' rows.
     """
 
-    def __init__(self, make_part: Callable[[list[Piece], int, int], T]) -> None:
-        self._make_part = make_part
+    def __init__(self, make_part: Callable[[list[Piece], int, int], T], scale: int = 1) -> None:
+        self._make_part, self.size = make_part, scale * PART_BYTES
         self._parts: list[T] = []
         self._waiting: list[Piece] = []
         self._rows = self._bytes = 0
@@ -136,7 +143,7 @@ class Gatherer(Generic[Piece, T]):
     def gather(self, piece: Piece, rows: int, size: int) -> None:
         self._waiting.append(piece)
         self._rows, self._bytes = self._rows + rows, self._bytes + size
-        if self._bytes >= PART_BYTES:
+        if self._bytes >= self.size:
             self._flush()
 
     def close(self) -> list[T]:
@@ -145,7 +152,7 @@ class Gatherer(Generic[Piece, T]):
         return self._parts
 
     def _flush(self) -> None:
-        for start, rows in even_slices(self._rows, round(self._bytes / PART_BYTES)):
+        for start, rows in even_slices(self._rows, round(self._bytes / self.size)):
             self._parts.append(self._make_part(self._waiting, start, rows))
         self._waiting, self._rows, self._bytes = [], 0, 0
 
@@ -153,8 +160,8 @@ class Gatherer(Generic[Piece, T]):
 class PartWriter(Gatherer[pa.Table, Part]):
     """Writes tables as parts, a file for each."""
 
-    def __init__(self, folder: Path, prefix: str, compress: bool = False) -> None:
-        super().__init__(self._write)
+    def __init__(self, folder: Path, prefix: str, compress: bool = False, scale: int = 1) -> None:
+        super().__init__(self._write, scale)
         self._folder, self._prefix, self._compress = folder, prefix, compress
 
     def add(self, table: pa.Table) -> None:
@@ -164,10 +171,18 @@ class PartWriter(Gatherer[pa.Table, Part]):
             self._flush()
         self.gather(table, table.num_rows, wide_bytes(table) + bytes_saved(table))
 
+    def add_whole(self, narrow: pa.Table) -> None:
+        """Write a table that is already in its stored form as a part of its own."""
+        self.close()
+        self._parts.append(self._written(narrow, is_narrow=True))
+
     def _write(self, pieces: list[pa.Table], start: int, rows: int) -> Part:
         slices = [pieces[at].slice(*run) for at, run in _runs(map(len, pieces), start, rows)]
+        return self._written(concatenated(slices), is_narrow=False)
+
+    def _written(self, table: pa.Table, *, is_narrow: bool) -> Part:
         file = f"{self._prefix}-{len(self._parts):05}.arrow"
-        return Part.write_narrow(self._folder, file, concatenated(slices), self._compress)
+        return Part.write_narrow(self._folder, file, table, self._compress, is_narrow)
 
 
 class Division(Value):

@@ -60,7 +60,7 @@ def _settle_times(spool: Spool, rule: SplitRule, sample: np.ndarray) -> bool:
         times = np.nan_to_num(marks["position"], nan=known[0] if len(known) else 0)
         if is_parted:
             return times + (times == known[1]) * (rule.shuffled(marks["key"]) >= 0.5)
-        return times - times % SECONDS_A_DAY if by_day else times
+        return np.floor(times / SECONDS_A_DAY) * SECONDS_A_DAY if by_day else times
 
     spool.move(positions)
     return is_parted

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from lassoflow.datasets.features.hashing import salted
+from lassoflow.datasets.features.hashing import numbered, ranked, salted
 
 ALWAYS = 0.9  # the agreement from which labels count as never varying
 _ENOUGH_CHANCE = 12  # disagreements that chance must lead one to expect, before their lack tells
@@ -48,14 +48,14 @@ class Sets:
 
     @classmethod
     def of(cls, keys: np.ndarray, labels: np.ndarray) -> "Sets":
-        codes = np.unique(labels, return_inverse=True)[1]
-        distinct, firsts, sets, sizes = np.unique(keys, True, True, True)
+        codes, (firsts, sets) = ranked(labels)[1], ranked(keys)
+        sizes = np.bincount(sets)
         repeats, width = sizes[sets] > 1, int(codes.max(initial=0)) + 1
-        cells, counts = np.unique(sets[repeats] * width + codes[repeats], return_counts=True)
-        agreeing = np.bincount(cells // width, counts**2.0, len(sizes)) / sizes
+        cells = numbered(sets[repeats] * width + codes[repeats])[1]
+        agreeing = np.bincount(sets[repeats], np.bincount(cells)[cells], len(sizes)) / sizes
         disagreements = np.where(sizes > 1, sizes - agreeing, 0)
         impurities = impurity(codes[repeats]), impurity(codes)
-        return cls(distinct, sizes, codes[firsts], disagreements, *impurities)
+        return cls(keys[firsts], sizes, codes[firsts], disagreements, *impurities)
 
     def agreement(self, chance: float, among: np.ndarray | slice = slice(None)) -> float:
         """1 if labels never vary within a set, 0 if they vary as by `chance`, NaN if unclear."""
@@ -81,8 +81,7 @@ class Repeats:
     @classmethod
     def of(cls, keys: np.ndarray, labels: np.ndarray, all_common: bool = False) -> "Repeats":
         """`labels` are a target's `values`. If `all_common`, equal rows are separate cases."""
-        ordered = np.sort(keys)
-        if not (ordered[1:] == ordered[:-1]).any():
+        if len(numbered(keys)[0]) == len(keys):
             return cls(keys[:0], False)
         sets = Sets.of(keys, labels)
         # Copies may all be of one class, as after oversampling.

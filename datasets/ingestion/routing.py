@@ -15,6 +15,7 @@ from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Part
 from lassoflow.datasets.ingestion.spool import Spool
+from lassoflow.datasets.readers.layout import LABEL
 from lassoflow.datasets.splits import DROPPED, SPLITS, TEST, TRAIN, VALIDATION, SplitRule
 from lassoflow.datasets.targets.interface import Target
 
@@ -54,9 +55,9 @@ class SplitPlan:
     def counted(self, spool: Spool, n_classes: int) -> "SplitPlan":
         counts, newest = np.zeros((len(SPLITS), n_classes), np.int64), -math.inf
         for marks in spool.marks():
-            newest = float(marks["position"][marks["code"] >= 0].max(initial=newest))
+            newest = float(marks["position"].max(initial=newest, where=marks["code"] >= 0))
             kept = (splits := self.splits(marks)) != DROPPED
-            cells = splits[kept].astype(np.int64) * n_classes + marks["code"][kept]
+            cells = (splits.astype(np.int64) * n_classes + marks["code"])[kept]
             counts += np.bincount(cells, minlength=counts.size).reshape(counts.shape)
         return replace(self, counts=counts, newest=newest)
 
@@ -150,15 +151,21 @@ def _quotas(units: int, config: SplitConfig) -> list[int]:
 
 
 def as_blocks(
-    folder: Path, parts: list[Part], families: Sequence[AnyFamily], engine: Engine | None = None
+    folder: Path,
+    parts: list[Part],
+    families: Sequence[AnyFamily],
+    engine: Engine | None = None,
+    scale: int = 1,
 ) -> list[Part]:
     """The parts, cut so that each gives a bounded block and even small data gives a few."""
     terms = (engine or ThreadEngine(1)).map_blocks(_terms, [(folder, p, families) for p in parts])
     least = max(_LEAST_BLOCK_TERMS, _LEAST_BLOCK_ROWS * len(families))
-    limit = np.clip(sum(terms) // _FEW_BLOCKS + 1, least, TERMS_AT_ONCE)
+    limit = np.clip(sum(terms) // _FEW_BLOCKS + 1, least, scale * TERMS_AT_ONCE)
     pieces = (part.divided(math.ceil(n / limit)) for part, n in zip(parts, terms, strict=True))
     return [block for blocks in pieces for block in blocks]
 
 
 def _terms(folder: Path, part: Part, families: Sequence[AnyFamily]) -> int:
-    return expected_terms(families, part.read_narrow(folder))
+    inputs = (pair for family in families for pair in family.inputs.items())
+    measured = [name for name, kind in inputs if kind not in ("categorical", "numeric", "date")]
+    return expected_terms(families, part.read_narrow(folder, LABEL, *measured))

@@ -1,5 +1,6 @@
 """Writes spooled rows to their splits. The driver makes the random draws; tasks move the rows."""
 
+import math
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
@@ -10,10 +11,10 @@ import pyarrow as pa
 
 from lassoflow.configs.data import SplitConfig
 from lassoflow.core.storage import mapped, write_checked
-from lassoflow.datasets.encoding import decoded
+from lassoflow.datasets.encoding import decoded, encoded
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.ingestion.parts import Part, PartWriter, rows_among, together
+from lassoflow.datasets.ingestion.parts import Part, PartWriter
 from lassoflow.datasets.ingestion.sparse_lists import taken, widened
 from lassoflow.datasets.ingestion.spool import Span, Spool
 from lassoflow.datasets.ingestion.waves import map_in_waves
@@ -56,10 +57,10 @@ class SplitWriter:
 
     def route(self, spool: Spool, splits_by_span: Iterator[np.ndarray], engine: Engine) -> None:
         """Write the spool's rows, freeing its disk space as they go."""
-        starts = range(0, len(spool.spans), _SPANS_A_TASK)
-        runs = [spool.spans[start : start + _SPANS_A_TASK] for start in starts]
+        step = math.ceil(_SPANS_A_TASK / spool.scale)
+        runs = [spool.spans[start : start + step] for start in range(0, len(spool.spans), step)]
         draws = deque[list[Draws]]()  # of the tasks that are under way
-        how = self._negative_rate, self._unneeded, spool.bytes >= _COMPRESSED_FROM
+        how = self._negative_rate, self._unneeded, spool.bytes >= _COMPRESSED_FROM, spool.scale
 
         def calls() -> Iterator[tuple]:
             for spans in runs:
@@ -72,7 +73,10 @@ class SplitWriter:
             for spans, parts in zip(runs, results, strict=True):
                 for split, written in zip(SPLITS, parts, strict=True):
                     self.parts[split] += written
-                self._add_to_samples(parts[TRAIN], draws.popleft(), spool.is_sparse)
+                if spool.is_sparse:
+                    self._sample_sparse(parts[TRAIN], draws.popleft())
+                else:
+                    self._sample_tables(spans, draws.popleft())
                 for file in {p.file for span in spans for p in span.pieces}:
                     if last_run[file] is spans:
                         (spans[0].folder / file).unlink()
@@ -90,27 +94,27 @@ class SplitWriter:
             counts += np.bincount(codes[splits == split], minlength=len(counts))
         return codes[rows], self._random.random(len(rows)) < self._sample_rate
 
-    def _add_to_samples(self, parts: list[Part], draws: list[Draws], is_sparse: bool) -> None:
-        if is_sparse:  # such rows have no kinds to infer, so two parts of each task are enough
-            wanted = 1 + sum(int(drawn.sum()) for _, drawn in draws) // min(len(parts) or 1, 2)
-            every = np.concatenate([codes for codes, _ in draws])
-            for at, part in enumerate(parts[:1] + parts[1:][-1:]):
-                rows = np.linspace(0, part.rows - 1, min(wanted, part.rows)).astype(np.int64)
-                table = part.read_narrow(self._folder)
-                codes = every[-part.rows :] if at else every[: part.rows]
-                self._by_class.add(widened(table), codes)
-                table = table.select([name for name in table.column_names if name != NAMES])
-                self._sample.append(widened(taken(table, rows)))
-            return
-        start, tables = 0, {part.file: part.read_narrow(self._folder) for part in parts}
-        for codes, drawn in draws:
+    def _sample_sparse(self, parts: list[Part], draws: list[Draws]) -> None:
+        """Such rows have no kinds to infer, so two parts of each task are enough."""
+        wanted = 1 + sum(int(drawn.sum()) for _, drawn in draws) // min(len(parts) or 1, 2)
+        every = np.concatenate([codes for codes, _ in draws])
+        for at, part in enumerate(parts[:1] + parts[1:][-1:]):
+            rows = np.linspace(0, part.rows - 1, min(wanted, part.rows)).astype(np.int64)
+            table = part.read_narrow(self._folder)
+            codes = every[-part.rows :] if at else every[: part.rows]
+            self._by_class.add(widened(table), codes)
+            table = table.select([name for name in table.column_names if name != NAMES])
+            self._sample.append(widened(taken(table, rows)))
+
+    def _sample_tables(self, spans: Sequence[Span], draws: list[Draws]) -> None:
+        for span, (codes, drawn) in zip(spans, draws, strict=True):
             if len(codes):
-                pieces = rows_among(parts, start, len(codes))
-                table = together([tables[p.file].slice(p.start, p.rows) for p in pieces])
+                table = _placed(span, self._unneeded)
+                table = _reweighted(table, span.marks()["code"], self._negative_rate)
+                rows = np.flatnonzero(_splits_of(span) == TRAIN)
                 drawn[0] |= not self._sample
-                self._sample.append(decoded(table if drawn.all() else table.filter(drawn)))
-                self._by_class.add(table, codes)
-                start += len(codes)
+                self._sample.append(decoded(table.take(rows[drawn])))
+                self._by_class.add(table, codes, rows=rows)
 
     def samples(self) -> tuple[Cells, Sample | None]:
         """A uniform sample of the training rows, and one with enough rows of each rare class."""
@@ -130,20 +134,32 @@ def route_spans(
     negative_rate: float,
     unneeded: Collection[str],
     compress: bool,
+    scale: int,
 ) -> list[list[Part]]:
     """Write the spans' rows without the `unneeded` columns, and return each split's parts."""
-    writers = [PartWriter(folder, f"{split}-{task:05}", compress) for split in SPLITS]
+    writers = [PartWriter(folder, f"{split}-{task:05}", compress, scale) for split in SPLITS]
     for span in spans:
-        whole, marks = span.read().combine_chunks(), span.marks()
-        whole = whole.drop_columns([name for name in unneeded if name in whole.column_names])
-        whole, codes = whole.append_column(PLACE, pa.array(marks["position"])), marks["code"]
-        splits = np.frombuffer(mapped(span.path("splits")), np.int8)
+        whole, codes, splits = _placed(span, unneeded), span.marks()["code"], _splits_of(span)
+        is_a_part = len(span.pieces) == 1 and 2 * span.pieces[0].bytes > writers[0].size
         for split, writer in enumerate(writers):
-            if len(rows := np.flatnonzero(splits == split)):
-                rate = negative_rate if split == TRAIN else 1
+            rows, rate = np.flatnonzero(splits == split), negative_rate if split == TRAIN else 1
+            if is_a_part and len(rows) == len(whole) and rate == 1:
+                places = encoded(whole.select([PLACE]))[PLACE]
+                writer.add_whole(whole.drop_columns(PLACE).append_column(PLACE, places))
+            elif len(rows):
                 table = whole if len(rows) == len(whole) else taken(whole, rows)
                 writer.add(_reweighted(table, codes[rows], rate))
     return [writer.close() for writer in writers]
+
+
+def _placed(span: Span, unneeded: Collection[str]) -> pa.Table:
+    table = span.read().combine_chunks()
+    table = table.drop_columns([name for name in unneeded if name in table.column_names])
+    return table.append_column(PLACE, pa.array(np.ascontiguousarray(span.marks()["position"])))
+
+
+def _splits_of(span: Span) -> np.ndarray:
+    return np.frombuffer(mapped(span.path("splits")), np.int8)
 
 
 def _reweighted(table: pa.Table, codes: np.ndarray, negative_rate: float) -> pa.Table:

@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import NamedTuple
@@ -15,12 +14,12 @@ import pyarrow as pa
 from lassoflow.configs.data import DataConfig
 from lassoflow.core.errors import InputError
 from lassoflow.core.storage import mapped, write_checked
-from lassoflow.datasets.encoding import has_missing
+from lassoflow.datasets.encoding import bytes_saved, encoded
 from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import CellError, Cells
 from lassoflow.datasets.features.plan import table_columns
 from lassoflow.datasets.features.stats import NO_CELLS, CellStats, cell_stats
-from lassoflow.datasets.ingestion.parsing import Parsed, label_counts, parse_chunks
+from lassoflow.datasets.ingestion.parsing import Parsed, columns_with_gaps, label_counts, parsed_on
 from lassoflow.datasets.ingestion.parts import Gatherer, Part, PartWriter, rows_among, together
 from lassoflow.datasets.ingestion.repeats import label_keys
 from lassoflow.datasets.labels import check_class_count
@@ -36,6 +35,7 @@ from lassoflow.solvers.rows.executor import read_ahead
 # so that it sets no scale and adds no feature. Its code is then WEIGHTLESS minus its stratum.
 UNLABELLED, WEIGHTLESS = -1, -2
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4"), ("label", "u4")])
+_LARGEST_SCALE = 3  # larger parts no longer fit the processor's cache
 
 
 class Span(NamedTuple):
@@ -61,7 +61,7 @@ class Span(NamedTuple):
 
 
 class Spool:
-    """A source's rows on disk, in `spans`."""
+    """A source's rows on disk, in `spans`. Their parts have a `scale`, as in `Gatherer`."""
 
     def __init__(
         self, source: Source, folder: Path, config: DataConfig, wanted: set[str], engine: Engine
@@ -74,28 +74,33 @@ class Spool:
         self.column_stats: dict[str, CellStats] = {}
         self.gaps: set[str] = set()  # the columns that are null or absent in some row
         self.first_id = 0 if source.layout.format == "npz" else 1
-        if chunks := source.chunks():
-            pieces = self._gather(source.one_pass(partial(parse_chunks, chunks, folder, engine)))
+        self.scale = _scale(source, wanted)
+        if stretches := parsed_on(engine, source, wanted, folder, self.scale):
+            pieces = self._gather(stretches)
         else:
             pieces = self._write(source.batches(wanted, dated=True, encoded=True), folder)
         self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
-    def _gather(self, chunks: Generator[Parsed, None, None]) -> list[list[Part]]:
-        gatherer = Gatherer(rows_among)  # cuts the rows where a `PartWriter` would
-        with closing(chunks):
-            for parsed in chunks:
-                gatherer.gather(parsed.part, len(parsed), parsed.nbytes)
+    def _gather(self, stretches: Generator[Parsed, None, None]) -> list[list[Part]]:
+        gatherer, tables = Gatherer(rows_among), []  # cuts the rows where a `PartWriter` would
+        with closing(stretches):
+            for parsed in stretches:
+                if self.is_sparse:
+                    gatherer.gather(parsed.parts[0], len(parsed), parsed.nbytes)
+                else:
+                    tables += [[part] for part in parsed.parts]
                 self.first_id = 0 if parsed.has_id_zero else self.first_id
-                if self._counts_labels:
-                    self._add_labels(parsed.labels)
-        return gatherer.close()
+                self.gaps |= parsed.gaps
+                for counts in parsed.labels:
+                    if self._counts_labels:
+                        self._add_labels(counts)
+        return tables or gatherer.close()
 
     def _write(self, batches: Generator[pa.Table, None, None], folder: Path) -> list[list[Part]]:
-        writer = PartWriter(folder, "rows")
-        for batch in read_ahead(batches):
+        writer = PartWriter(folder, "rows", scale=self.scale)
+        for batch in read_ahead(batches, self.scale**2):
             writer.add(batch)
-            columns = zip(batch.column_names, batch.columns, strict=True)
-            self.gaps.update(name for name, column in columns if has_missing(column))
+            self.gaps |= columns_with_gaps(batch)
             if self._counts_labels:
                 self._add_labels(label_counts(batch))
         return [[part] for part in writer.close()]
@@ -144,16 +149,26 @@ class Spool:
         for span, start in self.with_starts():
             marks = span.marks().copy()
             marks["position"] = positions(marks, start)
-            write_checked(span.path("marks"), marks.tobytes())
+            with span.path("marks").open("r+b") as file:  # a new file takes far longer
+                file.write(marks.data)
 
     def sampled_marks(self, most: int) -> np.ndarray:
         """Those of the labelled rows or, if they are more, of the first ones of each span."""
         share = min(most / self.rows, 1)
-        labelled = (marks[marks["code"] >= 0] for marks in self.marks())
-        return np.concatenate([marks[: math.ceil(share * len(marks))].copy() for marks in labelled])
+        labelled = ((marks, np.flatnonzero(marks["code"] >= 0)) for marks in self.marks())
+        return np.concatenate([m[rows[: math.ceil(share * len(rows))]] for m, rows in labelled])
 
     def marks(self) -> Iterator[np.ndarray]:
         return (span.marks() for span in self.spans)
+
+
+def _scale(source: Source, wanted: set[str]) -> int:
+    """A large table whose values repeat gets longer parts, so that each is read less often."""
+    if source.layout.is_sparse or not source.is_large:
+        return 1
+    with closing(source.batches(wanted, encoded=True)) as batches:
+        narrow = encoded(next(batches).combine_chunks())
+    return min(1 + max(bytes_saved(narrow), 0) // narrow.nbytes, _LARGEST_SCALE)
 
 
 def mark_span(
@@ -170,7 +185,7 @@ def mark_span(
         raise  # it is traced to its line
     except InputError as error:
         raise InputError(f"{source}: {error}") from None
-    write_checked(span.path("marks"), marks.tobytes())
+    write_checked(span.path("marks"), marks.data)
     return cell_stats(
         cells, table_columns(table.schema), source, first_row, marks["code"] >= UNLABELLED
     )

@@ -9,6 +9,7 @@ import pyarrow as pa
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.core.errors import InputError
 from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.hashing import numbered, ranked
 from lassoflow.datasets.features.kinds import (
     InferredKind,
     declared_kind,
@@ -73,7 +74,7 @@ def survey(spool: Spool, target: Target, features: FeaturesConfig, read: list[st
         codes = np.unique(codes, return_inverse=True)[1]
     kinds = _kinds(cells, spool, features)
     values = {n: category_keys(cells.column(n)) for n in kinds if kinds[n].kind in _SINGLE_VALUES}
-    counts = {name: len(np.unique(keys)) for name, keys in values.items()}
+    counts = {name: len(numbered(keys)[0]) for name, keys in values.items()}
     # An exposure may be named `days`, and may keep its label, but it is neither a time nor an ID.
     others = {name: inferred for name, inferred in kinds.items() if name != target.exposure}
     incidental = frozenset(
@@ -88,11 +89,11 @@ def survey(spool: Spool, target: Target, features: FeaturesConfig, read: list[st
     is_grid = (
         counts.keys() >= {*varied}
         and (len(varied) > 1 or all(_is_plain_category(kinds[name]) for name in varied))
-        and math.prod(counts[name] for name in varied) <= 1.5 * len(np.unique(keys))
+        and math.prod(counts[name] for name in varied) <= 1.5 * len(numbered(keys)[0])
     )
     has_copies = Repeats.of(keys, codes, is_grid).has_copies
     # Among copies, every column would seem to mark groups.
-    once = np.unique(keys + codes.astype(np.uint64), return_index=True)[1]
+    once = ranked(keys + codes.astype(np.uint64))[0]
     sizes = {
         name: count
         for name, count in counts.items()

@@ -5,6 +5,8 @@ MIB = 1 << 20
 BATCH_BYTES = 4 * MIB
 BATCH_ROWS = 65_536
 SAMPLE_BYTES = MIB
+LARGE_SOURCE_BYTES = 64 * MIB  # as stored
+TASK_BYTES = 16 * MIB  # of a Parquet file's row groups, uncompressed
 
 MAX_ROW_BYTES = 64 * MIB
 MAX_COLUMNS = 100_000

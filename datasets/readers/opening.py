@@ -2,16 +2,20 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import closing
 from dataclasses import replace
 from datetime import date
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from lassoflow.core.errors import InputError
+from lassoflow.core.storage import write_checked
+from lassoflow.datasets.readers import limits
 from lassoflow.datasets.readers.columns import known_spellings, repeated, with_day, without_hidden
 from lassoflow.datasets.readers.formats import RawFilesReader, holds_raw_files, open_reader
 from lassoflow.datasets.readers.jsonl import JsonLinesReader
@@ -37,6 +41,13 @@ from lassoflow.datasets.readers.streams import DataFile
 Rows = TypeVar("Rows", bound=Sized)
 
 
+class Stretch(NamedTuple):
+    """Some rows of one file, which any process can `read`. No other stretch needs its `copy`."""
+
+    read: Callable[[BadRows], Iterable[pa.Table]]
+    copy: Path | None = None
+
+
 class Source:
     """Rows in file order. `batches()` may be called again, and gives the same batches.
 
@@ -47,6 +58,7 @@ class Source:
     format, table_versions : the layout's format, or `sql`, `xlsx` or `delta`, and then its version.
     files : the files' names, without credentials.
     warnings : guesses that the user should hear of; reading may add to them.
+    is_large : whether its files are so large that their rows are best handled in bulk.
     skipped_rows : the malformed rows set aside by the latest pass.
     screen : picks further rows that later passes are to treat as malformed.
     """
@@ -64,6 +76,7 @@ class Source:
         self._request = request
         self._rejects = rejects
         self.files = [file.name for file in self._files]
+        self.is_large = sum(file.stored_bytes for file in files) >= limits.LARGE_SOURCE_BYTES
         self.warnings = request.warnings
         self.skipped_rows = 0
         self.screen: Screen = no_faults
@@ -100,7 +113,7 @@ class Source:
         """
         days = self._days if dated else {}
         wanted = None if self.layout.is_sparse else columns
-        names = [name for name in self.layout.feature_columns if wanted is None or name in wanted]
+        names = self._names(wanted)
 
         def read(reader: Reader, bad_rows: BadRows) -> Iterator[pa.Table]:
             if encoded and isinstance(reader, ParquetReader):
@@ -131,12 +144,36 @@ class Source:
         if not n_rows:
             raise NoRows(f"{self.name} has no rows")
 
-    def chunks(self) -> Iterator[tuple[ChunkParser, Chunk, date | None]] | None:
-        """Each chunk of text with its parser and day, or None unless a row is a line."""
-        if not isinstance(self._first, LineReader):
-            return None
-        readers = ((cast(LineReader, r), self._days.get(file)) for file, r in self._readers())
-        return ((r.parse, chunk, day) for r, day in readers for chunk in r.text.chunks())
+    def stretches(self, columns: Wanted, shared: Path | None) -> Iterator[Stretch] | None:
+        """Its dated and encoded batches as tasks, or None if they are best read in turn.
+
+        Processes that may not see the files get their bytes through the folder that is `shared`.
+        """
+        if isinstance(self._first, LineReader):
+            return self._chunks(shared)
+        is_parquet = isinstance(self._first, ParquetReader)
+        if self.is_large and is_parquet and _suit_tasks([f for f in self._files if f.head]):
+            return self._row_groups(columns, shared)
+        return None
+
+    def _chunks(self, shared: Path | None) -> Iterator[Stretch]:
+        for at, (file, reader) in enumerate(self._readers()):
+            assert isinstance(reader, LineReader)
+            for chunk in reader.text.chunks():
+                if path := shared and shared / f"{at}-{chunk.first_line}.text":
+                    write_checked(path, chunk.data)
+                    chunk = replace(chunk, data=b"")
+                day = self._days.get(file)
+                yield Stretch(partial(_read_chunk, reader.parse, chunk, path, day), path)
+
+    def _row_groups(self, wanted: Wanted, shared: Path | None) -> Iterator[Stretch]:
+        names = self._names(wanted)
+        for at, (file, reader) in enumerate(self._readers()):
+            assert isinstance(reader, ParquetReader)
+            self._note_lacking(file, reader.layout.columns, names, None)
+            for own in reader.divided(shared and shared / f"{at}.parquet"):
+                day = self._days.get(file)
+                yield Stretch(partial(_read_groups, own, wanted, names, self.layout, day))
 
     def place_of(self, find: Callable[[pa.Table], int | None]) -> str | None:
         """The file and line of the first row that `find` picks from a batch."""
@@ -159,6 +196,9 @@ class Source:
             )
             warnings.append(f"column {name!r} is absent from {files}, and counts as missing there")
         return warnings
+
+    def _names(self, wanted: Wanted) -> list[str]:
+        return [name for name in self.layout.feature_columns if wanted is None or name in wanted]
 
     def _readers(self) -> Iterator[tuple[str, Reader]]:
         yield self._first_name, self._first
@@ -194,18 +234,53 @@ class Source:
     def _conformed(
         self, file: str, batch: pa.Table, names: list[str], scoring: Scoring | None
     ) -> pa.Table:
-        """The batch with just these feature columns, in this order."""
-        present = batch.column_names
-        reserved = [name for name in present[-5:] if name.startswith(RESERVED_PREFIX)]
-        if self.layout.is_sparse or present == names + reserved:
-            return batch
-        columns = dict(zip(known_spellings(present, self.layout), batch.columns, strict=True))
-        for name in names:
-            if name not in columns:
-                if scoring and name in scoring.required:
-                    raise InputError(f"{file} {lacks_column(name)}")
-                columns[name], self._lacking[name][file] = repeated(None, len(batch)), None
-        return pa.table({name: columns[name] for name in names + reserved})
+        if (conformed := _with_just(names, batch, self.layout)) is not batch:
+            self._note_lacking(file, batch.column_names, names, scoring)
+        return conformed
+
+    def _note_lacking(
+        self, file: str, present: Sequence[str], names: list[str], scoring: Scoring | None
+    ) -> None:
+        for name in filterfalse({*known_spellings(present, self.layout)}.__contains__, names):
+            if scoring and name in scoring.required:
+                raise InputError(f"{file} {lacks_column(name)}")
+            self._lacking[name][file] = None
+
+
+def _with_just(names: list[str], batch: pa.Table, layout: Layout) -> pa.Table:
+    """The batch with just these feature columns, in this order."""
+    present = batch.column_names
+    reserved = [name for name in present[-5:] if name.startswith(RESERVED_PREFIX)]
+    if layout.is_sparse or present == names + reserved:
+        return batch
+    columns = dict(zip(known_spellings(present, layout), batch.columns, strict=True))
+    absent = repeated(None, len(batch))
+    return pa.table({name: columns.get(name, absent) for name in names + reserved})
+
+
+def _suit_tasks(files: list[DataFile]) -> bool:
+    """Whether all are Parquet that can be read from any place, and are not mostly tiny."""
+    is_bulky = sum(f.stored_bytes for f in files) >= len(files) * limits.TASK_BYTES // 16
+    return is_bulky and all(f.magic.startswith(b"PAR1") and f.is_seekable for f in files)
+
+
+def _read_chunk(
+    parse: ChunkParser, chunk: Chunk, path: Path | None, day: date | None, bad_rows: BadRows
+) -> list[pa.Table]:
+    chunk = replace(chunk, data=path.read_bytes()) if path else chunk
+    return [with_day(parse(chunk, bad_rows).to_batch(), day)]
+
+
+def _read_groups(
+    reader: ParquetReader,
+    wanted: Wanted,
+    names: list[str],
+    layout: Layout,
+    day: date | None,
+    bad_rows: BadRows,
+) -> Iterator[pa.Table]:
+    batches = reader.batches(bad_rows, wanted, encoded=True)
+    return (with_day(_with_just(names, batch, layout), day) for batch in batches)
 
 
 def unpacked(

@@ -1,10 +1,13 @@
 """Parquet files."""
 
 import base64
+import copy
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, partial
+from pathlib import Path
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -29,6 +32,7 @@ from lassoflow.datasets.readers.streams import DataFile
 from lassoflow.datasets.strings import is_binary
 
 _SAMPLE_ROWS = 10_000
+_MOST_TASKS = 128  # for one file, since each reads the whole footer
 _MOST_BYTES_A_CODE = 3  # with its share of the dictionary; a plain cell takes at least 4
 _CODE_ENCODINGS = {"PLAIN", "RLE", "BIT_PACKED", "PLAIN_DICTIONARY", "RLE_DICTIONARY"}
 _TEXT = pa.string(), pa.large_string(), pa.string_view()
@@ -38,6 +42,7 @@ class ParquetReader:
     def __init__(self, file: DataFile, request: Request) -> None:
         self._file, self._known = file, request.known
         with self._open() as parquet:
+            self._groups, self._first_row = range(parquet.num_row_groups), 1
             schema = parquet.schema_arrow
             # pandas stores an unnamed index as a column; it is not data.
             self._stored = [name for name in schema.names if not name.startswith("__index_level_")]
@@ -51,7 +56,9 @@ class ParquetReader:
         self._names = schema.names
         self._partitions = partitions_beside(self._names, file)
         self._names += self._partitions
-        self.layout = table_layout(file.name, "parquet", self._names, request, self._sample)
+        first_rows = cache(lambda: next(self._tables(self._stored, _SAMPLE_ROWS), None))
+        sample = partial(_first_values, first_rows)
+        self.layout = table_layout(file.name, "parquet", self._names, request, sample)
         pairs = zip(self.layout.columns, schema.types, strict=False)
         binary = tuple(name for name, kind in pairs if is_binary(kind))
         spellings = zip(self.layout.columns, self._names, strict=True)
@@ -64,10 +71,24 @@ class ParquetReader:
             }
         )
 
+    def divided(self, copy_to: Path | None) -> Iterator[Self]:
+        """A reader for each run of row groups. They read a copy at `copy_to`, if that is given."""
+        file = self._file.copied_to(copy_to) if copy_to else self._file
+        with self._open() as parquet:
+            groups = [*map(parquet.metadata.row_group, self._groups)]
+        sizes, n_rows = [g.total_byte_size for g in groups], [g.num_rows for g in groups]
+        least, start = max(limits.TASK_BYTES, sum(sizes) / _MOST_TASKS), 0
+        for end in range(1, len(groups) + 1):
+            if end == len(groups) or sum(sizes[start:end]) >= least:
+                (reader := copy.copy(self))._file = file
+                reader._groups, reader._first_row = range(start, end), 1 + sum(n_rows[:start])
+                yield reader
+                start = end
+
     def batches(
         self, bad_rows: BadRows, wanted: Wanted = None, *, encoded: bool = False
     ) -> Iterator[pa.Table]:
-        first_row = 1
+        first_row = self._first_row
         kept = {
             self._names[at]: self.layout.columns[at] for at in kept_columns(self.layout, wanted)
         }
@@ -84,24 +105,12 @@ class ParquetReader:
             yield as_batch(table, self.layout, bad_rows.screen, reject)
             first_row += len(table)
 
-    @cached_property
-    def _first_rows(self) -> pa.Table | None:
-        return next(self._tables(self._stored, _SAMPLE_ROWS), None)
-
-    def _sample(self, position: int) -> list[object]:
-        column = None if self._first_rows is None else self._first_rows.column(position)
-        if column is None or pa.types.is_nested(column.type):
-            return []
-        # Python's dates end with the year 9999, which another time zone may pass.
-        is_time = pa.types.is_temporal(column.type)
-        return (column.cast(pa.string()) if is_time else column).to_pylist()
-
     def _tables(
         self, stored: list[str], most_rows: int = limits.BATCH_ROWS, encoded: Collection[str] = ()
     ) -> Iterator[pa.Table]:
         """Those of the `encoded` columns that are stored as small codes are read as such."""
         with self._open(encoded) as parquet:
-            groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
+            groups = map(parquet.metadata.row_group, self._groups)
             row_bytes = max((g.total_byte_size / max(g.num_rows, 1) for g in groups), default=1)
             row_bytes = max(row_bytes, 4 * len(self._stored), 1)
             rows = min(
@@ -109,7 +118,7 @@ class ParquetReader:
                 limits.BATCH_ROWS,
                 int(limits.batch_bytes(len(self._stored)) / row_bytes) + 1,
             )
-            batches = parquet.iter_batches(rows, columns=stored, use_threads=False)
+            batches = parquet.iter_batches(rows, self._groups, stored, use_threads=False)
             tables = (self._table(batch, encoded) for batch in batches)
             # Declared categories end a batch with each row group, however they are read.
             is_cut = encoded and not self.layout.category_columns
@@ -130,9 +139,11 @@ class ParquetReader:
     def _open(self, encoded: Collection[str] = ()) -> Iterator[pq.ParquetFile]:
         with self._file.open_seekable() as stream:
             try:
-                coded = _held_as_codes(pq.read_metadata(stream), encoded) if encoded else None
+                metadata = pq.read_metadata(stream) if encoded else None
+                coded = metadata and _held_as_codes(metadata, self._groups, encoded)
                 yield pq.ParquetFile(
                     stream,
+                    metadata=metadata,
                     read_dictionary=coded,
                     buffer_size=limits.MIB,
                     pre_buffer=False,
@@ -151,6 +162,15 @@ class ParquetReader:
                 ) from None
 
 
+def _first_values(first_rows: Callable[[], pa.Table | None], position: int) -> list[object]:
+    column = None if (table := first_rows()) is None else table.column(position)
+    if column is None or pa.types.is_nested(column.type):
+        return []
+    # Python's dates end with the year 9999, which another time zone may pass.
+    is_time = pa.types.is_temporal(column.type)
+    return (column.cast(pa.string()) if is_time else column).to_pylist()
+
+
 def _is_long(metadata: pq.FileMetaData) -> bool:
     """Whether row groups and batches have enough rows for encoded columns to pay."""
     group_rows = metadata.num_rows // max(metadata.num_row_groups, 1)
@@ -164,15 +184,17 @@ def _text_types(stored: pa.Schema, plain: pa.Schema) -> dict[str, pa.DataType]:
     return {f.name: f.type for f in plain if kinds.get(f.name) in _TEXT}
 
 
-def _held_as_codes(metadata: pq.FileMetaData, names: Collection[str]) -> list[str]:
-    """Those of these columns that every row group holds as codes into a small dictionary."""
-    groups = [*map(metadata.row_group, range(metadata.num_row_groups))]
+def _held_as_codes(
+    metadata: pq.FileMetaData, row_groups: Sequence[int], names: Collection[str]
+) -> list[str]:
+    """Those of these columns that each of the groups holds as codes into a small dictionary."""
+    groups = [*map(metadata.row_group, row_groups)]
     paths = (metadata.schema.column(at).path for at in range(metadata.num_columns))
 
     def is_coded(at: int) -> bool:
         chunks = [group.column(at) for group in groups]
         size = sum(chunk.total_uncompressed_size for chunk in chunks)
-        is_small = size < _MOST_BYTES_A_CODE * metadata.num_rows
+        is_small = size < _MOST_BYTES_A_CODE * sum(group.num_rows for group in groups)
         return is_small and all(_CODE_ENCODINGS.issuperset(chunk.encodings) for chunk in chunks)
 
     return [path for at, path in enumerate(paths) if path in names and is_coded(at)]

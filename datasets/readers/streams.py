@@ -13,8 +13,8 @@ import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import PurePosixPath
+from functools import cached_property, partial
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
@@ -22,6 +22,7 @@ import xxhash
 
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.core.redaction import NotFound, reaching
+from lassoflow.core.storage import atomic
 from lassoflow.datasets.readers import limits
 
 _DECOMPRESSORS: list[tuple[re.Pattern[bytes], Callable[[IO[bytes]], Any]]] = [
@@ -82,13 +83,28 @@ class DataFile:
     def open_seekable(self) -> Iterator[IO[bytes]]:
         """Random access, through a temporary copy where the stored bytes do not allow it."""
         with self.open_stored() as stored:
-            if self.stored_bytes and _seeks_freely(stored) and not self._decompressor():
+            if self._is_direct(stored):
                 yield stored
                 return
         with self.open() as stream, tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stream, copy)
             copy.seek(0)
             yield copy
+
+    @property
+    def is_seekable(self) -> bool:
+        """Whether `open_seekable` needs no copy."""
+        with self.open_stored() as stored:
+            return self._is_direct(stored)
+
+    def _is_direct(self, stored: IO[bytes]) -> bool:
+        return bool(self.stored_bytes and _seeks_freely(stored) and not self._decompressor())
+
+    def copied_to(self, path: Path) -> "DataFile":
+        """A copy of its bytes, which any process that sees `path` can read."""
+        with self.open() as stream, atomic(path, durable=False) as draft, draft.open("wb") as copy:
+            shutil.copyfileobj(stream, copy, limits.MIB)
+        return DataFile(self.name, self.relative, path.stat().st_size, partial(io.FileIO, path))
 
     @cached_property
     def magic(self) -> bytes:

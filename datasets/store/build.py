@@ -1,12 +1,13 @@
 """Turns ingested rows into the block store: learns the vocabulary, and writes each block as CSR."""
 
+import os
 import re
 import shutil
 import threading
 import uuid
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,17 +21,17 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.definitions import Definitions, write_definitions
 from lassoflow.datasets.features.family import side_by_side
 from lassoflow.datasets.features.fitted import FittedFeaturizer, Match
-from lassoflow.datasets.features.hashing import commonest_in_groups
+from lassoflow.datasets.features.hashing import commonest_in_groups, numbered
 from lassoflow.datasets.features.masking import with_masks
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.sampling import row_weights
 from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockStore
-from lassoflow.datasets.store.vocabulary import KNOWN, keep_all, learn_vocabulary
+from lassoflow.datasets.store.vocabulary import keep_all, learn_vocabulary
 from lassoflow.datasets.strings import joined
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.rows.csr import CsrBlock
 
-_HOMES_FILE, _MOVES_FILE = "homes.bin", "moves.bin"
+_HOMES_FILE = "homes.bin"
 _PUNCTUATION = re.compile(r"[=:\[&.]")  # what features' names put after a column's
 
 
@@ -70,8 +71,8 @@ def build_store(
     engine : where to work. A cluster's workers must see both folders at the same paths.
     training : the splits whose rows count as training rows.
     mask_personal : as the setting `features.mask_personal`.
-    earlier : a store that was built alike from fewer of these splits. Their rows are then not read
-        again, unless more rows change their features.
+    earlier : a store that was built alike from fewer of these splits. Unless more rows change their
+        features, its blocks are then shared, and the new features come after its own.
     """
     with filling(folder) as folder:
         scratch = folder / f"scratch-{uuid.uuid4().hex}"
@@ -79,7 +80,7 @@ def build_store(
         earlier = earlier if earlier and keep_all(ingested.families) else None
         done = earlier.learned if earlier else ()
         learned = [p for split in training if split not in done for p in ingested.parts[split]]
-        moves = _save_vocabulary(ingested, learned, scratch, engine, earlier)
+        _save_vocabulary(ingested, learned, scratch, engine, earlier)
         homes = {part: home for home, part in enumerate(learned)}
         calls = [
             (job, split, i, part, homes.get(part))
@@ -97,8 +98,9 @@ def build_store(
             built[split].append(result)
         tables: Iterable[pa.Table] = (r.definitions.read(scratch) for r in results if r.definitions)
         if earlier:
-            built |= {split: _moved_blocks(job, earlier, split, engine) for split in done}
-            tables = chain(_moved_definitions(earlier, moves), tables)
+            built |= {split: _shared_blocks(earlier, split, folder) for split in done}
+            known = earlier.featurizer.stored_definitions()
+            tables = chain((piece.replaced(name=None).table for piece in known), tables)
         featurizer = _defined(featurizer, tables, scratch)
         featurizer.save(folder / FEATURIZER_FOLDER)
         shutil.rmtree(scratch)
@@ -120,19 +122,15 @@ def _save_vocabulary(
     scratch: Path,
     engine: Engine,
     earlier: BlockStore | None,
-) -> np.ndarray:
-    """Returns the column to which each of the `earlier` store's moves."""
+) -> None:
     known = earlier.featurizer if earlier else None
     vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine, known)
-    moves = np.flatnonzero(tally.homes == KNOWN).astype(np.int32)
-    write_checked(scratch / _MOVES_FILE, moves.data)
     write_checked(scratch / _HOMES_FILE, tally.homes.data)
     undefined = Definitions.joined().to_parquet()
     featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), undefined)
     if not isinstance(engine, ThreadEngine):  # other processes load it from there
         featurizer.save(scratch)
     _loaded[scratch] = featurizer
-    return moves
 
 
 _loaded: dict[Path, FittedFeaturizer] = {}
@@ -175,29 +173,24 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
     )
 
 
-def _moved_blocks(job: Job, earlier: BlockStore, split: str, engine: Engine) -> list[Built]:
-    calls = [(job, earlier.folder, file) for file in earlier.blocks[split]]
+def _shared_blocks(earlier: BlockStore, split: str, folder: Path) -> list[Built]:
+    for block in earlier.blocks[split]:
+        try:
+            os.link(earlier.folder / block.file, folder / block.file)
+        except OSError:  # not every file system has hard links
+            shutil.copyfile(earlier.folder / block.file, folder / block.file)
     titles = Counter(earlier.summary["splits"][split]["unseen"].keys())  # no term is unseen
-    return [Built(file, None, Counter(), titles) for file in engine.map_blocks(move_block, calls)]
-
-
-def move_block(job: Job, folder: Path, file: BlockFile) -> BlockFile:
-    """Write a block of an earlier store again, with the columns that its features now have."""
-    block, moves = file.read(folder, check=True), mapped(job.scratch / _MOVES_FILE)
-    indices = np.frombuffer(moves, np.int32).take(block.indices)
-    return BlockFile.write(job.store, file.file, replace(block, indices=indices))
-
-
-def _moved_definitions(earlier: BlockStore, moves: np.ndarray) -> Iterable[pa.Table]:
-    pieces = earlier.featurizer.stored_definitions()
-    return (piece.replaced(column=moves[piece.columns], name=None).table for piece in pieces)
+    return [Built(block, None, Counter(), titles) for block in earlier.blocks[split]]
 
 
 def _definitions(match: Match, wanted: np.ndarray) -> Definitions:
     """A bucket is defined by the commonest of the terms that share it."""
     terms, positions = match.terms, np.flatnonzero(wanted)
-    keys = terms.keys if terms.unhashed is None else terms.unhashed
-    positions = positions[commonest_in_groups(match.entries[positions], keys[positions])]
+    if terms.unhashed is None:
+        chosen = numbered(terms.keys[positions])[0]
+    else:
+        chosen = commonest_in_groups(terms.keys[positions], terms.unhashed[positions])
+    positions = positions[chosen]
     return Definitions.of(match.entries[positions], terms.operands(positions))
 
 

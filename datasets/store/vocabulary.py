@@ -19,6 +19,7 @@ from lassoflow.datasets.engines.engine import Engine
 from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Family
 from lassoflow.datasets.features.fitted import FittedFeaturizer, Vocabulary, grouped
+from lassoflow.datasets.features.hashing import ranked
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 
@@ -32,8 +33,8 @@ _SPARSE_BLOCKS_A_TASK = 8  # their ids recur so much that it pays to add them up
 KeyRange = tuple[np.uint64, np.uint64 | None]
 _ALL_KEYS: KeyRange = np.uint64(0), None
 # The home of a key that an earlier vocabulary had, and an entry whose count no block's can beat.
-KNOWN = -1
-_KNOWN_ENTRY = 1 << 62 | KNOWN & 0xFFFFFFFF
+_KNOWN = -1
+_KNOWN_ENTRY = 1 << 62 | _KNOWN & 0xFFFFFFFF
 
 
 class Tally(NamedTuple):
@@ -102,7 +103,10 @@ def learn_vocabulary(
     engine: Engine,
     known: FittedFeaturizer | None = None,
 ) -> tuple[Vocabulary, Tally]:
-    """The parts' keys, and those that are `known`, which needs families that `keep_all`."""
+    """The parts' keys, and those that are `known`, which keep their places at the front.
+
+    That needs families that `keep_all`.
+    """
     groups = grouped(ingested.families)
     families = [group.family for group in groups]
     step = _SPARSE_BLOCKS_A_TASK if ingested.layout.is_sparse else 1
@@ -123,8 +127,9 @@ def learn_vocabulary(
         owners.append(positions)
         tallies[at] = tallies[at]._replace(keys=keys)
     tally, family = Tally.join(tallies), np.concatenate(owners)
-    if (family[1:] < family[:-1]).any():
-        tally, family = tally.take(order := np.argsort(family, kind="stable")), family[order]
+    ranks = family + (tally.homes != _KNOWN) * np.int32(len(ingested.families))
+    if (ranks[1:] < ranks[:-1]).any():
+        tally, family = tally.take(order := np.argsort(ranks, kind="stable")), family[order]
     weighted = np.array([f.uses_idf for f in ingested.families], bool)[family]
     idf = np.ones(len(family), np.float32)
     idf[weighted] += np.log((1 + sum(part.rows for part in parts)) / (1 + tally.counts[weighted]))
@@ -169,18 +174,15 @@ def count_parts(
     for block, part in enumerate(parts, first):
         cells, found = Cells(part.read_narrow(folder)), {}
         for at, family in enumerate(families):
-            if distinct := family.distinct(cells):
-                keys = family.terms(distinct.cells, learning=True).keys
-                tally = _summed(keys, distinct.counts << 32, is_sorted=False)
-                found[at] = tally.keys, tally.counts << 32 | block
-                continue
-            terms = family.terms(cells, learning=True)
+            distinct = family.distinct(cells)
+            terms = family.terms(distinct.cells if distinct else cells, learning=True)
             keys = terms.keys if terms.values is None else terms.keys[terms.values != 0]
-            if keys.max(initial=0) < _DENSE * len(keys):
+            if not distinct and keys.max(initial=0) < _DENSE * len(keys):
                 dense[at].add(keys, block)
             elif len(keys):
-                keys, counts = np.unique(keys, return_counts=True)
-                found[at] = keys, counts.astype(np.int64, copy=False) << 32 | block
+                firsts, ranks = ranked(keys)
+                counts = np.bincount(ranks, distinct and distinct.counts).astype(np.int64)
+                found[at] = keys.take(firsts), counts << 32 | block
         write(scratch / f"sorted-{block}", found)
     write(scratch / f"dense-{first}", {at: counts.run() for at, counts in dense.items()})
     return runs
@@ -228,14 +230,11 @@ def _limited(family: Family, tallies: Sequence[Tally]) -> Tally:
     return tally if family.max_features is None else tally.top(family.max_features)
 
 
-def _summed(keys: np.ndarray, entries: np.ndarray, *, is_sorted: bool = True) -> Tally:
-    if not len(keys):
-        return Tally.join([])
-    order = np.argsort(keys, stable=is_sorted)  # a stable sort merges sorted runs
-    keys, entries = keys[order], entries[order].view(np.int64)
-    firsts = np.flatnonzero(np.concatenate([[True], keys[1:] != keys[:-1]]))
-    homes = np.maximum.reduceat(entries, firsts).astype(np.int32)
-    return Tally(keys[firsts], np.add.reduceat(entries >> 32, firsts), homes)
+def _summed(keys: np.ndarray, entries: np.ndarray) -> Tally:
+    (firsts, ranks), entries = ranked(keys), entries.view(np.int64)
+    np.maximum.at(busiest := np.zeros(len(firsts), np.int64), ranks, entries)
+    counts = np.bincount(ranks, entries >> 32).astype(np.int64)
+    return Tally(keys.take(firsts), counts, busiest.astype(np.int32))
 
 
 def _check_size(n_features: int) -> None:

@@ -98,6 +98,20 @@ def test_encoding_changes_neither_the_rows_nor_the_store(shop, table, monkeypatc
         assert np.array_equal(coded.places(name), plain.places(name))
 
 
+def test_a_large_table_has_fewer_blocks_and_the_same_matrix(shop, table, monkeypatch):
+    monkeypatch.setattr(parts, "PART_BYTES", 200_000)
+    monkeypatch.setattr(encoding, "LEAST_ENCODED_ROWS", 2000)
+    table = table.select(["label", "hour", "town", "site"])
+    pq.write_table(table, file := shop.path(".parquet"), row_group_size=8000)
+    small = shop.build(shop.ingest(file, split={"time": "hour"}))
+    monkeypatch.setattr(limits, "LARGE_SOURCE_BYTES", 0)
+    monkeypatch.setattr(limits, "TASK_BYTES", 1)
+    large = shop.build(shop.ingest(file, split={"time": "hour"}))
+    assert len(large.blocks["train"]) < len(small.blocks["train"])
+    for name in SPLITS:
+        assert same_matrix(matrix_of(large, name), matrix_of(small, name))
+
+
 @pytest.mark.parametrize(
     "kind",
     [pa.string(), pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())],

@@ -48,7 +48,7 @@ def test_random_draws_do_not_depend_on_where_rows_are_parsed(shop, monkeypatch):
     monkeypatch.setattr(limits, "BATCH_BYTES", 3000)  # so that parts also cut chunks
     path, split = shop.file("".join(ONES), ".svm"), {"negative_rate": 0.5}
     in_tasks = column(shop.ingest(path, split=split), "train", IDS)
-    monkeypatch.setattr(Source, "chunks", lambda _: None)
+    monkeypatch.setattr(Source, "stretches", lambda *_: None)
     assert column(shop.ingest(path, split=split), "train", IDS) == in_tasks
 
 

@@ -103,10 +103,15 @@ def test_a_store_that_extends_another_equals_one_built_afresh(shop, small_parts,
         (ingested.folder / ingested.parts["train"][0].file).unlink()
     extended = build_store(ingested, shop.path(), earlier=first, **options)
     assert extended.n_features > first.n_features
-    assert (extended.blocks, extended.summary) == (afresh.blocks, afresh.summary)
-    assert all(map(np.array_equal, extended.featurizer.vocabulary, afresh.featurizer.vocabulary))
+    assert (extended.blocks["train"] == first.blocks["train"]) == ("min_count" not in features)
+    assert extended.summary == afresh.summary
+    vocabulary = extended.featurizer.vocabulary
+    order = np.lexsort((vocabulary.key, vocabulary.family))
+    assert all(map(np.array_equal, vocabulary.take(order), afresh.featurizer.vocabulary))
+    for split in SPLITS:
+        assert same_matrix(matrix_of(extended, split, order), matrix_of(afresh, split))
     if "hashing" not in features:  # a bucket keeps the name that the training rows gave it
-        assert extended.featurizer.names() == afresh.featurizer.names()
+        assert extended.featurizer.names(order) == afresh.featurizer.names()
 
 
 def test_an_empty_split(shop):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from distributed import get_task_stream
 
@@ -58,13 +59,32 @@ def test_workers_give_the_same_sparse_rows_and_rejects(cluster, monkeypatch, sho
     path, test = shop.file("".join(lines), ".svm"), shop.file("".join(LINES[:50]), ".svm")
     settings = "data.on_bad_rows=skip", "split.negative_rate=0.5", f"data.test={test}"
     tasks = assert_alike(cluster, monkeypatch, shop, path, *settings)
-    assert tasks >= {"parse_chunk", "mark_span", "route_spans", "keyed_rows"}
+    assert tasks >= {"parse_stretch", "mark_span", "route_spans", "keyed_rows"}
 
 
 def test_workers_give_the_same_rows_of_a_table(cluster, monkeypatch, shop):
     x = np.random.default_rng(0).normal(size=3000).tolist()
     path = shop.file({"label": alternating(3000), "x": x, "c": ["a", "b", "c"] * 1000})
     assert assert_alike(cluster, monkeypatch, shop, path) >= {"mark_span", "route_spans"}
+
+
+def test_workers_parse_the_row_groups_of_large_parquet_files(cluster, monkeypatch, shop):
+    weights = [1.0 if row % 700 else -1.0 for row in range(3000)]
+    table = pa.table(
+        {"label": alternating(3000), "w": weights, "x": range(3000), "c": [*"abc"] * 1000}
+    )
+    (folder := shop.path()).mkdir()
+    pq.write_table(table[:2000], folder / "a.parquet", row_group_size=300)
+    pq.write_table(table[2000:].drop_columns("c"), folder / "b.parquet", row_group_size=300)
+    settings = "data.weight=w", "data.on_bad_rows=skip"
+    in_turn = described(ingested(folder, *settings))
+    monkeypatch.setattr(limits, "LARGE_SOURCE_BYTES", 0)
+    monkeypatch.setattr(limits, "TASK_BYTES", 4000)
+    monkeypatch.setenv("LASSOFLOW_HOME", str(shop.path()))
+    assert described(ingested(folder, *settings)) == in_turn
+    assert "parse_stretch" in assert_alike(cluster, monkeypatch, shop, folder, *settings)
+    with pytest.raises(InputError, match=r"a\.parquet, row 1: the weight"):
+        ingested(folder, "data.weight=w", cluster=cluster)
 
 
 def test_workers_give_the_same_numbers_and_set_the_same_ones_aside(cluster, monkeypatch, shop):

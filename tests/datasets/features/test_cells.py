@@ -10,7 +10,13 @@ from hypothesis import strategies as st
 
 from lassoflow.datasets import numbers
 from lassoflow.datasets.dates import fitting_orders, read_dates
-from lassoflow.datasets.features.hashing import KeyTable, commonest_in_groups, hash_strings, salted
+from lassoflow.datasets.features.hashing import (
+    KeyTable,
+    commonest_in_groups,
+    hash_strings,
+    ranked,
+    salted,
+)
 from lassoflow.datasets.features.spellings import as_categories, category_keys
 from lassoflow.datasets.strings import as_text
 
@@ -132,3 +138,11 @@ def test_a_key_table_acts_as_a_dict(keys, others):
     table = KeyTable(np.array(list(places), np.uint64), np.arange(len(places)))
     wanted = [*others, *places]
     assert table.find(np.array(wanted, np.uint64)).tolist() == [places.get(k, -1) for k in wanted]
+
+
+@pytest.mark.parametrize("size", [0, 1, 5000])
+def test_ranks_are_those_of_a_sort_however_the_keys_are_spread(size):
+    small = np.random.default_rng(0).integers(3000, size=size).astype(np.uint64)
+    for keys in small, salted(small, ""), np.append(small, np.uint64(2**64 - 1)), small / 2:
+        expected = np.unique(keys, return_index=True, return_inverse=True)[1:]
+        assert all(map(np.array_equal, ranked(keys), expected))
