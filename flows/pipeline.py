@@ -56,7 +56,7 @@ def train(config: Config, out: Path | None = None) -> Result:
     with open_run(config) as run, tracked_run(run.config, "train-l1") as tracker:
         run.pace = Pace.of(run.settings, *["register"] * (not config.registry.enabled))
         data, selection, comparison, tested, evaluated = train_stages(run)
-        evaluated = measured(run, data, evaluated)
+        evaluated = measured(run, data, evaluated, comparison.winner)
         winner, folders = comparison.winner, save(run, evaluated)
         tracker.saved = folders[winner]
         result = Result(tracker.run_id, run, data, selection, evaluated, folders, comparison)

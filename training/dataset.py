@@ -18,8 +18,7 @@ from lassoflow.datasets.features.hashing import KeyTable
 from lassoflow.datasets.ingestion.parts import Ingested, Part
 from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.sampling import joined_table
-from lassoflow.datasets.store.blocks import BlockStore
-from lassoflow.datasets.store.rows import StoredRows
+from lassoflow.datasets.store.blocks import BlockFile, BlockStore
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.folds import units_of
@@ -107,17 +106,13 @@ class Dataset(Output):
 
         Their columns may be encoded, so it should read them through `Cells`.
         """
-        folder, parts = self.ingested.folder, self.ingested.parts[split]
-        ends = np.cumsum([part.rows for part in parts], dtype=int)
-        marks = np.ones(ends[-1] if parts else 0, bool) if marks is None else marks
-        pairs = zip(parts, np.split(marks, ends), strict=False)
-        calls = [(part, keep) for part, keep in pairs if keep.any()]
+        folder = self.ingested.folder
 
         def work(part: Part, keep: np.ndarray) -> T:
             batch = widened(part.read_narrow(folder))
             return function(batch if keep.all() else batch.filter(pa.array(keep)))
 
-        return self.engine.map_blocks(work, calls)
+        return self.engine.map_blocks(work, _with_marks(self.ingested.parts[split], marks))
 
     def rows_at(self, splits: Sequence[str], positions: np.ndarray) -> list[pa.Table]:
         """Some raw rows, in their own order. `positions` run on from one split to the next."""
@@ -129,25 +124,50 @@ class Dataset(Output):
     def score(self, model: Model, split: str, marks: np.ndarray | None = None) -> Scored:
         """A split's raw rows, or the marked ones, under a model, by the code that serves it."""
         parts = self.map_batches(model.batch_predictions, split, marks)
-        predictions = np.concatenate([model.target.no_predictions(), *parts])
-        return self._scored(model, predictions, split, slice(None) if marks is None else marks)
+        return self._scored(model, parts, split, marks)
 
-    def score_own(self, model: Model, split: str) -> Scored:
+    def score_own(self, model: Model, split: str, marks: np.ndarray | None = None) -> Scored:
         """As `score`, for a model that was fitted on this matrix, which then has its features."""
-        if model.trees or not (model.nnz and self.store.blocks[split]):
-            return self.score(model, split)
-        columns = same_features(model.featurizer, np.arange(model.nnz), self.store.featurizer)
-        own, shape = sp.coo_matrix(model.weights), (len(model.weights), self.store.n_features)
-        coefs = sp.csr_matrix((own.data, (own.row, columns[own.col])), shape)
-        margins = StoredRows(self.store, [split], self.engine).margins(coefs, model.intercepts)
-        return self._scored(model, model.target.inverse_link(margins), split, slice(None))
+        if model.trees and model.tree_featurizer is not model.featurizer:  # they read raw numbers
+            return self.score(model, split, marks)
+        store, own = self.store, np.arange(model.nnz)
+        places = np.full(store.n_features, -1, np.int32)
+        places[same_features(model.featurizer, own, store.featurizer)] = own
+
+        def predict(file: BlockFile, keep: np.ndarray) -> np.ndarray:
+            X = file.read(store.folder, check=True).to_scipy(store.n_features)
+            features = _renumbered(X if keep.all() else X[keep], places, model.nnz)
+            margins = features @ model.weights.T + model.intercepts
+            margins = model.trees.margins(features, margins) if model.trees else margins
+            return model.target.inverse_link(margins)
+
+        calls = _with_marks(store.blocks[split], marks)
+        parts = ThreadEngine(self.compute.n_jobs).map_blocks(predict, calls)
+        return self._scored(model, parts, split, marks)
 
     def _scored(
-        self, model: Model, predictions: np.ndarray, split: str, rows: np.ndarray | slice
+        self, model: Model, parts: list[np.ndarray], split: str, marks: np.ndarray | None
     ) -> Scored:
+        predictions = np.concatenate([model.target.no_predictions(), *parts])
+        rows = slice(None) if marks is None else marks
         labels, weights = self.store.labels(split)[rows], self.store.weights(split)[rows]
         units = None if (every := self.units(split)) is None else every[rows]
         return Scored(model.target, labels, predictions, weights, model.threshold, units)
+
+
+def _with_marks(pieces: Sequence[Part | BlockFile], marks: np.ndarray | None) -> list[tuple]:
+    """The pieces of a split that hold a marked row, each with its own marks."""
+    ends = np.cumsum([piece.rows for piece in pieces], dtype=int)
+    marks = np.ones(ends[-1] if pieces else 0, bool) if marks is None else marks
+    pairs = zip(pieces, np.split(marks, ends), strict=False)
+    return [(piece, keep) for piece, keep in pairs if keep.any()]
+
+
+def _renumbered(X: sp.csr_matrix, places: np.ndarray, width: int) -> sp.csr_matrix:
+    """With each column at its place, or left out if that is -1."""
+    kept = np.flatnonzero((columns := places.take(X.indices)) >= 0)
+    entries = X.data.take(kept), columns.take(kept), np.searchsorted(kept, X.indptr)
+    return sp.csr_matrix(entries, (X.shape[0], width))
 
 
 def same_features(old: FittedFeaturizer, columns: np.ndarray, new: FittedFeaturizer) -> np.ndarray:

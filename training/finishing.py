@@ -89,12 +89,11 @@ def _held_out(
 ) -> Scored:
     """A split's rows under the model or, if it has learned from them, the folds' predictions."""
     if split in data.scheme.unseen:
-        n_rows = data.ingested.n_rows(split)
+        n_rows, marks = data.ingested.n_rows(split), None
         if model.trees and model.kind != winner and n_rows > MOST_FOR_BEATEN_TREES:
             marks = np.zeros(n_rows, bool)
             marks[np.random.default_rng(0).choice(n_rows, MOST_FOR_BEATEN_TREES, False)] = True
-            return data.score(model, split, marks)
-        return data.score_own(model, split)
+        return data.score_own(model, split, marks)
     assert out_of_fold
     predictions = out_of_fold.predictions
     if not model.nnz:  # a constant ranks no rows, whatever the folds selected

@@ -155,7 +155,8 @@ def _refit(
     for kind, output in outputs.items():
         models[kind] = found = replace(tested[kind], folder=output.folder, key=output.key)
         if found.test and settings.scheme.has_test_file:
-            rows = data.score(model := found.model(), "test")
+            is_own = recipe.matrix_key == data.key and data.scheme.rule.method != "time"
+            rows = (data.score_own if is_own else data.score)(model := found.model(), "test")
             test = Assessment.of(model, rows, settings.choice, data.sample())
             models[kind] = replace(found, test=test, test_rows=rows)
         elif found.test:

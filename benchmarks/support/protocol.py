@@ -128,7 +128,7 @@ class Case:
             load_config(config, str(self.folder / "train.csv"), self.label, settings)
         ) as run:
             trained = train_stages(run)
-            final = measured(run, trained.data, trained.final)
+            final = measured(run, trained.data, trained.final, trained.comparison.winner)
             models = (final[kind].model() for kind in ("linear", trained.comparison.winner))
             return Ours(*models, time.process_time() - started, dict(run.seconds))
 

@@ -108,6 +108,8 @@ def test_only_beaten_trees_are_tested_on_a_sample(quick):
     np.testing.assert_allclose(linear.test_rows.predictions, served.predictions, rtol=1e-12)
     assert (result.comparison.winner, trees.test.figures["rows"]) == ("linear", 2000)
     served = result.data.score(trees.model(), "test")
+    own = result.data.score_own(trees.model(), "test")
+    np.testing.assert_allclose(own.predictions, served.predictions, rtol=1e-6)
     low, high = trees.test.intervals["log_loss"]
     assert low < log_loss(served.labels, served.predictions) < high
 

@@ -16,7 +16,7 @@ from lassoflow.tracking.registry.candidate import CurrentChampion, NewModel
 from lassoflow.tracking.registry.profile import DataProfile
 from lassoflow.tracking.registry.sizes import Sizes
 
-SAMPLED_ROWS = 20_000
+SAMPLED_ROWS, SAMPLED_BYTES = 20_000, 4 << 20
 LISTED_FEATURES = 100
 
 Unseen = dict[str, tuple[int, int]]  # by family: the terms that a profile lacks, and all terms
@@ -119,4 +119,8 @@ def _sample(candidate: NewModel) -> list[pa.Table]:
     n_rows = len(candidate.reported.labels) if is_known else sum(map(len, candidate.held_out(())))
     stride = n_rows // SAMPLED_ROWS + 1
     batches = [b.take(np.arange(0, len(b), stride)) for b in candidate.held_out(()) if len(b)]
-    return [joined_table(batches)] if stride > 1 and candidate.run else batches
+    if stride > 1 and candidate.run:
+        batches = [joined_table(batches)]
+    # Long texts show as many terms in fewer rows.
+    stride = sum(batch.nbytes for batch in batches) // SAMPLED_BYTES + 1
+    return [batch.take(np.arange(0, len(batch), stride)) for batch in batches]
