@@ -25,7 +25,7 @@ _CURVATURE_POWER = 0.85
 # Added to each association, so that a feature that tells nothing alone can still enter.
 _LEAST_ASSOCIATION = 0.3
 _C_STEP, _MOST_STEPS = 2.0, 12
-_FLAT, _COSTLY_FLAT = 1e-4, 2e-3  # in units of the loss
+_FLAT, _COSTLY_FLAT, _COSTLY_SHARE = 1e-4, (2e-3, 1e-2), 0.025  # in units, or a share, of the loss
 _BISECTIONS = 4
 _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the weights, and then of C
 # What a sample of large data may add to a loss: for a model that is beaten, a share of its distance
@@ -36,6 +36,9 @@ _FEWEST_SAMPLED = 50_000
 _DENSE_C, _DENSE_STEPS = 0.25, (0.5, 1, 2, 4)
 _DENSE_TOL = 0.02  # on large data; the validation loss settles long before the objective
 _COSTLY_WEIGHTS, _MOST_WIDEST_WEIGHTS = 1000, 4_000_000
+# On separable rows the objective nears 0, and a share of it takes hundreds of passes that no
+# validation loss shows. So a costly model may stop this many nats short.
+_COSTLY_SLACK, _LEAST_OBJECTIVE = 2e-4, 0.01
 
 
 class Method(NamedTuple):
@@ -174,8 +177,10 @@ class _View:
         return [*map(self.widened, solver.without(penalty, self.narrowed(fit), places))]
 
     def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
-        weights = self.narrowed(start) if start else None
-        return [self.widened(fit) for fit in self.solver.path(self.penalty, Cs, start=weights)]
+        weights, solver = self.narrowed(start) if start else None, self.solver
+        if start and is_costly(start):
+            solver = solver.rough(np.inf, _COSTLY_SLACK / max(start.objective, _LEAST_OBJECTIVE))
+        return [self.widened(fit) for fit in solver.path(self.penalty, Cs, start=weights)]
 
     def narrowed(self, fit: Solution) -> Weights:
         return fit.weights if self.columns is None else (fit.coef[:, self.columns], fit.intercept)
@@ -239,7 +244,7 @@ class Pruner:
             if leader and (affordable := _OF_THE_DISTANCE * (last.loss - leader.loss)) > 0:
                 n_rows = self._rows_for(last, size / last.nnz, affordable)
                 views = [view.rough(n_rows, affordable / last.loss) for view in views]
-            if _is_costly(last) and not self.fixed_C:
+            if is_costly(last.solution) and not self.fixed_C:
                 return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
 
@@ -336,10 +341,12 @@ class Pruner:
                 return start
             # On separable rows the loss falls for ever, by ever less.
             fall = tried[best - 1 if best == high else best + 1].loss - start.loss
-            flat = _COSTLY_FLAT if _is_costly(start) else _FLAT
+            flat = _FLAT
+            if is_costly(start.solution):  # a higher C is slower to solve, and more so to certify
+                flat = np.clip(_COSTLY_SHARE * start.loss, *_COSTLY_FLAT)
             if start.nnz and fall < flat * self.loss_unit(start.loss):
                 return start
-            more = 1 if _is_costly(start) else 2
+            more = 1 if is_costly(start.solution) else 2
             steps = range(high + 1, high + 1 + more) if best == high else range(low - more, low)
 
     def _suggested_C(self, model: Candidate) -> float:
@@ -355,20 +362,20 @@ def _loss(model: Candidate) -> float:
     return model.loss
 
 
-def _is_costly(model: Candidate) -> bool:
+def is_costly(fit: Solution) -> bool:
     """Many classes have no lanes, so every further value of C costs as much as the first."""
-    return len(model.solution.intercept) > 1 and model.solution.coef.nnz > _COSTLY_WEIGHTS
+    return len(fit.intercept) > 1 and fit.coef.nnz > _COSTLY_WEIGHTS
 
 
 def _affords_widest(first: Candidate) -> bool:
     """A feature counts once however many classes use it, so L1 only has to bound the work."""
     n_classes, width = first.solution.coef.shape
-    return _is_costly(first) and n_classes * width <= _MOST_WIDEST_WEIGHTS
+    return is_costly(first.solution) and n_classes * width <= _MOST_WIDEST_WEIGHTS
 
 
 def _next_size(last: Candidate) -> int:
     share = KEPT_OF_MANY if last.nnz > MANY else KEPT_SHARE
-    return int(last.nnz * (KEPT_OF_MANY**2 if _is_costly(last) else share))
+    return int(last.nnz * (KEPT_OF_MANY**2 if is_costly(last.solution) else share))
 
 
 def survivors(

@@ -27,7 +27,7 @@ from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate, Pruner
+from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate, Pruner, is_costly
 from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates
@@ -347,11 +347,11 @@ def will_refit(run: Runner, data: Dataset) -> bool:
 
 
 def _waits_for_refit(run: Runner, problem: TrainingProblem, found: Candidate) -> bool:
-    """On large data only the saved model is certified. A budget could make that this one."""
+    """Where a proof is dear, only the saved model has one. A budget could make that this one."""
     settings, is_solved = run.settings, found.solution.outcome == Outcome.CONVERGED
     is_near = is_solved and settings.problem.solver.tol <= settings.refine.tol
     is_replaced = will_refit(run, problem.data) and settings.limits == Limits()
-    return is_near and is_replaced and problem.validation.is_large
+    return is_near and is_replaced and (problem.validation.is_large or is_costly(found.solution))
 
 
 def _write_refined(

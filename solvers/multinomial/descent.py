@@ -39,7 +39,7 @@ def solve(
     L0 has no gap, and stops when that share falls below the square of either.
     """
     descent = _Descent(problem, penalty, start, settings, certify)
-    outcome = Outcome.CONVERGED if descent.needs_no_step() else None
+    outcome = Outcome.CONVERGED if descent.is_plainly_near() else None
     while outcome is None:
         descent.step()
         outcome = descent.outcome()
@@ -82,11 +82,12 @@ class _Descent:
     def gap(self) -> float:
         return max(1 - self.bound / self.point.objective, 0.0) if self.point.objective else 0.0
 
-    def needs_no_step(self) -> bool:
-        """Whether a large start meets the gap as it is. On a small one, a step is cheap."""
+    def is_plainly_near(self) -> bool:
+        """Whether a large model meets the gap with no repair. On a small one, a step is cheap."""
         if not self.certifies or len(self.point.weights.keys) < MANY_WEIGHTS:
             return False
-        self.bound = lower_bound(self.problem, self.strengths, self.point.probabilities, wanted=0)
+        bound = lower_bound(self.problem, self.strengths, self.point.probabilities, wanted=0)
+        self.bound = max(bound, self.bound)
         return self.gap <= self.tol
 
     def step(self) -> None:
@@ -114,6 +115,8 @@ class _Descent:
                 return Outcome.CONVERGED
             if not improved and self.history[-STALL_STEPS:][0] <= objective * (1 + ROUNDING):
                 return Outcome.STALLED
+        elif self.is_plainly_near():
+            return Outcome.CONVERGED
         return Outcome.OUT_OF_STEPS if out_of_steps else None
 
     def _widened(self) -> KeyedWeights:

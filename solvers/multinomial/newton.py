@@ -5,6 +5,7 @@ import numpy as np
 from lassoflow.solvers.multinomial import kernels
 from lassoflow.solvers.multinomial.bands import BandedHessian
 from lassoflow.solvers.multinomial.kernels import Strengths
+from lassoflow.solvers.multinomial.preconditioner import Precondition, hard_rows, preconditioner
 from lassoflow.solvers.multinomial.problem import BlockProblem, KeyedWeights
 from lassoflow.solvers.rows.executor import serial_map
 
@@ -46,29 +47,33 @@ class NewtonSystem:
         self._diagonal = squares + strengths.l2 * penalised + 1e-100
         self._ridge = strengths.l2 * penalised + damping * self._diagonal
         self._banded = BandedHessian(problem, keys, probabilities) if is_large else None
+        is_wide = is_large and strengths.l2 > 0 and len(keys) > problem.n_rows
+        self._hard = hard_rows(columns, keys, probabilities) if is_wide else None
 
     def direction(self) -> np.ndarray:
         """Minimise the model. After each leg, weights that crossed zero are pinned there."""
         step, residual = np.zeros(len(self._keys)), -self._gradient
-        inverse = 1 / self._diagonal  # the preconditioner; 0 pins a weight
-        goal = RESIDUAL_SHARE**2 * _dot(residual, residual * inverse)
+        free = np.ones(len(step), bool)
+        precondition = preconditioner(self._diagonal, self._hard, free)
+        goal = RESIDUAL_SHARE**2 * _dot(residual, precondition(residual))
         for leg in range(MAX_LEGS):
-            solved = self._conjugate_gradients(step, residual, inverse, goal)
+            solved = self._conjugate_gradients(step, residual, precondition, goal)
             crossed = self._keeps_sign & ((self._weights + step) * self._weights < 0)
             if crossed.any():
                 correction = np.where(crossed, -self._weights - step, 0)
-                step[crossed], inverse[crossed] = -self._weights[crossed], 0
+                step[crossed], free[crossed] = -self._weights[crossed], False
                 if leg < MAX_LEGS - 1:
                     residual -= self._times(correction)
+                    precondition = preconditioner(self._diagonal, self._hard, free)
             elif solved:
                 break
         return step
 
     def _conjugate_gradients(
-        self, step: np.ndarray, residual: np.ndarray, inverse: np.ndarray, goal: float
+        self, step: np.ndarray, residual: np.ndarray, precondition: Precondition, goal: float
     ) -> bool:
         """Advance `step` and `residual` in place, and say whether the goal is reached."""
-        search = residual * inverse
+        search = precondition(residual)
         size = _dot(residual, search)
         for _ in range(STEPS_PER_LEG):
             if size <= goal:
@@ -79,7 +84,7 @@ class NewtonSystem:
                 return True
             step += size / curvature * search
             residual -= size / curvature * product
-            scaled = residual * inverse
+            scaled = precondition(residual)
             previous, size = size, _dot(residual, scaled)
             search = scaled + size / previous * search
         return size <= goal

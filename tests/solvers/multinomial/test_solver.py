@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from lassoflow.core.errors import InputError
 from lassoflow.solvers import multinomial_path
 from lassoflow.solvers.interface import SolverSettings
-from lassoflow.solvers.multinomial import descent, newton
+from lassoflow.solvers.multinomial import descent, newton, preconditioner
 from lassoflow.solvers.multinomial.certificate import lower_bound
 from lassoflow.solvers.multinomial.descent import solve
 from lassoflow.solvers.multinomial.kernels import Strengths
@@ -155,6 +155,27 @@ def test_text_meets_the_optimality_conditions_with_a_banded_hessian(monkeypatch)
     assert fit.outcome == Outcome.CONVERGED
     assert np.abs(gradient).max() < 1.001
     np.testing.assert_allclose(gradient[W != 0], -np.sign(W[W != 0]), atol=1e-3)
+
+
+def test_with_every_row_in_full_the_preconditioner_solves_with_the_hessian(monkeypatch):
+    """Each row is in doubt between two classes, so it has just one term."""
+    monkeypatch.setattr(preconditioner, "HARD_SHARE", 1)
+    rng, n, d = np.random.default_rng(0), 12, 9
+    X, chances = rng.normal(size=(n, d)) * (rng.random((n, d)) < 0.7), rng.random((n, 3))
+    chances[np.arange(n), np.arange(n) % 3] = 0
+    chances /= chances.sum(axis=1, keepdims=True)
+    problem = problem_of(X, np.arange(n) % 3, s := rng.uniform(1, 2, n), fit_intercept=False)
+    problem.hold(keys := np.flatnonzero(rng.random(3 * d) < 0.8))
+    terms = (
+        w * np.kron(np.outer(x, x), np.diag(p) - np.outer(p, p))
+        for w, x, p in zip(s, X, chances, strict=True)
+    )
+    hessian = sum(terms)[np.ix_(keys, keys)] + 0.1 * np.eye(len(keys))
+    free, vector = np.arange(len(keys)) % 5 > 0, rng.normal(size=len(keys))
+    hard = preconditioner.hard_rows(problem.columns, keys, chances.T)
+    found = preconditioner.preconditioner(hessian.diagonal(), hard, free)(vector)
+    np.testing.assert_allclose(found[free], np.linalg.solve(hessian[free][:, free], vector[free]))
+    assert not found[~free].any()
 
 
 def test_a_warm_start_begins_where_it_is_put(data):
