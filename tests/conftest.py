@@ -27,6 +27,9 @@ SLOWEST_FILES = [
     "test_faults",
     "test_cluster",
     "test_update",
+    "test_gates",
+    "test_lifecycle",
+    "test_unusual_numbers",
 ]
 # These start servers or processes, or train many models, so `make test-quick` leaves them out.
 SLOW = {
