@@ -23,6 +23,7 @@ from lassoflow.configs.schedule import Plan
 from lassoflow.core.home import home
 
 ALLOWED_SECONDS = 5.0
+SETTINGS = ["discover.rules=false"]  # a teacher would take many times as long as what is measured
 TRACKING_STAGES = ("log", "register", "report")
 
 
@@ -48,11 +49,11 @@ def measure(data: str) -> float:
     from lassoflow.flows import pipeline, train_l1
 
     forget_stages()
-    plain = pipeline.train(load_config(data=data)).run.seconds
+    plain = pipeline.train(load_config(data=data, overrides=SETTINGS)).run.seconds
     computing = sum(seconds for stage, seconds in plain.items() if stage not in TRACKING_STAGES)
     forget_stages()
     started = time.perf_counter()
-    result = train_l1(data=data)
+    result = train_l1(data=data, overrides=SETTINGS)
     whole = time.perf_counter() - started
     parts = ", ".join(f"{stage} {result.run.seconds[stage]:.2f} s" for stage in TRACKING_STAGES)
     print(
@@ -74,7 +75,8 @@ def main() -> None:
             from lassoflow.configs import load_config
             from lassoflow.flows import pipeline
 
-            pipeline.train(load_config(data=str(data)))  # loads the kernels, and sets a champion
+            # This loads the kernels, and sets a champion.
+            pipeline.train(load_config(data=str(data), overrides=SETTINGS))
             added = [measure(str(data)) for _ in range(repeats)]
     median = statistics.median(added)
     print(f"added: median {median:.2f} s, most {max(added):.2f} s; allowed {ALLOWED_SECONDS:g} s")
