@@ -17,7 +17,8 @@ from benchmarks.support.measuring import peak_bytes
 from benchmarks.support.pipeline_cases import FIXED_GRID, cases, empty_home
 from benchmarks.support.stores import matrix_of
 from lassoflow.cli.terminal import show_table
-from lassoflow.configs.schema import Config, Start
+from lassoflow.configs.schema import Config
+from lassoflow.configs.start import Start
 
 if TYPE_CHECKING:
     from lassoflow.training.dataset import Dataset

@@ -1,4 +1,11 @@
-"""Keeps a library from loading another that it merely supports, and that the command never uses."""
+"""Keeps a library from loading an optional one that the command never uses.
+
+Arrow loads pandas, XGBoost scikit-learn, MLflow Polars and numba cffi, only because they are
+installed, which adds half to the time of a small `predict`. None of the four requires the other, so
+it then runs just as on a machine that lacks it. Nothing here touches a library: `sys.meta_path` is
+Python's own hook. A library may remember what it found absent, so this is for commands alone, whose
+process ends with them.
+"""
 
 import os
 import sys
@@ -6,9 +13,8 @@ from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from importlib import import_module
 from importlib.abc import MetaPathFinder
-from pathlib import Path
 
-_TEXT_SUFFIXES = {".csv", ".tsv", ".jsonl", ".svm", ".vw"}
+_TEXT_SUFFIXES = ".csv", ".tsv", ".jsonl", ".svm", ".vw"
 
 
 class _Absent(MetaPathFinder):
@@ -31,19 +37,20 @@ def _without(*packages: str) -> Iterator[None]:
 
 
 def load_for_training() -> None:
-    """XGBoost would load scikit-learn, and MLflow Polars. That takes longer than a small search."""
     with _without("sklearn", "polars"):
         import_module("xgboost")
         import_module("mlflow")
 
 
 def reading_lightly(data: str | None) -> AbstractContextManager[None]:
-    """Arrow would load pandas, and XGBoost scikit-learn. That takes longer than scoring a file.
+    """Only a text file on this machine is sure to need none of them.
 
-    Only some of Parquet's types need pandas.
+    Some of Parquet's types need pandas, and the driver of a database or a bucket may need anything.
     """
-    is_text = data is None or not _TEXT_SUFFIXES.isdisjoint(Path(data).suffixes)
-    return _without("sklearn", *["pandas"] * is_text)
+    is_text = data is None or (
+        os.path.isfile(data) and data.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
+    )
+    return _without("sklearn", *("pandas", "cffi") * is_text)
 
 
 def scoring_lightly(model: str, data: str | None = None) -> AbstractContextManager[None]:

@@ -176,6 +176,8 @@ def write_matrix(model: "Model", data: "Data", out: Path) -> None:
 def _opened(path: str, overrides: list[str] | None) -> AbstractContextManager["Data"]:
     from lassoflow.datasets.source import open_data
 
+    if not overrides:  # the other sections of the settings are slow to load
+        return open_data(configs.DataConfig(path=path))
     return open_data(_config(path, overrides).data.for_scoring())
 
 

@@ -18,6 +18,7 @@ from pydantic.fields import FieldInfo
 from lassoflow.configs.data import DataConfig, SplitConfig
 from lassoflow.configs.features import ColumnName, FeaturesConfig
 from lassoflow.configs.section import Section
+from lassoflow.configs.start import Start
 from lassoflow.solvers.evaluation.choice import Rule, ThresholdTarget
 from lassoflow.solvers.evaluation.metrics import Metric
 from lassoflow.solvers.interface import MOST_LANES
@@ -31,7 +32,6 @@ _OBJECTIVE = *_GRID, "penalty", "l1_ratio"
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Strength = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True, min_length=1)]
-Start = Literal["scratch", "linear", "shrunk"]
 OneOrMore = BeforeValidator(
     lambda value: [value] if isinstance(value, str | int | float) else value
 )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lassoflow.configs.schema import Start
+from lassoflow.configs.start import Start
 from lassoflow.core.errors import InputError, first_line
 from lassoflow.core.storage import Manifest, checksums_in, read_entries, replace_entries, writing_to
 from lassoflow.datasets.features.featurizer import load_featurizer

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.schema import Start
+from lassoflow.configs.start import Start
 from lassoflow.solvers.losses.interface import Units
 
 _PLAIN = Units()

@@ -12,7 +12,8 @@ import numpy as np
 import scipy.sparse as sp
 import xgboost
 
-from lassoflow.configs.schema import Start, XgboostConfig
+from lassoflow.configs.schema import XgboostConfig
+from lassoflow.configs.start import Start
 from lassoflow.core.errors import log
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model

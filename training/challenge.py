@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from lassoflow.configs.schema import Start
+from lassoflow.configs.start import Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
 from lassoflow.datasets.features.ngrams import Ngrams
