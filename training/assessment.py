@@ -16,6 +16,7 @@ from lassoflow.models.folder import saved_bytes
 from lassoflow.models.model import Model
 from lassoflow.solvers.evaluation.choice import CLEARLY, choose_threshold, for_search
 from lassoflow.solvers.evaluation.metrics import Metric, by_class, decide, weighted_mean
+from lassoflow.solvers.rows.executor import count_threads, thread_map
 from lassoflow.training.budgets import latency_ms
 from lassoflow.training.curve import Figures, Scored, Table, as_cells, as_text, defined, least_size
 
@@ -24,6 +25,7 @@ COUNTS = ("true_negatives", "false_positives", "false_negatives", "true_positive
 _WIDEST_REACH = 0.4
 _FEWEST_ROWS = 30  # or if it rests on fewer rows than this
 _MISCALIBRATED_RATIO = 1.25
+_FIGURES_AT_ONCE = 2  # each takes some 50 bytes a row
 _NEXT_TO_NOBODY = 0.1  # the rows that are given a class, as a share of those that have it
 
 
@@ -40,16 +42,29 @@ class Assessment:
 
     @classmethod
     def of(
-        cls, model: Model, rows: Scored, choice: ChoiceConfig, raw: pa.Table | None
+        cls,
+        model: Model,
+        rows: Scored,
+        choice: ChoiceConfig,
+        raw: pa.Table | None,
+        n_jobs: int | None = 1,
     ) -> "Assessment":
         """`raw` holds rows to time the model on."""
         target, per_class = rows.target, None
-        exact, figures, intervals = rows.values_at_once(choice, exact=True), {}, {}
-        for name in map(str, [*target.metrics, *rows.averages()]):
+        exact = rows.values_at_once(choice, exact=True)
+
+        def judge(name: str) -> tuple[float, tuple[float, float] | None]:
             found = rows.figure(choice, name)
-            figures[name] = value = exact.get(name, found.value)
-            if not math.isnan(value):
-                intervals[name] = rows.interval(name, replace(found, value=value))
+            value = exact.get(name, found.value)
+            return value, None if math.isnan(value) else rows.interval(
+                name, replace(found, value=value)
+            )
+
+        names = [*map(str, target.metrics), *rows.averages()]
+        with thread_map(min(count_threads(n_jobs), _FIGURES_AT_ONCE)) as run:
+            judged = dict(zip(names, run(judge, names), strict=True))
+        figures = {name: value for name, (value, _) in judged.items()}
+        intervals = {name: ends for name, (_, ends) in judged.items() if ends}
         if target.positive:
             cells = 2 * rows.labels + decide(rows.predictions, rows.threshold)
             counts = np.bincount(cells[rows.weights > 0], minlength=4).tolist()

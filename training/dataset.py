@@ -1,9 +1,9 @@
 """A run's rows: as they were read, and as a sparse matrix."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,6 @@ import scipy.sparse as sp
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
-from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import KeyTable
@@ -27,6 +26,7 @@ from lassoflow.training.lessons import Lessons
 from lassoflow.training.schemes import Scheme
 
 T = TypeVar("T")
+Piece = TypeVar("Piece", Part, BlockFile)
 
 
 @dataclass(frozen=True)
@@ -69,19 +69,12 @@ class Dataset(Output):
 
     def units(self, split: str) -> np.ndarray | None:
         """The independent unit of each of a split's rows, or None if each row is its own."""
-        return self.once(("units", split), lambda: units_of(self.ingested.places(split)))
-
-    def times(self, split: str) -> np.ndarray:
-        """`Ingested.times`, which are read only once."""
-        return self.once(("times", split), lambda: self.ingested.times(split))
-
-    def once(self, key: Hashable, read: Callable[[], T]) -> T:
-        if key not in self._readings:
-            self._readings[key] = read()
-        return self._readings[key]
+        if split not in self._units:
+            self._units[split] = units_of(self.ingested.places(split))
+        return self._units[split]
 
     @cached_property
-    def _readings(self) -> dict[Hashable, Any]:
+    def _units(self) -> dict[str, np.ndarray | None]:
         return {}
 
     def constant(self, splits: Sequence[str]) -> np.ndarray:
@@ -106,20 +99,19 @@ class Dataset(Output):
 
         Their columns may be encoded, so it should read them through `Cells`.
         """
-        folder = self.ingested.folder
+        folder, calls = self.ingested.folder, with_marks(self.ingested.parts[split], marks)
 
         def work(part: Part, keep: np.ndarray) -> T:
             batch = widened(part.read_narrow(folder))
             return function(batch if keep.all() else batch.filter(pa.array(keep)))
 
-        return self.engine.map_blocks(work, _with_marks(self.ingested.parts[split], marks))
+        return self.engine.map_blocks(work, [(part, keep) for part, keep in calls if keep.any()])
 
-    def rows_at(self, splits: Sequence[str], positions: np.ndarray) -> list[pa.Table]:
-        """Some raw rows, in their own order. `positions` run on from one split to the next."""
+    def marks_at(self, splits: Sequence[str], positions: np.ndarray) -> dict[str, np.ndarray]:
+        """By split, marks of the rows at these positions, which run on from split to split."""
         counts = [self.ingested.n_rows(split) for split in splits]
         (marks := np.zeros(sum(counts), bool))[positions] = True
-        pairs = zip(splits, np.split(marks, np.cumsum(counts)), strict=False)
-        return [batch for split, own in pairs for batch in self.map_batches(decoded, split, own)]
+        return dict(zip(splits, np.split(marks, np.cumsum(counts)), strict=False))
 
     def score(self, model: Model, split: str, marks: np.ndarray | None = None) -> Scored:
         """A split's raw rows, or the marked ones, under a model, by the code that serves it."""
@@ -141,7 +133,7 @@ class Dataset(Output):
             margins = model.trees.margins(features, margins) if model.trees else margins
             return model.target.inverse_link(margins)
 
-        calls = _with_marks(store.blocks[split], marks)
+        calls = [(f, keep) for f, keep in with_marks(store.blocks[split], marks) if keep.any()]
         parts = ThreadEngine(self.compute.n_jobs).map_blocks(predict, calls)
         return self._scored(model, parts, split, marks)
 
@@ -155,12 +147,11 @@ class Dataset(Output):
         return Scored(model.target, labels, predictions, weights, model.threshold, units)
 
 
-def _with_marks(pieces: Sequence[Part | BlockFile], marks: np.ndarray | None) -> list[tuple]:
-    """The pieces of a split that hold a marked row, each with its own marks."""
+def with_marks(pieces: Sequence[Piece], marks: np.ndarray | None) -> list[tuple[Piece, np.ndarray]]:
+    """A split's parts or blocks, each with its own share of the marks. None marks every row."""
     ends = np.cumsum([piece.rows for piece in pieces], dtype=int)
     marks = np.ones(ends[-1] if pieces else 0, bool) if marks is None else marks
-    pairs = zip(pieces, np.split(marks, ends), strict=False)
-    return [(piece, keep) for piece, keep in pairs if keep.any()]
+    return list(zip(pieces, np.split(marks, ends), strict=False))
 
 
 def _renumbered(X: sp.csr_matrix, places: np.ndarray, width: int) -> sp.csr_matrix:

@@ -54,7 +54,7 @@ def evaluate(
         out_of_fold = comparison.deciding if model.trees else selection.outer.scored
         held_out = cache(partial(_held_out, data, model, out_of_fold, comparison.winner))
         model, rows = _tested(run, data, model, held_out)
-        test = Assessment.of(model, rows, run.settings.choice, data.sample())
+        test = Assessment.of(model, rows, run.settings.choice, data.sample(), data.compute.n_jobs)
         evaluated[model.kind] = EvaluatedModel(
             output.folder, output.key, model.threshold, test, replace(rows, wider=None)
         )

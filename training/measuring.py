@@ -8,6 +8,7 @@ import numpy as np
 
 from lassoflow.core.cache import Output
 from lassoflow.core.errors import log
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import ThreadEngine
 from lassoflow.datasets.features.base import expected_terms
 from lassoflow.datasets.sampling import joined_table, row_weights
@@ -44,7 +45,10 @@ def _write_measured(folder: Path, data: Dataset, winner: Kind, *saved: Output) -
     """The models share one sample. One that was not refitted gets the first splits' rows."""
     models = [read_model(own.folder) for own in saved]
     splits = max((model.origin.trained_on for model in models), key=len)
-    batches = data.rows_at(splits, positions := _drawn(data, splits, models))
+    marks = data.marks_at(splits, positions := _drawn(data, splits, models))
+    batches = [
+        batch for split in splits for batch in data.map_batches(decoded, split, marks[split])
+    ]
     table = joined_table(batches)
     labels, weights = (
         np.concatenate([*map(of, batches)]) for of in (data.target.encode, row_weights)

@@ -5,21 +5,66 @@ Its split rule may say so. Where it cannot, as after a refit on all rows, a list
 """
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.dates import SECONDS_A_DAY
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.features.cells import Batch, Cells
 from lassoflow.datasets.features.hashing import among, salted
+from lassoflow.datasets.ingestion.parts import Part
+from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.splits import SPLITS, SplitRule, distinct_keys
 from lassoflow.models.model import Origin
-from lassoflow.training.dataset import Dataset
+from lassoflow.training.dataset import Dataset, with_marks
 
 _BEYOND_CHANCE = 5.0  # standard deviations
+_NO_MARKS = np.empty(0, np.uint32)
+
+
+class Glance(NamedTuple):
+    """All that is needed of a split's raw rows, from one pass over them.
+
+    Attributes
+    ----------
+    row_marks : those that identify a row, or a set of copies. A common pattern has none.
+    marks : those that `unseen_by` needs, which may be of groups.
+    times : each row's time. It is empty if the rows have none.
+    drawn : the rows that were asked for.
+    """
+
+    row_marks: np.ndarray
+    marks: np.ndarray
+    times: np.ndarray
+    drawn: list[pa.Table]
+
+    @classmethod
+    def of(cls, data: Dataset, split: str, drawn: np.ndarray | None = None) -> "Glance":
+        """`drawn` marks the rows to keep."""
+        rows, rule, common = data.ingested, data.ingested.split_rule, _common_marks(data)
+        folder, by_group = rows.folder, rule.method == "group"
+
+        def telling(marks: np.ndarray) -> np.ndarray:
+            return marks[~among(marks, common)]
+
+        def read(part: Part, keep: np.ndarray) -> tuple:
+            cells = Cells(batch := widened(part.read_narrow(folder)))
+            return (
+                telling(short_hashes(rule.row_keys(cells))),
+                telling(row_marks(rule, cells)) if by_group else _NO_MARKS,
+                rule.times(cells) if rule.time_column else np.empty(0),
+                decoded(batch.filter(pa.array(keep))) if keep.any() else None,
+            )
+
+        drawn = np.zeros(rows.n_rows(split), bool) if drawn is None else drawn
+        parts = data.engine.map_blocks(read, with_marks(rows.parts[split], drawn))
+        *arrays, tables = zip((_NO_MARKS, _NO_MARKS, np.empty(0), None), *parts, strict=True)
+        own, groups, times = map(np.concatenate, arrays)
+        return cls(own, groups if by_group else own, times, [*filter(None, tables)])
 
 
 @dataclass(frozen=True)
@@ -40,10 +85,15 @@ class LearnedRows:
     fingerprint: str | None = None
 
     @classmethod
-    def of(cls, data: Dataset, splits: Collection[str]) -> "LearnedRows":
+    def of(
+        cls, data: Dataset, splits: Collection[str], known: Mapping[str, Glance] | None = None
+    ) -> "LearnedRows":
+        """The splits are read, unless they are `known`."""
+        glances = [known[split] if known else Glance.of(data, split) for split in splits]
         is_all = all(split in splits for split in SPLITS if data.ingested.parts[split])
-        ends = newest_time(data, splits), data.rows.fingerprint if is_all else None
-        return cls(_marks(data, splits, by_group=False), _common_marks(data), *ends)
+        marks = distinct_keys((glance.row_marks for glance in glances), np.uint32)
+        ends = newest_time(glances), data.rows.fingerprint if is_all else None
+        return cls(marks, _common_marks(data), *ends)
 
     def among(self, rule: SplitRule, batch: Batch) -> np.ndarray:
         """Which of a batch's rows these are. `rule` is the model's."""
@@ -58,30 +108,9 @@ class LearnedRows:
         return (found & ~(times > self.until)) | (among(marks, self.common) & (times <= self.until))
 
 
-def newest_time(data: Dataset, splits: Iterable[str]) -> float | None:
-    """That of these splits' rows, if they have times."""
-    dated = splits if data.ingested.split_rule.time_column else ()
-    newest = (np.fmax.reduce(data.times(split), initial=math.nan) for split in dated)
+def newest_time(glances: Iterable[Glance]) -> float | None:
+    newest = (np.fmax.reduce(glance.times, initial=math.nan) for glance in glances)
     return None if math.isnan(time := np.fmax.reduce([math.nan, *newest])) else float(time)
-
-
-def marks_of(data: Dataset, splits: Iterable[str]) -> np.ndarray:
-    """Those that `unseen_by` needs. A common pattern has none, since it identifies no row."""
-    return _marks(data, splits, by_group=data.ingested.split_rule.method == "group")
-
-
-def _marks(data: Dataset, splits: Iterable[str], *, by_group: bool) -> np.ndarray:
-    rule, common = data.ingested.split_rule, _common_marks(data)
-
-    def read(batch: pa.Table) -> np.ndarray:
-        marks = row_marks(rule, batch) if by_group else short_hashes(rule.row_keys(Cells(batch)))
-        return marks[~among(marks, common)]
-
-    by_split = (
-        data.once(("marks", split, by_group), partial(data.map_batches, read, split))
-        for split in splits
-    )
-    return distinct_keys((part for parts in by_split for part in parts), np.uint32)
 
 
 def _common_marks(data: Dataset) -> np.ndarray:
@@ -114,7 +143,7 @@ def short_hashes(keys: np.ndarray) -> np.ndarray:
     return (salted(keys, "mark") >> np.uint64(32)).astype(np.uint32)
 
 
-def row_marks(rule: SplitRule, batch: pa.Table) -> np.ndarray:
-    cells = Cells(batch)
+def row_marks(rule: SplitRule, batch: Batch) -> np.ndarray:
+    cells = Cells.of(batch)
     by_group = rule.method == "group"
     return short_hashes(rule.positions(cells).view(np.uint64) if by_group else rule.row_keys(cells))

@@ -158,17 +158,18 @@ class Ranking:
     scores: np.ndarray
     positives: np.ndarray
     negatives: np.ndarray
-    level: np.ndarray  # each row's position in `scores`
+    cell: np.ndarray  # twice each row's position in `scores`, plus 1 if the row is positive
 
     @classmethod
     def of(
         cls, is_positive: np.ndarray, scores: np.ndarray, weights: np.ndarray, exact: bool = False
     ) -> "Ranking":
         """The scores are probabilities. Unless it is `exact`, many rows get their `levels`."""
-        distinct, level = levels(scores, exact)
-        cells = 2 * level + is_positive
-        negatives, positives = np.bincount(cells, weights, 2 * len(distinct)).reshape(-1, 2).T
-        return cls(distinct, positives, negatives, level)
+        distinct, cell = levels(scores, exact)
+        cell *= 2
+        cell += is_positive
+        negatives, positives = np.bincount(cell, weights, 2 * len(distinct)).reshape(-1, 2).T
+        return cls(distinct, positives, negatives, cell)
 
     @cached_property
     def recall(self) -> np.ndarray:
@@ -260,7 +261,7 @@ def ranking_values(
 ) -> dict[Metric, float]:
     """The value of every metric that ranks the rows, from one `Ranking` for each class."""
     measures = _measures(rate)
-    rankings = (ranking for _, ranking in _rankings(labels, probabilities, weights, exact))
+    rankings = _rankings(labels, probabilities, weights, exact)
     found = [[measure(ranking)[0] for measure in measures.values()] for ranking in rankings]
     by_metric = zip(*found or [[np.nan] * len(measures)], strict=True)
     return {name: float(np.mean(values)) for name, values in zip(measures, by_metric, strict=True)}
@@ -308,12 +309,11 @@ def _measures(false_positive_rate: float) -> dict[Metric, Callable[[Ranking], _R
 
 def _rankings(
     labels: np.ndarray, probabilities: np.ndarray, weights: np.ndarray, exact: bool = False
-) -> Iterator[tuple[np.ndarray, Ranking]]:
-    """Each class's rows and its ranking against the rest; none unless two classes have weight."""
+) -> Iterator[Ranking]:
+    """Each class's ranking against the rest; none unless two classes have weight."""
     if len(present := np.flatnonzero(np.bincount(labels, weights))) > 1:
         for code in [1] if probabilities.shape[1] == 2 else present:
-            is_positive = labels == code
-            yield is_positive, Ranking.of(is_positive, probabilities[:, code], weights, exact)
+            yield Ranking.of(labels == code, probabilities[:, code], weights, exact)
 
 
 def _macro_average(
@@ -324,15 +324,17 @@ def _macro_average(
 ) -> Estimate:
     """The average over the classes that these rows hold."""
     values, influence = [], np.zeros(len(labels))
-    for is_positive, ranking in _rankings(labels, probabilities, weights):
+    for ranking in _rankings(labels, probabilities, weights):
         value, of_positive, of_negative = measure(ranking)
         values.append(value)
-        influence += np.where(is_positive, of_positive[ranking.level], of_negative[ranking.level])
+        influence += np.column_stack([of_negative, of_positive]).take(ranking.cell)
     if not values:
         return Estimate(np.nan, influence)
     # Each class counts alike in a ranking, however few its rows.
     balanced = weights / np.maximum(np.bincount(labels, weights), np.finfo(float).tiny)[labels]
-    return Estimate(float(np.mean(values)), weights * influence / len(values), weights=balanced)
+    influence *= weights
+    influence /= len(values)
+    return Estimate(float(np.mean(values)), influence, weights=balanced)
 
 
 def _auc(ranking: Ranking) -> _Ranked:

@@ -40,7 +40,7 @@ def _by_threshold(
     ranking, negatives = Ranking.of(is_positive, scores, weights), weights * ~is_positive
     rates, recalls = ranking.false_positive_rate, np.append(0, ranking.recall)
     margins = logit(np.clip(ranking.scores, SMALLEST_PROBABILITY, 1 - SMALLEST_PROBABILITY))
-    beyond = weighted_mean(ranking.level <= np.searchsorted(rates, rate), negatives)
+    beyond = weighted_mean(ranking.cell // 2 <= np.searchsorted(rates, rate), negatives)
     beyond = beyond.by_unit(found.units.of_row if found.units else None)
     count = np.ceil(negatives.sum() ** 2 / (negatives @ negatives) / beyond.design_effect)
     least, most = np.ceil(bdtrik([0.025, 0.975], count, rate)) / count

@@ -12,6 +12,7 @@ import xxhash
 from lassoflow.configs.schema import Config
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.source import open_data
+from lassoflow.datasets.splits import distinct_keys
 from lassoflow.models.model import Model
 from lassoflow.tracking.registry.observed import Observed, observe_training
 from lassoflow.tracking.registry.profile import DataProfile, StandIn
@@ -21,7 +22,7 @@ from lassoflow.training.curve import Figures, Scored
 from lassoflow.training.online.folder import Holdout
 from lassoflow.training.online.learner import OnlineLearner
 from lassoflow.training.online.published import Published
-from lassoflow.training.seen_rows import LearnedRows, marks_of, newest_time, unseen_by
+from lassoflow.training.seen_rows import LearnedRows, newest_time, unseen_by
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,14 @@ def trained_candidate(
 ) -> NewModel:
     """A training run's winning model. `judged` is that model without the held-out rows."""
     rows, data, splits = run.rows, run.rows.data, model.origin.trained_on
-    learned, rule = LearnedRows.of(data, splits), rows.rule
+    learned, rule = LearnedRows.of(data, splits, rows.glances), rows.rule
     is_apart = splits != judged.origin.trained_on
     stand_in = StandIn(judged, None) if is_apart else None
     if not rows.has_test_file and rows.can_learn_before(start := rows.judged_from):
         if is_apart and rule.method == "time":
-            stand_in = StandIn(judged, newest_time(data, judged.origin.trained_on))
+            stand_in = StandIn(
+                judged, newest_time(rows.glances[s] for s in judged.origin.trained_on)
+            )
         elif rule.method != "time":  # `judged` has seen other rows of every day
             stand_in = StandIn(run.before(start), rows.last_before(start))
     compared = (stand_in.model if stand_in else model).origin.trained_on
@@ -102,7 +105,9 @@ def trained_candidate(
         vocabulary=data.store.featurizer,
         judged=judged if is_apart else None,
         learned=learned,
-        marks=None if rule_tells else marks_of(data, compared),
+        marks=None
+        if rule_tells
+        else distinct_keys((rows.glances[s].marks for s in compared), np.uint32),
         stand_in=stand_in,
         over_budget=Limits.of(config.choice).exceeded_by(model, data.sample),
         run=run,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,19 +11,17 @@ import pyarrow as pa
 
 from lassoflow.core.personal import blurred_range
 from lassoflow.datasets.dates import SECONDS_A_DAY
-from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.family import Spec
 from lassoflow.datasets.features.hashing import hash_strings
 from lassoflow.datasets.numbers import MISSING, read_numbers
-from lassoflow.datasets.sampling import MOST_BYTES, MOST_ROWS, RowSampler, Sample, joined_table
+from lassoflow.datasets.sampling import Sample
 from lassoflow.datasets.source import Data
-from lassoflow.datasets.splits import SPLITS, distinct_keys
+from lassoflow.datasets.splits import distinct_keys
 from lassoflow.datasets.strings import as_bytes
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.datasets.time_range import EPOCH
-from lassoflow.tracking.registry.run_rows import RunRows
+from lassoflow.tracking.registry.run_rows import RunRows, runs_of
 from lassoflow.tracking.registry.sizes import sizes_by_period
-from lassoflow.training.dataset import Dataset
 from lassoflow.training.online.feed import UpdateResult
 from lassoflow.training.online.folder import Holdout
 
@@ -30,7 +29,6 @@ CHUNKS = 20  # periods, where the rows have no dates
 FEWEST_DAYS, MOST_DAYS = 4, 400
 RECENT_PERIODS = 30  # the ones from which a column's usual state is taken
 FEWEST_ROWS = 30
-_ROWS_AT_ONCE = 1 << 18
 
 
 class ColumnProfile(Spec):
@@ -53,7 +51,7 @@ class ColumnProfile(Spec):
 
 
 class ColumnCells(NamedTuple):
-    """A column of a sample. One that the rows lack is all missing."""
+    """A column of a sample. One that the rows lack is all missing. `keys` number its values."""
 
     missing: np.ndarray
     keys: np.ndarray
@@ -65,7 +63,8 @@ class ColumnCells(NamedTuple):
         def read() -> ColumnCells:
             cells = sample.cells
             column = cells.column(name) if cells.has(name) else pa.nulls(len(sample.codes))
-            parsed, keys = read_numbers(column), hash_strings(as_bytes(column))
+            _, keys = np.unique(hash_strings(as_bytes(column)), return_inverse=True)
+            parsed = read_numbers(column)
             return cls(parsed.forms == MISSING, keys, parsed.values, sample.weights)
 
         return sample.cells.once(("profiled", name), read)
@@ -77,7 +76,7 @@ class ColumnCells(NamedTuple):
         return float(np.average(marked, weights=self.weights))
 
     def profile(self) -> ColumnProfile:
-        _, groups = np.unique(self.keys[~self.missing], return_inverse=True)
+        groups = self.keys[~self.missing]
         totals = np.bincount(groups, self.weights[~self.missing], 1)
         numbers = self.numbers[np.isfinite(self.numbers)]
         is_numeric = 2 * len(numbers) > len(groups)
@@ -119,14 +118,19 @@ class Observed:
         if (sample := self.sample) is None:
             return None
         cells, end = ColumnCells.of(sample, name), len(self.counts) if before is None else before
-        recent = (sample.periods == period for period in range(end)[-RECENT_PERIODS:])
-        parts = [cells.take(rows).profile() for rows in recent if rows.sum() >= FEWEST_ROWS]
+        recent = self._rows_by_period[:end][-RECENT_PERIODS:]
+        parts = [cells.take(rows).profile() for rows in recent if len(rows) >= FEWEST_ROWS]
         if not (earlier := sample.periods < end).any():
             return None
         whole, share = cells.take(earlier).profile(), 1.0 if before is None else 0.8
         missing = np.quantile([part.missing for part in parts or [whole]], share)
         variety = np.quantile([part.variety for part in parts or [whole]], 1 - share)
         return whole.model_copy(update={"missing": float(missing), "variety": float(variety)})
+
+    @cached_property
+    def _rows_by_period(self) -> list[np.ndarray]:
+        assert self.sample
+        return [np.flatnonzero(self.sample.periods == k) for k in range(len(self.counts))]
 
     def follows_periods(self, name: str, before: int) -> bool:
         """Whether a column changes only from one of those periods to another, as a date does."""
@@ -167,15 +171,14 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     data, opened, rule = run.data, run.opened, run.rule
     rows, store, partitions = data.ingested, data.store, opened.days()
     newest = as_day(max((d for s in opened.splits for d in opened.days(s)), default=None))
-    # Explicit validation and test files may lie anywhere in time.
-    splits = [split for split in SPLITS if split not in opened.splits[1:]]
+    splits = run.own_splits
     time = np.concatenate([run.times.get(split, []) for split in splits])
     has_times, days, clock = not np.isnan(time).all(), None, None
     if has_times:
         time[np.isnan(time)] = np.fmin.reduce(time)
     else:  # each split keeps the order of the files
         time = np.concatenate([np.linspace(0, 1, rows.n_rows(split)) for split in splits])
-    runs = [time[part] for part in _runs(len(time))]
+    runs = [time[part] for part in runs_of(len(time))]
     if has_times and rule.dates:
         days = distinct_keys((np.unique(np.unique(t) // SECONDS_A_DAY) for t in runs), float)
         days = days[-MOST_DAYS:]
@@ -190,7 +193,7 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
         starts = days * SECONDS_A_DAY
     periods = np.concatenate([starts[1:].searchsorted(t, "right").astype(np.int16) for t in runs])
     del time, runs
-    target, labels, sizes = data.target, run.labels(splits), None
+    target, labels, sizes = data.target, run.own_labels, None
     if not target.classes:
         weights = store.weights(*splits)
         sizes = sizes_by_period(labels, weights, periods, len(starts))
@@ -203,36 +206,16 @@ def observe_training(run: RunRows, negative_rate: float) -> Observed:
     is_ordered = has_times or has_ordered_files
     n_newest = min(7, max(1, len(starts) // 3)) if is_ordered and len(starts) > 1 else 0
     ends = newest, clock, opened.absent_days
-    sample = _sample(data, splits, labels, periods)
+    sample = run.sample(periods)
     return Observed(counts, sample, n_newest, days, *ends, len({*partitions}) > 1, sizes)
 
 
 def _counts(target: Target, labels: np.ndarray, periods: np.ndarray, n_periods: int) -> np.ndarray:
     counts = np.zeros((n_periods, len(target.classes) or 2))
-    for part in _runs(len(labels)):
+    for part in runs_of(len(labels)):
         places = periods[part].astype(np.intp) * counts.shape[1] + _counted_as(target, labels[part])
         counts += np.bincount(places, minlength=counts.size).reshape(counts.shape)
     return counts
-
-
-def _sample(
-    data: Dataset, splits: Sequence[str], labels: np.ndarray, periods: np.ndarray
-) -> Sample | None:
-    """It is drawn among the rows' numbers, so that no other row has to be decoded."""
-    size = sum(part.bytes for split in splits for part in data.ingested.parts[split])
-    sampler = RowSampler(data.target.n_strata, min(MOST_ROWS, MOST_BYTES * len(labels) // size))
-    for part in _runs(len(labels)):
-        numbers = pa.table({"row": np.arange(part.start, part.stop)})
-        sampler.add(numbers, data.target.strata(labels[part]), periods[part])
-    if not (drawn := sampler.sample()):
-        return None
-    batches = data.rows_at(splits, drawn.cells.column("row").to_numpy())
-    return replace(drawn, cells=Cells(joined_table(batches)))
-
-
-def _runs(n_rows: int) -> list[slice]:
-    """Runs of rows, whose figures take little memory."""
-    return [slice(at, at + size) for at, size in even_slices(n_rows, n_rows // _ROWS_AT_ONCE)]
 
 
 def observe_update(

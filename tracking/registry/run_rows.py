@@ -1,23 +1,27 @@
 """A training run's raw rows, by split or by time, with the columns that other models need."""
 
 import math
-from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
 from lassoflow.datasets.dates import SECONDS_A_DAY
-from lassoflow.datasets.features.cells import Cells
+from lassoflow.datasets.features.cells import Cells, even_slices
 from lassoflow.datasets.features.hashing import among
 from lassoflow.datasets.ingestion.sparse_lists import widened
 from lassoflow.datasets.readers.layout import DAY
+from lassoflow.datasets.sampling import MOST_BYTES, MOST_ROWS, RowSampler, Sample, joined_table
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS, SplitRule, distinct_keys
-from lassoflow.training.dataset import Dataset
+from lassoflow.training.dataset import Dataset, with_marks
+from lassoflow.training.seen_rows import Glance
 
 JUDGED_SHARE = 0.15  # of rows that were not split by time: the newest, which judge
+_ROWS_AT_ONCE = 1 << 18
+_FEWEST_DRAWN = 30  # rows, however large they are
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,47 @@ class RunRows:
     def held_out_split(self) -> str:
         return "test" if self.data.ingested.parts["test"] else "validation"
 
+    @property
+    def own_splits(self) -> list[str]:
+        """Those of the training data, as validation and test files may lie anywhere in time."""
+        return [split for split in SPLITS if split not in self.opened.splits[1:]]
+
+    @cached_property
+    def own_labels(self) -> np.ndarray:
+        return self.data.store.labels(*self.own_splits)
+
+    @cached_property
+    def glances(self) -> dict[str, Glance]:
+        drawn = self.data.marks_at(self.own_splits, self._drawn.periods)
+        splits = SPLITS[:-1] if self.has_test_file else SPLITS
+        return {split: Glance.of(self.data, split, drawn.get(split)) for split in splits}
+
+    @cached_property
+    def _drawn(self) -> Sample:
+        """A sample without cells, which has the rows' positions for its periods."""
+        rows, labels, target = self.data.ingested, self.own_labels, self.data.target
+        size = sum(part.bytes for split in self.own_splits for part in rows.parts[split])
+        most = min(MOST_ROWS, max(MOST_BYTES * len(labels) // size, _FEWEST_DRAWN))
+        sampler = RowSampler(target.n_strata, most)
+        for run in runs_of(len(labels)):
+            positions = np.arange(run.start, run.stop)
+            sampler.add(
+                pa.table({"": pa.nulls(len(positions))}), target.strata(labels[run]), positions
+            )
+        drawn = sampler.sample()
+        assert drawn
+        return drawn
+
+    def sample(self, periods: np.ndarray) -> Sample:
+        """Of the `own_splits`, given each of their rows' periods."""
+        tables = [table for glance in self.glances.values() for table in glance.drawn]
+        cells = Cells(joined_table(tables))
+        return replace(self._drawn, cells=cells, periods=periods[self._drawn.periods])
+
     @cached_property
     def times(self) -> dict[str, np.ndarray]:
         """By split, each row's time. It is empty if the rows have none."""
-        splits = SPLITS[:-1] if self.has_test_file else SPLITS
-        return {split: self.data.times(split) for split in splits if self.rule.time_column}
-
-    def labels(self, splits: Iterable[str]) -> np.ndarray:
-        names = tuple(splits)
-        return self.data.once(("labels", names), lambda: self.data.store.labels(*names))
+        return {split: of.times for split, of in self.glances.items() if self.rule.time_column}
 
     @cached_property
     def _sorted_times(self) -> np.ndarray:
@@ -83,7 +119,8 @@ class RunRows:
         """Whether there are rows from that time on, and the earlier ones vary as they must."""
         if math.isinf(time):
             return False
-        target, labels = self.data.target, self.labels(self.times)
+        target, is_own = self.data.target, [*self.times] == self.own_splits
+        labels = self.own_labels if is_own else self.data.store.labels(*self.times)
         is_earlier = ~np.concatenate([times >= time for times in self.times.values()])
         if not target.classes:
             return target.varies(labels, is_earlier)
@@ -110,9 +147,7 @@ class RunRows:
                     yield batch.filter((start <= times) & (times < end))
             return
         for split, times in self.times.items():
-            ends = np.cumsum([part.rows for part in ingested.parts[split]], dtype=int)
-            wanted = np.split((start <= times) & (times < end), ends)
-            for part, keep in zip(ingested.parts[split], wanted, strict=False):
+            for part, keep in with_marks(ingested.parts[split], (start <= times) & (times < end)):
                 if keep.any():
                     batch = widened(part.read_narrow(ingested.folder))
                     yield batch if keep.all() else batch.filter(keep)
@@ -147,6 +182,11 @@ class RunRows:
     def _read_again(self, split: str, columns: Collection[str]) -> Iterator[pa.Table]:
         wanted = self._ingested_columns | self._unread(columns)
         return self.opened.source(split).batches(wanted, dated=True)
+
+
+def runs_of(n_rows: int) -> list[slice]:
+    """Runs of rows, whose figures take little memory."""
+    return [slice(at, at + size) for at, size in even_slices(n_rows, n_rows // _ROWS_AT_ONCE)]
 
 
 def end_of_day(day: float) -> float:
