@@ -57,8 +57,9 @@ class StoredRows:
     def margins(self, coefs: sp.spmatrix, intercepts: np.ndarray) -> np.ndarray:
         """X·coefsᵀ + intercepts, computed on the engine."""
         blocks = self._blocks()
-        # Each task indexes all the features, so it gets at least as many entries to read.
-        worthwhile = sum(block.nnz for block in blocks) // max(1, self.store.n_features)
+        # Each task indexes all the features and lays out the weights, so it gets enough to read.
+        set_up = self.store.n_features + 8 * int(coefs.getnnz(axis=1).max())
+        worthwhile = sum(block.nnz for block in blocks) // max(1, set_up)
         shares = even_slices(len(blocks), worthwhile)
         calls = [(blocks[start : start + size], coefs, intercepts) for start, size in shares]
         return np.concatenate(self.engine.map_blocks(_margins, calls))

@@ -18,7 +18,7 @@ from lassoflow.solvers.pruning import Candidate, Problem, Pruner
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 
-MARGINS_AT_ONCE = 32  # for each row
+MARGINS_AT_ONCE, MOST_MARGINS = 32, 64_000_000  # for each row, and for all rows
 Shifts = np.ndarray | float
 _CLASSES = Classification()
 
@@ -102,7 +102,8 @@ class HoldoutValidation(Validation):
         self.labels, self.weights, self.shifts = labels, weights, shifts
 
     def margins(self, candidates: Sequence[Candidate]) -> Iterator[np.ndarray]:
-        together = max(1, MARGINS_AT_ONCE // len(candidates[0].solution.intercept))
+        at_once = min(MARGINS_AT_ONCE, MOST_MARGINS // max(1, len(self.labels)))
+        together = max(1, at_once // len(candidates[0].solution.intercept))
         for first in range(0, len(candidates), together):  # one pass over the rows serves several
             group = [candidate.solution for candidate in candidates[first : first + together]]
             coefs = sp.vstack([solution.coef for solution in group])
