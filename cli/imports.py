@@ -7,6 +7,7 @@ Python's own hook. A library may remember what it found absent, so this is for c
 process ends with them.
 """
 
+import gc
 import os
 import sys
 from collections.abc import Collection, Iterator
@@ -37,9 +38,12 @@ def _without(*packages: str) -> Iterator[None]:
 
 
 def load_for_training() -> None:
+    if "mlflow" in sys.modules:  # the command runs within another program
+        return
     with _without("sklearn", "polars"):
         import_module("xgboost")
         import_module("mlflow")
+    gc.freeze()  # their objects last, so no collection need search them
 
 
 def reading_lightly(data: str | None) -> AbstractContextManager[None]:

@@ -207,13 +207,13 @@ def _log_curve(tracker: Tracker, target: Target, curve: Curve) -> None:
     colour = {names.COLOUR: next_colour(tracker)}
     for point in curve.points:
         name = f"{curve.parameter}={point.strength:.3g}"
-        child = tracker.child(counted(point.nnz, "feature") if curve.plain else name)
         ending = {names.OUTCOME: str(point.outcome)} if point.outcome else {}
         ending |= {names.METHOD: point.method} if point.method else {}
+        tags = ending | {names.IS_CHOSEN: point is curve.chosen} | colour
+        child = tracker.child(counted(point.nnz, "feature") if curve.plain else name, tags)
         child.log(
             metrics=_point_metrics(curve, point) | point.figures,
             params={curve.parameter: point.strength, names.SEARCH: started},
-            tags=ending | {names.IS_CHOSEN: point is curve.chosen} | colour,
             series={names.CONVERGENCE: _history(point)},
         )
         child.end()

@@ -43,7 +43,7 @@ def package_model(
             loader_module=pyfunc.__name__,
             data_path=str(data),
             signature=pyfunc.signature(model),
-            pip_requirements=_requirements(),
+            pip_requirements=list(_requirements()),
             mlflow_model=mlflow.models.Model(run_id=run_id, model_id=model_id),
         )
     (folder / VERSION_FILE).write_text(model_id or "")
@@ -72,7 +72,8 @@ def share_wheel(folder: Path) -> None:
                 link.hardlink_to(other)
 
 
-def _requirements() -> list[str]:
+@cache
+def _requirements() -> tuple[str, ...]:
     """The libraries at today's versions, for any platform, and the wheel by its path."""
     needed = [
         library
@@ -87,7 +88,7 @@ def _requirements() -> list[str]:
     }
     for library in needed:
         library.specifier = SpecifierSet(f"=={installed[library.name.removesuffix('-cpu')]}")
-    return [*map(str, needed), f"./{_FOLDER}/{_wheel()[0]}"]
+    return *map(str, needed), f"./{_FOLDER}/{_wheel()[0]}"
 
 
 @cache

@@ -67,8 +67,8 @@ class Tracker:
     def run_id(self) -> str:
         return self.opened.info.run_id
 
-    def child(self, name: str) -> "Tracker":
-        tags = {names.PARENT_RUN: self.run_id}
+    def child(self, name: str, tags: Mapping[str, Any] | None = None) -> "Tracker":
+        tags = {names.PARENT_RUN: self.run_id} | {k: _as_text(v) for k, v in (tags or {}).items()}
         run = self.client.create_run(self.experiment_id, run_name=name, tags=tags)
         return Tracker(self.client, lambda: run)
 

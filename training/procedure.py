@@ -189,7 +189,7 @@ def build(
 ) -> Dataset:
     data = stored(run, "build", rows, found, splits := rows.scheme.splits, lessons)
     run.warn(*data.store.warnings)
-    n_rows = sum(len(data.store.labels(split)) for split in splits)
+    n_rows = data.ingested.n_rows(*splits)
     n_classes = len(data.target.classes)
     if n_classes > MANY_CLASSES and n_rows < FEW_ROWS_PER_CLASS * n_classes:
         run.warn(

@@ -23,6 +23,7 @@ from lassoflow.training.curve import Scored
 from lassoflow.training.seen_rows import periods_of
 
 _MOST_STRAYS = 30  # in a batch: whole columns of words among numbers, and other single cells
+_MOST_FOR_CHAMPION = 200_000  # rows, which are plenty to show that its skill has collapsed
 
 # A model's predictions for a batch, and which of those rows it had not learned.
 Prediction = tuple[np.ndarray, np.ndarray]
@@ -34,7 +35,7 @@ class HeldOut:
 
     Attributes
     ----------
-    new, old : the scores of the new model, and of the champion if it can give any.
+    new, old : the scores of the new model, and of the champion on a sample, if it can give any.
     groups : each row's value in the columns by which `gates.floors` groups the rows.
     """
 
@@ -63,6 +64,8 @@ def score_held_out(
     if champion:
         with suppress(InputError):  # the comparison says why
             batches = candidate.held_out(champion.model.featurizer.input_columns)
+            if (stride := len(new.labels) // _MOST_FOR_CHAMPION + 1) > 1:
+                batches = (batch.take(np.arange(0, len(batch), stride)) for batch in batches)
             old = scored_rows(model, batches, partial(lenient_predictions, champion.model))
     return HeldOut(new, old, {name: pa.concat_arrays(values) for name, values in groups.items()})
 
