@@ -115,9 +115,11 @@ class Definitions:
 
     @classmethod
     def in_pieces(cls, content: pa.Buffer, columns: np.ndarray | None = None) -> Iterator[Self]:
+        if columns is not None and not len(columns):
+            return
         for batch in pq.ParquetFile(pa.BufferReader(content)).iter_batches(1 << 18):
             if columns is not None:
-                batch = batch.filter(np.isin(batch["column"].to_numpy(), columns))
+                batch = batch.filter(np.isin(batch["column"].to_numpy(), columns, kind="table"))
             yield cls(pa.table(batch).cast(SCHEMA))
 
 

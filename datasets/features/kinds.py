@@ -105,7 +105,7 @@ def infer_kind(
         inferred = _infer_string(name, text)
         doubt = "holds lists or objects that cannot be read as a vector or as tags"
         return replace(inferred, reason=f"{doubt}, so it is read as {inferred.kind}")
-    if not _ID_NAME.fullmatch(" ".join(words_of(name))) and (unit := unit_of(text, ENOUGH_ROWS)):
+    if not _ID_NAME.fullmatch(" ".join(words_of(name))) and (unit := _unit_of(text, ENOUGH_ROWS)):
         reason = f"holds numbers with the unit {unit!r}, so it is read as those numbers"
         return InferredKind("numeric", reason, unit=unit)
     inferred = _infer_string(name, text)
@@ -138,14 +138,15 @@ def declared_kind(
     kind: Kind, cells: pa.Array, stats: CellStats, numbers: NumberSummary
 ) -> InferredKind:
     """A kind that the settings give, with the way in which the column writes it."""
-    unit = unit_of(cells, 0) if kind == "numeric" and stats.words else ""
+    unit = _unit_of(_filled_text(cells), 0) if kind == "numeric" and stats.words else ""
     form = number_form(cells, numbers, is_named=True) if kind == "date" else None
     return InferredKind(kind, unit=unit, form=form)
 
 
 def _filled_text(cells: pa.Array) -> pa.Array:
     text = as_categories(cells)
-    return text.filter(pc.not_equal(text, ""))
+    is_filled = pc.not_equal(text, "")
+    return text.filter(is_filled) if is_filled.false_count else text
 
 
 def _are_strays(cells: pa.Array, stats: CellStats, numbers: NumberSummary) -> bool:
@@ -162,9 +163,9 @@ def _are_strays(cells: pa.Array, stats: CellStats, numbers: NumberSummary) -> bo
     return all(map(_FORMULA_ERROR.fullmatch, found))
 
 
-def unit_of(cells: pa.Array, fewest_values: int) -> str:
+def _unit_of(text: pa.Array, fewest_values: int) -> str:
     """The unit of the likes of `12 kg`, if nearly all cells have it and they vary enough."""
-    if not len(text := _filled_text(cells)):
+    if not len(text):
         return ""
     subsample = _subsample(text)
     parts = pc.extract_regex(as_words(subsample), _MEASURE).drop_null()

@@ -17,7 +17,7 @@ from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.definitions import whole_names
 from lassoflow.datasets.features.family import Family, Terms
-from lassoflow.datasets.features.hashing import hash_strings
+from lassoflow.datasets.features.hashing import KeyTable, hash_strings
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.items import ItemFeatures
 from lassoflow.datasets.features.ngrams import Ngrams
@@ -104,11 +104,19 @@ def _cut_from_personal(
     row_of = np.searchsorted(terms.indptr, positions, side="right") - 1
     rows = np.bincount(row_of, minlength=cells.n_rows) > 0
     texts = as_typed_text(cells.column(family.column).filter(rows))
-    found = _matching(texts, PERSONAL)[rows.cumsum()[row_of] - 1]
-    if found.any():
-        keys = (terms.keys if terms.unhashed is None else terms.unhashed)[positions[found]]
-        rest = family.occurrences(Cells(pa.table({family.column: _without_personal(texts)})))
-        found[found] = ~np.isin(keys, rest.keys[np.array(pc.is_in(rest.keys, pa.array(keys)))])
+    (personal := np.zeros(cells.n_rows, bool))[rows] = _matching(texts, PERSONAL)
+    if (found := personal[row_of]).any():
+        keys = terms.keys if terms.unhashed is None else terms.unhashed
+        cleaned = pa.table({family.column: _without_personal(texts.filter(personal[rows]))})
+        harmless = keys[np.repeat(rows & ~personal, np.diff(terms.indptr))]
+        doubtful = keys[positions[found]]
+        table, remains = (
+            KeyTable(doubtful, np.arange(len(doubtful))),
+            np.zeros(len(doubtful) + 1, bool),
+        )
+        for rest in harmless, family.occurrences(Cells(cleaned)).keys:
+            remains[table.find(rest)] = True
+        found[found] = ~remains[table.find(doubtful)]
     return found
 
 

@@ -113,8 +113,11 @@ class SplitWriter:
                 table = _reweighted(table, span.marks()["code"], self._negative_rate)
                 rows = np.flatnonzero(_splits_of(span) == TRAIN)
                 drawn[0] |= not self._sample
-                self._sample.append(decoded(table.take(rows[drawn])))
-                self._by_class.add(table, codes, rows=rows)
+                self._sample.append(sample := decoded(table.take(rows[drawn])))
+                if drawn.all():
+                    self._by_class.add(sample, codes)
+                else:
+                    self._by_class.add(table, codes, rows=rows)
 
     def samples(self) -> tuple[Cells, Sample | None]:
         """A uniform sample of the training rows, and one with enough rows of each rare class."""

@@ -264,21 +264,20 @@ def canonical_labels(column: pa.Array | pa.ChunkedArray, *, exact: bool | None =
 
     If `exact` is true, labels stay as written. If it is false, only codes such as 250.10 do.
     """
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     try:
-        text = pc.cast(column, pa.string())
+        is_typed = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+        encoded = (column if is_typed else column.cast(pa.string())).dictionary_encode()
     except pa.ArrowException:
         raise InputError(
             f"a row takes one label, which must be a number or text, not {column.type}"
         ) from None
-    if isinstance(text, pa.ChunkedArray):
-        text = text.combine_chunks()
-    encoded = text.dictionary_encode()
 
     def spelt(label: str) -> str | None:
         is_kept = exact or (exact is False and _PADDED_DECIMAL.fullmatch(label))
         return (label if is_kept else canonical) if (canonical := canonical_label(label)) else None
 
-    spellings = _canonical_numbers(distinct := encoded.dictionary, exact)
+    spellings = _canonical_numbers(distinct := encoded.dictionary.cast(pa.string()), exact)
     others = [spelt(label.strip()) for label in distinct.filter(spellings.is_null()).to_pylist()]
     spellings = pc.replace_with_mask(spellings, spellings.is_null(), pa.array(others, pa.string()))
     return spellings.take(encoded.indices)

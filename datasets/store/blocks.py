@@ -41,9 +41,17 @@ class BlockFile(NamedTuple):
     def write(cls, folder: Path, file: str, block: CsrBlock) -> "BlockFile":
         sizes, has_amounts = (block.n_rows, block.nnz), block.labels.dtype == AMOUNT
         forms = has_amounts, bool((block.weights != 1).any()), bool(np.diff(block.indptr, 2).any())
-        described = cls(file, *sizes, block.values is None, "", _row_sum(block), *forms)
-        arrays = (np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays())
-        return described._replace(checksum=write_checked(folder / file, *(a.data for a in arrays)))
+        described = cls(file, *sizes, block.values is None, "", "", *forms)
+        arrays = {n: np.ascontiguousarray(getattr(block, n), t) for n, t, _ in described.arrays()}
+        checksum = write_checked(folder / file, *(array.data for array in arrays.values()))
+        rows_checksum = described._row_sum(arrays["labels"], arrays.get("weights"))
+        return described._replace(checksum=checksum, rows_checksum=rows_checksum)
+
+    def _row_sum(self, labels: np.ndarray, weights: np.ndarray | None) -> str:
+        digest = xxhash.xxh3_64(labels.view(np.uint8).data)
+        if self.weighted and weights is not None:
+            digest.update(weights.data)
+        return digest.hexdigest()
 
     def arrays(self) -> list[tuple[str, Any, int]]:
         """Names, types and lengths: the widest type first, which keeps each aligned."""
@@ -76,7 +84,7 @@ class BlockFile(NamedTuple):
     def read_rows(self, folder: Path) -> tuple[np.ndarray, np.ndarray]:
         """The labels and weights."""
         block = self.read(folder, check=False)
-        if _row_sum(block) != self.rows_checksum:
+        if self._row_sum(block.labels, block.weights) != self.rows_checksum:
             raise damaged(folder / self.file)
         return block.labels, block.weights
 
@@ -90,11 +98,6 @@ def _multiples(step: int, count: int) -> np.ndarray:
 @lru_cache(16)
 def _ones(count: int) -> np.ndarray:
     return frozen(np.ones(count))
-
-
-def _row_sum(block: CsrBlock) -> str:
-    labels = block.labels.astype(AMOUNT if block.labels.dtype == AMOUNT else "<i4")
-    return xxhash.xxh3_64_hexdigest(block.weights.astype("<f8").tobytes() + labels.tobytes())
 
 
 class BlockStore(Manifest):

@@ -75,7 +75,7 @@ def build_store(
         features, its blocks are then shared, and the new features come after its own.
     """
     with filling(folder) as folder:
-        scratch = folder / f"scratch-{uuid.uuid4().hex}"
+        (scratch := folder / f"scratch-{uuid.uuid4().hex}").mkdir()
         job = Job(ingested.folder, folder, scratch, ingested.target, mask_personal)
         earlier = earlier if earlier and keep_all(ingested.families) else None
         done = earlier.learned if earlier else ()
@@ -90,7 +90,7 @@ def build_store(
         ]
         try:
             results = engine.map_blocks(build_block, calls)
-            featurizer = _featurizer(scratch)
+            featurizer = _learned(scratch)[0]
         finally:
             _loaded.pop(scratch, None)
         built: dict[str, list[Built]] = {split: [] for split in ingested.parts}
@@ -125,32 +125,32 @@ def _save_vocabulary(
 ) -> None:
     known = earlier.featurizer if earlier else None
     vocabulary, tally = learn_vocabulary(ingested, parts, scratch, engine, known)
-    write_checked(scratch / _HOMES_FILE, tally.homes.data)
     undefined = Definitions.joined().to_parquet()
     featurizer = FittedFeaturizer(ingested.families, vocabulary, len(tally.keys), undefined)
-    if not isinstance(engine, ThreadEngine):  # other processes load it from there
+    if not isinstance(engine, ThreadEngine):  # other processes load them from there
         featurizer.save(scratch)
-    _loaded[scratch] = featurizer
+        write_checked(scratch / _HOMES_FILE, tally.homes.data)
+    _loaded[scratch] = featurizer, tally.homes
 
 
-_loaded: dict[Path, FittedFeaturizer] = {}
+_loaded: dict[Path, tuple[FittedFeaturizer, np.ndarray]] = {}
 _loading = threading.Lock()
 
 
-def _featurizer(scratch: Path) -> FittedFeaturizer:
-    """Loaded once in each process. A worker forgets those of builds that have ended."""
+def _learned(scratch: Path) -> tuple[FittedFeaturizer, np.ndarray]:
+    """The featurizer and its features' homes, loaded once in each process until the build ends."""
     with _loading:
         for ended in [path for path in list(_loaded) if not path.exists()]:
             _loaded.pop(ended, None)
         if scratch not in _loaded:
-            _loaded[scratch] = FittedFeaturizer.open(scratch)
+            homes = np.frombuffer(mapped(scratch / _HOMES_FILE), np.int32)
+            _loaded[scratch] = FittedFeaturizer.open(scratch), homes
         return _loaded[scratch]
 
 
 def build_block(job: Job, split: str, index: int, part: Part, home: int | None) -> Built:
     """Write one block. A training block, numbered `home`, defines the features it holds most."""
-    featurizer, table = _featurizer(job.scratch), part.read_narrow(job.rows)
-    homes = np.frombuffer(mapped(job.scratch / _HOMES_FILE), np.int32)
+    (featurizer, homes), table = _learned(job.scratch), part.read_narrow(job.rows)
     placed, defined, unseen, terms = [], [], Counter[str](), Counter[str]()
     cells = Cells(table)
     for match in featurizer.matches(cells):
