@@ -64,10 +64,12 @@ def heap_by_stage(process: subprocess.Popen) -> dict[str, int]:
 
 
 def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict, dict[str, int]]:
+    return train_within(heap, home, data, *(f"--set={each}" for each in [*SETTINGS, *settings]))
+
+
+def train_within(heap: int, home: Path, *arguments: object) -> tuple[dict, dict[str, int]]:
     """The run's summary, and each stage's heap."""
-    command = [sys.executable, "-m", "lassoflow.cli", "train", data, "--json", "--no-prefect"]
-    for setting in [*SETTINGS, *settings]:
-        command += ["--set", setting]
+    command = [sys.executable, "-m", "lassoflow.cli", "train", *arguments, "--json", "--no-prefect"]
     with tempfile.TemporaryFile() as output:
         process = subprocess.Popen(
             command,
@@ -87,6 +89,10 @@ def train(data: Path, home: Path, heap: int, settings: list[str]) -> tuple[dict,
 def show_run(result: dict, peaks: dict[str, int]) -> None:
     print("heap in MB:", ", ".join(f"{name} {peak / 1e6:.0f}" for name, peak in peaks.items()))
     print(f"chosen: {result['chosen']}\ntest AUC: {result['test'][result['champion']]['auc']:.4f}")
+    show_stages(result)
+
+
+def show_stages(result: dict) -> None:
     print("seconds:", ", ".join(f"{name} {s:.1f}" for name, s in result["seconds"].items()))
 
 

@@ -44,7 +44,7 @@ print(min(seconds))
 def timed(*command: object, **env: str) -> tuple[float, Any]:
     """Its seconds and its output. It gets a new home, so that no stage is reused."""
     with tempfile.TemporaryDirectory() as home:
-        env, started = os.environ | env | {"LASSOFLOW_HOME": home}, time.perf_counter()
+        env, started = os.environ | {"LASSOFLOW_HOME": home} | env, time.perf_counter()
         done = subprocess.run([*map(str, command)], env=env, cwd=home, capture_output=True)
         if done.returncode:
             sys.exit(done.stderr.decode())

@@ -38,6 +38,8 @@ class SolverSettings:
         neighbours' results. That takes more passes but less work, so it pays in memory.
     first_epoch : binary solver. The fewest steps between full passes after a start from zero,
         whose working set soon goes stale. Few pay on wide sparse rows in memory.
+    packs_all : binary solver. Fits under other penalties will follow, so tall rows are packed once
+        with every column, and not again for each penalty that needs more of them.
     order, seed : block solver. Visit the features in "cyclic" or seeded "random" order.
     form : many classes. "reference" fixes the last class's weights at 0.
     """
@@ -56,6 +58,7 @@ class SolverSettings:
     seed: int = 0
     form: str = "symmetric"
     first_epoch: int = SHORTEST_EPOCH
+    packs_all: bool = False
 
     def __post_init__(self) -> None:
         # The messages use the names under which the estimators take these.
@@ -273,10 +276,16 @@ class Solver(Protocol):
         """
 
     def restrict(self, columns: np.ndarray) -> "Solver":
-        """The same solver on a copy of only these rising columns, renumbered from 0."""
+        """The same solver on only these rising columns, renumbered from 0."""
 
     def rough(self, n_rows: float, tol: float) -> "Solver":
         """The same solver on a `RowBlocks.sample`, whose paths may stop as early as at `tol`."""
+
+    def imitating(self, weights: Weights, n_rows: float, tol: float) -> "Solver | None":
+        """As `rough`, with this model's expected labels, which have no noise, for the sample's own.
+
+        None if a sample would save little, and from a solver that takes only class codes.
+        """
 
     def without(
         self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]

@@ -32,6 +32,11 @@ _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the wei
 # from the best; and for the worth of columns, a share of the loss itself.
 _OF_THE_DISTANCE, _OF_THE_LOSS = 0.05, 1e-3
 _FEWEST_SAMPLED = 50_000
+# To imitate a model that it misses by some loss, k weights on n rows lose only k/n of that more.
+# Most weights of a large model are rare and matter little, so past so many rows it needs fewer.
+_ROWS_A_WEIGHT, _CHEAP_ROWS, _FEWEST_ROWS_A_WEIGHT = 60, 500_000, 20
+_ROWS_A_WEIGHT_SHOWN = 200  # a model on the curve must not miss its rarest features
+_LIGHTEST = _C_STEP**4  # the most by which C rises from that of a model over all features
 # Times the first elastic net's C: where a search for the dense model begins, and all that it tries.
 _DENSE_C, _DENSE_STEPS = 0.25, (0.5, 1, 2, 4)
 _DENSE_TOL = 0.02  # on large data; the validation loss settles long before the objective
@@ -143,11 +148,13 @@ class _View:
     penalty: Penalty
     columns: np.ndarray | None = None
     width: int = 0
+    imitates: bool = False  # whether a model's expected labels have replaced the rows' own
 
     def only(self, columns: np.ndarray, like: Solution) -> "_View":
         places = columns if self.columns is None else np.searchsorted(self.columns, columns)
         penalty = self.penalty.only(places)
-        return _View(self.solver.restrict(places), penalty, columns, like.coef.shape[1])
+        solver, width = self.solver.restrict(places), like.coef.shape[1]
+        return _View(solver, penalty, columns, width, self.imitates)
 
     def strongest(self, fit: Solution, size: int) -> "_View":
         """Only the features without which the loss of `fit` would rise most."""
@@ -168,13 +175,19 @@ class _View:
     def rough(self, n_rows: float = np.inf, tol: float = 0.0) -> "_View":
         return replace(self, solver=self.solver.rough(n_rows, tol))
 
-    def without(self, fit: Solution, groups: Sequence[np.ndarray], n_rows: float) -> list[Solution]:
-        """On a sample, C rises to keep the penalty's share of the objective."""
+    def imitating(self, fit: Solution, n_rows: float, tol: float = 0.0) -> "_View | None":
+        """On a sample, with the expected labels of `fit`, unless it has another model's already."""
+        n_rows = max(n_rows, _FEWEST_SAMPLED)
+        if self.imitates:
+            return self.rough(n_rows, tol)
+        solver = self.solver.imitating(self.narrowed(fit), n_rows, tol)
+        return replace(self, solver=solver, imitates=True) if solver else None
+
+    def without(self, fit: Solution, groups: Sequence[np.ndarray], C: float) -> list[Solution]:
         assert self.columns is not None
-        solver = self.solver.rough(n_rows, 0.0)
-        penalty = self.penalty.at(fit.penalty.C * (self.solver.n_rows / solver.n_rows))
         places = [np.flatnonzero(np.isin(self.columns, group)) for group in groups]
-        return [*map(self.widened, solver.without(penalty, self.narrowed(fit), places))]
+        fits = self.solver.without(self.penalty.at(C), self.narrowed(fit), places)
+        return [*map(self.widened, fits)]
 
     def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
         weights, solver = self.narrowed(start) if start else None, self.solver
@@ -233,17 +246,20 @@ class Pruner:
             yield found[-1]
         start = min(found[: len(starts)], key=_loss)
         method = start.method._replace(pruned=True)
-        views, highest = self._views(method), start.solution.penalty.C * _C_STEP**4
+        views, highest = self._views(method), start.solution.penalty.C * _LIGHTEST
         factors = self.problems[0].penalty.factors
         fewest = max(1, 0 if factors is None else np.count_nonzero(factors == 0))
 
         def smaller(
             views: list[_View], last: Candidate, size: int, leader: Candidate | None = None
         ) -> tuple[list[_View], Candidate]:
-            views = [view.strongest(fit, size) for view, fit in zip(views, last.fits, strict=True)]
             if leader and (affordable := _OF_THE_DISTANCE * (last.loss - leader.loss)) > 0:
-                n_rows = self._rows_for(last, size / last.nnz, affordable)
-                views = [view.rough(n_rows, affordable / last.loss) for view in views]
+                views = [self._cheap_view(views[0], last, size, affordable)]
+            else:
+                views = [v.strongest(fit, size) for v, fit in zip(views, last.fits, strict=True)]
+            if views[0].imitates:  # labels without noise never turn the validation loss
+                light = highest * self.problems[0].solver.n_rows / views[0].solver.n_rows
+                return views, self._solve(method, views, [light], last)[0]
             if is_costly(last.solution) and not self.fixed_C:
                 return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
@@ -294,15 +310,31 @@ class Pruner:
 
     def without(self, model: Candidate, groups: Sequence[np.ndarray]) -> list[Candidate]:
         """The model fitted again on its own features: all, and then less each group of columns."""
-        pairs = zip(self._views(model.method), model.fits, strict=True)
-        views = [view.only(fit.support, fit) for view, fit in pairs]
-        n_rows = np.inf
+        views, n_rows, rise = self._views(model.method), np.inf, 1.0
         if self.is_large:
-            model = model._replace(loss=self.losses([model])[0])
-            n_rows = self._rows_for(model, 1, _OF_THE_LOSS * model.loss)
-        pairs = zip(views, model.fits, strict=True)
-        paths = [view.without(fit, [np.empty(0, int), *groups], n_rows) for view, fit in pairs]
+            size = model.solution.coef.nnz
+            enough = max(min(_ROWS_A_WEIGHT * size, _CHEAP_ROWS), _FEWEST_ROWS_A_WEIGHT * size)
+            if imitation := views[0].imitating(model.solution, enough):
+                views, rise = [imitation], _LIGHTEST  # its labels are shrunk already
+            else:
+                model = model._replace(loss=self.losses([model])[0])
+                n_rows = self._rows_for(model, 1, _OF_THE_LOSS * model.loss)
+        paths = []
+        for problem, view, fit in zip(self.problems, views, model.fits, strict=True):
+            view = view.only(fit.support, fit).rough(n_rows)
+            # On a sample, C rises to keep the penalty's share of the objective.
+            C = fit.penalty.C * rise * problem.solver.n_rows / view.solver.n_rows
+            paths.append(view.without(fit, [np.empty(0, int), *groups], C))
         return [Candidate(model.method, fits) for fits in zip(*paths, strict=True)]
+
+    def _cheap_view(self, view: _View, last: Candidate, size: int, affordable: float) -> _View:
+        """The `size` strongest features of `last`, on rows and to a tolerance that cost little."""
+        fit, tol = last.solution, affordable / last.loss
+        kept = view.strongest(fit, size)
+        imitation = view.imitating(fit, _ROWS_A_WEIGHT_SHOWN * size, tol)
+        if imitation and kept.columns is not None:
+            return imitation.only(kept.columns, fit)
+        return kept.rough(self._rows_for(last, size / last.nnz, affordable), tol)
 
     def _rows_for(self, model: Candidate, share: float, affordable: float) -> float:
         """The rows on which a share of the model's weights lose no more than is `affordable`.
@@ -329,7 +361,8 @@ class Pruner:
         if self.fixed_C:
             return self._solve(method, views, [self.fixed_C], start)[0]
         tried: dict[int, Candidate] = {}
-        steps = range(-1, 2)
+        # A pass has room for a fourth lane, which spares large data a second round.
+        steps = range(-2 if self.is_large and method.label_aware else -1, 2)
         while True:
             Cs = [C * _C_STEP**step for step in steps]
             tried |= zip(steps, self._solve(method, views, Cs, start), strict=True)

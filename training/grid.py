@@ -1,12 +1,12 @@
 """Solves the plain path: on the grid as it is set, or on one that follows the validation curve."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lassoflow.core.errors import log
-from lassoflow.solvers.interface import Progress, smallest_useful_C
+from lassoflow.solvers.interface import Progress, Solution, smallest_useful_C
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import Candidate, Pruner
 from lassoflow.training.budgets import Limits
@@ -20,6 +20,9 @@ POINTS = 16
 STEP = 2.0  # between the values of C while it climbs
 FIRST_ROUND, LATER_ROUNDS = 8, 4  # values that share passes; the first are the cheapest
 LEAST_SPAN = 1000  # where validation never turns, it climbs this far and to `search.max_C`
+# Of very many rows, a sample this many times smaller finds about where the best C lies. Its models
+# also stand for all the values of C that lie below the first round on every row.
+SAMPLED_PART, FEWEST_SAMPLED = 16, 100_000
 _EMPTY = 0.99  # times the smallest useful C
 _FOUND = "found_"  # in a checkpoint, the prefix of the earlier rounds' arrays
 
@@ -51,10 +54,44 @@ class PathSearch:
         if C := self.pruner.fixed_C:
             top = np.clip(C, STEP * first, LEAST_SPAN * first)
             return self._solve(np.geomspace(_EMPTY * first, top, POINTS).tolist())
+        if not self._found and self.pruner.is_large and self.grid.stop_early:
+            self._found = self._from_a_sample(_EMPTY * first)
         while Cs := self._next_values(_EMPTY * first):
             # One that was given up still marks where not to look again.
             self._found = sorted([*self._found, *self._solve(Cs)], key=_C)
         return [*filter(_is_finished, self._found)]
+
+    def _from_a_sample(self, lowest: float) -> list[Candidate]:
+        """The path up to just past a sample's best C, or nothing if the rows are too few for that.
+
+        On a sample, a C acts as one that is as many times smaller on all the rows. The best C
+        itself changes little with the rows, and tends to be lower on more.
+        """
+        solver, limits = self.pruner.problems[0].solver, Limits(self.grid.max_nnz)
+        n_rows = solver.n_rows / SAMPLED_PART
+        if n_rows < FEWEST_SAMPLED or (sample := solver.rough(n_rows, 0.0)).n_rows > 2 * n_rows:
+            return []
+        rise, highest = solver.n_rows / sample.n_rows, max(self.grid.Cs[-1], LEAST_SPAN * lowest)
+        found: list[Candidate] = []
+        losses: list[float] = []
+        while not found or (np.argmin(losses) == len(found) - 1 and _C(found[-1]) < highest):
+            steps = range(len(found), len(found) + (LATER_ROUNDS if found else FIRST_ROUND))
+            # The first stays where it is, since the sample's noise must not fill the empty model.
+            Cs = [lowest * (rise * STEP**k if k else 1) for k in steps]
+            known = [candidate.solution for candidate in found]
+            found += self.problem.candidates([sample.path(self.problem.penalty, Cs, known=known)])
+            losses += self.pruner.losses(found[len(losses) :])
+            if limits.too_many(found[-1].nnz):
+                break
+        best = int(np.argmin(losses))
+        over = (k for k in range(best + 1) if limits.too_many(found[k].nnz))
+        top = next(over, best + round(np.log(rise) / np.log(STEP))) + 1
+        top = max(min(top, int(np.log(highest / lowest) / np.log(STEP))), FIRST_ROUND - 1)
+        Cs = [lowest * STEP**k for k in range(top + 1)]
+        fits = [c.solution for c in found[: best + 1]]
+        fits = [replace(fit, penalty=fit.penalty.at(C)) for fit, C in zip(fits, Cs, strict=False)]
+        small = [found[0]._replace(fits=(fit,)) for fit in fits[: len(Cs) - FIRST_ROUND]]
+        return [*small, *self._solve(Cs[len(small) :], fits)]
 
     def _next_values(self, lowest: float) -> list[float]:
         """Climbs until validation turns or the budget is passed, then fills in near the best."""
@@ -84,10 +121,10 @@ class PathSearch:
         known = np.log([*map(_C, found)])
         return [float(np.exp(log_C)) for log_C in logs if np.abs(known - log_C).min() > 1e-9]
 
-    def _solve(self, Cs: Sequence[float]) -> list[Candidate]:
+    def _solve(self, Cs: Sequence[float], near: Sequence[Solution] = ()) -> list[Candidate]:
         penalty, paths = self.problem.penalty, []
         for at, part in enumerate(self.pruner.problems):
-            known = [candidate.fits[at] for candidate in filter(_is_finished, self._found)]
+            known = near or [c.fits[at] for c in filter(_is_finished, self._found)]
             resume, follow = (None, None) if at else (self._saved, self._follow)
             paths.append(part.solver.path(penalty, Cs, known=known, resume=resume, callback=follow))
         self._saved, self.passes = None, self.passes + paths[0].passes

@@ -1,9 +1,9 @@
 """A built data set under a run's settings, as the problem that a solver is given."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import cast
 
 import numpy as np
@@ -29,6 +29,8 @@ from lassoflow.training.dataset import Dataset
 from lassoflow.training.lessons import TaughtRows, TaughtValidation
 from lassoflow.training.runner import key_of
 from lassoflow.training.settings import ProblemSettings
+
+OpenPruner = Callable[[], AbstractContextManager[Pruner]]
 
 
 @dataclass(frozen=True)
@@ -109,6 +111,14 @@ class TrainingProblem:
 
     def pruner(self) -> AbstractContextManager[Pruner]:
         return self.validation.pruner(self.penalty, self._solver_settings())
+
+    @contextmanager
+    def shared_pruner(self) -> Iterator[OpenPruner]:
+        """A `pruner` for several stages, which share its copy of the rows. The first opens it."""
+        with ExitStack() as stack:
+            opened = cache(lambda: stack.enter_context(self.pruner()))
+            stack.callback(opened.cache_clear)
+            yield lambda: nullcontext(opened())
 
     def validate(self, candidates: Sequence[Candidate]) -> Iterator[Scored]:
         """The rows that judge, under each candidate."""

@@ -54,7 +54,7 @@ from lassoflow.training.doubts import (
 )
 from lassoflow.training.grid import PathSearch
 from lassoflow.training.lessons import Lessons
-from lassoflow.training.problem import TrainingProblem
+from lassoflow.training.problem import OpenPruner, TrainingProblem
 from lassoflow.training.results import ALIASES, Searched, Selection
 from lassoflow.training.runner import Checkpoint, Runner, key_of, stage
 from lassoflow.training.schemes import scheme_for
@@ -73,7 +73,8 @@ def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
         log.info(str(rows.ingested.target))
     found, lessons = discover(run, rows)
     data = build(run, rows, found, lessons)
-    searched = prune(run, data, search(run, data))
+    with TrainingProblem(run.settings.problem, data).shared_pruner() as shared:
+        searched = prune(run, data, search(run, data, shared), shared)
     selection = refine(run, data, searched, choose(run, data, searched))
     return data, replace(selection, found=found)
 
@@ -230,17 +231,22 @@ def _write_store(
 
 
 @stage("search", "solving every C (the first run also compiles the kernels)")
-def search(run: Runner, data: Dataset) -> Searched:
+def search(run: Runner, data: Dataset, shared: OpenPruner | None = None) -> Searched:
     problem = TrainingProblem(run.settings.problem, data)
-    output = run.resumable("search", _write_path, problem, run.settings.grid)
+    inputs = problem, run.settings.grid
+    output = run.resumable("search", _write_path, *inputs, open_pruner=shared or problem.pruner)
     saved = unpack_arrays(mapped(output.folder / PATH))
     return Searched(output.folder, output.key, int(saved["passes"]), from_arrays(saved))
 
 
 def _write_path(
-    folder: Path, problem: TrainingProblem, grid: GridSettings, checkpoint: Checkpoint
+    folder: Path,
+    problem: TrainingProblem,
+    grid: GridSettings,
+    open_pruner: OpenPruner,
+    checkpoint: Checkpoint,
 ) -> None:
-    with problem.pruner() as pruner:
+    with open_pruner() as pruner:
         path = (searching := PathSearch(problem, grid, pruner, checkpoint)).run()
     if not grid.adapts and len(path) < len(grid.Cs):
         C = path[-1].solution.penalty.C
@@ -248,14 +254,16 @@ def _write_path(
     write_candidates(folder / PATH, path, searching.passes)
 
 
-def prune(run: Runner, data: Dataset, searched: Searched) -> Searched:
+def prune(run: Runner, data: Dataset, searched: Searched, shared: OpenPruner) -> Searched:
     problem = TrainingProblem(run.settings.problem, data)
     can_prune = run.settings.prunes and (data.lessons or problem.validation.can_judge)
-    return _prune(run, problem, searched) if can_prune else searched
+    return _prune(run, problem, searched, shared) if can_prune else searched
 
 
 @stage("prune", "fitting elastic nets, and pruning the better one")
-def _prune(run: Runner, problem: TrainingProblem, searched: Searched) -> Searched:
+def _prune(
+    run: Runner, problem: TrainingProblem, searched: Searched, shared: OpenPruner
+) -> Searched:
     inputs = (
         problem,
         searched,
@@ -263,7 +271,7 @@ def _prune(run: Runner, problem: TrainingProblem, searched: Searched) -> Searche
         run.settings.limits,
         run.settings.fits_dense and not problem.data.lessons,
     )
-    output = run.resumable("prune", _write_pruned, *inputs)
+    output = run.resumable("prune", _write_pruned, *inputs, open_pruner=shared)
     smaller, file = read_candidates(output.folder / PRUNED), output.folder / DENSE_MODEL
     dense = read_candidates(file)[0] if file.exists() else None
     return replace(searched, key=output.key, smaller=smaller, dense=dense)
@@ -276,6 +284,7 @@ def _write_pruned(
     grid: GridSettings,
     limits: Limits,
     fits_dense: bool,
+    open_pruner: OpenPruner,
     checkpoint: Checkpoint,
 ) -> None:
     found = from_arrays(saved) if (saved := checkpoint.load()) else []
@@ -285,7 +294,7 @@ def _write_pruned(
         log.info(f"prune: {size}, {latest.method}", extra={"transient": True})
         checkpoint.save_if_due(lambda: to_arrays(found))
 
-    with problem.pruner() as pruner:
+    with open_pruner() as pruner:
         smaller_models(problem, grid, limits, pruner, searched.plain, found, follow)
         write_candidates(folder / PRUNED, found)
         first, width = found[0].solution, problem.data.store.n_features

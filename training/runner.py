@@ -91,10 +91,12 @@ class Runner(ABC):
         key = key_of(inputs)
         return Output(self.entry(name, key, lambda folder: write(folder, *inputs, **means)), key)
 
-    def resumable(self, name: str, write: Callable[..., object], *inputs: Any) -> Output:
+    def resumable(
+        self, name: str, write: Callable[..., object], *inputs: Any, **means: Any
+    ) -> Output:
         """As `output`, for a `write` that also takes a `checkpoint`."""
         checkpoint = self.checkpoint(name, key_of(inputs))
-        output = self.output(name, write, *inputs, checkpoint=checkpoint)
+        output = self.output(name, write, *inputs, checkpoint=checkpoint, **means)
         remove(checkpoint.folder)
         return output
 

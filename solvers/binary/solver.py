@@ -1,12 +1,12 @@
 """The solver for any `Loss`: LBFGS* for the path, and coordinate descent for the proof."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from lassoflow.solvers.binary.refine.driver import refine
-from lassoflow.solvers.binary.search.driver import Packing, search
+from lassoflow.solvers.binary.search.driver import packed_curvatures, search
 from lassoflow.solvers.interface import (
     SLOPE_ROUNDING,
     Arrays,
@@ -22,6 +22,8 @@ from lassoflow.solvers.starts import predicted
 
 # Passes cost less than coordinate descent, so a cold start is searched past the gap to be proved.
 _SEARCH_SHARE, _TIGHTEST_SEARCH = 0.1, 1e-6
+# Tall rows are certified in a sample of them, which works only from very near the optimum.
+_TALL_SEARCH_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,6 @@ class BinarySolver:
 
     rows: RowBlocks
     settings: SolverSettings
-    _kept: list[Packing] = field(default_factory=list, init=False, repr=False)
 
     @property
     def n_rows(self) -> int:
@@ -48,16 +49,17 @@ class BinarySolver:
     ) -> SolutionPath:
         penalties = penalty.along(Cs)
         starts = [predicted(known, each.C) if known else start for each in penalties]
-        path = search(self.rows, penalties, self.settings, starts, resume, callback, self._kept)
+        path = search(self.rows, penalties, self.settings, starts, resume, callback)
         if not (unbegun := np.isnan(path.objectives)).any():
             return path
         return SolutionPath.of([path[int(k)] for k in np.flatnonzero(~unbegun)], path.passes)
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
-        self._kept.clear()  # refinement needs the room
-        if start is None:
-            tol = max(_SEARCH_SHARE * self.settings.gap, _TIGHTEST_SEARCH)
-            start = search(self.rows, [penalty], replace(self.settings, tol=tol))[0].weights
+        if start is None or self.rows.is_tall:
+            share = _TALL_SEARCH_SHARE if self.rows.is_tall else _SEARCH_SHARE
+            settings = replace(self.settings, tol=max(share * self.settings.gap, _TIGHTEST_SEARCH))
+            start = search(self.rows, [penalty], settings, [start])[0].weights
+        self.rows.unpack()
         return refine(self.rows, penalty, start, self.settings)
 
     def first_slopes(self, signs: np.ndarray | None = None) -> np.ndarray:
@@ -68,11 +70,15 @@ class BinarySolver:
         return slopes * (rows.units.objective / rows.units.margin)
 
     def restrict(self, columns: np.ndarray) -> "BinarySolver":
-        self._kept.clear()
         return BinarySolver(self.rows.restrict(columns), self.settings)
 
     def rough(self, n_rows: float, tol: float) -> "BinarySolver":
         return BinarySolver(self.rows.sample(n_rows), self.settings.loosened(tol))
+
+    def imitating(self, weights: Weights, n_rows: float, tol: float) -> "BinarySolver | None":
+        if (sample := self.rows.sample(n_rows)) is self.rows:
+            return None
+        return BinarySolver(sample.labelled_by(*weights), self.settings.loosened(tol))
 
     def without(
         self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]
@@ -82,10 +88,12 @@ class BinarySolver:
         for first in range(0, len(groups), settings.max_lanes):
             barred = groups[first : first + settings.max_lanes]
             lanes = [penalty] * len(barred), settings, [start] * len(barred)
-            found += list(search(self.rows, *lanes, kept=self._kept, barred=barred))
+            found += list(search(self.rows, *lanes, barred=barred))
         return found
 
     def curvatures(self, weights: Weights) -> np.ndarray:
+        if self.rows.is_tall and self.rows.is_packed:
+            return packed_curvatures(self.rows, weights, self.settings)[None]
         by_row, shared = self._row_hessians(weights)
         return np.maximum(self.rows.correlations(by_row, squared=True) - shared**2, 0)[None]
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -73,7 +74,7 @@ class Validation(ABC):
     @contextmanager
     def pruner(self, penalty: Penalty, settings: SolverSettings) -> Iterator[Pruner]:
         """Opens a solver on each set of rows that fit."""
-        loss = self.target.loss
+        loss, settings = self.target.loss, replace(settings, packs_all=self.is_large)
         with ExitStack() as stack:
             solvers = (open_solver(rows, penalty, settings, loss) for rows in self.fitting)
             problems = [Problem(stack.enter_context(solver), penalty) for solver in solvers]

@@ -1,4 +1,4 @@
-"""The logistic loss, for labels of 0 and 1."""
+"""The logistic loss, for labels of 0 and 1. All but its dual also take probabilities."""
 
 import math
 from typing import Any
@@ -16,14 +16,13 @@ _LOG1P_OVER_X = fitted_polynomial(lambda x: np.log1p(x) / x, 9, (0, 1))
 
 @kernel(inline="always")
 def _fused(labels: Any, weights: Any, scores: Any, curvature: bool) -> tuple[Any, Any]:
-    against = where_less(labels, 0.5, scores, 0.0 - scores)
     odds = exp_of_minus(absolute(scores))
     large = 1.0 / (1.0 + odds)
     small = odds * large
-    losses = odds * polynomial(_LOG1P_OVER_X, odds) + where_less(against, 0.0, 0.0, against)
-    signed = where_less(labels, 0.5, weights, 0.0 - weights)
-    gradients = signed * where_less(against, 0.0, small, large)
-    return losses, weights * small * large if curvature else gradients
+    against = where_less(scores, 0.0, labels, 1.0 - labels)  # the share of the unlikely class
+    losses = odds * polynomial(_LOG1P_OVER_X, odds) + against * absolute(scores)
+    signed = where_less(scores, 0.0, 0.0 - weights, weights)
+    return losses, weights * small * large if curvature else signed * (against - small)
 
 
 class Logistic(Loss):
@@ -35,11 +34,10 @@ class Logistic(Loss):
     fused = staticmethod(_fused)
 
     def values(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return np.log1p(np.exp(-np.abs(scores))) + np.maximum((1 - 2 * labels) * scores, 0)
+        return np.log1p(np.exp(-np.abs(scores))) + np.abs(scores) * _against(labels, scores)
 
     def gradients(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        signs = 1 - 2 * labels
-        return signs * expit(signs * scores)
+        return np.where(scores < 0, -1, 1) * (_against(labels, scores) - expit(-np.abs(scores)))
 
     def hessians(self, labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
         tails = expit(-np.abs(scores))
@@ -60,8 +58,7 @@ class Logistic(Loss):
 
     def null_intercept(self, responses: Responses) -> float:
         labels, weights, offsets = responses
-        negative, positive = np.bincount(labels, weights, 2)
-        log_odds = float(np.log(positive / negative))
+        log_odds = float(np.log(np.sum(weights * labels) / np.sum(weights * (1 - labels))))
         if not np.any(offsets):
             return log_odds
         from scipy.optimize import brentq  # loads slowly
@@ -71,6 +68,11 @@ class Logistic(Loss):
 
 
 LOGISTIC = Logistic()
+
+
+def _against(labels: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """The label's share of the class that the score finds less likely."""
+    return np.where(scores < 0, labels, 1 - labels)
 
 
 @kernel(error_model="numpy")

@@ -129,6 +129,9 @@ class MultinomialSolver:
         rows, settings = self.rows.sample(n_rows), self.settings.loosened(tol)
         return MultinomialSolver(rows, self.n_classes, settings)
 
+    def imitating(self, weights: Weights, n_rows: float, tol: float) -> None:
+        return None
+
     def without(
         self, penalty: Penalty, start: Weights, groups: Sequence[np.ndarray]
     ) -> list[Solution]:

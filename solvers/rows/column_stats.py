@@ -9,10 +9,11 @@ from numba import njit, uint64
 
 from lassoflow.core.kernels import kernel
 from lassoflow.solvers.rows.executor import Map, over_ranges
-from lassoflow.solvers.rows.kernels.simd import prefetch
+from lassoflow.solvers.rows.kernels.simd import add_to_doubles, load, prefetch
 
 # A column's sums: entries, Σs|x|, Σsx, Σsx², and four projections on random row vectors.
 N_SUMS = 8
+_SUMS = (0,) * N_SUMS
 _FIRST_PROJECTION = 4
 _PROJECTION_STEPS = 2.0**18
 _AHEAD = 16
@@ -139,7 +140,8 @@ def add_column_sums(
     sums: np.ndarray,
 ) -> None:
     """`position` maps each column to its row of `sums`, or to −1."""
-    draws, last = np.empty(N_SUMS - _FIRST_PROJECTION), uint64(len(indices) - 1)
+    terms, last = np.empty(N_SUMS, np.float32), uint64(len(indices) - 1)
+    draws = terms[_FIRST_PROJECTION:]
     for row in range(len(weights)):
         weight = weights[row]
         if weight == 0:
@@ -147,7 +149,9 @@ def add_column_sums(
         for k in range(len(draws)):
             seed = uint64((first_row + row) * len(draws) + k + 1) * uint64(0x9E3779B97F4A7C15)
             draws[k] = np.sqrt(weight) * (_mix(seed) * 2.0**-63 - 1)
+        terms[0], terms[1:_FIRST_PROJECTION] = 1, weight
         first, second, third, fourth = draws
+        of_a_one, is_exact = load(terms, 0, _SUMS), values is None and terms[1] == weight
         for k in range(uint64(indptr[row]), uint64(indptr[row + 1])):
             prefetch(position, indices[min(k + uint64(2 * _AHEAD), last)])
             prefetch(sums, position[uint64(indices[min(k + uint64(_AHEAD), last)])] * N_SUMS)
@@ -155,6 +159,9 @@ def add_column_sums(
                 continue
             x = 1.0 if values is None else np.float64(values[k])
             j = uint64(position[uint64(indices[k])])
+            if is_exact:
+                add_to_doubles(sums, j * uint64(N_SUMS), of_a_one)
+                continue
             sums[j, 0] += 1
             sums[j, 1] += weight * abs(x)
             sums[j, 2] += weight * x

@@ -1,7 +1,7 @@
 """The solvers' only view of their training rows."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -26,7 +26,8 @@ from lassoflow.solvers.rows.executor import (
     count_threads,
     thread_map,
 )
-from lassoflow.solvers.rows.packed import PackedShard
+from lassoflow.solvers.rows.packed import positions
+from lassoflow.solvers.rows.packing import PackedRows, PackedShards, Packing
 from lassoflow.solvers.rows.shard import Columns, Shard
 
 # Below this many non-zeros each, threads cost more than they save.
@@ -36,50 +37,15 @@ LARGE_ENTRIES, COPY_BYTES_PER_ENTRY = 1 << 25, 4.7
 _BYTES_PER_FETCHED_ENTRY = 12
 # A pass over so few entries takes less time here than a cluster takes to schedule one.
 NEARBY_WORK = 10_000_000
+# Rows are tall from so many entries, and so many for each column. A read then outweighs all else.
+TALL_ENTRIES, _TALL_ENTRIES_A_COLUMN = 1 << 24, 20
+_SEED = 7_919  # made-up data often follows the draws of a small seed
 _LARGEST_SAMPLE = 0.6  # as a share of the rows; a larger one saves less than its copy costs
 # The squares of a column that is smaller than this could all underflow.
 _NEGLIGIBLE = 1e-100
 _LEAST_CHUNK = 1 << 18
 # A chunk of columns is held twice while it is fetched, so larger copies are made in sixths.
 _ENTRIES_PER_CHUNK = 1 << 23
-
-
-class PackedRows(Protocol):
-    """Chosen columns of every row, laid out for passes: all that the search's loop needs of them.
-
-    W is float32, with a row for each feature, a last row of intercepts, and a column for each lane.
-    """
-
-    @property
-    def n_features(self) -> int: ...
-
-    def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each lane's summed loss, and its gradient in W's shape."""
-
-    def curvature(self, W: np.ndarray) -> np.ndarray:
-        """The diagonal of each lane's Hessian, in W's shape."""
-
-    def restrict(self, columns: np.ndarray) -> "PackedRows":
-        """The same rows with only these columns, renumbered from 0."""
-
-
-@dataclass(frozen=True)
-class PackedShards:
-    """`PackedRows` for the CPU: an executor whose shards are `PackedShard`s."""
-
-    executor: Executor
-    n_features: int
-    loss: Loss
-
-    def gradient(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.executor.total(PackedShard.evaluate, self.loss, W, False)
-
-    def curvature(self, W: np.ndarray) -> np.ndarray:
-        return self.executor.total(PackedShard.evaluate, self.loss, W, True)[1]
-
-    def restrict(self, columns: np.ndarray) -> "PackedShards":
-        executor = self.executor.derive(PackedShard.restrict, columns)
-        return PackedShards(executor, len(columns), self.loss)
 
 
 @dataclass(frozen=True)
@@ -100,6 +66,7 @@ class RowBlocks:
     loss: Loss = LOGISTIC
     units: Units = field(default_factory=Units)
     _known_stats: list[ColumnStats] = field(default_factory=list, init=False, repr=False)
+    _packing: list[Packing] = field(default_factory=list, init=False, repr=False)
 
     def under(self, loss: Loss, fit_intercept: bool) -> "RowBlocks":
         """The same rows under another loss, in the units that it chooses."""
@@ -117,7 +84,7 @@ class RowBlocks:
 
     @property
     def summed_loss(self) -> SummedLoss:
-        return SummedLoss(self.loss, *self.responses)
+        return SummedLoss(self.loss, *self.responses, self.run)
 
     @cached_property
     def null_intercept(self) -> float:
@@ -136,6 +103,14 @@ class RowBlocks:
     @property
     def n_rows(self) -> int:
         return len(self.responses.labels)
+
+    @cached_property
+    def _work(self) -> int:
+        return int(self.executor.total(Shard.work)[0])
+
+    @property
+    def is_tall(self) -> bool:
+        return self._work >= max(TALL_ENTRIES, _TALL_ENTRIES_A_COLUMN * self.n_features)
 
     @cached_property
     def absolute_sums(self) -> np.ndarray:
@@ -192,14 +167,25 @@ class RowBlocks:
         return self.executor.total(Shard.gram, ByRow(by_row))
 
     def restrict(self, columns: np.ndarray) -> "RowBlocks":
-        """A copy with only these columns, renumbered from 0."""
-        executor = self.executor.derive(Shard.restrict, columns)
-        if not isinstance(executor, LocalExecutor) and executor.total(Shard.work) <= NEARBY_WORK:
-            pieces = executor.collect(Shard.contents)
-            shards = [Shard(blocks, len(columns), row, self.allocate) for blocks, row in pieces]
-            executor = LocalExecutor(shards, self.run, len(shards))
+        """Only these columns, renumbered from 0.
+
+        It is a copy, unless the columns have most entries of tall rows and are packed already.
+        """
+        known = [stats.only(columns) for stats in self._known_stats]
+        is_packed = any(packing.holds(columns) for packing in self._packing)
+        if is_packed and self.is_tall and known and 2 * known[0].counts.sum() > self._work:
+            executor = self.executor.derive(Shard.view, columns)
+            packed = [held._replace(position=held.position[columns]) for held in self._packing]
+        else:
+            self.unpack()
+            executor, packed = self.executor.derive(Shard.restrict, columns), []
+            is_far = not isinstance(executor, LocalExecutor)
+            if is_far and executor.total(Shard.work) <= NEARBY_WORK:
+                executor = self._nearby(executor.collect(Shard.contents), len(columns))
         narrower = replace(self, executor=executor, n_features=len(columns))
-        narrower._known_stats.extend(stats.only(columns) for stats in self._known_stats)
+        narrower._known_stats.extend(known)
+        narrower._packing.extend(packed)
+        vars(narrower)["responses"] = self.responses  # the rows are the same
         return narrower
 
     def sample(self, n_rows: float) -> "RowBlocks":
@@ -209,30 +195,57 @@ class RowBlocks:
         from a cluster.
         """
         labels, weights, _ = self.responses
-        share, executor = n_rows * float(np.sum((weights / weights.sum()) ** 2)), self.executor
-        if share > _LARGEST_SAMPLE or not (
-            isinstance(executor, LocalExecutor) or share * executor.total(Shard.work) <= NEARBY_WORK
-        ):
+        share = n_rows * float(weights @ weights / weights.sum() ** 2)
+        is_near = isinstance(self.executor, LocalExecutor) or share * self._work <= NEARBY_WORK
+        if share > _LARGEST_SAMPLE or not is_near:
             return self
-        marks = np.random.default_rng(0).random(len(weights)) < share
-        if self.loss.has_classes:
-            kept, every = np.bincount(labels, weights * marks), np.bincount(labels, weights)
-            if np.count_nonzero(kept) < np.count_nonzero(every):
+        marks = np.random.default_rng(_SEED).random(len(weights), np.float32) < share
+        if self.loss.has_classes and labels.dtype.kind == "i":
+            kept = np.bincount(labels[marks], weights[marks])
+            if np.count_nonzero(kept) < np.count_nonzero(np.bincount(labels, weights)):
                 return self
+        return self.marked(marks)
+
+    def marked(self, marks: np.ndarray) -> "RowBlocks":
+        """A copy of the marked rows, in this process."""
+        pieces = self.executor.collect(Shard.marked, ByRow(marks))
+        return replace(self, executor=self._nearby(pieces, self.n_features))
+
+    def labelled_by(self, coef: sp.csr_matrix, intercept: np.ndarray) -> "RowBlocks":
+        """The same rows, with a model's expected labels in place of their own."""
+        executor = self.executor.derive(Shard.labelled_by, coef, intercept, self.loss)
+        return replace(self, executor=executor)
+
+    def _nearby(self, pieces: Iterable[Sequence[CsrBlock]], n_features: int) -> LocalExecutor:
         shards, first_row = [], 0
-        for blocks in filter(None, executor.collect(Shard.marked, ByRow(marks))):
-            shards.append(Shard(blocks, self.n_features, first_row, self.allocate))
+        for blocks in filter(None, pieces):
+            shards.append(Shard(blocks, n_features, first_row, self.allocate))
             first_row += sum(block.n_rows for block in blocks)
-        return replace(self, executor=LocalExecutor(shards, self.run, len(shards)))
+        return LocalExecutor(shards, self.run, len(shards))
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
         return np.concatenate(self.executor.collect(Shard.margins, coefs, intercepts))
 
     def pack(self, columns: np.ndarray, centres: np.ndarray, n_buffers: int) -> PackedRows:
-        """A float32 copy of the columns, less their centres."""
-        executor = self.executor.limited(n_buffers)
-        executor = executor.derive(Shard.pack, columns, centres, self.loss, self.units)
-        return PackedShards(executor, len(columns), self.loss)
+        """A float32 copy of the columns, less their centres. It is kept to serve later calls."""
+        if not any(packing.holds(columns, centres) for packing in self._packing):
+            self.unpack()
+            executor = self.executor.derive(Shard.pack, columns, centres, self.loss, self.units)
+            packed = PackedShards(executor, len(columns), self.loss)
+            self._packing.append(Packing(packed, positions(columns, self.n_features), centres))
+        return self._packing[0].of(columns, n_buffers)
+
+    @property
+    def is_packed(self) -> bool:
+        return bool(self._packing)
+
+    def unpack(self) -> None:
+        """Give up the packed copy, to make room."""
+        self._packing.clear()
+
+    def counts(self, columns: np.ndarray) -> np.ndarray:
+        """Each column's entries in the rows that have weight."""
+        return self.executor.total(Shard.counts, columns)
 
     def fetch(self, columns: np.ndarray, counts: np.ndarray) -> Columns:
         """A column-major copy of sorted, non-empty columns, made in chunks that fit the budget."""

@@ -31,7 +31,8 @@ class Columns:
 class Shard:
     """Consecutive blocks of the user's matrix, which begin at row `first_row`.
 
-    `copy_bytes_per_entry` bounds what `pack` copies.
+    `copy_bytes_per_entry` bounds what `pack` copies. A view has only the columns that are `shown`,
+    of the `n_features` that the blocks have.
     """
 
     blocks: Sequence[CsrBlock]
@@ -39,6 +40,7 @@ class Shard:
     first_row: int
     allocate: Allocate
     copy_bytes_per_entry: float = math.inf
+    shown: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         self.blocks = [_read_only(block) for block in self.blocks]
@@ -49,18 +51,25 @@ class Shard:
             yield first_row, block
             first_row += block.n_rows
 
+    def _stored(self, columns: np.ndarray) -> np.ndarray:
+        return columns if self.shown is None else self.shown[columns]
+
+    def _positions(self, columns: np.ndarray) -> np.ndarray:
+        return positions(self._stored(columns), self.n_features)
+
     def work(self) -> np.ndarray:
         """Its non-zeros and its rows."""
         return np.array([sum(block.nnz + block.n_rows for block in self.blocks)])
 
-    def contents(self) -> tuple[Sequence[CsrBlock], int]:
-        return self.blocks, self.first_row
+    def contents(self) -> Sequence[CsrBlock]:
+        """Its blocks, with no columns but its own."""
+        return (self if self.shown is None else self.restrict(np.arange(len(self.shown)))).blocks
 
     def responses(self) -> list[Responses]:
         return [*map(_responses, self.blocks)]
 
     def column_sums(self, columns: np.ndarray) -> np.ndarray:
-        position, sums = positions(columns, self.n_features), aligned_zeros(len(columns), N_SUMS)
+        position, sums = self._positions(columns), aligned_zeros(len(columns), N_SUMS)
         for first_row, block in self._numbered():
             add_column_sums(*_arrays(block), block.weights, first_row, position, sums)
         return sums
@@ -70,10 +79,10 @@ class Shard:
         for first_row, block in self._numbered():
             factors = frozen(by_row.of(first_row, block.n_rows))
             products.add_correlations(*_arrays(block), factors, absolute, squared, out)
-        return out
+        return out if self.shown is None else out[self.shown]
 
     def products(self, columns: np.ndarray, by_row: ByRow, squared: bool) -> np.ndarray:
-        position = positions(columns, self.n_features)
+        position = self._positions(columns)
         out = np.zeros((len(columns), by_row.values.shape[1]))
         for first_row, block in self._numbered():
             factors = frozen(by_row.of(first_row, block.n_rows))
@@ -81,6 +90,8 @@ class Shard:
         return out
 
     def gram(self, by_row: ByRow) -> np.ndarray:
+        if self.shown is not None:
+            return self.restrict(np.arange(len(self.shown))).gram(by_row)
         out = np.zeros((self.n_features, self.n_features))
         for first_row, block in self._numbered():
             X = block.to_scipy(self.n_features)
@@ -88,7 +99,7 @@ class Shard:
         return out
 
     def restrict(self, columns: np.ndarray) -> "Shard":
-        position, blocks = positions(columns, self.n_features), []
+        position, blocks = self._positions(columns), []
         for block in self.blocks:
             room = products.count_kept(block.indices, position) + 1
             indptr, indices = np.empty_like(block.indptr), self.allocate(room, np.int32)
@@ -96,32 +107,46 @@ class Shard:
             products.keep_columns(*_arrays(block), position, indptr, indices, values)
             values = None if values is None else values[:-1]
             blocks.append(replace(block, indptr=indptr, indices=indices[:-1], values=values))
-        return replace(self, blocks=blocks, n_features=len(columns))
+        return replace(self, blocks=blocks, n_features=len(columns), shown=None)
 
-    def marked(self, marks: ByRow) -> list[CsrBlock]:
+    def view(self, columns: np.ndarray) -> "Shard":
+        """As `restrict`, but it copies nothing."""
+        return replace(self, shown=self._stored(columns))
+
+    def labelled_by(self, coef: sp.csr_matrix, intercept: np.ndarray, loss: Loss) -> "Shard":
+        scores, blocks = self.margins(coef, intercept)[:, 0], []
+        for first_row, block in self._numbered():
+            own = scores[first_row - self.first_row :][: block.n_rows] + _responses(block).offsets
+            blocks.append(replace(block, labels=loss.inverse_link(own)))
+        return replace(self, blocks=blocks)
+
+    def marked(self, marks: ByRow) -> Sequence[CsrBlock]:
         """A copy of the marked rows."""
-
-        def copied(array: np.ndarray, kept: np.ndarray) -> np.ndarray:
-            return array.compress(kept, out=self.allocate(int(kept.sum()), array.dtype))
-
         blocks = []
         for first_row, block in self._numbered():
-            if (kept := marks.of(first_row, block.n_rows)).any():
-                entries = kept.repeat(lengths := np.diff(block.indptr))
+            if len(kept := np.flatnonzero(marks.of(first_row, block.n_rows))):
+                starts = block.indptr[kept]
+                indptr = np.append(0, np.cumsum(lengths := block.indptr[kept + 1] - starts))
+                entries = np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(lengths)
                 blocks.append(
                     CsrBlock(
-                        np.append(0, np.cumsum(lengths[kept])),
-                        copied(block.indices, entries),
-                        None if block.values is None else copied(block.values, entries),
+                        indptr,
+                        self._copied(block.indices, entries),
+                        None if block.values is None else self._copied(block.values, entries),
                         block.labels[kept],
                         block.weights[kept],
                         None if block.offsets is None else block.offsets[kept],
                     )
                 )
-        return blocks
+        return replace(self, blocks=blocks).contents()
+
+    def _copied(self, array: np.ndarray, places: np.ndarray) -> np.ndarray:
+        return array.take(places, out=self.allocate(len(places), array.dtype), mode="clip")
 
     def margins(self, coefs: sp.csr_matrix, intercepts: np.ndarray) -> np.ndarray:
-        return margins(self.blocks, coefs, intercepts)
+        entries = coefs.data, self._stored(coefs.indices), coefs.indptr
+        stored = sp.csr_matrix(entries, (coefs.shape[0], self.n_features))
+        return margins(self.blocks, stored, intercepts)
 
     def sparse_rows(self, loss: Loss, units: Units) -> Iterator[SparseRows]:
         for block in self.blocks:
@@ -131,7 +156,7 @@ class Shard:
             yield SparseRows(*_arrays(block), records)
 
     def conversion(self, columns: np.ndarray, centres: np.ndarray) -> Conversion:
-        position, shifts = positions(columns, self.n_features), centres if centres.any() else None
+        position, shifts = self._positions(columns), centres if centres.any() else None
         return Conversion(position, shifts, len(columns), self.allocate)
 
     def pack(
@@ -142,12 +167,15 @@ class Shard:
             self.sparse_rows(loss, units), self.conversion(columns, centres), room
         )
 
-    def fetch(self, columns: np.ndarray) -> Columns:
-        position = positions(columns, self.n_features)
-        counts = np.zeros(len(columns) + 1, np.int64)
+    def counts(self, columns: np.ndarray) -> np.ndarray:
+        position, counts = self._positions(columns), np.zeros(len(columns) + 1, np.int64)
         for block in self.blocks:
             products.count_columns(block.indptr, block.indices, block.weights, position, counts)
-        indptr = np.concatenate([[0], np.cumsum(counts[:-1])])
+        return counts[:-1]
+
+    def fetch(self, columns: np.ndarray) -> Columns:
+        position = self._positions(columns)
+        indptr = np.concatenate([[0], np.cumsum(self.counts(columns))])
         dtypes = [block.values.dtype for block in self.blocks if block.values is not None]
         rows = np.empty(indptr[-1], np.uint32)
         values = np.ones(indptr[-1] if dtypes else 0, np.result_type(np.float32, *dtypes))

@@ -11,8 +11,10 @@ from sklearn.metrics import log_loss, roc_auc_score
 from lassoflow.flows.pipeline import train_stages
 from lassoflow.solvers import pruning
 from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.rows import rowblocks
+from lassoflow.solvers.rows.shard import Shard
 from lassoflow.tasks.stage import open_run
-from lassoflow.training import boosting, choosing, finishing, schemes
+from lassoflow.training import boosting, choosing, finishing, grid, schemes
 from lassoflow.training.pace import Pace
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.refitting import Recipe, learnable
@@ -35,8 +37,8 @@ def log(tmp_path_factory):
 
 
 def trained(log, home, *overrides, is_large=True):
-    """The run, what it trained, and the rows of each path, each certificate and each race."""
-    rows = {"path": [], "refine": [], "trees": []}
+    """The run, what it trained, and the rows of each path, certificate, race and packing."""
+    rows = {"path": [], "refine": [], "trees": [], "pack": []}
 
     def noting(name, function, count):
         return lambda *args, **named: rows[name].append(count(args)) or function(*args, **named)
@@ -46,12 +48,16 @@ def trained(log, home, *overrides, is_large=True):
         for name in "path", "refine":
             noted = noting(name, getattr(BinarySolver, name), lambda args: args[0].rows.n_rows)
             patch.setattr(BinarySolver, name, noted)
+        packed = noting("pack", Shard.pack, lambda args: sum(b.n_rows for b in args[0].blocks))
+        patch.setattr(Shard, "pack", packed)
         sample = noting("trees", boosting.training_sample, lambda args: args[2])
         patch.setattr(boosting, "training_sample", sample)
         if is_large:
             patch.setattr(schemes, "LARGE_WORK", 0)
             patch.setattr(choosing, "_MOST_HELD", 0)
             patch.setattr(finishing, "MOST_FOR_BEATEN_TREES", 2000)
+            patch.setattr(rowblocks, "TALL_ENTRIES", 0)
+            patch.setattr(grid, "FEWEST_SAMPLED", 1000)
             patch.setattr(pruning, "_FEWEST_SAMPLED", 2000)
             patch.setattr(boosting, "SAMPLED_ROWS", 4000)
             patch.setattr(boosting, "SAMPLED_NATS", 0)
@@ -79,6 +85,21 @@ def test_the_model_and_the_worth_of_columns_are_those_of_the_full_work(full, qui
     assert ours == pytest.approx(theirs, rel=1e-3)
     ours, theirs = ({u.column: u.loss for u in r.selection.columns} for _, r, *_ in (quick, full))
     assert [ours[name] for name in SIZES] == pytest.approx([theirs[n] for n in SIZES], rel=0.02)
+
+
+def test_a_sample_leads_the_search_to_the_same_C_in_fewer_passes(full, quick):
+    ours, theirs = (result.selection for _, result, *_ in (quick, full))
+    assert ours.searched.passes < 0.8 * theirs.searched.passes
+    assert len(ours.curve.plain) >= grid.POINTS
+    assert ours.curve.plain[0].nnz == 0
+    best = [min(s.curve.plain, key=lambda p: p.figures["log_loss"]) for s in (ours, theirs)]
+    assert best[0].figures["log_loss"] == pytest.approx(best[1].figures["log_loss"], rel=2e-4)
+
+
+def test_searches_and_pruned_models_share_their_copies_of_the_rows(full, quick):
+    n_rows = quick[1].data.ingested.n_rows("train")
+    assert quick[2]["pack"].count(n_rows) <= 3 < full[2]["pack"].count(n_rows) / 3
+    assert quick[2]["pack"].count(30_000) == 1
 
 
 def test_beaten_models_are_fewer_and_learn_from_samples_that_cost_them_little(full, quick):

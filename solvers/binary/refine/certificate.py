@@ -5,6 +5,9 @@ gradient. Nearby that is slightly infeasible, and scaling all rows down for one 
 would ruin the bound, so violations are first repaired where they occur.
 """
 
+from collections.abc import Iterator, Sequence
+from itertools import count, islice
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -14,7 +17,7 @@ from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, solve_sc
 from lassoflow.solvers.losses.summed import SummedLoss
 from lassoflow.solvers.penalty import Penalty, steepness
 
-_CHECK_EVERY = 4
+_CHECK_EVERY, _MOST_SAMPLE_SWEEPS = 4, 41
 _PROJECTIONS = 20
 # An unpenalised column's correlation counts as zero below this share of its terms' sizes.
 _ROUNDING = 1e-12
@@ -35,7 +38,7 @@ def lower_bound(
     sizes, factors = sizes[penalised], factors[penalised]
     largest = np.max(sizes / factors, initial=0)
     feasible = min(1.0, penalty.l1 / largest) if largest else 1.0
-    bound = loss.dual(feasible * gradients)
+    bound = loss.dual(gradients, feasible)
     if penalty.l2 > 0 and feasible < 1:
         excess = np.maximum(sizes - penalty.l1 * factors, 0)
         cost = np.sum(excess**2 / factors) / (2 * penalty.l2)
@@ -52,17 +55,17 @@ def repaired_dual(
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, float]:
     """Balanced gradients and their bound for the working set. Stops once `target` is decided."""
-    bounds = problem.l1 + problem.l2 * np.abs(point.weights)
-    gradients = model.gradients.copy()
+    gradients, loss = model.gradients.copy(), problem.loss
     model.settle_intercept(gradients)
-    last_gradients, correlations = gradients.copy(), np.zeros_like(bounds)
     best, best_bound = np.zeros_like(gradients), 0.0
-    loss = problem.loss
-    lowest, highest = loss.gradient_range()
-    for sweep in range(sweeps + 1):
-        np.clip(gradients, lowest, highest, out=gradients)
+    fixed = np.zeros_like(point.weights)
+    for sweep in _repairs(problem, point, model, gradients, loss.gradient_range(), fixed, rng):
         if sweep % _CHECK_EVERY == 0 or sweep == sweeps:
-            balanced = _balance(problem, point, model, gradients)
+            balanced = gradients.copy()
+            if (problem.factors == 0).any():
+                balanced = _project_out_unpenalised(problem, point, model, balanced)
+            if problem.fit_intercept:
+                balance(balanced)
             sizes = steepness(kernels.column_dots(*problem.arrays, balanced), problem.signs)
             bound = lower_bound(loss, balanced, sizes, problem.penalty, problem.factors)
             if bound > best_bound:
@@ -70,28 +73,70 @@ def repaired_dual(
             # Repair lowers the dual, so a point already short of the target stays short.
             if bound >= target or sweep == sweeps or loss.dual(balanced) < target:
                 break
-        kernels.extrapolate(gradients, last_gradients, sweep / (sweep + 3))
-        model.settle_intercept(gradients)
-        order = rng.permutation(len(bounds))
-        shift = kernels.repair_sweep(
-            *problem.arrays, model, order, bounds, problem.signs, gradients, correlations
-        )
-        gradients += shift * model.hessians
     return best, best_bound
 
 
-def _balance(
-    problem: Subproblem, point: Iterate, model: QuadraticModel, gradients: np.ndarray
+def repaired_in_sample(
+    sample: Subproblem,
+    point: Iterate,
+    gradients: np.ndarray,
+    correlations: np.ndarray,
+    total: float,
+    slack: float,
+    rng: np.random.Generator,
 ) -> np.ndarray:
-    """Gradients that the intercept and unpenalised columns do not correlate with; zeros will do."""
-    if (problem.factors == 0).any():
-        gradients = _project_out_unpenalised(problem, point, model, gradients)
-    ups, downs = np.maximum(gradients, 0), np.minimum(gradients, 0)
-    up, down = ups.sum(), -downs.sum()
-    if not problem.fit_intercept or up == down:
-        return ups + downs
-    # Moving a gradient towards zero keeps it within its range.
-    return ups * (down / up) + downs if up > down else ups + downs * (up / down)
+    """New `gradients` for a sample, which alone repair what all the rows violate.
+
+    All the rows give those `correlations`, and their gradients sum to `total`. It ends once no
+    column is further than a share `slack` past its bound. A repair costs the bound as many times
+    more as its rows are fewer, but near the optimum that is still next to nothing.
+    """
+    model = sample.model_at(point)
+    evening = -total * model.inverse_total * model.hessians
+    fixed, start = correlations + kernels.column_dots(*sample.arrays, evening), gradients + evening
+    ends, change = sample.loss.gradient_range(), np.zeros_like(start)
+    limits = (1 + slack) * _bounds(sample, point)
+    repairs = _repairs(sample, point, model, change, [end - start for end in ends], fixed, rng)
+    for sweep in islice(repairs, _MOST_SAMPLE_SWEEPS):
+        if sweep and sweep % _CHECK_EVERY == 0:
+            sizes = steepness(fixed + kernels.column_dots(*sample.arrays, change), sample.signs)
+            if (sizes <= limits).all():
+                break
+    return np.clip(start + change, *ends)
+
+
+def _bounds(problem: Subproblem, point: Iterate) -> np.ndarray:
+    return problem.l1 + problem.l2 * np.abs(point.weights)
+
+
+def _repairs(
+    problem: Subproblem,
+    point: Iterate,
+    model: QuadraticModel,
+    gradients: np.ndarray,
+    ends: Sequence[np.ndarray],
+    fixed: np.ndarray,
+    rng: np.random.Generator,
+) -> Iterator[int]:
+    """Repairs `gradients` in place, between their `ends`. It yields the count of sweeps so far."""
+    bounds, last = _bounds(problem, point), gradients.copy()
+    correlations = np.zeros_like(bounds)
+    for sweep in count():
+        np.clip(gradients, ends[0], ends[1], out=gradients)
+        yield sweep
+        kernels.extrapolate(gradients, last, sweep / (sweep + 3))
+        model.settle_intercept(gradients)
+        by_column = rng.permutation(len(bounds)), bounds, problem.signs, fixed
+        shift = kernels.repair_sweep(*problem.arrays, model, *by_column, gradients, correlations)
+        gradients += shift * model.hessians
+
+
+def balance(gradients: np.ndarray) -> None:
+    """Make them sum to zero, as an intercept needs. Moving one towards zero keeps it in range."""
+    up, down = np.maximum(gradients, 0).sum(), -np.minimum(gradients, 0).sum()
+    if up != down:
+        larger = gradients > 0 if up > down else gradients < 0
+        gradients *= np.where(larger, min(up, down) / max(up, down), 1)
 
 
 def _project_out_unpenalised(

@@ -3,7 +3,12 @@
 import numpy as np
 import scipy.sparse as sp
 
-from lassoflow.solvers.binary.refine.certificate import lower_bound, repaired_dual
+from lassoflow.solvers.binary.refine.certificate import (
+    balance,
+    lower_bound,
+    repaired_dual,
+    repaired_in_sample,
+)
 from lassoflow.solvers.binary.refine.kernels import QuadraticModel, column_dots
 from lassoflow.solvers.binary.refine.newton import Iterate, Subproblem, newton_step
 from lassoflow.solvers.interface import Solution, SolverSettings, Weights
@@ -19,6 +24,8 @@ _INNER_SHARE = 0.95
 _STALLS = 3
 # Steps on so many entries are dear, and a search often meets so loose a gap without any.
 _COSTLY_ENTRIES, _LOOSE_GAP = 3_000_000, 1e-4
+# Tall rows are repaired in a sample: this share of them, and so many more for each violation.
+_SAMPLED_SHARE, _ROWS_A_VIOLATION, _MOST_SAMPLES = 1 / 32, 8, 3
 
 
 def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
@@ -60,9 +67,12 @@ class _Refinement:
 
     def solve(self, settings: SolverSettings) -> Solution:
         tol, max_steps = settings.gap, settings.max_steps
+        is_loose = tol >= _LOOSE_GAP
+        if is_loose and self.rows.is_tall and self.factors.all() and (found := self._as_it_is(tol)):
+            return found
         self._admit(self._steepness(), is_first=True)
         self.problem = self._subproblem()
-        bound, may_do = 0.0, len(self.problem.X.rows) >= _COSTLY_ENTRIES and tol >= _LOOSE_GAP
+        bound, may_do = 0.0, len(self.problem.X.rows) >= _COSTLY_ENTRIES and is_loose
         while True:
             gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=may_do)
             correlations = steepness(self.rows.correlations(gradients), self.penalty.signs)
@@ -82,6 +92,51 @@ class _Refinement:
             elif self.stalls >= _STALLS:
                 return self._result(objective, gap, Outcome.STALLED)
 
+    def _as_it_is(self, tol: float) -> Solution | None:
+        """The start, if a few reads of the rows can certify it. That spares a copy by columns."""
+        rows, point, penalty = self.rows, self.point, self.penalty
+        cost = penalty.value(point.weights, self.factors[self.members])
+        objective = rows.summed_loss.value(point.margins) + cost
+        gradients = rows.summed_loss.gradients(point.margins)
+        # To scale a dual point down by some share costs its bound that share of the penalty.
+        slack = tol * objective / max(4 * cost, tol * objective, 1e-300)
+        correlations = rows.correlations(gradients)
+        for _ in range(_MOST_SAMPLES):
+            self._repair_in_sample(gradients, correlations[self.columns], slack)
+            if self.fit_intercept:
+                balance(gradients)
+            correlations = rows.correlations(gradients)
+            bound = self._bound(gradients, steepness(correlations, penalty.signs))
+            if (gap := max(0.0, 1 - bound / objective) if objective else 0.0) <= tol:
+                return self._result(objective, gap, Outcome.CONVERGED)
+        return None
+
+    def _repair_in_sample(
+        self, gradients: np.ndarray, correlations: np.ndarray, slack: float
+    ) -> None:
+        rows, penalty, weights = self.rows, self.penalty, np.zeros(len(self.columns))
+        weights[self.members] = self.point.weights
+        sizes = steepness(correlations, penalty.signs_of(self.columns))
+        bounds = (penalty.l1 + penalty.l2 * np.abs(weights)) * self.factors
+        violating = np.flatnonzero(sizes > (1 + slack / 2) * bounds)
+        # As a model's margin, each row's chance gives every violating column rows of its own.
+        by_column = self._as_row(violating, _ROWS_A_VIOLATION / self.stats.counts[violating])
+        chances = rows.margins(by_column, np.array([_SAMPLED_SHARE]))[:, 0]
+        marks = self.rng.random(rows.n_rows, np.float32) < chances
+        sample = rows.marked(marks)
+        counts = sample.counts(self.columns)
+        # The repairs of others could push a column past its bound, the more so the commoner it is.
+        is_near = (sizes >= _NEAR_BOUND * bounds) | (counts >= _ROWS_A_VIOLATION)
+        if not len(near := np.flatnonzero(is_near & (counts > 0))):
+            return
+        counts = counts[near]
+        X, signs = sample.fetch(self.columns[near], counts), penalty.signs_of(self.columns[near])
+        terms = penalty, self.factors[near], signs, self.fit_intercept
+        problem = Subproblem(X, sample.summed_loss, *terms)
+        point = Iterate(weights[near], self.point.intercept, self.point.margins[marks])
+        known = gradients[marks], correlations[near], gradients.sum()
+        gradients[marks] = repaired_in_sample(problem, point, *known, slack, self.rng)
+
     def _steepness(self) -> np.ndarray:
         """The size of the loss's gradient in each weight, if its sign lets it follow."""
         gradients = self.rows.summed_loss.gradients(self.point.margins)
@@ -92,8 +147,8 @@ class _Refinement:
         penalty = self.penalty
         limits = penalty.l1 * (1 if penalty.factors is None else penalty.factors)
         violating = np.flatnonzero(correlations > limits)
-        factors = penalty.factors_of(violating)
-        return lower_bound(self.problem.loss, gradients, correlations[violating], penalty, factors)
+        loss, factors = self.rows.summed_loss, penalty.factors_of(violating)
+        return lower_bound(loss, gradients, correlations[violating], penalty, factors)
 
     def _admit(self, correlations: np.ndarray, is_first: bool = False) -> bool:
         """Widen the working set if a feature outside it violates its bound."""

@@ -159,13 +159,18 @@ def repair_sweep(
     order: np.ndarray,
     bounds: np.ndarray,
     signs: np.ndarray | None,
+    fixed: np.ndarray,
     gradients: np.ndarray,
     correlations: np.ndarray,
 ) -> float:
-    """Push each gradient that passes its bound back inside, noting it. Returns the shift."""
+    """Push each gradient that passes its bound back inside, noting it. Returns the shift.
+
+    A column's gradient is its product with `gradients`, plus its entry in `fixed`.
+    """
     (_, hessians, couplings, diagonal, inverse_total), shift = model, 0.0
     for j in order:
         correlations[j] = _dot(indptr, rows, values, j, gradients) + shift * couplings[j]
+        correlations[j] += fixed[j]
         excess = correlations[j] - min(max(correlations[j], -bounds[j]), bounds[j])
         if signs is not None:
             excess = 0.0 if signs[j] * excess > 0 else excess

@@ -5,13 +5,11 @@ A *lane* is the solver's state for one C, and its column in the weight matrix W 
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
 from lassoflow.solvers.binary.search.epochs import LaneGroup, SearchState
 from lassoflow.solvers.binary.search.lane import (
-    Candidates,
     Lane,
     ProjectedLane,
     SearchProblem,
@@ -20,27 +18,12 @@ from lassoflow.solvers.binary.search.lane import (
 from lassoflow.solvers.binary.search.paper_lane import PaperLane
 from lassoflow.solvers.interface import Arrays, SolutionPath, SolverSettings, Weights
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.rows.packed import WIDTHS
-from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
+from lassoflow.solvers.rows.packed import WIDTHS, lane_array
+from lassoflow.solvers.rows.rowblocks import RowBlocks
 from lassoflow.solvers.starts import on_line
 
 # Of fewer values, neighbours tend to lie too far apart to tell where one between them ends.
 _FEWEST_TO_INTERPOLATE = 9
-
-
-class Packing(NamedTuple):
-    """The rows as they were packed for a search whose weakest penalty was `weakest`."""
-
-    weakest: Penalty
-    candidates: Candidates
-    rows: PackedRows
-
-    def serves(self, weakest: Penalty, n_candidates: int) -> bool:
-        """Whether it holds every candidate of another search, and not too many more."""
-        held = self.weakest
-        is_alike = held.l1_ratio == weakest.l1_ratio and held.factors is weakest.factors
-        is_alike &= held.signs is weakest.signs
-        return is_alike and held.C >= weakest.C and len(self.candidates) < 2 * n_candidates
 
 
 def search(
@@ -50,30 +33,23 @@ def search(
     starts: Sequence[Weights | None] = (),
     resume: Arrays | None = None,
     callback: Callable[[SearchState], Iterable[int] | None] | None = None,
-    kept: list[Packing] | None = None,
     barred: Sequence[np.ndarray] = (),
 ) -> SolutionPath:
     """Solve under each of `penalties`, which differ only in C. `callback` follows each pass.
 
-    The packed rows are left in `kept`, from which a later search may take them. A lane of the
-    default variant keeps its `barred` columns at zero.
+    A lane of the default variant keeps its `barred` columns at zero.
     """
     standard = [*map(rows.units.standard_penalty, penalties)]
     weakest, improved = max(standard, key=lambda penalty: penalty.C), settings.variant == "default"
-    candidates = find_candidates(
-        rows,
-        weakest,
-        merge=improved and weakest.l1_ratio == 1,
-        centre=improved and settings.fit_intercept,
-    )
-    kept = [] if kept is None else kept
-    kept[:] = [packing for packing in kept if packing.serves(weakest, len(candidates))]
-    candidates = kept[0].candidates if kept else candidates
+    centre = improved and settings.fit_intercept
+    if settings.packs_all and rows.is_tall and not rows.is_packed:
+        every = find_candidates(rows, Penalty(1.0, l1_ratio=0), merge=False, centre=centre)
+        rows.pack(every.columns, every.centres, 1)
+        del every
+    merge = improved and weakest.l1_ratio == 1
+    candidates = find_candidates(rows, weakest, merge=merge, centre=centre)
     width, n_buffers = plan_buffers(len(candidates), rows.executor.n_buffers, settings)
-    if not kept:
-        packed = rows.pack(candidates.columns, candidates.centres, n_buffers)
-        kept.append(Packing(weakest, candidates, packed))
-    packed = kept[0].rows
+    packed = rows.pack(candidates.columns, candidates.centres, n_buffers)
     problem = SearchProblem(rows, candidates, settings.fit_intercept, settings.tol)
     kind = ProjectedLane if improved else partial(PaperLane, packed=packed)
     state = SearchState(problem, penalties, [kind(problem, penalty) for penalty in standard])
@@ -88,6 +64,20 @@ def search(
     for group in lane_groups(state.lanes, width, improved and settings.interpolate):
         LaneGroup(state, packed, group, settings, callback).run()
     return state.path()
+
+
+def packed_curvatures(rows: RowBlocks, weights: Weights, settings: SolverSettings) -> np.ndarray:
+    """`Solver.curvatures` from one pass, as a lane scales its steps. It is close, not exact."""
+    free, centre = Penalty(1.0, l1_ratio=0), settings.fit_intercept
+    candidates = find_candidates(rows, free, merge=False, centre=centre)
+    problem = SearchProblem(rows, candidates, centre, settings.tol)
+    SearchState(problem, [free], [lane := ProjectedLane(problem, free)]).start(lane, weights)
+    W = lane_array(len(candidates), 1)
+    W[lane.members, 0] = lane.weights
+    packed = rows.pack(candidates.columns, candidates.centres, rows.executor.n_buffers)
+    found = np.zeros(rows.n_features)
+    found[candidates.columns] = (packed.curvature(W)[:, 0] * candidates.spreads)[:-1]
+    return found * (rows.units.objective / rows.units.margin**2)
 
 
 def plan_buffers(n_candidates: int, n_threads: int, settings: SolverSettings) -> tuple[int, int]:

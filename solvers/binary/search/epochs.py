@@ -27,7 +27,7 @@ from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty
 from lassoflow.solvers.rows.executor import over_ranges, serial_map
 from lassoflow.solvers.rows.packed import lane_array, positions
-from lassoflow.solvers.rows.rowblocks import PackedRows
+from lassoflow.solvers.rows.packing import PackedRows
 
 # A feature joins a working set when its gradient reaches this share of the L1 penalty.
 _NEAR_BOUND = 0.9

@@ -10,7 +10,8 @@ from lassoflow.solvers.binary.search import kernels
 from lassoflow.solvers.binary.search.kernels import lbfgs_direction
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty, steepness, within_signs
-from lassoflow.solvers.rows.rowblocks import PackedRows, RowBlocks
+from lassoflow.solvers.rows.packing import PackedRows
+from lassoflow.solvers.rows.rowblocks import RowBlocks
 
 
 @dataclass(frozen=True)

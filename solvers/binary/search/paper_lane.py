@@ -9,7 +9,7 @@ from lassoflow.solvers.binary.search.lane import FullGradient, Lane, SearchProbl
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.penalty import Penalty, within_signs
 from lassoflow.solvers.rows.packed import lane_array, positions
-from lassoflow.solvers.rows.rowblocks import PackedRows
+from lassoflow.solvers.rows.packing import PackedRows
 
 # The paper's stopping thresholds are 1e-7 and 1e-3; here they scale with `tol`, which is 1e-3.
 _CHANGE_PER_TOL = 1e-4

@@ -11,6 +11,7 @@ from lassoflow.solvers.rows.kernels.simd import prefetch
 
 # Prefetching pays only once an array with an entry for each column has outgrown the cache.
 _AHEAD, _CACHED_COLUMNS = 48, 1 << 14
+_ENTRIES_AT_ONCE = 4096
 
 
 @kernel()
@@ -169,18 +170,30 @@ def add_margins(
     out: np.ndarray,
 ) -> None:
     """out += X[:, chosen]·W, in float64. W ends with a row of zeros, for the other columns."""
-    for row in range(len(out)):
-        entries = range(uint64(indptr[row]), uint64(indptr[row + 1]))
-        if W.shape[1] == 1:
-            total = 0.0
+    places, last = np.empty(_ENTRIES_AT_ONCE, np.uint32), uint64(len(indices) - 1)
+    first, width, unchosen = 0, uint64(W.shape[1]), np.uint32(len(W) - 1)
+    # Looked up a stretch at a time, the places need not wait for each other, nor W for them.
+    while first < len(out):
+        start, stop = uint64(indptr[first]), first + 1
+        while stop < len(out) and indptr[stop + 1] - indptr[first] <= _ENTRIES_AT_ONCE:
+            stop += 1
+        if indptr[stop] - indptr[first] > len(places):
+            places = np.empty(indptr[stop] - indptr[first], np.uint32)
+        for k in range(start, uint64(indptr[stop])):
+            prefetch(position, indices[min(k + uint64(_AHEAD), last)])
+            places[k - start] = min(np.uint32(position[uint64(indices[k])]), unchosen)
+        for row in range(first, stop):
+            entries = range(uint64(indptr[row]), uint64(indptr[row + 1]))
+            if width == 1:
+                total = 0.0
+                for k in entries:
+                    weight = W[places[k - start], 0]
+                    total += weight if values is None else weight * values[k]
+                out[row, 0] += total
+                continue
             for k in entries:
-                weight = W[position[uint64(indices[k])], 0]
-                total += weight if values is None else weight * values[k]
-            out[row, 0] += total
-            continue
-        for k in entries:
-            column = position[uint64(indices[k])]
-            if column >= 0:
-                x = 1.0 if values is None else np.float64(values[k])
-                for lane in range(W.shape[1]):
-                    out[row, lane] += x * W[column, lane]
+                x, place = 1.0 if values is None else np.float64(values[k]), places[k - start]
+                if place != unchosen:
+                    for lane in range(width):
+                        out[row, lane] += x * W[place, lane]
+        first = stop

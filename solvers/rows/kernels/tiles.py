@@ -24,7 +24,7 @@ TILE_ROWS = 8192
 TILE_ENTRIES = 1 << 21
 # Shorter runs are grouped by length, so that the CPU foresees where each ends.
 _LONG_RUN = 16
-_COLUMN_BITS, _AHEAD, _CACHED_COLUMNS = 32, 32, 1024
+_DIGIT_BITS, _AHEAD, _CACHED_COLUMNS = 11, 32, 1024
 
 RUN = np.dtype(
     {
@@ -122,36 +122,56 @@ def _build_tile(
     values: np.ndarray | None,
 ) -> tuple[int, int]:
     """Returns the number of runs, and of singles. `counts` is all zeros, before and after."""
-    keys = _count_runs(piece.indices, counts)
-    keys.sort()
-    _place_runs(keys, counts, runs)
+    columns = _in_run_order(_count_runs(piece.indices, counts), counts)
+    _place_runs(columns, counts, runs)
     _transpose(piece.indptr, piece.indices, piece.values, counts, rows, values)
-    return len(keys), _close_runs(runs[: len(keys)], counts, rows, values)
+    return len(columns), _close_runs(runs[: len(columns)], counts, rows, values)
 
 
 @kernel()
 def _count_runs(indices: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Count each column's entries. Returns keys that sort the columns into their runs' order."""
-    keys = np.empty(min(len(indices), len(counts)) + 1, np.int64)
-    n_runs, last = uint64(0), uint64(len(indices) - 1)
+    """Count each column's entries. Returns the columns that have any."""
+    # In one loop, each write of a column would wait for the count before it to come from memory.
+    is_first, last = np.empty(len(indices), np.bool_), uint64(len(indices) - 1)
     for k in range(uint64(len(indices))):
         prefetch(counts, indices[min(k + uint64(_AHEAD), last)])
-        column = uint64(indices[k])
-        keys[n_runs] = column
-        n_runs += uint64(counts[column] == 0)
-        counts[column] += 1
-    for run in range(n_runs):
-        shortfall = max(_LONG_RUN - int(counts[uint64(keys[run])]), 0)
-        keys[run] += shortfall << _COLUMN_BITS
-    return keys[:n_runs]
+        count = counts[uint64(indices[k])]
+        is_first[k], counts[uint64(indices[k])] = count == 0, count + 1
+    columns, n_runs = np.empty(min(len(indices), len(counts)) + 1, np.uint32), uint64(0)
+    for k in range(uint64(len(indices))):
+        columns[n_runs] = indices[k]
+        n_runs += uint64(is_first[k])
+    return columns[:n_runs]
 
 
 @kernel()
-def _place_runs(keys: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
+def _in_run_order(columns: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """By falling length up to that of a long run, and then rising: a radix sort."""
+    shift = 0
+    while len(counts) >> shift:
+        digits = (columns >> shift) & ((1 << _DIGIT_BITS) - 1)
+        columns, shift = _sorted_by(columns, digits), shift + _DIGIT_BITS
+    return _sorted_by(columns, _LONG_RUN - np.minimum(counts[columns], _LONG_RUN))
+
+
+@kernel()
+def _sorted_by(columns: np.ndarray, digits: np.ndarray) -> np.ndarray:
+    ends, out = np.zeros((1 << _DIGIT_BITS) + 1, np.uint32), np.empty_like(columns)
+    for digit in digits:
+        ends[uint64(digit + 1)] += 1
+    for digit in range(1 << _DIGIT_BITS):
+        ends[digit + 1] += ends[digit]
+    for k, digit in enumerate(digits):
+        out[ends[uint64(digit)]] = columns[k]
+        ends[uint64(digit)] += 1
+    return out
+
+
+@kernel()
+def _place_runs(columns: np.ndarray, counts: np.ndarray, runs: np.ndarray) -> None:
     """Fill `runs`, and replace each count by its run's start."""
     start = 0
-    for run in range(len(keys)):
-        column = keys[run] & ((1 << _COLUMN_BITS) - 1)
+    for run, column in enumerate(columns):
         stop = start + counts[column]
         runs[run].column, runs[run].start, runs[run].stop = column, start, stop
         counts[column], start = start, stop
