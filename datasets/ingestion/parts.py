@@ -57,9 +57,10 @@ class Part(NamedTuple):
         compress: bool = False,
         is_narrow: bool = False,
     ) -> "Part":
-        """Write a table in the smaller forms that `narrowed` and `encoded` give, unless it is so.
+        """Write a table in the smaller forms that `narrowed` and `encoded` give.
 
-        Only one with encoded columns is worth the time that it takes to `compress` it.
+        One that `is_narrow` is not encoded again. Only one with encoded columns is worth the time
+        that it takes to `compress` it.
         """
         if IDS in table.column_names:
             part = cls.write(folder, file, narrow := narrowed(table))

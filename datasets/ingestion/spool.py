@@ -36,6 +36,7 @@ from lassoflow.solvers.rows.executor import read_ahead
 UNLABELLED, WEIGHTLESS = -1, -2
 MARK = np.dtype([("key", "u8"), ("position", "f8"), ("code", "i4"), ("label", "u4")])
 _LARGEST_SCALE = 3  # larger parts no longer fit the processor's cache
+_BATCHES_AHEAD = 9  # so that reading goes on while a long part is written
 
 
 class Span(NamedTuple):
@@ -82,7 +83,7 @@ class Spool:
         self.spans = [Span(folder, at, parts) for at, parts in enumerate(pieces)]
 
     def _gather(self, stretches: Generator[Parsed, None, None]) -> list[list[Part]]:
-        gatherer, tables = Gatherer(rows_among), []  # cuts the rows where a `PartWriter` would
+        gatherer, tables = Gatherer(rows_among), []  # it cuts chunks where a `PartWriter` would
         with closing(stretches):
             for parsed in stretches:
                 if self.is_sparse:
@@ -98,7 +99,8 @@ class Spool:
 
     def _write(self, batches: Generator[pa.Table, None, None], folder: Path) -> list[list[Part]]:
         writer = PartWriter(folder, "rows", scale=self.scale)
-        for batch in read_ahead(batches, self.scale**2):
+        ahead = 1 if self.scale == 1 else _BATCHES_AHEAD
+        for batch in read_ahead(batches, ahead):
             writer.add(batch)
             self.gaps |= columns_with_gaps(batch)
             if self._counts_labels:
@@ -163,7 +165,7 @@ class Spool:
 
 
 def _scale(source: Source, wanted: set[str]) -> int:
-    """A large table whose values repeat gets longer parts, so that each is read less often."""
+    """A large table whose values repeat gets longer parts, since a part reads each value once."""
     if source.layout.is_sparse or not source.is_large:
         return 1
     with closing(source.batches(wanted, encoded=True)) as batches:

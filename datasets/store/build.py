@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from lassoflow.core.kernels import kernel
 from lassoflow.core.storage import filling, mapped, write_checked
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.cells import Cells
@@ -29,7 +30,7 @@ from lassoflow.datasets.store.blocks import FEATURIZER_FOLDER, BlockFile, BlockS
 from lassoflow.datasets.store.vocabulary import keep_all, learn_vocabulary
 from lassoflow.datasets.strings import joined
 from lassoflow.datasets.targets.interface import Target
-from lassoflow.solvers.rows.csr import CsrBlock
+from lassoflow.solvers.rows.csr import CsrBlock, frozen
 
 _HOMES_FILE = "homes.bin"
 _PUNCTUATION = re.compile(r"[=:\[&.]")  # what features' names put after a column's
@@ -130,7 +131,7 @@ def _save_vocabulary(
     if not isinstance(engine, ThreadEngine):  # other processes load them from there
         featurizer.save(scratch)
         write_checked(scratch / _HOMES_FILE, tally.homes.data)
-    _loaded[scratch] = featurizer, tally.homes
+    _loaded[scratch] = featurizer, frozen(tally.homes)
 
 
 _loaded: dict[Path, tuple[FittedFeaturizer, np.ndarray]] = {}
@@ -159,7 +160,7 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
             unseen[match.family.title], terms[match.family.title] = match.unseen()
         if home is None:
             continue
-        if (at_home := (match.entries >= 0) & (homes.take(match.entries) == home)).any():
+        if len(at_home := _at_home(match.entries, homes, home)):
             if job.mask_personal:
                 match = match._replace(terms=with_masks(match.family, match.terms, cells))
             defined.append(_definitions(match, at_home).table)
@@ -173,6 +174,15 @@ def build_block(job: Job, split: str, index: int, part: Part, home: int | None) 
     )
 
 
+@kernel()
+def _at_home(entries: np.ndarray, homes: np.ndarray, home: int) -> np.ndarray:
+    positions, size = np.empty(len(entries), np.int64), 0
+    for at, entry in enumerate(entries):
+        positions[size] = at
+        size += entry >= 0 and homes[np.uint32(entry)] == home
+    return positions[:size]
+
+
 def _shared_blocks(earlier: BlockStore, split: str, folder: Path) -> list[Built]:
     for block in earlier.blocks[split]:
         try:
@@ -183,9 +193,9 @@ def _shared_blocks(earlier: BlockStore, split: str, folder: Path) -> list[Built]
     return [Built(block, None, Counter(), titles) for block in earlier.blocks[split]]
 
 
-def _definitions(match: Match, wanted: np.ndarray) -> Definitions:
+def _definitions(match: Match, positions: np.ndarray) -> Definitions:
     """A bucket is defined by the commonest of the terms that share it."""
-    terms, positions = match.terms, np.flatnonzero(wanted)
+    terms = match.terms
     if terms.unhashed is None:
         chosen = numbered(terms.keys[positions])[0]
     else:
