@@ -16,6 +16,7 @@ from lassoflow.datasets.features.base import Featurizer
 from lassoflow.datasets.features.categories import Categories
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.definitions import whole_names
+from lassoflow.datasets.features.edges import HANDFUL
 from lassoflow.datasets.features.family import Family, Terms
 from lassoflow.datasets.features.hashing import KeyTable, hash_strings
 from lassoflow.datasets.features.ids import SparseIds
@@ -49,6 +50,25 @@ def with_masks(family: Family, terms: Terms, cells: Cells) -> Terms:
         return found
 
     return replace(terms, operands=operands)
+
+
+def common_values(
+    family: Categories, cells: Cells, most: int, n_known: int | None = None
+) -> tuple[list[tuple[str, ...]], np.ndarray]:
+    """The values that a rule may hold in clear, and each row's place among them, or -1.
+
+    They are the commonest in the first `n_known` rows, have a handful, and are not personal.
+    """
+    terms = with_masks(family, family.occurrences(cells), cells)
+    _, firsts, found = np.unique(terms.keys, True, True)
+    counts = np.bincount(found[:n_known], minlength=len(firsts))
+    common = np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts >= HANDFUL))]
+    operands = terms.operands(firsts[common])
+    is_clear = ~np.any([np.array(are_masked(operand), bool) for operand in operands], axis=0)
+    places = np.full(len(counts), -1)
+    places[common[is_clear]] = np.arange(is_clear.sum())
+    values = zip(*(operand.filter(is_clear).to_pylist() for operand in operands), strict=True)
+    return [tuple(part.decode() for part in value) for value in values], places[found]
 
 
 def as_written(featurizer: Featurizer, written: Collection[str]) -> list[str]:

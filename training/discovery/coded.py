@@ -9,9 +9,8 @@ import scipy.sparse as sp
 
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
-from lassoflow.datasets.features.edges import HANDFUL, quantile_edges
-from lassoflow.datasets.features.masking import with_masks
-from lassoflow.datasets.features.operands import are_masked
+from lassoflow.datasets.features.edges import quantile_edges
+from lassoflow.datasets.features.masking import common_values
 from lassoflow.datasets.features.planner import AnyFamily
 from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.rules import Check, Rule
@@ -169,18 +168,11 @@ def _coded_number(
 def _coded_category(
     family: Categories, cells: Cells, n_known: int | None
 ) -> tuple[Column, np.ndarray]:
-    """Common values get the first codes. A rule holds its values in clear, so none is personal."""
-    terms = with_masks(family, family.occurrences(cells), cells)
-    _, firsts, places = np.unique(terms.keys, True, True)
-    counts = np.bincount(places[:n_known], minlength=len(firsts))
-    common = np.argsort(-counts, kind="stable")[: min(OTHER, np.count_nonzero(counts >= HANDFUL))]
-    (values,) = terms.operands(firsts[common])
-    is_clear = ~are_masked(values).to_numpy(zero_copy_only=False)
-    codes = np.full(len(counts), OTHER)
-    codes[common[is_clear]] = np.arange(is_clear.sum())
-    named = tuple(value.decode() for value in values.filter(is_clear).to_pylist())
-    is_either_or = len(named) == np.count_nonzero(counts) == 2
-    return Column(family, values=named, is_either_or=is_either_or), codes[places]
+    """Common values get the first codes."""
+    values, places = common_values(family, cells, OTHER, n_known)
+    is_either_or = len(values) == 2 and bool((places[:n_known] >= 0).all())
+    column = Column(family, values=tuple(value for (value,) in values), is_either_or=is_either_or)
+    return column, np.where(places < 0, OTHER, places)
 
 
 def with_rules(families: Sequence[AnyFamily], rules: Iterable[Rule]) -> list[AnyFamily]:
