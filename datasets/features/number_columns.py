@@ -54,7 +54,8 @@ class NumberPlanner:
     plain : the summary of the cells that are numbers without a unit.
     words : the stray words of all rows, or None if any word is to count as missing.
     is_usually_scaled : the setting `features.scaled`.
-    is_complete : whether every row that a model may learn from has a number.
+    has_gaps : whether enough of the rows that a model may learn from lack the number to tell
+        what that means.
     """
 
     name: str
@@ -67,7 +68,7 @@ class NumberPlanner:
     n_rows: int
     streaming: bool
     is_usually_scaled: bool
-    is_complete: bool
+    has_gaps: bool
 
     @cached_property
     def holds_truths(self) -> bool:
@@ -102,8 +103,7 @@ class NumberPlanner:
             because = ", though it is monotone," * bool(self.options.monotone)
             raise CellError(self.name, refused.cell, A_NUMBER, because)
         known = [word for word in words or [] if may_be_kept(word)][:MOST_WORDS]
-        low, high = self._range() if numbers.size and not self.streaming else (None, None)
-        typical = self._typical(low, high) if self.is_complete else None
+        low, high = self._range
         return NumberColumn(
             name=self.name,
             words=tuple(known),
@@ -114,15 +114,17 @@ class NumberPlanner:
             low=low,
             high=high,
             monotone=self.options.monotone,
-            typical=typical,
+            typical=None if self.has_gaps else self._typical(),
         )
 
-    def _typical(self, low: float | None, high: float | None) -> float | None:
-        """A code that most rows hold. Or else the median, rounded so that it is no row's own."""
-        numbers = self.summary
-        for code in numbers.special:
-            if np.mean(self.values == code) > 0.5:
-                return code
+    def _typical(self) -> float | None:
+        """A code that most rows hold, or else the median."""
+        codes = (code for code in self.summary.special if np.mean(self.values == code) > 0.5)
+        return next(codes, self._median())
+
+    def _median(self) -> float | None:
+        """That of the ordinary numbers, rounded so that it is no row's own."""
+        numbers, (low, high) = self.summary, self._range
         if low is None or high is None:
             return None
         if not numbers.leeway:
@@ -134,8 +136,11 @@ class NumberPlanner:
             typical = round(typical + 10.0**-places / 3, places + 3)
         return min(max(low, typical), high)
 
-    def _range(self) -> tuple[float, float]:
+    @cached_property
+    def _range(self) -> tuple[float, float] | tuple[None, None]:
         """The range of all rows. An end that holds special codes is the sample's, without them."""
+        if self.streaming or not self.summary.size:
+            return None, None
         special, low, high = self.summary.special, self.summary.low, self.summary.high
         if special:
             low, high = self._ordinary.min(), self._ordinary.max()
@@ -202,6 +207,7 @@ class NumberPlanner:
             scaled=scaled,
             stepped=self._is_stepped,
             has_given_edges=bool(self.options.edges),
+            usual=self._median() if self.has_gaps else None,
         )
         if self.streaming:
             clip = NO_CLIP if plain.column.special else None

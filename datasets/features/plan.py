@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import chain
 from typing import cast, get_args
 
 import numpy as np
@@ -91,7 +90,7 @@ def plan_features(
         for column in with_strays:
             distinct = batch.distinct(column.name)
             column.note_strays(distinct.cells if distinct else batch)
-    _note_gaps(read.values(), chain([cells], map(Cells, table.learned)))
+    _note_gaps(read.values(), map(Cells, table.learned))
     plan = FeaturePlan(kinds=dict.fromkeys(columns, "ignore"))
     kept = columns.keys() if config.keep_leaks else config.columns.keys() | crossed
     leaks, left_out = _leaking(used, table, kept)

@@ -22,6 +22,7 @@ from lassoflow.datasets.dates import SECONDS_A_DAY, DateStyle
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.date_columns import date_style, settle_day_first, stray_cells
+from lassoflow.datasets.features.edges import HANDFUL
 from lassoflow.datasets.features.evidence import chance_of_roughness, chance_of_trend
 from lassoflow.datasets.features.ids import SparseIds
 from lassoflow.datasets.features.items import ItemFeatures, read_items
@@ -144,7 +145,7 @@ class ColumnPlanner:
     def __post_init__(self) -> None:
         self.sample, self.streaming = self.table.cells, self.table.streaming
         self._strays: set[str] = set()
-        self._is_complete = not self.streaming
+        self._gaps = 0
 
     @property
     def cells(self) -> pa.Array:
@@ -224,15 +225,25 @@ class ColumnPlanner:
 
     @property
     def may_have_gaps(self) -> bool:
-        """Whether some row lacks a plain number, and yet no row that is learned has shown a gap."""
+        """Whether enough rows lack a plain number, and yet the learned ones have not shown it."""
         stats = self.stats
-        is_open = self._is_complete and stats.filled - stats.words < self.table.n_read
+        lacking = self.table.n_read - stats.filled + stats.words
+        is_open = not self._has_gaps and lacking >= self._fewest_gaps
         return is_open and "numeric" in self.kinds and not stats.first_huge
 
     def note_gaps(self, cells: Cells) -> None:
         name, truths, unit = self.name, bool(self.options.monotone), self.inference.unit
-        numbers = cells.numbers(name, True, truths, unit=unit) if cells.has(name) else np.nan
-        self._is_complete &= not np.isnan(numbers).any()
+        numbers = cells.numbers(name, True, truths, unit=unit) if cells.has(name) else ()
+        self._gaps += cells.n_rows - np.count_nonzero(~np.isnan(numbers))
+
+    @property
+    def _fewest_gaps(self) -> int:
+        """Those that a model can learn from: a handful, or one in a hundred of few rows."""
+        return min(HANDFUL, 1 + self.table.n_rows // 100)
+
+    @property
+    def _has_gaps(self) -> bool:
+        return self.streaming or self._gaps >= self._fewest_gaps
 
     @property
     def strays(self) -> list[str]:
@@ -303,7 +314,7 @@ class ColumnPlanner:
             self.table.n_rows,
             self.streaming,
             self.config.scaled,
-            self._is_complete,
+            self._has_gaps,
         )
 
     def field(self, part: DatePart | None = None) -> Field:

@@ -36,7 +36,7 @@ class NumberColumn(Spec):
     special : codes such as -999, which are no quantities.
     low, high : the range of training's other numbers. One beyond it is read as the nearer end.
     monotone : the only way in which the prediction may follow the number.
-    typical : what a missing cell is read as, if training had none to learn from.
+    typical : what a missing cell is read as, if training had too few to learn from.
     """
 
     name: str
@@ -75,7 +75,7 @@ class NumberColumn(Spec):
         pairs = zip(self.special, gaps, strict=True)
         return [min(FLOAT32_ERROR * abs(code), gap / 3) for code, gap in pairs]
 
-    def bins(self, numbers: np.ndarray) -> np.ndarray:
+    def bins(self, numbers: np.ndarray | float) -> np.ndarray:
         return np.searchsorted(self.edges, numbers, side="right")
 
     def bin_range(self, position: int) -> tuple[float, float]:
@@ -98,6 +98,7 @@ class Quantity(Family):
     logarithmic : the value is sign(x) log(1 + |x|), which needs no fitted scale.
     stepped : each edge t gives a feature x ≥ t, and there are no bins.
     has_given_edges : the user gave the edges, so nothing may cut the number anywhere else.
+    usual : a missing number has the steps of this one, so its own weight says how it differs.
     """
 
     open_ended: ClassVar[bool] = False
@@ -112,6 +113,7 @@ class Quantity(Family):
     stepped: bool = False
     clip: tuple[float, float] | None = None
     has_given_edges: bool = False
+    usual: float | None = None
 
     @property
     def title(self) -> str:
@@ -138,6 +140,11 @@ class Quantity(Family):
     def special(self) -> tuple[float, ...]:
         """The codes that have features. Trees can set a code apart by its value."""
         return self.column.special if self.clip else ()
+
+    @property
+    def steps_of_missing(self) -> int:
+        """How many of the steps, from the first, a missing number has."""
+        return int(self.column.bins(self.usual)) if self.stepped and self.usual is not None else 0
 
     def with_edges(self, edges: tuple[float, ...], *, stepped: bool) -> "Quantity":
         column = self.column.model_copy(update={"edges": edges})
@@ -246,6 +253,9 @@ class Quantities(Family):
             keys[:, at, 1] = firsts[at] + FIRST_BIN_KEY + (0 if stepped else bins)
             is_kept = (numbers[at] != 0) | (stepped or not skip_zeros[at, 0])
             values[:, at, 1], counts[:, at, 1] = ~missing[at] & is_kept, bins if stepped else 1
+            if steps := self.members[at].steps_of_missing:
+                gaps = np.isnan(numbers[at])
+                values[gaps, at, 1], counts[gaps, at, 1] = 1, steps
         counts *= values != 0
         indptr, counts = np.append(0, counts.sum(axis=(1, 2)).cumsum()), counts.ravel()
         found = np.repeat(keys, counts)

@@ -80,6 +80,8 @@ class NumberEffect:
             low, high = value if test == "within" else (value, math.inf)
             skips_zero = family.skip_zeros and test == "within"
             self._spans.append(_Span(weight, family.column, low, high, family.special, skips_zero))
+            if test == "at_least" and value in family.column.edges[: family.steps_of_missing]:
+                self._points[None] = self._points.get(None, 0) + weight
 
     @property
     def extrapolates(self) -> bool:

@@ -172,7 +172,7 @@ class _Constants:
         members |= {"table": self._tables[family["table"]], **self._reading(family)}
         for name in "hashing", "buckets":
             members[name] = family[name] and "{{{salt:#x}, {bits}}}".format(**family[name])
-        plain = "normalize scaled logarithmic skip_zeros stepped center scale"
+        plain = "normalize scaled logarithmic skip_zeros stepped steps_of_missing center scale"
         members |= {n: family.get(n) for n in [*plain.split(), "shortest", "longest", "max_bytes"]}
         if clip := family.get("clip"):
             members |= {"has_clip": True, "low": clip[0], "high": clip[1]}

@@ -160,6 +160,7 @@ class _Parts:
                 copied = {"scaled", "center", "scale", "logarithmic", "skip_zeros", "stepped"}
                 number = {"number": self._number(family.column), "edges": [*family.column.edges]}
                 number |= {"clip": family.clip and [*family.clip], "special": [*family.special]}
+                number |= {"steps_of_missing": family.steps_of_missing}
                 return number | family.model_dump(include=copied)
             case Ngrams():
                 copied = {"column", "unit", "shortest", "longest", "lowercase", "max_bytes"}

@@ -533,7 +533,7 @@ def _categories(family: Description, row: Row, numbers: list, keys: list[int]) -
 def _quantity(family: Description, row: Row, numbers: list, keys: list[int]) -> Terms:
     """Key 0 is the value, 1 stands for missing, and the bins or steps start at 2."""
     if (number := numbers[family["number"]]) is None:
-        return [(1, 1.0)]
+        return [(key, 1.0) for key in range(1, 2 + family["steps_of_missing"])]
     if number in family["special"]:
         return [(FIRST_SPECIAL_KEY + family["special"].index(number), 1.0)]
     value = max(clip[0], min(number, clip[1])) if (clip := family["clip"]) else number

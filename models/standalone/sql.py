@@ -299,6 +299,8 @@ class _Margins:
                 self._conditions[feature] = f"{read} IS NULL"
             elif key >= FIRST_SPECIAL_KEY:
                 self._conditions[feature] = f"{read} = {codes[key - FIRST_SPECIAL_KEY]}"
+            elif key - 2 < family["steps_of_missing"]:
+                self._conditions[feature] = f"({value} >= {edges[key - 2]} OR {read} IS NULL)"
             elif family["stepped"]:
                 self._conditions[feature] = f"{value} >= {edges[key - 2]}"
             else:

@@ -44,6 +44,7 @@ typedef struct {
     table table;
     hashing hashing, buckets;
     int n_fields, n_edges, number, scaled, logarithmic, skip_zeros, stepped, has_clip, n_special;
+    int steps_of_missing;
     const int *fields;
     const double *edges, *special;
     double center, scale, low, high;

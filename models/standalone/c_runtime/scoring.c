@@ -45,6 +45,8 @@ static int edges_passed(const double *edges, int count, double number) {
 static void add_quantity(scoring *s, const family *f) {
     double number = s->numbers[f->number];
     int code = position_of(number, f->special, f->n_special);
+    for (int step = 0; isnan(number) && step < f->steps_of_missing; step++)
+        add_term(s, f, 2u + step, 1);
     if (isnan(number) || code >= 0) { add_term(s, f, code < 0 ? 1 : 2000u + code, 1); return; }
     double value = f->has_clip ? fmax(f->low, fmin(number, f->high)) : number;
     value = (value - f->center) / f->scale;
