@@ -115,3 +115,12 @@ def _column(pieces: list[pa.ChunkedArray]) -> pa.Array:
     return pa.concat_arrays(
         [p.combine_chunks() if p.type == kind else pa.nulls(len(p), kind) for p in pieces]
     )
+
+
+def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
+    """At most so many of the marks, drawn at random."""
+    if len(marked := np.flatnonzero(marks)) <= most:
+        return marks
+    kept = np.zeros(len(marks), bool)
+    kept[np.random.default_rng(seed).choice(marked, most, replace=False, shuffle=False)] = True
+    return kept

@@ -15,6 +15,7 @@ import xgboost
 from lassoflow.configs.schema import XgboostConfig
 from lassoflow.configs.start import Start
 from lassoflow.core.errors import log
+from lassoflow.datasets.sampling import thinned
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.model import Model
 from lassoflow.models.trees import COLUMNS, Trees, base_margin, with_zeros_in_place
@@ -150,13 +151,6 @@ def tree_rows(
     return TreeRows(target, *rows, kept(data.store.weights), linear.tree_signs, soft_labels)
 
 
-def thinned(marks: np.ndarray, most: int, seed: int) -> np.ndarray:
-    """At most so many of the marks, drawn at random."""
-    kept = np.zeros(len(marks), bool)
-    kept[np.random.default_rng(seed).permutation(np.flatnonzero(marks))[:most]] = True
-    return kept
-
-
 def training_sample(
     linear: Model,
     data: Dataset,
@@ -244,46 +238,46 @@ class Grower:
         return rows.loss(self._units.users_margins(margins))
 
 
+def trial_rows(
+    settings: XgboostConfig, target: Target, linear_loss: float, most_rows: int
+) -> int | None:
+    """The size of a sample that shows whether trees gain anything, if one pays."""
+    nats = linear_loss / target.loss_unit(linear_loss) if linear_loss else 0.0
+    sampled = max(SAMPLED_ROWS, SAMPLED_NATS / nats) if nats else math.inf
+    # Trees from scratch have more to learn, so a sample says too little of them alone.
+    has_trial = settings.drop_hopeless and "linear" in settings.starts
+    return int(sampled) if has_trial and sampled <= LARGEST_SAMPLE * most_rows else None
+
+
 def raced_trees(
     boost: BoostSettings,
     data: Dataset,
     linear: Model,
-    most_rows: int,
+    n_rows: int,
     stopping_marks: np.ndarray,
-    linear_loss: float,
+    *,
+    is_trial: bool = False,
 ) -> list[Trees]:
     """Trees from each start in turn, which the marked validation rows stop.
 
-    The best start so far sets the loss that the next must reach. Of very many rows, all are used
-    only if some start reaches its goal on a sample.
+    The best start so far sets the loss that the next must reach. A trial gives no trees if a start
+    does reach it, since they then deserve more rows.
     """
-    settings = boost.xgboost
-
-    def race(n_rows: int, is_trial: bool) -> list[Trees]:
-        rows = training_sample(linear, data, n_rows, boost.seed)
-        marks = thinned(stopping_marks, max(n_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
-        stopping = tree_rows(linear, data, {"validation": marks})
-        grower, found = Grower(boost, data.compute.n_jobs, rows, stopping), []
-        to_beat, gains = stopping.loss(stopping.linear_margins), LEAST_FURTHER_GAIN
-        further = float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
-        further = LEAST_TAUGHT_GAIN if data.lessons else 0.0 if is_trial else further
-        for start in (start for start in RACE_ORDER if start in settings.starts):
-            goal = Goal((1 - WORTHWHILE) * to_beat, further, is_trial)
-            limit = goal if settings.drop_hopeless else None
-            trees, loss = grower.grow(start, settings.rounds, limit)
-            if is_trial and loss <= goal.loss:
-                return []
-            to_beat = min(to_beat, loss)
-            found.append(trees)
-        return found
-
-    nats = linear_loss / data.target.loss_unit(linear_loss) if linear_loss else 0.0
-    sampled = max(SAMPLED_ROWS, SAMPLED_NATS / nats) if nats else math.inf
-    # Trees from scratch have more to learn, so a sample says too little of them alone.
-    has_trial = settings.drop_hopeless and "linear" in settings.starts
-    if has_trial and sampled <= LARGEST_SAMPLE * most_rows and (found := race(int(sampled), True)):
-        return found
-    return race(most_rows, False)
+    settings, rows = boost.xgboost, training_sample(linear, data, n_rows, boost.seed)
+    marks = thinned(stopping_marks, max(n_rows // 4, FEWEST_STOPPING_ROWS), boost.seed)
+    stopping = tree_rows(linear, data, {"validation": marks})
+    grower, found = Grower(boost, data.compute.n_jobs, rows, stopping), []
+    to_beat, gains = stopping.loss(stopping.linear_margins), LEAST_FURTHER_GAIN
+    further = float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
+    further = LEAST_TAUGHT_GAIN if data.lessons else 0.0 if is_trial else further
+    for start in (start for start in RACE_ORDER if start in settings.starts):
+        goal = Goal((1 - WORTHWHILE) * to_beat, further, is_trial)
+        trees, loss = grower.grow(start, settings.rounds, goal if settings.drop_hopeless else None)
+        if is_trial and loss <= goal.loss:
+            return []
+        to_beat = min(to_beat, loss)
+        found.append(trees)
+    return found
 
 
 def cross_validated_trees(

@@ -12,6 +12,7 @@ from lassoflow.configs.start import Start
 from lassoflow.core.cache import Output
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
 from lassoflow.datasets.features.ngrams import Ngrams
+from lassoflow.datasets.sampling import thinned
 from lassoflow.datasets.targets.interface import Target
 from lassoflow.models.folder import read_model, saved_bytes, write_model
 from lassoflow.models.model import Kind, Model
@@ -28,6 +29,7 @@ from lassoflow.training.settings import BoostSettings, Settings, follows_teacher
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
 STOPPING_STRIDE = 3
+MOST_JUDGING_ROWS = 1_500_000  # of the validation rows, for both jobs
 # On separable data both losses near zero, where a lead can be certain and still worth nothing.
 LEAST_LEAD = 1e-4
 LEAST_ROWS_GAINED = 2  # and on few rows, so is a lead that one or two of them could make
@@ -156,7 +158,7 @@ def _boosted(run: Runner, data: Dataset, selection: Selection) -> Output | str:
     if isinstance(data.scheme, FoldScheme):
         inputs = problem, data.scheme, selection, selection.outer, settings
         return run.output("xgboost", _write_in_folds, *inputs)
-    if not (problem.validation.can_judge and _stopping_rows(data, settings.seed).any()):
+    if not (problem.validation.can_judge and _divided(data, settings.seed)[0].any()):
         return "there are too few validation rows"
     n_rows = len(data.store.labels("train"))
     most = min(n_rows, affordable_tree_rows(settings, selection.model(), data))
@@ -199,11 +201,16 @@ def _too_sparse(settings: BoostSettings, linear: Model, data: Dataset) -> str | 
 def _write_on_split(
     folder: Path, data: Dataset, selection: Selection, settings: BoostSettings, most: int
 ) -> None:
-    from lassoflow.training.boosting import raced_trees  # loads XGBoost
+    from lassoflow.training.boosting import raced_trees, trial_rows  # loads XGBoost
 
-    linear, stopping = selection.model(), _stopping_rows(data, settings.seed)
+    linear, (stopping, deciding) = selection.model(), _divided(data, settings.seed)
     loss = selection.curve.chosen.figures[data.target.loss_metric]
-    for trees in raced_trees(settings, data, linear, most, stopping, loss):
+    n_trial = trial_rows(settings.xgboost, data.target, loss, most)
+    if n_trial and (found := raced_trees(settings, data, linear, n_trial, stopping, is_trial=True)):
+        deciding = thinned(deciding, n_trial, settings.seed)  # enough to show no gain
+    else:
+        found = raced_trees(settings, data, linear, most, stopping)
+    for trees in found:
         write_model(replace(linear, trees=trees), folder / trees.start)
     starts = settings.xgboost.starts
     forests = {_name(s): saved for s in starts if (saved := read_model(folder / s).trees)}
@@ -212,7 +219,7 @@ def _write_on_split(
         features, margins = linear.tree_inputs(batch)
         return [margins, *(trees.margins(features, margins) for trees in forests.values())]
 
-    store, deciding = data.store, ~stopping
+    store = data.store
     by_model = zip(*data.map_batches(margins_of, "validation", deciding), strict=True)
     labels, weights = store.labels("validation")[deciding], store.weights("validation")[deciding]
     predictions = (data.target.inverse_link(np.concatenate(margins)) for margins in by_model)
@@ -250,9 +257,14 @@ def _write_deciding(folder: Path, scored: Mapping[str, Scored], **arrays: np.nda
     write_checked(folder / DECIDING, pack_arrays(arrays))
 
 
-def _stopping_rows(data: Dataset, seed: int) -> np.ndarray:
-    strata = data.target.strata(data.store.labels("validation"))
-    return stopping_marks(strata, data.store.weights("validation"), data.units("validation"), seed)
+def _divided(data: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Marks for the validation rows that stop the boosting, and for those that pick the winner."""
+    labels, weights = data.store.labels("validation"), data.store.weights("validation")
+    used = thinned(np.ones(len(labels), bool), MOST_JUDGING_ROWS, seed)
+    units = None if (every := data.units("validation")) is None else every[used]
+    stopping = np.zeros(len(used), bool)
+    stopping[used] = stopping_marks(data.target.strata(labels[used]), weights[used], units, seed)
+    return stopping, used & ~stopping
 
 
 def stopping_marks(
