@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
@@ -44,9 +44,9 @@ LEAST_FURTHER_GAIN = {5e6: 0.0, 15e6: 0.005}
 # A first race shows whether trees gain anything. Its sample has so many rows, and so many nats of
 # loss, which takes more rows if a class is rare. It pays if it has at most this share of the rows.
 SAMPLED_ROWS, SAMPLED_NATS, LARGEST_SAMPLE = 200_000, 80_000, 0.4
-# A teacher's predictions have little noise, so small leaves are safe, and trees gain on and on.
+# A teacher's predictions have little noise, so small leaves are safe, and no rows stop trees.
 TAUGHT = {"min_child_weight": 0.01, "disable_default_eval_metric": True}
-LEAST_TAUGHT_GAIN = 0.005
+TAUGHT_ROUNDS, TAUGHT_COLSAMPLE = 12, 0.6  # the rounds times the learning rate
 
 
 class Goal(NamedTuple):
@@ -121,8 +121,6 @@ class TreeRows:
     def loss(self, margins: np.ndarray) -> float:
         """At these margins, in the user's units."""
         target, predictions = self.target, self.target.inverse_link(margins)
-        if self.soft_labels is not None:
-            return target.soft_loss(self.soft_labels, predictions, self.weights)
         return target.estimate(target.loss_metric, self.labels, predictions, self.weights).value
 
 
@@ -135,9 +133,12 @@ def _with_stored_zeros(features: sp.csr_matrix, marked: np.ndarray) -> sp.csr_ma
 
 
 def tree_rows(
-    linear: Model, data: Dataset, keep: dict[str, np.ndarray], lesson: int = 0
+    linear: Model,
+    data: Dataset,
+    keep: dict[str, np.ndarray],
+    taught: Mapping[str, np.ndarray] | None = None,
 ) -> TreeRows:
-    """The rows that `keep` marks in each split, with any teacher's predictions from that lesson."""
+    """The rows that `keep` marks in each split, with any predictions that are `taught`."""
 
     def kept(of: Callable[[str], np.ndarray]) -> np.ndarray:
         return np.concatenate([of(split)[marks] for split, marks in keep.items()])
@@ -145,8 +146,8 @@ def tree_rows(
     parts = (data.map_batches(linear.tree_inputs, split, marks) for split, marks in keep.items())
     features, margins = zip(*chain.from_iterable(parts), strict=True)
     target, labels, soft_labels = linear.target, kept(data.store.labels), None
-    if data.lessons:
-        soft_labels = target.soft_labels(labels, kept(data.lessons.predictions(lesson).__getitem__))
+    if taught:
+        soft_labels = target.soft_labels(labels, kept(taught.__getitem__))
     rows = sp.vstack(features, format="csr"), np.concatenate(margins), labels
     return TreeRows(target, *rows, kept(data.store.weights), linear.tree_signs, soft_labels)
 
@@ -157,13 +158,13 @@ def training_sample(
     most: int,
     seed: int,
     seen: np.ndarray | None = None,
-    lesson: int = 0,
+    taught: Mapping[str, np.ndarray] | None = None,
 ) -> TreeRows:
     """At most so many of the rows in the splits that `linear` trained on, or of those `seen`."""
     sizes = {split: len(data.store.labels(split)) for split in linear.origin.trained_on}
     marks = thinned(np.ones(sum(sizes.values()), bool) if seen is None else seen, most, seed)
     by_split = np.split(marks, np.cumsum(list(sizes.values()))[:-1])
-    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)), lesson)
+    return tree_rows(linear, data, dict(zip(sizes, by_split, strict=True)), taught)
 
 
 class Grower:
@@ -188,7 +189,8 @@ class Grower:
             rows, stopping = rows.only(columns), stopping and stopping.only(columns)
         features = rows.features
         n_varied = np.count_nonzero(np.bincount(features.indices[features.data != 1]))
-        colsample = min(1, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / features.shape[1]))
+        widest = 1 if rows.soft_labels is None else TAUGHT_COLSAMPLE
+        colsample = min(widest, max(LEAST_COLSAMPLE, FEATURES_A_SPLIT / features.shape[1]))
         self._parameters = rows.target.xgboost_objective | {
             "learning_rate": settings.learning_rate,
             "max_depth": settings.max_depth,
@@ -238,6 +240,23 @@ class Grower:
         return rows.loss(self._units.users_margins(margins))
 
 
+def taught_rounds(settings: XgboostConfig) -> int:
+    return min(settings.rounds, math.ceil(TAUGHT_ROUNDS / settings.learning_rate))
+
+
+def taught_trees(
+    boost: BoostSettings,
+    data: Dataset,
+    linear: Model,
+    n_rows: int,
+    taught: Mapping[str, np.ndarray],
+) -> list[Trees]:
+    """Trees from each start that learn a teacher's predictions."""
+    rows, settings = training_sample(linear, data, n_rows, boost.seed, taught=taught), boost.xgboost
+    grower, starts = Grower(boost, data.compute.n_jobs, rows), dict.fromkeys(settings.starts)
+    return [grower.grow(start, taught_rounds(settings))[0] for start in starts]
+
+
 def trial_rows(
     settings: XgboostConfig, target: Target, linear_loss: float, most_rows: int
 ) -> int | None:
@@ -268,8 +287,7 @@ def raced_trees(
     stopping = tree_rows(linear, data, {"validation": marks})
     grower, found = Grower(boost, data.compute.n_jobs, rows, stopping), []
     to_beat, gains = stopping.loss(stopping.linear_margins), LEAST_FURTHER_GAIN
-    further = float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
-    further = LEAST_TAUGHT_GAIN if data.lessons else 0.0 if is_trial else further
+    further = 0.0 if is_trial else float(np.interp(rows.features.nnz, [*gains], [*gains.values()]))
     for start in (start for start in RACE_ORDER if start in settings.starts):
         goal = Goal((1 - WORTHWHILE) * to_beat, further, is_trial)
         trees, loss = grower.grow(start, settings.rounds, goal if settings.drop_hopeless else None)
@@ -292,21 +310,23 @@ def cross_validated_trees(
     The linear margin has seen a fold's stopping rows, so trees that start on it may grow too long.
     The held-out rows then show that.
     """
+    lessons, models = data.lessons, [linear, *fold_models]
+    taught = (lessons.predictions(at) if lessons else None for at in range(len(models)))
     everything, *by_fold = (
-        training_sample(model, data, len(scheme.labels), boost.seed, lesson=at)
-        for at, model in enumerate([linear, *fold_models])
+        training_sample(model, data, len(scheme.labels), boost.seed, taught=own)
+        for model, own in zip(models, taught, strict=True)
     )
     starts, n_jobs = list(dict.fromkeys(boost.xgboost.starts)), data.compute.n_jobs
-    goal = Goal(math.inf, LEAST_TAUGHT_GAIN) if data.lessons else None
+    most = taught_rounds(boost.xgboost) if lessons else boost.xgboost.rounds
     rounds: dict[Start, list[int]] = {start: [] for start in starts}
     predictions: dict[Start, list[np.ndarray]] = {start: [] for start in starts}
     for (train, held), rows in zip(scheme.outer, by_fold, strict=True):
-        fitting, stopping = map(rows.take, scheme.draw(train)[-1])
-        grower = Grower(boost, n_jobs, fitting, stopping) if rows.features.shape[1] else None
+        parts = map(rows.take, [train] if lessons else scheme.draw(train)[-1])
+        grower = Grower(boost, n_jobs, *parts) if rows.features.shape[1] else None
         for start in starts:
             margins = rows.linear_margins[held]
             if grower:
-                trees, _ = grower.grow(start, boost.xgboost.rounds, goal)
+                trees, _ = grower.grow(start, most)
                 margins = trees.margins(rows.features[held], margins)
                 rounds[start].append(trees.rounds)
             predictions[start].append(rows.target.inverse_link(margins))

@@ -25,6 +25,7 @@ from lassoflow.training.results import Comparison, OuterFolds, Selection
 from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import BoostSettings, Settings, follows_teacher
+from lassoflow.training.teaching import taught_to_trees
 
 # One validation row in so many stops the boosting, and the rest pick the winner. Training
 # rows cannot stop it: the linear margin has seen them, so they would reward overfitting.
@@ -66,17 +67,20 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
 
     def leads(start: Start) -> bool:
         trees = estimates[_name(start)]
-        lead = trees.merit - baseline.merit
-        return trees.beats(baseline, CLEARLY) and is_worth_its_size(lead, baseline, growth[start])
+        gain = trees.merit - baseline.merit
+        return trees.beats(baseline, CLEARLY) and is_worth_its_size(gain, baseline, growth[start])
 
-    def is_nearer(start: Start) -> bool:
-        """A teacher's predictions show a lead that a few noisy labels cannot. Those may veto it."""
-        is_vetoed = baseline.beats(estimates[_name(start)], _VETO)
-        return not is_vetoed and is_worth_its_size(nearer.get(start, 0), baseline, growth[start])
+    def lead(start: Start) -> float:
+        """A few labels are noisy and a teacher is biased, so with one each has half the say."""
+        on_labels = estimates[_name(start)].merit - baseline.merit
+        return (on_labels + nearer[start]) / 2 if nearer else on_labels
+
+    def leads_with_teacher(start: Start) -> bool:
+        is_allowed = bool(nearer) and not baseline.beats(estimates[_name(start)], _VETO)
+        return is_allowed and is_worth_its_size(lead(start), baseline, growth[start])
 
     def rank(start: Start) -> tuple[bool, bool, float]:
-        merit = nearer.get(start, estimates[_name(start)].merit)
-        return not excess[start], leads(start) or is_nearer(start), merit
+        return not excess[start], leads(start) or leads_with_teacher(start), lead(start)
 
     best = estimates[_name(start := max(starts, key=rank))]
     winner: Kind = "linear"
@@ -84,9 +88,10 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
         verdict = f"XGBoost is over budget ({excess[start]}), so the linear model is kept"
     elif leads(start):
         winner, verdict = "xgboost", "XGBoost was clearly better, so it is kept"
-    elif is_nearer(start):
-        lead = f"{nearer[start] / baseline.value:.1%} of the loss"
-        winner, verdict = "xgboost", f"XGBoost was nearer the teacher by {lead}, so it is kept"
+    elif leads_with_teacher(start):
+        share = f"{lead(start) / baseline.value:.1%} of the loss"
+        winner = "xgboost"
+        verdict = f"XGBoost led by {share}, on the labels and the teacher together, so it is kept"
     elif best.beats(baseline, CLEARLY):
         verdict = (
             f"XGBoost was too little better for {growth[start]:,.1f} times the size, so the linear "
@@ -201,13 +206,15 @@ def _too_sparse(settings: BoostSettings, linear: Model, data: Dataset) -> str | 
 def _write_on_split(
     folder: Path, data: Dataset, selection: Selection, settings: BoostSettings, most: int
 ) -> None:
-    from lassoflow.training.boosting import raced_trees, trial_rows  # loads XGBoost
+    from lassoflow.training.boosting import raced_trees, taught_trees, trial_rows  # loads XGBoost
 
     linear, (stopping, deciding) = selection.model(), _divided(data, settings.seed)
     loss = selection.curve.chosen.figures[data.target.loss_metric]
-    n_trial = trial_rows(settings.xgboost, data.target, loss, most)
-    if n_trial and (found := raced_trees(settings, data, linear, n_trial, stopping, is_trial=True)):
-        deciding = thinned(deciding, n_trial, settings.seed)  # enough to show no gain
+    trial = trial_rows(settings.xgboost, data.target, loss, most)
+    if taught := taught_to_trees(data):
+        found, deciding = taught_trees(settings, data, linear, most, taught), stopping | deciding
+    elif trial and (found := raced_trees(settings, data, linear, trial, stopping, is_trial=True)):
+        deciding = thinned(deciding, trial, settings.seed)  # enough to show no gain
     else:
         found = raced_trees(settings, data, linear, most, stopping)
     for trees in found:
@@ -225,8 +232,8 @@ def _write_on_split(
     predictions = (data.target.inverse_link(np.concatenate(margins)) for margins in by_model)
     units = None if (every := data.units("validation")) is None else every[deciding]
     scored = (Scored(data.target, labels, found, weights, units=units) for found in predictions)
-    taught = {TEACHER: data.lessons.predictions()["validation"][deciding]} if data.lessons else {}
-    _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)), **taught)
+    teacher = {TEACHER: taught["validation"][deciding]} if taught else {}
+    _write_deciding(folder, dict(zip(["linear", *forests], scored, strict=True)), **teacher)
 
 
 def _write_in_folds(

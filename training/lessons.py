@@ -49,15 +49,22 @@ class Lesson(Value):
 class Course(Value):
     """The lesson of the rows that the model learns from, and then any of the folds.
 
-    `families` has the features of them all, and `plain` those that the teacher began with.
-    It learned from `splits`, and has predictions for all the splits whose `sizes` are given.
+    `families` has the features of them all, and `plain` those that the teacher began with, of
+    which rules may test those at `tested`. It learned from `splits`, and has predictions for all
+    the splits whose `sizes` are given.
     """
 
     splits: tuple[str, ...]
     sizes: dict[str, int]
     plain: Families
+    tested: tuple[int, ...]
     families: Families
     lessons: tuple[Lesson, ...]
+    seed: int
+
+    def by_split(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        parts = np.split(rows, np.cumsum([*self.sizes.values()])[:-1])
+        return dict(zip(self.sizes, parts, strict=True))
 
 
 @dataclass(frozen=True)
@@ -69,14 +76,12 @@ class Lessons(Output):
         return Course.model_validate_json((self.folder / LESSONS).read_bytes())
 
     @cached_property
-    def _saved(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> dict[str, np.ndarray]:
         return unpack_arrays(mapped(self.folder / PREDICTIONS))
 
     def predictions(self, lesson: int = 0) -> dict[str, np.ndarray]:
         """Those of one lesson's teacher, by split."""
-        sizes = self.course.sizes
-        parts = np.split(self._saved[f"predictions_{lesson}"], np.cumsum([*sizes.values()])[:-1])
-        return dict(zip(sizes, parts, strict=True))
+        return self.course.by_split(self.arrays[f"predictions_{lesson}"])
 
     def taught(self, stored: StoredRows) -> list["TaughtRows"]:
         """The rows of each lesson, which have only its own rules."""
@@ -86,8 +91,8 @@ class Lessons(Output):
         conditions = store.featurizer.conditions() if found[1:] else []
         taught = []
         for at, own in enumerate(found):
-            rows = self._saved[f"rows_{at}"]
-            predictions = self._saved[f"predictions_{at}"][rows]
+            rows = self.arrays[f"rows_{at}"]
+            predictions = self.arrays[f"predictions_{at}"][rows]
             matrix, others = X[rows], set().union(*found) - own
             if others:
                 matrix.data *= np.array([c not in others for c in conditions])[matrix.indices]

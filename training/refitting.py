@@ -24,7 +24,7 @@ from lassoflow.training.procedure import learnable, stored, will_refit, write_re
 from lassoflow.training.results import EvaluatedModel, Selection
 from lassoflow.training.runner import Runner, key_of, stage
 from lassoflow.training.settings import BoostSettings
-from lassoflow.training.teaching import teach_again
+from lassoflow.training.teaching import taught_to_trees, teach_again
 
 Models = dict[Kind, EvaluatedModel]
 _MOST_KEPT_NNZ = 100_000_000
@@ -214,6 +214,6 @@ def with_trees(
     from lassoflow.training.boosting import Grower, training_sample  # loads XGBoost
 
     most = affordable_tree_rows(boost, linear, data)
-    rows = training_sample(linear, data, most, boost.seed, seen)
+    rows = training_sample(linear, data, most, boost.seed, seen, taught_to_trees(data))
     trees, _ = Grower(boost, data.compute.n_jobs, rows).grow(like.trees.start, like.trees.rounds)
     return replace(linear, trees=trees)

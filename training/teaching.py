@@ -1,8 +1,9 @@
 """The stage that trains a teacher on a table of modest size, and finds rules that imitate it."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,11 +16,12 @@ from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.features.quantities import Quantity
 from lassoflow.datasets.features.rules import Rule
+from lassoflow.datasets.ingestion.parts import Ingested
 from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.store.build import build_store
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.validation import as_csr
-from lassoflow.training.dataset import IngestedRows
+from lassoflow.training.dataset import Dataset, IngestedRows
 from lassoflow.training.discovery.coded import Coded, with_rules
 from lassoflow.training.discovery.discover import Sought, with_slopes, without_bins
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
@@ -27,6 +29,9 @@ from lassoflow.training.lessons import LESSONS, PREDICTIONS, Course, Lesson, Les
 from lassoflow.training.runner import Runner, stage
 from lassoflow.training.schemes import FoldScheme
 from lassoflow.training.settings import follows_teacher
+
+if TYPE_CHECKING:
+    from lassoflow.training.discovery.teacher import Teacher
 
 # With fewer rows a teacher knows no more than a lasso. With more, it takes minutes, and the labels
 # alone can do better.
@@ -86,6 +91,42 @@ def teach_again(
     return _lessons(run, rows, earlier.course.plain, sought, splits, [subset], needs_skill=False)
 
 
+def taught_to_trees(data: Dataset) -> dict[str, np.ndarray] | None:
+    """By split, any teacher's predictions, made sharper than a linear model could follow."""
+    if not (lessons := data.lessons) or "unseen" not in lessons.arrays:
+        return lessons.predictions() if lessons else None
+    course, saved = lessons.course, lessons.arrays
+    labels, weights = data.store.labels(*course.splits), data.store.weights(*course.splits)
+    tested = [course.plain[at] for at in course.tested]
+    coded = Coded.of(tested, _cells(data.ingested, course.sizes), len(labels))
+    known = coded, labels, weights, saved["rows_0"]
+    teacher, order = _teacher_of(data.ingested, course.splits, *known, course.seed)
+    margins = teacher.sharpened(saved["margins"], saved["unseen"])
+    return course.by_split(data.target.predictions(margins)[np.argsort(order)])
+
+
+def _cells(data: Ingested, splits: Iterable[str]) -> Cells:
+    return Cells(joined_table([table for split in splits for table in data.batches(split)]))
+
+
+def _teacher_of(
+    data: Ingested,
+    splits: tuple[str, ...],
+    coded: Coded,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    own: np.ndarray,
+    seed: int,
+) -> tuple["Teacher", np.ndarray]:
+    """The teacher of its `own` rows among those of `splits`, and the order in which it has all."""
+    from lassoflow.training.discovery.teacher import Teacher  # loads XGBoost
+
+    order = np.append(own, np.setdiff1d(np.arange(len(coded.codes)), own))
+    places = np.concatenate([*map(data.places, splits)])
+    known = labels[own], weights[own] / weights[own].mean(), places[own]
+    return Teacher(data.target, coded.take(order), *known, seed), order
+
+
 def _lessons(
     run: Runner,
     rows: IngestedRows,
@@ -116,8 +157,6 @@ def _write_course(
     solver: SolverSettings,
     compute: ComputeConfig,
 ) -> None:
-    from lassoflow.training.discovery.teacher import Teacher  # loads XGBoost
-
     data, straight = rows.ingested, without_bins(families, tested)
     parts, engine = {split: data.parts[split] for split in splits}, ThreadEngine(compute.n_jobs)
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
@@ -126,9 +165,8 @@ def _write_course(
             planned, Path(scratch), engine=engine, training=splits, mask_personal=False
         )
         labels, weights = store.labels(*splits), store.weights(*splits)
-        places = np.concatenate([*map(data.places, splits)])
         sizes = {split: data.n_rows(split) for split in dict.fromkeys([*splits, "validation"])}
-        cells = Cells(joined_table([table for split in sizes for table in data.batches(split)]))
+        cells = _cells(data, sizes)
         X, signs = as_csr(store.featurizer.transform(cells)), store.featurizer.signs()
     # Edges and common values owe nothing to the labels, so all the folds can share them.
     coded = Coded.of([families[at] for at in tested], cells, len(labels))
@@ -137,29 +175,35 @@ def _write_course(
     arrays: dict[str, np.ndarray] = {}
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)
-        order = np.append(own, np.setdiff1d(np.arange(cells.n_rows), own))
-        shares = weights[own] / (usual := weights[own].mean())
-        known = labels[own], shares, places[own]
-        teacher = Teacher(target, X[order], coded.take(order), *known, signs)
-        teaching = teacher.teach(solver, compute.n_jobs)
+        teacher, order = _teacher_of(data, splits, coded, labels, weights, own, solver.seed)
+        teaching = teacher.teach(X[order], signs, solver, compute.n_jobs)
         if needs_skill and not (at or teaching.has_skill):
             return
         predictions = target.predictions(teaching.margins)[np.argsort(order)]
         soft, start = target.soft_labels(labels[own], predictions[own]), teacher.constant()
-        nats, start = WORTH * shares / teaching.dispersion, np.tile(start, (len(own), 1))
+        nats, start = WORTH * teacher.weights / teaching.dispersion, np.tile(start, (len(own), 1))
         goal = Goal(target, soft, nats, start, WORTH * price, most_rules, most_tests)
         search = RuleSearch(coded.take(own), goal)
         for _ in search.rounds():
             log.info(f"rules: {len(search.rules):,} so far", extra={"transient": True})
         rules = tuple(map(search.coded.rule, search.rules))
-        C = LIGHT_C / (teaching.dispersion * usual)
+        C = LIGHT_C / (teaching.dispersion * weights[own].mean())
         lessons.append(
             Lesson(rules=rules, C=C, loss=teaching.loss, constant_loss=teaching.constant_loss)
         )
         arrays |= {f"rows_{at}": own, f"predictions_{at}": predictions}
+        # Under folds, the trees have a lesson for each, and sharpening them all would be slow.
+        if teacher.has_forest and signs is None and not rows.scheme.count:
+            arrays |= {"margins": teaching.margins, "unseen": teaching.unseen}
     found = tuple(with_rules(straight, (rule for lesson in lessons for rule in lesson.rules)))
     course = Course(
-        splits=splits, sizes=sizes, plain=families, families=found, lessons=tuple(lessons)
+        splits=splits,
+        sizes=sizes,
+        plain=families,
+        tested=tuple(tested),
+        families=found,
+        lessons=tuple(lessons),
+        seed=solver.seed,
     )
     write_checked(folder / PREDICTIONS, pack_arrays(arrays))
     write_checked(folder / LESSONS, course.model_dump_json().encode())

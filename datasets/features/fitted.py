@@ -259,11 +259,17 @@ class FittedFeaturizer(Featurizer):
         """Each numeric column becomes its raw value and an indicator for missing, at the front.
 
         Trees take an absent value for a missing one; the indicator tells that from a zero. A
-        number that may be cut only at its given edges keeps its steps.
+        number that may be cut only at its given edges keeps its steps. A rule's numbers come too,
+        and take its place unless it tests something else.
         """
+        rules = {at: family for at, family in enumerate(self.families) if isinstance(family, Rule)}
+        known = {family.title for family in self.families if isinstance(family, Quantity)}
+        tested = (c.field.binned for rule in rules.values() for c in rule.checks if c.is_free)
+        added = {number.name: number for number in tested if number and number.name not in known}
+        families = [*self.families, *map(Quantity.over_range, added.values())]
         numeric = {
             at: family.raw()
-            for at, family in enumerate(self.families)
+            for at, family in enumerate(families)
             if isinstance(family, Quantity) and (family.scaled or not family.has_given_edges)
         }
         if not numeric:
@@ -273,13 +279,14 @@ class FittedFeaturizer(Featurizer):
         raw = Vocabulary(
             owners.astype(np.int32), keys.astype(np.uint64), np.ones(len(keys), np.float32)
         )
-        others = np.flatnonzero(~np.isin(self.vocabulary.family, list(numeric)))
+        replaced = [*numeric, *(at for at, rule in rules.items() if rule.is_free)]
+        others = np.flatnonzero(~np.isin(self.vocabulary.family, replaced))
         numbers = Definitions.of(np.arange(len(raw.key)), key_operands(raw.key))
         kept = self.definitions(others[others < self.n_features])
         definitions = Definitions.joined([numbers, kept])
         vocabulary = map(np.concatenate, zip(raw, self.vocabulary.take(others), strict=True))
         return type(self)(
-            [numeric.get(i, family) for i, family in enumerate(self.families)],
+            [numeric.get(i, family) for i, family in enumerate(families)],
             Vocabulary(*vocabulary),
             len(definitions.table),
             _in_order(definitions),

@@ -123,6 +123,12 @@ class Quantity(Family):
     def inputs(self) -> dict[str, str]:
         return {self.column.name: "numeric"}
 
+    @classmethod
+    def over_range(cls, column: NumberColumn) -> "Quantity":
+        """For a column of which only the range is known."""
+        low, high = column.low or 0.0, column.high or 0.0
+        return cls(column=column, center=low, scale=(high - low) / 10 or 1.0, clip=NO_CLIP)
+
     def raw(self) -> "Quantity":
         """The number for trees: unscaled, and shifted only if float32 could not hold it."""
         is_shifted = self.clip and abs(self.center) > _LARGEST_CENTER * self.scale

@@ -30,12 +30,14 @@ class Check(Spec):
     edge : the number must be at least this or, if `negated`, below it. A missing one is neither.
     value : without an edge, the field's operand must be this or, if `negated`, any other. That of
         a missing cell is empty.
+    is_free : whether it tests a number that may be cut anywhere, and so by trees too.
     """
 
     field: Field
     edge: float | None = None
     value: str = ""
     negated: bool = False
+    is_free: bool = False
 
     @property
     def reader(self) -> Reader:
@@ -126,6 +128,11 @@ class Rule(Family):
     def sign(self) -> int:
         """The sign that its weight may have, or 0 for any. No rule's tests need both."""
         return next((check.sign for check in self.checks if check.sign), 0)
+
+    @property
+    def is_free(self) -> bool:
+        """Whether trees can make it for themselves, from the raw numbers."""
+        return all(check.is_free for check in self.checks)
 
     def expected_terms(self, cells: Cells) -> int:
         return cells.n_rows // 4

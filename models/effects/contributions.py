@@ -7,6 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from lassoflow.datasets.features.cells import Cells, even_slices
+from lassoflow.datasets.features.rules import Rule
 from lassoflow.models.effects.parts import Parts
 from lassoflow.models.effects.sharing import Passing, Sharing
 from lassoflow.models.model import Model
@@ -44,7 +45,9 @@ class Contributions:
             self._tree_evenly = seen.evenly(parts.places)[columns]
             # Terms and joint features keep their order among the features that trees see.
             own = np.full(len(seen.is_term), -1)
-            own[seen.is_term], own[seen.joint] = np.flatnonzero(parts.is_term), parts.joint
+            families = ((at, parts.family(at)) for at in parts.joint.tolist())
+            joint = [at for at, rule in families if not (isinstance(rule, Rule) and rule.is_free)]
+            own[seen.is_term], own[seen.joint] = np.flatnonzero(parts.is_term), joint
             self._tree_features, self._is_tree_term = own[columns], seen.is_term[columns]
             self._tree_places = np.full(model.nnz + 1, len(columns))
             self._tree_places[self._tree_features] = np.arange(len(columns))

@@ -23,7 +23,7 @@ def checks_for(featurizer):
     for column in number_columns(featurizer.families):
         field = Field(column=column.name, binned=column.model_copy(update={"edges": ()}))
         edges = dict.fromkeys([None, *EDGES, column.low, column.high, *column.special])
-        found[field] = [Check(field=field, edge=edge) for edge in edges]
+        found[field] = [Check(field=field, edge=edge, is_free=edge != 1.0) for edge in edges]
     return found
 
 

@@ -17,9 +17,12 @@ from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.validation import as_csr
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.discovery.coded import Coded
+from lassoflow.training.discovery.coded import Test as RuleTest
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.discovery.teacher import Teacher
+from support.accounts import shop
 from support.pipeline import as_csv, default_config
+from support.rules import with_rules
 
 pytestmark = pytest.mark.slow
 
@@ -128,12 +131,37 @@ def slanted(n, seed=0):
 def test_trees_learn_from_the_teacher_who_shows_their_lead(tmp_path):
     settings = "xgboost.enabled=true", "xgboost.starts=shrunk", "xgboost.rounds=60"
     trained = trained_on(slanted(2500), tmp_path, *settings, "choice.max_nnz=10", "refit=false")
-    assert "nearer the teacher" in trained.comparison.reason
+    assert trained.comparison.winner == "xgboost"
     new = slanted(20_000, seed=1)
     linear, trees = (
         log_loss(new.left, m.model().predict_proba(new)) for m in trained.final.values()
     )
     assert trees < 0.99 * linear
+
+
+def test_a_sharpened_teacher_follows_single_rows_where_neighbours_share_their_labels():
+    rng, target = np.random.default_rng(0), ClassTarget(classes=("0", "1"))
+    spots = rng.integers(150, size=1500)
+    X = rng.random((150, 3))[spots] + rng.normal(0, 0.004, (1500, 3))
+    labels = rng.integers(2, size=150, dtype=np.int32)[spots]
+    families = [Quantity(column=NumberColumn(name=name)) for name in "xyz"]
+    coded = Coded.of(families, Cells(pa.table([*X.T], names=[*"xyz"])), n_known=400)
+    teacher = Teacher(target, coded, labels[:400], np.ones(400), np.arange(400), seed=0)
+    taught = teacher.teach(as_csr(X), None, SolverSettings(), n_jobs=1)
+    both = taught.margins, teacher.sharpened(taught.margins, taught.unseen)
+    plain, sharp = (log_loss(labels[400:], expit(margins[400:, 0])) for margins in both)
+    assert sharp < 0.8 * plain
+
+
+def test_trees_get_the_numbers_of_a_rule_unless_their_edges_were_given():
+    cells = Cells(pa.table({"x": np.arange(99.0), "y": np.arange(99.0), "z": np.arange(99.0)}))
+    x, y = (Quantity(column=NumberColumn(name=name)) for name in "xy")
+    z = Quantity(column=NumberColumn(name="z", edges=(5.0,)), has_given_edges=True)
+    coded, tests = Coded.of([x, y, z], cells), [RuleTest(at, False, False, 1) for at in range(3)]
+    rules = [coded.rule((tests[0], tests[1])), coded.rule((tests[0], tests[2]))]
+    model, _ = shop()
+    names = with_rules(model.featurizer.select([]), rules).for_trees().names()
+    assert names == ["x", "x=(missing)", "y", "y=(missing)", rules[1].title]
 
 
 def test_the_teacher_learns_nothing_from_the_rows_that_it_only_scores():
@@ -144,8 +172,9 @@ def test_the_teacher_learns_nothing_from_the_rows_that_it_only_scores():
         rows = pd.concat([table[:400], others])[[*"xyz"]]
         coded = Coded.of(families, Cells(pa.Table.from_pandas(rows)), n_known=400)
         known = table.left[:400].to_numpy(np.int32), np.ones(400), np.arange(400)
-        teacher = Teacher(target, as_csr(rows.to_numpy()), coded, *known)
-        margins.append(teacher.teach(SolverSettings(), n_jobs=1).margins)
+        teacher = Teacher(target, coded, *known, seed=0)
+        taught = teacher.teach(as_csr(rows.to_numpy()), None, SolverSettings(), n_jobs=1)
+        margins.append(teacher.sharpened(taught.margins, taught.unseen))
     assert np.array_equal(margins[0][:400], margins[1][:400])
     assert log_loss(table.left[400:], expit(margins[0][400:, 0])) < 0.5
 

@@ -52,9 +52,8 @@ class Column(NamedTuple):
             return Check(field=field, value=value, negated=test.negated)
         number = self.family.column.model_copy(update={"edges": ()})
         edge = None if test.equals else self.edges[test.code - 1]
-        return Check(
-            field=Field(column=number.name, binned=number), edge=edge, negated=test.negated
-        )
+        field, is_free = Field(column=number.name, binned=number), not self.family.has_given_edges
+        return Check(field=field, edge=edge, negated=test.negated, is_free=is_free)
 
 
 @dataclass(frozen=True)

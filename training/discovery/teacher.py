@@ -6,11 +6,13 @@ close to it.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
+from numpy.typing import ArrayLike
 
 from lassoflow.configs.schema import XgboostConfig
 from lassoflow.datasets.targets.interface import Target
@@ -33,8 +35,9 @@ _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
 _LEAVES = {"reg_lambda": 3.0, "min_child_weight": 0.01}  # so that a rare class gets leaves
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
-# With single rows in its leaves a forest would do better, but would hand the labels' noise on.
 _FOREST = {"n_estimators": 40, "min_samples_leaf": 2, "max_features": 0.5}
+# This one does better, but follows single rows. Trees can learn that, and a few rules cannot.
+_SHARP_FOREST = {"n_estimators": 25, "min_samples_leaf": 1, "max_features": 1.0}
 _FOREST_ROWS = 12_000  # on more, it adds little to the boosted trees
 _FOREST_PRIOR = 0.01  # the constant's share in its predictions, so that none is 0
 _LARGEST_SHARE = 1.5  # of a member in the blend, since each is shrunk
@@ -45,12 +48,14 @@ class Teaching(NamedTuple):
 
     Attributes
     ----------
-    loss, constant_loss : its own on rows that it did not see, and that of a constant.
+    unseen : those of the rows that the folds hold out, each from the members that did not see it.
+    loss, constant_loss : its own on those rows, and that of a constant.
     dispersion : that of its errors on those rows.
     has_skill : whether it clearly beats the constant there.
     """
 
     margins: np.ndarray
+    unseen: np.ndarray
     loss: float
     constant_loss: float
     dispersion: float
@@ -59,64 +64,89 @@ class Teaching(NamedTuple):
 
 @dataclass(frozen=True)
 class Teacher:
-    """Rows as a matrix and as codes. It learns from the first, which have labels, and scores all.
+    """It learns from the first of the `coded` rows, which have labels, and scores all.
 
     The weights have a mean of 1, and rows with equal `places` stay in one fold.
     """
 
     target: Target
-    X: sp.csr_matrix
     coded: Coded
     labels: np.ndarray
     weights: np.ndarray
     places: np.ndarray
-    signs: np.ndarray | None = None  # that the weights of X's columns may have
+    seed: int
 
-    def teach(self, solver: SolverSettings, n_jobs: int | None) -> Teaching:
-        random, strata = np.random.default_rng([solver.seed, 3]), self.target.strata(self.labels)
-        has_units = len(np.unique(self.places)) >= FOLDS
-        folds = dealt(strata, self.places if has_units else np.arange(len(strata)), FOLDS, random)
-        folds = [f for f in folds if self.target.varies(self.labels[f[0]], self.weights[f[0]])]
-        held, constant = np.concatenate([held for _, held in folds]), self.constant()
-        linear = self._linear(folds, solver, n_jobs)
-        trees = [*self._trees(folds, random, n_jobs)]
+    def teach(
+        self,
+        X: sp.csr_matrix,
+        signs: np.ndarray | None,
+        solver: SolverSettings,
+        n_jobs: int | None,
+    ) -> Teaching:
+        """`X` has the same rows, and `signs` are those that the weights of its columns may have."""
+        linear, trees = self._linear(X, signs, solver, n_jobs), [*self._trees(n_jobs)]
+        members = [linear, trees, [*self._rules(self._dispersion(self._unseen(trees)))]]
+        if self.has_forest and signs is None:
+            members.append([*self._forest(_FOREST)])
+        return self._blend(np.mean(members, axis=1), [*map(self._unseen, members)])
 
-        def unseen(by_fold: list[np.ndarray]) -> np.ndarray:
-            return np.concatenate([m[rows] for m, (_, rows) in zip(by_fold, folds, strict=True)])
+    def sharpened(self, margins: np.ndarray, unseen: np.ndarray) -> np.ndarray:
+        """A `Teaching`'s margins, blended with those of a forest that has a leaf for each row."""
+        forest = [*self._forest(_SHARP_FOREST)]
+        return self._blend([margins, np.mean(forest, 0)], [unseen, self._unseen(forest)]).margins
 
-        def dispersion(margins: np.ndarray) -> float:
-            errors = self.target.residuals(self.labels[held], margins, self.weights[held])
-            return self.target.dispersion(*errors)
+    @property
+    def has_forest(self) -> bool:
+        return len(self.labels) <= _FOREST_ROWS and not any(self.coded.directions)
 
-        members = [linear, trees, [*self._rules(folds, dispersion(unseen(trees)))]]
-        if (
-            len(self.labels) <= _FOREST_ROWS
-            and self.signs is None
-            and not any(self.coded.directions)
-        ):
-            members.append([*self._forest(folds, random)])
-        judged = np.array([*map(unseen, members)]) - constant
+    @cached_property
+    def _random(self) -> np.random.Generator:
+        return np.random.default_rng([self.seed, 3])
+
+    @cached_property
+    def _folds(self) -> list[Fold]:
+        """They are the first to be drawn, so teachers of the same rows and seed share them."""
+        strata, has_units = self.target.strata(self.labels), len(np.unique(self.places)) >= FOLDS
+        places = self.places if has_units else np.arange(len(strata))
+        folds = dealt(strata, places, FOLDS, self._random)
+        return [f for f in folds if self.target.varies(self.labels[f[0]], self.weights[f[0]])]
+
+    @cached_property
+    def _held(self) -> np.ndarray:
+        return np.concatenate([held for _, held in self._folds])
+
+    def _unseen(self, by_fold: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate([m[held] for m, (_, held) in zip(by_fold, self._folds, strict=True)])
+
+    def _dispersion(self, unseen: np.ndarray) -> float:
+        errors = self.target.residuals(self.labels[self._held], unseen, self.weights[self._held])
+        return self.target.dispersion(*errors)
+
+    def _blend(self, members: ArrayLike, unseen: list[np.ndarray]) -> Teaching:
+        """The members' margins, in the shares that suit their `unseen` ones best."""
+        from scipy.optimize import minimize  # loads slowly
+
+        constant, held, count = self.constant(), self._held, len(unseen)
+        judged = np.array(unseen) - constant
 
         def loss(shares: np.ndarray) -> Estimate:
             predictions = self.target.predictions(constant + np.tensordot(shares, judged, 1))
             rows = self.labels[held], predictions, self.weights[held]
             return self.target.estimate(self.target.loss_metric, *rows)
 
-        from scipy.optimize import minimize  # loads slowly
-
-        worst = loss(np.zeros(len(members)))
+        worst = loss(np.zeros(count))
         shares = minimize(
             lambda shares: loss(shares).value / worst.value,
-            np.full(len(members), 1 / len(members)),
+            np.full(count, 1 / count),
             method="Powell",
-            bounds=[(0, _LARGEST_SHARE)] * len(members),
+            bounds=[(0, _LARGEST_SHARE)] * count,
             options={"xtol": 1e-3, "ftol": 1e-6},
         ).x
         own = for_search(loss(shares).by_unit(units_of(self.places[held])))
-        averaged = np.mean(members, axis=1) - constant
+        blended = constant + np.tensordot(shares, judged, 1)
         return Teaching(
-            self._balanced(constant + np.tensordot(shares, averaged, 1)),
-            *(own.value, worst.value, dispersion(constant + np.tensordot(shares, judged, 1))),
+            self._balanced(constant + np.tensordot(shares, np.array(members) - constant, 1)),
+            *(blended, own.value, worst.value, self._dispersion(blended)),
             has_skill=own.beats(worst, CLEARLY),
         )
 
@@ -125,36 +155,34 @@ class Teacher:
         return self.target.margins_of(self.target.constant(self.labels, self.weights))
 
     def _linear(
-        self, folds: list[Fold], solver: SolverSettings, n_jobs: int | None
+        self, X: sp.csr_matrix, signs: np.ndarray | None, solver: SolverSettings, n_jobs: int | None
     ) -> list[np.ndarray]:
         """Every row's margins under each fold's elastic net, at the C that suits them best."""
         target, classes = self.target, np.arange(len(self.target.classes))
-        X = self.X[: len(self.labels)]
-        rows = ArrayRows(X, classes, *target.responses(self.labels, self.weights), n_jobs)
+        known, folds = X[: len(self.labels)], self._folds
+        rows = ArrayRows(known, classes, *target.responses(self.labels, self.weights), n_jobs)
         validation = FoldValidation(rows, folds, self.weights, target=target, labels=self.labels)
-        with validation.pruner(Penalty(1.0, signs=self.signs), solver) as pruner:
+        with validation.pruner(Penalty(1.0, signs=signs), solver) as pruner:
             best = pruner.best(Method(WIDE_RATIO), _FIRST_C)
-        return [self.X @ fit.coef.toarray().T + fit.intercept for fit in best.fits[1:]]
+        return [X @ fit.coef.toarray().T + fit.intercept for fit in best.fits[1:]]
 
-    def _trees(
-        self, folds: list[Fold], random: np.random.Generator, n_jobs: int | None
-    ) -> Iterator[np.ndarray]:
+    def _trees(self, n_jobs: int | None) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees, which its held-out rows stop."""
         units, settings, (features, signs) = self.target.units, _TREES, self.coded.for_trees()
         if self.target.n_margins > 1:
             settings = settings.model_copy(update={"learning_rate": _RATE_FOR_MANY})
         start = np.tile(units.users_margins(self.constant()), (features.shape[0], 1))
         rows = TreeRows(self.target, features, start, self.labels, self.weights, signs)
-        for train, held in folds:
-            boost = BoostSettings(settings, int(random.integers(2**31)))
+        for train, held in self._folds:
+            boost = BoostSettings(settings, int(self._random.integers(2**31)))
             grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_LEAVES)
             trees, _ = grower.grow("linear", settings.rounds)
             yield units.standard_margins(trees.margins(features, start))
 
-    def _rules(self, folds: list[Fold], dispersion: float) -> Iterator[np.ndarray]:
+    def _rules(self, dispersion: float) -> Iterator[np.ndarray]:
         """Every row's margins under the few rules that each fold's labels clearly support."""
         constant = self.constant()
-        for train, _ in folds:
+        for train, _ in self._folds:
             start = np.tile(constant, (len(train), 1))
             rows = self.labels[train], self.weights[train] / dispersion, start
             price = _PRICE + (len(constant) - 1) / 2
@@ -165,7 +193,7 @@ class Teacher:
                 pass
             yield constant + search.added_margins(self.coded)
 
-    def _forest(self, folds: list[Fold], random: np.random.Generator) -> Iterator[np.ndarray]:
+    def _forest(self, settings: dict[str, float]) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees of random cuts, whose mean is smooth."""
         from sklearn.ensemble import ExtraTreesRegressor  # loads slowly, and larger tables skip it
 
@@ -174,8 +202,8 @@ class Teacher:
         outcomes = np.eye(len(target.classes))[outcomes] if target.classes else outcomes
         margins_of = target.margins_of if target.classes else target.loss.scores_of
         prior = _FOREST_PRIOR * np.average(outcomes, axis=0, weights=weights)
-        for train, _ in folds:
-            forest = ExtraTreesRegressor(**_FOREST, random_state=random.integers(2**31))
+        for train, _ in self._folds:
+            forest = ExtraTreesRegressor(**settings, random_state=self._random.integers(2**31))
             means = forest.fit(features[train], outcomes[train], weights[train]).predict(features)
             yield margins_of((means + prior) / (1 + _FOREST_PRIOR)).reshape(len(features), -1)
 
