@@ -11,9 +11,12 @@ from sklearn.metrics import log_loss, roc_auc_score
 from lassoflow.flows.pipeline import train_stages
 from lassoflow.solvers import pruning
 from lassoflow.solvers.binary.solver import BinarySolver
+from lassoflow.solvers.evaluation import metrics
 from lassoflow.solvers.rows import rowblocks
 from lassoflow.solvers.rows.shard import Shard
 from lassoflow.tasks.stage import open_run
+from lassoflow.tracking.registry import run_rows
+from lassoflow.tracking.report.groups import by_prediction
 from lassoflow.training import boosting, choosing, finishing, grid, schemes
 from lassoflow.training.pace import Pace
 from lassoflow.training.problem import TrainingProblem
@@ -133,6 +136,26 @@ def test_only_beaten_trees_are_tested_on_a_sample(quick):
     np.testing.assert_allclose(own.predictions, served.predictions, rtol=1e-6)
     low, high = trees.test.intervals["log_loss"]
     assert low < log_loss(served.labels, served.predictions) < high
+
+
+def test_the_registrys_sample_keeps_each_rows_label_and_period(quick, monkeypatch):
+    run, result, *_ = quick
+    monkeypatch.setattr(run_rows, "MOST_ROWS", 3000)
+    monkeypatch.setattr(run_rows, "_ROWS_AT_ONCE", 4000)
+    rows = run_rows.RunRows(result.data, run.data)
+    sample = rows.sample(np.concatenate([*rows.times.values()]))
+    assert 1000 < len(sample.codes) <= 3000
+    assert sample.weights.sum() == pytest.approx(30_000, rel=0.05)
+    assert (sample.codes == result.data.target.encode(sample.cells)).all()
+    assert (sample.periods == sample.cells.parsed("hour").values).all()
+
+
+def test_a_histogram_gives_the_reports_deciles(quick, monkeypatch):
+    rows = quick[1].tested["linear"].test_rows
+    exact = by_prediction(rows)
+    monkeypatch.setattr(metrics, "MOST_SORTED", 0)
+    assert (binned := by_prediction(rows)).names == exact.names
+    assert np.mean(binned.codes == exact.codes) > 0.995
 
 
 def test_the_matrix_scores_a_model_that_lacks_its_first_columns(quick):
