@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -123,8 +123,9 @@ class Dataset(Output):
         if model.trees and model.tree_featurizer is not model.featurizer:  # they read raw numbers
             return self.score(model, split, marks)
         store, own = self.store, np.arange(model.nnz)
-        places = np.full(store.n_features, -1, np.int32)
-        places[same_features(model.featurizer, own, store.featurizer)] = own
+        columns = same_features(cast(FittedFeaturizer, model.featurizer), own, store.featurizer)
+        assert (columns >= 0).all()
+        (places := np.full(store.n_features, -1, np.int32))[columns] = own
 
         def predict(file: BlockFile, keep: np.ndarray) -> np.ndarray:
             X = file.read(store.folder, check=True).to_scipy(store.n_features)
