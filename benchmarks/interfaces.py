@@ -3,8 +3,9 @@
 python -m benchmarks.interfaces OTHER/.venv/bin/python
 
 The rows are made-up orders in a CSV file: a time, codes, amounts and a note. A command is timed as
-a whole process, in a new home and without Prefect. A call is timed without its imports. Each
-install scores with linear models of its own. An empty cell is for what it cannot do.
+a whole process, in a new home and without Prefect. A call is timed without its imports. Work
+that compiled a kernel is timed again. Each install scores with linear models of its own, and an
+empty cell is for what it cannot do.
 """
 
 import argparse
@@ -26,21 +27,21 @@ from benchmarks.support.tables import header, row
 from lassoflow.cli.main import BAD_INPUT
 
 SIZES = 2_000, 100_000
-ENOUGH_SECONDS = 2  # quicker work is repeated, and its best time counts
+ENOUGH_SECONDS = 0.5  # quicker work is repeated, and its best time counts
 RUN = "../rows.csv --label returned --no-prefect"
-# C, SQL and scorecards hold no words.
-WORDLESS = f"{RUN} --set features.columns.note=ignore"
+# C, SQL and scorecards hold no words. Plain models are the quickest to make.
+WORDLESS = f"select {RUN} --set features.columns.note=ignore --set search.plain=true"
 MODELS = {
-    "model": f"select {RUN}",
-    "wordless": f"select {WORDLESS}",
-    "card": f"train {WORDLESS} --config scorecard",
+    "model": f"select {RUN} --out model",
+    "wordless": f"{WORDLESS} --out wordless",
+    "card": f"{WORDLESS} --config scorecard --out card",
 }
 COMMANDS = {
     "`inspect`": "inspect ../rows.csv --label returned",
     "`train`": f"train {RUN}",
-    "`select`": f"select {RUN}",
+    "`select`": MODELS["model"],
     "`update`": f"update {RUN} --model made",
-    "`backtest`, two periods": f"backtest {RUN} --periods 2",
+    "`backtest`, one period": f"backtest {RUN} --periods 1",
     "`show`": "show model",
     "`predict`, one row": "predict model ../one.csv",
     "`predict`": "predict model ../rows.csv",
@@ -73,17 +74,18 @@ TIME_CALLS = """
 import sys, time, pandas, sklearn.preprocessing
 from lassoflow.models import *
 from lassoflow.solvers import *
-clock, rounds, enough, *calls = sys.argv[1:]
+clock, enough, *calls = sys.argv[1:]
 frame, model = pandas.read_csv("../rows.csv"), load_model("model")
 y, records = frame.pop("returned"), frame.to_dict("records")
 X = sklearn.preprocessing.OneHotEncoder().fit_transform(frame.filter(regex="_id$"))
+results = open("made", "w", buffering=1)
 for call in calls:
     seconds, call = [], compile(call, "", "eval")
-    while len(seconds) < int(rounds) or (len(seconds) < 100 and sum(seconds) < float(enough)):
+    while len(seconds) < 20 and sum(seconds) < float(enough):
         started = getattr(time, clock)()
         eval(call)
         seconds.append(getattr(time, clock)() - started)
-    print(min(seconds))
+    print(min(seconds), file=results)
 """
 
 
@@ -115,46 +117,42 @@ def cpu_of_children() -> float:
 class Install:
     """One Python, at work in a folder of its own beside the rows."""
 
-    def __init__(self, python: str, folder: Path, cpu: bool, rounds: int) -> None:
-        self._python, self._folder, self._cpu, self._rounds = python, folder, cpu, rounds
+    def __init__(self, python: str, folder: Path, cpu: bool) -> None:
+        self._python, self._folder, self._cpu = python, folder, cpu
         folder.mkdir(exist_ok=True)
 
     def command(self, line: str) -> float:
-        if (model := line.split()[1]) in MODELS:
-            self._make(model)
-        seconds = [self._once(line) for _ in range(self._rounds)]
+        self._make(line.split()[1])
+        seconds: list[float] = []
         while sum(seconds) < ENOUGH_SECONDS:
-            seconds.append(self._once(line))
+            seconds.append(self._timed("-m", "lassoflow.cli", *line.split()))
         return min(seconds)
 
     def calls(self, calls: list[str]) -> list[float]:
         self._make("model")
         clock = "process_time" if self._cpu else "perf_counter"
-        done = self._run("-c", TIME_CALLS, clock, str(self._rounds), str(ENOUGH_SECONDS), *calls)
-        if done.returncode:
-            sys.exit(done.stderr)
-        return [*map(float, done.stdout.split())]
+        self._timed("-c", TIME_CALLS, clock, str(ENOUGH_SECONDS), *calls)
+        return [*map(float, (self._folder / "made").read_text().split())]
 
     def _make(self, model: str) -> None:
-        if not (self._folder / model).exists():
-            self._once(f"{MODELS[model]} --out {model}")
+        if model in MODELS and not (self._folder / model).exists():
+            self._timed("-m", "lassoflow.cli", *MODELS[model].split(), repeats=False)
 
-    def _once(self, line: str) -> float:
-        for old in [self._folder / "home", *self._folder.glob("made*")]:
+    def _timed(self, *arguments: str, repeats: bool = True) -> float:
+        for old in [home := self._folder / "home", *self._folder.glob("made*")]:
             shutil.rmtree(old) if old.is_dir() else old.unlink(missing_ok=True)
+        env = os.environ | {"LASSOFLOW_HOME": str(home), "NUMBA_DEBUG_CACHE": "1"}
+        env.pop("MLFLOW_TRACKING_URI", None)
         clock = cpu_of_children if self._cpu else time.perf_counter
-        started, done = clock(), self._run("-m", "lassoflow.cli", *line.split())
+        started, command = clock(), [self._python, *arguments]
+        done = subprocess.run(command, env=env, cwd=self._folder, capture_output=True, text=True)
+        seconds = clock() - started
         if done.returncode == BAD_INPUT and self._python != sys.executable:
             return math.nan
         if done.returncode:
-            sys.exit(f"lassoflow {line}: {done.stderr}")
-        return clock() - started
-
-    def _run(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        env = os.environ | {"LASSOFLOW_HOME": str(self._folder / "home")}
-        env.pop("MLFLOW_TRACKING_URI", None)
-        command = [self._python, *arguments]
-        return subprocess.run(command, env=env, cwd=self._folder, capture_output=True, text=True)
+            sys.exit(f"{' '.join(command)}: {done.stderr}")
+        has_compiled = "[cache] data saved" in done.stdout
+        return self._timed(*arguments, repeats=False) if repeats and has_compiled else seconds
 
 
 def spelt(seconds: float) -> str:
@@ -178,9 +176,8 @@ def main() -> None:
             (folder := Path(chosen.keep or scratch, str(n_rows))).mkdir(parents=True, exist_ok=True)
             (rows := orders(n_rows)).to_csv(folder / "rows.csv", index=False)
             rows[:1].to_csv(folder / "one.csv", index=False)
-            rounds = 1 if installs else 2  # a first round may compile
             for name, python in ("ours", sys.executable), ("other", chosen.other):
-                installs.append(Install(python, folder / name, chosen.cpu, rounds))
+                installs.append(Install(python, folder / name, chosen.cpu))
         header("Interface", *(title for n in chosen.rows for title in (f"{n:,} rows", "Other")))
         for name, line in COMMANDS.items():
             if re.search(chosen.only, name):
