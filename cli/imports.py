@@ -52,7 +52,7 @@ def reading_lightly(data: str | None) -> AbstractContextManager[None]:
     Some of Parquet's types need pandas, and the driver of a database or a bucket may need anything.
     """
     is_text = data is None or (
-        os.path.isfile(data) and data.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
+        "://" not in data and data.removesuffix(".gz").endswith(_TEXT_SUFFIXES)
     )
     return _without("sklearn", *("pandas", "cffi") * is_text)
 

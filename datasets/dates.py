@@ -1,5 +1,6 @@
 """Reads dates and times from text, in the ways that people and programs write them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -26,6 +27,8 @@ _PATTERN = (
     r"(?:(?:[t:]|,? +)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<seconds>\d\d(?:\.\d+)?))?"
     r" ?(?P<half>[ap]m)? ?(?P<zone>z|utc|gmt|(?P<zone_hours>[+-]\d\d):?(?P<zone_minutes>\d\d)?)?)?$"
 )
+# The commonest spelling, which Arrow reads several times as fast as that pattern does.
+_ISO = r"^[1-9]\d{3}-\d\d-\d\d(?:[ T]\d\d:\d\d(?::\d\d)?Z?)?$"
 NO_DATES = (*MISSING_WORDS, "nat", "0000-00-00", "0000-00-00 00:00:00")
 _FIRST_SHORT_YEAR = 69  # as in POSIX, 69 is 1969 and 68 is 2068
 _WEEKDAYS = ("Thu", "Fri", "Sat", "Sun", "Mon", "Tue", "Wed")  # from 1970-01-01
@@ -41,6 +44,7 @@ COUNTS: dict[NumberForm, tuple[float, int]] = {
     "us": (SECONDS_A_DAY * 1e6, 0),
     "ns": (SECONDS_A_DAY * 1e9, 0),
 }
+_Read = tuple[np.ndarray, np.ndarray, np.ndarray]  # local seconds, offsets, and marks of zones
 _FIRST_SECOND, _LAST_SECOND = np.array(["1000-01-01", "10000-01-01"], "datetime64[s]").astype(float)
 
 
@@ -117,20 +121,36 @@ def read_dates(
     """`day_first` is for the likes of 01/02/2024. With dots, the day is first by default."""
     is_typed = pa.types.is_timestamp(cells.type) or pa.types.is_integer(cells.type)
     encoded = (cells if is_typed else as_text(cells)).dictionary_encode("encode")
-    text = pc.ascii_lower(pc.ascii_trim_whitespace(as_text(encoded.dictionary)))
-    if pc.any(pc.match_substring_regex(text, _MONTH)).as_py():
-        for pattern, year_first in _YEAR_FIRST.items():
-            text = pc.replace_substring_regex(text, pattern, year_first)
-    local, offset = _seconds(fields := pc.extract_regex(text, _PATTERN), day_first)
-    zoned = pc.binary_length(fields.field("zone")).fill_null(0).to_numpy() > 0
+    text = pc.ascii_trim_whitespace(as_text(encoded.dictionary))
     missing = is_among(encoded.dictionary, (*NO_DATES, *style.words))
+    local, offset, zoned = _read_iso(text, missing) or _read_any(text, day_first)
     if style.form:
-        numbers = read_plain_numbers(text)
+        numbers = read_plain_numbers(pc.ascii_lower(text))
         missing |= np.isin(numbers, style.codes)
         local = np.where(missing, np.nan, np.fmax(local, seconds_of_numbers(numbers, style.form)))
     unreadable = np.isnan(local) & ~missing
     local[np.isin(local // SECONDS_A_DAY, style.placeholders)] = np.nan
     return Dates(local, local - offset, unreadable, zoned).take(encoded.indices.to_numpy())
+
+
+def _read_any(text: pa.Array, day_first: bool | None) -> _Read:
+    text = pc.ascii_lower(text)
+    if pc.any(pc.match_substring_regex(text, _MONTH)).as_py():
+        for pattern, year_first in _YEAR_FIRST.items():
+            text = pc.replace_substring_regex(text, pattern, year_first)
+    local, offset = _seconds(fields := pc.extract_regex(text, _PATTERN), day_first)
+    return local, offset, pc.binary_length(fields.field("zone")).fill_null(0).to_numpy() > 0
+
+
+def _read_iso(text: pa.Array, missing: np.ndarray) -> _Read | None:
+    """None unless every cell is `missing` or a plain ISO date."""
+    is_iso = np.array(pc.match_substring_regex(text, _ISO), bool)
+    if (is_iso != missing).all():
+        with suppress(pa.ArrowInvalid):  # there is no such day or hour
+            times = pc.if_else(is_iso, pc.ascii_rtrim(text, "Z"), None).cast(pa.timestamp("s"))
+            zoned = is_iso & np.array(pc.ends_with(text, "Z"), bool)
+            return np.array(times.cast(pa.int64()), float), np.zeros(len(text)), zoned
+    return None
 
 
 def seconds_of_numbers(numbers: np.ndarray, form: NumberForm) -> np.ndarray:

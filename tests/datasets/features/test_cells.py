@@ -107,6 +107,13 @@ def test_ways_to_write_one_moment(cell, day_first, hour):
     assert dates.part("hour").to_pylist() == [str(hour)]
 
 
+@pytest.mark.parametrize("odd", ["NA", "2023-02-29", "2024-01-01T24:00", "2024-01-01 10:00:60Z"])
+def test_iso_dates_read_the_same_alone_and_beside_other_spellings(odd):
+    cells = ["2024-02-29", " 1969-12-31 23:59Z", "9999-12-31T10:20:30", None, odd]
+    alone, mixed = (read_dates(pa.array(cells + more)) for more in ([], ["4-Mar-24"]))
+    np.testing.assert_equal(vars(alone), vars(mixed.take(np.arange(len(cells)))))
+
+
 def test_missing_dates_differ_from_impossible_ones():
     dates = read_dates(pa.array([None, "NA", "2023-02-29", "2024-13-01", "1.2.3", "soon"]))
     assert dates.unreadable.tolist() == [False, False, True, True, True, True]
