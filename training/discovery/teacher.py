@@ -39,6 +39,7 @@ _FOREST = {"n_estimators": 40, "min_samples_leaf": 2, "max_features": 0.5}
 # This one does better, but follows single rows. Trees can learn that, and a few rules cannot.
 _SHARP_FOREST = {"n_estimators": 25, "min_samples_leaf": 1, "max_features": 1.0}
 _FOREST_ROWS = 12_000  # on more, it adds little to the boosted trees
+_DENSE_SHARE = 0.05  # of non-zeros, below which the same forest grows faster from a sparse matrix
 _FOREST_PRIOR = 0.01  # the constant's share in its predictions, so that none is 0
 _LARGEST_SHARE = 1.5  # of a member in the blend, since each is shrunk
 
@@ -197,7 +198,9 @@ class Teacher:
         """Every row's margins under each fold's trees of random cuts, whose mean is smooth."""
         from sklearn.ensemble import ExtraTreesRegressor  # loads slowly, and larger tables skip it
 
-        target, features = self.target, self.coded.for_trees()[0].toarray()
+        target, features = self.target, self.coded.for_trees()[0]
+        if features.nnz > _DENSE_SHARE * np.prod(features.shape):
+            features = features.toarray()
         outcomes, weights = target.responses(self.labels, self.weights)
         outcomes = np.eye(len(target.classes))[outcomes] if target.classes else outcomes
         margins_of = target.margins_of if target.classes else target.loss.scores_of
@@ -205,7 +208,7 @@ class Teacher:
         for train, _ in self._folds:
             forest = ExtraTreesRegressor(**settings, random_state=self._random.integers(2**31))
             means = forest.fit(features[train], outcomes[train], weights[train]).predict(features)
-            yield margins_of((means + prior) / (1 + _FOREST_PRIOR)).reshape(len(features), -1)
+            yield margins_of((means + prior) / (1 + _FOREST_PRIOR)).reshape(len(means), -1)
 
     def _balanced(self, margins: np.ndarray) -> np.ndarray:
         """With the intercepts that fit the labels best."""
