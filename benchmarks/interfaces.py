@@ -4,8 +4,8 @@ python -m benchmarks.interfaces OTHER/.venv/bin/python
 
 The rows are made-up orders in a CSV file: a time, codes, amounts and a note. A command is timed as
 a whole process, in a new home and without Prefect. A call is timed without its imports. Work
-that compiled a kernel is timed again. Each install scores with linear models of its own, and an
-empty cell is for what it cannot do.
+that compiled a kernel is timed again. Each install scores with linear models of its own, made from
+the largest input. An empty cell is for what it cannot do.
 """
 
 import argparse
@@ -18,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +29,7 @@ from lassoflow.cli.main import BAD_INPUT
 
 SIZES = 2_000, 100_000
 ENOUGH_SECONDS = 0.5  # quicker work is repeated, and its best time counts
-RUN = "../rows.csv --label returned --no-prefect"
+RUN = "ROWS --label returned --no-prefect"
 # C, SQL and scorecards hold no words. Plain models are the quickest to make.
 WORDLESS = f"select {RUN} --set features.columns.note=ignore --set search.plain=true"
 MODELS = {
@@ -37,17 +38,17 @@ MODELS = {
     "card": f"{WORDLESS} --config scorecard --out card",
 }
 COMMANDS = {
-    "`inspect`": "inspect ../rows.csv --label returned",
+    "`inspect`": "inspect ROWS --label returned",
     "`train`": f"train {RUN}",
     "`select`": MODELS["model"],
     "`update`": f"update {RUN} --model made",
     "`backtest`, one period": f"backtest {RUN} --periods 1",
     "`show`": "show model",
     "`predict`, one row": "predict model ../one.csv",
-    "`predict`": "predict model ../rows.csv",
-    "`predict --explain 3`": "predict model ../rows.csv --explain 3",
-    "`transform`": "transform model ../rows.csv --out made.npz",
-    "`evaluate`": "evaluate model ../rows.csv",
+    "`predict`": "predict model ROWS",
+    "`predict --explain 3`": "predict model ROWS --explain 3",
+    "`transform`": "transform model ROWS --out made.npz",
+    "`evaluate`": "evaluate model ROWS",
     "`export`, python": "export model --out made --format python",
     "`export`, c": "export wordless --out made --format c",
     "`export`, sql": "export wordless --out made --format sql",
@@ -55,7 +56,7 @@ COMMANDS = {
     "`export`, onnx": "export model --out made --format onnx",
     "`export`, liblinear": "export model --out made --format liblinear --reduced",
     "`export`, csv": "export model --out made --format csv",
-    "`export --check`, c": "export wordless --out made --format c --check ../rows.csv",
+    "`export --check`, c": "export wordless --out made --format c --check ROWS",
 }
 CALLS = {
     "`TableClassifier.fit`": "TableClassifier().fit(frame, y)",
@@ -74,14 +75,15 @@ TIME_CALLS = """
 import sys, time, pandas, sklearn.preprocessing
 from lassoflow.models import *
 from lassoflow.solvers import *
-clock, enough, *calls = sys.argv[1:]
-frame, model = pandas.read_csv("../rows.csv"), load_model("model")
+rows, clock, enough, *calls = sys.argv[1:]
+frame, model = pandas.read_csv(rows), load_model("model")
 y, records = frame.pop("returned"), frame.to_dict("records")
 X = sklearn.preprocessing.OneHotEncoder().fit_transform(frame.filter(regex="_id$"))
 results = open("made", "w", buffering=1)
 for call in calls:
     seconds, call = [], compile(call, "", "eval")
-    while len(seconds) < 20 and sum(seconds) < float(enough):
+    # A first call also loads kernels, which only a long one can disregard.
+    while len(seconds) < 20 and sum(seconds[1:]) < float(enough) and sum(seconds[:1]) < 4:
         started = getattr(time, clock)()
         eval(call)
         seconds.append(getattr(time, clock)() - started)
@@ -114,29 +116,35 @@ def cpu_of_children() -> float:
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
+def arguments_of(line: str, n_rows: int) -> tuple[str, ...]:
+    return "-m", "lassoflow.cli", *line.replace("ROWS", f"../{n_rows}.csv").split()
+
+
 class Install:
     """One Python, at work in a folder of its own beside the rows."""
 
-    def __init__(self, python: str, folder: Path, cpu: bool) -> None:
-        self._python, self._folder, self._cpu = python, folder, cpu
+    def __init__(self, python: str, folder: Path, cpu: bool, most_rows: int) -> None:
+        self._python, self._folder, self._cpu, self._most_rows = python, folder, cpu, most_rows
+        self._seconds: dict[tuple[str, ...], list[float]] = {}
         folder.mkdir(exist_ok=True)
 
-    def command(self, line: str) -> float:
+    def command(self, line: str, n_rows: int) -> float:
+        """One that reads no rows is timed for the first size alone."""
         self._make(line.split()[1])
-        seconds: list[float] = []
+        seconds = self._seconds.setdefault(words := arguments_of(line, n_rows), [])
         while sum(seconds) < ENOUGH_SECONDS:
-            seconds.append(self._timed("-m", "lassoflow.cli", *line.split()))
+            seconds.append(self._timed(*words))
         return min(seconds)
 
-    def calls(self, calls: list[str]) -> list[float]:
+    def calls(self, calls: list[str], n_rows: int) -> list[float]:
         self._make("model")
         clock = "process_time" if self._cpu else "perf_counter"
-        self._timed("-c", TIME_CALLS, clock, str(ENOUGH_SECONDS), *calls)
+        self._timed("-c", TIME_CALLS, f"../{n_rows}.csv", clock, str(ENOUGH_SECONDS), *calls)
         return [*map(float, (self._folder / "made").read_text().split())]
 
     def _make(self, model: str) -> None:
         if model in MODELS and not (self._folder / model).exists():
-            self._timed("-m", "lassoflow.cli", *MODELS[model].split(), repeats=False)
+            self._timed(*arguments_of(MODELS[model], self._most_rows), repeats=False)
 
     def _timed(self, *arguments: str, repeats: bool = True) -> float:
         for old in [home := self._folder / "home", *self._folder.glob("made*")]:
@@ -171,19 +179,21 @@ def main() -> None:
     parser.add_argument("--keep", type=os.path.abspath, help="a folder for the rows and models")
     chosen = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        installs = []
-        for n_rows in chosen.rows:
-            (folder := Path(chosen.keep or scratch, str(n_rows))).mkdir(parents=True, exist_ok=True)
-            (rows := orders(n_rows)).to_csv(folder / "rows.csv", index=False)
-            rows[:1].to_csv(folder / "one.csv", index=False)
-            for name, python in ("ours", sys.executable), ("other", chosen.other):
-                installs.append(Install(python, folder / name, chosen.cpu))
-        header("Interface", *(title for n in chosen.rows for title in (f"{n:,} rows", "Other")))
+        (folder := Path(chosen.keep or scratch)).mkdir(parents=True, exist_ok=True)
+        for n_rows in (sizes := sorted(chosen.rows)):
+            orders(n_rows).to_csv(folder / f"{n_rows}.csv", index=False)
+        orders(sizes[0])[:1].to_csv(folder / "one.csv", index=False)
+        installs = [
+            Install(python, folder / name, chosen.cpu, sizes[-1])
+            for name, python in [("ours", sys.executable), ("other", chosen.other)]
+        ]
+        cells = [*product(sizes, installs)]
+        header("Interface", *(title for n in sizes for title in (f"{n:,} rows", "Other")))
         for name, line in COMMANDS.items():
             if re.search(chosen.only, name):
-                row(name, *(spelt(install.command(line)) for install in installs))
+                row(name, *(spelt(install.command(line, n)) for n, install in cells))
         if calls := {name: call for name, call in CALLS.items() if re.search(chosen.only, name)}:
-            columns = [install.calls([*calls.values()]) for install in installs]
+            columns = [install.calls([*calls.values()], n) for n, install in cells]
             for name, *seconds in zip(calls, *columns, strict=True):
                 row(name, *map(spelt, seconds))
 
