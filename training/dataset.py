@@ -11,6 +11,7 @@ import scipy.sparse as sp
 
 from lassoflow.configs.schema import ComputeConfig
 from lassoflow.core.cache import Output
+from lassoflow.datasets.encoding import decoded
 from lassoflow.datasets.engines.engine import Engine, ThreadEngine
 from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.datasets.features.hashing import KeyTable
@@ -25,6 +26,7 @@ from lassoflow.training.curve import Scored
 from lassoflow.training.lessons import Lessons
 from lassoflow.training.schemes import Scheme
 
+_SAMPLE_ROWS = 10_000
 T = TypeVar("T")
 Piece = TypeVar("Piece", Part, BlockFile)
 
@@ -83,7 +85,11 @@ class Dataset(Output):
 
     def sample(self) -> pa.Table:
         """Some raw training rows."""
-        return next(self.ingested.batches("train"))
+        return self._sample
+
+    @cached_property
+    def _sample(self) -> pa.Table:
+        return decoded(next(self.ingested.batches("train", encoded=True))[:_SAMPLE_ROWS])
 
     def held_out(self, split: str, columns: Sequence[str]) -> pa.Table:
         """These raw columns of a split's rows or, in its place, of those that folds hold out."""
