@@ -6,7 +6,7 @@ W has one row for each feature, a last row of intercepts, and one column for eac
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -123,7 +123,12 @@ class Conversion:
 
     def tiles(self, rows: SparseRows, room: float) -> Tiles:
         pieces = map(self, rows.pieces(TILE_ENTRIES, TILE_ROWS))
-        return Tiles.from_rows(rows, pieces, self.n_features, self.allocate, room)
+        return Tiles.from_rows(rows, pieces, self._counts, self.allocate, room)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        """Shared by the blocks, since clearing so many would take longer than packing one."""
+        return np.zeros(self.n_features, np.uint32)
 
 
 @dataclass(frozen=True)

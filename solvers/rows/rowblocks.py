@@ -136,7 +136,8 @@ class RowBlocks:
         chunk = max(fitting, _LEAST_CHUNK)
         starts, executor = range(0, len(columns), chunk), self._within_budget(4)
         sums = (executor.total(Shard.column_sums, columns[start:][:chunk]) for start in starts)
-        weights = self.responses.weights[self.responses.weights != 0]
+        weights = self.responses.weights
+        weights = weights if weights.all() else weights[weights != 0]
         stats = ColumnStats.from_sums(floor, weights, columns, sums, self.run)
 
         def read(entries: np.ndarray) -> np.ndarray:

@@ -62,19 +62,18 @@ class Tiles:
         cls,
         source: SparseRows,
         pieces: Iterable[SparseRows],
-        n_features: int,
+        counts: np.ndarray,
         allocate: Allocate,
         room: float,
     ) -> "Tiles":
         """`pieces` are the rows of `source`, a tile at a time, with their columns renumbered.
 
-        The tiles end once they pass `room` bytes.
+        The tiles end once they pass `room` bytes. `counts` has a zero for each column, to work in.
         """
         # Sized for the worst case, which saves a counting pass: pages never written cost nothing.
         most_entries = source.n_entries
         runs, rows, values = np.empty(most_entries, RUN), allocate(most_entries, np.uint16), None
-        counts, firsts = np.zeros(n_features, np.uint32), []
-        row = entry = run = 0
+        firsts, row, entry, run = [], 0, 0, 0
         for piece in pieces:
             if values is None and piece.values is not None:
                 values = allocate(most_entries, np.float32)
