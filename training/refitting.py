@@ -110,7 +110,7 @@ def _extended(
 ) -> Dataset:
     """The matrix with the categories and words of later rows, which the training rows may lack."""
     extended = stored(run, "rebuild", data.rows, found, splits, earlier=data.store)
-    # Extending the first build again is quick, and saves keeping a large matrix twice.
+    # Extending the first build again is quick, so the blocks of many later rows are not kept.
     is_large = extended.store.summary["nnz"] > _MOST_KEPT_NNZ
     if is_large and keep_all((found or data.ingested).families):
         run.drop_at_end(extended)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lassoflow.solvers.binary.refine.driver import refine
+from lassoflow.solvers.binary.refine.driver import refine, suits_a_sample
 from lassoflow.solvers.binary.search.driver import packed_curvatures, search
 from lassoflow.solvers.interface import (
     SLOPE_ROUNDING,
@@ -22,8 +22,8 @@ from lassoflow.solvers.starts import predicted
 
 # Passes cost less than coordinate descent, so a cold start is searched past the gap to be proved.
 _SEARCH_SHARE, _TIGHTEST_SEARCH = 0.1, 1e-6
-# Tall rows are certified in a sample of them, which works only from very near the optimum.
-_TALL_SEARCH_SHARE = 0.01
+# A sample can repair a certificate only from very near the optimum.
+_POLISH_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -55,12 +55,16 @@ class BinarySolver:
         return SolutionPath.of([path[int(k)] for k in np.flatnonzero(~unbegun)], path.passes)
 
     def refine(self, penalty: Penalty, start: Weights | None = None) -> Solution:
-        if start is None or self.rows.is_tall:
-            share = _TALL_SEARCH_SHARE if self.rows.is_tall else _SEARCH_SHARE
-            settings = replace(self.settings, tol=max(share * self.settings.gap, _TIGHTEST_SEARCH))
-            start = search(self.rows, [penalty], settings, [start])[0].weights
-        self.rows.unpack()
-        return refine(self.rows, penalty, start, self.settings)
+        if start is None:
+            start = self._searched(penalty, None, _SEARCH_SHARE)
+        if in_sample := suits_a_sample(self.rows, penalty, start, self.settings.gap):
+            start = self._searched(penalty, start, _POLISH_SHARE)
+        self.rows.unpack()  # refinement needs the room
+        return refine(self.rows, penalty, start, self.settings, in_sample)
+
+    def _searched(self, penalty: Penalty, start: Weights | None, share_of_gap: float) -> Weights:
+        tol = max(share_of_gap * self.settings.gap, _TIGHTEST_SEARCH)
+        return search(self.rows, [penalty], replace(self.settings, tol=tol), [start])[0].weights
 
     def first_slopes(self, signs: np.ndarray | None = None) -> np.ndarray:
         rows = self.rows

@@ -26,11 +26,34 @@ _STALLS = 3
 _COSTLY_ENTRIES, _LOOSE_GAP = 3_000_000, 1e-4
 # Tall rows are repaired in a sample: this share of them, and so many more for each violation.
 _SAMPLED_SHARE, _ROWS_A_VIOLATION, _MOST_SAMPLES = 1 / 32, 8, 3
+_FEWEST_ROWS_A_WEIGHT = 50
 
 
-def refine(rows: RowBlocks, penalty: Penalty, start: Weights, settings: SolverSettings) -> Solution:
-    """Take Newton steps from `start` until the duality gap is `settings.gap`."""
-    return _Refinement(rows, penalty, start, settings.fit_intercept).solve(settings)
+def refine(
+    rows: RowBlocks,
+    penalty: Penalty,
+    start: Weights,
+    settings: SolverSettings,
+    in_sample: bool = False,
+) -> Solution:
+    """Take Newton steps from `start` until the duality gap is `settings.gap`.
+
+    With `in_sample`, it first tries to certify the start by repairs in a sample of the rows.
+    """
+    refinement = _Refinement(rows, penalty, start, settings.fit_intercept)
+    return (in_sample and refinement.as_it_is(settings.gap)) or refinement.solve(settings)
+
+
+def suits_a_sample(rows: RowBlocks, penalty: Penalty, start: Weights, gap: float) -> bool:
+    """Whether a copy of the start's columns would be costly, and few rows can stand for all."""
+    used, is_penalised = (
+        np.unique(start[0].indices),
+        penalty.factors is None or penalty.factors.all(),
+    )
+    is_tall = rows.is_tall and rows.n_rows >= _FEWEST_ROWS_A_WEIGHT * len(used)
+    if not (is_tall and is_penalised and gap >= _LOOSE_GAP):
+        return False
+    return rows.has_most_entries(rows.stats(rows.units.standard_penalty(penalty)).only(used))
 
 
 class _Refinement:
@@ -67,12 +90,9 @@ class _Refinement:
 
     def solve(self, settings: SolverSettings) -> Solution:
         tol, max_steps = settings.gap, settings.max_steps
-        is_loose = tol >= _LOOSE_GAP
-        if is_loose and self.rows.is_tall and self.factors.all() and (found := self._as_it_is(tol)):
-            return found
         self._admit(self._steepness(), is_first=True)
         self.problem = self._subproblem()
-        bound, may_do = 0.0, len(self.problem.X.rows) >= _COSTLY_ENTRIES and is_loose
+        bound, may_do = 0.0, len(self.problem.X.rows) >= _COSTLY_ENTRIES and tol >= _LOOSE_GAP
         while True:
             gradients = self._descend(tol * _INNER_SHARE, max_steps, repair_first=may_do)
             correlations = steepness(self.rows.correlations(gradients), self.penalty.signs)
@@ -92,7 +112,7 @@ class _Refinement:
             elif self.stalls >= _STALLS:
                 return self._result(objective, gap, Outcome.STALLED)
 
-    def _as_it_is(self, tol: float) -> Solution | None:
+    def as_it_is(self, tol: float) -> Solution | None:
         """The start, if a few reads of the rows can certify it. That spares a copy by columns."""
         rows, point, penalty = self.rows, self.point, self.penalty
         cost = penalty.value(point.weights, self.factors[self.members])
