@@ -257,9 +257,8 @@ class Pruner:
                 views = [self._cheap_view(views[0], last, size, affordable)]
             else:
                 views = [v.strongest(fit, size) for v, fit in zip(views, last.fits, strict=True)]
-            if views[0].imitates:  # labels without noise never turn the validation loss
-                light = highest * self.problems[0].solver.n_rows / views[0].solver.n_rows
-                return views, self._solve(method, views, [light], last)[0]
+            if views[0].imitates:
+                return views, self._imitation(method, views[0], last)
             if is_costly(last.solution) and not self.fixed_C:
                 return views, self._solve(method, views, [self._suggested_C(last)], last)[0]
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
@@ -335,6 +334,12 @@ class Pruner:
         if imitation and kept.columns is not None:
             return imitation.only(kept.columns, fit)
         return kept.rough(self._rows_for(last, size / last.nnz, affordable), tol)
+
+    def _imitation(self, method: Method, view: _View, last: Candidate) -> Candidate:
+        """Fitted lightly, as its labels have no noise. It keeps the C that suits the true ones."""
+        penalty, rise = last.solution.penalty, self.problems[0].solver.n_rows / view.solver.n_rows
+        (found,) = self._solve(method, [view], [penalty.C * rise * _LIGHTEST], last)
+        return found._replace(fits=(replace(found.solution, penalty=penalty),))
 
     def _rows_for(self, model: Candidate, share: float, affordable: float) -> float:
         """The rows on which a share of the model's weights lose no more than is `affordable`.

@@ -10,14 +10,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.configs.schema import ComputeConfig, RefineConfig
 from lassoflow.core.errors import counted, log
 from lassoflow.core.storage import mapped, unpack_arrays, write_checked
 from lassoflow.datasets.engines.engine import Engine
+from lassoflow.datasets.features.cells import Cells
 from lassoflow.datasets.features.planner import Families
 from lassoflow.datasets.ingestion.ingest import Ingestion
 from lassoflow.datasets.ingestion.parts import Ingested
+from lassoflow.datasets.sampling import joined_table
 from lassoflow.datasets.source import Data
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.datasets.store.blocks import BlockStore
@@ -25,6 +29,7 @@ from lassoflow.datasets.store.build import build_store
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.datasets.targets.numbers import NumberTarget
 from lassoflow.models.folder import read_model, write_model
+from lassoflow.models.model import Model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
 from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate, Pruner, is_costly
@@ -64,6 +69,7 @@ from lassoflow.training.teaching import can_teach, teach
 FOUND, PATH, PRUNED, DENSE_MODEL = "found.json", "path.npz", "pruned.npz", "dense.npz"
 TARGET = "target.json"
 MOST_DENSE_WEIGHTS = 2_000_000
+_LATER_ROWS = 20_000
 
 
 def select_model(run: Runner, rows: IngestedRows) -> tuple[Dataset, Selection]:
@@ -381,9 +387,22 @@ def write_refined(
     splits: tuple[str, ...] | None = None,
 ) -> None:
     """Writes the model, and the names of the features that equal one of its own."""
-    write_model(problem.model(refined, splits), folder)
+    write_model(_knowing_later_values(problem.model(refined, splits), problem.data), folder)
     names = problem.data.store.featurizer.names(refined.solution.aliases.ravel())
     copies = defaultdict(list)
     for selected, copy in zip(names[::2], names[1::2], strict=True):
         copies[selected].append(copy)
     (folder / ALIASES).write_text(json.dumps(copies, indent=1))
+
+
+def _knowing_later_values(model: Model, data: Dataset) -> Model:
+    """Categories that it learned from the later rows of a split by time are no cause to warn."""
+    if not ((usual := model.origin.usual) and usual.common and data.scheme.rule.method == "time"):
+        return model
+    columns = [*usual.common]
+    for split in (split for split in model.origin.trained_on if split != "train"):
+        marks = np.zeros(data.ingested.n_rows(split), bool)
+        marks[-_LATER_ROWS:] = True
+        tables = data.map_batches(lambda table: table.select(columns), split, marks)
+        usual = usual.joined(Cells(joined_table(tables)))
+    return replace(model, origin=model.origin.model_copy(update={"usual": usual}))

@@ -70,7 +70,9 @@ class Recipe:
             found = Discovery(families=lessons.course.families)
             data = stored(run, "rebuild", data.rows, found, splits, lessons)
         matrix = cache(lambda: _extended(run, data, selection.found, splits) if by_time else data)
-        how = settings.refine, settings.prunes, by_time or settings.prunes
+        # On large data, a search moves the weights to their new optimum faster than refinement.
+        again = by_time or settings.prunes or searched_on.validation.is_large
+        how = settings.refine, settings.prunes, again
         return cls(matrix, data.key, selection, splits, *how, searched_on)
 
     @cached_property

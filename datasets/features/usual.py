@@ -61,6 +61,13 @@ class CommonValues(Spec):
             alike = _packed(_loose_keys(cells.column(field.column))[filled])
         return cls(field=field, hashes=_packed(distinct), share=share, are_all=True, alike=alike)
 
+    def joined(self, cells: Cells) -> Self:
+        """With the commonest values of further rows that the model has learned from."""
+        more = self.of(self.field, cells)
+        hashes, alike = _union(self.hashes, more.hashes), _union(self.alike, more.alike)
+        are_all = self.are_all and more.are_all
+        return self.model_copy(update={"hashes": hashes, "alike": alike, "are_all": are_all})
+
 
 class Usual(Spec):
     """By column: the share of missing cells if any, the common values, and the time zones."""
@@ -87,6 +94,10 @@ class Usual(Spec):
                 if field.part
             },
         )
+
+    def joined(self, cells: Cells) -> Self:
+        common = {name: values.joined(cells) for name, values in self.common.items()}
+        return self.model_copy(update={"common": common})
 
     def only(self, columns: Collection[str]) -> Self:
         parts = ((part, values) for part, values in self if isinstance(values, dict))
@@ -244,6 +255,11 @@ def _short(keys: np.ndarray) -> np.ndarray:
 
 def _packed(keys: np.ndarray) -> str:
     return base64.b64encode(np.unique(_short(keys)).tobytes()).decode()
+
+
+def _union(*packed: str) -> str:
+    shorts = np.frombuffer(b"".join(map(base64.b64decode, packed)), "<u2")
+    return base64.b64encode(np.unique(shorts).tobytes()).decode()
 
 
 def _among(keys: np.ndarray, packed: str) -> np.ndarray:

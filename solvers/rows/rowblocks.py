@@ -112,10 +112,6 @@ class RowBlocks:
     def is_tall(self) -> bool:
         return self._work >= max(TALL_ENTRIES, _TALL_ENTRIES_A_COLUMN * self.n_features)
 
-    def has_most_entries(self, some: ColumnStats) -> bool:
-        """Whether the columns with these statistics make up most of a read."""
-        return 2 * some.counts.sum() > self._work
-
     @cached_property
     def absolute_sums(self) -> np.ndarray:
         """Σ weight·|x| of each column."""
@@ -178,7 +174,7 @@ class RowBlocks:
         """
         known = [stats.only(columns) for stats in self._known_stats]
         is_packed = any(packing.holds(columns) for packing in self._packing)
-        if is_packed and self.is_tall and known and self.has_most_entries(known[0]):
+        if is_packed and self.is_tall and known and 2 * known[0].counts.sum() > self._work:
             executor = self.executor.derive(Shard.view, columns)
             packed = [held._replace(position=held.position[columns]) for held in self._packing]
         else:

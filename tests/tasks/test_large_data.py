@@ -10,6 +10,7 @@ from sklearn.metrics import log_loss, roc_auc_score
 
 from lassoflow.flows.pipeline import train_stages
 from lassoflow.solvers import pruning
+from lassoflow.solvers.binary.refine import driver
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.evaluation import metrics
 from lassoflow.solvers.rows import rowblocks
@@ -60,6 +61,7 @@ def trained(log, home, *overrides, is_large=True):
             patch.setattr(choosing, "_MOST_HELD", 0)
             patch.setattr(finishing, "MOST_FOR_BEATEN_TREES", 2000)
             patch.setattr(rowblocks, "TALL_ENTRIES", 0)
+            patch.setattr(driver, "_COSTLY_ENTRIES", 0)
             patch.setattr(grid, "FEWEST_SAMPLED", 1000)
             patch.setattr(pruning, "_FEWEST_SAMPLED", 2000)
             patch.setattr(boosting, "SAMPLED_ROWS", 4000)
@@ -109,6 +111,7 @@ def test_beaten_models_are_fewer_and_learn_from_samples_that_cost_them_little(fu
     ours, theirs = (result.selection.curve.points for _, result, *_ in (quick, full))
     assert len(ours) < len(theirs)
     assert min(quick[2]["path"]) < min(full[2]["path"]) / 2
+    assert max(point.C for point in ours) <= 2 * max(point.C for point in theirs)
     sizes, losses = zip(*((p.nnz, p.figures["log_loss"]) for p in theirs), strict=True)
     for point in ours:
         distance = np.interp(point.nnz, sizes, losses) - min(losses)
@@ -188,6 +191,17 @@ def test_the_refit_starts_at_the_same_weights_among_its_new_features(quick):
     chosen, rebuilt = result.selection.candidate, recipe.problem.data
     assert rebuilt.store.n_features > result.data.store.n_features
     assert named(recipe._start(chosen), rebuilt) == named(chosen.solution, result.data)
+
+
+def test_a_category_that_only_the_refit_learned_is_no_cause_to_warn(log, tmp_path, caplog):
+    table = pd.read_csv(log)[::10]
+    table.loc[(table["hour"] > 200) & (table["kind"] == "x0y"), "kind"] = "late"
+    settings = "search.plain=true", "xgboost.enabled=false", "registry.enabled=false"
+    _, result, *_ = trained(as_csv(table, tmp_path), tmp_path, *settings, is_large=False)
+    for models, is_new in (result.final, False), (result.tested, True):
+        caplog.clear()
+        models["linear"].model().predict_proba(table[table["kind"] == "late"])
+        assert ("'kind' has values that training never saw" in caplog.text) == is_new
 
 
 def test_trees_get_all_rows_only_if_they_gain_on_a_sample(log, full, quick, tmp_path):

@@ -53,7 +53,8 @@ def suits_a_sample(rows: RowBlocks, penalty: Penalty, start: Weights, gap: float
     is_tall = rows.is_tall and rows.n_rows >= _FEWEST_ROWS_A_WEIGHT * len(used)
     if not (is_tall and is_penalised and gap >= _LOOSE_GAP):
         return False
-    return rows.has_most_entries(rows.stats(rows.units.standard_penalty(penalty)).only(used))
+    stats = rows.stats(rows.units.standard_penalty(penalty))
+    return stats.only(used).counts.sum() >= _COSTLY_ENTRIES
 
 
 class _Refinement:

@@ -7,6 +7,7 @@ import pytest
 import scipy.sparse as sp
 from scipy.special import expit
 
+from lassoflow.solvers.binary.refine import driver
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
@@ -20,6 +21,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 @pytest.fixture(autouse=True)
 def _all_rows_are_tall(monkeypatch):
     monkeypatch.setattr(rowblocks, "TALL_ENTRIES", 0)
+    monkeypatch.setattr(driver, "_COSTLY_ENTRIES", 0)
 
 
 @pytest.fixture(scope="module")
