@@ -1,7 +1,7 @@
 """On a first run, another process compiles the solvers while this one reads the data.
 
-numba compiles on one thread, and hands over its results through its cache on disk. Two processes
-must not add to one kernel's cache at once, so the other stops when this one reaches the solvers.
+numba compiles on one thread, and hands over its results through its cache on disk. The other one
+stops when this one reaches the solvers, so that no kernel is compiled twice.
 """
 
 import os
