@@ -3,11 +3,7 @@
 from os import PathLike, fspath
 from typing import Literal, Self
 
-from pydantic import (
-    Field,
-    field_validator,
-    model_validator,
-)
+from pydantic import Field, field_validator, model_validator
 
 from lassoflow.configs.features import ColumnName
 from lassoflow.configs.section import Section
@@ -186,7 +182,7 @@ class SplitConfig(Section):
     negative_rate: float = Field(default=1, gt=0, le=1)
     """Keep this share of negative training rows, weighted up so that probabilities stay right."""
     folds: int | None = Field(default=None, ge=0, le=50)
-    """The number of folds, or 0 for one split. Default: 5 under 1,000 rows, else 0."""
+    """The number of folds, or 0 for one split. Default: 5 on small data, else 0."""
     repeats: int = Field(default=2, ge=1, le=50)
     """How many times the folds are drawn."""
 
