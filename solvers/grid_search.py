@@ -19,7 +19,8 @@ from lassoflow.solvers.evaluation.folds import Fold, dealt
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import FoldValidation
 from lassoflow.solvers.interface import Solution, smallest_useful_C
-from lassoflow.solvers.pruning import Budget, Candidate, Method, Problem
+from lassoflow.solvers.problems import Candidate, Method, Problem
+from lassoflow.solvers.pruning import Budget
 
 AUTO_COUNT, AUTO_SPAN = 20, 1e5
 # A grid that follows a number is solved so many times larger a C at a time, until the held-out

@@ -6,24 +6,17 @@ again and again under a light penalty, each time without its least important fea
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from lassoflow.solvers.interface import Solution, Solver, Weights
-from lassoflow.solvers.penalty import Penalty
+from lassoflow.solvers.problems import Candidate, Method, Problem, View, is_costly
 
 START_RATIO, WIDE_RATIO, WIDEST_RATIO = 0.7, 0.3, 0.05  # of L1 in the penalty
 # The share of the features that a round keeps, and the same while there are many.
 KEPT_SHARE, KEPT_OF_MANY, MANY = 0.85, 0.7, 4000
-EXACT = 512  # up to so many features, pruning allows for how they stand in for each other
 FEW = 10  # below this, pruning goes on only while the loss stays this near the best:
 _NEAR = 1.02
-# Under 1, since the fit of a rare feature flattens the loss at its own weight.
-_CURVATURE_POWER = 0.85
-# Added to each association, so that a feature that tells nothing alone can still enter.
-_LEAST_ASSOCIATION = 0.3
 _C_STEP, _MOST_STEPS = 2.0, 12
 _FLAT, _COSTLY_FLAT, _COSTLY_SHARE = 1e-4, (2e-3, 1e-2), 0.025  # in units, or a share, of the loss
 _BISECTIONS = 4
@@ -31,7 +24,6 @@ _SCALES = {0.75: 1 / 8, 0.85: 1 / 4, 0.95: 1 / 2, 1.05: 1, 1.2: 2}  # of the wei
 # What a sample of large data may add to a loss: for a model that is beaten, a share of its distance
 # from the best; and for the worth of columns, a share of the loss itself.
 _OF_THE_DISTANCE, _OF_THE_LOSS = 0.05, 1e-3
-_FEWEST_SAMPLED = 50_000
 # To imitate a model that it misses by some loss, k weights on n rows lose only k/n of that more.
 # Most weights of a large model are rare and matter little, so past so many rows it needs fewer.
 _ROWS_A_WEIGHT, _CHEAP_ROWS, _FEWEST_ROWS_A_WEIGHT = 60, 500_000, 20
@@ -40,42 +32,10 @@ _LIGHTEST = _C_STEP**4  # the most by which C rises from that of a model over al
 # Times the first elastic net's C: where a search for the dense model begins, and all that it tries.
 _DENSE_C, _DENSE_STEPS = 0.25, (0.5, 1, 2, 4)
 _DENSE_TOL = 0.02  # on large data; the validation loss settles long before the objective
-_COSTLY_WEIGHTS, _MOST_WIDEST_WEIGHTS = 1000, 4_000_000
-# On separable rows the objective nears 0, and a share of it takes hundreds of passes that no
-# validation loss shows. So a costly model may stop this many nats short.
-_COSTLY_SLACK, _LEAST_OBJECTIVE = 2e-4, 0.01
-
-
-class Method(NamedTuple):
-    """How a model was found, which says what problem its weights solve, apart from C."""
-
-    l1_ratio: float
-    label_aware: bool = False
-    pruned: bool = False
-
-    def __str__(self) -> str:
-        names: dict[float, str] = {1: "L1", 0: "L2"}
-        kind = "pruned" if self.pruned else names.get(self.l1_ratio, "elastic net")
-        return f"{kind}, label-aware" if self.label_aware else kind
+_MOST_WIDEST_WEIGHTS = 4_000_000
 
 
 DENSE = Method(0.0)
-
-
-class Candidate(NamedTuple):
-    """A model, followed in `fits` by the same one fitted on the rows of each fold, if any."""
-
-    method: Method
-    fits: tuple[Solution, ...]
-    loss: float = np.nan  # on held-out rows
-
-    @property
-    def solution(self) -> Solution:
-        return self.fits[0]
-
-    @property
-    def nnz(self) -> int:
-        return len(self.solution.support)
 
 
 class Budget(NamedTuple):
@@ -98,108 +58,6 @@ class Rivals(NamedTuple):
     plain: Sequence[Candidate]
     beats: Callable[[Candidate, Candidate], bool]
     kept_share: float
-
-
-@dataclass(frozen=True)
-class Problem:
-    """A solver with the user's own penalty. One that it leaves unpenalised is never pruned."""
-
-    solver: Solver
-    penalty: Penalty
-
-    @cached_property
-    def label_factors(self) -> np.ndarray | None:
-        """Penalty factors that are light where a feature tells the classes apart by itself."""
-        if (associations := self.solver.associations()) is None:
-            return None
-        given = 1 if self.penalty.factors is None else self.penalty.factors
-        return given / (associations + _LEAST_ASSOCIATION)
-
-    def under(self, method: Method) -> "_View":
-        factors = self.label_factors if method.label_aware else self.penalty.factors
-        return _View(self.solver, replace(self.penalty, l1_ratio=method.l1_ratio, factors=factors))
-
-    def repeat(self, steps: Sequence[Candidate], start: Solution | None = None) -> Solution:
-        """Finds a model as `steps` were found on other rows: by their values of C and their sizes.
-
-        The first step is solved over all features, from any `start`, and each later one prunes the
-        one before it.
-        """
-        view = self.under(steps[0].method)
-        (fit,) = view.path([steps[0].solution.penalty.C], start)
-        for step in steps[1:]:
-            view = view.strongest(fit, step.nnz)
-            (fit,) = view.path([step.solution.penalty.C], fit)
-        return fit
-
-    def refine(self, method: Method, found: Solution) -> Solution:
-        """The certified optimum: over all features or, once pruned, over those that were kept."""
-        view = self.under(method)
-        view = view.only(found.support, found) if method.pruned else view
-        penalty = view.penalty.at(found.penalty.C)
-        return view.widened(view.solver.refine(penalty, view.narrowed(found)))
-
-
-@dataclass(frozen=True)
-class _View:
-    """A problem over some of the `width` features. Solutions come and go at the full width."""
-
-    solver: Solver
-    penalty: Penalty
-    columns: np.ndarray | None = None
-    width: int = 0
-    imitates: bool = False  # whether a model's expected labels have replaced the rows' own
-
-    def only(self, columns: np.ndarray, like: Solution) -> "_View":
-        places = columns if self.columns is None else np.searchsorted(self.columns, columns)
-        penalty = self.penalty.only(places)
-        solver, width = self.solver.restrict(places), like.coef.shape[1]
-        return _View(solver, penalty, columns, width, self.imitates)
-
-    def strongest(self, fit: Solution, size: int) -> "_View":
-        """Only the features without which the loss of `fit` would rise most."""
-        if not fit.coef.nnz:
-            return self
-        view = self.only(fit.support, fit) if self.columns is None else self
-        assert view.columns is not None
-        weights, size = view.narrowed(fit), min(size, len(fit.support))
-        coef, factors = weights[0].toarray(), view.penalty.factors_of(np.arange(len(view.columns)))
-        if len(factors) <= EXACT and (hessian := view.solver.hessian(weights)) is not None:
-            hessian += np.diag(view.penalty.at(fit.penalty.C).l2 * factors)
-            kept = survivors(coef[0], hessian, factors == 0, size)
-        else:
-            importances = np.sum(coef**2 * view.solver.curvatures(weights) ** _CURVATURE_POWER, 0)
-            kept = np.argsort(np.where(factors == 0, -np.inf, -importances), kind="stable")[:size]
-        return view.only(view.columns[np.sort(kept)], fit)
-
-    def rough(self, n_rows: float = np.inf, tol: float = 0.0) -> "_View":
-        return replace(self, solver=self.solver.rough(n_rows, tol))
-
-    def imitating(self, fit: Solution, n_rows: float, tol: float = 0.0) -> "_View | None":
-        """On a sample, with the expected labels of `fit`, unless it has another model's already."""
-        n_rows = max(n_rows, _FEWEST_SAMPLED)
-        if self.imitates:
-            return self.rough(n_rows, tol)
-        solver = self.solver.imitating(self.narrowed(fit), n_rows, tol)
-        return replace(self, solver=solver, imitates=True) if solver else None
-
-    def without(self, fit: Solution, groups: Sequence[np.ndarray], C: float) -> list[Solution]:
-        assert self.columns is not None
-        places = [np.flatnonzero(np.isin(self.columns, group)) for group in groups]
-        fits = self.solver.without(self.penalty.at(C), self.narrowed(fit), places)
-        return [*map(self.widened, fits)]
-
-    def path(self, Cs: Sequence[float], start: Solution | None) -> list[Solution]:
-        weights, solver = self.narrowed(start) if start else None, self.solver
-        if start and is_costly(start):
-            solver = solver.rough(np.inf, _COSTLY_SLACK / max(start.objective, _LEAST_OBJECTIVE))
-        return [self.widened(fit) for fit in solver.path(self.penalty, Cs, start=weights)]
-
-    def narrowed(self, fit: Solution) -> Weights:
-        return fit.weights if self.columns is None else (fit.coef[:, self.columns], fit.intercept)
-
-    def widened(self, fit: Solution) -> Solution:
-        return fit if self.columns is None else fit.widened(self.columns, self.width)
 
 
 @dataclass(frozen=True)
@@ -251,8 +109,8 @@ class Pruner:
         fewest = max(1, 0 if factors is None else np.count_nonzero(factors == 0))
 
         def smaller(
-            views: list[_View], last: Candidate, size: int, leader: Candidate | None = None
-        ) -> tuple[list[_View], Candidate]:
+            views: list[View], last: Candidate, size: int, leader: Candidate | None = None
+        ) -> tuple[list[View], Candidate]:
             if leader and (affordable := _OF_THE_DISTANCE * (last.loss - leader.loss)) > 0:
                 views = [self._cheap_view(views[0], last, size, affordable)]
             else:
@@ -326,7 +184,7 @@ class Pruner:
             paths.append(view.without(fit, [np.empty(0, int), *groups], C))
         return [Candidate(model.method, fits) for fits in zip(*paths, strict=True)]
 
-    def _cheap_view(self, view: _View, last: Candidate, size: int, affordable: float) -> _View:
+    def _cheap_view(self, view: View, last: Candidate, size: int, affordable: float) -> View:
         """The `size` strongest features of `last`, on rows and to a tolerance that cost little."""
         fit, tol = last.solution, affordable / last.loss
         kept = view.strongest(fit, size)
@@ -335,7 +193,7 @@ class Pruner:
             return imitation.only(kept.columns, fit)
         return kept.rough(self._rows_for(last, size / last.nnz, affordable), tol)
 
-    def _imitation(self, method: Method, view: _View, last: Candidate) -> Candidate:
+    def _imitation(self, method: Method, view: View, last: Candidate) -> Candidate:
         """Fitted lightly, as its labels have no noise. It keeps the C that suits the true ones."""
         penalty, rise = last.solution.penalty, self.problems[0].solver.n_rows / view.solver.n_rows
         (found,) = self._solve(method, [view], [penalty.C * rise * _LIGHTEST], last)
@@ -347,20 +205,20 @@ class Pruner:
         Fitted on n rows, k weights lose about k/2n nats.
         """
         lost = share * model.solution.coef.nnz * self.loss_unit(model.loss) / 2
-        return max(lost / affordable, _FEWEST_SAMPLED) if affordable else np.inf
+        return lost / affordable if affordable else np.inf
 
-    def _views(self, method: Method) -> list[_View]:
+    def _views(self, method: Method) -> list[View]:
         return [problem.under(method) for problem in self.problems]
 
     def _solve(
-        self, method: Method, views: list[_View], Cs: Sequence[float], start: Candidate | None
+        self, method: Method, views: list[View], Cs: Sequence[float], start: Candidate | None
     ) -> list[Candidate]:
         paths = [view.path(Cs, start and start.fits[k]) for k, view in enumerate(views)]
         found = [Candidate(method, fits) for fits in zip(*paths, strict=True)]
         return [c._replace(loss=loss) for c, loss in zip(found, self.losses(found), strict=True)]
 
     def _climb(
-        self, method: Method, views: list[_View], C: float, start: Candidate | None
+        self, method: Method, views: list[View], C: float, start: Candidate | None
     ) -> Candidate:
         """Solves values of C around `C`, and then further ones while the best is at an end."""
         if self.fixed_C:
@@ -400,11 +258,6 @@ def _loss(model: Candidate) -> float:
     return model.loss
 
 
-def is_costly(fit: Solution) -> bool:
-    """Many classes have no lanes, so every further value of C costs as much as the first."""
-    return len(fit.intercept) > 1 and fit.coef.nnz > _COSTLY_WEIGHTS
-
-
 def _affords_widest(first: Candidate) -> bool:
     """A feature counts once however many classes use it, so L1 only has to bound the work."""
     n_classes, width = first.solution.coef.shape
@@ -414,28 +267,3 @@ def _affords_widest(first: Candidate) -> bool:
 def _next_size(last: Candidate) -> int:
     share = KEPT_OF_MANY if last.nnz > MANY else KEPT_SHARE
     return int(last.nnz * (KEPT_OF_MANY**2 if is_costly(last.solution) else share))
-
-
-def survivors(
-    weights: np.ndarray, hessian: np.ndarray, forced: np.ndarray, size: int
-) -> np.ndarray:
-    """The `size` features left by dropping, one by one, that which a quadratic model misses least.
-
-    After each, the other weights move to make up for it, as in Optimal Brain Surgeon. As the
-    weakest goes, none that could have gone instead moves past zero, so signs need no care here.
-    """
-    left = np.flatnonzero((weights != 0) | forced)
-    scales = np.sqrt(np.maximum(hessian.diagonal()[left], 1e-300))
-    correlations = hessian[np.ix_(left, left)] / scales / scales[:, None]
-    inverse = np.linalg.inv(correlations + 1e-9 * np.eye(len(left)))  # copies make it singular
-    weights, is_kept = weights[left] * scales, np.ones(len(left), bool)
-    for _ in range(len(left) - max(size, int(forced.sum()))):
-        free = np.flatnonzero(is_kept & ~forced[left])
-        weakest = free[np.argmin(weights[free] ** 2 / inverse[free, free])]
-        moves = inverse[weakest] / inverse[weakest, weakest]
-        weights, inverse = (
-            weights - weights[weakest] * moves,
-            inverse - np.outer(inverse[weakest], moves),
-        )
-        is_kept[weakest] = False
-    return left[is_kept]

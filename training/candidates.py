@@ -8,7 +8,7 @@ import numpy as np
 from lassoflow.core.storage import mapped, pack_arrays, unpack_arrays, write_checked
 from lassoflow.solvers.interface import Arrays, SolutionPath
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Candidate, Method
+from lassoflow.solvers.problems import Candidate, Method
 
 
 def to_arrays(candidates: Sequence[Candidate], passes: int = 0) -> dict[str, np.ndarray]:

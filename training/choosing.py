@@ -11,7 +11,8 @@ from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.solvers.evaluation.choice import for_search
 from lassoflow.solvers.evaluation.metrics import MOST_SORTED, Estimate
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import KEPT_OF_MANY, Budget, Candidate, Pruner, Rivals
+from lassoflow.solvers.problems import Candidate
+from lassoflow.solvers.pruning import KEPT_OF_MANY, Budget, Pruner, Rivals
 from lassoflow.solvers.rows.executor import count_threads, thread_map
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.curve import Curve, CurvePoint, Figures, Scored, frontier

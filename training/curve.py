@@ -17,7 +17,7 @@ from lassoflow.solvers.evaluation.choice import Rule, choose_C
 from lassoflow.solvers.evaluation.metrics import Estimate, Metric, weighted_mean
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 
 Figures = dict[str, float]
 _SIZED_BY_THE_LABEL = "deviance", "rmse", "mae", "predicted_mean", "observed_mean"

@@ -7,7 +7,7 @@ from lassoflow.models.model import Fit, Model
 from lassoflow.solvers.evaluation.choice import CLEARLY
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.curve import Curve, as_text
 
 NOTABLE_LEAD = 0.02  # of the chosen model's loss, or of its distance from a perfect score

@@ -8,7 +8,8 @@ import numpy as np
 from lassoflow.core.errors import log
 from lassoflow.solvers.interface import Progress, Solution, smallest_useful_C
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import Candidate, Pruner
+from lassoflow.solvers.problems import Candidate
+from lassoflow.solvers.pruning import Pruner
 from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import from_arrays, to_arrays
 from lassoflow.training.problem import TrainingProblem

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from lassoflow.core.storage import Value
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.problem import TrainingProblem
 
 MOST_REFITS = 40

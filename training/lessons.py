@@ -18,7 +18,8 @@ from lassoflow.datasets.targets.interface import Target
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Candidate, Pruner
+from lassoflow.solvers.problems import Candidate
+from lassoflow.solvers.pruning import Pruner
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.validation import as_csr
 

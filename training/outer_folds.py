@@ -7,7 +7,7 @@ import numpy as np
 
 from lassoflow.configs.schema import ChoiceConfig
 from lassoflow.core.errors import log
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.budgets import Limits
 from lassoflow.training.candidates import read_candidates, write_candidates
 from lassoflow.training.choosing import chosen_curve, smaller_models

@@ -22,7 +22,8 @@ from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.validation import Shifts, Validation
 from lassoflow.solvers.interface import Solution, SolutionPath, SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Candidate, Method, Problem, Pruner
+from lassoflow.solvers.problems import Candidate, Method, Problem
+from lassoflow.solvers.pruning import Pruner
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 from lassoflow.training.curve import Scored
 from lassoflow.training.dataset import Dataset

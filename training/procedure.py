@@ -32,7 +32,8 @@ from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Model
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import WIDEST_RATIO, Candidate, Pruner, is_costly
+from lassoflow.solvers.problems import Candidate, is_costly
+from lassoflow.solvers.pruning import WIDEST_RATIO, Pruner
 from lassoflow.solvers.quantities import FEW_ROWS_PER_CLASS, MANY_CLASSES
 from lassoflow.training.budgets import Limits, nothing_fits
 from lassoflow.training.candidates import from_arrays, read_candidates, to_arrays, write_candidates

@@ -7,7 +7,7 @@ import numpy as np
 from lassoflow.solvers.evaluation.choice import CLEARLY, for_search
 from lassoflow.solvers.evaluation.validation import Validation
 from lassoflow.solvers.interface import Progress
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.problem import TrainingProblem
 from lassoflow.training.settings import GridSettings
 

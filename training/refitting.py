@@ -13,7 +13,7 @@ from lassoflow.datasets.store.vocabulary import keep_all
 from lassoflow.models.folder import read_model, write_model
 from lassoflow.models.model import Kind, Model
 from lassoflow.solvers.interface import Solution
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.assessment import Assessment, cost_of
 from lassoflow.training.challenge import affordable_tree_rows
 from lassoflow.training.dataset import Dataset, same_features

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lassoflow.core.cache import Output
 from lassoflow.models.folder import read_model
 from lassoflow.models.model import Fit, Kind, Model
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.training.assessment import Assessment
 from lassoflow.training.curve import Curve, Figures, Scored
 from lassoflow.training.dataset import Dataset

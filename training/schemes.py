@@ -27,7 +27,7 @@ from lassoflow.solvers.evaluation.validation import (
     Validation,
 )
 from lassoflow.solvers.interface import Solution
-from lassoflow.solvers.pruning import Candidate
+from lassoflow.solvers.problems import Candidate
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.validation import as_csr
 from lassoflow.training.curve import Scored

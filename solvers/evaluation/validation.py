@@ -15,7 +15,8 @@ from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.task import Task
 from lassoflow.solvers.interface import Solution, SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Candidate, Problem, Pruner
+from lassoflow.solvers.problems import Candidate, Problem
+from lassoflow.solvers.pruning import Pruner
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.solvers.rows.rowblocks import TrainingRows
 

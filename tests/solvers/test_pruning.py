@@ -16,7 +16,7 @@ from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.evaluation.folds import dealt, forward
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Method, Problem, survivors
+from lassoflow.solvers.problems import Method, Problem, survivors
 from lassoflow.solvers.rows.arrays import ArrayRows
 from support.problems import scipy_optimum, sparse_case
 

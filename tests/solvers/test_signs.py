@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from lassoflow.solvers import InputError
 from lassoflow.solvers.interface import smallest_useful_C
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import Budget, Method, Problem, Pruner
+from lassoflow.solvers.problems import Method, Problem
+from lassoflow.solvers.pruning import Budget, Pruner
 from support.glm import penalty_of, reached, solver_of
 from support.problems import scipy_optimum, sparse_case
 from support.regression import POWERS, family_cases

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.metrics import log_loss, roc_auc_score
 
 from lassoflow.flows.pipeline import train_stages
-from lassoflow.solvers import pruning
+from lassoflow.solvers import problems
 from lassoflow.solvers.binary.refine import driver
 from lassoflow.solvers.binary.solver import BinarySolver
 from lassoflow.solvers.evaluation import metrics
@@ -63,7 +63,7 @@ def trained(log, home, *overrides, is_large=True):
             patch.setattr(rowblocks, "TALL_ENTRIES", 0)
             patch.setattr(driver, "_COSTLY_ENTRIES", 0)
             patch.setattr(grid, "FEWEST_SAMPLED", 1000)
-            patch.setattr(pruning, "_FEWEST_SAMPLED", 2000)
+            patch.setattr(problems, "_FEWEST_SAMPLED", 2000)
             patch.setattr(boosting, "SAMPLED_ROWS", 4000)
             patch.setattr(boosting, "SAMPLED_NATS", 0)
         settings = "split.time=hour", "discover.crosses=0", "discover.rules=false", *overrides

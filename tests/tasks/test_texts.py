@@ -87,7 +87,7 @@ def test_a_word_that_is_left_out_does_not_come_back_as_characters(tmp_path):
 
 def test_many_classes_get_a_wide_net_and_no_trees_unless_it_is_held_back(tmp_path, monkeypatch):
     monkeypatch.setattr(challenge, "MOST_NGRAMS_A_ROUND", 10)
-    monkeypatch.setattr("lassoflow.solvers.pruning._COSTLY_WEIGHTS", 10)
+    monkeypatch.setattr("lassoflow.solvers.problems._COSTLY_WEIGHTS", 10)
     path = as_csv(messages(n_classes=len(STEMS)), tmp_path)
 
     def compared(*overrides):

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from lassoflow.models.folder import saved_bytes
 from lassoflow.solvers.interface import Solution
 from lassoflow.solvers.outcome import Outcome
-from lassoflow.solvers.pruning import Candidate, Method
+from lassoflow.solvers.problems import Candidate, Method
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.tracking.registry import profile

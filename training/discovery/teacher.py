@@ -22,7 +22,8 @@ from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.solvers.evaluation.validation import FoldValidation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import WIDE_RATIO, Method
+from lassoflow.solvers.problems import Method
+from lassoflow.solvers.pruning import WIDE_RATIO
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.training.boosting import Grower, TreeRows
 from lassoflow.training.discovery.coded import Coded

@@ -29,7 +29,8 @@ from lassoflow.solvers.evaluation.metrics import Estimate, Metric
 from lassoflow.solvers.evaluation.validation import HoldoutValidation
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.solvers.penalty import Penalty
-from lassoflow.solvers.pruning import START_RATIO, WIDE_RATIO, Method
+from lassoflow.solvers.problems import Method
+from lassoflow.solvers.pruning import START_RATIO, WIDE_RATIO
 from lassoflow.solvers.rows.shard import margins
 from lassoflow.training.dataset import IngestedRows
 from lassoflow.training.discovery.residuals import Residuals
