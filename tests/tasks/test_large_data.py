@@ -64,7 +64,7 @@ def trained(log, home, *overrides, is_large=True):
             patch.setattr(driver, "_COSTLY_ENTRIES", 0)
             patch.setattr(grid, "FEWEST_SAMPLED", 1000)
             patch.setattr(problems, "_FEWEST_SAMPLED", 2000)
-            patch.setattr(boosting, "SAMPLED_ROWS", 4000)
+            patch.setattr(boosting, "SAMPLED_ROWS", 2500)
             patch.setattr(boosting, "SAMPLED_NATS", 0)
         settings = "split.time=hour", "discover.crosses=0", "discover.rules=false", *overrides
         with open_run(default_config(log, *settings)) as run:
@@ -205,12 +205,14 @@ def test_a_category_that_only_the_refit_learned_is_no_cause_to_warn(log, tmp_pat
 
 
 def test_trees_get_all_rows_only_if_they_gain_on_a_sample(log, full, quick, tmp_path):
-    assert quick[2]["trees"] == [4000]
+    assert quick[2]["trees"] == [2500]
+    judged = [len(result.comparison.deciding.labels) for _, result, *_ in (quick, full)]
+    assert judged[0] == 2500 < judged[1]
     table = pd.read_csv(log)
     is_odd = table[["app", "kind"]].isin(["x0y", "x1y"]).sum(axis=1) == 1
     crossed = as_csv(table.assign(label=table["label"] ^ is_odd), tmp_path)
     _, result, rows, _ = trained(crossed, tmp_path, "refit=false")
-    assert rows["trees"] == [4000, *full[2]["trees"]]
+    assert rows["trees"] == [2500, *full[2]["trees"]]
     assert result.comparison.winner == "xgboost"
 
 
