@@ -107,8 +107,8 @@ class View:
         solver, width = self.solver.restrict(places), like.coef.shape[1]
         return View(solver, penalty, columns, width, self.imitates)
 
-    def strongest(self, fit: Solution, size: int) -> "View":
-        """Only the features without which the loss of `fit` would rise most."""
+    def strongest(self, fit: Solution, size: int, within: "View | None" = None) -> "View":
+        """Only the features without which the loss of `fit` would rise most: of it, or `within`."""
         if not fit.coef.nnz:
             return self
         view = self.only(fit.support, fit) if self.columns is None else self
@@ -121,7 +121,7 @@ class View:
         else:
             importances = np.sum(coef**2 * view.solver.curvatures(weights) ** _CURVATURE_POWER, 0)
             kept = np.argsort(np.where(factors == 0, -np.inf, -importances), kind="stable")[:size]
-        return view.only(view.columns[np.sort(kept)], fit)
+        return (within or view).only(view.columns[np.sort(kept)], fit)
 
     def rough(self, n_rows: float = np.inf, tol: float = 0.0) -> "View":
         return replace(self, solver=self.solver.rough(max(n_rows, _FEWEST_SAMPLED), tol))

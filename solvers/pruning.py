@@ -17,6 +17,7 @@ START_RATIO, WIDE_RATIO, WIDEST_RATIO = 0.7, 0.3, 0.05  # of L1 in the penalty
 KEPT_SHARE, KEPT_OF_MANY, MANY = 0.85, 0.7, 4000
 FEW = 10  # below this, pruning goes on only while the loss stays this near the best:
 _NEAR = 1.02
+_FURTHER = 4  # times the distance at which a larger model was clearly beaten
 _C_STEP, _MOST_STEPS = 2.0, 12
 _FLAT, _COSTLY_FLAT, _COSTLY_SHARE = 1e-4, (2e-3, 1e-2), 0.025  # in units, or a share, of the loss
 _BISECTIONS = 4
@@ -122,17 +123,18 @@ class Pruner:
             return views, self._climb(method, views, min(last.solution.penalty.C, highest), last)
 
         last = found[-1] if found[len(starts) :] else start
-        allowed, leader = budget.allows(last), None
+        allowed, leader, lead = budget.allows(last), None, np.inf
         while (size := _next_size(last)) >= fewest:
             if size < FEW and allowed and last.loss > _NEAR * min(c.loss for c in found):
                 return
             if not allowed and budget.max_nnz and budget.max_nnz < last.nnz:
                 size = max(size, budget.max_nnz)
             # A lead over a close neighbour may be clear, and one over the next model in doubt.
-            is_far = leader and last.loss > _NEAR * leader.loss
+            is_far = leader and last.loss > min(_NEAR * leader.loss, leader.loss + _FURTHER * lead)
             if rivals and allowed and not is_far and last.method.pruned:
                 best = next(filter(budget.allows, sorted([*plain, *found], key=_loss)), last)
                 leader = best if best is not last and rivals.beats(best, last) else None
+                lead = last.loss - best.loss
             if rivals and leader:
                 size = min(size, max(int(rivals.kept_share * last.nnz), FEW, int(fewest)))
             following_views, following = smaller(views, last, size, leader)
@@ -187,11 +189,11 @@ class Pruner:
     def _cheap_view(self, view: View, last: Candidate, size: int, affordable: float) -> View:
         """The `size` strongest features of `last`, on rows and to a tolerance that cost little."""
         fit, tol = last.solution, affordable / last.loss
-        kept = view.strongest(fit, size)
-        imitation = view.imitating(fit, _ROWS_A_WEIGHT_SHOWN * size, tol)
-        if imitation and kept.columns is not None:
-            return imitation.only(kept.columns, fit)
-        return kept.rough(self._rows_for(last, size / last.nnz, affordable), tol)
+        if imitation := view.imitating(fit, _ROWS_A_WEIGHT_SHOWN * size, tol):
+            return view.strongest(fit, size, within=imitation)
+        return view.strongest(fit, size).rough(
+            self._rows_for(last, size / last.nnz, affordable), tol
+        )
 
     def _imitation(self, method: Method, view: View, last: Candidate) -> Candidate:
         """Fitted lightly, as its labels have no noise. It keeps the C that suits the true ones."""

@@ -24,6 +24,7 @@ LEAST_SPAN = 1000  # where validation never turns, it climbs this far and to `se
 # Of very many rows, a sample this many times smaller finds about where the best C lies. Its models
 # also stand for all the values of C that lie below the first round on every row.
 SAMPLED_PART, FEWEST_SAMPLED = 16, 100_000
+_LEAST_GAIN = 1e-4  # as a share of the metric, for which large data gets a round between its values
 _EMPTY = 0.99  # times the smallest useful C
 _FOUND = "found_"  # in a checkpoint, the prefix of the earlier rounds' arrays
 
@@ -112,6 +113,9 @@ class PathSearch:
         allowed = [c for c in finished if not limits.too_many(c.nnz)] or finished[:1]
         estimates = validation.estimates(allowed, grid.metric, grid.false_positive_rate)
         merits = [estimate.merit for estimate in estimates]
+        may_end = self.pruner.is_large and is_climbing and len(allowed) == len(finished) >= POINTS
+        if may_end and _is_at_peak(merits):
+            return []
         best, logs = np.log(_C(allowed[np.argmax(merits)])), np.log([*map(_C, finished)])
         # Each new value halves a gap that is wide and near the best. Those below it cost least.
         for _ in range(max(POINTS - len(finished), 2)):
@@ -144,6 +148,14 @@ class PathSearch:
     def _earlier(self) -> dict[str, np.ndarray]:
         arrays = to_arrays(self._found, self.passes) if self._found else {}
         return {_FOUND + name: array for name, array in arrays.items()}
+
+
+def _is_at_peak(merits: Sequence[float]) -> bool:
+    """Whether a parabola through the best of evenly spaced points promises next to nothing more."""
+    if not 0 < (best := int(np.argmax(merits))) < len(merits) - 1:
+        return False
+    below, above = merits[best] - merits[best - 1], merits[best] - merits[best + 1]
+    return (below - above) ** 2 <= 8 * (below + above) * _LEAST_GAIN * abs(merits[best])
 
 
 def _C(candidate: Candidate) -> float:
