@@ -84,7 +84,7 @@ def test_every_solver_option_can_be_set_from_a_flow(tmp_path, monkeypatch):
     linear_model_of(as_csv(pets_table(300), tmp_path), *given, "seed=4")
     (refining,) = opened
     unchanged = dict(asdict(refining).items() & asdict(SolverSettings()).items())
-    assert [*unchanged] == ["first_epoch"]  # only glm_path sets it
+    assert {*unchanged} == {"first_epoch", "packs_all"}  # only glm_path and the pruner set them
 
 
 def test_a_factor_for_a_column_that_is_not_there_is_refused(tmp_path):
