@@ -25,7 +25,7 @@ _LEAST_LATER = 0.15  # the share of the rows that must come after a whole cycle
 _LEAST_KNOWN = 0.9  # the share of those rows whose values must have occurred before
 _FEWEST_UNITS, _ENOUGH_UNITS = 3, 5
 _PRIOR_ROWS = 10  # by which each value's effect is shrunk
-_SURE = 0.975
+_SURE, _MANY_ROWS = 0.975, 500_000
 _MOST_CLASSES = 16
 
 
@@ -162,6 +162,8 @@ class Timeline:
             labels, effects = (_detrended(x, times[later], weights) for x in (labels, effects))
         # A sample may show that a slight effect recurs, and yet be too small to gain by it.
         clearly = float(stdtrit(len(np.unique(units)) - 1, _SURE))
+        # Hours recur daily, so very many rows learn them almost free of noise: a hint is enough.
+        clearly = 1.0 if part == "hour" and self.rows.weights.sum() >= _MANY_ROWS else clearly
         agrees = _is_above_zero(weights * (effects * labels).sum(axis=1), units, clearly)
         return Worth(True, agrees or _improves(effects, labels, weights, units))
 

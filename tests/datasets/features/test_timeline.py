@@ -6,6 +6,8 @@ from scipy.special import expit
 
 from lassoflow.configs.features import FeaturesConfig
 from lassoflow.datasets.features.stream import StreamFeaturizer
+from lassoflow.datasets.features.timeline import Timeline
+from lassoflow.datasets.sampling import Sample
 from lassoflow.datasets.targets.classes import ClassTarget
 from lassoflow.training.discovery.crosses import find_crosses
 from lassoflow.training.discovery.residuals import Residuals
@@ -133,3 +135,17 @@ def test_a_cross_with_a_part_of_the_date_must_hold_on_several_days(stormy_days, 
     keys = {"airport": airport, "part": part}
     assert len([*find_crosses(keys, residuals, 1, None)]) == 1
     assert len([*find_crosses(keys, residuals, 1, days)]) == found
+
+
+@pytest.mark.parametrize(
+    ("swing", "stands_for", "least", "most"), [(0.17, 300, 37, 40), (0, 300, 0, 10), (0, 1, 0, 2)]
+)
+def test_a_slight_daily_cycle_is_kept_where_the_rows_are_many(swing, stands_for, least, most):
+    def helps(seed):
+        rng = np.random.default_rng(seed)
+        hours = rng.integers(7 * 24, size=22_000)
+        labels = rng.binomial(1, expit(swing * np.sin(hours * np.pi / 12) - 1.7))
+        sample = Sample(None, labels, 0 * labels, np.full(len(hours), float(stands_for)))
+        return Timeline(sample, "time", 3600.0 * hours, True).worth("hour", 3600.0 * hours).helps
+
+    assert least <= sum(map(helps, range(40))) <= most
