@@ -10,6 +10,7 @@ from numba.extending import NativeValue, models, overload, register_model, unbox
 from numpy.polynomial import Chebyshev, Polynomial
 
 from lassoflow.core.kernels import kernel
+from lassoflow.solvers.rows.csr import Allocate
 from lassoflow.solvers.rows.kernels.simd import (
     add_to_doubles,
     load,
@@ -62,9 +63,10 @@ def _compiled_fused(loss: Any, labels: Any, weights: Any, scores: Any, curvature
     )
 
 
-def empty_responses(n_rows: int) -> np.ndarray:
+def empty_responses(n_rows: int, allocate: Allocate = np.empty) -> np.ndarray:
     """Zeroed records. Spare ones follow them, since `apply_loss` reads whole vectors."""
-    return np.zeros(n_rows + STRIDE, RESPONSE)[:n_rows]
+    (records := allocate(n_rows + STRIDE, RESPONSE)).view(np.uint8).fill(0)
+    return records[:n_rows]
 
 
 @kernel()

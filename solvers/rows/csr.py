@@ -73,8 +73,9 @@ class CsrBlock:
 
     def slice_rows(self, start: int, stop: int) -> "CsrBlock":
         entries = slice(self.indptr[start], self.indptr[stop])
+        ends = self.indptr[start : stop + 1]
         return CsrBlock(
-            self.indptr[start : stop + 1] - self.indptr[start],
+            ends - ends[0] if ends[0] else ends,
             self.indices[entries],
             None if self.values is None else self.values[entries],
             self.labels[start:stop],

@@ -53,7 +53,7 @@ class RowBlocks:
     """Labelled rows, in shards that an executor works on.
 
     `run` spreads the solvers' own work over local threads, `allocate` gives room for a copy of
-    columns, and `memory_budget` bounds the buffers whose size depends on the features. Passes,
+    the data, and `memory_budget` bounds the buffers whose size depends on the features. Passes,
     `summed_loss` and the penalty of `stats` are in `units`. Many classes keep the default `loss`,
     whose gradient bound holds for the softmax too.
     """
@@ -79,8 +79,11 @@ class RowBlocks:
     def _collect_responses(self) -> Responses:
         by_block = [part for parts in self.executor.collect(Shard.responses) for part in parts]
         labels, weights, offsets = zip(*by_block, strict=True)
-        joined = np.concatenate(offsets) if any(map(np.ndim, offsets)) else 0.0
-        return Responses(np.concatenate(labels), np.concatenate(weights), joined)
+        joined = self._joined(offsets) if any(map(np.ndim, offsets)) else 0.0
+        return Responses(self._joined(labels), self._joined(weights), joined)
+
+    def _joined(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        return np.concatenate(parts, out=self.allocate(sum(map(len, parts)), parts[0].dtype))
 
     @property
     def summed_loss(self) -> SummedLoss:

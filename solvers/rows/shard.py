@@ -150,7 +150,7 @@ class Shard:
 
     def sparse_rows(self, loss: Loss, units: Units) -> Iterator[SparseRows]:
         for block in self.blocks:
-            records = empty_responses(block.n_rows)
+            records = empty_responses(block.n_rows, self.allocate)
             standard = loss.for_passes(loss.standardised(_responses(block), units))
             records["label"], records["weight"], records["offset"] = standard
             yield SparseRows(*_arrays(block), records)

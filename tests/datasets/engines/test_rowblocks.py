@@ -1,3 +1,4 @@
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -50,3 +51,22 @@ def test_threads_cover_each_row_once(tmp_path, monkeypatch):
     with row_blocks(store, EVERY_SPLIT, n_jobs=3) as rows:
         assert rows.executor.n_buffers == 3
         assert rows.correlations(by_row) == pytest.approx(case.X.T @ by_row, abs=1e-4)
+
+
+def test_past_the_budget_the_rows_take_no_heap(tmp_path):
+    n_rows, columns = 200_000, np.arange(4)
+    case = sparse_case(n_rows=n_rows, n_features=len(columns), density=0.3)
+    store = store_of(case, tmp_path / "store", [0, n_rows - 2, n_rows - 1, n_rows])
+
+    def heap_held():
+        tracemalloc.start()
+        try:
+            with row_blocks(store, EVERY_SPLIT, n_jobs=1, memory_budget=2) as rows:
+                rows.pack(columns, np.zeros(len(columns)), 1)
+                assert rows.n_rows == n_rows
+                return tracemalloc.get_traced_memory()[0]
+        finally:
+            tracemalloc.stop()
+
+    heap_held()  # loads the kernels
+    assert heap_held() < 2 * n_rows
