@@ -31,8 +31,8 @@ _ROWS_A_WEIGHT, _CHEAP_ROWS, _FEWEST_ROWS_A_WEIGHT = 60, 500_000, 20
 _ROWS_A_WEIGHT_SHOWN = 200  # a model on the curve must not miss its rarest features
 _LIGHTEST = _C_STEP**4  # the most by which C rises from that of a model over all features
 # Times the first elastic net's C: where a search for the dense model begins, and all that it tries.
-_DENSE_C, _DENSE_STEPS = 0.25, (0.5, 1, 2, 4)
-_DENSE_TOL = 0.02  # on large data; the validation loss settles long before the objective
+_DENSE_C, _DENSE_STEPS = 0.25, (0.5, 2)
+_DENSE_TOL = 0.1  # on large data; the validation loss settles long before the objective
 _MOST_WIDEST_WEIGHTS = 4_000_000
 
 
