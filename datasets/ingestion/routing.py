@@ -91,10 +91,8 @@ def plan_splits(
 
 
 def _time_cuts(spool: Spool, rule: SplitRule) -> dict[str, float] | None:
-    stride = math.ceil(spool.rows / _TIMES_SAMPLED)
-    times = np.concatenate([m["position"][m["code"] >= 0][::stride].copy() for m in spool.marks()])
-    distinct, counts = np.unique(times, return_counts=True)
-    before = (np.cumsum(counts) - counts) / len(times)
+    distinct, counts = np.unique(_sampled_times(spool), return_counts=True)
+    before = (np.cumsum(counts) - counts) / counts.sum()
     wanted = {"validation_from": rule.validation_from, "test_from": rule.test_from}
     shares = {name: share for name, share in wanted.items() if share is not None}
     if len(distinct) <= max(len(shares), rule.found):
@@ -105,6 +103,16 @@ def _time_cuts(spool: Spool, rule: SplitRule) -> dict[str, float] | None:
         end = int(np.clip(np.abs(before - share).argmin(), earlier, end - 1))
         cuts[name] = float(distinct[end])
     return cuts
+
+
+def _sampled_times(spool: Spool) -> np.ndarray:
+    """Of evenly spaced labelled rows. The count runs on, as spans differ with the file's format."""
+    stride, sampled, passed = math.ceil(spool.rows / _TIMES_SAMPLED), [], 0
+    for marks in spool.marks():
+        times = marks["position"][marks["code"] >= 0]
+        sampled.append(times[-passed % stride :: stride].copy())
+        passed += len(times)
+    return np.concatenate(sampled)
 
 
 def _is_uneven(spool: Spool, counts: np.ndarray, config: SplitConfig) -> bool:

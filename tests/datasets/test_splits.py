@@ -5,6 +5,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from lassoflow.datasets.ingestion import parts, routing
+from lassoflow.datasets.readers import limits
 from lassoflow.datasets.splits import SPLITS
 from lassoflow.solvers import InputError
 from support.stores import alternating, column, matrix_of, same_matrix
@@ -152,3 +154,15 @@ def test_negative_sampling_keeps_the_weighted_class_balance(shop):
     assert weights.sum() == pytest.approx(full.weights("train").sum(), rel=0.05)
     assert len(labels) + ingested.summary["sampled_out_rows"] == len(full.labels("train"))
     assert np.array_equal(store.weights("validation"), full.weights("validation"))
+
+
+def test_the_cuts_in_time_do_not_depend_on_how_a_large_file_is_read(shop, monkeypatch):
+    # The test rows should begin in the middle of a day, so a sample's least error would move them.
+    monkeypatch.setattr(routing, "_TIMES_SAMPLED", 300)
+    monkeypatch.setattr(limits, "BATCH_ROWS", 7)
+    table = rows(3000) | {"day": np.repeat(np.arange(10), 300)}
+    pq.write_table(pa.table(table), path := shop.path(".parquet"))
+    for size in range(500, 20_000, 1500):
+        monkeypatch.setattr(parts, "PART_BYTES", size)
+        ingested = shop.ingest(path, split={"time": "day"})
+        assert [*map(ingested.n_rows, SPLITS)] == [2100, 300, 600]
