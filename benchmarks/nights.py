@@ -16,6 +16,7 @@ import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score
 
 from benchmarks.support.places import WORK
+from lassoflow.cli.main import ENVIRONMENT_DEFAULTS
 from lassoflow.configs import load_config
 from lassoflow.datasets.demo import flights_table
 from lassoflow.flows.pipeline import train
@@ -146,7 +147,7 @@ def main():
     folder = WORK / f"nights-{arguments.first}-{arguments.columns}"
     shutil.rmtree(folder, ignore_errors=True)
     os.environ.pop("MLFLOW_TRACKING_URI", None)  # or the nights would fill the user's registry
-    os.environ["LASSOFLOW_HOME"] = str(folder / "home")
+    os.environ.update(ENVIRONMENT_DEFAULTS, LASSOFLOW_HOME=str(folder / "home"))
     flights = flights_table().to_pandas()
     flights = flights[SCHEDULE] if arguments.columns == "schedule" else flights
     days = (arguments.first + timedelta(k) for k in range(365))

@@ -27,7 +27,7 @@ from benchmarks.support.places import FLIGHTS, GENES
 from benchmarks.support.tables import header, row
 from lassoflow.configs.data import SplitConfig
 
-SETS = ["flights", "imdb", "20news", "genes"]
+SETS = ["flights", "imdb", "urls", "20news", "genes"]
 PLAIN = "--set=search.plain=true"
 TIME_PATH = """
 import sys, time, numpy as np, scipy.sparse as sp
