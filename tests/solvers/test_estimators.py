@@ -15,27 +15,19 @@ from lassoflow.solvers import (
     L1LogisticRegression,
     L1LogisticRegressionCV,
 )
+from support.conventions import assert_follows
 from support.problems import sparse_case
 
 CASE = sparse_case(n_rows=1500, n_features=80)
 INFORMATIVE = np.arange(80) % 4 == 0
 
 
-def excused(estimator):
-    if isinstance(estimator, L1FeatureSelector):
-        return {}
-    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
-    return dict.fromkeys(checks, "needs a tolerance far tighter than the default")
-
-
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [L1LogisticRegression(), L1LogisticRegressionCV([0.1, 10], cv=2), L1FeatureSelector(Cs=3)],
-    expected_failed_checks=excused,
-    xfail_strict=False,
+    [L1LogisticRegression(), L1LogisticRegressionCV([0.1, 10], cv=2), L1FeatureSelector(Cs=3)]
 )
 def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+    assert_follows(estimator, check)
 
 
 @pytest.mark.parametrize("container", [np.asarray, sp.csr_matrix, sp.coo_array, pd.DataFrame])

@@ -19,6 +19,7 @@ from lassoflow.solvers import InputError, L1FeatureSelector, L1Regression, L1Reg
 from lassoflow.solvers.condensing import condensed
 from lassoflow.solvers.losses.squared import SQUARED
 from lassoflow.solvers.path import number_rows
+from support.conventions import assert_follows
 
 RNG = np.random.default_rng(0)
 X = RNG.standard_normal((600, 12))
@@ -45,7 +46,7 @@ every_family = pytest.mark.parametrize("family", LABELS)
     ]
 )
 def test_scikit_learn_conventions(estimator, check):
-    check(estimator)
+    assert_follows(estimator, check)
 
 
 @pytest.mark.parametrize("l1_ratio", [1, 0.4])

@@ -126,7 +126,9 @@ def test_starts_slopes_and_hessians_are_in_the_units_of_y():
     case = replace(CASE, y=1000 * CASE.y, C=1e-4)
     (cold,), centred = run(case, tol=1e-6), CASE.X.toarray() - CASE.X.toarray().mean(axis=0)
     (warm,) = run(case, coef_init=cold.coef, intercept_init=cold.intercept[0])
-    assert warm.history[0] == pytest.approx(cold.objective, rel=1e-5)
+    # From so near the optimum it may take no step at all, as the processor's rounding decides.
+    assert [*warm.history, warm.objective][0] == pytest.approx(cold.objective, rel=1e-5)
+    assert cold.history[-1] == pytest.approx(cold.objective, rel=1e-5)
     with solver_of(case) as solver:
         first_C = smallest_useful_C(solver, Penalty(1.0))
         assert first_C == pytest.approx(1 / np.abs(centred.T @ case.y).max())
