@@ -10,7 +10,9 @@ Both sides are compared twice: fitted on the training rows, and refitted with th
 as well.
 """
 
+import tempfile
 import time
+from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
@@ -61,8 +63,8 @@ def peer_weights(store: BlockStore, Cs: np.ndarray) -> list[list[np.ndarray]]:
 def compare(name: str, config: Config) -> bool:
     """Whether the champion is no worse, both times."""
     from lassoflow.flows.pipeline import train
-    from lassoflow.training.problem import TrainingProblem
     from lassoflow.training.refitting import Recipe, with_trees
+    from lassoflow.training.runner import ScratchRunner
     from lassoflow.training.settings import Settings
 
     result = train(config)
@@ -71,10 +73,10 @@ def compare(name: str, config: Config) -> bool:
     print(f"{name}: {len(store.labels('train')):,} training rows, {store.n_features:,} features")
     print(f"  we chose {result.champion} at C={result.selection.fit.C:.3g}, in {seconds:.0f} s")
     settings = Settings.of(config)
-    problem = TrainingProblem(settings.problem, data)
-    how = settings.refine, settings.prunes, False
-    recipe = Recipe(lambda: data, data.key, result.selection, SEEN, *how, problem)
-    linear = problem.model(recipe.solved(), SEEN)
+    with tempfile.TemporaryDirectory() as folder:
+        run = ScratchRunner(settings, data.engine, Path(folder), print)
+        recipe = Recipe.of(run, data, result.selection, SEEN)
+        linear = recipe.problem.model(recipe.solved(), SEEN)
     ours = [champion, with_trees(linear, champion, data, settings.boost)]
 
     def auc(probabilities: np.ndarray) -> Estimate:
