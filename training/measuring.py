@@ -20,6 +20,8 @@ from lassoflow.training.refitting import Models
 from lassoflow.training.runner import Runner, key_of, stage
 
 MOST_ROWS, MOST_BYTES, MOST_TERMS = 100_000, 64 << 20, 16_000_000
+FEWEST_BYTES = 4 << 20  # a smaller sample would blur the figures, and save next to nothing
+_COPIES = 8  # of its sample, which measuring holds at once
 MOST_FOR_BEATEN_TREES = 5000  # rows, since that model is saved only for the curious
 
 
@@ -27,7 +29,8 @@ MOST_FOR_BEATEN_TREES = 5000  # rows, since that model is saved only for the cur
 def measured(run: Runner, data: Dataset, models: Models, winner: Kind = "linear") -> Models:
     """The same models, each with its measurements if `choice.max_bytes` leaves room for them."""
     models, most = dict(models), run.settings.limits.max_bytes
-    output = run.output("measure", _write_measured, data, winner, *models.values())
+    room = min(MOST_BYTES, max(FEWEST_BYTES, data.compute.memory_budget // _COPIES))
+    output = run.output("measure", _write_measured, data, winner, room, *models.values())
     for at, (kind, found) in enumerate(models.items()):
         size = saved_bytes(replace(found, folder=(folder := output.folder / str(at))).model())
         if most and size > most:
@@ -41,11 +44,11 @@ def measured(run: Runner, data: Dataset, models: Models, winner: Kind = "linear"
     return models
 
 
-def _write_measured(folder: Path, data: Dataset, winner: Kind, *saved: Output) -> None:
+def _write_measured(folder: Path, data: Dataset, winner: Kind, room: int, *saved: Output) -> None:
     """The models share one sample. One that was not refitted gets the first splits' rows."""
     models = [read_model(own.folder) for own in saved]
     splits = max((model.origin.trained_on for model in models), key=len)
-    marks = data.marks_at(splits, positions := _drawn(data, splits, models))
+    marks = data.marks_at(splits, positions := _drawn(data, splits, models, room))
     batches = [
         batch for split in splits for batch in data.map_batches(decoded, split, marks[split])
     ]
@@ -66,12 +69,12 @@ def _write_measured(folder: Path, data: Dataset, winner: Kind, *saved: Output) -
     ThreadEngine(data.compute.n_jobs).map_blocks(write, [(at,) for at in range(len(models))])
 
 
-def _drawn(data: Dataset, splits: Sequence[str], models: Sequence[Model]) -> np.ndarray:
-    """The sorted positions of as many of these splits' rows as the limits allow."""
+def _drawn(data: Dataset, splits: Sequence[str], models: Sequence[Model], room: int) -> np.ndarray:
+    """The sorted positions of as many of these splits' rows as `room` bytes and the limits hold."""
     first, n_rows = data.sample(), data.ingested.n_rows(*splits)
     size = sum(part.bytes for split in splits for part in data.ingested.parts[split])
     terms = max(expected_terms(m.featurizer.readers, first) for m in models) * n_rows / len(first)
-    rate = min(MOST_ROWS / n_rows, MOST_BYTES / size, MOST_TERMS / max(terms, 1))
+    rate = min(MOST_ROWS / n_rows, room / size, MOST_TERMS / max(terms, 1))
     count = min(n_rows, max(1, round(rate * n_rows)))
     positions = np.sort(np.random.default_rng(0).choice(n_rows, count, replace=False))
     positions[0] = min(positions[0], data.ingested.n_rows(splits[0]) - 1)  # every model needs one

@@ -188,6 +188,21 @@ def test_a_sample_stands_for_all_rows_by_their_weights(monkeypatch):
     assert basic["share"] == pytest.approx(0.8, abs=0.03)
 
 
+def test_the_sample_shrinks_with_the_memory_budget_down_to_a_floor(monkeypatch):
+    sizes, measure = [], measuring.measure
+
+    def counting(model, sample, *others):
+        sizes.append(len(sample))
+        return measure(model, sample, *others)
+
+    monkeypatch.setattr(measuring, "measure", counting)
+    for floor in measuring.FEWEST_BYTES, 0:
+        monkeypatch.setattr(measuring, "FEWEST_BYTES", floor)
+        account = trained(rows := shop_rows(), *SHOP, "compute.memory_budget=100kB").account
+        assert account.seen.rows == len(rows)
+    assert 0 < sizes[1] < sizes[0] / 2 == len(rows) / 2
+
+
 def test_measurements_give_way_to_a_limit_on_bytes():
     model, rows = shop()
     limited = trained(rows, *SHOP, f"choice.max_bytes={saved_bytes(model) - 200}")
