@@ -57,7 +57,9 @@ class TrainingProblem:
     def penalty(self) -> Penalty:
         """The user's own penalty, at C = 1."""
         given = self.settings
-        signs = signs_of(self.data.store.featurizer, given.nonnegative)
+        # Asked first, since a loaded vocabulary would add 40 bytes a feature to the search's peak.
+        is_bound = given.nonnegative or monotone_columns(self.data.ingested.families)
+        signs = signs_of(self.data.store.featurizer, given.nonnegative) if is_bound else None
         return Penalty.named(given.penalty, 1.0, given.l1_ratio, self._factors(), signs)
 
     @cached_property

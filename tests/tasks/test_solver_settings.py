@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 
 from lassoflow.core.errors import InputError
+from lassoflow.datasets.features.fitted import FittedFeaturizer
 from lassoflow.solvers import BlockProximalClassifier, L1LogisticRegression
 from lassoflow.solvers.dispatch import open_solver
 from lassoflow.solvers.interface import SolverSettings
 from lassoflow.tasks.ingest import ingest
 from lassoflow.tasks.stage import open_run
 from lassoflow.training import problem
-from lassoflow.training.procedure import build
+from lassoflow.training.procedure import build, search
 from support.pipeline import additive_table, as_csv, pets_table, quick_config
 from support.stores import matrix_of
 from support.trained import linear_model_of, selection_of
@@ -85,6 +86,19 @@ def test_every_solver_option_can_be_set_from_a_flow(tmp_path, monkeypatch):
     (refining,) = opened
     unchanged = dict(asdict(refining).items() & asdict(SolverSettings()).items())
     assert {*unchanged} == {"first_epoch", "packs_all"}  # only glm_path and the pruner set them
+
+
+@pytest.mark.parametrize("is_bound", [False, True])
+def test_the_search_loads_the_vocabulary_only_to_bind_signs(is_bound, tmp_path, monkeypatch):
+    config = quick_config(
+        as_csv(additive_table(300), tmp_path), f"search.nonnegative={is_bound}", label="bought"
+    )
+    loaded, load = [], FittedFeaturizer.open
+    with open_run(config) as run:
+        data = build(run, ingest(run))
+        monkeypatch.setattr(FittedFeaturizer, "open", lambda at: loaded.append(at) or load(at))
+        search(run, data)
+    assert bool(loaded) == is_bound
 
 
 def test_a_factor_for_a_column_that_is_not_there_is_refused(tmp_path):
