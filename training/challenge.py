@@ -45,6 +45,7 @@ MOST_NGRAMS_A_ROUND = 20_000  # summed over its trees, of which each class has o
 MOST_ZEROS, MOST_ZEROS_AN_ENTRY = 10_000_000, 10
 DECIDING = "deciding.npz"  # the rows that pick the winner, and each model's predictions
 TEACHER = "teacher"
+_TEACHERS_ERROR = 0.03  # of the loss, in the lead that it shows
 _VETO = 1.0  # the standard errors by which the labels must favour the linear model
 
 
@@ -70,14 +71,15 @@ def boost(run: Runner, data: Dataset, selection: Selection) -> Comparison:
         gain = trees.merit - baseline.merit
         return trees.beats(baseline, CLEARLY) and is_worth_its_size(gain, baseline, growth[start])
 
+    says = {s: say_of_labels(estimates[_name(s)], baseline) if nearer else 1.0 for s in starts}
+
     def lead(start: Start) -> float:
-        """A few labels are noisy and a teacher is biased, so with one each has half the say."""
         on_labels = estimates[_name(start)].merit - baseline.merit
-        return (on_labels + nearer[start]) / 2 if nearer else on_labels
+        return says[start] * on_labels + (1 - says[start]) * nearer.get(start, 0.0)
 
     def leads_with_teacher(start: Start) -> bool:
         is_allowed = bool(nearer) and not baseline.beats(estimates[_name(start)], _VETO)
-        return is_allowed and is_worth_its_size(lead(start), baseline, growth[start])
+        return is_allowed and is_worth_its_size(lead(start), baseline, growth[start], says[start])
 
     def rank(start: Start) -> tuple[bool, bool, float]:
         return not excess[start], leads(start) or leads_with_teacher(start), lead(start)
@@ -123,10 +125,16 @@ def _nearer_teacher(
     return {start: linear - loss for start, loss in zip(starts, losses, strict=True)}
 
 
-def is_worth_its_size(lead: float, linear: Estimate, growth: float) -> bool:
-    """Whether the trees' lead pays for a model of `growth` times the bytes."""
+def say_of_labels(trees: Estimate, linear: Estimate) -> float:
+    """A few labels are noisy and a teacher is biased, so each counts by its precision."""
+    bias, noise = _TEACHERS_ERROR * linear.value, trees.paired_error(linear)
+    return bias**2 / (bias**2 + noise**2) if noise else 1.0
+
+
+def is_worth_its_size(lead: float, linear: Estimate, growth: float, say: float = 1.0) -> bool:
+    """Whether the trees' lead pays for `growth` times the bytes, if the labels had such a `say`."""
     share = LEAST_GAIN + GAIN_FOR_A_DOUBLING * math.log2(max(growth, 1))
-    least = max(LEAST_LEAD, LEAST_ROWS_GAINED / len(linear.influence)) * linear.unit
+    least = max(LEAST_LEAD, say * LEAST_ROWS_GAINED / len(linear.influence)) * linear.unit
     return lead > max(share * linear.shortfall, least)
 
 

@@ -9,7 +9,7 @@ from lassoflow.models.folder import read_model
 from lassoflow.solvers.evaluation.metrics import Estimate
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.boosting import Goal, Grower, TreeRows
-from lassoflow.training.challenge import boost, is_worth_its_size, stopping_marks
+from lassoflow.training.challenge import boost, is_worth_its_size, say_of_labels, stopping_marks
 from lassoflow.training.settings import Settings
 from support.pipeline import as_csv, interacting_table, quick_config
 
@@ -62,6 +62,23 @@ def test_a_start_ends_once_more_rounds_cannot_gain_enough():
 def test_a_lead_must_be_worth_the_trees_size(lead, rows, growth, is_worth):
     trees, linear = (Estimate(loss, np.zeros(rows), False) for loss in (0.5 - lead, 0.5))
     assert is_worth_its_size(trees.merit - linear.merit, linear, growth) == is_worth
+
+
+def test_labels_have_the_say_against_a_teacher_only_where_they_are_precise():
+    linear = Estimate(0.2, np.zeros(4), False)
+    precise, even, noisy = (
+        say_of_labels(Estimate(0.19, np.array([1, -1, 1, -1]) * error / 2, False), linear)
+        for error in (0.0005, 0.006, 0.05)
+    )
+    assert precise > 0.99
+    assert even == pytest.approx(0.5)
+    assert noisy < 0.02
+
+
+def test_a_teachers_lead_counts_even_if_two_labels_could_make_as_much():
+    linear = Estimate(0.05, np.zeros(250), False)
+    assert not is_worth_its_size(0.004, linear, 10)
+    assert is_worth_its_size(0.004, linear, 10, say=0.1)
 
 
 @pytest.mark.parametrize(("count", "are_shared"), [(3, True), (30, False)])
