@@ -22,7 +22,7 @@ from lassoflow.training.progress import overfitted
 from lassoflow.training.settings import GridSettings, follows_teacher
 
 # What each term must gain, and what sparsity may cost beyond that, as shares of the teacher's loss.
-_COST_OF_A_TERM, _MOST_COST = 5e-5, 0.002
+_COST_OF_A_TERM, _MOST_COST = 2.5e-5, 0.001
 _TIMES_THE_GAIN = 10  # over a constant; this takes the loss's place where most of it is noise
 _OVERRULING = 3.0  # the standard errors by which another model must lead
 _ROWS_FOR_HALVING = 500_000  # with fewer, rounds are cheap, and long ones prune text badly

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 # alone can do better.
 FEWEST_ROWS, MOST_ROWS = 200, 60_000
 MOST_COLUMNS, MOST_CLASSES, MOST_MARGINS = 200, 30, 150_000
-PRICE, MOST_RULES = 0.05, 400  # the price doubles with many classes, whose rules cost far more time
+PRICE, PRICE_FOR_MANY, MOST_RULES = 0.025, 0.1, 400  # the rules of many classes cost far more time
 # For each term of a budget. Rules that were found among few others are fitter to stand alone.
 RULES_A_TERM, FEWEST_RULES = 1.5, 30
 WORTH = 2.0  # of a teacher's prediction, in labels, against the ridge of the search for rules
@@ -171,7 +171,7 @@ def _write_course(
     # Edges and common values owe nothing to the labels, so all the folds can share them.
     coded = Coded.of([families[at] for at in tested], cells, len(labels))
     target, lessons = data.target, []
-    price = PRICE * min(target.n_margins, 2)
+    price = PRICE if target.n_margins == 1 else PRICE_FOR_MANY
     arrays: dict[str, np.ndarray] = {}
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)

@@ -18,6 +18,7 @@ from lassoflow.solvers.validation import as_csr
 from lassoflow.tasks.stage import open_run
 from lassoflow.training.discovery.coded import Coded
 from lassoflow.training.discovery.coded import Test as RuleTest
+from lassoflow.training.discovery.network import NetworkRows
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.discovery.teacher import Teacher
 from support.accounts import shop
@@ -177,6 +178,27 @@ def test_the_teacher_learns_nothing_from_the_rows_that_it_only_scores():
         margins.append(teacher.sharpened(taught.margins, taught.unseen))
     assert np.array_equal(margins[0][:400], margins[1][:400])
     assert log_loss(table.left[400:], expit(margins[0][400:, 0])) < 0.5
+
+
+def test_the_network_helps_on_a_slanted_border_and_a_useless_one_is_left_out(monkeypatch):
+    table, target = slanted(6000), ClassTarget(classes=("0", "1"))
+    rows, families = table[[*"xyz"]], [Quantity(column=NumberColumn(name=name)) for name in "xyz"]
+    coded = Coded.of(families, Cells(pa.Table.from_pandas(rows)), n_known=1000)
+    known = table.left[:1000].to_numpy(np.int32), np.ones(1000), np.arange(1000)
+
+    def predictions():
+        teacher = Teacher(target, coded, *known, seed=0)
+        taught = teacher.teach(as_csr(rows.to_numpy()), None, SolverSettings(), n_jobs=1)
+        return expit(taught.margins[1000:, 0])
+
+    def with_noise_for_a_network(seed):
+        noise = np.random.default_rng(seed).normal(0, 0.01, (5, 6000, 1))
+        monkeypatch.setattr(NetworkRows, "fold_margins", lambda *_: [*noise])
+        return predictions()
+
+    own, without, again = predictions(), with_noise_for_a_network(1), with_noise_for_a_network(2)
+    assert np.array_equal(without, again)
+    assert log_loss(table.left[1000:], own) < 0.98 * log_loss(table.left[1000:], without)
 
 
 def test_shuffled_labels_get_no_teacher_and_a_small_model(tmp_path):

@@ -1,4 +1,4 @@
-"""A table's columns as small codes, on which rules are sought and the teacher's trees grow."""
+"""A table's columns as small codes, on which rules are sought and the teacher's members learn."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import ndtri
 
 from lassoflow.datasets.features.categories import Categories, Field
 from lassoflow.datasets.features.cells import Cells
@@ -18,6 +19,7 @@ from lassoflow.datasets.features.rules import Check, Rule
 QUANTILES = 128
 OTHER = 255  # the code of a missing number, and of a category that no rule may name
 _TREE_LEVELS = 64
+_NETWORK_LEVELS = 300  # over all columns, since a network's rows are dense
 
 
 class Test(NamedTuple):
@@ -140,6 +142,43 @@ class Coded:
         features = sp.hstack([*parts, sp.csr_matrix(outside)], format="csr")
         signs = self.directions[~self.are_categories]
         return features, np.pad(signs, (0, features.shape[1] - len(signs)))
+
+    def for_network(self, n_known: int, cuts: Iterable[Test] = ()) -> np.ndarray:
+        """Each number, evened out, and marks for common categories, missing numbers and `cuts`.
+
+        They are centred on the first `n_known` rows, which alone say what is common.
+        """
+        counts = np.array([np.bincount(codes[:n_known], minlength=256) for codes in self.codes.T])
+        inputs = []
+        for at, column in enumerate(self.columns):
+            if column.edges:
+                inputs.append(_evened(column.edges, counts[at, :OTHER])[self.codes[:, at]])
+            if isinstance(column.family, Quantity):
+                counts[at, :OTHER] = 0
+            elif column.is_either_or:
+                counts[at, 0] = 0
+        common = np.argsort(-counts, axis=None, kind="stable")[:_NETWORK_LEVELS]
+        marked = zip(*np.unravel_index(common, counts.shape), strict=True)
+        inputs += [self.codes[:, at] == code for at, code in marked if counts[at, code]]
+        inputs += [2 * self.holds(cut) for cut in cuts]  # as widely spread as a number
+        found = np.array(inputs, np.float32).reshape(len(inputs), len(self.codes)).T
+        return np.ascontiguousarray(found - found[:n_known].mean(axis=0))
+
+
+def _evened(edges: tuple[float, ...], counts: np.ndarray) -> np.ndarray:
+    """By code: the mean of its normal score and its standard score, which is bent in at 3.
+
+    The one spreads a skewed number, and the other keeps its distances. A missing number gets 0.
+    """
+    values = np.array([2 * edges[0] - edges[1] if edges[1:] else edges[0] - 1, *edges])
+    shares = counts[: len(values)] / max(counts.sum(), 1)
+    normal = ndtri(np.clip(shares.cumsum() - shares / 2, 1e-4, 1 - 1e-4))
+    scores = np.array([normal, values])
+    scores -= scores @ shares[:, None]
+    spreads = np.sqrt(scores**2 @ shares[:, None])
+    scores /= np.where(spreads > 0, spreads, np.inf)
+    scores[1] /= np.hypot(1, scores[1] / 3)
+    return np.pad(scores.mean(axis=0), (0, OTHER + 1 - len(values)))
 
 
 def _slopes(family: Quantity, numbers: np.ndarray) -> Iterator[tuple[np.ndarray, int]]:

@@ -24,7 +24,9 @@ _MOST_COLUMNS = 200  # of a wider table, those that tell most by themselves
 # A round ends at gains so far below its first, since the residuals have moved by then.
 _STALE = 50
 _KEPT = 0.7  # of the price: a rule that is in use stays down to this
-_IDLE = 0.97  # the share of a shorter rule's rows beyond which a further test is not worth reading
+# A further test must leave at most this share of a shorter rule's rows. Otherwise one effect would
+# be spread over rules that are alike, which the ridge favours.
+_IDLE = 0.8
 _NEGLIGIBLE = 0.01  # of the mean curvature: such rows are left out of the Hessian
 _RIGID = 1e15  # a curvature under which a weight does not move
 

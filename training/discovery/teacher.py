@@ -1,4 +1,4 @@
-"""The teacher: each fold's elastic net, boosted trees, rules and forest, averaged and blended.
+"""The teacher: each fold's elastic net, boosted trees, rules and network, averaged and blended.
 
 Its predictions are far less noisy than the labels, so a small model that learns from them comes
 close to it.
@@ -26,22 +26,22 @@ from lassoflow.solvers.problems import Method
 from lassoflow.solvers.pruning import WIDE_RATIO
 from lassoflow.solvers.rows.arrays import ArrayRows
 from lassoflow.training.boosting import Grower, TreeRows
-from lassoflow.training.discovery.coded import Coded
+from lassoflow.training.discovery.coded import Coded, Test
+from lassoflow.training.discovery.network import NetworkRows
 from lassoflow.training.discovery.rule_search import Goal, RuleSearch
 from lassoflow.training.settings import BoostSettings
 
 FOLDS = 5
-_TREES = XgboostConfig(rounds=400, patience=25, learning_rate=0.06, colsample=0.3, subsample=0.6)
+_TREES = XgboostConfig(rounds=400, patience=25, learning_rate=0.08, colsample=0.7)
 _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
-_LEAVES = {"reg_lambda": 3.0, "min_child_weight": 0.01}  # so that a rare class gets leaves
+_LEAVES = {"max_bin": 64, "min_child_weight": 0.01}  # so that a rare class gets leaves
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
-_FOREST = {"n_estimators": 40, "min_samples_leaf": 2, "max_features": 0.5}
-# This one does better, but follows single rows. Trees can learn that, and a few rules cannot.
-_SHARP_FOREST = {"n_estimators": 25, "min_samples_leaf": 1, "max_features": 1.0}
-_FOREST_ROWS = 12_000  # on more, it adds little to the boosted trees
+_FOREST_TREES, _FOREST_ROWS = 25, 12_000  # on more rows, it adds little to the boosted trees
 _DENSE_SHARE = 0.05  # of non-zeros, below which the same forest grows faster from a sparse matrix
 _FOREST_PRIOR = 0.01  # the constant's share in its predictions, so that none is 0
+# What a member must gain: nats over all the held-out rows, or this share of the loss if less.
+_MEMBERS_PRICE, _MEMBERS_MOST = 2.0, 0.002
 _LARGEST_SHARE = 1.5  # of a member in the blend, since each is shrunk
 
 
@@ -87,14 +87,21 @@ class Teacher:
     ) -> Teaching:
         """`X` has the same rows, and `signs` are those that the weights of its columns may have."""
         linear, trees = self._linear(X, signs, solver, n_jobs), [*self._trees(n_jobs)]
-        members = [linear, trees, [*self._rules(self._dispersion(self._unseen(trees)))]]
-        if self.has_forest and signs is None:
-            members.append([*self._forest(_FOREST)])
-        return self._blend(np.mean(members, axis=1), [*map(self._unseen, members)])
+        nats = self.weights / self._dispersion(self._unseen(trees))
+        rules, cuts = zip(*self._rules(nats), strict=True)
+        members = [[*rules], linear, trees]
+        if signs is None and not any(self.coded.directions):  # a network keeps no constraint
+            inputs = self.coded.for_network(len(self.labels), sorted(set.intersection(*cuts)))
+            rows = NetworkRows(self.target, inputs, self.labels, nats, self.constant())
+            members.append(rows.fold_margins(self._folds, self._random))
+        return self._simplest_blend(np.mean(members, axis=1), [*map(self._unseen, members)])
 
     def sharpened(self, margins: np.ndarray, unseen: np.ndarray) -> np.ndarray:
-        """A `Teaching`'s margins, blended with those of a forest that has a leaf for each row."""
-        forest = [*self._forest(_SHARP_FOREST)]
+        """A `Teaching`'s margins, blended with those of a forest that has a leaf for each row.
+
+        That follows single rows, which boosted trees can learn and a few rules cannot.
+        """
+        forest = [*self._forest()]
         return self._blend([margins, np.mean(forest, 0)], [unseen, self._unseen(forest)]).margins
 
     @property
@@ -123,6 +130,20 @@ class Teacher:
     def _dispersion(self, unseen: np.ndarray) -> float:
         errors = self.target.residuals(self.labels[self._held], unseen, self.weights[self._held])
         return self.target.dispersion(*errors)
+
+    def _simplest_blend(self, members: np.ndarray, unseen: list[np.ndarray]) -> Teaching:
+        """Leaves out each member after the first that the held-out rows can do without.
+
+        Its noise would cost the model terms, and split one true rule into several that are alike.
+        """
+        kept, found = [*range(len(members))], self._blend(members, unseen)
+        for member in kept[:0:-1]:
+            fewer = [at for at in kept if at != member]
+            other = self._blend(members[fewer], [unseen[at] for at in fewer])
+            price = _MEMBERS_PRICE * self.target.loss_unit(found.loss) / len(self._held)
+            if other.loss <= found.loss + min(price, _MEMBERS_MOST * found.loss):
+                kept, found = fewer, other
+        return found
 
     def _blend(self, members: ArrayLike, unseen: list[np.ndarray]) -> Teaching:
         """The members' margins, in the shares that suit their `unseen` ones best."""
@@ -181,21 +202,27 @@ class Teacher:
             trees, _ = grower.grow("linear", settings.rounds)
             yield units.standard_margins(trees.margins(features, start))
 
-    def _rules(self, dispersion: float) -> Iterator[np.ndarray]:
-        """Every row's margins under the few rules that each fold's labels clearly support."""
+    def _rules(self, nats: np.ndarray) -> Iterator[tuple[np.ndarray, set[Test]]]:
+        """Every row's margins under the few rules that each fold's labels clearly support.
+
+        With them come the rules' cuts. One that every fold finds is sharp, and the network would
+        blur it, so it becomes an input of its own.
+        """
         constant = self.constant()
         for train, _ in self._folds:
             start = np.tile(constant, (len(train), 1))
-            rows = self.labels[train], self.weights[train] / dispersion, start
+            rows = self.labels[train], nats[train], start
             price = _PRICE + (len(constant) - 1) / 2
             search = RuleSearch(
                 self.coded.take(train), Goal(self.target, *rows, price, _MOST_RULES)
             )
             for _ in islice(search.rounds(), _ROUNDS):
                 pass
-            yield constant + search.added_margins(self.coded)
+            tests = (test for rule in search.rules for test in rule)
+            cuts = {test._replace(negated=False) for test in tests if not test.equals}
+            yield constant + search.added_margins(self.coded), cuts
 
-    def _forest(self, settings: dict[str, float]) -> Iterator[np.ndarray]:
+    def _forest(self) -> Iterator[np.ndarray]:
         """Every row's margins under each fold's trees of random cuts, whose mean is smooth."""
         from sklearn.ensemble import ExtraTreesRegressor  # loads slowly, and larger tables skip it
 
@@ -207,7 +234,7 @@ class Teacher:
         margins_of = target.margins_of if target.classes else target.loss.scores_of
         prior = _FOREST_PRIOR * np.average(outcomes, axis=0, weights=weights)
         for train, _ in self._folds:
-            forest = ExtraTreesRegressor(**settings, random_state=self._random.integers(2**31))
+            forest = ExtraTreesRegressor(_FOREST_TREES, random_state=self._random.integers(2**31))
             means = forest.fit(features[train], outcomes[train], weights[train]).predict(features)
             yield margins_of((means + prior) / (1 + _FOREST_PRIOR)).reshape(len(means), -1)
 
