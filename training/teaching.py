@@ -171,7 +171,8 @@ def _write_course(
     # Edges and common values owe nothing to the labels, so all the folds can share them.
     coded = Coded.of([families[at] for at in tested], cells, len(labels))
     target, lessons = data.target, []
-    price = PRICE if target.n_margins == 1 else PRICE_FOR_MANY
+    # Where few rules may stay, cheap ones would share an effect that one alone could not carry.
+    price = max(PRICE * MOST_RULES / most_rules, PRICE_FOR_MANY * (target.n_margins > 1))
     arrays: dict[str, np.ndarray] = {}
     for at, subset in enumerate(subsets):
         own = np.arange(len(labels)) if subset is None else np.array(subset)

@@ -91,8 +91,10 @@ def test_no_rules_are_sought_if_they_are_off(tmp_path):
     assert not any(sign in name for name in model.feature_names for sign in "≥<≠")
 
 
-def test_a_budget_holds_and_keeps_the_best_terms(tmp_path):
-    model = trained_on(customers(4000)[0], tmp_path, "choice.max_nnz=2").final["linear"].model()
+@pytest.mark.parametrize("seed", [0, 9])
+def test_a_budget_holds_and_keeps_the_best_terms(seed, tmp_path):
+    table = customers(4000, seed)[0]
+    model = trained_on(table, tmp_path, "choice.max_nnz=2").final["linear"].model()
     assert model.nnz == 2
     assert excess_loss(model) < 0.03
 
