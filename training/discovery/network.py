@@ -19,7 +19,7 @@ _MOMENTUM, _MEMORY = 0.9, 0.99  # of Adam's means of the gradient and of its squ
 _DECAY = 4e-4  # the share that every weight loses in a step
 _INPUT_PRICE = 2.0  # in nats, of the norm of an input's weights, so that useless inputs drop out
 _AVERAGED_STEPS = 50  # the weights that are judged and kept are a moving average
-_STEPS_A_CHECK, _MOST_CHECKS = (25, 60), 100
+_STEPS_A_CHECK, _MOST_CHECKS = (25, 60), 100  # a check follows each epoch, within these bounds
 _PATIENCE, _PROGRESS = 6, 0.999  # it ends after so many checks without such a share of the loss
 _LARGEST_SLOPE = 1e6  # under a log link, one row's could overflow single precision
 
@@ -78,11 +78,11 @@ class NetworkRows:
     def fold_margins(self, folds: Sequence[Fold], random: np.random.Generator) -> list[np.ndarray]:
         """Every row's margins under each fold's network, which its held-out rows stop."""
         steps = self._steps([train for train, _ in folds], random)
-        an_epoch = int(np.clip(len(folds[0][0]) / _BATCH, *_STEPS_A_CHECK))
+        between_checks = int(np.clip(len(folds[0][0]) / _BATCH, *_STEPS_A_CHECK))
         best = next(steps).copy()
         least, idle = self._losses(best, folds), np.zeros(len(folds))
         for _ in range(_MOST_CHECKS):
-            for _ in range(an_epoch):
+            for _ in range(between_checks):
                 latest = next(steps)
             losses = self._losses(latest, folds)
             idle = np.where(losses < _PROGRESS * least, 0, idle + 1)

@@ -34,7 +34,8 @@ from lassoflow.training.settings import BoostSettings
 FOLDS = 5
 _TREES = XgboostConfig(rounds=400, patience=25, learning_rate=0.08, colsample=0.7)
 _RATE_FOR_MANY = 0.2  # each round grows a tree for every class
-_LEAVES = {"max_bin": 64, "min_child_weight": 0.01}  # so that a rare class gets leaves
+# Few bins save time and lose nothing, and the low weight lets a rare class get leaves.
+_SPLITS = {"max_bin": 64, "min_child_weight": 0.01}
 _PRICE, _MOST_RULES, _ROUNDS = 3.0, 100, 5
 _FIRST_C = 0.1
 _FOREST_TREES, _FOREST_ROWS = 25, 12_000  # on more rows, it adds little to the boosted trees
@@ -198,7 +199,7 @@ class Teacher:
         rows = TreeRows(self.target, features, start, self.labels, self.weights, signs)
         for train, held in self._folds:
             boost = BoostSettings(settings, int(self._random.integers(2**31)))
-            grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_LEAVES)
+            grower = Grower(boost, n_jobs, rows.take(train), rows.take(held), **_SPLITS)
             trees, _ = grower.grow("linear", settings.rounds)
             yield units.standard_margins(trees.margins(features, start))
 
